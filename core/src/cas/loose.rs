@@ -1,0 +1,145 @@
+//! Writing loose blobs: one plain file each, durable before anyone is told.
+
+use alloc::{collections::BTreeSet, rc::Rc, vec::Vec};
+use core::cell::{OnceCell, RefCell};
+
+use bytes::Bytes;
+
+use crate::{
+    effect::{Change, Compute, IoResult, Piece, Place, Source},
+    error::{Error, Result},
+    hash::{Hash, Hasher},
+    limits::MIB,
+    store::{Writing, layout, make_directory},
+    task::{Context, Turns, Window},
+};
+
+/// Blobs that wait while an earlier batch is synced, and then share the next sync.
+#[derive(Default)]
+struct Queue {
+    waiting: RefCell<Vec<Rc<Waiting>>>,
+    committing: Turns,
+}
+
+struct Waiting {
+    hash: Hash,
+    bytes: Bytes,
+    outcome: OnceCell<IoResult<()>>,
+}
+
+/// Stores `bytes`. A copy that is already there is replaced, which mends a damaged one.
+pub async fn add(cx: &Context, writing: &Writing, bytes: Bytes) -> IoResult<Hash> {
+    let queue = cx.memory::<Queue>();
+    let mine = Rc::new(Waiting { hash: writing.hash.hash(&bytes), bytes, outcome: OnceCell::new() });
+    queue.waiting.borrow_mut().push(mine.clone());
+    loop {
+        cx.until(|| mine.outcome.get().is_some() || !queue.committing.is_taken()).await?;
+        if let Some(outcome) = mine.outcome.get() {
+            return outcome.clone().map(|()| mine.hash);
+        }
+        let _turn = cx.take_turn(&queue.committing).await?;
+        let batch = queue.waiting.take();
+        // The batch holds other callers' blobs, so this caller's cancellation must not stop it.
+        let blobs = batch.iter().map(|blob| (blob.hash, blob.bytes.clone()));
+        let outcome = add_all(&cx.shielded(), writing, blobs).await;
+        for blob in batch {
+            blob.outcome.get_or_init(|| outcome.clone());
+        }
+    }
+}
+
+/// Stores blobs, which the caller has hashed, with one round of syncs.
+pub async fn add_all(cx: &Context, _: &Writing, blobs: impl IntoIterator<Item = (Hash, Bytes)>) -> IoResult<()> {
+    let (mut changes, mut staged) = (Vec::new(), Vec::new());
+    for (hash, bytes) in blobs {
+        let place = layout::staging_file(cx);
+        changes.push(Change::Create { place: place.clone(), mode: layout::FILE_MODE, bytes });
+        staged.push((place, hash));
+    }
+    changes.extend(publication(&staged));
+    let outcome = cx.apply(changes).await;
+    if outcome.is_err() {
+        cx.discard(staged.into_iter().map(|(place, _)| place)).await;
+    }
+    outcome
+}
+
+/// The content first, then its name, then every directory that leads to the name: whoever made a
+/// shard may have died before syncing it.
+fn publication(staged: &[(Place, Hash)]) -> Vec<Change> {
+    let mut changes = Vec::from([Change::Sync { places: staged.iter().map(|(place, _)| place.clone()).collect() }]);
+    let mut directories = BTreeSet::from([layout::root()]);
+    for (from, hash) in staged {
+        let to = layout::blob(*hash);
+        for shard in [to.parent().parent(), to.parent()] {
+            if directories.insert(shard.clone()) {
+                changes.push(make_directory(shard));
+            }
+        }
+        changes.push(Change::Replace { from: from.clone(), to });
+    }
+    changes.push(Change::Sync { places: directories.into_iter().rev().collect() });
+    changes
+}
+
+/// How much of a stream is read at a time.
+pub const STREAM_PIECE_BYTES: usize = MIB;
+
+/// A stream is synced this often, so that the disk works while the rest is still being read.
+const STREAM_SYNC_BYTES: u64 = 32 * MIB as u64;
+
+/// Stores `head` and the rest of `source`, in constant memory.
+pub async fn add_stream(cx: &Context, writing: &Writing, head: Bytes, source: Source, limit: u64) -> Result<Hash> {
+    let staged = layout::staging_file(cx);
+    let outcome = async {
+        cx.apply([Change::Create { place: staged.clone(), mode: layout::FILE_MODE, bytes: Bytes::new() }]).await?;
+        let (mut writes, mut syncs) = (Window::of_width(2), Window::of_width(2));
+        let mut hashing = cx.compute(Absorb { hasher: writing.hash.hasher(), bytes: Bytes::new() });
+        let (mut piece, mut offset, mut synced) = (head, 0, 0);
+        while !piece.is_empty() {
+            let end = offset + piece.len() as u64;
+            if end > limit {
+                return Err(Error::DownloadTooLarge);
+            }
+            let next = cx.receive(source, STREAM_PIECE_BYTES);
+            let write = cx.apply([Change::Write { place: staged.clone(), offset, pieces: Vec::from([piece.clone()]) }]);
+            hashing = cx.compute(Absorb { hasher: hashing.await?, bytes: piece });
+            writes.admit((), write).await?;
+            if end - synced >= STREAM_SYNC_BYTES {
+                syncs.admit((), cx.apply([Change::Sync { places: Vec::from([staged.clone()]) }])).await?;
+                synced = end;
+            }
+            (piece, offset) = (next.await.map_err(Error::Input)?, end);
+        }
+        writes.finish().await?;
+        syncs.finish().await?;
+        let hash = hashing.await?.finish();
+        cx.apply(publication(&[(staged.clone(), hash)])).await?;
+        Ok(hash)
+    };
+    let outcome = outcome.await;
+    if outcome.is_err() {
+        cx.discard([staged]).await;
+    }
+    outcome
+}
+
+#[derive(Debug)]
+pub struct Absorb {
+    pub hasher: Hasher,
+    pub bytes: Bytes,
+}
+
+impl Compute for Absorb {
+    type Output = Hasher;
+
+    fn run(mut self, _: Vec<IoResult<Piece>>) -> Hasher {
+        self.hasher.update(&self.bytes);
+        self.hasher
+    }
+}
+
+pub async fn remove(cx: &Context, _: &Writing, hash: Hash) -> IoResult<()> {
+    let place = layout::blob(hash);
+    cx.apply([Change::Remove { place: place.clone() }, Change::Sync { places: Vec::from([place.parent()]) }]).await
+}

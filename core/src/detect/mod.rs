@@ -1,0 +1,9 @@
+//! What a blob is, decided from its bytes alone.
+
+mod detector;
+mod loose_text;
+
+pub use self::{
+    detector::{Detector, Format, Verdict, condense},
+    loose_text::reads_as_text,
+};

@@ -1,0 +1,17 @@
+//! Revision histories: fjs's Evo. A revision is a blob that names a subject, its parents and a snapshot.
+
+mod add;
+mod document;
+mod history;
+mod index;
+mod lock;
+mod named;
+
+pub use self::{
+    add::{Draft, Snapshot, add_blob, add_stream, read_revision, remove_blob},
+    document::{Document, Revision},
+    history::{Entry, History},
+    index::{Index, LockedIndex},
+    lock::KeyOrder,
+    named::Named,
+};

@@ -1,0 +1,56 @@
+//! Every limit that a client can meet. The manual's page on limits lists the same ones.
+
+pub const KIB: usize = 1024;
+pub const MIB: usize = 1024 * KIB;
+
+/// Content carried inside a request or a reply. fjs has the same limit, and it defines which
+/// blobs can be revisions.
+pub const INLINE_BYTES: usize = 128 * KIB;
+
+/// The text of one page. Clients refuse results near 25,000 tokens.
+pub const PAGE_BYTES: usize = 32 * KIB;
+
+/// One request line or HTTP body: room for inline content in its longest JSON spelling.
+pub const REQUEST_BYTES: usize = 4 * MIB;
+
+/// One reply line. The TypeScript SDKs hang up at 10 MiB.
+pub const REPLY_BYTES: usize = 8 * MIB;
+
+/// Levels of JSON, so that parsing cannot overflow the stack.
+pub const JSON_DEPTH: usize = 100;
+
+/// Unanswered requests on one connection, after which reading pauses. Also the size of a batch.
+pub const REQUESTS_IN_FLIGHT: usize = 64;
+
+/// Legacy HTTP sessions kept at once.
+pub const HTTP_SESSIONS: usize = 1024;
+
+/// How long an HTTP session may go unused.
+pub const HTTP_SESSION_IDLE_SECONDS: u64 = 60 * 60;
+
+/// One side of a line diff or merge, which must be held in memory whole.
+pub const DIFF_BYTES: usize = 16 * MIB;
+
+/// Pixels that an image's header may claim before it is decoded.
+pub const IMAGE_PIXELS: u64 = 100_000_000;
+
+/// An image as it is sent to a model.
+pub const IMAGE_REPLY_BYTES: usize = MIB;
+
+/// An image file, which must be held in memory whole to be decoded.
+pub const IMAGE_FILE_BYTES: usize = 128 * MIB;
+
+/// A download by `cas_add`.
+pub const DOWNLOAD_BYTES: u64 = 1 << 30;
+
+/// The whole of a download, redirects included.
+pub const DOWNLOAD_SECONDS: u64 = 300;
+
+/// Silence from a server before a download is given up.
+pub const DOWNLOAD_STALL_SECONDS: u64 = 15;
+
+/// Redirects followed by a download.
+pub const DOWNLOAD_REDIRECTS: usize = 5;
+
+/// The stored listing of one directory: about five million names.
+pub const TREE_BYTES: usize = 256 * MIB;

@@ -1,0 +1,185 @@
+//! The bytes of a pack file: zstd blocks, then an index in a frame that zstd skips.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use bytes::{Buf, BufMut, Bytes};
+
+use crate::{hash::Hash, limits::MIB};
+
+/// A block is closed once it holds this much. Smaller ones compress worse, and larger ones make
+/// reading one small file slow.
+pub const BLOCK_TARGET_BYTES: usize = MIB;
+
+/// No block may claim more, which bounds what a crafted one can allocate.
+pub const BLOCK_MAX_BYTES: usize = 64 * MIB;
+
+/// No index may claim more. One is about 32 bytes an object.
+pub const INDEX_MAX_BYTES: usize = 64 * MIB;
+
+/// Level 2 is as small as 3 to within 3% on source code, and a third faster.
+const ZSTD_LEVEL: i32 = 2;
+
+const SKIPPABLE_FRAME: u32 = 0x184d_2a5c;
+const MAGIC: &[u8; 8] = b"cairnpk1";
+pub const TRAILER_BYTES: usize = 4 + MAGIC.len();
+const RECIPE_FLAG: u32 = 1 << 31;
+
+/// How an object stands for its content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// It is the content.
+    Whole,
+    /// It lists the chunks of the content, after the content's hash.
+    Recipe,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Object {
+    pub form: Form,
+    pub bytes: Bytes,
+}
+
+impl Object {
+    pub fn whole(bytes: Bytes) -> Self {
+        Self { form: Form::Whole, bytes }
+    }
+
+    /// The hash that the object is filed under.
+    pub fn name(&self) -> Option<Hash> {
+        match self.form {
+            Form::Whole => Some(Hash::of(&self.bytes)),
+            Form::Recipe => self.bytes.first_chunk().copied().map(Hash),
+        }
+    }
+}
+
+/// What the index says of a block's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame {
+    pub stored_length: u32,
+    pub plain_length: u32,
+    pub checksum: [u8; 16],
+}
+
+impl Frame {
+    fn of(stored: &[u8], plain_length: usize) -> Self {
+        let checksum = *Hash::of(stored).0.first_chunk().expect("a hash is longer than a checksum");
+        Self { stored_length: stored.len() as u32, plain_length: plain_length as u32, checksum }
+    }
+}
+
+pub fn encode_block(objects: &[Object]) -> (Frame, Bytes) {
+    let mut plain = Vec::with_capacity(4 + objects.iter().map(|object| 4 + object.bytes.len()).sum::<usize>());
+    plain.put_u32_le(objects.len() as u32);
+    for Object { form, bytes } in objects {
+        plain.put_u32_le(bytes.len() as u32 | if *form == Form::Recipe { RECIPE_FLAG } else { 0 });
+    }
+    objects.iter().for_each(|object| plain.put_slice(&object.bytes));
+    let stored = zstd::bulk::compress(&plain, ZSTD_LEVEL).expect("zstd compresses any bytes");
+    (Frame::of(&stored, plain.len()), stored.into())
+}
+
+/// The objects of a block, or `None` if it is damaged.
+pub fn decode_block(frame: Frame, stored: &[u8]) -> Option<Vec<Object>> {
+    let plain_length = frame.plain_length as usize;
+    if plain_length > BLOCK_MAX_BYTES || Frame::of(stored, plain_length) != frame {
+        return None;
+    }
+    let mut plain = Bytes::from(zstd::bulk::decompress(stored, plain_length).ok()?);
+    let count = plain.try_get_u32_le().ok()? as usize;
+    let mut table = take(&mut plain, count.checked_mul(4).filter(|_| count <= BLOCK_TARGET_BYTES)?)?;
+    let object = |_| {
+        let entry = table.get_u32_le();
+        let form = if entry & RECIPE_FLAG == 0 { Form::Whole } else { Form::Recipe };
+        Some(Object { form, bytes: take(&mut plain, (entry & !RECIPE_FLAG) as usize)? })
+    };
+    (0..count).map(object).collect()
+}
+
+/// Reads the block at the start of `bytes` without the index's help, to salvage it.
+pub fn probe_block(bytes: &[u8]) -> Option<(usize, Vec<Object>)> {
+    let stored = bytes.get(..zstd::zstd_safe::find_frame_compressed_size(bytes).ok()?)?;
+    let plain_length = u32::try_from(zstd::zstd_safe::get_frame_content_size(stored).ok()??).ok()?;
+    Some((stored.len(), decode_block(Frame::of(stored, plain_length as usize), stored)?))
+}
+
+fn take(bytes: &mut Bytes, length: usize) -> Option<Bytes> {
+    (length <= bytes.len()).then(|| bytes.split_to(length))
+}
+
+pub fn take_array<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+    let (array, rest) = bytes.split_first_chunk()?;
+    *bytes = rest;
+    Some(*array)
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub offset: u64,
+    pub frame: Frame,
+    /// Its share of [`Index::objects`].
+    pub objects: Range<usize>,
+}
+
+/// What a pack holds, and where.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Index {
+    pub blocks: Vec<Block>,
+    pub objects: Vec<Hash>,
+}
+
+impl Index {
+    pub fn push(&mut self, frame: Frame, objects: impl IntoIterator<Item = Hash>) {
+        let first = self.objects.len();
+        self.objects.extend(objects);
+        self.blocks.push(Block { offset: self.end(), frame, objects: first..self.objects.len() });
+    }
+
+    /// Where the blocks end and the index starts.
+    pub fn end(&self) -> u64 {
+        self.blocks.last().map_or(0, |block| block.offset + u64::from(block.frame.stored_length))
+    }
+
+    pub fn objects_of(&self, block: &Block) -> &[Hash] {
+        &self.objects[block.objects.clone()]
+    }
+
+    /// The pack's name is the hash of these bytes.
+    pub fn encode(&self) -> Vec<u8> {
+        let length = 8 + self.blocks.len() * 28 + self.objects.len() * 32 + TRAILER_BYTES;
+        let mut bytes = Vec::with_capacity(length);
+        bytes.put_u32_le(SKIPPABLE_FRAME);
+        bytes.put_u32_le(length as u32 - 8);
+        for block in &self.blocks {
+            bytes.put_u32_le(block.frame.stored_length);
+            bytes.put_u32_le(block.frame.plain_length);
+            bytes.put_slice(&block.frame.checksum);
+            bytes.put_u32_le(block.objects.len() as u32);
+            self.objects_of(block).iter().for_each(|hash| bytes.put_slice(&hash.0));
+        }
+        bytes.put_u32_le(length as u32);
+        bytes.put_slice(MAGIC);
+        bytes
+    }
+
+    /// The length of the index that ends with `trailer`.
+    pub fn length(trailer: &[u8]) -> Option<usize> {
+        let length = u32::from_le_bytes(*trailer.strip_suffix(MAGIC)?.last_chunk()?) as usize;
+        (length <= INDEX_MAX_BYTES).then_some(length)
+    }
+
+    pub fn decode(name: Hash, bytes: &[u8]) -> Option<Self> {
+        let mut rest = bytes.get(8..bytes.len().checked_sub(TRAILER_BYTES)?).filter(|_| Hash::of(bytes) == name)?;
+        let mut index = Self::default();
+        while !rest.is_empty() {
+            let stored_length = rest.try_get_u32_le().ok().filter(|length| *length as usize <= 2 * BLOCK_MAX_BYTES)?;
+            let frame = Frame { stored_length, plain_length: rest.try_get_u32_le().ok()?, checksum: take_array(&mut rest)? };
+            let count = rest.try_get_u32_le().ok()? as usize;
+            let hashes;
+            (hashes, rest) = rest.split_at_checked(count.checked_mul(32)?)?;
+            index.push(frame, hashes.as_chunks().0.iter().copied().map(Hash));
+        }
+        Some(index)
+    }
+}

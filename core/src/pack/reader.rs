@@ -1,0 +1,236 @@
+//! Getting objects out of packs, each checked against its hash.
+
+use alloc::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    rc::Rc,
+    vec::Vec,
+};
+use core::cell::{Ref, RefCell};
+
+use bytes::Bytes;
+
+use super::{
+    catalog::{self, BlockId, Catalog, Location, pack_file},
+    format::{Frame, Object, decode_block},
+};
+use crate::{
+    effect::{Change, Compute, IoError, IoResult, Piece, only},
+    error::{Error, Result},
+    hash::Hash,
+    limits::MIB,
+    store::{Reading, layout},
+    task::{Context, Held, Pending},
+};
+
+/// Why an object could not be had.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Missing,
+    Damaged,
+    Unreadable(IoError),
+}
+
+impl Fault {
+    pub fn about(self, hash: Hash) -> Error {
+        match self {
+            Self::Missing => Error::ContentMissing(hash),
+            Self::Damaged => Error::Damaged(hash),
+            Self::Unreadable(error) => Error::Unreadable(hash, error),
+        }
+    }
+}
+
+pub type Fetched = core::result::Result<Object, Fault>;
+
+/// The packs as they are now. While this lasts, none of them is removed.
+#[derive(Clone)]
+pub struct Packs {
+    pub(super) cx: Context,
+    shared: Rc<catalog::Shared>,
+    /// Blocks that failed during this operation, and are not tried again.
+    failed: Rc<RefCell<BTreeMap<BlockId, Fault>>>,
+    _reading: Option<Rc<Reading>>,
+}
+
+impl Packs {
+    pub async fn open(cx: &Context) -> Result<Self> {
+        let reading = Reading::begin(cx).await?;
+        Self::load(cx, Some(Rc::new(reading))).await
+    }
+
+    /// For the collector, which holds the store's lock exclusively.
+    pub async fn open_locked(cx: &Context, _lock: &Held) -> Result<Self> {
+        Self::load(cx, None).await
+    }
+
+    async fn load(cx: &Context, reading: Option<Rc<Reading>>) -> Result<Self> {
+        let shared = cx.memory::<catalog::Shared>();
+        shared.refresh(cx).await?;
+        Ok(Self { cx: cx.clone(), shared, failed: Rc::default(), _reading: reading })
+    }
+
+    pub fn catalog(&self) -> Ref<'_, Catalog> {
+        self.shared.catalog.borrow()
+    }
+
+    /// The copy to read: one that is set aside only if there is no other.
+    pub fn locate(&self, hash: Hash) -> Option<Location> {
+        let (catalog, failed) = (self.catalog(), self.failed.borrow());
+        let untried = |at: &Location| failed.is_empty() || !failed.contains_key(&catalog.block_id(*at));
+        catalog.copies(hash).filter(untried).min_by_key(|at| (catalog.is_set_aside(*at), *at))
+    }
+
+    fn fault(&self, hash: Hash) -> Fault {
+        let (catalog, failed) = (self.catalog(), self.failed.borrow());
+        let tried = catalog.copies(hash).filter_map(|at| failed.get_key_value(&catalog.block_id(at))).min_by_key(|(id, _)| **id);
+        let unread_index = || catalog.unreadable.values().flatten().next().cloned().map(Fault::Unreadable);
+        tried.map(|(_, fault)| fault.clone()).or_else(unread_index).unwrap_or(Fault::Missing)
+    }
+
+    pub async fn fetch(&self, hash: Hash) -> IoResult<Fetched> {
+        let mut fetched = self.complete(self.start([hash])).await?;
+        Ok(fetched.remove(&hash).ok_or_else(|| self.fault(hash)))
+    }
+
+    /// Fetches `wanted`, each with its size if known, and yields them in the same order.
+    pub fn stream<N>(&self, wanted: impl IntoIterator<Item = Wanted<N>>) -> Stream<N> {
+        Stream {
+            packs: self.clone(),
+            wanted: wanted.into_iter().collect(),
+            flying: VecDeque::new(),
+            ready: VecDeque::new(),
+            batch_bytes: 0,
+        }
+    }
+
+    /// Like [`Self::stream`], in the order that reads each block once.
+    pub fn stream_unordered<N>(&self, wanted: impl IntoIterator<Item = Wanted<N>>) -> Stream<N> {
+        let mut wanted: Vec<_> = wanted.into_iter().collect();
+        wanted.sort_by_cached_key(|item| self.locate(item.hash));
+        Stream { batch_bytes: BATCH_BYTES, ..self.stream(wanted) }
+    }
+
+    /// Starts one read for each block that holds any of `hashes`.
+    fn start(&self, hashes: impl IntoIterator<Item = Hash>) -> Vec<BlockRead> {
+        let located: BTreeSet<_> = hashes.into_iter().filter_map(|hash| Some((self.locate(hash)?, hash))).collect();
+        let located = Vec::from_iter(located);
+        let catalog = self.catalog();
+        let read = |group: &[(Location, Hash)]| {
+            let (id, (block, _)) = (catalog.block_id(group[0].0), catalog.block(group[0].0));
+            let span = pack_file(id.pack).span(block.offset, block.frame.stored_length as usize);
+            let wanted = group.iter().map(|(at, hash)| (catalog.block(*at).1, *hash)).collect();
+            let objects = self.cx.work(Vec::from([span]), Unpack { frame: block.frame, wanted });
+            BlockRead { id, hashes: group.iter().map(|(_, hash)| *hash).collect(), objects }
+        };
+        located.chunk_by(|a, b| a.0.shares_block_with(b.0)).map(read).collect()
+    }
+
+    /// Awaits the reads, and turns to other copies where a block fails.
+    async fn complete(&self, mut reads: Vec<BlockRead>) -> IoResult<BTreeMap<Hash, Object>> {
+        let mut fetched = BTreeMap::new();
+        while let Some(BlockRead { id, hashes, objects }) = reads.pop() {
+            match objects.await? {
+                Ok(objects) => fetched.extend(hashes.into_iter().zip(objects)),
+                Err(fault) => {
+                    if fault == Fault::Damaged {
+                        self.set_aside(id).await;
+                    }
+                    self.failed.borrow_mut().insert(id, fault);
+                    reads.extend(self.start(hashes));
+                }
+            }
+        }
+        Ok(fetched)
+    }
+
+    /// Notes the damage for every process, so that the next save of this content heals it.
+    pub async fn set_aside(&self, block: BlockId) {
+        if !self.cx.settings().read_only && self.shared.catalog.borrow_mut().set_aside.insert(block) {
+            let note = Change::Create { place: block.damage_note(), mode: layout::FILE_MODE, bytes: Bytes::new() };
+            let _ = self.cx.apply([note, Change::Sync { places: Vec::from([layout::packs()]) }]).await;
+        }
+    }
+}
+
+struct BlockRead {
+    id: BlockId,
+    hashes: Vec<Hash>,
+    objects: Pending<core::result::Result<Vec<Object>, Fault>>,
+}
+
+/// Decompresses a block, and checks the objects wanted from it.
+#[derive(Debug)]
+pub(super) struct Unpack {
+    pub frame: Frame,
+    pub wanted: Vec<(usize, Hash)>,
+}
+
+impl Compute for Unpack {
+    type Output = core::result::Result<Vec<Object>, Fault>;
+
+    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
+        let stored = only(pieces).map_err(Fault::Unreadable)?.bytes;
+        let objects = decode_block(self.frame, &stored).ok_or(Fault::Damaged)?;
+        let checked = |(at, hash): &(usize, Hash)| objects.get(*at).filter(|object| object.name() == Some(*hash)).cloned();
+        let mut wanted: Vec<Object> = self.wanted.iter().map(checked).collect::<Option<_>>().ok_or(Fault::Damaged)?;
+        // A slice keeps its whole block in memory.
+        if wanted.iter().map(|object| object.bytes.len()).sum::<usize>() < self.frame.plain_length as usize / 2 {
+            wanted.iter_mut().for_each(|object| object.bytes = Bytes::copy_from_slice(&object.bytes));
+        }
+        Ok(wanted)
+    }
+}
+
+/// An object to fetch, and a note that comes back with it.
+pub struct Wanted<N> {
+    pub hash: Hash,
+    pub size: u64,
+    pub note: N,
+}
+
+/// Objects are fetched in batches, so that neighbours share a block's decompression.
+const BATCH_BYTES: u64 = 2 * MIB as u64;
+const BATCH_BLOCKS: usize = 32;
+
+pub struct Stream<N> {
+    packs: Packs,
+    wanted: VecDeque<Wanted<N>>,
+    flying: VecDeque<(Vec<Wanted<N>>, Vec<BlockRead>)>,
+    ready: VecDeque<(N, Fetched)>,
+    /// Zero until the first batch is in, so that a short read fetches little.
+    batch_bytes: u64,
+}
+
+impl<N> Stream<N> {
+    pub async fn next(&mut self) -> IoResult<Option<(N, Fetched)>> {
+        if self.ready.is_empty() {
+            let depth = if self.batch_bytes == 0 { 1 } else { self.packs.cx.settings().workers + 1 };
+            while self.flying.len() < depth && !self.wanted.is_empty() {
+                let batch = self.next_batch();
+                let reads = self.packs.start(batch.iter().map(|item| item.hash));
+                self.flying.push_back((batch, reads));
+            }
+            self.batch_bytes = BATCH_BYTES;
+            if let Some((batch, reads)) = self.flying.pop_front() {
+                let fetched = self.packs.complete(reads).await?;
+                let outcome = |hash| fetched.get(&hash).cloned().ok_or_else(|| self.packs.fault(hash));
+                self.ready.extend(batch.into_iter().map(|item| (item.note, outcome(item.hash))));
+            }
+        }
+        Ok(self.ready.pop_front())
+    }
+
+    /// Once a batch is large enough, it ends where the block changes.
+    fn next_batch(&mut self) -> Vec<Wanted<N>> {
+        let (mut bytes, mut blocks, mut last) = (0u64, 0, None::<Location>);
+        let fits = |item: &&Wanted<N>| {
+            let at = self.packs.locate(item.hash);
+            let moves_on = !matches!((last, at), (Some(last), Some(at)) if last.shares_block_with(at));
+            let is_full = blocks > 0 && (bytes >= self.batch_bytes || blocks >= BATCH_BLOCKS);
+            (bytes, blocks, last) = (bytes.saturating_add(item.size), blocks + usize::from(moves_on), at);
+            !(is_full && moves_on)
+        };
+        let length = self.wanted.iter().take_while(fits).count();
+        self.wanted.drain(..length).collect()
+    }
+}

@@ -1,0 +1,73 @@
+//! Where things are in a store.
+//!
+//! fjs lists every path without `_` or `.` as a hash, so all that is not a blob lies below a name
+//! with an underscore.
+
+use alloc::{format, string::ToString};
+
+use crate::{
+    effect::{Base, Place},
+    hash::{ALPHABET, Hash},
+    task::Context,
+};
+
+/// Directories and files are for their owner alone: stashes hold secrets.
+pub const DIRECTORY_MODE: u16 = 0o700;
+pub const FILE_MODE: u16 = 0o600;
+
+pub fn root() -> Place {
+    Place::at(Base::Store)
+}
+
+pub fn blob(hash: Hash) -> Place {
+    let name = hash.to_string();
+    root().child(&name[..2]).child(&name[2..4]).child(&name[4..])
+}
+
+/// Whether `name` is one of the two directory levels above a blob.
+pub fn is_shard(name: &[u8]) -> bool {
+    name.len() == 2 && name.iter().all(|character| ALPHABET.contains(character))
+}
+
+pub fn stage() -> Place {
+    root().child("_stage")
+}
+
+/// A fresh name in the stage. fjs deletes `<number>-…` there, so the name has no such shape.
+pub fn staging_file(cx: &Context) -> Place {
+    stage().child(format!("{STAGING_PREFIX}{}", cx.random_name()))
+}
+
+pub const STAGING_PREFIX: &str = "cairn_";
+
+pub fn own() -> Place {
+    root().child("_cairn")
+}
+
+pub fn marker() -> Place {
+    own().child("format.json")
+}
+
+pub fn locks() -> Place {
+    own().child("locks")
+}
+
+pub fn packs() -> Place {
+    own().child("packs")
+}
+
+pub fn stashes() -> Place {
+    own().child("stashes")
+}
+
+pub fn cache() -> Place {
+    own().child("cache")
+}
+
+pub fn evo_index() -> Place {
+    cache().child("evo")
+}
+
+pub fn stat_caches() -> Place {
+    cache().child("stat")
+}

@@ -1,0 +1,139 @@
+//! The marker that gives a store its format and hash function.
+
+use alloc::{vec, vec::Vec};
+use core::cell::Cell;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Lock,
+    layout::{self, FILE_MODE},
+    make_directory,
+};
+use crate::{
+    effect::{Change, IoError, LockMode},
+    error::{Error, Result},
+    hash::HashFunction,
+    json,
+    task::{Context, Held},
+};
+
+/// The newest format that this version reads, and the one that it writes.
+pub const FORMAT: u64 = 1;
+
+const MARKER_BYTES: usize = 4096;
+
+#[derive(Serialize, Deserialize)]
+struct Marker {
+    format: u64,
+    hash: HashFunction,
+}
+
+/// The one field that every later format keeps.
+#[derive(Deserialize)]
+struct Version {
+    format: u64,
+}
+
+/// Whether this engine has made sure that the store's directories are there and durable.
+#[derive(Default)]
+struct Prepared(Cell<bool>);
+
+/// The store's hash function, or `None` if cairn has never written to it.
+///
+/// # Errors
+/// If the store is of a newer format. Every operation asks before it touches anything else.
+pub async fn check(cx: &Context) -> Result<Option<HashFunction>> {
+    let Some(bytes) = cx.read_file(&layout::marker(), MARKER_BYTES).await? else { return Ok(None) };
+    match (serde_json::from_slice(&bytes), serde_json::from_slice(&bytes)) {
+        (Ok(Version { format }), _) if format > FORMAT => Err(Error::NewerFormat { found: format, known: FORMAT }),
+        (_, Ok(Marker { format: FORMAT, hash })) => Ok(Some(hash)),
+        _ => Err(Error::DamagedMarker),
+    }
+}
+
+/// Permission to read packs: while it lasts, the collector removes nothing.
+pub struct Reading {
+    _lock: Option<Held>,
+}
+
+impl Reading {
+    pub async fn begin(cx: &Context) -> Result<Self> {
+        if check(cx).await?.is_none() {
+            return Ok(Self { _lock: None });
+        }
+        match Lock::Store.shared(cx).await {
+            // A copy of a store may lack its empty files, and then nobody is collecting.
+            Err(IoError::NotFound | IoError::ReadOnly) => Ok(Self { _lock: None }),
+            held => Ok(Self { _lock: Some(held?) }),
+        }
+    }
+}
+
+/// Permission to add to the store, which exists: while it lasts, the collector removes nothing.
+pub struct Writing {
+    pub hash: HashFunction,
+    _lock: Held,
+}
+
+impl Writing {
+    pub async fn begin(cx: &Context) -> Result<Self> {
+        let hash = prepare(cx).await?;
+        Ok(Self { hash, _lock: Lock::Store.shared(cx).await? })
+    }
+}
+
+/// Creates what the store lacks, and returns its hash function.
+pub async fn prepare(cx: &Context) -> Result<HashFunction> {
+    let known = check(cx).await?;
+    let prepared = cx.memory::<Prepared>();
+    if let Some(hash) = known
+        && prepared.0.get()
+    {
+        return Ok(hash);
+    }
+    // Whoever made these may have died before syncing them, so each process syncs them once.
+    let directories = [layout::root(), layout::stage(), layout::own(), layout::locks(), layout::packs(), layout::stashes()];
+    let mut changes: Vec<_> = directories.into_iter().map(make_directory).collect();
+    changes.push(Change::Sync { places: vec![layout::root(), layout::own()] });
+    cx.apply(changes).await?;
+    let hash = match known {
+        Some(hash) => hash,
+        None => write_marker(cx).await?,
+    };
+    prepared.0.set(true);
+    Ok(hash)
+}
+
+async fn write_marker(cx: &Context) -> Result<HashFunction> {
+    // Readers of a store on a read-only disk can only lock files that exist.
+    for lock in Lock::ALL {
+        lock.within(cx, LockMode::Shared, core::time::Duration::ZERO).await?;
+    }
+    let _staging = Lock::Store.shared(cx).await?;
+    let hash = if has_blobs(cx).await? { HashFunction::Sha256 } else { cx.settings().hash };
+    let staged = layout::staging_file(cx);
+    let text = json::to_string(&Marker { format: FORMAT, hash }) + "\n";
+    let written = cx.apply([
+        Change::Create { place: staged.clone(), mode: FILE_MODE, bytes: text.into() },
+        Change::Sync { places: vec![staged.clone()] },
+        Change::Rename { from: staged.clone(), to: layout::marker() },
+    ]);
+    match written.await {
+        Ok(()) => {}
+        Err(error) => {
+            cx.discard([staged]).await;
+            // If another process was first, its choice stands.
+            if error != IoError::AlreadyExists {
+                return Err(error.into());
+            }
+        }
+    }
+    cx.apply([Change::Sync { places: vec![layout::own()] }]).await?;
+    check(cx).await?.ok_or(Error::DamagedMarker)
+}
+
+/// Blobs without a marker were written by fjs.
+async fn has_blobs(cx: &Context) -> Result<bool> {
+    Ok(cx.names(&layout::root()).await?.iter().any(|name| layout::is_shard(name)))
+}

@@ -1,0 +1,16 @@
+//! Sequences of effects, written as `async fn` and polled only by `step`.
+
+mod access;
+mod context;
+mod io;
+mod pending;
+mod scheduler;
+
+pub(crate) use self::access::Domain;
+pub use self::{
+    access::Access,
+    context::{Caller, Context, Progress, Turn, Turns},
+    io::Held,
+    pending::{Pending, Window},
+    scheduler::{BoxFuture, Event, Scheduler, TaskId, Ticket},
+};

@@ -1,0 +1,54 @@
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{
+    cas::listing::Listing,
+    error::Error,
+    hash::Hash,
+    page::Page,
+    store,
+    task::{Access, Context, Domain},
+    tools::{Hints, Listed, Operation, Tool, ToolError, argument},
+};
+
+/// List the hashes of blobs stored by cas_add and evo_add, ascending, a page at a time. Stashed
+/// files are listed by fcheap_info.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CasList {
+    /// At most this many.
+    pub limit: i64,
+    /// The `next_cursor` of the page before.
+    pub cursor: String,
+}
+
+impl Tool for CasList {
+    const NAME: &str = "cas_list";
+    const HINTS: Hints = Hints::READS;
+    const ACCESS: Access = Access::NONE.reads(Domain::Blobs);
+}
+
+impl Operation for CasList {
+    type Output = Listed<Hash>;
+
+    async fn run(self, cx: &Context) -> Result<Listed<Hash>, ToolError> {
+        const QUOTED_HASH_BYTES: usize = 55;
+        let after = argument::cursor(&self.cursor, |cursor| Hash::from_canonical(cursor.as_bytes()))?;
+        let limit = argument::count(self.limit).unwrap_or(usize::MAX).min(Page::new(cx).room() / QUOTED_HASH_BYTES);
+        store::check(cx).await?;
+        let (mut listing, mut hashes) = (Listing::after(cx, after).await.map_err(Error::Store)?, Vec::new());
+        while hashes.len() <= limit
+            && let Some(more) = listing.next().await.map_err(Error::Store)?
+        {
+            hashes.extend(more);
+        }
+        let more = hashes.len() > limit;
+        hashes.truncate(limit);
+        Ok(Listed::new((hashes, more), Hash::to_string))
+    }
+}

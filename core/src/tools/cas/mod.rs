@@ -1,0 +1,16 @@
+//! `cas_*`: blobs by hash.
+
+pub(super) mod add;
+mod get;
+mod list;
+mod stream;
+
+pub use self::{
+    add::{Added, CasAdd},
+    get::{BlobResource, CasGet},
+    list::CasList,
+    stream::{AddInput, RemoveBlob, WriteBlob},
+};
+
+pub(super) const ADVICE: &str = "Blobs: cas_add stores text and gives a hash to pass around. cas_read shows part of \
+    any blob or stashed file (lines, tail, grep, images), so prefer it for anything long. cas_diff compares two.";

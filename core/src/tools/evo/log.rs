@@ -1,0 +1,79 @@
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    evo::{Entry, Index},
+    hash::{Hash, Reference},
+    page::Page,
+    task::{Access, Context, Domain},
+    tools::{Hints, Operation, Reply, Tool, ToolError, argument},
+};
+
+/// Show a subject's history, newest first, with each revision's parents and snapshot. Use it to
+/// find an earlier version to read, diff or restore.
+#[derive(Deserialize, JsonSchema)]
+pub struct EvoLog {
+    /// The subject, exactly.
+    pub subject: String,
+    /// At most this many revisions.
+    #[serde(default)]
+    pub limit: i64,
+    /// The `next_cursor` of the page before.
+    #[serde(default)]
+    pub cursor: String,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Log {
+    pub heads: Vec<Hash>,
+    pub revisions: Vec<Logged>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Logged {
+    pub hash: Hash,
+    pub parents: Vec<Reference>,
+    pub snapshot: Reference,
+    pub generation: u64,
+    #[serde(skip_serializing_if = "core::ops::Not::not")]
+    pub archived: bool,
+}
+
+impl Reply for Log {}
+
+impl Tool for EvoLog {
+    const NAME: &str = "evo_log";
+    const HINTS: Hints = Hints::READS;
+    const ACCESS: Access = Access::NONE.reads(Domain::Blobs);
+}
+
+impl Operation for EvoLog {
+    type Output = Log;
+
+    async fn run(self, cx: &Context) -> Result<Log, ToolError> {
+        let start = argument::cursor(&self.cursor, |cursor| Hash::from_canonical(cursor.as_bytes()))?;
+        let index = Index::open(cx).await?;
+        let subjects = index.subjects();
+        let Some(history) = subjects.get(&self.subject) else { return Ok(Log::default()) };
+        let heads = Page::new(cx).share(4).cut(history.heads.iter().copied());
+        let (mut page, limit) = (Page::new(cx).beside(&heads), argument::count(self.limit).unwrap_or(usize::MAX));
+        let mut log = Log { heads, ..Log::default() };
+        for (hash, entry) in history.log().skip_while(|(hash, _)| start.is_some_and(|start| start != *hash)) {
+            let Entry { parents, snapshot, generation, archived } = entry.clone();
+            let logged = Logged { hash, parents, snapshot, generation, archived };
+            if log.revisions.len() == limit || !page.admits(&logged) {
+                log.next_cursor = Some(hash.to_string());
+                break;
+            }
+            log.revisions.push(logged);
+        }
+        Ok(log)
+    }
+}

@@ -1,0 +1,18 @@
+//! `evo_*`: revision histories.
+
+mod add;
+mod head;
+mod list;
+mod log;
+mod revision;
+
+pub use self::{
+    add::{EvoAdd, LockArgument},
+    head::EvoHead,
+    list::EvoList,
+    log::EvoLog,
+    revision::EvoRevision,
+};
+
+pub(super) const ADVICE: &str = "Documents that change, such as a plan: evo_add with `subject` and `content`. Pass \
+    the result of evo_head as `parents` and `expect_heads`, so that no other agent's edit is lost. evo_merge joins a fork.";

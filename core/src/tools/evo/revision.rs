@@ -1,0 +1,51 @@
+use alloc::{string::String, vec::Vec};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    error::Error,
+    evo::{self, KeyOrder, Revision},
+    hash::Reference,
+    task::Context,
+    tools::{Hints, Operation, Reply, Tool, ToolError},
+};
+
+/// Read one revision: its subject, its parents, and the hash of its snapshot, which cas_get or
+/// cas_read then shows.
+#[derive(Deserialize, JsonSchema)]
+pub struct EvoRevision {
+    /// The revision's hash.
+    pub hash: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Shown {
+    subject: String,
+    parents: Vec<Reference>,
+    snapshot: Reference,
+    generation: u64,
+    #[serde(skip_serializing_if = "core::ops::Not::not")]
+    archived: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lock: Option<Value>,
+}
+
+impl Reply for Shown {}
+
+impl Tool for EvoRevision {
+    const NAME: &str = "evo_revision";
+    const HINTS: Hints = Hints::READS;
+}
+
+impl Operation for EvoRevision {
+    type Output = Shown;
+
+    async fn run(self, cx: &Context) -> Result<Shown, ToolError> {
+        let Revision { subject, parents, snapshot, generation, archived, lock } = evo::read_revision(cx, &self.hash).await?;
+        let lock = lock.map(|lock| lock.to_json(KeyOrder::Shown)).transpose();
+        let lock = lock.map_err(|cause| Error::RevisionUnreadable(self.hash, cause.into()))?;
+        Ok(Shown { subject, parents, snapshot, generation, archived, lock })
+    }
+}

@@ -1,0 +1,52 @@
+//! Results that are a bare list, one page at a time.
+
+use alloc::{
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use serde::Serialize;
+
+use super::{Block, Reply};
+use crate::{hash::Hash, json};
+
+/// One page of a list.
+#[derive(Debug, Serialize)]
+pub struct Listed<T> {
+    pub result: Vec<T>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<String>,
+}
+
+/// How a list reads as text.
+pub trait ListItem: Serialize + Sized {
+    fn text(items: &[Self]) -> String {
+        json::to_string(items)
+    }
+}
+
+impl ListItem for String {}
+
+impl ListItem for Hash {
+    fn text(hashes: &[Self]) -> String {
+        hashes.iter().map(Hash::to_string).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl<T> Listed<T> {
+    /// If there is `more`, the cursor names the last item.
+    pub(crate) fn new((result, more): (Vec<T>, bool), cursor: impl Fn(&T) -> String) -> Self {
+        Self { next_cursor: result.last().filter(|_| more).map(cursor), result }
+    }
+}
+
+impl<T: ListItem> Reply for Listed<T> {
+    fn content(&self) -> Vec<Block> {
+        let go_on = |cursor| {
+            let hint = "There is more: repeat the call with this value as `cursor`.";
+            format!(r#"{{"next_cursor":{},"hint":"{hint}"}}"#, json::to_string(cursor))
+        };
+        [T::text(&self.result)].into_iter().chain(self.next_cursor.as_ref().map(go_on)).map(Block::text).collect()
+    }
+}

@@ -1,0 +1,43 @@
+//! The tools, resources and prompts: each is declared once, in its own file, and listed here.
+
+mod argument;
+pub mod cas;
+mod declaration;
+pub mod evo;
+mod listed;
+mod registry;
+mod schema;
+
+pub use self::{
+    declaration::{Block, Contents, Hints, Operation, Prompt, Reply, Resource, Tool, ToolError},
+    listed::Listed,
+    registry::{Registry, Rendered},
+};
+use crate::settings::{Family, Settings};
+
+impl Registry {
+    /// All that cairn offers under `settings`.
+    pub fn cairn(settings: &Settings) -> Self {
+        let offered = [Family::Cas, Family::Evo, Family::Stash].into_iter();
+        offered.filter(|family| settings.families.contains(family)).fold(Self::new(settings), Self::family)
+    }
+
+    fn family(self, family: Family) -> Self {
+        match family {
+            Family::Cas => self
+                .advice(cas::ADVICE)
+                .tool::<cas::CasAdd>()
+                .tool::<cas::CasGet>()
+                .tool::<cas::CasList>()
+                .resource::<cas::BlobResource>(),
+            Family::Evo => self
+                .advice(evo::ADVICE)
+                .tool::<evo::EvoList>()
+                .tool::<evo::EvoHead>()
+                .tool::<evo::EvoRevision>()
+                .tool::<evo::EvoAdd>()
+                .tool::<evo::EvoLog>(),
+            Family::Stash => self,
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! One type gives both the schema that clients see and the parser of what they send.
+
+use alloc::{string::String, vec::Vec};
+
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::ToolError;
+use crate::{json, limits::JSON_DEPTH};
+
+/// The description and the schema of `T`, in the plain form that every client accepts.
+pub fn describe<T: JsonSchema>() -> (String, Value) {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    simplify(&mut schema);
+    let description = schema.as_object_mut().and_then(|root| {
+        root.entry("properties").or_insert_with(|| Map::new().into());
+        root.shift_remove("description")
+    });
+    (description.as_ref().and_then(Value::as_str).unwrap_or_default().into(), schema)
+}
+
+fn simplify(schema: &mut Value) {
+    let Value::Object(schema) = schema else { return };
+    schema.retain(|keyword, _| !["title", "format", "default", "minimum", "maximum"].contains(&keyword.as_str()));
+    for (keyword, value) in schema {
+        match (keyword.as_str(), &mut *value) {
+            ("description", Value::String(text)) => *text = text.split_whitespace().collect::<Vec<_>>().join(" "),
+            ("type", Value::Array(types)) => *value = types.swap_remove(0),
+            ("enum", Value::Array(values)) => values.retain(|value| !value.is_null()),
+            ("properties", Value::Object(properties)) => properties.values_mut().for_each(simplify),
+            ("items", items) => simplify(items),
+            _ => {}
+        }
+    }
+}
+
+/// Parses arguments, forgiving what models commonly get wrong.
+pub fn parse<T: DeserializeOwned>(schema: &Value, mut arguments: Map<String, Value>) -> Result<T, ToolError> {
+    arguments.retain(|_, value| !value.is_null());
+    for (name, value) in &mut arguments {
+        if let Some(meant) = coerce(value, &schema["properties"][name]) {
+            *value = meant;
+        }
+    }
+    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| match error.path().iter().next() {
+        Some(_) => ToolError::invalid_arguments(format_args!("`{}`: {}", error.path(), error.inner())),
+        None => ToolError::invalid_arguments(error.inner()),
+    })
+}
+
+/// The value that `given` spells, if the schema wants another type. Nothing becomes a string.
+fn coerce(given: &Value, property: &Value) -> Option<Value> {
+    let spelled = || {
+        let text = given.as_str().filter(|text| json::depth(text.as_bytes()) <= JSON_DEPTH)?;
+        serde_json::from_str::<Value>(text).ok()
+    };
+    match property["type"].as_str().unwrap_or("object") {
+        "boolean" => given.as_str()?.trim().to_ascii_lowercase().parse::<bool>().ok().map(Value::from),
+        "integer" => {
+            let number = spelled().as_ref().unwrap_or(given).as_f64().filter(|_| !given.is_i64() && !given.is_u64())?;
+            (number == number as i64 as f64).then(|| (number as i64).into())
+        }
+        "array" => spelled().filter(Value::is_array),
+        "object" => spelled().filter(Value::is_object),
+        _ if property["enum"].is_array() => Some(given.as_str()?.trim().to_ascii_lowercase().into()),
+        _ => None,
+    }
+}
