@@ -52,6 +52,11 @@ impl State {
         Self { server: Server::new(registry, seed), calls: Scheduler::new(settings, seed), life: Life::Running }
     }
 
+    /// What it was started with.
+    pub fn settings(&self) -> &Settings {
+        self.calls.settings()
+    }
+
     fn take(&mut self, input: Input) {
         let (server, calls) = (&mut self.server, &mut self.calls);
         match input {

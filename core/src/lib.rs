@@ -34,6 +34,7 @@ pub mod effect;
 mod engine;
 mod error;
 mod evo;
+mod files;
 mod hash;
 mod json;
 mod limits;
@@ -42,9 +43,11 @@ mod pack;
 mod page;
 mod path;
 mod settings;
+mod stash;
 mod store;
 mod task;
 mod tools;
+mod tree;
 
 pub use self::{
     boundary::{Command, ConnectionId, Effect, HttpHead, HttpStatus, Input, Outcome},

@@ -22,6 +22,12 @@ pub const JSON_DEPTH: usize = 100;
 /// Unanswered requests on one connection, after which reading pauses. Also the size of a batch.
 pub const REQUESTS_IN_FLIGHT: usize = 64;
 
+/// A stash's name, tags, tool and source together, so that its summary always fits a page.
+pub const LABEL_BYTES: usize = 8 * KIB;
+
+/// Paths or patterns in one argument, each of which is tried on every file.
+pub const PATHS_PER_CALL: usize = 1000;
+
 /// Legacy HTTP sessions kept at once.
 pub const HTTP_SESSIONS: usize = 1024;
 

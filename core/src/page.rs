@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use serde::Serialize;
 
-use crate::{json, task::Context};
+use crate::{json, limits::REPLY_BYTES, task::Context};
 
 /// Room for a result's field names, counts and cursor.
 const ENVELOPE_BYTES: usize = 512;
@@ -18,7 +18,11 @@ pub struct Page {
 
 impl Page {
     pub fn new(cx: &Context) -> Self {
-        Self { room: cx.page_bytes() - ENVELOPE_BYTES, is_blank: true }
+        Self::of(cx.page_bytes() - ENVELOPE_BYTES)
+    }
+
+    pub fn of(room: usize) -> Self {
+        Self { room, is_blank: true }
     }
 
     /// One of `parts` equal shares, for a result with several lists.
@@ -37,6 +41,9 @@ impl Page {
 
     /// Takes room for `item` if there is any. The first item always fits, so paging moves on.
     pub fn admits(&mut self, item: &(impl Serialize + ?Sized)) -> bool {
+        if self.room > REPLY_BYTES {
+            return true;
+        }
         let size = json::to_string(item).len() + 1;
         let fits = size <= self.room || self.is_blank;
         *self = Self { room: if fits { self.room.saturating_sub(size) } else { 0 }, is_blank: false };

@@ -1,14 +1,15 @@
 //! Content in packs, whether it is stored whole or in chunks.
 
-use alloc::{collections::VecDeque, vec::Vec};
+use alloc::{collections::{BTreeSet, VecDeque}, vec::Vec};
 
 use bytes::Bytes;
 
 use super::{
-    Fault, Form, Object, Packs, Stream, Wanted,
+    Fault, Form, Object, Packs, Role, Stream, Wanted,
     recipe::{Part, Recipe, count_newlines, decode_segment},
 };
 use crate::{
+    effect::IoResult,
     error::{Error, Result},
     hash::Hash,
 };
@@ -96,6 +97,52 @@ impl Packs {
             bytes.extend_from_slice(&chunk);
         }
         Ok(bytes.into())
+    }
+
+    /// All of some content that should have at most `limit` bytes.
+    pub async fn read_all(&self, hash: Hash, limit: u64) -> Result<Bytes> {
+        let content = self.content(hash).await?;
+        if content.size() > limit { Err(Error::Damaged(hash)) } else { self.gather(hash, content).await }
+    }
+
+    /// Shows `visit` the segments and chunks of each of `hashes`, or the fault that hides them.
+    pub async fn parts(
+        &self,
+        hashes: Vec<Hash>,
+        mut visit: impl FnMut(Hash, core::result::Result<(Role, Hash), Fault>),
+    ) -> IoResult<()> {
+        let mut recipes = self.stream_unordered(hashes.into_iter().map(|hash| Wanted { hash, size: 0, note: hash }));
+        let mut segments = Vec::new();
+        while let Some((owner, fetched)) = recipes.next().await? {
+            match fetched.and_then(Content::from_object) {
+                Ok(Content::Whole(_)) => {}
+                Ok(Content::Chunked(recipe)) => {
+                    segments.extend(recipe.segments.into_iter().map(|part| Wanted { hash: part.hash, size: 0, note: (owner, part) }));
+                }
+                Err(fault) => visit(owner, Err(fault)),
+            }
+        }
+        let mut segments = self.stream_unordered(segments);
+        while let Some(((owner, segment), fetched)) = segments.next().await? {
+            match fetched.and_then(|object| decode_segment(segment, &object.bytes).ok_or(Fault::Damaged)) {
+                Ok(chunks) => {
+                    visit(owner, Ok((Role::Structure, segment.hash)));
+                    chunks.iter().for_each(|chunk| visit(owner, Ok((Role::Content, chunk.hash))));
+                }
+                Err(fault) => visit(owner, Err(fault)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Those of `hashes` that lack a chunk, or have one that is known to be damaged.
+    pub async fn incomplete(&self, hashes: Vec<Hash>) -> IoResult<BTreeSet<Hash>> {
+        let mut incomplete = BTreeSet::new();
+        let visit = |owner, part: core::result::Result<(Role, Hash), Fault>| {
+            incomplete.extend((!part.is_ok_and(|(_, hash)| self.catalog().holds(hash))).then_some(owner));
+        };
+        self.parts(hashes, visit).await?;
+        Ok(incomplete)
     }
 
     /// The chunks that a segment of the content `owner` lists.

@@ -235,9 +235,12 @@ impl<'a> PackWriter<'a> {
     async fn close(&mut self, place: Place, index: &Index) -> IoResult<()> {
         self.writes.finish().await?;
         let encoded = index.encode();
-        self.stored_bytes += index.end() + encoded.len() as u64;
-        if let Some((_, name)) = self.staged.last_mut() {
-            *name = Some(Hash::of(&encoded));
+        let name = Hash::of(&encoded);
+        if !self.packs.catalog().packs().iter().any(|pack| pack.name == name) {
+            self.stored_bytes += index.end() + encoded.len() as u64;
+        }
+        if let Some((_, staged)) = self.staged.last_mut() {
+            *staged = Some(name);
         }
         let write = Change::Write { place: place.clone(), offset: index.end(), pieces: Vec::from([encoded.into()]) };
         let sync = self.cx.apply([write, Change::Sync { places: Vec::from([place]) }]);

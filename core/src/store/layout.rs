@@ -60,6 +60,10 @@ pub fn stashes() -> Place {
     own().child("stashes")
 }
 
+pub fn dropped() -> Place {
+    own().child("dropped")
+}
+
 pub fn cache() -> Place {
     own().child("cache")
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::{Context, Pending};
 use crate::effect::{
-    Ask, Change, Compute, Handle, IoError, IoResult, Job, Piece, Place, Source, Span, Stat, ask, if_present, only,
+    Ask, Change, Compute, Handle, IoError, IoResult, Job, Piece, Place, Source, Span, Stat, Stopped, ask, if_present, only,
 };
 
 impl Context {
@@ -29,6 +29,27 @@ impl Context {
     pub(crate) fn apply(&self, changes: impl Into<Vec<Change>>) -> Pending<()> {
         let request = ask::Apply { changes: changes.into() };
         self.send(request.into(), |answer| ask::Apply::answer(answer).map_err(|stopped| stopped.error))
+    }
+
+    /// Makes the changes, and goes on past each failure that `tolerate` accepts.
+    pub(crate) async fn apply_despite(
+        &self,
+        changes: Vec<Change>,
+        mut tolerate: impl FnMut(usize, &IoError) -> bool,
+    ) -> Result<(), Stopped> {
+        // What follows a failure is sent again, so batches keep many failures from costing much.
+        const BATCH: usize = 512;
+        let mut done = 0;
+        while done < changes.len() {
+            let batch = &changes[done..changes.len().min(done + BATCH)];
+            let applied = self.ask(ask::Apply { changes: batch.into() }).await;
+            match applied.unwrap_or_else(|error| Err(Stopped { index: 0, error })) {
+                Ok(()) => done += batch.len(),
+                Err(Stopped { index, error }) if tolerate(done + index, &error) => done += index + 1,
+                Err(Stopped { index, error }) => return Err(Stopped { index: done + index, error }),
+            }
+        }
+        Ok(())
     }
 
     /// Undoes unfinished work as far as it can. What stays behind is garbage that vacuum clears.

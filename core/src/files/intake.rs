@@ -1,0 +1,297 @@
+//! Reading files once, to hash, scan and store them.
+
+use alloc::{sync::Arc, vec::Vec};
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::{FileError, Found, Known, Rule, Scan, Scanner};
+use crate::{
+    detect::reads_as_text,
+    effect::{Compute, IoError, IoResult, Kind, Piece, Place, Stamp, only},
+    hash::{Hash, HashFunction, Hasher},
+    limits::MIB,
+    pack::{
+        Object, PackWriter, Role,
+        recipe::{self, CHUNK_MAX_BYTES, Part, RecipeBuilder, count_newlines},
+    },
+    path::RelPath,
+    task::{Context, Window},
+};
+
+const BATCH_FILES: usize = 256;
+const BATCH_BYTES: u64 = MIB as u64;
+
+/// A large file is read this much at a time.
+const WINDOW_BYTES: usize = 4 * MIB;
+
+/// Reads of a file that changes, before it is given up.
+const ATTEMPTS: usize = 3;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Skipped {
+    pub path: RelPath,
+    pub reason: SkipReason,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum SkipReason {
+    #[serde(rename = "not a regular file, directory or symlink")]
+    Special,
+    #[serde(rename = "vanished before it was read")]
+    Vanished,
+    #[serde(rename = "kept changing while it was read")]
+    Changing,
+}
+
+/// A file as it was at one moment.
+#[derive(Clone, Debug)]
+pub struct Taken {
+    pub stamp: Stamp,
+    pub known: Known,
+}
+
+pub struct Intake<'a, 'w> {
+    pub cx: &'a Context,
+    pub top: &'a Place,
+    /// Without one, files are only hashed.
+    pub writer: Option<&'a mut PackWriter<'w>>,
+    pub scanner: Option<Arc<Scanner>>,
+}
+
+/// Bytes read, and bytes to read.
+struct Tally(u64, u64);
+
+impl Intake<'_, '_> {
+    /// Reads regular files, and answers item for item.
+    pub async fn take(mut self, files: &[&Found]) -> Result<Vec<Result<Taken, SkipReason>>, FileError> {
+        let mut outcomes = alloc::vec![Err(SkipReason::Changing); files.len()];
+        let mut tally = Tally(0, files.iter().map(|file| file.stat.stamp.size).sum());
+        let (small, mut singly): (Vec<_>, Vec<_>) = (0..files.len()).partition(|at| files[*at].stat.stamp.size <= CHUNK_MAX_BYTES as u64);
+        let (mut window, mut rest) = (Window::new(self.cx), small.as_slice());
+        loop {
+            let start = || {
+                let batch = next_batch(&mut rest, |at| files[at].stat.stamp.size)?;
+                let spans = batch.iter().map(|at| self.top.join(&files[*at].path).span(0, CHUNK_MAX_BYTES)).collect();
+                Some((batch, self.cx.work(spans, DigestFiles { scanner: self.scanner.clone() })))
+            };
+            let Some((batch, digests)) = window.pull(start).await? else { break };
+            for (&at, digest) in batch.iter().zip(digests) {
+                let listed = files[at].stat.stamp;
+                match digest {
+                    Ok((Piece { bytes, stamp }, known)) if stamp == listed && bytes.len() as u64 == stamp.size => {
+                        tally.0 += stamp.size;
+                        self.put_whole(known.hash, bytes).await?;
+                        outcomes[at] = Ok(Taken { stamp, known });
+                    }
+                    _ => singly.push(at),
+                }
+            }
+            self.cx.progress("reading", tally.0, tally.1);
+        }
+        for at in singly {
+            outcomes[at] = self.take_one(&files[at].path, &mut tally).await?;
+        }
+        Ok(outcomes)
+    }
+
+    async fn put_whole(&mut self, hash: Hash, bytes: Bytes) -> IoResult<()> {
+        match &mut self.writer {
+            Some(writer) => writer.put(Role::Content, hash, Object::whole(bytes)).await,
+            None => Ok(()),
+        }
+    }
+
+    /// A file that changes is read again to the same length. If that gives the same bytes, it has
+    /// only grown, as a live log does, and they are a true snapshot.
+    async fn take_one(&mut self, path: &RelPath, tally: &mut Tally) -> Result<Result<Taken, SkipReason>, FileError> {
+        let place = self.top.join(path);
+        let failed = |error| match error {
+            IoError::NotFound | IoError::WrongKind => Ok(Err(SkipReason::Vanished)),
+            error => Err(FileError::Unreadable(path.clone(), error)),
+        };
+        for _ in 0..ATTEMPTS {
+            let stamp = match self.cx.inspect(&place).await {
+                Ok(Some(stat)) if stat.kind == Kind::File => stat.stamp,
+                other => return failed(other.err().unwrap_or(IoError::NotFound)),
+            };
+            let mut earlier = None;
+            for _ in 0..2 {
+                match self.read(&place, stamp, tally).await? {
+                    Err(error) => return failed(error),
+                    Ok(Pass { known, length, is_steady }) if is_steady || length == stamp.size && earlier == Some(known.hash) => {
+                        return Ok(Ok(Taken { stamp: Stamp { size: length, ..stamp }, known }));
+                    }
+                    Ok(pass) => earlier = Some(pass.known.hash),
+                }
+            }
+        }
+        Ok(Err(SkipReason::Changing))
+    }
+
+    /// One pass over a file. Cutting goes in order; hashing chunks and scanning follow in parallel.
+    async fn read(&mut self, place: &Place, stamp: Stamp, tally: &mut Tally) -> IoResult<IoResult<Pass>> {
+        let (cx, is_stored) = (self.cx, self.writer.is_some());
+        let start = |offset: u64, hasher| {
+            let length = WINDOW_BYTES.min((stamp.size - offset) as usize);
+            let overlap = Scan::OVERLAP_BYTES.min(offset as usize);
+            let job = Cut { hasher, overlap, length, is_last: offset + length as u64 == stamp.size, wants_chunks: is_stored };
+            cx.work(Vec::from([place.span(offset - overlap as u64, overlap + length)]), job)
+        };
+        let mut file = Assembly::default();
+        let (mut digests, mut offset, mut is_steady) = (Window::of_width(cx.settings().workers), 0, true);
+        let (mut cutting, mut scanner) = (start(0, HashFunction::Blake3.hasher()), self.scanner.clone());
+        let hash = loop {
+            let Cuts { hasher, text, overlap, mut chunks, stamp: now, is_last } = match cutting.await? {
+                Ok(cuts) => cuts,
+                Err(error) => return Ok(Err(error)),
+            };
+            scanner = scanner.filter(|_| offset > 0 || reads_as_text(&text));
+            is_steady &= now == stamp;
+            offset += (text.len() - overlap) as u64;
+            tally.0 += (text.len() - overlap) as u64;
+            cx.progress("reading", tally.0, tally.1);
+            if is_last && offset <= CHUNK_MAX_BYTES as u64 {
+                self.put_whole(Hash::of(&text), text.clone()).await?;
+                chunks.clear();
+            }
+            let digest = cx.compute(DigestChunks { text, overlap, chunks, scanner: scanner.clone() });
+            if is_last {
+                digests.push((), digest);
+                break hasher.finish();
+            }
+            cutting = start(offset, hasher);
+            if let Some(((), digested)) = digests.admit((), digest).await? {
+                file.add(digested, &mut self.writer).await?;
+            }
+        };
+        while let Some(((), digested)) = digests.next().await? {
+            file.add(digested, &mut self.writer).await?;
+        }
+        if let Some(writer) = self.writer.as_mut().filter(|_| offset > CHUNK_MAX_BYTES as u64) {
+            writer.put_recipe(file.recipe, hash).await?;
+        }
+        let findings = self.scanner.is_some().then_some(file.scan.findings);
+        Ok(Ok(Pass { known: Known { hash, findings }, length: offset, is_steady }))
+    }
+}
+
+fn next_batch<'a>(rest: &mut &'a [usize], size: impl Fn(usize) -> u64) -> Option<&'a [usize]> {
+    let mut total = 0;
+    let count = rest.iter().take(BATCH_FILES).take_while(|at| {
+        let has_room = total < BATCH_BYTES;
+        total += size(**at);
+        has_room
+    });
+    let count = count.count();
+    rest.split_off(..count).filter(|batch| !batch.is_empty())
+}
+
+struct Pass {
+    known: Known,
+    length: u64,
+    is_steady: bool,
+}
+
+/// What the windows of one file add up to.
+#[derive(Default)]
+struct Assembly {
+    recipe: RecipeBuilder,
+    scan: Scan,
+    newlines: u64,
+}
+
+impl Assembly {
+    async fn add(&mut self, digested: Digested, writer: &mut Option<&mut PackWriter<'_>>) -> IoResult<()> {
+        self.scan.add(self.newlines.saturating_sub(digested.overlap_newlines), digested.found);
+        self.newlines += digested.newlines;
+        if let Some(writer) = writer {
+            for (part, chunk) in digested.chunks {
+                writer.put_chunk(&mut self.recipe, part, chunk).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug)]
+struct DigestFiles {
+    scanner: Option<Arc<Scanner>>,
+}
+
+impl Compute for DigestFiles {
+    type Output = Vec<IoResult<(Piece, Known)>>;
+
+    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
+        let digest = |piece: Piece| {
+            let findings = self.scanner.as_ref().map(|scanner| scanner.scan(&piece.bytes));
+            let known = Known { hash: Hash::of(&piece.bytes), findings };
+            (piece, known)
+        };
+        pieces.into_iter().map(|piece| piece.map(digest)).collect()
+    }
+}
+
+/// Cuts one window, which starts with `overlap` bytes of the one before, for the scan.
+#[derive(Debug)]
+struct Cut {
+    hasher: Hasher,
+    overlap: usize,
+    length: usize,
+    is_last: bool,
+    wants_chunks: bool,
+}
+
+struct Cuts {
+    hasher: Hasher,
+    /// The overlap, then the chunks. The next window starts where they end.
+    text: Bytes,
+    overlap: usize,
+    chunks: Vec<Bytes>,
+    stamp: Stamp,
+    is_last: bool,
+}
+
+impl Compute for Cut {
+    type Output = IoResult<Cuts>;
+
+    fn run(mut self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
+        let Piece { bytes: mut text, stamp } = only(pieces)?;
+        let (overlap, is_last) = (self.overlap.min(text.len()), self.is_last || text.len() < self.overlap + self.length);
+        let mut chunks = if self.wants_chunks { recipe::cut(&text.slice(overlap..)) } else { Vec::new() };
+        if let Some(unfinished) = chunks.pop_if(|_| !is_last) {
+            text.truncate(text.len() - unfinished.len());
+        }
+        self.hasher.update(&text[overlap..]);
+        Ok(Cuts { hasher: self.hasher, text, overlap, chunks, stamp, is_last })
+    }
+}
+
+#[derive(Debug)]
+struct DigestChunks {
+    text: Bytes,
+    overlap: usize,
+    chunks: Vec<Bytes>,
+    scanner: Option<Arc<Scanner>>,
+}
+
+struct Digested {
+    chunks: Vec<(Part, Bytes)>,
+    found: Vec<(u64, Rule)>,
+    overlap_newlines: u64,
+    newlines: u64,
+}
+
+impl Compute for DigestChunks {
+    type Output = Digested;
+
+    fn run(self, _: Vec<IoResult<Piece>>) -> Digested {
+        let (overlap, own) = self.text.split_at(self.overlap);
+        Digested {
+            chunks: self.chunks.into_iter().map(|chunk| (Part::of(&chunk), chunk)).collect(),
+            overlap_newlines: count_newlines(overlap),
+            newlines: if self.scanner.is_some() { count_newlines(own) } else { 0 },
+            found: self.scanner.map(|scanner| scanner.find(&self.text)).unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! What happens to a stash after it is saved: new labels, and being dropped.
+
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::{
+    Record, Result, Scope, StashError, StashId, When,
+    collect::{Effort, collect},
+    record::check_labels,
+    records,
+};
+use crate::{
+    effect::Change,
+    store::{self, Lock, layout, make_directory},
+    task::Context,
+};
+
+pub async fn set_ttl(cx: &Context, id: &StashId, ttl: &str) -> Result<Record> {
+    let now = cx.now().await?;
+    records::update(cx, id, |record| {
+        record.expires_at = When::expiry(ttl, record.created_at, now)?;
+        record.expiry_edited = Some(after(record.expiry_edited, now));
+        Ok(())
+    })
+    .await
+}
+
+pub async fn edit_tags(cx: &Context, id: &StashId, add: Vec<String>, remove: Vec<String>) -> Result<Record> {
+    check_labels(&(&add, &remove))?;
+    let now = cx.now().await?;
+    records::update(cx, id, |record| {
+        record.tags.retain(|tag| !remove.contains(tag));
+        for tag in &add {
+            record.tags.extend((!record.has_tag(tag)).then(|| tag.clone()));
+        }
+        for tag in add.into_iter().chain(remove) {
+            let edited = after(record.tags_edited.get(&tag).copied(), now);
+            record.tags_edited.insert(tag, edited);
+        }
+        check_labels(&(&record.name, &record.tool, &record.tags))
+    })
+    .await
+}
+
+/// An edit outranks the one that it follows, even if that came from a clock that is ahead.
+fn after(earlier: Option<jiff::Timestamp>, now: jiff::Timestamp) -> jiff::Timestamp {
+    earlier.and_then(|earlier| earlier.checked_add(jiff::SignedDuration::from_nanos(1)).ok()).map_or(now, |next| next.max(now))
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Failure {
+    pub id: StashId,
+    pub stage: Stage,
+    pub error: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    Drop,
+    Index,
+    Inspect,
+}
+
+/// Removes one record, unless `is_eligible` refuses it as it is now. Returns the record's size on disk.
+async fn remove(cx: &Context, id: &StashId, is_eligible: impl Fn(Option<&Record>) -> bool) -> Result<Option<u64>> {
+    store::check(cx).await?;
+    let missing = || StashError::NotFound(id.to_string());
+    cx.inspect(&id.record_file()).await?.ok_or_else(missing)?;
+    store::prepare(cx).await?;
+    let _lock = Lock::Records.exclusive(cx).await?;
+    let size = cx.inspect(&id.record_file()).await?.ok_or_else(missing)?.stamp.size;
+    let record = records::load(cx, core::slice::from_ref(id)).await?.valid.pop();
+    if !is_eligible(record.as_deref()) {
+        return Ok(None);
+    }
+    // An undo stash never travels, so no pull can bring it back.
+    if !record.is_some_and(|record| matches!(record.scope, Scope::Undo { .. })) {
+        let buried = cx.apply([
+            make_directory(layout::dropped()),
+            Change::Create { place: id.tombstone(), mode: layout::FILE_MODE, bytes: Bytes::new() },
+            Change::Sync { places: Vec::from([layout::dropped(), layout::own()]) },
+        ]);
+        // A full disk must not stand in the way of making room.
+        let _ = buried.await;
+    }
+    cx.apply([Change::Remove { place: id.record_file() }, Change::Sync { places: Vec::from([layout::stashes()]) }]).await?;
+    Ok(Some(size))
+}
+
+/// What dropping some stashes came to.
+#[derive(Debug, Default)]
+pub struct Dropped {
+    pub ids: Vec<StashId>,
+    pub failed: Vec<Failure>,
+    /// The sum of their `total_size`.
+    pub reclaimed: u64,
+    pub freed_bytes: u64,
+}
+
+/// Drops one stash, even if its record is damaged.
+pub async fn drop_one(cx: &Context, id: StashId) -> Result<Dropped> {
+    let freed_bytes = remove(cx, &id, |_| true).await?.unwrap_or_default();
+    Ok(give_back(cx, Dropped { ids: Vec::from([id]), freed_bytes, ..Dropped::default() }).await)
+}
+
+/// Drops those of `chosen` that are still eligible once the lock is held.
+pub async fn drop_many(cx: &Context, chosen: &[&Record], is_eligible: impl Fn(&Record) -> bool) -> Dropped {
+    let mut dropped = Dropped::default();
+    for Record { id, total_size, .. } in chosen {
+        match remove(cx, id, |record| record.is_some_and(&is_eligible)).await {
+            Ok(Some(size)) => {
+                dropped.ids.push(id.clone());
+                dropped.reclaimed = dropped.reclaimed.saturating_add(*total_size);
+                dropped.freed_bytes += size;
+            }
+            Ok(None) | Err(StashError::NotFound(_)) => {}
+            Err(error) => dropped.failed.push(Failure { id: id.clone(), stage: Stage::Drop, error: error.to_string() }),
+        }
+    }
+    dropped.ids.sort();
+    dropped.failed.sort();
+    if dropped.ids.is_empty() { dropped } else { give_back(cx, dropped).await }
+}
+
+/// The stashes are gone either way. What this cannot free now, vacuum does.
+async fn give_back(cx: &Context, dropped: Dropped) -> Dropped {
+    Dropped { freed_bytes: dropped.freed_bytes + collect(cx, Effort::Quick).await.unwrap_or(0), ..dropped }
+}

@@ -1,0 +1,23 @@
+//! Stashes: directory snapshots with a record each.
+
+pub mod cleanup;
+pub mod collect;
+pub mod compare;
+mod error;
+mod id;
+pub mod lifecycle;
+mod marks;
+mod record;
+pub mod records;
+pub mod restore;
+pub mod save;
+pub mod vidtrace;
+mod when;
+
+pub use self::{
+    error::{Result, StashError},
+    id::StashId,
+    marks::Marks,
+    record::{BundleType, Record, Scope, custom},
+    when::When,
+};

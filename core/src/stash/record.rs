@@ -1,0 +1,135 @@
+//! A stash's record: a line of JSON, and a line with its hash.
+
+use alloc::{
+    collections::BTreeMap,
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Result, StashError, StashId, when::whole_seconds};
+use crate::{files::Rules, hash::Hash, json, limits::LABEL_BYTES, path::RelPath, tree::Listing};
+
+/// The keys of `custom` that cairn writes.
+pub mod custom {
+    pub const SOURCE: &str = "source";
+    pub const SECRETS_FOUND: &str = "secrets_found";
+    pub const SECRETS_RULES: &str = "secrets_rules";
+    pub const INDEXED: &str = "indexed";
+    pub const INDEXED_FILES: &str = "indexed_files";
+    pub const SOURCE_VIDEO: &str = "source_video";
+    pub const DURATION_SECONDS: &str = "duration_seconds";
+    pub const FRAME_RATE: &str = "frame_rate";
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    pub id: StashId,
+    pub name: String,
+    /// To the nanosecond, which orders the saves of one second.
+    pub created_at: Timestamp,
+    pub source_path: Option<RelPath>,
+    pub tool: String,
+    pub tags: Vec<String>,
+    pub expires_at: Option<Timestamp>,
+    pub custom: BTreeMap<String, String>,
+    pub root: Hash,
+    pub file_count: u64,
+    pub directory_count: u64,
+    pub total_size: u64,
+    pub bundle_type: BundleType,
+    pub scope: Scope,
+    pub rules: Rules,
+    /// What the source held and the stash does not, so that no restore deletes it.
+    pub skipped: Vec<RelPath>,
+    /// Whether the secret scan ran.
+    pub scanned: bool,
+    /// When each tag was last added or removed, to settle edits made in two stores.
+    pub tags_edited: BTreeMap<String, Timestamp>,
+    pub expiry_edited: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BundleType {
+    Generic,
+    Vidtrace,
+}
+
+/// What the tree stands for, and so what a restore may delete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    Directory,
+    /// One file of a directory.
+    File,
+    /// What a restore replaced. `created` names the list of the paths that it made, each ending in a NUL.
+    Undo { created: Hash },
+}
+
+impl Record {
+    /// The record of a stored tree, with no labels yet.
+    pub fn new(id: StashId, created_at: Timestamp, root: Hash, listing: &Listing) -> Self {
+        let file_count = listing.files().count() as u64;
+        Self {
+            id,
+            name: String::new(),
+            created_at,
+            source_path: None,
+            tool: String::new(),
+            tags: Vec::new(),
+            expires_at: None,
+            custom: BTreeMap::new(),
+            root,
+            file_count,
+            directory_count: listing.entries().len() as u64 - file_count,
+            total_size: listing.files().map(|file| file.node.size).fold(0, u64::saturating_add),
+            bundle_type: BundleType::Generic,
+            scope: Scope::Directory,
+            rules: Rules::default(),
+            skipped: Vec::new(),
+            scanned: false,
+            tags_edited: BTreeMap::new(),
+            expiry_edited: None,
+        }
+    }
+
+    pub fn encode(&self) -> String {
+        let line = json::to_string(self);
+        format!("{line}\n{}\n", Hash::of(line.as_bytes()))
+    }
+
+    pub fn decode(id: &StashId, bytes: &[u8]) -> Option<Self> {
+        let (line, checksum) = str::from_utf8(bytes).ok()?.strip_suffix('\n')?.split_once('\n')?;
+        let is_sound = Hash::of(line.as_bytes()).to_string() == checksum;
+        serde_json::from_str::<Self>(line).ok().filter(|record| is_sound && record.id == *id)
+    }
+
+    /// The time that replies show.
+    pub fn created_second(&self) -> Timestamp {
+        whole_seconds(self.created_at)
+    }
+
+    pub fn is_expired(&self, now: Timestamp) -> bool {
+        self.expires_at.is_some_and(|expiry| now > expiry)
+    }
+
+    pub fn has_tag(&self, tag: &str) -> bool {
+        self.tags.iter().any(|own| own == tag)
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        self.custom.get(custom::SECRETS_FOUND).is_some_and(|count| !matches!(count.as_str(), "" | "0"))
+    }
+
+    pub fn entry_count(&self) -> u64 {
+        self.file_count.saturating_add(self.directory_count)
+    }
+}
+
+pub fn check_labels(labels: &impl Serialize) -> Result<()> {
+    if json::to_string(labels).len() <= LABEL_BYTES { Ok(()) } else { Err(StashError::LabelsTooLong) }
+}

@@ -1,0 +1,125 @@
+//! Reading and writing the records.
+
+use alloc::{collections::BTreeMap, rc::Rc, string::String, vec::Vec};
+use core::{cell::RefCell, cmp::Reverse};
+
+use super::{Record, Result, StashError, StashId};
+use crate::{
+    effect::{Compute, IoError, IoResult, Kind, Piece, Stamp},
+    error::Error,
+    files::is_settled,
+    limits::MIB,
+    store::{self, Lock, Writing, layout},
+    task::{Context, Window},
+};
+
+pub const RECORD_BYTES: usize = 64 * MIB;
+
+pub async fn read(cx: &Context, id: &StashId) -> Result<Record> {
+    store::check(cx).await?;
+    let bytes = cx.read_file(&id.record_file(), RECORD_BYTES).await?.ok_or_else(|| StashError::NotFound(id.as_str().into()))?;
+    Record::decode(id, &bytes).ok_or_else(|| StashError::DamagedRecord(id.clone()))
+}
+
+/// The record that an argument names.
+pub async fn named(cx: &Context, id: &str) -> Result<Record> {
+    read(cx, &StashId::from_argument(id)?).await
+}
+
+/// All that the record refers to must be durable.
+pub async fn write(cx: &Context, writing: &Writing, record: &Record) -> IoResult<()> {
+    store::replace_file(cx, writing, record.id.record_file(), record.encode().into()).await
+}
+
+/// Changes a record, with no other change or drop in between.
+pub async fn update(cx: &Context, id: &StashId, edit: impl FnOnce(&mut Record) -> Result<()>) -> Result<Record> {
+    read(cx, id).await?;
+    let writing = Writing::begin(cx).await?;
+    let _lock = Lock::Records.exclusive(cx).await?;
+    let mut record = read(cx, id).await?;
+    edit(&mut record)?;
+    write(cx, &writing, &record).await?;
+    Ok(record)
+}
+
+pub async fn ids(cx: &Context) -> Result<Vec<StashId>> {
+    store::check(cx).await?;
+    Ok(cx.names(&layout::stashes()).await?.into_iter().filter_map(id_of).collect())
+}
+
+fn id_of(file_name: Vec<u8>) -> Option<StashId> {
+    String::from_utf8(file_name).ok().filter(|name| name != ".DS_Store")?.try_into().ok()
+}
+
+/// Every stash.
+#[derive(Debug, Default)]
+pub struct Records {
+    /// Newest first.
+    pub valid: Vec<Rc<Record>>,
+    pub damaged: Vec<StashId>,
+}
+
+/// What this engine has read, with the stamps that any change since would have moved.
+#[derive(Default)]
+struct Remembered {
+    all: RefCell<Option<(Stamp, Rc<Records>)>>,
+    each: RefCell<BTreeMap<StashId, (Stamp, Rc<Record>)>>,
+}
+
+/// Reads only the records that have changed since this engine last did.
+pub async fn all(cx: &Context) -> Result<Rc<Records>> {
+    store::check(cx).await?;
+    let (remembered, now) = (cx.memory::<Remembered>(), cx.now().await?);
+    let Some(directory) = cx.inspect(&layout::stashes()).await?.map(|stat| stat.stamp) else { return Ok(Rc::default()) };
+    if let Some((_, records)) = remembered.all.borrow().as_ref().filter(|(then, _)| *then == directory) {
+        return Ok(records.clone());
+    }
+    let files = cx.list(&layout::stashes()).await?.into_iter().filter(|(_, stat)| stat.kind == Kind::File);
+    let stamps: BTreeMap<_, _> = files.filter_map(|(name, stat)| Some((id_of(name)?, stat.stamp))).collect();
+    let mut known = remembered.each.take();
+    known.retain(|id, (then, _)| stamps.get(id) == Some(then));
+    let mut records = load(cx, &Vec::from_iter(stamps.keys().filter(|id| !known.contains_key(id)).cloned())).await?;
+    let settled = records.valid.iter().filter(|record| is_settled(&stamps[&record.id], now));
+    let settled = Vec::from_iter(settled.map(|record| (record.id.clone(), (stamps[&record.id], record.clone()))));
+    records.valid.extend(known.values().map(|(_, record)| record.clone()));
+    records.valid.sort_by(|a, b| Reverse((a.created_at, &a.id)).cmp(&Reverse((b.created_at, &b.id))));
+    known.extend(settled);
+    let records = Rc::new(records);
+    remembered.each.replace(known);
+    remembered.all.replace(is_settled(&directory, now).then(|| (directory, records.clone())));
+    Ok(records)
+}
+
+/// Reads these records from the disk, in this order. One that is gone is left out.
+pub async fn load(cx: &Context, ids: &[StashId]) -> Result<Records> {
+    let (mut records, mut window, mut batches) = (Records::default(), Window::new(cx), ids.chunks(256));
+    let mut start = || {
+        let batch = batches.next()?;
+        let spans = batch.iter().map(|id| id.record_file().span(0, RECORD_BYTES)).collect();
+        Some((batch, cx.work(spans, Decode { ids: batch.into() })))
+    };
+    while let Some((batch, decoded)) = window.pull(&mut start).await? {
+        for (id, record) in batch.iter().zip(decoded) {
+            match record {
+                Ok(Some(record)) => records.valid.push(Rc::new(record)),
+                Err(IoError::NotFound | IoError::WrongKind) => {}
+                Ok(None) | Err(IoError::PermissionDenied) => records.damaged.push(id.clone()),
+                Err(error) => return Err(Error::Store(error).into()),
+            }
+        }
+    }
+    Ok(records)
+}
+
+#[derive(Debug)]
+struct Decode {
+    ids: Vec<StashId>,
+}
+
+impl Compute for Decode {
+    type Output = Vec<IoResult<Option<Record>>>;
+
+    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
+        self.ids.iter().zip(pieces).map(|(id, piece)| Ok(Record::decode(id, &piece?.bytes))).collect()
+    }
+}

@@ -1,0 +1,167 @@
+//! Writing content out of packs, each block read once.
+
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+
+use super::{Mismatch, Why, commit::Staging, plan::Plan};
+use crate::{
+    effect::{Change, IoError, Kind, Place, Stopped, ask},
+    error::Error,
+    limits::{KIB, MIB},
+    pack::{Chunks, Content, Packs, Wanted},
+    path::RelPath,
+    stash::{Result, StashError},
+    task::{Context, Window},
+    tree::Node,
+};
+
+const BATCH_CHANGES: usize = 128;
+const BATCH_BYTES: usize = MIB;
+
+/// A run of zeros that fills one of these becomes a hole.
+const HOLE_BYTES: usize = 64 * KIB;
+
+/// Writes every new file and link to its waiting place. Returns those that could not be.
+pub async fn write(cx: &Context, packs: &Packs, staging: &Staging<'_>, plan: &Plan) -> Result<Vec<Mismatch>> {
+    let new = || plan.steps.iter().filter_map(|step| Some((&step.path, step.written()?)));
+    let total = new().filter(|(_, node)| node.kind == Kind::File).map(|(_, node)| node.size).fold(0, u64::saturating_add);
+    let mut out = Output { cx, batch: Vec::new(), batch_bytes: 0, window: Window::new(cx), failed: Vec::new(), done: 0, total };
+    for (path, node) in new() {
+        if let Kind::Symlink(target) = &node.kind {
+            out.push(path, Change::Symlink { place: staging.place(path), target: target.clone() }, 0).await?;
+        }
+    }
+    let files = new().filter(|(_, node)| node.kind == Kind::File);
+    let mut objects = packs.stream_unordered(files.map(|(path, node)| Wanted { hash: node.hash, size: node.size.min(MIB as u64), note: (path, node) }));
+    let mut large = Vec::new();
+    while let Some(((path, node), fetched)) = objects.next().await? {
+        match fetched.and_then(Content::from_object) {
+            Err(fault) => out.fail(path, fault.about(node.hash))?,
+            Ok(content) if content.size() != node.size => out.failed.push(Mismatch { path: path.clone(), why: Why::SizeMismatch }),
+            Ok(Content::Whole(bytes)) if !bytes.chunks_exact(HOLE_BYTES).any(is_zero) => {
+                let size = bytes.len();
+                out.push(path, Change::Create { place: staging.place(path), mode: node.mode, bytes }, size).await?;
+            }
+            Ok(Content::Whole(_)) => large.push((path, node, None)),
+            Ok(Content::Chunked(recipe)) => large.push((path, node, Some(recipe))),
+        }
+    }
+    for (path, node, recipe) in large {
+        let chunks = recipe.map(|recipe| Chunks::new(packs, node.hash, recipe));
+        out.write_large(packs, path, node, staging.place(path), chunks).await?;
+    }
+    out.finish().await?;
+    Ok(out.failed)
+}
+
+fn is_zero(bytes: &[u8]) -> bool {
+    bytes.chunks(64).all(|line| line.iter().fold(0, |all, byte| all | byte) == 0)
+}
+
+type Batch<'a> = Vec<(&'a RelPath, Change)>;
+
+/// Changes on their way to the disk, in batches that run side by side.
+struct Output<'a> {
+    cx: &'a Context,
+    batch: Batch<'a>,
+    batch_bytes: usize,
+    window: Window<Batch<'a>, core::result::Result<(), Stopped>>,
+    failed: Vec<Mismatch>,
+    done: u64,
+    total: u64,
+}
+
+impl<'a> Output<'a> {
+    /// Damage costs only this file. Any other failure ends the restore.
+    fn fail(&mut self, path: &RelPath, error: Error) -> Result<()> {
+        let why = match error {
+            Error::ContentMissing(_) => Why::Missing,
+            Error::Damaged(_) => Why::HashMismatch,
+            other => return Err(other.into()),
+        };
+        self.failed.push(Mismatch { path: path.clone(), why });
+        Ok(())
+    }
+
+    /// Writes a file that is in chunks, or is whole and has holes.
+    async fn write_large(&mut self, packs: &Packs, path: &'a RelPath, node: &Node, place: Place, mut chunks: Option<Chunks>) -> Result<()> {
+        let create = [Change::Create { place: place.clone(), mode: 0o600, bytes: Bytes::new() }, Change::Resize { place: place.clone(), size: node.size }];
+        match self.cx.apply(create).await {
+            Err(IoError::AlreadyExists) => {
+                self.failed.push(Mismatch { path: path.clone(), why: Why::NameTaken });
+                return Ok(());
+            }
+            created => created.map_err(|error| StashError::Unwritable(path.clone(), error))?,
+        }
+        let mut offset = 0;
+        while offset < node.size {
+            let next = match &mut chunks {
+                Some(chunks) => chunks.next().await.and_then(|chunk| chunk.ok_or(Error::Damaged(node.hash))),
+                None => packs.read_all(node.hash, node.size).await,
+            };
+            let chunk = match next {
+                Ok(chunk) => chunk,
+                Err(error) => return self.finish().await.and(self.fail(path, error)),
+            };
+            let blocks = Vec::from_iter(chunk.chunks(HOLE_BYTES).map(|block| (block.len(), is_zero(block))));
+            let mut start = 0;
+            for run in blocks.chunk_by(|a, b| a.1 == b.1) {
+                let length = run.iter().map(|(length, _)| length).sum::<usize>();
+                if !run[0].1 {
+                    let pieces = Vec::from([chunk.slice(start..start + length)]);
+                    self.push(path, Change::Write { place: place.clone(), offset: offset + start as u64, pieces }, length).await?;
+                }
+                start += length;
+            }
+            offset += chunk.len() as u64;
+        }
+        // Until its last write the file must stay writable.
+        if node.mode & 0o200 == 0 {
+            self.finish().await?;
+        }
+        self.push(path, Change::SetMode { place, mode: node.mode }, 0).await
+    }
+
+    async fn push(&mut self, path: &'a RelPath, change: Change, bytes: usize) -> Result<()> {
+        self.batch.push((path, change));
+        self.batch_bytes += bytes;
+        if self.batch.len() >= BATCH_CHANGES || self.batch_bytes >= BATCH_BYTES {
+            self.flush();
+            while !self.window.has_room() && self.settle_one().await? {}
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) {
+        self.done += core::mem::take(&mut self.batch_bytes) as u64;
+        self.cx.progress("writing", self.done, self.total);
+        let batch = core::mem::take(&mut self.batch);
+        self.send(batch);
+    }
+
+    fn send(&mut self, batch: Batch<'a>) {
+        let changes = batch.iter().map(|(_, change)| change.clone()).collect();
+        self.window.push(batch, self.cx.ask(ask::Apply { changes }));
+    }
+
+    /// Takes the oldest answer. Returns whether there was one.
+    async fn settle_one(&mut self) -> Result<bool> {
+        let Some((mut batch, applied)) = self.window.next().await? else { return Ok(false) };
+        if let Err(Stopped { index, error }) = applied {
+            let path = batch[index].0.clone();
+            if error != IoError::AlreadyExists {
+                return Err(StashError::Unwritable(path, error));
+            }
+            self.failed.push(Mismatch { path, why: Why::NameTaken });
+            self.send(batch.split_off(index + 1));
+        }
+        Ok(true)
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        self.flush();
+        while self.settle_one().await? {}
+        Ok(())
+    }
+}

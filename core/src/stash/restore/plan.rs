@@ -1,0 +1,213 @@
+//! Deciding what a restore changes, and above all what it may delete.
+
+use alloc::{collections::BTreeSet, vec::Vec};
+
+use serde::Serialize;
+
+use super::{Changed, Mismatch, Restore, Restored, Why};
+use crate::{
+    effect::Kind,
+    files::{self, Found, GITIGNORE, GITIGNORE_BYTES, Ignore, Rules, StatCache, Walked, Want, is_in_git},
+    hash::Hash,
+    limits::TREE_BYTES,
+    pack::Packs,
+    path::RelPath,
+    stash::{
+        Record, Result, Scope, StashError,
+        compare::{identify, pair},
+    },
+    task::Context,
+    tree::{Listing, Node},
+};
+
+/// The tree to restore, and what is known of how it was saved.
+pub struct Origin {
+    pub root: Hash,
+    pub vouched_entries: u64,
+    pub scope: Scope,
+    pub rules: Rules,
+    pub skipped: Vec<RelPath>,
+}
+
+impl From<&Record> for Origin {
+    fn from(record: &Record) -> Self {
+        let Record { root, scope, rules, skipped, .. } = record.clone();
+        Self { root, vouched_entries: record.entry_count(), scope, rules, skipped }
+    }
+}
+
+impl Origin {
+    /// Nothing says what a bare tree left out, so it spares all that git would.
+    pub fn bare(root: Hash, rules: Rules) -> Self {
+        Self { root, vouched_entries: 0, scope: Scope::Directory, rules, skipped: Vec::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Create,
+    Replace,
+    /// Only its permissions change.
+    Chmod,
+    Delete,
+}
+
+/// One path that changes.
+#[derive(Debug)]
+pub struct Step {
+    pub path: RelPath,
+    pub action: Action,
+    pub old: Option<Found>,
+    pub new: Option<Node>,
+}
+
+impl Step {
+    /// What it writes.
+    pub fn written(&self) -> Option<&Node> {
+        self.new.as_ref().filter(|_| matches!(self.action, Action::Create | Action::Replace))
+    }
+}
+
+pub struct Plan {
+    /// In ascending order of path.
+    pub steps: Vec<Step>,
+    pub mismatches: Vec<Mismatch>,
+    unchanged: u64,
+    /// The directories that are in the target now.
+    pub directories: Vec<Found>,
+    pub is_target_empty: bool,
+}
+
+impl Plan {
+    pub async fn make(cx: &Context, packs: &Packs, restore: &Restore, stored: &Listing, cache: &mut StatCache) -> Result<Self> {
+        let Restore { origin, target, selection, .. } = restore;
+        let created = match origin.scope {
+            Scope::Undo { created } => Some(super::undo::decode_paths(&packs.read_all(created, TREE_BYTES as u64).await?)),
+            Scope::Directory | Scope::File => None,
+        };
+        let deletes = restore.deletes && origin.scope == Scope::Directory;
+        let is_created = |path: &RelPath| created.as_ref().is_some_and(|created| created.contains(path));
+        let leads_to_created = BTreeSet::from_iter(created.iter().flatten().flat_map(RelPath::ancestors));
+        let is_displaced = |path: &RelPath| path.ancestors().any(|above| stored.get(above).is_some_and(|node| !node.is_directory()));
+        let want = |path: &RelPath| match () {
+            () if !selection.touches(path) => Want::Never,
+            () if stored.get(path.as_bytes()).is_some() || is_created(path) || leads_to_created.contains(path.as_bytes()) => Want::Always,
+            () if created.is_none() && !is_in_git(path) && (deletes || is_displaced(path)) => Want::UnlessIgnored,
+            () => Want::Never,
+        };
+        let walked = match target.stat {
+            Some(_) => files::walk(cx, &target.place, &origin.rules, want).await?,
+            None => Walked::nothing(&origin.rules),
+        };
+        let is_known = |path: &&RelPath| path.is_empty() || stored.get(path.as_bytes()).is_some() || walked.get(path.as_bytes()).is_some() || is_created(path);
+        if let Some(unknown) = selection.0.iter().find(|path| !is_known(path)) {
+            return Err(StashError::NoSuchPath(unknown.clone()));
+        }
+        let present = identify(cx, &target.place, &walked.found, stored, cache).await?;
+
+        let is_extra = |found: &Found| {
+            let is_asked = if created.is_some() { is_created(&found.path) } else { !is_in_git(&found.path) && !found.is_ignored };
+            let was_skipped = origin.skipped.iter().any(|skipped| found.path.starts_with(skipped));
+            is_asked && !was_skipped && selection.holds(&found.path) && found.stat.kind != Kind::Special
+        };
+        let after = rules_after(packs, stored, &walked, is_extra).await?;
+        let may_delete = |found: &Found| is_extra(found) && !after.leaves_out(&found.path, found.stat.kind == Kind::Directory);
+        Ok(Self::compare(restore, stored, &walked, &present, may_delete))
+    }
+
+    fn compare(restore: &Restore, stored: &Listing, walked: &Walked, present: &[Node], may_delete: impl Fn(&Found) -> bool) -> Self {
+        let pairs = || pair(stored.entries(), walked.found.iter().zip(present), |entry| &entry.path, |(found, _)| &found.path);
+        // A directory stays as long as anything in it does.
+        let spared = pairs().filter_map(|(entry, found)| found.filter(|(found, _)| entry.is_none() && !may_delete(found)));
+        let spared = Vec::from_iter(spared.map(|(found, _)| &found.path));
+        let occupied = BTreeSet::from_iter(spared.iter().copied().chain(&walked.omitted).flat_map(RelPath::ancestors));
+        let mut plan = Self {
+            steps: Vec::new(),
+            mismatches: Vec::new(),
+            unchanged: 0,
+            directories: walked.found.iter().filter(|found| found.stat.kind == Kind::Directory).cloned().collect(),
+            is_target_empty: walked.found.is_empty() && walked.omitted.is_empty(),
+        };
+        let mut blocked = Vec::new();
+        for (entry, found) in pairs() {
+            let (new, old) = (entry.map(|entry| &entry.node), found.map(|(_, node)| node));
+            let Some(path) = entry.map(|entry| &entry.path).or(found.map(|(found, _)| &found.path)) else { continue };
+            let is_occupied = || occupied.contains(path.as_bytes());
+            let action = match (old, new) {
+                (_, None) if is_occupied() || spared.binary_search(&path).is_ok() => continue,
+                (_, None) => Action::Delete,
+                (None, Some(_)) => Action::Create,
+                (Some(old), Some(new)) if old.has_content_of(new) && (old.mode == new.mode || !restore.selection.holds(path)) => {
+                    plan.unchanged += u64::from(!new.is_directory());
+                    continue;
+                }
+                (Some(old), Some(new)) if old.has_content_of(new) => Action::Chmod,
+                (Some(old), Some(_)) if old.kind == Kind::Special || is_occupied() => {
+                    let why = if old.kind == Kind::Special { Why::Special } else { Why::Occupied };
+                    blocked.push(Mismatch { path: path.clone(), why });
+                    continue;
+                }
+                (Some(_), Some(_)) => Action::Replace,
+            };
+            plan.steps.push(Step { path: path.clone(), action, old: found.map(|(found, _)| found.clone()), new: new.cloned() });
+        }
+        plan.give_up(blocked);
+        plan
+    }
+
+    /// Leaves these paths, and all below them, as they are.
+    pub fn give_up(&mut self, mismatches: Vec<Mismatch>) {
+        if mismatches.is_empty() {
+            return;
+        }
+        let paths = BTreeSet::from_iter(mismatches.iter().map(|mismatch| mismatch.path.as_bytes()));
+        self.steps.retain(|step| !step.path.ancestors().chain([step.path.as_bytes()]).any(|path| paths.contains(path)));
+        self.mismatches.extend(mismatches);
+    }
+
+    pub fn step_at(&self, path: &[u8]) -> Option<usize> {
+        self.steps.binary_search_by(|step| step.path.as_bytes().cmp(path)).ok()
+    }
+
+    pub fn directory(&self, path: &[u8]) -> Option<&Found> {
+        self.directories.binary_search_by(|found| found.path.as_bytes().cmp(path)).ok().map(|at| &self.directories[at])
+    }
+
+    /// Directories come and go with their files, and are not reported.
+    pub fn into_report(mut self) -> Restored {
+        let change = |Step { path, action, old, new }| {
+            let had_file = old.is_some_and(|old| old.stat.kind != Kind::Directory);
+            match (had_file, new.is_some_and(|new| !new.is_directory())) {
+                (false, false) => None,
+                (true, false) => Some(Changed { path, action: Action::Delete }),
+                (_, true) => Some(Changed { path, action }),
+            }
+        };
+        self.mismatches.sort();
+        let changes = self.steps.into_iter().filter_map(change).collect();
+        Restored { changes, unchanged: self.unchanged, mismatches: self.mismatches, ..Restored::default() }
+    }
+}
+
+/// The rules as they will be once the stash's `.gitignore` files are back and the extra ones are gone.
+async fn rules_after(packs: &Packs, stored: &Listing, walked: &Walked, is_extra: impl Fn(&Found) -> bool) -> Result<Ignore> {
+    let mut after = walked.ignore.clone();
+    if !after.honours_gitignore {
+        return Ok(after);
+    }
+    for entry in stored.entries().iter().filter(|entry| entry.path.name() == GITIGNORE) {
+        match entry.node.kind {
+            Kind::File => after.set_file(entry.path.parent(), &packs.read_all(entry.node.hash, GITIGNORE_BYTES as u64).await?),
+            _ => after.remove_file(&entry.path.parent()),
+        }
+    }
+    for directory in walked.ignore.directories() {
+        let path = directory.child(GITIGNORE);
+        let is_extra = stored.get(path.as_bytes()).is_none() && walked.get(path.as_bytes()).is_some_and(&is_extra);
+        if is_extra && !after.leaves_out(&path, false) {
+            after.remove_file(directory);
+        }
+    }
+    Ok(after)
+}

@@ -1,0 +1,9 @@
+//! Directories as Merkle trees in packs.
+
+mod listing;
+mod node;
+
+pub use self::{
+    listing::{Listing, Selection, TreeError, find, read_tree},
+    node::{Entry, Node, decode, is_tree},
+};

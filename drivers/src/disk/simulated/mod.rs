@@ -1,0 +1,96 @@
+//! A file system in memory, which knows what has been synced and can lose the rest.
+
+mod files;
+mod power;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, Weak},
+};
+
+use cairn_core::effect::{Change, IoError, IoResult, LockMode, Piece, Place, Span, Stat, Stopped};
+
+use self::files::{Files, Inode};
+use super::{Disk, Listing, LockGuard, apply_each};
+use crate::locked;
+
+/// It holds its owner to the permission bits, as a real one holds all but root.
+#[derive(Default)]
+pub struct SimulatedDisk {
+    files: Mutex<Files>,
+    locks: Mutex<BTreeMap<Inode, Weak<LockMode>>>,
+}
+
+impl SimulatedDisk {
+    fn files(&self) -> MutexGuard<'_, Files> {
+        locked(&self.files)
+    }
+
+    /// Another disk in the same state, with no locks held.
+    pub fn fork(&self) -> Self {
+        Self { files: Mutex::new(self.files().clone()), locks: Mutex::default() }
+    }
+
+    /// Sets the time that files are stamped with, in Unix nanoseconds.
+    pub fn set_time(&self, now: i64) {
+        self.files().now = now;
+    }
+
+    /// Lets this many more bytes be written, or any number.
+    pub fn set_room(&self, room: Option<usize>) {
+        self.files().room = room;
+    }
+
+    /// Makes a FIFO.
+    pub fn add_special(&self, place: &Place) -> IoResult<()> {
+        self.files().add_special(place)
+    }
+
+    /// Loses, tears and reorders what was not synced. `choose(n)` picks a number below `n`.
+    pub fn lose_power(&self, choose: &mut dyn FnMut(usize) -> usize) {
+        self.files().lose_power(choose);
+    }
+}
+
+impl Disk for SimulatedDisk {
+    fn names(&self, directories: &[Place]) -> Vec<IoResult<Vec<Vec<u8>>>> {
+        let names = |listing: Listing| listing.into_iter().map(|(name, _)| name).collect();
+        self.list(directories).into_iter().map(|listing| listing.map(names)).collect()
+    }
+
+    fn list(&self, directories: &[Place]) -> Vec<IoResult<Listing>> {
+        let files = self.files();
+        directories.iter().map(|place| files.list(place)).collect()
+    }
+
+    fn inspect(&self, places: &[Place]) -> Vec<IoResult<Stat>> {
+        let files = self.files();
+        places.iter().map(|place| files.find(place).map(|inode| files.stat(inode))).collect()
+    }
+
+    fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>> {
+        let files = self.files();
+        spans.iter().map(|span| files.read(span)).collect()
+    }
+
+    fn apply(&self, changes: &[Change]) -> Result<(), Stopped> {
+        let mut files = self.files();
+        apply_each(changes, |change| files.change(change))
+    }
+
+    fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>> {
+        let mut files = self.files();
+        if files.find(place) == Err(IoError::NotFound) {
+            files.change(&Change::Create { place: place.clone(), mode: 0o600, bytes: Default::default() })?;
+        }
+        let mut locks = locked(&self.locks);
+        let holders = locks.entry(files.find(place)?).or_default();
+        let held = match holders.upgrade() {
+            None => Arc::new(mode),
+            Some(held) if (*held, mode) == (LockMode::Shared, LockMode::Shared) => held,
+            Some(_) => return Ok(None),
+        };
+        *holders = Arc::downgrade(&held);
+        Ok(Some(Box::new(held)))
+    }
+}

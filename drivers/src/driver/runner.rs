@@ -1,0 +1,106 @@
+//! An engine with workers: requests go out to threads, and their answers come back as inputs.
+
+use std::{
+    collections::VecDeque,
+    io,
+    sync::{Arc, mpsc},
+    thread,
+};
+
+use cairn_core::{Effect, Input, State, effect::Lane, step};
+use signal_hook::{
+    consts::{SIGHUP, SIGINT, SIGTERM},
+    iterator::Signals,
+    low_level,
+};
+
+use crate::executor::{Executor, Pool};
+
+/// Holds the state between steps.
+pub struct Engine(Option<State>);
+
+impl Engine {
+    pub fn new(state: State) -> Self {
+        Self(Some(state))
+    }
+
+    pub fn step(&mut self, input: Input) -> Vec<Effect> {
+        let (state, effects) = step(self.0.take().expect("no earlier step panicked"), input);
+        self.0 = Some(state);
+        effects
+    }
+}
+
+/// How other threads reach the engine.
+#[derive(Clone)]
+pub struct Mailbox {
+    sender: mpsc::Sender<Input>,
+    waker: Option<Arc<mio::Waker>>,
+}
+
+impl Mailbox {
+    /// Once the engine has stopped, nobody is waiting for the input, and it is dropped.
+    pub fn post(&self, input: Input) {
+        let _ = self.sender.send(input);
+        let _ = self.waker.as_ref().map(|waker| waker.wake());
+    }
+
+    /// The first signal lets the engine clean up. A second one ends the process at once.
+    pub fn post_signals(self) -> io::Result<()> {
+        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+        thread::spawn(move || {
+            let mut signals = signals.forever();
+            signals.next();
+            self.post(Input::Interrupt);
+            signals.next().map(low_level::emulate_default_handler)
+        });
+        Ok(())
+    }
+}
+
+/// More waiting effects than this queue up, which no workload within the engine's limits causes for long.
+const WAITING_THREADS: usize = 256;
+
+pub struct Runner {
+    engine: Engine,
+    pub executor: Arc<Executor>,
+    pub waiting: Pool,
+    bulk: Pool,
+    pub mailbox: Mailbox,
+    pub inputs: mpsc::Receiver<Input>,
+}
+
+impl Runner {
+    pub fn new(state: State, executor: Executor, waker: Option<mio::Waker>) -> Self {
+        let (sender, inputs) = mpsc::channel();
+        Self {
+            bulk: Pool::new(state.settings().workers),
+            waiting: Pool::new(WAITING_THREADS),
+            engine: Engine::new(state),
+            executor: Arc::new(executor),
+            mailbox: Mailbox { sender, waker: waker.map(Arc::new) },
+            inputs,
+        }
+    }
+
+    /// Steps the engine and starts what it asks for. Returns the effects that are left to the driver.
+    pub fn feed(&mut self, input: Input) -> Vec<Effect> {
+        let (mut inputs, mut rest) = (VecDeque::from([input]), Vec::new());
+        while let Some(input) = inputs.pop_front() {
+            for effect in self.engine.step(input) {
+                let Effect::Perform(ticket, request) = effect else {
+                    rest.push(effect);
+                    continue;
+                };
+                let (executor, mailbox) = (self.executor.clone(), self.mailbox.clone());
+                let answer = move || Input::Answered(ticket, executor.perform(request));
+                match ticket.lane() {
+                    Lane::Instant => inputs.push_back(answer()),
+                    Lane::Waiting => self.waiting.run(move || mailbox.post(answer())),
+                    Lane::Bulk => self.bulk.run(move || mailbox.post(answer())),
+                }
+            }
+        }
+        rest
+    }
+}

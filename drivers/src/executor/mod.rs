@@ -1,0 +1,119 @@
+//! Carrying out requests. All three drivers share this, and it decides nothing.
+
+mod clock;
+mod network;
+mod pool;
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Read, Write},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use bytes::Bytes;
+use cairn_core::effect::{Answer, Handle, IoError, IoResult, Request, Response, Source};
+
+pub use self::{
+    clock::{Clock, SystemClock},
+    network::{Fetched, Network, RealNetwork},
+    pool::Pool,
+};
+use crate::{
+    disk::{Disk, LockGuard, io_error},
+    locked,
+};
+
+type Stream = Arc<Mutex<Box<dyn Read + Send>>>;
+
+/// All that lies outside the engine, real or simulated.
+#[derive(Clone)]
+pub struct World {
+    pub disk: Arc<dyn Disk>,
+    pub clock: Arc<dyn Clock>,
+    pub network: Arc<dyn Network>,
+}
+
+/// Serves one engine. Dropping it releases what that engine held, as the end of a process does.
+pub struct Executor {
+    world: World,
+    input: Stream,
+    output: Mutex<Box<dyn Write + Send>>,
+    handles: AtomicU64,
+    locks: Mutex<BTreeMap<Handle, LockGuard>>,
+    bodies: Mutex<BTreeMap<Handle, Stream>>,
+}
+
+impl Executor {
+    pub fn new(world: World) -> Self {
+        Self {
+            world,
+            input: Arc::new(Mutex::new(Box::new(io::empty()))),
+            output: Mutex::new(Box::new(io::sink())),
+            handles: AtomicU64::new(0),
+            locks: Mutex::default(),
+            bodies: Mutex::default(),
+        }
+    }
+
+    /// Sets what a command reads.
+    pub fn set_input(&self, input: impl Read + Send + 'static) {
+        *locked(&self.input) = Box::new(input);
+    }
+
+    /// Sets where a command writes.
+    pub fn set_output(&self, output: impl Write + Send + 'static) {
+        *locked(&self.output) = Box::new(output);
+    }
+
+    pub fn perform(&self, request: Request) -> Answer {
+        let World { disk, clock, network } = &self.world;
+        match request {
+            Request::Now {} => Answer::Now(clock.now()),
+            Request::Sleep { duration } => {
+                clock.sleep(duration);
+                Answer::Sleep(())
+            }
+            Request::Names { directories } => Answer::Names(disk.names(&directories)),
+            Request::List { directories } => Answer::List(disk.list(&directories)),
+            Request::Inspect { places } => Answer::Inspect(disk.inspect(&places)),
+            Request::Read { spans } => Answer::Read(disk.read(&spans)),
+            Request::Work { spans, job } => Answer::Work(job.run(disk.read(&spans))),
+            Request::Apply { changes } => Answer::Apply(disk.apply(&changes)),
+            Request::TryLock { place, mode } => {
+                Answer::TryLock(disk.try_lock(&place, mode).map(|lock| lock.map(|lock| self.keep(&self.locks, lock))))
+            }
+            Request::Release { handle } => {
+                locked(&self.locks).remove(&handle);
+                locked(&self.bodies).remove(&handle);
+                Answer::Release(())
+            }
+            Request::Receive { source, length } => Answer::Receive(self.receive(source, length)),
+            Request::Emit { bytes } => Answer::Emit(locked(&self.output).write_all(&bytes).map_err(io_error)),
+            Request::Download { url, stall, total } => {
+                Answer::Download(network.get(&url, stall, total).map(|Fetched { status, location, length, body }| {
+                    Response { status, location, length, body: self.keep(&self.bodies, Arc::new(Mutex::new(body))) }
+                }))
+            }
+            other => unreachable!("{other:?} is newer than this driver"),
+        }
+    }
+
+    fn keep<T>(&self, table: &Mutex<BTreeMap<Handle, T>>, value: T) -> Handle {
+        let handle = Handle(self.handles.fetch_add(1, Ordering::Relaxed));
+        locked(table).insert(handle, value);
+        handle
+    }
+
+    fn receive(&self, source: Source, length: usize) -> IoResult<Bytes> {
+        let stream = match source {
+            Source::Body(handle) => locked(&self.bodies).get(&handle).cloned().ok_or(IoError::Cancelled)?,
+            _ => self.input.clone(),
+        };
+        let mut bytes = Vec::with_capacity(length);
+        locked(&stream).by_ref().take(length as u64).read_to_end(&mut bytes).map_err(io_error)?;
+        Ok(bytes.into())
+    }
+}

@@ -1,0 +1,47 @@
+//! Outgoing HTTP.
+
+use std::{io::Read, time::Duration};
+
+use cairn_core::effect::{IoError, IoResult};
+use ureq::{
+    Agent,
+    tls::{RootCerts, TlsConfig},
+};
+
+/// A response whose body is still to be read.
+pub struct Fetched {
+    pub status: u16,
+    pub location: Option<String>,
+    pub length: Option<u64>,
+    pub body: Box<dyn Read + Send>,
+}
+
+pub trait Network: Send + Sync {
+    fn get(&self, url: &str, stall: Duration, total: Duration) -> IoResult<Fetched>;
+}
+
+pub struct RealNetwork;
+
+/// It follows no redirect, since the engine decides which hosts may be reached.
+fn agent(stall: Duration, total: Duration) -> Agent {
+    Agent::config_builder()
+        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+        .user_agent(concat!("cairn/", env!("CARGO_PKG_VERSION")))
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .timeout_resolve(Some(stall))
+        .timeout_connect(Some(stall))
+        .timeout_per_read(Some(stall))
+        .timeout_global(Some(total))
+        .build()
+        .into()
+}
+
+impl Network for RealNetwork {
+    fn get(&self, url: &str, stall: Duration, total: Duration) -> IoResult<Fetched> {
+        let response = agent(stall, total).get(url).call().map_err(|error| IoError::Other(error.to_string()))?;
+        let (head, body) = response.into_parts();
+        let location = head.headers.get("location").map(|value| String::from_utf8_lossy(value.as_bytes()).into());
+        Ok(Fetched { status: head.status.as_u16(), location, length: body.content_length(), body: Box::new(body.into_reader()) })
+    }
+}
