@@ -34,6 +34,24 @@ pub const HTTP_SESSIONS: usize = 1024;
 /// How long an HTTP session may go unused.
 pub const HTTP_SESSION_IDLE_SECONDS: u64 = 60 * 60;
 
+/// One line as `cas_read` shows it. Escaped as JSON, the longest still fits a page.
+pub const LINE_BYTES: usize = 4 * KIB;
+
+/// Lines of context around a match.
+pub const CONTEXT_LINES: u64 = 1000;
+
+/// A search query or a pattern.
+pub const QUERY_BYTES: usize = 16 * KIB;
+
+/// Hits of one search.
+pub const HITS: usize = 1000;
+
+/// How long one call goes on embedding before it reports what is pending.
+pub const EMBEDDING_SECONDS: i64 = 20;
+
+/// One file of a codebase that `fcheap_connect` considers. Larger ones are data, or generated.
+pub const SOURCE_FILE_BYTES: usize = MIB;
+
 /// One side of a line diff or merge, which must be held in memory whole.
 pub const DIFF_BYTES: usize = 16 * MIB;
 

@@ -67,7 +67,7 @@ impl Blob {
         }
         let packs = Packs::open(cx).await?;
         match packs.content(hash).await {
-            Ok(content) => Ok(Some(Self::packed(cx, &packs, hash, content))),
+            Ok(content) => Ok(Some(Self::packed(&packs, hash, content))),
             Err(Error::ContentMissing(_)) if packs.catalog().unreadable.is_empty() => loose,
             Err(Error::ContentMissing(_)) => loose.and(Err(Error::MaybeInDamagedPack(hash))),
             Err(error) => Err(error),
@@ -87,13 +87,17 @@ impl Blob {
         Ok(Some(Self { cx: cx.clone(), hash, length: stamp.size, body }))
     }
 
-    pub fn packed(cx: &Context, packs: &Packs, hash: Hash, content: Content) -> Self {
+    pub async fn in_packs(packs: &Packs, hash: Hash) -> Result<Self> {
+        Ok(Self::packed(packs, hash, packs.content(hash).await?))
+    }
+
+    pub fn packed(packs: &Packs, hash: Hash, content: Content) -> Self {
         let length = content.size();
         let body = match content {
             Content::Whole(bytes) => Body::Whole(bytes),
             Content::Chunked(recipe) => Body::Chunked(packs.clone(), recipe),
         };
-        Self { cx: cx.clone(), hash, length, body }
+        Self { cx: packs.cx.clone(), hash, length, body }
     }
 
     /// The content, if it is within the inline limit.
@@ -104,7 +108,12 @@ impl Blob {
         }
     }
 
-    /// At most `length` bytes from `offset`.
+    /// Whether it can be read by line, scanned and indexed.
+    pub async fn reads_as_text(&self) -> Result<bool> {
+        Ok(detect::reads_as_text(&self.range(0, detect::SAMPLE_BYTES).await?))
+    }
+
+/// At most `length` bytes from `offset`.
     pub async fn range(&self, offset: u64, length: usize) -> Result<Bytes> {
         let (mut reader, mut bytes) = (self.reader(Seek::Byte(offset)).await?, Vec::new());
         while bytes.len() < length

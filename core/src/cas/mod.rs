@@ -4,5 +4,6 @@ mod blob;
 pub mod download;
 pub mod listing;
 pub mod loose;
+pub mod picture;
 
 pub use self::blob::{Blob, Reader};

@@ -2,7 +2,7 @@
 
 use super::Format;
 
-const SAMPLE_BYTES: usize = 8192;
+pub const SAMPLE_BYTES: usize = 8192;
 
 /// Whether content that starts with `head` is text, or would be but for a few stray bytes.
 ///

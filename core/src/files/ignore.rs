@@ -28,6 +28,9 @@ pub struct Rules {
 }
 
 impl Rules {
+    pub fn leave_something_out(&self) -> bool {
+        self.gitignore || !self.exclude.is_empty()
+    }
     pub async fn new(cx: &Context, source: &Located, gitignore: bool, exclude: Vec<String>) -> Result<Self, FileError> {
         let inherited = if gitignore { inherited(cx, source).await? } else { Vec::new() };
         Ok(Self { gitignore, exclude, inherited })

@@ -73,7 +73,11 @@ impl Content {
         }
     }
 
-    pub fn size(&self) -> u64 {
+    pub fn is_chunked(&self) -> bool {
+        matches!(self, Self::Chunked(_))
+    }
+
+pub fn size(&self) -> u64 {
         match self {
             Self::Whole(bytes) => bytes.len() as u64,
             Self::Chunked(recipe) => recipe.size(),

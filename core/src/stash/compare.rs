@@ -3,14 +3,14 @@
 use alloc::vec::Vec;
 use core::cmp::Ordering;
 
-use super::Result;
+use super::{Record, Result};
 use crate::{
     effect::{Kind, Place},
-    files::{Found, Intake, StatCache},
+    files::{self, Found, Intake, Located, StatCache, Want},
     hash::Hash,
     path::RelPath,
     task::Context,
-    tree::{Entry, Listing, Node},
+    tree::{Entry, Listing, Node, Selection},
 };
 
 /// Stands for content that was not read, because its size or its absence from the tree settles the matter.
@@ -45,6 +45,19 @@ pub async fn identify(cx: &Context, top: &Place, found: &[Found], stored: &Listi
         }
     }
     Ok(nodes)
+}
+
+/// A directory as a stash's rules see it, ready to be set beside `stored`.
+pub async fn survey(cx: &Context, target: &Located, record: &Record, stored: &Listing, selection: &Selection) -> Result<Listing> {
+    let mut cache = StatCache::open(cx, &target.real, &record.rules).await?;
+    let want = |path: &RelPath| match () {
+        () if !selection.touches(path) => Want::Never,
+        () if record.rules.leave_something_out() && stored.get(path.as_bytes()).is_none() => Want::UnlessIgnored,
+        () => Want::Always,
+    };
+    let found = files::walk(cx, &target.place, &record.rules, want).await?.found;
+    let nodes = identify(cx, &target.place, &found, stored, &mut cache).await?;
+    Ok(Listing::new(found.into_iter().zip(nodes).map(|(found, node)| Entry { path: found.path, node }).collect()))
 }
 
 /// Walks two lists that ascend by path, side by side.

@@ -64,11 +64,10 @@ pub struct Failure {
 pub enum Stage {
     Drop,
     Index,
-    Inspect,
 }
 
-/// Removes one record, unless `is_eligible` refuses it as it is now. Returns the record's size on disk.
-async fn remove(cx: &Context, id: &StashId, is_eligible: impl Fn(Option<&Record>) -> bool) -> Result<Option<u64>> {
+/// Removes one record, unless `is_eligible` refuses it as it is now.
+async fn remove(cx: &Context, id: &StashId, is_eligible: impl Fn(Option<&Record>) -> bool, dropped: &mut Dropped) -> Result<()> {
     store::check(cx).await?;
     let missing = || StashError::NotFound(id.to_string());
     cx.inspect(&id.record_file()).await?.ok_or_else(missing)?;
@@ -77,10 +76,10 @@ async fn remove(cx: &Context, id: &StashId, is_eligible: impl Fn(Option<&Record>
     let size = cx.inspect(&id.record_file()).await?.ok_or_else(missing)?.stamp.size;
     let record = records::load(cx, core::slice::from_ref(id)).await?.valid.pop();
     if !is_eligible(record.as_deref()) {
-        return Ok(None);
+        return Ok(());
     }
     // An undo stash never travels, so no pull can bring it back.
-    if !record.is_some_and(|record| matches!(record.scope, Scope::Undo { .. })) {
+    if !record.as_ref().is_some_and(|record| matches!(record.scope, Scope::Undo { .. })) {
         let buried = cx.apply([
             make_directory(layout::dropped()),
             Change::Create { place: id.tombstone(), mode: layout::FILE_MODE, bytes: Bytes::new() },
@@ -90,13 +89,19 @@ async fn remove(cx: &Context, id: &StashId, is_eligible: impl Fn(Option<&Record>
         let _ = buried.await;
     }
     cx.apply([Change::Remove { place: id.record_file() }, Change::Sync { places: Vec::from([layout::stashes()]) }]).await?;
-    Ok(Some(size))
+    dropped.ids.push(id.clone());
+    dropped.indexed.extend(record.as_ref().is_none_or(|record| record.is_indexed()).then(|| id.clone()));
+    dropped.reclaimed = dropped.reclaimed.saturating_add(record.map_or(0, |record| record.total_size));
+    dropped.freed_bytes += size;
+    Ok(())
 }
 
 /// What dropping some stashes came to.
 #[derive(Debug, Default)]
 pub struct Dropped {
     pub ids: Vec<StashId>,
+    /// Those that the search index may hold.
+    pub indexed: Vec<StashId>,
     pub failed: Vec<Failure>,
     /// The sum of their `total_size`.
     pub reclaimed: u64,
@@ -105,21 +110,17 @@ pub struct Dropped {
 
 /// Drops one stash, even if its record is damaged.
 pub async fn drop_one(cx: &Context, id: StashId) -> Result<Dropped> {
-    let freed_bytes = remove(cx, &id, |_| true).await?.unwrap_or_default();
-    Ok(give_back(cx, Dropped { ids: Vec::from([id]), freed_bytes, ..Dropped::default() }).await)
+    let mut dropped = Dropped::default();
+    remove(cx, &id, |_| true, &mut dropped).await?;
+    Ok(give_back(cx, dropped).await)
 }
 
 /// Drops those of `chosen` that are still eligible once the lock is held.
 pub async fn drop_many(cx: &Context, chosen: &[&Record], is_eligible: impl Fn(&Record) -> bool) -> Dropped {
     let mut dropped = Dropped::default();
-    for Record { id, total_size, .. } in chosen {
-        match remove(cx, id, |record| record.is_some_and(&is_eligible)).await {
-            Ok(Some(size)) => {
-                dropped.ids.push(id.clone());
-                dropped.reclaimed = dropped.reclaimed.saturating_add(*total_size);
-                dropped.freed_bytes += size;
-            }
-            Ok(None) | Err(StashError::NotFound(_)) => {}
+    for Record { id, .. } in chosen {
+        match remove(cx, id, |record| record.is_some_and(&is_eligible), &mut dropped).await {
+            Ok(()) | Err(StashError::NotFound(_)) => {}
             Err(error) => dropped.failed.push(Failure { id: id.clone(), stage: Stage::Drop, error: error.to_string() }),
         }
     }

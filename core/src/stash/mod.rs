@@ -10,6 +10,7 @@ mod marks;
 mod record;
 pub mod records;
 pub mod restore;
+pub mod scan;
 pub mod save;
 pub mod vidtrace;
 mod when;
@@ -18,6 +19,6 @@ pub use self::{
     error::{Result, StashError},
     id::StashId,
     marks::Marks,
-    record::{BundleType, Record, Scope, custom},
+    record::{BundleType, KEEP_TAG, Record, Scope, check_labels, custom},
     when::When,
 };

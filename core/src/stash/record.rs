@@ -11,7 +11,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Result, StashError, StashId, when::whole_seconds};
-use crate::{files::Rules, hash::Hash, json, limits::LABEL_BYTES, path::RelPath, tree::Listing};
+use crate::{files::Rules, hash::Hash, json, limits::LABEL_BYTES, pack::Packs, path::RelPath, tree::{Listing, Selection}};
+
+/// Unless a call names another, the tag that protects a stash from being dropped in bulk.
+pub const KEEP_TAG: &str = "keep";
 
 /// The keys of `custom` that cairn writes.
 pub mod custom {
@@ -125,7 +128,15 @@ impl Record {
         self.custom.get(custom::SECRETS_FOUND).is_some_and(|count| !matches!(count.as_str(), "" | "0"))
     }
 
-    pub fn entry_count(&self) -> u64 {
+    pub fn is_indexed(&self) -> bool {
+        self.custom.get(custom::INDEXED).is_some_and(|value| value == "true")
+    }
+
+    pub async fn listing(&self, packs: &Packs) -> Result<Listing> {
+        Ok(Listing::read(packs, self.root, &Selection::default(), self.entry_count()).await?)
+    }
+
+pub fn entry_count(&self) -> u64 {
         self.file_count.saturating_add(self.directory_count)
     }
 }

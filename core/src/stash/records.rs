@@ -3,14 +3,14 @@
 use alloc::{collections::BTreeMap, rc::Rc, string::String, vec::Vec};
 use core::{cell::RefCell, cmp::Reverse};
 
-use super::{Record, Result, StashError, StashId};
+use super::{Record, Result, Scope, StashError, StashId};
 use crate::{
     effect::{Compute, IoError, IoResult, Kind, Piece, Stamp},
     error::Error,
     files::is_settled,
     limits::MIB,
     store::{self, Lock, Writing, layout},
-    task::{Context, Window},
+    task::{Caller, Context, Window},
 };
 
 pub const RECORD_BYTES: usize = 64 * MIB;
@@ -21,9 +21,45 @@ pub async fn read(cx: &Context, id: &StashId) -> Result<Record> {
     Record::decode(id, &bytes).ok_or_else(|| StashError::DamagedRecord(id.clone()))
 }
 
-/// The record that an argument names.
-pub async fn named(cx: &Context, id: &str) -> Result<Record> {
-    read(cx, &StashId::from_argument(id)?).await
+/// The record that an argument names. A person may also use any name that [`pick`] knows.
+pub async fn named(cx: &Context, argument: &str) -> Result<Record> {
+    let exact = async { read(cx, &StashId::from_argument(argument)?).await };
+    match exact.await {
+        Err(StashError::NotFound(_) | StashError::InvalidId(_)) if cx.caller() == Caller::Person => {
+            Ok(pick(&all(cx).await?.valid, argument)?.clone())
+        }
+        exact => exact,
+    }
+}
+
+/// Among `records`, newest first: the one with this id, the newest of this name, the `latest`, or
+/// the only one whose id begins so.
+pub fn pick<'a>(records: &'a [Rc<Record>], argument: &str) -> Result<&'a Record> {
+    let argument = argument.trim();
+    let find = |is_it: &dyn Fn(&Record) -> bool| records.iter().map(|record| &**record).find(|record| is_it(record));
+    let named = find(&|record| record.id.as_str() == argument)
+        .or_else(|| find(&|record| !argument.is_empty() && record.name == argument))
+        .or_else(|| find(&|record| argument.eq_ignore_ascii_case("latest") && !matches!(record.scope, Scope::Undo { .. })));
+    named.map_or_else(|| by_prefix(records.iter().map(|record| (&record.id, &**record)), argument), Ok)
+}
+
+/// The id that an argument spells, or for a person the only one that begins so.
+pub async fn identified(cx: &Context, argument: &str) -> Result<StashId> {
+    let id = StashId::from_argument(argument)?;
+    if cx.caller() == Caller::Client {
+        return Ok(id);
+    }
+    let ids = ids(cx).await?;
+    if ids.contains(&id) { Ok(id) } else { by_prefix(ids.iter().map(|id| (id, id.clone())), id.as_str()) }
+}
+
+fn by_prefix<'a, T>(stashes: impl Iterator<Item = (&'a StashId, T)>, prefix: &str) -> Result<T> {
+    let mut found = Vec::from_iter(stashes.filter(|(id, _)| !prefix.is_empty() && id.as_str().starts_with(prefix)));
+    match found.len() {
+        0 => Err(StashError::NotFound(prefix.into())),
+        1 => Ok(found.remove(0).1),
+        count => Err(StashError::Ambiguous(prefix.into(), count)),
+    }
 }
 
 /// All that the record refers to must be durable.

@@ -28,7 +28,7 @@ const UNITS: [(&[&str], i128); 8] = [
 impl When {
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
-        let at = text.parse().ok().or_else(|| date(text)?.to_zoned(TimeZone::UTC).ok().map(|day| day.timestamp()));
+        let at = text.parse().ok().or_else(|| date(text)?.to_zoned_datetime(TimeZone::UTC).ok().map(|day| day.timestamp()));
         at.map(Self::At).or_else(|| duration(&text.to_lowercase()).map(Self::Span))
     }
 

@@ -1,11 +1,11 @@
 //! Readings of arguments that several tools share.
 
-use alloc::string::String;
+use alloc::{format, string::String, vec::Vec};
 
 use super::ToolError;
 use crate::{
     error::Error,
-    hash::{Hash, Reference},
+    hash::{Hash, Reference}, limits::{PATHS_PER_CALL, QUERY_BYTES}, path::RelPath, stash::StashError, tree::Selection,
 };
 
 /// A well-formed hash of another length is merely absent.
@@ -30,4 +30,32 @@ pub fn cursor<T>(cursor: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<
     }
     let why = "`cursor` is not a `next_cursor` of this call; leave it out to start again";
     parse(cursor).map(Some).ok_or_else(|| ToolError::invalid_arguments(why))
+}
+
+/// A path inside a stash.
+pub fn inner_path(spelling: &str) -> Result<RelPath, StashError> {
+    RelPath::from_spelling(spelling).ok_or_else(|| StashError::InvalidPath(spelling.into()))
+}
+
+pub fn few(list: Vec<String>) -> Result<Vec<String>, StashError> {
+    if list.len() > PATHS_PER_CALL { Err(StashError::TooManyPaths) } else { Ok(list) }
+}
+
+pub fn selection(paths: Vec<String>) -> Result<Selection, StashError> {
+    few(paths)?.iter().map(|path| inner_path(path)).collect::<Result<_, _>>().map(Selection)
+}
+
+pub fn query(text: &str) -> Result<&str, ToolError> {
+    if text.len() > QUERY_BYTES {
+        return Err(ToolError::invalid_arguments(format!("a query or pattern may have {QUERY_BYTES} bytes; keep its telling part")));
+    }
+    Ok(text)
+}
+
+pub fn keep_tag(tag: &str) -> &str {
+    if tag.is_empty() { crate::stash::KEEP_TAG } else { tag }
+}
+
+pub fn hits(limit: i64, default: usize) -> usize {
+    count(limit).unwrap_or(default).min(crate::limits::HITS)
 }

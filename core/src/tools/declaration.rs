@@ -61,6 +61,7 @@ pub(crate) enum World {
     Closed,
     Open,
     OpenWithDownloads,
+    OpenWithEmbedder,
 }
 
 impl Hints {

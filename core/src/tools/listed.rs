@@ -43,10 +43,13 @@ impl<T> Listed<T> {
 
 impl<T: ListItem> Reply for Listed<T> {
     fn content(&self) -> Vec<Block> {
-        let go_on = |cursor| {
-            let hint = "There is more: repeat the call with this value as `cursor`.";
-            format!(r#"{{"next_cursor":{},"hint":"{hint}"}}"#, json::to_string(cursor))
-        };
-        [T::text(&self.result)].into_iter().chain(self.next_cursor.as_ref().map(go_on)).map(Block::text).collect()
+        
+        [T::text(&self.result)].into_iter().chain(self.next_cursor.as_deref().map(go_on)).map(Block::text).collect()
     }
+}
+
+/// The block that follows a bare list when there is more.
+pub fn go_on(cursor: &str) -> String {
+    let hint = "There is more: repeat the call with this value as `cursor`.";
+    format!(r#"{{"next_cursor":{},"hint":"{hint}"}}"#, json::to_string(cursor))
 }

@@ -142,6 +142,7 @@ impl Registry {
         let is_open = match world {
             World::Closed => false,
             World::Open => true,
+World::OpenWithEmbedder => self.settings.embedder.is_some(),
             World::OpenWithDownloads => !self.settings.allowed_hosts.is_empty(),
         };
         json!({

@@ -41,7 +41,8 @@ fn simplify(schema: &mut Value) {
 
 /// Parses arguments, forgiving what models commonly get wrong.
 pub fn parse<T: DeserializeOwned>(schema: &Value, mut arguments: Map<String, Value>) -> Result<T, ToolError> {
-    arguments.retain(|_, value| !value.is_null());
+    let is_blank_choice = |name: &str, value: &Value| value == "" && schema["properties"][name]["enum"].is_array();
+    arguments.retain(|name, value| !value.is_null() && !is_blank_choice(name, value));
     for (name, value) in &mut arguments {
         if let Some(meant) = coerce(value, &schema["properties"][name]) {
             *value = meant;

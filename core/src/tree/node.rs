@@ -7,7 +7,7 @@ use bytes::{Buf, BufMut};
 use crate::{
     effect::Kind,
     hash::Hash,
-    pack::format::take_array,
+    pack::{Wanted, format::take_array, recipe::CHUNK_MAX_BYTES},
     path::{RelPath, is_name},
 };
 
@@ -38,7 +38,12 @@ impl Node {
         Self { mode: PERMISSIONS, size: target.len() as u64, hash: Hash::of(&target), kind: Kind::Symlink(target) }
     }
 
-    pub fn is_directory(&self) -> bool {
+    /// A request for its content, or for the recipe of it.
+    pub fn wanted<N>(&self, note: N) -> Wanted<N> {
+        Wanted { hash: self.hash, size: if self.size > CHUNK_MAX_BYTES as u64 { 0 } else { self.size }, note }
+    }
+
+pub fn is_directory(&self) -> bool {
         self.kind == Kind::Directory
     }
 

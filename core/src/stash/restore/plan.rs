@@ -14,7 +14,7 @@ use crate::{
     path::RelPath,
     stash::{
         Record, Result, Scope, StashError,
-        compare::{identify, pair},
+        compare::{identify, pair}, records,
     },
     task::Context,
     tree::{Listing, Node},
@@ -37,9 +37,18 @@ impl From<&Record> for Origin {
 }
 
 impl Origin {
-    /// Nothing says what a bare tree left out, so it spares all that git would.
-    pub fn bare(root: Hash, rules: Rules) -> Self {
-        Self { root, vouched_entries: 0, scope: Scope::Directory, rules, skipped: Vec::new() }
+    /// A tree by its hash spares all that `rules` name. If stashes hold it, it spares what they left out too.
+    pub async fn bare(cx: &Context, root: Hash, rules: Rules) -> Result<Self> {
+        let mut origin = Self { root, vouched_entries: 0, scope: Scope::Directory, rules, skipped: Vec::new() };
+        for record in records::all(cx).await?.valid.iter().filter(|record| record.root == root) {
+            origin.vouched_entries = record.entry_count();
+            origin.rules.exclude.extend(record.rules.exclude.iter().filter(|pattern| !pattern.starts_with('!')).cloned());
+            origin.skipped.extend(record.skipped.iter().cloned());
+            if record.scope != Scope::Directory {
+                origin.scope = Scope::File;
+            }
+        }
+        Ok(origin)
     }
 }
 

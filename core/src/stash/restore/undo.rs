@@ -95,7 +95,7 @@ async fn read_back(cx: &Context, snapshot: &Snapshot, created: Hash) -> Result<(
     let mut outcome = packs.read_all(created, TREE_BYTES as u64).await.map(drop);
     while let Some((hash, fetched)) = objects.next().await? {
         outcome = outcome.and(match fetched.and_then(Content::from_object) {
-            Ok(content) => Blob::packed(cx, &packs, hash, content).verify().await,
+            Ok(content) => Blob::packed(&packs, hash, content).verify().await,
             Err(fault) => Err(fault.about(hash)),
         });
     }
@@ -116,7 +116,7 @@ async fn check_unchanged(cx: &Context, target: &Located, found: &[Found]) -> Res
 /// Drops the undo stashes that have expired and that nobody has tagged to keep.
 pub async fn drop_expired(cx: &Context) -> Result<Dropped> {
     let now = cx.now().await?;
-    let is_due = |record: &Record| matches!(record.scope, Scope::Undo { .. }) && record.is_expired(now) && !record.has_tag("keep");
+    let is_due = |record: &Record| matches!(record.scope, Scope::Undo { .. }) && record.is_expired(now) && !record.has_tag(crate::stash::KEEP_TAG);
     let mut ids = records::ids(cx).await?;
     ids.retain(|id| id.as_str().starts_with("cairn_undo_"));
     let records = records::load(cx, &ids).await?.valid;

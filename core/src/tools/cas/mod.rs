@@ -1,14 +1,16 @@
 //! `cas_*`: blobs by hash.
 
 pub(super) mod add;
+mod diff;
 mod get;
 mod list;
+mod read;
 mod stream;
 
 pub use self::{
     add::{Added, CasAdd},
     get::{BlobResource, CasGet},
-    list::CasList,
+    diff::CasDiff, list::CasList, read::{CasRead, View},
     stream::{AddInput, RemoveBlob, WriteBlob},
 };
 

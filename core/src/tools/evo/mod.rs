@@ -4,13 +4,14 @@ mod add;
 mod head;
 mod list;
 mod log;
+mod merge;
 mod revision;
 
 pub use self::{
     add::{EvoAdd, LockArgument},
     head::EvoHead,
     list::EvoList,
-    log::EvoLog,
+    log::EvoLog, merge::{EvoMerge, MergeResult},
     revision::EvoRevision,
 };
 

@@ -1,0 +1,74 @@
+//! Windows of lines and of bytes.
+
+use alloc::{format, string::ToString, vec::Vec};
+
+use super::{CasRead, Excerpt, View};
+use crate::{
+    cas::Blob,
+    json,
+    page::Page,
+    task::Context,
+    text::Lines,
+    tools::{ToolError, argument, declaration::Body},
+};
+
+const DEFAULT_LINES: u64 = 200;
+
+impl CasRead {
+    /// A window ends where it was asked to. With `pages_on`, each page leads to the next.
+    pub(super) async fn read_lines(&self, cx: &Context, blob: &Blob, pages_on: bool) -> Result<Excerpt, ToolError> {
+        let total = Lines::count(blob).await?;
+        let (start, count) = match self.tail.unsigned_abs() {
+            0 => (self.start_line.unsigned_abs().max(1), argument::count(self.line_count).map_or(DEFAULT_LINES, |count| count as u64)),
+            tail => (total.saturating_sub(tail) + 1, tail),
+        };
+        let first: u64 = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(start).max(1);
+        if first > total.max(1) {
+            return Err(ToolError::new(format!("line {first} is past the end: there are {total} lines; `tail` shows the last ones")));
+        }
+        let end = if pages_on { first } else { start }.saturating_add(count).min(total + 1);
+        let (mut reader, mut page, mut lines) = (Lines::new(blob, self.raw), Page::new(cx), Vec::new());
+        let mut next = first;
+        while next < end && let Some(line) = reader.get(next).await? && page.admits(&line) {
+            lines.push(line);
+            next += 1;
+        }
+        let next_cursor = (next < end || pages_on && next <= total).then(|| next.to_string());
+        Ok(Excerpt { length: blob.length, view: View::Lines { total_lines: Some(total), lines }, next_cursor })
+    }
+
+    pub(super) async fn read_bytes(&self, cx: &Context, blob: &Blob) -> Result<Excerpt, ToolError> {
+        let start = self.offset.unwrap_or_default();
+        let first = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(start);
+        if first >= blob.length.max(1) {
+            return Err(ToolError::new(format!("offset {first} is past the end: there are {} bytes", blob.length)));
+        }
+        let end = argument::count(self.byte_count).map_or(blob.length, |count| start.saturating_add(count as u64).min(blob.length));
+        let (room, is_text) = (Page::new(cx).room(), blob.reads_as_text().await?);
+        let mut bytes = blob.range(first, (end.saturating_sub(first) as usize).min(room)).await?;
+        loop {
+            let (skipped, length, body) = match whole_characters(&bytes).filter(|_| is_text) {
+                Some((skipped, text)) => (skipped, text.len(), Body::Text(text.into())),
+                None => (0, bytes.len(), Body::blob(&bytes)),
+            };
+            let size = json::to_string(&body).len();
+            if size <= room {
+                let (offset, next) = (first + skipped as u64, first + (skipped + length) as u64);
+                let next_cursor = (first + (bytes.len() as u64) < end).then(|| next.to_string());
+                return Ok(Excerpt { length: blob.length, view: View::Bytes { offset, body }, next_cursor });
+            }
+            bytes.truncate(bytes.len() * room / size - 16);
+        }
+    }
+}
+
+/// The text between the parts of characters at either end, and the length of the first such part.
+fn whole_characters(bytes: &[u8]) -> Option<(usize, &str)> {
+    let skipped = bytes.iter().take(3).take_while(|byte| **byte & 0xc0 == 0x80).count();
+    let rest = &bytes[skipped..];
+    let text = match str::from_utf8(rest) {
+        Err(error) if error.error_len().is_none() => str::from_utf8(&rest[..error.valid_up_to()]),
+        text => text,
+    };
+    Some((skipped, text.ok().filter(|text| !text.is_empty() || bytes.is_empty())?))
+}

@@ -1,0 +1,53 @@
+use alloc::{string::String, vec::Vec};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    hash::{Hash, Reference},
+    page::Page,
+    task::{Access, Context, Domain},
+    tools::{Hints, Operation, Reply, Tool, ToolError, argument},
+    versions::merge::{Conflict, Merge, merge},
+};
+
+/// Merge two heads of a subject after a fork: by line for text, by path for trees. If that is
+/// clean it adds the merge revision. Otherwise read each conflict's `marked` hash, and evo_add your
+/// resolution with both heads as parents.
+#[derive(Deserialize, JsonSchema)]
+pub struct EvoMerge {
+    /// The subject, exactly.
+    pub subject: String,
+    /// The two revisions. Default: the heads, if there are two.
+    #[serde(default)]
+    pub heads: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum MergeResult {
+    Clean { merged: bool, revision: Hash, snapshot: Reference },
+    Conflicted { merged: bool, conflicts: Vec<Conflict>, conflict_count: usize },
+}
+
+impl Reply for MergeResult {}
+
+impl Tool for EvoMerge {
+    const NAME: &str = "evo_merge";
+    const HINTS: Hints = Hints::ADDS.idempotent();
+    const ACCESS: Access = Access::NONE.changes(Domain::Blobs).reads(Domain::Stashes);
+}
+
+impl Operation for EvoMerge {
+    type Output = MergeResult;
+
+    async fn run(self, cx: &Context) -> Result<MergeResult, ToolError> {
+        let heads = self.heads.iter().map(|head| argument::hash(head)).collect::<Result<_, _>>()?;
+        Ok(match merge(cx, self.subject, heads).await? {
+            Merge::Clean { revision, snapshot } => MergeResult::Clean { merged: true, revision, snapshot },
+            Merge::Conflicted(conflicts) => {
+                MergeResult::Conflicted { merged: false, conflict_count: conflicts.len(), conflicts: Page::new(cx).cut(conflicts) }
+            }
+        })
+    }
+}

@@ -1,0 +1,60 @@
+use alloc::{string::{String, ToString}, vec::Vec};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Search;
+use crate::{
+    search::{self, Hit, Indexed},
+    stash::{StashId, records},
+    task::{Access, Context, Domain},
+    tools::{Hints, Operation, Reply, Tool, ToolError, declaration::World},
+};
+
+/// Index a stash so that fcheap_search finds what is in it. While `vectors_pending` is above 0,
+/// call it again to go on embedding.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Analyze {
+    pub stash_id: String,
+    /// Also search this stash for these words.
+    #[serde(default)]
+    pub query: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Analyzed {
+    pub stash_id: StashId,
+    status: &'static str,
+    #[serde(flatten)]
+    pub indexed: Indexed,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search_results: Option<Vec<Hit>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search_error: Option<String>,
+}
+
+impl Reply for Analyzed {}
+
+impl Tool for Analyze {
+    const NAME: &str = "fcheap_analyze";
+    const HINTS: Hints = Hints::ADDS.idempotent().reaching(World::OpenWithEmbedder);
+    const ACCESS: Access = Access::NONE.reads(Domain::NamedStash).changes(Domain::Index).changes(Domain::Labels);
+}
+
+impl Operation for Analyze {
+    type Output = Analyzed;
+
+    async fn run(self, cx: &Context) -> Result<Analyzed, ToolError> {
+        let record = records::named(cx, &self.stash_id).await?;
+        let indexed = search::analyze(cx, &record).await?;
+        let mut analyzed = Analyzed { stash_id: record.id, status: "indexed", indexed, search_results: None, search_error: None };
+        if !self.query.is_empty() {
+            match (Search { query: self.query, stash_id: analyzed.stash_id.to_string(), ..Search::default() }).run(cx).await {
+                Ok(hits) => analyzed.search_results = Some(hits.result),
+                Err(error) => analyzed.search_error = Some(error.to_string()),
+            }
+        }
+        Ok(analyzed)
+    }
+}

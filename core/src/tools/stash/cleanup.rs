@@ -1,0 +1,178 @@
+use alloc::{collections::BTreeMap, rc::Rc, string::String, vec::Vec};
+use core::cmp::Reverse;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{DropStash, sweep::Removal};
+use crate::{
+    page::Page,
+    stash::{Record, StashId, cleanup::{Category, Judge, Score, Verdict}, records},
+    task::{Access, Context},
+    tools::{Hints, Operation, Reply, Tool, ToolError, argument},
+};
+
+/// Suggest stashes to delete, by score or with `smart` by category. `apply` deletes only those that
+/// have expired or that their tool can rebuild.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cleanup {
+    /// Really delete them.
+    pub apply: bool,
+    /// Spare those with this tag. Default: keep.
+    pub keep_tag: String,
+    /// Score only those from this tool.
+    pub tool: String,
+    /// Score only those with this tag.
+    pub tag: String,
+    /// Show only the verdict `drop`.
+    pub drop_only: bool,
+    /// Score the expired ones too.
+    pub expired: bool,
+    /// Sort into categories instead of scoring.
+    pub smart: bool,
+    /// With `smart`: only these.
+    pub categories: Vec<Category>,
+    /// With `smart`: the age in days at which a stash is stale.
+    pub stale_days: i64,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Cleaned {
+    Scored {
+        candidates: Vec<Candidate>,
+        candidate_count: usize,
+        skipped: Vec<StashId>,
+        #[serde(flatten)]
+        removal: Removal,
+    },
+    Smart {
+        analysis: Analysis,
+        skipped: Vec<Spared>,
+        #[serde(flatten)]
+        removal: Removal,
+    },
+}
+
+#[derive(Debug, Serialize)]
+pub struct Candidate {
+    pub stash_id: StashId,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    tool: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tags: Vec<String>,
+    pub score: i32,
+    pub verdict: Verdict,
+    pub reasons: Vec<&'static str>,
+    pub size: u64,
+    created_at: Timestamp,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Analysis {
+    total: usize,
+    pub recommendations: Vec<Recommendation>,
+    by_category: BTreeMap<Category, usize>,
+    reclaimable: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Recommendation {
+    pub id: StashId,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    tool: String,
+    pub category: Category,
+    pub reason: String,
+    pub size: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Spared {
+    id: StashId,
+    reason: &'static str,
+}
+
+impl Reply for Cleaned {
+    fn is_error(&self) -> bool {
+        let (Self::Scored { removal, .. } | Self::Smart { removal, .. }) = self;
+        !removal.failed.is_empty()
+    }
+}
+
+impl Tool for Cleanup {
+    const NAME: &str = "fcheap_cleanup";
+    const HINTS: Hints = Hints::DESTROYS.idempotent();
+    const ACCESS: Access = DropStash::ACCESS;
+}
+
+impl Operation for Cleanup {
+    type Output = Cleaned;
+
+    async fn run(self, cx: &Context) -> Result<Cleaned, ToolError> {
+        let judge = Judge { cx, now: cx.now().await?, keep_tag: argument::keep_tag(&self.keep_tag) };
+        let records = &records::all(cx).await?.valid;
+        Ok(if self.smart { self.classify(&judge, records).await } else { self.score(&judge, records).await })
+    }
+}
+
+impl Cleanup {
+    async fn score(&self, judge: &Judge<'_>, records: &[Rc<Record>]) -> Cleaned {
+        let is_wanted = |record: &&Rc<Record>| {
+            (self.tool.is_empty() || record.tool == self.tool)
+                && (self.tag.is_empty() || record.has_tag(&self.tag))
+                && (self.expired || !record.is_expired(judge.now))
+        };
+        let records = Vec::from_iter(records.iter().filter(is_wanted).cloned());
+        let mut scored = Vec::from_iter(records.iter().map(|record| &**record).zip(judge.score(&records).await));
+        scored.retain(|(_, score)| !self.drop_only || score.verdict == Verdict::Drop);
+        scored.sort_by_key(|(record, score)| (Reverse(score.score), &record.id));
+        let condemned = scored.iter().filter(|(_, score)| score.verdict == Verdict::Drop).map(|(record, _)| *record);
+        let (removal, spared) = self.remove(judge, condemned).await;
+        let candidate = |(record, Score { score, verdict, reasons }): (&Record, Score)| {
+            let Record { id, name, tool, tags, total_size, .. } = record.clone();
+            Candidate { stash_id: id, name, tool, tags, score, verdict, reasons, size: total_size, created_at: record.created_second() }
+        };
+        let page = Page::new(judge.cx);
+        Cleaned::Scored {
+            candidate_count: scored.len(),
+            skipped: page.share(6).cut(spared.iter().map(|record| record.id.clone())),
+            candidates: page.share(2).cut(scored.into_iter().map(candidate)),
+            removal,
+        }
+    }
+
+    async fn classify(&self, judge: &Judge<'_>, records: &[Rc<Record>]) -> Cleaned {
+        let mut classified = Vec::from_iter(records.iter().map(|record| &**record).zip(judge.classify(records, self.stale_days).await));
+        classified.retain(|(_, (category, _))| self.categories.is_empty() || self.categories.contains(category));
+        classified.sort_by_key(|(record, (category, _))| (*category, Reverse(record.total_size), &record.id));
+        let mut by_category = BTreeMap::new();
+        classified.iter().for_each(|(_, (category, _))| *by_category.entry(*category).or_default() += 1);
+        let condemned = classified.iter().filter(|(_, (category, _))| *category != Category::Keep).map(|(record, _)| *record);
+        let reclaimable = condemned.clone().map(|record| record.total_size).fold(0, u64::saturating_add);
+        let (removal, spared) = self.remove(judge, condemned).await;
+        let why = |record: &Record| if record.has_tag(judge.keep_tag) { "has the keep tag" } else { "neither expired nor rebuildable" };
+        let recommend = |(record, (category, reason)): (&Record, _)| {
+            Recommendation { id: record.id.clone(), name: record.name.clone(), tool: record.tool.clone(), category, reason, size: record.total_size }
+        };
+        let page = Page::new(judge.cx);
+        let recommendations = page.share(2).cut(classified.into_iter().map(recommend));
+        Cleaned::Smart {
+            analysis: Analysis { total: records.len(), recommendations, by_category, reclaimable },
+            skipped: page.share(6).cut(spared.iter().map(|record| Spared { id: record.id.clone(), reason: why(record) })),
+            removal,
+        }
+    }
+
+    /// With `apply`, drops the deletable ones and returns the others.
+    async fn remove<'a>(&self, judge: &Judge<'_>, condemned: impl Iterator<Item = &'a Record>) -> (Removal, Vec<&'a Record>) {
+        let (deletable, mut spared): (Vec<_>, Vec<_>) = condemned.filter(|_| self.apply).partition(|record| judge.is_deletable(record));
+        spared.sort_by_key(|record| &record.id);
+        (Removal::make(judge.cx, self.apply, &deletable, |record| judge.is_deletable(record)).await, spared)
+    }
+}

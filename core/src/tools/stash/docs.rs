@@ -1,0 +1,91 @@
+use alloc::{format, string::String, vec::Vec};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    task::Context,
+    tools::{Hints, Operation, Reply, Tool, ToolError},
+};
+
+macro_rules! pages {
+    ($($path:literal),* $(,)?) => { &[$(($path, include_str!(concat!("../../../manual/", $path)))),*] };
+}
+
+/// In ascending order. A test holds this list to the book's.
+const PAGES: &[(&str, &str)] = pages![
+    "architecture.md",
+    "cli/commands.md",
+    "cli/save.md",
+    "clients.md",
+    "configuration.md",
+    "format.md",
+    "getting-started.md",
+    "guarantees.md",
+    "limits.md",
+    "mcp/http.md",
+    "mcp/overview.md",
+    "mcp/tools.md",
+    "moving.md",
+    "performance.md",
+    "reading.md",
+    "replay.md",
+    "revisions.md",
+    "search.md",
+    "security.md",
+    "sharing.md",
+];
+
+/// Read cairn's manual: `list` its pages, or `show` one.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Docs {
+    pub action: DocsAction,
+    /// For `show`, such as mcp/overview.
+    #[serde(default)]
+    pub page: String,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DocsAction {
+    List,
+    Show,
+    Site,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Manual {
+    Pages { pages: Vec<&'static str>, count: usize },
+    Page { page: String, content: &'static str },
+    Site { url: &'static str, local: &'static str, local_requirement: &'static str },
+}
+
+impl Reply for Manual {}
+
+impl Tool for Docs {
+    const NAME: &str = "fcheap_docs";
+    const HINTS: Hints = Hints::READS;
+}
+
+impl Operation for Docs {
+    type Output = Manual;
+
+    async fn run(self, _: &Context) -> Result<Manual, ToolError> {
+        match self.action {
+            DocsAction::List => Ok(Manual::Pages { pages: PAGES.iter().map(|(path, _)| *path).collect(), count: PAGES.len() }),
+            DocsAction::Show => {
+                let wanted = format!("{}.md", self.page.trim().trim_end_matches(".md"));
+                let unknown = || ToolError::new(format!("the manual has no page {:?}; the action `list` names them", self.page));
+                let (_, content) = PAGES.iter().find(|(path, _)| path.eq_ignore_ascii_case(&wanted)).ok_or_else(unknown)?;
+                Ok(Manual::Page { page: self.page, content })
+            }
+            DocsAction::Site => Ok(Manual::Site {
+                url: "http://localhost:3000",
+                local: "mdbook serve docs",
+                local_requirement: "mdbook, and a checkout of cairn; `list` and `show` need neither",
+            }),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+use alloc::{string::String, vec::Vec};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Manifest;
+use crate::{
+    json,
+    pack::Packs,
+    page::Page,
+    path::{RelPath, unspell},
+    stash::{StashError, records},
+    task::{Access, Context, Domain},
+    tools::{Contents, Hints, Operation, Reply, Resource, Tool, ToolError, argument},
+    tree::{Listing, Selection},
+};
+
+/// Show a stash's metadata and its files, each with a hash that cas_read takes, a page at a time.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Info {
+    pub stash_id: String,
+    /// List only the paths that begin so.
+    #[serde(default)]
+    pub prefix: String,
+    /// The `next_cursor` of the page before.
+    #[serde(default)]
+    pub cursor: String,
+}
+
+impl Reply for Manifest {}
+
+impl Tool for Info {
+    const NAME: &str = "fcheap_info";
+    const HINTS: Hints = Hints::READS;
+    const ACCESS: Access = Access::NONE.reads(Domain::NamedStash).reads(Domain::Labels);
+}
+
+impl Operation for Info {
+    type Output = Manifest;
+
+    async fn run(self, cx: &Context) -> Result<Manifest, ToolError> {
+        let skipped = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
+        Ok(describe(cx, &self.stash_id, &unspell(self.prefix.trim_start_matches("./")), skipped).await?)
+    }
+}
+
+async fn describe(cx: &Context, id: &str, prefix: &[u8], skipped: usize) -> Result<Manifest, StashError> {
+    let packs = Packs::open(cx).await?;
+    let record = records::named(cx, id).await?;
+    let directory = memchr::memrchr(b'/', prefix).and_then(|slash| RelPath::new(&prefix[..slash]));
+    let listing = Listing::read(&packs, record.root, &Selection(Vec::from_iter(directory)), record.entry_count()).await?;
+    let files = listing.files().filter(|file| file.path.as_bytes().starts_with(prefix));
+    Ok(Manifest::new(cx, &record, files, skipped, Page::new(cx)))
+}
+
+pub struct StashResource;
+
+impl Resource for StashResource {
+    const URI: &str = "fcheap://stash/{id}";
+    const NAME: &str = "stash";
+    const DESCRIPTION: &str = "A stash's manifest, with the first page of its files.";
+    const MIME_TYPE: Option<&str> = Some("application/json");
+    const ACCESS: Access = Info::ACCESS;
+
+    async fn read(id: String, cx: &Context) -> Result<Option<Contents>, ToolError> {
+        match describe(cx, &id, &[], 0).await {
+            Err(StashError::NotFound(_) | StashError::InvalidId(_)) => Ok(None),
+            manifest => Ok(Some(Contents::text("application/json", json::to_string(&manifest?)))),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+use alloc::{string::{String, ToString}, vec::Vec};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    stash::{StashId, lifecycle, records},
+    task::{Access, Context, Domain},
+    tools::{Hints, Operation, Reply, Tool, ToolError},
+};
+
+const RELABELS: Access = Access::NONE.changes(Domain::Labels).reads(Domain::NamedStash);
+
+/// Set or clear when a stash expires. An expired stash is hidden until fcheap_sweep deletes it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Ttl {
+    pub stash_id: String,
+    /// A duration from when the stash was made, such as 7d; a date; or "" for never.
+    pub ttl: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Expiry {
+    pub stash_id: StashId,
+    pub expires_at: String,
+}
+
+impl Reply for Expiry {}
+
+impl Tool for Ttl {
+    const NAME: &str = "fcheap_ttl";
+    const HINTS: Hints = Hints::ADDS.idempotent();
+    const ACCESS: Access = RELABELS;
+}
+
+impl Operation for Ttl {
+    type Output = Expiry;
+
+    async fn run(self, cx: &Context) -> Result<Expiry, ToolError> {
+        let record = lifecycle::set_ttl(cx, &records::named(cx, &self.stash_id).await?.id, &self.ttl).await?;
+        Ok(Expiry { stash_id: record.id, expires_at: record.expires_at.map(|at| at.to_string()).unwrap_or_default() })
+    }
+}
+
+/// Add tags to a stash or remove them. The tag `keep` protects it from sweep and cleanup.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Tag {
+    pub stash_id: String,
+    #[serde(default)]
+    pub add: Vec<String>,
+    #[serde(default)]
+    pub remove: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Tags {
+    pub stash_id: StashId,
+    pub tags: Vec<String>,
+}
+
+impl Reply for Tags {}
+
+impl Tool for Tag {
+    const NAME: &str = "fcheap_tag";
+    const HINTS: Hints = Hints::ADDS.idempotent();
+    const ACCESS: Access = RELABELS;
+}
+
+impl Operation for Tag {
+    type Output = Tags;
+
+    async fn run(mut self, cx: &Context) -> Result<Tags, ToolError> {
+        let mut record = records::named(cx, &self.stash_id).await?;
+        self.add.retain(|tag| !tag.is_empty());
+        if !(self.add.is_empty() && self.remove.is_empty()) {
+            record = lifecycle::edit_tags(cx, &record.id, self.add, self.remove).await?;
+        }
+        Ok(Tags { stash_id: record.id, tags: record.tags })
+    }
+}

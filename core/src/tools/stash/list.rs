@@ -1,0 +1,142 @@
+use alloc::{boxed::Box, collections::BTreeMap, format, rc::Rc, string::{String, ToString}, vec::Vec};
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::manifest::COMPRESSION;
+use crate::{
+    json,
+    page::Page,
+    stash::{BundleType, Record, StashId, When, custom, records},
+    task::{Access, Context, Domain},
+    tools::{Contents, Hints, Listed, Operation, Resource, Tool, ToolError, argument, listed::ListItem, registry::Completer},
+};
+
+/// List stashes, newest first. Use it to find a stash's id.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct List {
+    /// Only those with this tag.
+    pub tag: String,
+    /// Only those with all of these tags.
+    pub tags: Vec<String>,
+    /// Only those from this tool.
+    pub tool: String,
+    /// Only those made within a duration such as 24h, or since a date.
+    pub since: String,
+    /// At most this many.
+    pub limit: i64,
+    pub include_expired: bool,
+    /// The `next_cursor` of the page before.
+    pub cursor: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    pub id: StashId,
+    pub name: String,
+    pub tool: String,
+    pub tags: Vec<String>,
+    pub file_count: u64,
+    pub total_size: u64,
+    pub created_at: Timestamp,
+    bundle_type: BundleType,
+    compression: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secrets_found: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    custom: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    video: Option<String>,
+    #[serde(skip)]
+    saved_at: Timestamp,
+}
+
+impl ListItem for Summary {}
+
+impl From<&Record> for Summary {
+    fn from(record: &Record) -> Self {
+        let measure = |(key, unit)| Some(format!("{}{unit}", record.custom.get(key)?));
+        let measures = Vec::from_iter([(custom::DURATION_SECONDS, "s"), (custom::FRAME_RATE, "fps")].into_iter().filter_map(measure));
+        let video = |video: &String| if measures.is_empty() { video.clone() } else { format!("{video} ({})", measures.join(", ")) };
+        Self {
+            id: record.id.clone(),
+            name: record.name.clone(),
+            tool: record.tool.clone(),
+            tags: record.tags.clone(),
+            file_count: record.file_count,
+            total_size: record.total_size,
+            created_at: record.created_second(),
+            bundle_type: record.bundle_type,
+            compression: COMPRESSION,
+            secrets_found: record.custom.get(custom::SECRETS_FOUND).cloned(),
+            custom: record.custom.clone(),
+            expires_at: record.expires_at,
+            video: record.custom.get(custom::SOURCE_VIDEO).map(video),
+            saved_at: record.created_at,
+        }
+    }
+}
+
+impl Tool for List {
+    const NAME: &str = "fcheap_list";
+    const HINTS: Hints = Hints::READS;
+    const ACCESS: Access = Access::NONE.reads(Domain::Stashes).reads(Domain::Labels);
+}
+
+impl Operation for List {
+    type Output = Listed<Summary>;
+
+    async fn run(self, cx: &Context) -> Result<Listed<Summary>, ToolError> {
+        self.choose(cx, &records::all(cx).await?.valid).await
+    }
+}
+
+impl List {
+    /// `records` come newest first.
+    pub(crate) async fn choose(self, cx: &Context, records: &[Rc<Record>]) -> Result<Listed<Summary>, ToolError> {
+        let now = cx.now().await?;
+        let cutoff = When::cutoff(&self.since, now)?;
+        let last = argument::cursor(&self.cursor, |cursor| {
+            let (time, id) = cursor.split_once('/')?;
+            Some((time.parse::<Timestamp>().ok()?, StashId::from_argument(id).ok()?))
+        })?;
+        let passed = last.map_or(0, |(time, id)| records.partition_point(|record| (record.created_at, &record.id) >= (time, &id)));
+        let is_wanted = |record: &&Rc<Record>| {
+            self.tags.iter().chain([&self.tag]).all(|tag| tag.is_empty() || record.has_tag(tag))
+                && (self.tool.is_empty() || record.tool == self.tool)
+                && (self.include_expired || !record.is_expired(now))
+        };
+        let wanted = records[passed..].iter().take_while(|record| record.created_at >= cutoff).filter(is_wanted);
+        let summaries = wanted.take(argument::count(self.limit).unwrap_or(usize::MAX)).map(|record| Summary::from(&**record));
+        Ok(Listed::new(Page::new(cx).fill(summaries), |last| format!("{}/{}", last.saved_at, last.id)))
+    }
+}
+
+pub struct StashesResource;
+
+impl Resource for StashesResource {
+    const URI: &str = "fcheap://stashes";
+    const NAME: &str = "stashes";
+    const DESCRIPTION: &str = "The newest stashes that have not expired. fcheap_list pages through all of them.";
+    const MIME_TYPE: Option<&str> = Some("application/json");
+    const ACCESS: Access = List::ACCESS;
+
+    async fn read(_: String, cx: &Context) -> Result<Option<Contents>, ToolError> {
+        Ok(Some(Contents::text("application/json", json::to_string(&List::default().run(cx).await?.result))))
+    }
+}
+
+pub(in crate::tools) const ID_COMPLETER: Completer = Completer {
+    arguments: &["id", "stash_id"],
+    access: List::ACCESS,
+    suggest: |prefix| Box::new(|cx| Box::pin(async move { ids_beginning(&cx, &prefix).await })),
+};
+
+async fn ids_beginning(cx: &Context, prefix: &str) -> Result<Vec<String>, ToolError> {
+    let records = records::all(cx).await?;
+    Ok(records.valid.iter().map(|record| record.id.to_string()).filter(|id| id.starts_with(prefix)).collect())
+}

@@ -1,0 +1,89 @@
+//! A stash as fcheap describes one.
+
+use alloc::{collections::BTreeMap, string::{String, ToString}, vec::Vec};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::{
+    effect::Kind,
+    files::is_granted,
+    hash::Hash,
+    page::Page,
+    path::{RelPath, spell},
+    stash::{BundleType, Record, StashId},
+    task::Context,
+    tree::Entry,
+};
+
+pub const COMPRESSION: &str = "zstd";
+
+#[derive(Debug, Serialize)]
+pub struct Manifest {
+    schema_version: &'static str,
+    pub id: StashId,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    pub created_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_path: Option<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub tool: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    pub file_count: u64,
+    pub total_size: u64,
+    pub content_hash: Hash,
+    compression: &'static str,
+    bundle_type: BundleType,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    pub files: Vec<File>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub custom: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct File {
+    pub path: RelPath,
+    pub size: u64,
+    hash: Hash,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link: Option<String>,
+}
+
+impl From<&Entry> for File {
+    fn from(Entry { path, node }: &Entry) -> Self {
+        let link = if let Kind::Symlink(target) = &node.kind { Some(spell(target)) } else { None };
+        Self { path: path.clone(), size: node.size, hash: node.hash, link }
+    }
+}
+
+impl Manifest {
+    /// It lists those of `files` that fit `page`, after passing over `skipped` of them.
+    pub(super) fn new<'a>(cx: &Context, record: &Record, files: impl Iterator<Item = &'a Entry>, skipped: usize, page: Page) -> Self {
+        let mut manifest = Self {
+            schema_version: "1.0",
+            id: record.id.clone(),
+            name: record.name.clone(),
+            created_at: record.created_second(),
+            source_path: record.source_path.as_ref().filter(|path| is_granted(cx, path)).map(RelPath::absolute),
+            tool: record.tool.clone(),
+            tags: record.tags.clone(),
+            file_count: record.file_count,
+            total_size: record.total_size,
+            content_hash: record.root,
+            compression: COMPRESSION,
+            bundle_type: record.bundle_type,
+            expires_at: record.expires_at,
+            files: Vec::new(),
+            custom: record.custom.clone(),
+            next_cursor: None,
+        };
+        let (files, more) = page.beside(&manifest).fill(files.skip(skipped).map(File::from));
+        manifest.next_cursor = more.then(|| (skipped + files.len()).to_string());
+        Self { files, ..manifest }
+    }
+}

@@ -1,0 +1,42 @@
+//! `fcheap_*`: directory snapshots.
+
+mod analyze;
+mod cleanup;
+mod connect;
+mod diff;
+mod docs;
+mod drop;
+mod info;
+mod label;
+mod list;
+mod manifest;
+mod prompts;
+mod restore;
+mod save;
+mod search;
+mod sweep;
+mod vacuum;
+
+pub use self::{
+    analyze::Analyze,
+    cleanup::{Cleaned, Cleanup},
+    connect::Connect,
+    diff::Diff,
+    docs::{Docs, DocsAction, Manual},
+    drop::DropStash,
+    info::{Info, StashResource},
+    label::{Tag, Ttl},
+    list::{List, StashesResource, Summary},
+    manifest::Manifest,
+    prompts::{FindAcrossStashes, InvestigateStash},
+    restore::RestoreStash,
+    save::SaveStash,
+    search::Search,
+    sweep::Sweep,
+    vacuum::Vacuum,
+};
+pub(super) use self::list::ID_COMPLETER;
+
+pub(super) const ADVICE: &str = "Files and directories: fcheap_save takes a snapshot. For a checkpoint before a risky \
+    edit pass `gitignore`; fcheap_diff then shows what changed, and fcheap_restore rolls back and can itself be undone. \
+    Save evidence with `index`, so that fcheap_search finds a line in it later and fcheap_connect the code behind it.";

@@ -1,0 +1,139 @@
+use alloc::{format, string::String, vec::Vec};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    files::{self, Located, Rules},
+    page::Page,
+    path::RelPath,
+    stash::{StashId, records, restore::{self, Action, Changed, Mismatch, Origin, Restore}},
+    task::{Access, Context, Domain},
+    tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
+    tree::TreeError,
+    versions::Versioned,
+};
+
+/// Write a stash's files into a directory. Use it to roll back to a checkpoint, whole or by `paths`,
+/// or without `target` to get a fresh copy. All that it replaces or deletes is saved first: restore
+/// `undo_stash_id` to the same target to take it back.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RestoreStash {
+    /// The stash. Required unless `hash` is given.
+    pub stash_id: String,
+    /// The directory to write to. Default: a new temporary one.
+    pub target: String,
+    /// Do not count files that could not be restored as an error.
+    pub allow_mismatch: bool,
+    /// Only these files or directories of the stash.
+    pub paths: Vec<String>,
+    /// Only report what would change.
+    pub dry_run: bool,
+    /// Also remove what the stash lacks. Never .git, nor what the save left out.
+    pub delete: bool,
+    /// A tree, or a revision whose snapshot is one, in place of `stash_id`.
+    pub hash: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RestoreResult {
+    pub stash_id: String,
+    pub target: String,
+    pub file_count: u64,
+    pub verified: bool,
+    pub mismatches: Vec<String>,
+    pub mismatch_count: usize,
+    status: Status,
+    pub written: usize,
+    pub unchanged: u64,
+    pub deleted: usize,
+    pub changes: Vec<Changed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undo_stash_id: Option<StashId>,
+    #[serde(skip)]
+    has_failed: bool,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Restored,
+    RestoredWithMismatches,
+    DryRun,
+}
+
+impl Reply for RestoreResult {
+    fn is_error(&self) -> bool {
+        self.has_failed
+    }
+}
+
+impl Tool for RestoreStash {
+    const NAME: &str = "fcheap_restore";
+    const HINTS: Hints = Hints::DESTROYS.reaching(World::Open);
+    const ACCESS: Access = Access::NONE.reads(Domain::NamedStash).adds(Domain::Stashes).changes(Domain::Files);
+}
+
+impl Operation for RestoreStash {
+    type Output = RestoreResult;
+
+    async fn run(self, cx: &Context) -> Result<RestoreResult, ToolError> {
+        let (stash_id, origin, target) = self.resolve(cx).await?;
+        let (shown, selection) = (target.given.absolute(), argument::selection(self.paths)?);
+        let restored = Restore { origin, target, selection, deletes: self.delete, is_dry_run: self.dry_run }.run(cx).await?;
+        if !self.dry_run {
+            // The restore is done. What this cannot drop now, the next one does.
+            let _ = restore::drop_expired(cx).await;
+        }
+        let (page, verified) = (Page::new(cx).beside(&shown).share(2), restored.mismatches.is_empty());
+        let deleted = restored.changes.iter().filter(|changed| changed.action == Action::Delete).count();
+        Ok(RestoreResult {
+            stash_id,
+            target: shown,
+            file_count: restored.file_count,
+            verified,
+            mismatches: { page }.cut(restored.mismatches.iter().map(Mismatch::describe)),
+            mismatch_count: restored.mismatches.len(),
+            status: match (self.dry_run, verified) {
+                (true, _) => Status::DryRun,
+                (false, true) => Status::Restored,
+                (false, false) => Status::RestoredWithMismatches,
+            },
+            written: restored.changes.len() - deleted,
+            unchanged: restored.unchanged,
+            deleted,
+            changes: { page }.cut(restored.changes),
+            undo_stash_id: restored.undo,
+            has_failed: !verified && !self.allow_mismatch,
+        })
+    }
+}
+
+impl RestoreStash {
+    async fn resolve(&self, cx: &Context) -> Result<(String, Origin, Located), ToolError> {
+        match (self.stash_id.is_empty(), self.hash.is_empty()) {
+            (false, true) => {
+                let record = records::named(cx, &self.stash_id).await?;
+                Ok((record.id.as_str().into(), Origin::from(&record), self.target(cx, record.id.as_str()).await?))
+            }
+            (true, false) => {
+                let root = match Versioned::open(cx, argument::hash(&self.hash)?).await? {
+                    Versioned::Tree(root) => root,
+                    Versioned::Blob(blob) => return Err(TreeError::NotATree(blob.hash).into()),
+                };
+                let target = self.target(cx, &format!("{root}")).await?;
+                Ok((String::new(), Origin::bare(cx, root, Rules::new(cx, &target, true, Vec::new()).await?).await?, target))
+            }
+            _ => Err(ToolError::invalid_arguments("give either `stash_id` or `hash`")),
+        }
+    }
+
+    async fn target(&self, cx: &Context, label: &str) -> Result<Located, ToolError> {
+        if !self.target.is_empty() {
+            return Ok(files::locate(cx, &self.target).await?);
+        }
+        let name = format!("{}-{}", &label[..label.floor_char_boundary(200)], cx.random_for(b"target"));
+        Ok(files::grant_restore_directory(cx, RelPath::default().child(name)))
+    }
+}

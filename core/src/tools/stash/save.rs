@@ -1,0 +1,110 @@
+use alloc::{format, string::{String, ToString}, vec::Vec};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Manifest;
+use crate::{
+    files::{self, Rules, Skipped},
+    page::Page,
+    search::{self, Indexed},
+    stash::save::{Finding, Labels, OnSecrets, Save, Saved},
+    task::{Access, Context, Domain},
+    tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
+};
+
+/// Snapshot a file or directory of any size as a stash. Content that is already stored costs
+/// nothing, so use it freely: for a checkpoint before a risky edit, or to keep logs, screenshots
+/// and other evidence.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SaveStash {
+    /// The file or directory, below a granted root.
+    pub path: String,
+    #[serde(default)]
+    pub name: String,
+    /// Labels to filter by. `keep` protects it from sweep and cleanup.
+    #[serde(default)]
+    pub tags: Vec<String>,
+    /// The tool that made the files.
+    #[serde(default)]
+    pub tool: String,
+    /// Where they came from, such as a URL.
+    #[serde(default)]
+    pub source: String,
+    /// When it expires: a duration such as 7d, or a date. Default: never.
+    #[serde(default)]
+    pub ttl: String,
+    /// Index it for fcheap_search.
+    #[serde(default)]
+    pub index: bool,
+    /// Leave out .git, and what .gitignore files name.
+    #[serde(default)]
+    pub gitignore: bool,
+    /// Patterns to leave out, as in .gitignore.
+    #[serde(default)]
+    pub exclude: Vec<String>,
+    /// Store nothing if the scan finds credentials.
+    #[serde(default)]
+    pub fail_on_secrets: bool,
+    /// Only a person can turn the scan off.
+    #[serde(skip)]
+    pub skips_scan: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SaveResult {
+    pub manifest: Manifest,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secrets_warning: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub indexed: Option<Indexed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index_error: Option<String>,
+    pub stored_bytes: u64,
+    pub skipped: Vec<Skipped>,
+    pub skipped_count: usize,
+}
+
+impl Reply for SaveResult {}
+
+impl Tool for SaveStash {
+    const NAME: &str = "fcheap_save";
+    const HINTS: Hints = Hints::ADDS.reaching(World::Open);
+    const ACCESS: Access = Access::NONE.adds(Domain::Stashes).reads(Domain::Files);
+}
+
+impl Operation for SaveStash {
+    type Output = SaveResult;
+
+    async fn run(self, cx: &Context) -> Result<SaveResult, ToolError> {
+        let source = files::locate(cx, &self.path).await?;
+        let rules = Rules::new(cx, &source, self.gitignore, argument::few(self.exclude)?).await?;
+        let on_secrets = match (self.fail_on_secrets, self.skips_scan) {
+            (true, _) => OnSecrets::Fail,
+            (false, true) => OnSecrets::DoNotLook,
+            (false, false) => OnSecrets::Warn,
+        };
+        let labels = Labels { name: self.name, tags: self.tags, tool: self.tool, source: argument::given(self.source) };
+        let Saved { record, snapshot, stored_bytes } = Save { source, rules, on_secrets, labels, ttl: self.ttl }.run(cx).await?;
+        let indexed = if self.index { Some(search::analyze(cx, &record).await) } else { None };
+        let index_error = indexed.as_ref().and_then(|indexed| Some(indexed.as_ref().err()?.to_string()));
+        let indexed = indexed.and_then(Result::ok);
+
+        let (page, found) = (Page::new(cx), snapshot.secrets.count());
+        let (secrets, skipped) = (page.share(4).cut(snapshot.secrets.listed()), page.share(8).cut(snapshot.skipped.iter().cloned()));
+        let rest = page.beside(&(&secrets, &skipped, &indexed, &index_error));
+        Ok(SaveResult {
+            manifest: Manifest::new(cx, &record, snapshot.listing.files(), 0, rest),
+            secrets_warning: (found > 0).then(|| format!("{found} possible secret(s) in this stash; check them before it is shared")),
+            secrets,
+            indexed,
+            index_error,
+            stored_bytes,
+            skipped,
+            skipped_count: snapshot.skipped.len(),
+        })
+    }
+}

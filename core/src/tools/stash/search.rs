@@ -1,0 +1,68 @@
+use alloc::{string::String, vec::Vec};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    json,
+    page::Page,
+    search::{self, Found, Hit, Mode, Query},
+    stash::records,
+    task::{Access, Context, Domain},
+    tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::World, listed::go_on},
+};
+
+/// Find the stash, file and line where something appears, across all indexed stashes. The query is
+/// plain words: an error message, an identifier, a path or a question.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Search {
+    pub query: String,
+    /// Default: 20.
+    #[serde(default)]
+    pub limit: i64,
+    /// Default: hybrid if an embedder is set, else keyword.
+    pub mode: Option<Mode>,
+    /// Only this stash.
+    #[serde(default)]
+    pub stash_id: String,
+    /// The `next_cursor` of the page before.
+    #[serde(default)]
+    pub cursor: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Hits {
+    pub result: Vec<Hit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+    /// Why the search was less than what was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+}
+
+impl Reply for Hits {
+    fn content(&self) -> Vec<Block> {
+        let texts = [Some(json::to_string(&self.result)), self.next_cursor.as_deref().map(go_on), self.warning.clone()];
+        texts.into_iter().flatten().map(Block::text).collect()
+    }
+}
+
+impl Tool for Search {
+    const NAME: &str = "fcheap_search";
+    const HINTS: Hints = Hints::READS.reaching(World::OpenWithEmbedder);
+    const ACCESS: Access = Access::NONE.reads(Domain::Stashes).reads(Domain::Labels).reads(Domain::Index);
+}
+
+impl Operation for Search {
+    type Output = Hits;
+
+    async fn run(self, cx: &Context) -> Result<Hits, ToolError> {
+        let skipped: usize = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
+        let only = if self.stash_id.is_empty() { None } else { Some(records::named(cx, &self.stash_id).await?.id) };
+        let query = Query { text: argument::query(&self.query)?, limit: argument::hits(self.limit, 20), mode: self.mode };
+        let Found { hits, warning } = search::find(cx, &query, only.as_ref()).await?;
+        let (result, more) = Page::new(cx).beside(&warning).fill(hits.into_iter().skip(skipped));
+        Ok(Hits { next_cursor: more.then(|| alloc::format!("{}", skipped + result.len())), result, warning })
+    }
+}

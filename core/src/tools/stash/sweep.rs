@@ -1,0 +1,86 @@
+use alloc::{string::String, vec::Vec};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::drop::{DropStash, unindex};
+use crate::{
+    page::Page,
+    stash::{Record, StashId, lifecycle::{self, Dropped, Failure}, records},
+    task::{Access, Context},
+    tools::{Hints, Operation, Reply, Tool, ToolError, argument},
+};
+
+/// Delete the stashes that have expired. Without `apply` it only lists them.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sweep {
+    /// Really delete them.
+    pub apply: bool,
+    /// Spare those with this tag. Default: keep.
+    pub keep_tag: String,
+    /// Only those with this tag.
+    pub include_tag: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Swept {
+    pub expired: Vec<StashId>,
+    pub expired_count: usize,
+    pub skipped: Vec<StashId>,
+    #[serde(flatten)]
+    pub removal: Removal,
+}
+
+/// What sweep and cleanup have in common.
+#[derive(Debug, Serialize)]
+pub struct Removal {
+    pub dropped: Vec<StashId>,
+    pub dropped_count: usize,
+    pub failed: Vec<Failure>,
+    pub applied: bool,
+    pub reclaimed: u64,
+    pub freed_bytes: u64,
+}
+
+impl Removal {
+    /// Drops those of `chosen` that are still eligible, if `applied`.
+    pub(super) async fn make(cx: &Context, applied: bool, chosen: &[&Record], is_eligible: impl Fn(&Record) -> bool) -> Self {
+        let dropped = lifecycle::drop_many(cx, if applied { chosen } else { &[] }, is_eligible).await;
+        let Dropped { ids, failed, reclaimed, freed_bytes, .. } = unindex(cx, dropped).await;
+        let share = || Page::new(cx).share(6);
+        Self { dropped_count: ids.len(), dropped: share().cut(ids), failed: share().cut(failed), applied, reclaimed, freed_bytes }
+    }
+}
+
+impl Reply for Swept {
+    fn is_error(&self) -> bool {
+        !self.removal.failed.is_empty()
+    }
+}
+
+impl Tool for Sweep {
+    const NAME: &str = "fcheap_sweep";
+    const HINTS: Hints = Hints::DESTROYS.idempotent();
+    const ACCESS: Access = DropStash::ACCESS;
+}
+
+impl Operation for Sweep {
+    type Output = Swept;
+
+    async fn run(self, cx: &Context) -> Result<Swept, ToolError> {
+        let (now, records) = (cx.now().await?, records::all(cx).await?);
+        let is_due = |record: &Record| {
+            let is_included = self.include_tag.is_empty() || record.has_tag(&self.include_tag);
+            record.is_expired(now) && is_included && !record.has_tag(argument::keep_tag(&self.keep_tag))
+        };
+        let mut due = Vec::from_iter(records.valid.iter().map(|record| &**record).filter(|record| is_due(record)));
+        due.sort_by_key(|record| &record.id);
+        Ok(Swept {
+            expired: Page::new(cx).share(2).cut(due.iter().map(|record| record.id.clone())),
+            expired_count: due.len(),
+            skipped: Page::new(cx).share(6).cut(records.damaged.iter().cloned()),
+            removal: Removal::make(cx, self.apply, &due, is_due).await,
+        })
+    }
+}

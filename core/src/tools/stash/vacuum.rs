@@ -1,0 +1,60 @@
+use alloc::{string::{String, ToString}, vec::Vec};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::drop::DROPS;
+use crate::{
+    evo::LockedIndex,
+    page::Page,
+    search,
+    stash::{StashId, collect::{CollectError, Effort, collect}, records},
+    store::{self, Writing},
+    task::{Access, Context, Domain},
+    tools::{Hints, Operation, Reply, Tool, ToolError},
+};
+
+/// Give disk space back, and erase every trace of the stashes that were dropped. It deletes no stash.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Vacuum {}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Vacuumed {
+    pub on_disk: usize,
+    pub orphaned_rows: usize,
+    pub orphans: Vec<StashId>,
+    pub freed_bytes: u64,
+    /// Why dropped content may still be on the disk.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+}
+
+impl Reply for Vacuumed {}
+
+impl Tool for Vacuum {
+    const NAME: &str = "fcheap_vacuum";
+    const HINTS: Hints = Hints::ADDS.idempotent();
+    const ACCESS: Access = DROPS.changes(Domain::Blobs).changes(Domain::Index);
+}
+
+impl Operation for Vacuum {
+    type Output = Vacuumed;
+
+    async fn run(self, cx: &Context) -> Result<Vacuumed, ToolError> {
+        if store::check(cx).await?.is_none() {
+            return Ok(Vacuumed::default());
+        }
+        // Packs come first: on a full disk they make the room that the rest needs.
+        let (freed_bytes, warning) = match collect(cx, Effort::Thorough).await {
+            Ok(freed) => (freed, None),
+            Err(CollectError::Failed(error)) => return Err(error.into()),
+            Err(held_back) => (0, Some(held_back.to_string())),
+        };
+        search::purge(cx).await?;
+        LockedIndex::open(cx, &Writing::begin(cx).await?).await?.rescan().await?;
+        let records = records::all(cx).await?;
+        let orphans = Page::new(cx).beside(&warning).cut(records.damaged.iter().cloned());
+        Ok(Vacuumed { on_disk: records.valid.len(), orphaned_rows: records.damaged.len(), orphans, freed_bytes, warning })
+    }
+}
