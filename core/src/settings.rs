@@ -29,7 +29,11 @@ pub struct Settings {
     pub plain_schemas: bool,
     /// The hosts that `cas_add` may download from.
     pub allowed_hosts: Vec<String>,
-    /// Who may use the HTTP transport.
+    /// What turns text into vectors, for semantic search.
+    pub embedder: Option<Embedder>,
+    /// Send content to an embedder on another machine even if the secret scan has flagged it.
+    pub allow_remote_secrets: bool,
+/// Who may use the HTTP transport.
     #[serde(skip)]
     pub http: HttpAccess,
     /// Requests served at once on one connection.
@@ -51,7 +55,7 @@ impl Default for Settings {
             families: Vec::from([Family::Cas, Family::Evo, Family::Stash]),
             read_only: false,
             plain_schemas: false,
-            allowed_hosts: Vec::new(),
+            allowed_hosts: Vec::new(), embedder: None, allow_remote_secrets: false,
             http: HttpAccess::default(),
             concurrent_requests: REQUESTS_IN_FLIGHT,
             workers: 2,
@@ -89,4 +93,18 @@ pub struct HttpAccess {
     pub token: Option<String>,
     /// Further names that the `Host` and `Origin` headers may hold.
     pub hosts: Vec<String>,
+}
+
+/// A model that turns text into vectors, and where it runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "provider", rename_all = "lowercase")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Embedder {
+    /// In this process. `model` is a name on the Hugging Face hub, or a folder.
+    Local { model: String },
+    /// An Ollama server, by its base URL.
+    Ollama { model: String, url: String },
+    /// A server with OpenAI's interface, by its base URL.
+    OpenAi { model: String, url: String },
 }

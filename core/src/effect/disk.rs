@@ -17,6 +17,8 @@ pub enum Base {
     Root(usize),
     /// The system's directory for temporary files.
     Temp,
+    /// The object storage that a push or pull works with. It has only files, made by [`Change::Put`].
+    Remote,
 }
 
 /// A path below a base. Drivers follow no symlink on the way, nor at its end.
@@ -117,7 +119,9 @@ pub enum Change {
     MakeDirectory { place: Place, mode: u16 },
     /// Makes a file that holds `bytes` and has exactly `mode`. Fails if the name is taken.
     Create { place: Place, mode: u16, bytes: Bytes },
-    /// Writes `pieces`, one after another, into an existing file.
+    /// Makes or replaces an object of the remote. It appears whole or not at all, and is durable.
+    Put { place: Place, pieces: Vec<Bytes> },
+/// Writes `pieces`, one after another, into an existing file.
     Write { place: Place, offset: u64, pieces: Vec<Bytes> },
     /// Cuts a file, or extends it with a hole.
     Resize { place: Place, size: u64 },

@@ -3,9 +3,10 @@
 //! Each request is one batch with no decision in it. A batch is answered item for item.
 
 mod disk;
+mod index;
 mod job;
 
-use alloc::{string::String, vec::Vec};
+use alloc::{string::String, sync::Arc, vec::Vec};
 use core::time::Duration;
 
 use bytes::Bytes;
@@ -16,8 +17,8 @@ pub(crate) use self::{
 };
 pub use self::{
     disk::{Base, Change, Handle, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped},
-    job::{Job, JobOutput},
-};
+    index::{Extent, IndexName, Inventory, Passage, Scores}, job::{Job, JobOutput}, };
+use crate::settings::Embedder;
 
 /// Ties a request to the type of its answer.
 pub(crate) trait Ask: Into<Request> {
@@ -85,7 +86,7 @@ requests! {
     Apply { changes: Vec<Change> } -> Result<(), Stopped>;
     /// Locks a file, making it if need be, unless that would mean waiting. The lock dies with the process.
     TryLock { place: Place, mode: LockMode } -> IoResult<Option<Handle>>;
-    /// Gives up a lock or a download.
+    /// Gives up a lock, a download, or an index writer with all that it has not committed.
     Release { handle: Handle } -> ();
     /// Reads at most `length` bytes of the command's input, or of a download. None means the end.
     Receive { source: Source, length: usize } -> IoResult<Bytes>;
@@ -93,6 +94,20 @@ requests! {
     Emit { bytes: Bytes } -> IoResult<()>;
     /// Sends an HTTP GET and follows no redirect. It fails after `stall` of silence or `total` in all.
     Download { url: String, stall: Duration, total: Duration } -> IoResult<Response>;
+    /// Lists an index, unless it still has that version. One that is missing is empty; one that is damaged fails.
+    ListIndex { index: IndexName, unless: Option<u64> } -> IoResult<Option<Inventory>>;
+    /// Opens an index for writing, making it if need be.
+    OpenIndex { index: IndexName } -> IoResult<Handle>;
+    /// Adds passages, which no search sees until they are committed.
+    AddPassages { writer: Handle, passages: Vec<Passage> } -> IoResult<()>;
+    /// Removes these documents and makes all changes durable. With `scrubs`, nothing removed stays on the disk.
+    CommitIndex { writer: Handle, remove: Vec<u64>, scrubs: bool } -> IoResult<()>;
+    /// Erases every index whose name begins with `prefix`, however damaged.
+    EraseIndexes { prefix: IndexName } -> IoResult<()>;
+    /// Scores the passages that hold any of the weighted terms, in the documents of the ascending `among`.
+    Score { index: IndexName, terms: Vec<(String, f32)>, among: Arc<[u64]>, limit: usize } -> IoResult<Scores>;
+    /// Turns each text into a vector, in one attempt.
+    Embed { embedder: Embedder, texts: Vec<String>, timeout: Duration } -> IoResult<Vec<Vec<f32>>>;
 }
 
 /// A stream of bytes that is read once, in order.
@@ -142,7 +157,8 @@ impl Request {
             Self::Inspect { places } if places.len() <= FEW && places.iter().all(|at| at.base == Base::Store) => {
                 Lane::Instant
             }
-            Self::Work { .. } | Self::List { .. } => Lane::Bulk,
+            Self::Work { spans, .. } if spans.iter().any(|span| span.place.base == Base::Remote) => Lane::Waiting,
+Self::Work { .. } | Self::List { .. } => Lane::Bulk,
             _ => Lane::Waiting,
         }
     }

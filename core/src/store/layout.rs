@@ -75,3 +75,12 @@ pub fn evo_index() -> Place {
 pub fn stat_caches() -> Place {
     cache().child("stat")
 }
+
+/// The driver keeps the full-text indexes here.
+pub fn indexes() -> Place {
+    cache().child("search")
+}
+
+pub fn vectors() -> Place {
+    cache().child("vectors")
+}

@@ -13,7 +13,9 @@ use crate::{
 pub enum Lock {
     /// One collector at a time.
     Collector,
-    /// Shared by whoever stages a file or relies on a pack; exclusive while the collector unlinks.
+    /// Writing the search indexes and rewriting the vectors.
+    Search,
+/// Shared by whoever stages a file or relies on a pack; exclusive while the collector unlinks.
     Store,
     /// The Evo index, and with it the heads.
     Evo,
@@ -25,7 +27,7 @@ const FIRST_PAUSE: Duration = Duration::from_micros(250);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 impl Lock {
-    pub const ALL: [Self; 4] = [Self::Collector, Self::Store, Self::Evo, Self::Records];
+    pub const ALL: [Self; 5] = [Self::Collector, Self::Search, Self::Store, Self::Evo, Self::Records];
 
     pub async fn shared(self, cx: &Context) -> IoResult<Held> {
         self.take(cx, LockMode::Shared).await
@@ -64,7 +66,7 @@ impl Lock {
     fn file_name(self) -> &'static str {
         match self {
             Self::Collector => "collector",
-            Self::Store => "store",
+            Self::Search => "search", Self::Store => "store",
             Self::Evo => "evo",
             Self::Records => "records",
         }

@@ -59,7 +59,7 @@ impl Context {
     }
 
     pub(super) fn send<T>(&self, request: Request, convert: fn(Answer) -> IoResult<T>) -> Pending<T> {
-        let abandonable = !matches!(request, Request::Apply { .. } | Request::TryLock { .. });
+        let abandonable = !matches!(request, Request::Apply { .. } | Request::TryLock { .. } | Request::OpenIndex { .. } | Request::CommitIndex { .. } | Request::EraseIndexes { .. });
         let ticket = (!self.is_cancelled()).then(|| self.board().issue(self.task, request));
         Pending { cx: self.clone(), ticket, abandonable, convert }
     }

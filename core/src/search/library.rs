@@ -1,0 +1,118 @@
+//! The documents of some stashes: each distinct pair of a label and a text, once.
+
+use alloc::{rc::Rc, string::{String, ToString}, sync::Arc, vec::Vec};
+
+use bytes::Bytes;
+
+use super::{Result, fulltext::key_of, passages::legible};
+use crate::{
+    cas::Blob,
+    effect::{Extent, Kind},
+    hash::Hash,
+    pack::{HashSet, Packs},
+    stash::{BundleType, Record, StashId, custom, vidtrace},
+    tree::{Entry, Node},
+};
+
+pub enum Source {
+    File(Node),
+    /// Drawn from a bundle's JSON.
+    Derived(Bytes),
+}
+
+pub struct Document {
+    /// Of its text.
+    pub key: u64,
+    /// Of its label and its text.
+    pub label_key: u64,
+    pub label: String,
+    /// The newest that holds it.
+    pub stash: Rc<StashId>,
+    pub source: Source,
+}
+
+/// The label and the source of each document of a stash. Some files will turn out not to be text.
+pub async fn contents(packs: &Packs, record: &Record) -> Result<Vec<(String, Source)>> {
+    let listing = record.listing(packs).await?;
+    let files = listing.files().filter(|file| file.node.kind == Kind::File);
+    let document = |Entry { path, node }: &Entry| (path.to_string(), Source::File(node.clone()));
+    if record.bundle_type == BundleType::Generic {
+        return Ok(files.map(document).collect());
+    }
+    let derived = |(label, text): (String, String)| (label, Source::Derived(text.into()));
+    let moments = vidtrace::moments(packs, &listing).await?;
+    if !moments.is_empty() {
+        return Ok(moments.into_iter().map(derived).collect());
+    }
+    let is_words = |file: &&Entry| [&b"ocr/"[..], b"transcript/"].iter().any(|folder| file.path.as_bytes().starts_with(folder));
+    let video = record.custom.get(custom::SOURCE_VIDEO).map(|video| derived(("vidtrace:derived".into(), video.clone())));
+    Ok(files.filter(is_words).map(document).chain(video).collect())
+}
+
+#[derive(Default)]
+pub struct Library {
+    /// Ascending by key, and then newest first.
+    pub documents: Vec<Document>,
+    /// Distinct and ascending, as are the label keys.
+    pub keys: Arc<[u64]>,
+    pub label_keys: Arc<[u64]>,
+    /// The document of each label key.
+    labelled: Vec<usize>,
+    /// Why a stash was left out.
+    pub failure: Option<super::SearchError>,
+}
+
+impl Library {
+    /// `records` come newest first.
+    pub async fn load(packs: &Packs, records: &[&Record]) -> Self {
+        let (mut library, mut roots, mut seen) = (Self::default(), HashSet::default(), HashSet::default());
+        for record in records.iter().filter(|record| roots.insert(record.root)) {
+            let stash = Rc::new(record.id.clone());
+            let contents = contents(packs, record).await.map_err(|error| library.failure = Some(error));
+            for (label, source) in contents.unwrap_or_default() {
+                let hash = match &source {
+                    Source::File(node) => node.hash,
+                    Source::Derived(text) => Hash::of(text),
+                };
+                let labelled = Hash::of(&[&hash.0, label.as_bytes()].concat());
+                if seen.insert(labelled) {
+                    library.documents.push(Document { key: key_of(hash), label_key: key_of(labelled), label, stash: stash.clone(), source });
+                }
+            }
+        }
+        let documents = &mut library.documents;
+        documents.sort_by_key(|document| document.key);
+        library.keys = documents.chunk_by(|a, b| a.key == b.key).map(|same| same[0].key).collect();
+        library.labelled = (0..documents.len()).collect();
+        library.labelled.sort_by_key(|at| documents[*at].label_key);
+        library.label_keys = library.labelled.iter().map(|at| documents[*at].label_key).collect();
+        library
+    }
+
+    pub fn by_key(&self, key: u64) -> Option<&Document> {
+        self.documents.get(self.documents.partition_point(|document| document.key < key)).filter(|document| document.key == key)
+    }
+
+    pub fn by_label_key(&self, key: u64) -> Option<&Document> {
+        self.label_keys.binary_search(&key).ok().map(|at| &self.documents[self.labelled[at]])
+    }
+}
+
+/// The text of each passage, or `None` where it cannot be read.
+pub async fn read(packs: &Packs, passages: &[(&Document, Extent)]) -> Result<Vec<Option<String>>> {
+    let mut texts = alloc::vec![None; passages.len()];
+    let mut wanted = Vec::new();
+    for (at, (document, extent)) in passages.iter().enumerate() {
+        match &document.source {
+            Source::File(node) => wanted.push(node.wanted((at, node.hash, extent))),
+            Source::Derived(text) => texts[at] = text.get(extent.offset as usize..(extent.offset + extent.length) as usize).map(legible),
+        }
+    }
+    let mut objects = packs.stream_unordered(wanted);
+    while let Some(((at, hash, extent), fetched)) = objects.next().await? {
+        if let Ok(content) = fetched.and_then(crate::pack::Content::from_object) {
+            texts[at] = Blob::packed(packs, hash, content).range(extent.offset, extent.length as usize).await.ok().map(|bytes| legible(&bytes));
+        }
+    }
+    Ok(texts)
+}

@@ -1,0 +1,117 @@
+//! Search: the core decides what is indexed and how hits rank, and an index behind effects scores terms.
+
+mod analyze;
+pub mod connect;
+mod embed;
+mod find;
+mod fulltext;
+mod library;
+mod passages;
+mod snippet;
+mod terms;
+mod upkeep;
+mod vectors;
+
+use alloc::{string::String, vec::Vec};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    analyze::{Indexed, analyze},
+    embed::embed,
+    find::find,
+    upkeep::{erase, forget_dropped, purge},
+};
+use crate::{
+    effect::IoError,
+    error::Error,
+    files::FileError,
+    stash::{StashError, StashId},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum SearchError {
+    #[error(transparent)]
+    Stash(#[from] StashError),
+    #[error("the search index failed: {0}; `cairn verify --repair` resets it")]
+    Index(IoError),
+    #[error("the search index is out of date, and a server with --read-only cannot rebuild it; run `cairn analyze`")]
+    ReadOnly,
+    #[error("no embedder is set; `cairn config set embedder local` turns one on")]
+    NoEmbedder,
+    #[error("nothing is embedded with this model yet; fcheap_analyze does that")]
+    NoVectors,
+    #[error("the embedder failed: {0}")]
+    Embedder(IoError),
+    #[error("the secret scan flagged this content, and the embedder is on another machine, so nothing was sent; use a local embedder, or set `allow_remote_secrets`")]
+    Guarded,
+    #[error("the stash holds no text to search the codebase for; give a `query`")]
+    NoEvidence,
+}
+
+macro_rules! through_stash_error {
+    ($($error:ty),*) => {$(
+        impl From<$error> for SearchError {
+            fn from(error: $error) -> Self {
+                Self::Stash(error.into())
+            }
+        }
+    )*};
+}
+
+through_stash_error!(IoError, Error, FileError);
+
+type Result<T> = core::result::Result<T, SearchError>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Keyword,
+    Semantic,
+    Hybrid,
+}
+
+pub struct Query<'a> {
+    pub text: &'a str,
+    pub limit: usize,
+    pub mode: Option<Mode>,
+}
+
+impl Query<'_> {
+    fn mode(&self, cx: &crate::Context) -> Mode {
+        self.mode.unwrap_or(if cx.settings().embedder.is_some() { Mode::Hybrid } else { Mode::Keyword })
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Hit {
+    pub stash_id: StashId,
+    pub score: f64,
+    pub text: String,
+    pub file: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u64>,
+    pub source: Mode,
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub hits: Vec<Hit>,
+    pub warning: Option<String>,
+}
+
+/// Sums of floats differ in their last digits with the order of an index's segments.
+fn rounded(score: f32) -> f64 {
+    (f64::from(score) * 1e4 + 0.5) as i64 as f64 / 1e4
+}
+
+/// What a place in one ranking, counted from 0, adds in reciprocal rank fusion. The first adds 1.
+fn fused(rank: usize) -> f32 {
+    const DAMPING: f32 = 60.0;
+    (DAMPING + 1.0) / (DAMPING + 1.0 + rank as f32)
+}
+
+fn keywords_only(why: &SearchError) -> String {
+    alloc::format!("Searched by keyword only, because {why}.")
+}

@@ -1,0 +1,77 @@
+//! The line of a passage that best answers a query, and the text around it.
+
+use alloc::{collections::{BTreeMap, BTreeSet}, format, string::String};
+
+use regex::{Regex, RegexBuilder};
+
+use super::terms::{Analyzer, words};
+
+const SNIPPET_BYTES: usize = 200;
+
+pub struct Snippet {
+    pub text: String,
+    /// Before its line, in the passage.
+    pub newlines: u64,
+    pub holds_whole_query: bool,
+}
+
+pub struct Snipper {
+    analyzer: Analyzer,
+    whole: Option<Regex>,
+    weights: BTreeMap<String, f32>,
+}
+
+impl Snipper {
+    /// `weights` says how telling each term of the query is.
+    pub fn new(query: &str, weights: BTreeMap<String, f32>) -> Self {
+        let literal = Some(query.trim()).filter(|query| query.len() <= 2 * SNIPPET_BYTES).map(regex::escape);
+        let whole = literal.and_then(|literal| RegexBuilder::new(&literal).case_insensitive(true).build().ok());
+        Self { whole, ..Self::by_terms(weights) }
+    }
+
+    pub fn by_terms(weights: BTreeMap<String, f32>) -> Self {
+        Self { analyzer: Analyzer::default(), whole: None, weights }
+    }
+
+    pub fn snip(&mut self, passage: &str) -> Snippet {
+        let whole = self.whole.as_ref().and_then(|whole| whole.find(passage)).map(|found| found.start());
+        let at = whole.unwrap_or_else(|| self.best_line(passage));
+        let start = passage.floor_char_boundary(at.saturating_sub(SNIPPET_BYTES / 2));
+        let end = passage.floor_char_boundary(start + SNIPPET_BYTES);
+        let dots = |is_cut| if is_cut { "..." } else { "" };
+        Snippet {
+            text: format!("{}{}{}", dots(start > 0), passage[start..end].trim(), dots(end < passage.trim_end().len())),
+            newlines: crate::pack::recipe::count_newlines(&passage.as_bytes()[..at]),
+            holds_whole_query: whole.is_some(),
+        }
+    }
+
+    /// Where the first matching word is, on the line whose distinct terms weigh most.
+    fn best_line(&mut self, passage: &str) -> usize {
+        let (mut best, mut start, mut terms) = ((0.0, 0), 0, String::new());
+        for line in passage.split_inclusive('\n') {
+            let (mut matched, mut first) = (BTreeSet::new(), None);
+            for (at, word) in words(line) {
+                terms.clear();
+                self.analyzer.word(word, &mut terms);
+                for (term, _) in terms.split_terminator(' ').filter_map(|term| self.weights.get_key_value(term)) {
+                    matched.insert(term);
+                    // In a script without spaces, the word may be a whole paragraph.
+                    first.get_or_insert(start + at + word.find(term.as_str()).filter(|_| !word.is_ascii()).unwrap_or(0));
+                }
+            }
+            let weight: f32 = matched.iter().map(|term| self.weights[*term]).sum();
+            if weight > best.0 {
+                best = (weight, first.unwrap_or(start));
+            }
+            start += line.len();
+        }
+        best.1
+    }
+}
+
+/// How telling each term is, from how many of `total` passages hold it.
+pub fn rarities(terms: &BTreeMap<String, f32>, frequencies: &[u64], total: usize) -> BTreeMap<String, f32> {
+    let rarity = |frequency: &u64| (1.0 + total as f32 / (*frequency as f32 + 0.5)).ln();
+    terms.keys().cloned().zip(frequencies.iter().map(rarity)).collect()
+}

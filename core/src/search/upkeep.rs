@@ -1,0 +1,45 @@
+//! Taking dropped content out of the indexes and the vectors.
+
+use alloc::vec::Vec;
+
+use super::{
+    Result,
+    fulltext::{FullText, WriteLock},
+    library::Library,
+    vectors::Shelf,
+};
+use crate::{pack::Packs, stash::records, task::Context};
+
+/// No search finds it afterwards, but its terms may stay on the disk until [`purge`].
+pub async fn forget_dropped(cx: &Context) -> Result<()> {
+    retain_stashes(cx, &WriteLock::take(cx).await?, false).await
+}
+
+/// Leaves nothing but what the stashes hold. A codebase's index may hold the same words, so it goes too.
+pub async fn purge(cx: &Context) -> Result<()> {
+    let lock = WriteLock::take(cx).await?;
+    FullText::all_codebases(cx).erase(&lock).await?;
+    retain_stashes(cx, &lock, true).await
+}
+
+/// The next search builds the indexes again.
+pub async fn erase(cx: &Context) -> Result<()> {
+    FullText::all(cx).erase(&WriteLock::take(cx).await?).await
+}
+
+async fn retain_stashes(cx: &Context, lock: &WriteLock, scrubs: bool) -> Result<()> {
+    let all = records::all(cx).await?;
+    let indexed = Vec::from_iter(all.valid.iter().map(|record| &**record).filter(|record| record.is_indexed()));
+    let library = Library::load(&Packs::open(cx).await?, &indexed).await;
+    for (index, keys) in [(FullText::passages(cx), &library.keys), (FullText::labels(cx), &library.label_keys)] {
+        let mut held = Vec::from_iter(index.list_or_reset(lock).await?.extents.iter().map(|extent| extent.key));
+        held.dedup();
+        let dead = Vec::from_iter(held.iter().copied().filter(|key| keys.binary_search(key).is_err()));
+        if dead.len() == held.len() {
+            index.erase(lock).await?;
+        } else if scrubs || !dead.is_empty() {
+            index.writer(lock).await?.commit(dead, scrubs).await?;
+        }
+    }
+    Shelf::retain(cx, lock, &library.keys).await
+}

@@ -1,0 +1,215 @@
+//! The cache of vectors, by content and model: small immutable files, mirrored in memory.
+
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    format,
+    rc::Rc,
+    string::String,
+    sync::Arc,
+    vec::Vec,
+};
+use core::cell::RefCell;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Result, SearchError, embed::{self, Deadline, embed}, fulltext::{WriteLock, rank}};
+use crate::{
+    effect::{Change, Compute, Extent, IoResult, Piece},
+    hash::Hash,
+    json,
+    settings::Embedder,
+    stash::scan::HoldsSecret,
+    store::{self, layout, sealed},
+    task::Context,
+};
+
+const KIND: &str = "cairn vectors 1";
+const CODE_PREFIX: &str = "code-";
+
+/// About what a small model reads of a text. A passage gets a vector for each piece of this size.
+const PIECE_BYTES: usize = 1200;
+const PASSAGES_PER_REQUEST: usize = 16;
+
+/// Scaled so that its largest component is ±127: a quarter of the size, and the same ranking.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Vector {
+    components: Vec<i8>,
+    squared_length: i32,
+}
+
+impl Vector {
+    fn new(exact: &[f32]) -> Self {
+        let largest = exact.iter().fold(f32::MIN_POSITIVE, |largest, component| largest.max(component.abs()));
+        let components = Vec::from_iter(exact.iter().map(|component| (component / largest * 127.0).round() as i8));
+        Self { squared_length: dot(&components, &components), components }
+    }
+
+    /// `None` if the two are not from one model.
+    fn cosine(&self, other: &Self) -> Option<f32> {
+        let lengths = (self.squared_length as f32 * other.squared_length as f32).sqrt().max(1.0);
+        (self.components.len() == other.components.len()).then(|| dot(&self.components, &other.components) as f32 / lengths)
+    }
+}
+
+fn dot(a: &[i8], b: &[i8]) -> i32 {
+    a.iter().zip(b).fold(0, |sum, (a, b)| sum.wrapping_add(i32::from(*a) * i32::from(*b)))
+}
+
+type Segment = Vec<(Extent, Vec<Vector>)>;
+
+#[derive(Default)]
+struct Mirror {
+    segments: BTreeMap<Vec<u8>, Arc<Segment>>,
+    held: BTreeSet<Extent>,
+}
+
+impl Mirror {
+    fn insert(&mut self, name: Vec<u8>, segment: Arc<Segment>) {
+        self.held.extend(segment.iter().map(|(extent, _)| *extent));
+        self.segments.insert(name, segment);
+    }
+}
+
+#[derive(Default)]
+struct Mirrors(RefCell<BTreeMap<String, Rc<RefCell<Mirror>>>>);
+
+/// The vectors of one model: the files whose names have one prefix.
+pub struct Shelf {
+    cx: Context,
+    prefix: String,
+    mirror: Rc<RefCell<Mirror>>,
+}
+
+async fn load(cx: &Context, name: &[u8]) -> IoResult<Option<Segment>> {
+    Ok(cx.read_file(&layout::vectors().child(name), usize::MAX).await?.and_then(|bytes| sealed::unseal(KIND, &bytes)))
+}
+
+impl Shelf {
+    pub async fn of_stashes(cx: &Context) -> Result<Self> {
+        Self::open(cx, "").await
+    }
+
+    pub async fn of_codebases(cx: &Context) -> Result<Self> {
+        Self::open(cx, CODE_PREFIX).await
+    }
+
+    async fn open(cx: &Context, kind: &str) -> Result<Self> {
+        let model = match cx.settings().embedder.as_ref().ok_or(SearchError::NoEmbedder)? {
+            Embedder::Local { model } => ("local", model),
+            Embedder::Ollama { model, .. } => ("ollama", model),
+            Embedder::OpenAi { model, .. } => ("openai", model),
+        };
+        let prefix = format!("{kind}{}-", Hash::of(json::to_string(&model).as_bytes()));
+        let mirror = cx.memory::<Mirrors>().0.borrow_mut().entry(prefix.clone()).or_default().clone();
+        let mut names = cx.names(&layout::vectors()).await?;
+        names.retain(|name| name.starts_with(prefix.as_bytes()));
+        if mirror.borrow().segments.keys().any(|name| names.binary_search(name).is_err()) {
+            mirror.take();
+        }
+        for name in names {
+            if !mirror.borrow().segments.contains_key(&name) && let Some(segment) = load(cx, &name).await? {
+                mirror.borrow_mut().insert(name, Arc::new(segment));
+            }
+        }
+        Ok(Self { cx: cx.clone(), prefix, mirror })
+    }
+
+    pub fn holds(&self, extent: Extent) -> bool {
+        self.mirror.borrow().held.contains(&extent)
+    }
+
+    /// Embeds passages until the deadline, and keeps what it has got even if it then fails.
+    pub async fn fill(&self, passages: Vec<(Extent, String)>, deadline: &Deadline) -> Result<()> {
+        let (cx, mut segment) = (&self.cx, Segment::new());
+        let filled = async {
+            for batch in passages.chunks(PASSAGES_PER_REQUEST) {
+                // What is sent may differ from the file that was scanned, as when it comes out of JSON.
+                let texts = batch.iter().map(|(_, text)| text.clone().into());
+                if embed::is_guarded(cx) && cx.compute(HoldsSecret::new(cx, texts.collect())).await? {
+                    return Err(SearchError::Guarded);
+                }
+                let texts = Vec::from_iter(batch.iter().flat_map(|(_, text)| pieces(text)).map(String::from));
+                let mut vectors = if texts.is_empty() { Vec::new() } else { embed(cx, texts).await? }.into_iter();
+                for (extent, text) in batch {
+                    segment.push((*extent, vectors.by_ref().take(pieces(text).count()).map(|vector| Vector::new(&vector)).collect()));
+                }
+                if deadline.has_passed(cx).await? {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        let outcome = filled.await;
+        if !segment.is_empty() {
+            let name = format!("{}{}", self.prefix, cx.random_name());
+            store::write_cache(&cx.shielded(), layout::vectors().child(&name), sealed::seal(KIND, &segment).into()).await;
+            self.mirror.borrow_mut().insert(name.into(), Arc::new(segment));
+        }
+        outcome
+    }
+
+    /// The passages nearest to `query`, best first, of the documents in the ascending `among`.
+    pub async fn nearest(&self, query: &str, among: Arc<[u64]>, limit: usize) -> Result<Vec<(Extent, f32)>> {
+        let segments = Vec::from_iter(self.mirror.borrow().segments.values().cloned());
+        if segments.is_empty() {
+            return Err(SearchError::NoVectors);
+        }
+        let text = query[..query.floor_char_boundary(PIECE_BYTES)].into();
+        let query = Vector::new(&embed(&self.cx, Vec::from([text])).await?[0]);
+        let nearest = self.cx.compute(Nearest { segments, query, among, limit }).await?;
+        if nearest.is_empty() { Err(SearchError::NoVectors) } else { Ok(nearest) }
+    }
+
+    /// Keeps, of every model, only the vectors of the stashes' documents in the ascending `keys`.
+    pub async fn retain(cx: &Context, _: &WriteLock, keys: &[u64]) -> Result<()> {
+        for name in cx.names(&layout::vectors()).await? {
+            let mut segment = if name.starts_with(CODE_PREFIX.as_bytes()) { None } else { load(cx, &name).await? }.unwrap_or_default();
+            let count = segment.len();
+            segment.retain(|(extent, _)| keys.binary_search(&extent.key).is_ok());
+            if let Some(dash) = memchr::memrchr(b'-', &name).filter(|_| (1..count).contains(&segment.len())) {
+                let place = layout::vectors().child([&name[..=dash], cx.random_name().as_bytes()].concat());
+                store::write_cache(cx, place, sealed::seal(KIND, &segment).into()).await;
+            }
+            if segment.len() < count.max(1) {
+                cx.apply([Change::Remove { place: layout::vectors().child(name) }]).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Cuts between words where it can. A short remainder says too little to stand for the passage.
+fn pieces(text: &str) -> impl Iterator<Item = &str> {
+    let (mut rest, mut is_first) = (text.trim(), true);
+    core::iter::from_fn(move || {
+        let size = rest.floor_char_boundary(PIECE_BYTES);
+        let between_words = rest[..size].rfind(char::is_whitespace).filter(|at| size < rest.len() && *at > size / 2);
+        let piece;
+        (piece, rest) = rest.split_at(between_words.unwrap_or(size));
+        (piece.len() > if core::mem::take(&mut is_first) { 0 } else { PIECE_BYTES / 8 }).then_some(piece)
+    })
+}
+
+#[derive(Debug)]
+struct Nearest {
+    segments: Vec<Arc<Segment>>,
+    query: Vector,
+    among: Arc<[u64]>,
+    limit: usize,
+}
+
+impl Compute for Nearest {
+    type Output = Vec<(Extent, f32)>;
+
+    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
+        let passages = self.segments.iter().flat_map(|segment| segment.iter());
+        let similarity = |(extent, vectors): &(Extent, Vec<Vector>)| {
+            Some((*extent, vectors.iter().filter_map(|vector| vector.cosine(&self.query)).reduce(f32::max)?))
+        };
+        let mut scored = Vec::from_iter(passages.filter(|(extent, _)| self.among.binary_search(&extent.key).is_ok()).filter_map(similarity));
+        rank(&mut scored);
+        scored.dedup_by_key(|(extent, _)| *extent);
+        scored.truncate(self.limit);
+        scored
+    }
+}
