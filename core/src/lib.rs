@@ -27,7 +27,13 @@
 
 extern crate alloc;
 
+mod audit;
 mod boundary;
+mod import;
+mod search;
+mod share;
+mod text;
+mod versions;
 mod cas;
 mod detect;
 pub mod effect;
@@ -54,7 +60,7 @@ pub use self::{
     engine::{State, step},
     hash::HashFunction,
     path::RelPath,
-    settings::{Family, HttpAccess, Root, Settings},
+    settings::{Embedder, Family, HttpAccess, Root, Settings},
     task::{Access, Context, Progress, Ticket},
     tools::{Block, Contents, Hints, Operation, Prompt, Registry, Reply, Resource, Tool, ToolError},
 };
@@ -66,6 +72,11 @@ pub mod internal {
         detect::{Detector, Format, Verdict, condense},
         hash::{Hash, Reference},
         path::{spell, unspell},
-        tools::{Listed, cas::*, evo::*},
+        search::{Hit, Mode},
+share::{Choice, Transfer},
+stash::{StashId, cleanup::Category, lifecycle::Failure, restore::Action},
+store::layout::indexes,
+text::Line,
+tools::{Body, Listed, cas::*, evo::*, stash::*, store::*},
     };
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use crate::{
     effect::{Change, Compute, IoResult, Piece, Place, Source},
     error::{Error, Result},
-    hash::{Hash, Hasher},
+    hash::{Hash, HashFunction, Hasher},
     limits::MIB,
     store::{Writing, layout, make_directory},
     task::{Context, Turns, Window},
@@ -90,30 +90,54 @@ const STREAM_SYNC_BYTES: u64 = 32 * MIB as u64;
 
 /// Stores `head` and the rest of `source`, in constant memory.
 pub async fn add_stream(cx: &Context, writing: &Writing, head: Bytes, source: Source, limit: u64) -> Result<Hash> {
+    let (mut head, mut reading, mut length) = (Some(head), cx.receive(source, STREAM_PIECE_BYTES), 0);
+    let next = async || {
+        let piece = match head.take() {
+            Some(head) => head,
+            None => (&mut reading).await.map_err(Error::Input).inspect(|piece| {
+                if !piece.is_empty() {
+                    reading = cx.receive(source, STREAM_PIECE_BYTES);
+                }
+            })?,
+        };
+        length += piece.len() as u64;
+        if length > limit { Err(Error::DownloadTooLarge) } else { Ok((!piece.is_empty()).then_some(piece)) }
+    };
+    add_pieces(cx, writing, Naming::By(writing.hash), next).await
+}
+
+/// How a blob gets its name.
+#[derive(Clone, Copy)]
+pub enum Naming {
+    By(HashFunction),
+    /// It has one already, which the function must give.
+    Checked(HashFunction, Hash),
+}
+
+/// Stores what `next` yields, in constant memory.
+pub async fn add_pieces(cx: &Context, _: &Writing, naming: Naming, mut next: impl AsyncFnMut() -> Result<Option<Bytes>>) -> Result<Hash> {
+    let (Naming::By(function) | Naming::Checked(function, _)) = naming;
     let staged = layout::staging_file(cx);
     let outcome = async {
         cx.apply([Change::Create { place: staged.clone(), mode: layout::FILE_MODE, bytes: Bytes::new() }]).await?;
         let (mut writes, mut syncs) = (Window::of_width(2), Window::of_width(2));
-        let mut hashing = cx.compute(Absorb { hasher: writing.hash.hasher(), bytes: Bytes::new() });
-        let (mut piece, mut offset, mut synced) = (head, 0, 0);
-        while !piece.is_empty() {
-            let end = offset + piece.len() as u64;
-            if end > limit {
-                return Err(Error::DownloadTooLarge);
-            }
-            let next = cx.receive(source, STREAM_PIECE_BYTES);
-            let write = cx.apply([Change::Write { place: staged.clone(), offset, pieces: Vec::from([piece.clone()]) }]);
+        let mut hashing = cx.compute(Absorb { hasher: function.hasher(), bytes: Bytes::new() });
+let (mut offset, mut synced) = (0, 0);
+while let Some(piece) = next().await? {
+    let end = offset + piece.len() as u64;
+    let write = cx.apply([Change::Write { place: staged.clone(), offset, pieces: Vec::from([piece.clone()]) }]);
             hashing = cx.compute(Absorb { hasher: hashing.await?, bytes: piece });
             writes.admit((), write).await?;
             if end - synced >= STREAM_SYNC_BYTES {
                 syncs.admit((), cx.apply([Change::Sync { places: Vec::from([staged.clone()]) }])).await?;
                 synced = end;
             }
-            (piece, offset) = (next.await.map_err(Error::Input)?, end);
+            offset = end;
         }
         writes.finish().await?;
         syncs.finish().await?;
         let hash = hashing.await?.finish();
+if let Naming::Checked(_, name) = naming && name != hash { return Err(Error::Damaged(name)); }
         cx.apply(publication(&[(staged.clone(), hash)])).await?;
         Ok(hash)
     };

@@ -12,7 +12,7 @@ use crate::{
     hash::{Hash, HashFunction, Hasher},
     limits::MIB,
     pack::{
-        Object, PackWriter, Role,
+        Object, PackWriter, Role, Sink,
         recipe::{self, CHUNK_MAX_BYTES, Part, RecipeBuilder, count_newlines},
     },
     path::RelPath,

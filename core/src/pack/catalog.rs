@@ -12,7 +12,7 @@ use hashbrown::HashTable;
 
 use super::format::{Block, Index, TRAILER_BYTES};
 use crate::{
-    effect::{Compute, IoError, IoResult, Piece, Place, Span, ask},
+    effect::{Base, Compute, IoError, IoResult, Piece, Place, Span, ask},
     hash::Hash,
     store::layout,
     task::{Context, Turns, Window},
@@ -20,18 +20,30 @@ use crate::{
 
 #[derive(Debug)]
 pub struct Pack {
+    /// The store, or the remote.
+    pub base: Base,
     pub name: Hash,
     pub size: u64,
     pub index: Index,
 }
 
-pub fn pack_file(name: Hash) -> Place {
-    layout::packs().child(format!("{name}.pack"))
+pub fn pack_directory(base: Base) -> Place {
+    if base == Base::Store { layout::packs() } else { Place::at(base).child("packs") }
+}
+
+pub fn pack_file(base: Base, name: Hash) -> Place {
+    pack_directory(base).child(format!("{name}.pack"))
+}
+
+impl Pack {
+    pub fn file(&self) -> Place {
+        pack_file(self.base, self.name)
+    }
 }
 
 /// One block of one pack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct BlockId {
+pub struct BlockId { pub base: Base,
     pub pack: Hash,
     pub number: u32,
 }
@@ -90,7 +102,8 @@ impl Catalog {
     }
 
     pub fn block_id(&self, at: Location) -> BlockId {
-        BlockId { pack: self.packs[at.pack as usize].name, number: at.block }
+        let pack = &self.packs[at.pack as usize];
+BlockId { base: pack.base, pack: pack.name, number: at.block }
     }
 
     /// The block at a location, and the object's position in it.
@@ -99,7 +112,14 @@ impl Catalog {
         (block, at.object as usize - block.objects.start)
     }
 
-    fn insert(&mut self, pack: Rc<Pack>) {
+    /// One catalog of both, which prefers the copies of `self`.
+    pub fn joined(&self, other: &Self) -> Self {
+        let mut joined = Self { set_aside: self.set_aside.clone(), ..Self::default() };
+        self.packs.iter().chain(&other.packs).for_each(|pack| joined.insert(pack.clone()));
+        joined
+    }
+
+fn insert(&mut self, pack: Rc<Pack>) {
         let number = self.packs.len() as u32;
         self.packs.push(pack.clone());
         let rehash = |at: &Location| table_key(hash_at(&self.packs, *at));
@@ -131,27 +151,27 @@ fn hash_at(packs: &[Rc<Pack>], at: Location) -> &Hash {
 #[derive(Default)]
 pub struct Shared {
     pub catalog: RefCell<Catalog>,
-    refreshing: Turns,
+    pub refreshing: Turns,
 }
 
 impl Shared {
     /// Catches up with what other processes have added and removed. The caller holds the store's
     /// lock, so no location that is in use goes stale.
-    pub async fn refresh(&self, cx: &Context) -> IoResult<()> {
+    pub async fn refresh(&self, cx: &Context, base: Base) -> IoResult<()> {
         let _turn = cx.take_turn(&self.refreshing).await?;
         let (mut present, mut set_aside) = (BTreeSet::new(), BTreeSet::new());
-        for file in cx.names(&layout::packs()).await? {
+        for file in cx.names(&pack_directory(base)).await? {
             match parse_file_name(&file) {
                 Some((pack, None)) => drop(present.insert(pack)),
-                Some((pack, Some(number))) => drop(set_aside.insert(BlockId { pack, number })),
+                Some((pack, Some(number))) => drop(set_aside.insert(BlockId { base, pack, number })),
                 None => {}
             }
         }
         let new = self.catalog.borrow_mut().reconcile(present);
         let mut unreadable = BTreeMap::new();
         let mut loading = Window::new(cx);
-        let mut spans = index_spans(cx, &new, &mut unreadable).await?.into_iter();
-        let mut start = || spans.next().map(|(name, span)| (name, cx.work(Vec::from([span]), ReadIndex { name })));
+        let mut spans = index_spans(cx, base, &new, &mut unreadable).await?.into_iter();
+        let mut start = || spans.next().map(|(name, span)| (name, cx.work(Vec::from([span]), ReadIndex { base, name })));
         while let Some((name, loaded)) = loading.pull(&mut start).await? {
             match loaded {
                 Ok(Some(pack)) => self.catalog.borrow_mut().insert(Rc::new(pack)),
@@ -173,14 +193,14 @@ fn parse_file_name(file: &[u8]) -> Option<(Hash, Option<u32>)> {
 
 /// Finds each pack's index from its trailer.
 async fn index_spans(
-    cx: &Context,
+    cx: &Context, base: Base,
     names: &[Hash],
     unreadable: &mut BTreeMap<Hash, Option<IoError>>,
 ) -> IoResult<Vec<(Hash, Span)>> {
     if names.is_empty() {
         return Ok(Vec::new());
     }
-    let places: Vec<_> = names.iter().copied().map(pack_file).collect();
+    let places: Vec<_> = names.iter().map(|name| pack_file(base, *name)).collect();
     let stats = cx.ask(ask::Inspect { places: places.clone() }).await?;
     let tail = |place: &Place, size: u64, length: usize| place.span(size.saturating_sub(length as u64), length);
     let sizes = stats.iter().map(|stat| stat.as_ref().map_or(0, |stat| stat.stamp.size));
@@ -197,7 +217,7 @@ async fn index_spans(
 }
 
 #[derive(Debug)]
-struct ReadIndex {
+struct ReadIndex { base: Base,
     name: Hash,
 }
 
@@ -206,6 +226,6 @@ impl Compute for ReadIndex {
 
     fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
         let Piece { bytes, stamp } = crate::effect::only(pieces)?;
-        Ok(Index::decode(self.name, &bytes).map(|index| Pack { name: self.name, size: stamp.size, index }))
+        Ok(Index::decode(self.name, &bytes).map(|index| Pack { base: self.base, name: self.name, size: stamp.size, index }))
     }
 }

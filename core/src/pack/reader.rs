@@ -11,10 +11,10 @@ use bytes::Bytes;
 
 use super::{
     catalog::{self, BlockId, Catalog, Location, pack_file},
-    format::{Frame, Object, decode_block},
+    format::{Block, Frame, Object, decode_block},
 };
 use crate::{
-    effect::{Change, Compute, IoError, IoResult, Piece, only},
+    effect::{Base, Change, Compute, IoError, IoResult, Piece, only},
     error::{Error, Result},
     hash::Hash,
     limits::MIB,
@@ -45,7 +45,7 @@ pub type Fetched = core::result::Result<Object, Fault>;
 /// The packs as they are now. While this lasts, none of them is removed.
 #[derive(Clone)]
 pub struct Packs {
-    pub(super) cx: Context,
+    pub cx: Context,
     shared: Rc<catalog::Shared>,
     /// Blocks that failed during this operation, and are not tried again.
     failed: Rc<RefCell<BTreeMap<BlockId, Fault>>>,
@@ -65,11 +65,39 @@ impl Packs {
 
     async fn load(cx: &Context, reading: Option<Rc<Reading>>) -> Result<Self> {
         let shared = cx.memory::<catalog::Shared>();
-        shared.refresh(cx).await?;
+        shared.refresh(cx, Base::Store).await?;
         Ok(Self { cx: cx.clone(), shared, failed: Rc::default(), _reading: reading })
     }
 
-    pub fn catalog(&self) -> Ref<'_, Catalog> {
+    /// Reads every index again, as one may have been damaged since this engine did.
+    pub async fn open_afresh(cx: &Context) -> Result<Self> {
+        Self::apart(cx, Base::Store, Some(Rc::new(Reading::begin(cx).await?))).await
+    }
+
+    /// Nothing is ever removed from a remote, so there is no lock.
+    pub async fn of_remote(cx: &Context) -> Result<Self> {
+        Self::apart(cx, Base::Remote, None).await
+    }
+
+    async fn apart(cx: &Context, base: Base, reading: Option<Rc<Reading>>) -> Result<Self> {
+        let shared = Rc::new(catalog::Shared::default());
+        shared.refresh(cx, base).await?;
+        Ok(Self { cx: cx.clone(), shared, failed: Rc::default(), _reading: reading })
+    }
+
+    /// These packs, and `others` for what they lack.
+    pub fn backed_by(&self, others: &Self) -> Self {
+        let catalog = RefCell::new(self.catalog().joined(&others.catalog()));
+        Self { shared: Rc::new(catalog::Shared { catalog, ..Default::default() }), ..self.clone() }
+    }
+
+    /// A request for an object whose size is not known.
+    pub fn wanted(&self, hash: Hash) -> Wanted<Hash> {
+        let average = |block: &Block| u64::from(block.frame.plain_length) / block.objects.len().max(1) as u64;
+        Wanted { hash, size: self.locate(hash).map_or(0, |at| average(self.catalog().block(at).0)), note: hash }
+    }
+
+pub fn catalog(&self) -> Ref<'_, Catalog> {
         self.shared.catalog.borrow()
     }
 
@@ -117,7 +145,7 @@ impl Packs {
         let catalog = self.catalog();
         let read = |group: &[(Location, Hash)]| {
             let (id, (block, _)) = (catalog.block_id(group[0].0), catalog.block(group[0].0));
-            let span = pack_file(id.pack).span(block.offset, block.frame.stored_length as usize);
+            let span = pack_file(id.base, id.pack).span(block.offset, block.frame.stored_length as usize);
             let wanted = group.iter().map(|(at, hash)| (catalog.block(*at).1, *hash)).collect();
             let objects = self.cx.work(Vec::from([span]), Unpack { frame: block.frame, wanted });
             BlockRead { id, hashes: group.iter().map(|(_, hash)| *hash).collect(), objects }
@@ -145,7 +173,7 @@ impl Packs {
 
     /// Notes the damage for every process, so that the next save of this content heals it.
     pub async fn set_aside(&self, block: BlockId) {
-        if !self.cx.settings().read_only && self.shared.catalog.borrow_mut().set_aside.insert(block) {
+        if !self.cx.settings().read_only && block.base == Base::Store && self.shared.catalog.borrow_mut().set_aside.insert(block) {
             let note = Change::Create { place: block.damage_note(), mode: layout::FILE_MODE, bytes: Bytes::new() };
             let _ = self.cx.apply([note, Change::Sync { places: Vec::from([layout::packs()]) }]).await;
         }

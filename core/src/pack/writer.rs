@@ -9,10 +9,10 @@ use super::{
     Packs,
     catalog::{pack_file, table_key},
     format::{BLOCK_TARGET_BYTES, Frame, Index, Object, encode_block},
-    recipe::{self, CHUNK_MAX_BYTES, Part, RecipeBuilder},
+    sink::Sink,
 };
 use crate::{
-    effect::{Change, Compute, IoResult, Piece, Place},
+    effect::{Base, Change, Compute, IoResult, Piece, Place},
     hash::Hash,
     limits::MIB,
     store::{Writing, layout},
@@ -89,7 +89,7 @@ impl Compute for Compress {
     }
 }
 
-/// A set of hashes that is looked up and never iterated.
+/// A set of hashes. Each is its own key, so equal insertions give an equal order.
 #[derive(Default)]
 pub struct HashSet(HashTable<Hash>);
 
@@ -98,7 +98,11 @@ impl HashSet {
         self.0.find(table_key(&hash), |held| *held == hash).is_some()
     }
 
-    /// Returns whether `hash` is new.
+    pub fn iter(&self) -> impl Iterator<Item = Hash> {
+        self.0.iter().copied()
+    }
+
+/// Returns whether `hash` is new.
     pub fn insert(&mut self, hash: Hash) -> bool {
         let is_new = !self.contains(hash);
         if is_new {
@@ -155,60 +159,9 @@ impl<'a> PackWriter<'a> {
         outcome
     }
 
-    pub fn packs(&self) -> &Packs {
-        &self.packs
-    }
+    
 
-    /// Whether the object will be in the store once this writer commits.
-    pub fn holds(&self, hash: Hash) -> bool {
-        self.written.contains(hash) || self.packs.catalog().holds(hash)
-    }
-
-    /// Stores an object unless the store has it.
-    pub async fn put(&mut self, role: Role, hash: Hash, object: Object) -> IoResult<()> {
-        if self.packs.catalog().holds(hash) { Ok(()) } else { self.copy(role, hash, object).await }
-    }
-
-    /// Stores an object even if another pack has it.
-    pub async fn copy(&mut self, role: Role, hash: Hash, object: Object) -> IoResult<()> {
-        if self.written.insert(hash)
-            && let Some(block) = self.blocks.push(role, hash, object).await?
-        {
-            self.append(block).await?;
-        }
-        Ok(())
-    }
-
-    /// Stores one chunk of large content.
-    pub async fn put_chunk(&mut self, recipe: &mut RecipeBuilder, part: Part, chunk: Bytes) -> IoResult<()> {
-        self.put(Role::Content, part.hash, Object::whole(chunk)).await?;
-        match recipe.push(part) {
-            Some((hash, segment)) => self.put(Role::Structure, hash, segment).await,
-            None => Ok(()),
-        }
-    }
-
-    pub async fn put_recipe(&mut self, recipe: RecipeBuilder, content: Hash) -> IoResult<()> {
-        for (hash, object) in recipe.finish(content) {
-            self.put(Role::Structure, hash, object).await?;
-        }
-        Ok(())
-    }
-
-    /// Stores content of any size that is already in memory.
-    pub async fn put_bytes(&mut self, role: Role, bytes: Bytes) -> IoResult<Hash> {
-        let hash = Hash::of(&bytes);
-        if bytes.len() <= CHUNK_MAX_BYTES {
-            self.put(role, hash, Object::whole(bytes)).await?;
-        } else {
-            let mut recipe = RecipeBuilder::default();
-            for chunk in recipe::cut(&bytes) {
-                self.put_chunk(&mut recipe, Part::of(&chunk), chunk).await?;
-            }
-            self.put_recipe(recipe, hash).await?;
-        }
-        Ok(hash)
-    }
+    
 
     async fn append(&mut self, (hashes, (frame, stored)): MadeBlock) -> IoResult<()> {
         let (place, mut index) = match self.open.take() {
@@ -258,7 +211,7 @@ impl<'a> PackWriter<'a> {
         let mut changes = Vec::new();
         for (from, name) in self.staged.iter().filter_map(|(place, name)| Some((place.clone(), (*name)?))) {
             // Equal content makes an equal pack, which then mends a damaged one in place.
-            changes.push(Change::Replace { from, to: pack_file(name) });
+            changes.push(Change::Replace { from, to: pack_file(Base::Store, name) });
             let catalog = self.packs.catalog();
             let notes = catalog.set_aside.iter().filter(|block| block.pack == name);
             changes.extend(notes.map(|block| Change::Remove { place: block.damage_note() }));
@@ -266,5 +219,18 @@ impl<'a> PackWriter<'a> {
         // Even with nothing new: the packs that were reused may be from a writer that died before its sync.
         changes.push(Change::Sync { places: Vec::from([layout::packs()]) });
         self.cx.apply(changes).await
+    }
+}
+
+impl Sink for PackWriter<'_> {
+    fn packs(&self) -> &Packs {
+        &self.packs
+    }
+
+    async fn copy(&mut self, role: Role, hash: Hash, object: Object) -> IoResult<()> {
+        if self.written.insert(hash) && let Some(block) = self.blocks.push(role, hash, object).await? {
+            self.append(block).await?;
+        }
+        Ok(())
     }
 }

@@ -50,17 +50,7 @@ pub enum SearchError {
     NoEvidence,
 }
 
-macro_rules! through_stash_error {
-    ($($error:ty),*) => {$(
-        impl From<$error> for SearchError {
-            fn from(error: $error) -> Self {
-                Self::Stash(error.into())
-            }
-        }
-    )*};
-}
-
-through_stash_error!(IoError, Error, FileError);
+crate::stash::through_stash_error!(SearchError: IoError, Error, FileError);
 
 type Result<T> = core::result::Result<T, SearchError>;
 

@@ -12,7 +12,7 @@ use crate::{
     files::StatCache,
     hash::Hash,
     limits::MIB,
-    pack::{BlockId, Fault, Pack, PackWriter, Packs, Wanted, pack_file},
+    pack::{BlockId, Fault, Pack, PackWriter, Packs, Sink},
     store::{Lock, Writing, layout},
     task::Context,
 };
@@ -117,11 +117,8 @@ async fn copy_live(cx: &Context, packs: &Packs, writing: &Writing, marks: &Marks
     let (mut done, total) = (0, doomed.iter().map(|pack| pack.size).sum());
     let copied = PackWriter::run(packs, writing, async |writer| {
         for pack in doomed {
-            let live = pack.index.blocks.iter().flat_map(|block| {
-                let size = u64::from(block.frame.plain_length) / block.objects.len().max(1) as u64;
-                pack.index.objects_of(block).iter().map(move |hash| Wanted { hash: *hash, size, note: *hash })
-            });
-            let mut objects = packs.stream(live.filter(|wanted| marks.is_live(wanted.hash)));
+            let live = pack.index.objects.iter().filter(|hash| marks.is_live(**hash));
+let mut objects = packs.stream(live.map(|hash| packs.wanted(*hash)));
             while let Some((hash, fetched)) = objects.next().await? {
                 match fetched {
                     Ok(object) => writer.copy(marks.role(hash), hash, object).await?,
@@ -145,7 +142,7 @@ fn removals(packs: &Packs, marks: &Marks, doomed: &[Rc<Pack>]) -> (Vec<Change>, 
         gone.insert(pack.name);
         let survives = |hash: &Hash| catalog.copies(*hash).any(|at| !catalog.is_set_aside(at) && !gone.contains(&catalog.block_id(at).pack));
         if pack.index.objects.iter().filter(|hash| marks.is_live(**hash)).all(survives) {
-            changes.push(Change::Remove { place: pack_file(pack.name) });
+            changes.push(Change::Remove { place: pack.file() });
             let notes = catalog.set_aside.iter().filter(|block| block.pack == pack.name).copied();
             changes.extend(notes.map(BlockId::damage_note).map(|place| Change::Remove { place }));
             freed += pack.size;

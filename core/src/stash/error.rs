@@ -63,3 +63,16 @@ impl From<IoError> for StashError {
         Self::Store(error.into())
     }
 }
+
+/// Lets `?` turn these errors into an enum whose `Stash` variant holds a [`StashError`].
+macro_rules! through_stash_error {
+    ($target:ty: $($error:ty),*) => {$(
+        impl From<$error> for $target {
+            fn from(error: $error) -> Self {
+                Self::Stash(error.into())
+            }
+        }
+    )*};
+}
+
+pub(crate) use through_stash_error;

@@ -32,7 +32,15 @@ impl Marks {
         self.live.contains(hash)
     }
 
-    pub fn role(&self, hash: Hash) -> Role {
+    pub fn live(&self) -> impl Iterator<Item = Hash> {
+        self.live.iter()
+    }
+
+    pub fn is_segment(&self, hash: Hash) -> bool {
+        self.segments.contains(hash)
+    }
+
+pub fn role(&self, hash: Hash) -> Role {
         let is_structure = [&self.listed_trees, &self.listed_recipes, &self.segments].iter().any(|set| set.contains(hash));
         if is_structure { Role::Structure } else { Role::Content }
     }

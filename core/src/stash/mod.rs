@@ -22,3 +22,4 @@ pub use self::{
     record::{BundleType, KEEP_TAG, Record, Scope, check_labels, custom},
     when::When,
 };
+pub(crate) use self::error::through_stash_error;

@@ -14,7 +14,7 @@ use crate::{
     files::{self, FileError, Findings, Found, Intake, Known, Located, Rules, Scanner, SkipReason, Skipped, StatCache, Walked, Want},
     hash::Hash,
     json,
-    pack::{PackWriter, Packs, recipe::CHUNK_MAX_BYTES},
+    pack::{PackWriter, Packs, Sink, recipe::CHUNK_MAX_BYTES},
     page::Page,
     path::{RelPath, spell},
     store::Writing,

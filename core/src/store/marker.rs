@@ -133,6 +133,14 @@ async fn write_marker(cx: &Context) -> Result<HashFunction> {
     check(cx).await?.ok_or(Error::DamagedMarker)
 }
 
+/// Replaces a marker that cannot be read. Either function gives a valid store, so a sample of the blobs decides.
+pub async fn mend_marker(cx: &Context, sample: Option<HashFunction>) -> Result<()> {
+    let text = json::to_string(&Marker { format: FORMAT, hash: sample.unwrap_or(cx.settings().hash) }) + "\n";
+    cx.apply([make_directory(layout::stage()), make_directory(layout::locks())]).await?;
+    let writing = Writing { hash: cx.settings().hash, _lock: Lock::Store.shared(cx).await? };
+    Ok(super::replace_file(cx, &writing, layout::marker(), text.into()).await?)
+}
+
 /// Blobs without a marker were written by fjs.
 async fn has_blobs(cx: &Context) -> Result<bool> {
     Ok(cx.names(&layout::root()).await?.iter().any(|name| layout::is_shard(name)))

@@ -10,7 +10,7 @@ use crate::{
     error::Error,
     hash::Hash,
     limits::{MIB, TREE_BYTES},
-    pack::{Chunks, Content, HashSet, PackWriter, Packs, Role, Wanted},
+    pack::{Chunks, Content, HashSet, PackWriter, Packs, Role, Sink, Wanted},
     path::RelPath,
 };
 
@@ -126,7 +126,7 @@ impl Listing {
 }
 
 /// The entries of one tree, and its size.
-async fn children(
+pub async fn children(
     packs: &Packs,
     directory: &RelPath,
     hash: Hash,

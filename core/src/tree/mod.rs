@@ -4,6 +4,6 @@ mod listing;
 mod node;
 
 pub use self::{
-    listing::{Listing, Selection, TreeError, find, read_tree},
+    listing::{Listing, Selection, TreeError, children, find, read_tree},
     node::{Entry, Node, decode, is_tree},
 };

@@ -18,7 +18,7 @@ use crate::{
     evo::{Draft, Index, Snapshot},
     hash::{Hash, Reference},
     limits::DIFF_BYTES,
-    pack::{PackWriter, Packs, Role},
+    pack::{PackWriter, Packs, Role, Sink},
     path::RelPath,
     store::Writing,
     task::Context,

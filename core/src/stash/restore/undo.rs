@@ -16,7 +16,7 @@ use crate::{
     files::{Found, Located, Rules, Walked},
     hash::Hash,
     limits::TREE_BYTES,
-    pack::{Content, PackWriter, Packs, Role, Wanted},
+    pack::{Content, PackWriter, Packs, Role, Sink, Wanted},
     path::RelPath,
     stash::{
         Record, Result, Scope, StashError, StashId,

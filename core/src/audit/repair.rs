@@ -1,0 +1,48 @@
+//! Setting damage aside, so that storing the same content again heals all that shares it.
+
+use alloc::{format, vec::Vec};
+
+use super::{packs::salvage, verify::Verified};
+use crate::{
+    effect::{Base, Change},
+    evo::LockedIndex,
+    files::StatCache,
+    pack::{PackWriter, Packs, pack_file},
+    stash::Result,
+    store::{self, Writing, layout}, cas::listing, error::Error, hash::HashFunction, limits::INLINE_BYTES,
+    task::Context,
+};
+
+/// A damaged loose blob or record stays where it is, and is replaced when it is stored again.
+pub async fn repair(cx: &Context, damage: &Verified) -> Result<()> {
+    let writing = Writing::begin(cx).await?;
+    let packs = Packs::open_afresh(cx).await?;
+    for block in &damage.new_blocks {
+        packs.set_aside(*block).await;
+    }
+    for name in &damage.lost_indexes {
+        PackWriter::run(&packs, &writing, async |writer| salvage(writer, *name).await).await?;
+        // An undamaged salvage is the same pack again, and has taken its place.
+        if Packs::open_afresh(cx).await?.catalog().unreadable.contains_key(name) {
+            let aside = layout::stage().child(format!("{}{name}.damaged", layout::STAGING_PREFIX));
+            cx.apply([Change::Replace { from: pack_file(Base::Store, *name), to: aside }, Change::Sync { places: Vec::from([layout::packs()]) }]).await?;
+        }
+    }
+    StatCache::prune(cx, |_| false).await?;
+    Ok(LockedIndex::open(cx, &writing).await?.rebuild().await?)
+}
+
+/// Rewrites the store's marker if it is damaged. Returns whether it was.
+pub async fn repair_marker(cx: &Context) -> Result<bool> {
+    const SAMPLED: usize = 16;
+    if !matches!(store::check(cx).await, Err(Error::DamagedMarker)) {
+        return Ok(false);
+    }
+    let mut function = None;
+    for hash in listing::all(cx).await?.into_iter().take(SAMPLED) {
+        let bytes = cx.read_file(&layout::blob(hash), INLINE_BYTES).await?.unwrap_or_default();
+        function = function.or([HashFunction::Blake3, HashFunction::Sha256].into_iter().find(|function| function.hash(&bytes) == hash));
+    }
+    store::mend_marker(cx, function).await?;
+    Ok(true)
+}

@@ -1,0 +1,21 @@
+//! Loose blobs on a remote: their content is in its packs, and lists give their names.
+
+use serde::{Deserialize, Serialize};
+
+use crate::hash::{Hash, HashFunction};
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Listed {
+    /// By the function of the store that it came from. It keeps this name, as revisions refer to it.
+    pub name: Hash,
+    /// Its BLAKE3 hash.
+    pub content: Hash,
+    /// The hash of its subject, if it is a revision.
+    pub subject: Option<Hash>,
+}
+
+impl Listed {
+    pub fn function(&self) -> HashFunction {
+        if self.name == self.content { HashFunction::Blake3 } else { HashFunction::Sha256 }
+    }
+}

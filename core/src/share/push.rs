@@ -1,0 +1,177 @@
+//! Sending what the remote lacks. Objects are packed afresh, so nothing else travels with them.
+
+use alloc::{collections::{BTreeMap, BTreeSet}, format, string::ToString, vec::Vec};
+
+use super::{Choice, Remote, Result, ShareError, Transfer, estimate, ledger::Listed, versions};
+use crate::{
+    cas::{Blob, listing},
+    evo::{Document, Index},
+    hash::Hash,
+    pack::{HashSet, Packs, Pouring, Role, Seek, Sink, Uploader},
+    stash::{Marks, Record, Scope, StashError, records, scan},
+    task::Context,
+    tree::{Listing, Selection, is_tree},
+};
+
+struct Push<'a> {
+    cx: &'a Context,
+    local: Packs,
+    remote: Remote,
+    /// `None` in a dry run.
+    uploader: Option<Uploader>,
+    there: Packs,
+    allows_secrets: bool,
+    /// Objects and loose blobs that are on their way, or are held back.
+    handled: HashSet,
+    handled_blobs: BTreeSet<Hash>,
+    estimated_bytes: u64,
+}
+
+pub async fn push(cx: &Context, choice: &Choice, allows_secrets: bool) -> Result<Transfer> {
+    let (local, all) = (Packs::open(cx).await?, records::all(cx).await?);
+    let (chosen, groups) = (choice.among(&all.valid)?, blob_groups(cx, choice).await?);
+    let remote = Remote::read(cx).await?;
+    let there = Packs::of_remote(cx).await?;
+    if !choice.is_dry_run {
+        remote.create(cx).await?;
+    }
+    let uploader = (!choice.is_dry_run).then(|| Uploader::new(&there));
+    let (handled, handled_blobs, estimated_bytes) = Default::default();
+    let mut push = Push { cx, local, remote, uploader, there, allows_secrets, handled, handled_blobs, estimated_bytes };
+    let mut transfer = Transfer { dry_run: choice.is_dry_run, ..Transfer::default() };
+
+    let known = BTreeMap::from_iter(push.remote.records.iter().map(|record| (record.id.clone(), record.clone())));
+    let mut versions = Vec::new();
+    for (record, _) in chosen.into_iter().filter(|(record, is_named)| *is_named || !matches!(record.scope, Scope::Undo { .. })) {
+        let known = known.get(&record.id).map(|known| &**known);
+        if let Some(Some(version)) = transfer.tolerate(&record.id, push.stash(record, known).await)? {
+            if known.is_some() { &mut transfer.relabelled } else { &mut transfer.stashes }.push(record.id.clone());
+            versions.push(version);
+        }
+    }
+    let mut blobs = Vec::new();
+    for (what, starts) in groups {
+        blobs.extend(transfer.tolerate(what, push.blobs(starts).await)?.into_iter().flatten());
+    }
+    blobs.sort_by_key(|listed| listed.subject.is_some());
+    (transfer.blobs, transfer.bytes) = (blobs.len(), push.estimated_bytes);
+    if let Some(uploader) = push.uploader {
+        transfer.bytes = uploader.finish().await.map_err(ShareError::Remote)?;
+        Remote::add_blobs(cx, &blobs).await?;
+        for version in &versions {
+            Remote::add_record(cx, version).await?;
+        }
+    }
+    Ok(transfer)
+}
+
+/// Blobs that travel or stay together, with a name for them: each subject's revisions, then each other blob.
+async fn blob_groups(cx: &Context, choice: &Choice) -> Result<Vec<(alloc::string::String, Vec<Hash>)>> {
+    let others = if choice.is_everything() { listing::all(cx).await? } else { Vec::new() };
+    let index = Index::open(cx).await?;
+    let subjects = index.subjects();
+    if let Some(unknown) = choice.subjects.iter().find(|subject| !subjects.contains_key(*subject)) {
+        return Err(ShareError::NoSuchSubject(unknown.clone()));
+    }
+    let chosen = subjects.iter().filter(|(subject, _)| choice.is_everything() || choice.subjects.contains(subject));
+    let histories = chosen.map(|(subject, history)| (format!("subject {subject}"), history.revisions.keys().copied().collect()));
+    Ok(histories.chain(others.into_iter().map(|hash| (hash.to_string(), Vec::from([hash])))).collect())
+}
+
+impl Push<'_> {
+    /// Sends a stash's content. Returns the version of its record that the remote lacks.
+    async fn stash(&mut self, record: &Record, known: Option<&Record>) -> Result<Option<Record>> {
+        if matches!(record.scope, Scope::Undo { .. }) {
+            return Err(ShareError::Undo);
+        }
+        // A pack that is damaged there may hold part of it, and is then made good.
+        if let Some(known) = known.filter(|_| self.there.catalog().unreadable.is_empty() && self.there.catalog().holds(record.root)) {
+            let mut united = known.clone();
+            return Ok(versions::unite(&mut united, record)?.then_some(united));
+        }
+        if !self.allows_secrets && scan::stash_holds_secret(self.cx, record).await? {
+            return Err(ShareError::Secrets);
+        }
+        let mut marks = Marks::default();
+        marks.mark_records(&self.local, &[record]).await?;
+        self.send(&marks).await?;
+        if let Some(uploader) = &mut self.uploader {
+            uploader.flush().await.map_err(ShareError::Remote)?;
+        }
+        Ok(Some(versions::shared(record)))
+    }
+
+    async fn send(&mut self, marks: &Marks) -> Result<()> {
+        let missing = Vec::from_iter(marks.live().filter(|hash| !self.handled.contains(*hash) && !self.there.catalog().holds(*hash)));
+        self.estimated_bytes += estimate(&self.local, &missing);
+        if let Some(uploader) = &mut self.uploader {
+            let wanted = Vec::from_iter(missing.iter().map(|hash| self.local.wanted(*hash)));
+            let (mut done, total) = (0, wanted.iter().map(|wanted| wanted.size).sum());
+            let mut objects = self.local.stream_unordered(wanted);
+            while let Some((hash, fetched)) = objects.next().await? {
+                let object = fetched.map_err(|fault| fault.about(hash))?;
+                done += object.bytes.len() as u64;
+                self.cx.progress("pushing", done, total);
+                uploader.copy(marks.role(hash), hash, object).await.map_err(ShareError::Remote)?;
+            }
+        }
+        missing.into_iter().for_each(|hash| drop(self.handled.insert(hash)));
+        Ok(())
+    }
+
+    /// Sends loose blobs and all that they name, or none of it if the scan flags any.
+    async fn blobs(&mut self, mut unfollowed: Vec<Hash>) -> Result<Vec<Listed>> {
+        let (mut seen, mut loose, mut marks) = (BTreeSet::new(), Vec::new(), Marks::default());
+        while let Some(hash) = unfollowed.pop() {
+            if self.remote.blobs.contains_key(&hash) || self.handled_blobs.contains(&hash) || !seen.insert(hash) {
+                continue;
+            }
+            let document = match Blob::loose(self.cx, hash).await? {
+                Some(blob) => {
+                    self.guard(&blob).await?;
+                    let document = blob.inline().and_then(|bytes| Document::parse(bytes));
+                    let subject = if let Some(Document::Revision(revision)) = &document { Some(Hash::of(revision.subject.as_bytes())) } else { None };
+                    loose.push((hash, subject));
+                    document
+                }
+                None if self.local.locate(hash).is_some() => {
+                    self.guard(&Blob::in_packs(&self.local, hash).await?).await?;
+                    marks.mark_unknown(&self.local, hash).await?
+                }
+                None => None,
+            };
+            unfollowed.extend(document.iter().flat_map(Document::hashes));
+        }
+        self.send(&marks).await?;
+        let mut listed = Vec::new();
+        for (name, subject) in loose {
+            listed.push(Listed { name, content: self.send_loose(name).await?, subject });
+        }
+        self.handled_blobs.append(&mut seen);
+        Ok(listed)
+    }
+
+    async fn guard(&self, blob: &Blob) -> Result<()> {
+        if self.allows_secrets {
+            return Ok(());
+        }
+        let is_flagged = if self.local.locate(blob.hash).is_some() && is_tree(&blob.range(0, 64).await?) {
+            scan::tree_holds_secret(&self.local, &Listing::read(&self.local, blob.hash, &Selection::default(), 0).await?).await?
+        } else {
+            scan::blob_holds_secret(self.cx, blob).await?
+        };
+        if is_flagged { Err(ShareError::Secrets) } else { Ok(()) }
+    }
+
+    /// Returns the hash that it has in the packs.
+    async fn send_loose(&mut self, name: Hash) -> Result<Hash> {
+        let blob = Blob::loose(self.cx, name).await?.ok_or(StashError::from(crate::error::Error::NotLoose(name)))?;
+        self.estimated_bytes += blob.length;
+        let Some(uploader) = &mut self.uploader else { return Ok(name) };
+        let (mut reader, mut pouring) = (blob.reader(Seek::Byte(0)).await?, Pouring::default());
+        while let Some(piece) = reader.next().await? {
+            pouring.add(uploader, piece).await.map_err(ShareError::Remote)?;
+        }
+        pouring.finish(uploader, Role::Content).await.map_err(ShareError::Remote)
+    }
+}

@@ -1,0 +1,120 @@
+//! What a remote holds, read and checked.
+
+use alloc::{collections::BTreeMap, format, rc::Rc, string::{String, ToString}, vec::Vec};
+use core::cmp::Reverse;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Result, ShareError, ledger::Listed, versions};
+use crate::{
+    effect::{Base, Change, Place, ask},
+    hash::Hash,
+    json,
+    stash::{Record, StashId, records::RECORD_BYTES},
+    store::FORMAT,
+    task::Context,
+};
+
+const STASHES: &str = "stashes";
+const BLOBS: &str = "blobs";
+const READ_AT_ONCE: usize = 64;
+const LISTED_PER_OBJECT: usize = 256;
+
+#[derive(Serialize, Deserialize)]
+struct Marker {
+    format: u64,
+}
+
+fn marker() -> Place {
+    Place::at(Base::Remote).child("format.json")
+}
+
+#[derive(Default)]
+pub struct Remote {
+    pub exists: bool,
+    /// The versions of each stash, united. Newest first.
+    pub records: Vec<Rc<Record>>,
+    pub(super) blobs: BTreeMap<Hash, Listed>,
+    /// The objects that are not what their names say.
+    pub damaged: Vec<String>,
+}
+
+impl Remote {
+    /// Call it before listing the packs: what it finds is then sure to be in them.
+    pub async fn read(cx: &Context) -> Result<Self> {
+        let mut remote = Self::default();
+        // Listing first tells a missing bucket from a missing marker.
+        cx.names(&Place::at(Base::Remote)).await.map_err(ShareError::Remote)?;
+        let Some(bytes) = cx.read_file(&marker(), 4096).await.map_err(ShareError::Remote)? else { return Ok(remote) };
+        match serde_json::from_slice(&bytes) {
+            Ok(Marker { format: FORMAT }) => remote.exists = true,
+            Ok(Marker { format }) if format > FORMAT => return Err(ShareError::NewerFormat(format)),
+            _ => return Err(ShareError::DamagedMarker),
+        }
+        let mut by_id: BTreeMap<StashId, Record> = BTreeMap::new();
+        for version in remote.objects::<Record>(cx, STASHES).await? {
+            match by_id.get_mut(&version.id) {
+                Some(known) if versions::unite(known, &version).is_err() => remote.damaged.push(format!("record of {}", version.id)),
+                Some(_) => {}
+                None => drop(by_id.insert(version.id.clone(), version)),
+            }
+        }
+        remote.records = by_id.into_values().map(Rc::new).collect();
+        remote.records.sort_by_cached_key(|record| Reverse((record.created_at, record.id.clone())));
+        remote.blobs = remote.objects::<Vec<Listed>>(cx, BLOBS).await?.into_iter().flatten().map(|listed| (listed.name, listed)).collect();
+        Ok(remote)
+    }
+
+    pub async fn read_existing(cx: &Context) -> Result<Self> {
+        Some(Self::read(cx).await?).filter(|remote| remote.exists).ok_or(ShareError::Empty)
+    }
+
+    async fn objects<T: serde::de::DeserializeOwned>(&mut self, cx: &Context, folder: &str) -> Result<Vec<T>> {
+        let folder = Place::at(Base::Remote).child(folder);
+        let names = cx.names(&folder).await.map_err(ShareError::Remote)?;
+        let hashes = Vec::from_iter(names.iter().filter_map(|name| Hash::from_canonical(name.strip_suffix(b".json")?)));
+        let mut objects = Vec::new();
+        for batch in hashes.chunks(READ_AT_ONCE) {
+            let spans = batch.iter().map(|hash| folder.child(format!("{hash}.json")).span(0, RECORD_BYTES)).collect();
+            for (hash, piece) in batch.iter().zip(cx.ask(ask::Read { spans }).await?) {
+                let bytes = piece.map_err(ShareError::Remote)?.bytes;
+                match serde_json::from_slice(&bytes).ok().filter(|_| Hash::of(&bytes) == *hash) {
+                    Some(object) => objects.push(object),
+                    None => self.damaged.push(format!("{}/{hash}.json", folder.path)),
+                }
+            }
+        }
+        Ok(objects)
+    }
+
+    pub(super) async fn create(&self, cx: &Context) -> Result<()> {
+        if self.exists { Ok(()) } else { put(cx, marker(), json::to_string(&Marker { format: FORMAT }).into()).await }
+    }
+
+    pub(super) async fn add_record(cx: &Context, record: &Record) -> Result<()> {
+        put_object(cx, STASHES, record).await
+    }
+
+    /// A list appears whole, so what an earlier one names comes first.
+    pub(super) async fn add_blobs(cx: &Context, blobs: &[Listed]) -> Result<()> {
+        for batch in blobs.chunks(LISTED_PER_OBJECT) {
+            put_object(cx, BLOBS, &batch).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn report_damage(&self, transfer: &mut super::Transfer) {
+        let failure = |name: &String| super::Failure { what: name.clone(), error: ShareError::DamagedObject(name.clone()).to_string() };
+        transfer.failed.extend(self.damaged.iter().map(failure));
+    }
+}
+
+async fn put_object(cx: &Context, folder: &str, value: &impl Serialize) -> Result<()> {
+    let bytes = Bytes::from(json::to_string(value));
+    put(cx, Place::at(Base::Remote).child(folder).child(format!("{}.json", Hash::of(&bytes))), bytes).await
+}
+
+async fn put(cx: &Context, place: Place, bytes: Bytes) -> Result<()> {
+    cx.apply([Change::Put { place, pieces: Vec::from([bytes]) }]).await.map_err(ShareError::Remote)
+}

@@ -1,0 +1,126 @@
+//! What only the command line does with a whole store.
+
+use alloc::{string::{String, ToString}, vec::Vec};
+
+use serde::Serialize;
+
+use super::{Listed, Operation, ToolError, stash::{List, Summary}};
+use crate::{
+    audit::{census::{Census, census}, repair::{repair, repair_marker}, verify::{Verified, verify}},
+    files,
+    import::{Imported, import},
+    search,
+    share::{self, Choice, Remote, Transfer},
+    task::Context,
+};
+
+pub struct Push {
+    pub choice: Choice,
+    pub allows_secrets: bool,
+}
+
+impl Operation for Push {
+    type Output = Transfer;
+
+    async fn run(self, cx: &Context) -> Result<Transfer, ToolError> {
+        Ok(share::push(cx, &self.choice, self.allows_secrets).await?)
+    }
+}
+
+pub struct Pull(pub Choice);
+
+impl Operation for Pull {
+    type Output = Transfer;
+
+    async fn run(self, cx: &Context) -> Result<Transfer, ToolError> {
+        Ok(share::pull(cx, &self.0).await?)
+    }
+}
+
+pub struct ListRemote(pub List);
+
+impl Operation for ListRemote {
+    type Output = Listed<Summary>;
+
+    async fn run(self, cx: &Context) -> Result<Listed<Summary>, ToolError> {
+        self.0.choose(cx, &Remote::read_existing(cx).await?.records).await
+    }
+}
+
+pub struct Import {
+    pub vault: String,
+}
+
+impl Operation for Import {
+    type Output = Imported;
+
+    async fn run(self, cx: &Context) -> Result<Imported, ToolError> {
+        Ok(import(cx, &files::locate(cx, &self.vault).await?.directory()?).await?)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verify {
+    Only,
+    Repair,
+    RepairFromRemote,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Audit {
+    pub sound: bool,
+    /// As the store is now, after any repair.
+    #[serde(flatten)]
+    pub state: Verified,
+    /// Whether a repair found damage.
+    pub repaired: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fetched: Option<Transfer>,
+}
+
+impl Operation for Verify {
+    type Output = Audit;
+
+    async fn run(self, cx: &Context) -> Result<Audit, ToolError> {
+        let mut repaired = self != Self::Only && repair_marker(cx).await?;
+        let (mut state, mut fetched) = (verify(cx).await?, None);
+        if self != Self::Only {
+            repair(cx, &state).await?;
+            search::erase(cx).await?;
+            if self == Self::RepairFromRemote {
+                let touched = state.damaged_stashes.iter().map(|touched| &touched.stash_id);
+                fetched = Some(share::mend(cx, &Vec::from_iter(touched.chain(&state.damaged_records).cloned()), &state.damaged_blobs).await?);
+            }
+            if !state.is_sound() {
+                (state, repaired) = (verify(cx).await?, true);
+            }
+        }
+        Ok(Audit { sound: state.is_sound(), state, repaired, fetched })
+    }
+}
+
+pub struct Doctor;
+
+#[derive(Debug, Serialize)]
+pub struct Checkup {
+    #[serde(flatten)]
+    pub census: Census,
+    /// The length of the embedder's vectors, if one is set and answers.
+    pub embedder_dimensions: Option<usize>,
+    pub embedder_error: Option<String>,
+}
+
+impl Operation for Doctor {
+    type Output = Checkup;
+
+    async fn run(self, cx: &Context) -> Result<Checkup, ToolError> {
+        let mut checkup = Checkup { census: census(cx).await?, embedder_dimensions: None, embedder_error: None };
+        if cx.settings().embedder.is_some() {
+            match search::embed(cx, Vec::from(["cairn".into()])).await {
+                Ok(vectors) => checkup.embedder_dimensions = vectors.first().map(Vec::len),
+                Err(error) => checkup.embedder_error = Some(error.to_string()),
+            }
+        }
+        Ok(checkup)
+    }
+}
