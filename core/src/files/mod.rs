@@ -11,7 +11,7 @@ mod walk;
 pub use self::{
     error::FileError,
     ignore::{GITIGNORE, GITIGNORE_BYTES, Ignore, Rules, is_in_git},
-    intake::{Intake, SkipReason, Skipped, Taken},
+    intake::{Intake, SkipReason, Skipped},
     reach::{Located, grant_restore_directory, is_granted, locate, within_grant},
     secrets::{Findings, Rule, Scan, Scanner},
     stat_cache::{Known, StatCache, is_settled},

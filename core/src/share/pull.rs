@@ -68,7 +68,7 @@ pub async fn mend(cx: &Context, stashes: &[StashId], blobs: &[Hash]) -> Result<T
                 (Err(error), _) => Err(error.into()),
             }
         };
-        transfer.stashes.extend(transfer.tolerate(id, mended.await)?.map(|()| id.clone()).into_iter().collect::<Vec<_>>());
+        if transfer.tolerate(id, mended.await)?.is_some() { transfer.stashes.push(id.clone()); }
     }
     for listed in blobs.iter().filter_map(|name| remote.blobs.get(name)) {
         let both = Packs::open(cx).await?.backed_by(&pull.there);

@@ -54,10 +54,8 @@ impl Remote {
         }
         let mut by_id: BTreeMap<StashId, Record> = BTreeMap::new();
         for version in remote.objects::<Record>(cx, STASHES).await? {
-            match by_id.get_mut(&version.id) {
-                Some(known) if versions::unite(known, &version).is_err() => remote.damaged.push(format!("record of {}", version.id)),
-                Some(_) => {}
-                None => drop(by_id.insert(version.id.clone(), version)),
+            if versions::unite(by_id.entry(version.id.clone()).or_insert_with(|| version.clone()), &version).is_err() {
+                remote.damaged.push(format!("record of {}", version.id));
             }
         }
         remote.records = by_id.into_values().map(Rc::new).collect();

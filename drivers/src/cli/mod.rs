@@ -1,1 +1,149 @@
-pub fn main() -> std::process::ExitCode {0.into()}
+//! The command line. It parses arguments, runs the engine's operations and prints their results.
+
+mod blobs;
+mod config;
+mod machine;
+mod maintain;
+mod revisions;
+mod search;
+mod serve;
+mod session;
+mod setup;
+mod share;
+mod stashes;
+mod terminal;
+
+use std::{fmt, io::{self, Write}, path::PathBuf, process::ExitCode};
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use self::{config::Config, session::Session};
+
+const EXAMPLES: &str = "Examples:
+  cairn setup claude                      register the MCP server with a client
+  cairn save . --gitignore --name before  take a checkpoint
+  cairn diff before . --patch             see what has changed since
+  cairn restore before --to . --delete    roll back
+  cairn docs show getting-started         read the manual";
+
+/// A store outside a coding agent's context window: blobs, revision histories and directory snapshots.
+#[derive(Parser)]
+#[command(name = "cairn", version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Global {
+    /// The store [default: ~/.cas]
+    #[arg(long, global = true, value_name = "DIR")]
+    store: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Print only what was asked for: no progress and no remarks
+    #[arg(short, long, global = true)]
+    quiet: bool,
+    /// Use no colour (also NO_COLOR)
+    #[arg(long, global = true)]
+    no_color: bool,
+    /// off, error, warn, info or debug [default: warn]
+    #[arg(long, global = true, value_name = "LEVEL")]
+    log_level: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve MCP, on standard input and output or over HTTP
+    #[command(alias = "m")]
+    Mcp(serve::Serve),
+    /// Print how to register the server with a client
+    Setup(setup::Setup),
+    #[command(flatten)]
+    Stash(stashes::Command),
+    #[command(flatten)]
+    Search(search::Command),
+    /// Store and read blobs by hash
+    #[command(subcommand, alias = "s")]
+    Cas(blobs::Command),
+    /// Keep revision histories
+    #[command(subcommand)]
+    Evo(revisions::Command),
+    #[command(flatten)]
+    Share(share::Command),
+    #[command(flatten)]
+    Maintain(maintain::Command),
+    /// Show or change the configuration
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Check transcripts that `cairn mcp --record` wrote
+    Replay(serve::Replay),
+    /// Print a shell's completion script
+    #[command(after_help = "Example: source <(cairn completion bash)")]
+    Completion { shell: clap_complete::Shell },
+}
+
+/// Why a command ends with a status other than 0.
+enum Failure {
+    Error(String),
+    /// The result has been printed, and says what failed.
+    Partial,
+    /// Whoever read the output has gone, as `head` does.
+    OutputClosed,
+}
+
+type Result<T = ()> = std::result::Result<T, Failure>;
+
+impl<E: fmt::Display> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Error(error.to_string())
+    }
+}
+
+/// Names the file that an error is about.
+fn about<E: fmt::Display>(path: impl AsRef<std::path::Path>) -> impl FnOnce(E) -> Failure {
+    move |error| Failure::Error(format!("{}: {error}", path.as_ref().display()))
+}
+
+fn succeed_if(has_succeeded: bool) -> Result {
+    if has_succeeded { Ok(()) } else { Err(Failure::Partial) }
+}
+
+pub fn main() -> ExitCode {
+    match Cli::parse().run() {
+        Ok(()) | Err(Failure::OutputClosed) => ExitCode::SUCCESS,
+        Err(Failure::Partial) => ExitCode::FAILURE,
+        Err(Failure::Error(message)) => {
+            let _ = writeln!(io::stderr(), "error: {}", terminal::plain_lines(&message));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+impl Cli {
+    fn run(self) -> Result {
+        let Self { command, global } = self;
+        let session = || Config::load(&global).map(|config| Session::new(config, &global));
+        match command {
+            Command::Mcp(serve) => serve.run(&Config::load(&global)?),
+            Command::Setup(setup) => setup.run(&global),
+            Command::Stash(command) => command.run(&mut session()?),
+            Command::Search(command) => command.run(&mut session()?),
+            Command::Cas(command) => command.run(&mut session()?),
+            Command::Evo(command) => command.run(&mut session()?),
+            Command::Share(command) => command.run(&mut session()?),
+            Command::Maintain(command) => command.run(&mut session()?),
+            Command::Config(command) => command.run(&global),
+            Command::Replay(replay) => replay.run(&global),
+            Command::Completion { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "cairn", &mut script);
+                terminal::print(&String::from_utf8_lossy(&script))
+            }
+        }
+    }
+}

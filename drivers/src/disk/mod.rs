@@ -1,11 +1,15 @@
 //! The small interface that the executor has to a file system, and its two sides.
 
 mod real;
+#[cfg(feature = "object-storage")]
+mod remote;
 mod simulated;
 mod walker;
 
-use cairn_core::effect::{Change, IoResult, LockMode, Piece, Place, Span, Stat, Stopped};
+use cairn_core::{RelPath, effect::{Change, IoResult, LockMode, Piece, Place, Span, Stat, Stopped}};
 
+#[cfg(feature = "object-storage")]
+pub use self::remote::WithRemote;
 pub use self::{real::RealDisk, real::io_error, simulated::SimulatedDisk};
 
 /// A lock, which is given up when this is dropped.
@@ -35,7 +39,7 @@ pub fn places_of(change: &Change) -> Vec<&Place> {
     match change {
         Change::MakeDirectory { place, .. }
         | Change::Create { place, .. }
-        | Change::Write { place, .. }
+        | Change::Put { place, .. } | Change::Write { place, .. }
         | Change::Resize { place, .. }
         | Change::Symlink { place, .. }
         | Change::SetMode { place, .. }
@@ -45,4 +49,17 @@ pub fn places_of(change: &Change) -> Vec<&Place> {
         Change::Sync { places } => places.iter().collect(),
         other => unreachable!("{other:?} is newer than this driver"),
     }
+}
+
+pub fn parent(place: &Place) -> Place {
+    Place { base: place.base, path: RelPath::new(place.path.split().0).unwrap_or_default() }
+}
+
+pub fn child(place: &Place, name: &[u8]) -> Place {
+    Place { base: place.base, path: place.path.join(&RelPath::new(name).unwrap_or_default()) }
+}
+
+/// `place`, and each directory above it up to its base.
+pub fn ancestry(place: &Place) -> impl Iterator<Item = Place> + use<> {
+    std::iter::successors(Some(place.clone()), |place| (!place.path.as_bytes().is_empty()).then(|| parent(place)))
 }

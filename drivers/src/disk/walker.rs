@@ -55,7 +55,8 @@ impl<'a> Walker<'a> {
         }
         let start = match (base, &mut self.start) {
             (Base::Root(number), _) => self.disk.roots.get(number).ok_or(io::ErrorKind::NotFound)?,
-            (_, Some(start)) => start,
+            (Base::Remote, _) => return Err(io::ErrorKind::NotFound.into()),
+(_, Some(start)) => start,
             (Base::Temp, start) => start.insert(open(&self.disk.temp, PASS_THROUGH, Mode::empty())?),
             (_, start) => start.insert(open(&self.disk.store, PASS_THROUGH, Mode::empty())?),
         };

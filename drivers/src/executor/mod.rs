@@ -1,6 +1,8 @@
 //! Carrying out requests. All three drivers share this, and it decides nothing.
 
 mod clock;
+mod embedding;
+mod index;
 mod network;
 mod pool;
 
@@ -17,7 +19,7 @@ use bytes::Bytes;
 use cairn_core::effect::{Answer, Handle, IoError, IoResult, Request, Response, Source};
 
 pub use self::{
-    clock::{Clock, SystemClock},
+    clock::{Clock, SystemClock}, embedding::{Embedding, RealEmbedding, stand_in_vector}, index::{IndexWriter, Indexes, Tantivy},
     network::{Fetched, Network, RealNetwork},
     pool::Pool,
 };
@@ -33,7 +35,7 @@ type Stream = Arc<Mutex<Box<dyn Read + Send>>>;
 pub struct World {
     pub disk: Arc<dyn Disk>,
     pub clock: Arc<dyn Clock>,
-    pub network: Arc<dyn Network>,
+    pub network: Arc<dyn Network>, pub indexes: Arc<dyn Indexes>, pub embedding: Arc<dyn Embedding>,
 }
 
 /// Serves one engine. Dropping it releases what that engine held, as the end of a process does.
@@ -43,7 +45,7 @@ pub struct Executor {
     output: Mutex<Box<dyn Write + Send>>,
     handles: AtomicU64,
     locks: Mutex<BTreeMap<Handle, LockGuard>>,
-    bodies: Mutex<BTreeMap<Handle, Stream>>,
+    bodies: Mutex<BTreeMap<Handle, Stream>>, writers: Mutex<BTreeMap<Handle, Arc<dyn IndexWriter>>>,
 }
 
 impl Executor {
@@ -54,7 +56,7 @@ impl Executor {
             output: Mutex::new(Box::new(io::sink())),
             handles: AtomicU64::new(0),
             locks: Mutex::default(),
-            bodies: Mutex::default(),
+            bodies: Mutex::default(), writers: Mutex::default(),
         }
     }
 
@@ -69,7 +71,7 @@ impl Executor {
     }
 
     pub fn perform(&self, request: Request) -> Answer {
-        let World { disk, clock, network } = &self.world;
+        let World { disk, clock, network, indexes, embedding } = &self.world;
         match request {
             Request::Now {} => Answer::Now(clock.now()),
             Request::Sleep { duration } => {
@@ -87,7 +89,7 @@ impl Executor {
             }
             Request::Release { handle } => {
                 locked(&self.locks).remove(&handle);
-                locked(&self.bodies).remove(&handle);
+                locked(&self.bodies).remove(&handle); locked(&self.writers).remove(&handle);
                 Answer::Release(())
             }
             Request::Receive { source, length } => Answer::Receive(self.receive(source, length)),
@@ -97,7 +99,14 @@ impl Executor {
                     Response { status, location, length, body: self.keep(&self.bodies, Arc::new(Mutex::new(body))) }
                 }))
             }
-            other => unreachable!("{other:?} is newer than this driver"),
+            Request::ListIndex { index, unless } => Answer::ListIndex(indexes.list(&index, unless)),
+Request::OpenIndex { index } => Answer::OpenIndex(indexes.open(&index).map(|writer| self.keep(&self.writers, writer))),
+Request::AddPassages { writer, passages } => Answer::AddPassages(self.writer(writer).and_then(|writer| writer.add(passages))),
+Request::CommitIndex { writer, remove, scrubs } => Answer::CommitIndex(self.writer(writer).and_then(|writer| writer.commit(&remove, scrubs))),
+Request::EraseIndexes { prefix } => Answer::EraseIndexes(indexes.erase(&prefix)),
+Request::Score { index, terms, among, limit } => Answer::Score(indexes.score(&index, &terms, &among, limit)),
+Request::Embed { embedder, texts, timeout } => Answer::Embed(embedding.embed(&embedder, &texts, timeout)),
+other => unreachable!("{other:?} is newer than this driver"),
         }
     }
 
@@ -107,7 +116,11 @@ impl Executor {
         handle
     }
 
-    fn receive(&self, source: Source, length: usize) -> IoResult<Bytes> {
+    fn writer(&self, handle: Handle) -> IoResult<Arc<dyn IndexWriter>> {
+        locked(&self.writers).get(&handle).cloned().ok_or(IoError::Cancelled)
+    }
+
+fn receive(&self, source: Source, length: usize) -> IoResult<Bytes> {
         let stream = match source {
             Source::Body(handle) => locked(&self.bodies).get(&handle).cloned().ok_or(IoError::Cancelled)?,
             _ => self.input.clone(),

@@ -23,7 +23,7 @@ pub trait Network: Send + Sync {
 pub struct RealNetwork;
 
 /// It follows no redirect, since the engine decides which hosts may be reached.
-fn agent(stall: Duration, total: Duration) -> Agent {
+pub fn agent(stall: Duration, total: Duration) -> Agent {
     Agent::config_builder()
         .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
         .user_agent(concat!("cairn/", env!("CARGO_PKG_VERSION")))

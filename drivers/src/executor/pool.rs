@@ -1,7 +1,7 @@
 //! Threads that start when there is work, and end when there has long been none.
 
 use std::{
-    collections::VecDeque,
+    collections::VecDeque, panic::{AssertUnwindSafe, catch_unwind}, process,
     sync::{Arc, Condvar, Mutex, PoisonError},
     thread,
     time::Duration,
@@ -54,6 +54,9 @@ fn work((queue, arrival): &(Mutex<Queue>, Condvar)) {
             return;
         };
         drop(waiting);
-        job();
+        // The engine would wait for the answer for ever.
+        if catch_unwind(AssertUnwindSafe(job)).is_err() {
+            process::exit(101);
+        }
     }
 }

@@ -24,6 +24,8 @@ pub enum Line {
     Fail(Option<Fault>),
     /// What a URL answers.
     Serve(Page),
+/// What the embedder answers for a text. For any other, a stand-in does.
+Embed(Embedded),
     Send(Box<RawValue>),
     /// A line that is not plain JSON.
     SendRaw(Content),
@@ -185,4 +187,10 @@ pub struct Page {
     pub location: Option<String>,
     #[serde(flatten)]
     pub body: Content,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Embedded {
+    pub text: String,
+    pub answer: Result<Vec<f32>, String>,
 }

@@ -13,8 +13,7 @@ use std::{
 };
 
 use cairn_core::{
-    Settings,
-    effect::{Change, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
+    Embedder, Settings, effect::{Change, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
     internal::spell,
 };
 use jiff::Timestamp;
@@ -22,12 +21,10 @@ use serde_json::value::RawValue;
 
 use super::{
     Stage,
-    line::{Address, Body, Content, Entry, FORMAT, Line, Page, Start},
-    stage::{ancestry, child},
+    line::{Address, Body, Content, Embedded, Entry, FORMAT, Line, Page, Start},
 };
 use crate::{
-    disk::{Disk, Listing, LockGuard, apply_each, io_error, places_of},
-    executor::{Clock, Fetched, Network, World},
+    disk::{Disk, Listing, LockGuard, ancestry, apply_each, child, io_error, places_of}, executor::{Clock, Embedding, Fetched, Network, Tantivy, World},
     locked,
 };
 
@@ -68,8 +65,9 @@ impl Recorder {
         (Arc::new(Self { real, shadow: Stage::simulated(Arc::default()), page, file: Mutex::new(Box::new(file)) }), seed)
     }
 
+    /// Its search indexes start empty, as a replay's do, so the transcript holds what they are built from.
     pub fn world(self: &Arc<Self>) -> World {
-        World { disk: self.clone(), clock: self.clone(), network: self.clone() }
+        World { disk: self.clone(), clock: self.clone(), network: self.clone(), indexes: Arc::new(Tantivy::in_memory()), embedding: self.clone() }
     }
 
     /// Hands over one line at a time, so that each exchange is known from the next.
@@ -205,6 +203,15 @@ impl Network for Recorder {
         let page = Page { url: url.into(), status: fetched.status, location: fetched.location.clone(), body: Content::of(&bytes) };
         locked(&self.page).scene.push(Line::Serve(page));
         Ok(Fetched { body: Box::new(Cursor::new(bytes)), ..fetched })
+    }
+}
+
+impl Embedding for Recorder {
+    fn embed(&self, embedder: &Embedder, texts: &[String], timeout: Duration) -> IoResult<Vec<Vec<f32>>> {
+        let vectors = self.real.embedding.embed(embedder, texts, timeout);
+        let answer = |at: usize| vectors.as_ref().map(|vectors| vectors.get(at).cloned().unwrap_or_default()).map_err(ToString::to_string);
+        locked(&self.page).scene.extend(texts.iter().enumerate().map(|(at, text)| Line::Embed(Embedded { text: text.clone(), answer: answer(at) })));
+        vectors
     }
 }
 

@@ -12,15 +12,13 @@ use std::{
 };
 
 use cairn_core::{
-    RelPath,
-    effect::{Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
+    Embedder, effect::{Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
     internal::unspell,
 };
 
-use super::line::{Body, Entry, Fault, Line, Page, Use};
+use super::line::{Body, Embedded, Entry, Fault, Line, Page, Use};
 use crate::{
-    disk::{Disk, Listing, LockGuard, SimulatedDisk, apply_each, places_of},
-    executor::{Clock, Fetched, Network, World},
+    disk::{Disk, Listing, LockGuard, SimulatedDisk, ancestry, apply_each, child, parent, places_of}, executor::{Clock, Embedding, Fetched, Network, Tantivy, World, stand_in_vector},
     locked,
 };
 
@@ -33,12 +31,12 @@ pub struct Stage {
     simulated: Option<Arc<SimulatedDisk>>,
     now: AtomicI64,
     fault: Mutex<Option<Fault>>,
-    pages: Mutex<BTreeMap<String, Page>>,
+    pages: Mutex<BTreeMap<String, Page>>, vectors: Mutex<BTreeMap<String, Result<Vec<f32>, String>>>,
 }
 
 impl Stage {
     pub fn on(disk: Arc<dyn Disk>) -> Self {
-        Self { disk, simulated: None, now: DAWN.into(), fault: Mutex::default(), pages: Mutex::default() }
+        Self { disk, simulated: None, now: DAWN.into(), fault: Mutex::default(), pages: Mutex::default(), vectors: Mutex::default() }
     }
 
     pub fn simulated(disk: Arc<SimulatedDisk>) -> Self {
@@ -47,7 +45,7 @@ impl Stage {
     }
 
     pub fn world(self: &Arc<Self>) -> World {
-        World { disk: self.clone(), clock: self.clone(), network: self.clone() }
+        World { disk: self.clone(), clock: self.clone(), network: self.clone(), indexes: Arc::new(Tantivy::in_memory()), embedding: self.clone() }
     }
 
     /// Carries out a line that sets the scene.
@@ -62,7 +60,8 @@ impl Stage {
             Line::Remove(at) => self.in_parent(&at.0, || self.remove(&at.0))?,
             Line::Fail(fault) => locked(&self.fault).clone_from(fault),
             Line::Serve(page) => drop(locked(&self.pages).insert(page.url.clone(), page.clone())),
-            Line::Start(_) | Line::Note(_) | Line::Send(_) | Line::SendRaw(_) | Line::Expect(_) => {}
+            Line::Embed(Embedded { text, answer }) => drop(locked(&self.vectors).insert(text.clone(), answer.clone())),
+Line::Start(_) | Line::Note(_) | Line::Send(_) | Line::SendRaw(_) | Line::Expect(_) => {}
         }
         Ok(())
     }
@@ -137,19 +136,6 @@ impl Stage {
     }
 }
 
-pub fn parent(place: &Place) -> Place {
-    Place { base: place.base, path: RelPath::new(place.path.split().0).unwrap_or_default() }
-}
-
-pub fn child(place: &Place, name: &[u8]) -> Place {
-    Place { base: place.base, path: place.path.join(&RelPath::new(name).unwrap_or_default()) }
-}
-
-/// `place`, and each directory above it up to its base.
-pub fn ancestry(place: &Place) -> impl Iterator<Item = Place> {
-    std::iter::successors(Some(place.clone()), |place| (!place.path.as_bytes().is_empty()).then(|| parent(place)))
-}
-
 impl Disk for Stage {
     fn names(&self, directories: &[Place]) -> Vec<IoResult<Vec<Vec<u8>>>> {
         self.checked(Use::List, directories, self.disk.names(directories))
@@ -191,5 +177,12 @@ impl Network for Stage {
     fn get(&self, url: &str, _: Duration, _: Duration) -> IoResult<Fetched> {
         let page = locked(&self.pages).get(url).cloned().ok_or(IoError::Other("connection refused".into()))?;
         Ok(Fetched { status: page.status, location: page.location, length: None, body: Box::new(Cursor::new(page.body.bytes()?)) })
+    }
+}
+
+impl Embedding for Stage {
+    fn embed(&self, _: &Embedder, texts: &[String], _: Duration) -> IoResult<Vec<Vec<f32>>> {
+        let vectors = locked(&self.vectors);
+        texts.iter().map(|text| vectors.get(text).cloned().unwrap_or_else(|| Ok(stand_in_vector(text))).map_err(IoError::Other)).collect()
     }
 }

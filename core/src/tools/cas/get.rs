@@ -26,9 +26,7 @@ pub struct CasGet {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Described {
-    length: u64,
-    mime_type: &'static str,
+pub struct Described { pub length: u64, pub mime_type: &'static str,
     r#type: Encoding,
     uri: String,
     #[serde(flatten)]

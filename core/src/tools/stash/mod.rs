@@ -32,7 +32,7 @@ pub use self::{
     restore::RestoreStash,
     save::SaveStash,
     search::Search,
-    sweep::Sweep,
+    sweep::{Removal, Sweep},
     vacuum::Vacuum,
 };
 pub(super) use self::list::ID_COMPLETER;

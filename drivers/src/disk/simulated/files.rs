@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use cairn_core::effect::{Base, Change, IoError, IoResult, Kind, Piece, Place, Span, Stamp, Stat};
 
-use crate::disk::Listing;
+use crate::disk::{Listing, ancestry};
 
 pub type Inode = usize;
 pub type Entries = BTreeMap<Vec<u8>, Inode>;
@@ -102,7 +102,8 @@ impl Files {
                 let inode = self.add(place, Body::File { bytes: Arc::default(), synced: Arc::default() }, *mode)?;
                 self.write(inode, 0, bytes)
             }
-            Change::Write { place, offset, pieces } => self.write(self.writable(place)?, *offset as usize, &pieces.concat()),
+            Change::Put { place, pieces } => self.put(place, pieces.concat()),
+Change::Write { place, offset, pieces } => self.write(self.writable(place)?, *offset as usize, &pieces.concat()),
             Change::Resize { place, size } => self.content(self.writable(place)?).map(|bytes| bytes.resize(*size as usize, 0)),
             Change::Symlink { place, target } => self.add(place, Body::Symlink(target.clone()), 0o777).map(drop),
             Change::SetMode { place, mode } => {
@@ -125,7 +126,16 @@ impl Files {
         }
     }
 
-    pub fn add_special(&mut self, place: &Place) -> IoResult<()> {
+    /// As in object storage, the directories above need not be made, and nothing needs a sync.
+    fn put(&mut self, place: &Place, bytes: Vec<u8>) -> IoResult<()> {
+        let above = Vec::from_iter(ancestry(place).skip(1));
+        above.iter().rev().try_for_each(|place| self.change(&Change::MakeDirectory { place: place.clone(), mode: 0o700 }))?;
+        self.change(&Change::Remove { place: place.clone() })?;
+        self.add(place, Body::File { synced: Arc::new(bytes.clone()), bytes: Arc::new(bytes) }, 0o600)?;
+        above.iter().try_for_each(|place| self.sync(place))
+    }
+
+pub fn add_special(&mut self, place: &Place) -> IoResult<()> {
         self.add(place, Body::Special, 0o644).map(drop)
     }
 

@@ -14,6 +14,9 @@ use crate::{
 
 const DEFAULT_LINES: u64 = 200;
 
+/// Even the command line holds a window in memory.
+const UNPAGED_BYTES: usize = 64 * crate::limits::MIB;
+
 impl CasRead {
     /// A window ends where it was asked to. With `pages_on`, each page leads to the next.
     pub(super) async fn read_lines(&self, cx: &Context, blob: &Blob, pages_on: bool) -> Result<Excerpt, ToolError> {
@@ -44,7 +47,7 @@ impl CasRead {
             return Err(ToolError::new(format!("offset {first} is past the end: there are {} bytes", blob.length)));
         }
         let end = argument::count(self.byte_count).map_or(blob.length, |count| start.saturating_add(count as u64).min(blob.length));
-        let (room, is_text) = (Page::new(cx).room(), blob.reads_as_text().await?);
+        let (room, is_text) = (Page::new(cx).room().min(UNPAGED_BYTES), blob.reads_as_text().await?);
         let mut bytes = blob.range(first, (end.saturating_sub(first) as usize).min(room)).await?;
         loop {
             let (skipped, length, body) = match whole_characters(&bytes).filter(|_| is_text) {

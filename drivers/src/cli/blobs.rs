@@ -1,0 +1,201 @@
+//! `cairn cas …`.
+
+use std::{
+    fs::{self, File, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use cairn_core::internal::{AddInput, Body, CasDiff, CasGet, CasList, CasRead, Line, RemoveBlob, View, WriteBlob};
+use clap::{Args, Subcommand};
+
+use super::{Failure, Result, Session, about, terminal::{content, lines, plain, size}};
+use crate::driver::Patient;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Store a file of any size, and print its hash
+    #[command(after_help = "Example: make test 2>&1 | cairn cas add -")]
+    Add {
+        /// The file, or - for standard input
+        path: PathBuf,
+    },
+    /// Write a blob or stashed file out, or show its length and type
+    #[command(after_help = "Example: cairn cas get <hash> - | less")]
+    Get {
+        hash: String,
+        /// A new file, or - for standard output
+        path: Option<PathBuf>,
+        /// Overwrite the file if it exists
+        #[arg(long)]
+        force: bool,
+    },
+    /// List the hashes of the loose blobs
+    #[command(after_help = "Example: cairn cas list --limit 10")]
+    List {
+        /// At most this many
+        #[arg(long, default_value_t, hide_default_value = true)]
+        limit: u32,
+    },
+    /// Remove a loose blob that no revision names
+    #[command(after_help = "Example: cairn cas rm <hash>")]
+    Rm { hash: String },
+    /// Show part of a blob or stashed file
+    #[command(after_help = "Example: cairn cas read --stash latest --grep 'error|FAILED' --context 3")]
+    Read(Read),
+    /// Show how two blobs, trees or revisions differ
+    #[command(after_help = "Example: cairn cas diff <old> <new> | git apply")]
+    Diff {
+        from: String,
+        to: String,
+        /// Unchanged lines around each change [default: 3]
+        #[arg(long)]
+        context: Option<u32>,
+        /// The file name to give two blobs [default: blob]
+        #[arg(long)]
+        path: Option<String>,
+    },
+}
+
+#[derive(Args)]
+pub struct Read {
+    #[arg(required_unless_present = "stash")]
+    hash: Option<String>,
+    /// Read from this stash
+    #[arg(long, value_name = "ID", conflicts_with = "hash")]
+    stash: Option<String>,
+    /// A file in the stash, or for --grep a directory
+    #[arg(long, requires = "stash")]
+    path: Option<String>,
+    /// The first line, counted from 1
+    #[arg(long, value_name = "N")]
+    start_line: Option<u32>,
+    /// [default: 200]
+    #[arg(long, value_name = "N")]
+    line_count: Option<u32>,
+    /// The last N lines
+    #[arg(long, value_name = "N")]
+    tail: Option<u32>,
+    /// The lines that match a regular expression
+    #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
+    grep: Option<String>,
+    /// Match letters in either case
+    #[arg(long, requires = "grep")]
+    ignore_case: bool,
+    /// Lines around each match
+    #[arg(long, value_name = "N", requires = "grep")]
+    context: Option<u32>,
+    /// Stop after N matches
+    #[arg(long, value_name = "N", requires = "grep")]
+    max_matches: Option<u32>,
+    /// The first byte
+    #[arg(long, value_name = "N")]
+    offset: Option<u64>,
+    /// How many bytes. Binary ones are printed in base64
+    #[arg(long, value_name = "N")]
+    byte_count: Option<u32>,
+    /// The size that an image would be scaled to
+    #[arg(long, value_name = "PIXELS")]
+    max_edge: Option<u32>,
+    /// Keep colour codes
+    #[arg(long)]
+    raw: bool,
+}
+
+impl Command {
+    pub fn run(self, session: &mut Session) -> Result {
+        match self {
+            Self::Add { path } => {
+                let executor = session.driver()?.executor();
+                match path.to_str() {
+                    Some("-") => executor.set_input(Patient(io::stdin())),
+                    _ if path.is_dir() => return Err(about(path)("it is a directory; `cairn save` stores those")),
+                    _ => executor.set_input(File::open(&path).map_err(about(&path))?),
+                }
+                session.present(AddInput, |added| lines([added.hash])).map(drop)
+            }
+            Self::Get { hash, path: None, .. } => {
+                session.present(CasGet { hash, content: false }, |blob| format!("{}, {}\n", size(blob.length), blob.mime_type)).map(drop)
+            }
+            Self::Get { hash, path: Some(path), force } => write_out(session, hash, &path, force),
+            Self::List { limit } => {
+                let hashes = session.run(CasList { limit: limit.into(), ..CasList::default() })?.result;
+                session.show(&hashes, |hashes| lines(hashes))
+            }
+            Self::Rm { hash } => session.present(RemoveBlob { hash }, |_| String::new()).map(drop),
+            Self::Read(read) => read.run(session),
+            Self::Diff { from, to, context, path } => {
+                let diff = CasDiff { from, to, context, path: path.unwrap_or_default(), cursor: String::new() };
+                session.present(diff, |diffed| content(&diffed.patch)).map(drop)
+            }
+        }
+    }
+}
+
+/// A file appears only once all of it has been checked.
+fn write_out(session: &mut Session, hash: String, path: &Path, overwrites: bool) -> Result {
+    let is_stream = fs::metadata(path).is_ok_and(|stat| !stat.is_file() && !stat.is_dir());
+    if is_stream || path == Path::new("-") {
+        let executor = session.driver()?.executor();
+        if is_stream {
+            executor.set_output(File::options().write(true).open(path).map_err(about(path))?);
+        } else {
+            executor.set_output(Patient(io::stdout()));
+        }
+        return match session.run(WriteBlob { hash }) {
+            Err(Failure::Error(message)) if message.contains("Broken pipe") => Err(Failure::OutputClosed),
+            written => written.map(drop),
+        };
+    }
+    if path.symlink_metadata().is_ok() && !overwrites {
+        return Err(about(path)("it exists; --force overwrites it"));
+    }
+    let directory = super::config::absolute(path)?.with_file_name("");
+    let new = tempfile::Builder::new().prefix(".cairn-").permissions(Permissions::from_mode(0o666)).tempfile_in(directory);
+    let new = new.map_err(|error| about(path)(error.kind()))?;
+    session.driver()?.executor().set_output(new.as_file().try_clone()?);
+    let written = session.run(WriteBlob { hash })?;
+    new.as_file().sync_all().map_err(about(path))?;
+    if overwrites { new.persist(path) } else { new.persist_noclobber(path) }.map_err(about(path))?;
+    session.show(&written, |_| String::new())
+}
+
+impl Read {
+    fn run(self, session: &mut Session) -> Result {
+        let number = |number: Option<u32>| i64::from(number.unwrap_or_default());
+        let is_grep = self.grep.is_some();
+        let call = CasRead {
+            hash: self.hash.unwrap_or_default(),
+            stash_id: self.stash.unwrap_or_default(),
+            path: self.path.unwrap_or_default(),
+            start_line: number(self.start_line),
+            line_count: number(self.line_count),
+            tail: number(self.tail),
+            grep: self.grep.unwrap_or_default(),
+            ignore_case: self.ignore_case,
+            context: number(self.context),
+            max_matches: number(self.max_matches),
+            offset: self.offset,
+            byte_count: number(self.byte_count),
+            max_edge: number(self.max_edge),
+            raw: self.raw,
+            cursor: String::new(),
+        };
+        let line = |line: &Line| {
+            let mark = if is_grep && !line.is_match { '-' } else { ':' };
+            let path: String = line.path.iter().map(|path| format!("{}{mark}", plain(path))).collect();
+            format!("{path}{}{mark}{}{}\n", line.n, content(&line.text), if line.truncated { " [cut]" } else { "" })
+        };
+        let excerpt = session.present(call, |excerpt| match &excerpt.view {
+            View::Lines { lines, .. } => lines.iter().map(line).collect(),
+            View::Bytes { body: Body::Text(text), .. } => content(text),
+            View::Bytes { body: Body::Blob(base64), .. } => lines([base64]),
+            View::Image { mime_type, width, height, .. } => format!("{mime_type}, {width}x{height}, {}\n", size(excerpt.length)),
+        })?;
+        if excerpt.next_cursor.is_some() {
+            session.remark("There is more.");
+        }
+        Ok(())
+    }
+}

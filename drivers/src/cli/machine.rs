@@ -1,0 +1,79 @@
+//! From the configuration to an engine's settings and the real world around it.
+
+use std::{
+    env,
+    os::unix::ffi::OsStrExt,
+    path::{Component, Path, PathBuf},
+    sync::Arc,
+    thread,
+};
+
+use cairn_core::{RelPath, Root, Settings, internal::{indexes, spell}};
+
+use super::{Result, about, config::{self, Config, absolute}};
+use crate::{
+    disk::RealDisk,
+    executor::{RealEmbedding, RealNetwork, SystemClock, Tantivy, World},
+};
+
+/// More would only add memory: a save is then bound by the disk.
+const MOST_WORKERS: usize = 16;
+
+pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)> {
+    let real_root = |root: &PathBuf| match root.canonicalize() {
+        Ok(real) if real.is_dir() => Ok(real),
+        Ok(_) => Err(about(root)("a root must be a directory")),
+        Err(error) => Err(about(root)(format!("cannot grant this root: {error}"))),
+    };
+    let (real_roots, temp) = (roots.iter().map(real_root).collect::<Result<Vec<_>>>()?, resolved(&absolute(env::temp_dir())?));
+    let spellings = |(given, real): (&PathBuf, &PathBuf)| Root { given: from_top(given).unwrap_or(from_resolved(real)), real: from_resolved(real) };
+
+    let mut settings = Settings::default();
+    settings.hash = config.hash;
+    settings.roots = roots.iter().zip(&real_roots).map(spellings).collect();
+    settings.protected = config::directory().iter().chain([&config.store]).map(|path| from_resolved(&resolved(path))).collect();
+    settings.temp = from_resolved(&temp);
+    settings.home = dirs::home_dir().as_deref().and_then(from_top);
+    settings.embedder = config.embedder()?;
+    settings.allow_remote_secrets = config.allow_remote_secrets;
+    settings.workers = thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
+    let world = World {
+        disk: Arc::new(RealDisk::new(config.store.clone(), temp, &real_roots)?),
+        clock: Arc::new(SystemClock),
+        network: Arc::new(RealNetwork),
+        indexes: Arc::new(Tantivy::in_directory(config.store.join(indexes().path.to_string()), settings.workers)),
+        embedding: Arc::new(RealEmbedding::from_environment()),
+    };
+    Ok((settings, world))
+}
+
+pub fn seed() -> Result<[u8; 32]> {
+    let mut seed = [0; 32];
+    getrandom::fill(&mut seed)?;
+    Ok(seed)
+}
+
+/// A path as an operation takes it.
+pub fn argument(path: impl AsRef<Path>) -> Result<String> {
+    Ok(spell(absolute(path)?.as_os_str().as_bytes()))
+}
+
+/// Without symlinks or `..`, even where its end does not exist yet.
+pub fn resolved(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut at, name| {
+        if name == Component::ParentDir {
+            at.pop();
+        } else {
+            at.push(name);
+        }
+        at.canonicalize().unwrap_or(at)
+    })
+}
+
+fn from_top(path: &Path) -> Option<RelPath> {
+    RelPath::new(path.as_os_str().as_bytes())
+}
+
+fn from_resolved(path: &Path) -> RelPath {
+    from_top(path).expect("a resolved path holds neither `..` nor a NUL")
+}

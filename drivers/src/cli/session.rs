@@ -1,0 +1,105 @@
+//! One command's engine, and how its results are shown.
+
+use std::{env, io::{self, Write}, time::Duration};
+
+use cairn_core::{Operation, Progress, State};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use super::{Global, Result, config::Config, machine, terminal};
+use crate::{
+    driver::Blocking,
+    executor::{Executor, World},
+};
+
+pub struct Session {
+    pub config: Config,
+    pub is_json: bool,
+    is_quiet: bool,
+    has_colour: bool,
+    remote: Option<String>,
+    driver: Option<Blocking>,
+}
+
+impl Session {
+    pub fn new(config: Config, global: &Global) -> Self {
+        let has_colour = !global.no_color && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        Self { config, is_json: global.json, is_quiet: global.quiet, has_colour, remote: None, driver: None }
+    }
+
+    /// `remote` is a name from the configuration, an S3 address or a directory.
+    pub fn use_remote(&mut self, remote: &str) -> Result {
+        let address = self.config.remotes.get(remote).map_or(remote, String::as_str);
+        self.remote = Some(match address.split_once("://") {
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") => format!("s3://{rest}"),
+            None if address.contains('/') || std::path::Path::new(address).is_dir() => {
+                machine::resolved(&super::config::absolute(address)?).to_string_lossy().into()
+            }
+            _ => return Err(format!("{address:?} is no remote; give s3://bucket/prefix, a directory such as ./shared, or a name from `remotes` in the config").into()),
+        });
+        Ok(())
+    }
+
+    /// The command line acts for the person, so its one root is `/`.
+    pub fn driver(&mut self) -> Result<&mut Blocking> {
+        let driver = match self.driver.take() {
+            Some(driver) => driver,
+            None => {
+                let (settings, world) = machine::assemble(&self.config, &["/".into()])?;
+                let world = self.remote.iter().try_fold(world, |world, address| with_remote(world, address))?;
+                let driver = Blocking::new(State::new(settings, machine::seed()?), Executor::new(world));
+                driver.mailbox().post_signals()?;
+                driver
+            }
+        };
+        Ok(self.driver.insert(driver))
+    }
+
+    pub fn run<O: Operation>(&mut self, operation: O) -> Result<O::Output> {
+        let template = if self.has_colour { "{msg:22} {wide_bar:.cyan/blue} {percent:>3}%" } else { "{msg:22} {wide_bar} {percent:>3}%" };
+        let bar = if self.is_quiet { ProgressBar::hidden() } else { ProgressBar::no_length().with_style(ProgressStyle::with_template(template)?) };
+        let show = |Progress { stage, done, total, .. }| {
+            // A command that is over at once shows nothing.
+            if !bar.is_hidden() && bar.elapsed() > Duration::from_millis(200) {
+                bar.set_message(stage);
+                bar.set_length(total.max(1));
+                bar.set_position(done);
+            }
+        };
+        let result = self.driver()?.run(operation, show);
+        bar.finish_and_clear();
+        Ok(result?)
+    }
+
+    /// Prints a result as JSON, or as `for_people` has it.
+    pub fn show<T: Serialize>(&self, result: &T, for_people: impl FnOnce(&T) -> String) -> Result {
+        terminal::print(&if self.is_json { terminal::json(result)? } else { for_people(result) })
+    }
+
+    /// Runs an operation and prints its result.
+    pub fn present<O: Operation<Output: Serialize>>(&mut self, operation: O, for_people: impl FnOnce(&O::Output) -> String) -> Result<O::Output> {
+        let result = self.run(operation)?;
+        self.show(&result, for_people).map(|()| result)
+    }
+
+    /// Says on standard error what a person would like to know, and a script would not.
+    pub fn remark(&self, text: impl AsRef<str>) {
+        if !self.is_quiet && !self.is_json {
+            let _ = writeln!(io::stderr(), "{}", terminal::plain(text.as_ref()));
+        }
+    }
+
+    pub fn warn(&self, text: impl AsRef<str>) {
+        let _ = writeln!(io::stderr(), "warning: {}", terminal::plain(text.as_ref()));
+    }
+}
+
+#[cfg(feature = "object-storage")]
+fn with_remote(world: World, address: &str) -> Result<World> {
+    Ok(World { disk: std::sync::Arc::new(crate::disk::WithRemote::new(world.disk.clone(), address)?), ..world })
+}
+
+#[cfg(not(feature = "object-storage"))]
+fn with_remote(_: World, _: &str) -> Result<World> {
+    Err("this cairn was built without the feature `object-storage`; install it with that feature to use a remote".into())
+}

@@ -1,0 +1,92 @@
+//! The commands that carry stashes between stores.
+
+use std::{env, path::PathBuf};
+
+use cairn_core::internal::{Choice, Import, Pull, Push, Transfer};
+use clap::{Args, Subcommand};
+
+use super::{Result, Session, machine, succeed_if, terminal::{count, lines, size}};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Send stashes and histories to a remote
+    #[command(after_help = "Example: cairn push s3://bucket/cairn --tag ci")]
+    Push {
+        #[command(flatten)]
+        cargo: Cargo,
+        /// Also send what the secret scan has flagged
+        #[arg(long)]
+        allow_secrets: bool,
+    },
+    /// Fetch stashes and histories from a remote
+    #[command(after_help = "Example: cairn pull s3://bucket/cairn --stash latest")]
+    Pull(Cargo),
+    /// Copy the stashes of an fcheap vault into the store
+    #[command(after_help = "Example: cairn import ~/.local/share/fcheap")]
+    Import {
+        /// [default: where fcheap keeps it]
+        vault: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub struct Cargo {
+    /// s3://bucket/prefix, a directory, or a name from the config
+    remote: String,
+    /// This stash (repeatable) [default: everything]
+    #[arg(long = "stash", value_name = "ID")]
+    stashes: Vec<String>,
+    /// The stashes with any of these tags
+    #[arg(long = "tag", value_name = "TAG", value_delimiter = ',')]
+    tags: Vec<String>,
+    /// This subject's history (repeatable)
+    #[arg(long = "subject", value_name = "SUBJECT")]
+    subjects: Vec<String>,
+    /// Only list what would travel
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Cargo {
+    fn choose(self, session: &mut Session) -> Result<Choice> {
+        session.use_remote(&self.remote)?;
+        Ok(Choice { stashes: self.stashes, tags: self.tags, subjects: self.subjects, is_dry_run: self.dry_run })
+    }
+}
+
+impl Command {
+    pub fn run(self, session: &mut Session) -> Result {
+        match self {
+            Self::Push { cargo, allow_secrets } => {
+                let push = Push { choice: cargo.choose(session)?, allows_secrets: allow_secrets };
+                session.run(push).and_then(|transfer| report(session, "Pushed", &transfer))
+            }
+            Self::Pull(cargo) => {
+                let pull = Pull(cargo.choose(session)?);
+                session.run(pull).and_then(|transfer| report(session, "Pulled", &transfer))
+            }
+            Self::Import { vault } => {
+                let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+                let vault = vault.or(variable("FCHEAP_STASH_DIR")).unwrap_or(variable("XDG_DATA_HOME").unwrap_or("~/.local/share".into()).join("fcheap"));
+                let report = session.present(Import { vault: machine::argument(vault)? }, |report| lines(&report.imported))?;
+                report.failed.iter().for_each(|failure| session.warn(format!("{}: {}", failure.id, failure.error)));
+                session.remark(format!("{} imported, {} imported before, {} failed.", report.imported.len(), report.present.len(), report.failed.len()));
+                succeed_if(report.failed.is_empty())
+            }
+        }
+    }
+}
+
+fn report(session: &Session, verb: &str, transfer: &Transfer) -> Result {
+    session.show(transfer, |transfer| lines(transfer.stashes.iter().chain(&transfer.relabelled)))?;
+    transfer.failed.iter().for_each(|failure| session.warn(format!("{}: {}", failure.what, failure.error)));
+    session.remark(format!(
+        "{} {} and {} ({}), and new labels for {}.",
+        if transfer.dry_run { "Dry run. It would carry" } else { verb },
+        count(transfer.stashes.len(), "stash"),
+        count(transfer.blobs, "blob"),
+        size(transfer.bytes),
+        transfer.relabelled.len()
+    ));
+    succeed_if(transfer.failed.is_empty())
+}

@@ -1,0 +1,182 @@
+//! The commands that make, read and label stashes.
+
+mod restore;
+mod save;
+
+use std::path::PathBuf;
+
+use cairn_core::internal::{Diff, DropStash, Info, List, ListRemote, Manifest, Summary, Tag, Ttl};
+use clap::{Args, Subcommand};
+
+use super::{Result, Session, machine, succeed_if, terminal::{content, count, lines, size, table}};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Snapshot a file or directory as a stash
+    Save(save::Save),
+    /// List stashes, newest first
+    #[command(after_help = "Example: cairn list --tag ci --since 7d")]
+    List(Filter),
+    /// Show a stash and its files
+    #[command(after_help = "Example: cairn info latest --prefix src/")]
+    Info {
+        /// An id, the start of one, a name, or `latest`
+        id: String,
+        /// Only the paths that begin so
+        #[arg(long)]
+        prefix: Option<String>,
+    },
+    /// Compare a stash with a directory or another stash
+    #[command(after_help = "Example: cairn diff latest . --patch")]
+    Diff(Compare),
+    /// Write a stash's files into a directory
+    Restore(restore::Restore),
+    /// Add tags to a stash or remove them
+    #[command(after_help = "Example: cairn tag latest --add keep")]
+    Tag {
+        /// An id, the start of one, a name, or `latest`
+        id: String,
+        /// Tags to add
+        #[arg(long, value_name = "TAG", value_delimiter = ',')]
+        add: Vec<String>,
+        /// Tags to remove
+        #[arg(long, value_name = "TAG", value_delimiter = ',')]
+        remove: Vec<String>,
+    },
+    /// Set or clear when a stash expires
+    #[command(after_help = "Example: cairn ttl latest 30d")]
+    Ttl {
+        /// An id, the start of one, a name, or `latest`
+        id: String,
+        /// A duration from when it was saved, or a date. None clears it
+        #[arg(allow_hyphen_values = true)]
+        ttl: Option<String>,
+    },
+    /// Delete a stash for good
+    #[command(after_help = "Example: cairn drop logs_20270131 --force")]
+    Drop {
+        /// An id, or the start of one
+        id: String,
+        /// Confirm it
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Filter {
+    /// Only those with all of these tags
+    #[arg(long = "tag", value_name = "TAG", value_delimiter = ',')]
+    tags: Vec<String>,
+    /// Only those from this tool
+    #[arg(long)]
+    tool: Option<String>,
+    /// Only those made within a duration, or since a date
+    #[arg(long, value_name = "WHEN")]
+    since: Option<String>,
+    /// At most this many
+    #[arg(long, default_value_t, hide_default_value = true)]
+    limit: u32,
+    /// Also those that have expired
+    #[arg(long)]
+    include_expired: bool,
+    /// List what a remote holds
+    #[arg(long)]
+    remote: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Compare {
+    /// An id, the start of one, a name, or `latest`
+    id: String,
+    /// The directory
+    #[arg(required_unless_present = "stash")]
+    dir: Option<PathBuf>,
+    /// Compare with this stash instead
+    #[arg(long, value_name = "ID", conflicts_with = "dir")]
+    stash: Option<String>,
+    /// Print a unified diff
+    #[arg(long)]
+    patch: bool,
+    /// Only this file or directory (repeatable)
+    #[arg(long = "path", value_name = "PATH")]
+    paths: Vec<String>,
+}
+
+impl Command {
+    pub fn run(self, session: &mut Session) -> Result {
+        match self {
+            Self::Save(save) => save.run(session),
+            Self::List(filter) => filter.run(session),
+            Self::Info { id, prefix } => session.present(Info { stash_id: id, prefix: prefix.unwrap_or_default(), cursor: String::new() }, describe).map(drop),
+            Self::Diff(compare) => compare.run(session),
+            Self::Restore(restore) => restore.run(session),
+            Self::Tag { id, add, remove } => session.present(Tag { stash_id: id, add, remove }, |result| lines(&result.tags)).map(drop),
+            Self::Ttl { id, ttl } => {
+                let expiry = session.run(Ttl { stash_id: id, ttl: ttl.unwrap_or_default() })?;
+                let when = if expiry.expires_at.is_empty() { "never expires".into() } else { format!("expires at {}", expiry.expires_at) };
+                session.show(&expiry, |expiry| lines([format!("{} {when}", expiry.stash_id)]))
+            }
+            Self::Drop { id, force } => {
+                let result = session.present(DropStash { stash_id: id, force }, |result| lines([format!("Dropped {}, and freed {}.", result.stash_id, size(result.freed_bytes))]))?;
+                result.failed.iter().for_each(|failure| session.warn(&failure.error));
+                succeed_if(result.failed.is_empty())
+            }
+        }
+    }
+}
+
+fn describe(manifest: &Manifest) -> String {
+    let fields = [
+        ("id", manifest.id.to_string()),
+        ("name", manifest.name.clone()),
+        ("created", manifest.created_at.to_string()),
+        ("expires", manifest.expires_at.map(|at| at.to_string()).unwrap_or_default()),
+        ("path", manifest.source_path.clone().unwrap_or_default()),
+        ("tool", manifest.tool.clone()),
+        ("tags", manifest.tags.join(", ")),
+        ("content", format!("{}, {}", count(manifest.file_count, "file"), size(manifest.total_size))),
+        ("tree", manifest.content_hash.to_string()),
+    ];
+    let custom = manifest.custom.iter().map(|(key, value)| (key.as_str(), value.clone()));
+    let fields = fields.into_iter().chain(custom).filter(|(_, value)| !value.is_empty()).map(|(key, value)| [key.into(), value]);
+    let files = manifest.files.iter().map(|file| format!("{:>11}  {}{}", size(file.size), file.path, file.link.iter().map(|link| format!(" -> {link}")).collect::<String>()));
+    format!("{}\n{}", table(["", ""], fields), lines(files))
+}
+
+impl Filter {
+    fn run(self, session: &mut Session) -> Result {
+        let Self { tags, tool, since, limit, include_expired, remote } = self;
+        let list = List { tags, tool: tool.unwrap_or_default(), since: since.unwrap_or_default(), limit: limit.into(), include_expired, ..List::default() };
+        let summaries = match remote {
+            Some(remote) => session.use_remote(&remote).and_then(|()| session.run(ListRemote(list))),
+            None => session.run(list),
+        }?
+        .result;
+        let row = |stash: &Summary| {
+            let expiry = stash.expires_at.map(|at| format!("expires {}", at.strftime("%F")));
+            let notes = [Some(stash.tags.join(",")), expiry, stash.secrets_found.as_ref().map(|found| format!("secrets: {found}"))];
+            let notes = Vec::from_iter(notes.into_iter().flatten().filter(|note| !note.is_empty())).join("; ");
+            [stash.id.to_string(), stash.created_at.strftime("%F %H:%M").to_string(), stash.file_count.to_string(), size(stash.total_size), notes]
+        };
+        if summaries.is_empty() {
+            session.remark("No stashes.");
+        }
+        session.show(&summaries, |summaries| table(["ID", "SAVED (UTC)", "FILES", "SIZE", "TAGS"], summaries.iter().map(row)))
+    }
+}
+
+impl Compare {
+    fn run(self, session: &mut Session) -> Result {
+        let target_dir = self.dir.map(machine::argument).transpose()?.unwrap_or_default();
+        let diff = Diff { stash_id: self.id, target_dir, other_stash_id: self.stash.unwrap_or_default(), patch: self.patch, paths: self.paths, cursor: String::new() };
+        let compared = session.run(diff)?;
+        let mut marked = Vec::from_iter(compared.changed.iter().map(|changed| (&changed.path, 'M')));
+        marked.extend(compared.only_in_stash.iter().map(|path| (path, 'D')).chain(compared.only_in_target.iter().map(|path| (path, 'A'))));
+        marked.sort();
+        session.show(&compared, |compared| compared.patch.as_deref().map_or_else(|| lines(marked.iter().map(|(path, mark)| format!("{mark} {path}"))), content))?;
+        let counts = (compared.changed.len(), compared.only_in_target.len(), compared.only_in_stash.len());
+        session.remark(format!("{} changed, {} added, {} deleted, {} unchanged.", counts.0, counts.1, counts.2, compared.unchanged));
+        Ok(())
+    }
+}

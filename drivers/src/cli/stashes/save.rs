@@ -1,0 +1,81 @@
+use std::path::PathBuf;
+
+use cairn_core::internal::SaveStash;
+use clap::Args;
+
+use crate::cli::{Result, Session, machine, terminal::{count, lines, size, word}};
+
+const SHOWN_PROBLEMS: usize = 10;
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  cairn save . --gitignore --name before\n  cairn save ci-logs --tag ci --ttl 30d --index")]
+pub struct Save {
+    /// The file or directory
+    path: PathBuf,
+    /// A name to find it by
+    #[arg(long)]
+    name: Option<String>,
+    /// Labels to filter by. `keep` protects it from sweep and cleanup
+    #[arg(long = "tag", value_name = "TAG", value_delimiter = ',')]
+    tags: Vec<String>,
+    /// The tool that made the files
+    #[arg(long)]
+    tool: Option<String>,
+    /// Where they came from, such as a URL
+    #[arg(long)]
+    source: Option<String>,
+    /// When it expires: a duration such as 7d, a date, or never [default: from the config]
+    #[arg(long, allow_hyphen_values = true)]
+    ttl: Option<String>,
+    /// Index it for `cairn search`
+    #[arg(long)]
+    index: bool,
+    /// Leave out .git, and what .gitignore files name
+    #[arg(long)]
+    gitignore: bool,
+    /// Leave out what this matches, as in .gitignore (repeatable)
+    #[arg(long, value_name = "PATTERN")]
+    exclude: Vec<String>,
+    /// Store nothing if the scan finds credentials
+    #[arg(long)]
+    fail_on_secrets: bool,
+    /// Do not scan for credentials
+    #[arg(long, conflicts_with = "fail_on_secrets")]
+    no_scan: bool,
+}
+
+impl Save {
+    pub fn run(self, session: &mut Session) -> Result {
+        let tool = self.tool.unwrap_or_default();
+        let save = SaveStash {
+            path: machine::argument(self.path)?,
+            name: self.name.unwrap_or_default(),
+            tags: self.tags,
+            ttl: self.ttl.unwrap_or_else(|| session.config.ttl_for(&tool)),
+            tool,
+            source: self.source.unwrap_or_default(),
+            index: self.index,
+            gitignore: self.gitignore,
+            exclude: self.exclude,
+            fail_on_secrets: self.fail_on_secrets,
+            skips_scan: self.no_scan,
+        };
+        let saved = session.present(save, |saved| lines([&saved.manifest.id]))?;
+        let manifest = &saved.manifest;
+        session.remark(format!("Saved {} ({}), which added {} to the store.", count(manifest.file_count, "file"), size(manifest.total_size), size(saved.stored_bytes)));
+        if !session.is_json {
+            let embed_error = saved.indexed.as_ref().and_then(|indexed| indexed.embed_error.as_ref());
+            saved.secrets_warning.iter().chain(&saved.index_error).chain(embed_error).for_each(|warning| session.warn(warning));
+            for finding in saved.secrets.iter().take(SHOWN_PROBLEMS) {
+                session.remark(format!("  {}:{}: {}", finding.file, finding.line, finding.rule));
+            }
+            for skipped in saved.skipped.iter().take(SHOWN_PROBLEMS) {
+                session.warn(format!("skipped {}: {}", skipped.path, word(&skipped.reason)));
+            }
+            if saved.secrets.len().max(saved.skipped.len()) > SHOWN_PROBLEMS {
+                session.remark("  There are more; --json lists them.");
+            }
+        }
+        Ok(())
+    }
+}
