@@ -49,7 +49,11 @@ impl State {
 
     /// An engine that offers what `registry` holds.
     pub fn with_registry(settings: Settings, seed: [u8; 32], registry: Registry) -> Self {
-        Self { server: Server::new(registry, seed), calls: Scheduler::new(settings, seed), life: Life::Running }
+        Self {
+            server: Server::new(registry, seed),
+            calls: Scheduler::new(settings, seed),
+            life: Life::Running,
+        }
     }
 
     /// What it was started with.

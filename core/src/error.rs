@@ -22,7 +22,9 @@ const MEND: &str = "store the same content again to mend it; `cairn verify` list
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the store has format {found}, and this cairn reads up to {known}; upgrade cairn. Nothing was changed")]
+    #[error(
+        "the store has format {found}, and this cairn reads up to {known}; upgrade cairn. Nothing was changed"
+    )]
     NewerFormat { found: u64, known: u64 },
     #[error("the store's marker, _cairn/format.json, is damaged; `cairn verify --repair` rewrites it")]
     DamagedMarker,

@@ -67,7 +67,11 @@ impl fmt::Debug for Hash {
 
 impl Serialize for Hash {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if serializer.is_human_readable() { serializer.collect_str(self) } else { self.0.serialize(serializer) }
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            self.0.serialize(serializer)
+        }
     }
 }
 
@@ -76,7 +80,8 @@ impl<'de> Deserialize<'de> for Hash {
         if !deserializer.is_human_readable() {
             return Deserialize::deserialize(deserializer).map(Self);
         }
-        Self::from_canonical(String::deserialize(deserializer)?.as_bytes()).ok_or(de::Error::custom("not a hash"))
+        Self::from_canonical(String::deserialize(deserializer)?.as_bytes())
+            .ok_or(de::Error::custom("not a hash"))
     }
 }
 

@@ -87,7 +87,8 @@ pub fn to_value(value: &(impl Serialize + ?Sized)) -> serde_json::Value {
 pub fn abridge(mut message: String) -> String {
     const KEPT_BYTES: usize = 2048;
     if message.len() > 2 * KEPT_BYTES {
-        let middle = message.floor_char_boundary(KEPT_BYTES)..message.ceil_char_boundary(message.len() - KEPT_BYTES);
+        let middle =
+            message.floor_char_boundary(KEPT_BYTES)..message.ceil_char_boundary(message.len() - KEPT_BYTES);
         message.replace_range(middle, "…");
     }
     message

@@ -23,17 +23,11 @@
 //! [`Input::Answered`].
 
 #![no_std]
-#![warn(missing_docs)]
 
 extern crate alloc;
 
 mod audit;
 mod boundary;
-mod import;
-mod search;
-mod share;
-mod text;
-mod versions;
 mod cas;
 mod detect;
 pub mod effect;
@@ -42,18 +36,23 @@ mod error;
 mod evo;
 mod files;
 mod hash;
+mod import;
 mod json;
 mod limits;
 mod mcp;
 mod pack;
 mod page;
 mod path;
+mod search;
 mod settings;
+mod share;
 mod stash;
 mod store;
 mod task;
+mod text;
 mod tools;
 mod tree;
+mod versions;
 
 pub use self::{
     boundary::{Command, ConnectionId, Effect, HttpHead, HttpStatus, Input, Outcome},
@@ -73,10 +72,10 @@ pub mod internal {
         hash::{Hash, Reference},
         path::{spell, unspell},
         search::{Hit, Mode},
-share::{Choice, Transfer},
-stash::{StashId, cleanup::Category, lifecycle::Failure, restore::Action},
-store::layout::indexes,
-text::Line,
-tools::{Body, Listed, cas::*, evo::*, stash::*, store::*},
+        share::{Choice, Transfer},
+        stash::{StashId, cleanup::Category, lifecycle::Failure, restore::Action},
+        store::layout::indexes,
+        text::Line,
+        tools::{Body, Listed, cas::*, evo::*, stash::*, store::*},
     };
 }

@@ -33,7 +33,7 @@ pub struct Settings {
     pub embedder: Option<Embedder>,
     /// Send content to an embedder on another machine even if the secret scan has flagged it.
     pub allow_remote_secrets: bool,
-/// Who may use the HTTP transport.
+    /// Who may use the HTTP transport.
     #[serde(skip)]
     pub http: HttpAccess,
     /// Requests served at once on one connection.
@@ -55,7 +55,9 @@ impl Default for Settings {
             families: Vec::from([Family::Cas, Family::Evo, Family::Stash]),
             read_only: false,
             plain_schemas: false,
-            allowed_hosts: Vec::new(), embedder: None, allow_remote_secrets: false,
+            allowed_hosts: Vec::new(),
+            embedder: None,
+            allow_remote_secrets: false,
             http: HttpAccess::default(),
             concurrent_requests: REQUESTS_IN_FLIGHT,
             workers: 2,

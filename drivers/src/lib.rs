@@ -26,7 +26,13 @@ pub use self::replay::{ReplayError, Transcript};
 /// What the binary and the proofs need. It changes with any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::{cli::{Cli, main}, disk::*, driver::*, executor::*, replay::*};
+    pub use crate::{
+        cli::{Cli, main},
+        disk::*,
+        driver::*,
+        executor::*,
+        replay::*,
+    };
 }
 
 /// A panic ends the process, so no one is left to see what it poisoned.

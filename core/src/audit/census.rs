@@ -41,7 +41,9 @@ pub async fn census(cx: &Context) -> Result<Census> {
         expired_stashes: records.valid.iter().filter(|record| record.is_expired(now)).count(),
         ..Census::default()
     };
-    for (name, _) in cx.list(&layout::root()).await?.into_iter().filter(|(_, stat)| stat.kind == Kind::Directory) {
+    for (name, _) in
+        cx.list(&layout::root()).await?.into_iter().filter(|(_, stat)| stat.kind == Kind::Directory)
+    {
         let top = layout::root().child(&name);
         let found = match files::walk(cx, &top, &Rules::default(), |_| Want::Always).await {
             Err(FileError::Unreadable(_, error)) => return Err(error.into()),

@@ -20,14 +20,20 @@ use crate::{
 /// The blocks that are not what the index says, and the bytes that were read.
 pub async fn damaged_blocks(packs: &Packs) -> Result<(Vec<BlockId>, u64)> {
     let (cx, all) = (&packs.cx, packs.catalog().packs().to_vec());
-    let mut blocks = all.iter().flat_map(|pack| (0..).zip(&pack.index.blocks).map(move |(number, block)| (pack, number, block)));
+    let mut blocks = all
+        .iter()
+        .flat_map(|pack| (0..).zip(&pack.index.blocks).map(move |(number, block)| (pack, number, block)));
     let mut start = || {
         let (pack, number, block) = blocks.next()?;
         let check = CheckBlock { frame: block.frame, hashes: pack.index.objects_of(block).into() };
         let span = pack.file().span(block.offset, block.frame.stored_length as usize);
-        Some(((BlockId { base: pack.base, pack: pack.name, number }, block.frame.stored_length), cx.work(Vec::from([span]), check)))
+        Some((
+            (BlockId { base: pack.base, pack: pack.name, number }, block.frame.stored_length),
+            cx.work(Vec::from([span]), check),
+        ))
     };
-    let (mut window, mut damaged, mut done, total) = (Window::new(cx), Vec::new(), 0, all.iter().map(|pack| pack.size).sum());
+    let (mut window, mut damaged, mut done, total) =
+        (Window::new(cx), Vec::new(), 0, all.iter().map(|pack| pack.size).sum());
     while let Some(((block, length), is_sound)) = window.pull(&mut start).await? {
         done += u64::from(length);
         cx.progress("checking packs", done, total);
@@ -54,11 +60,16 @@ impl Compute for CheckBlock {
 /// Copies every block that can still be found in the pack `name`.
 pub async fn salvage(writer: &mut PackWriter<'_>, name: Hash) -> Result<()> {
     let cx = writer.packs().cx.clone();
-    let mut rest = cx.read_file(&pack_file(Base::Store, name), 4 * BLOCK_MAX_BYTES).await?.ok_or(IoError::NotFound)?;
+    let mut rest =
+        cx.read_file(&pack_file(Base::Store, name), 4 * BLOCK_MAX_BYTES).await?.ok_or(IoError::NotFound)?;
     while let Some((after, objects)) = cx.compute(NextBlock(rest)).await? {
         rest = after;
         for (hash, object) in objects.into_iter().filter_map(|object| Some((object.name()?, object))) {
-            let role = if object.form == Form::Recipe || is_tree(&object.bytes) { Role::Structure } else { Role::Content };
+            let role = if object.form == Form::Recipe || is_tree(&object.bytes) {
+                Role::Structure
+            } else {
+                Role::Content
+            };
             writer.put(role, hash, object).await?;
         }
     }
@@ -73,7 +84,9 @@ impl Compute for NextBlock {
 
     fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
         const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
-        let probe = |start: usize| probe_block(&self.0[start..]).map(|(length, objects)| (self.0.slice(start + length..), objects));
+        let probe = |start: usize| {
+            probe_block(&self.0[start..]).map(|(length, objects)| (self.0.slice(start + length..), objects))
+        };
         memchr::memmem::find_iter(&self.0, &ZSTD_MAGIC).find_map(probe)
     }
 }

@@ -4,12 +4,16 @@ use alloc::{format, vec::Vec};
 
 use super::{packs::salvage, verify::Verified};
 use crate::{
+    cas::listing,
     effect::{Base, Change},
+    error::Error,
     evo::LockedIndex,
     files::StatCache,
+    hash::HashFunction,
+    limits::INLINE_BYTES,
     pack::{PackWriter, Packs, pack_file},
     stash::Result,
-    store::{self, Writing, layout}, cas::listing, error::Error, hash::HashFunction, limits::INLINE_BYTES,
+    store::{self, Writing, layout},
     task::Context,
 };
 
@@ -25,7 +29,11 @@ pub async fn repair(cx: &Context, damage: &Verified) -> Result<()> {
         // An undamaged salvage is the same pack again, and has taken its place.
         if Packs::open_afresh(cx).await?.catalog().unreadable.contains_key(name) {
             let aside = layout::stage().child(format!("{}{name}.damaged", layout::STAGING_PREFIX));
-            cx.apply([Change::Replace { from: pack_file(Base::Store, *name), to: aside }, Change::Sync { places: Vec::from([layout::packs()]) }]).await?;
+            cx.apply([
+                Change::Replace { from: pack_file(Base::Store, *name), to: aside },
+                Change::Sync { places: Vec::from([layout::packs()]) },
+            ])
+            .await?;
         }
     }
     StatCache::prune(cx, |_| false).await?;
@@ -41,7 +49,9 @@ pub async fn repair_marker(cx: &Context) -> Result<bool> {
     let mut function = None;
     for hash in listing::all(cx).await?.into_iter().take(SAMPLED) {
         let bytes = cx.read_file(&layout::blob(hash), INLINE_BYTES).await?.unwrap_or_default();
-        function = function.or([HashFunction::Blake3, HashFunction::Sha256].into_iter().find(|function| function.hash(&bytes) == hash));
+        function = function.or([HashFunction::Blake3, HashFunction::Sha256]
+            .into_iter()
+            .find(|function| function.hash(&bytes) == hash));
     }
     store::mend_marker(cx, function).await?;
     Ok(true)

@@ -1,6 +1,11 @@
 //! Reading everything, and naming what damage touches.
 
-use alloc::{collections::{BTreeMap, BTreeSet}, format, string::{String, ToString}, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use serde::Serialize;
 
@@ -45,7 +50,10 @@ pub struct Touched {
 
 impl Verified {
     pub fn is_sound(&self) -> bool {
-        self.damaged_blobs.is_empty() && self.damaged_records.is_empty() && self.damaged_packs.is_empty() && self.damaged_stashes.is_empty()
+        self.damaged_blobs.is_empty()
+            && self.damaged_records.is_empty()
+            && self.damaged_packs.is_empty()
+            && self.damaged_stashes.is_empty()
     }
 }
 
@@ -61,19 +69,38 @@ pub async fn verify(cx: &Context) -> Result<Verified> {
         stashes: records.valid.len() + records.damaged.len(),
         pack_bytes,
         damaged_records: records.damaged,
-        new_blocks: blocks.iter().copied().filter(|block| !packs.catalog().set_aside.contains(block)).collect(),
+        new_blocks: blocks
+            .iter()
+            .copied()
+            .filter(|block| !packs.catalog().set_aside.contains(block))
+            .collect(),
         ..Verified::default()
     };
-    report.damaged_packs.extend(report.new_blocks.iter().map(|block| format!("{}.pack: block {} is damaged", block.pack, block.number)));
+    report.damaged_packs.extend(
+        report
+            .new_blocks
+            .iter()
+            .map(|block| format!("{}.pack: block {} is damaged", block.pack, block.number)),
+    );
     for (name, cause) in &packs.catalog().unreadable {
-        report.damaged_packs.push(format!("{name}.pack: {}", cause.as_ref().map_or("its index is damaged".into(), IoError::to_string)));
+        report.damaged_packs.push(format!(
+            "{name}.pack: {}",
+            cause.as_ref().map_or("its index is damaged".into(), IoError::to_string)
+        ));
         report.lost_indexes.extend(cause.is_none().then_some(*name));
     }
-    let mut checker = Checker { packs: &packs, damaged: blocks.into_iter().collect(), trees: BTreeMap::new(), large: BTreeMap::new() };
+    let mut checker = Checker {
+        packs: &packs,
+        damaged: blocks.into_iter().collect(),
+        trees: BTreeMap::new(),
+        large: BTreeMap::new(),
+    };
     for (done, record) in records.valid.iter().enumerate() {
         cx.progress("checking stashes", done as u64, records.valid.len() as u64);
         let paths = checker.stash(record).await?;
-        report.damaged_stashes.extend((!paths.is_empty()).then(|| Touched { stash_id: record.id.clone(), paths }));
+        report
+            .damaged_stashes
+            .extend((!paths.is_empty()).then(|| Touched { stash_id: record.id.clone(), paths }));
     }
     report.damaged_blobs = damaged_blobs(cx, &blobs).await?;
     if cx.is_cancelled() { Err(IoError::Cancelled.into()) } else { Ok(report) }
@@ -90,17 +117,21 @@ struct Checker<'a> {
 impl Checker<'_> {
     async fn stash(&mut self, record: &Record) -> Result<Vec<RelPath>> {
         let (mut lost, mut visited) = (Vec::new(), Vec::new());
-        if let Scope::Undo { created } = record.scope && !self.is_large_sound(created).await {
+        if let Scope::Undo { created } = record.scope
+            && !self.is_large_sound(created).await
+        {
             lost.push(RelPath::default());
         }
         let mut level = Vec::from([(RelPath::default(), record.root)]);
         while !level.is_empty() && visited.len() as u64 <= record.directory_count {
             level.retain(|(_, hash)| self.trees.get(hash) != Some(&true));
             visited.extend(level.iter().cloned());
-            let wanted = level.drain(..).map(|(path, hash)| crate::pack::Wanted { hash, size: 0, note: (path, hash) });
+            let wanted =
+                level.drain(..).map(|(path, hash)| crate::pack::Wanted { hash, size: 0, note: (path, hash) });
             let mut trees = self.packs.stream_unordered(wanted);
             while let Some(((directory, hash), fetched)) = trees.next().await? {
-                let content = fetched.and_then(crate::pack::Content::from_object).map_err(|fault| fault.about(hash));
+                let content =
+                    fetched.and_then(crate::pack::Content::from_object).map_err(|fault| fault.about(hash));
                 let entries = match tree::children(self.packs, &directory, hash, content).await {
                     Ok((entries, _)) => entries,
                     Err(TreeError::Io(error)) => return Err(error.into()),
@@ -119,7 +150,8 @@ impl Checker<'_> {
             }
         }
         lost.sort();
-        let touched = BTreeSet::from_iter(lost.iter().flat_map(|path| path.ancestors().chain([path.as_bytes(), &[]])));
+        let touched =
+            BTreeSet::from_iter(lost.iter().flat_map(|path| path.ancestors().chain([path.as_bytes(), &[]])));
         self.trees.extend(visited.iter().map(|(path, hash)| (*hash, !touched.contains(path.as_bytes()))));
         Ok(lost)
     }
@@ -143,10 +175,17 @@ impl Checker<'_> {
 }
 
 async fn damaged_blobs(cx: &Context, hashes: &[Hash]) -> Result<Vec<Hash>> {
-    let (mut window, mut batches, mut damaged, mut done) = (Window::new(cx), hashes.chunks(64), Vec::new(), 0);
+    let (mut window, mut batches, mut damaged, mut done) =
+        (Window::new(cx), hashes.chunks(64), Vec::new(), 0);
     let mut start = || {
         let batch = batches.next()?;
-        Some((batch, cx.work(batch.iter().map(|hash| layout::blob(*hash).span(0, INLINE_BYTES)).collect(), CheckSmall(batch.into()))))
+        Some((
+            batch,
+            cx.work(
+                batch.iter().map(|hash| layout::blob(*hash).span(0, INLINE_BYTES)).collect(),
+                CheckSmall(batch.into()),
+            ),
+        ))
     };
     while let Some((batch, verdicts)) = window.pull(&mut start).await? {
         for (hash, _) in batch.iter().zip(verdicts).filter(|(_, is_sound)| !is_sound) {
@@ -173,7 +212,9 @@ impl Compute for CheckSmall {
 
     fn run(self, pieces: Vec<IoResult<Piece>>) -> Vec<bool> {
         let is_sound = |(hash, piece): (Hash, IoResult<Piece>)| {
-            piece.is_ok_and(|piece| piece.stamp.size == piece.bytes.len() as u64 && HashFunction::either_gives(hash, &piece.bytes))
+            piece.is_ok_and(|piece| {
+                piece.stamp.size == piece.bytes.len() as u64 && HashFunction::either_gives(hash, &piece.bytes)
+            })
         };
         self.0.into_iter().zip(pieces).map(is_sound).collect()
     }

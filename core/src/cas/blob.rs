@@ -113,7 +113,7 @@ impl Blob {
         Ok(detect::reads_as_text(&self.range(0, detect::SAMPLE_BYTES).await?))
     }
 
-/// At most `length` bytes from `offset`.
+    /// At most `length` bytes from `offset`.
     pub async fn range(&self, offset: u64, length: usize) -> Result<Bytes> {
         let (mut reader, mut bytes) = (self.reader(Seek::Byte(offset)).await?, Vec::new());
         while bytes.len() < length
@@ -178,7 +178,8 @@ impl Blob {
             Body::Whole(_) => Ok(()),
             Body::Loose(stamp) => self.check_afresh(stamp).await.map(drop),
             Body::Chunked(..) => {
-                let (mut reader, mut hasher) = (self.reader(Seek::Byte(0)).await?, HashFunction::Blake3.hasher());
+                let (mut reader, mut hasher) =
+                    (self.reader(Seek::Byte(0)).await?, HashFunction::Blake3.hasher());
                 while let Some(bytes) = reader.next().await? {
                     hasher = self.cx.compute(super::loose::Absorb { hasher, bytes }).await?;
                 }
@@ -270,14 +271,16 @@ impl<J: Compute<Output = IoResult<Piece>> + Copy> Windows<J> {
 
     async fn next(&mut self) -> Result<Option<Bytes>> {
         let start = || {
-            let span = (self.offset < self.stamp.size).then(|| layout::blob(self.hash).span(self.offset, WINDOW_BYTES))?;
+            let span = (self.offset < self.stamp.size)
+                .then(|| layout::blob(self.hash).span(self.offset, WINDOW_BYTES))?;
             self.offset += WINDOW_BYTES as u64;
             Some(((), self.cx.work(Vec::from([span]), self.job)))
         };
         let Some(((), read)) = self.reading.pull(start).await? else { return Ok(None) };
         let Piece { bytes, stamp } = read.map_err(|error| Error::Unreadable(self.hash, error))?;
         // Another inode is the same blob, added again. The same inode with another stamp was written to.
-        let is_sound = stamp == self.stamp || stamp.inode != self.stamp.inode && stamp.size == self.stamp.size;
+        let is_sound =
+            stamp == self.stamp || stamp.inode != self.stamp.inode && stamp.size == self.stamp.size;
         if is_sound { Ok(Some(bytes)) } else { Err(Error::ChangedWhileRead(self.hash)) }
     }
 }

@@ -52,7 +52,9 @@ pub async fn start(cx: &Context, url: &str) -> Result<Body, DownloadError> {
         match (response.status, response.location) {
             (200, _) if response.length > Some(DOWNLOAD_BYTES) => return Err(DownloadError::TooLarge),
             (200, _) => return Ok(body),
-            (301..=303 | 307 | 308, Some(next)) => url = url.join(&next).map_err(|_| DownloadError::InvalidUrl(next))?,
+            (301..=303 | 307 | 308, Some(next)) => {
+                url = url.join(&next).map_err(|_| DownloadError::InvalidUrl(next))?
+            }
             (status, _) => return Err(DownloadError::Status(status)),
         }
     }
@@ -61,10 +63,13 @@ pub async fn start(cx: &Context, url: &str) -> Result<Body, DownloadError> {
 
 /// An allowed `host` has any port, and `host:port` only that one.
 fn check(url: &Url, allowed: &[String]) -> Result<(), DownloadError> {
-    let ("http" | "https", Some(host), Some(port)) = (url.scheme(), url.host_str(), url.port_or_known_default()) else {
+    let ("http" | "https", Some(host), Some(port)) =
+        (url.scheme(), url.host_str(), url.port_or_known_default())
+    else {
         return Err(DownloadError::InvalidUrl(url.to_string()));
     };
     let with_port = alloc::format!("{host}:{port}");
-    let is_allowed = allowed.iter().any(|name| name.eq_ignore_ascii_case(host) || name.eq_ignore_ascii_case(&with_port));
+    let is_allowed =
+        allowed.iter().any(|name| name.eq_ignore_ascii_case(host) || name.eq_ignore_ascii_case(&with_port));
     if is_allowed { Ok(()) } else { Err(DownloadError::HostNotAllowed(host.into())) }
 }

@@ -46,7 +46,8 @@ impl Listing {
         let mut hashes = Vec::new();
         for (place, names) in self.list(inner).await? {
             let (outer, inner) = place.path.split();
-            hashes.extend(names.iter().filter_map(|name| Hash::from_canonical(&[outer, inner, name].concat())));
+            hashes
+                .extend(names.iter().filter_map(|name| Hash::from_canonical(&[outer, inner, name].concat())));
         }
         hashes.retain(|hash| Some(*hash) > self.after);
         Ok(Some(hashes))
@@ -66,7 +67,8 @@ impl Listing {
     /// The shards among `names` that can hold a hash after the cursor.
     fn shards_in(&self, parent: &Place, names: Vec<Vec<u8>>) -> impl Iterator<Item = Place> + use<> {
         let (parent, start) = (parent.clone(), self.after.map(|hash| layout::blob(hash).path.to_string()));
-        let shards = names.into_iter().filter(|name| layout::is_shard(name)).map(move |name| parent.child(name));
+        let shards =
+            names.into_iter().filter(|name| layout::is_shard(name)).map(move |name| parent.child(name));
         shards.filter(move |shard| {
             let path = shard.path.as_bytes();
             start.as_ref().is_none_or(|start| path >= &start.as_bytes()[..path.len()])
@@ -86,7 +88,10 @@ pub async fn all(cx: &Context) -> IoResult<Vec<Hash>> {
 #[derive(Debug)]
 pub enum Sighting {
     /// It is small and starts like a JSON object.
-    Candidate { bytes: Bytes, is_intact: bool },
+    Candidate {
+        bytes: Bytes,
+        is_intact: bool,
+    },
     Other,
     Damaged,
     Gone,
@@ -125,7 +130,9 @@ impl Compute for Sight {
             Err(error) => Sighting::Unreadable(error),
             Ok(Piece { bytes, .. }) if bytes.len() > INLINE_BYTES => Sighting::Other,
             Ok(Piece { bytes, .. }) => match HashFunction::either_gives(hash, &bytes) {
-                is_intact if bytes.trim_ascii_start().starts_with(b"{") => Sighting::Candidate { bytes, is_intact },
+                is_intact if bytes.trim_ascii_start().starts_with(b"{") => {
+                    Sighting::Candidate { bytes, is_intact }
+                }
                 true => Sighting::Other,
                 false => Sighting::Damaged,
             },

@@ -49,7 +49,11 @@ pub async fn add(cx: &Context, writing: &Writing, bytes: Bytes) -> IoResult<Hash
 }
 
 /// Stores blobs, which the caller has hashed, with one round of syncs.
-pub async fn add_all(cx: &Context, _: &Writing, blobs: impl IntoIterator<Item = (Hash, Bytes)>) -> IoResult<()> {
+pub async fn add_all(
+    cx: &Context,
+    _: &Writing,
+    blobs: impl IntoIterator<Item = (Hash, Bytes)>,
+) -> IoResult<()> {
     let (mut changes, mut staged) = (Vec::new(), Vec::new());
     for (hash, bytes) in blobs {
         let place = layout::staging_file(cx);
@@ -67,7 +71,8 @@ pub async fn add_all(cx: &Context, _: &Writing, blobs: impl IntoIterator<Item = 
 /// The content first, then its name, then every directory that leads to the name: whoever made a
 /// shard may have died before syncing it.
 fn publication(staged: &[(Place, Hash)]) -> Vec<Change> {
-    let mut changes = Vec::from([Change::Sync { places: staged.iter().map(|(place, _)| place.clone()).collect() }]);
+    let mut changes =
+        Vec::from([Change::Sync { places: staged.iter().map(|(place, _)| place.clone()).collect() }]);
     let mut directories = BTreeSet::from([layout::root()]);
     for (from, hash) in staged {
         let to = layout::blob(*hash);
@@ -89,7 +94,13 @@ pub const STREAM_PIECE_BYTES: usize = MIB;
 const STREAM_SYNC_BYTES: u64 = 32 * MIB as u64;
 
 /// Stores `head` and the rest of `source`, in constant memory.
-pub async fn add_stream(cx: &Context, writing: &Writing, head: Bytes, source: Source, limit: u64) -> Result<Hash> {
+pub async fn add_stream(
+    cx: &Context,
+    writing: &Writing,
+    head: Bytes,
+    source: Source,
+    limit: u64,
+) -> Result<Hash> {
     let (mut head, mut reading, mut length) = (Some(head), cx.receive(source, STREAM_PIECE_BYTES), 0);
     let next = async || {
         let piece = match head.take() {
@@ -115,17 +126,27 @@ pub enum Naming {
 }
 
 /// Stores what `next` yields, in constant memory.
-pub async fn add_pieces(cx: &Context, _: &Writing, naming: Naming, mut next: impl AsyncFnMut() -> Result<Option<Bytes>>) -> Result<Hash> {
+pub async fn add_pieces(
+    cx: &Context,
+    _: &Writing,
+    naming: Naming,
+    mut next: impl AsyncFnMut() -> Result<Option<Bytes>>,
+) -> Result<Hash> {
     let (Naming::By(function) | Naming::Checked(function, _)) = naming;
     let staged = layout::staging_file(cx);
     let outcome = async {
-        cx.apply([Change::Create { place: staged.clone(), mode: layout::FILE_MODE, bytes: Bytes::new() }]).await?;
+        cx.apply([Change::Create { place: staged.clone(), mode: layout::FILE_MODE, bytes: Bytes::new() }])
+            .await?;
         let (mut writes, mut syncs) = (Window::of_width(2), Window::of_width(2));
         let mut hashing = cx.compute(Absorb { hasher: function.hasher(), bytes: Bytes::new() });
-let (mut offset, mut synced) = (0, 0);
-while let Some(piece) = next().await? {
-    let end = offset + piece.len() as u64;
-    let write = cx.apply([Change::Write { place: staged.clone(), offset, pieces: Vec::from([piece.clone()]) }]);
+        let (mut offset, mut synced) = (0, 0);
+        while let Some(piece) = next().await? {
+            let end = offset + piece.len() as u64;
+            let write = cx.apply([Change::Write {
+                place: staged.clone(),
+                offset,
+                pieces: Vec::from([piece.clone()]),
+            }]);
             hashing = cx.compute(Absorb { hasher: hashing.await?, bytes: piece });
             writes.admit((), write).await?;
             if end - synced >= STREAM_SYNC_BYTES {
@@ -137,7 +158,11 @@ while let Some(piece) = next().await? {
         writes.finish().await?;
         syncs.finish().await?;
         let hash = hashing.await?.finish();
-if let Naming::Checked(_, name) = naming && name != hash { return Err(Error::Damaged(name)); }
+        if let Naming::Checked(_, name) = naming
+            && name != hash
+        {
+            return Err(Error::Damaged(name));
+        }
         cx.apply(publication(&[(staged.clone(), hash)])).await?;
         Ok(hash)
     };
@@ -165,5 +190,6 @@ impl Compute for Absorb {
 
 pub async fn remove(cx: &Context, _: &Writing, hash: Hash) -> IoResult<()> {
     let place = layout::blob(hash);
-    cx.apply([Change::Remove { place: place.clone() }, Change::Sync { places: Vec::from([place.parent()]) }]).await
+    cx.apply([Change::Remove { place: place.clone() }, Change::Sync { places: Vec::from([place.parent()]) }])
+        .await
 }

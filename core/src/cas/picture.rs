@@ -1,6 +1,9 @@
 //! Making an image small enough for a model to look at.
 
-use alloc::{string::{String, ToString}, vec::Vec};
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use bytes::Bytes;
 use image::{
@@ -18,9 +21,13 @@ const AS_BYTES: &str = "`offset` and `byte_count` read its bytes";
 
 #[derive(Debug, thiserror::Error)]
 pub enum PictureError {
-    #[error("the image has {0} bytes, over the limit of {IMAGE_FILE_BYTES}; scale it down first, or {AS_BYTES}")]
+    #[error(
+        "the image has {0} bytes, over the limit of {IMAGE_FILE_BYTES}; scale it down first, or {AS_BYTES}"
+    )]
     FileTooLarge(u64),
-    #[error("the image claims {0}x{1} pixels, over the limit of {IMAGE_PIXELS}; scale it down first, or {AS_BYTES}")]
+    #[error(
+        "the image claims {0}x{1} pixels, over the limit of {IMAGE_PIXELS}; scale it down first, or {AS_BYTES}"
+    )]
     TooManyPixels(usize, usize),
     #[error("the image is broken: {0}; {AS_BYTES}")]
     Broken(String),
@@ -62,7 +69,8 @@ impl Compute for Fit {
             return Err(PictureError::TooManyPixels(claimed.width, claimed.height));
         }
         let original = image::load_from_memory(&file)?;
-        let (size, longest) = ((original.width(), original.height()), original.width().max(original.height()));
+        let (size, longest) =
+            ((original.width(), original.height()), original.width().max(original.height()));
         if longest <= max_edge && file.len() <= FILE_BYTES {
             return Ok(Picture { size, is_scaled: false, format, file });
         }

@@ -158,6 +158,7 @@ pub fn condense(window: &[u8]) -> Vec<u8> {
     let starts_character = |at: &usize| window[*at] & 0xc0 != 0x80;
     let start = (HEAD_BYTES..HEAD_BYTES + 4).find(starts_character).unwrap_or(HEAD_BYTES + 4);
     let end = (window.len() - 4..window.len()).find(starts_character).unwrap_or(window.len() - 4);
-    let middle: &[u8] = if matches!(Decoding::after(&window[start..end]), Decoding::Between) { b" " } else { b"\0" };
+    let middle: &[u8] =
+        if matches!(Decoding::after(&window[start..end]), Decoding::Between) { b" " } else { b"\0" };
     [&window[..start], middle, &window[end..]].concat()
 }

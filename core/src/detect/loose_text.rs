@@ -15,5 +15,7 @@ pub fn reads_as_text(head: &[u8]) -> bool {
         Ok(_) => 0,
         Err(_) => sample.utf8_chunks().map(|chunk| chunk.invalid().len()).sum(),
     };
-    Format::of(sample).is_none() && nuls <= sample.len() / 64 && invalid <= sample.len().div_ceil(8).min(sample.len() / 3)
+    Format::of(sample).is_none()
+        && nuls <= sample.len() / 64
+        && invalid <= sample.len().div_ceil(8).min(sample.len() / 3)
 }

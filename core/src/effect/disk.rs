@@ -121,7 +121,7 @@ pub enum Change {
     Create { place: Place, mode: u16, bytes: Bytes },
     /// Makes or replaces an object of the remote. It appears whole or not at all, and is durable.
     Put { place: Place, pieces: Vec<Bytes> },
-/// Writes `pieces`, one after another, into an existing file.
+    /// Writes `pieces`, one after another, into an existing file.
     Write { place: Place, offset: u64, pieces: Vec<Bytes> },
     /// Cuts a file, or extends it with a hole.
     Resize { place: Place, size: u64 },

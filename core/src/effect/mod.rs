@@ -16,8 +16,12 @@ pub(crate) use self::{
     job::{Compute, only},
 };
 pub use self::{
-    disk::{Base, Change, Handle, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped},
-    index::{Extent, IndexName, Inventory, Passage, Scores}, job::{Job, JobOutput}, };
+    disk::{
+        Base, Change, Handle, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped,
+    },
+    index::{Extent, IndexName, Inventory, Passage, Scores},
+    job::{Job, JobOutput},
+};
 use crate::settings::Embedder;
 
 /// Ties a request to the type of its answer.
@@ -154,11 +158,15 @@ impl Request {
         match self {
             Self::Now {} | Self::TryLock { .. } | Self::Release { .. } => Lane::Instant,
             Self::Read { spans } if small(spans) => Lane::Instant,
-            Self::Inspect { places } if places.len() <= FEW && places.iter().all(|at| at.base == Base::Store) => {
+            Self::Inspect { places }
+                if places.len() <= FEW && places.iter().all(|at| at.base == Base::Store) =>
+            {
                 Lane::Instant
             }
-            Self::Work { spans, .. } if spans.iter().any(|span| span.place.base == Base::Remote) => Lane::Waiting,
-Self::Work { .. } | Self::List { .. } => Lane::Bulk,
+            Self::Work { spans, .. } if spans.iter().any(|span| span.place.base == Base::Remote) => {
+                Lane::Waiting
+            }
+            Self::Work { .. } | Self::List { .. } => Lane::Bulk,
             _ => Lane::Waiting,
         }
     }

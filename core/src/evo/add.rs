@@ -59,10 +59,14 @@ pub async fn remove_blob(cx: &Context, hash: Hash) -> Result<()> {
 
 /// Reads a revision from its blob.
 pub async fn read_revision(cx: &Context, spelling: &str) -> Result<Revision> {
-    let reference = Reference::from_argument(spelling).ok_or_else(|| Error::InvalidRevisionHash(spelling.into()))?;
+    let reference =
+        Reference::from_argument(spelling).ok_or_else(|| Error::InvalidRevisionHash(spelling.into()))?;
     let missing = || Error::RevisionNotFound(spelling.into());
     let unreadable = |cause: Error| Error::RevisionUnreadable(spelling.into(), cause.into());
-    let blob = Blob::open(cx, reference.hash().ok_or_else(missing)?).await.map_err(unreadable)?.ok_or_else(missing)?;
+    let blob = Blob::open(cx, reference.hash().ok_or_else(missing)?)
+        .await
+        .map_err(unreadable)?
+        .ok_or_else(missing)?;
     let bytes = blob.inline().ok_or_else(|| unreadable(Error::RevisionTooLarge(blob.length as usize)))?;
     Revision::parse(bytes).ok_or_else(|| Error::NotARevision(spelling.into()))
 }
@@ -101,7 +105,9 @@ impl Draft {
         }
         let mut blobs = Vec::new();
         let snapshot = match (self.snapshot, parents.as_slice()) {
-            (Snapshot::Spelled(hash), _) => Reference::from_argument(&hash).ok_or(Error::InvalidSnapshot(hash))?,
+            (Snapshot::Spelled(hash), _) => {
+                Reference::from_argument(&hash).ok_or(Error::InvalidSnapshot(hash))?
+            }
             (Snapshot::Content(bytes), _) => {
                 let hash = store::prepare(cx).await?.hash(&bytes);
                 blobs.push((hash, bytes));
@@ -137,9 +143,12 @@ async fn read_parents(cx: &Context, spellings: &[String]) -> Result<Vec<(Referen
     }
     let mut parents = Vec::new();
     for spelling in spellings {
-        let reference = Reference::from_argument(spelling).ok_or_else(|| Error::InvalidParent(spelling.clone()))?;
+        let reference =
+            Reference::from_argument(spelling).ok_or_else(|| Error::InvalidParent(spelling.clone()))?;
         let parent = read_revision(cx, spelling).await.map_err(|error| match error {
-            Error::RevisionNotFound(parent) | Error::NotARevision(parent) => Error::ParentIsNoRevision(parent),
+            Error::RevisionNotFound(parent) | Error::NotARevision(parent) => {
+                Error::ParentIsNoRevision(parent)
+            }
             other => other,
         })?;
         parents.push((reference, Revision { lock: None, ..parent }));

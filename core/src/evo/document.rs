@@ -59,9 +59,10 @@ impl Document {
         let fields = Fields(serde_json::from_str(&text).ok()?);
         match fields.get::<String>("dialect")?.as_str() {
             REVISION => Revision::from_fields(&fields).map(Self::Revision),
-            "vnd.fjs.lock" => {
-                fields.optional("lock", Lock::from_stored)?.filter(|lock| !matches!(lock, Lock::Hash(_))).map(Self::Lock)
-            }
+            "vnd.fjs.lock" => fields
+                .optional("lock", Lock::from_stored)?
+                .filter(|lock| !matches!(lock, Lock::Hash(_)))
+                .map(Self::Lock),
             "vnd.fjs.note" => {
                 let is_priority = |name: &String| matches!(name.as_bytes(), [b'P', b'1'..=b'5']);
                 fields.get::<String>("text")?;
@@ -109,7 +110,8 @@ impl Revision {
             subject: fields.get("subject")?,
             parents: parents.iter().map(|parent| Reference::parse(parent)).collect::<Option<_>>()?,
             snapshot: Reference::parse(&fields.get::<String>("snapshot")?)?,
-            generation: Some(generation as u64).filter(|whole| *whole as f64 == generation && *whole <= MAX_GENERATION)?,
+            generation: Some(generation as u64)
+                .filter(|whole| *whole as f64 == generation && *whole <= MAX_GENERATION)?,
             archived: fields.optional("archived", |raw| (raw == "true").then_some(()))?.is_some(),
             lock: fields.optional("lock", Lock::from_stored)?,
         })
@@ -133,7 +135,15 @@ impl Revision {
         let Self { subject, parents, snapshot, generation, archived, lock } = self;
         let lock = lock.as_ref().map(|lock| lock.to_json(KeyOrder::Stored)).transpose()?;
         let (archived, generation) = (*archived, *generation);
-        let text = json::to_string(&Sorted { archived, dialect: REVISION, generation, lock, parents, snapshot, subject });
+        let text = json::to_string(&Sorted {
+            archived,
+            dialect: REVISION,
+            generation,
+            lock,
+            parents,
+            snapshot,
+            subject,
+        });
         if text.len() > INLINE_BYTES { Err(Error::RevisionTooLarge(text.len())) } else { Ok(text.into()) }
     }
 }

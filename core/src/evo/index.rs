@@ -48,7 +48,12 @@ struct Mirror {
 
 impl Default for Mirror {
     fn default() -> Self {
-        Self { subjects: BTreeMap::new(), others: BTreeSet::new(), length: 0, hasher: blake3::Hasher::new_derive_key(KIND) }
+        Self {
+            subjects: BTreeMap::new(),
+            others: BTreeSet::new(),
+            length: 0,
+            hasher: blake3::Hasher::new_derive_key(KIND),
+        }
     }
 }
 
@@ -63,8 +68,10 @@ impl Mirror {
 
     fn apply(&mut self, record: Record) {
         match record {
-            Record::Revision(hash, subject, entry) => self.subjects.entry(subject).or_default().insert(hash, entry),
-            Record::Other(hash) => drop(self.others.insert(hash)),
+            Record::Revision(hash, subject, entry) => {
+                self.subjects.entry(subject).or_default().insert(hash, entry)
+            }
+            Record::Other(hash) => _ = self.others.insert(hash),
         }
     }
 
@@ -96,7 +103,10 @@ impl Mirror {
 
     fn records(&self) -> impl Iterator<Item = Record> {
         let revisions = self.subjects.iter().flat_map(|(subject, history)| {
-            history.revisions.iter().map(|(hash, entry)| Record::Revision(*hash, subject.clone(), entry.clone()))
+            history
+                .revisions
+                .iter()
+                .map(|(hash, entry)| Record::Revision(*hash, subject.clone(), entry.clone()))
         });
         revisions.chain(self.others.iter().copied().map(Record::Other))
     }
@@ -148,7 +158,10 @@ impl Index {
     }
 
     pub fn heads(&self, subject: &str) -> Vec<Hash> {
-        self.subjects().get(subject).map(|history| history.heads.iter().copied().collect()).unwrap_or_default()
+        self.subjects()
+            .get(subject)
+            .map(|history| history.heads.iter().copied().collect())
+            .unwrap_or_default()
     }
 
     /// fjs tells no one what it writes, so each engine looks once in a store that it may share.
@@ -166,13 +179,18 @@ impl Index {
         let Some(length) = expected.first_chunk().copied().map(u64::from_le_bytes) else { return Ok(false) };
         let known = self.shared.mirror.borrow().length;
         if let Some(more) = length.checked_sub(known) {
-            let tail = if more == 0 { Bytes::new() } else { read(HEADER_BYTES as u64 + known, more as usize).await? };
+            let tail = if more == 0 {
+                Bytes::new()
+            } else {
+                read(HEADER_BYTES as u64 + known, more as usize).await?
+            };
             if self.shared.mirror.borrow_mut().follow(&tail, &expected) {
                 return Ok(true);
             }
         }
         let mut rewritten = Mirror::default();
-        let is_valid = known > 0 && rewritten.follow(&read(HEADER_BYTES as u64, length as usize).await?, &expected);
+        let is_valid =
+            known > 0 && rewritten.follow(&read(HEADER_BYTES as u64, length as usize).await?, &expected);
         if is_valid {
             self.shared.mirror.replace(rewritten);
         }
@@ -202,7 +220,13 @@ impl Index {
         let present = listing::all(&self.cx).await?;
         let known: BTreeSet<Hash> = {
             let mirror = self.shared.mirror.borrow();
-            mirror.subjects.values().flat_map(|history| history.revisions.keys()).chain(&mirror.others).copied().collect()
+            mirror
+                .subjects
+                .values()
+                .flat_map(|history| history.revisions.keys())
+                .chain(&mirror.others)
+                .copied()
+                .collect()
         };
         let unknown: Vec<_> = present.iter().copied().filter(|hash| !known.contains(hash)).collect();
         let mut found = Vec::new();
@@ -289,7 +313,11 @@ impl<'a> LockedIndex<'a> {
             let mut mirror = self.index.shared.mirror.borrow_mut();
             let offset = HEADER_BYTES as u64 + mirror.length;
             let records = mirror.append(blobs.iter().map(|(hash, bytes)| record(*hash, bytes)));
-            let write = |offset, bytes| Change::Write { place: layout::evo_index(), offset, pieces: Vec::from([bytes]) };
+            let write = |offset, bytes| Change::Write {
+                place: layout::evo_index(),
+                offset,
+                pieces: Vec::from([bytes]),
+            };
             [write(offset, records), write(0, mirror.header())]
         };
         // The blobs are durable. If this fails or is lost, the header stays void and a scan finds them.
@@ -306,7 +334,11 @@ impl<'a> LockedIndex<'a> {
 
     async fn void_log(&self) -> IoResult<()> {
         let (place, cx) = (layout::evo_index(), &self.index.cx);
-        let void = Change::Write { place: place.clone(), offset: 0, pieces: Vec::from([Bytes::from_static(&[0; HEADER_BYTES])]) };
+        let void = Change::Write {
+            place: place.clone(),
+            offset: 0,
+            pieces: Vec::from([Bytes::from_static(&[0; HEADER_BYTES])]),
+        };
         match cx.apply([void, Change::Sync { places: Vec::from([place]) }]).await {
             // No log vouches for anything.
             Err(IoError::NotFound | IoError::WrongKind) => Ok(()),

@@ -53,7 +53,11 @@ impl Lock {
         Self::read(value, Reference::from_argument, &mut Vec::new())
     }
 
-    fn read<'a>(value: &'a Value, parse: fn(&str) -> Option<Reference>, keys: &mut Vec<&'a str>) -> Result<Self> {
+    fn read<'a>(
+        value: &'a Value,
+        parse: fn(&str) -> Option<Reference>,
+        keys: &mut Vec<&'a str>,
+    ) -> Result<Self> {
         let Value::Object(entries) = value else {
             let spelling = value.as_str().unwrap_or_default();
             return parse(spelling).map(Self::Hash).ok_or_else(|| match keys.as_slice() {
@@ -73,7 +77,11 @@ impl Lock {
     pub fn to_json(&self, order: KeyOrder) -> Result<Value> {
         match self {
             Self::Hash(reference) => Ok(json::to_value(reference)),
-            Self::Map(map) => order.sort(map).into_iter().map(|(key, lock)| Ok((key.clone(), lock.to_json(order)?))).collect(),
+            Self::Map(map) => order
+                .sort(map)
+                .into_iter()
+                .map(|(key, lock)| Ok((key.clone(), lock.to_json(order)?)))
+                .collect(),
             Self::TooDeep(_) => Err(Error::LockTooDeep),
         }
     }

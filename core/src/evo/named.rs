@@ -36,13 +36,15 @@ impl Named {
             match sighting {
                 Sighting::Unreadable(error) => return Err(Error::Unreadable(hash, error)),
                 Sighting::Gone | Sighting::Damaged => {}
-                Sighting::Other => drop(self.read.insert(hash)),
+                Sighting::Other => _ = self.read.insert(hash),
                 // What a damaged revision still seems to name is kept, since it may yet be mended.
                 Sighting::Candidate { bytes, is_intact } => {
                     self.read.extend(is_intact.then_some(hash));
                     match Document::parse(&bytes) {
                         Some(lock @ Document::Lock(_)) => drop(self.locks.insert(hash, lock.hashes())),
-                        Some(document) => self.by.extend(document.hashes().into_iter().map(|named| (named, hash))),
+                        Some(document) => {
+                            self.by.extend(document.hashes().into_iter().map(|named| (named, hash)))
+                        }
                         None => {}
                     }
                 }

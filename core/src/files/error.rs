@@ -8,7 +8,9 @@ use crate::{effect::IoError, error::Error, path::RelPath};
 pub enum FileError {
     #[error("this server was granted no directory; start it with `--root DIR`, or set `roots` in the config")]
     NoGrant,
-    #[error("{0:?} is outside the granted directories, or leads outside through a symlink; grant it with `--root DIR`")]
+    #[error(
+        "{0:?} is outside the granted directories, or leads outside through a symlink; grant it with `--root DIR`"
+    )]
     Outside(String),
     #[error("{0:?} is, contains or lies in cairn's store or configuration; name a directory beside them")]
     Protected(String),

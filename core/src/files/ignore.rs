@@ -31,7 +31,12 @@ impl Rules {
     pub fn leave_something_out(&self) -> bool {
         self.gitignore || !self.exclude.is_empty()
     }
-    pub async fn new(cx: &Context, source: &Located, gitignore: bool, exclude: Vec<String>) -> Result<Self, FileError> {
+    pub async fn new(
+        cx: &Context,
+        source: &Located,
+        gitignore: bool,
+        exclude: Vec<String>,
+    ) -> Result<Self, FileError> {
         let inherited = if gitignore { inherited(cx, source).await? } else { Vec::new() };
         Ok(Self { gitignore, exclude, inherited })
     }
@@ -72,7 +77,13 @@ impl Patterns {
     fn verdict(&self, path: &[u8], is_directory: bool) -> Option<bool> {
         let name_at = memchr::memrchr(b'/', path).map(|slash| slash + 1);
         let matches = |pattern: &&Pattern| {
-            pattern.matches_repo_relative_path(path.into(), name_at, Some(is_directory), Case::Sensitive, Mode::NO_MATCH_SLASH_LITERAL)
+            pattern.matches_repo_relative_path(
+                path.into(),
+                name_at,
+                Some(is_directory),
+                Case::Sensitive,
+                Mode::NO_MATCH_SLASH_LITERAL,
+            )
         };
         self.0.iter().rev().find(matches).map(|pattern| !pattern.is_negative())
     }
@@ -93,7 +104,11 @@ impl Ignore {
         Self {
             honours_gitignore: rules.gitignore,
             exclude: Patterns::parse(rules.exclude.join("\n").as_bytes()),
-            inherited: rules.inherited.iter().map(|(below, text)| (below.clone(), Patterns::parse(&unspell(text)))).collect(),
+            inherited: rules
+                .inherited
+                .iter()
+                .map(|(below, text)| (below.clone(), Patterns::parse(&unspell(text))))
+                .collect(),
             files: BTreeMap::new(),
         }
     }
@@ -114,17 +129,28 @@ impl Ignore {
     /// Whether a rule names `path` itself.
     pub fn names(&self, path: &RelPath, is_directory: bool) -> bool {
         if !self.honours_gitignore {
-            return !self.exclude.0.is_empty() && self.exclude.verdict(path.as_bytes(), is_directory) == Some(true);
+            return !self.exclude.0.is_empty()
+                && self.exclude.verdict(path.as_bytes(), is_directory) == Some(true);
         }
         let bytes = path.as_bytes();
-        let own = path.ancestors().rev().map(|directory| (directory, &bytes[directory.len() + 1..])).chain([(&[][..], bytes)]);
+        let own = path
+            .ancestors()
+            .rev()
+            .map(|directory| (directory, &bytes[directory.len() + 1..]))
+            .chain([(&[][..], bytes)]);
         let own = own.filter_map(|(directory, rest)| self.files.get(directory)?.verdict(rest, is_directory));
-        let above = self.inherited.iter().filter_map(|(below, patterns)| patterns.verdict(below.join(path).as_bytes(), is_directory));
-        path.name() == b".git" || self.exclude.verdict(bytes, is_directory).into_iter().chain(own).chain(above).next() == Some(true)
+        let above = self
+            .inherited
+            .iter()
+            .filter_map(|(below, patterns)| patterns.verdict(below.join(path).as_bytes(), is_directory));
+        path.name() == b".git"
+            || self.exclude.verdict(bytes, is_directory).into_iter().chain(own).chain(above).next()
+                == Some(true)
     }
 
     /// Whether a rule names `path` or a directory above it.
     pub fn leaves_out(&self, path: &RelPath, is_directory: bool) -> bool {
-        self.names(path, is_directory) || path.ancestors().any(|above| self.names(&RelPath::default().child(above), true))
+        self.names(path, is_directory)
+            || path.ancestors().any(|above| self.names(&RelPath::default().child(above), true))
     }
 }

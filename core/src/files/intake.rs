@@ -67,19 +67,23 @@ impl Intake<'_, '_> {
     pub async fn take(mut self, files: &[&Found]) -> Result<Vec<Result<Taken, SkipReason>>, FileError> {
         let mut outcomes = alloc::vec![Err(SkipReason::Changing); files.len()];
         let mut tally = Tally(0, files.iter().map(|file| file.stat.stamp.size).sum());
-        let (small, mut singly): (Vec<_>, Vec<_>) = (0..files.len()).partition(|at| files[*at].stat.stamp.size <= CHUNK_MAX_BYTES as u64);
+        let (small, mut singly): (Vec<_>, Vec<_>) =
+            (0..files.len()).partition(|at| files[*at].stat.stamp.size <= CHUNK_MAX_BYTES as u64);
         let (mut window, mut rest) = (Window::new(self.cx), small.as_slice());
         loop {
             let start = || {
                 let batch = next_batch(&mut rest, |at| files[at].stat.stamp.size)?;
-                let spans = batch.iter().map(|at| self.top.join(&files[*at].path).span(0, CHUNK_MAX_BYTES)).collect();
+                let spans =
+                    batch.iter().map(|at| self.top.join(&files[*at].path).span(0, CHUNK_MAX_BYTES)).collect();
                 Some((batch, self.cx.work(spans, DigestFiles { scanner: self.scanner.clone() })))
             };
             let Some((batch, digests)) = window.pull(start).await? else { break };
             for (&at, digest) in batch.iter().zip(digests) {
                 let listed = files[at].stat.stamp;
                 match digest {
-                    Ok((Piece { bytes, stamp }, known)) if stamp == listed && bytes.len() as u64 == stamp.size => {
+                    Ok((Piece { bytes, stamp }, known))
+                        if stamp == listed && bytes.len() as u64 == stamp.size =>
+                    {
                         tally.0 += stamp.size;
                         self.put_whole(known.hash, bytes).await?;
                         outcomes[at] = Ok(Taken { stamp, known });
@@ -104,7 +108,11 @@ impl Intake<'_, '_> {
 
     /// A file that changes is read again to the same length. If that gives the same bytes, it has
     /// only grown, as a live log does, and they are a true snapshot.
-    async fn take_one(&mut self, path: &RelPath, tally: &mut Tally) -> Result<Result<Taken, SkipReason>, FileError> {
+    async fn take_one(
+        &mut self,
+        path: &RelPath,
+        tally: &mut Tally,
+    ) -> Result<Result<Taken, SkipReason>, FileError> {
         let place = self.top.join(path);
         let failed = |error| match error {
             IoError::NotFound | IoError::WrongKind => Ok(Err(SkipReason::Vanished)),
@@ -119,7 +127,9 @@ impl Intake<'_, '_> {
             for _ in 0..2 {
                 match self.read(&place, stamp, tally).await? {
                     Err(error) => return failed(error),
-                    Ok(Pass { known, length, is_steady }) if is_steady || length == stamp.size && earlier == Some(known.hash) => {
+                    Ok(Pass { known, length, is_steady })
+                        if is_steady || length == stamp.size && earlier == Some(known.hash) =>
+                    {
                         return Ok(Ok(Taken { stamp: Stamp { size: length, ..stamp }, known }));
                     }
                     Ok(pass) => earlier = Some(pass.known.hash),
@@ -135,7 +145,13 @@ impl Intake<'_, '_> {
         let start = |offset: u64, hasher| {
             let length = WINDOW_BYTES.min((stamp.size - offset) as usize);
             let overlap = Scan::OVERLAP_BYTES.min(offset as usize);
-            let job = Cut { hasher, overlap, length, is_last: offset + length as u64 == stamp.size, wants_chunks: is_stored };
+            let job = Cut {
+                hasher,
+                overlap,
+                length,
+                is_last: offset + length as u64 == stamp.size,
+                wants_chunks: is_stored,
+            };
             cx.work(Vec::from([place.span(offset - overlap as u64, overlap + length)]), job)
         };
         let mut file = Assembly::default();
@@ -257,7 +273,8 @@ impl Compute for Cut {
 
     fn run(mut self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
         let Piece { bytes: mut text, stamp } = only(pieces)?;
-        let (overlap, is_last) = (self.overlap.min(text.len()), self.is_last || text.len() < self.overlap + self.length);
+        let (overlap, is_last) =
+            (self.overlap.min(text.len()), self.is_last || text.len() < self.overlap + self.length);
         let mut chunks = if self.wants_chunks { recipe::cut(&text.slice(overlap..)) } else { Vec::new() };
         if let Some(unfinished) = chunks.pop_if(|_| !is_last) {
             text.truncate(text.len() - unfinished.len());

@@ -37,7 +37,11 @@ impl Located {
     }
 
     pub fn directory(self) -> Result<Self, FileError> {
-        if self.existing()?.kind == Kind::Directory { Ok(self) } else { Err(FileError::NotADirectory(self.given.absolute())) }
+        if self.existing()?.kind == Kind::Directory {
+            Ok(self)
+        } else {
+            Err(FileError::NotADirectory(self.given.absolute()))
+        }
     }
 }
 
@@ -54,7 +58,9 @@ pub fn grant_restore_directory(cx: &Context, name: RelPath) -> Located {
 /// The place of a resolved path, if it lies in a grant.
 pub fn within_grant(cx: &Context, real: &RelPath) -> Option<Place> {
     let settings = cx.settings();
-    let in_root = |(number, root): (usize, &crate::Root)| Some(Place { base: Base::Root(number), path: real.strip_prefix(&root.real)? });
+    let in_root = |(number, root): (usize, &crate::Root)| {
+        Some(Place { base: Base::Root(number), path: real.strip_prefix(&root.real)? })
+    };
     settings.roots.iter().enumerate().find_map(in_root).or_else(|| {
         let path = real.strip_prefix(&settings.temp)?;
         let is_ours = cx.memory::<RestoreDirectories>().0.borrow().iter().any(|name| path.starts_with(name));
@@ -69,7 +75,8 @@ pub fn is_granted(cx: &Context, path: &RelPath) -> bool {
 
 pub async fn locate(cx: &Context, spelling: &str) -> Result<Located, FileError> {
     let settings = cx.settings();
-    let outside = || if settings.roots.is_empty() { FileError::NoGrant } else { FileError::Outside(spelling.into()) };
+    let outside =
+        || if settings.roots.is_empty() { FileError::NoGrant } else { FileError::Outside(spelling.into()) };
     let absolute = from_top(cx, spelling)?.ok_or_else(outside)?;
     let real = resolve(cx, spelling, &absolute).await?;
     let place = within_grant(cx, &real).ok_or_else(outside)?;
@@ -90,7 +97,10 @@ fn from_top(cx: &Context, spelling: &str) -> Result<Option<Vec<u8>>, FileError> 
         return Err(FileError::Malformed(spelling.into()));
     }
     if path.len() > PATH_BYTES {
-        return Err(FileError::Unusable(spelling.into(), IoError::Other(String::from("the path is too long"))));
+        return Err(FileError::Unusable(
+            spelling.into(),
+            IoError::Other(String::from("the path is too long")),
+        ));
     }
     let (start, rest) = match path.as_slice() {
         [b'/', ..] => return Ok(Some(path)),

@@ -23,16 +23,28 @@ const RULES: [Definition; 11] = [
         anchors: &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_"],
         pattern: r"gh[pousr]_[A-Za-z0-9]{20}|github_pat_\w{22}",
     },
-    Definition { name: "slack-token", anchors: &["xoxb", "xoxa", "xoxp", "xoxr", "xoxs"], pattern: r"xox[baprs]-[A-Za-z0-9-]{10}" },
+    Definition {
+        name: "slack-token",
+        anchors: &["xoxb", "xoxa", "xoxp", "xoxr", "xoxs"],
+        pattern: r"xox[baprs]-[A-Za-z0-9-]{10}",
+    },
     Definition { name: "google-api-key", anchors: &["aiza"], pattern: r"AIza[\w-]{35}" },
-    Definition { name: "private-key", anchors: &["-begin "], pattern: r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)?-----" },
+    Definition {
+        name: "private-key",
+        anchors: &["-begin "],
+        pattern: r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)?-----",
+    },
     Definition { name: "jwt", anchors: &["eyj"], pattern: r"eyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{10}" },
     Definition {
         name: "sk-api-key",
         anchors: &["sk-"],
         pattern: r"\bsk-((proj|ant|svcacct|admin|or)-[\w-]{20}|[A-Za-z0-9]{20})",
     },
-    Definition { name: "stripe-secret-key", anchors: &["k_live", "k_test"], pattern: r"\b[sr]k_(live|test)_[A-Za-z0-9]{16}" },
+    Definition {
+        name: "stripe-secret-key",
+        anchors: &["k_live", "k_test"],
+        pattern: r"\b[sr]k_(live|test)_[A-Za-z0-9]{16}",
+    },
     Definition { name: "npm-token", anchors: &["npm_"], pattern: r"npm_[A-Za-z0-9]{36}" },
     Definition { name: "bearer-token", anchors: &["bearer"], pattern: r"(?i)\bbearer[ \t]+[\w.~+/-]{20}" },
     Definition {
@@ -82,12 +94,19 @@ impl Scanner {
     }
 
     fn new() -> Self {
-        let anchors = (0..).zip(&RULES).flat_map(|(number, rule)| rule.anchors.iter().map(move |anchor| (Rule(number), anchor)));
+        let anchors = (0..)
+            .zip(&RULES)
+            .flat_map(|(number, rule)| rule.anchors.iter().map(move |anchor| (Rule(number), anchor)));
         let (rule_of_anchor, anchors): (_, Vec<Vec<u8>>) =
             anchors.map(|(rule, anchor)| (rule, anchor.bytes().map(|byte| byte | FOLD).collect())).unzip();
-        let compile = |rule: &Definition| RegexBuilder::new(rule.pattern).unicode(false).build().expect("the rules are valid");
+        let compile = |rule: &Definition| {
+            RegexBuilder::new(rule.pattern).unicode(false).build().expect("the rules are valid")
+        };
         Self {
-            anchors: AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(anchors).expect("the anchors are few"),
+            anchors: AhoCorasick::builder()
+                .match_kind(MatchKind::LeftmostFirst)
+                .build(anchors)
+                .expect("the anchors are few"),
             rule_of_anchor,
             patterns: RULES.iter().map(compile).collect(),
         }
@@ -108,16 +127,27 @@ impl Scanner {
         let (mut line, mut tried, mut counted, mut newlines) = (0..0, 0u16, 0, 0);
         for start in (0..text.len()).step_by(FOLD_BYTES) {
             folded.clear();
-            folded.extend(text[start..text.len().min(start + FOLD_BYTES + LONGEST_ANCHOR)].iter().map(|byte| byte | FOLD));
+            folded.extend(
+                text[start..text.len().min(start + FOLD_BYTES + LONGEST_ANCHOR)]
+                    .iter()
+                    .map(|byte| byte | FOLD),
+            );
             let mut from = 0;
-            while let Some(hit) = self.anchors.find(&folded[from..]).filter(|hit| from + hit.start() < FOLD_BYTES) {
+            while let Some(hit) =
+                self.anchors.find(&folded[from..]).filter(|hit| from + hit.start() < FOLD_BYTES)
+            {
                 let (at, rule) = (start + from + hit.start(), self.rule_of_anchor[hit.pattern()]);
                 from += hit.start() + 1;
                 if at >= line.end {
                     let begin = memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
-                    (line, tried) = (begin..memchr::memchr(b'\n', &text[at..]).map_or(text.len(), |length| at + length), 0);
+                    (line, tried) = (
+                        begin..memchr::memchr(b'\n', &text[at..]).map_or(text.len(), |length| at + length),
+                        0,
+                    );
                 }
-                if tried & 1 << rule.0 == 0 && self.patterns[usize::from(rule.0)].is_match(&text[line.clone()]) {
+                if tried & 1 << rule.0 == 0
+                    && self.patterns[usize::from(rule.0)].is_match(&text[line.clone()])
+                {
                     newlines += count_newlines(&text[counted..line.start]);
                     counted = line.start;
                     found.push((newlines, rule));
@@ -148,7 +178,9 @@ impl Scan {
             let (line, last) = (newlines + before + 1, &mut self.last_lines[usize::from(rule.0)]);
             if line > *last {
                 self.findings.count += 1;
-                self.findings.listed.extend((*last == 0 || self.findings.listed.len() < LISTED_PER_FILE).then_some((line, rule)));
+                self.findings.listed.extend(
+                    (*last == 0 || self.findings.listed.len() < LISTED_PER_FILE).then_some((line, rule)),
+                );
                 *last = line;
             }
         }

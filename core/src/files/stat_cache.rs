@@ -55,8 +55,12 @@ pub struct StatCache {
 }
 
 fn key(path: &RelPath, stamp: &Stamp) -> Key {
-    let numbers = [stamp.size, stamp.inode, stamp.modified as u64, stamp.changed as u64].map(u64::to_le_bytes);
-    *Hash::of(&[numbers.as_flattened(), path.as_bytes()].concat()).0.first_chunk().expect("a hash is longer than a key")
+    let numbers =
+        [stamp.size, stamp.inode, stamp.modified as u64, stamp.changed as u64].map(u64::to_le_bytes);
+    *Hash::of(&[numbers.as_flattened(), path.as_bytes()].concat())
+        .0
+        .first_chunk()
+        .expect("a hash is longer than a key")
 }
 
 fn slot(key: &Key) -> u64 {
@@ -82,7 +86,12 @@ impl StatCache {
     }
 
     /// What is known of the file, if `accept` takes it. It is then kept for the next time.
-    pub fn recall(&mut self, path: &RelPath, stamp: &Stamp, accept: impl FnOnce(&Known) -> bool) -> Option<Known> {
+    pub fn recall(
+        &mut self,
+        path: &RelPath,
+        stamp: &Stamp,
+        accept: impl FnOnce(&Known) -> bool,
+    ) -> Option<Known> {
         let (files, key) = (&self.old.as_ref()?.files, key(path, stamp));
         let at = *self.table.find(slot(&key), |at| files[*at as usize].0 == key)?;
         let known = Some(&files[at as usize].1).filter(|known| accept(known))?;

@@ -46,7 +46,12 @@ impl Walked {
     }
 }
 
-pub async fn walk(cx: &Context, top: &Place, rules: &Rules, want: impl Fn(&RelPath) -> Want) -> Result<Walked, FileError> {
+pub async fn walk(
+    cx: &Context,
+    top: &Place,
+    rules: &Rules,
+    want: impl Fn(&RelPath) -> Want,
+) -> Result<Walked, FileError> {
     let mut walked = Walked::nothing(rules);
     let (mut queue, mut window) = (VecDeque::from([(RelPath::default(), false)]), Window::new(cx));
     loop {
@@ -66,7 +71,9 @@ pub async fn walk(cx: &Context, top: &Place, rules: &Rules, want: impl Fn(&RelPa
                 listing => listing.map_err(|error| FileError::Unreadable(directory.clone(), error))?,
             };
             entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-            if rules.gitignore && entries.iter().any(|(name, stat)| name == GITIGNORE && stat.kind == Kind::File) {
+            if rules.gitignore
+                && entries.iter().any(|(name, stat)| name == GITIGNORE && stat.kind == Kind::File)
+            {
                 learn_rules(cx, top, &directory, &mut walked.ignore).await?;
             }
             for (name, stat) in entries {
@@ -88,7 +95,12 @@ pub async fn walk(cx: &Context, top: &Place, rules: &Rules, want: impl Fn(&RelPa
     Ok(walked)
 }
 
-async fn learn_rules(cx: &Context, top: &Place, directory: &RelPath, ignore: &mut Ignore) -> Result<(), FileError> {
+async fn learn_rules(
+    cx: &Context,
+    top: &Place,
+    directory: &RelPath,
+    ignore: &mut Ignore,
+) -> Result<(), FileError> {
     let path = directory.child(GITIGNORE);
     match cx.read_file(&top.join(&path), GITIGNORE_BYTES + 1).await {
         Ok(Some(text)) if text.len() > GITIGNORE_BYTES => return Err(FileError::RulesTooLarge(path)),

@@ -58,8 +58,11 @@ pub async fn store(writer: &mut PackWriter<'_>, mut tar: Unpacker) -> Result<Lis
             return into_listing(nodes);
         }
         let header = Header::from_byte_slice(&block);
-        let (Ok(size), kind) = (header.entry_size(), header.entry_type()) else { return Err(Archive("a header is damaged")) };
-        let describes_next = matches!(kind, EntryType::XHeader | EntryType::GNULongName | EntryType::GNULongLink);
+        let (Ok(size), kind) = (header.entry_size(), header.entry_type()) else {
+            return Err(Archive("a header is damaged"));
+        };
+        let describes_next =
+            matches!(kind, EntryType::XHeader | EntryType::GNULongName | EntryType::GNULongLink);
         let size = if describes_next { size } else { next.size.unwrap_or(size) };
         total = total.saturating_add(size).saturating_add(BLOCK_BYTES as u64);
         if total > ARCHIVE_BYTES || describes_next && size > MIB as u64 {
@@ -70,19 +73,35 @@ pub async fn store(writer: &mut PackWriter<'_>, mut tar: Unpacker) -> Result<Lis
         } else {
             let Overrides { path, link, .. } = core::mem::take(&mut next);
             let name = path.unwrap_or_else(|| header.path_bytes().into());
-            let path = RelPath::new(&name).filter(|_| !name.starts_with(b"/")).ok_or(Archive("a member's name leads outside"))?;
+            let path = RelPath::new(&name)
+                .filter(|_| !name.starts_with(b"/"))
+                .ok_or(Archive("a member's name leads outside"))?;
             let link = link.or_else(|| header.link_name_bytes().map(Vec::from));
-            nodes.extend(member(writer, &mut tar, header, size, link).await?.filter(|_| !path.is_empty()).map(|node| (path, node)));
+            nodes.extend(
+                member(writer, &mut tar, header, size, link)
+                    .await?
+                    .filter(|_| !path.is_empty())
+                    .map(|node| (path, node)),
+            );
         }
         tar.exactly((size.next_multiple_of(BLOCK_BYTES as u64) - size) as usize).await?;
     }
 }
 
-async fn member(writer: &mut PackWriter<'_>, tar: &mut Unpacker, header: &Header, size: u64, link: Option<Vec<u8>>) -> Result<Option<Node>> {
-    let (kind, mode) = (header.entry_type(), header.mode().map_err(|_| Archive("a header is damaged"))? as u16);
+async fn member(
+    writer: &mut PackWriter<'_>,
+    tar: &mut Unpacker,
+    header: &Header,
+    size: u64,
+    link: Option<Vec<u8>>,
+) -> Result<Option<Node>> {
+    let (kind, mode) =
+        (header.entry_type(), header.mode().map_err(|_| Archive("a header is damaged"))? as u16);
     let (mut pouring, mut left) = (Pouring::default(), size);
     while left > 0 {
-        let piece = Some(tar.some(left.try_into().unwrap_or(usize::MAX)).await?).filter(|piece| !piece.is_empty()).ok_or(CUT_SHORT)?;
+        let piece = Some(tar.some(left.try_into().unwrap_or(usize::MAX)).await?)
+            .filter(|piece| !piece.is_empty())
+            .ok_or(CUT_SHORT)?;
         left -= piece.len() as u64;
         if kind.is_file() {
             pouring.add(writer, piece).await?;
@@ -91,7 +110,10 @@ async fn member(writer: &mut PackWriter<'_>, tar: &mut Unpacker, header: &Header
     Ok(match kind {
         EntryType::Regular => Some(Node::file(mode, size, pouring.finish(writer, Role::Content).await?)),
         EntryType::Directory => Some(Node::directory(mode)),
-        EntryType::Symlink => Some(Node::symlink(link.filter(|link| !link.is_empty() && !link.contains(&0)).ok_or(Archive("a symlink has no target"))?)),
+        EntryType::Symlink => Some(Node::symlink(
+            link.filter(|link| !link.is_empty() && !link.contains(&0))
+                .ok_or(Archive("a symlink has no target"))?,
+        )),
         _ => None,
     })
 }
@@ -100,7 +122,8 @@ async fn member(writer: &mut PackWriter<'_>, tar: &mut Unpacker, header: &Header
 fn into_listing(mut nodes: BTreeMap<RelPath, Node>) -> Result<Listing> {
     for path in Vec::from_iter(nodes.keys().cloned()) {
         for above in path.ancestors() {
-            if !nodes.entry(RelPath::default().child(above)).or_insert(Node::directory(0o755)).is_directory() {
+            if !nodes.entry(RelPath::default().child(above)).or_insert(Node::directory(0o755)).is_directory()
+            {
                 return Err(Archive("a member lies below a file or a link"));
             }
         }

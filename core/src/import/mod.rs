@@ -4,7 +4,11 @@ mod archive;
 mod manifest;
 mod unpack;
 
-use alloc::{collections::BTreeMap, string::{String, ToString}, vec::Vec};
+use alloc::{
+    collections::BTreeMap,
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use serde::Serialize;
 
@@ -18,7 +22,11 @@ use crate::{
     pack::{PackWriter, Packs, Seek},
     path::{RelPath, spell},
     search,
-    stash::{BundleType, Record, StashError, StashId, custom, records, save::{OnSecrets, publish, take_snapshot}, vidtrace},
+    stash::{
+        BundleType, Record, StashError, StashId, custom, records,
+        save::{OnSecrets, publish, take_snapshot},
+        vidtrace,
+    },
     store::Writing,
     task::Context,
     tree::Listing,
@@ -60,8 +68,10 @@ pub struct Failure {
 
 pub async fn import(cx: &Context, vault: &Located) -> Result<Imported> {
     let mut report = Imported::default();
-    let entries = cx.list(&vault.place).await.map_err(|error| FileError::Unusable(vault.given.absolute(), error))?;
-    for (done, (name, _)) in entries.iter().enumerate().filter(|(_, (_, stat))| stat.kind == Kind::Directory) {
+    let entries =
+        cx.list(&vault.place).await.map_err(|error| FileError::Unusable(vault.given.absolute(), error))?;
+    for (done, (name, _)) in entries.iter().enumerate().filter(|(_, (_, stat))| stat.kind == Kind::Directory)
+    {
         cx.progress("importing", done as u64, entries.len() as u64);
         match import_one(cx, &vault.place.child(name), spell(name), &mut report).await {
             Err(_) if cx.is_cancelled() => return Err(IoError::Cancelled.into()),
@@ -80,10 +90,15 @@ async fn import_one(cx: &Context, directory: &Place, name: String, report: &mut 
         return Ok(());
     }
     let writing = Writing::begin(cx).await?;
-    let (root, listing) = PackWriter::run(&Packs::open(cx).await?, &writing, async |writer| store_payload(cx, writer, directory).await).await?.0;
+    let (root, listing) = PackWriter::run(&Packs::open(cx).await?, &writing, async |writer| {
+        store_payload(cx, writer, directory).await
+    })
+    .await?
+    .0;
     manifest.check(&listing, &sha256_of_files(&Packs::open(cx).await?, &listing).await?)?;
     let mut record = manifest.into_record(id, root, &listing)?;
-    record.bundle_type = if vidtrace::is_bundle(&listing) { BundleType::Vidtrace } else { BundleType::Generic };
+    record.bundle_type =
+        if vidtrace::is_bundle(&listing) { BundleType::Vidtrace } else { BundleType::Generic };
     publish(cx, &writing, &record).await?;
     drop(writing);
     report.imported.push(record.id.clone());
@@ -93,21 +108,37 @@ async fn import_one(cx: &Context, directory: &Place, name: String, report: &mut 
 
 /// The stash is there either way, and the next search would index it.
 async fn reindex(cx: &Context, record: &Record, report: &mut Imported) {
-    if record.custom.contains_key(custom::INDEXED) && record.is_indexed() && let Err(error) = search::analyze(cx, record).await {
-        report.failed.push(Failure { id: record.id.to_string(), error: alloc::format!("imported, but not indexed: {error}") });
+    if record.custom.contains_key(custom::INDEXED)
+        && record.is_indexed()
+        && let Err(error) = search::analyze(cx, record).await
+    {
+        report.failed.push(Failure {
+            id: record.id.to_string(),
+            error: alloc::format!("imported, but not indexed: {error}"),
+        });
     }
 }
 
-async fn store_payload(cx: &Context, writer: &mut PackWriter<'_>, directory: &Place) -> Result<(Hash, Listing)> {
+async fn store_payload(
+    cx: &Context,
+    writer: &mut PackWriter<'_>,
+    directory: &Place,
+) -> Result<(Hash, Listing)> {
     let loose = directory.child("content");
     if cx.inspect(&loose).await?.is_some_and(|stat| stat.kind == Kind::Directory) {
         let walked = files::walk(cx, &loose, &Rules::default(), |_| Want::Always).await?;
         let snapshot = take_snapshot(cx, writer, &loose, walked, OnSecrets::DoNotLook, None).await?;
         return Ok((snapshot.root, snapshot.listing));
     }
-    for (name, compression) in [("content.tar.zst", Compression::Zstd), ("content.tar.gz", Compression::Gzip), ("content.tar", Compression::None)] {
+    for (name, compression) in [
+        ("content.tar.zst", Compression::Zstd),
+        ("content.tar.gz", Compression::Gzip),
+        ("content.tar", Compression::None),
+    ] {
         if cx.inspect(&directory.child(name)).await?.is_some() {
-            let mut listing = archive::store(writer, unpack::Unpacker::new(cx, directory.child(name), compression)?).await?;
+            let mut listing =
+                archive::store(writer, unpack::Unpacker::new(cx, directory.child(name), compression)?)
+                    .await?;
             return Ok((listing.write(writer).await?, listing));
         }
     }
@@ -119,14 +150,22 @@ async fn sha256_of_files(packs: &Packs, listing: &Listing) -> Result<BTreeMap<Re
     let (mut hashes, mut files) = (BTreeMap::new(), Vec::new());
     for entry in listing.files() {
         match &entry.node.kind {
-            Kind::Symlink(target) => drop(hashes.insert(entry.path.clone(), HashFunction::Sha256.hash(&[b"symlink:", &target[..]].concat()))),
+            Kind::Symlink(target) => {
+                drop(hashes.insert(
+                    entry.path.clone(),
+                    HashFunction::Sha256.hash(&[b"symlink:", &target[..]].concat()),
+                ))
+            }
             _ => files.push(entry.node.wanted(&entry.path)),
         }
     }
     let mut batches = packs.batches(files);
     while let Some(batch) = batches.next().await? {
         for (path, hash, content) in batch.0 {
-            let (mut reader, mut hasher) = (Blob::packed(packs, hash, content).reader(Seek::Byte(0)).await?, HashFunction::Sha256.hasher());
+            let (mut reader, mut hasher) = (
+                Blob::packed(packs, hash, content).reader(Seek::Byte(0)).await?,
+                HashFunction::Sha256.hasher(),
+            );
             while let Some(bytes) = reader.next().await? {
                 hasher = packs.cx.compute(Absorb { hasher, bytes }).await?;
             }

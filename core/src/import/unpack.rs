@@ -44,7 +44,9 @@ impl Unpacker {
         let codec = match compression {
             Compression::None => Codec::None,
             Compression::Gzip => Codec::Gzip(Box::new(Decompress::new_gzip(GZIP_WINDOW_BITS))),
-            Compression::Zstd => Codec::Zstd(Decoder::new().map_err(|_| ImportError::Archive("zstd is out of memory"))?),
+            Compression::Zstd => {
+                Codec::Zstd(Decoder::new().map_err(|_| ImportError::Archive("zstd is out of memory"))?)
+            }
         };
         Ok(Self { cx: cx.clone(), place, offset: 0, codec, ready: Bytes::new() })
     }
@@ -54,7 +56,8 @@ impl Unpacker {
         while self.ready.is_empty() {
             let job = Decode(core::mem::replace(&mut self.codec, Codec::None));
             let read;
-            (self.codec, read, self.ready) = self.cx.work(Vec::from([self.place.span(self.offset, READ_BYTES)]), job).await??;
+            (self.codec, read, self.ready) =
+                self.cx.work(Vec::from([self.place.span(self.offset, READ_BYTES)]), job).await??;
             self.offset += read as u64;
             if read == 0 {
                 break;
@@ -66,7 +69,11 @@ impl Unpacker {
     pub async fn exactly(&mut self, length: usize) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         while bytes.len() < length {
-            bytes.extend(Some(self.some(length - bytes.len()).await?).filter(|piece| !piece.is_empty()).ok_or(CUT_SHORT)?);
+            bytes.extend(
+                Some(self.some(length - bytes.len()).await?)
+                    .filter(|piece| !piece.is_empty())
+                    .ok_or(CUT_SHORT)?,
+            );
         }
         Ok(bytes)
     }
@@ -91,11 +98,16 @@ impl Compute for Decode {
         let (input, mut output) = (only(pieces)?.bytes, vec![0; OUTPUT_BYTES]);
         let (read, written) = match &mut self.0 {
             Codec::None => return Ok((self.0, input.len(), input)),
-            Codec::Zstd(decoder) => decoder.run_on_buffers(&input, &mut output).map(|status| (status.bytes_read, status.bytes_written)).map_err(|_| DAMAGED)?,
+            Codec::Zstd(decoder) => decoder
+                .run_on_buffers(&input, &mut output)
+                .map(|status| (status.bytes_read, status.bytes_written))
+                .map_err(|_| DAMAGED)?,
             Codec::Gzip(decoder) => {
                 let before = (decoder.total_in(), decoder.total_out());
-                let status = decoder.decompress(&input, &mut output, FlushDecompress::None).map_err(|_| DAMAGED)?;
-                let counts = ((decoder.total_in() - before.0) as usize, (decoder.total_out() - before.1) as usize);
+                let status =
+                    decoder.decompress(&input, &mut output, FlushDecompress::None).map_err(|_| DAMAGED)?;
+                let counts =
+                    ((decoder.total_in() - before.0) as usize, (decoder.total_out() - before.1) as usize);
                 if status == Status::StreamEnd {
                     **decoder = Decompress::new_gzip(GZIP_WINDOW_BITS);
                 }

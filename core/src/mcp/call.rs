@@ -45,13 +45,18 @@ pub struct Exchange {
 impl Exchange {
     pub fn add(&mut self, id: Option<&Id>, version: Version, served: Served) {
         let reply = encode_reply(id, version, served);
-        let fits = self.replies.is_empty() || self.replies.iter().chain([&reply]).map(String::len).sum::<usize>() < REPLY_BYTES;
+        let fits = self.replies.is_empty()
+            || self.replies.iter().chain([&reply]).map(String::len).sum::<usize>() < REPLY_BYTES;
         self.replies.push(if fits { reply } else { encode_reply(id, version, Err(reply_too_large())) });
     }
 
     /// `None` if it held only notifications and cancelled requests.
     pub fn into_text(mut self) -> Option<String> {
-        if self.is_batch && !self.replies.is_empty() { Some(format!("[{}]", self.replies.join(","))) } else { self.replies.pop() }
+        if self.is_batch && !self.replies.is_empty() {
+            Some(format!("[{}]", self.replies.join(",")))
+        } else {
+            self.replies.pop()
+        }
     }
 }
 
@@ -69,7 +74,11 @@ impl Meter {
         Self { token: token.0, stage: "", base: 0, sent: None }
     }
 
-    pub fn notification(&mut self, Progress { stage, done, total }: Progress, version: Version) -> Option<String> {
+    pub fn notification(
+        &mut self,
+        Progress { stage, done, total }: Progress,
+        version: Version,
+    ) -> Option<String> {
         let is_new_stage = core::mem::replace(&mut self.stage, stage) != stage;
         if is_new_stage {
             self.base = self.sent.map_or(0, |sent| sent + 1);
@@ -87,6 +96,8 @@ impl Meter {
         if version.has_annotations() {
             params["message"] = stage.into();
         }
-        Some(json::to_string(&json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": params })))
+        Some(json::to_string(
+            &json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": params }),
+        ))
     }
 }

@@ -73,7 +73,11 @@ impl Connection {
             Transport::Stream => self.send(text + "\n"),
             Transport::Http(head, response @ Response::Plain(_)) if head.accepts("text/event-stream") => {
                 *response = Response::Events;
-                let headers = [("content-type", "text/event-stream"), ("cache-control", "no-cache"), ("x-accel-buffering", "no")];
+                let headers = [
+                    ("content-type", "text/event-stream"),
+                    ("cache-control", "no-cache"),
+                    ("x-accel-buffering", "no"),
+                ];
                 self.respond(200, headers.map(|(name, value)| (name, value.into())).into());
                 self.send(event(&text));
             }
@@ -94,7 +98,10 @@ impl Connection {
             (Some(Response::Plain(200)), None) => self.respond(202, Vec::new()),
             (Some(Response::Plain(status)), None) => self.respond(status, Vec::new()),
             (Some(Response::Plain(status)), Some(text)) => {
-                let body = [("content-type", "application/json".into()), ("content-length", format!("{}", text.len()))];
+                let body = [
+                    ("content-type", "application/json".into()),
+                    ("content-length", format!("{}", text.len())),
+                ];
                 self.respond(status, body.into());
                 self.send(text);
             }

@@ -39,8 +39,10 @@ impl HttpHead {
 
     pub(super) fn accepts(&self, media_type: &str) -> bool {
         let family = media_type.split('/').next().unwrap_or_default();
-        let ranges = self.headers.iter().filter(|(name, _)| name == "accept").flat_map(|(_, value)| value.split(','));
-        let matches = |range: &str| [media_type, &format!("{family}/*"), "*/*"].contains(&essence(range).as_str());
+        let ranges =
+            self.headers.iter().filter(|(name, _)| name == "accept").flat_map(|(_, value)| value.split(','));
+        let matches =
+            |range: &str| [media_type, &format!("{family}/*"), "*/*"].contains(&essence(range).as_str());
         self.header("accept").is_none() || ranges.into_iter().any(matches)
     }
 
@@ -80,7 +82,9 @@ pub fn check_head(head: &HttpHead, access: &HttpAccess) -> Result<(), Refusal> {
         "DELETE" if !head.claims_modern() => Ok(()),
         "POST" if length > Some(REQUEST_BYTES as u64) => Err(refuse(
             413,
-            format!("Too large: a body may hold {REQUEST_BYTES} bytes; store large content with `cairn cas add <path>`"),
+            format!(
+                "Too large: a body may hold {REQUEST_BYTES} bytes; store large content with `cairn cas add <path>`"
+            ),
         )),
         "POST" if head.header("content-type").map(essence).as_deref() != Some("application/json") => {
             Err(refuse(415, "Unsupported media type: send `Content-Type: application/json`"))
@@ -95,7 +99,8 @@ pub fn check_head(head: &HttpHead, access: &HttpAccess) -> Result<(), Refusal> {
 
 /// Comparing hashes keeps the token's length secret too.
 fn bears(head: &HttpHead, token: &str) -> bool {
-    let (scheme, given) = head.header("authorization").and_then(|value| value.split_once(' ')).unwrap_or_default();
+    let (scheme, given) =
+        head.header("authorization").and_then(|value| value.split_once(' ')).unwrap_or_default();
     let is_equal = Hash::of(given.trim().as_bytes()).0.ct_eq(&Hash::of(token.as_bytes()).0);
     scheme.eq_ignore_ascii_case("bearer") && is_equal.into()
 }
@@ -104,7 +109,8 @@ fn bears(head: &HttpHead, token: &str) -> bool {
 pub fn check_modern(head: &HttpHead, request: &Request) -> Result<(), Failure> {
     let expect = |name: &str, body: &str| match head.header(&name.to_ascii_lowercase()) {
         Some(header) if decode_header(header).as_deref() == Some(body) => Ok(()),
-        _ => Err(Code::HeaderMismatch.because(format!("Header mismatch: `{name}` must be present and equal the body's `{body}`"))),
+        _ => Err(Code::HeaderMismatch
+            .because(format!("Header mismatch: `{name}` must be present and equal the body's `{body}`"))),
     };
     let version = session::claimed_version(request)?;
     expect("MCP-Protocol-Version", version)?;
@@ -139,7 +145,8 @@ impl Sessions {
     /// At the limit the least recently used session ends. Its client gets a 404 and starts anew.
     pub fn open(&mut self, version: Version, second: u64) -> String {
         if self.open.len() >= HTTP_SESSIONS
-            && let Some(oldest) = self.open.iter().min_by_key(|(_, (_, used))| *used).map(|(id, _)| id.clone())
+            && let Some(oldest) =
+                self.open.iter().min_by_key(|(_, (_, used))| *used).map(|(id, _)| id.clone())
         {
             self.open.remove(&oldest);
         }
@@ -153,7 +160,8 @@ impl Sessions {
     pub fn resume(&mut self, head: &HttpHead) -> Result<Session, Refusal> {
         let Some(id) = head.header(SESSION_HEADER) else { return Ok(Session::New) };
         let live = self.open.get_mut(id).filter(|(_, used)| head.second <= *used + HTTP_SESSION_IDLE_SECONDS);
-        let (version, used) = live.ok_or_else(|| refuse(404, "Session not found: it has ended; send `initialize` again"))?;
+        let (version, used) =
+            live.ok_or_else(|| refuse(404, "Session not found: it has ended; send `initialize` again"))?;
         *used = head.second;
         Ok(Session::Open(*version))
     }
@@ -161,7 +169,9 @@ impl Sessions {
     /// Returns the id of the session that ended.
     pub fn end(&mut self, head: &HttpHead) -> Result<String, Refusal> {
         self.resume(head)?;
-        let id = head.header(SESSION_HEADER).ok_or_else(|| refuse(400, "Bad request: DELETE needs `Mcp-Session-Id`"))?;
+        let id = head
+            .header(SESSION_HEADER)
+            .ok_or_else(|| refuse(400, "Bad request: DELETE needs `Mcp-Session-Id`"))?;
         self.open.remove(id);
         Ok(id.into())
     }

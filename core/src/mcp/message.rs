@@ -106,7 +106,8 @@ impl Packet {
             Frame::Whole(bytes) => bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii(),
             Frame::Oversized { head, tail } => return Self::Single(oversized(head, tail)),
         };
-        let unreadable = |why| Self::Single(Message::Invalid(None, Code::Parse.because(format!("Parse error: {why}"))));
+        let unreadable =
+            |why| Self::Single(Message::Invalid(None, Code::Parse.because(format!("Parse error: {why}"))));
         let Ok(text) = simdutf8::basic::from_utf8(bytes) else {
             return unreadable("the message is not valid UTF-8; send binary content as base64".to_string());
         };
@@ -122,7 +123,9 @@ impl Packet {
 
 impl Message {
     fn read(raw: &RawValue) -> Self {
-        let invalid = |id, why: &str| Self::Invalid(id, Code::InvalidRequest.because(format!("Invalid Request: {why}")));
+        let invalid = |id, why: &str| {
+            Self::Invalid(id, Code::InvalidRequest.because(format!("Invalid Request: {why}")))
+        };
         let Ok(fields) = serde_json::from_str::<BTreeMap<String, &RawValue>>(raw.get()) else {
             return invalid(None, "a message is a JSON object");
         };
@@ -150,12 +153,14 @@ impl Message {
 impl Request {
     fn read(method: String, params: &str) -> Result<Self, Failure> {
         if json::depth(params.as_bytes()) >= JSON_DEPTH {
-            let why = format!("Invalid Request: JSON may nest {JSON_DEPTH} levels; store deeper data as text");
+            let why =
+                format!("Invalid Request: JSON may nest {JSON_DEPTH} levels; store deeper data as text");
             return Err(Code::InvalidRequest.because(why));
         }
         let mended = json::mend_surrogates(params);
-        let params = serde_json::from_str::<Option<_>>(&mended)
-            .map_err(|_| Code::InvalidParams.because("Invalid params: `params` must be an object of plain JSON"))?;
+        let params = serde_json::from_str::<Option<_>>(&mended).map_err(|_| {
+            Code::InvalidParams.because("Invalid params: `params` must be an object of plain JSON")
+        })?;
         Ok(Self { method, params: params.unwrap_or_default(), was_mended: matches!(mended, Cow::Owned(_)) })
     }
 }
@@ -164,7 +169,8 @@ impl Request {
 fn oversized(head: &[u8], tail: &[u8]) -> Message {
     const SCALAR: &str = r#"\s*:\s*(?:"[^"\\]*"|-?\d+)\s*"#;
     const ID: &str = r#""id"\s*:\s*("[^"\\]*"|-?\d+)\s*"#;
-    let find = |pattern: String, bytes| Id::parse(&regex::bytes::Regex::new(&pattern).ok()?.captures(bytes)?[1]);
+    let find =
+        |pattern: String, bytes| Id::parse(&regex::bytes::Regex::new(&pattern).ok()?.captures(bytes)?[1]);
     let id = find(format!(r#"^\s*\{{\s*(?:"\w+"{SCALAR},\s*)*{ID},"#), head)
         .or_else(|| find(format!(r#",\s*{ID}(?:,\s*"\w+"{SCALAR})*\}}\s*$"#), tail));
     let why = format!(
@@ -196,5 +202,6 @@ pub fn encode_reply(id: Option<&Id>, version: Version, served: Served) -> String
 }
 
 pub fn reply_too_large() -> Failure {
-    Code::Internal.because(format!("Internal error: the reply is over the limit of {REPLY_BYTES} bytes; ask for less"))
+    Code::Internal
+        .because(format!("Internal error: the reply is over the limit of {REPLY_BYTES} bytes; ask for less"))
 }

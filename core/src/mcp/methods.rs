@@ -20,7 +20,10 @@ pub enum Dispatched {
     Later(Access, Box<dyn FnOnce(Context) -> BoxFuture<Served>>),
 }
 
-fn later<F: Future<Output = Served> + 'static>(access: Access, work: impl FnOnce(Context) -> F + 'static) -> Dispatched {
+fn later<F: Future<Output = Served> + 'static>(
+    access: Access,
+    work: impl FnOnce(Context) -> F + 'static,
+) -> Dispatched {
     Dispatched::Later(access, Box::new(|cx| Box::pin(work(cx))))
 }
 
@@ -40,7 +43,9 @@ const COMPLETIONS: usize = 100;
 
 pub fn dispatch(registry: &Registry, version: Version, request: Request) -> Result<Dispatched, Failure> {
     let list = |key: &str, items: Vec<Value>| match request.params.get("cursor") {
-        None | Some(Value::Null) => Ok(Dispatched::Now(complete(version, Caching::Static, json!({ key: items })))),
+        None | Some(Value::Null) => {
+            Ok(Dispatched::Now(complete(version, Caching::Static, json!({ key: items }))))
+        }
         Some(_) => Err(Code::InvalidParams.because("Invalid params: unknown cursor; this list has one page")),
     };
     match (request.method.as_str(), version.is_legacy()) {
@@ -144,7 +149,8 @@ fn read_resource(registry: &Registry, version: Version, uri: &str) -> Result<Dis
     let not_found = code.because(format!("Resource not found: {uri}")).with(json!({ "uri": uri }));
     let Some((access, read)) = registry.prepare_read(&uri) else { return Err(not_found) };
     Ok(later(access, async move |cx| {
-        let contents = read(cx).await.map_err(|error| Code::Internal.because(error.to_string()))?.ok_or(not_found)?;
+        let contents =
+            read(cx).await.map_err(|error| Code::Internal.because(error.to_string()))?.ok_or(not_found)?;
         let caching = if contents.is_immutable { Caching::Immutable } else { Caching::Mutable };
         Ok(complete(version, caching, json!({ "contents": [contents.at(&uri)] })))
     }))
@@ -156,23 +162,33 @@ fn invalid_params(error: ToolError) -> Failure {
 
 fn get_prompt(registry: &Registry, version: Version, mut request: Request) -> Result<Dispatched, Failure> {
     let arguments = take_arguments(&mut request)?;
-    let (description, blocks) = registry.fill_prompt(request.text("name")?, arguments).map_err(invalid_params)?;
-    let messages: Value = blocks.into_iter().map(|block| json!({ "role": "user", "content": block.0 })).collect();
+    let (description, blocks) =
+        registry.fill_prompt(request.text("name")?, arguments).map_err(invalid_params)?;
+    let messages: Value =
+        blocks.into_iter().map(|block| json!({ "role": "user", "content": block.0 })).collect();
     let result = json!({ "description": description, "messages": messages });
     Ok(Dispatched::Now(complete(version, Caching::NotApplicable, result)))
 }
 
-fn complete_argument(registry: &Registry, version: Version, request: &Request) -> Result<Dispatched, Failure> {
+fn complete_argument(
+    registry: &Registry,
+    version: Version,
+    request: &Request,
+) -> Result<Dispatched, Failure> {
     let text = |object: &str, key: &str| request.params.get(object)?.get(key)?.as_str();
     let owner = text("ref", "name").or(text("ref", "uri"));
-    let (Some(owner), Some(argument), Some(prefix)) = (owner, text("argument", "name"), text("argument", "value")) else {
+    let (Some(owner), Some(argument), Some(prefix)) =
+        (owner, text("argument", "name"), text("argument", "value"))
+    else {
         return Err(Code::InvalidParams.because("Invalid params: completion needs `ref` and `argument`"));
     };
-    let (access, suggest) = registry.prepare_completion(owner, argument, prefix.into()).map_err(invalid_params)?;
+    let (access, suggest) =
+        registry.prepare_completion(owner, argument, prefix.into()).map_err(invalid_params)?;
     Ok(later(access, async move |cx| {
         let values = suggest(cx).await.map_err(|error| Code::Internal.because(error.to_string()))?;
         let (total, shown) = (values.len(), &values[..values.len().min(COMPLETIONS)]);
-        let result = json!({ "completion": { "values": shown, "total": total, "hasMore": total > COMPLETIONS } });
+        let result =
+            json!({ "completion": { "values": shown, "total": total, "hasMore": total > COMPLETIONS } });
         Ok(complete(version, Caching::NotApplicable, result))
     }))
 }

@@ -67,7 +67,8 @@ impl Server {
 
     pub fn open_http<T>(&mut self, id: ConnectionId, head: HttpHead, tasks: &mut Scheduler<T>) {
         let checked = http::check_head(&head, &tasks.settings().http);
-        let ended = checked.and_then(|()| (head.method == "DELETE").then(|| self.sessions.end(&head)).transpose());
+        let ended =
+            checked.and_then(|()| (head.method == "DELETE").then(|| self.sessions.end(&head)).transpose());
         let mut connection = Connection::new(id, Transport::Http(head, Response::Plain(200)));
         match ended {
             Ok(None) => {}
@@ -103,7 +104,8 @@ impl Server {
     /// The calls of a legacy HTTP session outlive a dropped response. All others are cancelled.
     pub fn disconnect<T>(&mut self, id: ConnectionId, tasks: &mut Scheduler<T>) {
         let connection = self.connections.remove(&id);
-        self.has_lost_stream |= connection.is_some_and(|connection| matches!(connection.transport, Transport::Stream));
+        self.has_lost_stream |=
+            connection.is_some_and(|connection| matches!(connection.transport, Transport::Stream));
         self.cancel(tasks, |call| call.client == Client::Connection(id));
     }
 
@@ -126,7 +128,8 @@ impl Server {
         let Some(call) = self.calls.get_mut(&task).filter(|call| !call.is_cancelled) else { return };
         let (id, version) = (call.connection, call.version);
         if let Some(text) = call.meter.as_mut().and_then(|meter| meter.notification(progress, version))
-            && let Some(connection) = self.stir(id).filter(|connection| connection.unsent < REQUESTS_IN_FLIGHT)
+            && let Some(connection) =
+                self.stir(id).filter(|connection| connection.unsent < REQUESTS_IN_FLIGHT)
         {
             connection.notify(text);
         }
@@ -144,7 +147,11 @@ impl Server {
     }
 
     /// Serves what the connections have room for. Breaks when the process's stream has ended.
-    pub fn advance<T: From<Served>>(&mut self, tasks: &mut Scheduler<T>, effects: &mut Vec<Effect>) -> ControlFlow<()> {
+    pub fn advance<T: From<Served>>(
+        &mut self,
+        tasks: &mut Scheduler<T>,
+        effects: &mut Vec<Effect>,
+    ) -> ControlFlow<()> {
         while let Some(id) = self.stirred.pop_first() {
             let Some(mut connection) = self.connections.remove(&id) else { continue };
             while !connection.is_done() && connection.in_flight() < tasks.settings().concurrent_requests {
@@ -166,10 +173,19 @@ impl Server {
                 self.connections.insert(id, connection);
             }
         }
-        if core::mem::take(&mut self.has_lost_stream) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if core::mem::take(&mut self.has_lost_stream) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     }
 
-    fn serve<T: From<Served>>(&mut self, connection: &mut Connection, frame: &Frame, tasks: &mut Scheduler<T>) {
+    fn serve<T: From<Served>>(
+        &mut self,
+        connection: &mut Connection,
+        frame: &Frame,
+        tasks: &mut Scheduler<T>,
+    ) {
         let packet = Packet::parse(frame);
         if let Transport::Http(head, _) = &connection.transport
             && !head.claims_modern()
@@ -195,7 +211,11 @@ impl Server {
                 Message::Notification(_) | Message::Ignored => {}
                 Message::Invalid(id, failure) => {
                     if !exchange.is_batch {
-                        connection.set_status(if matches!(frame, Frame::Oversized { .. }) { 413 } else { 400 });
+                        connection.set_status(if matches!(frame, Frame::Oversized { .. }) {
+                            413
+                        } else {
+                            400
+                        });
                     }
                     exchange.add(id.as_ref(), connection.session.version(), Err(failure));
                 }
@@ -223,9 +243,18 @@ impl Server {
         match methods::dispatch(&self.registry, version, request) {
             Ok(Dispatched::Now(result)) => exchange.add(Some(&id), version, Ok(result)),
             Ok(Dispatched::Later(access, work)) => {
-                let task = tasks.spawn(connection.id.0, access, Caller::Client, async |cx| work(cx).await.into());
+                let task =
+                    tasks.spawn(connection.id.0, access, Caller::Client, async |cx| work(cx).await.into());
                 let (client, connection) = (connection.client.clone(), connection.id);
-                let call = Call { client, connection, exchange: self.exchanges_begun, id, version, meter, is_cancelled: false };
+                let call = Call {
+                    client,
+                    connection,
+                    exchange: self.exchanges_begun,
+                    id,
+                    version,
+                    meter,
+                    is_cancelled: false,
+                };
                 self.calls.insert(task, call);
                 exchange.running += 1;
             }
@@ -239,7 +268,9 @@ impl Server {
     }
 
     fn admit(&mut self, connection: &mut Connection, request: &Request) -> Result<Version, Failure> {
-        let Transport::Http(head, _) = &connection.transport else { return connection.session.admit(request) };
+        let Transport::Http(head, _) = &connection.transport else {
+            return connection.session.admit(request);
+        };
         if head.claims_modern() || session::is_modern(request) {
             http::check_modern(head, request)?;
         }
@@ -259,12 +290,14 @@ fn unpack(packet: Packet, connection: &Connection, exchange: &mut Exchange) -> V
         Packet::Blank if matches!(connection.transport, Transport::Stream) => Vec::new(),
         Packet::Blank => invalid(Code::Parse, "Parse error: the body is empty".into()),
         Packet::Single(message) => Vec::from([message]),
-        Packet::Batch(_) if !connection.session.version().has_batches() => {
-            invalid(Code::InvalidRequest, "Invalid Request: only 2025-03-26 has batches; send one message at a time".into())
-        }
-        Packet::Batch(messages) if !(1..=REQUESTS_IN_FLIGHT).contains(&messages.len()) => {
-            invalid(Code::InvalidRequest, format!("Invalid Request: a batch holds 1 to {REQUESTS_IN_FLIGHT} messages"))
-        }
+        Packet::Batch(_) if !connection.session.version().has_batches() => invalid(
+            Code::InvalidRequest,
+            "Invalid Request: only 2025-03-26 has batches; send one message at a time".into(),
+        ),
+        Packet::Batch(messages) if !(1..=REQUESTS_IN_FLIGHT).contains(&messages.len()) => invalid(
+            Code::InvalidRequest,
+            format!("Invalid Request: a batch holds 1 to {REQUESTS_IN_FLIGHT} messages"),
+        ),
         Packet::Batch(messages) => {
             exchange.is_batch = true;
             messages

@@ -36,14 +36,18 @@ impl Session {
         }
         match (*self, request.method.as_str()) {
             (Self::New, "initialize") => {
-                let offer = Version::parse(request.text("protocolVersion")?).filter(|offer| offer.is_legacy());
+                let offer =
+                    Version::parse(request.text("protocolVersion")?).filter(|offer| offer.is_legacy());
                 *self = Self::Open(offer.unwrap_or(Version::NEWEST_LEGACY));
                 Ok(self.version())
             }
-            (Self::Open(_), "initialize") => Err(Code::InvalidRequest.because("Invalid Request: already initialized")),
+            (Self::Open(_), "initialize") => {
+                Err(Code::InvalidRequest.because("Invalid Request: already initialized"))
+            }
             (Self::Open(_), _) | (Self::New, "ping") => Ok(self.version()),
-            (Self::New, _) => Err(Code::InvalidParams
-                .because(format!("Server not initialized: send `initialize` first, or put `{VERSION_KEY}` in `_meta`"))),
+            (Self::New, _) => Err(Code::InvalidParams.because(format!(
+                "Server not initialized: send `initialize` first, or put `{VERSION_KEY}` in `_meta`"
+            ))),
         }
     }
 }
@@ -56,7 +60,10 @@ pub fn is_modern(request: &Request) -> bool {
 pub fn claimed_version(request: &Request) -> Result<&str, Failure> {
     let missing = |key| Code::InvalidParams.because(format!("Invalid params: `_meta` needs `{key}`"));
     let version = request.meta(VERSION_KEY).and_then(Value::as_str).ok_or_else(|| missing(VERSION_KEY))?;
-    request.meta(CAPABILITIES_KEY).filter(|value| value.is_object()).ok_or_else(|| missing(CAPABILITIES_KEY))?;
+    request
+        .meta(CAPABILITIES_KEY)
+        .filter(|value| value.is_object())
+        .ok_or_else(|| missing(CAPABILITIES_KEY))?;
     Ok(version)
 }
 

@@ -28,14 +28,21 @@ pub struct Batches<N>(Stream<(N, Hash)>);
 impl Packs {
     /// In the order of `wanted`.
     pub fn batches<N>(&self, wanted: impl IntoIterator<Item = Wanted<N>>) -> Batches<N> {
-        Batches(self.stream(wanted.into_iter().map(|Wanted { hash, size, note }| Wanted { hash, size, note: (note, hash) })))
+        Batches(self.stream(wanted.into_iter().map(|Wanted { hash, size, note }| Wanted {
+            hash,
+            size,
+            note: (note, hash),
+        })))
     }
 }
 
 impl<N> Batches<N> {
     pub async fn next(&mut self) -> Result<Option<Batch<N>>> {
         let (mut batch, mut bytes) = (Vec::new(), 0u64);
-        while bytes < BATCH_BYTES && batch.len() < BATCH_FILES && let Some(((note, hash), fetched)) = self.0.next().await? {
+        while bytes < BATCH_BYTES
+            && batch.len() < BATCH_FILES
+            && let Some(((note, hash), fetched)) = self.0.next().await?
+        {
             let content = fetched.and_then(Content::from_object).map_err(|fault| fault.about(hash))?;
             bytes = bytes.saturating_add(content.size());
             batch.push((note, hash, content));

@@ -43,7 +43,8 @@ impl Pack {
 
 /// One block of one pack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct BlockId { pub base: Base,
+pub struct BlockId {
+    pub base: Base,
     pub pack: Hash,
     pub number: u32,
 }
@@ -103,7 +104,7 @@ impl Catalog {
 
     pub fn block_id(&self, at: Location) -> BlockId {
         let pack = &self.packs[at.pack as usize];
-BlockId { base: pack.base, pack: pack.name, number: at.block }
+        BlockId { base: pack.base, pack: pack.name, number: at.block }
     }
 
     /// The block at a location, and the object's position in it.
@@ -119,7 +120,7 @@ BlockId { base: pack.base, pack: pack.name, number: at.block }
         joined
     }
 
-fn insert(&mut self, pack: Rc<Pack>) {
+    fn insert(&mut self, pack: Rc<Pack>) {
         let number = self.packs.len() as u32;
         self.packs.push(pack.clone());
         let rehash = |at: &Location| table_key(hash_at(&self.packs, *at));
@@ -162,8 +163,8 @@ impl Shared {
         let (mut present, mut set_aside) = (BTreeSet::new(), BTreeSet::new());
         for file in cx.names(&pack_directory(base)).await? {
             match parse_file_name(&file) {
-                Some((pack, None)) => drop(present.insert(pack)),
-                Some((pack, Some(number))) => drop(set_aside.insert(BlockId { base, pack, number })),
+                Some((pack, None)) => _ = present.insert(pack),
+                Some((pack, Some(number))) => _ = set_aside.insert(BlockId { base, pack, number }),
                 None => {}
             }
         }
@@ -171,7 +172,8 @@ impl Shared {
         let mut unreadable = BTreeMap::new();
         let mut loading = Window::new(cx);
         let mut spans = index_spans(cx, base, &new, &mut unreadable).await?.into_iter();
-        let mut start = || spans.next().map(|(name, span)| (name, cx.work(Vec::from([span]), ReadIndex { base, name })));
+        let mut start =
+            || spans.next().map(|(name, span)| (name, cx.work(Vec::from([span]), ReadIndex { base, name })));
         while let Some((name, loaded)) = loading.pull(&mut start).await? {
             match loaded {
                 Ok(Some(pack)) => self.catalog.borrow_mut().insert(Rc::new(pack)),
@@ -193,7 +195,8 @@ fn parse_file_name(file: &[u8]) -> Option<(Hash, Option<u32>)> {
 
 /// Finds each pack's index from its trailer.
 async fn index_spans(
-    cx: &Context, base: Base,
+    cx: &Context,
+    base: Base,
     names: &[Hash],
     unreadable: &mut BTreeMap<Hash, Option<IoError>>,
 ) -> IoResult<Vec<(Hash, Span)>> {
@@ -202,13 +205,17 @@ async fn index_spans(
     }
     let places: Vec<_> = names.iter().map(|name| pack_file(base, *name)).collect();
     let stats = cx.ask(ask::Inspect { places: places.clone() }).await?;
-    let tail = |place: &Place, size: u64, length: usize| place.span(size.saturating_sub(length as u64), length);
+    let tail =
+        |place: &Place, size: u64, length: usize| place.span(size.saturating_sub(length as u64), length);
     let sizes = stats.iter().map(|stat| stat.as_ref().map_or(0, |stat| stat.stamp.size));
     let spans = places.iter().zip(sizes).map(|(place, size)| tail(place, size, TRAILER_BYTES)).collect();
     let trailers = cx.ask(ask::Read { spans }).await?;
     let mut found = Vec::new();
     for (((name, place), stat), trailer) in names.iter().zip(&places).zip(stats).zip(trailers) {
-        match stat.and(trailer).map(|piece| Index::length(&piece.bytes).map(|length| (piece.stamp.size, length))) {
+        match stat
+            .and(trailer)
+            .map(|piece| Index::length(&piece.bytes).map(|length| (piece.stamp.size, length)))
+        {
             Ok(Some((size, length))) => found.push((*name, tail(place, size, length))),
             failed => drop(unreadable.insert(*name, failed.err())),
         }
@@ -217,7 +224,8 @@ async fn index_spans(
 }
 
 #[derive(Debug)]
-struct ReadIndex { base: Base,
+struct ReadIndex {
+    base: Base,
     name: Hash,
 }
 
@@ -226,6 +234,11 @@ impl Compute for ReadIndex {
 
     fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
         let Piece { bytes, stamp } = crate::effect::only(pieces)?;
-        Ok(Index::decode(self.name, &bytes).map(|index| Pack { base: self.base, name: self.name, size: stamp.size, index }))
+        Ok(Index::decode(self.name, &bytes).map(|index| Pack {
+            base: self.base,
+            name: self.name,
+            size: stamp.size,
+            index,
+        }))
     }
 }

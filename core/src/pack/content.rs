@@ -1,6 +1,9 @@
 //! Content in packs, whether it is stored whole or in chunks.
 
-use alloc::{collections::{BTreeSet, VecDeque}, vec::Vec};
+use alloc::{
+    collections::{BTreeSet, VecDeque},
+    vec::Vec,
+};
 
 use bytes::Bytes;
 
@@ -49,7 +52,9 @@ impl Position {
         let skipped = match seek {
             Seek::Byte(offset) => (offset - self.offset).min(part.len() as u64) as usize,
             Seek::AfterNewlines(newlines) => match (newlines - self.newlines).checked_sub(1) {
-                Some(before) => memchr::memchr_iter(b'\n', part).nth(before as usize).map_or(part.len(), |at| at + 1),
+                Some(before) => {
+                    memchr::memchr_iter(b'\n', part).nth(before as usize).map_or(part.len(), |at| at + 1)
+                }
                 None => 0,
             },
         };
@@ -77,7 +82,7 @@ impl Content {
         matches!(self, Self::Chunked(_))
     }
 
-pub fn size(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         match self {
             Self::Whole(bytes) => bytes.len() as u64,
             Self::Chunked(recipe) => recipe.size(),
@@ -115,13 +120,18 @@ impl Packs {
         hashes: Vec<Hash>,
         mut visit: impl FnMut(Hash, core::result::Result<(Role, Hash), Fault>),
     ) -> IoResult<()> {
-        let mut recipes = self.stream_unordered(hashes.into_iter().map(|hash| Wanted { hash, size: 0, note: hash }));
+        let mut recipes =
+            self.stream_unordered(hashes.into_iter().map(|hash| Wanted { hash, size: 0, note: hash }));
         let mut segments = Vec::new();
         while let Some((owner, fetched)) = recipes.next().await? {
             match fetched.and_then(Content::from_object) {
                 Ok(Content::Whole(_)) => {}
                 Ok(Content::Chunked(recipe)) => {
-                    segments.extend(recipe.segments.into_iter().map(|part| Wanted { hash: part.hash, size: 0, note: (owner, part) }));
+                    segments.extend(recipe.segments.into_iter().map(|part| Wanted {
+                        hash: part.hash,
+                        size: 0,
+                        note: (owner, part),
+                    }));
                 }
                 Err(fault) => visit(owner, Err(fault)),
             }
@@ -195,7 +205,8 @@ impl Chunks {
     }
 
     fn follow(&mut self, chunks: &[Part]) {
-        let wanted = chunks.iter().map(|chunk| Wanted { hash: chunk.hash, size: chunk.size, note: chunk.size });
+        let wanted =
+            chunks.iter().map(|chunk| Wanted { hash: chunk.hash, size: chunk.size, note: chunk.size });
         self.stream = self.packs.stream(wanted);
     }
 }

@@ -70,7 +70,8 @@ impl Frame {
 }
 
 pub fn encode_block(objects: &[Object]) -> (Frame, Bytes) {
-    let mut plain = Vec::with_capacity(4 + objects.iter().map(|object| 4 + object.bytes.len()).sum::<usize>());
+    let mut plain =
+        Vec::with_capacity(4 + objects.iter().map(|object| 4 + object.bytes.len()).sum::<usize>());
     plain.put_u32_le(objects.len() as u32);
     for Object { form, bytes } in objects {
         plain.put_u32_le(bytes.len() as u32 | if *form == Form::Recipe { RECIPE_FLAG } else { 0 });
@@ -170,11 +171,17 @@ impl Index {
     }
 
     pub fn decode(name: Hash, bytes: &[u8]) -> Option<Self> {
-        let mut rest = bytes.get(8..bytes.len().checked_sub(TRAILER_BYTES)?).filter(|_| Hash::of(bytes) == name)?;
+        let mut rest =
+            bytes.get(8..bytes.len().checked_sub(TRAILER_BYTES)?).filter(|_| Hash::of(bytes) == name)?;
         let mut index = Self::default();
         while !rest.is_empty() {
-            let stored_length = rest.try_get_u32_le().ok().filter(|length| *length as usize <= 2 * BLOCK_MAX_BYTES)?;
-            let frame = Frame { stored_length, plain_length: rest.try_get_u32_le().ok()?, checksum: take_array(&mut rest)? };
+            let stored_length =
+                rest.try_get_u32_le().ok().filter(|length| *length as usize <= 2 * BLOCK_MAX_BYTES)?;
+            let frame = Frame {
+                stored_length,
+                plain_length: rest.try_get_u32_le().ok()?,
+                checksum: take_array(&mut rest)?,
+            };
             let count = rest.try_get_u32_le().ok()? as usize;
             let hashes;
             (hashes, rest) = rest.split_at_checked(count.checked_mul(32)?)?;

@@ -94,10 +94,14 @@ impl Packs {
     /// A request for an object whose size is not known.
     pub fn wanted(&self, hash: Hash) -> Wanted<Hash> {
         let average = |block: &Block| u64::from(block.frame.plain_length) / block.objects.len().max(1) as u64;
-        Wanted { hash, size: self.locate(hash).map_or(0, |at| average(self.catalog().block(at).0)), note: hash }
+        Wanted {
+            hash,
+            size: self.locate(hash).map_or(0, |at| average(self.catalog().block(at).0)),
+            note: hash,
+        }
     }
 
-pub fn catalog(&self) -> Ref<'_, Catalog> {
+    pub fn catalog(&self) -> Ref<'_, Catalog> {
         self.shared.catalog.borrow()
     }
 
@@ -110,7 +114,10 @@ pub fn catalog(&self) -> Ref<'_, Catalog> {
 
     fn fault(&self, hash: Hash) -> Fault {
         let (catalog, failed) = (self.catalog(), self.failed.borrow());
-        let tried = catalog.copies(hash).filter_map(|at| failed.get_key_value(&catalog.block_id(at))).min_by_key(|(id, _)| **id);
+        let tried = catalog
+            .copies(hash)
+            .filter_map(|at| failed.get_key_value(&catalog.block_id(at)))
+            .min_by_key(|(id, _)| **id);
         let unread_index = || catalog.unreadable.values().flatten().next().cloned().map(Fault::Unreadable);
         tried.map(|(_, fault)| fault.clone()).or_else(unread_index).unwrap_or(Fault::Missing)
     }
@@ -140,7 +147,8 @@ pub fn catalog(&self) -> Ref<'_, Catalog> {
 
     /// Starts one read for each block that holds any of `hashes`.
     fn start(&self, hashes: impl IntoIterator<Item = Hash>) -> Vec<BlockRead> {
-        let located: BTreeSet<_> = hashes.into_iter().filter_map(|hash| Some((self.locate(hash)?, hash))).collect();
+        let located: BTreeSet<_> =
+            hashes.into_iter().filter_map(|hash| Some((self.locate(hash)?, hash))).collect();
         let located = Vec::from_iter(located);
         let catalog = self.catalog();
         let read = |group: &[(Location, Hash)]| {
@@ -173,8 +181,12 @@ pub fn catalog(&self) -> Ref<'_, Catalog> {
 
     /// Notes the damage for every process, so that the next save of this content heals it.
     pub async fn set_aside(&self, block: BlockId) {
-        if !self.cx.settings().read_only && block.base == Base::Store && self.shared.catalog.borrow_mut().set_aside.insert(block) {
-            let note = Change::Create { place: block.damage_note(), mode: layout::FILE_MODE, bytes: Bytes::new() };
+        if !self.cx.settings().read_only
+            && block.base == Base::Store
+            && self.shared.catalog.borrow_mut().set_aside.insert(block)
+        {
+            let note =
+                Change::Create { place: block.damage_note(), mode: layout::FILE_MODE, bytes: Bytes::new() };
             let _ = self.cx.apply([note, Change::Sync { places: Vec::from([layout::packs()]) }]).await;
         }
     }
@@ -199,10 +211,15 @@ impl Compute for Unpack {
     fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
         let stored = only(pieces).map_err(Fault::Unreadable)?.bytes;
         let objects = decode_block(self.frame, &stored).ok_or(Fault::Damaged)?;
-        let checked = |(at, hash): &(usize, Hash)| objects.get(*at).filter(|object| object.name() == Some(*hash)).cloned();
-        let mut wanted: Vec<Object> = self.wanted.iter().map(checked).collect::<Option<_>>().ok_or(Fault::Damaged)?;
+        let checked = |(at, hash): &(usize, Hash)| {
+            objects.get(*at).filter(|object| object.name() == Some(*hash)).cloned()
+        };
+        let mut wanted: Vec<Object> =
+            self.wanted.iter().map(checked).collect::<Option<_>>().ok_or(Fault::Damaged)?;
         // A slice keeps its whole block in memory.
-        if wanted.iter().map(|object| object.bytes.len()).sum::<usize>() < self.frame.plain_length as usize / 2 {
+        if wanted.iter().map(|object| object.bytes.len()).sum::<usize>()
+            < self.frame.plain_length as usize / 2
+        {
             wanted.iter_mut().for_each(|object| object.bytes = Bytes::copy_from_slice(&object.bytes));
         }
         Ok(wanted)

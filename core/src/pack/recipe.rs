@@ -72,7 +72,11 @@ pub fn decode_segment(segment: Part, bytes: &[u8]) -> Option<Vec<Part>> {
 }
 
 fn summary(hash: Hash, parts: &[Part]) -> Part {
-    Part { hash, size: parts.iter().map(|part| part.size).sum(), newlines: parts.iter().map(|part| part.newlines).sum() }
+    Part {
+        hash,
+        size: parts.iter().map(|part| part.size).sum(),
+        newlines: parts.iter().map(|part| part.newlines).sum(),
+    }
 }
 
 fn decode_parts(mut bytes: &[u8]) -> Option<Vec<Part>> {
@@ -80,7 +84,8 @@ fn decode_parts(mut bytes: &[u8]) -> Option<Vec<Part>> {
     while !bytes.is_empty() {
         let hash = Hash(take_array(&mut bytes)?);
         let part = Part { hash, size: bytes.try_get_u64_le().ok()?, newlines: bytes.try_get_u64_le().ok()? };
-        total = total.checked_add_unsigned(part.size).filter(|_| part.size > 0 && part.newlines <= part.size)?;
+        total =
+            total.checked_add_unsigned(part.size).filter(|_| part.size > 0 && part.newlines <= part.size)?;
         parts.push(part);
     }
     Some(parts)

@@ -6,8 +6,9 @@ use alloc::vec::Vec;
 use bytes::Bytes;
 
 use super::{
-    HashSet, Object, Packs, Role, Sink, pack_file,
+    HashSet, Object, Packs, Role, Sink,
     format::Index,
+    pack_file,
     writer::{BlockMaker, MadeBlock},
 };
 use crate::{
@@ -35,7 +36,15 @@ pub struct Uploader {
 impl Uploader {
     pub fn new(remote: &Packs) -> Self {
         let (written, index, pieces, sent_bytes) = Default::default();
-        Self { remote: remote.clone(), written, blocks: BlockMaker::new(&remote.cx), index, pieces, uploads: Window::of_width(UPLOADS_AT_ONCE), sent_bytes }
+        Self {
+            remote: remote.clone(),
+            written,
+            blocks: BlockMaker::new(&remote.cx),
+            index,
+            pieces,
+            uploads: Window::of_width(UPLOADS_AT_ONCE),
+            sent_bytes,
+        }
     }
 
     /// Closes the pack, so that what follows shares none with what came before.
@@ -55,7 +64,11 @@ impl Uploader {
     async fn append(&mut self, (hashes, (frame, stored)): MadeBlock) -> IoResult<()> {
         self.index.push(frame, hashes);
         self.pieces.push(stored);
-        if self.index.end() < PACK_TARGET_BYTES && self.index.objects.len() < PACK_TARGET_OBJECTS { Ok(()) } else { self.send().await }
+        if self.index.end() < PACK_TARGET_BYTES && self.index.objects.len() < PACK_TARGET_OBJECTS {
+            Ok(())
+        } else {
+            self.send().await
+        }
     }
 
     async fn send(&mut self) -> IoResult<()> {
@@ -77,7 +90,9 @@ impl Sink for Uploader {
     }
 
     async fn copy(&mut self, role: Role, hash: Hash, object: Object) -> IoResult<()> {
-        if self.written.insert(hash) && let Some(block) = self.blocks.push(role, hash, object).await? {
+        if self.written.insert(hash)
+            && let Some(block) = self.blocks.push(role, hash, object).await?
+        {
             self.append(block).await?;
         }
         Ok(())

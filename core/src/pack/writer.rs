@@ -102,7 +102,7 @@ impl HashSet {
         self.0.iter().copied()
     }
 
-/// Returns whether `hash` is new.
+    /// Returns whether `hash` is new.
     pub fn insert(&mut self, hash: Hash) -> bool {
         let is_new = !self.contains(hash);
         if is_new {
@@ -159,17 +159,14 @@ impl<'a> PackWriter<'a> {
         outcome
     }
 
-    
-
-    
-
     async fn append(&mut self, (hashes, (frame, stored)): MadeBlock) -> IoResult<()> {
         let (place, mut index) = match self.open.take() {
             Some(open) => open,
             None => {
                 let place = layout::staging_file(&self.cx);
                 self.staged.push((place.clone(), None));
-                let create = Change::Create { place: place.clone(), mode: layout::FILE_MODE, bytes: Bytes::new() };
+                let create =
+                    Change::Create { place: place.clone(), mode: layout::FILE_MODE, bytes: Bytes::new() };
                 self.cx.apply([create]).await?;
                 (place, Index::default())
             }
@@ -195,7 +192,8 @@ impl<'a> PackWriter<'a> {
         if let Some((_, staged)) = self.staged.last_mut() {
             *staged = Some(name);
         }
-        let write = Change::Write { place: place.clone(), offset: index.end(), pieces: Vec::from([encoded.into()]) };
+        let write =
+            Change::Write { place: place.clone(), offset: index.end(), pieces: Vec::from([encoded.into()]) };
         let sync = self.cx.apply([write, Change::Sync { places: Vec::from([place]) }]);
         self.syncs.admit((), sync).await.map(drop)
     }
@@ -228,7 +226,9 @@ impl Sink for PackWriter<'_> {
     }
 
     async fn copy(&mut self, role: Role, hash: Hash, object: Object) -> IoResult<()> {
-        if self.written.insert(hash) && let Some(block) = self.blocks.push(role, hash, object).await? {
+        if self.written.insert(hash)
+            && let Some(block) = self.blocks.push(role, hash, object).await?
+        {
             self.append(block).await?;
         }
         Ok(())

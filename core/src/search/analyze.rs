@@ -1,6 +1,9 @@
 //! Indexing: keywords first and to the end, then vectors for as long as a call may take.
 
-use alloc::{string::{String, ToString}, vec::Vec};
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use serde::Serialize;
 
@@ -52,12 +55,18 @@ pub async fn analyze(cx: &Context, record: &Record) -> Result<Indexed> {
     records::update(cx, &record.id, mark).await?;
     drop((packs, lock));
 
-    let mut indexed = Indexed { bundle_type: record.bundle_type, files_indexed, vectors_pending: None, embed_error: None };
+    let mut indexed =
+        Indexed { bundle_type: record.bundle_type, files_indexed, vectors_pending: None, embed_error: None };
     if cx.settings().embedder.is_some() {
         let shelf = Shelf::of_stashes(cx).await?;
-        let extents = library.keys.iter().flat_map(|key| extents_of(&inventory, *key)).filter(|extent| extent.length > 0);
+        let extents = library
+            .keys
+            .iter()
+            .flat_map(|key| extents_of(&inventory, *key))
+            .filter(|extent| extent.length > 0);
         let pending = || Vec::from_iter(extents.clone().filter(|extent| !shelf.holds(**extent)).copied());
-        indexed.embed_error = embed_passages(cx, &library, &shelf, &pending()).await.err().map(|error| error.to_string());
+        indexed.embed_error =
+            embed_passages(cx, &library, &shelf, &pending()).await.err().map(|error| error.to_string());
         indexed.vectors_pending = Some(pending().len());
     }
     Ok(indexed)
@@ -80,12 +89,18 @@ pub async fn index(packs: &Packs, lock: &WriteLock, library: &Library) -> Result
         inventory = passages.list_or_reset(lock).await?;
     }
     let known = labels.list_or_reset(lock).await?;
-    let is_missing = |document: &&Document| extents_of(&known, document.label_key).is_empty() && has_text(&inventory, document);
+    let is_missing = |document: &&Document| {
+        extents_of(&known, document.label_key).is_empty() && has_text(&inventory, document)
+    };
     let missing = Vec::from_iter(library.documents.iter().filter(is_missing));
     if !missing.is_empty() {
         let mut writer = labels.writer(lock).await?;
         for batch in missing.chunks(4096) {
-            writer.add(packs.cx.compute(MakeLabels(batch.iter().map(|document| (document.label_key, document.label.clone())).collect()))).await?;
+            writer
+                .add(packs.cx.compute(MakeLabels(
+                    batch.iter().map(|document| (document.label_key, document.label.clone())).collect(),
+                )))
+                .await?;
         }
         writer.commit(Vec::new(), false).await?;
     }
@@ -138,7 +153,10 @@ impl Compute for MakeLabels {
 
     fn run(self, _: Vec<IoResult<Piece>>) -> Vec<Passage> {
         let mut analyzer = Analyzer::default();
-        self.0.into_iter().map(|(key, label)| Passage { terms: analyzer.terms(&label), ..blank(key) }).collect()
+        self.0
+            .into_iter()
+            .map(|(key, label)| Passage { terms: analyzer.terms(&label), ..blank(key) })
+            .collect()
     }
 }
 
@@ -148,7 +166,8 @@ async fn embed_passages(cx: &Context, library: &Library, shelf: &Shelf, pending:
     let deadline = Deadline::start(cx).await?;
     for (round, extents) in pending.chunks(READ_AT_ONCE).enumerate() {
         cx.progress("embedding", (round * READ_AT_ONCE) as u64, pending.len() as u64);
-        let passages = Vec::from_iter(extents.iter().filter_map(|extent| Some((library.by_key(extent.key)?, *extent))));
+        let passages =
+            Vec::from_iter(extents.iter().filter_map(|extent| Some((library.by_key(extent.key)?, *extent))));
         let texts = library::read(&Packs::open(cx).await?, &passages).await?;
         let readable = passages.iter().zip(texts).filter_map(|((_, extent), text)| Some((*extent, text?)));
         shelf.fill(readable.collect(), &deadline).await?;

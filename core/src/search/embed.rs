@@ -40,13 +40,22 @@ pub async fn embed(cx: &Context, texts: Vec<String>) -> Result<Vec<Vec<f32>>> {
     let embedder = cx.settings().embedder.as_ref().ok_or(SearchError::NoEmbedder)?;
     let (mut pauses, began) = (PAUSES.into_iter(), cx.now().await?);
     loop {
-        let error = match cx.ask(ask::Embed { embedder: embedder.clone(), texts: texts.clone(), timeout: TIMEOUT }).await? {
-            Ok(vectors) if vectors.len() == texts.len() && vectors.iter().all(|vector| !vector.is_empty()) => return Ok(vectors),
+        let error = match cx
+            .ask(ask::Embed { embedder: embedder.clone(), texts: texts.clone(), timeout: TIMEOUT })
+            .await?
+        {
+            Ok(vectors)
+                if vectors.len() == texts.len() && vectors.iter().all(|vector| !vector.is_empty()) =>
+            {
+                return Ok(vectors);
+            }
             Ok(_) => IoError::Other("it did not answer with one vector for each text".into()),
             Err(error) => error,
         };
         match pauses.next() {
-            Some(pause) if cx.now().await?.duration_since(began).unsigned_abs() < TIMEOUT / 3 => cx.sleep(pause).await?,
+            Some(pause) if cx.now().await?.duration_since(began).unsigned_abs() < TIMEOUT / 3 => {
+                cx.sleep(pause).await?
+            }
             _ => return Err(SearchError::Embedder(error)),
         }
     }

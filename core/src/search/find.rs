@@ -43,17 +43,25 @@ struct Scopes([RefCell<Option<Rc<Scope>>>; 2]);
 
 pub async fn find(cx: &Context, query: &Query<'_>, only: Option<&StashId>) -> Result<Found> {
     let (now, all) = (cx.now().await?, records::all(cx).await?);
-    let is_covered = |record: &&Record| record.is_indexed() && only.map_or(!record.is_expired(now), |only| *only == record.id);
+    let is_covered = |record: &&Record| {
+        record.is_indexed() && only.map_or(!record.is_expired(now), |only| *only == record.id)
+    };
     let records = Vec::from_iter(all.valid.iter().map(|record| &**record).filter(is_covered));
     let terms = Analyzer::default().query(query.text);
     if records.is_empty() || terms.is_empty() {
         let hint = "No stash in this search is indexed; fcheap_analyze, or `cairn analyze`, indexes one.";
-        return Ok(Found { hits: Vec::new(), warning: (records.is_empty() && !all.valid.is_empty()).then(|| hint.into()) });
+        return Ok(Found {
+            hits: Vec::new(),
+            warning: (records.is_empty() && !all.valid.is_empty()).then(|| hint.into()),
+        });
     }
     let scope = Scope::open(cx, &records, only.is_some()).await?;
     let incomplete = scope.complete_indexes(cx).await.err();
     let library = &scope.library;
-    let mut warning = incomplete.as_ref().or(library.failure.as_ref()).map(|why| format!("Some stashes were not searched: {why}."));
+    let mut warning = incomplete
+        .as_ref()
+        .or(library.failure.as_ref())
+        .map(|why| format!("Some stashes were not searched: {why}."));
 
     let depth = query.limit + EXTRA_DEPTH;
     let Keywords { mut ranking, labelled, weights } = Keywords::rank(cx, library, &terms, depth).await?;
@@ -69,17 +77,29 @@ pub async fn find(cx: &Context, query: &Query<'_>, only: Option<&StashId>) -> Re
         }
     }
     let mut shown = BTreeMap::new();
-    ranking.retain(|(extent, _)| *shown.entry(extent.key).and_modify(|count| *count += 1).or_insert(1) <= HITS_PER_DOCUMENT);
-    let document = |(extent, score): (Extent, f32)| Some((labelled.get(&extent.key).copied().or(library.by_key(extent.key))?, extent, score));
+    ranking.retain(|(extent, _)| {
+        *shown.entry(extent.key).and_modify(|count| *count += 1).or_insert(1) <= HITS_PER_DOCUMENT
+    });
+    let document = |(extent, score): (Extent, f32)| {
+        Some((labelled.get(&extent.key).copied().or(library.by_key(extent.key))?, extent, score))
+    };
     let best = Vec::from_iter(ranking.into_iter().filter_map(document).take(query.limit));
-    Ok(Found { hits: show(cx, &best, Snip { query: query.text.into(), weights, texts: Vec::new() }, mode).await?, warning })
+    Ok(Found {
+        hits: show(cx, &best, Snip { query: query.text.into(), weights, texts: Vec::new() }, mode).await?,
+        warning,
+    })
 }
 
 impl Scope {
     async fn open(cx: &Context, records: &[&Record], is_single: bool) -> Result<Rc<Self>> {
         let scopes = cx.memory::<Scopes>();
-        let (last, stashes) = (&scopes.0[usize::from(is_single)], Vec::from_iter(records.iter().map(|record| record.id.clone())));
-        if let Some(scope) = last.borrow().clone().filter(|scope| scope.stashes == stashes && scope.library.failure.is_none()) {
+        let (last, stashes) = (
+            &scopes.0[usize::from(is_single)],
+            Vec::from_iter(records.iter().map(|record| record.id.clone())),
+        );
+        if let Some(scope) =
+            last.borrow().clone().filter(|scope| scope.stashes == stashes && scope.library.failure.is_none())
+        {
             return Ok(scope);
         }
         let library = Library::load(&Packs::open(cx).await?, records).await;
@@ -88,14 +108,18 @@ impl Scope {
 
     /// The indexes are a cache, so they may have been damaged or deleted since a stash was indexed.
     async fn complete_indexes(&self, cx: &Context) -> Result<()> {
-        let (passages, labels, known) = (FullText::passages(cx), FullText::labels(cx), self.complete_at.get());
-        if known != [None; 2] && matches!((passages.list(known[0]).await, labels.list(known[1]).await), (Ok(None), Ok(None))) {
+        let (passages, labels, known) =
+            (FullText::passages(cx), FullText::labels(cx), self.complete_at.get());
+        if known != [None; 2]
+            && matches!((passages.list(known[0]).await, labels.list(known[1]).await), (Ok(None), Ok(None)))
+        {
             return Ok(());
         }
         if let (Ok(Some(passages)), Ok(Some(labels))) = (passages.list(None).await, labels.list(None).await) {
             let is_there = |document: &Document| {
                 let is_labelled = !extents_of(&labels, document.label_key).is_empty();
-                !extents_of(&passages, document.key).is_empty() && (is_labelled || !analyze::has_text(&passages, document))
+                !extents_of(&passages, document.key).is_empty()
+                    && (is_labelled || !analyze::has_text(&passages, document))
             };
             if self.library.documents.iter().all(is_there) {
                 self.complete_at.set([Some(passages.version), Some(labels.version)]);
@@ -116,27 +140,46 @@ struct Keywords<'a> {
 
 impl<'a> Keywords<'a> {
     /// A label's score goes to each passage of its document, or stands for the document's start.
-    async fn rank(cx: &Context, library: &'a Library, terms: &BTreeMap<String, f32>, depth: usize) -> Result<Self> {
+    async fn rank(
+        cx: &Context,
+        library: &'a Library,
+        terms: &BTreeMap<String, f32>,
+        depth: usize,
+    ) -> Result<Self> {
         const START_BYTES: u64 = 512;
         let passages = FullText::passages(cx).score(terms, library.keys.clone(), depth).await?;
         let labels = FullText::labels(cx).score(terms, library.label_keys.clone(), depth).await?;
         let (mut labelled, mut bonus) = (BTreeMap::new(), BTreeMap::new());
-        for (document, score) in labels.passages.iter().filter_map(|(extent, score)| Some((library.by_label_key(extent.key)?, *score))) {
+        for (document, score) in labels
+            .passages
+            .iter()
+            .filter_map(|(extent, score)| Some((library.by_label_key(extent.key)?, *score)))
+        {
             labelled.entry(document.key).or_insert(document);
             bonus.entry(document.key).or_insert(score);
         }
         let mut ranking = passages.passages;
         ranking.iter_mut().for_each(|(extent, score)| *score += bonus.get(&extent.key).unwrap_or(&0.0));
-        ranking.iter().for_each(|(extent, _)| drop(bonus.remove(&extent.key)));
-        ranking.extend(bonus.into_iter().map(|(key, score)| (Extent { key, offset: 0, length: START_BYTES, line: 1 }, score)));
+        ranking.iter().for_each(|(extent, _)| _ = bonus.remove(&extent.key));
+        ranking.extend(
+            bonus
+                .into_iter()
+                .map(|(key, score)| (Extent { key, offset: 0, length: START_BYTES, line: 1 }, score)),
+        );
         rank(&mut ranking);
         Ok(Self { ranking, labelled, weights: rarities(terms, &passages.frequencies, library.keys.len()) })
     }
 }
 
 /// A passage that has no vector yet takes its place by keywords alone, in either mode.
-fn fuse(mode: Mode, shelf: &Shelf, keywords: &[(Extent, f32)], nearest: &[(Extent, f32)]) -> Vec<(Extent, f32)> {
-    let mut scores = BTreeMap::from_iter(nearest.iter().enumerate().map(|(place, (extent, _))| (*extent, fused(place))));
+fn fuse(
+    mode: Mode,
+    shelf: &Shelf,
+    keywords: &[(Extent, f32)],
+    nearest: &[(Extent, f32)],
+) -> Vec<(Extent, f32)> {
+    let mut scores =
+        BTreeMap::from_iter(nearest.iter().enumerate().map(|(place, (extent, _))| (*extent, fused(place))));
     for (place, (extent, _)) in keywords.iter().enumerate() {
         let votes = usize::from(mode == Mode::Hybrid) + usize::from(!shelf.holds(*extent));
         if votes > 0 {
@@ -152,11 +195,18 @@ async fn show(cx: &Context, best: &[(&Document, Extent, f32)], snip: Snip, mode:
     let passages = Vec::from_iter(best.iter().map(|(document, extent, _)| (*document, *extent)));
     let texts = library::read(&Packs::open(cx).await?, &passages).await?;
     let snippets = cx.compute(Snip { texts, ..snip }).await?;
-    let hit = |((document, extent, score), snippet): (&(&Document, Extent, f32), Option<super::snippet::Snippet>)| {
+    let hit = |((document, extent, score), snippet): (
+        &(&Document, Extent, f32),
+        Option<super::snippet::Snippet>,
+    )| {
         let snippet = snippet?;
         Some(Hit {
             stash_id: (*document.stash).clone(),
-            score: rounded(if snippet.holds_whole_query && mode != Mode::Semantic { score * EXACT_BOOST } else { *score }),
+            score: rounded(if snippet.holds_whole_query && mode != Mode::Semantic {
+                score * EXACT_BOOST
+            } else {
+                *score
+            }),
             text: snippet.text,
             file: document.label.clone(),
             line: matches!(document.source, Source::File(_)).then_some(extent.line + snippet.newlines),

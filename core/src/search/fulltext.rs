@@ -57,7 +57,8 @@ impl FullText {
 
     /// The extents ascend. `None` if it still has the version `unless`.
     pub async fn list(&self, unless: Option<u64>) -> Result<Option<Inventory>> {
-        let mut inventory = self.cx.ask(ask::ListIndex { index: self.name.clone(), unless }).await?.map_err(failed)?;
+        let mut inventory =
+            self.cx.ask(ask::ListIndex { index: self.name.clone(), unless }).await?.map_err(failed)?;
         inventory.iter_mut().for_each(|inventory| inventory.extents.sort_unstable());
         Ok(inventory)
     }
@@ -76,13 +77,28 @@ impl FullText {
 
     pub async fn writer(&self, _: &WriteLock) -> Result<Writer> {
         let handle = self.cx.ask(ask::OpenIndex { index: self.name.clone() }).await?.map_err(failed)?;
-        Ok(Writer { cx: self.cx.clone(), handle, making: Window::of_width(self.cx.settings().workers), adding: Window::of_width(2), _open: self.cx.hold(handle) })
+        Ok(Writer {
+            cx: self.cx.clone(),
+            handle,
+            making: Window::of_width(self.cx.settings().workers),
+            adding: Window::of_width(2),
+            _open: self.cx.hold(handle),
+        })
     }
 
     /// The passages come best first.
-    pub async fn score(&self, terms: &BTreeMap<String, f32>, among: Arc<[u64]>, limit: usize) -> Result<Scores> {
+    pub async fn score(
+        &self,
+        terms: &BTreeMap<String, f32>,
+        among: Arc<[u64]>,
+        limit: usize,
+    ) -> Result<Scores> {
         let terms = terms.clone().into_iter().collect();
-        let mut scores = self.cx.ask(ask::Score { index: self.name.clone(), terms, among, limit }).await?.map_err(failed)?;
+        let mut scores = self
+            .cx
+            .ask(ask::Score { index: self.name.clone(), terms, among, limit })
+            .await?
+            .map_err(failed)?;
         rank(&mut scores.passages);
         Ok(scores)
     }
@@ -131,7 +147,8 @@ impl Writer {
     }
 
     pub async fn add_made(&mut self, passages: Vec<Passage>) -> Result<()> {
-        let added = self.adding.admit((), self.cx.ask(ask::AddPassages { writer: self.handle, passages })).await?;
+        let added =
+            self.adding.admit((), self.cx.ask(ask::AddPassages { writer: self.handle, passages })).await?;
         added.map_or(Ok(()), |((), added)| added.map_err(failed))
     }
 

@@ -1,6 +1,11 @@
 //! The documents of some stashes: each distinct pair of a label and a text, once.
 
-use alloc::{rc::Rc, string::{String, ToString}, sync::Arc, vec::Vec};
+use alloc::{
+    rc::Rc,
+    string::{String, ToString},
+    sync::Arc,
+    vec::Vec,
+};
 
 use bytes::Bytes;
 
@@ -44,8 +49,13 @@ pub async fn contents(packs: &Packs, record: &Record) -> Result<Vec<(String, Sou
     if !moments.is_empty() {
         return Ok(moments.into_iter().map(derived).collect());
     }
-    let is_words = |file: &&Entry| [&b"ocr/"[..], b"transcript/"].iter().any(|folder| file.path.as_bytes().starts_with(folder));
-    let video = record.custom.get(custom::SOURCE_VIDEO).map(|video| derived(("vidtrace:derived".into(), video.clone())));
+    let is_words = |file: &&Entry| {
+        [&b"ocr/"[..], b"transcript/"].iter().any(|folder| file.path.as_bytes().starts_with(folder))
+    };
+    let video = record
+        .custom
+        .get(custom::SOURCE_VIDEO)
+        .map(|video| derived(("vidtrace:derived".into(), video.clone())));
     Ok(files.filter(is_words).map(document).chain(video).collect())
 }
 
@@ -76,7 +86,13 @@ impl Library {
                 };
                 let labelled = Hash::of(&[&hash.0, label.as_bytes()].concat());
                 if seen.insert(labelled) {
-                    library.documents.push(Document { key: key_of(hash), label_key: key_of(labelled), label, stash: stash.clone(), source });
+                    library.documents.push(Document {
+                        key: key_of(hash),
+                        label_key: key_of(labelled),
+                        label,
+                        stash: stash.clone(),
+                        source,
+                    });
                 }
             }
         }
@@ -90,7 +106,9 @@ impl Library {
     }
 
     pub fn by_key(&self, key: u64) -> Option<&Document> {
-        self.documents.get(self.documents.partition_point(|document| document.key < key)).filter(|document| document.key == key)
+        self.documents
+            .get(self.documents.partition_point(|document| document.key < key))
+            .filter(|document| document.key == key)
     }
 
     pub fn by_label_key(&self, key: u64) -> Option<&Document> {
@@ -105,13 +123,20 @@ pub async fn read(packs: &Packs, passages: &[(&Document, Extent)]) -> Result<Vec
     for (at, (document, extent)) in passages.iter().enumerate() {
         match &document.source {
             Source::File(node) => wanted.push(node.wanted((at, node.hash, extent))),
-            Source::Derived(text) => texts[at] = text.get(extent.offset as usize..(extent.offset + extent.length) as usize).map(legible),
+            Source::Derived(text) => {
+                texts[at] =
+                    text.get(extent.offset as usize..(extent.offset + extent.length) as usize).map(legible)
+            }
         }
     }
     let mut objects = packs.stream_unordered(wanted);
     while let Some(((at, hash, extent), fetched)) = objects.next().await? {
         if let Ok(content) = fetched.and_then(crate::pack::Content::from_object) {
-            texts[at] = Blob::packed(packs, hash, content).range(extent.offset, extent.length as usize).await.ok().map(|bytes| legible(&bytes));
+            texts[at] = Blob::packed(packs, hash, content)
+                .range(extent.offset, extent.length as usize)
+                .await
+                .ok()
+                .map(|bytes| legible(&bytes));
         }
     }
     Ok(texts)

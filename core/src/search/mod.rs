@@ -36,7 +36,9 @@ pub enum SearchError {
     Stash(#[from] StashError),
     #[error("the search index failed: {0}; `cairn verify --repair` resets it")]
     Index(IoError),
-    #[error("the search index is out of date, and a server with --read-only cannot rebuild it; run `cairn analyze`")]
+    #[error(
+        "the search index is out of date, and a server with --read-only cannot rebuild it; run `cairn analyze`"
+    )]
     ReadOnly,
     #[error("no embedder is set; `cairn config set embedder local` turns one on")]
     NoEmbedder,
@@ -44,7 +46,9 @@ pub enum SearchError {
     NoVectors,
     #[error("the embedder failed: {0}")]
     Embedder(IoError),
-    #[error("the secret scan flagged this content, and the embedder is on another machine, so nothing was sent; use a local embedder, or set `allow_remote_secrets`")]
+    #[error(
+        "the secret scan flagged this content, and the embedder is on another machine, so nothing was sent; use a local embedder, or set `allow_remote_secrets`"
+    )]
     Guarded,
     #[error("the stash holds no text to search the codebase for; give a `query`")]
     NoEvidence,

@@ -19,7 +19,9 @@ pub fn cut(key: u64, mut at: Position, mut text: &[u8]) -> impl Iterator<Item = 
     core::iter::from_fn(move || {
         let length = text.get(..=PASSAGE_BYTES).map_or(text.len(), |most| {
             let after = memchr::memrchr(b'\n', most).or_else(|| memchr::memrchr(b' ', most)).map(|at| at + 1);
-            after.or_else(|| most.iter().rposition(|byte| byte & 0xc0 != 0x80).filter(|at| *at > 0)).unwrap_or(PASSAGE_BYTES)
+            after
+                .or_else(|| most.iter().rposition(|byte| byte & 0xc0 != 0x80).filter(|at| *at > 0))
+                .unwrap_or(PASSAGE_BYTES)
         });
         let passage = text.split_off(..length).filter(|passage| !passage.is_empty())?;
         let extent = Extent { key, offset: at.offset, length: length as u64, line: at.newlines + 1 };
@@ -54,7 +56,10 @@ impl Compute for MakePassages {
                 passages.push(blank(key));
                 continue;
             }
-            passages.extend(cut(key, block.start, &text).map(|(extent, text)| Passage { extent, terms: analyzer.terms(&legible(text)) }));
+            passages.extend(
+                cut(key, block.start, &text)
+                    .map(|(extent, text)| Passage { extent, terms: analyzer.terms(&legible(text)) }),
+            );
         }
         passages
     }

@@ -1,6 +1,10 @@
 //! The line of a passage that best answers a query, and the text around it.
 
-use alloc::{collections::{BTreeMap, BTreeSet}, format, string::String};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    format,
+    string::String,
+};
 
 use regex::{Regex, RegexBuilder};
 
@@ -25,7 +29,8 @@ impl Snipper {
     /// `weights` says how telling each term of the query is.
     pub fn new(query: &str, weights: BTreeMap<String, f32>) -> Self {
         let literal = Some(query.trim()).filter(|query| query.len() <= 2 * SNIPPET_BYTES).map(regex::escape);
-        let whole = literal.and_then(|literal| RegexBuilder::new(&literal).case_insensitive(true).build().ok());
+        let whole =
+            literal.and_then(|literal| RegexBuilder::new(&literal).case_insensitive(true).build().ok());
         Self { whole, ..Self::by_terms(weights) }
     }
 
@@ -40,7 +45,12 @@ impl Snipper {
         let end = passage.floor_char_boundary(start + SNIPPET_BYTES);
         let dots = |is_cut| if is_cut { "..." } else { "" };
         Snippet {
-            text: format!("{}{}{}", dots(start > 0), passage[start..end].trim(), dots(end < passage.trim_end().len())),
+            text: format!(
+                "{}{}{}",
+                dots(start > 0),
+                passage[start..end].trim(),
+                dots(end < passage.trim_end().len())
+            ),
             newlines: crate::pack::recipe::count_newlines(&passage.as_bytes()[..at]),
             holds_whole_query: whole.is_some(),
         }
@@ -54,10 +64,14 @@ impl Snipper {
             for (at, word) in words(line) {
                 terms.clear();
                 self.analyzer.word(word, &mut terms);
-                for (term, _) in terms.split_terminator(' ').filter_map(|term| self.weights.get_key_value(term)) {
+                for (term, _) in
+                    terms.split_terminator(' ').filter_map(|term| self.weights.get_key_value(term))
+                {
                     matched.insert(term);
                     // In a script without spaces, the word may be a whole paragraph.
-                    first.get_or_insert(start + at + word.find(term.as_str()).filter(|_| !word.is_ascii()).unwrap_or(0));
+                    first.get_or_insert(
+                        start + at + word.find(term.as_str()).filter(|_| !word.is_ascii()).unwrap_or(0),
+                    );
                 }
             }
             let weight: f32 = matched.iter().map(|term| self.weights[*term]).sum();

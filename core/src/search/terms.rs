@@ -32,7 +32,14 @@ fn script(character: char) -> Script {
         'a'..='z' | 'A'..='Z' | '0'..='9' | '_' => Script::Spaced,
         '\0'..='\x7f' => Script::None,
         _ if !character.is_alphanumeric() && !is_combining_mark(character) => Script::None,
-        '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{11ff}' | '\u{1780}'..='\u{17ff}' | '\u{3005}'..='\u{9fff}' | '\u{ac00}'..='\u{d7ff}' | '\u{f900}'..='\u{faff}' | '\u{ff66}'..='\u{ff9f}' | '\u{20000}'..='\u{323af}' => Script::Unspaced,
+        '\u{e00}'..='\u{eff}'
+        | '\u{1000}'..='\u{11ff}'
+        | '\u{1780}'..='\u{17ff}'
+        | '\u{3005}'..='\u{9fff}'
+        | '\u{ac00}'..='\u{d7ff}'
+        | '\u{f900}'..='\u{faff}'
+        | '\u{ff66}'..='\u{ff9f}'
+        | '\u{20000}'..='\u{323af}' => Script::Unspaced,
         _ => Script::Spaced,
     }
 }
@@ -41,9 +48,12 @@ fn script(character: char) -> Script {
 pub fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut at = 0;
     core::iter::from_fn(move || {
-        let (skipped, first) = text[at..].char_indices().find(|(_, character)| script(*character) != Script::None)?;
+        let (skipped, first) =
+            text[at..].char_indices().find(|(_, character)| script(*character) != Script::None)?;
         let (start, kind) = (at + skipped, script(first));
-        at = text[start..].find(|character| script(character) != kind).map_or(text.len(), |length| start + length);
+        at = text[start..]
+            .find(|character| script(character) != kind)
+            .map_or(text.len(), |length| start + length);
         Some((start, &text[start..at]))
     })
 }
@@ -54,7 +64,8 @@ pub fn parts(word: &str) -> impl Iterator<Item = &str> {
         core::iter::from_fn(move || {
             let bytes = rest.as_bytes();
             let starts_part = |at: &usize| {
-                let opens_word = || bytes.get(at + 1).is_some_and(u8::is_ascii_lowercase) && &bytes[at + 1..] != b"s";
+                let opens_word =
+                    || bytes.get(at + 1).is_some_and(u8::is_ascii_lowercase) && &bytes[at + 1..] != b"s";
                 bytes[*at].is_ascii_uppercase() && (bytes[at - 1].is_ascii_lowercase() || opens_word())
             };
             let part;
@@ -93,13 +104,19 @@ impl Analyzer {
         if word.starts_with(|character| script(character) == Script::Spaced) {
             let is_accent = |character: &char| ('\u{300}'..='\u{36f}').contains(character);
             let plain = word.nfkd().filter(|character| !is_accent(character) && !character.is_whitespace());
-            let lower = |character: char| character.to_lowercase().map(move |lower| if character.is_ascii() { character } else { lower });
+            let lower = |character: char| {
+                character
+                    .to_lowercase()
+                    .map(move |lower| if character.is_ascii() { character } else { lower })
+            };
             return self.spaced(&plain.flat_map(lower).collect::<String>(), terms);
         }
         let mut previous = None;
         for character in word.nfkc() {
             terms.extend([character, ' ']);
-            terms.extend(previous.replace(character).into_iter().flat_map(|previous| [previous, character, ' ']));
+            terms.extend(
+                previous.replace(character).into_iter().flat_map(|previous| [previous, character, ' ']),
+            );
         }
     }
 
@@ -135,14 +152,16 @@ impl Analyzer {
     /// The terms of a query, each with the number of times that it is there. Stop words count only
     /// if there is nothing else.
     pub fn query(&mut self, text: &str) -> BTreeMap<String, f32> {
-        let is_telling = |(_, word): &(usize, &str)| !STOP_WORDS.split(' ').any(|stop| stop.eq_ignore_ascii_case(word));
+        let is_telling =
+            |(_, word): &(usize, &str)| !STOP_WORDS.split(' ').any(|stop| stop.eq_ignore_ascii_case(word));
         let telling = Vec::from_iter(words(text).filter(is_telling));
         let mut weights = BTreeMap::new();
         for (_, word) in if telling.is_empty() { words(text).collect() } else { telling } {
             let mut terms = String::new();
             self.word(word, &mut terms);
             // One character alone says little where its neighbours are known.
-            let has_pairs = word.starts_with(|character| script(character) == Script::Unspaced) && word.chars().count() > 1;
+            let has_pairs = word.starts_with(|character| script(character) == Script::Unspaced)
+                && word.chars().count() > 1;
             for term in terms.split_terminator(' ').filter(|term| !has_pairs || term.chars().count() > 1) {
                 *weights.entry(term.into()).or_default() += 1.0;
             }

@@ -29,10 +29,14 @@ pub async fn erase(cx: &Context) -> Result<()> {
 
 async fn retain_stashes(cx: &Context, lock: &WriteLock, scrubs: bool) -> Result<()> {
     let all = records::all(cx).await?;
-    let indexed = Vec::from_iter(all.valid.iter().map(|record| &**record).filter(|record| record.is_indexed()));
+    let indexed =
+        Vec::from_iter(all.valid.iter().map(|record| &**record).filter(|record| record.is_indexed()));
     let library = Library::load(&Packs::open(cx).await?, &indexed).await;
-    for (index, keys) in [(FullText::passages(cx), &library.keys), (FullText::labels(cx), &library.label_keys)] {
-        let mut held = Vec::from_iter(index.list_or_reset(lock).await?.extents.iter().map(|extent| extent.key));
+    for (index, keys) in
+        [(FullText::passages(cx), &library.keys), (FullText::labels(cx), &library.label_keys)]
+    {
+        let mut held =
+            Vec::from_iter(index.list_or_reset(lock).await?.extents.iter().map(|extent| extent.key));
         held.dedup();
         let dead = Vec::from_iter(held.iter().copied().filter(|key| keys.binary_search(key).is_err()));
         if dead.len() == held.len() {

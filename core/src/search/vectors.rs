@@ -12,7 +12,11 @@ use core::cell::RefCell;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Result, SearchError, embed::{self, Deadline, embed}, fulltext::{WriteLock, rank}};
+use super::{
+    Result, SearchError,
+    embed::{self, Deadline, embed},
+    fulltext::{WriteLock, rank},
+};
 use crate::{
     effect::{Change, Compute, Extent, IoResult, Piece},
     hash::Hash,
@@ -40,14 +44,16 @@ pub struct Vector {
 impl Vector {
     fn new(exact: &[f32]) -> Self {
         let largest = exact.iter().fold(f32::MIN_POSITIVE, |largest, component| largest.max(component.abs()));
-        let components = Vec::from_iter(exact.iter().map(|component| (component / largest * 127.0).round() as i8));
+        let components =
+            Vec::from_iter(exact.iter().map(|component| (component / largest * 127.0).round() as i8));
         Self { squared_length: dot(&components, &components), components }
     }
 
     /// `None` if the two are not from one model.
     fn cosine(&self, other: &Self) -> Option<f32> {
         let lengths = (self.squared_length as f32 * other.squared_length as f32).sqrt().max(1.0);
-        (self.components.len() == other.components.len()).then(|| dot(&self.components, &other.components) as f32 / lengths)
+        (self.components.len() == other.components.len())
+            .then(|| dot(&self.components, &other.components) as f32 / lengths)
     }
 }
 
@@ -81,7 +87,10 @@ pub struct Shelf {
 }
 
 async fn load(cx: &Context, name: &[u8]) -> IoResult<Option<Segment>> {
-    Ok(cx.read_file(&layout::vectors().child(name), usize::MAX).await?.and_then(|bytes| sealed::unseal(KIND, &bytes)))
+    Ok(cx
+        .read_file(&layout::vectors().child(name), usize::MAX)
+        .await?
+        .and_then(|bytes| sealed::unseal(KIND, &bytes)))
 }
 
 impl Shelf {
@@ -107,7 +116,9 @@ impl Shelf {
             mirror.take();
         }
         for name in names {
-            if !mirror.borrow().segments.contains_key(&name) && let Some(segment) = load(cx, &name).await? {
+            if !mirror.borrow().segments.contains_key(&name)
+                && let Some(segment) = load(cx, &name).await?
+            {
                 mirror.borrow_mut().insert(name, Arc::new(segment));
             }
         }
@@ -129,9 +140,17 @@ impl Shelf {
                     return Err(SearchError::Guarded);
                 }
                 let texts = Vec::from_iter(batch.iter().flat_map(|(_, text)| pieces(text)).map(String::from));
-                let mut vectors = if texts.is_empty() { Vec::new() } else { embed(cx, texts).await? }.into_iter();
+                let mut vectors =
+                    if texts.is_empty() { Vec::new() } else { embed(cx, texts).await? }.into_iter();
                 for (extent, text) in batch {
-                    segment.push((*extent, vectors.by_ref().take(pieces(text).count()).map(|vector| Vector::new(&vector)).collect()));
+                    segment.push((
+                        *extent,
+                        vectors
+                            .by_ref()
+                            .take(pieces(text).count())
+                            .map(|vector| Vector::new(&vector))
+                            .collect(),
+                    ));
                 }
                 if deadline.has_passed(cx).await? {
                     break;
@@ -142,7 +161,12 @@ impl Shelf {
         let outcome = filled.await;
         if !segment.is_empty() {
             let name = format!("{}{}", self.prefix, cx.random_name());
-            store::write_cache(&cx.shielded(), layout::vectors().child(&name), sealed::seal(KIND, &segment).into()).await;
+            store::write_cache(
+                &cx.shielded(),
+                layout::vectors().child(&name),
+                sealed::seal(KIND, &segment).into(),
+            )
+            .await;
             self.mirror.borrow_mut().insert(name.into(), Arc::new(segment));
         }
         outcome
@@ -163,7 +187,9 @@ impl Shelf {
     /// Keeps, of every model, only the vectors of the stashes' documents in the ascending `keys`.
     pub async fn retain(cx: &Context, _: &WriteLock, keys: &[u64]) -> Result<()> {
         for name in cx.names(&layout::vectors()).await? {
-            let mut segment = if name.starts_with(CODE_PREFIX.as_bytes()) { None } else { load(cx, &name).await? }.unwrap_or_default();
+            let mut segment =
+                if name.starts_with(CODE_PREFIX.as_bytes()) { None } else { load(cx, &name).await? }
+                    .unwrap_or_default();
             let count = segment.len();
             segment.retain(|(extent, _)| keys.binary_search(&extent.key).is_ok());
             if let Some(dash) = memchr::memrchr(b'-', &name).filter(|_| (1..count).contains(&segment.len())) {
@@ -183,7 +209,8 @@ fn pieces(text: &str) -> impl Iterator<Item = &str> {
     let (mut rest, mut is_first) = (text.trim(), true);
     core::iter::from_fn(move || {
         let size = rest.floor_char_boundary(PIECE_BYTES);
-        let between_words = rest[..size].rfind(char::is_whitespace).filter(|at| size < rest.len() && *at > size / 2);
+        let between_words =
+            rest[..size].rfind(char::is_whitespace).filter(|at| size < rest.len() && *at > size / 2);
         let piece;
         (piece, rest) = rest.split_at(between_words.unwrap_or(size));
         (piece.len() > if core::mem::take(&mut is_first) { 0 } else { PIECE_BYTES / 8 }).then_some(piece)
@@ -206,7 +233,11 @@ impl Compute for Nearest {
         let similarity = |(extent, vectors): &(Extent, Vec<Vector>)| {
             Some((*extent, vectors.iter().filter_map(|vector| vector.cosine(&self.query)).reduce(f32::max)?))
         };
-        let mut scored = Vec::from_iter(passages.filter(|(extent, _)| self.among.binary_search(&extent.key).is_ok()).filter_map(similarity));
+        let mut scored = Vec::from_iter(
+            passages
+                .filter(|(extent, _)| self.among.binary_search(&extent.key).is_ok())
+                .filter_map(similarity),
+        );
         rank(&mut scored);
         scored.dedup_by_key(|(extent, _)| *extent);
         scored.truncate(self.limit);

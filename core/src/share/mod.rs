@@ -9,11 +9,18 @@ mod push;
 mod remote;
 mod versions;
 
-use alloc::{string::{String, ToString}, vec::Vec};
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use serde::Serialize;
 
-pub use self::{pull::{mend, pull}, push::push, remote::Remote};
+pub use self::{
+    pull::{mend, pull},
+    push::push,
+    remote::Remote,
+};
 use crate::{
     effect::IoError,
     error::Error,
@@ -68,9 +75,18 @@ impl Choice {
 
     /// Each chosen record, oldest first, and whether it was named.
     fn among<'a>(&self, records: &'a [alloc::rc::Rc<Record>]) -> Result<Vec<(&'a Record, bool)>> {
-        let named: Vec<_> = self.stashes.iter().map(|name| records::pick(records, name)).collect::<core::result::Result<_, _>>()?;
-        let all = records.iter().rev().map(|record| (&**record, named.iter().any(|named| named.id == record.id)));
-        Ok(all.filter(|(record, is_named)| *is_named || self.is_everything() || self.tags.iter().any(|tag| record.has_tag(tag))).collect())
+        let named: Vec<_> = self
+            .stashes
+            .iter()
+            .map(|name| records::pick(records, name))
+            .collect::<core::result::Result<_, _>>()?;
+        let all =
+            records.iter().rev().map(|record| (&**record, named.iter().any(|named| named.id == record.id)));
+        Ok(all
+            .filter(|(record, is_named)| {
+                *is_named || self.is_everything() || self.tags.iter().any(|tag| record.has_tag(tag))
+            })
+            .collect())
     }
 }
 
@@ -100,8 +116,12 @@ impl Transfer {
         let is_general = |cause: &Error| matches!(cause, Error::Store(_) | Error::Unreadable(..));
         match outcome {
             Ok(value) => Ok(Some(value)),
-            Err(error @ (ShareError::Remote(_) | ShareError::Stash(StashError::Tree(TreeError::Io(_))))) => Err(error),
-            Err(ShareError::Stash(StashError::Store(cause) | StashError::Tree(TreeError::Unreadable { cause, .. }))) if is_general(&cause) => Err(cause.into()),
+            Err(error @ (ShareError::Remote(_) | ShareError::Stash(StashError::Tree(TreeError::Io(_))))) => {
+                Err(error)
+            }
+            Err(ShareError::Stash(
+                StashError::Store(cause) | StashError::Tree(TreeError::Unreadable { cause, .. }),
+            )) if is_general(&cause) => Err(cause.into()),
             Err(error) => {
                 self.failed.push(Failure { what: what.to_string(), error: error.to_string() });
                 Ok(None)

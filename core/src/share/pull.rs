@@ -1,13 +1,21 @@
 //! Fetching what this store lacks. The remote is not trusted: every object is checked against its
 //! hash, and a recipe, whose name is only a claim, is made again from its chunks.
 
-use alloc::{collections::{BTreeMap, BTreeSet}, format, string::{String, ToString}, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use bytes::Bytes;
 
 use super::{Choice, Remote, Result, ShareError, Transfer, estimate, ledger::Listed, versions};
 use crate::{
-    cas::{Blob, listing, loose::{self, Naming}},
+    cas::{
+        Blob, listing,
+        loose::{self, Naming},
+    },
     effect::Change,
     error::Error,
     evo::{Document, LockedIndex},
@@ -45,11 +53,14 @@ pub async fn pull(cx: &Context, choice: &Choice) -> Result<Transfer> {
             if transfer.tolerate(&record.id, pull.relabel(record).await)? == Some(true) {
                 transfer.relabelled.push(record.id.clone());
             }
-        } else if (is_named || cx.inspect(&record.id.tombstone()).await?.is_none()) && transfer.tolerate(&record.id, pull.stash(record).await)?.is_some() {
+        } else if (is_named || cx.inspect(&record.id.tombstone()).await?.is_none())
+            && transfer.tolerate(&record.id, pull.stash(record).await)?.is_some()
+        {
             transfer.stashes.push(record.id.clone());
         }
     }
-    let mut held = if groups.is_empty() { BTreeSet::new() } else { listing::all(cx).await?.into_iter().collect() };
+    let mut held =
+        if groups.is_empty() { BTreeSet::new() } else { listing::all(cx).await?.into_iter().collect() };
     for (what, starts) in groups {
         transfer.blobs += transfer.tolerate(what, pull.blobs(&remote, &mut held, starts).await)?.unwrap_or(0);
     }
@@ -68,11 +79,14 @@ pub async fn mend(cx: &Context, stashes: &[StashId], blobs: &[Hash]) -> Result<T
                 (Err(error), _) => Err(error.into()),
             }
         };
-        if transfer.tolerate(id, mended.await)?.is_some() { transfer.stashes.push(id.clone()); }
+        if transfer.tolerate(id, mended.await)?.is_some() {
+            transfer.stashes.push(id.clone());
+        }
     }
     for listed in blobs.iter().filter_map(|name| remote.blobs.get(name)) {
         let both = Packs::open(cx).await?.backed_by(&pull.there);
-        transfer.blobs += transfer.tolerate(listed.name, pull.store_loose(&both, &[*listed]).await)?.map_or(0, |()| 1);
+        transfer.blobs +=
+            transfer.tolerate(listed.name, pull.store_loose(&both, &[*listed]).await)?.map_or(0, |()| 1);
     }
     Ok(Transfer { bytes: pull.bytes, ..transfer })
 }
@@ -82,11 +96,15 @@ fn blob_groups(remote: &Remote, choice: &Choice) -> Result<Vec<(String, Vec<Hash
     let mut by_subject: BTreeMap<Option<Hash>, Vec<Hash>> = BTreeMap::new();
     remote.blobs.values().for_each(|listed| by_subject.entry(listed.subject).or_default().push(listed.name));
     if choice.is_everything() {
-        let describe = |(subject, names): (Option<Hash>, Vec<Hash>)| (subject.map_or("blobs".into(), |_| format!("the history of {}", names[0])), names);
+        let describe = |(subject, names): (Option<Hash>, Vec<Hash>)| {
+            (subject.map_or("blobs".into(), |_| format!("the history of {}", names[0])), names)
+        };
         return Ok(by_subject.into_iter().rev().map(describe).collect());
     }
     let group = |subject: &String| {
-        let names = by_subject.get(&Some(Hash::of(subject.as_bytes()))).ok_or_else(|| ShareError::NoSuchSubject(subject.to_string()))?;
+        let names = by_subject
+            .get(&Some(Hash::of(subject.as_bytes())))
+            .ok_or_else(|| ShareError::NoSuchSubject(subject.to_string()))?;
         Ok((format!("subject {subject}"), names.clone()))
     };
     choice.subjects.iter().map(group).collect()
@@ -95,7 +113,12 @@ fn blob_groups(remote: &Remote, choice: &Choice) -> Result<Vec<(String, Vec<Hash
 impl<'a> Pull<'a> {
     async fn start(cx: &'a Context, is_dry_run: bool) -> Result<Self> {
         let there = Packs::of_remote(cx).await?;
-        Ok(Self { cx, there, writing: if is_dry_run { None } else { Some(Writing::begin(cx).await?) }, bytes: 0 })
+        Ok(Self {
+            cx,
+            there,
+            writing: if is_dry_run { None } else { Some(Writing::begin(cx).await?) },
+            bytes: 0,
+        })
     }
 
     async fn relabel(&self, theirs: &Record) -> Result<bool> {
@@ -117,9 +140,12 @@ impl<'a> Pull<'a> {
         check_labels(&(&record.name, &record.tool, &record.tags))?;
         self.tree(record).await?;
         let Some(writing) = &self.writing else { return Ok(()) };
-        let listing = Listing::read(&Packs::open(self.cx).await?, record.root, &Selection::default(), 0).await?;
+        let listing =
+            Listing::read(&Packs::open(self.cx).await?, record.root, &Selection::default(), 0).await?;
         let counted = Record::new(record.id.clone(), record.created_at, record.root, &listing);
-        if [counted.file_count, counted.directory_count, counted.total_size] != [record.file_count, record.directory_count, record.total_size] {
+        if [counted.file_count, counted.directory_count, counted.total_size]
+            != [record.file_count, record.directory_count, record.total_size]
+        {
             return Err(ShareError::FalseRecord);
         }
         let _lock = Lock::Records.exclusive(self.cx).await?;
@@ -145,11 +171,13 @@ impl<'a> Pull<'a> {
         };
         missing.sort_by_cached_key(|hash| (marks.role(*hash) == Role::Structure, both.locate(*hash)));
         let (mut done, total) = (0, missing.iter().map(|hash| both.wanted(*hash).size).sum());
-        let (content, structure) = missing.split_at(missing.partition_point(|hash| marks.role(*hash) == Role::Content));
+        let (content, structure) =
+            missing.split_at(missing.partition_point(|hash| marks.role(*hash) == Role::Content));
         for (role, hashes) in [(Role::Content, content), (Role::Structure, structure)] {
             // A large file's recipe is then read here, and its chunks are too.
             let both = here.backed_by(&self.there);
-            let (mut objects, mut is_done) = (both.stream_unordered(hashes.iter().map(|hash| both.wanted(*hash))), false);
+            let (mut objects, mut is_done) =
+                (both.stream_unordered(hashes.iter().map(|hash| both.wanted(*hash))), false);
             while !is_done {
                 let limit = if role == Role::Content { done + INSTALMENT_BYTES } else { u64::MAX };
                 let instalment = PackWriter::run(&here, writing, async |writer| {
@@ -160,7 +188,9 @@ impl<'a> Pull<'a> {
                         self.cx.progress("pulling", done, total);
                         match object.form {
                             Form::Whole => writer.copy(role, hash, object).await?,
-                            Form::Recipe => remake_recipe(writer, &Blob::in_packs(&both, hash).await?).await?,
+                            Form::Recipe => {
+                                remake_recipe(writer, &Blob::in_packs(&both, hash).await?).await?
+                            }
                         }
                     }
                     Result::Ok(false)
@@ -175,7 +205,12 @@ impl<'a> Pull<'a> {
     }
 
     /// Fetches loose blobs and all that they name. Returns how many were new.
-    async fn blobs(&mut self, remote: &Remote, held: &mut BTreeSet<Hash>, mut level: Vec<Hash>) -> Result<usize> {
+    async fn blobs(
+        &mut self,
+        remote: &Remote,
+        held: &mut BTreeSet<Hash>,
+        mut level: Vec<Hash>,
+    ) -> Result<usize> {
         level.retain(|hash| !held.contains(hash));
         if level.is_empty() {
             return Ok(0);
@@ -184,7 +219,8 @@ impl<'a> Pull<'a> {
         let (mut seen, mut new, mut marks) = (BTreeSet::new(), Vec::new(), Marks::default());
         while !level.is_empty() {
             level.retain(|hash| !held.contains(hash) && seen.insert(*hash));
-            let (loose, packed): (Vec<_>, Vec<_>) = level.drain(..).partition(|hash| remote.blobs.contains_key(hash));
+            let (loose, packed): (Vec<_>, Vec<_>) =
+                level.drain(..).partition(|hash| remote.blobs.contains_key(hash));
             for hash in packed {
                 level.extend(marks.mark_unknown(&both, hash).await?.iter().flat_map(Document::hashes));
             }
@@ -192,14 +228,23 @@ impl<'a> Pull<'a> {
             loose.sort_by_cached_key(|listed| both.locate(listed.content));
             let mut batches = both.batches(loose.iter().map(|listed| both.wanted(listed.content)));
             while let Some(batch) = batches.next().await? {
-                level.extend(batch.whole_contents().iter().filter_map(|bytes| Document::parse(bytes)).flat_map(|document| document.hashes()));
+                level.extend(
+                    batch
+                        .whole_contents()
+                        .iter()
+                        .filter_map(|bytes| Document::parse(bytes))
+                        .flat_map(|document| document.hashes()),
+                );
             }
             new.extend(loose);
         }
         self.objects(&both, &marks).await?;
         // What a revision names is durable before the revision is.
         new.sort_by_key(|listed| listed.subject.is_some());
-        for group in new.chunk_by(|a, b| a.subject.is_some() == b.subject.is_some()).flat_map(|kind| kind.chunks(BLOBS_PER_SYNC)) {
+        for group in new
+            .chunk_by(|a, b| a.subject.is_some() == b.subject.is_some())
+            .flat_map(|kind| kind.chunks(BLOBS_PER_SYNC))
+        {
             self.store_loose(&both, group).await?;
         }
         held.extend(new.iter().map(|listed| listed.name));
@@ -215,11 +260,19 @@ impl<'a> Pull<'a> {
             for ((_, hash, content), listed) in batch.0.into_iter().zip(listed.by_ref()) {
                 let blob = Blob::packed(both, hash, content);
                 match blob.inline() {
-                    Some(bytes) if listed.function().hash(bytes) == listed.name => small.push((listed.name, bytes.clone())),
+                    Some(bytes) if listed.function().hash(bytes) == listed.name => {
+                        small.push((listed.name, bytes.clone()))
+                    }
                     Some(_) => return Err(Error::Damaged(listed.name).into()),
                     None => {
                         let mut reader = blob.reader(Seek::Byte(0)).await?;
-                        loose::add_pieces(self.cx, writing, Naming::Checked(listed.function(), listed.name), async || reader.next().await).await?;
+                        loose::add_pieces(
+                            self.cx,
+                            writing,
+                            Naming::Checked(listed.function(), listed.name),
+                            async || reader.next().await,
+                        )
+                        .await?;
                     }
                 }
             }
@@ -233,5 +286,9 @@ async fn remake_recipe(writer: &mut PackWriter<'_>, blob: &Blob) -> Result<()> {
     while let Some(piece) = reader.next().await? {
         pouring.add(writer, piece).await?;
     }
-    if pouring.finish(writer, Role::Content).await? == blob.hash { Ok(()) } else { Err(Error::Damaged(blob.hash).into()) }
+    if pouring.finish(writer, Role::Content).await? == blob.hash {
+        Ok(())
+    } else {
+        Err(Error::Damaged(blob.hash).into())
+    }
 }

@@ -1,6 +1,11 @@
 //! Sending what the remote lacks. Objects are packed afresh, so nothing else travels with them.
 
-use alloc::{collections::{BTreeMap, BTreeSet}, format, string::ToString, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    format,
+    string::ToString,
+    vec::Vec,
+};
 
 use super::{Choice, Remote, Result, ShareError, Transfer, estimate, ledger::Listed, versions};
 use crate::{
@@ -37,15 +42,21 @@ pub async fn push(cx: &Context, choice: &Choice, allows_secrets: bool) -> Result
     }
     let uploader = (!choice.is_dry_run).then(|| Uploader::new(&there));
     let (handled, handled_blobs, estimated_bytes) = Default::default();
-    let mut push = Push { cx, local, remote, uploader, there, allows_secrets, handled, handled_blobs, estimated_bytes };
+    let mut push =
+        Push { cx, local, remote, uploader, there, allows_secrets, handled, handled_blobs, estimated_bytes };
     let mut transfer = Transfer { dry_run: choice.is_dry_run, ..Transfer::default() };
 
-    let known = BTreeMap::from_iter(push.remote.records.iter().map(|record| (record.id.clone(), record.clone())));
+    let known =
+        BTreeMap::from_iter(push.remote.records.iter().map(|record| (record.id.clone(), record.clone())));
     let mut versions = Vec::new();
-    for (record, _) in chosen.into_iter().filter(|(record, is_named)| *is_named || !matches!(record.scope, Scope::Undo { .. })) {
+    for (record, _) in chosen
+        .into_iter()
+        .filter(|(record, is_named)| *is_named || !matches!(record.scope, Scope::Undo { .. }))
+    {
         let known = known.get(&record.id).map(|known| &**known);
         if let Some(Some(version)) = transfer.tolerate(&record.id, push.stash(record, known).await)? {
-            if known.is_some() { &mut transfer.relabelled } else { &mut transfer.stashes }.push(record.id.clone());
+            if known.is_some() { &mut transfer.relabelled } else { &mut transfer.stashes }
+                .push(record.id.clone());
             versions.push(version);
         }
     }
@@ -73,8 +84,11 @@ async fn blob_groups(cx: &Context, choice: &Choice) -> Result<Vec<(alloc::string
     if let Some(unknown) = choice.subjects.iter().find(|subject| !subjects.contains_key(*subject)) {
         return Err(ShareError::NoSuchSubject(unknown.clone()));
     }
-    let chosen = subjects.iter().filter(|(subject, _)| choice.is_everything() || choice.subjects.contains(subject));
-    let histories = chosen.map(|(subject, history)| (format!("subject {subject}"), history.revisions.keys().copied().collect()));
+    let chosen =
+        subjects.iter().filter(|(subject, _)| choice.is_everything() || choice.subjects.contains(subject));
+    let histories = chosen.map(|(subject, history)| {
+        (format!("subject {subject}"), history.revisions.keys().copied().collect())
+    });
     Ok(histories.chain(others.into_iter().map(|hash| (hash.to_string(), Vec::from([hash])))).collect())
 }
 
@@ -85,7 +99,9 @@ impl Push<'_> {
             return Err(ShareError::Undo);
         }
         // A pack that is damaged there may hold part of it, and is then made good.
-        if let Some(known) = known.filter(|_| self.there.catalog().unreadable.is_empty() && self.there.catalog().holds(record.root)) {
+        if let Some(known) = known
+            .filter(|_| self.there.catalog().unreadable.is_empty() && self.there.catalog().holds(record.root))
+        {
             let mut united = known.clone();
             return Ok(versions::unite(&mut united, record)?.then_some(united));
         }
@@ -102,7 +118,9 @@ impl Push<'_> {
     }
 
     async fn send(&mut self, marks: &Marks) -> Result<()> {
-        let missing = Vec::from_iter(marks.live().filter(|hash| !self.handled.contains(*hash) && !self.there.catalog().holds(*hash)));
+        let missing = Vec::from_iter(
+            marks.live().filter(|hash| !self.handled.contains(*hash) && !self.there.catalog().holds(*hash)),
+        );
         self.estimated_bytes += estimate(&self.local, &missing);
         if let Some(uploader) = &mut self.uploader {
             let wanted = Vec::from_iter(missing.iter().map(|hash| self.local.wanted(*hash)));
@@ -115,7 +133,7 @@ impl Push<'_> {
                 uploader.copy(marks.role(hash), hash, object).await.map_err(ShareError::Remote)?;
             }
         }
-        missing.into_iter().for_each(|hash| drop(self.handled.insert(hash)));
+        missing.into_iter().for_each(|hash| _ = self.handled.insert(hash));
         Ok(())
     }
 
@@ -123,14 +141,21 @@ impl Push<'_> {
     async fn blobs(&mut self, mut unfollowed: Vec<Hash>) -> Result<Vec<Listed>> {
         let (mut seen, mut loose, mut marks) = (BTreeSet::new(), Vec::new(), Marks::default());
         while let Some(hash) = unfollowed.pop() {
-            if self.remote.blobs.contains_key(&hash) || self.handled_blobs.contains(&hash) || !seen.insert(hash) {
+            if self.remote.blobs.contains_key(&hash)
+                || self.handled_blobs.contains(&hash)
+                || !seen.insert(hash)
+            {
                 continue;
             }
             let document = match Blob::loose(self.cx, hash).await? {
                 Some(blob) => {
                     self.guard(&blob).await?;
                     let document = blob.inline().and_then(|bytes| Document::parse(bytes));
-                    let subject = if let Some(Document::Revision(revision)) = &document { Some(Hash::of(revision.subject.as_bytes())) } else { None };
+                    let subject = if let Some(Document::Revision(revision)) = &document {
+                        Some(Hash::of(revision.subject.as_bytes()))
+                    } else {
+                        None
+                    };
                     loose.push((hash, subject));
                     document
                 }
@@ -156,7 +181,11 @@ impl Push<'_> {
             return Ok(());
         }
         let is_flagged = if self.local.locate(blob.hash).is_some() && is_tree(&blob.range(0, 64).await?) {
-            scan::tree_holds_secret(&self.local, &Listing::read(&self.local, blob.hash, &Selection::default(), 0).await?).await?
+            scan::tree_holds_secret(
+                &self.local,
+                &Listing::read(&self.local, blob.hash, &Selection::default(), 0).await?,
+            )
+            .await?
         } else {
             scan::blob_holds_secret(self.cx, blob).await?
         };
@@ -165,7 +194,8 @@ impl Push<'_> {
 
     /// Returns the hash that it has in the packs.
     async fn send_loose(&mut self, name: Hash) -> Result<Hash> {
-        let blob = Blob::loose(self.cx, name).await?.ok_or(StashError::from(crate::error::Error::NotLoose(name)))?;
+        let blob =
+            Blob::loose(self.cx, name).await?.ok_or(StashError::from(crate::error::Error::NotLoose(name)))?;
         self.estimated_bytes += blob.length;
         let Some(uploader) = &mut self.uploader else { return Ok(name) };
         let (mut reader, mut pouring) = (blob.reader(Seek::Byte(0)).await?, Pouring::default());

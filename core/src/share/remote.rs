@@ -1,6 +1,12 @@
 //! What a remote holds, read and checked.
 
-use alloc::{collections::BTreeMap, format, rc::Rc, string::{String, ToString}, vec::Vec};
+use alloc::{
+    collections::BTreeMap,
+    format,
+    rc::Rc,
+    string::{String, ToString},
+    vec::Vec,
+};
 use core::cmp::Reverse;
 
 use bytes::Bytes;
@@ -46,7 +52,9 @@ impl Remote {
         let mut remote = Self::default();
         // Listing first tells a missing bucket from a missing marker.
         cx.names(&Place::at(Base::Remote)).await.map_err(ShareError::Remote)?;
-        let Some(bytes) = cx.read_file(&marker(), 4096).await.map_err(ShareError::Remote)? else { return Ok(remote) };
+        let Some(bytes) = cx.read_file(&marker(), 4096).await.map_err(ShareError::Remote)? else {
+            return Ok(remote);
+        };
         match serde_json::from_slice(&bytes) {
             Ok(Marker { format: FORMAT }) => remote.exists = true,
             Ok(Marker { format }) if format > FORMAT => return Err(ShareError::NewerFormat(format)),
@@ -54,13 +62,21 @@ impl Remote {
         }
         let mut by_id: BTreeMap<StashId, Record> = BTreeMap::new();
         for version in remote.objects::<Record>(cx, STASHES).await? {
-            if versions::unite(by_id.entry(version.id.clone()).or_insert_with(|| version.clone()), &version).is_err() {
+            if versions::unite(by_id.entry(version.id.clone()).or_insert_with(|| version.clone()), &version)
+                .is_err()
+            {
                 remote.damaged.push(format!("record of {}", version.id));
             }
         }
         remote.records = by_id.into_values().map(Rc::new).collect();
         remote.records.sort_by_cached_key(|record| Reverse((record.created_at, record.id.clone())));
-        remote.blobs = remote.objects::<Vec<Listed>>(cx, BLOBS).await?.into_iter().flatten().map(|listed| (listed.name, listed)).collect();
+        remote.blobs = remote
+            .objects::<Vec<Listed>>(cx, BLOBS)
+            .await?
+            .into_iter()
+            .flatten()
+            .map(|listed| (listed.name, listed))
+            .collect();
         Ok(remote)
     }
 
@@ -68,13 +84,20 @@ impl Remote {
         Some(Self::read(cx).await?).filter(|remote| remote.exists).ok_or(ShareError::Empty)
     }
 
-    async fn objects<T: serde::de::DeserializeOwned>(&mut self, cx: &Context, folder: &str) -> Result<Vec<T>> {
+    async fn objects<T: serde::de::DeserializeOwned>(
+        &mut self,
+        cx: &Context,
+        folder: &str,
+    ) -> Result<Vec<T>> {
         let folder = Place::at(Base::Remote).child(folder);
         let names = cx.names(&folder).await.map_err(ShareError::Remote)?;
-        let hashes = Vec::from_iter(names.iter().filter_map(|name| Hash::from_canonical(name.strip_suffix(b".json")?)));
+        let hashes = Vec::from_iter(
+            names.iter().filter_map(|name| Hash::from_canonical(name.strip_suffix(b".json")?)),
+        );
         let mut objects = Vec::new();
         for batch in hashes.chunks(READ_AT_ONCE) {
-            let spans = batch.iter().map(|hash| folder.child(format!("{hash}.json")).span(0, RECORD_BYTES)).collect();
+            let spans =
+                batch.iter().map(|hash| folder.child(format!("{hash}.json")).span(0, RECORD_BYTES)).collect();
             for (hash, piece) in batch.iter().zip(cx.ask(ask::Read { spans }).await?) {
                 let bytes = piece.map_err(ShareError::Remote)?.bytes;
                 match serde_json::from_slice(&bytes).ok().filter(|_| Hash::of(&bytes) == *hash) {
@@ -87,7 +110,11 @@ impl Remote {
     }
 
     pub(super) async fn create(&self, cx: &Context) -> Result<()> {
-        if self.exists { Ok(()) } else { put(cx, marker(), json::to_string(&Marker { format: FORMAT }).into()).await }
+        if self.exists {
+            Ok(())
+        } else {
+            put(cx, marker(), json::to_string(&Marker { format: FORMAT }).into()).await
+        }
     }
 
     pub(super) async fn add_record(cx: &Context, record: &Record) -> Result<()> {
@@ -103,7 +130,10 @@ impl Remote {
     }
 
     pub(super) fn report_damage(&self, transfer: &mut super::Transfer) {
-        let failure = |name: &String| super::Failure { what: name.clone(), error: ShareError::DamagedObject(name.clone()).to_string() };
+        let failure = |name: &String| super::Failure {
+            what: name.clone(),
+            error: ShareError::DamagedObject(name.clone()).to_string(),
+        };
         transfer.failed.extend(self.damaged.iter().map(failure));
     }
 }

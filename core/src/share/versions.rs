@@ -29,7 +29,8 @@ pub fn unite(ours: &mut Record, theirs: &Record) -> Result<bool> {
             ours.tags_edited.extend(edited.map(|edited| (tag.clone(), edited)));
         }
     }
-    let expiry_state = |record: &Record| (record.expiry_edited, record.expires_at.unwrap_or(jiff::Timestamp::MAX));
+    let expiry_state =
+        |record: &Record| (record.expiry_edited, record.expires_at.unwrap_or(jiff::Timestamp::MAX));
     if expiry_state(theirs) > expiry_state(ours) {
         has_changed = true;
         (ours.expiry_edited, ours.expires_at) = (theirs.expiry_edited, theirs.expires_at);

@@ -55,11 +55,13 @@ pub enum Category {
 impl Judge<'_> {
     /// Whether cleanup may remove it. Evidence whose source has vanished may be the only copy.
     pub fn is_deletable(&self, record: &Record) -> bool {
-        (record.is_expired(self.now) || REBUILDABLE_TOOLS.contains(&record.tool.as_str())) && !record.has_tag(self.keep_tag)
+        (record.is_expired(self.now) || REBUILDABLE_TOOLS.contains(&record.tool.as_str()))
+            && !record.has_tag(self.keep_tag)
     }
 
     fn is_older(&self, record: &Record, days: i64) -> bool {
-        self.now.duration_since(record.created_at) > SignedDuration::from_secs(days.saturating_mul(DAY_SECONDS))
+        self.now.duration_since(record.created_at)
+            > SignedDuration::from_secs(days.saturating_mul(DAY_SECONDS))
     }
 
     /// Scores `records`, which come newest first.
@@ -125,7 +127,12 @@ impl Judge<'_> {
     }
 
     async fn gone_branch<'r>(&self, record: &'r Record) -> Option<&'r str> {
-        let mut branches = record.tags.iter().filter_map(|tag| tag.strip_prefix("branch:")).filter(|name| is_ref_name(name)).peekable();
+        let mut branches = record
+            .tags
+            .iter()
+            .filter_map(|tag| tag.strip_prefix("branch:"))
+            .filter(|name| is_ref_name(name))
+            .peekable();
         branches.peek()?;
         let git = self.git_directory(record.source_path.as_ref()?).await?;
         if self.cx.inspect(&git.child("reftable")).await.ok()?.is_some() {
@@ -134,7 +141,9 @@ impl Judge<'_> {
         let packed = self.cx.read_file(&git.child("packed-refs"), 256 * MIB).await.ok()?.unwrap_or_default();
         for branch in branches {
             let name = format!("refs/heads/{branch}");
-            let is_packed = packed.split(|byte| *byte == b'\n').any(|line| line.trim_ascii().ends_with(format!(" {name}").as_bytes()));
+            let is_packed = packed
+                .split(|byte| *byte == b'\n')
+                .any(|line| line.trim_ascii().ends_with(format!(" {name}").as_bytes()));
             let is_loose = match self.cx.inspect(&git.child(&name)).await {
                 Err(IoError::WrongKind) => false,
                 stat => stat.ok()?.is_some_and(|stat| stat.kind != Kind::Directory),
@@ -159,7 +168,11 @@ impl Judge<'_> {
             }
         };
         let common = git.place.child("commondir");
-        Some(if self.cx.inspect(&common).await.ok()?.is_some() { self.follow(&git.real, &common, "").await?.place } else { git.place })
+        Some(if self.cx.inspect(&common).await.ok()?.is_some() {
+            self.follow(&git.real, &common, "").await?.place
+        } else {
+            git.place
+        })
     }
 
     /// Follows one of git's files that hold a path, absolute or from `directory`.

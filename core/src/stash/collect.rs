@@ -53,7 +53,10 @@ const SMALL_PACKS_TOLERATED: usize = 16;
 
 /// Returns the bytes that it gave back.
 pub async fn collect(cx: &Context, effort: Effort) -> Result<u64, CollectError> {
-    let _collector = Lock::Collector.within(cx, LockMode::Exclusive, effort.patience()).await?.ok_or(CollectError::Busy)?;
+    let _collector = Lock::Collector
+        .within(cx, LockMode::Exclusive, effort.patience())
+        .await?
+        .ok_or(CollectError::Busy)?;
     let mut marks = Marks::default();
     let (doomed, copied_bytes) = {
         let writing = Writing::begin(cx).await.map_err(StashError::from)?;
@@ -73,7 +76,8 @@ pub async fn collect(cx: &Context, effort: Effort) -> Result<u64, CollectError> 
         (doomed, copied)
     };
 
-    let lock = Lock::Store.within(cx, LockMode::Exclusive, effort.patience()).await?.ok_or(CollectError::Busy)?;
+    let lock =
+        Lock::Store.within(cx, LockMode::Exclusive, effort.patience()).await?.ok_or(CollectError::Busy)?;
     let packs = Packs::open_locked(cx, &lock).await.map_err(StashError::from)?;
     marks.mark_stashes(cx, &packs).await.map_err(CollectError::Unsure)?;
     marks.mark_revisions(cx, &packs).await.map_err(CollectError::Unsure)?;
@@ -104,7 +108,9 @@ fn choose(packs: &Packs, marks: &Marks, effort: Effort) -> Vec<Rc<Pack>> {
     let is_doomed = |pack: &&Rc<Pack>| match effort {
         Effort::Quick => !pack.index.objects.iter().any(|hash| marks.is_live(*hash)),
         Effort::Thorough => {
-            has_dead(pack) || merges && is_small(pack) || pack.index.objects.iter().any(|hash| catalog.copies(*hash).count() > 1)
+            has_dead(pack)
+                || merges && is_small(pack)
+                || pack.index.objects.iter().any(|hash| catalog.copies(*hash).count() > 1)
         }
     };
     let mut doomed = Vec::from_iter(catalog.packs().iter().filter(is_doomed).cloned());
@@ -113,12 +119,18 @@ fn choose(packs: &Packs, marks: &Marks, effort: Effort) -> Vec<Rc<Pack>> {
 }
 
 /// Copies, and so checks, what is alive in `doomed`. What cannot be read stays where it is.
-async fn copy_live(cx: &Context, packs: &Packs, writing: &Writing, marks: &Marks, doomed: &[Rc<Pack>]) -> Result<u64, IoError> {
+async fn copy_live(
+    cx: &Context,
+    packs: &Packs,
+    writing: &Writing,
+    marks: &Marks,
+    doomed: &[Rc<Pack>],
+) -> Result<u64, IoError> {
     let (mut done, total) = (0, doomed.iter().map(|pack| pack.size).sum());
     let copied = PackWriter::run(packs, writing, async |writer| {
         for pack in doomed {
             let live = pack.index.objects.iter().filter(|hash| marks.is_live(**hash));
-let mut objects = packs.stream(live.map(|hash| packs.wanted(*hash)));
+            let mut objects = packs.stream(live.map(|hash| packs.wanted(*hash)));
             while let Some((hash, fetched)) = objects.next().await? {
                 match fetched {
                     Ok(object) => writer.copy(marks.role(hash), hash, object).await?,
@@ -140,7 +152,11 @@ fn removals(packs: &Packs, marks: &Marks, doomed: &[Rc<Pack>]) -> (Vec<Change>, 
     let (mut gone, mut changes, mut freed) = (BTreeSet::<Hash>::new(), Vec::new(), 0);
     for pack in doomed {
         gone.insert(pack.name);
-        let survives = |hash: &Hash| catalog.copies(*hash).any(|at| !catalog.is_set_aside(at) && !gone.contains(&catalog.block_id(at).pack));
+        let survives = |hash: &Hash| {
+            catalog
+                .copies(*hash)
+                .any(|at| !catalog.is_set_aside(at) && !gone.contains(&catalog.block_id(at).pack))
+        };
         if pack.index.objects.iter().filter(|hash| marks.is_live(**hash)).all(survives) {
             changes.push(Change::Remove { place: pack.file() });
             let notes = catalog.set_aside.iter().filter(|block| block.pack == pack.name).copied();

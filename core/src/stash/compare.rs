@@ -18,7 +18,13 @@ const UNREAD: Hash = Hash([0; 32]);
 
 /// What a walk found, as nodes to compare with those of `stored`. Only a file that could be the
 /// stored one is hashed, and only if the cache does not know it.
-pub async fn identify(cx: &Context, top: &Place, found: &[Found], stored: &Listing, cache: &mut StatCache) -> Result<Vec<Node>> {
+pub async fn identify(
+    cx: &Context,
+    top: &Place,
+    found: &[Found],
+    stored: &Listing,
+    cache: &mut StatCache,
+) -> Result<Vec<Node>> {
     let (mut nodes, mut unknown) = (Vec::with_capacity(found.len()), Vec::new());
     let pairs = pair(stored.entries(), found, |entry| &entry.path, |found| &found.path);
     for (entry, found) in pairs.filter_map(|(entry, found)| Some((entry, found?))) {
@@ -28,7 +34,9 @@ pub async fn identify(cx: &Context, top: &Place, found: &[Found], stored: &Listi
             Kind::Symlink(target) => Node::symlink(target.clone()),
             kind => Node { kind: kind.clone(), ..Node::file(stat.mode, stat.stamp.size, UNREAD) },
         };
-        if entry.is_some_and(|entry| (&entry.node.kind, entry.node.size) == (&Kind::File, node.size)) && node.kind == Kind::File {
+        if entry.is_some_and(|entry| (&entry.node.kind, entry.node.size) == (&Kind::File, node.size))
+            && node.kind == Kind::File
+        {
             match cache.recall(path, &stat.stamp, |_| true) {
                 Some(known) => node.hash = known.hash,
                 None => unknown.push((nodes.len(), found)),
@@ -48,16 +56,26 @@ pub async fn identify(cx: &Context, top: &Place, found: &[Found], stored: &Listi
 }
 
 /// A directory as a stash's rules see it, ready to be set beside `stored`.
-pub async fn survey(cx: &Context, target: &Located, record: &Record, stored: &Listing, selection: &Selection) -> Result<Listing> {
+pub async fn survey(
+    cx: &Context,
+    target: &Located,
+    record: &Record,
+    stored: &Listing,
+    selection: &Selection,
+) -> Result<Listing> {
     let mut cache = StatCache::open(cx, &target.real, &record.rules).await?;
     let want = |path: &RelPath| match () {
         () if !selection.touches(path) => Want::Never,
-        () if record.rules.leave_something_out() && stored.get(path.as_bytes()).is_none() => Want::UnlessIgnored,
+        () if record.rules.leave_something_out() && stored.get(path.as_bytes()).is_none() => {
+            Want::UnlessIgnored
+        }
         () => Want::Always,
     };
     let found = files::walk(cx, &target.place, &record.rules, want).await?.found;
     let nodes = identify(cx, &target.place, &found, stored, &mut cache).await?;
-    Ok(Listing::new(found.into_iter().zip(nodes).map(|(found, node)| Entry { path: found.path, node }).collect()))
+    Ok(Listing::new(
+        found.into_iter().zip(nodes).map(|(found, node)| Entry { path: found.path, node }).collect(),
+    ))
 }
 
 /// Walks two lists that ascend by path, side by side.
@@ -103,7 +121,9 @@ pub fn differences(old: &Listing, new: &Listing) -> (Vec<Difference>, usize) {
     for (old, new) in pair(old.files(), new.files(), |entry| &entry.path, |entry| &entry.path) {
         let node = |entry: Option<&Entry>| entry.map(|entry| entry.node.clone());
         match old.or(new) {
-            Some(Entry { path, .. }) if old != new => different.push(Difference { path: path.clone(), old: node(old), new: node(new) }),
+            Some(Entry { path, .. }) if old != new => {
+                different.push(Difference { path: path.clone(), old: node(old), new: node(new) })
+            }
             _ => same += 1,
         }
     }

@@ -28,7 +28,9 @@ pub enum StashError {
     NotFound(String),
     #[error("{0:?} begins {1} stash ids; give more of it")]
     Ambiguous(String, usize),
-    #[error("the record of stash {0} is damaged; mend it with `cairn verify --repair --from REMOTE`, or drop the stash")]
+    #[error(
+        "the record of stash {0} is damaged; mend it with `cairn verify --repair --from REMOTE`, or drop the stash"
+    )]
     DamagedRecord(StashId),
     #[error(
         "invalid time {0:?}; give a duration (90m, 1h30m, 7d, 2w, 7 days), a date (2027-01-31) or a time (2027-01-31T12:00:00Z)"
@@ -36,7 +38,9 @@ pub enum StashError {
     InvalidTime(String),
     #[error("{0} is already past; give a later date, or a duration such as 7d")]
     PastDate(String),
-    #[error("a stash's name, tags, tool and source may hold {LABEL_BYTES} bytes together; put longer text in a file")]
+    #[error(
+        "a stash's name, tags, tool and source may hold {LABEL_BYTES} bytes together; put longer text in a file"
+    )]
     LabelsTooLong,
     #[error("an argument may list {PATHS_PER_CALL} paths or patterns; name their directories instead")]
     TooManyPaths,

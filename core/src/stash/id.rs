@@ -20,11 +20,16 @@ pub struct StashId(String);
 impl StashId {
     pub fn new(label: &str, time: Timestamp, random: &str) -> Self {
         let label = label.to_lowercase();
-        let words = label.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let words =
+            label.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let mut slug = words.collect::<Vec<_>>().join("_");
         slug.truncate(SLUG_BYTES);
         let slug = Some(slug.trim_end_matches('_')).filter(|slug| !slug.is_empty()).unwrap_or("stash");
-        Self(format!("{slug}_{}.{:09}_{random}", time.strftime("%Y%m%d_%H%M%S"), time.subsec_nanosecond().unsigned_abs()))
+        Self(format!(
+            "{slug}_{}.{:09}_{random}",
+            time.strftime("%Y%m%d_%H%M%S"),
+            time.subsec_nanosecond().unsigned_abs()
+        ))
     }
 
     pub fn from_argument(argument: &str) -> Result<Self, StashError> {
@@ -52,7 +57,11 @@ impl TryFrom<String> for StashId {
         let folded = id.to_ascii_lowercase();
         let is_reserved = matches!(folded.as_str(), "" | "." | ".." | "fcheap.db" | "fcheap.veclite")
             || ["fcheap.db-", "fcheap.veclite."].iter().any(|prefix| folded.starts_with(prefix));
-        if is_reserved || id.len() > NAME_BYTES || id.contains(['/', '\\', '\0']) { Err(StashError::InvalidId(id)) } else { Ok(Self(id)) }
+        if is_reserved || id.len() > NAME_BYTES || id.contains(['/', '\\', '\0']) {
+            Err(StashError::InvalidId(id))
+        } else {
+            Ok(Self(id))
+        }
     }
 }
 

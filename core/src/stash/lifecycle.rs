@@ -49,7 +49,9 @@ pub async fn edit_tags(cx: &Context, id: &StashId, add: Vec<String>, remove: Vec
 
 /// An edit outranks the one that it follows, even if that came from a clock that is ahead.
 fn after(earlier: Option<jiff::Timestamp>, now: jiff::Timestamp) -> jiff::Timestamp {
-    earlier.and_then(|earlier| earlier.checked_add(jiff::SignedDuration::from_nanos(1)).ok()).map_or(now, |next| next.max(now))
+    earlier
+        .and_then(|earlier| earlier.checked_add(jiff::SignedDuration::from_nanos(1)).ok())
+        .map_or(now, |next| next.max(now))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -67,7 +69,12 @@ pub enum Stage {
 }
 
 /// Removes one record, unless `is_eligible` refuses it as it is now.
-async fn remove(cx: &Context, id: &StashId, is_eligible: impl Fn(Option<&Record>) -> bool, dropped: &mut Dropped) -> Result<()> {
+async fn remove(
+    cx: &Context,
+    id: &StashId,
+    is_eligible: impl Fn(Option<&Record>) -> bool,
+    dropped: &mut Dropped,
+) -> Result<()> {
     store::check(cx).await?;
     let missing = || StashError::NotFound(id.to_string());
     cx.inspect(&id.record_file()).await?.ok_or_else(missing)?;
@@ -88,7 +95,11 @@ async fn remove(cx: &Context, id: &StashId, is_eligible: impl Fn(Option<&Record>
         // A full disk must not stand in the way of making room.
         let _ = buried.await;
     }
-    cx.apply([Change::Remove { place: id.record_file() }, Change::Sync { places: Vec::from([layout::stashes()]) }]).await?;
+    cx.apply([
+        Change::Remove { place: id.record_file() },
+        Change::Sync { places: Vec::from([layout::stashes()]) },
+    ])
+    .await?;
     dropped.ids.push(id.clone());
     dropped.indexed.extend(record.as_ref().is_none_or(|record| record.is_indexed()).then(|| id.clone()));
     dropped.reclaimed = dropped.reclaimed.saturating_add(record.map_or(0, |record| record.total_size));
@@ -121,7 +132,9 @@ pub async fn drop_many(cx: &Context, chosen: &[&Record], is_eligible: impl Fn(&R
     for Record { id, .. } in chosen {
         match remove(cx, id, |record| record.is_some_and(&is_eligible), &mut dropped).await {
             Ok(()) | Err(StashError::NotFound(_)) => {}
-            Err(error) => dropped.failed.push(Failure { id: id.clone(), stage: Stage::Drop, error: error.to_string() }),
+            Err(error) => {
+                dropped.failed.push(Failure { id: id.clone(), stage: Stage::Drop, error: error.to_string() })
+            }
         }
     }
     dropped.ids.sort();

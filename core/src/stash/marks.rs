@@ -36,12 +36,9 @@ impl Marks {
         self.live.iter()
     }
 
-    pub fn is_segment(&self, hash: Hash) -> bool {
-        self.segments.contains(hash)
-    }
-
-pub fn role(&self, hash: Hash) -> Role {
-        let is_structure = [&self.listed_trees, &self.listed_recipes, &self.segments].iter().any(|set| set.contains(hash));
+    pub fn role(&self, hash: Hash) -> Role {
+        let is_structure =
+            [&self.listed_trees, &self.listed_recipes, &self.segments].iter().any(|set| set.contains(hash));
         if is_structure { Role::Structure } else { Role::Content }
     }
 
@@ -97,21 +94,25 @@ pub fn role(&self, hash: Hash) -> Role {
         let mut large = Vec::new();
         while !level.is_empty() {
             level.retain(|hash| self.listed_trees.insert(*hash));
-            let mut trees = packs.stream_unordered(level.drain(..).map(|hash| Wanted { hash, size: 0, note: hash }));
+            let mut trees =
+                packs.stream_unordered(level.drain(..).map(|hash| Wanted { hash, size: 0, note: hash }));
             while let Some((hash, fetched)) = trees.next().await? {
                 self.live.insert(hash);
-                let entries = match fetched.and_then(Content::from_object).map_err(|fault| fault.about(hash))? {
-                    Content::Whole(bytes) => tree::decode(&RelPath::default(), &bytes).ok_or(TreeError::NotATree(hash))?,
-                    Content::Chunked(_) => {
-                        large.push(hash);
-                        tree::read_tree(packs, &RelPath::default(), hash).await?
-                    }
-                };
+                let entries =
+                    match fetched.and_then(Content::from_object).map_err(|fault| fault.about(hash))? {
+                        Content::Whole(bytes) => {
+                            tree::decode(&RelPath::default(), &bytes).ok_or(TreeError::NotATree(hash))?
+                        }
+                        Content::Chunked(_) => {
+                            large.push(hash);
+                            tree::read_tree(packs, &RelPath::default(), hash).await?
+                        }
+                    };
                 for Entry { node, .. } in entries {
                     match node.kind {
                         Kind::Directory => level.push(node.hash),
                         Kind::File if node.size > CHUNK_MAX_BYTES as u64 => large.push(node.hash),
-                        Kind::File => drop(self.live.insert(node.hash)),
+                        Kind::File => _ = self.live.insert(node.hash),
                         Kind::Symlink(_) | Kind::Special => {}
                     }
                 }
@@ -122,7 +123,7 @@ pub fn role(&self, hash: Hash) -> Role {
 
     async fn mark_content(&mut self, packs: &Packs, mut hashes: Vec<Hash>) -> Result<()> {
         hashes.retain(|hash| self.listed_recipes.insert(*hash));
-        hashes.iter().for_each(|hash| drop(self.live.insert(*hash)));
+        hashes.iter().for_each(|hash| _ = self.live.insert(*hash));
         let mut failure: Option<Error> = None;
         let visit = |owner, part: core::result::Result<_, Fault>| match part {
             Ok((role, hash)) => {

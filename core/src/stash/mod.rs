@@ -10,11 +10,12 @@ mod marks;
 mod record;
 pub mod records;
 pub mod restore;
-pub mod scan;
 pub mod save;
+pub mod scan;
 pub mod vidtrace;
 mod when;
 
+pub(crate) use self::error::through_stash_error;
 pub use self::{
     error::{Result, StashError},
     id::StashId,
@@ -22,4 +23,3 @@ pub use self::{
     record::{BundleType, KEEP_TAG, Record, Scope, check_labels, custom},
     when::When,
 };
-pub(crate) use self::error::through_stash_error;

@@ -11,7 +11,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Result, StashError, StashId, when::whole_seconds};
-use crate::{files::Rules, hash::Hash, json, limits::LABEL_BYTES, pack::Packs, path::RelPath, tree::{Listing, Selection}};
+use crate::{
+    files::Rules,
+    hash::Hash,
+    json,
+    limits::LABEL_BYTES,
+    pack::Packs,
+    path::RelPath,
+    tree::{Listing, Selection},
+};
 
 /// Unless a call names another, the tag that protects a stash from being dropped in bulk.
 pub const KEEP_TAG: &str = "keep";
@@ -70,7 +78,9 @@ pub enum Scope {
     /// One file of a directory.
     File,
     /// What a restore replaced. `created` names the list of the paths that it made, each ending in a NUL.
-    Undo { created: Hash },
+    Undo {
+        created: Hash,
+    },
 }
 
 impl Record {
@@ -136,7 +146,7 @@ impl Record {
         Ok(Listing::read(packs, self.root, &Selection::default(), self.entry_count()).await?)
     }
 
-pub fn entry_count(&self) -> u64 {
+    pub fn entry_count(&self) -> u64 {
         self.file_count.saturating_add(self.directory_count)
     }
 }

@@ -17,7 +17,10 @@ pub const RECORD_BYTES: usize = 64 * MIB;
 
 pub async fn read(cx: &Context, id: &StashId) -> Result<Record> {
     store::check(cx).await?;
-    let bytes = cx.read_file(&id.record_file(), RECORD_BYTES).await?.ok_or_else(|| StashError::NotFound(id.as_str().into()))?;
+    let bytes = cx
+        .read_file(&id.record_file(), RECORD_BYTES)
+        .await?
+        .ok_or_else(|| StashError::NotFound(id.as_str().into()))?;
     Record::decode(id, &bytes).ok_or_else(|| StashError::DamagedRecord(id.clone()))
 }
 
@@ -36,10 +39,15 @@ pub async fn named(cx: &Context, argument: &str) -> Result<Record> {
 /// the only one whose id begins so.
 pub fn pick<'a>(records: &'a [Rc<Record>], argument: &str) -> Result<&'a Record> {
     let argument = argument.trim();
-    let find = |is_it: &dyn Fn(&Record) -> bool| records.iter().map(|record| &**record).find(|record| is_it(record));
+    let find =
+        |is_it: &dyn Fn(&Record) -> bool| records.iter().map(|record| &**record).find(|record| is_it(record));
     let named = find(&|record| record.id.as_str() == argument)
         .or_else(|| find(&|record| !argument.is_empty() && record.name == argument))
-        .or_else(|| find(&|record| argument.eq_ignore_ascii_case("latest") && !matches!(record.scope, Scope::Undo { .. })));
+        .or_else(|| {
+            find(&|record| {
+                argument.eq_ignore_ascii_case("latest") && !matches!(record.scope, Scope::Undo { .. })
+            })
+        });
     named.map_or_else(|| by_prefix(records.iter().map(|record| (&record.id, &**record)), argument), Ok)
 }
 
@@ -54,7 +62,8 @@ pub async fn identified(cx: &Context, argument: &str) -> Result<StashId> {
 }
 
 fn by_prefix<'a, T>(stashes: impl Iterator<Item = (&'a StashId, T)>, prefix: &str) -> Result<T> {
-    let mut found = Vec::from_iter(stashes.filter(|(id, _)| !prefix.is_empty() && id.as_str().starts_with(prefix)));
+    let mut found =
+        Vec::from_iter(stashes.filter(|(id, _)| !prefix.is_empty() && id.as_str().starts_with(prefix)));
     match found.len() {
         0 => Err(StashError::NotFound(prefix.into())),
         1 => Ok(found.remove(0).1),
@@ -68,7 +77,11 @@ pub async fn write(cx: &Context, writing: &Writing, record: &Record) -> IoResult
 }
 
 /// Changes a record, with no other change or drop in between.
-pub async fn update(cx: &Context, id: &StashId, edit: impl FnOnce(&mut Record) -> Result<()>) -> Result<Record> {
+pub async fn update(
+    cx: &Context,
+    id: &StashId,
+    edit: impl FnOnce(&mut Record) -> Result<()>,
+) -> Result<Record> {
     read(cx, id).await?;
     let writing = Writing::begin(cx).await?;
     let _lock = Lock::Records.exclusive(cx).await?;
@@ -106,7 +119,9 @@ struct Remembered {
 pub async fn all(cx: &Context) -> Result<Rc<Records>> {
     store::check(cx).await?;
     let (remembered, now) = (cx.memory::<Remembered>(), cx.now().await?);
-    let Some(directory) = cx.inspect(&layout::stashes()).await?.map(|stat| stat.stamp) else { return Ok(Rc::default()) };
+    let Some(directory) = cx.inspect(&layout::stashes()).await?.map(|stat| stat.stamp) else {
+        return Ok(Rc::default());
+    };
     if let Some((_, records)) = remembered.all.borrow().as_ref().filter(|(then, _)| *then == directory) {
         return Ok(records.clone());
     }
@@ -114,9 +129,11 @@ pub async fn all(cx: &Context) -> Result<Rc<Records>> {
     let stamps: BTreeMap<_, _> = files.filter_map(|(name, stat)| Some((id_of(name)?, stat.stamp))).collect();
     let mut known = remembered.each.take();
     known.retain(|id, (then, _)| stamps.get(id) == Some(then));
-    let mut records = load(cx, &Vec::from_iter(stamps.keys().filter(|id| !known.contains_key(id)).cloned())).await?;
+    let mut records =
+        load(cx, &Vec::from_iter(stamps.keys().filter(|id| !known.contains_key(id)).cloned())).await?;
     let settled = records.valid.iter().filter(|record| is_settled(&stamps[&record.id], now));
-    let settled = Vec::from_iter(settled.map(|record| (record.id.clone(), (stamps[&record.id], record.clone()))));
+    let settled =
+        Vec::from_iter(settled.map(|record| (record.id.clone(), (stamps[&record.id], record.clone()))));
     records.valid.extend(known.values().map(|(_, record)| record.clone()));
     records.valid.sort_by(|a, b| Reverse((a.created_at, &a.id)).cmp(&Reverse((b.created_at, &b.id))));
     known.extend(settled);

@@ -8,10 +8,16 @@ use alloc::{
 
 use serde::Serialize;
 
-use super::{BundleType, Record, Result, Scope, StashError, StashId, When, custom, record::check_labels, records, vidtrace};
+use super::{
+    BundleType, Record, Result, Scope, StashError, StashId, When, custom, record::check_labels, records,
+    vidtrace,
+};
 use crate::{
     effect::{Change, Kind, Place},
-    files::{self, FileError, Findings, Found, Intake, Known, Located, Rules, Scanner, SkipReason, Skipped, StatCache, Walked, Want},
+    files::{
+        self, FileError, Findings, Found, Intake, Known, Located, Rules, Scanner, SkipReason, Skipped,
+        StatCache, Walked, Want,
+    },
     hash::Hash,
     json,
     pack::{PackWriter, Packs, Sink, recipe::CHUNK_MAX_BYTES},
@@ -77,7 +83,11 @@ impl Secrets {
 
     pub fn listed(&self) -> impl Iterator<Item = Finding> {
         self.0.iter().flat_map(|(file, findings)| {
-            findings.listed.iter().map(|(line, rule)| Finding { file: file.clone(), rule: rule.name(), line: *line })
+            findings.listed.iter().map(|(line, rule)| Finding {
+                file: file.clone(),
+                rule: rule.name(),
+                line: *line,
+            })
         })
     }
 
@@ -126,7 +136,12 @@ impl Save {
             scope,
             rules,
             skipped: snapshot.skipped.iter().map(|skipped| skipped.path.clone()).collect(),
-            ..Record::new(StashId::new(&label, now, &cx.random_for(b"stash")), now, snapshot.root, &snapshot.listing)
+            ..Record::new(
+                StashId::new(&label, now, &cx.random_for(b"stash")),
+                now,
+                snapshot.root,
+                &snapshot.listing,
+            )
         };
         if on_secrets != OnSecrets::DoNotLook {
             snapshot.secrets.note_in(&mut record);
@@ -156,11 +171,19 @@ async fn survey(cx: &Context, source: &Located, rules: &Rules) -> Result<(Place,
     match stat.kind {
         Kind::Directory => {
             cx.progress("listing", 0, 0);
-            Ok((source.place.clone(), files::walk(cx, &source.place, rules, |_| Want::UnlessIgnored).await?, Scope::Directory))
+            Ok((
+                source.place.clone(),
+                files::walk(cx, &source.place, rules, |_| Want::UnlessIgnored).await?,
+                Scope::Directory,
+            ))
         }
         Kind::File => {
             let found = Found { path: RelPath::default().child(source.real.name()), stat, is_ignored: false };
-            Ok((source.place.parent(), Walked { found: Vec::from([found]), ..Walked::nothing(rules) }, Scope::File))
+            Ok((
+                source.place.parent(),
+                Walked { found: Vec::from([found]), ..Walked::nothing(rules) },
+                Scope::File,
+            ))
         }
         Kind::Symlink(_) | Kind::Special => Err(FileError::Special(format!("/{}", source.given)).into()),
     }
@@ -180,16 +203,22 @@ pub async fn take_snapshot(
         Some(cache) => recall(writer.packs(), cache, &found, scans).await?,
         None => alloc::vec![None; found.len()],
     };
-    let unknown = found.iter().zip(&recalled).filter(|(found, known)| found.stat.kind == Kind::File && known.is_none());
+    let unknown =
+        found.iter().zip(&recalled).filter(|(found, known)| found.stat.kind == Kind::File && known.is_none());
     let unknown = Vec::from_iter(unknown.map(|(found, _)| found));
     let scanner = (scans && !unknown.is_empty()).then(|| Scanner::shared(cx));
     let mut taken = Intake { cx, top, writer: Some(writer), scanner }.take(&unknown).await?.into_iter();
 
     let (mut entries, mut secrets) = (Vec::with_capacity(found.len()), Secrets::default());
-    let mut skipped = Vec::from_iter(vanished.into_iter().map(|path| Skipped { path, reason: SkipReason::Vanished }));
+    let mut skipped =
+        Vec::from_iter(vanished.into_iter().map(|path| Skipped { path, reason: SkipReason::Vanished }));
     for (Found { path, stat, .. }, recalled) in found.into_iter().zip(recalled) {
         let mut file = |size, Known { hash, findings }| {
-            secrets.0.extend(findings.filter(|findings| scans && findings.count > 0).map(|findings| (path.clone(), findings)));
+            secrets.0.extend(
+                findings
+                    .filter(|findings| scans && findings.count > 0)
+                    .map(|findings| (path.clone(), findings)),
+            );
             Node::file(stat.mode, size, hash)
         };
         let node = match (stat.kind, recalled) {
@@ -212,12 +241,19 @@ pub async fn take_snapshot(
 }
 
 /// What the cache knows of each file, where the packs still hold all of that content.
-async fn recall(packs: &Packs, cache: &mut StatCache, found: &[Found], scans: bool) -> Result<Vec<Option<Known>>> {
+async fn recall(
+    packs: &Packs,
+    cache: &mut StatCache,
+    found: &[Found],
+    scans: bool,
+) -> Result<Vec<Option<Known>>> {
     let is_usable = |known: &Known| (known.findings.is_some() || !scans) && packs.catalog().holds(known.hash);
     let recall = |found: &Found| cache.recall(&found.path, &found.stat.stamp, is_usable);
     let mut recalled = Vec::from_iter(found.iter().map(recall));
-    let large = found.iter().zip(&recalled).filter(|(found, _)| found.stat.stamp.size > CHUNK_MAX_BYTES as u64);
-    let incomplete = packs.incomplete(large.filter_map(|(_, known)| Some(known.as_ref()?.hash)).collect()).await?;
+    let large =
+        found.iter().zip(&recalled).filter(|(found, _)| found.stat.stamp.size > CHUNK_MAX_BYTES as u64);
+    let incomplete =
+        packs.incomplete(large.filter_map(|(_, known)| Some(known.as_ref()?.hash)).collect()).await?;
     for known in &mut recalled {
         known.take_if(|known| incomplete.contains(&known.hash));
     }

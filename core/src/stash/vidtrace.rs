@@ -27,9 +27,12 @@ pub fn is_bundle(listing: &Listing) -> bool {
 
 /// A file that is malformed or too large counts as empty.
 async fn read<T: DeserializeOwned + Default>(packs: &Packs, listing: &Listing, name: &[u8]) -> Result<T> {
-    let Some(node) = listing.get(name).filter(|node| node.size <= JSON_BYTES) else { return Ok(T::default()) };
+    let Some(node) = listing.get(name).filter(|node| node.size <= JSON_BYTES) else {
+        return Ok(T::default());
+    };
     let bytes = packs.read_all(node.hash, JSON_BYTES).await?;
-    Ok(serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).unwrap_or_default())
+    Ok(serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
+        .unwrap_or_default())
 }
 
 fn rounded(number: f64) -> u64 {
@@ -46,7 +49,8 @@ pub async fn describe(packs: &Packs, listing: &Listing) -> Result<Vec<(String, S
     }
 
     let Metadata { source_video, duration_seconds, frame_rate } = read(packs, listing, METADATA).await?;
-    let whole = |number: Option<f64>| number.filter(|number| *number > 0.0).map(|number| rounded(number).to_string());
+    let whole =
+        |number: Option<f64>| number.filter(|number| *number > 0.0).map(|number| rounded(number).to_string());
     let entries = [
         (custom::SOURCE_VIDEO, source_video.filter(|video| (1..=4 * KIB).contains(&video.len()))),
         (custom::DURATION_SECONDS, whole(duration_seconds)),
@@ -76,10 +80,12 @@ pub async fn moments(packs: &Packs, listing: &Listing) -> Result<Vec<(String, St
     }
 
     let describe = |Moment { time_seconds, frame, ocr, transcript }| {
-        let pieces = ocr.into_iter().chain(transcript.into_iter().flatten()).filter_map(|words: Words| words.text);
+        let pieces =
+            ocr.into_iter().chain(transcript.into_iter().flatten()).filter_map(|words: Words| words.text);
         let text = pieces.filter(|piece| !piece.trim().is_empty()).collect::<Vec<_>>().join(" ");
         let frame = frame.filter(|frame| (1..=KIB).contains(&frame.len())).unwrap_or("timeline".into());
-        (!text.is_empty()).then(|| (format!("{frame} @ {}s", rounded(time_seconds.unwrap_or_default())), text))
+        (!text.is_empty())
+            .then(|| (format!("{frame} @ {}s", rounded(time_seconds.unwrap_or_default())), text))
     };
     Ok(read::<Timeline>(packs, listing, TIMELINE).await?.entries.into_iter().filter_map(describe).collect())
 }

@@ -28,7 +28,10 @@ const UNITS: [(&[&str], i128); 8] = [
 impl When {
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
-        let at = text.parse().ok().or_else(|| date(text)?.to_zoned_datetime(TimeZone::UTC).ok().map(|day| day.timestamp()));
+        let at = text
+            .parse()
+            .ok()
+            .or_else(|| date(text)?.to_zoned_datetime(TimeZone::UTC).ok().map(|day| day.timestamp()));
         at.map(Self::At).or_else(|| duration(&text.to_lowercase()).map(Self::Span))
     }
 
@@ -40,7 +43,9 @@ impl When {
         let at = match Self::parse(ttl) {
             Some(Self::At(at)) if at <= now => return Err(StashError::PastDate(ttl.trim().into())),
             Some(Self::At(at)) => Some(at),
-            Some(Self::Span(span)) => whole_seconds(created).checked_add(span).ok().filter(|at| at.as_second() >= 0),
+            Some(Self::Span(span)) => {
+                whole_seconds(created).checked_add(span).ok().filter(|at| at.as_second() >= 0)
+            }
             None => None,
         };
         at.map(whole_seconds).map(Some).ok_or_else(|| StashError::InvalidTime(ttl.into()))
@@ -70,16 +75,21 @@ fn date(text: &str) -> Option<Date> {
 }
 
 fn duration(text: &str) -> Option<SignedDuration> {
-    let (sign, mut rest) = text.strip_prefix('-').map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| (-1, rest));
+    let (sign, mut rest) =
+        text.strip_prefix('-').map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| (-1, rest));
     let mut total = 0i128;
     while rest != "0" || total != 0 {
-        let (number, after) = rest.split_at(rest.find(|character: char| !character.is_ascii_digit() && character != '.')?);
+        let (number, after) =
+            rest.split_at(rest.find(|character: char| !character.is_ascii_digit() && character != '.')?);
         let after = after.trim_start();
-        let (unit, after) = after.split_at(after.find(|character: char| !character.is_alphabetic()).unwrap_or(after.len()));
+        let (unit, after) =
+            after.split_at(after.find(|character: char| !character.is_alphabetic()).unwrap_or(after.len()));
         let (_, scale) = UNITS.iter().find(|(names, _)| names.contains(&unit))?;
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let digits: i128 = [whole, fraction].concat().parse().ok()?;
-        total = total.checked_add(digits.checked_mul(*scale)? / 10i128.checked_pow(fraction.len().try_into().ok()?)?)?;
+        total = total.checked_add(
+            digits.checked_mul(*scale)? / 10i128.checked_pow(fraction.len().try_into().ok()?)?,
+        )?;
         rest = after.trim_start();
         if rest.is_empty() {
             break;

@@ -15,7 +15,7 @@ pub enum Lock {
     Collector,
     /// Writing the search indexes and rewriting the vectors.
     Search,
-/// Shared by whoever stages a file or relies on a pack; exclusive while the collector unlinks.
+    /// Shared by whoever stages a file or relies on a pack; exclusive while the collector unlinks.
     Store,
     /// The Evo index, and with it the heads.
     Evo,
@@ -66,7 +66,8 @@ impl Lock {
     fn file_name(self) -> &'static str {
         match self {
             Self::Collector => "collector",
-            Self::Search => "search", Self::Store => "store",
+            Self::Search => "search",
+            Self::Store => "store",
             Self::Evo => "evo",
             Self::Records => "records",
         }

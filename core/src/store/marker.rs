@@ -46,7 +46,9 @@ struct Prepared(Cell<bool>);
 pub async fn check(cx: &Context) -> Result<Option<HashFunction>> {
     let Some(bytes) = cx.read_file(&layout::marker(), MARKER_BYTES).await? else { return Ok(None) };
     match (serde_json::from_slice(&bytes), serde_json::from_slice(&bytes)) {
-        (Ok(Version { format }), _) if format > FORMAT => Err(Error::NewerFormat { found: format, known: FORMAT }),
+        (Ok(Version { format }), _) if format > FORMAT => {
+            Err(Error::NewerFormat { found: format, known: FORMAT })
+        }
         (_, Ok(Marker { format: FORMAT, hash })) => Ok(Some(hash)),
         _ => Err(Error::DamagedMarker),
     }
@@ -93,7 +95,8 @@ pub async fn prepare(cx: &Context) -> Result<HashFunction> {
         return Ok(hash);
     }
     // Whoever made these may have died before syncing them, so each process syncs them once.
-    let directories = [layout::root(), layout::stage(), layout::own(), layout::locks(), layout::packs(), layout::stashes()];
+    let directories =
+        [layout::root(), layout::stage(), layout::own(), layout::locks(), layout::packs(), layout::stashes()];
     let mut changes: Vec<_> = directories.into_iter().map(make_directory).collect();
     changes.push(Change::Sync { places: vec![layout::root(), layout::own()] });
     cx.apply(changes).await?;

@@ -12,7 +12,8 @@ use crate::hash::Hash;
 const SEAL_BYTES: usize = size_of::<Hash>();
 
 pub fn seal(kind: &str, value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = postcard::to_extend(value, Vec::from([0; SEAL_BYTES])).expect("cached values are plain data");
+    let mut bytes =
+        postcard::to_extend(value, Vec::from([0; SEAL_BYTES])).expect("cached values are plain data");
     let checksum = blake3::derive_key(kind, &bytes[SEAL_BYTES..]);
     bytes[..SEAL_BYTES].copy_from_slice(&checksum);
     bytes

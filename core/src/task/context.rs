@@ -59,7 +59,14 @@ impl Context {
     }
 
     pub(super) fn send<T>(&self, request: Request, convert: fn(Answer) -> IoResult<T>) -> Pending<T> {
-        let abandonable = !matches!(request, Request::Apply { .. } | Request::TryLock { .. } | Request::OpenIndex { .. } | Request::CommitIndex { .. } | Request::EraseIndexes { .. });
+        let abandonable = !matches!(
+            request,
+            Request::Apply { .. }
+                | Request::TryLock { .. }
+                | Request::OpenIndex { .. }
+                | Request::CommitIndex { .. }
+                | Request::EraseIndexes { .. }
+        );
         let ticket = (!self.is_cancelled()).then(|| self.board().issue(self.task, request));
         Pending { cx: self.clone(), ticket, abandonable, convert }
     }
@@ -137,7 +144,8 @@ impl Context {
 
     /// Waits until none of this task's changes is in flight, as clean-up must.
     pub(crate) async fn settle(&self) {
-        let busy = || self.board().outstanding.values().any(|effect| effect.task == self.task && effect.alters);
+        let busy =
+            || self.board().outstanding.values().any(|effect| effect.task == self.task && effect.alters);
         poll_fn(|_| if busy() { Poll::Pending } else { Poll::Ready(()) }).await;
     }
 

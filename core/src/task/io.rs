@@ -8,7 +8,8 @@ use jiff::Timestamp;
 
 use super::{Context, Pending};
 use crate::effect::{
-    Ask, Change, Compute, Handle, IoError, IoResult, Job, Piece, Place, Source, Span, Stat, Stopped, ask, if_present, only,
+    Ask, Change, Compute, Handle, IoError, IoResult, Job, Piece, Place, Source, Span, Stat, Stopped, ask,
+    if_present, only,
 };
 
 impl Context {

@@ -86,7 +86,10 @@ impl<N, T> Window<N, T> {
     }
 
     /// Starts effects until the window is full or `start` runs out, then takes the oldest answer.
-    pub async fn pull(&mut self, mut start: impl FnMut() -> Option<(N, Pending<T>)>) -> IoResult<Option<(N, T)>> {
+    pub async fn pull(
+        &mut self,
+        mut start: impl FnMut() -> Option<(N, Pending<T>)>,
+    ) -> IoResult<Option<(N, T)>> {
         while self.has_room()
             && let Some((note, pending)) = start()
         {

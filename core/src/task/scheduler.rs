@@ -166,7 +166,8 @@ impl<T> Scheduler<T> {
 
     /// Whether every task has ended, and every change that one began.
     pub fn is_idle(&self) -> bool {
-        self.futures.is_empty() && !self.shared.board.borrow().outstanding.values().any(|effect| effect.alters)
+        self.futures.is_empty()
+            && !self.shared.board.borrow().outstanding.values().any(|effect| effect.alters)
     }
 
     pub fn answer(&mut self, ticket: Ticket, answer: Answer) {
@@ -196,7 +197,9 @@ impl<T> Scheduler<T> {
                 board.tasks.remove(&task);
                 board.wake_parked();
                 // Its locks are given up before its reply leaves.
-                events.extend(board.requests.drain(..).map(|(ticket, request)| Event::Request(ticket, request)));
+                events.extend(
+                    board.requests.drain(..).map(|(ticket, request)| Event::Request(ticket, request)),
+                );
                 events.push(Event::Finished(task, output));
             }
         }

@@ -26,7 +26,12 @@ pub struct TextBlock {
 
 impl TextBlock {
     pub fn whole(text: Bytes) -> Self {
-        Self { start: Position::default(), pieces: Vec::from([text]), starts_mid_line: false, ends_mid_line: false }
+        Self {
+            start: Position::default(),
+            pieces: Vec::from([text]),
+            starts_mid_line: false,
+            ends_mid_line: false,
+        }
     }
 
     pub fn length(&self) -> usize {
@@ -72,7 +77,8 @@ impl Blocks {
     fn close(&mut self, rest: Bytes, repeated: usize) -> TextBlock {
         let start = Position {
             offset: self.open.start.offset + (self.open.length() - repeated) as u64,
-            newlines: self.open.start.newlines + self.open.pieces.iter().map(|piece| count_newlines(piece)).sum::<u64>(),
+            newlines: self.open.start.newlines
+                + self.open.pieces.iter().map(|piece| count_newlines(piece)).sum::<u64>(),
         };
         let next = TextBlock { start, starts_mid_line: repeated > 0, ..TextBlock::whole(rest) };
         TextBlock { ends_mid_line: repeated > 0, ..core::mem::replace(&mut self.open, next) }

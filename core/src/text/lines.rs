@@ -101,6 +101,12 @@ impl<'a> Lines<'a> {
         let mut text = String::from_utf8_lossy(&plain).into_owned();
         let truncated = is_cut || text.len() > LINE_BYTES;
         text.truncate(text.floor_char_boundary(LINE_BYTES));
-        Line { n: start.newlines + 1, text, truncated, offset: truncated.then_some(start.offset), ..Line::default() }
+        Line {
+            n: start.newlines + 1,
+            text,
+            truncated,
+            offset: truncated.then_some(start.offset),
+            ..Line::default()
+        }
     }
 }

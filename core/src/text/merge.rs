@@ -74,10 +74,13 @@ impl Compute for MergeLines {
         let base = lines(as_text(&self.base)?);
         let mut sides = [Side::new(&base, as_text(&self.ours)?), Side::new(&base, as_text(&self.theirs)?)];
         let (mut merged, mut done) = (Merged::default(), 0);
-        while let Some(start) = sides.iter_mut().filter_map(|side| Some(side.hunks.peek()?.before.start)).min() {
+        while let Some(start) =
+            sides.iter_mut().filter_map(|side| Some(side.hunks.peek()?.before.start)).min()
+        {
             let (mut region, starts) = (start..start, sides.each_ref().map(|side| side.position(start)));
             while sides.iter_mut().any(|side| side.absorb(&mut region)) {}
-            let [ours, theirs] = [0, 1].map(|at| slice(&sides[at].lines, starts[at]..sides[at].position(region.end)));
+            let [ours, theirs] =
+                [0, 1].map(|at| slice(&sides[at].lines, starts[at]..sides[at].position(region.end)));
             merged.text.extend(slice(&base, done..start).iter().copied());
             done = region.end;
             match slice(&base, region) {

@@ -87,7 +87,9 @@ impl MakePatch {
         let [before, after] = [old, new].map(|side| side.map_or(Some(&[][..]), |side| side.bytes.as_deref()));
         // Without a header of git's these lines are comments, so the rest of the patch still applies.
         let Some((before, after)) = before.zip(after) else {
-            return patch.text += &format!("Files {from} and {to} differ, and are over the limit of {DIFF_BYTES} bytes for a diff\n");
+            return patch.text += &format!(
+                "Files {from} and {to} differ, and are over the limit of {DIFF_BYTES} bytes for a diff\n"
+            );
         };
         let Some((before, after)) = as_text(before).zip(as_text(after)) else {
             return patch.text += &format!("Binary files {from} and {to} differ\n");
@@ -120,12 +122,18 @@ impl Patch {
         let hunks: Vec<Hunk> = diff.hunks().collect();
         for group in hunks.chunk_by(|a, b| b.before.start - a.before.end <= context.saturating_mul(2)) {
             let (first, last) = (&group[0], &group[group.len() - 1]);
-            let (lead, trail) = (context.min(first.before.start), context.min(old.len() as u32 - last.before.end));
+            let (lead, trail) =
+                (context.min(first.before.start), context.min(old.len() as u32 - last.before.end));
             let span = |start: u32, end: u32| match end + trail - (start - lead) {
                 0 => format!("{start},0"),
                 length => format!("{},{length}", start - lead + 1),
             };
-            let _ = writeln!(self.text, "@@ -{} +{} @@", span(first.before.start, last.before.end), span(first.after.start, last.after.end));
+            let _ = writeln!(
+                self.text,
+                "@@ -{} +{} @@",
+                span(first.before.start, last.before.end),
+                span(first.after.start, last.after.end)
+            );
             let mut at = first.before.start - lead;
             for Hunk { before, after } in group {
                 self.write_lines(' ', slice(old, at..before.start));

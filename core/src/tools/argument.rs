@@ -5,7 +5,11 @@ use alloc::{format, string::String, vec::Vec};
 use super::ToolError;
 use crate::{
     error::Error,
-    hash::{Hash, Reference}, limits::{PATHS_PER_CALL, QUERY_BYTES}, path::RelPath, stash::StashError, tree::Selection,
+    hash::{Hash, Reference},
+    limits::{PATHS_PER_CALL, QUERY_BYTES},
+    path::RelPath,
+    stash::StashError,
+    tree::Selection,
 };
 
 /// A well-formed hash of another length is merely absent.
@@ -47,7 +51,9 @@ pub fn selection(paths: Vec<String>) -> Result<Selection, StashError> {
 
 pub fn query(text: &str) -> Result<&str, ToolError> {
     if text.len() > QUERY_BYTES {
-        return Err(ToolError::invalid_arguments(format!("a query or pattern may have {QUERY_BYTES} bytes; keep its telling part")));
+        return Err(ToolError::invalid_arguments(format!(
+            "a query or pattern may have {QUERY_BYTES} bytes; keep its telling part"
+        )));
     }
     Ok(text)
 }

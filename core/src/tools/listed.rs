@@ -43,8 +43,11 @@ impl<T> Listed<T> {
 
 impl<T: ListItem> Reply for Listed<T> {
     fn content(&self) -> Vec<Block> {
-        
-        [T::text(&self.result)].into_iter().chain(self.next_cursor.as_deref().map(go_on)).map(Block::text).collect()
+        [T::text(&self.result)]
+            .into_iter()
+            .chain(self.next_cursor.as_deref().map(go_on))
+            .map(Block::text)
+            .collect()
     }
 }
 

@@ -30,7 +30,9 @@ impl Registry {
                 .advice(cas::ADVICE)
                 .tool::<cas::CasAdd>()
                 .tool::<cas::CasGet>()
-                .tool::<cas::CasList>().tool::<cas::CasRead>().tool::<cas::CasDiff>()
+                .tool::<cas::CasList>()
+                .tool::<cas::CasRead>()
+                .tool::<cas::CasDiff>()
                 .resource::<cas::BlobResource>(),
             Family::Evo => self
                 .advice(evo::ADVICE)
@@ -38,11 +40,30 @@ impl Registry {
                 .tool::<evo::EvoHead>()
                 .tool::<evo::EvoRevision>()
                 .tool::<evo::EvoAdd>()
-                .tool::<evo::EvoLog>().tool::<evo::EvoMerge>(),
-            Family::Stash => self.advice(stash::ADVICE).tool::<stash::SaveStash>().tool::<stash::List>().tool::<stash::Info>()
-.tool::<stash::RestoreStash>().tool::<stash::DropStash>().tool::<stash::Search>().tool::<stash::Analyze>().tool::<stash::Diff>()
-.tool::<stash::Connect>().tool::<stash::Vacuum>().tool::<stash::Ttl>().tool::<stash::Tag>().tool::<stash::Sweep>().tool::<stash::Cleanup>().tool::<stash::Docs>()
-.resource::<stash::StashesResource>().resource::<stash::StashResource>().prompt::<stash::InvestigateStash>().prompt::<stash::FindAcrossStashes>().completer(stash::ID_COMPLETER),
+                .tool::<evo::EvoLog>()
+                .tool::<evo::EvoMerge>(),
+            Family::Stash => self
+                .advice(stash::ADVICE)
+                .tool::<stash::SaveStash>()
+                .tool::<stash::List>()
+                .tool::<stash::Info>()
+                .tool::<stash::RestoreStash>()
+                .tool::<stash::DropStash>()
+                .tool::<stash::Search>()
+                .tool::<stash::Analyze>()
+                .tool::<stash::Diff>()
+                .tool::<stash::Connect>()
+                .tool::<stash::Vacuum>()
+                .tool::<stash::Ttl>()
+                .tool::<stash::Tag>()
+                .tool::<stash::Sweep>()
+                .tool::<stash::Cleanup>()
+                .tool::<stash::Docs>()
+                .resource::<stash::StashesResource>()
+                .resource::<stash::StashResource>()
+                .prompt::<stash::InvestigateStash>()
+                .prompt::<stash::FindAcrossStashes>()
+                .completer(stash::ID_COMPLETER),
         }
     }
 }

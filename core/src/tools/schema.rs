@@ -26,10 +26,14 @@ pub fn describe<T: JsonSchema>() -> (String, Value) {
 
 fn simplify(schema: &mut Value) {
     let Value::Object(schema) = schema else { return };
-    schema.retain(|keyword, _| !["title", "format", "default", "minimum", "maximum"].contains(&keyword.as_str()));
+    schema.retain(|keyword, _| {
+        !["title", "format", "default", "minimum", "maximum"].contains(&keyword.as_str())
+    });
     for (keyword, value) in schema {
         match (keyword.as_str(), &mut *value) {
-            ("description", Value::String(text)) => *text = text.split_whitespace().collect::<Vec<_>>().join(" "),
+            ("description", Value::String(text)) => {
+                *text = text.split_whitespace().collect::<Vec<_>>().join(" ")
+            }
             ("type", Value::Array(types)) => *value = types.swap_remove(0),
             ("enum", Value::Array(values)) => values.retain(|value| !value.is_null()),
             ("properties", Value::Object(properties)) => properties.values_mut().for_each(simplify),
@@ -41,16 +45,19 @@ fn simplify(schema: &mut Value) {
 
 /// Parses arguments, forgiving what models commonly get wrong.
 pub fn parse<T: DeserializeOwned>(schema: &Value, mut arguments: Map<String, Value>) -> Result<T, ToolError> {
-    let is_blank_choice = |name: &str, value: &Value| value == "" && schema["properties"][name]["enum"].is_array();
+    let is_blank_choice =
+        |name: &str, value: &Value| value == "" && schema["properties"][name]["enum"].is_array();
     arguments.retain(|name, value| !value.is_null() && !is_blank_choice(name, value));
     for (name, value) in &mut arguments {
         if let Some(meant) = coerce(value, &schema["properties"][name]) {
             *value = meant;
         }
     }
-    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| match error.path().iter().next() {
-        Some(_) => ToolError::invalid_arguments(format_args!("`{}`: {}", error.path(), error.inner())),
-        None => ToolError::invalid_arguments(error.inner()),
+    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
+        match error.path().iter().next() {
+            Some(_) => ToolError::invalid_arguments(format_args!("`{}`: {}", error.path(), error.inner())),
+            None => ToolError::invalid_arguments(error.inner()),
+        }
     })
 }
 
@@ -63,7 +70,11 @@ fn coerce(given: &Value, property: &Value) -> Option<Value> {
     match property["type"].as_str().unwrap_or("object") {
         "boolean" => given.as_str()?.trim().to_ascii_lowercase().parse::<bool>().ok().map(Value::from),
         "integer" => {
-            let number = spelled().as_ref().unwrap_or(given).as_f64().filter(|_| !given.is_i64() && !given.is_u64())?;
+            let number = spelled()
+                .as_ref()
+                .unwrap_or(given)
+                .as_f64()
+                .filter(|_| !given.is_i64() && !given.is_u64())?;
             (number == number as i64 as f64).then(|| (number as i64).into())
         }
         "array" => spelled().filter(Value::is_array),

@@ -1,12 +1,22 @@
 //! What only the command line does with a whole store.
 
-use alloc::{string::{String, ToString}, vec::Vec};
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use serde::Serialize;
 
-use super::{Listed, Operation, ToolError, stash::{List, Summary}};
+use super::{
+    Listed, Operation, ToolError,
+    stash::{List, Summary},
+};
 use crate::{
-    audit::{census::{Census, census}, repair::{repair, repair_marker}, verify::{Verified, verify}},
+    audit::{
+        census::{Census, census},
+        repair::{repair, repair_marker},
+        verify::{Verified, verify},
+    },
     files,
     import::{Imported, import},
     search,
@@ -89,7 +99,14 @@ impl Operation for Verify {
             search::erase(cx).await?;
             if self == Self::RepairFromRemote {
                 let touched = state.damaged_stashes.iter().map(|touched| &touched.stash_id);
-                fetched = Some(share::mend(cx, &Vec::from_iter(touched.chain(&state.damaged_records).cloned()), &state.damaged_blobs).await?);
+                fetched = Some(
+                    share::mend(
+                        cx,
+                        &Vec::from_iter(touched.chain(&state.damaged_records).cloned()),
+                        &state.damaged_blobs,
+                    )
+                    .await?,
+                );
             }
             if !state.is_sound() {
                 (state, repaired) = (verify(cx).await?, true);
@@ -114,7 +131,8 @@ impl Operation for Doctor {
     type Output = Checkup;
 
     async fn run(self, cx: &Context) -> Result<Checkup, ToolError> {
-        let mut checkup = Checkup { census: census(cx).await?, embedder_dimensions: None, embedder_error: None };
+        let mut checkup =
+            Checkup { census: census(cx).await?, embedder_dimensions: None, embedder_error: None };
         if cx.settings().embedder.is_some() {
             match search::embed(cx, Vec::from(["cairn".into()])).await {
                 Ok(vectors) => checkup.embedder_dimensions = vectors.first().map(Vec::len),

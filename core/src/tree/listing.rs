@@ -18,7 +18,9 @@ use crate::{
 pub enum TreeError {
     #[error("cannot read the directory {path:?} of the stash: {cause}")]
     Unreadable { path: RelPath, cause: Error },
-    #[error("{0} is not a directory tree; give a stash's `content_hash`, or a revision whose snapshot is one")]
+    #[error(
+        "{0} is not a directory tree; give a stash's `content_hash`, or a revision whose snapshot is one"
+    )]
     NotATree(Hash),
     #[error("tree {0} repeats its directories far more often than a real one does, and is refused")]
     Explodes(Hash),
@@ -69,7 +71,12 @@ impl Listing {
     }
 
     /// What a tree lists of `selection`. It may have `vouched` entries however repetitive it is.
-    pub async fn read(packs: &Packs, root: Hash, selection: &Selection, vouched: u64) -> Result<Self, TreeError> {
+    pub async fn read(
+        packs: &Packs,
+        root: Hash,
+        selection: &Selection,
+        vouched: u64,
+    ) -> Result<Self, TreeError> {
         let (mut entries, mut distinct) = (Vec::new(), HashSet::default());
         let (mut spent, mut allowed) = (0, FREE_LISTING_BYTES);
         let mut level = Vec::from([Wanted { hash: root, size: 0, note: (RelPath::default(), root) }]);
@@ -83,7 +90,11 @@ impl Listing {
                     let Entry { path, node } = &entry;
                     spent += size_of::<Entry>() + path.as_bytes().len();
                     if node.is_directory() {
-                        level.push(Wanted { hash: node.hash, size: node.size, note: (path.clone(), node.hash) });
+                        level.push(Wanted {
+                            hash: node.hash,
+                            size: node.size,
+                            note: (path.clone(), node.hash),
+                        });
                     }
                     entries.push(entry);
                 }
@@ -113,7 +124,8 @@ impl Listing {
         };
         for at in (0..self.0.len()).rev() {
             if self.0[at].node.is_directory() {
-                (self.0[at].node.size, self.0[at].node.hash) = close(&self.0, open.remove(self.0[at].path.as_bytes()));
+                (self.0[at].node.size, self.0[at].node.hash) =
+                    close(&self.0, open.remove(self.0[at].path.as_bytes()));
             }
             let parent = self.0[at].path.split().0;
             match open.get_mut(parent) {
@@ -136,7 +148,9 @@ pub async fn children(
     let content = content.map_err(unreadable)?;
     if let Content::Chunked(recipe) = &content {
         let mut chunks = Chunks::new(packs, hash, recipe.clone());
-        if recipe.size() > TREE_BYTES as u64 || !chunks.next().await.map_err(unreadable)?.is_some_and(|head| is_tree(&head)) {
+        if recipe.size() > TREE_BYTES as u64
+            || !chunks.next().await.map_err(unreadable)?.is_some_and(|head| is_tree(&head))
+        {
             return Err(TreeError::NotATree(hash));
         }
     }
@@ -153,8 +167,11 @@ pub async fn read_tree(packs: &Packs, directory: &RelPath, hash: Hash) -> Result
 pub async fn find(packs: &Packs, root: Hash, path: &RelPath) -> Result<Option<Node>, TreeError> {
     let mut at = Entry { path: RelPath::default(), node: Node { hash: root, ..Node::directory(0) } };
     for name in path.names() {
-        let entries = if at.node.is_directory() { read_tree(packs, &at.path, at.node.hash).await? } else { Vec::new() };
-        let Some(entry) = entries.into_iter().find(|entry| entry.path.name() == name) else { return Ok(None) };
+        let entries =
+            if at.node.is_directory() { read_tree(packs, &at.path, at.node.hash).await? } else { Vec::new() };
+        let Some(entry) = entries.into_iter().find(|entry| entry.path.name() == name) else {
+            return Ok(None);
+        };
         at = entry;
     }
     Ok(Some(at.node))

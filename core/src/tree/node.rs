@@ -35,7 +35,12 @@ impl Node {
     }
 
     pub fn symlink(target: Vec<u8>) -> Self {
-        Self { mode: PERMISSIONS, size: target.len() as u64, hash: Hash::of(&target), kind: Kind::Symlink(target) }
+        Self {
+            mode: PERMISSIONS,
+            size: target.len() as u64,
+            hash: Hash::of(&target),
+            kind: Kind::Symlink(target),
+        }
     }
 
     /// A request for its content, or for the recipe of it.
@@ -43,7 +48,7 @@ impl Node {
         Wanted { hash: self.hash, size: if self.size > CHUNK_MAX_BYTES as u64 { 0 } else { self.size }, note }
     }
 
-pub fn is_directory(&self) -> bool {
+    pub fn is_directory(&self) -> bool {
         self.kind == Kind::Directory
     }
 
@@ -87,7 +92,8 @@ pub fn encode<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<u8> {
 pub fn decode(directory: &RelPath, bytes: &[u8]) -> Option<Vec<Entry>> {
     let (mut rest, mut entries) = (bytes.strip_prefix(MAGIC)?, Vec::<Entry>::new());
     while !rest.is_empty() {
-        let is_next = |name: &&[u8]| is_name(name) && entries.last().is_none_or(|last| last.path.name() < *name);
+        let is_next =
+            |name: &&[u8]| is_name(name) && entries.last().is_none_or(|last| last.path.name() < *name);
         let path = directory.child(take_string(&mut rest).filter(is_next)?);
         let node = match rest.try_get_u8().ok()? {
             b'l' => Node::symlink(take_string(&mut rest).filter(|target| !target.is_empty())?.into()),

@@ -26,7 +26,8 @@ use crate::{
     tree::{Entry, Listing, Node, Selection, TreeError},
 };
 
-const BY_HAND: &str = "join them with evo_add, giving both as `parents` and the result as `content` or `snapshot`";
+const BY_HAND: &str =
+    "join them with evo_add, giving both as `parents` and the result as `content` or `snapshot`";
 
 #[derive(Debug, thiserror::Error)]
 pub enum MergeError {
@@ -84,7 +85,9 @@ pub async fn merge(cx: &Context, subject: String, heads: Vec<Hash>) -> Result<Me
                 agreed = Some(conflicts);
                 break;
             }
-            outcome if agreed.as_ref().is_some_and(|agreed| *agreed != outcome) => return Err(MergeError::Ambiguous),
+            outcome if agreed.as_ref().is_some_and(|agreed| *agreed != outcome) => {
+                return Err(MergeError::Ambiguous);
+            }
             outcome => agreed = Some(outcome),
         }
     }
@@ -92,28 +95,49 @@ pub async fn merge(cx: &Context, subject: String, heads: Vec<Hash>) -> Result<Me
         Outcome::Stored(snapshot) => Snapshot::Spelled(snapshot.to_string()),
         Outcome::Text(text) => Snapshot::Content(text.into()),
         Outcome::Conflicts(conflicts) => {
-            let marked = Vec::from_iter(conflicts.iter().map(|(_, text)| (writing.hash.hash(text.as_bytes()), Bytes::from(text.clone()))));
+            let marked = Vec::from_iter(
+                conflicts
+                    .iter()
+                    .map(|(_, text)| (writing.hash.hash(text.as_bytes()), Bytes::from(text.clone()))),
+            );
             loose::add_all(cx, &writing, marked.clone()).await?;
-            return Ok(Merge::Conflicted(conflicts.into_iter().zip(marked).map(|((path, _), (marked, _))| Conflict { path, marked }).collect()));
+            return Ok(Merge::Conflicted(
+                conflicts
+                    .into_iter()
+                    .zip(marked)
+                    .map(|((path, _), (marked, _))| Conflict { path, marked })
+                    .collect(),
+            ));
         }
     };
     let parents = heads.iter().map(Hash::to_string).collect();
-    let draft = Draft { parents, subject: Some(subject), snapshot, archived: false, lock: None, expect_heads: None };
+    let draft =
+        Draft { parents, subject: Some(subject), snapshot, archived: false, lock: None, expect_heads: None };
     let (revision, stored) = draft.add(cx).await?;
     Ok(Merge::Clean { revision, snapshot: stored.snapshot })
 }
 
 /// The two revisions, their snapshots, and those of their nearest common ancestors.
-async fn ancestry(cx: &Context, subject: &str, heads: Vec<Hash>) -> Result<([Hash; 2], [Reference; 2], BTreeSet<Reference>)> {
+async fn ancestry(
+    cx: &Context,
+    subject: &str,
+    heads: Vec<Hash>,
+) -> Result<([Hash; 2], [Reference; 2], BTreeSet<Reference>)> {
     let index = Index::open(cx).await?;
     let mut heads = if heads.is_empty() { index.heads(subject) } else { heads };
     heads.dedup();
     let [ours, theirs] = *heads.as_slice() else { return Err(MergeError::NotTwoHeads(heads.len())) };
     let subjects = index.subjects();
     let history = subjects.get(subject).ok_or(MergeError::Foreign(ours))?;
-    let snapshot = |hash| history.revisions.get(&hash).map(|entry| entry.snapshot.clone()).ok_or(MergeError::Foreign(hash));
+    let snapshot = |hash| {
+        history.revisions.get(&hash).map(|entry| entry.snapshot.clone()).ok_or(MergeError::Foreign(hash))
+    };
     let snapshots = [snapshot(ours)?, snapshot(theirs)?];
-    Ok(([ours, theirs], snapshots, history.merge_bases(ours, theirs).into_iter().map(snapshot).collect::<Result<_>>()?))
+    Ok((
+        [ours, theirs],
+        snapshots,
+        history.merge_bases(ours, theirs).into_iter().map(snapshot).collect::<Result<_>>()?,
+    ))
 }
 
 /// The result, unless both sides changed it and not alike.
@@ -127,10 +151,16 @@ async fn merge_snapshots(cx: &Context, writing: &Writing, snapshots: [&Reference
     }
     let open = async |at: usize| Versioned::snapshot(cx, snapshots[at]).await;
     match [open(0).await?, open(1).await?, open(2).await?] {
-        [Versioned::Tree(base), Versioned::Tree(ours), Versioned::Tree(theirs)] => merge_trees(cx, writing, [base, ours, theirs]).await,
+        [Versioned::Tree(base), Versioned::Tree(ours), Versioned::Tree(theirs)] => {
+            merge_trees(cx, writing, [base, ours, theirs]).await
+        }
         [Versioned::Blob(base), Versioned::Blob(ours), Versioned::Blob(theirs)] => {
             let merged = merge_blobs(cx, [Some(base), Some(ours), Some(theirs)]).await?;
-            Ok(if merged.has_conflicts { Outcome::Conflicts(Vec::from([(None, merged.text)])) } else { Outcome::Text(merged.text) })
+            Ok(if merged.has_conflicts {
+                Outcome::Conflicts(Vec::from([(None, merged.text)]))
+            } else {
+                Outcome::Text(merged.text)
+            })
         }
         _ => Err(MergeError::MixedKinds),
     }
@@ -143,11 +173,15 @@ async fn merge_blobs(cx: &Context, blobs: [Option<Blob>; 3]) -> Result<Merged> {
         None => Ok(Bytes::new()),
     };
     if blobs.iter().flatten().all(|blob| blob.length <= DIFF_BYTES as u64)
-        && let Some(merged) = cx.compute(MergeLines { base: read(0).await?, ours: read(1).await?, theirs: read(2).await? }).await?
+        && let Some(merged) = cx
+            .compute(MergeLines { base: read(0).await?, ours: read(1).await?, theirs: read(2).await? })
+            .await?
     {
         return Ok(merged);
     }
-    let describe = |blob: &Option<Blob>| blob.iter().map(|blob| format!("(binary, or too large to merge: {})", blob.hash)).collect();
+    let describe = |blob: &Option<Blob>| {
+        blob.iter().map(|blob| format!("(binary, or too large to merge: {})", blob.hash)).collect()
+    };
     Ok(conflict(describe(&blobs[1]), describe(&blobs[2])))
 }
 
@@ -172,7 +206,8 @@ async fn merge_trees(cx: &Context, writing: &Writing, roots: [Hash; 3]) -> Resul
     for (side, root) in roots.into_iter().enumerate() {
         for Entry { path, node } in Listing::read(&packs, root, &Selection::default(), 0).await?.entries() {
             // A directory's content is merged path by path, so only its mode counts here.
-            versions.entry(path.clone()).or_default()[side] = Some(if node.is_directory() { Node::directory(node.mode) } else { node.clone() });
+            versions.entry(path.clone()).or_default()[side] =
+                Some(if node.is_directory() { Node::directory(node.mode) } else { node.clone() });
         }
     }
     let (mut nodes, mut texts, mut conflicts) = (BTreeMap::new(), Vec::new(), BTreeMap::new());
@@ -184,15 +219,26 @@ async fn merge_trees(cx: &Context, writing: &Writing, roots: [Hash; 3]) -> Resul
     }
     // One side may have added a file to a directory that the other removed, or made a file of.
     for path in Vec::from_iter(nodes.keys().cloned()) {
-        for (above, [_, ours, theirs]) in path.ancestors().filter_map(|above| versions.get_key_value(above)).map(|(above, sides)| (above, sides.each_ref())) {
+        for (above, [_, ours, theirs]) in path
+            .ancestors()
+            .filter_map(|above| versions.get_key_value(above))
+            .map(|(above, sides)| (above, sides.each_ref()))
+        {
             let directory = [ours, theirs].into_iter().flatten().find(|node| node.is_directory());
-            if !nodes.entry(above.clone()).or_insert_with(|| directory.cloned().unwrap_or(Node::directory(0o755))).is_directory() {
-                conflicts.insert(above.clone(), conflict(describe(ours.as_ref()), describe(theirs.as_ref())).text);
+            if !nodes
+                .entry(above.clone())
+                .or_insert_with(|| directory.cloned().unwrap_or(Node::directory(0o755)))
+                .is_directory()
+            {
+                conflicts
+                    .insert(above.clone(), conflict(describe(ours.as_ref()), describe(theirs.as_ref())).text);
             }
         }
     }
     if !conflicts.is_empty() {
-        return Ok(Outcome::Conflicts(conflicts.into_iter().map(|(path, marked)| (Some(path), marked)).collect()));
+        return Ok(Outcome::Conflicts(
+            conflicts.into_iter().map(|(path, marked)| (Some(path), marked)).collect(),
+        ));
     }
     let mut listing = Listing::new(nodes.into_iter().map(|(path, node)| Entry { path, node }).collect());
     let written = PackWriter::run(&packs, writing, async |writer| {
@@ -205,21 +251,31 @@ async fn merge_trees(cx: &Context, writing: &Writing, roots: [Hash; 3]) -> Resul
 }
 
 /// The merged node, whose content goes to `texts` if it is new, or else the text that shows the conflict.
-async fn merge_nodes(cx: &Context, packs: &Packs, sides: [Option<&Node>; 3], texts: &mut Vec<Bytes>) -> Result<core::result::Result<Option<Node>, String>> {
+async fn merge_nodes(
+    cx: &Context,
+    packs: &Packs,
+    sides: [Option<&Node>; 3],
+    texts: &mut Vec<Bytes>,
+) -> Result<core::result::Result<Option<Node>, String>> {
     if let Some(node) = one_sided(sides) {
         return Ok(Ok(node.cloned()));
     }
     let [base, ours, theirs] = sides.map(|node| node.filter(|node| node.kind == Kind::File));
     let mode = one_sided([base, ours, theirs].map(|node| node.map(|node| node.mode))).flatten();
-    let (Some(mode), Some(_), Some(_)) = (mode, ours, theirs) else { return Ok(Err(conflict(describe(sides[1]), describe(sides[2])).text)) };
-    if let Some((size, hash)) = one_sided([base, ours, theirs].map(|node| node.map(|node| (node.size, node.hash)))).flatten() {
+    let (Some(mode), Some(_), Some(_)) = (mode, ours, theirs) else {
+        return Ok(Err(conflict(describe(sides[1]), describe(sides[2])).text));
+    };
+    if let Some((size, hash)) =
+        one_sided([base, ours, theirs].map(|node| node.map(|node| (node.size, node.hash)))).flatten()
+    {
         return Ok(Ok(Some(Node::file(mode, size, hash))));
     }
     let open = async |node: Option<&Node>| match node {
         Some(node) => Blob::in_packs(packs, node.hash).await.map(Some),
         None => Ok(None),
     };
-    let Merged { text, has_conflicts } = merge_blobs(cx, [open(base).await?, open(ours).await?, open(theirs).await?]).await?;
+    let Merged { text, has_conflicts } =
+        merge_blobs(cx, [open(base).await?, open(ours).await?, open(theirs).await?]).await?;
     if has_conflicts {
         return Ok(Err(text));
     }

@@ -77,13 +77,21 @@ pub struct PatchPage<'a> {
 
 impl PatchPage<'_> {
     /// Adds a file's patch from `offset` on. Returns where to go on if it does not all fit.
-    pub async fn add(&mut self, page: &mut Page, difference: &Difference, offset: usize) -> Result<Option<usize>> {
+    pub async fn add(
+        &mut self,
+        page: &mut Page,
+        difference: &Difference,
+        offset: usize,
+    ) -> Result<Option<usize>> {
         let Difference { path, old, new } = difference;
         let (old, new) = match old.as_ref().zip(new.as_ref()) {
-            Some((old, new)) if difference.is_in_mode_only() => {
-                [old, new].map(|node| Some(Version { mode: git_mode(node), bytes: Some(Bytes::new()) })).into()
-            }
-            _ => (self.sides[0].version(self.cx, path, old.as_ref()).await?, self.sides[1].version(self.cx, path, new.as_ref()).await?),
+            Some((old, new)) if difference.is_in_mode_only() => [old, new]
+                .map(|node| Some(Version { mode: git_mode(node), bytes: Some(Bytes::new()) }))
+                .into(),
+            _ => (
+                self.sides[0].version(self.cx, path, old.as_ref()).await?,
+                self.sides[1].version(self.cx, path, new.as_ref()).await?,
+            ),
         };
         let made = self.cx.compute(MakePatch { path: path.clone(), old, new, context: self.context }).await?;
         if offset == 0 {

@@ -7,10 +7,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use cairn_core::internal::{AddInput, Body, CasDiff, CasGet, CasList, CasRead, Line, RemoveBlob, View, WriteBlob};
+use cairn_core::internal::{
+    AddInput, Body, CasDiff, CasGet, CasList, CasRead, Line, RemoveBlob, View, WriteBlob,
+};
 use clap::{Args, Subcommand};
 
-use super::{Failure, Result, Session, about, terminal::{content, lines, plain, size}};
+use super::{
+    Failure, Result, Session, about,
+    terminal::{content, lines, plain, size},
+};
 use crate::driver::Patient;
 
 #[derive(Subcommand)]
@@ -110,14 +115,18 @@ impl Command {
                 let executor = session.driver()?.executor();
                 match path.to_str() {
                     Some("-") => executor.set_input(Patient(io::stdin())),
-                    _ if path.is_dir() => return Err(about(path)("it is a directory; `cairn save` stores those")),
+                    _ if path.is_dir() => {
+                        return Err(about(path)("it is a directory; `cairn save` stores those"));
+                    }
                     _ => executor.set_input(File::open(&path).map_err(about(&path))?),
                 }
                 session.present(AddInput, |added| lines([added.hash])).map(drop)
             }
-            Self::Get { hash, path: None, .. } => {
-                session.present(CasGet { hash, content: false }, |blob| format!("{}, {}\n", size(blob.length), blob.mime_type)).map(drop)
-            }
+            Self::Get { hash, path: None, .. } => session
+                .present(CasGet { hash, content: false }, |blob| {
+                    format!("{}, {}\n", size(blob.length), blob.mime_type)
+                })
+                .map(drop),
             Self::Get { hash, path: Some(path), force } => write_out(session, hash, &path, force),
             Self::List { limit } => {
                 let hashes = session.run(CasList { limit: limit.into(), ..CasList::default() })?.result;
@@ -126,7 +135,8 @@ impl Command {
             Self::Rm { hash } => session.present(RemoveBlob { hash }, |_| String::new()).map(drop),
             Self::Read(read) => read.run(session),
             Self::Diff { from, to, context, path } => {
-                let diff = CasDiff { from, to, context, path: path.unwrap_or_default(), cursor: String::new() };
+                let diff =
+                    CasDiff { from, to, context, path: path.unwrap_or_default(), cursor: String::new() };
                 session.present(diff, |diffed| content(&diffed.patch)).map(drop)
             }
         }
@@ -152,7 +162,10 @@ fn write_out(session: &mut Session, hash: String, path: &Path, overwrites: bool)
         return Err(about(path)("it exists; --force overwrites it"));
     }
     let directory = super::config::absolute(path)?.with_file_name("");
-    let new = tempfile::Builder::new().prefix(".cairn-").permissions(Permissions::from_mode(0o666)).tempfile_in(directory);
+    let new = tempfile::Builder::new()
+        .prefix(".cairn-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(directory);
     let new = new.map_err(|error| about(path)(error.kind()))?;
     session.driver()?.executor().set_output(new.as_file().try_clone()?);
     let written = session.run(WriteBlob { hash })?;
@@ -185,13 +198,20 @@ impl Read {
         let line = |line: &Line| {
             let mark = if is_grep && !line.is_match { '-' } else { ':' };
             let path: String = line.path.iter().map(|path| format!("{}{mark}", plain(path))).collect();
-            format!("{path}{}{mark}{}{}\n", line.n, content(&line.text), if line.truncated { " [cut]" } else { "" })
+            format!(
+                "{path}{}{mark}{}{}\n",
+                line.n,
+                content(&line.text),
+                if line.truncated { " [cut]" } else { "" }
+            )
         };
         let excerpt = session.present(call, |excerpt| match &excerpt.view {
             View::Lines { lines, .. } => lines.iter().map(line).collect(),
             View::Bytes { body: Body::Text(text), .. } => content(text),
             View::Bytes { body: Body::Blob(base64), .. } => lines([base64]),
-            View::Image { mime_type, width, height, .. } => format!("{mime_type}, {width}x{height}, {}\n", size(excerpt.length)),
+            View::Image { mime_type, width, height, .. } => {
+                format!("{mime_type}, {width}x{height}, {}\n", size(excerpt.length))
+            }
         })?;
         if excerpt.next_cursor.is_some() {
             session.remark("There is more.");

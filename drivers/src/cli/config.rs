@@ -68,13 +68,17 @@ pub fn directory() -> Option<PathBuf> {
 }
 
 fn file() -> Result<PathBuf> {
-    Ok(directory().ok_or("there is no home directory to keep a configuration in; set HOME")?.join("config.toml"))
+    Ok(directory()
+        .ok_or("there is no home directory to keep a configuration in; set HOME")?
+        .join("config.toml"))
 }
 
 /// MCP clients start servers without a shell, so nobody else expands `~`.
 pub fn absolute(path: impl AsRef<Path>) -> Result<PathBuf> {
     match path.as_ref().strip_prefix("~") {
-        Ok(rest) => Ok(dirs::home_dir().ok_or("there is no home directory for `~`; set HOME, or give --store")?.join(rest)),
+        Ok(rest) => Ok(dirs::home_dir()
+            .ok_or("there is no home directory for `~`; set HOME, or give --store")?
+            .join(rest)),
         Err(_) => std::path::absolute(&path).map_err(about(&path)),
     }
 }
@@ -83,7 +87,9 @@ fn read_file() -> Result<String> {
     let Ok(path) = file() else { return Ok(String::new()) };
     match fs::read_to_string(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
-        Err(error) if error.kind() == ErrorKind::InvalidData => Err(about(path)("it is not UTF-8; save it in that encoding")),
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            Err(about(path)("it is not UTF-8; save it in that encoding"))
+        }
         text => Ok(text.map_err(about(path))?.trim_start_matches('\u{feff}').into()),
     }
 }
@@ -93,22 +99,27 @@ fn defaults() -> Result<Table> {
 }
 
 fn unknown(key: &str) -> Failure {
-    let known = defaults().map(|defaults| Vec::from_iter(defaults.keys().cloned()).join(", ")).unwrap_or_default();
+    let known =
+        defaults().map(|defaults| Vec::from_iter(defaults.keys().cloned()).join(", ")).unwrap_or_default();
     Failure::Error(format!("unknown key `{key}`; the keys are {known}"))
 }
 
 /// The value that `text` spells for `key`, in the environment or for `config set`.
 fn spelled(key: &str, text: &str) -> Result<Value> {
-    let pair = |item: &str| item.split_once('=').map(|(name, value)| (name.trim().into(), value.trim().into()));
+    let pair =
+        |item: &str| item.split_once('=').map(|(name, value)| (name.trim().into(), value.trim().into()));
     Ok(match defaults()?.get(key).ok_or_else(|| unknown(key))? {
         Value::Boolean(_) => match text.trim().to_lowercase().as_str() {
             "true" | "1" | "yes" | "on" => true.into(),
             "false" | "0" | "no" | "off" => false.into(),
             _ => return Err(format!("`{key}` is true or false").into()),
         },
-        Value::Array(_) => Value::Array(text.split(':').filter(|item| !item.is_empty()).map(Value::from).collect()),
+        Value::Array(_) => {
+            Value::Array(text.split(':').filter(|item| !item.is_empty()).map(Value::from).collect())
+        }
         Value::Table(_) => {
-            let pairs = text.split(',').filter(|item| !item.trim().is_empty()).map(pair).collect::<Option<Table>>();
+            let pairs =
+                text.split(',').filter(|item| !item.trim().is_empty()).map(pair).collect::<Option<Table>>();
             pairs.ok_or_else(|| format!("`{key}` is a list such as name=value,other=value"))?.into()
         }
         _ => text.into(),
@@ -117,10 +128,12 @@ fn spelled(key: &str, text: &str) -> Result<Value> {
 
 impl Config {
     pub fn load(global: &Global) -> Result<Self> {
-        let mut table = parse(&read_file()?).and_then(|table| Self::check(table.clone()).map(|_| table)).map_err(|failure| match (failure, file()) {
-            (Failure::Error(message), Ok(path)) => about(path)(message),
-            (failure, _) => failure,
-        })?;
+        let mut table = parse(&read_file()?)
+            .and_then(|table| Self::check(table.clone()).map(|_| table))
+            .map_err(|failure| match (failure, file()) {
+                (Failure::Error(message), Ok(path)) => about(path)(message),
+                (failure, _) => failure,
+            })?;
         for key in defaults()?.keys() {
             let name = format!("CAIRN_{}", key.to_uppercase());
             if let Some(text) = env::var(&name).ok().filter(|text| !text.is_empty()) {
@@ -137,7 +150,9 @@ impl Config {
     }
 
     fn check(mut table: Table) -> Result<Self> {
-        if let Some(key) = table.keys().find(|key| defaults().is_ok_and(|defaults| !defaults.contains_key(*key))) {
+        if let Some(key) =
+            table.keys().find(|key| defaults().is_ok_and(|defaults| !defaults.contains_key(*key)))
+        {
             return Err(unknown(key));
         }
         for (key, value) in &mut table {
@@ -146,21 +161,36 @@ impl Config {
             }
         }
         let config: Self = table.try_into().map_err(|error| error.to_string().trim().replace('\n', " "))?;
-        config.log_level.parse::<LevelFilter>().map_err(|_| "`log_level` is off, error, warn, info or debug")?;
+        config
+            .log_level
+            .parse::<LevelFilter>()
+            .map_err(|_| "`log_level` is off, error, warn, info or debug")?;
         Ok(config)
     }
 
     pub fn embedder(&self) -> Result<Option<Embedder>> {
-        let or = |value: &str, default: &str| String::from(if value.trim().is_empty() { default } else { value.trim() });
+        let or = |value: &str, default: &str| {
+            String::from(if value.trim().is_empty() { default } else { value.trim() })
+        };
         let model = |default| or(&self.embed_model, default);
         Ok(match self.embedder {
             Provider::None => None,
-            Provider::Local if self.embed_model.starts_with(['~', '.']) || Path::new(&self.embed_model).is_dir() => {
+            Provider::Local
+                if self.embed_model.starts_with(['~', '.']) || Path::new(&self.embed_model).is_dir() =>
+            {
                 Some(Embedder::Local { model: absolute(&self.embed_model)?.to_string_lossy().into() })
             }
-            Provider::Local => Some(Embedder::Local { model: model("sentence-transformers/all-MiniLM-L6-v2") }),
-            Provider::Ollama => Some(Embedder::Ollama { model: model("nomic-embed-text"), url: or(&self.ollama_url, OLLAMA_URL) }),
-            Provider::OpenAi => Some(Embedder::OpenAi { model: model("text-embedding-3-small"), url: or(&self.openai_url, OPENAI_URL) }),
+            Provider::Local => {
+                Some(Embedder::Local { model: model("sentence-transformers/all-MiniLM-L6-v2") })
+            }
+            Provider::Ollama => Some(Embedder::Ollama {
+                model: model("nomic-embed-text"),
+                url: or(&self.ollama_url, OLLAMA_URL),
+            }),
+            Provider::OpenAi => Some(Embedder::OpenAi {
+                model: model("text-embedding-3-small"),
+                url: or(&self.openai_url, OPENAI_URL),
+            }),
         })
     }
 
@@ -171,17 +201,21 @@ impl Config {
 }
 
 fn parse(text: &str) -> Result<Table> {
-    let table = Table::from_iter(text.parse::<Table>()?.into_iter().map(|(key, value)| (key.to_lowercase(), value)));
+    let table =
+        Table::from_iter(text.parse::<Table>()?.into_iter().map(|(key, value)| (key.to_lowercase(), value)));
     // A server starts in whatever directory its client chooses.
     let roots = table.get("roots").and_then(Value::as_array).into_iter().flatten();
-    match roots.chain(table.get("store")).filter_map(Value::as_str).find(|path| !path.starts_with(['/', '~'])) {
+    match roots.chain(table.get("store")).filter_map(Value::as_str).find(|path| !path.starts_with(['/', '~']))
+    {
         Some(path) => Err(format!("the path {path:?} is relative; begin it with / or ~/").into()),
         None => Ok(table),
     }
 }
 
 #[derive(Subcommand)]
-#[command(after_help = "Examples:\n  cairn config set embedder local\n  cairn config set remotes.team s3://bucket/cairn")]
+#[command(
+    after_help = "Examples:\n  cairn config set embedder local\n  cairn config set remotes.team s3://bucket/cairn"
+)]
 pub enum Command {
     /// Print every key, with flags and the environment applied
     Show,
@@ -201,13 +235,21 @@ impl Command {
             Value::Table(table) => Ok(terminal::content(&table.to_string())),
             other => Ok(terminal::lines([other])),
         };
-        let keyed = |key: &str, value: Value| if global.json { Table::from_iter([(key.into(), value)]).into() } else { value };
+        let keyed = |key: &str, value: Value| {
+            if global.json { Table::from_iter([(key.into(), value)]).into() } else { value }
+        };
         let value = match self {
             Self::Show => Value::try_from(Config::load(global)?)?,
             Self::Path => keyed("path", file()?.to_string_lossy().as_ref().into()),
             Self::Get { key } => {
                 let all = Value::try_from(Config::load(global)?)?;
-                keyed(&key, key.splitn(2, '.').try_fold(&all, |value, name| value.get(name)).ok_or_else(|| unknown(&key))?.clone())
+                keyed(
+                    &key,
+                    key.splitn(2, '.')
+                        .try_fold(&all, |value, name| value.get(name))
+                        .ok_or_else(|| unknown(&key))?
+                        .clone(),
+                )
             }
             Self::Set { key, value } => {
                 set(&key, &value)?;
@@ -228,7 +270,9 @@ fn set(key: &str, text: &str) -> Result {
     match key.split_once('.') {
         Some((table, name)) if defaults()?.get(table).is_some_and(Value::is_table) => {
             let entries = document.entry(table).or_insert(toml_edit::table()).as_table_like_mut();
-            entries.ok_or_else(|| about(&path)(format!("`{table}` is not a table")))?.insert(name, toml_edit::value(text));
+            entries
+                .ok_or_else(|| about(&path)(format!("`{table}` is not a table")))?
+                .insert(name, toml_edit::value(text));
         }
         _ => document[key] = toml_edit::value(spelled(key, text)?.to_string().parse::<toml_edit::Value>()?),
     }
@@ -236,7 +280,11 @@ fn set(key: &str, text: &str) -> Result {
     // A dotfile manager's symlink stays one.
     let path = path.canonicalize().unwrap_or(path);
     let directory = path.parent().unwrap_or(&path);
-    let mut new = fs::create_dir_all(directory).and_then(|()| tempfile::NamedTempFile::new_in(directory)).map_err(about(directory))?;
-    new.write_all(document.to_string().as_bytes()).and_then(|()| new.as_file().sync_all()).map_err(about(&path))?;
+    let mut new = fs::create_dir_all(directory)
+        .and_then(|()| tempfile::NamedTempFile::new_in(directory))
+        .map_err(about(directory))?;
+    new.write_all(document.to_string().as_bytes())
+        .and_then(|()| new.as_file().sync_all())
+        .map_err(about(&path))?;
     new.persist(&path).map(drop).map_err(about(&path))
 }

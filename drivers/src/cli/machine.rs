@@ -8,9 +8,15 @@ use std::{
     thread,
 };
 
-use cairn_core::{RelPath, Root, Settings, internal::{indexes, spell}};
+use cairn_core::{
+    RelPath, Root, Settings,
+    internal::{indexes, spell},
+};
 
-use super::{Result, about, config::{self, Config, absolute}};
+use super::{
+    Result, about,
+    config::{self, Config, absolute},
+};
 use crate::{
     disk::RealDisk,
     executor::{RealEmbedding, RealNetwork, SystemClock, Tantivy, World},
@@ -25,13 +31,21 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
         Ok(_) => Err(about(root)("a root must be a directory")),
         Err(error) => Err(about(root)(format!("cannot grant this root: {error}"))),
     };
-    let (real_roots, temp) = (roots.iter().map(real_root).collect::<Result<Vec<_>>>()?, resolved(&absolute(env::temp_dir())?));
-    let spellings = |(given, real): (&PathBuf, &PathBuf)| Root { given: from_top(given).unwrap_or(from_resolved(real)), real: from_resolved(real) };
+    let (real_roots, temp) =
+        (roots.iter().map(real_root).collect::<Result<Vec<_>>>()?, resolved(&absolute(env::temp_dir())?));
+    let spellings = |(given, real): (&PathBuf, &PathBuf)| Root {
+        given: from_top(given).unwrap_or(from_resolved(real)),
+        real: from_resolved(real),
+    };
 
     let mut settings = Settings::default();
     settings.hash = config.hash;
     settings.roots = roots.iter().zip(&real_roots).map(spellings).collect();
-    settings.protected = config::directory().iter().chain([&config.store]).map(|path| from_resolved(&resolved(path))).collect();
+    settings.protected = config::directory()
+        .iter()
+        .chain([&config.store])
+        .map(|path| from_resolved(&resolved(path)))
+        .collect();
     settings.temp = from_resolved(&temp);
     settings.home = dirs::home_dir().as_deref().and_then(from_top);
     settings.embedder = config.embedder()?;
@@ -41,7 +55,10 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
         disk: Arc::new(RealDisk::new(config.store.clone(), temp, &real_roots)?),
         clock: Arc::new(SystemClock),
         network: Arc::new(RealNetwork),
-        indexes: Arc::new(Tantivy::in_directory(config.store.join(indexes().path.to_string()), settings.workers)),
+        indexes: Arc::new(Tantivy::in_directory(
+            config.store.join(indexes().path.to_string()),
+            settings.workers,
+        )),
         embedding: Arc::new(RealEmbedding::from_environment()),
     };
     Ok((settings, world))

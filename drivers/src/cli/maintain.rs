@@ -1,10 +1,15 @@
 //! The commands that keep a store small and sound.
 
-use cairn_core::internal::{Audit, Category, Checkup, Cleaned, Cleanup, Doctor, Removal, Sweep, Vacuum, Verify};
+use cairn_core::internal::{
+    Audit, Category, Checkup, Cleaned, Cleanup, Doctor, Removal, Sweep, Vacuum, Verify,
+};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::{Result, Session, succeed_if, terminal::{self, count, lines, size, table, word}};
+use super::{
+    Result, Session, succeed_if,
+    terminal::{self, count, lines, size, table, word},
+};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -79,26 +84,50 @@ impl Command {
     pub fn run(self, session: &mut Session) -> Result {
         match self {
             Self::Sweep { deletion: Deletion { apply, keep_tag }, include_tag } => {
-                let swept = session.present(Sweep { apply, keep_tag, include_tag: include_tag.unwrap_or_default() }, |swept| lines(&swept.expired))?;
+                let swept = session.present(
+                    Sweep { apply, keep_tag, include_tag: include_tag.unwrap_or_default() },
+                    |swept| lines(&swept.expired),
+                )?;
                 conclude(session, &swept.removal)
             }
             Self::Cleanup(judgement) => judgement.run(session),
             Self::Vacuum => {
-                let vacuumed = session.present(Vacuum {}, |vacuumed| format!("Freed {}. The store holds {}.\n", size(vacuumed.freed_bytes), count(vacuumed.on_disk, "stash")))?;
+                let vacuumed = session.present(Vacuum {}, |vacuumed| {
+                    format!(
+                        "Freed {}. The store holds {}.\n",
+                        size(vacuumed.freed_bytes),
+                        count(vacuumed.on_disk, "stash")
+                    )
+                })?;
                 vacuumed.warning.iter().for_each(|warning| session.warn(warning));
                 succeed_if(vacuumed.warning.is_none())
             }
             Self::Verify { repair, from } => {
                 from.iter().try_for_each(|remote| session.use_remote(remote))?;
-                let verify = if from.is_some() { Verify::RepairFromRemote } else if repair { Verify::Repair } else { Verify::Only };
+                let verify = if from.is_some() {
+                    Verify::RepairFromRemote
+                } else if repair {
+                    Verify::Repair
+                } else {
+                    Verify::Only
+                };
                 succeed_if(session.present(verify, |audit| findings(audit, repair))?.sound)
             }
             Self::Doctor => {
                 let checkup = session.run(Doctor)?;
                 let embedder = session.config.embedder()?;
                 session.show(&json!({ "store": checkup, "config": session.config }), |_| {
-                    let named = embedder.map_or("none".into(), |embedder| json!(embedder).as_object().into_iter().flatten().map(|(_, value)| word(value) + " ").collect::<String>());
-                    health(&checkup, &session.config.store.to_string_lossy(), named.trim()) + "\n" + &terminal::content(&toml::to_string(&session.config).unwrap_or_default())
+                    let named = embedder.map_or("none".into(), |embedder| {
+                        json!(embedder)
+                            .as_object()
+                            .into_iter()
+                            .flatten()
+                            .map(|(_, value)| word(value) + " ")
+                            .collect::<String>()
+                    });
+                    health(&checkup, &session.config.store.to_string_lossy(), named.trim())
+                        + "\n"
+                        + &terminal::content(&toml::to_string(&session.config).unwrap_or_default())
                 })?;
                 succeed_if(checkup.embedder_error.is_none())
             }
@@ -108,18 +137,41 @@ impl Command {
 
 impl Judgement {
     fn run(self, session: &mut Session) -> Result {
-        let Self { deletion: Deletion { apply, keep_tag }, tool, tag, drop_only, expired, smart, categories, stale_days } = self;
-        let (tool, tag, stale_days) = (tool.unwrap_or_default(), tag.unwrap_or_default(), stale_days.unwrap_or_default().into());
-        let cleaned = session.present(Cleanup { apply, keep_tag, tool, tag, drop_only, expired, smart, categories, stale_days }, |cleaned| match cleaned {
-            Cleaned::Scored { candidates, .. } => table(
-                ["ID", "VERDICT", "SCORE", "SIZE", "REASONS"],
-                candidates.iter().map(|stash| [stash.stash_id.to_string(), word(&stash.verdict), stash.score.to_string(), size(stash.size), stash.reasons.join("; ")]),
-            ),
-            Cleaned::Smart { analysis, .. } => table(
-                ["ID", "CATEGORY", "SIZE", "REASON"],
-                analysis.recommendations.iter().map(|stash| [stash.id.to_string(), word(&stash.category), size(stash.size), stash.reason.clone()]),
-            ),
-        })?;
+        let Self {
+            deletion: Deletion { apply, keep_tag },
+            tool,
+            tag,
+            drop_only,
+            expired,
+            smart,
+            categories,
+            stale_days,
+        } = self;
+        let (tool, tag, stale_days) =
+            (tool.unwrap_or_default(), tag.unwrap_or_default(), stale_days.unwrap_or_default().into());
+        let cleaned = session.present(
+            Cleanup { apply, keep_tag, tool, tag, drop_only, expired, smart, categories, stale_days },
+            |cleaned| match cleaned {
+                Cleaned::Scored { candidates, .. } => table(
+                    ["ID", "VERDICT", "SCORE", "SIZE", "REASONS"],
+                    candidates.iter().map(|stash| {
+                        [
+                            stash.stash_id.to_string(),
+                            word(&stash.verdict),
+                            stash.score.to_string(),
+                            size(stash.size),
+                            stash.reasons.join("; "),
+                        ]
+                    }),
+                ),
+                Cleaned::Smart { analysis, .. } => table(
+                    ["ID", "CATEGORY", "SIZE", "REASON"],
+                    analysis.recommendations.iter().map(|stash| {
+                        [stash.id.to_string(), word(&stash.category), size(stash.size), stash.reason.clone()]
+                    }),
+                ),
+            },
+        )?;
         let (Cleaned::Scored { removal, .. } | Cleaned::Smart { removal, .. }) = cleaned;
         conclude(session, &removal)
     }
@@ -128,7 +180,11 @@ impl Judgement {
 fn conclude(session: &Session, removal: &Removal) -> Result {
     removal.failed.iter().for_each(|failure| session.warn(format!("{}: {}", failure.id, failure.error)));
     session.remark(match removal.applied {
-        true => format!("Dropped {}, and freed {}.", count(removal.dropped_count, "stash"), size(removal.freed_bytes)),
+        true => format!(
+            "Dropped {}, and freed {}.",
+            count(removal.dropped_count, "stash"),
+            size(removal.freed_bytes)
+        ),
         false => "Nothing was deleted; --apply does that.".into(),
     });
     succeed_if(removal.failed.is_empty())
@@ -140,28 +196,62 @@ fn findings(Audit { sound, state, repaired, fetched }: &Audit, has_tried_repair:
     report.extend(state.damaged_records.iter().map(|id| format!("the record of stash {id} is damaged")));
     for touched in &state.damaged_stashes {
         report.push(format!("stash {} has lost:", touched.stash_id));
-        report.extend(touched.paths.iter().map(|path| if path.as_bytes().is_empty() { "  everything".into() } else { format!("  {path}") }));
+        report.extend(touched.paths.iter().map(|path| {
+            if path.as_bytes().is_empty() { "  everything".into() } else { format!("  {path}") }
+        }));
     }
-    report.extend(fetched.iter().flat_map(|fetched| &fetched.failed).map(|failure| format!("not fetched: {}: {}", failure.what, failure.error)));
+    report.extend(
+        fetched
+            .iter()
+            .flat_map(|fetched| &fetched.failed)
+            .map(|failure| format!("not fetched: {}: {}", failure.what, failure.error)),
+    );
     let verdict = match (sound, repaired, has_tried_repair) {
         (true, false, _) => "All is sound.",
         (true, true, _) => "The damage is repaired, and all is sound.",
-        (false, _, false) => "There is damage. Run `cairn verify --repair`, with `--from REMOTE` if a remote has the content.",
+        (false, _, false) => {
+            "There is damage. Run `cairn verify --repair`, with `--from REMOTE` if a remote has the content."
+        }
         (false, _, true) => "What is listed is still lost. Saving or adding the same content again heals it.",
     };
-    report.push(format!("Checked {}, {} and {}. {verdict}", count(state.blobs, "blob"), count(state.packs, "pack"), count(state.stashes, "stash")));
+    report.push(format!(
+        "Checked {}, {} and {}. {verdict}",
+        count(state.blobs, "blob"),
+        count(state.packs, "pack"),
+        count(state.stashes, "stash")
+    ));
     lines(report)
 }
 
-fn health(Checkup { census, embedder_dimensions, embedder_error }: &Checkup, store: &str, embedder: &str) -> String {
-    let shares = [("blobs", census.blobs), ("packs", census.packs), ("stashes", census.records), ("caches", census.caches), ("leftovers", census.leftovers)];
-    let mut rows = vec![["store".into(), format!("{store} ({})", census.hash.as_ref().map_or("not written yet".into(), word))]];
-    rows.extend(shares.map(|(kind, share)| [kind.into(), format!("{} in {}", size(share.bytes), count(share.files, "file"))]));
+fn health(
+    Checkup { census, embedder_dimensions, embedder_error }: &Checkup,
+    store: &str,
+    embedder: &str,
+) -> String {
+    let shares = [
+        ("blobs", census.blobs),
+        ("packs", census.packs),
+        ("stashes", census.records),
+        ("caches", census.caches),
+        ("leftovers", census.leftovers),
+    ];
+    let mut rows = vec![[
+        "store".into(),
+        format!("{store} ({})", census.hash.as_ref().map_or("not written yet".into(), word)),
+    ]];
+    rows.extend(shares.map(|(kind, share)| {
+        [kind.into(), format!("{} in {}", size(share.bytes), count(share.files, "file"))]
+    }));
     let ratio = census.stashed_bytes as f64 / census.packs.bytes.max(1) as f64;
-    rows.push(["deduplication".into(), format!("the stashes hold {}, {ratio:.1} times the packs", size(census.stashed_bytes))]);
+    rows.push([
+        "deduplication".into(),
+        format!("the stashes hold {}, {ratio:.1} times the packs", size(census.stashed_bytes)),
+    ]);
     rows.push(["expired".into(), count(census.expired_stashes, "stash")]);
     rows.push(["set aside".into(), count(census.blocks_set_aside, "damaged block")]);
-    let answer = embedder_dimensions.map(|length| format!("answers with {length} dimensions")).or(embedder_error.clone());
+    let answer = embedder_dimensions
+        .map(|length| format!("answers with {length} dimensions"))
+        .or(embedder_error.clone());
     rows.push(["embedder".into(), answer.map_or(embedder.into(), |answer| format!("{embedder}: {answer}"))]);
     table(["", ""], rows)
 }

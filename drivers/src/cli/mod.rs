@@ -13,7 +13,12 @@ mod share;
 mod stashes;
 mod terminal;
 
-use std::{fmt, io::{self, Write}, path::PathBuf, process::ExitCode};
+use std::{
+    fmt,
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 

@@ -1,9 +1,14 @@
 //! `cairn evo …`.
 
-use cairn_core::internal::{EvoAdd, EvoHead, EvoList, EvoLog, EvoMerge, EvoRevision, LockArgument, MergeResult};
+use cairn_core::internal::{
+    EvoAdd, EvoHead, EvoList, EvoLog, EvoMerge, EvoRevision, LockArgument, MergeResult,
+};
 use clap::{Args, Subcommand};
 
-use super::{Result, Session, succeed_if, terminal::{self, lines, table}};
+use super::{
+    Result, Session, succeed_if,
+    terminal::{self, lines, table},
+};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -21,7 +26,9 @@ pub enum Command {
     #[command(after_help = "Example: cairn evo revision $(cairn evo head plan)")]
     Revision { hash: String },
     /// Add a revision, and print its hash
-    #[command(after_help = "Example: cairn evo add --parent $(cairn evo head plan) --snapshot $(cairn cas add plan.md)")]
+    #[command(
+        after_help = "Example: cairn evo add --parent $(cairn evo head plan) --snapshot $(cairn cas add plan.md)"
+    )]
     Add(Add),
     /// Show a subject's history, newest first
     #[command(after_help = "Example: cairn evo log plan --limit 5")]
@@ -67,7 +74,11 @@ pub struct Add {
 }
 
 fn lock(text: &str) -> serde_json::Result<LockArgument> {
-    if text.trim_start().starts_with('{') { serde_json::from_str(text) } else { serde_json::from_value(text.into()) }
+    if text.trim_start().starts_with('{') {
+        serde_json::from_str(text)
+    } else {
+        serde_json::from_value(text.into())
+    }
 }
 
 impl Command {
@@ -83,15 +94,29 @@ impl Command {
                 session.show(&heads, |heads| lines(heads))
             }
             Self::Revision { hash } => terminal::print(&terminal::json(&session.run(EvoRevision { hash })?)?),
-            Self::Add(Add { parents, subject, snapshot, content, archived, lock, expect_heads }) => {
-                session.present(EvoAdd { parents, snapshot, subject, archived, lock, content, expect_heads }, |added| lines([added.hash])).map(drop)
-            }
+            Self::Add(Add { parents, subject, snapshot, content, archived, lock, expect_heads }) => session
+                .present(
+                    EvoAdd { parents, snapshot, subject, archived, lock, content, expect_heads },
+                    |added| lines([added.hash]),
+                )
+                .map(drop),
             Self::Log { subject, limit } => {
                 let log = session.run(EvoLog { subject, limit: limit.into(), cursor })?;
                 let rows = log.revisions.iter().map(|revision| {
-                    let marks = [(log.heads.contains(&revision.hash), "head"), (revision.parents.len() > 1, "merge"), (revision.archived, "archived")];
-                    let marks = Vec::from_iter(marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)));
-                    [revision.generation.to_string(), revision.hash.to_string(), revision.snapshot.to_string(), marks.join(", ")]
+                    let marks = [
+                        (log.heads.contains(&revision.hash), "head"),
+                        (revision.parents.len() > 1, "merge"),
+                        (revision.archived, "archived"),
+                    ];
+                    let marks = Vec::from_iter(
+                        marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)),
+                    );
+                    [
+                        revision.generation.to_string(),
+                        revision.hash.to_string(),
+                        revision.snapshot.to_string(),
+                        marks.join(", "),
+                    ]
                 });
                 session.show(&log, |_| table(["GEN", "REVISION", "SNAPSHOT", ""], rows))
             }
@@ -100,7 +125,12 @@ impl Command {
                     MergeResult::Clean { revision, .. } => lines([revision]),
                     MergeResult::Conflicted { conflicts, .. } => table(
                         ["CONFLICT IN", "MARKED TEXT"],
-                        conflicts.iter().map(|conflict| [conflict.path.as_ref().map_or("the text".into(), ToString::to_string), conflict.marked.to_string()]),
+                        conflicts.iter().map(|conflict| {
+                            [
+                                conflict.path.as_ref().map_or("the text".into(), ToString::to_string),
+                                conflict.marked.to_string(),
+                            ]
+                        }),
                     ),
                 })?;
                 succeed_if(matches!(result, MergeResult::Clean { .. }))

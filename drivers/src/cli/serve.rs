@@ -12,7 +12,11 @@ use cairn_core::{Family, HttpAccess, Settings, State};
 use clap::{Args, ValueEnum};
 use serde_json::json;
 
-use super::{Global, Result, about, config::{Config, absolute}, machine, succeed_if, terminal};
+use super::{
+    Global, Result, about,
+    config::{Config, absolute},
+    machine, succeed_if, terminal,
+};
 use crate::{
     Transcript,
     driver::{Blocking, EventLoop, Patient},
@@ -21,7 +25,9 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "Examples:\n  cairn mcp --root ~/project\n  CAIRN_TOKEN=... cairn mcp --http 8080 --read-only")]
+#[command(
+    after_help = "Examples:\n  cairn mcp --root ~/project\n  CAIRN_TOKEN=... cairn mcp --http 8080 --read-only"
+)]
 pub struct Serve {
     /// fcheap's spelling, `cairn mcp serve`
     #[arg(value_parser = ["serve"], hide = true)]
@@ -76,7 +82,11 @@ fn address(text: &str) -> io::Result<SocketAddr> {
 
 impl Serve {
     pub fn run(self, config: &Config) -> Result {
-        let roots = if self.roots.is_empty() { config.roots.clone() } else { self.roots.iter().map(absolute).collect::<Result<_>>()? };
+        let roots = if self.roots.is_empty() {
+            config.roots.clone()
+        } else {
+            self.roots.iter().map(absolute).collect::<Result<_>>()?
+        };
         let (mut settings, world) = machine::assemble(config, &roots)?;
         if !self.tools.is_empty() {
             settings.families.clone_from(&self.tools);
@@ -87,15 +97,19 @@ impl Serve {
             (Some(_), _, Driver::Blocking) => Err("HTTP needs the mio driver; leave out --driver".into()),
             (Some(address), ..) => {
                 settings.http = self.access(address)?;
-                let listener = TcpListener::bind(address).map_err(|error| format!("cannot listen on {address}: {error}"))?;
+                let listener = TcpListener::bind(address)
+                    .map_err(|error| format!("cannot listen on {address}: {error}"))?;
                 let driver = event_loop(settings, world)?;
                 eprintln!("listening on http://{}/mcp", listener.local_addr()?);
                 Ok(driver.serve_http(listener)?)
             }
             (None, Some(path), _) => record(settings, world, path),
-            (None, None, Driver::Mio) => Ok(event_loop(settings, world)?.serve(Patient(io::stdin()), Patient(io::stdout()))?),
+            (None, None, Driver::Mio) => {
+                Ok(event_loop(settings, world)?.serve(Patient(io::stdin()), Patient(io::stdout()))?)
+            }
             (None, None, Driver::Blocking) => {
-                blocking(settings, machine::seed()?, world)?.serve(Patient(io::stdin()), Patient(io::stdout()));
+                blocking(settings, machine::seed()?, world)?
+                    .serve(Patient(io::stdin()), Patient(io::stdout()));
                 Ok(())
             }
         }
@@ -106,14 +120,24 @@ impl Serve {
         access.hosts.clone_from(&self.allow_host);
         access.hosts.extend((!address.ip().is_unspecified()).then(|| address.ip().to_string()));
         if self.no_auth {
-            return if address.ip().is_loopback() { Ok(access) } else { Err("--no-auth works on loopback only; set CAIRN_TOKEN instead".into()) };
+            return if address.ip().is_loopback() {
+                Ok(access)
+            } else {
+                Err("--no-auth works on loopback only; set CAIRN_TOKEN instead".into())
+            };
         }
         let token = match &self.token_file {
             Some(path) => fs::read_to_string(absolute(path)?).map_err(about(path))?,
             None => env::var("CAIRN_TOKEN").unwrap_or_default(),
         };
         let token = Some(token.trim_start_matches('\u{feff}').trim()).filter(|token| !token.is_empty());
-        access.token = Some(token.ok_or("--http needs a token: set CAIRN_TOKEN or give --token-file, or on loopback --no-auth")?.into());
+        access.token = Some(
+            token
+                .ok_or(
+                    "--http needs a token: set CAIRN_TOKEN or give --token-file, or on loopback --no-auth",
+                )?
+                .into(),
+        );
         Ok(access)
     }
 }
@@ -133,9 +157,21 @@ fn blocking(mut settings: Settings, seed: [u8; 32], world: World) -> Result<Bloc
 
 /// One call at a time, since that is how a transcript replays.
 fn record(settings: Settings, world: World, path: &Path) -> Result {
-    let file = fs::OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(absolute(path)?).map_err(about(path))?;
-    let (recorder, seed) = Recorder::start(world, &settings, blake3::Hash::from(machine::seed()?).to_string(), BufWriter::new(file));
-    blocking(settings, seed, recorder.world())?.serve(recorder.tap_input(Patient(io::stdin())), recorder.tap_output(Patient(io::stdout())));
+    let file = fs::OpenOptions::new()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(absolute(path)?)
+        .map_err(about(path))?;
+    let (recorder, seed) = Recorder::start(
+        world,
+        &settings,
+        blake3::Hash::from(machine::seed()?).to_string(),
+        BufWriter::new(file),
+    );
+    blocking(settings, seed, recorder.world())?
+        .serve(recorder.tap_input(Patient(io::stdin())), recorder.tap_output(Patient(io::stdout())));
     recorder.flush().map_err(about(path))
 }
 
@@ -151,19 +187,32 @@ pub struct Replay {
 
 impl Replay {
     pub fn run(self, global: &Global) -> Result {
-        let outcomes = Vec::from_iter(self.files.iter().map(|file| (file.display().to_string(), self.replay(file).err().map(|error| error.to_string()))));
+        let outcomes = Vec::from_iter(self.files.iter().map(|file| {
+            (file.display().to_string(), self.replay(file).err().map(|error| error.to_string()))
+        }));
         let line = |(file, error): &(String, Option<String>)| match error {
-            Some(error) => format!("FAILED {}: {}\n", terminal::plain(file), terminal::plain_lines(error.trim_end())),
+            Some(error) => {
+                format!("FAILED {}: {}\n", terminal::plain(file), terminal::plain_lines(error.trim_end()))
+            }
             None if global.quiet => String::new(),
             None => format!("{} {}\n", if self.update { "updated" } else { "ok" }, terminal::plain(file)),
         };
-        let results = Vec::from_iter(outcomes.iter().map(|(file, error)| json!({ "file": file, "error": error })));
-        terminal::print(&if global.json { terminal::json(&json!({ "transcripts": results }))? } else { outcomes.iter().map(line).collect() })?;
+        let results =
+            Vec::from_iter(outcomes.iter().map(|(file, error)| json!({ "file": file, "error": error })));
+        terminal::print(&if global.json {
+            terminal::json(&json!({ "transcripts": results }))?
+        } else {
+            outcomes.iter().map(line).collect()
+        })?;
         succeed_if(outcomes.iter().all(|(_, error)| error.is_none()))
     }
 
     fn replay(&self, file: &Path) -> std::result::Result<(), Box<dyn std::error::Error>> {
         let transcript: Transcript = fs::read_to_string(file)?.parse()?;
-        if self.update { Ok(fs::write(file, transcript.updated()?.to_string())?) } else { Ok(transcript.replay()?) }
+        if self.update {
+            Ok(fs::write(file, transcript.updated()?.to_string())?)
+        } else {
+            Ok(transcript.replay()?)
+        }
     }
 }

@@ -1,6 +1,10 @@
 //! One command's engine, and how its results are shown.
 
-use std::{env, io::{self, Write}, time::Duration};
+use std::{
+    env,
+    io::{self, Write},
+    time::Duration,
+};
 
 use cairn_core::{Operation, Progress, State};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -46,7 +50,8 @@ impl Session {
             Some(driver) => driver,
             None => {
                 let (settings, world) = machine::assemble(&self.config, &["/".into()])?;
-                let world = self.remote.iter().try_fold(world, |world, address| with_remote(world, address))?;
+                let world =
+                    self.remote.iter().try_fold(world, |world, address| with_remote(world, address))?;
                 let driver = Blocking::new(State::new(settings, machine::seed()?), Executor::new(world));
                 driver.mailbox().post_signals()?;
                 driver
@@ -56,8 +61,16 @@ impl Session {
     }
 
     pub fn run<O: Operation>(&mut self, operation: O) -> Result<O::Output> {
-        let template = if self.has_colour { "{msg:22} {wide_bar:.cyan/blue} {percent:>3}%" } else { "{msg:22} {wide_bar} {percent:>3}%" };
-        let bar = if self.is_quiet { ProgressBar::hidden() } else { ProgressBar::no_length().with_style(ProgressStyle::with_template(template)?) };
+        let template = if self.has_colour {
+            "{msg:22} {wide_bar:.cyan/blue} {percent:>3}%"
+        } else {
+            "{msg:22} {wide_bar} {percent:>3}%"
+        };
+        let bar = if self.is_quiet {
+            ProgressBar::hidden()
+        } else {
+            ProgressBar::no_length().with_style(ProgressStyle::with_template(template)?)
+        };
         let show = |Progress { stage, done, total, .. }| {
             // A command that is over at once shows nothing.
             if !bar.is_hidden() && bar.elapsed() > Duration::from_millis(200) {
@@ -77,7 +90,11 @@ impl Session {
     }
 
     /// Runs an operation and prints its result.
-    pub fn present<O: Operation<Output: Serialize>>(&mut self, operation: O, for_people: impl FnOnce(&O::Output) -> String) -> Result<O::Output> {
+    pub fn present<O: Operation<Output: Serialize>>(
+        &mut self,
+        operation: O,
+        for_people: impl FnOnce(&O::Output) -> String,
+    ) -> Result<O::Output> {
         let result = self.run(operation)?;
         self.show(&result, for_people).map(|()| result)
     }
@@ -96,7 +113,10 @@ impl Session {
 
 #[cfg(feature = "object-storage")]
 fn with_remote(world: World, address: &str) -> Result<World> {
-    Ok(World { disk: std::sync::Arc::new(crate::disk::WithRemote::new(world.disk.clone(), address)?), ..world })
+    Ok(World {
+        disk: std::sync::Arc::new(crate::disk::WithRemote::new(world.disk.clone(), address)?),
+        ..world
+    })
 }
 
 #[cfg(not(feature = "object-storage"))]

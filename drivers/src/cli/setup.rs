@@ -32,7 +32,10 @@ enum Client {
 }
 
 fn text(path: &Path) -> Result<String> {
-    Ok(path.to_str().ok_or_else(|| format!("{} is not UTF-8, which a client's configuration must be", path.display()))?.into())
+    Ok(path
+        .to_str()
+        .ok_or_else(|| format!("{} is not UTF-8, which a client's configuration must be", path.display()))?
+        .into())
 }
 
 impl Setup {
@@ -41,8 +44,17 @@ impl Setup {
         let mut arguments = vec!["mcp".into(), "--root".into(), text(&project)?];
         let store = if self.private {
             // Not in the project: a directory that contains its store cannot be saved.
-            let name = format!("{}-{}", project.file_name().unwrap_or_default().display(), &blake3::hash(project.as_os_str().as_bytes()).to_hex()[..12]);
-            Some(dirs::data_dir().ok_or("there is no home directory to keep a store in; set HOME")?.join("cairn").join(name))
+            let name = format!(
+                "{}-{}",
+                project.file_name().unwrap_or_default().display(),
+                &blake3::hash(project.as_os_str().as_bytes()).to_hex()[..12]
+            );
+            Some(
+                dirs::data_dir()
+                    .ok_or("there is no home directory to keep a store in; set HOME")?
+                    .join("cairn")
+                    .join(name),
+            )
         } else {
             global.store.clone().or(env::var_os("CAIRN_STORE").map(Into::into)).map(absolute).transpose()?
         };
@@ -50,12 +62,18 @@ impl Setup {
             arguments.extend(["--store".into(), text(&store)?]);
         }
         arguments.extend((self.client == Client::Gemini).then(|| "--plain-schemas".into()));
-        let (server, command) = (json!({ "command": program, "args": arguments }), [vec![program], arguments].concat());
+        let (server, command) =
+            (json!({ "command": program, "args": arguments }), [vec![program], arguments].concat());
         terminal::print(&match self.client {
             Client::Claude | Client::Codex if global.json => terminal::json(&server)?,
-            Client::Claude => terminal::content(&format!("claude mcp add cairn -- {}\n", shlex::try_join(command.iter().map(String::as_str))?)),
+            Client::Claude => terminal::content(&format!(
+                "claude mcp add cairn -- {}\n",
+                shlex::try_join(command.iter().map(String::as_str))?
+            )),
             Client::Codex => toml::to_string(&json!({ "mcp_servers": { "cairn": server } }))?,
-            Client::Opencode => terminal::json(&json!({ "mcp": { "cairn": { "type": "local", "command": command } } }))?,
+            Client::Opencode => {
+                terminal::json(&json!({ "mcp": { "cairn": { "type": "local", "command": command } } }))?
+            }
             Client::Gemini | Client::Json => terminal::json(&json!({ "mcpServers": { "cairn": server } }))?,
         })
     }

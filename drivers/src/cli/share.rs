@@ -5,7 +5,10 @@ use std::{env, path::PathBuf};
 use cairn_core::internal::{Choice, Import, Pull, Push, Transfer};
 use clap::{Args, Subcommand};
 
-use super::{Result, Session, machine, succeed_if, terminal::{count, lines, size}};
+use super::{
+    Result, Session, machine, succeed_if,
+    terminal::{count, lines, size},
+};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -50,7 +53,12 @@ pub struct Cargo {
 impl Cargo {
     fn choose(self, session: &mut Session) -> Result<Choice> {
         session.use_remote(&self.remote)?;
-        Ok(Choice { stashes: self.stashes, tags: self.tags, subjects: self.subjects, is_dry_run: self.dry_run })
+        Ok(Choice {
+            stashes: self.stashes,
+            tags: self.tags,
+            subjects: self.subjects,
+            is_dry_run: self.dry_run,
+        })
     }
 }
 
@@ -67,10 +75,21 @@ impl Command {
             }
             Self::Import { vault } => {
                 let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-                let vault = vault.or(variable("FCHEAP_STASH_DIR")).unwrap_or(variable("XDG_DATA_HOME").unwrap_or("~/.local/share".into()).join("fcheap"));
-                let report = session.present(Import { vault: machine::argument(vault)? }, |report| lines(&report.imported))?;
-                report.failed.iter().for_each(|failure| session.warn(format!("{}: {}", failure.id, failure.error)));
-                session.remark(format!("{} imported, {} imported before, {} failed.", report.imported.len(), report.present.len(), report.failed.len()));
+                let vault = vault
+                    .or(variable("FCHEAP_STASH_DIR"))
+                    .unwrap_or(variable("XDG_DATA_HOME").unwrap_or("~/.local/share".into()).join("fcheap"));
+                let report = session
+                    .present(Import { vault: machine::argument(vault)? }, |report| lines(&report.imported))?;
+                report
+                    .failed
+                    .iter()
+                    .for_each(|failure| session.warn(format!("{}: {}", failure.id, failure.error)));
+                session.remark(format!(
+                    "{} imported, {} imported before, {} failed.",
+                    report.imported.len(),
+                    report.present.len(),
+                    report.failed.len()
+                ));
                 succeed_if(report.failed.is_empty())
             }
         }

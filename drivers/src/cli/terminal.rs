@@ -19,7 +19,11 @@ fn is_unsafe(character: char) -> bool {
 fn escape(text: &str, kept: &[char], spell: impl Fn(char) -> String) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
-        if is_unsafe(character) && !kept.contains(&character) { safe += &spell(character) } else { safe.push(character) }
+        if is_unsafe(character) && !kept.contains(&character) {
+            safe += &spell(character)
+        } else {
+            safe.push(character)
+        }
     }
     safe
 }
@@ -39,7 +43,9 @@ pub fn content(text: &str) -> String {
 }
 
 pub fn json(value: &impl Serialize) -> Result<String> {
-    Ok(escape(&serde_json::to_string_pretty(value)?, &['\n'], |character| format!("\\u{:04x}", u32::from(character))) + "\n")
+    Ok(escape(&serde_json::to_string_pretty(value)?, &['\n'], |character| {
+        format!("\\u{:04x}", u32::from(character))
+    }) + "\n")
 }
 
 pub fn size(bytes: u64) -> String {
@@ -67,7 +73,7 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     if header != [""; N] {
         table.set_header(header);
     }
-    table.column_iter_mut().for_each(|column| drop(column.set_padding((0, 2))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt() + "\n"
 }
 

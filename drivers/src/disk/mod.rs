@@ -6,7 +6,10 @@ mod remote;
 mod simulated;
 mod walker;
 
-use cairn_core::{RelPath, effect::{Change, IoResult, LockMode, Piece, Place, Span, Stat, Stopped}};
+use cairn_core::{
+    RelPath,
+    effect::{Change, IoResult, LockMode, Piece, Place, Span, Stat, Stopped},
+};
 
 #[cfg(feature = "object-storage")]
 pub use self::remote::WithRemote;
@@ -31,7 +34,10 @@ pub trait Disk: Send + Sync {
 
 /// Makes changes one at a time, until one fails.
 pub fn apply_each(changes: &[Change], mut make: impl FnMut(&Change) -> IoResult<()>) -> Result<(), Stopped> {
-    changes.iter().enumerate().try_for_each(|(index, change)| make(change).map_err(|error| Stopped { index, error }))
+    changes
+        .iter()
+        .enumerate()
+        .try_for_each(|(index, change)| make(change).map_err(|error| Stopped { index, error }))
 }
 
 /// The places that a change is about.
@@ -39,7 +45,8 @@ pub fn places_of(change: &Change) -> Vec<&Place> {
     match change {
         Change::MakeDirectory { place, .. }
         | Change::Create { place, .. }
-        | Change::Put { place, .. } | Change::Write { place, .. }
+        | Change::Put { place, .. }
+        | Change::Write { place, .. }
         | Change::Resize { place, .. }
         | Change::Symlink { place, .. }
         | Change::SetMode { place, .. }
@@ -61,5 +68,7 @@ pub fn child(place: &Place, name: &[u8]) -> Place {
 
 /// `place`, and each directory above it up to its base.
 pub fn ancestry(place: &Place) -> impl Iterator<Item = Place> + use<> {
-    std::iter::successors(Some(place.clone()), |place| (!place.path.as_bytes().is_empty()).then(|| parent(place)))
+    std::iter::successors(Some(place.clone()), |place| {
+        (!place.path.as_bytes().is_empty()).then(|| parent(place))
+    })
 }

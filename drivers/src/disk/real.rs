@@ -10,7 +10,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use cairn_core::effect::{Base, Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped};
+use cairn_core::effect::{
+    Base, Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped,
+};
 use rustix::{
     buffer::spare_capacity,
     fs::{self, AtFlags, Dir, FileType, Mode, OFlags, RenameFlags},
@@ -31,7 +33,8 @@ pub struct RealDisk {
 
 impl RealDisk {
     pub fn new(store: PathBuf, temp: PathBuf, roots: &[PathBuf]) -> io::Result<Self> {
-        let roots = roots.iter().map(|root| fs::open(root, PASS_THROUGH, Mode::empty())).collect::<Result<_, _>>()?;
+        let roots =
+            roots.iter().map(|root| fs::open(root, PASS_THROUGH, Mode::empty())).collect::<Result<_, _>>()?;
         Ok(Self { store, temp, roots })
     }
 
@@ -43,7 +46,9 @@ impl RealDisk {
     fn change(&self, walker: &mut Walker, change: &Change) -> io::Result<()> {
         let bits = |mode: &u16| Mode::from_raw_mode((*mode).into());
         match change {
-            Change::MakeDirectory { place, mode } if place.base == Base::Store && place.path.as_bytes().is_empty() => {
+            Change::MakeDirectory { place, mode }
+                if place.base == Base::Store && place.path.as_bytes().is_empty() =>
+            {
                 make_with_ancestors(&self.store, *mode)
             }
             Change::MakeDirectory { place, mode } => {
@@ -55,7 +60,8 @@ impl RealDisk {
                 }
             }
             Change::Create { place, mode, bytes } => {
-                let mut file = File::from(walker.open(place, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, *mode)?);
+                let mut file =
+                    File::from(walker.open(place, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, *mode)?);
                 if Mode::from_raw_mode(fs::fstat(&file)?.st_mode) != bits(mode) {
                     fs::fchmod(&file, bits(mode))?;
                 }
@@ -63,15 +69,21 @@ impl RealDisk {
             }
             Change::Write { place, offset, pieces } => {
                 let file = File::from(walker.open(place, OFlags::WRONLY, 0)?);
-                pieces.iter().try_fold(*offset, |at, piece| file.write_all_at(piece, at).map(|()| at + piece.len() as u64))?;
+                pieces.iter().try_fold(*offset, |at, piece| {
+                    file.write_all_at(piece, at).map(|()| at + piece.len() as u64)
+                })?;
                 Ok(())
             }
-            Change::Resize { place, size } => File::from(walker.open(place, OFlags::WRONLY, 0)?).set_len(*size),
+            Change::Resize { place, size } => {
+                File::from(walker.open(place, OFlags::WRONLY, 0)?).set_len(*size)
+            }
             Change::Symlink { place, target } => {
                 let (directory, name) = walker.to(place)?;
                 Ok(fs::symlinkat(target.as_slice(), directory, name)?)
             }
-            Change::SetMode { place, mode } => Ok(fs::fchmod(walker.open(place, OFlags::RDONLY, 0)?, bits(mode))?),
+            Change::SetMode { place, mode } => {
+                Ok(fs::fchmod(walker.open(place, OFlags::RDONLY, 0)?, bits(mode))?)
+            }
             Change::Replace { from, to } => rename(walker, from, to, RenameFlags::empty()),
             Change::Rename { from, to } => rename(walker, from, to, RenameFlags::NOREPLACE),
             Change::Remove { place } => remove(walker, place, AtFlags::empty()),
@@ -102,7 +114,9 @@ impl Disk for RealDisk {
     }
 
     fn inspect(&self, places: &[Place]) -> Vec<IoResult<Stat>> {
-        self.each(places, |walker, place| walker.to(place).and_then(|(directory, name)| status(directory, name)))
+        self.each(places, |walker, place| {
+            walker.to(place).and_then(|(directory, name)| status(directory, name))
+        })
     }
 
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>> {
@@ -116,7 +130,9 @@ impl Disk for RealDisk {
             let mut bytes = Vec::with_capacity(length);
             while bytes.len() < length {
                 let at = offset + bytes.len() as u64;
-                if rustix::io::retry_on_intr(|| rustix::io::pread(&file, spare_capacity(&mut bytes), at))? == 0 {
+                if rustix::io::retry_on_intr(|| rustix::io::pread(&file, spare_capacity(&mut bytes), at))?
+                    == 0
+                {
                     break;
                 }
             }
@@ -130,7 +146,9 @@ impl Disk for RealDisk {
     }
 
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>> {
-        let file = File::from(Walker::new(self).open(place, OFlags::RDONLY | OFlags::CREATE, 0o600).map_err(io_error)?);
+        let file = File::from(
+            Walker::new(self).open(place, OFlags::RDONLY | OFlags::CREATE, 0o600).map_err(io_error)?,
+        );
         match if mode == LockMode::Shared { file.try_lock_shared() } else { file.try_lock() } {
             Ok(()) => Ok(Some(Box::new(file))),
             Err(TryLockError::WouldBlock) => Ok(None),

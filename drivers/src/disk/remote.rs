@@ -2,7 +2,9 @@
 
 use std::{env, error::Error, path::Path as LocalPath, sync::Arc, time::Duration};
 
-use cairn_core::effect::{Base, Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped};
+use cairn_core::effect::{
+    Base, Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped,
+};
 use object_store::{
     ClientOptions, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig,
     aws::{AmazonS3Builder, AmazonS3ConfigKey},
@@ -41,7 +43,10 @@ impl WithRemote {
                 let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
                 (Arc::new(s3(bucket)?), Path::parse(prefix)?)
             }
-            None => (Arc::new(LocalFileSystem::new().with_fsync(true)), Path::from_absolute_path(LocalPath::new(address))?),
+            None => (
+                Arc::new(LocalFileSystem::new().with_fsync(true)),
+                Path::from_absolute_path(LocalPath::new(address))?,
+            ),
         };
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         Ok(Self { local, store, prefix, runtime, room: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)) })
@@ -58,9 +63,13 @@ impl WithRemote {
     {
         let start = |request: F| {
             let room = self.room.clone();
-            self.runtime.spawn(async move { (room.acquire().await.ok(), request.await).1.map_err(remote_error) })
+            self.runtime
+                .spawn(async move { (room.acquire().await.ok(), request.await).1.map_err(remote_error) })
         };
-        Vec::from_iter(requests.map(start)).into_iter().map(|task| self.runtime.block_on(task).unwrap_or(Err(IoError::Cancelled))).collect()
+        Vec::from_iter(requests.map(start))
+            .into_iter()
+            .map(|task| self.runtime.block_on(task).unwrap_or(Err(IoError::Cancelled)))
+            .collect()
     }
 }
 
@@ -69,15 +78,22 @@ fn s3(bucket: &str) -> Result<impl ObjectStore, Box<dyn Error>> {
         return Err("S3 needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY".into());
     }
     let builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
-    let is_plain_http = builder.get_config_value(&AmazonS3ConfigKey::Endpoint).is_some_and(|endpoint| endpoint.starts_with("http://"));
+    let is_plain_http = builder
+        .get_config_value(&AmazonS3ConfigKey::Endpoint)
+        .is_some_and(|endpoint| endpoint.starts_with("http://"));
     let options = ClientOptions::new().with_allow_http(is_plain_http).with_timeout(Duration::from_secs(300));
-    Ok(builder.with_client_options(options).with_retry(RetryConfig { max_retries: 4, ..RetryConfig::default() }).build()?)
+    Ok(builder
+        .with_client_options(options)
+        .with_retry(RetryConfig { max_retries: 4, ..RetryConfig::default() })
+        .build()?)
 }
 
 fn remote_error(error: object_store::Error) -> IoError {
     tracing::info!("remote: {error}");
     let text = error.to_string();
-    let cause = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last().map(ToString::to_string);
+    let cause = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source())
+        .last()
+        .map(ToString::to_string);
     IoError::Other(match error {
         _ if text.contains("NoSuchBucket") => "the bucket does not exist; create it, or check the remote's address".into(),
         object_store::Error::NotFound { .. } => return IoError::NotFound,
@@ -119,10 +135,14 @@ impl Disk for WithRemote {
         if !is_remote(places.iter()) {
             return self.local.inspect(places);
         }
-        self.each(places.iter().map(|place| {
-            let (store, path) = (self.store.clone(), self.path(place));
-            async move { Ok(Stat { kind: Kind::File, mode: 0o600, stamp: stamp(store.head(&path).await?.size) }) }
-        }))
+        self.each(
+            places.iter().map(|place| {
+                let (store, path) = (self.store.clone(), self.path(place));
+                async move {
+                    Ok(Stat { kind: Kind::File, mode: 0o600, stamp: stamp(store.head(&path).await?.size) })
+                }
+            }),
+        )
     }
 
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>> {
@@ -130,13 +150,22 @@ impl Disk for WithRemote {
             return self.local.read(spans);
         }
         self.each(spans.iter().map(|span| {
-            let (store, path, range) = (self.store.clone(), self.path(&span.place), span.offset..span.offset + span.length as u64);
+            let (store, path, range) =
+                (self.store.clone(), self.path(&span.place), span.offset..span.offset + span.length as u64);
             async move {
-                match store.get_opts(&path, GetOptions { range: Some(range.clone().into()), ..GetOptions::default() }).await {
+                match store
+                    .get_opts(
+                        &path,
+                        GetOptions { range: Some(range.clone().into()), ..GetOptions::default() },
+                    )
+                    .await
+                {
                     Ok(object) => Ok(Piece { stamp: stamp(object.meta.size), bytes: object.bytes().await? }),
                     // Object storage refuses a range that starts at the end, where a disk reads nothing.
                     Err(error) => match store.head(&path).await {
-                        Ok(object) if object.size <= range.start => Ok(Piece { stamp: stamp(object.size), bytes: Default::default() }),
+                        Ok(object) if object.size <= range.start => {
+                            Ok(Piece { stamp: stamp(object.size), bytes: Default::default() })
+                        }
                         _ => Err(error),
                     },
                 }
@@ -150,7 +179,10 @@ impl Disk for WithRemote {
         }
         apply_each(changes, |change| {
             let Change::Put { place, pieces } = change else { return Err(IoError::WrongKind) };
-            self.runtime.block_on(self.store.put(&self.path(place), pieces.iter().cloned().collect())).map(drop).map_err(remote_error)
+            self.runtime
+                .block_on(self.store.put(&self.path(place), pieces.iter().cloned().collect()))
+                .map(drop)
+                .map_err(remote_error)
         })
     }
 

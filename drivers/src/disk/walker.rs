@@ -56,11 +56,13 @@ impl<'a> Walker<'a> {
         let start = match (base, &mut self.start) {
             (Base::Root(number), _) => self.disk.roots.get(number).ok_or(io::ErrorKind::NotFound)?,
             (Base::Remote, _) => return Err(io::ErrorKind::NotFound.into()),
-(_, Some(start)) => start,
+            (_, Some(start)) => start,
             (Base::Temp, start) => start.insert(open(&self.disk.temp, PASS_THROUGH, Mode::empty())?),
             (_, start) => start.insert(open(&self.disk.store, PASS_THROUGH, Mode::empty())?),
         };
-        let is_on_path = |end: usize| path.get(..end) == self.path.get(..end) && matches!(path.get(end), None | Some(b'/'));
+        let is_on_path = |end: usize| {
+            path.get(..end) == self.path.get(..end) && matches!(path.get(end), None | Some(b'/'))
+        };
         while self.open.pop_if(|(end, _)| !is_on_path(*end)).is_some() {}
         path.clone_into(&mut self.path);
         let mut from = self.open.last().map_or(0, |(end, _)| end + 1);

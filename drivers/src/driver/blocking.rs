@@ -30,7 +30,11 @@ impl Blocking {
     }
 
     /// Runs one operation to its end.
-    pub fn run<O: Operation>(&mut self, operation: O, mut show: impl FnMut(Progress)) -> Result<O::Output, ToolError> {
+    pub fn run<O: Operation>(
+        &mut self,
+        operation: O,
+        mut show: impl FnMut(Progress),
+    ) -> Result<O::Output, ToolError> {
         let mut result = None;
         self.drive(Input::Command(Command::new(operation)), |_, effect| match effect {
             Effect::Progress(progress) => show(progress),
@@ -42,7 +46,8 @@ impl Blocking {
 
     /// Serves a stream until it ends.
     pub fn serve(&mut self, input: impl Read + Send + 'static, output: impl Write + Send + 'static) {
-        let (input, output) = (Arc::new(Mutex::new((input, vec![0; READ_BYTES]))), Arc::new(Mutex::new(output)));
+        let (input, output) =
+            (Arc::new(Mutex::new((input, vec![0; READ_BYTES]))), Arc::new(Mutex::new(output)));
         // Writes must stay in order. Neither side runs on this thread, so that a signal is always heard.
         let writer = crate::executor::Pool::new(1);
         self.drive(Input::Connected(STREAM), |runner, effect| {
@@ -52,7 +57,9 @@ impl Blocking {
                     let (input, buffer) = &mut *locked(&input);
                     mailbox.post(read_once(input, buffer));
                 }),
-                Effect::Send(_, bytes) => writer.run(move || mailbox.post(write_once(&mut *locked(&output), &bytes))),
+                Effect::Send(_, bytes) => {
+                    writer.run(move || mailbox.post(write_once(&mut *locked(&output), &bytes)))
+                }
                 _ => {}
             }
         });

@@ -52,7 +52,11 @@ impl EventLoop {
     /// Serves a stream until it ends.
     pub fn serve(self, input: impl Read + AsFd, mut output: impl Write + Send + 'static) -> io::Result<()> {
         // What cannot be registered, such as a regular file, is always readable.
-        let _ = self.poll.registry().register(&mut SourceFd(&input.as_fd().as_raw_fd()), INPUT, Interest::READABLE);
+        let _ = self.poll.registry().register(
+            &mut SourceFd(&input.as_fd().as_raw_fd()),
+            INPUT,
+            Interest::READABLE,
+        );
         // Making the output non-blocking would change it for every process that shares it.
         let (writer, writes) = mpsc::channel::<Bytes>();
         let mailbox = self.mailbox();

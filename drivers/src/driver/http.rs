@@ -78,7 +78,8 @@ pub fn listen(socket: std::net::TcpListener, mailbox: Mailbox) -> io::Result<Rou
     socket.set_nonblocking(true)?;
     let socket = runtime.block_on(async { TcpListener::from_std(socket) })?;
     let routes = Routes::default();
-    let listener = Listener { routes: routes.clone(), mailbox, requests: AtomicU64::new(0), started: Instant::now() };
+    let listener =
+        Listener { routes: routes.clone(), mailbox, requests: AtomicU64::new(0), started: Instant::now() };
     thread::spawn(move || runtime.block_on(accept(socket, Arc::new(listener))));
     Ok(routes)
 }
@@ -119,21 +120,32 @@ async fn relay(request: Request<Incoming>, listener: Arc<Listener>) -> io::Resul
     let text = |(name, value): (&hyper::header::HeaderName, &hyper::header::HeaderValue)| {
         (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())
     };
-    let (method, path, headers) = (head.method.to_string(), head.uri.path().into(), head.headers.iter().map(text).collect());
-    listener.mailbox.post(Input::HttpRequest(id, HttpHead { method, path, headers, second: listener.started.elapsed().as_secs() }));
+    let (method, path, headers) =
+        (head.method.to_string(), head.uri.path().into(), head.headers.iter().map(text).collect());
+    listener.mailbox.post(Input::HttpRequest(
+        id,
+        HttpHead { method, path, headers, second: listener.started.elapsed().as_secs() },
+    ));
     let (mut exchange, deadline) = (Exchange { id, orders, listener }, Instant::now() + PATIENCE);
     loop {
         match exchange.orders.recv().await {
             Some(Order::Read) => {
-                let frame = timeout_at(deadline, body.frame()).await?.transpose().map_err(io::Error::other)?;
-                let received = |frame: Frame<Bytes>| Input::Received(id, frame.into_data().unwrap_or_default());
+                let frame =
+                    timeout_at(deadline, body.frame()).await?.transpose().map_err(io::Error::other)?;
+                let received =
+                    |frame: Frame<Bytes>| Input::Received(id, frame.into_data().unwrap_or_default());
                 exchange.listener.mailbox.post(frame.map_or(Input::InputEnded(id), received));
             }
             Some(Order::Respond(HttpStatus { code, headers })) => {
                 // Closing a socket that has unread bytes would reset it, and lose the response.
-                tokio::spawn(timeout_at(deadline, async move { while let Some(Ok(_)) = body.frame().await {} }));
+                tokio::spawn(timeout_at(
+                    deadline,
+                    async move { while let Some(Ok(_)) = body.frame().await {} },
+                ));
                 let response = Response::builder().status(code);
-                let response = headers.into_iter().fold(response, |response, (name, value)| response.header(name, value));
+                let response = headers
+                    .into_iter()
+                    .fold(response, |response, (name, value)| response.header(name, value));
                 return response.body(exchange).map_err(io::Error::other);
             }
             Some(Order::Send(_)) | None => return Err(io::ErrorKind::ConnectionAborted.into()),
@@ -152,7 +164,10 @@ impl Body for Exchange {
     type Data = Bytes;
     type Error = Infallible;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let Some(Order::Send(bytes)) = ready!(self.orders.poll_recv(cx)) else { return Poll::Ready(None) };
         self.listener.mailbox.post(Input::Sent(self.id));
         Poll::Ready(Some(Ok(Frame::data(bytes))))

@@ -39,7 +39,11 @@ pub fn is_readable(input: impl AsFd) -> bool {
 pub struct Patient<F>(pub F);
 
 impl<F: AsFd> Patient<F> {
-    fn retry(&self, flags: PollFlags, mut call: impl FnMut(&F) -> rustix::io::Result<usize>) -> io::Result<usize> {
+    fn retry(
+        &self,
+        flags: PollFlags,
+        mut call: impl FnMut(&F) -> rustix::io::Result<usize>,
+    ) -> io::Result<usize> {
         loop {
             match call(&self.0) {
                 Err(rustix::io::Errno::AGAIN) => drop(poll(&mut [PollFd::new(&self.0, flags)], None)?),

@@ -19,7 +19,9 @@ use bytes::Bytes;
 use cairn_core::effect::{Answer, Handle, IoError, IoResult, Request, Response, Source};
 
 pub use self::{
-    clock::{Clock, SystemClock}, embedding::{Embedding, RealEmbedding, stand_in_vector}, index::{IndexWriter, Indexes, Tantivy},
+    clock::{Clock, SystemClock},
+    embedding::{Embedding, RealEmbedding, stand_in_vector},
+    index::{IndexWriter, Indexes, Tantivy},
     network::{Fetched, Network, RealNetwork},
     pool::Pool,
 };
@@ -35,7 +37,9 @@ type Stream = Arc<Mutex<Box<dyn Read + Send>>>;
 pub struct World {
     pub disk: Arc<dyn Disk>,
     pub clock: Arc<dyn Clock>,
-    pub network: Arc<dyn Network>, pub indexes: Arc<dyn Indexes>, pub embedding: Arc<dyn Embedding>,
+    pub network: Arc<dyn Network>,
+    pub indexes: Arc<dyn Indexes>,
+    pub embedding: Arc<dyn Embedding>,
 }
 
 /// Serves one engine. Dropping it releases what that engine held, as the end of a process does.
@@ -45,7 +49,8 @@ pub struct Executor {
     output: Mutex<Box<dyn Write + Send>>,
     handles: AtomicU64,
     locks: Mutex<BTreeMap<Handle, LockGuard>>,
-    bodies: Mutex<BTreeMap<Handle, Stream>>, writers: Mutex<BTreeMap<Handle, Arc<dyn IndexWriter>>>,
+    bodies: Mutex<BTreeMap<Handle, Stream>>,
+    writers: Mutex<BTreeMap<Handle, Arc<dyn IndexWriter>>>,
 }
 
 impl Executor {
@@ -56,7 +61,8 @@ impl Executor {
             output: Mutex::new(Box::new(io::sink())),
             handles: AtomicU64::new(0),
             locks: Mutex::default(),
-            bodies: Mutex::default(), writers: Mutex::default(),
+            bodies: Mutex::default(),
+            writers: Mutex::default(),
         }
     }
 
@@ -84,29 +90,43 @@ impl Executor {
             Request::Read { spans } => Answer::Read(disk.read(&spans)),
             Request::Work { spans, job } => Answer::Work(job.run(disk.read(&spans))),
             Request::Apply { changes } => Answer::Apply(disk.apply(&changes)),
-            Request::TryLock { place, mode } => {
-                Answer::TryLock(disk.try_lock(&place, mode).map(|lock| lock.map(|lock| self.keep(&self.locks, lock))))
-            }
+            Request::TryLock { place, mode } => Answer::TryLock(
+                disk.try_lock(&place, mode).map(|lock| lock.map(|lock| self.keep(&self.locks, lock))),
+            ),
             Request::Release { handle } => {
                 locked(&self.locks).remove(&handle);
-                locked(&self.bodies).remove(&handle); locked(&self.writers).remove(&handle);
+                locked(&self.bodies).remove(&handle);
+                locked(&self.writers).remove(&handle);
                 Answer::Release(())
             }
             Request::Receive { source, length } => Answer::Receive(self.receive(source, length)),
             Request::Emit { bytes } => Answer::Emit(locked(&self.output).write_all(&bytes).map_err(io_error)),
-            Request::Download { url, stall, total } => {
-                Answer::Download(network.get(&url, stall, total).map(|Fetched { status, location, length, body }| {
-                    Response { status, location, length, body: self.keep(&self.bodies, Arc::new(Mutex::new(body))) }
-                }))
-            }
+            Request::Download { url, stall, total } => Answer::Download(network.get(&url, stall, total).map(
+                |Fetched { status, location, length, body }| Response {
+                    status,
+                    location,
+                    length,
+                    body: self.keep(&self.bodies, Arc::new(Mutex::new(body))),
+                },
+            )),
             Request::ListIndex { index, unless } => Answer::ListIndex(indexes.list(&index, unless)),
-Request::OpenIndex { index } => Answer::OpenIndex(indexes.open(&index).map(|writer| self.keep(&self.writers, writer))),
-Request::AddPassages { writer, passages } => Answer::AddPassages(self.writer(writer).and_then(|writer| writer.add(passages))),
-Request::CommitIndex { writer, remove, scrubs } => Answer::CommitIndex(self.writer(writer).and_then(|writer| writer.commit(&remove, scrubs))),
-Request::EraseIndexes { prefix } => Answer::EraseIndexes(indexes.erase(&prefix)),
-Request::Score { index, terms, among, limit } => Answer::Score(indexes.score(&index, &terms, &among, limit)),
-Request::Embed { embedder, texts, timeout } => Answer::Embed(embedding.embed(&embedder, &texts, timeout)),
-other => unreachable!("{other:?} is newer than this driver"),
+            Request::OpenIndex { index } => {
+                Answer::OpenIndex(indexes.open(&index).map(|writer| self.keep(&self.writers, writer)))
+            }
+            Request::AddPassages { writer, passages } => {
+                Answer::AddPassages(self.writer(writer).and_then(|writer| writer.add(passages)))
+            }
+            Request::CommitIndex { writer, remove, scrubs } => {
+                Answer::CommitIndex(self.writer(writer).and_then(|writer| writer.commit(&remove, scrubs)))
+            }
+            Request::EraseIndexes { prefix } => Answer::EraseIndexes(indexes.erase(&prefix)),
+            Request::Score { index, terms, among, limit } => {
+                Answer::Score(indexes.score(&index, &terms, &among, limit))
+            }
+            Request::Embed { embedder, texts, timeout } => {
+                Answer::Embed(embedding.embed(&embedder, &texts, timeout))
+            }
+            other => unreachable!("{other:?} is newer than this driver"),
         }
     }
 
@@ -120,7 +140,7 @@ other => unreachable!("{other:?} is newer than this driver"),
         locked(&self.writers).get(&handle).cloned().ok_or(IoError::Cancelled)
     }
 
-fn receive(&self, source: Source, length: usize) -> IoResult<Bytes> {
+    fn receive(&self, source: Source, length: usize) -> IoResult<Bytes> {
         let stream = match source {
             Source::Body(handle) => locked(&self.bodies).get(&handle).cloned().ok_or(IoError::Cancelled)?,
             _ => self.input.clone(),

@@ -39,9 +39,16 @@ pub fn agent(stall: Duration, total: Duration) -> Agent {
 
 impl Network for RealNetwork {
     fn get(&self, url: &str, stall: Duration, total: Duration) -> IoResult<Fetched> {
-        let response = agent(stall, total).get(url).call().map_err(|error| IoError::Other(error.to_string()))?;
+        let response =
+            agent(stall, total).get(url).call().map_err(|error| IoError::Other(error.to_string()))?;
         let (head, body) = response.into_parts();
-        let location = head.headers.get("location").map(|value| String::from_utf8_lossy(value.as_bytes()).into());
-        Ok(Fetched { status: head.status.as_u16(), location, length: body.content_length(), body: Box::new(body.into_reader()) })
+        let location =
+            head.headers.get("location").map(|value| String::from_utf8_lossy(value.as_bytes()).into());
+        Ok(Fetched {
+            status: head.status.as_u16(),
+            location,
+            length: body.content_length(),
+            body: Box::new(body.into_reader()),
+        })
     }
 }

@@ -1,7 +1,9 @@
 //! Threads that start when there is work, and end when there has long been none.
 
 use std::{
-    collections::VecDeque, panic::{AssertUnwindSafe, catch_unwind}, process,
+    collections::VecDeque,
+    panic::{AssertUnwindSafe, catch_unwind},
+    process,
     sync::{Arc, Condvar, Mutex, PoisonError},
     thread,
     time::Duration,

@@ -24,8 +24,8 @@ pub enum Line {
     Fail(Option<Fault>),
     /// What a URL answers.
     Serve(Page),
-/// What the embedder answers for a text. For any other, a stand-in does.
-Embed(Embedded),
+    /// What the embedder answers for a text. For any other, a stand-in does.
+    Embed(Embedded),
     Send(Box<RawValue>),
     /// A line that is not plain JSON.
     SendRaw(Content),
@@ -122,20 +122,29 @@ const CONTENT_BYTES: usize = 1 << 30;
 
 impl Content {
     pub fn of(bytes: &[u8]) -> Self {
-        str::from_utf8(bytes).map_or_else(|_| Self::Base64(BASE64_STANDARD.encode(bytes)), |text| Self::Text(text.into()))
+        str::from_utf8(bytes)
+            .map_or_else(|_| Self::Base64(BASE64_STANDARD.encode(bytes)), |text| Self::Text(text.into()))
     }
 
     pub fn bytes(&self) -> Result<Vec<u8>, IoError> {
         let within = |length: usize| match length {
             ..=CONTENT_BYTES => Ok(length),
-            _ => Err(IoError::Other(format!("content may have {CONTENT_BYTES} bytes, since replay holds it in memory"))),
+            _ => Err(IoError::Other(format!(
+                "content may have {CONTENT_BYTES} bytes, since replay holds it in memory"
+            ))),
         };
         match self {
             Self::Text(text) => Ok(text.clone().into()),
-            Self::Base64(text) => BASE64_STANDARD.decode(text).map_err(|error| IoError::Other(error.to_string())),
+            Self::Base64(text) => {
+                BASE64_STANDARD.decode(text).map_err(|error| IoError::Other(error.to_string()))
+            }
             Self::Zeros(length) => Ok(vec![0; within(*length)?]),
             Self::Repeat(runs) => {
-                within(runs.iter().map(|(text, times)| text.len().saturating_mul(*times)).fold(0, usize::saturating_add))?;
+                within(
+                    runs.iter()
+                        .map(|(text, times)| text.len().saturating_mul(*times))
+                        .fold(0, usize::saturating_add),
+                )?;
                 Ok(runs.iter().map(|(text, times)| text.repeat(*times)).collect::<String>().into())
             }
         }

@@ -27,7 +27,9 @@ impl InMemory {
         while let Some(input) = inputs.pop_front() {
             for effect in self.engine.step(input) {
                 match effect {
-                    Effect::Perform(ticket, request) => inputs.push_back(Input::Answered(ticket, self.executor.perform(request))),
+                    Effect::Perform(ticket, request) => {
+                        inputs.push_back(Input::Answered(ticket, self.executor.perform(request)))
+                    }
                     Effect::Send(id, _) => {
                         inputs.push_back(Input::Sent(id));
                         rest.push(effect);
@@ -50,10 +52,11 @@ impl InMemory {
 
     /// Runs an operation as the command line would.
     pub fn run<O: Operation>(&mut self, operation: O) -> Result<O::Output, ToolError> {
-        let result = self.feed(Input::Command(Command::new(operation))).into_iter().find_map(|effect| match effect {
-            Effect::Finished(outcome) => outcome.of::<O>(),
-            _ => None,
-        });
+        let result =
+            self.feed(Input::Command(Command::new(operation))).into_iter().find_map(|effect| match effect {
+                Effect::Finished(outcome) => outcome.of::<O>(),
+                _ => None,
+            });
         result.unwrap_or_else(|| Err(ToolError::new("the operation waits for something that never comes")))
     }
 }

@@ -13,7 +13,8 @@ use std::{
 };
 
 use cairn_core::{
-    Embedder, Settings, effect::{Change, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
+    Embedder, Settings,
+    effect::{Change, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
     internal::spell,
 };
 use jiff::Timestamp;
@@ -24,7 +25,8 @@ use super::{
     line::{Address, Body, Content, Embedded, Entry, FORMAT, Line, Page, Start},
 };
 use crate::{
-    disk::{Disk, Listing, LockGuard, ancestry, apply_each, child, io_error, places_of}, executor::{Clock, Embedding, Fetched, Network, Tantivy, World},
+    disk::{Disk, Listing, LockGuard, ancestry, apply_each, child, io_error, places_of},
+    executor::{Clock, Embedding, Fetched, Network, Tantivy, World},
     locked,
 };
 
@@ -58,16 +60,35 @@ struct Pending {
 
 impl Recorder {
     /// Returns the engine's seed as well.
-    pub fn start(real: World, settings: &Settings, seed: String, file: impl Write + Send + 'static) -> (Arc<Self>, [u8; 32]) {
+    pub fn start(
+        real: World,
+        settings: &Settings,
+        seed: String,
+        file: impl Write + Send + 'static,
+    ) -> (Arc<Self>, [u8; 32]) {
         let start = Start { format: FORMAT, seed, settings: settings.clone() };
         let seed = start.seed();
         let page = Mutex::new(Pending { scene: vec![Line::Start(Box::new(start))], ..Pending::default() });
-        (Arc::new(Self { real, shadow: Stage::simulated(Arc::default()), page, file: Mutex::new(Box::new(file)) }), seed)
+        (
+            Arc::new(Self {
+                real,
+                shadow: Stage::simulated(Arc::default()),
+                page,
+                file: Mutex::new(Box::new(file)),
+            }),
+            seed,
+        )
     }
 
     /// Its search indexes start empty, as a replay's do, so the transcript holds what they are built from.
     pub fn world(self: &Arc<Self>) -> World {
-        World { disk: self.clone(), clock: self.clone(), network: self.clone(), indexes: Arc::new(Tantivy::in_memory()), embedding: self.clone() }
+        World {
+            disk: self.clone(),
+            clock: self.clone(),
+            network: self.clone(),
+            indexes: Arc::new(Tantivy::in_memory()),
+            embedding: self.clone(),
+        }
     }
 
     /// Hands over one line at a time, so that each exchange is known from the next.
@@ -100,7 +121,11 @@ impl Recorder {
             (None, None) => return,
             (None, Some(_)) => Line::Remove(Address(place.clone())),
             (Some(real), shadow) => match self.difference(page, place, &real, shadow, depth) {
-                Some(body) => Line::Put(Entry { at: Address(place.clone()), body, mode: Some(format!("{:o}", real.mode)) }),
+                Some(body) => Line::Put(Entry {
+                    at: Address(place.clone()),
+                    body,
+                    mode: Some(format!("{:o}", real.mode)),
+                }),
                 None => return,
             },
         };
@@ -110,8 +135,17 @@ impl Recorder {
         page.scene.push(line);
     }
 
-    fn difference(&self, page: &mut Pending, place: &Place, real: &Stat, shadow: Option<Stat>, depth: Depth) -> Option<Body> {
-        let looks_alike = shadow.is_some_and(|shadow| shadow.kind == real.kind && (shadow.mode == real.mode || depth == Depth::Name));
+    fn difference(
+        &self,
+        page: &mut Pending,
+        place: &Place,
+        real: &Stat,
+        shadow: Option<Stat>,
+        depth: Depth,
+    ) -> Option<Body> {
+        let looks_alike = shadow.is_some_and(|shadow| {
+            shadow.kind == real.kind && (shadow.mode == real.mode || depth == Depth::Name)
+        });
         let body = match &real.kind {
             Kind::Directory => Body::Directory(true),
             Kind::Symlink(target) => Body::Link(spell(target)),
@@ -119,20 +153,29 @@ impl Recorder {
             Kind::File if depth == Depth::Name => Body::File(Content::Zeros(0)),
             Kind::File => {
                 let whole = Span { place: place.clone(), offset: 0, length: usize::MAX };
-                let read = |disk: &dyn Disk| disk.read(slice::from_ref(&whole)).swap_remove(0).map(|piece| piece.bytes);
+                let read = |disk: &dyn Disk| {
+                    disk.read(slice::from_ref(&whole)).swap_remove(0).map(|piece| piece.bytes)
+                };
                 if depth == Depth::Status && real.stamp.size > LISTED_FILE_BYTES {
-                    let is_same = looks_alike && read(&self.shadow).is_ok_and(|bytes| bytes.len() as u64 == real.stamp.size);
+                    let is_same = looks_alike
+                        && read(&self.shadow).is_ok_and(|bytes| bytes.len() as u64 == real.stamp.size);
                     return (!is_same).then_some(Body::File(Content::Zeros(real.stamp.size as usize)));
                 }
                 let bytes = page.compared.insert(place.clone()).then(|| read(&*self.real.disk).ok())??;
-                return (!looks_alike || read(&self.shadow).as_ref() != Ok(&bytes)).then(|| Body::File(Content::of(&bytes)));
+                return (!looks_alike || read(&self.shadow).as_ref() != Ok(&bytes))
+                    .then(|| Body::File(Content::of(&bytes)));
             }
         };
         (!looks_alike).then_some(body)
     }
 
     /// The page stays locked while the caller uses the real disk, so the two disks move together.
-    fn observing<'a, T>(&self, places: impl IntoIterator<Item = &'a Place>, depth: Depth, act: impl FnOnce(&dyn Disk) -> T) -> T {
+    fn observing<'a, T>(
+        &self,
+        places: impl IntoIterator<Item = &'a Place>,
+        depth: Depth,
+        act: impl FnOnce(&dyn Disk) -> T,
+    ) -> T {
         let mut page = locked(&self.page);
         places.into_iter().for_each(|place| self.observe(&mut page, place, depth));
         act(&*self.real.disk)
@@ -142,7 +185,8 @@ impl Recorder {
         let mut page = locked(&self.page);
         for directory in directories {
             self.observe(&mut page, directory, Depth::Status);
-            let listings = [&*self.real.disk, &self.shadow].map(|disk| disk.names(slice::from_ref(directory)).swap_remove(0));
+            let listings = [&*self.real.disk, &self.shadow]
+                .map(|disk| disk.names(slice::from_ref(directory)).swap_remove(0));
             for name in BTreeSet::from_iter(listings.into_iter().flatten().flatten()) {
                 self.mirror(&mut page, &child(directory, &name), depth);
             }
@@ -200,7 +244,12 @@ impl Network for Recorder {
     fn get(&self, url: &str, stall: Duration, total: Duration) -> IoResult<Fetched> {
         let (fetched, mut bytes) = (self.real.network.get(url, stall, total)?, Vec::new());
         fetched.body.take((1 << 30) + 1).read_to_end(&mut bytes).map_err(io_error)?;
-        let page = Page { url: url.into(), status: fetched.status, location: fetched.location.clone(), body: Content::of(&bytes) };
+        let page = Page {
+            url: url.into(),
+            status: fetched.status,
+            location: fetched.location.clone(),
+            body: Content::of(&bytes),
+        };
         locked(&self.page).scene.push(Line::Serve(page));
         Ok(Fetched { body: Box::new(Cursor::new(bytes)), ..fetched })
     }
@@ -209,8 +258,18 @@ impl Network for Recorder {
 impl Embedding for Recorder {
     fn embed(&self, embedder: &Embedder, texts: &[String], timeout: Duration) -> IoResult<Vec<Vec<f32>>> {
         let vectors = self.real.embedding.embed(embedder, texts, timeout);
-        let answer = |at: usize| vectors.as_ref().map(|vectors| vectors.get(at).cloned().unwrap_or_default()).map_err(ToString::to_string);
-        locked(&self.page).scene.extend(texts.iter().enumerate().map(|(at, text)| Line::Embed(Embedded { text: text.clone(), answer: answer(at) })));
+        let answer = |at: usize| {
+            vectors
+                .as_ref()
+                .map(|vectors| vectors.get(at).cloned().unwrap_or_default())
+                .map_err(ToString::to_string)
+        };
+        locked(&self.page).scene.extend(
+            texts
+                .iter()
+                .enumerate()
+                .map(|(at, text)| Line::Embed(Embedded { text: text.clone(), answer: answer(at) })),
+        );
         vectors
     }
 }
@@ -224,12 +283,18 @@ struct InputTap<R> {
 impl<R: Read> Read for InputTap<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.line.fill_buf()?.is_empty() {
-            self.recorder.flush().inspect_err(|error| tracing::error!("cannot write the transcript: {error}"))?;
+            self.recorder
+                .flush()
+                .inspect_err(|error| tracing::error!("cannot write the transcript: {error}"))?;
             let mut line = Vec::new();
             if self.input.read_until(b'\n', &mut line)? > 0 {
                 line.pop_if(|last| *last == b'\n');
-                let json = serde_json::from_slice::<Box<RawValue>>(&line).ok().filter(|json| !json.get().contains('\r'));
-                locked(&self.recorder.page).talk.push(json.map_or_else(|| Line::SendRaw(Content::of(&line)), Line::Send));
+                let json = serde_json::from_slice::<Box<RawValue>>(&line)
+                    .ok()
+                    .filter(|json| !json.get().contains('\r'));
+                locked(&self.recorder.page)
+                    .talk
+                    .push(json.map_or_else(|| Line::SendRaw(Content::of(&line)), Line::Send));
                 line.push(b'\n');
             }
             self.line = Cursor::new(line);

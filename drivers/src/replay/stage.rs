@@ -12,13 +12,15 @@ use std::{
 };
 
 use cairn_core::{
-    Embedder, effect::{Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
+    Embedder,
+    effect::{Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
     internal::unspell,
 };
 
 use super::line::{Body, Embedded, Entry, Fault, Line, Page, Use};
 use crate::{
-    disk::{Disk, Listing, LockGuard, SimulatedDisk, ancestry, apply_each, child, parent, places_of}, executor::{Clock, Embedding, Fetched, Network, Tantivy, World, stand_in_vector},
+    disk::{Disk, Listing, LockGuard, SimulatedDisk, ancestry, apply_each, child, parent, places_of},
+    executor::{Clock, Embedding, Fetched, Network, Tantivy, World, stand_in_vector},
     locked,
 };
 
@@ -31,12 +33,20 @@ pub struct Stage {
     simulated: Option<Arc<SimulatedDisk>>,
     now: AtomicI64,
     fault: Mutex<Option<Fault>>,
-    pages: Mutex<BTreeMap<String, Page>>, vectors: Mutex<BTreeMap<String, Result<Vec<f32>, String>>>,
+    pages: Mutex<BTreeMap<String, Page>>,
+    vectors: Mutex<BTreeMap<String, Result<Vec<f32>, String>>>,
 }
 
 impl Stage {
     pub fn on(disk: Arc<dyn Disk>) -> Self {
-        Self { disk, simulated: None, now: DAWN.into(), fault: Mutex::default(), pages: Mutex::default(), vectors: Mutex::default() }
+        Self {
+            disk,
+            simulated: None,
+            now: DAWN.into(),
+            fault: Mutex::default(),
+            pages: Mutex::default(),
+            vectors: Mutex::default(),
+        }
     }
 
     pub fn simulated(disk: Arc<SimulatedDisk>) -> Self {
@@ -45,14 +55,21 @@ impl Stage {
     }
 
     pub fn world(self: &Arc<Self>) -> World {
-        World { disk: self.clone(), clock: self.clone(), network: self.clone(), indexes: Arc::new(Tantivy::in_memory()), embedding: self.clone() }
+        World {
+            disk: self.clone(),
+            clock: self.clone(),
+            network: self.clone(),
+            indexes: Arc::new(Tantivy::in_memory()),
+            embedding: self.clone(),
+        }
     }
 
     /// Carries out a line that sets the scene.
     pub fn set(&self, line: &Line) -> IoResult<()> {
         match line {
             Line::Clock(time) => {
-                let now = i64::try_from(time.as_nanosecond()).map_err(|_| IoError::Other("the time is out of range".into()))?;
+                let now = i64::try_from(time.as_nanosecond())
+                    .map_err(|_| IoError::Other("the time is out of range".into()))?;
                 self.now.store(now, Ordering::Relaxed);
                 self.simulated.iter().for_each(|disk| disk.set_time(now));
             }
@@ -60,8 +77,10 @@ impl Stage {
             Line::Remove(at) => self.in_parent(&at.0, || self.remove(&at.0))?,
             Line::Fail(fault) => locked(&self.fault).clone_from(fault),
             Line::Serve(page) => drop(locked(&self.pages).insert(page.url.clone(), page.clone())),
-            Line::Embed(Embedded { text, answer }) => drop(locked(&self.vectors).insert(text.clone(), answer.clone())),
-Line::Start(_) | Line::Note(_) | Line::Send(_) | Line::SendRaw(_) | Line::Expect(_) => {}
+            Line::Embed(Embedded { text, answer }) => {
+                drop(locked(&self.vectors).insert(text.clone(), answer.clone()))
+            }
+            Line::Start(_) | Line::Note(_) | Line::Send(_) | Line::SendRaw(_) | Line::Expect(_) => {}
         }
         Ok(())
     }
@@ -84,7 +103,9 @@ Line::Start(_) | Line::Note(_) | Line::Send(_) | Line::SendRaw(_) | Line::Expect
         while let Some(place) = missing.pop() {
             self.change(Change::MakeDirectory { place, mode: 0o755 })?;
         }
-        let Some(mode) = self.stat(&parent).map(|stat| stat.mode).filter(|mode| mode & 0o700 != 0o700) else { return act() };
+        let Some(mode) = self.stat(&parent).map(|stat| stat.mode).filter(|mode| mode & 0o700 != 0o700) else {
+            return act();
+        };
         self.change(Change::SetMode { place: parent.clone(), mode: 0o700 })?;
         act().and(self.change(Change::SetMode { place: parent, mode }))
     }
@@ -93,7 +114,8 @@ Line::Start(_) | Line::Note(_) | Line::Send(_) | Line::SendRaw(_) | Line::Expect
         let place = at.0.clone();
         let is_directory = matches!(body, Body::Directory(_));
         let mode = mode.as_deref().unwrap_or(if is_directory { "755" } else { "644" });
-        let mode = u16::from_str_radix(mode, 8).map_err(|_| IoError::Other("a mode is octal, such as 644".into()))?;
+        let mode = u16::from_str_radix(mode, 8)
+            .map_err(|_| IoError::Other("a mode is octal, such as 644".into()))?;
         if !(is_directory && self.stat(&place).is_some_and(|stat| stat.kind == Kind::Directory)) {
             self.remove(&place)?;
         }
@@ -102,7 +124,9 @@ Line::Start(_) | Line::Note(_) | Line::Send(_) | Line::SendRaw(_) | Line::Expect
                 self.change(Change::MakeDirectory { place: place.clone(), mode: 0o700 })?;
                 self.change(Change::SetMode { place, mode })
             }
-            (Body::File(content), _) => self.change(Change::Create { place, mode, bytes: content.bytes()?.into() }),
+            (Body::File(content), _) => {
+                self.change(Change::Create { place, mode, bytes: content.bytes()?.into() })
+            }
             (Body::Link(target), _) => self.change(Change::Symlink { place, target: unspell(target) }),
             (Body::Fifo(_), Some(disk)) => disk.add_special(&place),
             (Body::Fifo(_), None) => Err(IoError::Other("only the simulated disk makes a FIFO".into())),
@@ -114,7 +138,8 @@ Line::Start(_) | Line::Note(_) | Line::Send(_) | Line::SendRaw(_) | Line::Expect
         while let Some(place) = stack.pop() {
             if self.stat(&place).is_none_or(|stat| stat.kind != Kind::Directory) {
                 self.change(Change::Remove { place })?;
-            } else if self.change(Change::RemoveDirectory { place: place.clone() }) == Err(IoError::NotEmpty) {
+            } else if self.change(Change::RemoveDirectory { place: place.clone() }) == Err(IoError::NotEmpty)
+            {
                 self.change(Change::SetMode { place: place.clone(), mode: 0o700 })?;
                 let names = self.disk.names(slice::from_ref(&place)).swap_remove(0)?;
                 stack.push(place.clone());
@@ -126,12 +151,19 @@ Line::Start(_) | Line::Note(_) | Line::Send(_) | Line::SendRaw(_) | Line::Expect
 
     fn check(&self, on: Use, place: &Place) -> IoResult<()> {
         match &*locked(&self.fault) {
-            Some(fault) if fault.on == on && ancestry(place).any(|place| place == fault.at.0) => Err(fault.error.into()),
+            Some(fault) if fault.on == on && ancestry(place).any(|place| place == fault.at.0) => {
+                Err(fault.error.into())
+            }
             _ => Ok(()),
         }
     }
 
-    fn checked<'a, T>(&self, on: Use, places: impl IntoIterator<Item = &'a Place>, results: Vec<IoResult<T>>) -> Vec<IoResult<T>> {
+    fn checked<'a, T>(
+        &self,
+        on: Use,
+        places: impl IntoIterator<Item = &'a Place>,
+        results: Vec<IoResult<T>>,
+    ) -> Vec<IoResult<T>> {
         places.into_iter().zip(results).map(|(place, result)| self.check(on, place).and(result)).collect()
     }
 }
@@ -175,14 +207,29 @@ impl Clock for Stage {
 
 impl Network for Stage {
     fn get(&self, url: &str, _: Duration, _: Duration) -> IoResult<Fetched> {
-        let page = locked(&self.pages).get(url).cloned().ok_or(IoError::Other("connection refused".into()))?;
-        Ok(Fetched { status: page.status, location: page.location, length: None, body: Box::new(Cursor::new(page.body.bytes()?)) })
+        let page =
+            locked(&self.pages).get(url).cloned().ok_or(IoError::Other("connection refused".into()))?;
+        Ok(Fetched {
+            status: page.status,
+            location: page.location,
+            length: None,
+            body: Box::new(Cursor::new(page.body.bytes()?)),
+        })
     }
 }
 
 impl Embedding for Stage {
     fn embed(&self, _: &Embedder, texts: &[String], _: Duration) -> IoResult<Vec<Vec<f32>>> {
         let vectors = locked(&self.vectors);
-        texts.iter().map(|text| vectors.get(text).cloned().unwrap_or_else(|| Ok(stand_in_vector(text))).map_err(IoError::Other)).collect()
+        texts
+            .iter()
+            .map(|text| {
+                vectors
+                    .get(text)
+                    .cloned()
+                    .unwrap_or_else(|| Ok(stand_in_vector(text)))
+                    .map_err(IoError::Other)
+            })
+            .collect()
     }
 }

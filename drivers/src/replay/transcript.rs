@@ -61,9 +61,14 @@ impl FromStr for Transcript {
             };
             match &line {
                 Line::Start(start) if start.format > FORMAT => {
-                    return Err(invalid(number, format_args!("format {} is newer than this cairn; upgrade it", start.format)));
+                    return Err(invalid(
+                        number,
+                        format_args!("format {} is newer than this cairn; upgrade it", start.format),
+                    ));
                 }
-                Line::Start(_) if has_sent => return Err(invalid(number, "`start` must come before the first `send`")),
+                Line::Start(_) if has_sent => {
+                    return Err(invalid(number, "`start` must come before the first `send`"));
+                }
                 Line::Expect(_) if !has_sent => return Err(invalid(number, "`expect` must follow a `send`")),
                 Line::Send(_) | Line::SendRaw(_) => has_sent = true,
                 _ => {}
@@ -111,13 +116,21 @@ impl Transcript {
 
     /// Plays it to any driver. `exchange` sends one line, and is told how many to expect back.
     #[doc(hidden)]
-    pub fn play(&self, stage: &Stage, mut exchange: impl FnMut(&[u8], usize) -> Vec<String>) -> Result<Self, ReplayError> {
+    pub fn play(
+        &self,
+        stage: &Stage,
+        mut exchange: impl FnMut(&[u8], usize) -> Vec<String>,
+    ) -> Result<Self, ReplayError> {
         for base in (0..self.start().settings.roots.len()).map(Base::Root).chain([Base::Temp]) {
             let at = Address(Place { base, path: Default::default() });
-            stage.set(&Line::Put(Entry { at, body: Body::Directory(true), mode: None })).map_err(|error| invalid(1, error))?;
+            stage
+                .set(&Line::Put(Entry { at, body: Body::Directory(true), mode: None }))
+                .map_err(|error| invalid(1, error))?;
         }
         let (mut lines, mut expectations) = (Vec::new(), self.exchanges().into_iter());
-        for entry @ (number, _, line) in self.lines.iter().filter(|(_, _, line)| !matches!(line, Line::Expect(_))) {
+        for entry @ (number, _, line) in
+            self.lines.iter().filter(|(_, _, line)| !matches!(line, Line::Expect(_)))
+        {
             lines.push(entry.clone());
             let mut message = match line {
                 Line::Send(json) => json.get().into(),
@@ -153,10 +166,15 @@ impl Transcript {
     #[doc(hidden)]
     pub fn compare(&self, actual: &Self) -> Result<(), ReplayError> {
         let mut pairs = self.exchanges().into_iter().zip(actual.exchanges());
-        let Some(((line, expected), (_, actual))) = pairs.find(|(expected, actual)| expected.1 != actual.1) else { return Ok(()) };
-        let pretty = |replies: Vec<&Value>| replies.iter().map(|reply| format!("{reply:#}\n")).collect::<String>();
+        let Some(((line, expected), (_, actual))) = pairs.find(|(expected, actual)| expected.1 != actual.1)
+        else {
+            return Ok(());
+        };
+        let pretty =
+            |replies: Vec<&Value>| replies.iter().map(|reply| format!("{reply:#}\n")).collect::<String>();
         let (expected, actual) = (pretty(expected), pretty(actual));
-        let diff = TextDiff::from_lines(&expected, &actual).unified_diff().header("expected", "actual").to_string();
+        let diff =
+            TextDiff::from_lines(&expected, &actual).unified_diff().header("expected", "actual").to_string();
         Err(ReplayError::Differs { line, diff })
     }
 }

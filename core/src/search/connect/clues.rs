@@ -28,7 +28,8 @@ fn segments(path: &str) -> Vec<String> {
 
 impl Clues {
     pub fn find(text: &str) -> Self {
-        let (mut analyzer, title) = (Analyzer::default(), text.trim_start().lines().next().unwrap_or_default());
+        let (mut analyzer, title) =
+            (Analyzer::default(), text.trim_start().lines().next().unwrap_or_default());
         let mut terms = analyzer.query(text);
         for (term, count) in analyzer.query(title) {
             terms.entry(term).and_modify(|weight| *weight += TITLE_WEIGHT * count);
@@ -46,7 +47,8 @@ impl Clues {
         for weight in terms.values_mut().chain(names.values_mut()) {
             *weight = *weight * MOST_REPEATS / (*weight + MOST_REPEATS - 1.0);
         }
-        let tokens = text.split(|character: char| !character.is_alphanumeric() && !"_-./\\:".contains(character));
+        let tokens =
+            text.split(|character: char| !character.is_alphanumeric() && !"_-./\\:".contains(character));
         let mut paths = Vec::from_iter(tokens.map(segments).filter(|segments| segments.len() > 1));
         paths.sort();
         paths.dedup();
@@ -65,9 +67,16 @@ impl Clues {
             }
         }
         let mut strengths = BTreeMap::new();
-        for (mention, at) in self.paths.iter().flat_map(|mention| (0..mention.len()).map(move |at| (mention, at))) {
+        for (mention, at) in
+            self.paths.iter().flat_map(|mention| (0..mention.len()).map(move |at| (mention, at)))
+        {
             let fit = |(key, directories, extension): &(u64, Vec<String>, String)| {
-                let shared = directories.iter().rev().zip(mention[..at].iter().rev()).take_while(|(a, b)| a == b).count();
+                let shared = directories
+                    .iter()
+                    .rev()
+                    .zip(mention[..at].iter().rev())
+                    .take_while(|(a, b)| a == b)
+                    .count();
                 (*key, shared + usize::from(mention.get(at + 1) == Some(extension)))
             };
             let fits = Vec::from_iter(by_stem.get(&mention[at]).into_iter().flatten().map(fit));

@@ -29,17 +29,27 @@ impl Codebase {
     pub async fn refresh(cx: &Context, directory: &Located, rebuilds: bool) -> Result<Self> {
         let (now, rules) = (cx.now().await?, Rules::new(cx, directory, true, Vec::new()).await?);
         let found = files::walk(cx, &directory.place, &rules, |_| Want::UnlessIgnored).await?.found;
-        let is_source = |file: &Found| file.stat.kind == Kind::File && (1..=SOURCE_FILE_BYTES as u64).contains(&file.stat.stamp.size);
+        let is_source = |file: &Found| {
+            file.stat.kind == Kind::File && (1..=SOURCE_FILE_BYTES as u64).contains(&file.stat.stamp.size)
+        };
         let once = cx.random_name();
         let keyed = |file: Found| {
             let stamp = &file.stat.stamp;
-            let numbers = [stamp.size, stamp.inode, stamp.modified as u64, stamp.changed as u64].map(u64::to_le_bytes);
+            let numbers =
+                [stamp.size, stamp.inode, stamp.modified as u64, stamp.changed as u64].map(u64::to_le_bytes);
             // A file this fresh may change again under the same stamp.
             let salt = if is_settled(stamp, now) { "" } else { &once };
-            (key_of(Hash::of(&[numbers.as_flattened(), salt.as_bytes(), file.path.as_bytes()].concat())), file)
+            (
+                key_of(Hash::of(&[numbers.as_flattened(), salt.as_bytes(), file.path.as_bytes()].concat())),
+                file,
+            )
         };
         let files = found.into_iter().filter(is_source).map(keyed).collect();
-        let codebase = Self { top: directory.place.clone(), files, index: FullText::codebase(cx, directory.real.as_bytes()) };
+        let codebase = Self {
+            top: directory.place.clone(),
+            files,
+            index: FullText::codebase(cx, directory.real.as_bytes()),
+        };
         codebase.update_index(cx, rebuilds).await?;
         Ok(codebase)
     }
@@ -54,7 +64,9 @@ impl Codebase {
             self.index.erase(&lock).await?;
         }
         let held = self.index.list_or_reset(&lock).await?;
-        let stale = Vec::from_iter(held.extents.iter().map(|extent| extent.key).filter(|key| !self.files.contains_key(key)));
+        let stale = Vec::from_iter(
+            held.extents.iter().map(|extent| extent.key).filter(|key| !self.files.contains_key(key)),
+        );
         let batches = self.batches(|key| extents_of(&held, key).is_empty());
         if stale.is_empty() && batches.is_empty() {
             return Ok(());
@@ -79,7 +91,9 @@ impl Codebase {
                 batches.push(Default::default());
             }
             bytes += file.stat.stamp.size;
-            batches.last_mut().into_iter().for_each(|batch| batch.extend([(*key, self.top.join(&file.path).span(0, SOURCE_FILE_BYTES))]));
+            batches.last_mut().into_iter().for_each(|batch| {
+                batch.extend([(*key, self.top.join(&file.path).span(0, SOURCE_FILE_BYTES))])
+            });
         }
         batches
     }
@@ -105,7 +119,9 @@ impl Compute for DescribeFiles {
     fn run(self, pieces: Vec<IoResult<Piece>>) -> Vec<Passage> {
         let mut analyzer = Analyzer::default();
         let describe = |(key, piece): (u64, IoResult<Piece>)| {
-            let text = Some(piece.ok()?.bytes).filter(|bytes| reads_as_text(bytes)).map_or_else(String::new, |bytes| legible(&bytes));
+            let text = Some(piece.ok()?.bytes)
+                .filter(|bytes| reads_as_text(bytes))
+                .map_or_else(String::new, |bytes| legible(&bytes));
             let mut terms = analyzer.terms(&text);
             terms.extend(text.lines().filter_map(defined).map(|name| definition_term(name) + " "));
             Some(Passage { terms, ..blank(key) })

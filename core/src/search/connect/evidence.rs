@@ -41,7 +41,9 @@ impl Gathered {
 
     fn add(&mut self, text: &str) {
         for line in text.lines() {
-            if !self.is_full() && self.seen.insert(line.trim().replace(|character: char| character.is_ascii_digit(), "")) {
+            if !self.is_full()
+                && self.seen.insert(line.trim().replace(|character: char| character.is_ascii_digit(), ""))
+            {
                 self.text.extend([&line[..line.floor_char_boundary(QUERY_BYTES / 4)], "\n"]);
             }
         }
@@ -51,7 +53,8 @@ impl Gathered {
 /// Small files first, and whole while they fill half the room. Of the rest, the telling lines.
 pub async fn evidence(cx: &Context, record: &Record) -> Result<String> {
     let packs = Packs::open(cx).await?;
-    let mut sources = Vec::from_iter(library::contents(&packs, record).await?.into_iter().map(|(_, source)| source));
+    let mut sources =
+        Vec::from_iter(library::contents(&packs, record).await?.into_iter().map(|(_, source)| source));
     let size = |source: &Source| match source {
         Source::File(node) => node.size,
         Source::Derived(text) => text.len() as u64,
@@ -73,7 +76,9 @@ pub async fn evidence(cx: &Context, record: &Record) -> Result<String> {
                 let blob = Blob::in_packs(&packs, node.hash).await?;
                 if blob.reads_as_text().await? {
                     let mut blocks = Blocks::open(&blob, Seek::Byte(0)).await?;
-                    while let Some(block) = blocks.next().await? && !sift(block).await? {}
+                    while let Some(block) = blocks.next().await?
+                        && !sift(block).await?
+                    {}
                 }
             }
         }
@@ -81,7 +86,10 @@ pub async fn evidence(cx: &Context, record: &Record) -> Result<String> {
             break;
         }
     }
-    [gathered.text, openings.text].into_iter().find(|text| !text.trim().is_empty()).ok_or(SearchError::NoEvidence)
+    [gathered.text, openings.text]
+        .into_iter()
+        .find(|text| !text.trim().is_empty())
+        .ok_or(SearchError::NoEvidence)
 }
 
 #[derive(Debug)]
@@ -102,7 +110,9 @@ impl Compute for Sift {
 
     fn run(self, _: Vec<IoResult<Piece>>) -> Sifted {
         let text = legible(&self.block.text());
-        let opening = text[..text.floor_char_boundary(if self.block.start.offset == 0 { QUERY_BYTES / 4 } else { 0 })].into();
+        let opening = text
+            [..text.floor_char_boundary(if self.block.start.offset == 0 { QUERY_BYTES / 4 } else { 0 })]
+            .into();
         if self.takes_all {
             return Sifted { lines: text, opening };
         }

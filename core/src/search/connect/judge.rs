@@ -40,10 +40,20 @@ impl Compute for Examine {
         let (mut analyzer, mut snipper) = (Analyzer::default(), Snipper::by_terms((*self.weights).clone()));
         let examine = |piece: IoResult<Piece>| {
             let text = Some(piece.ok()?.bytes).filter(|bytes| reads_as_text(bytes))?;
-            let scored = cut(0, Position::default(), &text).map(|(extent, passage)| (self.score(&analyzer.terms(&legible(passage))), extent, passage));
-            let (score, extent, passage) = scored.reduce(|best, next| if next.0 > best.0 { next } else { best })?;
+            let scored = cut(0, Position::default(), &text)
+                .map(|(extent, passage)| (self.score(&analyzer.terms(&legible(passage))), extent, passage));
+            let (score, extent, passage) =
+                scored.reduce(|best, next| if next.0 > best.0 { next } else { best })?;
             let snippet = snipper.snip(&legible(passage));
-            Some((text.clone(), Examined { score, offset: extent.offset, line: extent.line + snippet.newlines, snippet: snippet.text }))
+            Some((
+                text.clone(),
+                Examined {
+                    score,
+                    offset: extent.offset,
+                    line: extent.line + snippet.newlines,
+                    snippet: snippet.text,
+                },
+            ))
         };
         pieces.into_iter().map(examine).collect()
     }
@@ -75,7 +85,10 @@ impl<'a> Namer<'a> {
         const RARE: f32 = 2.5;
         let name = String::from_utf8_lossy(path.name());
         let terms = self.analyzer.terms(name.rsplit_once('.').map_or(&name, |(stem, _)| stem));
-        let found = terms.split_terminator(' ').filter_map(|term| self.rarities.get(term)).map(|rarity| rarity.min(RARE) / RARE);
+        let found = terms
+            .split_terminator(' ')
+            .filter_map(|term| self.rarities.get(term))
+            .map(|rarity| rarity.min(RARE) / RARE);
         found.sum::<f32>() / terms.split_terminator(' ').count().max(1) as f32
     }
 }

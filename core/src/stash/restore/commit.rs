@@ -1,6 +1,11 @@
 //! Where new entries wait under temporary names, and how they take their places.
 
-use alloc::{collections::{BTreeMap, BTreeSet}, format, string::String, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    format,
+    string::String,
+    vec::Vec,
+};
 
 use super::{
     Action, Mismatch, Why,
@@ -30,7 +35,14 @@ pub struct Staging<'a> {
 
 impl<'a> Staging<'a> {
     pub fn new(cx: &'a Context, target: &'a Located) -> Self {
-        Self { cx, target, random: cx.random_name(), places: BTreeMap::new(), made: Vec::new(), opened: BTreeMap::new() }
+        Self {
+            cx,
+            target,
+            random: cx.random_name(),
+            places: BTreeMap::new(),
+            made: Vec::new(),
+            opened: BTreeMap::new(),
+        }
     }
 
     fn at(&self, path: &RelPath) -> Place {
@@ -39,8 +51,11 @@ impl<'a> Staging<'a> {
 
     /// Where the new entry for `path` waits.
     pub fn place(&self, path: &RelPath) -> Place {
-        let waiting = path.ancestors().chain([path.as_bytes()]).find_map(|top| self.places.get_key_value(top));
-        waiting.and_then(|(top, place)| Some(place.child(path.below(top)?))).expect("each new entry has a place")
+        let waiting =
+            path.ancestors().chain([path.as_bytes()]).find_map(|top| self.places.get_key_value(top));
+        waiting
+            .and_then(|(top, place)| Some(place.child(path.below(top)?)))
+            .expect("each new entry has a place")
     }
 
     /// Makes the target, and the new directories in their waiting places.
@@ -49,11 +64,18 @@ impl<'a> Staging<'a> {
         let mut changes = Vec::new();
         for (number, step) in plan.steps.iter().enumerate().filter(|(_, step)| step.action != Action::Chmod) {
             let parent = step.path.split().0;
-            let existing = if parent.is_empty() { self.target.stat.as_ref() } else { plan.directory(parent).map(|found| &found.stat) };
+            let existing = if parent.is_empty() {
+                self.target.stat.as_ref()
+            } else {
+                plan.directory(parent).map(|found| &found.stat)
+            };
             if let Some(mode) = existing.map(|stat| stat.mode).filter(|mode| mode & OWNER_ONLY != OWNER_ONLY)
                 && self.opened.insert(step.path.parent(), mode).is_none()
             {
-                changes.push((step, Change::SetMode { place: self.at(&step.path.parent()), mode: mode | OWNER_ONLY }));
+                changes.push((
+                    step,
+                    Change::SetMode { place: self.at(&step.path.parent()), mode: mode | OWNER_ONLY },
+                ));
             }
             let Some(node) = step.written() else { continue };
             if existing.is_some() || parent.is_empty() {
@@ -61,7 +83,8 @@ impl<'a> Staging<'a> {
                 self.places.insert(step.path.clone(), self.at(&step.path.parent()).child(name));
             }
             if node.is_directory() {
-                changes.push((step, Change::MakeDirectory { place: self.place(&step.path), mode: OWNER_ONLY }));
+                changes
+                    .push((step, Change::MakeDirectory { place: self.place(&step.path), mode: OWNER_ONLY }));
             }
         }
         let (steps, changes): (Vec<&Step>, _) = changes.into_iter().unzip();
@@ -76,7 +99,11 @@ impl<'a> Staging<'a> {
             place = place.parent();
         }
         let mode = if place.base == Base::Temp { OWNER_ONLY } else { 0o777 };
-        self.cx.apply(Vec::from_iter(self.made.iter().rev().map(|place| Change::MakeDirectory { place: place.clone(), mode }))).await
+        self.cx
+            .apply(Vec::from_iter(
+                self.made.iter().rev().map(|place| Change::MakeDirectory { place: place.clone(), mode }),
+            ))
+            .await
     }
 
     /// Gives up the files that could not be written.
@@ -88,23 +115,34 @@ impl<'a> Staging<'a> {
     }
 
     pub async fn sync(&self, plan: &Plan) -> Result<()> {
-        let has_content = |step: &&Step| step.written().is_some_and(|node| !matches!(node.kind, Kind::Symlink(_)));
+        let has_content =
+            |step: &&Step| step.written().is_some_and(|node| !matches!(node.kind, Kind::Symlink(_)));
         let places = plan.steps.iter().filter(has_content).map(|step| self.place(&step.path)).collect();
         self.cx.progress("syncing", 0, 0);
-        self.cx.apply([Change::Sync { places }]).await.map_err(|error| StashError::Unwritable(RelPath::default(), error))
+        self.cx
+            .apply([Change::Sync { places }])
+            .await
+            .map_err(|error| StashError::Unwritable(RelPath::default(), error))
     }
 
     /// Takes back all that was prepared.
     pub async fn abandon(&self, plan: &Plan) {
         self.cx.settle().await;
         let mut changes = self.removals_of_waiting(plan);
-        changes.extend(self.opened.iter().rev().map(|(path, mode)| Change::SetMode { place: self.at(path), mode: *mode }));
+        changes.extend(
+            self.opened
+                .iter()
+                .rev()
+                .map(|(path, mode)| Change::SetMode { place: self.at(path), mode: *mode }),
+        );
         changes.extend(self.made.iter().map(|place| Change::RemoveDirectory { place: place.clone() }));
         let _ = self.cx.shielded().apply_despite(changes, |_, _| true).await;
     }
 
     fn removals_of_waiting(&self, plan: &Plan) -> Vec<Change> {
-        let is_waiting = |step: &&Step| step.path.ancestors().chain([step.path.as_bytes()]).any(|top| self.places.contains_key(top));
+        let is_waiting = |step: &&Step| {
+            step.path.ancestors().chain([step.path.as_bytes()]).any(|top| self.places.contains_key(top))
+        };
         let waiting = plan.steps.iter().rev().filter(is_waiting);
         waiting.filter_map(|step| Some(removal(self.place(&step.path), &step.written()?.kind))).collect()
     }
@@ -116,8 +154,13 @@ impl<'a> Staging<'a> {
         let mut taken: Vec<Mismatch> = Vec::new();
         let tolerate = |index: usize, error: &IoError| {
             let path = &paths[index];
-            if *error == IoError::AlreadyExists || *error == IoError::NotEmpty && self.places.contains_key(path) {
-                taken.push(Mismatch { path: path.clone(), why: if *error == IoError::NotEmpty { Why::Occupied } else { Why::NameTaken } });
+            if *error == IoError::AlreadyExists
+                || *error == IoError::NotEmpty && self.places.contains_key(path)
+            {
+                taken.push(Mismatch {
+                    path: path.clone(),
+                    why: if *error == IoError::NotEmpty { Why::Occupied } else { Why::NameTaken },
+                });
             }
             // A directory that has gained a file meanwhile stays.
             *error == IoError::NotEmpty || taken.iter().any(|mismatch| path.starts_with(&mismatch.path))
@@ -150,13 +193,22 @@ impl<'a> Staging<'a> {
                 modes.insert(path.clone(), node.mode);
             }
             let (Some(from), Some(node)) = (self.places.get(path).cloned(), step.written()) else { continue };
-            let replaces = !node.is_directory() && old.as_ref().is_some_and(|old| old.stat.kind != Kind::Directory);
+            let replaces =
+                !node.is_directory() && old.as_ref().is_some_and(|old| old.stat.kind != Kind::Directory);
             let to = self.at(path);
             touched.insert(to.parent());
-            changes.push((path.clone(), if replaces { Change::Replace { from, to } } else { Change::Rename { from, to } }));
+            changes.push((
+                path.clone(),
+                if replaces { Change::Replace { from, to } } else { Change::Rename { from, to } },
+            ));
         }
         changes.push((RelPath::default(), Change::Sync { places: touched.into_iter().collect() }));
-        changes.extend(modes.into_iter().rev().map(|(path, mode)| (path.clone(), Change::SetMode { place: self.at(&path), mode })));
+        changes.extend(
+            modes
+                .into_iter()
+                .rev()
+                .map(|(path, mode)| (path.clone(), Change::SetMode { place: self.at(&path), mode })),
+        );
         changes
     }
 }

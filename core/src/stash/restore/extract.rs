@@ -25,23 +25,41 @@ const HOLE_BYTES: usize = 64 * KIB;
 /// Writes every new file and link to its waiting place. Returns those that could not be.
 pub async fn write(cx: &Context, packs: &Packs, staging: &Staging<'_>, plan: &Plan) -> Result<Vec<Mismatch>> {
     let new = || plan.steps.iter().filter_map(|step| Some((&step.path, step.written()?)));
-    let total = new().filter(|(_, node)| node.kind == Kind::File).map(|(_, node)| node.size).fold(0, u64::saturating_add);
-    let mut out = Output { cx, batch: Vec::new(), batch_bytes: 0, window: Window::new(cx), failed: Vec::new(), done: 0, total };
+    let total = new()
+        .filter(|(_, node)| node.kind == Kind::File)
+        .map(|(_, node)| node.size)
+        .fold(0, u64::saturating_add);
+    let mut out = Output {
+        cx,
+        batch: Vec::new(),
+        batch_bytes: 0,
+        window: Window::new(cx),
+        failed: Vec::new(),
+        done: 0,
+        total,
+    };
     for (path, node) in new() {
         if let Kind::Symlink(target) = &node.kind {
             out.push(path, Change::Symlink { place: staging.place(path), target: target.clone() }, 0).await?;
         }
     }
     let files = new().filter(|(_, node)| node.kind == Kind::File);
-    let mut objects = packs.stream_unordered(files.map(|(path, node)| Wanted { hash: node.hash, size: node.size.min(MIB as u64), note: (path, node) }));
+    let mut objects = packs.stream_unordered(files.map(|(path, node)| Wanted {
+        hash: node.hash,
+        size: node.size.min(MIB as u64),
+        note: (path, node),
+    }));
     let mut large = Vec::new();
     while let Some(((path, node), fetched)) = objects.next().await? {
         match fetched.and_then(Content::from_object) {
             Err(fault) => out.fail(path, fault.about(node.hash))?,
-            Ok(content) if content.size() != node.size => out.failed.push(Mismatch { path: path.clone(), why: Why::SizeMismatch }),
+            Ok(content) if content.size() != node.size => {
+                out.failed.push(Mismatch { path: path.clone(), why: Why::SizeMismatch })
+            }
             Ok(Content::Whole(bytes)) if !bytes.chunks_exact(HOLE_BYTES).any(is_zero) => {
                 let size = bytes.len();
-                out.push(path, Change::Create { place: staging.place(path), mode: node.mode, bytes }, size).await?;
+                out.push(path, Change::Create { place: staging.place(path), mode: node.mode, bytes }, size)
+                    .await?;
             }
             Ok(Content::Whole(_)) => large.push((path, node, None)),
             Ok(Content::Chunked(recipe)) => large.push((path, node, Some(recipe))),
@@ -85,8 +103,18 @@ impl<'a> Output<'a> {
     }
 
     /// Writes a file that is in chunks, or is whole and has holes.
-    async fn write_large(&mut self, packs: &Packs, path: &'a RelPath, node: &Node, place: Place, mut chunks: Option<Chunks>) -> Result<()> {
-        let create = [Change::Create { place: place.clone(), mode: 0o600, bytes: Bytes::new() }, Change::Resize { place: place.clone(), size: node.size }];
+    async fn write_large(
+        &mut self,
+        packs: &Packs,
+        path: &'a RelPath,
+        node: &Node,
+        place: Place,
+        mut chunks: Option<Chunks>,
+    ) -> Result<()> {
+        let create = [
+            Change::Create { place: place.clone(), mode: 0o600, bytes: Bytes::new() },
+            Change::Resize { place: place.clone(), size: node.size },
+        ];
         match self.cx.apply(create).await {
             Err(IoError::AlreadyExists) => {
                 self.failed.push(Mismatch { path: path.clone(), why: Why::NameTaken });
@@ -110,7 +138,12 @@ impl<'a> Output<'a> {
                 let length = run.iter().map(|(length, _)| length).sum::<usize>();
                 if !run[0].1 {
                     let pieces = Vec::from([chunk.slice(start..start + length)]);
-                    self.push(path, Change::Write { place: place.clone(), offset: offset + start as u64, pieces }, length).await?;
+                    self.push(
+                        path,
+                        Change::Write { place: place.clone(), offset: offset + start as u64, pieces },
+                        length,
+                    )
+                    .await?;
                 }
                 start += length;
             }

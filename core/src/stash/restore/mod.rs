@@ -89,7 +89,8 @@ impl Restore {
             return Err(FileError::NotADirectory(self.target.given.absolute()).into());
         }
         let packs = Packs::open(cx).await?;
-        let stored = Listing::read(&packs, self.origin.root, &self.selection, self.origin.vouched_entries).await?;
+        let stored =
+            Listing::read(&packs, self.origin.root, &self.selection, self.origin.vouched_entries).await?;
         let mut cache = StatCache::open(cx, &self.target.real, &self.origin.rules).await?;
         let mut plan = Plan::make(cx, &packs, &self, &stored, &mut cache).await?;
         let mut undo = None;
@@ -109,10 +110,14 @@ impl Restore {
                     return Err(error);
                 }
             };
-            staging.commit(&mut plan).await.map_err(|(path, cause)| StashError::Interrupted { path, cause, undo: undo.clone() })?;
+            staging.commit(&mut plan).await.map_err(|(path, cause)| StashError::Interrupted {
+                path,
+                cause,
+                undo: undo.clone(),
+            })?;
             if cache.has_learned() && self.selection.0.is_empty() {
                 let mut held = HashSet::default();
-                stored.files().for_each(|file| drop(held.insert(file.node.hash)));
+                stored.files().for_each(|file| _ = held.insert(file.node.hash));
                 cache.store(cx, self.origin.root, |hash| held.contains(hash)).await;
             }
         }

@@ -14,7 +14,8 @@ use crate::{
     path::RelPath,
     stash::{
         Record, Result, Scope, StashError,
-        compare::{identify, pair}, records,
+        compare::{identify, pair},
+        records,
     },
     task::Context,
     tree::{Listing, Node},
@@ -39,10 +40,14 @@ impl From<&Record> for Origin {
 impl Origin {
     /// A tree by its hash spares all that `rules` name. If stashes hold it, it spares what they left out too.
     pub async fn bare(cx: &Context, root: Hash, rules: Rules) -> Result<Self> {
-        let mut origin = Self { root, vouched_entries: 0, scope: Scope::Directory, rules, skipped: Vec::new() };
+        let mut origin =
+            Self { root, vouched_entries: 0, scope: Scope::Directory, rules, skipped: Vec::new() };
         for record in records::all(cx).await?.valid.iter().filter(|record| record.root == root) {
             origin.vouched_entries = record.entry_count();
-            origin.rules.exclude.extend(record.rules.exclude.iter().filter(|pattern| !pattern.starts_with('!')).cloned());
+            origin
+                .rules
+                .exclude
+                .extend(record.rules.exclude.iter().filter(|pattern| !pattern.starts_with('!')).cloned());
             origin.skipped.extend(record.skipped.iter().cloned());
             if record.scope != Scope::Directory {
                 origin.scope = Scope::File;
@@ -89,65 +94,118 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub async fn make(cx: &Context, packs: &Packs, restore: &Restore, stored: &Listing, cache: &mut StatCache) -> Result<Self> {
+    pub async fn make(
+        cx: &Context,
+        packs: &Packs,
+        restore: &Restore,
+        stored: &Listing,
+        cache: &mut StatCache,
+    ) -> Result<Self> {
         let Restore { origin, target, selection, .. } = restore;
         let created = match origin.scope {
-            Scope::Undo { created } => Some(super::undo::decode_paths(&packs.read_all(created, TREE_BYTES as u64).await?)),
+            Scope::Undo { created } => {
+                Some(super::undo::decode_paths(&packs.read_all(created, TREE_BYTES as u64).await?))
+            }
             Scope::Directory | Scope::File => None,
         };
         let deletes = restore.deletes && origin.scope == Scope::Directory;
         let is_created = |path: &RelPath| created.as_ref().is_some_and(|created| created.contains(path));
         let leads_to_created = BTreeSet::from_iter(created.iter().flatten().flat_map(RelPath::ancestors));
-        let is_displaced = |path: &RelPath| path.ancestors().any(|above| stored.get(above).is_some_and(|node| !node.is_directory()));
+        let is_displaced = |path: &RelPath| {
+            path.ancestors().any(|above| stored.get(above).is_some_and(|node| !node.is_directory()))
+        };
         let want = |path: &RelPath| match () {
             () if !selection.touches(path) => Want::Never,
-            () if stored.get(path.as_bytes()).is_some() || is_created(path) || leads_to_created.contains(path.as_bytes()) => Want::Always,
-            () if created.is_none() && !is_in_git(path) && (deletes || is_displaced(path)) => Want::UnlessIgnored,
+            () if stored.get(path.as_bytes()).is_some()
+                || is_created(path)
+                || leads_to_created.contains(path.as_bytes()) =>
+            {
+                Want::Always
+            }
+            () if created.is_none() && !is_in_git(path) && (deletes || is_displaced(path)) => {
+                Want::UnlessIgnored
+            }
             () => Want::Never,
         };
         let walked = match target.stat {
             Some(_) => files::walk(cx, &target.place, &origin.rules, want).await?,
             None => Walked::nothing(&origin.rules),
         };
-        let is_known = |path: &&RelPath| path.is_empty() || stored.get(path.as_bytes()).is_some() || walked.get(path.as_bytes()).is_some() || is_created(path);
+        let is_known = |path: &&RelPath| {
+            path.is_empty()
+                || stored.get(path.as_bytes()).is_some()
+                || walked.get(path.as_bytes()).is_some()
+                || is_created(path)
+        };
         if let Some(unknown) = selection.0.iter().find(|path| !is_known(path)) {
             return Err(StashError::NoSuchPath(unknown.clone()));
         }
         let present = identify(cx, &target.place, &walked.found, stored, cache).await?;
 
         let is_extra = |found: &Found| {
-            let is_asked = if created.is_some() { is_created(&found.path) } else { !is_in_git(&found.path) && !found.is_ignored };
+            let is_asked = if created.is_some() {
+                is_created(&found.path)
+            } else {
+                !is_in_git(&found.path) && !found.is_ignored
+            };
             let was_skipped = origin.skipped.iter().any(|skipped| found.path.starts_with(skipped));
             is_asked && !was_skipped && selection.holds(&found.path) && found.stat.kind != Kind::Special
         };
         let after = rules_after(packs, stored, &walked, is_extra).await?;
-        let may_delete = |found: &Found| is_extra(found) && !after.leaves_out(&found.path, found.stat.kind == Kind::Directory);
+        let may_delete = |found: &Found| {
+            is_extra(found) && !after.leaves_out(&found.path, found.stat.kind == Kind::Directory)
+        };
         Ok(Self::compare(restore, stored, &walked, &present, may_delete))
     }
 
-    fn compare(restore: &Restore, stored: &Listing, walked: &Walked, present: &[Node], may_delete: impl Fn(&Found) -> bool) -> Self {
-        let pairs = || pair(stored.entries(), walked.found.iter().zip(present), |entry| &entry.path, |(found, _)| &found.path);
+    fn compare(
+        restore: &Restore,
+        stored: &Listing,
+        walked: &Walked,
+        present: &[Node],
+        may_delete: impl Fn(&Found) -> bool,
+    ) -> Self {
+        let pairs = || {
+            pair(
+                stored.entries(),
+                walked.found.iter().zip(present),
+                |entry| &entry.path,
+                |(found, _)| &found.path,
+            )
+        };
         // A directory stays as long as anything in it does.
-        let spared = pairs().filter_map(|(entry, found)| found.filter(|(found, _)| entry.is_none() && !may_delete(found)));
+        let spared = pairs()
+            .filter_map(|(entry, found)| found.filter(|(found, _)| entry.is_none() && !may_delete(found)));
         let spared = Vec::from_iter(spared.map(|(found, _)| &found.path));
-        let occupied = BTreeSet::from_iter(spared.iter().copied().chain(&walked.omitted).flat_map(RelPath::ancestors));
+        let occupied =
+            BTreeSet::from_iter(spared.iter().copied().chain(&walked.omitted).flat_map(RelPath::ancestors));
         let mut plan = Self {
             steps: Vec::new(),
             mismatches: Vec::new(),
             unchanged: 0,
-            directories: walked.found.iter().filter(|found| found.stat.kind == Kind::Directory).cloned().collect(),
+            directories: walked
+                .found
+                .iter()
+                .filter(|found| found.stat.kind == Kind::Directory)
+                .cloned()
+                .collect(),
             is_target_empty: walked.found.is_empty() && walked.omitted.is_empty(),
         };
         let mut blocked = Vec::new();
         for (entry, found) in pairs() {
             let (new, old) = (entry.map(|entry| &entry.node), found.map(|(_, node)| node));
-            let Some(path) = entry.map(|entry| &entry.path).or(found.map(|(found, _)| &found.path)) else { continue };
+            let Some(path) = entry.map(|entry| &entry.path).or(found.map(|(found, _)| &found.path)) else {
+                continue;
+            };
             let is_occupied = || occupied.contains(path.as_bytes());
             let action = match (old, new) {
                 (_, None) if is_occupied() || spared.binary_search(&path).is_ok() => continue,
                 (_, None) => Action::Delete,
                 (None, Some(_)) => Action::Create,
-                (Some(old), Some(new)) if old.has_content_of(new) && (old.mode == new.mode || !restore.selection.holds(path)) => {
+                (Some(old), Some(new))
+                    if old.has_content_of(new)
+                        && (old.mode == new.mode || !restore.selection.holds(path)) =>
+                {
                     plan.unchanged += u64::from(!new.is_directory());
                     continue;
                 }
@@ -159,7 +217,12 @@ impl Plan {
                 }
                 (Some(_), Some(_)) => Action::Replace,
             };
-            plan.steps.push(Step { path: path.clone(), action, old: found.map(|(found, _)| found.clone()), new: new.cloned() });
+            plan.steps.push(Step {
+                path: path.clone(),
+                action,
+                old: found.map(|(found, _)| found.clone()),
+                new: new.cloned(),
+            });
         }
         plan.give_up(blocked);
         plan
@@ -171,16 +234,17 @@ impl Plan {
             return;
         }
         let paths = BTreeSet::from_iter(mismatches.iter().map(|mismatch| mismatch.path.as_bytes()));
-        self.steps.retain(|step| !step.path.ancestors().chain([step.path.as_bytes()]).any(|path| paths.contains(path)));
+        self.steps.retain(|step| {
+            !step.path.ancestors().chain([step.path.as_bytes()]).any(|path| paths.contains(path))
+        });
         self.mismatches.extend(mismatches);
     }
 
-    pub fn step_at(&self, path: &[u8]) -> Option<usize> {
-        self.steps.binary_search_by(|step| step.path.as_bytes().cmp(path)).ok()
-    }
-
     pub fn directory(&self, path: &[u8]) -> Option<&Found> {
-        self.directories.binary_search_by(|found| found.path.as_bytes().cmp(path)).ok().map(|at| &self.directories[at])
+        self.directories
+            .binary_search_by(|found| found.path.as_bytes().cmp(path))
+            .ok()
+            .map(|at| &self.directories[at])
     }
 
     /// Directories come and go with their files, and are not reported.
@@ -200,20 +264,29 @@ impl Plan {
 }
 
 /// The rules as they will be once the stash's `.gitignore` files are back and the extra ones are gone.
-async fn rules_after(packs: &Packs, stored: &Listing, walked: &Walked, is_extra: impl Fn(&Found) -> bool) -> Result<Ignore> {
+async fn rules_after(
+    packs: &Packs,
+    stored: &Listing,
+    walked: &Walked,
+    is_extra: impl Fn(&Found) -> bool,
+) -> Result<Ignore> {
     let mut after = walked.ignore.clone();
     if !after.honours_gitignore {
         return Ok(after);
     }
     for entry in stored.entries().iter().filter(|entry| entry.path.name() == GITIGNORE) {
         match entry.node.kind {
-            Kind::File => after.set_file(entry.path.parent(), &packs.read_all(entry.node.hash, GITIGNORE_BYTES as u64).await?),
+            Kind::File => after.set_file(
+                entry.path.parent(),
+                &packs.read_all(entry.node.hash, GITIGNORE_BYTES as u64).await?,
+            ),
             _ => after.remove_file(&entry.path.parent()),
         }
     }
     for directory in walked.ignore.directories() {
         let path = directory.child(GITIGNORE);
-        let is_extra = stored.get(path.as_bytes()).is_none() && walked.get(path.as_bytes()).is_some_and(&is_extra);
+        let is_extra =
+            stored.get(path.as_bytes()).is_none() && walked.get(path.as_bytes()).is_some_and(&is_extra);
         if is_extra && !after.leaves_out(&path, false) {
             after.remove_file(directory);
         }

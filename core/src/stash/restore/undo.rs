@@ -46,7 +46,9 @@ pub async fn save(cx: &Context, target: &Located, plan: &Plan) -> Result<Option<
     let created = Bytes::from_iter(created.flat_map(|step| step.path.as_bytes().iter().copied().chain([0])));
     let old = plan.steps.iter().filter_map(|step| step.old.as_ref());
     let above = old.clone().flat_map(|found| found.path.ancestors()).filter_map(|path| plan.directory(path));
-    let found = Vec::from_iter(BTreeMap::from_iter(old.chain(above).map(|found| (&found.path, found))).into_values().cloned());
+    let found = Vec::from_iter(
+        BTreeMap::from_iter(old.chain(above).map(|found| (&found.path, found))).into_values().cloned(),
+    );
 
     let writing = Writing::begin(cx).await?;
     let attempt = async || {
@@ -75,8 +77,15 @@ pub async fn save(cx: &Context, target: &Located, plan: &Plan) -> Result<Option<
     checked.map(|()| Some(record.id))
 }
 
-async fn store(cx: &Context, writing: &Writing, target: &Located, found: &[Found], created: &Bytes) -> Result<(Snapshot, Hash)> {
-    let (walked, packs) = (Walked { found: found.into(), ..Walked::nothing(&Rules::default()) }, Packs::open(cx).await?);
+async fn store(
+    cx: &Context,
+    writing: &Writing,
+    target: &Located,
+    found: &[Found],
+    created: &Bytes,
+) -> Result<(Snapshot, Hash)> {
+    let (walked, packs) =
+        (Walked { found: found.into(), ..Walked::nothing(&Rules::default()) }, Packs::open(cx).await?);
     let stored = PackWriter::run(&packs, writing, async |writer| {
         let snapshot = take_snapshot(cx, writer, &target.place, walked, OnSecrets::Warn, None).await?;
         match snapshot.skipped.first() {
@@ -91,7 +100,11 @@ async fn store(cx: &Context, writing: &Writing, target: &Located, found: &[Found
 async fn read_back(cx: &Context, snapshot: &Snapshot, created: Hash) -> Result<()> {
     let packs = Packs::open(cx).await?;
     let files = snapshot.listing.files().filter(|file| file.node.kind == Kind::File).map(|file| &file.node);
-    let mut objects = packs.stream_unordered(files.map(|node| Wanted { hash: node.hash, size: node.size, note: node.hash }));
+    let mut objects = packs.stream_unordered(files.map(|node| Wanted {
+        hash: node.hash,
+        size: node.size,
+        note: node.hash,
+    }));
     let mut outcome = packs.read_all(created, TREE_BYTES as u64).await.map(drop);
     while let Some((hash, fetched)) = objects.next().await? {
         outcome = outcome.and(match fetched.and_then(Content::from_object) {
@@ -106,7 +119,9 @@ async fn read_back(cx: &Context, snapshot: &Snapshot, created: Hash) -> Result<(
 /// What was saved must be what is about to go.
 async fn check_unchanged(cx: &Context, target: &Located, found: &[Found]) -> Result<()> {
     let files = Vec::from_iter(found.iter().filter(|found| found.stat.kind != Kind::Directory));
-    let stats = cx.ask(ask::Inspect { places: files.iter().map(|file| target.place.join(&file.path)).collect() }).await?;
+    let stats = cx
+        .ask(ask::Inspect { places: files.iter().map(|file| target.place.join(&file.path)).collect() })
+        .await?;
     match files.iter().zip(stats).find(|(file, now)| now.as_ref() != Ok(&file.stat)) {
         Some((file, _)) => Err(StashError::TargetChanged(file.path.clone())),
         None => Ok(()),
@@ -116,7 +131,11 @@ async fn check_unchanged(cx: &Context, target: &Located, found: &[Found]) -> Res
 /// Drops the undo stashes that have expired and that nobody has tagged to keep.
 pub async fn drop_expired(cx: &Context) -> Result<Dropped> {
     let now = cx.now().await?;
-    let is_due = |record: &Record| matches!(record.scope, Scope::Undo { .. }) && record.is_expired(now) && !record.has_tag(crate::stash::KEEP_TAG);
+    let is_due = |record: &Record| {
+        matches!(record.scope, Scope::Undo { .. })
+            && record.is_expired(now)
+            && !record.has_tag(crate::stash::KEEP_TAG)
+    };
     let mut ids = records::ids(cx).await?;
     ids.retain(|id| id.as_str().starts_with("cairn_undo_"));
     let records = records::load(cx, &ids).await?.valid;

@@ -62,7 +62,8 @@ impl Tool for CasAdd {
             given["enum"] = json!(["text", "base64"]);
         } else {
             let hosts = settings.allowed_hosts.join(", ");
-            given["description"] = format!("How `content` is given. Default: text. A url is downloaded, from: {hosts}.").into();
+            given["description"] =
+                format!("How `content` is given. Default: text. A url is downloaded, from: {hosts}.").into();
         }
     }
 }

@@ -56,11 +56,16 @@ impl Operation for CasDiff {
     async fn run(self, cx: &Context) -> Result<Diffed, ToolError> {
         let start = argument::cursor(&self.cursor, Cursor::parse)?.unwrap_or_default();
         let (sides, differences) = self.compare(cx).await?;
-        let mut patches = PatchPage { cx, sides, context: self.context.unwrap_or(3), patch: Patch::default() };
+        let mut patches =
+            PatchPage { cx, sides, context: self.context.unwrap_or(3), patch: Patch::default() };
         let (mut page, mut next) = (PatchPage::reserve(Page::new(cx)), None);
         for (index, difference) in differences.iter().enumerate().skip(start.index) {
             let offset = if index == start.index { start.offset } else { 0 };
-            let stop = if page.room() == 0 { Some(offset) } else { patches.add(&mut page, difference, offset).await? };
+            let stop = if page.room() == 0 {
+                Some(offset)
+            } else {
+                patches.add(&mut page, difference, offset).await?
+            };
             if let Some(offset) = stop {
                 next = Some(Cursor { index, offset });
                 break;
@@ -73,21 +78,36 @@ impl Operation for CasDiff {
 
 impl CasDiff {
     async fn compare(&self, cx: &Context) -> Result<([Side; 2], Vec<Difference>), ToolError> {
-        match (Versioned::open(cx, argument::hash(&self.from)?).await?, Versioned::open(cx, argument::hash(&self.to)?).await?) {
+        match (
+            Versioned::open(cx, argument::hash(&self.from)?).await?,
+            Versioned::open(cx, argument::hash(&self.to)?).await?,
+        ) {
             (Versioned::Tree(from), Versioned::Tree(to)) => {
                 let (packs, all) = (Packs::open(cx).await?, Selection::default());
-                let (differences, _) = differences(&Listing::read(&packs, from, &all, 0).await?, &Listing::read(&packs, to, &all, 0).await?);
+                let (differences, _) = differences(
+                    &Listing::read(&packs, from, &all, 0).await?,
+                    &Listing::read(&packs, to, &all, 0).await?,
+                );
                 Ok(([Side::Packs(packs.clone()), Side::Packs(packs)], differences))
             }
-            (Versioned::Blob(from), Versioned::Blob(to)) if from.hash != to.hash && from.length.max(to.length) > DIFF_BYTES as u64 => {
-                Err(ToolError::new(format!("the two differ, and one is over the limit of {DIFF_BYTES} bytes for a diff; search them with cas_read, or write them out with `cairn cas get`")))
+            (Versioned::Blob(from), Versioned::Blob(to))
+                if from.hash != to.hash && from.length.max(to.length) > DIFF_BYTES as u64 =>
+            {
+                Err(ToolError::new(format!(
+                    "the two differ, and one is over the limit of {DIFF_BYTES} bytes for a diff; search them with cas_read, or write them out with `cairn cas get`"
+                )))
             }
             (Versioned::Blob(from), Versioned::Blob(to)) => {
                 let path = argument::inner_path(if self.path.is_empty() { "blob" } else { &self.path })?;
                 let node = |blob: Blob| Some(Node::file(0o644, blob.length, blob.hash));
-                Ok(([Side::Blobs, Side::Blobs], Vec::from([Difference { path, old: node(from), new: node(to) }])))
+                Ok((
+                    [Side::Blobs, Side::Blobs],
+                    Vec::from([Difference { path, old: node(from), new: node(to) }]),
+                ))
             }
-            _ => Err(ToolError::new("one is a directory tree and the other is not; give two trees or two blobs")),
+            _ => Err(ToolError::new(
+                "one is a directory tree and the other is not; give two trees or two blobs",
+            )),
         }
     }
 }

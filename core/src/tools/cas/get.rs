@@ -26,7 +26,9 @@ pub struct CasGet {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Described { pub length: u64, pub mime_type: &'static str,
+pub struct Described {
+    pub length: u64,
+    pub mime_type: &'static str,
     r#type: Encoding,
     uri: String,
     #[serde(flatten)]
@@ -58,7 +60,8 @@ impl Operation for CasGet {
 
 async fn describe(blob: &Blob) -> Result<Described, Error> {
     let verdict = blob.verdict().await?;
-    let document = blob.inline().filter(|_| verdict == Verdict::Text).and_then(|bytes| Document::parse(bytes));
+    let document =
+        blob.inline().filter(|_| verdict == Verdict::Text).and_then(|bytes| Document::parse(bytes));
     Ok(Described {
         length: blob.length,
         mime_type: document.as_ref().map_or(verdict.mime_type(), Document::mime_type),

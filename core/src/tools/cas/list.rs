@@ -39,7 +39,8 @@ impl Operation for CasList {
     async fn run(self, cx: &Context) -> Result<Listed<Hash>, ToolError> {
         const QUOTED_HASH_BYTES: usize = 55;
         let after = argument::cursor(&self.cursor, |cursor| Hash::from_canonical(cursor.as_bytes()))?;
-        let limit = argument::count(self.limit).unwrap_or(usize::MAX).min(Page::new(cx).room() / QUOTED_HASH_BYTES);
+        let limit =
+            argument::count(self.limit).unwrap_or(usize::MAX).min(Page::new(cx).room() / QUOTED_HASH_BYTES);
         store::check(cx).await?;
         let (mut listing, mut hashes) = (Listing::after(cx, after).await.map_err(Error::Store)?, Vec::new());
         while hashes.len() <= limit

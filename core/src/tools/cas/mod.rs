@@ -9,8 +9,10 @@ mod stream;
 
 pub use self::{
     add::{Added, CasAdd},
+    diff::CasDiff,
     get::{BlobResource, CasGet},
-    diff::CasDiff, list::CasList, read::{CasRead, View},
+    list::CasList,
+    read::{CasRead, View},
     stream::{AddInput, RemoveBlob, WriteBlob},
 };
 

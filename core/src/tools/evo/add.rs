@@ -49,7 +49,11 @@ impl TryFrom<Value> for LockArgument {
         fn is_lock(value: &Value) -> bool {
             value.is_string() || value.as_object().is_some_and(|map| map.values().all(is_lock))
         }
-        if is_lock(&value) { Ok(Self(value)) } else { Err("expected a hash, or an object of hashes and such objects") }
+        if is_lock(&value) {
+            Ok(Self(value))
+        } else {
+            Err("expected a hash, or an object of hashes and such objects")
+        }
     }
 }
 
@@ -59,7 +63,8 @@ impl Tool for EvoAdd {
     const ACCESS: Access = Access::NONE.changes(Domain::Blobs);
 
     fn adjust_schema(schema: &mut Value, settings: &Settings) {
-        let description = "Hashes that this revision depends on, by name, nested to any depth; or the hash of a lock blob.";
+        let description =
+            "Hashes that this revision depends on, by name, nested to any depth; or the hash of a lock blob.";
         if settings.plain_schemas {
             schema["properties"]["lock"] = json!({ "description": description, "type": "object" });
             return;
@@ -79,14 +84,20 @@ impl Operation for EvoAdd {
             (None, None) => Snapshot::Implied,
             (Some(hash), None) => Snapshot::Spelled(hash),
             (None, Some(text)) => Snapshot::Content(within_limit(text.into())?.into()),
-            (Some(_), Some(_)) => return Err(ToolError::invalid_arguments("give `snapshot` or `content`, not both")),
+            (Some(_), Some(_)) => {
+                return Err(ToolError::invalid_arguments("give `snapshot` or `content`, not both"));
+            }
         };
         let expect_heads = expect_heads.map(references).transpose()?;
-        let draft = Draft { parents, subject, snapshot, archived, lock: lock.map(|lock| lock.0), expect_heads };
+        let draft =
+            Draft { parents, subject, snapshot, archived, lock: lock.map(|lock| lock.0), expect_heads };
         Ok(Added { hash: draft.add(cx).await?.0 })
     }
 }
 
 fn references(spellings: Vec<String>) -> Result<BTreeSet<Reference>, Error> {
-    spellings.into_iter().map(|head| Reference::from_argument(&head).ok_or(Error::InvalidRevisionHash(head))).collect()
+    spellings
+        .into_iter()
+        .map(|head| Reference::from_argument(&head).ok_or(Error::InvalidRevisionHash(head)))
+        .collect()
 }

@@ -34,6 +34,9 @@ impl Operation for EvoHead {
     async fn run(self, cx: &Context) -> Result<Listed<Hash>, ToolError> {
         let after = argument::cursor(&self.cursor, |cursor| Hash::from_canonical(cursor.as_bytes()))?;
         let heads = Index::open(cx).await?.heads(&self.subject);
-        Ok(Listed::new(Page::new(cx).fill(heads.into_iter().filter(|head| Some(*head) > after)), Hash::to_string))
+        Ok(Listed::new(
+            Page::new(cx).fill(heads.into_iter().filter(|head| Some(*head) > after)),
+            Hash::to_string,
+        ))
     }
 }

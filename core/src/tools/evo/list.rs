@@ -34,9 +34,14 @@ impl Operation for EvoList {
         let skipped = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
         let index = Index::open(cx).await?;
         let subjects = index.subjects();
-        let chosen = subjects.iter().enumerate().skip(skipped).filter(|(_, (_, history))| history.is_archived() == self.archived);
+        let chosen = subjects
+            .iter()
+            .enumerate()
+            .skip(skipped)
+            .filter(|(_, (_, history))| history.is_archived() == self.archived);
         let mut next = 0;
-        let page = Page::new(cx).fill(chosen.inspect(|(at, _)| next = *at).map(|(_, (subject, _))| subject.clone()));
+        let page =
+            Page::new(cx).fill(chosen.inspect(|(at, _)| next = *at).map(|(_, (subject, _))| subject.clone()));
         Ok(Listed::new(page, |_| next.to_string()))
     }
 }

@@ -63,7 +63,8 @@ impl Operation for EvoLog {
         let subjects = index.subjects();
         let Some(history) = subjects.get(&self.subject) else { return Ok(Log::default()) };
         let heads = Page::new(cx).share(4).cut(history.heads.iter().copied());
-        let (mut page, limit) = (Page::new(cx).beside(&heads), argument::count(self.limit).unwrap_or(usize::MAX));
+        let (mut page, limit) =
+            (Page::new(cx).beside(&heads), argument::count(self.limit).unwrap_or(usize::MAX));
         let mut log = Log { heads, ..Log::default() };
         for (hash, entry) in history.log().skip_while(|(hash, _)| start.is_some_and(|start| start != *hash)) {
             let Entry { parents, snapshot, generation, archived } = entry.clone();

@@ -45,9 +45,11 @@ impl Operation for EvoMerge {
         let heads = self.heads.iter().map(|head| argument::hash(head)).collect::<Result<_, _>>()?;
         Ok(match merge(cx, self.subject, heads).await? {
             Merge::Clean { revision, snapshot } => MergeResult::Clean { merged: true, revision, snapshot },
-            Merge::Conflicted(conflicts) => {
-                MergeResult::Conflicted { merged: false, conflict_count: conflicts.len(), conflicts: Page::new(cx).cut(conflicts) }
-            }
+            Merge::Conflicted(conflicts) => MergeResult::Conflicted {
+                merged: false,
+                conflict_count: conflicts.len(),
+                conflicts: Page::new(cx).cut(conflicts),
+            },
         })
     }
 }

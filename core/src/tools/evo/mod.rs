@@ -11,7 +11,8 @@ pub use self::{
     add::{EvoAdd, LockArgument},
     head::EvoHead,
     list::EvoList,
-    log::EvoLog, merge::{EvoMerge, MergeResult},
+    log::EvoLog,
+    merge::{EvoMerge, MergeResult},
     revision::EvoRevision,
 };
 

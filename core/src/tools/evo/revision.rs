@@ -43,7 +43,8 @@ impl Operation for EvoRevision {
     type Output = Shown;
 
     async fn run(self, cx: &Context) -> Result<Shown, ToolError> {
-        let Revision { subject, parents, snapshot, generation, archived, lock } = evo::read_revision(cx, &self.hash).await?;
+        let Revision { subject, parents, snapshot, generation, archived, lock } =
+            evo::read_revision(cx, &self.hash).await?;
         let lock = lock.map(|lock| lock.to_json(KeyOrder::Shown)).transpose();
         let lock = lock.map_err(|cause| Error::RevisionUnreadable(self.hash, cause.into()))?;
         Ok(Shown { subject, parents, snapshot, generation, archived, lock })

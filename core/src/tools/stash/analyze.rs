@@ -1,4 +1,7 @@
-use alloc::{string::{String, ToString}, vec::Vec};
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -39,7 +42,8 @@ impl Reply for Analyzed {}
 impl Tool for Analyze {
     const NAME: &str = "fcheap_analyze";
     const HINTS: Hints = Hints::ADDS.idempotent().reaching(World::OpenWithEmbedder);
-    const ACCESS: Access = Access::NONE.reads(Domain::NamedStash).changes(Domain::Index).changes(Domain::Labels);
+    const ACCESS: Access =
+        Access::NONE.reads(Domain::NamedStash).changes(Domain::Index).changes(Domain::Labels);
 }
 
 impl Operation for Analyze {
@@ -48,9 +52,18 @@ impl Operation for Analyze {
     async fn run(self, cx: &Context) -> Result<Analyzed, ToolError> {
         let record = records::named(cx, &self.stash_id).await?;
         let indexed = search::analyze(cx, &record).await?;
-        let mut analyzed = Analyzed { stash_id: record.id, status: "indexed", indexed, search_results: None, search_error: None };
+        let mut analyzed = Analyzed {
+            stash_id: record.id,
+            status: "indexed",
+            indexed,
+            search_results: None,
+            search_error: None,
+        };
         if !self.query.is_empty() {
-            match (Search { query: self.query, stash_id: analyzed.stash_id.to_string(), ..Search::default() }).run(cx).await {
+            match (Search { query: self.query, stash_id: analyzed.stash_id.to_string(), ..Search::default() })
+                .run(cx)
+                .await
+            {
                 Ok(hits) => analyzed.search_results = Some(hits.result),
                 Err(error) => analyzed.search_error = Some(error.to_string()),
             }

@@ -8,7 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::{DropStash, sweep::Removal};
 use crate::{
     page::Page,
-    stash::{Record, StashId, cleanup::{Category, Judge, Score, Verdict}, records},
+    stash::{
+        Record, StashId,
+        cleanup::{Category, Judge, Score, Verdict},
+        records,
+    },
     task::{Access, Context},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument},
 };
@@ -129,14 +133,26 @@ impl Cleanup {
                 && (self.expired || !record.is_expired(judge.now))
         };
         let records = Vec::from_iter(records.iter().filter(is_wanted).cloned());
-        let mut scored = Vec::from_iter(records.iter().map(|record| &**record).zip(judge.score(&records).await));
+        let mut scored =
+            Vec::from_iter(records.iter().map(|record| &**record).zip(judge.score(&records).await));
         scored.retain(|(_, score)| !self.drop_only || score.verdict == Verdict::Drop);
         scored.sort_by_key(|(record, score)| (Reverse(score.score), &record.id));
-        let condemned = scored.iter().filter(|(_, score)| score.verdict == Verdict::Drop).map(|(record, _)| *record);
+        let condemned =
+            scored.iter().filter(|(_, score)| score.verdict == Verdict::Drop).map(|(record, _)| *record);
         let (removal, spared) = self.remove(judge, condemned).await;
         let candidate = |(record, Score { score, verdict, reasons }): (&Record, Score)| {
             let Record { id, name, tool, tags, total_size, .. } = record.clone();
-            Candidate { stash_id: id, name, tool, tags, score, verdict, reasons, size: total_size, created_at: record.created_second() }
+            Candidate {
+                stash_id: id,
+                name,
+                tool,
+                tags,
+                score,
+                verdict,
+                reasons,
+                size: total_size,
+                created_at: record.created_second(),
+            }
         };
         let page = Page::new(judge.cx);
         Cleaned::Scored {
@@ -148,30 +164,54 @@ impl Cleanup {
     }
 
     async fn classify(&self, judge: &Judge<'_>, records: &[Rc<Record>]) -> Cleaned {
-        let mut classified = Vec::from_iter(records.iter().map(|record| &**record).zip(judge.classify(records, self.stale_days).await));
-        classified.retain(|(_, (category, _))| self.categories.is_empty() || self.categories.contains(category));
+        let mut classified = Vec::from_iter(
+            records.iter().map(|record| &**record).zip(judge.classify(records, self.stale_days).await),
+        );
+        classified
+            .retain(|(_, (category, _))| self.categories.is_empty() || self.categories.contains(category));
         classified.sort_by_key(|(record, (category, _))| (*category, Reverse(record.total_size), &record.id));
         let mut by_category = BTreeMap::new();
         classified.iter().for_each(|(_, (category, _))| *by_category.entry(*category).or_default() += 1);
-        let condemned = classified.iter().filter(|(_, (category, _))| *category != Category::Keep).map(|(record, _)| *record);
+        let condemned = classified
+            .iter()
+            .filter(|(_, (category, _))| *category != Category::Keep)
+            .map(|(record, _)| *record);
         let reclaimable = condemned.clone().map(|record| record.total_size).fold(0, u64::saturating_add);
         let (removal, spared) = self.remove(judge, condemned).await;
-        let why = |record: &Record| if record.has_tag(judge.keep_tag) { "has the keep tag" } else { "neither expired nor rebuildable" };
-        let recommend = |(record, (category, reason)): (&Record, _)| {
-            Recommendation { id: record.id.clone(), name: record.name.clone(), tool: record.tool.clone(), category, reason, size: record.total_size }
+        let why = |record: &Record| {
+            if record.has_tag(judge.keep_tag) {
+                "has the keep tag"
+            } else {
+                "neither expired nor rebuildable"
+            }
+        };
+        let recommend = |(record, (category, reason)): (&Record, _)| Recommendation {
+            id: record.id.clone(),
+            name: record.name.clone(),
+            tool: record.tool.clone(),
+            category,
+            reason,
+            size: record.total_size,
         };
         let page = Page::new(judge.cx);
         let recommendations = page.share(2).cut(classified.into_iter().map(recommend));
         Cleaned::Smart {
             analysis: Analysis { total: records.len(), recommendations, by_category, reclaimable },
-            skipped: page.share(6).cut(spared.iter().map(|record| Spared { id: record.id.clone(), reason: why(record) })),
+            skipped: page
+                .share(6)
+                .cut(spared.iter().map(|record| Spared { id: record.id.clone(), reason: why(record) })),
             removal,
         }
     }
 
     /// With `apply`, drops the deletable ones and returns the others.
-    async fn remove<'a>(&self, judge: &Judge<'_>, condemned: impl Iterator<Item = &'a Record>) -> (Removal, Vec<&'a Record>) {
-        let (deletable, mut spared): (Vec<_>, Vec<_>) = condemned.filter(|_| self.apply).partition(|record| judge.is_deletable(record));
+    async fn remove<'a>(
+        &self,
+        judge: &Judge<'_>,
+        condemned: impl Iterator<Item = &'a Record>,
+    ) -> (Removal, Vec<&'a Record>) {
+        let (deletable, mut spared): (Vec<_>, Vec<_>) =
+            condemned.filter(|_| self.apply).partition(|record| judge.is_deletable(record));
         spared.sort_by_key(|record| &record.id);
         (Removal::make(judge.cx, self.apply, &deletable, |record| judge.is_deletable(record)).await, spared)
     }

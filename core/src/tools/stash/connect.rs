@@ -66,10 +66,24 @@ impl Operation for Connect {
         };
         let query = Query { text: &text, limit: argument::hits(self.limit, 10), mode: self.mode };
         let source = self.query.trim().is_empty().then_some(&record);
-        let Found { hits, warning } = connect::Connect { stash: &record.id, drawn_from: source, codebase: &codebase, rebuilds: self.index }.run(cx, &query).await?;
+        let Found { hits, warning } = connect::Connect {
+            stash: &record.id,
+            drawn_from: source,
+            codebase: &codebase,
+            rebuilds: self.index,
+        }
+        .run(cx, &query)
+        .await?;
         text.truncate(text.floor_char_boundary(SHOWN_QUERY_BYTES));
         let codebase = codebase.given.absolute();
         let matches = Page::new(cx).beside(&(&codebase, &text, &warning)).cut(hits);
-        Ok(Connected { stash_id: record.id, codebase, query: text, matches, index_status: "indexed", warning })
+        Ok(Connected {
+            stash_id: record.id,
+            codebase,
+            query: text,
+            matches,
+            index_status: "indexed",
+            warning,
+        })
     }
 }

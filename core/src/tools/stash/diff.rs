@@ -8,7 +8,11 @@ use crate::{
     pack::Packs,
     page::Page,
     path::RelPath,
-    stash::{StashError, compare::{self, Difference}, records},
+    stash::{
+        StashError,
+        compare::{self, Difference},
+        records,
+    },
     task::{Access, Context, Domain},
     text::patch::Patch,
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
@@ -63,7 +67,10 @@ pub struct Changed {
 impl Compared {
     /// Returns whether the page had room.
     fn list(&mut self, page: &mut Page, difference: &Difference) -> bool {
-        let (list, path) = (if difference.old.is_some() { &mut self.only_in_stash } else { &mut self.only_in_target }, &difference.path);
+        let (list, path) = (
+            if difference.old.is_some() { &mut self.only_in_stash } else { &mut self.only_in_target },
+            &difference.path,
+        );
         match difference.old.as_ref().zip(difference.new.as_ref()) {
             _ if difference.is_in_mode_only() => page.room() > 0,
             Some((old, new)) => {
@@ -91,8 +98,10 @@ impl Operation for Diff {
         let packs = Packs::open(cx).await?;
         let (side, differences, same) = self.compare(cx, &packs).await?;
         let unchanged = same + differences.iter().filter(|difference| difference.is_in_mode_only()).count();
-        let mut patches = PatchPage { cx, sides: [Side::Packs(packs), side], context: 3, patch: Patch::default() };
-        let (mut compared, mut page) = (Compared { unchanged, ..Compared::default() }, PatchPage::reserve(Page::new(cx)));
+        let mut patches =
+            PatchPage { cx, sides: [Side::Packs(packs), side], context: 3, patch: Patch::default() };
+        let (mut compared, mut page) =
+            (Compared { unchanged, ..Compared::default() }, PatchPage::reserve(Page::new(cx)));
         for (index, difference) in differences.iter().enumerate().skip(start.index) {
             let offset = if index == start.index { start.offset } else { 0 };
             let stop = match offset > 0 || compared.list(&mut page, difference) {
@@ -110,21 +119,33 @@ impl Operation for Diff {
 }
 
 impl Diff {
-    async fn compare(&self, cx: &Context, packs: &Packs) -> Result<(Side, Vec<Difference>, usize), ToolError> {
+    async fn compare(
+        &self,
+        cx: &Context,
+        packs: &Packs,
+    ) -> Result<(Side, Vec<Difference>, usize), ToolError> {
         if self.target_dir.is_empty() == self.other_stash_id.is_empty() {
             return Err(ToolError::invalid_arguments("give either `target_dir` or `other_stash_id`"));
         }
-        let (record, selection) = (records::named(cx, &self.stash_id).await?, argument::selection(self.paths.clone())?);
+        let (record, selection) =
+            (records::named(cx, &self.stash_id).await?, argument::selection(self.paths.clone())?);
         let old = Listing::read(packs, record.root, &selection, record.entry_count()).await?;
         let (side, new) = if self.target_dir.is_empty() {
             let other = records::named(cx, &self.other_stash_id).await?;
-            (Side::Packs(packs.clone()), Listing::read(packs, other.root, &selection, other.entry_count()).await?)
+            (
+                Side::Packs(packs.clone()),
+                Listing::read(packs, other.root, &selection, other.entry_count()).await?,
+            )
         } else {
             let target = files::locate(cx, &self.target_dir).await?.directory()?;
             let present = compare::survey(cx, &target, &record, &old, &selection).await?;
             (Side::Directory(target.place), present)
         };
-        if let Some(unknown) = selection.0.iter().find(|path| !path.is_empty() && old.get(path.as_bytes()).or(new.get(path.as_bytes())).is_none()) {
+        if let Some(unknown) = selection
+            .0
+            .iter()
+            .find(|path| !path.is_empty() && old.get(path.as_bytes()).or(new.get(path.as_bytes())).is_none())
+        {
             return Err(StashError::NoSuchPath(unknown.clone()).into());
         }
         let (differences, same) = compare::differences(&old, &new);

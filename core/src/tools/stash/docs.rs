@@ -74,11 +74,19 @@ impl Operation for Docs {
 
     async fn run(self, _: &Context) -> Result<Manual, ToolError> {
         match self.action {
-            DocsAction::List => Ok(Manual::Pages { pages: PAGES.iter().map(|(path, _)| *path).collect(), count: PAGES.len() }),
+            DocsAction::List => {
+                Ok(Manual::Pages { pages: PAGES.iter().map(|(path, _)| *path).collect(), count: PAGES.len() })
+            }
             DocsAction::Show => {
                 let wanted = format!("{}.md", self.page.trim().trim_end_matches(".md"));
-                let unknown = || ToolError::new(format!("the manual has no page {:?}; the action `list` names them", self.page));
-                let (_, content) = PAGES.iter().find(|(path, _)| path.eq_ignore_ascii_case(&wanted)).ok_or_else(unknown)?;
+                let unknown = || {
+                    ToolError::new(format!(
+                        "the manual has no page {:?}; the action `list` names them",
+                        self.page
+                    ))
+                };
+                let (_, content) =
+                    PAGES.iter().find(|(path, _)| path.eq_ignore_ascii_case(&wanted)).ok_or_else(unknown)?;
                 Ok(Manual::Page { page: self.page, content })
             }
             DocsAction::Site => Ok(Manual::Site {

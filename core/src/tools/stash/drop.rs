@@ -1,11 +1,18 @@
-use alloc::{string::{String, ToString}, vec::Vec};
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     search,
-    stash::{StashId, lifecycle::{self, Dropped, Failure, Stage}, records},
+    stash::{
+        StashId,
+        lifecycle::{self, Dropped, Failure, Stage},
+        records,
+    },
     task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError},
 };
@@ -40,7 +47,8 @@ impl Reply for DropResult {
     }
 }
 
-pub(super) const DROPS: Access = Access::NONE.changes(Domain::Stashes).changes(Domain::NamedStash).changes(Domain::Labels);
+pub(super) const DROPS: Access =
+    Access::NONE.changes(Domain::Stashes).changes(Domain::NamedStash).changes(Domain::Labels);
 
 impl Tool for DropStash {
     const NAME: &str = "fcheap_drop";
@@ -54,17 +62,28 @@ impl Operation for DropStash {
     async fn run(self, cx: &Context) -> Result<DropResult, ToolError> {
         let stash_id = records::identified(cx, &self.stash_id).await?;
         if !self.force {
-            return Err(ToolError::new("nothing was dropped: it cannot be undone, so it needs `force` (--force)"));
+            return Err(ToolError::new(
+                "nothing was dropped: it cannot be undone, so it needs `force` (--force)",
+            ));
         }
-        let Dropped { failed, freed_bytes, .. } = unindex(cx, lifecycle::drop_one(cx, stash_id.clone()).await?).await;
-        Ok(DropResult { stash_id, status: if failed.is_empty() { Status::Dropped } else { Status::DroppedWithFailures }, failed, freed_bytes })
+        let Dropped { failed, freed_bytes, .. } =
+            unindex(cx, lifecycle::drop_one(cx, stash_id.clone()).await?).await;
+        Ok(DropResult {
+            stash_id,
+            status: if failed.is_empty() { Status::Dropped } else { Status::DroppedWithFailures },
+            failed,
+            freed_bytes,
+        })
     }
 }
 
 /// Takes what was dropped out of the search index.
 pub(super) async fn unindex(cx: &Context, mut dropped: Dropped) -> Dropped {
-    if !dropped.indexed.is_empty() && let Err(error) = search::forget_dropped(cx).await {
-        let failure = |id: &StashId| Failure { id: id.clone(), stage: Stage::Index, error: error.to_string() };
+    if !dropped.indexed.is_empty()
+        && let Err(error) = search::forget_dropped(cx).await
+    {
+        let failure =
+            |id: &StashId| Failure { id: id.clone(), stage: Stage::Index, error: error.to_string() };
         dropped.failed.extend(dropped.indexed.iter().map(failure));
         dropped.failed.sort();
     }

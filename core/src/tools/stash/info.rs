@@ -49,7 +49,9 @@ async fn describe(cx: &Context, id: &str, prefix: &[u8], skipped: usize) -> Resu
     let packs = Packs::open(cx).await?;
     let record = records::named(cx, id).await?;
     let directory = memchr::memrchr(b'/', prefix).and_then(|slash| RelPath::new(&prefix[..slash]));
-    let listing = Listing::read(&packs, record.root, &Selection(Vec::from_iter(directory)), record.entry_count()).await?;
+    let listing =
+        Listing::read(&packs, record.root, &Selection(Vec::from_iter(directory)), record.entry_count())
+            .await?;
     let files = listing.files().filter(|file| file.path.as_bytes().starts_with(prefix));
     Ok(Manifest::new(cx, &record, files, skipped, Page::new(cx)))
 }

@@ -1,4 +1,7 @@
-use alloc::{string::{String, ToString}, vec::Vec};
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -39,7 +42,10 @@ impl Operation for Ttl {
 
     async fn run(self, cx: &Context) -> Result<Expiry, ToolError> {
         let record = lifecycle::set_ttl(cx, &records::named(cx, &self.stash_id).await?.id, &self.ttl).await?;
-        Ok(Expiry { stash_id: record.id, expires_at: record.expires_at.map(|at| at.to_string()).unwrap_or_default() })
+        Ok(Expiry {
+            stash_id: record.id,
+            expires_at: record.expires_at.map(|at| at.to_string()).unwrap_or_default(),
+        })
     }
 }
 

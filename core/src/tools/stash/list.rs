@@ -1,4 +1,11 @@
-use alloc::{boxed::Box, collections::BTreeMap, format, rc::Rc, string::{String, ToString}, vec::Vec};
+use alloc::{
+    boxed::Box,
+    collections::BTreeMap,
+    format,
+    rc::Rc,
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -10,7 +17,10 @@ use crate::{
     page::Page,
     stash::{BundleType, Record, StashId, When, custom, records},
     task::{Access, Context, Domain},
-    tools::{Contents, Hints, Listed, Operation, Resource, Tool, ToolError, argument, listed::ListItem, registry::Completer},
+    tools::{
+        Contents, Hints, Listed, Operation, Resource, Tool, ToolError, argument, listed::ListItem,
+        registry::Completer,
+    },
 };
 
 /// List stashes, newest first. Use it to find a stash's id.
@@ -60,8 +70,12 @@ impl ListItem for Summary {}
 impl From<&Record> for Summary {
     fn from(record: &Record) -> Self {
         let measure = |(key, unit)| Some(format!("{}{unit}", record.custom.get(key)?));
-        let measures = Vec::from_iter([(custom::DURATION_SECONDS, "s"), (custom::FRAME_RATE, "fps")].into_iter().filter_map(measure));
-        let video = |video: &String| if measures.is_empty() { video.clone() } else { format!("{video} ({})", measures.join(", ")) };
+        let measures = Vec::from_iter(
+            [(custom::DURATION_SECONDS, "s"), (custom::FRAME_RATE, "fps")].into_iter().filter_map(measure),
+        );
+        let video = |video: &String| {
+            if measures.is_empty() { video.clone() } else { format!("{video} ({})", measures.join(", ")) }
+        };
         Self {
             id: record.id.clone(),
             name: record.name.clone(),
@@ -97,21 +111,30 @@ impl Operation for List {
 
 impl List {
     /// `records` come newest first.
-    pub(crate) async fn choose(self, cx: &Context, records: &[Rc<Record>]) -> Result<Listed<Summary>, ToolError> {
+    pub(crate) async fn choose(
+        self,
+        cx: &Context,
+        records: &[Rc<Record>],
+    ) -> Result<Listed<Summary>, ToolError> {
         let now = cx.now().await?;
         let cutoff = When::cutoff(&self.since, now)?;
         let last = argument::cursor(&self.cursor, |cursor| {
             let (time, id) = cursor.split_once('/')?;
             Some((time.parse::<Timestamp>().ok()?, StashId::from_argument(id).ok()?))
         })?;
-        let passed = last.map_or(0, |(time, id)| records.partition_point(|record| (record.created_at, &record.id) >= (time, &id)));
+        let passed = last.map_or(0, |(time, id)| {
+            records.partition_point(|record| (record.created_at, &record.id) >= (time, &id))
+        });
         let is_wanted = |record: &&Rc<Record>| {
             self.tags.iter().chain([&self.tag]).all(|tag| tag.is_empty() || record.has_tag(tag))
                 && (self.tool.is_empty() || record.tool == self.tool)
                 && (self.include_expired || !record.is_expired(now))
         };
-        let wanted = records[passed..].iter().take_while(|record| record.created_at >= cutoff).filter(is_wanted);
-        let summaries = wanted.take(argument::count(self.limit).unwrap_or(usize::MAX)).map(|record| Summary::from(&**record));
+        let wanted =
+            records[passed..].iter().take_while(|record| record.created_at >= cutoff).filter(is_wanted);
+        let summaries = wanted
+            .take(argument::count(self.limit).unwrap_or(usize::MAX))
+            .map(|record| Summary::from(&**record));
         Ok(Listed::new(Page::new(cx).fill(summaries), |last| format!("{}/{}", last.saved_at, last.id)))
     }
 }
@@ -121,7 +144,8 @@ pub struct StashesResource;
 impl Resource for StashesResource {
     const URI: &str = "fcheap://stashes";
     const NAME: &str = "stashes";
-    const DESCRIPTION: &str = "The newest stashes that have not expired. fcheap_list pages through all of them.";
+    const DESCRIPTION: &str =
+        "The newest stashes that have not expired. fcheap_list pages through all of them.";
     const MIME_TYPE: Option<&str> = Some("application/json");
     const ACCESS: Access = List::ACCESS;
 

@@ -1,6 +1,10 @@
 //! A stash as fcheap describes one.
 
-use alloc::{collections::BTreeMap, string::{String, ToString}, vec::Vec};
+use alloc::{
+    collections::BTreeMap,
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -63,13 +67,23 @@ impl From<&Entry> for File {
 
 impl Manifest {
     /// It lists those of `files` that fit `page`, after passing over `skipped` of them.
-    pub(super) fn new<'a>(cx: &Context, record: &Record, files: impl Iterator<Item = &'a Entry>, skipped: usize, page: Page) -> Self {
+    pub(super) fn new<'a>(
+        cx: &Context,
+        record: &Record,
+        files: impl Iterator<Item = &'a Entry>,
+        skipped: usize,
+        page: Page,
+    ) -> Self {
         let mut manifest = Self {
             schema_version: "1.0",
             id: record.id.clone(),
             name: record.name.clone(),
             created_at: record.created_second(),
-            source_path: record.source_path.as_ref().filter(|path| is_granted(cx, path)).map(RelPath::absolute),
+            source_path: record
+                .source_path
+                .as_ref()
+                .filter(|path| is_granted(cx, path))
+                .map(RelPath::absolute),
             tool: record.tool.clone(),
             tags: record.tags.clone(),
             file_count: record.file_count,

@@ -17,6 +17,7 @@ mod search;
 mod sweep;
 mod vacuum;
 
+pub(super) use self::list::ID_COMPLETER;
 pub use self::{
     analyze::Analyze,
     cleanup::{Cleaned, Cleanup},
@@ -35,7 +36,6 @@ pub use self::{
     sweep::{Removal, Sweep},
     vacuum::Vacuum,
 };
-pub(super) use self::list::ID_COMPLETER;
 
 pub(super) const ADVICE: &str = "Files and directories: fcheap_save takes a snapshot. For a checkpoint before a risky \
     edit pass `gitignore`; fcheap_diff then shows what changed, and fcheap_restore rolls back and can itself be undone. \

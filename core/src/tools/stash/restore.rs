@@ -7,7 +7,10 @@ use crate::{
     files::{self, Located, Rules},
     page::Page,
     path::RelPath,
-    stash::{StashId, records, restore::{self, Action, Changed, Mismatch, Origin, Restore}},
+    stash::{
+        StashId, records,
+        restore::{self, Action, Changed, Mismatch, Origin, Restore},
+    },
     task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
     tree::TreeError,
@@ -72,7 +75,8 @@ impl Reply for RestoreResult {
 impl Tool for RestoreStash {
     const NAME: &str = "fcheap_restore";
     const HINTS: Hints = Hints::DESTROYS.reaching(World::Open);
-    const ACCESS: Access = Access::NONE.reads(Domain::NamedStash).adds(Domain::Stashes).changes(Domain::Files);
+    const ACCESS: Access =
+        Access::NONE.reads(Domain::NamedStash).adds(Domain::Stashes).changes(Domain::Files);
 }
 
 impl Operation for RestoreStash {
@@ -81,7 +85,9 @@ impl Operation for RestoreStash {
     async fn run(self, cx: &Context) -> Result<RestoreResult, ToolError> {
         let (stash_id, origin, target) = self.resolve(cx).await?;
         let (shown, selection) = (target.given.absolute(), argument::selection(self.paths)?);
-        let restored = Restore { origin, target, selection, deletes: self.delete, is_dry_run: self.dry_run }.run(cx).await?;
+        let restored = Restore { origin, target, selection, deletes: self.delete, is_dry_run: self.dry_run }
+            .run(cx)
+            .await?;
         if !self.dry_run {
             // The restore is done. What this cannot drop now, the next one does.
             let _ = restore::drop_expired(cx).await;
@@ -115,7 +121,11 @@ impl RestoreStash {
         match (self.stash_id.is_empty(), self.hash.is_empty()) {
             (false, true) => {
                 let record = records::named(cx, &self.stash_id).await?;
-                Ok((record.id.as_str().into(), Origin::from(&record), self.target(cx, record.id.as_str()).await?))
+                Ok((
+                    record.id.as_str().into(),
+                    Origin::from(&record),
+                    self.target(cx, record.id.as_str()).await?,
+                ))
             }
             (true, false) => {
                 let root = match Versioned::open(cx, argument::hash(&self.hash)?).await? {
@@ -123,7 +133,11 @@ impl RestoreStash {
                     Versioned::Blob(blob) => return Err(TreeError::NotATree(blob.hash).into()),
                 };
                 let target = self.target(cx, &format!("{root}")).await?;
-                Ok((String::new(), Origin::bare(cx, root, Rules::new(cx, &target, true, Vec::new()).await?).await?, target))
+                Ok((
+                    String::new(),
+                    Origin::bare(cx, root, Rules::new(cx, &target, true, Vec::new()).await?).await?,
+                    target,
+                ))
             }
             _ => Err(ToolError::invalid_arguments("give either `stash_id` or `hash`")),
         }

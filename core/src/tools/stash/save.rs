@@ -1,4 +1,8 @@
-use alloc::{format, string::{String, ToString}, vec::Vec};
+use alloc::{
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -87,18 +91,28 @@ impl Operation for SaveStash {
             (false, true) => OnSecrets::DoNotLook,
             (false, false) => OnSecrets::Warn,
         };
-        let labels = Labels { name: self.name, tags: self.tags, tool: self.tool, source: argument::given(self.source) };
-        let Saved { record, snapshot, stored_bytes } = Save { source, rules, on_secrets, labels, ttl: self.ttl }.run(cx).await?;
+        let labels = Labels {
+            name: self.name,
+            tags: self.tags,
+            tool: self.tool,
+            source: argument::given(self.source),
+        };
+        let Saved { record, snapshot, stored_bytes } =
+            Save { source, rules, on_secrets, labels, ttl: self.ttl }.run(cx).await?;
         let indexed = if self.index { Some(search::analyze(cx, &record).await) } else { None };
         let index_error = indexed.as_ref().and_then(|indexed| Some(indexed.as_ref().err()?.to_string()));
         let indexed = indexed.and_then(Result::ok);
 
         let (page, found) = (Page::new(cx), snapshot.secrets.count());
-        let (secrets, skipped) = (page.share(4).cut(snapshot.secrets.listed()), page.share(8).cut(snapshot.skipped.iter().cloned()));
+        let (secrets, skipped) = (
+            page.share(4).cut(snapshot.secrets.listed()),
+            page.share(8).cut(snapshot.skipped.iter().cloned()),
+        );
         let rest = page.beside(&(&secrets, &skipped, &indexed, &index_error));
         Ok(SaveResult {
             manifest: Manifest::new(cx, &record, snapshot.listing.files(), 0, rest),
-            secrets_warning: (found > 0).then(|| format!("{found} possible secret(s) in this stash; check them before it is shared")),
+            secrets_warning: (found > 0)
+                .then(|| format!("{found} possible secret(s) in this stash; check them before it is shared")),
             secrets,
             indexed,
             index_error,

@@ -43,7 +43,11 @@ pub struct Hits {
 
 impl Reply for Hits {
     fn content(&self) -> Vec<Block> {
-        let texts = [Some(json::to_string(&self.result)), self.next_cursor.as_deref().map(go_on), self.warning.clone()];
+        let texts = [
+            Some(json::to_string(&self.result)),
+            self.next_cursor.as_deref().map(go_on),
+            self.warning.clone(),
+        ];
         texts.into_iter().flatten().map(Block::text).collect()
     }
 }
@@ -59,8 +63,13 @@ impl Operation for Search {
 
     async fn run(self, cx: &Context) -> Result<Hits, ToolError> {
         let skipped: usize = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
-        let only = if self.stash_id.is_empty() { None } else { Some(records::named(cx, &self.stash_id).await?.id) };
-        let query = Query { text: argument::query(&self.query)?, limit: argument::hits(self.limit, 20), mode: self.mode };
+        let only =
+            if self.stash_id.is_empty() { None } else { Some(records::named(cx, &self.stash_id).await?.id) };
+        let query = Query {
+            text: argument::query(&self.query)?,
+            limit: argument::hits(self.limit, 20),
+            mode: self.mode,
+        };
         let Found { hits, warning } = search::find(cx, &query, only.as_ref()).await?;
         let (result, more) = Page::new(cx).beside(&warning).fill(hits.into_iter().skip(skipped));
         Ok(Hits { next_cursor: more.then(|| alloc::format!("{}", skipped + result.len())), result, warning })

@@ -6,7 +6,11 @@ use serde::{Deserialize, Serialize};
 use super::drop::{DropStash, unindex};
 use crate::{
     page::Page,
-    stash::{Record, StashId, lifecycle::{self, Dropped, Failure}, records},
+    stash::{
+        Record, StashId,
+        lifecycle::{self, Dropped, Failure},
+        records,
+    },
     task::{Access, Context},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument},
 };
@@ -45,11 +49,23 @@ pub struct Removal {
 
 impl Removal {
     /// Drops those of `chosen` that are still eligible, if `applied`.
-    pub(super) async fn make(cx: &Context, applied: bool, chosen: &[&Record], is_eligible: impl Fn(&Record) -> bool) -> Self {
+    pub(super) async fn make(
+        cx: &Context,
+        applied: bool,
+        chosen: &[&Record],
+        is_eligible: impl Fn(&Record) -> bool,
+    ) -> Self {
         let dropped = lifecycle::drop_many(cx, if applied { chosen } else { &[] }, is_eligible).await;
         let Dropped { ids, failed, reclaimed, freed_bytes, .. } = unindex(cx, dropped).await;
         let share = || Page::new(cx).share(6);
-        Self { dropped_count: ids.len(), dropped: share().cut(ids), failed: share().cut(failed), applied, reclaimed, freed_bytes }
+        Self {
+            dropped_count: ids.len(),
+            dropped: share().cut(ids),
+            failed: share().cut(failed),
+            applied,
+            reclaimed,
+            freed_bytes,
+        }
     }
 }
 
@@ -74,7 +90,8 @@ impl Operation for Sweep {
             let is_included = self.include_tag.is_empty() || record.has_tag(&self.include_tag);
             record.is_expired(now) && is_included && !record.has_tag(argument::keep_tag(&self.keep_tag))
         };
-        let mut due = Vec::from_iter(records.valid.iter().map(|record| &**record).filter(|record| is_due(record)));
+        let mut due =
+            Vec::from_iter(records.valid.iter().map(|record| &**record).filter(|record| is_due(record)));
         due.sort_by_key(|record| &record.id);
         Ok(Swept {
             expired: Page::new(cx).share(2).cut(due.iter().map(|record| record.id.clone())),

@@ -1,4 +1,7 @@
-use alloc::{string::{String, ToString}, vec::Vec};
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,7 +11,11 @@ use crate::{
     evo::LockedIndex,
     page::Page,
     search,
-    stash::{StashId, collect::{CollectError, Effort, collect}, records},
+    stash::{
+        StashId,
+        collect::{CollectError, Effort, collect},
+        records,
+    },
     store::{self, Writing},
     task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError},
@@ -55,6 +62,12 @@ impl Operation for Vacuum {
         LockedIndex::open(cx, &Writing::begin(cx).await?).await?.rescan().await?;
         let records = records::all(cx).await?;
         let orphans = Page::new(cx).beside(&warning).cut(records.damaged.iter().cloned());
-        Ok(Vacuumed { on_disk: records.valid.len(), orphaned_rows: records.damaged.len(), orphans, freed_bytes, warning })
+        Ok(Vacuumed {
+            on_disk: records.valid.len(),
+            orphaned_rows: records.damaged.len(),
+            orphans,
+            freed_bytes,
+            warning,
+        })
     }
 }

@@ -8,7 +8,10 @@ use std::path::PathBuf;
 use cairn_core::internal::{Diff, DropStash, Info, List, ListRemote, Manifest, Summary, Tag, Ttl};
 use clap::{Args, Subcommand};
 
-use super::{Result, Session, machine, succeed_if, terminal::{content, count, lines, size, table}};
+use super::{
+    Result, Session, machine, succeed_if,
+    terminal::{content, count, lines, size, table},
+};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -108,17 +111,30 @@ impl Command {
         match self {
             Self::Save(save) => save.run(session),
             Self::List(filter) => filter.run(session),
-            Self::Info { id, prefix } => session.present(Info { stash_id: id, prefix: prefix.unwrap_or_default(), cursor: String::new() }, describe).map(drop),
+            Self::Info { id, prefix } => session
+                .present(
+                    Info { stash_id: id, prefix: prefix.unwrap_or_default(), cursor: String::new() },
+                    describe,
+                )
+                .map(drop),
             Self::Diff(compare) => compare.run(session),
             Self::Restore(restore) => restore.run(session),
-            Self::Tag { id, add, remove } => session.present(Tag { stash_id: id, add, remove }, |result| lines(&result.tags)).map(drop),
+            Self::Tag { id, add, remove } => {
+                session.present(Tag { stash_id: id, add, remove }, |result| lines(&result.tags)).map(drop)
+            }
             Self::Ttl { id, ttl } => {
                 let expiry = session.run(Ttl { stash_id: id, ttl: ttl.unwrap_or_default() })?;
-                let when = if expiry.expires_at.is_empty() { "never expires".into() } else { format!("expires at {}", expiry.expires_at) };
+                let when = if expiry.expires_at.is_empty() {
+                    "never expires".into()
+                } else {
+                    format!("expires at {}", expiry.expires_at)
+                };
                 session.show(&expiry, |expiry| lines([format!("{} {when}", expiry.stash_id)]))
             }
             Self::Drop { id, force } => {
-                let result = session.present(DropStash { stash_id: id, force }, |result| lines([format!("Dropped {}, and freed {}.", result.stash_id, size(result.freed_bytes))]))?;
+                let result = session.present(DropStash { stash_id: id, force }, |result| {
+                    lines([format!("Dropped {}, and freed {}.", result.stash_id, size(result.freed_bytes))])
+                })?;
                 result.failed.iter().for_each(|failure| session.warn(&failure.error));
                 succeed_if(result.failed.is_empty())
             }
@@ -139,15 +155,33 @@ fn describe(manifest: &Manifest) -> String {
         ("tree", manifest.content_hash.to_string()),
     ];
     let custom = manifest.custom.iter().map(|(key, value)| (key.as_str(), value.clone()));
-    let fields = fields.into_iter().chain(custom).filter(|(_, value)| !value.is_empty()).map(|(key, value)| [key.into(), value]);
-    let files = manifest.files.iter().map(|file| format!("{:>11}  {}{}", size(file.size), file.path, file.link.iter().map(|link| format!(" -> {link}")).collect::<String>()));
+    let fields = fields
+        .into_iter()
+        .chain(custom)
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(key, value)| [key.into(), value]);
+    let files = manifest.files.iter().map(|file| {
+        format!(
+            "{:>11}  {}{}",
+            size(file.size),
+            file.path,
+            file.link.iter().map(|link| format!(" -> {link}")).collect::<String>()
+        )
+    });
     format!("{}\n{}", table(["", ""], fields), lines(files))
 }
 
 impl Filter {
     fn run(self, session: &mut Session) -> Result {
         let Self { tags, tool, since, limit, include_expired, remote } = self;
-        let list = List { tags, tool: tool.unwrap_or_default(), since: since.unwrap_or_default(), limit: limit.into(), include_expired, ..List::default() };
+        let list = List {
+            tags,
+            tool: tool.unwrap_or_default(),
+            since: since.unwrap_or_default(),
+            limit: limit.into(),
+            include_expired,
+            ..List::default()
+        };
         let summaries = match remote {
             Some(remote) => session.use_remote(&remote).and_then(|()| session.run(ListRemote(list))),
             None => session.run(list),
@@ -155,28 +189,62 @@ impl Filter {
         .result;
         let row = |stash: &Summary| {
             let expiry = stash.expires_at.map(|at| format!("expires {}", at.strftime("%F")));
-            let notes = [Some(stash.tags.join(",")), expiry, stash.secrets_found.as_ref().map(|found| format!("secrets: {found}"))];
-            let notes = Vec::from_iter(notes.into_iter().flatten().filter(|note| !note.is_empty())).join("; ");
-            [stash.id.to_string(), stash.created_at.strftime("%F %H:%M").to_string(), stash.file_count.to_string(), size(stash.total_size), notes]
+            let notes = [
+                Some(stash.tags.join(",")),
+                expiry,
+                stash.secrets_found.as_ref().map(|found| format!("secrets: {found}")),
+            ];
+            let notes =
+                Vec::from_iter(notes.into_iter().flatten().filter(|note| !note.is_empty())).join("; ");
+            [
+                stash.id.to_string(),
+                stash.created_at.strftime("%F %H:%M").to_string(),
+                stash.file_count.to_string(),
+                size(stash.total_size),
+                notes,
+            ]
         };
         if summaries.is_empty() {
             session.remark("No stashes.");
         }
-        session.show(&summaries, |summaries| table(["ID", "SAVED (UTC)", "FILES", "SIZE", "TAGS"], summaries.iter().map(row)))
+        session.show(&summaries, |summaries| {
+            table(["ID", "SAVED (UTC)", "FILES", "SIZE", "TAGS"], summaries.iter().map(row))
+        })
     }
 }
 
 impl Compare {
     fn run(self, session: &mut Session) -> Result {
         let target_dir = self.dir.map(machine::argument).transpose()?.unwrap_or_default();
-        let diff = Diff { stash_id: self.id, target_dir, other_stash_id: self.stash.unwrap_or_default(), patch: self.patch, paths: self.paths, cursor: String::new() };
+        let diff = Diff {
+            stash_id: self.id,
+            target_dir,
+            other_stash_id: self.stash.unwrap_or_default(),
+            patch: self.patch,
+            paths: self.paths,
+            cursor: String::new(),
+        };
         let compared = session.run(diff)?;
         let mut marked = Vec::from_iter(compared.changed.iter().map(|changed| (&changed.path, 'M')));
-        marked.extend(compared.only_in_stash.iter().map(|path| (path, 'D')).chain(compared.only_in_target.iter().map(|path| (path, 'A'))));
+        marked.extend(
+            compared
+                .only_in_stash
+                .iter()
+                .map(|path| (path, 'D'))
+                .chain(compared.only_in_target.iter().map(|path| (path, 'A'))),
+        );
         marked.sort();
-        session.show(&compared, |compared| compared.patch.as_deref().map_or_else(|| lines(marked.iter().map(|(path, mark)| format!("{mark} {path}"))), content))?;
+        session.show(&compared, |compared| {
+            compared
+                .patch
+                .as_deref()
+                .map_or_else(|| lines(marked.iter().map(|(path, mark)| format!("{mark} {path}"))), content)
+        })?;
         let counts = (compared.changed.len(), compared.only_in_target.len(), compared.only_in_stash.len());
-        session.remark(format!("{} changed, {} added, {} deleted, {} unchanged.", counts.0, counts.1, counts.2, compared.unchanged));
+        session.remark(format!(
+            "{} changed, {} added, {} deleted, {} unchanged.",
+            counts.0, counts.1, counts.2, compared.unchanged
+        ));
         Ok(())
     }
 }

@@ -3,10 +3,15 @@ use std::path::PathBuf;
 use cairn_core::{Reply, internal::RestoreStash};
 use clap::Args;
 
-use crate::cli::{Result, Session, machine, succeed_if, terminal::{lines, word}};
+use crate::cli::{
+    Result, Session, machine, succeed_if,
+    terminal::{lines, word},
+};
 
 #[derive(Args)]
-#[command(after_help = "Examples:\n  cairn restore before --to . --delete --dry-run\n  cairn restore before --to . --path src/main.rs")]
+#[command(
+    after_help = "Examples:\n  cairn restore before --to . --delete --dry-run\n  cairn restore before --to . --path src/main.rs"
+)]
 pub struct Restore {
     /// An id, the start of one, a name, or `latest`
     #[arg(required_unless_present = "hash")]
@@ -35,12 +40,25 @@ impl Restore {
     pub fn run(self, session: &mut Session) -> Result {
         let Self { id, hash, to, paths, delete, dry_run, allow_mismatch } = self;
         let target = to.map(machine::argument).transpose()?.unwrap_or_default();
-        let restore = RestoreStash { stash_id: id.unwrap_or_default(), target, allow_mismatch, paths, dry_run, delete, hash: hash.unwrap_or_default() };
+        let restore = RestoreStash {
+            stash_id: id.unwrap_or_default(),
+            target,
+            allow_mismatch,
+            paths,
+            dry_run,
+            delete,
+            hash: hash.unwrap_or_default(),
+        };
         let restored = session.present(restore, |restored| match dry_run {
-            true => lines(restored.changes.iter().map(|change| format!("{:8}{}", word(&change.action), change.path))),
+            true => lines(
+                restored.changes.iter().map(|change| format!("{:8}{}", word(&change.action), change.path)),
+            ),
             false => lines([&restored.target]),
         })?;
-        let counts = format!("{} written, {} deleted, {} unchanged.", restored.written, restored.deleted, restored.unchanged);
+        let counts = format!(
+            "{} written, {} deleted, {} unchanged.",
+            restored.written, restored.deleted, restored.unchanged
+        );
         session.remark(if dry_run { format!("Dry run. It would be: {counts}") } else { counts });
         if let Some(undo) = &restored.undo_stash_id {
             let command = shlex::try_join(["cairn", "restore", undo.as_str(), "--to", &restored.target])?;

@@ -3,12 +3,17 @@ use std::path::PathBuf;
 use cairn_core::internal::SaveStash;
 use clap::Args;
 
-use crate::cli::{Result, Session, machine, terminal::{count, lines, size, word}};
+use crate::cli::{
+    Result, Session, machine,
+    terminal::{count, lines, size, word},
+};
 
 const SHOWN_PROBLEMS: usize = 10;
 
 #[derive(Args)]
-#[command(after_help = "Examples:\n  cairn save . --gitignore --name before\n  cairn save ci-logs --tag ci --ttl 30d --index")]
+#[command(
+    after_help = "Examples:\n  cairn save . --gitignore --name before\n  cairn save ci-logs --tag ci --ttl 30d --index"
+)]
 pub struct Save {
     /// The file or directory
     path: PathBuf,
@@ -62,10 +67,20 @@ impl Save {
         };
         let saved = session.present(save, |saved| lines([&saved.manifest.id]))?;
         let manifest = &saved.manifest;
-        session.remark(format!("Saved {} ({}), which added {} to the store.", count(manifest.file_count, "file"), size(manifest.total_size), size(saved.stored_bytes)));
+        session.remark(format!(
+            "Saved {} ({}), which added {} to the store.",
+            count(manifest.file_count, "file"),
+            size(manifest.total_size),
+            size(saved.stored_bytes)
+        ));
         if !session.is_json {
             let embed_error = saved.indexed.as_ref().and_then(|indexed| indexed.embed_error.as_ref());
-            saved.secrets_warning.iter().chain(&saved.index_error).chain(embed_error).for_each(|warning| session.warn(warning));
+            saved
+                .secrets_warning
+                .iter()
+                .chain(&saved.index_error)
+                .chain(embed_error)
+                .for_each(|warning| session.warn(warning));
             for finding in saved.secrets.iter().take(SHOWN_PROBLEMS) {
                 session.remark(format!("  {}:{}: {}", finding.file, finding.line, finding.rule));
             }

@@ -18,9 +18,16 @@ const NAME_BYTES: usize = 255;
 
 #[derive(Clone)]
 pub enum Body {
-    File { bytes: Arc<Vec<u8>>, synced: Arc<Vec<u8>> },
+    File {
+        bytes: Arc<Vec<u8>>,
+        synced: Arc<Vec<u8>>,
+    },
     /// `unsynced` lists what each name has been set to since `synced`.
-    Directory { entries: Entries, synced: Entries, unsynced: Vec<(Vec<u8>, Option<Inode>)> },
+    Directory {
+        entries: Entries,
+        synced: Entries,
+        unsynced: Vec<(Vec<u8>, Option<Inode>)>,
+    },
     Symlink(Vec<u8>),
     Special,
 }
@@ -75,7 +82,11 @@ impl Files {
             Body::Symlink(target) => (Kind::Symlink(target.clone()), target.len()),
             Body::Special => (Kind::Special, 0),
         };
-        Stat { kind, mode: *mode, stamp: Stamp { size: size as u64, inode: inode as u64, modified: *changed, changed: *changed } }
+        Stat {
+            kind,
+            mode: *mode,
+            stamp: Stamp { size: size as u64, inode: inode as u64, modified: *changed, changed: *changed },
+        }
     }
 
     /// In descending order, so that nothing comes to rely on a sorted listing.
@@ -89,7 +100,10 @@ impl Files {
         let Body::File { bytes, .. } = &self.nodes[inode].body else { return Err(IoError::WrongKind) };
         self.permit(inode, READ)?;
         let rest = bytes.get(*offset as usize..).unwrap_or_default();
-        Ok(Piece { bytes: Bytes::copy_from_slice(&rest[..rest.len().min(*length)]), stamp: self.stat(inode).stamp })
+        Ok(Piece {
+            bytes: Bytes::copy_from_slice(&rest[..rest.len().min(*length)]),
+            stamp: self.stat(inode).stamp,
+        })
     }
 
     pub fn change(&mut self, change: &Change) -> IoResult<()> {
@@ -99,13 +113,20 @@ impl Files {
                 Err(_) => self.add(place, Body::directory(Entries::new()), mode & !UMASK).map(drop),
             },
             Change::Create { place, mode, bytes } => {
-                let inode = self.add(place, Body::File { bytes: Arc::default(), synced: Arc::default() }, *mode)?;
+                let inode =
+                    self.add(place, Body::File { bytes: Arc::default(), synced: Arc::default() }, *mode)?;
                 self.write(inode, 0, bytes)
             }
             Change::Put { place, pieces } => self.put(place, pieces.concat()),
-Change::Write { place, offset, pieces } => self.write(self.writable(place)?, *offset as usize, &pieces.concat()),
-            Change::Resize { place, size } => self.content(self.writable(place)?).map(|bytes| bytes.resize(*size as usize, 0)),
-            Change::Symlink { place, target } => self.add(place, Body::Symlink(target.clone()), 0o777).map(drop),
+            Change::Write { place, offset, pieces } => {
+                self.write(self.writable(place)?, *offset as usize, &pieces.concat())
+            }
+            Change::Resize { place, size } => {
+                self.content(self.writable(place)?).map(|bytes| bytes.resize(*size as usize, 0))
+            }
+            Change::Symlink { place, target } => {
+                self.add(place, Body::Symlink(target.clone()), 0o777).map(drop)
+            }
             Change::SetMode { place, mode } => {
                 let inode = self.openable(place)?;
                 self.touch(inode).mode = *mode;
@@ -129,13 +150,15 @@ Change::Write { place, offset, pieces } => self.write(self.writable(place)?, *of
     /// As in object storage, the directories above need not be made, and nothing needs a sync.
     fn put(&mut self, place: &Place, bytes: Vec<u8>) -> IoResult<()> {
         let above = Vec::from_iter(ancestry(place).skip(1));
-        above.iter().rev().try_for_each(|place| self.change(&Change::MakeDirectory { place: place.clone(), mode: 0o700 }))?;
+        above.iter().rev().try_for_each(|place| {
+            self.change(&Change::MakeDirectory { place: place.clone(), mode: 0o700 })
+        })?;
         self.change(&Change::Remove { place: place.clone() })?;
         self.add(place, Body::File { synced: Arc::new(bytes.clone()), bytes: Arc::new(bytes) }, 0o600)?;
         above.iter().try_for_each(|place| self.sync(place))
     }
 
-pub fn add_special(&mut self, place: &Place) -> IoResult<()> {
+    pub fn add_special(&mut self, place: &Place) -> IoResult<()> {
         self.add(place, Body::Special, 0o644).map(drop)
     }
 

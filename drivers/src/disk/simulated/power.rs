@@ -40,7 +40,8 @@ impl Files {
             inode = self.nodes.len() - 1;
         }
         if let Body::Directory { entries, .. } = self.nodes[inode].body.clone() {
-            let entries = entries.into_iter().map(|(name, child)| (name, self.separate(child, seen))).collect();
+            let entries =
+                entries.into_iter().map(|(name, child)| (name, self.separate(child, seen))).collect();
             self.nodes[inode].body = Body::directory(entries);
         }
         inode
@@ -57,7 +58,9 @@ fn tear(old: &[u8], new: &[u8], choose: Choose) -> Vec<u8> {
     };
     let mut torn = old.to_vec();
     torn.resize(length, 0);
-    for (sector, written) in torn.chunks_mut(SECTOR_BYTES).zip(new.chunks(SECTOR_BYTES)).filter(|_| choose(2) == 0) {
+    for (sector, written) in
+        torn.chunks_mut(SECTOR_BYTES).zip(new.chunks(SECTOR_BYTES)).filter(|_| choose(2) == 0)
+    {
         let length = sector.len().min(written.len());
         sector[..length].copy_from_slice(&written[..length]);
     }

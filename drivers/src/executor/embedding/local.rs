@@ -32,8 +32,14 @@ struct Model {
 
 impl Local {
     pub fn embed(&self, name: &str, texts: &[String]) -> IoResult<Vec<Vec<f32>>> {
-        let embedded = self.model(name).and_then(|model| texts.iter().map(|text| model.embed(text)).collect());
-        embedded.map_err(|error| IoError::Other(format!("{error}; `embed_model` is a BERT model's name on the Hugging Face hub, or a folder with {}", FILES.join(", "))))
+        let embedded =
+            self.model(name).and_then(|model| texts.iter().map(|text| model.embed(text)).collect());
+        embedded.map_err(|error| {
+            IoError::Other(format!(
+                "{error}; `embed_model` is a BERT model's name on the Hugging Face hub, or a folder with {}",
+                FILES.join(", ")
+            ))
+        })
     }
 
     fn model(&self, name: &str) -> Result<Arc<Model>> {
@@ -48,9 +54,12 @@ impl Local {
 
 impl Model {
     fn load(folder: &Path) -> Result<Self> {
-        let [config, tokenizer, weights] = FILES.map(|file| fs::read(folder.join(file)).map_err(|error| format!("{file}: {error}")));
+        let [config, tokenizer, weights] =
+            FILES.map(|file| fs::read(folder.join(file)).map_err(|error| format!("{file}: {error}")));
         let mut tokenizer = Tokenizer::from_bytes(tokenizer?)?;
-        tokenizer.with_padding(None).with_truncation(Some(TruncationParams { max_length: TOKENS, ..Default::default() }))?;
+        tokenizer
+            .with_padding(None)
+            .with_truncation(Some(TruncationParams { max_length: TOKENS, ..Default::default() }))?;
         let weights = VarBuilder::from_buffered_safetensors(weights?, DTYPE, &Device::Cpu)?;
         Ok(Self { tokenizer, bert: BertModel::load(weights, &serde_json::from_slice(&config?)?)? })
     }
@@ -64,16 +73,21 @@ impl Model {
 
 /// Fetches what the user's cache lacks of the model.
 fn download(name: &str) -> Result<PathBuf> {
-    let folder = dirs::cache_dir().ok_or("there is no home directory to keep the model in")?.join("cairn/models").join(name.replace('/', "--"));
+    let folder = dirs::cache_dir()
+        .ok_or("there is no home directory to keep the model in")?
+        .join("cairn/models")
+        .join(name.replace('/', "--"));
     let hub = env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
     let agent = agent(Duration::from_secs(300), Duration::from_secs(3600));
     for file in FILES.iter().filter(|file| !folder.join(file).exists()) {
         tracing::warn!("downloading {file} of {name}, once");
         let request = agent.get(format!("{}/{name}/resolve/main/{file}", hub.trim_end_matches('/')));
         let response = request.config().max_redirects(5).http_status_as_error(true).build().call();
-        let mut body = response.map_err(|error| format!("cannot download {file}: {error}"))?.into_body().into_reader();
+        let mut body =
+            response.map_err(|error| format!("cannot download {file}: {error}"))?.into_body().into_reader();
         fs::create_dir_all(&folder)?;
-        let mut partial = tempfile::NamedTempFile::new_in(&folder).map_err(|error| error.kind().to_string())?;
+        let mut partial =
+            tempfile::NamedTempFile::new_in(&folder).map_err(|error| error.kind().to_string())?;
         io::copy(&mut body, partial.as_file_mut())?;
         partial.as_file().sync_all()?;
         partial.persist(folder.join(file)).map_err(|failure| failure.error)?;

@@ -5,7 +5,10 @@ mod local;
 
 use std::time::Duration;
 
-use cairn_core::{Embedder, effect::{IoError, IoResult}};
+use cairn_core::{
+    Embedder,
+    effect::{IoError, IoResult},
+};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
@@ -24,7 +27,11 @@ pub struct RealEmbedding {
 
 impl RealEmbedding {
     pub fn from_environment() -> Self {
-        Self { openai_key: std::env::var("OPENAI_API_KEY").ok(), #[cfg(feature = "local-embeddings")] local: local::Local::default() }
+        Self {
+            openai_key: std::env::var("OPENAI_API_KEY").ok(),
+            #[cfg(feature = "local-embeddings")]
+            local: local::Local::default(),
+        }
     }
 }
 
@@ -68,12 +75,27 @@ impl Embedding for RealEmbedding {
 fn post<T: DeserializeOwned>(url: &str, key: Option<&str>, body: String, timeout: Duration) -> IoResult<T> {
     const ANSWER_BYTES: u64 = 64 << 20;
     const QUOTED_BYTES: usize = 300;
-    let failed = |error: ureq::Error| IoError::Other(format!("{error}; is its server running at the configured URL?"));
+    let failed =
+        |error: ureq::Error| IoError::Other(format!("{error}; is its server running at the configured URL?"));
     let request = agent(timeout, timeout).post(url).content_type("application/json");
-    let request = key.into_iter().fold(request, |request, key| request.header("authorization", format!("Bearer {key}")));
+    let request = key
+        .into_iter()
+        .fold(request, |request, key| request.header("authorization", format!("Bearer {key}")));
     let mut response = request.send(body).map_err(failed)?;
-    let text = response.body_mut().with_config().limit(ANSWER_BYTES).lossy_utf8(true).read_to_string().map_err(failed)?;
-    let refused = || IoError::Other(format!("it answered {} {:?}", response.status(), &text[..text.floor_char_boundary(QUOTED_BYTES)]));
+    let text = response
+        .body_mut()
+        .with_config()
+        .limit(ANSWER_BYTES)
+        .lossy_utf8(true)
+        .read_to_string()
+        .map_err(failed)?;
+    let refused = || {
+        IoError::Other(format!(
+            "it answered {} {:?}",
+            response.status(),
+            &text[..text.floor_char_boundary(QUOTED_BYTES)]
+        ))
+    };
     serde_json::from_str(&text).ok().filter(|_| response.status().is_success()).ok_or_else(refused)
 }
 

@@ -25,7 +25,13 @@ pub trait Indexes: Send + Sync {
     fn list(&self, index: &IndexName, unless: Option<u64>) -> IoResult<Option<Inventory>>;
     fn open(&self, index: &IndexName) -> IoResult<Arc<dyn IndexWriter>>;
     fn erase(&self, prefix: &IndexName) -> IoResult<()>;
-    fn score(&self, index: &IndexName, terms: &[(String, f32)], among: &[u64], limit: usize) -> IoResult<Scores>;
+    fn score(
+        &self,
+        index: &IndexName,
+        terms: &[(String, f32)],
+        among: &[u64],
+        limit: usize,
+    ) -> IoResult<Scores>;
 }
 
 pub trait IndexWriter: Send + Sync {
@@ -70,7 +76,9 @@ impl Tantivy {
     fn existing(&self, name: &IndexName) -> tantivy::Result<Option<Index>> {
         match &self.home {
             Home::Memory(indexes) => Ok(locked(indexes).get(name).cloned()),
-            Home::Directory { path, .. } if path.join(&name.0).try_exists()? => Index::open_in_dir(path.join(&name.0)).map(Some),
+            Home::Directory { path, .. } if path.join(&name.0).try_exists()? => {
+                Index::open_in_dir(path.join(&name.0)).map(Some)
+            }
             Home::Directory { .. } => Ok(None),
         }
     }
@@ -82,7 +90,10 @@ impl Tantivy {
         files.sort();
         for file in files {
             if let Home::Directory { path, .. } = &self.home {
-                fs::metadata(path.join(&name.0).join(&file)).map(|stat| (stat.len(), stat.modified().ok())).ok().hash(&mut hasher);
+                fs::metadata(path.join(&name.0).join(&file))
+                    .map(|stat| (stat.len(), stat.modified().ok()))
+                    .ok()
+                    .hash(&mut hasher);
             }
             file.hash(&mut hasher);
         }
@@ -110,17 +121,28 @@ impl Indexes for Tantivy {
         guarded(|| match self.searcher(index)? {
             None => Ok((unless != Some(0)).then(Inventory::default)),
             Some((version, _)) if Some(version) == unless => Ok(None),
-            Some((version, searcher)) => Ok(Some(Inventory { version, extents: searching::extents(&searcher)? })),
+            Some((version, searcher)) => {
+                Ok(Some(Inventory { version, extents: searching::extents(&searcher)? }))
+            }
         })
     }
 
     fn open(&self, name: &IndexName) -> IoResult<Arc<dyn IndexWriter>> {
         guarded(|| {
             let (index, threads) = match &self.home {
-                Home::Memory(indexes) => (locked(indexes).entry(name.clone()).or_insert_with(|| Index::create_in_ram(schema::schema())).clone(), 1),
+                Home::Memory(indexes) => (
+                    locked(indexes)
+                        .entry(name.clone())
+                        .or_insert_with(|| Index::create_in_ram(schema::schema()))
+                        .clone(),
+                    1,
+                ),
                 Home::Directory { path, threads } => {
                     DirBuilder::new().recursive(true).mode(0o700).create(path.join(&name.0))?;
-                    (Index::open_or_create(MmapDirectory::open(path.join(&name.0))?, schema::schema())?, *threads)
+                    (
+                        Index::open_or_create(MmapDirectory::open(path.join(&name.0))?, schema::schema())?,
+                        *threads,
+                    )
                 }
             };
             Ok(Arc::new(writing::Writer::new(&index, threads)?) as Arc<dyn IndexWriter>)
@@ -147,7 +169,17 @@ impl Indexes for Tantivy {
         }
     }
 
-    fn score(&self, index: &IndexName, terms: &[(String, f32)], among: &[u64], limit: usize) -> IoResult<Scores> {
-        guarded(|| self.searcher(index)?.map_or(Ok(Scores::default()), |(_, searcher)| searching::score(&searcher, terms, among, limit)))
+    fn score(
+        &self,
+        index: &IndexName,
+        terms: &[(String, f32)],
+        among: &[u64],
+        limit: usize,
+    ) -> IoResult<Scores> {
+        guarded(|| {
+            self.searcher(index)?.map_or(Ok(Scores::default()), |(_, searcher)| {
+                searching::score(&searcher, terms, among, limit)
+            })
+        })
     }
 }

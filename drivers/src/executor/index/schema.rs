@@ -15,7 +15,8 @@ pub const TOKENIZER: &str = "given";
 
 pub fn schema() -> Schema {
     let mut schema = Schema::builder();
-    let indexing = TextFieldIndexing::default().set_tokenizer(TOKENIZER).set_index_option(IndexRecordOption::WithFreqs);
+    let indexing =
+        TextFieldIndexing::default().set_tokenizer(TOKENIZER).set_index_option(IndexRecordOption::WithFreqs);
     schema.add_text_field("terms", TextOptions::default().set_indexing_options(indexing));
     schema.add_u64_field(NUMBERS[0], FAST | INDEXED);
     for name in &NUMBERS[1..] {

@@ -20,7 +20,8 @@ impl Columns {
     }
 
     fn extent(&self, passage: DocId) -> Extent {
-        let [key, offset, length, line] = [0, 1, 2, 3].map(|column| self.0[column].first(passage).unwrap_or_default());
+        let [key, offset, length, line] =
+            [0, 1, 2, 3].map(|column| self.0[column].first(passage).unwrap_or_default());
         Extent { key, offset, length, line }
     }
 }
@@ -39,7 +40,10 @@ pub fn score(searcher: &Searcher, terms: &[(String, f32)], among: &[u64], limit:
     for (text, weight) in terms {
         let term = Term::from_field_text(TERMS, text);
         frequencies.push(searcher.doc_freq(&term)?);
-        clauses.push(Box::new(BoostQuery::new(Box::new(TermQuery::new(term, IndexRecordOption::WithFreqs)), *weight)));
+        clauses.push(Box::new(BoostQuery::new(
+            Box::new(TermQuery::new(term, IndexRecordOption::WithFreqs)),
+            *weight,
+        )));
     }
     let weight = BooleanQuery::union(clauses).weight(EnableScoring::enabled_from_searcher(searcher))?;
     // Scores are positive, so their bits sort as they do. The worst kept is on top.
@@ -50,12 +54,17 @@ pub fn score(searcher: &Searcher, terms: &[(String, f32)], among: &[u64], limit:
             let extent = columns.extent(passage);
             if !segment.is_deleted(passage) && among.binary_search(&extent.key).is_ok() {
                 best.push((Reverse(score.to_bits()), extent));
-                if best.len() > limit && let Some((Reverse(bits), _)) = best.pop() {
+                if best.len() > limit
+                    && let Some((Reverse(bits), _)) = best.pop()
+                {
                     threshold = f32::from_bits(bits);
                 }
             }
             threshold
         })?;
     }
-    Ok(Scores { passages: best.into_iter().map(|(Reverse(bits), extent)| (extent, f32::from_bits(bits))).collect(), frequencies })
+    Ok(Scores {
+        passages: best.into_iter().map(|(Reverse(bits), extent)| (extent, f32::from_bits(bits))).collect(),
+        frequencies,
+    })
 }

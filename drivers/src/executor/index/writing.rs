@@ -3,9 +3,16 @@
 use std::sync::{PoisonError, RwLock};
 
 use cairn_core::effect::{Extent, IoResult, Passage};
-use tantivy::{Index, TantivyDocument, Term, indexer::{IndexWriterOptions, NoMergePolicy}, schema::Field};
+use tantivy::{
+    Index, TantivyDocument, Term,
+    indexer::{IndexWriterOptions, NoMergePolicy},
+    schema::Field,
+};
 
-use super::{IndexWriter, guarded, schema::{GivenTerms, KEY, TERMS, TOKENIZER}};
+use super::{
+    IndexWriter, guarded,
+    schema::{GivenTerms, KEY, TERMS, TOKENIZER},
+};
 
 const MEMORY_PER_THREAD: usize = 96 << 20;
 const MOST_THREADS: usize = 3;
@@ -18,8 +25,10 @@ pub struct Writer(RwLock<tantivy::IndexWriter>);
 impl Writer {
     pub fn new(index: &Index, threads: usize) -> tantivy::Result<Self> {
         index.tokenizers().register(TOKENIZER, GivenTerms::default());
-        let options = IndexWriterOptions::builder().memory_budget_per_thread(MEMORY_PER_THREAD).num_merge_threads(1);
-        let writer = index.writer_with_options(options.num_worker_threads(threads.min(MOST_THREADS)).build())?;
+        let options =
+            IndexWriterOptions::builder().memory_budget_per_thread(MEMORY_PER_THREAD).num_merge_threads(1);
+        let writer =
+            index.writer_with_options(options.num_worker_threads(threads.min(MOST_THREADS)).build())?;
         writer.set_merge_policy(Box::new(NoMergePolicy));
         Ok(Self(RwLock::new(writer)))
     }
@@ -49,7 +58,10 @@ impl IndexWriter for Writer {
             let mut segments = writer.index().searchable_segment_metas()?;
             segments.sort_by_key(tantivy::SegmentMeta::num_docs);
             let merged = if segments.len() > MOST_SEGMENTS { segments.len() - MOST_SEGMENTS / 2 } else { 0 };
-            let chosen = segments.into_iter().enumerate().filter(|(place, segment)| *place < merged || scrubs && segment.has_deletes());
+            let chosen = segments
+                .into_iter()
+                .enumerate()
+                .filter(|(place, segment)| *place < merged || scrubs && segment.has_deletes());
             let chosen = Vec::from_iter(chosen.map(|(_, segment)| segment.id()));
             if !chosen.is_empty() {
                 writer.merge(&chosen).wait()?;

@@ -12,7 +12,10 @@ use crate::{
     path::RelPath,
     stash::Record,
     task::{Context, Window},
-    text::{Line, grep::{Grep, Pattern, Sift}},
+    text::{
+        Line,
+        grep::{Grep, Pattern, Sift},
+    },
     tools::{ToolError, argument},
     tree::{Listing, Selection},
     versions::Cursor,
@@ -40,10 +43,14 @@ impl<'a> Matches<'a> {
         })?;
         let context = call.context.unsigned_abs();
         if context > CONTEXT_LINES {
-            return Err(ToolError::invalid_arguments(format!("`context` may be {CONTEXT_LINES}; read more with `start_line`")));
+            return Err(ToolError::invalid_arguments(format!(
+                "`context` may be {CONTEXT_LINES}; read more with `start_line`"
+            )));
         }
-        let (start, page) = (argument::cursor(&call.cursor, Cursor::parse)?.unwrap_or_default(), Page::new(cx));
-        let wanted = argument::count(call.max_matches).unwrap_or(usize::MAX).min(page.room() / SHORTEST_LINE_BYTES);
+        let (start, page) =
+            (argument::cursor(&call.cursor, Cursor::parse)?.unwrap_or_default(), Page::new(cx));
+        let wanted =
+            argument::count(call.max_matches).unwrap_or(usize::MAX).min(page.room() / SHORTEST_LINE_BYTES);
         Ok(Self { cx, pattern, context, start, page, wanted, lines: Vec::new(), next: None })
     }
 
@@ -68,7 +75,11 @@ impl<'a> Matches<'a> {
     }
 
     fn into_excerpt(self, length: u64) -> Excerpt {
-        Excerpt { length, view: View::Lines { total_lines: None, lines: self.lines }, next_cursor: self.next.map(Cursor::spell) }
+        Excerpt {
+            length,
+            view: View::Lines { total_lines: None, lines: self.lines },
+            next_cursor: self.next.map(Cursor::spell),
+        }
     }
 }
 
@@ -79,16 +90,28 @@ impl CasRead {
         Ok(matches.into_excerpt(blob.length))
     }
 
-    pub(super) async fn grep_directory(&self, cx: &Context, packs: &Packs, record: &Record, path: RelPath) -> Result<Excerpt, ToolError> {
+    pub(super) async fn grep_directory(
+        &self,
+        cx: &Context,
+        packs: &Packs,
+        record: &Record,
+        path: RelPath,
+    ) -> Result<Excerpt, ToolError> {
         let mut matches = Matches::new(cx, self)?;
-        let listing = Listing::read(packs, record.root, &Selection(Vec::from([path])), record.entry_count()).await?;
+        let listing =
+            Listing::read(packs, record.root, &Selection(Vec::from([path])), record.entry_count()).await?;
         let files = listing.files().filter(|file| file.node.kind == Kind::File);
-        let wanted = files.clone().enumerate().skip(matches.start.index).map(|(index, file)| file.node.wanted((index, &file.path)));
+        let wanted = files
+            .clone()
+            .enumerate()
+            .skip(matches.start.index)
+            .map(|(index, file)| file.node.wanted((index, &file.path)));
         let (mut batches, mut sifting) = (packs.batches(wanted), Window::new(cx));
         while matches.next.is_none() {
             let sifted = match batches.next().await? {
                 Some(batch) => {
-                    let sift = cx.compute(Sift { pattern: matches.pattern.clone(), files: batch.whole_contents() });
+                    let sift =
+                        cx.compute(Sift { pattern: matches.pattern.clone(), files: batch.whole_contents() });
                     sifting.admit(batch, sift).await?
                 }
                 None => match sifting.next().await? {

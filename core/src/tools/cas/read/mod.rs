@@ -7,7 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cas::{Blob, picture::{Fit, Picture, PictureError}},
+    cas::{
+        Blob,
+        picture::{Fit, Picture, PictureError},
+    },
     detect::{Format, SAMPLE_BYTES},
     effect::Kind,
     json,
@@ -124,16 +127,27 @@ impl Operation for CasRead {
         let mode = self.mode()?;
         let blob = match (self.target(cx).await?, mode) {
             (Target::File(blob), _) => blob,
-            (Target::Directory(packs, record, path), Some(Mode::Grep)) => return self.grep_directory(cx, &packs, &record, path).await,
+            (Target::Directory(packs, record, path), Some(Mode::Grep)) => {
+                return self.grep_directory(cx, &packs, &record, path).await;
+            }
             (Target::Directory(.., path), _) => {
-                return Err(ToolError::new(format!("{:?} is a directory; give a file's `path`, or `grep`. fcheap_info lists the files", path.absolute())));
+                return Err(ToolError::new(format!(
+                    "{:?} is a directory; give a file's `path`, or `grep`. fcheap_info lists the files",
+                    path.absolute()
+                )));
             }
         };
         let head = blob.range(0, SAMPLE_BYTES).await?;
-        match (mode, Format::of(&head).filter(|format| format.is_image()), crate::detect::reads_as_text(&head)) {
+        match (
+            mode,
+            Format::of(&head).filter(|format| format.is_image()),
+            crate::detect::reads_as_text(&head),
+        ) {
             (None, Some(format), _) => self.look(cx, &blob, format).await,
             (Some(Mode::Bytes), ..) | (None, _, false) => self.read_bytes(cx, &blob).await,
-            (Some(_), _, false) => Err(ToolError::new("this is not text, so it has no lines; read it with `offset` and `byte_count`, or with no other argument if it is an image")),
+            (Some(_), _, false) => Err(ToolError::new(
+                "this is not text, so it has no lines; read it with `offset` and `byte_count`, or with no other argument if it is an image",
+            )),
             (Some(Mode::Grep), ..) => self.grep_blob(cx, &blob).await,
             (Some(Mode::Window | Mode::Tail) | None, ..) => self.read_lines(cx, &blob, mode.is_none()).await,
         }
@@ -142,8 +156,21 @@ impl Operation for CasRead {
 
 impl CasRead {
     fn mode(&self) -> Result<Option<Mode>, ToolError> {
-        if [self.start_line, self.line_count, self.tail, self.context, self.max_matches, self.byte_count, self.max_edge].iter().any(|number| *number < 0) {
-            return Err(ToolError::invalid_arguments("no number may be negative; `tail` counts from the end"));
+        if [
+            self.start_line,
+            self.line_count,
+            self.tail,
+            self.context,
+            self.max_matches,
+            self.byte_count,
+            self.max_edge,
+        ]
+        .iter()
+        .any(|number| *number < 0)
+        {
+            return Err(ToolError::invalid_arguments(
+                "no number may be negative; `tail` counts from the end",
+            ));
         }
         let asked = [
             (Mode::Window, self.start_line > 0 || self.line_count > 0),
@@ -154,26 +181,36 @@ impl CasRead {
         let mut modes = asked.into_iter().filter_map(|(mode, is_asked)| is_asked.then_some(mode));
         match (modes.next(), modes.next()) {
             (mode, None) => Ok(mode.or(self.offset.map(|_| Mode::Bytes))),
-            _ => Err(ToolError::invalid_arguments("give only one of `start_line` with `line_count`, `tail`, `grep`, and `offset` with `byte_count`")),
+            _ => Err(ToolError::invalid_arguments(
+                "give only one of `start_line` with `line_count`, `tail`, `grep`, and `offset` with `byte_count`",
+            )),
         }
     }
 
     async fn target(&self, cx: &Context) -> Result<Target, ToolError> {
         match (self.hash.is_empty(), self.stash_id.is_empty(), self.path.is_empty()) {
-            (false, true, true) => return Ok(Target::File(Blob::require(cx, argument::hash(&self.hash)?).await?)),
+            (false, true, true) => {
+                return Ok(Target::File(Blob::require(cx, argument::hash(&self.hash)?).await?));
+            }
             (true, false, _) => {}
             _ => return Err(ToolError::invalid_arguments("give either `hash`, or `stash_id` and `path`")),
         }
         let packs = Packs::open(cx).await?;
-        let (record, mut path) = (records::named(cx, &self.stash_id).await?, argument::inner_path(&self.path)?);
+        let (record, mut path) =
+            (records::named(cx, &self.stash_id).await?, argument::inner_path(&self.path)?);
         // A stash of one file needs no path, unless the lines are to carry theirs.
         if path.is_empty() && self.grep.is_empty() && record.entry_count() == 1 {
             path = tree::read_tree(&packs, &path, record.root).await?.pop().map_or(path, |entry| entry.path);
         }
-        let node = tree::find(&packs, record.root, &path).await?.ok_or_else(|| StashError::NoSuchPath(path.clone()))?;
+        let node = tree::find(&packs, record.root, &path)
+            .await?
+            .ok_or_else(|| StashError::NoSuchPath(path.clone()))?;
         match node.kind {
             Kind::Directory => Ok(Target::Directory(packs, record, path)),
-            Kind::Symlink(target) => Err(ToolError::new(format!("{path:?} is a symlink to {:?}; give the path of a file", spell(&target)))),
+            Kind::Symlink(target) => Err(ToolError::new(format!(
+                "{path:?} is a symlink to {:?}; give the path of a file",
+                spell(&target)
+            ))),
             Kind::File | Kind::Special => Ok(Target::File(Blob::in_packs(&packs, node.hash).await?)),
         }
     }
@@ -182,7 +219,8 @@ impl CasRead {
         if blob.length > IMAGE_FILE_BYTES as u64 {
             return Err(PictureError::FileTooLarge(blob.length).into());
         }
-        let max_edge = argument::count(self.max_edge).map_or(DEFAULT_EDGE, |edge| edge.try_into().unwrap_or(u32::MAX));
+        let max_edge =
+            argument::count(self.max_edge).map_or(DEFAULT_EDGE, |edge| edge.try_into().unwrap_or(u32::MAX));
         let fit = Fit { format, file: blob.range(0, IMAGE_FILE_BYTES).await?, max_edge };
         let Picture { size: (width, height), is_scaled, format: sent, file } = cx.compute(fit).await??;
         let image = Block::image(sent.mime_type(), &file);

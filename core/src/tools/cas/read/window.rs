@@ -19,34 +19,56 @@ const UNPAGED_BYTES: usize = 64 * crate::limits::MIB;
 
 impl CasRead {
     /// A window ends where it was asked to. With `pages_on`, each page leads to the next.
-    pub(super) async fn read_lines(&self, cx: &Context, blob: &Blob, pages_on: bool) -> Result<Excerpt, ToolError> {
+    pub(super) async fn read_lines(
+        &self,
+        cx: &Context,
+        blob: &Blob,
+        pages_on: bool,
+    ) -> Result<Excerpt, ToolError> {
         let total = Lines::count(blob).await?;
         let (start, count) = match self.tail.unsigned_abs() {
-            0 => (self.start_line.unsigned_abs().max(1), argument::count(self.line_count).map_or(DEFAULT_LINES, |count| count as u64)),
+            0 => (
+                self.start_line.unsigned_abs().max(1),
+                argument::count(self.line_count).map_or(DEFAULT_LINES, |count| count as u64),
+            ),
             tail => (total.saturating_sub(tail) + 1, tail),
         };
-        let first: u64 = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(start).max(1);
+        let first: u64 =
+            argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(start).max(1);
         if first > total.max(1) {
-            return Err(ToolError::new(format!("line {first} is past the end: there are {total} lines; `tail` shows the last ones")));
+            return Err(ToolError::new(format!(
+                "line {first} is past the end: there are {total} lines; `tail` shows the last ones"
+            )));
         }
         let end = if pages_on { first } else { start }.saturating_add(count).min(total + 1);
         let (mut reader, mut page, mut lines) = (Lines::new(blob, self.raw), Page::new(cx), Vec::new());
         let mut next = first;
-        while next < end && let Some(line) = reader.get(next).await? && page.admits(&line) {
+        while next < end
+            && let Some(line) = reader.get(next).await?
+            && page.admits(&line)
+        {
             lines.push(line);
             next += 1;
         }
         let next_cursor = (next < end || pages_on && next <= total).then(|| next.to_string());
-        Ok(Excerpt { length: blob.length, view: View::Lines { total_lines: Some(total), lines }, next_cursor })
+        Ok(Excerpt {
+            length: blob.length,
+            view: View::Lines { total_lines: Some(total), lines },
+            next_cursor,
+        })
     }
 
     pub(super) async fn read_bytes(&self, cx: &Context, blob: &Blob) -> Result<Excerpt, ToolError> {
         let start = self.offset.unwrap_or_default();
         let first = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(start);
         if first >= blob.length.max(1) {
-            return Err(ToolError::new(format!("offset {first} is past the end: there are {} bytes", blob.length)));
+            return Err(ToolError::new(format!(
+                "offset {first} is past the end: there are {} bytes",
+                blob.length
+            )));
         }
-        let end = argument::count(self.byte_count).map_or(blob.length, |count| start.saturating_add(count as u64).min(blob.length));
+        let end = argument::count(self.byte_count)
+            .map_or(blob.length, |count| start.saturating_add(count as u64).min(blob.length));
         let (room, is_text) = (Page::new(cx).room().min(UNPAGED_BYTES), blob.reads_as_text().await?);
         let mut bytes = blob.range(first, (end.saturating_sub(first) as usize).min(room)).await?;
         loop {
