@@ -1,1 +1,10 @@
+//! What cairn's tests, simulations and benchmarks share.
 
+pub mod bench;
+pub mod client;
+pub mod conformance;
+pub mod eval;
+pub mod fuzz;
+pub mod kills;
+pub mod rig;
+pub mod sim;

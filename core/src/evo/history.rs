@@ -37,7 +37,8 @@ pub struct History {
     pub revisions: BTreeMap<Hash, Entry>,
     /// The revisions that no revision of this subject lists as a parent.
     pub heads: BTreeSet<Hash>,
-    absent_parents: BTreeSet<Hash>,
+    /// How often each hash is listed as a parent.
+children: BTreeMap<Hash, u32>,
 }
 
 impl History {
@@ -45,15 +46,12 @@ impl History {
         if self.revisions.contains_key(&hash) {
             return;
         }
-        if !self.absent_parents.remove(&hash) {
-            self.heads.insert(hash);
-        }
-        for parent in entry.parent_hashes() {
-            if !self.heads.remove(&parent) && !self.revisions.contains_key(&parent) {
-                self.absent_parents.insert(parent);
-            }
-        }
-        self.revisions.insert(hash, entry);
+        if !self.children.contains_key(&hash) { self.heads.insert(hash); }
+for parent in entry.parent_hashes() {
+    self.heads.remove(&parent);
+    *self.children.entry(parent).or_default() += 1;
+}
+self.revisions.insert(hash, entry);
     }
 
     pub fn is_archived(&self) -> bool {
@@ -63,17 +61,16 @@ impl History {
     /// Every revision, children before parents and otherwise the highest generation first.
     /// Generations alone would not do, since a foreign revision may claim any.
     pub fn log(&self) -> impl Iterator<Item = (Hash, &Entry)> {
-        let mut children: BTreeMap<Hash, usize> = BTreeMap::new();
-        for parent in self.revisions.values().flat_map(Entry::parent_hashes) {
-            *children.entry(parent).or_default() += 1;
-        }
+        let mut unlisted_children = BTreeMap::new();
         let key = |hash: Hash| Some((self.revisions.get(&hash)?.generation, core::cmp::Reverse(hash)));
         let mut ready: BTreeSet<_> = self.heads.iter().copied().filter_map(key).collect();
         core::iter::from_fn(move || {
             let (_, core::cmp::Reverse(hash)) = ready.pop_last()?;
             let entry = &self.revisions[&hash];
             for parent in entry.parent_hashes() {
-                if *children.entry(parent).and_modify(|count| *count -= 1).or_default() == 0 {
+                let unlisted = unlisted_children.entry(parent).or_insert(self.children[&parent]);
+*unlisted -= 1;
+if *unlisted == 0 {
                     ready.extend(key(parent));
                 }
             }

@@ -4,6 +4,7 @@ use alloc::{sync::Arc, vec::Vec};
 use core::cell::OnceCell;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use once_cell::race::OnceBox;
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
@@ -85,7 +86,8 @@ pub struct Findings {
 pub struct Scanner {
     anchors: AhoCorasick,
     rule_of_anchor: Vec<Rule>,
-    patterns: Vec<Regex>,
+    /// Compiling them all would cost more than the rest of a small save.
+patterns: [OnceBox<Regex>; RULES.len()],
 }
 
 impl Scanner {
@@ -108,9 +110,12 @@ impl Scanner {
                 .build(anchors)
                 .expect("the anchors are few"),
             rule_of_anchor,
-            patterns: RULES.iter().map(compile).collect(),
-        }
-    }
+            patterns: Default::default(), } }
+
+fn pattern(&self, Rule(number): Rule) -> &Regex {
+    let compile = || RegexBuilder::new(RULES[usize::from(number)].pattern).unicode(false).build();
+    self.patterns[usize::from(number)].get_or_init(|| compile().expect("the rules are valid").into())
+}
 
     /// What a whole file holds. One that is not text holds nothing.
     pub fn scan(&self, bytes: &[u8]) -> Findings {
@@ -146,7 +151,7 @@ impl Scanner {
                     );
                 }
                 if tried & 1 << rule.0 == 0
-                    && self.patterns[usize::from(rule.0)].is_match(&text[line.clone()])
+                    && self.pattern(rule).is_match(&text[line.clone()])
                 {
                     newlines += count_newlines(&text[counted..line.start]);
                     counted = line.start;

@@ -5,5 +5,5 @@ mod node;
 
 pub use self::{
     listing::{Listing, Selection, TreeError, children, find, read_tree},
-    node::{Entry, Node, decode, is_tree},
+    node::{Entry, Node, decode, encode, is_tree},
 };

@@ -1,0 +1,146 @@
+//! cairn beside its peers and the machine's floors, in one run.
+//!
+//! Contenders alternate, the page cache is warm and nothing is waiting to be written when each
+//! starts, and each figure is a median.
+
+mod calls;
+mod growth;
+mod large;
+mod report;
+mod search;
+mod share;
+mod tree;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    time::Instant,
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
+
+pub use self::calls::HttpServer;
+use self::report::Report;
+use crate::client::{Home, files_below, output_of};
+
+#[derive(Args)]
+pub struct Bench {
+    #[arg(long, default_value = "target/release/cairn")]
+    cairn: PathBuf,
+    /// A large source tree, such as Linux's. It is copied, and never changed
+    #[arg(long)]
+    source: PathBuf,
+    #[arg(long, default_value_t = 3)]
+    rounds: usize,
+    /// A bucket to push to, as s3://bucket, for the part `share`. The AWS_* variables say where it is
+    #[arg(long)]
+    bucket: Option<String>,
+    /// Write a chart of the part `tree` to this SVG file
+    #[arg(long)]
+    chart: Option<PathBuf>,
+    #[arg(value_enum, default_values = ["tree", "large", "log", "calls", "busy", "http", "search", "growth"])]
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    Tree,
+    Large,
+    Log,
+    Calls,
+    Busy,
+    Http,
+    Search,
+    Growth,
+    Share,
+}
+
+impl Bench {
+    pub fn run(self) -> Result<()> {
+        let mut report = Report::start();
+        for part in &self.parts {
+            let home = Home::new(&self.cairn)?;
+            let run = match part {
+                Part::Tree => tree::run,
+                Part::Large => large::run,
+                Part::Log => large::log,
+                Part::Calls => calls::small,
+                Part::Busy => calls::busy,
+                Part::Http => calls::http,
+                Part::Search => search::run,
+                Part::Growth => growth::run,
+                Part::Share => share::run,
+            };
+            run(&self, &home, &mut report)?;
+        }
+        Ok(())
+    }
+
+    /// Copies the source to `tree` in the home's work directory.
+    fn copy_source(&self, home: &Home) -> Result<()> {
+        output_of(Command::new("cp").arg("-a").arg(&self.source).arg(home.work().join("tree")))?;
+        // A file that was changed just now is not trusted by any stat cache.
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        Ok(())
+    }
+
+    /// The median of each contender, over rounds in which they take turns.
+    fn contest<const N: usize>(&self, mut round: impl FnMut() -> Result<[Run; N]>) -> Result<[Run; N]> {
+        let rounds: Vec<_> = (0..self.rounds).map(|_| round()).collect::<Result<_>>()?;
+        Ok(std::array::from_fn(|at| Run {
+            seconds: median(rounds.iter().map(|round| round[at].seconds).collect()),
+            mebibytes: rounds.iter().map(|round| round[at].mebibytes).fold(0.0, f64::max),
+        }))
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Run {
+    seconds: f64,
+    /// Peak memory.
+    mebibytes: f64,
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Run> {
+    let began = Instant::now();
+    work()?;
+    Ok(Run { seconds: began.elapsed().as_secs_f64(), mebibytes: 0.0 })
+}
+
+/// The median time of `times` calls.
+fn typical<T>(times: usize, mut work: impl FnMut(usize) -> Result<T>) -> Result<Run> {
+    let seconds = (0..times).map(|number| Ok(timed(|| work(number))?.seconds)).collect::<Result<_>>()?;
+    Ok(Run { seconds: median(seconds), mebibytes: 0.0 })
+}
+
+/// Times a line of shell in the home's work directory, where `cairn` is the binary under test.
+fn shell(home: &Home, line: &str) -> Result<Run> {
+    rustix::fs::sync();
+    let cairn = home.command([""; 0]);
+    let folder = Path::new(cairn.get_program()).parent().context("a program has a directory")?;
+    let mut command = Command::new("time");
+    command.args(["-f", "%M", "-o"]).arg(home.path("memory")).args(["sh", "-ec", line]).current_dir(home.work()).stdout(Stdio::null());
+    command.envs(cairn.get_envs().filter_map(|(name, value)| Some((name, value?)))).env("RESTIC_PASSWORD", "benchmark");
+    command.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH")?));
+    let run = timed(|| output_of(&mut command))?;
+    Ok(Run { mebibytes: fs::read_to_string(home.path("memory"))?.trim().parse::<f64>()? / 1024.0, ..run })
+}
+
+/// Reads `warm` first, so that it is in the page cache.
+fn warmed(home: &Home, warm: &str, line: &str) -> Result<Run> {
+    shell(home, &format!("tar cf - {warm} | cat"))?;
+    shell(home, line)
+}
+
+fn megabytes(directory: &Path) -> Result<f64> {
+    let bytes = files_below(directory)?.iter().map(|file| Ok(file.symlink_metadata()?.len())).sum::<Result<u64>>()?;
+    ensure!(bytes > 0, "{} is empty", directory.display());
+    Ok(bytes as f64 / 1e6)
+}

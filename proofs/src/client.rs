@@ -1,0 +1,182 @@
+//! A real cairn in a home of its own, as a command and as an MCP server.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    path::{Path, PathBuf},
+    process::{Child, ChildStdin, ChildStdout, Command, Stdio},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub struct Home {
+    program: PathBuf,
+    directory: TempDir,
+}
+
+impl Home {
+    pub fn new(program: impl AsRef<Path>) -> Result<Self> {
+        let program = program.as_ref().canonicalize().with_context(|| format!("{} is not built", program.as_ref().display()))?;
+        let home = Self { program, directory: tempfile::tempdir_in(std::env::temp_dir().canonicalize()?)? };
+        fs::create_dir(home.work())?;
+        Ok(home)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn store(&self) -> PathBuf {
+        self.path(".cas")
+    }
+
+    /// Where commands run, and the root that a server is granted.
+    pub fn work(&self) -> PathBuf {
+        self.path("work")
+    }
+
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Result<()> {
+        let path = self.work().join(path);
+        fs::create_dir_all(path.parent().context("a file has a directory")?)?;
+        Ok(fs::write(path, content)?)
+    }
+
+    /// A command that sees none of the caller's own configuration.
+    pub fn command<S: AsRef<std::ffi::OsStr>>(&self, arguments: impl IntoIterator<Item = S>) -> Command {
+        let mut command = Command::new(&self.program);
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CAIRN_") || name.starts_with("XDG_")) {
+            command.env_remove(name);
+        }
+        command.args(arguments).env("HOME", self.path("")).env("TMPDIR", self.path("")).current_dir(self.work());
+        command
+    }
+
+    /// The words of `line` are its arguments.
+    pub fn run(&self, line: &str) -> Result<String> {
+        output_of(&mut self.command(line.split_whitespace()))
+    }
+
+    /// Runs a command that must fail, and returns all that it printed.
+    pub fn refuse(&self, line: &str) -> Result<String> {
+        let output = self.command(line.split_whitespace()).output()?;
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        ensure!(matches!(output.status.code(), Some(1 | 2)), "`{line}` ended with {}: {text}", output.status);
+        Ok(text)
+    }
+
+    pub fn json(&self, line: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&self.run(&format!("{line} --json"))?)?)
+    }
+
+    pub fn serve(&self, flags: &[&str]) -> Result<Client> {
+        Client::start(self.command(["mcp", "--root", "."]).args(flags))
+    }
+}
+
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot start {:?}", command.get_program()))?;
+    let [out, errors] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    ensure!(output.status.success(), "{command:?} ended with {}: {out}{errors}", output.status);
+    Ok(out.trim_end().into())
+}
+
+pub fn initialize(version: &str) -> Value {
+    json!({ "protocolVersion": version, "capabilities": {}, "clientInfo": { "name": "proofs", "version": "1" } })
+}
+
+pub fn request(id: u64, method: &str, params: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })
+}
+
+pub fn tool_call(id: u64, tool: &str, arguments: Value) -> Value {
+    request(id, "tools/call", json!({ "name": tool, "arguments": arguments }))
+}
+
+/// A tool's structured result, or its error.
+pub fn outcome(reply: &Value) -> Result<Value> {
+    match &reply["result"] {
+        Value::Null => bail!("{}", reply["error"]),
+        result if result["isError"] == true => bail!("{}", text(&result["content"][0]["text"])),
+        result => Ok(result["structuredContent"].clone()),
+    }
+}
+
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().into()
+}
+
+pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+pub struct Client {
+    pub process: Child,
+    pub input: Option<ChildStdin>,
+    output: BufReader<ChildStdout>,
+    sent: u64,
+}
+
+impl Client {
+    pub fn start(command: &mut Command) -> Result<Self> {
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let (input, output) = (process.stdin.take(), BufReader::new(process.stdout.take().context("it was piped")?));
+        let mut client = Self { process, input, output, sent: 0 };
+        client.send(&request(0, "initialize", initialize("2025-11-25")))?;
+        client.receive()?;
+        Ok(client)
+    }
+
+    pub fn send(&mut self, message: &Value) -> Result<()> {
+        Ok(self.input.as_mut().context("the input is closed")?.write_all(format!("{message}\n").as_bytes())?)
+    }
+
+    pub fn receive(&mut self) -> Result<Value> {
+        let mut line = String::new();
+        ensure!(self.output.read_line(&mut line)? > 0, "the server closed its output");
+        Ok(serde_json::from_str(&line)?)
+    }
+
+    /// Sends a call without waiting, and returns its id.
+    pub fn begin(&mut self, tool: &str, arguments: Value) -> Result<u64> {
+        self.sent += 1;
+        self.send(&tool_call(self.sent, tool, arguments)).map(|()| self.sent)
+    }
+
+    pub fn call(&mut self, tool: &str, arguments: Value) -> Result<Value> {
+        self.begin(tool, arguments)?;
+        outcome(&self.receive()?)
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+/// Every file below `directory`, in ascending order.
+pub fn files_below(directory: &Path) -> Result<Vec<PathBuf>> {
+    let (mut files, mut unlisted) = (Vec::new(), vec![directory.to_owned()]);
+    while let Some(directory) = unlisted.pop() {
+        for entry in fs::read_dir(directory)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() { &mut unlisted } else { &mut files }.push(entry.path());
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+pub fn noise(seed: u64, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut bytes);
+    bytes
+}
+
+/// Fails with the differences, unless two real directories are the same.
+pub fn assert_same(a: &Path, b: &Path) -> Result<()> {
+    output_of(Command::new("diff").args(["-r", "--no-dereference"]).args([a, b])).map(drop)
+}

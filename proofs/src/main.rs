@@ -1,0 +1,41 @@
+//! The proofs that take too long, or need too much, for `cargo test`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use cairn_proofs::{bench::Bench, conformance, eval::Eval, kills, sim};
+use clap::Parser;
+
+#[derive(Parser)]
+enum Command {
+    /// Run cairn beside its peers, and print the ratios
+    Bench(Bench),
+    /// Score search and connect on public collections
+    Eval(Eval),
+    /// Run the simulator on a range of seeds
+    Simulate {
+        #[arg(long, default_value_t = 0)]
+        first: u64,
+        #[arg(long, default_value_t = 1000)]
+        count: u64,
+    },
+    /// Kill real processes in mid-save and mid-vacuum, beside a live one
+    Kill {
+        #[arg(long, default_value = "target/release/cairn")]
+        cairn: PathBuf,
+        #[arg(long, default_value_t = 50)]
+        count: usize,
+    },
+    /// Serve the conformance suite's fixtures over HTTP, on loopback
+    Conformance { port: u16 },
+}
+
+fn main() -> Result<()> {
+    match Command::parse() {
+        Command::Bench(bench) => bench.run(),
+        Command::Eval(eval) => eval.run(),
+        Command::Simulate { first, count } => sim::run_seeds(first..first + count),
+        Command::Kill { cairn, count } => kills::run(&cairn, count),
+        Command::Conformance { port } => conformance::serve(port),
+    }
+}

@@ -1,0 +1,81 @@
+//! A deterministic simulator: several engines on one simulated disk, with every effect a chance to fail.
+//!
+//! One seed decides the workload, the order in which effects complete, and each fault.
+
+mod audit;
+mod checks;
+mod cluster;
+mod model;
+mod surroundings;
+mod workload;
+
+use std::{
+    ops::Range,
+    panic::{AssertUnwindSafe, catch_unwind},
+    thread,
+};
+
+use anyhow::{Result, anyhow, bail};
+
+pub use self::{cluster::Cluster, surroundings::Sabotage, workload::Action};
+
+/// The odds, as one in so many, of each thing that can happen between two effects.
+struct Weather {
+    cancel: u32,
+    io_error: u32,
+    full_disk: u32,
+    clock_jump: u32,
+    kill: u32,
+    power_failure: u32,
+}
+
+pub fn simulate(seed: u64, sabotage: Sabotage) -> Result<()> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    // Each kind of trouble is off in about half the runs, so that none always hides another.
+    let mut odds = |least: u32| if random.bool() { random.u32(least..least * 8) } else { u32::MAX };
+    let weather = Weather { cancel: odds(40), io_error: odds(30), full_disk: odds(150), clock_jump: odds(50), kill: odds(100), power_failure: odds(100) };
+    let (engines, mut calls) = (random.usize(2..=4), random.usize(10..40));
+    let actions = Action::mix(&mut random);
+    let mut cluster = Cluster::new(seed, engines, sabotage);
+    while calls > 0 || !cluster.is_quiet() {
+        let engine = random.usize(..engines);
+        let mut strikes = |odds| calls > 0 && random.u32(..odds) == 0;
+        match () {
+            () if strikes(weather.cancel) => cluster.cancel_one(engine)?,
+            () if strikes(weather.io_error) => cluster.fail_next_effect(),
+            () if strikes(weather.full_disk) => cluster.fill_disk(),
+            () if strikes(weather.clock_jump) => cluster.jump_clock(),
+            () if strikes(weather.kill) => cluster.kill(engine)?,
+            () if strikes(weather.power_failure) => cluster.lose_power()?,
+            () if strikes(if cluster.is_quiet() { 1 } else { 25 }) => {
+                calls -= 1;
+                cluster.begin(engine, actions[random.usize(..actions.len())])?;
+            }
+            () => cluster.step()?,
+        }
+    }
+    if random.bool() {
+        cluster.lose_power()?;
+    }
+    cluster.audit()
+}
+
+pub fn run_seeds(seeds: Range<u64>) -> Result<()> {
+    let threads = thread::available_parallelism()?.get();
+    let run = |seed| {
+        let outcome = catch_unwind(AssertUnwindSafe(|| simulate(seed, Sabotage::None))).unwrap_or_else(|_| Err(anyhow!("a panic")));
+        outcome.inspect_err(|error| eprintln!("seed {seed}: {error:#}")).is_err()
+    };
+    let failures: usize = thread::scope(|scope| {
+        let start = |first| scope.spawn({
+            let seeds = seeds.clone();
+            move || seeds.skip(first).step_by(threads).filter(|seed| run(*seed)).take(10).count()
+        });
+        Vec::from_iter((0..threads).map(start)).into_iter().map(|thread| thread.join().unwrap_or(1)).sum()
+    });
+    if failures > 0 {
+        bail!("{failures} seeds failed; `simulate --first SEED --count 1` runs one again");
+    }
+    println!("seeds {seeds:?} passed");
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! What a simulated engine has around it: a disk that can fail or lie, a clock, and a plain index.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, atomic::{AtomicBool, AtomicI64, Ordering::Relaxed}},
+    time::Duration,
+};
+
+use cairn::internal::{Clock, Disk, IndexWriter, Indexes, Listing, LockGuard, SimulatedDisk, Stage, World};
+use cairn_core::effect::{Change, IndexName, Inventory, IoError, IoResult, LockMode, Passage, Piece, Place, Scores, Span, Stat, Stopped};
+
+/// A fault of the engine's, acted out between it and the disk, to show that the simulator would see it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sabotage {
+    None,
+    /// No sync of anything below this path of the store is carried out.
+    DropSyncs(&'static str),
+    /// A rename comes before the sync of the file that it publishes.
+    RenameBeforeSync,
+    /// Under the exclusive lock, the collector is shown the stashes that it saw before.
+    SkipRecheck,
+}
+
+impl Sabotage {
+    pub fn rewrite(self, mut changes: Vec<Change>) -> Vec<Change> {
+        for at in 0..changes.len() {
+            match (self, &mut changes[at..]) {
+                (Self::DropSyncs(below), [Change::Sync { places }, ..]) => places.retain(|place| !place.path.as_bytes().starts_with(below.as_bytes())),
+                (Self::RenameBeforeSync, [sync @ Change::Sync { .. }, rename @ Change::Replace { .. }, ..]) => {
+                    let Change::Replace { to, .. } = rename.clone() else { continue };
+                    *sync = std::mem::replace(rename, Change::Sync { places: vec![to] });
+                }
+                _ => {}
+            }
+        }
+        changes
+    }
+}
+
+pub struct Surroundings {
+    pub disk: Arc<SimulatedDisk>,
+    pub now: AtomicI64,
+    /// Whether the effect being carried out meets an I/O error.
+    pub is_failing: AtomicBool,
+    pub sabotage: Sabotage,
+    pub index: Arc<PlainIndexes>,
+}
+
+impl Surroundings {
+    pub fn world(self: &Arc<Self>) -> World {
+        let disk = Arc::new(View { shared: self.clone(), is_collecting: false.into(), stashes_seen: Mutex::default() });
+        World { disk, clock: self.clone(), indexes: self.index.clone(), ..Arc::new(Stage::on(self.disk.clone())).world() }
+    }
+
+    fn check(&self) -> IoResult<()> {
+        if self.is_failing.swap(false, Relaxed) { Err(IoError::Other("Input/output error".into())) } else { Ok(()) }
+    }
+
+    fn checked<T>(&self, results: Vec<IoResult<T>>) -> Vec<IoResult<T>> {
+        results.into_iter().map(|result| self.check().and(result)).collect()
+    }
+}
+
+impl Clock for Surroundings {
+    fn now(&self) -> i64 {
+        self.now.load(Relaxed)
+    }
+
+    fn sleep(&self, _: Duration) {}
+}
+
+/// One engine's way to the disk.
+struct View {
+    shared: Arc<Surroundings>,
+    is_collecting: AtomicBool,
+    stashes_seen: Mutex<Vec<IoResult<Vec<Vec<u8>>>>>,
+}
+
+impl Disk for View {
+    fn names(&self, directories: &[Place]) -> Vec<IoResult<Vec<Vec<u8>>>> {
+        let names = self.shared.checked(self.shared.disk.names(directories));
+        if self.shared.sabotage != Sabotage::SkipRecheck || !matches!(directories, [only] if only.path.as_bytes() == b"_cairn/stashes") {
+            return names;
+        }
+        let mut seen = self.stashes_seen.lock().unwrap();
+        if !self.is_collecting.swap(false, Relaxed) {
+            *seen = names;
+        }
+        seen.clone()
+    }
+
+    fn list(&self, directories: &[Place]) -> Vec<IoResult<Listing>> {
+        self.shared.checked(self.shared.disk.list(directories))
+    }
+
+    fn inspect(&self, places: &[Place]) -> Vec<IoResult<Stat>> {
+        self.shared.checked(self.shared.disk.inspect(places))
+    }
+
+    fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>> {
+        self.shared.checked(self.shared.disk.read(spans))
+    }
+
+    fn apply(&self, changes: &[Change]) -> Result<(), Stopped> {
+        self.shared.check().map_err(|error| Stopped { index: 0, error })?;
+        self.shared.disk.apply(changes)
+    }
+
+    fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>> {
+        let lock = self.shared.check().and_then(|()| self.shared.disk.try_lock(place, mode))?;
+        if place.path.as_bytes().ends_with(b"/store") && mode == LockMode::Exclusive {
+            self.is_collecting.store(lock.is_some(), Relaxed);
+        }
+        Ok(lock)
+    }
+}
+
+/// Lists of passages, scored by the weights of the terms that they hold. It needs no threads.
+#[derive(Default)]
+pub struct PlainIndexes(Mutex<BTreeMap<IndexName, Arc<Mutex<Vec<Passage>>>>>);
+
+impl PlainIndexes {
+    fn named(&self, name: &IndexName) -> Arc<Mutex<Vec<Passage>>> {
+        self.0.lock().unwrap().entry(name.clone()).or_default().clone()
+    }
+}
+
+struct PlainWriter {
+    index: Arc<Mutex<Vec<Passage>>>,
+    added: Mutex<Vec<Passage>>,
+}
+
+impl Indexes for PlainIndexes {
+    fn list(&self, index: &IndexName, unless: Option<u64>) -> IoResult<Option<Inventory>> {
+        let extents = Vec::from_iter(self.named(index).lock().unwrap().iter().map(|passage| passage.extent));
+        let version = extents.iter().fold(0, |sum: u64, extent| sum.wrapping_add(extent.key));
+        Ok((unless != Some(version)).then_some(Inventory { version, extents }))
+    }
+
+    fn open(&self, index: &IndexName) -> IoResult<Arc<dyn IndexWriter>> {
+        Ok(Arc::new(PlainWriter { index: self.named(index), added: Mutex::default() }))
+    }
+
+    fn erase(&self, prefix: &IndexName) -> IoResult<()> {
+        self.0.lock().unwrap().retain(|name, _| !name.0.starts_with(&prefix.0));
+        Ok(())
+    }
+
+    fn score(&self, index: &IndexName, terms: &[(String, f32)], among: &[u64], _: usize) -> IoResult<Scores> {
+        let score = |passage: &Passage| {
+            let held = terms.iter().filter(|(term, _)| passage.terms.split(' ').any(|own| own == term));
+            held.map(|(_, weight)| *weight).reduce(|a, b| a + b).map(|score| (passage.extent, score))
+        };
+        let passages = self.named(index).lock().unwrap().iter().filter(|passage| among.contains(&passage.extent.key)).filter_map(score).collect();
+        Ok(Scores { passages, frequencies: vec![1; terms.len()] })
+    }
+}
+
+impl IndexWriter for PlainWriter {
+    fn add(&self, passages: Vec<Passage>) -> IoResult<()> {
+        self.added.lock().unwrap().extend(passages);
+        Ok(())
+    }
+
+    fn commit(&self, remove: &[u64], _: bool) -> IoResult<()> {
+        let mut index = self.index.lock().unwrap();
+        index.append(&mut self.added.lock().unwrap());
+        index.retain(|passage| !remove.contains(&passage.extent.key));
+        Ok(())
+    }
+}
