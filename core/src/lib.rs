@@ -67,10 +67,18 @@ pub use self::{
 /// What the `cairn` binary and the proofs share with the engine. It changes with any release.
 #[doc(hidden)]
 pub mod internal {
-/// The parsers, for fuzzing.
-pub mod formats {
-    pub use crate::{evo::Revision, pack::{format::{BLOCK_MAX_BYTES, Index, probe_block}, recipe::Recipe}, stash::{Record, When}, tree::{decode as decode_tree, encode as encode_tree}};
-}
+    /// The parsers, for fuzzing.
+    pub mod formats {
+        pub use crate::{
+            evo::Revision,
+            pack::{
+                format::{BLOCK_MAX_BYTES, Index, probe_block},
+                recipe::Recipe,
+            },
+            stash::{Record, When},
+            tree::{decode as decode_tree, encode as encode_tree},
+        };
+    }
     pub use crate::{
         detect::{Detector, Format, Verdict, condense},
         hash::{Hash, Reference},

@@ -18,7 +18,10 @@ pub struct Home {
 
 impl Home {
     pub fn new(program: impl AsRef<Path>) -> Result<Self> {
-        let program = program.as_ref().canonicalize().with_context(|| format!("{} is not built", program.as_ref().display()))?;
+        let program = program
+            .as_ref()
+            .canonicalize()
+            .with_context(|| format!("{} is not built", program.as_ref().display()))?;
         let home = Self { program, directory: tempfile::tempdir_in(std::env::temp_dir().canonicalize()?)? };
         fs::create_dir(home.work())?;
         Ok(home)
@@ -46,10 +49,16 @@ impl Home {
     /// A command that sees none of the caller's own configuration.
     pub fn command<S: AsRef<std::ffi::OsStr>>(&self, arguments: impl IntoIterator<Item = S>) -> Command {
         let mut command = Command::new(&self.program);
-        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CAIRN_") || name.starts_with("XDG_")) {
+        for (name, _) in
+            std::env::vars().filter(|(name, _)| name.starts_with("CAIRN_") || name.starts_with("XDG_"))
+        {
             command.env_remove(name);
         }
-        command.args(arguments).env("HOME", self.path("")).env("TMPDIR", self.path("")).current_dir(self.work());
+        command
+            .args(arguments)
+            .env("HOME", self.path(""))
+            .env("TMPDIR", self.path(""))
+            .current_dir(self.work());
         command
     }
 
@@ -121,7 +130,8 @@ pub struct Client {
 impl Client {
     pub fn start(command: &mut Command) -> Result<Self> {
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (input, output) = (process.stdin.take(), BufReader::new(process.stdout.take().context("it was piped")?));
+        let (input, output) =
+            (process.stdin.take(), BufReader::new(process.stdout.take().context("it was piped")?));
         let mut client = Self { process, input, output, sent: 0 };
         client.send(&request(0, "initialize", initialize("2025-11-25")))?;
         client.receive()?;
@@ -129,7 +139,11 @@ impl Client {
     }
 
     pub fn send(&mut self, message: &Value) -> Result<()> {
-        Ok(self.input.as_mut().context("the input is closed")?.write_all(format!("{message}\n").as_bytes())?)
+        Ok(self
+            .input
+            .as_mut()
+            .context("the input is closed")?
+            .write_all(format!("{message}\n").as_bytes())?)
     }
 
     pub fn receive(&mut self) -> Result<Value> {

@@ -5,7 +5,10 @@ use std::{net::TcpListener, sync::Arc, time::Duration};
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use cairn::internal::{EventLoop, Executor, Stage, SystemClock, World};
-use cairn_core::{Block, Contents, Context, Hints, Operation, Prompt, Registry, Reply, Resource, Settings, State, Tool, ToolError};
+use cairn_core::{
+    Block, Contents, Context, Hints, Operation, Prompt, Registry, Reply, Resource, Settings, State, Tool,
+    ToolError,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -22,7 +25,8 @@ fn image() -> Block {
 }
 
 fn audio() -> Block {
-    let silence = b"RIFF\x26\0\0\0WAVEfmt \x10\0\0\0\x01\0\x01\0\x40\x1f\0\0\x80\x3e\0\0\x02\0\x10\0data\x02\0\0\0\0\0";
+    let silence =
+        b"RIFF\x26\0\0\0WAVEfmt \x10\0\0\0\x01\0\x01\0\x40\x1f\0\0\x80\x3e\0\0\x02\0\x10\0data\x02\0\0\0\0\0";
     Block(json!({ "type": "audio", "mimeType": "audio/wav", "data": BASE64_STANDARD.encode(silence) }))
 }
 

@@ -54,17 +54,25 @@ impl Eval {
     }
 
     fn serve(&self, home: &Home) -> Result<Client> {
-        Client::start(home.command(["mcp", "--root", "."]).envs(self.env.iter().filter_map(|pair| pair.split_once('='))))
+        Client::start(
+            home.command(["mcp", "--root", "."])
+                .envs(self.env.iter().filter_map(|pair| pair.split_once('='))),
+        )
     }
 
     fn search(&self, collection: &Path) -> Result<Vec<f64>> {
         let home = Home::new(&self.cairn)?;
         for document in json_lines(&collection.join("corpus.jsonl"))? {
-            home.write(format!("corpus/d{}", text(&document["_id"])), format!("{}\n{}\n", text(&document["title"]), text(&document["text"])))?;
+            home.write(
+                format!("corpus/d{}", text(&document["_id"])),
+                format!("{}\n{}\n", text(&document["title"]), text(&document["text"])),
+            )?;
         }
         let mut relevant: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for line in fs::read_to_string(collection.join("qrels.tsv"))?.lines().skip(1) {
-            if let [query, document, score] = Vec::from_iter(line.split('\t'))[..] && score != "0" {
+            if let [query, document, score] = Vec::from_iter(line.split('\t'))[..]
+                && score != "0"
+            {
                 relevant.entry(query.into()).or_default().insert(format!("d{document}"));
             }
         }
@@ -78,16 +86,29 @@ impl Eval {
             }
         }
         let queries = json_lines(&collection.join("queries.jsonl"))?;
-        let judged = Vec::from_iter(queries.iter().filter_map(|query| Some((text(&query["text"]), relevant.get(&text(&query["_id"]))?))));
+        let judged = Vec::from_iter(
+            queries
+                .iter()
+                .filter_map(|query| Some((text(&query["text"]), relevant.get(&text(&query["_id"]))?))),
+        );
         let mut score = |mode: &&str| {
             let mut sum = 0.0;
             for (query, relevant) in &judged {
-                let hits = client.call("fcheap_search", json!({ "query": query, "mode": mode, "limit": 30 }))?;
-                ensure!(items(&hits["result"]).all(|hit| hit["source"] == *mode), "the search fell back: {}", hits["warning"]);
+                let hits =
+                    client.call("fcheap_search", json!({ "query": query, "mode": mode, "limit": 30 }))?;
+                ensure!(
+                    items(&hits["result"]).all(|hit| hit["source"] == *mode),
+                    "the search fell back: {}",
+                    hits["warning"]
+                );
                 sum += ndcg_at_10(items(&hits["result"]).map(|hit| text(&hit["file"])), relevant);
             }
             let mean = sum / judged.len() as f64;
-            println!("{}: {mode} nDCG@10 {mean:.3} over {} queries", collection.file_name().unwrap_or_default().display(), judged.len());
+            println!(
+                "{}: {mode} nDCG@10 {mean:.3} over {} queries",
+                collection.file_name().unwrap_or_default().display(),
+                judged.len()
+            );
             Ok(mean)
         };
         ["keyword", "hybrid"].iter().take(if self.env.is_empty() { 1 } else { 2 }).map(&mut score).collect()
@@ -99,17 +120,34 @@ impl Eval {
             let home = Home::new(&self.cairn)?;
             home.write("report/issue.md", text(&bug["problem_statement"]))?;
             fs::create_dir(home.work().join("code"))?;
-            output_of(Command::new("git").arg("-C").arg(clones.join(text(&bug["repo"]))).args(["archive", &text(&bug["base_commit"]), "-o"]).arg(home.path("code.tar")))?;
-            output_of(Command::new("tar").arg("xf").arg(home.path("code.tar")).current_dir(home.work().join("code")))?;
+            output_of(
+                Command::new("git")
+                    .arg("-C")
+                    .arg(clones.join(text(&bug["repo"])))
+                    .args(["archive", &text(&bug["base_commit"]), "-o"])
+                    .arg(home.path("code.tar")),
+            )?;
+            output_of(
+                Command::new("tar")
+                    .arg("xf")
+                    .arg(home.path("code.tar"))
+                    .current_dir(home.work().join("code")),
+            )?;
             let mut client = self.serve(&home)?;
             let id = client.call("fcheap_save", json!({ "path": "report" }))?["manifest"]["id"].clone();
             let matches = client.call("fcheap_connect", json!({ "stash_id": id, "codebase_dir": "code" }))?;
-            let rank = |file: &Value| items(&matches["matches"]).position(|found| found["file"] == *file).unwrap_or(usize::MAX);
+            let rank = |file: &Value| {
+                items(&matches["matches"]).position(|found| found["file"] == *file).unwrap_or(usize::MAX)
+            };
             worst_ranks.push(items(&bug["gold_files"]).map(rank).max().unwrap_or(0));
         }
-        let share = |top| worst_ranks.iter().filter(|rank| **rank < top).count() as f64 / worst_ranks.len() as f64;
+        let share =
+            |top| worst_ranks.iter().filter(|rank| **rank < top).count() as f64 / worst_ranks.len() as f64;
         let [one, five, ten] = [1, 5, 10].map(|top| share(top) * 100.0);
-        println!("connect, {} reports: every fixed file in the top 1: {one:.0}%, top 5: {five:.0}%, top 10: {ten:.0}%", worst_ranks.len());
+        println!(
+            "connect, {} reports: every fixed file in the top 1: {one:.0}%, top 5: {five:.0}%, top 10: {ten:.0}%",
+            worst_ranks.len()
+        );
         Ok(share(5))
     }
 }
@@ -117,5 +155,6 @@ impl Eval {
 fn ndcg_at_10(files: impl Iterator<Item = String>, relevant: &BTreeSet<String>) -> f64 {
     let (gain, mut seen) = (|rank: usize| 1.0 / (rank as f64 + 2.0).log2(), BTreeSet::new());
     let distinct = files.filter(|file| seen.insert(file.clone())).take(10).enumerate();
-    distinct.filter(|(_, file)| relevant.contains(file)).map(|(rank, _)| gain(rank)).sum::<f64>() / (0..relevant.len().min(10)).map(gain).sum::<f64>()
+    distinct.filter(|(_, file)| relevant.contains(file)).map(|(rank, _)| gain(rank)).sum::<f64>()
+        / (0..relevant.len().min(10)).map(gain).sum::<f64>()
 }

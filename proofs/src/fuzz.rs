@@ -3,7 +3,11 @@
 use cairn::Transcript;
 use cairn_core::{
     RelPath,
-    internal::{Hash, Reference, StashId, formats::{self, Index, Recipe, Record, When}, spell, unspell},
+    internal::{
+        Hash, Reference, StashId,
+        formats::{self, Index, Recipe, Record, When},
+        spell, unspell,
+    },
 };
 use serde_json::Value;
 
@@ -11,15 +15,23 @@ use crate::rig::Rig;
 
 pub type Target = fn(&[u8]);
 
-pub const TARGETS: [(&str, Target); 7] =
-    [("dispatch", dispatch), ("cbase32", cbase32), ("pack", pack), ("tree", tree), ("record", record), ("duration", duration), ("transcript", transcript)];
+pub const TARGETS: [(&str, Target); 7] = [
+    ("dispatch", dispatch),
+    ("cbase32", cbase32),
+    ("pack", pack),
+    ("tree", tree),
+    ("record", record),
+    ("duration", duration),
+    ("transcript", transcript),
+];
 
 /// Framing and dispatch: every reply is one line of JSON-RPC, and the server goes on.
 pub fn dispatch(bytes: &[u8]) {
     let mut rig = Rig::default();
     rig.put("a/notes.txt", "one\ntwo\n");
     for line in rig.engine.send(&[bytes, b"\n"].concat()) {
-        let reply: Value = serde_json::from_str(line.strip_suffix('\n').expect("a reply ends its line")).expect("a reply is JSON");
+        let reply: Value = serde_json::from_str(line.strip_suffix('\n').expect("a reply ends its line"))
+            .expect("a reply is JSON");
         assert_eq!(reply["jsonrpc"], "2.0");
     }
     assert_eq!(rig.engine.send(b"{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\"}\n").len(), 1);
@@ -39,7 +51,10 @@ pub fn cbase32(bytes: &[u8]) {
 /// The checksums are made to fit, as a crafted pack's would be.
 pub fn pack(bytes: &[u8]) {
     if let Some(index) = Index::decode(Hash::of(bytes), bytes) {
-        assert_eq!(index.blocks.iter().map(|block| index.objects_of(block).len()).sum::<usize>(), index.objects.len());
+        assert_eq!(
+            index.blocks.iter().map(|block| index.objects_of(block).len()).sum::<usize>(),
+            index.objects.len()
+        );
     }
     let compressed = zstd::bulk::compress(bytes, 1).expect("any bytes compress");
     for (length, objects) in [bytes, &compressed].into_iter().filter_map(formats::probe_block) {
@@ -50,7 +65,8 @@ pub fn pack(bytes: &[u8]) {
 }
 
 pub fn tree(bytes: &[u8]) {
-    let (directory, bytes) = (RelPath::new(b"target").unwrap_or_default(), [b"cairn tree 1\0", bytes].concat());
+    let (directory, bytes) =
+        (RelPath::new(b"target").unwrap_or_default(), [b"cairn tree 1\0", bytes].concat());
     if let Some(entries) = formats::decode_tree(&directory, &bytes) {
         for entry in &entries {
             assert_eq!(entry.path.split().0, b"target");
@@ -63,10 +79,14 @@ pub fn tree(bytes: &[u8]) {
 /// Stash records, and fjs's documents.
 pub fn record(bytes: &[u8]) {
     let id = StashId::from_argument("id").expect("it is valid");
-    if let Some(record) = Record::decode(&id, &[bytes, format!("\n{}\n", Hash::of(bytes)).as_bytes()].concat()) {
+    if let Some(record) =
+        Record::decode(&id, &[bytes, format!("\n{}\n", Hash::of(bytes)).as_bytes()].concat())
+    {
         assert_eq!(Record::decode(&id, record.encode().as_bytes()), Some(record));
     }
-    if let Some(revision) = formats::Revision::parse(bytes) && let Ok(encoded) = revision.encode() {
+    if let Some(revision) = formats::Revision::parse(bytes)
+        && let Ok(encoded) = revision.encode()
+    {
         assert_eq!(formats::Revision::parse(&encoded), Some(revision));
     }
 }

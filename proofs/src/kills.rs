@@ -18,7 +18,10 @@ use crate::client::{Home, assert_same, items, noise, text};
 fn write_tree(home: &Home, name: &str, seed: u64) -> Result<()> {
     (0..24).try_for_each(|file| {
         let length = if file < 2 { 1_500_000 } else { 20_000 };
-        home.write(format!("{name}/{}/{file}", file % 3), noise(if file % 2 == 0 { file } else { seed * 100 + file }, length))
+        home.write(
+            format!("{name}/{}/{file}", file % 3),
+            noise(if file % 2 == 0 { file } else { seed * 100 + file }, length),
+        )
     })
 }
 
@@ -34,7 +37,9 @@ pub fn run(cairn: &Path, count: usize) -> Result<()> {
     home.run("vacuum")?;
     home.run("verify")?;
     ensure!(fs::read_dir(home.store().join("_stage"))?.count() == 0, "vacuum left staging files");
-    println!("{saves} saves and {vacuums} vacuums were killed while they ran, beside {rounds} rounds of a live server");
+    println!(
+        "{saves} saves and {vacuums} vacuums were killed while they ran, beside {rounds} rounds of a live server"
+    );
     Ok(())
 }
 
@@ -43,7 +48,8 @@ fn stay_alive(home: &Home, is_over: &AtomicBool) -> Result<u64> {
     while !is_over.load(Relaxed) {
         rounds += 1;
         write_tree(home, "live", rounds % 3)?;
-        let id = client.call("fcheap_save", json!({ "path": "live", "tool": "live" }))?["manifest"]["id"].clone();
+        let id =
+            client.call("fcheap_save", json!({ "path": "live", "tool": "live" }))?["manifest"]["id"].clone();
         thread::sleep(Duration::from_millis(100));
         client.call("fcheap_restore", json!({ "stash_id": id, "target": "live-copy" }))?;
         assert_same(&home.work().join("live"), &home.work().join("live-copy"))?;
@@ -55,7 +61,8 @@ fn stay_alive(home: &Home, is_over: &AtomicBool) -> Result<u64> {
 
 /// Only a process that the signal ended counts.
 fn kill(home: &Home, count: usize) -> Result<[usize; 2]> {
-    let (mut random, mut killed, mut lives) = (fastrand::Rng::with_seed(1), [0; 2], [Duration::from_millis(20); 2]);
+    let (mut random, mut killed, mut lives) =
+        (fastrand::Rng::with_seed(1), [0; 2], [Duration::from_millis(20); 2]);
     write_tree(home, "kept", 1000)?;
     let kept = home.run("save kept")?;
     for round in 0.. {
@@ -67,7 +74,11 @@ fn kill(home: &Home, count: usize) -> Result<[usize; 2]> {
         if kind == 1 {
             home.run(&format!("drop {} --force", home.run("save victim")?))?;
         }
-        let mut process = home.command([&["save", "victim", "--tool", "victim"][..], &["vacuum"]][kind]).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        let mut process = home
+            .command([&["save", "victim", "--tool", "victim"][..], &["vacuum"]][kind])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
         let (began, delay) = (Instant::now(), lives[kind].mul_f64(random.f64()));
         thread::sleep(delay);
         process.kill()?;
@@ -78,7 +89,9 @@ fn kill(home: &Home, count: usize) -> Result<[usize; 2]> {
             Some(code) => return Err(anyhow!("a command ended with {code}")),
         }
         home.run("verify")?;
-        let survivors = Vec::from_iter(items(&home.json("list --tool victim")?).map(|stash| (text(&stash["id"]), "victim")));
+        let survivors = Vec::from_iter(
+            items(&home.json("list --tool victim")?).map(|stash| (text(&stash["id"]), "victim")),
+        );
         for (id, source) in survivors.iter().chain([&(kept.clone(), "kept")]) {
             home.run(&format!("restore {id} --to copy"))?;
             assert_same(&home.work().join(source), &home.work().join("copy"))?;

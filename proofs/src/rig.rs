@@ -51,7 +51,10 @@ pub fn read_tree(disk: &dyn Disk, top: &Place) -> Tree {
                 Kind::Directory => Item::Directory(stat.mode),
                 Kind::File | Kind::Special => {
                     let span = Span { place: child(top, path.as_bytes()), offset: 0, length: usize::MAX };
-                    Item::File(stat.mode, disk.read(&[span]).remove(0).map(|piece| piece.bytes.into()).unwrap_or_default())
+                    Item::File(
+                        stat.mode,
+                        disk.read(&[span]).remove(0).map(|piece| piece.bytes.into()).unwrap_or_default(),
+                    )
                 }
             };
             unlisted.extend(matches!(item, Item::Directory(_)).then(|| path.clone()));
@@ -69,7 +72,9 @@ pub fn write_tree(disk: &dyn Disk, top: &Place, tree: &Tree) {
     for (path, item) in tree {
         let place = child(top, path);
         match item {
-            Item::File(mode, bytes) => changes.push(Change::Create { place, mode: *mode, bytes: bytes.clone().into() }),
+            Item::File(mode, bytes) => {
+                changes.push(Change::Create { place, mode: *mode, bytes: bytes.clone().into() })
+            }
             Item::Link(target) => changes.push(Change::Symlink { place, target: target.clone() }),
             Item::Directory(mode) => {
                 changes.push(make(place.clone()));
@@ -117,7 +122,11 @@ impl Rig {
     pub fn put(&self, path: &str, content: impl Into<Vec<u8>>) {
         let place = work(path);
         let _ = self.disk.apply(slice::from_ref(&Change::Remove { place: place.clone() }));
-        write_tree(&*self.disk, &cairn::internal::parent(&place), &Tree::from([(place.path.split().1.into(), Item::File(0o644, content.into()))]));
+        write_tree(
+            &*self.disk,
+            &cairn::internal::parent(&place),
+            &Tree::from([(place.path.split().1.into(), Item::File(0o644, content.into()))]),
+        );
     }
 
     pub fn tree(&self, path: &str) -> Tree {

@@ -38,7 +38,7 @@ pub struct History {
     /// The revisions that no revision of this subject lists as a parent.
     pub heads: BTreeSet<Hash>,
     /// How often each hash is listed as a parent.
-children: BTreeMap<Hash, u32>,
+    children: BTreeMap<Hash, u32>,
 }
 
 impl History {
@@ -46,12 +46,14 @@ impl History {
         if self.revisions.contains_key(&hash) {
             return;
         }
-        if !self.children.contains_key(&hash) { self.heads.insert(hash); }
-for parent in entry.parent_hashes() {
-    self.heads.remove(&parent);
-    *self.children.entry(parent).or_default() += 1;
-}
-self.revisions.insert(hash, entry);
+        if !self.children.contains_key(&hash) {
+            self.heads.insert(hash);
+        }
+        for parent in entry.parent_hashes() {
+            self.heads.remove(&parent);
+            *self.children.entry(parent).or_default() += 1;
+        }
+        self.revisions.insert(hash, entry);
     }
 
     pub fn is_archived(&self) -> bool {
@@ -69,8 +71,8 @@ self.revisions.insert(hash, entry);
             let entry = &self.revisions[&hash];
             for parent in entry.parent_hashes() {
                 let unlisted = unlisted_children.entry(parent).or_insert(self.children[&parent]);
-*unlisted -= 1;
-if *unlisted == 0 {
+                *unlisted -= 1;
+                if *unlisted == 0 {
                     ready.extend(key(parent));
                 }
             }

@@ -87,7 +87,7 @@ pub struct Scanner {
     anchors: AhoCorasick,
     rule_of_anchor: Vec<Rule>,
     /// Compiling them all would cost more than the rest of a small save.
-patterns: [OnceBox<Regex>; RULES.len()],
+    patterns: [OnceBox<Regex>; RULES.len()],
 }
 
 impl Scanner {
@@ -101,21 +101,21 @@ impl Scanner {
             .flat_map(|(number, rule)| rule.anchors.iter().map(move |anchor| (Rule(number), anchor)));
         let (rule_of_anchor, anchors): (_, Vec<Vec<u8>>) =
             anchors.map(|(rule, anchor)| (rule, anchor.bytes().map(|byte| byte | FOLD).collect())).unzip();
-        let compile = |rule: &Definition| {
-            RegexBuilder::new(rule.pattern).unicode(false).build().expect("the rules are valid")
-        };
+
         Self {
             anchors: AhoCorasick::builder()
                 .match_kind(MatchKind::LeftmostFirst)
                 .build(anchors)
                 .expect("the anchors are few"),
             rule_of_anchor,
-            patterns: Default::default(), } }
+            patterns: Default::default(),
+        }
+    }
 
-fn pattern(&self, Rule(number): Rule) -> &Regex {
-    let compile = || RegexBuilder::new(RULES[usize::from(number)].pattern).unicode(false).build();
-    self.patterns[usize::from(number)].get_or_init(|| compile().expect("the rules are valid").into())
-}
+    fn pattern(&self, Rule(number): Rule) -> &Regex {
+        let compile = || RegexBuilder::new(RULES[usize::from(number)].pattern).unicode(false).build();
+        self.patterns[usize::from(number)].get_or_init(|| compile().expect("the rules are valid").into())
+    }
 
     /// What a whole file holds. One that is not text holds nothing.
     pub fn scan(&self, bytes: &[u8]) -> Findings {
@@ -150,9 +150,7 @@ fn pattern(&self, Rule(number): Rule) -> &Regex {
                         0,
                     );
                 }
-                if tried & 1 << rule.0 == 0
-                    && self.pattern(rule).is_match(&text[line.clone()])
-                {
+                if tried & 1 << rule.0 == 0 && self.pattern(rule).is_match(&text[line.clone()]) {
                     newlines += count_newlines(&text[counted..line.start]);
                     counted = line.start;
                     found.push((newlines, rule));

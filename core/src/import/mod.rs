@@ -151,7 +151,10 @@ async fn sha256_of_files(packs: &Packs, listing: &Listing) -> Result<BTreeMap<Re
     for entry in listing.files() {
         match &entry.node.kind {
             Kind::Symlink(target) => {
-                _ = hashes.insert(entry.path.clone(), HashFunction::Sha256.hash(&[b"symlink:", &target[..]].concat()))
+                _ = hashes.insert(
+                    entry.path.clone(),
+                    HashFunction::Sha256.hash(&[b"symlink:", &target[..]].concat()),
+                )
             }
             _ => files.push(entry.node.wanted(&entry.path)),
         }

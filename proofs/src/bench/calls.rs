@@ -31,8 +31,13 @@ pub fn small(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
             fs::rename(home.path("staged"), home.work().join(&content[1000..]))?;
             Ok(File::open(home.work())?.sync_all()?)
         })?;
-        let sequential = timed(|| (0..CALLS).try_for_each(|_| client.call("cas_add", json!({ "content": fresh() })).map(drop)))?;
-        let lines = String::from_iter((0..CALLS).map(|id| format!("{}\n", tool_call(id as u64, "cas_add", json!({ "content": fresh() })))));
+        let sequential = timed(|| {
+            (0..CALLS).try_for_each(|_| client.call("cas_add", json!({ "content": fresh() })).map(drop))
+        })?;
+        let lines = String::from_iter(
+            (0..CALLS)
+                .map(|id| format!("{}\n", tool_call(id as u64, "cas_add", json!({ "content": fresh() })))),
+        );
         let mut input = client.input.take().context("the input is open")?;
         let pipelined = thread::scope(|scope| {
             scope.spawn(|| input.write_all(lines.as_bytes()));
@@ -40,7 +45,9 @@ pub fn small(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
         })?;
         client.input = Some(input);
         let get = typical(5 * CALLS, |_| client.call("cas_get", json!({ "hash": hash, "content": true })))?;
-        let ping = typical(5 * CALLS, |_| client.send(&request(1, "ping", json!({}))).and_then(|()| client.receive()))?;
+        let ping = typical(5 * CALLS, |_| {
+            client.send(&request(1, "ping", json!({}))).and_then(|()| client.receive())
+        })?;
         Ok([add, bare, sequential, pipelined, get, ping])
     })?;
     report.ratio("cas_add of 1 KiB", add, "a bare durable write", bare, Some(2.0));
@@ -55,16 +62,23 @@ pub fn busy(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     let hash = client.call("cas_add", json!({ "content": "small" }))?["hash"].clone();
     let save = client.begin("fcheap_save", json!({ "path": "tree" }))?;
     thread::sleep(Duration::from_millis(1500));
-    client.send(&json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": save } }))?;
+    client.send(
+        &json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": save } }),
+    )?;
     // A list waits for the save before it.
     let cancel = timed(|| {
         let left = client.call("fcheap_list", json!({}))?;
-        ensure!(items(&left["result"]).count() == 0 && fs::read_dir(home.store().join("_stage"))?.count() == 0, "the cancelled save left something");
+        ensure!(
+            items(&left["result"]).count() == 0 && fs::read_dir(home.store().join("_stage"))?.count() == 0,
+            "the cancelled save left something"
+        );
         Ok(())
     })?;
-    let (save, mut waits, mut is_saved) = (client.begin("fcheap_save", json!({ "path": "tree" }))?, Vec::new(), false);
+    let (save, mut waits, mut is_saved) =
+        (client.begin("fcheap_save", json!({ "path": "tree" }))?, Vec::new(), false);
     while !is_saved {
-        let (began, get) = (Instant::now(), client.begin("cas_get", json!({ "hash": hash, "content": true }))?);
+        let (began, get) =
+            (Instant::now(), client.begin("cas_get", json!({ "hash": hash, "content": true }))?);
         loop {
             let reply = client.receive()?;
             outcome(&reply)?;
@@ -77,7 +91,11 @@ pub fn busy(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
         thread::sleep(Duration::from_millis(2));
     }
     waits.sort_by(f64::total_cmp);
-    report.limit("cas_get during a save, 99th percentile", Amount::Seconds(waits[waits.len() * 99 / 100]), Amount::Seconds(0.02));
+    report.limit(
+        "cas_get during a save, 99th percentile",
+        Amount::Seconds(waits[waits.len() * 99 / 100]),
+        Amount::Seconds(0.02),
+    );
     report.limit("cancelling that save", cancel, Amount::Seconds(1.0));
     Ok(())
 }
@@ -92,8 +110,15 @@ impl HttpServer {
     pub const TOKEN: &str = "a token for the proofs";
 
     pub fn start(home: &Home) -> Result<Self> {
-        let mut process = home.command(["mcp", "--root", ".", "--http", "0"]).env("CAIRN_TOKEN", Self::TOKEN).stderr(Stdio::piped()).spawn()?;
-        let line = BufReader::new(process.stderr.as_mut().context("it was piped")?).lines().next().context("the server ended")??;
+        let mut process = home
+            .command(["mcp", "--root", ".", "--http", "0"])
+            .env("CAIRN_TOKEN", Self::TOKEN)
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let line = BufReader::new(process.stderr.as_mut().context("it was piped")?)
+            .lines()
+            .next()
+            .context("the server ended")??;
         Ok(Self { url: line.rsplit(' ').next().unwrap_or_default().into(), process })
     }
 
@@ -101,12 +126,22 @@ impl HttpServer {
     pub fn session(&self) -> Result<impl FnMut(&str, Value) -> Result<Value>> {
         let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
         let post = move |session: Option<&str>, message: Value| {
-            let request = agent.post(&self.url).content_type("application/json").header("authorization", format!("Bearer {}", Self::TOKEN));
-            session.into_iter().fold(request, |request, id| request.header("mcp-session-id", id)).send(message.to_string())
+            let request = agent
+                .post(&self.url)
+                .content_type("application/json")
+                .header("authorization", format!("Bearer {}", Self::TOKEN));
+            session
+                .into_iter()
+                .fold(request, |request, id| request.header("mcp-session-id", id))
+                .send(message.to_string())
         };
         let opened = post(None, request(0, "initialize", initialize("2025-11-25")))?;
         let session = opened.headers().get("mcp-session-id").context("no session")?.to_str()?.to_owned();
-        Ok(move |tool: &str, arguments| outcome(&serde_json::from_str(&post(Some(&session), tool_call(1, tool, arguments))?.body_mut().read_to_string()?)?))
+        Ok(move |tool: &str, arguments| {
+            outcome(&serde_json::from_str(
+                &post(Some(&session), tool_call(1, tool, arguments))?.body_mut().read_to_string()?,
+            )?)
+        })
     }
 
     fn mebibytes(&self) -> Result<f64> {
@@ -132,9 +167,15 @@ pub fn http(_: &Bench, home: &Home, report: &mut Report) -> Result<()> {
         while began.elapsed() < LENGTH {
             let content = format!("client {number}, write {}", written.len());
             let hash = call("cas_add", json!({ "content": content }))?["hash"].clone();
-            ensure!(call("cas_get", json!({ "hash": hash, "content": true }))?["text"] == content, "a write came back changed");
+            ensure!(
+                call("cas_get", json!({ "hash": hash, "content": true }))?["text"] == content,
+                "a write came back changed"
+            );
             match written.len() % 40 {
-                10 => drop(call("evo_add", json!({ "subject": format!("subject {number}"), "parents": [], "snapshot": hash }))?),
+                10 => drop(call(
+                    "evo_add",
+                    json!({ "subject": format!("subject {number}"), "parents": [], "snapshot": hash }),
+                )?),
                 20 => drop(call("fcheap_save", json!({ "path": "small" }))?),
                 30 => drop(call("fcheap_list", json!({ "limit": 5 }))?),
                 _ => drop(call("cas_list", json!({ "limit": 5 }))?),
@@ -146,13 +187,22 @@ pub fn http(_: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     let (written, memory) = thread::scope(|scope| {
         let clients = Vec::from_iter((0..64).map(|number| scope.spawn(move || client(number))));
         let memory = [LENGTH / 3, LENGTH * 3 / 5].map(|pause| (thread::sleep(pause), server.mebibytes()).1);
-        (clients.into_iter().map(|client| client.join().unwrap_or(Err(anyhow!("a client panicked")))).collect::<Result<Vec<_>>>(), memory)
+        (
+            clients
+                .into_iter()
+                .map(|client| client.join().unwrap_or(Err(anyhow!("a client panicked"))))
+                .collect::<Result<Vec<_>>>(),
+            memory,
+        )
     });
     let (written, listed, [early, late]) = (written?.concat(), home.run("cas list")?, memory);
     let listed = std::collections::BTreeSet::from_iter(listed.lines());
     ensure!(written.iter().all(|hash| listed.contains(hash.as_str())), "a write is lost");
-    let work = format!("memory after 56 s of 64 HTTP clients ({} calls, no error, no write lost)", written.len() * 3);
+    let work = format!(
+        "memory after 56 s of 64 HTTP clients ({} calls, no error, no write lost)",
+        written.len() * 3
+    );
     report.ratio(&work, Amount::Mebibytes(late?), "after 20 s", Amount::Mebibytes(early?), Some(1.25));
-    
+
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Whether costs stay flat as a store grows, and time follows the work as a tree does.
 
-use std::{fs, thread, time::Duration};
+use std::{thread, time::Duration};
 
 use anyhow::Result;
 use cairn_core::internal::Hash;
@@ -9,7 +9,17 @@ use serde_json::json;
 use super::{Bench, Report, Run, report::Amount, shell, typical};
 use crate::client::Home;
 
-const CALLS: [&str; 9] = ["initialize", "cas_get", "evo_head", "evo_add", "a small save", "cas_list", "evo_list", "evo_log", "fcheap_list"];
+const CALLS: [&str; 9] = [
+    "initialize",
+    "cas_get",
+    "evo_head",
+    "evo_add",
+    "a small save",
+    "cas_list",
+    "evo_list",
+    "evo_log",
+    "fcheap_list",
+];
 
 pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     let (small, large) = (Home::new(&bench.cairn)?, Home::new(&bench.cairn)?);
@@ -19,14 +29,27 @@ pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
         report.ratio(&format!("{call}, on the large store"), large, "one hundredth of it", small, Some(2.0));
     }
     let [usual, tenfold] = [80_000, 800_000].map(|files| {
-        (0..files).try_for_each(|file| home.write(format!("{files}/{}/{}/{file}", file / 2000, file / 20 % 100), format!("{files} {file}\n").repeat(20)))?;
+        (0..files).try_for_each(|file| {
+            home.write(
+                format!("{files}/{}/{}/{file}", file / 2000, file / 20 % 100),
+                format!("{files} {file}\n").repeat(20),
+            )
+        })?;
         thread::sleep(Duration::from_secs(3));
         let save = format!("cairn --store ../store{files} save {files}");
         Ok::<_, anyhow::Error>([shell(home, &save)?, shell(home, &save)?])
     });
-    for (work, (usual, tenfold)) in ["first save", "re-save"].into_iter().zip(usual?.into_iter().zip(tenfold?)) {
+    for (work, (usual, tenfold)) in
+        ["first save", "re-save"].into_iter().zip(usual?.into_iter().zip(tenfold?))
+    {
         report.ratio(&format!("{work} of 800,000 files"), tenfold, "80,000", usual, Some(12.0));
-        report.ratio("its memory", Amount::Mebibytes(tenfold.mebibytes), "80,000", Amount::Mebibytes(usual.mebibytes), Some(10.0));
+        report.ratio(
+            "its memory",
+            Amount::Mebibytes(tenfold.mebibytes),
+            "80,000",
+            Amount::Mebibytes(usual.mebibytes),
+            Some(10.0),
+        );
     }
     Ok(())
 }
@@ -57,10 +80,23 @@ fn measure(home: &Home, mut head: String) -> Result<[Run; CALLS.len()]> {
     shell(home, "cairn evo list")?;
     let start = typical(TIMES, |_| home.serve(&[]))?;
     let (mut client, blob) = (home.serve(&[])?, Hash::of(b"blob 0").to_string());
-    let mut time = |tool, arguments: serde_json::Value| typical(TIMES, |_| client.call(tool, arguments.clone()));
-    let (get, heads) = (time("cas_get", json!({ "hash": blob, "content": true }))?, time("evo_head", json!({ "subject": "plan" }))?);
-    let lists = [time("cas_list", json!({}))?, time("evo_list", json!({}))?, time("evo_log", json!({ "subject": "plan" }))?, time("fcheap_list", json!({}))?];
-    let add = typical(TIMES, |_| client.call("evo_add", json!({ "parents": [head] })).map(|added| head = crate::client::text(&added["hash"])))?;
+    let mut time =
+        |tool, arguments: serde_json::Value| typical(TIMES, |_| client.call(tool, arguments.clone()));
+    let (get, heads) = (
+        time("cas_get", json!({ "hash": blob, "content": true }))?,
+        time("evo_head", json!({ "subject": "plan" }))?,
+    );
+    let lists = [
+        time("cas_list", json!({}))?,
+        time("evo_list", json!({}))?,
+        time("evo_log", json!({ "subject": "plan" }))?,
+        time("fcheap_list", json!({}))?,
+    ];
+    let add = typical(TIMES, |_| {
+        client
+            .call("evo_add", json!({ "parents": [head] }))
+            .map(|added| head = crate::client::text(&added["hash"]))
+    })?;
     let save = typical(TIMES, |number| {
         home.write("small/file", format!("new {number}\n"))?;
         client.call("fcheap_save", json!({ "path": "small" }))

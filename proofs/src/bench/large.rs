@@ -1,6 +1,9 @@
 //! Single files of gigabytes.
 
-use std::{fs::File, io::{BufWriter, Write}};
+use std::{
+    fs::File,
+    io::{BufWriter, Write},
+};
 
 use anyhow::{Result, ensure};
 use serde_json::json;
@@ -17,11 +20,17 @@ fn write_noise(home: &Home, name: &str, mebibytes: u64) -> Result<()> {
 
 /// A CI log of 1 GiB, with one failure in the middle. Returns the number of its lines.
 fn write_log(home: &Home) -> Result<u64> {
-    let (mut file, mut random) = (BufWriter::new(File::create(home.work().join("log"))?), fastrand::Rng::with_seed(1));
+    let (mut file, mut random) =
+        (BufWriter::new(File::create(home.work().join("log"))?), fastrand::Rng::with_seed(1));
     let lines = 1024 * MIB as u64 / 80;
     for line in 0..lines {
         let verdict = if line == lines / 2 { "FAILED" } else { "passed" };
-        writeln!(file, "2027-01-31T12:00:00Z \x1b[32mINFO\x1b[0m test suite_{:03}::case_{line:08} {verdict} {:04}ms", random.u32(..1000), random.u32(..10_000))?;
+        writeln!(
+            file,
+            "2027-01-31T12:00:00Z \x1b[32mINFO\x1b[0m test suite_{:03}::case_{line:08} {verdict} {:04}ms",
+            random.u32(..1000),
+            random.u32(..10_000)
+        )?;
     }
     file.flush()?;
     Ok(lines)
@@ -36,25 +45,45 @@ pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     })?;
     report.ratio("save 2 GiB that do not compress", save, "restic", backup, Some(1.0 / 3.0));
     let before = megabytes(&home.store())?;
-    shell(home, "rm -r ../restic; (head -c 1000 two; echo inserted; tail -c +1001 two) > shifted; cairn save shifted; rm shifted")?;
-    report.limit("added by inserting bytes near its start", Amount::Megabytes(megabytes(&home.store())? - before), Amount::Megabytes(3.0));
+    shell(
+        home,
+        "rm -r ../restic; (head -c 1000 two; echo inserted; tail -c +1001 two) > shifted; cairn save shifted; rm shifted",
+    )?;
+    report.limit(
+        "added by inserting bytes near its start",
+        Amount::Megabytes(megabytes(&home.store())? - before),
+        Amount::Megabytes(3.0),
+    );
 
     let [add, copy] = bench.contest(|| {
         shell(home, "rm -rf ../.cas copy")?;
-        Ok([warmed(home, "one", "cairn cas add one")?, warmed(home, "one", "cp --reflink=never one copy; sync copy")?])
+        Ok([
+            warmed(home, "one", "cairn cas add one")?,
+            warmed(home, "one", "cp --reflink=never one copy; sync copy")?,
+        ])
     })?;
     report.ratio("`cas add` of 1 GiB", add, "cp and sync", copy, Some(1.3));
     let there_and_back = shell(home, "rm copy; cairn cas get $(cairn cas add two) copy")?;
     shell(home, "cmp two copy; rm -r one two copy ../.cas")?;
-    report.limit("memory of `cas add` and `cas get`, 2 GiB", Amount::Mebibytes(there_and_back.mebibytes), Amount::Mebibytes(32.0));
+    report.limit(
+        "memory of `cas add` and `cas get`, 2 GiB",
+        Amount::Mebibytes(there_and_back.mebibytes),
+        Amount::Mebibytes(32.0),
+    );
     write_noise(home, "five", 5120)?;
     let five = shell(home, "cairn save five; cairn restore latest --to out")?;
     shell(home, "cmp five out/five; rm -r five out ../.cas")?;
-    report.limit("memory to save and restore 5 GiB", Amount::Mebibytes(five.mebibytes), Amount::Mebibytes(150.0));
+    report.limit(
+        "memory to save and restore 5 GiB",
+        Amount::Mebibytes(five.mebibytes),
+        Amount::Mebibytes(150.0),
+    );
 
     write_log(home)?;
     let (hash, mut client) = (home.run("cas add log")?, home.serve(&[])?);
-    let [metadata, cat] = bench.contest(|| Ok([timed(|| client.call("cas_get", json!({ "hash": hash })))?, warmed(home, "log", "cat log")?]))?;
+    let [metadata, cat] = bench.contest(|| {
+        Ok([timed(|| client.call("cas_get", json!({ "hash": hash })))?, warmed(home, "log", "cat log")?])
+    })?;
     report.ratio("cas_get metadata of 1 GiB of text", metadata, "cat", cat, Some(2.0));
     Ok(())
 }

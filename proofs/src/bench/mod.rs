@@ -126,8 +126,15 @@ fn shell(home: &Home, line: &str) -> Result<Run> {
     let cairn = home.command([""; 0]);
     let folder = Path::new(cairn.get_program()).parent().context("a program has a directory")?;
     let mut command = Command::new("time");
-    command.args(["-f", "%M", "-o"]).arg(home.path("memory")).args(["sh", "-ec", line]).current_dir(home.work()).stdout(Stdio::null());
-    command.envs(cairn.get_envs().filter_map(|(name, value)| Some((name, value?)))).env("RESTIC_PASSWORD", "benchmark");
+    command
+        .args(["-f", "%M", "-o"])
+        .arg(home.path("memory"))
+        .args(["sh", "-ec", line])
+        .current_dir(home.work())
+        .stdout(Stdio::null());
+    command
+        .envs(cairn.get_envs().filter_map(|(name, value)| Some((name, value?))))
+        .env("RESTIC_PASSWORD", "benchmark");
     command.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH")?));
     let run = timed(|| output_of(&mut command))?;
     Ok(Run { mebibytes: fs::read_to_string(home.path("memory"))?.trim().parse::<f64>()? / 1024.0, ..run })
@@ -140,7 +147,8 @@ fn warmed(home: &Home, warm: &str, line: &str) -> Result<Run> {
 }
 
 fn megabytes(directory: &Path) -> Result<f64> {
-    let bytes = files_below(directory)?.iter().map(|file| Ok(file.symlink_metadata()?.len())).sum::<Result<u64>>()?;
+    let bytes =
+        files_below(directory)?.iter().map(|file| Ok(file.symlink_metadata()?.len())).sum::<Result<u64>>()?;
     ensure!(bytes > 0, "{} is empty", directory.display());
     Ok(bytes as f64 / 1e6)
 }

@@ -44,16 +44,33 @@ impl Report {
     }
 
     /// The ratio is cairn's figure over the peer's, so lower is better.
-    pub fn ratio(&mut self, work: &str, ours: impl Into<Amount>, peer: &str, theirs: impl Into<Amount>, at_most: Option<f64>) {
+    pub fn ratio(
+        &mut self,
+        work: &str,
+        ours: impl Into<Amount>,
+        peer: &str,
+        theirs: impl Into<Amount>,
+        at_most: Option<f64>,
+    ) {
         let (ours, theirs) = (ours.into(), theirs.into());
         let ratio = ours.value() / theirs.value();
-        let (target, verdict) = at_most.map_or((String::new(), ""), |most| (format!("≤ {most:.2}"), verdict(ratio <= most)));
-        println!("| {work} | {} | {peer}: {} | {ratio:.3} | {target} | {verdict} |", ours.text(), theirs.text());
+        let (target, verdict) =
+            at_most.map_or((String::new(), ""), |most| (format!("≤ {most:.2}"), verdict(ratio <= most)));
+        println!(
+            "| {work} | {} | {peer}: {} | {ratio:.3} | {target} | {verdict} |",
+            ours.text(),
+            theirs.text()
+        );
     }
 
     pub fn limit(&mut self, work: &str, ours: impl Into<Amount>, at_most: Amount) {
         let ours = ours.into();
-        println!("| {work} | {} | | | ≤ {} | {} |", ours.text(), at_most.text(), verdict(ours.value() <= at_most.value()));
+        println!(
+            "| {work} | {} | | | ≤ {} | {} |",
+            ours.text(),
+            at_most.text(),
+            verdict(ours.value() <= at_most.value())
+        );
     }
 }
 
@@ -70,12 +87,25 @@ pub fn chart(groups: &[(&str, Vec<(&str, Run)>)]) -> String {
         let longest = bars.iter().map(|(_, run)| run.seconds).fold(0.0, f64::max);
         for (name, run) in bars {
             y += 20;
-            let (width, colour) = (run.seconds / longest * 420.0, if *name == "cairn" { "#1f6fb2" } else { "#a9b1ba" });
-            let _ = writeln!(body, r#"<text x="12" y="{y}">{name}</text><rect x="100" y="{}" width="{width:.0}" height="14" fill="{colour}"/>"#, y - 12);
-            let _ = writeln!(body, r#"<text x="{:.0}" y="{y}">{}</text>"#, width + 106.0, Amount::from(*run).text());
+            let (width, colour) =
+                (run.seconds / longest * 420.0, if *name == "cairn" { "#1f6fb2" } else { "#a9b1ba" });
+            let _ = writeln!(
+                body,
+                r#"<text x="12" y="{y}">{name}</text><rect x="100" y="{}" width="{width:.0}" height="14" fill="{colour}"/>"#,
+                y - 12
+            );
+            let _ = writeln!(
+                body,
+                r#"<text x="{:.0}" y="{y}">{}</text>"#,
+                width + 106.0,
+                Amount::from(*run).text()
+            );
         }
         y += 8;
     }
     let frame = r#"xmlns="http://www.w3.org/2000/svg" width="600" font-family="sans-serif" font-size="13""#;
-    format!("<svg {frame} height=\"{}\">\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n{body}</svg>\n", y + 8)
+    format!(
+        "<svg {frame} height=\"{}\">\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n{body}</svg>\n",
+        y + 8
+    )
 }

@@ -9,7 +9,13 @@ use crate::client::{Home, items};
 const FTS5: &str = "create virtual table files using fts5(name, body, content='', tokenize='porter'); \
     insert into files select name, cast(data as text) from fsdir('tree') where mode & 61440 = 32768;";
 
-const QUERIES: [&str; 5] = ["spin_lock_irqsave", "unable to handle page fault", "ENOTRECOVERABLE", "tcp_retransmit_timer", "out of memory"];
+const QUERIES: [&str; 5] = [
+    "spin_lock_irqsave",
+    "unable to handle page fault",
+    "ENOTRECOVERABLE",
+    "tcp_retransmit_timer",
+    "out of memory",
+];
 
 pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     bench.copy_source(home)?;
@@ -18,7 +24,11 @@ pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     home.run("save tree --name second")?;
     let [first, second, sqlite] = bench.contest(|| {
         shell(home, "rm -rf ../.cas/_cairn/cache/search ../fts.db")?;
-        Ok([warmed(home, "../.cas", "cairn analyze first")?, shell(home, "cairn analyze second")?, warmed(home, "tree", &format!("sqlite3 ../fts.db \"{FTS5}\""))?])
+        Ok([
+            warmed(home, "../.cas", "cairn analyze first")?,
+            shell(home, "cairn analyze second")?,
+            warmed(home, "tree", &format!("sqlite3 ../fts.db \"{FTS5}\""))?,
+        ])
     })?;
     report.ratio("keyword indexing", first, "SQLite FTS5", sqlite, Some(0.5));
     report.limit("its peak memory", Amount::Mebibytes(first.mebibytes), Amount::Mebibytes(500.0));
@@ -27,7 +37,10 @@ pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     for query in QUERIES {
         let [found, listed] = bench.contest(|| {
             let search = |_| {
-                ensure!(items(&client.call("fcheap_search", json!({ "query": query }))?["result"]).count() > 0, "{query} is not found");
+                ensure!(
+                    items(&client.call("fcheap_search", json!({ "query": query }))?["result"]).count() > 0,
+                    "{query} is not found"
+                );
                 Ok(())
             };
             Ok([typical(5, search)?, shell(home, &format!("rg -l --no-ignore -F '{query}' tree"))?])

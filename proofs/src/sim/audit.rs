@@ -7,10 +7,16 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use cairn::internal::{Disk, Stage};
-use cairn_core::{effect::{Base, Change}, internal::{Choice, Pull, Verify}};
+use cairn_core::{
+    effect::{Base, Change},
+    internal::{Choice, Pull, Verify},
+};
 use serde_json::{Value, json};
 
-use super::{Cluster, model::{Fate, Files, Model, read_files}};
+use super::{
+    Cluster,
+    model::{Fate, Files, Model, read_files},
+};
 use crate::{
     client::{items, text},
     rig::{Item, Rig, at, read_tree},
@@ -28,7 +34,11 @@ impl Cluster {
         self.around.is_failing.store(false, Relaxed);
         self.around.disk.set_room(None);
         self.release_directories()?;
-        let mut auditor = Auditor { rig: Rig::on(self.around.disk.clone(), self.around.world(), [2; 32]), model: &self.model, restores: 0 };
+        let mut auditor = Auditor {
+            rig: Rig::on(self.around.disk.clone(), self.around.world(), [2; 32]),
+            model: &self.model,
+            restores: 0,
+        };
         auditor.acknowledged_is_there()?;
         auditor.heads_match_the_blobs()?;
         auditor.whatever_is_there_is_whole()?;
@@ -47,15 +57,26 @@ impl Auditor<'_> {
         self.restores += 1;
         let target = format!("audit{}", self.restores);
         arguments["target"] = target.clone().into();
-        self.rig.call("fcheap_restore", arguments.clone()).with_context(|| format!("{arguments} cannot be restored"))?;
-        ensure!(read_files(&*self.rig.disk, &target) == *expected, "{arguments} restores to other files than were saved");
+        self.rig
+            .call("fcheap_restore", arguments.clone())
+            .with_context(|| format!("{arguments} cannot be restored"))?;
+        ensure!(
+            read_files(&*self.rig.disk, &target) == *expected,
+            "{arguments} restores to other files than were saved"
+        );
         Ok(())
     }
 
     fn acknowledged_is_there(&mut self) -> Result<()> {
         for hash in self.model.blobs.keys().chain(self.model.revisions.keys()) {
-            let blob = self.rig.call("cas_get", json!({ "hash": hash, "content": true })).context("an acknowledged blob is lost")?;
-            ensure!(self.model.blobs.get(hash).is_none_or(|content| text(&blob["text"]) == *content), "blob {hash} has changed");
+            let blob = self
+                .rig
+                .call("cas_get", json!({ "hash": hash, "content": true }))
+                .context("an acknowledged blob is lost")?;
+            ensure!(
+                self.model.blobs.get(hash).is_none_or(|content| text(&blob["text"]) == *content),
+                "blob {hash} has changed"
+            );
         }
         let listed = self.listed()?;
         for (id, stash) in &self.model.stashes {
@@ -64,7 +85,10 @@ impl Auditor<'_> {
                 (Fate::Dropped, Some(_)) => return Err(anyhow!("the dropped stash {id} is back")),
                 (Fate::Present, Some(summary)) => {
                     let has_tags = stash.tags.is_subset(&items(&summary["tags"]).map(text).collect());
-                    ensure!(has_tags && (!stash.must_expire || summary["expires_at"].is_string()), "an acknowledged label of {id} is lost");
+                    ensure!(
+                        has_tags && (!stash.must_expire || summary["expires_at"].is_string()),
+                        "an acknowledged label of {id} is lost"
+                    );
                 }
                 _ => {}
             }
@@ -75,7 +99,8 @@ impl Auditor<'_> {
     fn whatever_is_there_is_whole(&mut self) -> Result<()> {
         let audit = self.rig.engine.run(Verify::Only).map_err(|error| anyhow!("verify failed: {error}"))?;
         ensure!(audit.sound, "the store is damaged: {:?}", audit.state);
-        for (id, summary) in self.listed()?.into_iter().filter(|(_, summary)| summary["tool"] != "cairn-undo") {
+        for (id, summary) in self.listed()?.into_iter().filter(|(_, summary)| summary["tool"] != "cairn-undo")
+        {
             self.restores_to(json!({ "stash_id": id }), &self.model.attempted[&text(&summary["name"])])?;
         }
         Ok(())
@@ -83,17 +108,27 @@ impl Auditor<'_> {
 
     fn heads_match_the_blobs(&mut self) -> Result<()> {
         let mut revisions = Vec::new();
-        for (path, item) in read_tree(&*self.rig.disk, &at(Base::Store, "")).into_iter().filter(|(path, _)| !path.starts_with(b"_")) {
-            if let Item::File(_, bytes) = item && let Ok(revision) = serde_json::from_slice::<Value>(&bytes) {
+        for (path, item) in read_tree(&*self.rig.disk, &at(Base::Store, ""))
+            .into_iter()
+            .filter(|(path, _)| !path.starts_with(b"_"))
+        {
+            if let Item::File(_, bytes) = item
+                && let Ok(revision) = serde_json::from_slice::<Value>(&bytes)
+            {
                 revisions.push((String::from_utf8(path)?.replace('/', ""), revision));
             }
         }
         for subject in ["subject0", "subject1", "trees"] {
             let own = revisions.iter().filter(|(_, revision)| revision["subject"] == subject);
-            let parents = BTreeSet::from_iter(own.clone().flat_map(|(_, revision)| items(&revision["parents"])).map(text));
+            let parents = BTreeSet::from_iter(
+                own.clone().flat_map(|(_, revision)| items(&revision["parents"])).map(text),
+            );
             let expected = Vec::from_iter(own.map(|(hash, _)| hash).filter(|hash| !parents.contains(*hash)));
             let heads = self.rig.call("evo_head", json!({ "subject": subject }))?;
-            ensure!(heads["result"] == json!(expected), "the heads of {subject} are {heads}, and the blobs give {expected:?}");
+            ensure!(
+                heads["result"] == json!(expected),
+                "the heads of {subject} are {heads}, and the blobs give {expected:?}"
+            );
         }
         Ok(())
     }
@@ -102,7 +137,8 @@ impl Auditor<'_> {
         let vacuumed = self.rig.call("fcheap_vacuum", json!({}))?;
         ensure!(vacuumed["warning"].is_null(), "vacuum is held back: {vacuumed}");
         for (root, files) in &self.model.pinned {
-            self.restores_to(json!({ "hash": root }), files).context("collection took a tree that a revision names")?;
+            self.restores_to(json!({ "hash": root }), files)
+                .context("collection took a tree that a revision names")?;
         }
         let audit = self.rig.engine.run(Verify::Only).map_err(|error| anyhow!("verify failed: {error}"))?;
         ensure!(audit.sound, "collection took live data: {:?}", audit.state);
@@ -120,9 +156,14 @@ impl Auditor<'_> {
             Item::Directory(_) => Change::RemoveDirectory { place: at(Base::Store, path) },
             _ => Change::Remove { place: at(Base::Store, path) },
         };
-        disk.apply(&Vec::from_iter(read_tree(&*disk, &at(Base::Store, "")).into_iter().rev().map(removal))).map_err(|stopped| stopped.error)?;
+        disk.apply(&Vec::from_iter(read_tree(&*disk, &at(Base::Store, "")).into_iter().rev().map(removal)))
+            .map_err(|stopped| stopped.error)?;
         self.rig = Rig::on(disk.clone(), Arc::new(Stage::on(disk)).world(), [3; 32]);
-        let pulled = self.rig.engine.run(Pull(Choice::default())).map_err(|error| anyhow!("the remote cannot be pulled: {error}"))?;
+        let pulled = self
+            .rig
+            .engine
+            .run(Pull(Choice::default()))
+            .map_err(|error| anyhow!("the remote cannot be pulled: {error}"))?;
         ensure!(pulled.failed.is_empty(), "the remote is not whole: {:?}", pulled.failed);
         let listed = self.listed()?;
         ensure!(self.model.pushed.iter().all(|id| listed.contains_key(id)), "an acknowledged push is lost");

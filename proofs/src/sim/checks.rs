@@ -7,7 +7,10 @@ use super::{
     model::{Fate, Files, Model, Stash},
     workload::Intent,
 };
-use crate::{client::{items, text}, rig::STORE_PATH};
+use crate::{
+    client::{items, text},
+    rig::STORE_PATH,
+};
 
 pub fn no_server_path(reply: &str) -> Result<()> {
     ensure!(!reply.contains(STORE_PATH), "a reply holds the store's path: {reply}");
@@ -18,10 +21,14 @@ pub fn no_server_path(reply: &str) -> Result<()> {
 pub fn nothing_acknowledged_is_missed(model: &Model, intent: &Intent, error: &str) -> Result<()> {
     let is_owed = match intent {
         Intent::Get(_) | Intent::Add(_) | Intent::Revise { .. } | Intent::Save(_) => true,
-        Intent::Read { id, .. } | Intent::Restore { id, .. } | Intent::Tag { id, .. } | Intent::Ttl(id) => model.is_present(id),
+        Intent::Read { id, .. } | Intent::Restore { id, .. } | Intent::Tag { id, .. } | Intent::Ttl(id) => {
+            model.is_present(id)
+        }
         _ => false,
     };
-    let claims_loss = ["no such hash", "not found", "missing", "damaged", "not a revision", "mismatch)"].iter().any(|claim| error.contains(claim));
+    let claims_loss = ["no such hash", "not found", "missing", "damaged", "not a revision", "mismatch)"]
+        .iter()
+        .any(|claim| error.contains(claim));
     ensure!(!(is_owed && claims_loss), "acknowledged data is lost: {intent:?} failed with {error}");
     Ok(())
 }
@@ -44,10 +51,16 @@ pub fn heads_are_current(model: &Model, intent: &Intent, result: &Value) -> Resu
     match intent {
         Intent::Heads { superseded, has_any, .. } => {
             let heads = Vec::from_iter(items(&result["result"]).map(text));
-            ensure!(!heads.iter().any(|head| superseded.contains(head)) && (!has_any || !heads.is_empty()), "stale heads: {heads:?}");
+            ensure!(
+                !heads.iter().any(|head| superseded.contains(head)) && (!has_any || !heads.is_empty()),
+                "stale heads: {heads:?}"
+            );
         }
         Intent::Revise { subject, parents, is_guarded: true } => {
-            ensure!(!model.won.contains(&(subject.clone(), parents.clone())), "two adds won with the heads {parents:?}");
+            ensure!(
+                !model.won.contains(&(subject.clone(), parents.clone())),
+                "two adds won with the heads {parents:?}"
+            );
         }
         _ => {}
     }
@@ -56,7 +69,10 @@ pub fn heads_are_current(model: &Model, intent: &Intent, result: &Value) -> Resu
 
 pub fn each_file_is_old_or_new(old: &Files, new: &Files, actual: &Files) -> Result<()> {
     for path in old.keys().chain(new.keys()).chain(actual.keys()) {
-        ensure!([old, new].iter().any(|files| files.get(path) == actual.get(path)), "after a restore, {path} is neither old nor new");
+        ensure!(
+            [old, new].iter().any(|files| files.get(path) == actual.get(path)),
+            "after a restore, {path} is neither old nor new"
+        );
     }
     Ok(())
 }
@@ -76,17 +92,28 @@ pub fn acknowledge(model: &mut Model, intent: Intent, result: &Value) {
         }
         // A head that was seen and never acknowledged may vanish in a power failure.
         Intent::Heads { subject, .. } => {
-            let heads = items(&result["result"]).map(text).filter(|head| model.revisions.contains_key(head)).collect();
+            let heads = items(&result["result"])
+                .map(text)
+                .filter(|head| model.revisions.contains_key(head))
+                .collect();
             model.seen_heads.insert(subject, heads);
         }
         Intent::Save(name) => {
             let (files, root) = (model.attempted[&name].clone(), text(&result["manifest"]["content_hash"]));
-            let stash = Stash { files, root, fate: Fate::Present, tags: Default::default(), must_expire: false, was_pulled: false };
+            let stash = Stash {
+                files,
+                root,
+                fate: Fate::Present,
+                tags: Default::default(),
+                must_expire: false,
+                was_pulled: false,
+            };
             model.stashes.insert(text(&result["manifest"]["id"]), stash);
         }
         Intent::Tag { id, tag } => model.edit(&id, |stash| _ = stash.tags.insert(tag)),
         Intent::Ttl(id) => model.edit(&id, |stash| stash.must_expire = true),
-        Intent::Drop(id) => model.edit(&id, |stash| stash.fate = if stash.was_pulled { Fate::Uncertain } else { Fate::Dropped }),
+        Intent::Drop(id) => model
+            .edit(&id, |stash| stash.fate = if stash.was_pulled { Fate::Uncertain } else { Fate::Dropped }),
         Intent::Push(ids) => {
             let present = Vec::from_iter(ids.into_iter().filter(|id| model.is_present(id)));
             model.pushed.extend(present);

@@ -73,10 +73,28 @@ impl Cluster {
     pub fn new(seed: u64, engines: usize, sabotage: Sabotage) -> Self {
         let (disk, mut random) = (Arc::new(SimulatedDisk::default()), Rng::with_seed(!seed));
         [Base::Root(0), Base::Temp].iter().for_each(|base| write_tree(&*disk, &at(*base, ""), &Tree::new()));
-        let around = Surroundings { disk, now: (1_800_000_000 * SECOND).into(), is_failing: false.into(), sabotage, index: Arc::default() };
+        let around = Surroundings {
+            disk,
+            now: (1_800_000_000 * SECOND).into(),
+            is_failing: false.into(),
+            sabotage,
+            index: Arc::default(),
+        };
         let (model, processes, effects, calls_begun, clock_jumps, steps_since_reply) = Default::default();
-        let (directories, has_large_files) = (Vec::from_iter((0..engines).map(|_| Directory::default())), random.u8(..100) == 0);
-        let mut cluster = Self { around: Arc::new(around), model, random, processes, directories, effects, has_large_files, calls_begun, clock_jumps, steps_since_reply };
+        let (directories, has_large_files) =
+            (Vec::from_iter((0..engines).map(|_| Directory::default())), random.u8(..100) == 0);
+        let mut cluster = Self {
+            around: Arc::new(around),
+            model,
+            random,
+            processes,
+            directories,
+            effects,
+            has_large_files,
+            calls_begun,
+            clock_jumps,
+            steps_since_reply,
+        };
         cluster.processes = (0..engines).map(|_| cluster.start_process()).collect();
         cluster.pass_time(0);
         cluster
@@ -88,7 +106,13 @@ impl Cluster {
         for input in [Input::Connected(STREAM), Input::Received(STREAM, hello.into()), Input::Sent(STREAM)] {
             engine.step(input);
         }
-        Process { engine, executor: Executor::new(self.around.world()), calls: BTreeMap::new(), cancelled: Vec::new(), command: None }
+        Process {
+            engine,
+            executor: Executor::new(self.around.world()),
+            calls: BTreeMap::new(),
+            cancelled: Vec::new(),
+            command: None,
+        }
     }
 
     /// Files are stamped to the second, as on the coarsest file systems.
@@ -98,13 +122,16 @@ impl Cluster {
     }
 
     pub fn is_quiet(&self) -> bool {
-        self.effects.is_empty() && self.processes.iter().all(|process| process.calls.is_empty() && process.command.is_none())
+        self.effects.is_empty()
+            && self.processes.iter().all(|process| process.calls.is_empty() && process.command.is_none())
     }
 
     pub fn begin(&mut self, engine: usize, action: Action) -> Result<()> {
         self.release_directory(engine)?;
         let is_command = matches!(action, Action::Push | Action::Pull);
-        if action.touches_directory() && self.directories[engine].is_in_use || is_command && self.processes[engine].command.is_some() {
+        if action.touches_directory() && self.directories[engine].is_in_use
+            || is_command && self.processes[engine].command.is_some()
+        {
             return Ok(());
         }
         if action.touches_directory() {
@@ -112,7 +139,11 @@ impl Cluster {
         }
         self.calls_begun += 1;
         let (number, directory) = (self.calls_begun, &mut self.directories[engine]);
-        let Some((call, intent)) = action.plan(&mut self.model, &mut self.random, number, &format!("own{engine}"), &directory.files) else { return Ok(()) };
+        let Some((call, intent)) =
+            action.plan(&mut self.model, &mut self.random, number, &format!("own{engine}"), &directory.files)
+        else {
+            return Ok(());
+        };
         directory.is_in_use |= action.touches_directory();
         if let Intent::Restore { new, .. } = &intent {
             directory.restoring = Some(new.clone());
@@ -131,11 +162,18 @@ impl Cluster {
 
     /// Once an engine is idle, its directory is held to the model.
     pub(super) fn release_directory(&mut self, engine: usize) -> Result<()> {
-        if !self.processes[engine].calls.is_empty() || self.effects.iter().any(|effect| effect.engine == engine) {
+        if !self.processes[engine].calls.is_empty()
+            || self.effects.iter().any(|effect| effect.engine == engine)
+        {
             return Ok(());
         }
-        let (directory, actual) = (&mut self.directories[engine], read_files(&*self.around.disk, &format!("own{engine}")));
-        checks::each_file_is_old_or_new(&directory.files, directory.restoring.as_ref().unwrap_or(&directory.files), &actual)?;
+        let (directory, actual) =
+            (&mut self.directories[engine], read_files(&*self.around.disk, &format!("own{engine}")));
+        checks::each_file_is_old_or_new(
+            &directory.files,
+            directory.restoring.as_ref().unwrap_or(&directory.files),
+            &actual,
+        )?;
         if directory.restoring.is_some() {
             self.rewrite_directory(engine, actual);
         }
@@ -147,7 +185,11 @@ impl Cluster {
         let mut files = self.directories[engine].files.clone();
         for _ in 0..self.random.usize(..4) + usize::from(files.is_empty()) * 3 {
             let path = PATHS[self.random.usize(..PATHS.len())].to_owned();
-            if self.random.u8(..4) == 0 { files.remove(&path) } else { files.insert(path, content(&mut self.random, self.has_large_files)) };
+            if self.random.u8(..4) == 0 {
+                files.remove(&path)
+            } else {
+                files.insert(path, content(&mut self.random, self.has_large_files))
+            };
         }
         self.rewrite_directory(engine, files);
         let pause = self.random.i64(..4).max(0) * SECOND;
@@ -163,7 +205,9 @@ impl Cluster {
         for (path, item) in old.iter().rev() {
             let (name, place) = (String::from_utf8_lossy(path), work([top.as_bytes(), b"/", path].concat()));
             match item {
-                Item::Directory(_) if name.contains(".cairn-") => changes.push(Change::RemoveDirectory { place }),
+                Item::Directory(_) if name.contains(".cairn-") => {
+                    changes.push(Change::RemoveDirectory { place })
+                }
                 Item::Directory(_) => changes.push(Change::Sync { places: vec![place] }),
                 _ if !files.contains_key(&*name) => changes.push(Change::Remove { place }),
                 _ => {}
@@ -175,7 +219,10 @@ impl Cluster {
             changes.extend(above.into_iter().rev().map(|place| Change::MakeDirectory { place, mode: 0o755 }));
             match old.get(path.as_bytes()) {
                 Some(Item::File(_, same)) if *same == bytes => {}
-                Some(_) => changes.extend([Change::Resize { place: place.clone(), size: 0 }, Change::Write { place: place.clone(), offset: 0, pieces: vec![bytes] }]),
+                Some(_) => changes.extend([
+                    Change::Resize { place: place.clone(), size: 0 },
+                    Change::Write { place: place.clone(), offset: 0, pieces: vec![bytes] },
+                ]),
                 None => changes.push(Change::Create { place: place.clone(), mode: 0o644, bytes }),
             }
             changes.push(Change::Sync { places: ancestry(&place).collect() });
@@ -196,14 +243,19 @@ impl Cluster {
                     let request = Request::Apply { changes: self.around.sabotage.rewrite(changes) };
                     self.effects.push(InFlight { engine, ticket, request, made: 0 });
                 }
-                Effect::Perform(ticket, request) => self.effects.push(InFlight { engine, ticket, request, made: 0 }),
+                Effect::Perform(ticket, request) => {
+                    self.effects.push(InFlight { engine, ticket, request, made: 0 })
+                }
                 Effect::Send(_, line) => {
                     self.take_reply(engine, str::from_utf8(&line)?)?;
                     self.feed(engine, Input::Sent(STREAM))?;
                 }
                 Effect::Finished(finished) => {
                     let intent = self.processes[engine].command.take().context("a command ended twice")?;
-                    if finished.of::<Push>().is_some_and(|pushed| pushed.is_ok_and(|transfer| transfer.failed.is_empty())) {
+                    if finished
+                        .of::<Push>()
+                        .is_some_and(|pushed| pushed.is_ok_and(|transfer| transfer.failed.is_empty()))
+                    {
                         checks::acknowledge(&mut self.model, intent, &Value::Null);
                     }
                 }
@@ -222,7 +274,9 @@ impl Cluster {
         let intent = process.calls.remove(&id).with_context(|| format!("call {id} was answered twice"))?;
         let result = match outcome(&reply) {
             Ok(result) => result,
-            Err(error) => return checks::nothing_acknowledged_is_missed(&self.model, &intent, &error.to_string()),
+            Err(error) => {
+                return checks::nothing_acknowledged_is_missed(&self.model, &intent, &error.to_string());
+            }
         };
         checks::no_wrong_bytes(&self.model, &intent, &result)?;
         checks::heads_are_current(&self.model, &intent, &result)?;
@@ -240,22 +294,38 @@ impl Cluster {
             if self.is_quiet() {
                 return Ok(());
             }
-            bail!("a deadlock: {:?} are never answered", Vec::from_iter(self.processes.iter().flat_map(|process| process.calls.values())));
+            bail!(
+                "a deadlock: {:?} are never answered",
+                Vec::from_iter(self.processes.iter().flat_map(|process| process.calls.values()))
+            );
         }
         let pause = self.random.i64(0..SECOND / 50);
         self.pass_time(pause);
         // Mostly the newest, so that one call often runs far ahead of another.
-        let chosen = if self.random.u8(..4) > 0 { self.effects.len() - 1 } else { self.random.usize(..self.effects.len()) };
+        let chosen = if self.random.u8(..4) > 0 {
+            self.effects.len() - 1
+        } else {
+            self.random.usize(..self.effects.len())
+        };
         let InFlight { engine, ticket, request, made } = self.effects.remove(chosen);
         let executor = &self.processes[engine].executor;
         let answer = match request {
-            Request::Apply { mut changes } if !changes.is_empty() => match executor.perform(Request::Apply { changes: vec![changes.remove(0)] }) {
-                Answer::Apply(Err(Stopped { error, .. })) => Answer::Apply(Err(Stopped { index: made, error })),
-                _ => {
-                    self.effects.push(InFlight { engine, ticket, request: Request::Apply { changes }, made: made + 1 });
-                    return Ok(());
+            Request::Apply { mut changes } if !changes.is_empty() => {
+                match executor.perform(Request::Apply { changes: vec![changes.remove(0)] }) {
+                    Answer::Apply(Err(Stopped { error, .. })) => {
+                        Answer::Apply(Err(Stopped { index: made, error }))
+                    }
+                    _ => {
+                        self.effects.push(InFlight {
+                            engine,
+                            ticket,
+                            request: Request::Apply { changes },
+                            made: made + 1,
+                        });
+                        return Ok(());
+                    }
                 }
-            },
+            }
             request => executor.perform(request),
         };
         self.feed(engine, Input::Answered(ticket, answer))
@@ -273,7 +343,10 @@ impl Cluster {
         let Some(id) = self.random.choice(process.calls.keys()).copied() else { return Ok(()) };
         process.calls.remove(&id);
         process.cancelled.push(id);
-        self.send(engine, &json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } }))
+        self.send(
+            engine,
+            &json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } }),
+        )
     }
 
     pub fn fail_next_effect(&mut self) {

@@ -33,7 +33,14 @@ pub fn simulate(seed: u64, sabotage: Sabotage) -> Result<()> {
     let mut random = fastrand::Rng::with_seed(seed);
     // Each kind of trouble is off in about half the runs, so that none always hides another.
     let mut odds = |least: u32| if random.bool() { random.u32(least..least * 8) } else { u32::MAX };
-    let weather = Weather { cancel: odds(40), io_error: odds(30), full_disk: odds(150), clock_jump: odds(50), kill: odds(100), power_failure: odds(100) };
+    let weather = Weather {
+        cancel: odds(40),
+        io_error: odds(30),
+        full_disk: odds(150),
+        clock_jump: odds(50),
+        kill: odds(100),
+        power_failure: odds(100),
+    };
     let (engines, mut calls) = (random.usize(2..=4), random.usize(10..40));
     let actions = Action::mix(&mut random);
     let mut cluster = Cluster::new(seed, engines, sabotage);
@@ -63,14 +70,17 @@ pub fn simulate(seed: u64, sabotage: Sabotage) -> Result<()> {
 pub fn run_seeds(seeds: Range<u64>) -> Result<()> {
     let threads = thread::available_parallelism()?.get();
     let run = |seed| {
-        let outcome = catch_unwind(AssertUnwindSafe(|| simulate(seed, Sabotage::None))).unwrap_or_else(|_| Err(anyhow!("a panic")));
+        let outcome = catch_unwind(AssertUnwindSafe(|| simulate(seed, Sabotage::None)))
+            .unwrap_or_else(|_| Err(anyhow!("a panic")));
         outcome.inspect_err(|error| eprintln!("seed {seed}: {error:#}")).is_err()
     };
     let failures: usize = thread::scope(|scope| {
-        let start = |first| scope.spawn({
-            let seeds = seeds.clone();
-            move || seeds.skip(first).step_by(threads).filter(|seed| run(*seed)).take(10).count()
-        });
+        let start = |first| {
+            scope.spawn({
+                let seeds = seeds.clone();
+                move || seeds.skip(first).step_by(threads).filter(|seed| run(*seed)).take(10).count()
+            })
+        };
         Vec::from_iter((0..threads).map(start)).into_iter().map(|thread| thread.join().unwrap_or(1)).sum()
     });
     if failures > 0 {

@@ -12,10 +12,16 @@ pub type Files = BTreeMap<String, String>;
 /// What a restore leaves under a temporary name when it is cut off is no file of the user's.
 pub fn read_files(disk: &dyn Disk, directory: &str) -> Files {
     let file = |(path, item): (Vec<u8>, Item)| match item {
-        Item::File(_, bytes) => Some((String::from_utf8_lossy(&path).into_owned(), String::from_utf8_lossy(&bytes).into_owned())),
+        Item::File(_, bytes) => {
+            Some((String::from_utf8_lossy(&path).into_owned(), String::from_utf8_lossy(&bytes).into_owned()))
+        }
         Item::Directory(_) | Item::Link(_) => None,
     };
-    read_tree(disk, &work(directory)).into_iter().filter_map(file).filter(|(path, _)| !path.contains(".cairn-")).collect()
+    read_tree(disk, &work(directory))
+        .into_iter()
+        .filter_map(file)
+        .filter(|(path, _)| !path.contains(".cairn-"))
+        .collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

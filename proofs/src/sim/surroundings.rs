@@ -2,12 +2,18 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, atomic::{AtomicBool, AtomicI64, Ordering::Relaxed}},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use cairn::internal::{Clock, Disk, IndexWriter, Indexes, Listing, LockGuard, SimulatedDisk, Stage, World};
-use cairn_core::effect::{Change, IndexName, Inventory, IoError, IoResult, LockMode, Passage, Piece, Place, Scores, Span, Stat, Stopped};
+use cairn_core::effect::{
+    Change, IndexName, Inventory, IoError, IoResult, LockMode, Passage, Piece, Place, Scores, Span, Stat,
+    Stopped,
+};
 
 /// A fault of the engine's, acted out between it and the disk, to show that the simulator would see it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,8 +31,13 @@ impl Sabotage {
     pub fn rewrite(self, mut changes: Vec<Change>) -> Vec<Change> {
         for at in 0..changes.len() {
             match (self, &mut changes[at..]) {
-                (Self::DropSyncs(below), [Change::Sync { places }, ..]) => places.retain(|place| !place.path.as_bytes().starts_with(below.as_bytes())),
-                (Self::RenameBeforeSync, [sync @ Change::Sync { .. }, rename @ Change::Replace { .. }, ..]) => {
+                (Self::DropSyncs(below), [Change::Sync { places }, ..]) => {
+                    places.retain(|place| !place.path.as_bytes().starts_with(below.as_bytes()))
+                }
+                (
+                    Self::RenameBeforeSync,
+                    [sync @ Change::Sync { .. }, rename @ Change::Replace { .. }, ..],
+                ) => {
                     let Change::Replace { to, .. } = rename.clone() else { continue };
                     *sync = std::mem::replace(rename, Change::Sync { places: vec![to] });
                 }
@@ -48,12 +59,25 @@ pub struct Surroundings {
 
 impl Surroundings {
     pub fn world(self: &Arc<Self>) -> World {
-        let disk = Arc::new(View { shared: self.clone(), is_collecting: false.into(), stashes_seen: Mutex::default() });
-        World { disk, clock: self.clone(), indexes: self.index.clone(), ..Arc::new(Stage::on(self.disk.clone())).world() }
+        let disk = Arc::new(View {
+            shared: self.clone(),
+            is_collecting: false.into(),
+            stashes_seen: Mutex::default(),
+        });
+        World {
+            disk,
+            clock: self.clone(),
+            indexes: self.index.clone(),
+            ..Arc::new(Stage::on(self.disk.clone())).world()
+        }
     }
 
     fn check(&self) -> IoResult<()> {
-        if self.is_failing.swap(false, Relaxed) { Err(IoError::Other("Input/output error".into())) } else { Ok(()) }
+        if self.is_failing.swap(false, Relaxed) {
+            Err(IoError::Other("Input/output error".into()))
+        } else {
+            Ok(())
+        }
     }
 
     fn checked<T>(&self, results: Vec<IoResult<T>>) -> Vec<IoResult<T>> {
@@ -79,7 +103,9 @@ struct View {
 impl Disk for View {
     fn names(&self, directories: &[Place]) -> Vec<IoResult<Vec<Vec<u8>>>> {
         let names = self.shared.checked(self.shared.disk.names(directories));
-        if self.shared.sabotage != Sabotage::SkipRecheck || !matches!(directories, [only] if only.path.as_bytes() == b"_cairn/stashes") {
+        if self.shared.sabotage != Sabotage::SkipRecheck
+            || !matches!(directories, [only] if only.path.as_bytes() == b"_cairn/stashes")
+        {
             return names;
         }
         let mut seen = self.stashes_seen.lock().unwrap();
@@ -151,7 +177,14 @@ impl Indexes for PlainIndexes {
             let held = terms.iter().filter(|(term, _)| passage.terms.split(' ').any(|own| own == term));
             held.map(|(_, weight)| *weight).reduce(|a, b| a + b).map(|score| (passage.extent, score))
         };
-        let passages = self.named(index).lock().unwrap().iter().filter(|passage| among.contains(&passage.extent.key)).filter_map(score).collect();
+        let passages = self
+            .named(index)
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|passage| among.contains(&passage.extent.key))
+            .filter_map(score)
+            .collect();
         Ok(Scores { passages, frequencies: vec![1; terms.len()] })
     }
 }

@@ -1,0 +1,122 @@
+//! Bit flips and truncation in each kind of file, crafted packs, and stores of each format.
+
+use std::{fs, path::PathBuf, process::Command};
+
+use anyhow::Result;
+use cairn_core::internal::Hash;
+use cairn_proofs::client::{Home, assert_same, files_below, items, noise, output_of, text};
+use serde_json::json;
+
+use crate::{assert_holds, home, in_repository};
+
+/// Flips a bit at one `part`th of the length.
+pub fn flip(bytes: &[u8], part: usize) -> Vec<u8> {
+    let mut flipped = bytes.to_vec();
+    flipped[(bytes.len() - 1) / part] ^= 0x10;
+    flipped
+}
+
+fn contents(home: &Home) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+    files_below(&home.store())?.into_iter().map(|file| Ok((file.clone(), fs::read(file)?))).collect()
+}
+
+#[test]
+fn damage_to_any_file_is_found_never_served_and_healed_by_storing_again() -> Result<()> {
+    let home = home()?;
+    home.write("tree/small", "small")?;
+    home.write("tree/large", noise(1, 1_500_000))?;
+    let id = home.run("save tree")?;
+    let hashes = [home.run("cas add tree/small")?, home.run("cas add tree/large")?];
+    let head = home.run("evo add --subject s --content x")?;
+    let sound = contents(&home)?;
+    for (file, bytes) in sound.iter().filter(|(_, bytes)| !bytes.is_empty()) {
+        for damaged in [flip(bytes, 2), flip(bytes, 1), bytes[..bytes.len() / 2].into()] {
+            fs::write(file, damaged)?;
+            let is = |kind: &str| file.to_string_lossy().contains(kind);
+            let verified = home.command(["verify"]).output()?;
+            assert_eq!(verified.status.code(), Some(i32::from(!is("/cache/"))), "{}", file.display());
+            for (hash, name) in hashes.iter().zip(["small", "large"]) {
+                let output = home.command(["cas", "get", hash, "-"]).output()?;
+                assert!(!output.status.success() || output.stdout == fs::read(home.work().join("tree").join(name))?);
+            }
+            home.command(["verify", "--repair"]).output()?;
+            if is("/stashes/") {
+                home.run(&format!("drop {id} --force"))?;
+            }
+            for line in ["save tree", "cas add tree/small", "cas add tree/large", "evo add --subject s --content x", "verify", "vacuum"] {
+                home.run(line)?;
+            }
+            assert_eq!(home.run("evo head s")?, head);
+            home.run(&format!("restore {} --to copy", if is("/stashes/") { "latest" } else { &id }))?;
+            assert_same(&home.work().join("tree"), &home.work().join("copy"))?;
+            [home.work().join("copy"), home.store()].iter().try_for_each(fs::remove_dir_all)?;
+            sound.iter().try_for_each(|(file, bytes)| home.write(file, bytes))?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn one_damaged_block_costs_only_the_files_in_it() -> Result<()> {
+    let home = home()?;
+    (0..8).try_for_each(|file| home.write(format!("tree/{file}"), noise(file, 600_000)))?;
+    home.run("save tree")?;
+    let pack = files_below(&home.store().join("_cairn/packs"))?.remove(0);
+    fs::write(&pack, flip(&fs::read(&pack)?, 3))?;
+    assert_holds(home.refuse("verify")?, "has lost:\n  2\n  3\n");
+    assert_holds(home.refuse("restore latest --to copy")?, "2 (hash mismatch)");
+    assert_eq!(files_below(&home.work().join("copy"))?.len(), 6);
+    Ok(())
+}
+
+#[test]
+fn a_few_trees_that_name_countless_paths_are_refused() -> Result<()> {
+    let home = home()?;
+    let mut tree = b"cairn tree 1\0".to_vec();
+    for level in 0..60 {
+        home.write(format!("trees/{level}"), &tree)?;
+        let entry = |name: &[u8]| [name, b"\0d", &0o755u16.to_le_bytes(), &(tree.len() as u64).to_le_bytes(), &Hash::of(&tree).0].concat();
+        tree = [&b"cairn tree 1\0"[..], &entry(b"a"), &entry(b"b")].concat();
+    }
+    home.write("trees/top", &tree)?;
+    home.run("save trees")?;
+    assert_holds(home.refuse(&format!("restore --hash {} --to out", Hash::of(&tree)))?, "refused");
+    Ok(())
+}
+
+fn copy_of_fixture() -> Result<Home> {
+    let home = home()?;
+    output_of(Command::new("cp").arg("-R").arg(in_repository("fixtures/stores/format-1")).arg(home.store()))?;
+    Ok(home)
+}
+
+#[test]
+fn the_store_of_format_1_opens_whole() -> Result<()> {
+    let home = copy_of_fixture()?;
+    let mut seen = json!({ "verify": home.json("verify")?, "blobs": home.json("cas list")?, "plan": home.json("evo log plan")?, "trees": home.json("evo log trees")? });
+    for (number, stash) in items(&home.json("list --include-expired")?).enumerate() {
+        let id = text(&stash["id"]);
+        seen[&id] = home.json(&format!("info {id}"))?;
+        home.run(&format!("restore {id} --to {number}"))?;
+        // Equal content must go on getting equal trees, chunks and recipes.
+        let again = home.json(&format!("save {number}"))?;
+        assert_eq!((&again["manifest"]["content_hash"], &again["stored_bytes"]), (&seen[&id]["content_hash"], &json!(0)));
+    }
+    home.run(&format!("restore --hash {} --to by-revision", home.run("evo head trees")?))?;
+    assert_holds(home.run("search connection")?, "ci.log:2");
+    insta::assert_json_snapshot!("format-1", seen);
+    Ok(())
+}
+
+#[test]
+fn a_newer_format_is_refused_untouched() -> Result<()> {
+    let home = copy_of_fixture()?;
+    home.write("file", "x")?;
+    fs::write(home.store().join("_cairn/format.json"), r#"{"format":2,"hash":"new"}"#)?;
+    let before = contents(&home)?;
+    for line in ["cas add file", "cas list", "evo list", "save file", "list", "search x", "vacuum", "verify --repair", "doctor", "sweep --apply", "push ../remote"] {
+        assert_holds(home.refuse(line)?, "upgrade cairn");
+    }
+    assert!(contents(&home)? == before);
+    Ok(())
+}
