@@ -1,5 +1,6 @@
 //! What cairn's tests, simulations and benchmarks share.
 
+pub mod agree;
 pub mod bench;
 pub mod client;
 pub mod conformance;

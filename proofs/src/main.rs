@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cairn_proofs::{bench::Bench, conformance, eval::Eval, kills, sim};
+use cairn_proofs::{agree, bench::Bench, conformance, eval::Eval, kills, sim};
 use clap::Parser;
 
 #[derive(Parser)]
@@ -28,10 +28,13 @@ enum Command {
     },
     /// Serve the conformance suite's fixtures over HTTP, on loopback
     Conformance { port: u16 },
+    /// Compare the local embedder's vectors with Ollama's
+    Agree { folder: String, url: String, model: String },
 }
 
 fn main() -> Result<()> {
     match Command::parse() {
+        Command::Agree { folder, url, model } => agree::run(folder, url, model),
         Command::Bench(bench) => bench.run(),
         Command::Eval(eval) => eval.run(),
         Command::Simulate { first, count } => sim::run_seeds(first..first + count),

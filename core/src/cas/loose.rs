@@ -88,7 +88,7 @@ fn publication(staged: &[(Place, Hash)]) -> Vec<Change> {
 }
 
 /// How much of a stream is read at a time.
-pub const STREAM_PIECE_BYTES: usize = MIB;
+pub const STREAM_PIECE_BYTES: usize = MIB / 2;
 
 /// A stream is synced this often, so that the disk works while the rest is still being read.
 const STREAM_SYNC_BYTES: u64 = 32 * MIB as u64;

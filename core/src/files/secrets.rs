@@ -4,6 +4,7 @@ use alloc::{sync::Arc, vec::Vec};
 use core::cell::OnceCell;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use memchr::memmem::Finder;
 use once_cell::race::OnceBox;
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
@@ -84,8 +85,10 @@ pub struct Findings {
 
 #[derive(Debug)]
 pub struct Scanner {
+    /// One short anchor would make the search for all the others stop far more often, so those go apart.
     anchors: AhoCorasick,
     rule_of_anchor: Vec<Rule>,
+    short_anchors: Vec<(Rule, Finder<'static>)>,
     /// Compiling them all would cost more than the rest of a small save.
     patterns: [OnceBox<Regex>; RULES.len()],
 }
@@ -99,8 +102,10 @@ impl Scanner {
         let anchors = (0..)
             .zip(&RULES)
             .flat_map(|(number, rule)| rule.anchors.iter().map(move |anchor| (Rule(number), anchor)));
-        let (rule_of_anchor, anchors): (_, Vec<Vec<u8>>) =
-            anchors.map(|(rule, anchor)| (rule, anchor.bytes().map(|byte| byte | FOLD).collect())).unzip();
+        let folded =
+            anchors.map(|(rule, anchor)| (rule, Vec::from_iter(anchor.bytes().map(|byte| byte | FOLD))));
+        let (short, long): (Vec<_>, Vec<_>) = folded.partition(|(_, anchor)| anchor.len() < 4);
+        let (rule_of_anchor, anchors): (_, Vec<_>) = long.into_iter().unzip();
 
         Self {
             anchors: AhoCorasick::builder()
@@ -108,6 +113,10 @@ impl Scanner {
                 .build(anchors)
                 .expect("the anchors are few"),
             rule_of_anchor,
+            short_anchors: short
+                .iter()
+                .map(|(rule, anchor)| (*rule, Finder::new(anchor).into_owned()))
+                .collect(),
             patterns: Default::default(),
         }
     }
@@ -126,6 +135,21 @@ impl Scanner {
         scan.findings
     }
 
+    /// Where in `folded` each anchor starts, in order.
+    fn anchors_in(&self, folded: &[u8]) -> Vec<(usize, Rule)> {
+        let short = self
+            .short_anchors
+            .iter()
+            .flat_map(|(rule, anchor)| anchor.find_iter(folded).map(|at| (at, *rule)));
+        let (mut hits, mut from) = (Vec::from_iter(short), 0);
+        while let Some(hit) = self.anchors.find(&folded[from..]) {
+            hits.push((from + hit.start(), self.rule_of_anchor[hit.pattern()]));
+            from += hit.start() + 1;
+        }
+        hits.sort_unstable();
+        hits
+    }
+
     /// Each rule that a line of `text` meets, with the number of newlines before that line.
     pub fn find(&self, text: &[u8]) -> Vec<(u64, Rule)> {
         let (mut found, mut folded) = (Vec::new(), Vec::new());
@@ -137,12 +161,8 @@ impl Scanner {
                     .iter()
                     .map(|byte| byte | FOLD),
             );
-            let mut from = 0;
-            while let Some(hit) =
-                self.anchors.find(&folded[from..]).filter(|hit| from + hit.start() < FOLD_BYTES)
-            {
-                let (at, rule) = (start + from + hit.start(), self.rule_of_anchor[hit.pattern()]);
-                from += hit.start() + 1;
+            for (at, rule) in self.anchors_in(&folded).into_iter().take_while(|(at, _)| *at < FOLD_BYTES) {
+                let at = start + at;
                 if at >= line.end {
                     let begin = memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
                     (line, tried) = (

@@ -11,6 +11,7 @@ mod snippet;
 mod terms;
 mod upkeep;
 mod vectors;
+mod words;
 
 use alloc::{string::String, vec::Vec};
 

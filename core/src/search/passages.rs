@@ -49,7 +49,7 @@ impl Compute for MakePassages {
     type Output = Vec<Passage>;
 
     fn run(self, _: Vec<IoResult<Piece>>) -> Vec<Passage> {
-        let (mut analyzer, mut passages) = (Analyzer::default(), Vec::new());
+        let (mut analyzer, mut passages) = (Analyzer::for_passages(), Vec::new());
         for (key, block) in self.0 {
             let text = block.text();
             if text.is_empty() || block.start.offset == 0 && !reads_as_text(&text) {

@@ -8,7 +8,7 @@ use alloc::{
 
 use regex::{Regex, RegexBuilder};
 
-use super::terms::{Analyzer, words};
+use super::{terms::Analyzer, words::words};
 
 const SNIPPET_BYTES: usize = 200;
 

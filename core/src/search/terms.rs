@@ -4,95 +4,68 @@
 //! `parse_config` and "parse config" find each other, and the first two rank higher for each other.
 
 use alloc::{collections::BTreeMap, string::String, vec::Vec};
-use core::ops::Range;
 
 use hashbrown::HashMap;
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
+use super::words::{Script, parts, script, words};
+
 /// Longer words are encoded data, and are found by their start.
 const WORD_BYTES: usize = 96;
 
-const STOP_WORDS: &str = "a about after all also am an and any are as at be because been before being between both but by can \
-    could did do does doing each for from had has have having he her here him his how i if in into is it its just may me \
-    might more most must my no nor not of on once only or other our over own s same shall she should so some such t than that the their \
-    them then there these they this those through to too under until up us very was we were what when where which while \
-    who whom why will with would you your";
+/// Further repeats within a passage hardly move its score, and are half of what source code would cost to index.
+const REPEATS_PER_PASSAGE: u32 = 4;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Script {
-    None,
-    Spaced,
-    /// Chinese, Japanese, Korean, Thai and the like, which are indexed by character and by pair.
-    Unspaced,
+const STOP_WORDS: &str = "a about after all also am an and any are as at be because been before being between \
+    both but by can could did do does doing each for from had has have having he her here him his how i if \
+    in into is it its just may me might more most must my no nor not of on once only or other our over own \
+    s same shall she should so some such t than that the their them then there these they this those \
+    through to too under until up us very was we were what when where which while who whom why will with \
+    would you your";
+
+/// A short part that was met before.
+struct Seen {
+    /// In [`Analyzer::stems`], with its space.
+    stem: core::ops::Range<u32>,
+    passage: u32,
+    repeats: u32,
 }
 
-fn script(character: char) -> Script {
-    match character {
-        'a'..='z' | 'A'..='Z' | '0'..='9' | '_' => Script::Spaced,
-        '\0'..='\x7f' => Script::None,
-        _ if !character.is_alphanumeric() && !is_combining_mark(character) => Script::None,
-        '\u{e00}'..='\u{eff}'
-        | '\u{1000}'..='\u{11ff}'
-        | '\u{1780}'..='\u{17ff}'
-        | '\u{3005}'..='\u{9fff}'
-        | '\u{ac00}'..='\u{d7ff}'
-        | '\u{f900}'..='\u{faff}'
-        | '\u{ff66}'..='\u{ff9f}'
-        | '\u{20000}'..='\u{323af}' => Script::Unspaced,
-        _ => Script::Spaced,
-    }
-}
-
-/// Each run of letters, digits and underscores of one kind of script, with its offset.
-pub fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let mut at = 0;
-    core::iter::from_fn(move || {
-        let (skipped, first) =
-            text[at..].char_indices().find(|(_, character)| script(*character) != Script::None)?;
-        let (start, kind) = (at + skipped, script(first));
-        at = text[start..]
-            .find(|character| script(character) != kind)
-            .map_or(text.len(), |length| start + length);
-        Some((start, &text[start..at]))
-    })
-}
-
-/// The parts of `HTTPServer_v2` are `HTTP`, `Server` and `v2`.
-pub fn parts(word: &str) -> impl Iterator<Item = &str> {
-    word.split('_').flat_map(|mut rest| {
-        core::iter::from_fn(move || {
-            let bytes = rest.as_bytes();
-            let starts_part = |at: &usize| {
-                let opens_word =
-                    || bytes.get(at + 1).is_some_and(u8::is_ascii_lowercase) && &bytes[at + 1..] != b"s";
-                bytes[*at].is_ascii_uppercase() && (bytes[at - 1].is_ascii_lowercase() || opens_word())
-            };
-            let part;
-            (part, rest) = rest.split_at((1..bytes.len()).find(starts_part).unwrap_or(bytes.len()));
-            (!part.is_empty()).then_some(part)
-        })
-    })
-}
-
-/// It remembers the words that it has seen, since stemming costs far more than looking up.
+/// It remembers the parts that it has seen, since stemming costs far more than looking up.
 pub struct Analyzer {
     stemmer: Stemmer,
-    /// Looked up, never iterated.
-    stems: HashMap<String, Range<usize>>,
-    stemmed: String,
+    /// By their bytes in lower case. Looked up, never iterated.
+    seen: HashMap<u128, Seen>,
+    stems: String,
+    joined: String,
+    passage: u32,
+    most_repeats: u32,
 }
 
 impl Default for Analyzer {
     fn default() -> Self {
-        Self { stemmer: Stemmer::create(Algorithm::English), stems: HashMap::new(), stemmed: String::new() }
+        let stemmer = Stemmer::create(Algorithm::English);
+        Self {
+            stemmer,
+            seen: HashMap::new(),
+            stems: String::new(),
+            joined: String::new(),
+            passage: 0,
+            most_repeats: u32::MAX,
+        }
     }
 }
 
 impl Analyzer {
+    pub fn for_passages() -> Self {
+        Self { most_repeats: REPEATS_PER_PASSAGE, ..Self::default() }
+    }
+
     /// The terms of `text`, each followed by a space.
     pub fn terms(&mut self, text: &str) -> String {
-        let mut terms = String::with_capacity(text.len() * 3 / 2);
+        self.passage += 1;
+        let mut terms = String::with_capacity(text.len());
         words(text).for_each(|(_, word)| self.word(word, &mut terms));
         terms
     }
@@ -102,13 +75,11 @@ impl Analyzer {
             return self.spaced(word, terms);
         }
         if word.starts_with(|character| script(character) == Script::Spaced) {
-            let is_accent = |character: &char| ('\u{300}'..='\u{36f}').contains(character);
-            let plain = word.nfkd().filter(|character| !is_accent(character) && !character.is_whitespace());
-            let lower = |character: char| {
-                character
-                    .to_lowercase()
-                    .map(move |lower| if character.is_ascii() { character } else { lower })
-            };
+            let is_accent = |character: char| is_combining_mark(character) && character < '\u{370}';
+            let plain = word.nfkd().filter(|character| !is_accent(*character) && !character.is_whitespace());
+            // The case of ASCII letters is still needed, to find the parts.
+            let lower =
+                |own: char| own.to_lowercase().map(move |lower| if own.is_ascii() { own } else { lower });
             return self.spaced(&plain.flat_map(lower).collect::<String>(), terms);
         }
         let mut previous = None;
@@ -123,30 +94,34 @@ impl Analyzer {
     fn spaced(&mut self, word: &str, terms: &mut String) {
         let word = &word[..word.floor_char_boundary(WORD_BYTES)];
         let mut count = 0;
+        self.joined.clear();
         for part in parts(word) {
             count += 1;
-            self.stem(part, terms);
+            self.part(part, terms);
+            self.joined.push_str(part);
         }
         if count > 1 {
-            join(word, terms);
+            self.joined.make_ascii_lowercase();
+            terms.push_str(&self.joined);
+            terms.push(' ');
         }
     }
 
-    fn stem(&mut self, part: &str, terms: &mut String) {
-        let start = terms.len();
-        terms.push_str(part);
-        terms[start..].make_ascii_lowercase();
-        if part.len() > 3 && part.bytes().all(|byte| byte.is_ascii_alphabetic()) {
-            let stem = self.stems.entry_ref(&terms[start..]).or_insert_with(|| {
-                let from = self.stemmed.len();
-                self.stemmed += &self.stemmer.stem(&terms[start..]);
-                from..self.stemmed.len()
-            });
-            let stem = &self.stemmed[stem.clone()];
-            terms.truncate(start);
-            terms.push_str(stem);
+    fn part(&mut self, part: &str, terms: &mut String) {
+        if part.len() > size_of::<u128>() {
+            return stem(&self.stemmer, part, terms);
         }
-        terms.push(' ');
+        let key = part.bytes().fold(0, |key, byte| key << 8 | u128::from(byte.to_ascii_lowercase()));
+        let seen = self.seen.entry(key).or_insert_with(|| {
+            let start = self.stems.len() as u32;
+            stem(&self.stemmer, part, &mut self.stems);
+            Seen { stem: start..self.stems.len() as u32, passage: 0, repeats: 0 }
+        });
+        seen.repeats = if seen.passage == self.passage { seen.repeats.saturating_add(1) } else { 1 };
+        seen.passage = self.passage;
+        if seen.repeats <= self.most_repeats {
+            terms.push_str(&self.stems[seen.stem.start as usize..seen.stem.end as usize]);
+        }
     }
 
     /// The terms of a query, each with the number of times that it is there. Stop words count only
@@ -170,10 +145,13 @@ impl Analyzer {
     }
 }
 
-/// The term for a whole identifier.
-pub fn join(word: &str, terms: &mut String) {
+fn stem(stemmer: &Stemmer, part: &str, terms: &mut String) {
     let start = terms.len();
-    word.split('_').for_each(|piece| terms.push_str(piece));
+    terms.push_str(part);
     terms[start..].make_ascii_lowercase();
+    if part.len() > 3 && part.bytes().all(|byte| byte.is_ascii_alphabetic()) {
+        let stem = stemmer.stem(&terms[start..]).into_owned();
+        terms.replace_range(start.., &stem);
+    }
     terms.push(' ');
 }

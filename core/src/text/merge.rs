@@ -1,19 +1,24 @@
 //! The three-way merge of lines. As in git, changes that overlap or touch conflict.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{format, string::String, vec::Vec};
 use core::{iter::Peekable, ops::Range};
 
 use bytes::Bytes;
 use imara_diff::{Algorithm, Diff, Hunk};
 
 use super::patch::{as_text, intern, lines, slice};
-use crate::effect::{Compute, IoResult, Piece};
+use crate::{
+    effect::{Compute, IoResult, Piece},
+    hash::Hash,
+};
 
 #[derive(Debug)]
 pub struct MergeLines {
     pub base: Bytes,
     pub ours: Bytes,
     pub theirs: Bytes,
+    /// What the markers call the two sides.
+    pub names: [Hash; 2],
 }
 
 #[derive(Debug, Default)]
@@ -24,14 +29,14 @@ pub struct Merged {
 }
 
 impl Merged {
-    pub fn conflict(&mut self, ours: &[&str], theirs: &[&str]) {
+    pub fn conflict(&mut self, names: [Hash; 2], ours: &[&str], theirs: &[&str]) {
         self.has_conflicts = true;
-        for (marker, side) in [("<<<<<<< ours\n", ours), ("=======\n", theirs)] {
-            self.text += marker;
+        for (marker, side) in [(format!("<<<<<<< {}\n", names[0]), ours), ("=======\n".into(), theirs)] {
+            self.text += &marker;
             self.text.extend(side.iter().copied());
             self.text.extend((!self.text.ends_with('\n')).then_some('\n'));
         }
-        self.text += ">>>>>>> theirs\n";
+        self.text += &format!(">>>>>>> {}\n", names[1]);
     }
 }
 
@@ -86,7 +91,7 @@ impl Compute for MergeLines {
             match slice(&base, region) {
                 original if ours == original => merged.text.extend(theirs.iter().copied()),
                 original if theirs == original || ours == theirs => merged.text.extend(ours.iter().copied()),
-                _ => merged.conflict(ours, theirs),
+                _ => merged.conflict(self.names, ours, theirs),
             }
         }
         merged.text.extend(base[done as usize..].iter().copied());

@@ -119,6 +119,9 @@ fn succeed_if(has_succeeded: bool) -> Result {
 }
 
 pub fn main() -> ExitCode {
+    // glibc keeps freed buffers for reuse only up to the largest size that it has seen freed. Without
+    // this, each megabyte that passes through is mapped, zeroed and unmapped again.
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(24 << 20)));
     match Cli::parse().run() {
         Ok(()) | Err(Failure::OutputClosed) => ExitCode::SUCCESS,
         Err(Failure::Partial) => ExitCode::FAILURE,

@@ -9,7 +9,9 @@ use std::{
     time::Duration,
 };
 
-use cairn::internal::{Clock, Disk, IndexWriter, Indexes, Listing, LockGuard, SimulatedDisk, Stage, World};
+use cairn::internal::{
+    Clock, Disk, IndexWriter, Indexes, Listing, LockGuard, SimulatedDisk, Stage, World, apply_each,
+};
 use cairn_core::effect::{
     Change, IndexName, Inventory, IoError, IoResult, LockMode, Passage, Piece, Place, Scores, Span, Stat,
     Stopped,
@@ -128,8 +130,10 @@ impl Disk for View {
     }
 
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped> {
-        self.shared.check().map_err(|error| Stopped { index: 0, error })?;
-        self.shared.disk.apply(changes)
+        apply_each(changes, |change| {
+            self.shared.check()?;
+            self.shared.disk.apply(std::slice::from_ref(change)).map_err(|stopped| stopped.error)
+        })
     }
 
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>> {

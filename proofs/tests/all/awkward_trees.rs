@@ -1,7 +1,11 @@
 use std::{
     ffi::OsStr,
     fs::{self, File, Permissions},
-    os::unix::{ffi::OsStrExt, fs::{FileExt, MetadataExt, PermissionsExt, symlink}, net::UnixListener},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{FileExt, MetadataExt, PermissionsExt, symlink},
+        net::UnixListener,
+    },
     process::Command,
     sync::{Arc, Mutex},
 };
@@ -23,15 +27,28 @@ fn odd_names_modes_links_and_empty_directories_come_back() -> Result<()> {
     let tree = home.work().join("tree");
     let deep = "d/".repeat(200) + "f";
     let not_utf8 = if cfg!(target_os = "linux") { &b"caf\xe9"[..] } else { b"cafe" };
-    for name in [not_utf8, b"-rf", b"new\nline", b"\x1b[31mred", b".git/config", &[b'n'; 255], deep.as_bytes(), b"locked/file"] {
+    for name in [
+        not_utf8,
+        b"-rf",
+        b"new\nline",
+        b"\x1b[31mred",
+        b".git/config",
+        &[b'n'; 255],
+        deep.as_bytes(),
+        b"locked/file",
+    ] {
         home.write(tree.join(OsStr::from_bytes(name)), name)?;
     }
     home.write("tree/large", noise(1, 3_000_000))?;
     fs::create_dir(tree.join("empty"))?;
     fs::hard_link(tree.join("-rf"), tree.join("hard"))?;
-    [("/nowhere", "dangling"), ("loop", "loop"), ("..", "up")].iter().try_for_each(|(target, name)| symlink(target, tree.join(name)))?;
+    [("/nowhere", "dangling"), ("loop", "loop"), ("..", "up")]
+        .iter()
+        .try_for_each(|(target, name)| symlink(target, tree.join(name)))?;
     let modes = [("-rf", 0o751), ("large", 0o400), ("locked/file", 0o444), ("locked", 0o555)];
-    modes.iter().try_for_each(|(name, mode)| fs::set_permissions(tree.join(name), Permissions::from_mode(*mode)))?;
+    modes
+        .iter()
+        .try_for_each(|(name, mode)| fs::set_permissions(tree.join(name), Permissions::from_mode(*mode)))?;
     home.run("save tree")?;
     home.run("restore latest --to new/copy")?;
     assert_same(&tree, &home.work().join("new/copy"))?;
@@ -48,7 +65,10 @@ fn special_files_are_skipped_and_never_opened_or_deleted() -> Result<()> {
     home.write("tree/file", "x")?;
     output_of(Command::new("mkfifo").arg(home.work().join("tree/fifo")))?;
     let _socket = UnixListener::bind(home.work().join("tree/socket"))?;
-    assert_eq!(Vec::from_iter(items(&home.json("save tree")?["skipped"]).map(|skipped| text(&skipped["path"]))), ["fifo", "socket"]);
+    assert_eq!(
+        Vec::from_iter(items(&home.json("save tree")?["skipped"]).map(|skipped| text(&skipped["path"]))),
+        ["fifo", "socket"]
+    );
     assert_eq!(home.run("diff latest tree --patch")?, "");
     assert_eq!(home.json("restore latest --to tree --delete")?["deleted"], 0);
     assert_holds(home.refuse("save tree/fifo")?, "FIFO");
@@ -58,14 +78,18 @@ fn special_files_are_skipped_and_never_opened_or_deleted() -> Result<()> {
 #[test]
 fn a_restore_keeps_holes_spares_what_matches_and_never_writes_through_a_link() -> Result<()> {
     let home = home()?;
-    ["same", "was-file", "was-directory/inner"].iter().try_for_each(|name| home.write(format!("tree/{name}"), name))?;
+    ["same", "was-file", "was-directory/inner"]
+        .iter()
+        .try_for_each(|name| home.write(format!("tree/{name}"), name))?;
     File::create(home.work().join("tree/sparse"))?.write_all_at(b"end", 32 << 20)?;
     home.run("save tree")?;
     home.write("copy/same", "same")?;
     home.write("outside/inner", "precious")?;
     symlink("../outside", home.work().join("copy/was-directory"))?;
     symlink("../outside/inner", home.work().join("copy/was-file"))?;
-    let stamp = |name: &str| home.work().join(name).metadata().map(|stat| (stat.ino(), stat.mtime_nsec(), stat.blocks()));
+    let stamp = |name: &str| {
+        home.work().join(name).metadata().map(|stat| (stat.ino(), stat.mtime_nsec(), stat.blocks()))
+    };
     let before = stamp("copy/same")?;
     home.run("restore latest --to copy")?;
     assert_same(&home.work().join("tree"), &home.work().join("copy"))?;
@@ -81,9 +105,17 @@ fn an_unreadable_file_fails_the_save_by_name_and_leaves_nothing() -> Result<()> 
     rig.put("tree/fine", noise(1, 3_000_000));
     rig.put("tree/private", "x");
     rig.disk.apply(&[Change::SetMode { place: work("tree/private"), mode: 0 }]).unwrap();
-    assert_holds(rig.call("fcheap_save", json!({ "path": "tree" })).unwrap_err(), "\"private\": permission denied");
-    let store = cairn_proofs::rig::read_tree(&*rig.disk, &cairn_proofs::rig::at(cairn_core::effect::Base::Store, ""));
-    assert_eq!(store.values().filter(|item| matches!(item, Item::File(_, bytes) if !bytes.is_empty())).count(), 1, "only the marker");
+    assert_holds(
+        rig.call("fcheap_save", json!({ "path": "tree" })).unwrap_err(),
+        "\"private\": permission denied",
+    );
+    let store =
+        cairn_proofs::rig::read_tree(&*rig.disk, &cairn_proofs::rig::at(cairn_core::effect::Base::Store, ""));
+    assert_eq!(
+        store.values().filter(|item| matches!(item, Item::File(_, bytes) if !bytes.is_empty())).count(),
+        1,
+        "only the marker"
+    );
     Ok(())
 }
 
@@ -95,12 +127,16 @@ fn a_drop_and_a_vacuum_leave_no_trace() -> Result<()> {
     home.write("tree/noise", noise(1, 5000))?;
     let id = home.run("save tree --name uniquelabel --index")?;
     home.run("connect latest tree")?;
-    ["uniquename", "noise"].iter().try_for_each(|name| fs::remove_file(home.work().join("tree").join(name)))?;
+    ["uniquename", "noise"]
+        .iter()
+        .try_for_each(|name| fs::remove_file(home.work().join("tree").join(name)))?;
     home.run("save tree --index")?;
     let traces = || -> Result<usize> {
         let holds_trace = |bytes: Vec<u8>| {
             let plain = zstd::decode_all(&bytes[..]).unwrap_or(bytes);
-            [&b"uniqu"[..], &noise(1, 32)].iter().any(|trace| plain.windows(trace.len()).any(|window| window == *trace))
+            [&b"uniqu"[..], &noise(1, 32)]
+                .iter()
+                .any(|trace| plain.windows(trace.len()).any(|window| window == *trace))
         };
         Ok(files_below(&home.store())?.iter().filter(|file| fs::read(file).is_ok_and(holds_trace)).count())
     };
@@ -135,7 +171,9 @@ impl<F: FnMut(&dyn Disk, &Place) + Send> Disk for Meddled<F> {
 
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped> {
         cairn::internal::apply_each(changes, |change| {
-            cairn::internal::places_of(change).into_iter().for_each(|place| self.1.lock().unwrap()(&*self.0, place));
+            cairn::internal::places_of(change)
+                .into_iter()
+                .for_each(|place| self.1.lock().unwrap()(&*self.0, place));
             self.0.apply(std::slice::from_ref(change)).map_err(|stopped| stopped.error)
         })
     }
@@ -149,7 +187,11 @@ fn meddled(meddle: impl FnMut(&SimulatedDisk, &Place) + Send + 'static) -> Rig {
     let (disk, mut meddle) = (Arc::new(SimulatedDisk::default()), meddle);
     let same = disk.clone();
     let hooked = Meddled(disk.clone(), Mutex::new(move |_: &dyn Disk, place: &Place| meddle(&same, place)));
-    Rig::on(disk.clone(), World { disk: Arc::new(hooked), ..Arc::new(Stage::simulated(disk)).world() }, [1; 32])
+    Rig::on(
+        disk.clone(),
+        World { disk: Arc::new(hooked), ..Arc::new(Stage::simulated(disk)).world() },
+        [1; 32],
+    )
 }
 
 #[test]
@@ -158,7 +200,8 @@ fn files_that_vanish_grow_or_keep_changing_are_reported() -> Result<()> {
     let mut rig = meddled(move |disk, place| {
         time += 1;
         disk.set_time(time);
-        let write = |offset| Change::Write { place: place.clone(), offset, pieces: vec![vec![time as u8].into()] };
+        let write =
+            |offset| Change::Write { place: place.clone(), offset, pieces: vec![vec![time as u8].into()] };
         let change = match place.path.as_bytes() {
             b"tree/gone" => Change::Remove { place: place.clone() },
             b"tree/churning" => write(0),
@@ -169,7 +212,10 @@ fn files_that_vanish_grow_or_keep_changing_are_reported() -> Result<()> {
     });
     ["gone", "churning", "growing"].iter().for_each(|name| rig.put(&format!("tree/{name}"), "x"));
     let saved = rig.call("fcheap_save", json!({ "path": "tree" }))?;
-    assert_eq!(saved["skipped"], json!([{ "path": "churning", "reason": "kept changing while it was read" }, { "path": "gone", "reason": "vanished before it was read" }]));
+    assert_eq!(
+        saved["skipped"],
+        json!([{ "path": "churning", "reason": "kept changing while it was read" }, { "path": "gone", "reason": "vanished before it was read" }])
+    );
     assert_eq!(saved["manifest"]["files"][0]["path"], "growing");
     Ok(())
 }
@@ -179,13 +225,15 @@ fn two_names_that_the_file_system_takes_for_one_are_a_mismatch() -> Result<()> {
     // As a file system that ignores case does, this one has `new/a` as soon as it has `new/A`.
     let mut rig = meddled(|disk, place| {
         if place.path.as_bytes().starts_with(b"copy/") && place.path.as_bytes().ends_with(b"/a") {
-            let _ = disk.apply(&[Change::Create { place: place.clone(), mode: 0o644, bytes: "upper".into() }]);
+            let _ =
+                disk.apply(&[Change::Create { place: place.clone(), mode: 0o644, bytes: "upper".into() }]);
         }
     });
     rig.put("tree/new/A", "upper");
     rig.put("tree/new/a", "lower");
     let id = rig.call("fcheap_save", json!({ "path": "tree" }))?["manifest"]["id"].clone();
-    let restored = rig.call("fcheap_restore", json!({ "stash_id": id, "target": "copy", "allow_mismatch": true }))?;
+    let restored =
+        rig.call("fcheap_restore", json!({ "stash_id": id, "target": "copy", "allow_mismatch": true }))?;
     assert_eq!(restored["mismatches"], json!(["new/a (the file system takes its name for another)"]));
     assert_eq!(rig.tree("copy")[&b"new/a"[..]], Item::File(0o644, b"upper".into()));
     Ok(())

@@ -15,18 +15,34 @@ struct AnyTree(Tree);
 
 impl Arbitrary for AnyTree {
     fn arbitrary(random: &mut Gen) -> Self {
-        let names: [&[u8]; 9] = [b"a", b"a.b", b"a b", b"build", b"x.log", b".git", b".gitignore", b"\xff\n", "é\u{fffd}".as_bytes()];
+        let names: [&[u8]; 9] = [
+            b"a",
+            b"a.b",
+            b"a b",
+            b"build",
+            b"x.log",
+            b".git",
+            b".gitignore",
+            b"\xff\n",
+            "é\u{fffd}".as_bytes(),
+        ];
         let rules = ["", "build/\n", "*.log\n", "a*\n!a.b\n", "/a\r\n", ".gitignore\nbuild\n"];
         let (mut tree, mut directories) = (Tree::new(), vec![Vec::new()]);
         for _ in 0..usize::arbitrary(random) % 25 {
-            let (parent, name) = (random.choose(&directories).unwrap().clone(), *random.choose(&names).unwrap());
+            let (parent, name) =
+                (random.choose(&directories).unwrap().clone(), *random.choose(&names).unwrap());
             let path = [&parent[..], name].concat();
             let item = match u8::arbitrary(random) % 8 {
                 _ if tree.contains_key(&path) => continue,
-                _ if name == b".gitignore" => Item::File(0o644, random.choose(&rules).unwrap().as_bytes().into()),
+                _ if name == b".gitignore" => {
+                    Item::File(0o644, random.choose(&rules).unwrap().as_bytes().into())
+                }
                 0..3 => Item::Directory(*random.choose(&[0o755, 0o700, 0o555]).unwrap()),
                 3 => Item::Link(random.choose(&["a", "../outside", "/"]).unwrap().as_bytes().into()),
-                _ => Item::File(*random.choose(&[0o644, 0o755, 0o400]).unwrap(), vec![u8::arbitrary(random) % 3; usize::arbitrary(random) % 3]),
+                _ => Item::File(
+                    *random.choose(&[0o644, 0o755, 0o400]).unwrap(),
+                    vec![u8::arbitrary(random) % 3; usize::arbitrary(random) % 3],
+                ),
             };
             directories.extend(matches!(item, Item::Directory(_)).then(|| [&path[..], b"/"].concat()));
             tree.insert(path, item);
@@ -36,7 +52,10 @@ impl Arbitrary for AnyTree {
 }
 
 fn save(rig: &mut Rig, path: &str, gitignore: bool, exclude: &[&str]) -> String {
-    text(&rig.call("fcheap_save", json!({ "path": path, "gitignore": gitignore, "exclude": exclude })).unwrap()["manifest"]["id"])
+    text(
+        &rig.call("fcheap_save", json!({ "path": path, "gitignore": gitignore, "exclude": exclude }))
+            .unwrap()["manifest"]["id"],
+    )
 }
 
 fn copy_of(rig: &mut Rig, id: &str, target: &str) -> Tree {
@@ -60,28 +79,45 @@ fn any_tree_comes_back_exactly() {
 
 #[test]
 fn a_restore_never_destroys_what_it_has_not_saved_and_its_undo_is_exact() {
-    for_all(600, 10, |(AnyTree(saved), AnyTree(present), gitignore, excludes, deletes): (AnyTree, AnyTree, bool, bool, bool)| {
-        let (mut rig, exclude) = (Rig::default(), if excludes { &["a.b"][..] } else { &[] });
-        write_tree(&*rig.disk, &work("source"), &saved);
-        write_tree(&*rig.disk, &work("target"), &present);
-        let (id, visible) = (save(&mut rig, "source", gitignore, exclude), save(&mut rig, "target", gitignore, exclude));
-        let (stashed, visible) = (copy_of(&mut rig, &id, "stashed"), copy_of(&mut rig, &visible, "visible"));
-        let restore = |dry_run: bool| json!({ "stash_id": id, "target": "target", "delete": deletes, "allow_mismatch": true, "dry_run": dry_run });
-        let planned = rig.call("fcheap_restore", restore(true)).unwrap();
-        assert_eq!(rig.tree("target"), present, "a dry run changed something");
-        let result = rig.call("fcheap_restore", restore(false)).unwrap();
-        assert_eq!(planned["changes"], result["changes"]);
+    for_all(
+        600,
+        10,
+        |(AnyTree(saved), AnyTree(present), gitignore, excludes, deletes): (
+            AnyTree,
+            AnyTree,
+            bool,
+            bool,
+            bool,
+        )| {
+            let (mut rig, exclude) = (Rig::default(), if excludes { &["a.b"][..] } else { &[] });
+            write_tree(&*rig.disk, &work("source"), &saved);
+            write_tree(&*rig.disk, &work("target"), &present);
+            let (id, visible) =
+                (save(&mut rig, "source", gitignore, exclude), save(&mut rig, "target", gitignore, exclude));
+            let (stashed, visible) =
+                (copy_of(&mut rig, &id, "stashed"), copy_of(&mut rig, &visible, "visible"));
+            let restore = |dry_run: bool| json!({ "stash_id": id, "target": "target", "delete": deletes, "allow_mismatch": true, "dry_run": dry_run });
+            let planned = rig.call("fcheap_restore", restore(true)).unwrap();
+            assert_eq!(rig.tree("target"), present, "a dry run changed something");
+            let result = rig.call("fcheap_restore", restore(false)).unwrap();
+            assert_eq!(planned["changes"], result["changes"]);
 
-        let after = rig.tree("target");
-        assert!(result["verified"] == false || stashed.iter().all(|(path, item)| after.get(path) == Some(item)));
-        for (path, item) in present.iter().filter(|(path, _)| !stashed.contains_key(*path)) {
-            let is_displaced = stashed.iter().any(|(above, item)| !matches!(item, Item::Directory(_)) && path.starts_with(&[&above[..], b"/"].concat()));
-            let must_stay = is_in_git(path) || !visible.contains_key(path) || !deletes && !is_displaced;
-            assert!(!must_stay || after.get(path) == Some(item), "{} was touched", path.escape_ascii());
-        }
-        match result["undo_stash_id"].as_str() {
-            Some(undo) => copy_of(&mut rig, undo, "target") == present,
-            None => present.is_empty() || after == present,
-        }
-    });
+            let after = rig.tree("target");
+            assert!(
+                result["verified"] == false
+                    || stashed.iter().all(|(path, item)| after.get(path) == Some(item))
+            );
+            for (path, item) in present.iter().filter(|(path, _)| !stashed.contains_key(*path)) {
+                let is_displaced = stashed.iter().any(|(above, item)| {
+                    !matches!(item, Item::Directory(_)) && path.starts_with(&[&above[..], b"/"].concat())
+                });
+                let must_stay = is_in_git(path) || !visible.contains_key(path) || !deletes && !is_displaced;
+                assert!(!must_stay || after.get(path) == Some(item), "{} was touched", path.escape_ascii());
+            }
+            match result["undo_stash_id"].as_str() {
+                Some(undo) => copy_of(&mut rig, undo, "target") == present,
+                None => present.is_empty() || after == present,
+            }
+        },
+    );
 }

@@ -37,13 +37,23 @@ fn damage_to_any_file_is_found_never_served_and_healed_by_storing_again() -> Res
             assert_eq!(verified.status.code(), Some(i32::from(!is("/cache/"))), "{}", file.display());
             for (hash, name) in hashes.iter().zip(["small", "large"]) {
                 let output = home.command(["cas", "get", hash, "-"]).output()?;
-                assert!(!output.status.success() || output.stdout == fs::read(home.work().join("tree").join(name))?);
+                assert!(
+                    !output.status.success()
+                        || output.stdout == fs::read(home.work().join("tree").join(name))?
+                );
             }
             home.command(["verify", "--repair"]).output()?;
             if is("/stashes/") {
                 home.run(&format!("drop {id} --force"))?;
             }
-            for line in ["save tree", "cas add tree/small", "cas add tree/large", "evo add --subject s --content x", "verify", "vacuum"] {
+            for line in [
+                "save tree",
+                "cas add tree/small",
+                "cas add tree/large",
+                "evo add --subject s --content x",
+                "verify",
+                "vacuum",
+            ] {
                 home.run(line)?;
             }
             assert_eq!(home.run("evo head s")?, head);
@@ -75,7 +85,10 @@ fn a_few_trees_that_name_countless_paths_are_refused() -> Result<()> {
     let mut tree = b"cairn tree 1\0".to_vec();
     for level in 0..60 {
         home.write(format!("trees/{level}"), &tree)?;
-        let entry = |name: &[u8]| [name, b"\0d", &0o755u16.to_le_bytes(), &(tree.len() as u64).to_le_bytes(), &Hash::of(&tree).0].concat();
+        let entry = |name: &[u8]| {
+            [name, b"\0d", &0o755u16.to_le_bytes(), &(tree.len() as u64).to_le_bytes(), &Hash::of(&tree).0]
+                .concat()
+        };
         tree = [&b"cairn tree 1\0"[..], &entry(b"a"), &entry(b"b")].concat();
     }
     home.write("trees/top", &tree)?;
@@ -100,7 +113,10 @@ fn the_store_of_format_1_opens_whole() -> Result<()> {
         home.run(&format!("restore {id} --to {number}"))?;
         // Equal content must go on getting equal trees, chunks and recipes.
         let again = home.json(&format!("save {number}"))?;
-        assert_eq!((&again["manifest"]["content_hash"], &again["stored_bytes"]), (&seen[&id]["content_hash"], &json!(0)));
+        assert_eq!(
+            (&again["manifest"]["content_hash"], &again["stored_bytes"]),
+            (&seen[&id]["content_hash"], &json!(0))
+        );
     }
     home.run(&format!("restore --hash {} --to by-revision", home.run("evo head trees")?))?;
     assert_holds(home.run("search connection")?, "ci.log:2");
@@ -114,7 +130,19 @@ fn a_newer_format_is_refused_untouched() -> Result<()> {
     home.write("file", "x")?;
     fs::write(home.store().join("_cairn/format.json"), r#"{"format":2,"hash":"new"}"#)?;
     let before = contents(&home)?;
-    for line in ["cas add file", "cas list", "evo list", "save file", "list", "search x", "vacuum", "verify --repair", "doctor", "sweep --apply", "push ../remote"] {
+    for line in [
+        "cas add file",
+        "cas list",
+        "evo list",
+        "save file",
+        "list",
+        "search x",
+        "vacuum",
+        "verify --repair",
+        "doctor",
+        "sweep --apply",
+        "push ../remote",
+    ] {
         assert_holds(home.refuse(line)?, "upgrade cairn");
     }
     assert!(contents(&home)? == before);

@@ -15,12 +15,22 @@ fn sha256(bytes: &[u8]) -> String {
 fn write_tree(home: &Home) -> Result<Value> {
     let long = format!("{}/file", "n".repeat(150));
     // In the order of fcheap's walk, where `a/b` comes before `a.txt`.
-    let files = [("a/b", b"1".to_vec()), ("a.txt", b"needle".to_vec()), ("large", noise(1, 5_000_000)), (&long, Vec::new())];
+    let files = [
+        ("a/b", b"1".to_vec()),
+        ("a.txt", b"needle".to_vec()),
+        ("large", noise(1, 5_000_000)),
+        (&long, Vec::new()),
+    ];
     files.iter().try_for_each(|(path, bytes)| home.write(format!("tree/{path}"), bytes))?;
     fs::create_dir(home.work().join("tree/empty"))?;
     fs::set_permissions(home.work().join("tree/a.txt"), fs::Permissions::from_mode(0o750))?;
     std::os::unix::fs::symlink("a/b", home.work().join("tree/z"))?;
-    let entries = Vec::from_iter(files.iter().map(|(path, bytes)| (*path, bytes.len(), sha256(bytes))).chain([("z", 3, sha256(b"symlink:a/b"))]));
+    let entries =
+        Vec::from_iter(files.iter().map(|(path, bytes)| (*path, bytes.len(), sha256(bytes))).chain([(
+            "z",
+            3,
+            sha256(b"symlink:a/b"),
+        )]));
     Ok(json!({
         "schema_version": "1.0", "name": "Old", "created_at": "2025-03-04T05:06:07Z", "tags": ["b", "a"], "file_count": 5,
         "total_size": entries.iter().map(|entry| entry.1).sum::<usize>(),
@@ -37,7 +47,8 @@ fn every_kind_of_payload_is_imported_once_and_bad_stashes_are_reported() -> Resu
     let mut builder = tar::Builder::new(Vec::new());
     builder.follow_symlinks(false);
     builder.append_dir_all("", home.work().join("tree"))?;
-    let (tar, mut gzip) = (builder.into_inner()?, flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+    let (tar, mut gzip) =
+        (builder.into_inner()?, flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
     gzip.write_all(&tar)?;
     let escaping = [&b"../x\0"[..], &tar[5..]].concat();
     let at = tar.windows(6).position(|window| window == b"needle").unwrap();
@@ -58,7 +69,11 @@ fn every_kind_of_payload_is_imported_once_and_bad_stashes_are_reported() -> Resu
     home.write("vault/.recompress/leftover", "")?;
     let before = files_below(&home.work().join("vault"))?;
 
-    let import = || Ok::<Value, anyhow::Error>(serde_json::from_slice(&home.command(["import", "vault", "--json"]).output()?.stdout)?);
+    let import = || {
+        Ok::<Value, anyhow::Error>(serde_json::from_slice(
+            &home.command(["import", "vault", "--json"]).output()?.stdout,
+        )?)
+    };
     let report = import()?;
     assert_eq!(report["imported"], json!(["gzip", "loose", "plain", "zstd"]));
     for (failure, why) in items(&report["failed"]).zip(["cut short", "outside", "a.txt"]) {
@@ -66,14 +81,20 @@ fn every_kind_of_payload_is_imported_once_and_bad_stashes_are_reported() -> Resu
     }
     for id in ["gzip", "loose", "plain", "zstd"] {
         let info = home.json(&format!("info {id}"))?;
-        assert_eq!([&info["created_at"], &info["tags"], &info["custom"]["ticket"]], [&manifest["created_at"], &manifest["tags"], &json!("7")]);
+        assert_eq!(
+            [&info["created_at"], &info["tags"], &info["custom"]["ticket"]],
+            [&manifest["created_at"], &manifest["tags"], &json!("7")]
+        );
         home.run(&format!("restore {id} --to {id}"))?;
         assert_same(&home.work().join("tree"), &home.work().join(id))?;
         assert_eq!(home.work().join(id).join("a.txt").metadata()?.permissions().mode() & 0o777, 0o750);
     }
     assert_holds(home.run("search needle")?, "a.txt:1");
     let again = import()?;
-    assert_eq!((&again["imported"], &again["present"], items(&again["failed"]).count()), (&json!([]), &report["imported"], 3));
+    assert_eq!(
+        (&again["imported"], &again["present"], items(&again["failed"]).count()),
+        (&json!([]), &report["imported"], 3)
+    );
     assert_eq!(files_below(&home.work().join("vault"))?, before);
     Ok(())
 }

@@ -31,7 +31,10 @@ fn in_repository(path: &str) -> PathBuf {
 
 /// Checks a property on values from fixed seeds, so that a failure comes back.
 fn for_all<A: quickcheck::Arbitrary + std::fmt::Debug>(cases: u64, size: usize, property: fn(A) -> bool) {
-    quickcheck::QuickCheck::new().rng(quickcheck::Gen::from_size_and_seed(size, 1)).tests(cases).quickcheck(property);
+    quickcheck::QuickCheck::new()
+        .rng(quickcheck::Gen::from_size_and_seed(size, 1))
+        .tests(cases)
+        .quickcheck(property);
 }
 
 #[track_caller]

@@ -4,7 +4,10 @@ use std::{env, fmt::Write, fs, os::unix::fs::symlink, process::Command};
 
 use anyhow::Result;
 use cairn::internal::Cli;
-use cairn_proofs::{client::{Client, files_below, items, output_of, request, text}, rig::Rig};
+use cairn_proofs::{
+    client::{Client, files_below, items, output_of, request, text},
+    rig::Rig,
+};
 use clap::CommandFactory;
 use serde_json::{Value, json};
 
@@ -20,17 +23,35 @@ fn assert_generated(page: &str, content: &str) -> Result<()> {
 
 #[test]
 fn the_reference_of_tools_is_their_declarations() -> Result<()> {
-    let listed: Value = serde_json::from_str(&Rig::default().engine.send(format!("{}\n", request(1, "tools/list", json!({}))).as_bytes())[0])?;
-    let mut page = String::from("# Tools\n\nThis page is generated from the declarations. Arguments in bold are required. [The server](overview.md) describes the results.\n");
+    let listed: Value = serde_json::from_str(
+        &Rig::default().engine.send(format!("{}\n", request(1, "tools/list", json!({}))).as_bytes())[0],
+    )?;
+    let mut page = String::from(
+        "# Tools\n\nThis page is generated from the declarations. Arguments in bold are required. [The server](overview.md) describes the results.\n",
+    );
     for tool in items(&listed["result"]["tools"]) {
         let (schema, hints) = (&tool["inputSchema"], &tool["annotations"]);
-        let impact = if hints["readOnlyHint"] == true { "Read-only." } else if hints["destructiveHint"] == true { "Destructive." } else { "Writes." };
+        let impact = if hints["readOnlyHint"] == true {
+            "Read-only."
+        } else if hints["destructiveHint"] == true {
+            "Destructive."
+        } else {
+            "Writes."
+        };
         write!(page, "\n## {}\n\n{} {impact}\n\n", text(&tool["name"]), text(&tool["description"]))?;
         for (name, property) in schema["properties"].as_object().unwrap() {
             let bold = if items(&schema["required"]).any(|required| required == name) { "**" } else { "" };
-            let choices = Vec::from_iter(items(&property["enum"]).chain(items(&property["items"]["enum"])).map(text)).join(", ");
-            let kind = property["type"].as_str().unwrap_or("string or object").to_owned() + if choices.is_empty() { "" } else { ": " } + &choices;
-            writeln!(page, "{}", format!("- {bold}`{name}`{bold} ({kind}) {}", text(&property["description"])).trim_end())?;
+            let choices =
+                Vec::from_iter(items(&property["enum"]).chain(items(&property["items"]["enum"])).map(text))
+                    .join(", ");
+            let kind = property["type"].as_str().unwrap_or("string or object").to_owned()
+                + if choices.is_empty() { "" } else { ": " }
+                + &choices;
+            writeln!(
+                page,
+                "{}",
+                format!("- {bold}`{name}`{bold} ({kind}) {}", text(&property["description"])).trim_end()
+            )?;
         }
     }
     assert_generated("docs/mcp/tools.md", &page)
@@ -40,16 +61,31 @@ fn the_reference_of_tools_is_their_declarations() -> Result<()> {
 fn the_reference_of_commands_is_their_help() -> Result<()> {
     fn describe(command: &mut clap::Command, page: &mut String) -> Result<()> {
         let help = command.clone().term_width(100).render_help().to_string();
-        assert!(help.contains("Example") || command.has_subcommands() || command.get_bin_name().unwrap().contains("config"), "{help}");
+        assert!(
+            help.contains("Example")
+                || command.has_subcommands()
+                || command.get_bin_name().unwrap().contains("config"),
+            "{help}"
+        );
         let own = match help.split_once("Global options:").filter(|_| command.get_name() != "cairn") {
-            Some((before, rest)) => before.to_owned() + rest.split_once("\n\n").map_or("", |(_, after)| after),
+            Some((before, rest)) => {
+                before.to_owned() + rest.split_once("\n\n").map_or("", |(_, after)| after)
+            }
             None => help,
         };
         let own = Vec::from_iter(own.trim_end().lines().map(str::trim_end)).join("\n");
         write!(page, "\n## {}\n\n```text\n{own}\n```\n", command.get_bin_name().unwrap_or("cairn"))?;
-        command.get_subcommands_mut().filter(|command| command.get_name() != "help").try_for_each(|command| describe(command, page))
+        command
+            .get_subcommands_mut()
+            .filter(|command| command.get_name() != "help")
+            .try_for_each(|command| describe(command, page))
     }
-    let (mut page, mut cli) = (String::from("# Commands\n\nThis page is generated from the commands' help. A command exits with 1 if any part of it failed, and with 2 on a usage error.\n"), Cli::command());
+    let (mut page, mut cli) = (
+        String::from(
+            "# Commands\n\nThis page is generated from the commands' help. A command exits with 1 if any part of it failed, and with 2 on a usage error.\n",
+        ),
+        Cli::command(),
+    );
     cli.build();
     describe(&mut cli, &mut page)?;
     assert_generated("docs/cli/commands.md", &page)
@@ -58,21 +94,32 @@ fn the_reference_of_commands_is_their_help() -> Result<()> {
 #[test]
 fn the_binary_holds_every_page_of_the_book_and_each_fits_a_reply() -> Result<()> {
     let (mut rig, docs) = (Rig::default(), in_repository("docs"));
-    let pages = Vec::from_iter(items(&rig.call("fcheap_docs", json!({ "action": "list" }))?["pages"]).map(text));
-    let mut files = Vec::from_iter(files_below(&docs)?.iter().map(|file| file.strip_prefix(&docs).unwrap().display().to_string()));
+    let pages =
+        Vec::from_iter(items(&rig.call("fcheap_docs", json!({ "action": "list" }))?["pages"]).map(text));
+    let mut files = Vec::from_iter(
+        files_below(&docs)?.iter().map(|file| file.strip_prefix(&docs).unwrap().display().to_string()),
+    );
     files.retain(|file| file.ends_with(".md") && file != "SUMMARY.md");
     files.sort();
     assert_eq!(pages, files);
     for page in pages {
         assert_holds(fs::read_to_string(docs.join("SUMMARY.md"))?, &format!("({page})"));
-        assert!(rig.call("fcheap_docs", json!({ "action": "show", "page": page }))?.to_string().len() < 32 * 1024, "{page}");
+        assert!(
+            rig.call("fcheap_docs", json!({ "action": "show", "page": page }))?.to_string().len() < 32 * 1024,
+            "{page}"
+        );
     }
     Ok(())
 }
 
 fn blocks(page: &str, language: &str) -> Result<Vec<String>> {
     let page = fs::read_to_string(in_repository(page))?;
-    Ok(page.split("```").skip(1).step_by(2).filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.into())).collect())
+    Ok(page
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.into()))
+        .collect())
 }
 
 /// In a `console` block, each `$` line runs, and what it prints must hold the lines below it.
@@ -87,7 +134,14 @@ fn the_examples_run() -> Result<()> {
         for example in format!("\n{}", blocks.concat()).split("\n$ ").skip(1) {
             let (line, expected) = example.split_once('\n').unwrap_or((example, ""));
             let mut shell = Command::new("sh");
-            let output = output_of(shell.args(["-ec", &format!("exec 2>&1; {line}")]).env_clear().env("PATH", &path).env("HOME", home.path("")).current_dir(home.work()))?;
+            let output = output_of(
+                shell
+                    .args(["-ec", &format!("exec 2>&1; {line}")])
+                    .env_clear()
+                    .env("PATH", &path)
+                    .env("HOME", home.path(""))
+                    .current_dir(home.work()),
+            )?;
             expected.lines().flat_map(|line| line.split('…')).for_each(|part| assert_holds(&output, part));
         }
     }
@@ -112,11 +166,21 @@ fn the_exchange_in_the_readme_is_real() -> Result<()> {
 fn what_setup_prints_starts_a_server_on_this_directory() -> Result<()> {
     let home = home()?;
     home.write("file", "x")?;
-    let server = serde_json::from_str::<Value>(&home.run("setup json --private")?)?["mcpServers"]["cairn"].take();
+    let server =
+        serde_json::from_str::<Value>(&home.run("setup json --private")?)?["mcpServers"]["cairn"].take();
     let mut command = Command::new(text(&server["command"]));
-    Client::start(command.args(items(&server["args"]).map(text)).env("HOME", home.path("")).current_dir("/"))?.call("fcheap_save", json!({ "path": "." }))?;
+    Client::start(
+        command.args(items(&server["args"]).map(text)).env("HOME", home.path("")).current_dir("/"),
+    )?
+    .call("fcheap_save", json!({ "path": "." }))?;
     assert!(!home.store().exists());
-    for (line, part) in [("setup claude", "claude mcp add cairn -- /"), ("setup codex", "[mcp_servers.cairn]"), ("setup opencode", "\"local\""), ("setup gemini", "--plain-schemas"), ("completion bash", "--gitignore")] {
+    for (line, part) in [
+        ("setup claude", "claude mcp add cairn -- /"),
+        ("setup codex", "[mcp_servers.cairn]"),
+        ("setup opencode", "\"local\""),
+        ("setup gemini", "--plain-schemas"),
+        ("completion bash", "--gitignore"),
+    ] {
         assert_holds(home.run(line)?, part);
     }
     Ok(())
@@ -129,8 +193,13 @@ fn a_flag_beats_the_environment_which_beats_the_file() -> Result<()> {
     home.write(&file, "\u{feff}# mine\r\nStore = '~/from-file'\r\nhash = 'SHA-256'\r\n")?;
     home.run("config set ttl_rules.ci 7d")?;
     assert_holds(fs::read_to_string(&file)?, "# mine");
-    let store = |flags: &[&str], variable: &str| output_of(home.command(["config", "get", "store"]).args(flags).env("CAIRN_STORE", variable));
-    assert_eq!([store(&[], "")?, store(&[], "/variable")?, store(&["--store", "/flag"], "/variable")?], [&home.path("from-file").display().to_string(), "/variable", "/flag"]);
+    let store = |flags: &[&str], variable: &str| {
+        output_of(home.command(["config", "get", "store"]).args(flags).env("CAIRN_STORE", variable))
+    };
+    assert_eq!(
+        [store(&[], "")?, store(&[], "/variable")?, store(&["--store", "/flag"], "/variable")?],
+        [&home.path("from-file").display().to_string(), "/variable", "/flag"]
+    );
     assert!(home.json("save . --tool ci")?["manifest"]["expires_at"].is_string());
     home.write(&file, "stoer = '/x'")?;
     assert_holds(home.refuse("list")?, "unknown key `stoer`");

@@ -67,9 +67,23 @@ fn the_last_edit_of_each_label_wins_and_a_drop_is_remembered() -> Result<()> {
     let home = home()?;
     home.write("file", "x")?;
     let id = home.run("save file --tag old --tag both")?;
-    let exchange = || ["push ../remote", "pull ../remote --store ../other", "push ../remote --store ../other", "pull ../remote"].iter().try_for_each(|line| home.run(line).map(drop));
+    let exchange = || {
+        [
+            "push ../remote",
+            "pull ../remote --store ../other",
+            "push ../remote --store ../other",
+            "pull ../remote",
+        ]
+        .iter()
+        .try_for_each(|line| home.run(line).map(drop))
+    };
     exchange()?;
-    for line in ["tag latest --add here --remove old", "ttl latest 9d", "tag latest --add there --store ../other", "ttl latest --store ../other"] {
+    for line in [
+        "tag latest --add here --remove old",
+        "ttl latest 9d",
+        "tag latest --add there --store ../other",
+        "ttl latest --store ../other",
+    ] {
         home.run(line)?;
     }
     exchange()?;
@@ -124,7 +138,9 @@ fn a_repair_fetches_what_is_damaged_here() -> Result<()> {
     for line in ["save tree", "cas add blob", "push ../remote"] {
         home.run(line)?;
     }
-    for file in files_below(&home.store())?.iter().filter(|file| fs::metadata(file).is_ok_and(|stat| stat.len() > 0)) {
+    for file in
+        files_below(&home.store())?.iter().filter(|file| fs::metadata(file).is_ok_and(|stat| stat.len() > 0))
+    {
         fs::write(file, flip(&fs::read(file)?, 2))?;
     }
     assert_holds(home.run("verify --repair --from ../remote")?, "repaired");

@@ -1,5 +1,8 @@
 use anyhow::{Context, Result};
-use cairn_proofs::sim::{Action::{self, *}, Cluster, Sabotage, run_seeds, simulate};
+use cairn_proofs::sim::{
+    Action::{self, *},
+    Cluster, Sabotage, run_seeds, simulate,
+};
 
 #[test]
 fn some_seeds_pass() -> Result<()> {
@@ -13,12 +16,16 @@ fn crash_at_every_effect(prelude: &[Action], action: Action) -> Result<()> {
         // A power failure can leave many states, so each point meets several.
         for seed in 0..4 {
             let mut cluster = Cluster::new(seed, 1, Sabotage::None);
-            prelude.iter().try_for_each(|action| cluster.begin(0, *action).and_then(|()| cluster.settle()))?;
+            prelude
+                .iter()
+                .try_for_each(|action| cluster.begin(0, *action).and_then(|()| cluster.settle()))?;
             cluster.begin(0, action)?;
             assert!(!cluster.is_quiet(), "{action:?} had nothing to do");
             (0..effects).try_for_each(|_| cluster.step())?;
             is_over &= cluster.is_quiet();
-            if seed == 0 { cluster.kill(0) } else { cluster.lose_power() }.and_then(|()| cluster.audit()).with_context(|| format!("after {effects} effects, seed {seed}"))?;
+            if seed == 0 { cluster.kill(0) } else { cluster.lose_power() }
+                .and_then(|()| cluster.audit())
+                .with_context(|| format!("after {effects} effects, seed {seed}"))?;
         }
         if is_over {
             break;
@@ -50,7 +57,9 @@ crash_tests! {
 
 /// The seed that catches it, and what it says.
 fn catch(sabotage: Sabotage) -> (u64, String) {
-    (0..3000).find_map(|seed| Some((seed, format!("{:#}", simulate(seed, sabotage).err()?)))).expect("no seed caught it")
+    (0..3000)
+        .find_map(|seed| Some((seed, format!("{:#}", simulate(seed, sabotage).err()?))))
+        .expect("no seed caught it")
 }
 
 #[test]

@@ -10,7 +10,8 @@ const REVISIONS: [&str; 5] = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11
 
 /// The reply to the opening, and a way to ask more in the same revision.
 fn open(revision: &'static str, settings: Settings) -> (Value, impl FnMut(&str, Value) -> Value) {
-    let mut engine = InMemory::new(State::new(settings, [0; 32]), Arc::new(Stage::simulated(Arc::default())).world());
+    let mut engine =
+        InMemory::new(State::new(settings, [0; 32]), Arc::new(Stage::simulated(Arc::default())).world());
     let is_modern = revision == REVISIONS[4];
     let mut ask = move |method: &str, mut params: Value| {
         if is_modern {
@@ -67,10 +68,20 @@ fn flags_narrow_what_is_offered() {
         open(REVISIONS[3], settings).1("tools/list", json!({}))["result"]["tools"].take()
     };
     let plain = listed(|settings| settings.plain_schemas = true).to_string();
-    assert!(!["$ref", "$defs", "anyOf", "oneOf", "allOf", "\"format\"", "\"null\""].iter().any(|word| plain.contains(word)));
+    assert!(
+        !["$ref", "$defs", "anyOf", "oneOf", "allOf", "\"format\"", "\"null\""]
+            .iter()
+            .any(|word| plain.contains(word))
+    );
     let reading = listed(|settings| settings.read_only = true);
-    assert_eq!(items(&reading).filter(|tool| tool["annotations"]["readOnlyHint"] == true).count(), items(&reading).count());
+    assert_eq!(
+        items(&reading).filter(|tool| tool["annotations"]["readOnlyHint"] == true).count(),
+        items(&reading).count()
+    );
     assert_eq!(items(&reading).count(), 13);
     let histories = listed(|settings| settings.families = vec![cairn_core::Family::Evo]);
-    assert_eq!(Vec::from_iter(items(&histories).map(|tool| text(&tool["name"]))), ["evo_list", "evo_head", "evo_revision", "evo_add", "evo_log", "evo_merge"]);
+    assert_eq!(
+        Vec::from_iter(items(&histories).map(|tool| text(&tool["name"]))),
+        ["evo_list", "evo_head", "evo_revision", "evo_add", "evo_log", "evo_merge"]
+    );
 }

@@ -9,9 +9,16 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use cairn::{Transcript, internal::{Blocking, EventLoop, Executor, RealDisk, Stage}};
+use cairn::{
+    Transcript,
+    internal::{Blocking, EventLoop, Executor, RealDisk, Stage},
+};
 use cairn_core::State;
-use cairn_proofs::{client::{files_below, items, request, text}, fuzz::TARGETS, rig::Rig};
+use cairn_proofs::{
+    client::{files_below, items, request, text},
+    fuzz::TARGETS,
+    rig::Rig,
+};
 use serde_json::{Value, json};
 
 use crate::{assert_holds, home, in_repository};
@@ -19,19 +26,30 @@ use crate::{assert_holds, home, in_repository};
 fn for_each_transcript(mut check: impl FnMut(&Transcript) -> Result<()>) -> Result<()> {
     let files = files_below(&in_repository("fixtures/transcripts"))?;
     assert!(files.len() > 10);
-    files.iter().try_for_each(|file| check(&fs::read_to_string(file)?.parse()?).with_context(|| file.display().to_string()))
+    files.iter().try_for_each(|file| {
+        check(&fs::read_to_string(file)?.parse()?).with_context(|| file.display().to_string())
+    })
 }
 
 /// Plays it on a real disk, to a real driver behind a socket.
 fn play(transcript: &Transcript, serve: fn(State, Executor, UnixStream, UnixStream)) -> Result<()> {
     let (directory, start) = (tempfile::tempdir()?, transcript.start());
-    let made = |name: String| fs::create_dir(directory.path().join(&name)).map(|()| directory.path().join(name));
-    let roots: Vec<_> = (0..start.settings.roots.len()).map(|number| made(format!("root{number}"))).collect::<Result<_, _>>()?;
-    let stage = Arc::new(Stage::on(Arc::new(RealDisk::new(directory.path().join("store"), made("temp".into())?, &roots)?)));
+    let made =
+        |name: String| fs::create_dir(directory.path().join(&name)).map(|()| directory.path().join(name));
+    let roots: Vec<_> = (0..start.settings.roots.len())
+        .map(|number| made(format!("root{number}")))
+        .collect::<Result<_, _>>()?;
+    let stage = Arc::new(Stage::on(Arc::new(RealDisk::new(
+        directory.path().join("store"),
+        made("temp".into())?,
+        &roots,
+    )?)));
     let ((mut client, server), world) = (UnixStream::pair()?, stage.world());
     client.set_read_timeout(Some(std::time::Duration::from_secs(60)))?;
     let (mut replies, output) = (BufReader::new(client.try_clone()?).lines(), server.try_clone()?);
-    let server = thread::spawn(move || serve(State::new(start.settings.clone(), start.seed()), Executor::new(world), server, output));
+    let server = thread::spawn(move || {
+        serve(State::new(start.settings.clone(), start.seed()), Executor::new(world), server, output)
+    });
     let played = transcript.play(&stage, |message, expected| {
         client.write_all(message).expect("the server reads");
         replies.by_ref().take(expected).map(|line| line.expect("the server replies")).collect()
@@ -50,23 +68,40 @@ fn every_transcript_replays_in_memory() -> Result<()> {
 
 #[test]
 fn every_transcript_holds_under_the_blocking_driver() -> Result<()> {
-    for_each_transcript(|transcript| play(transcript, |state, executor, input, output| Blocking::new(state, executor).serve(input, output)))
+    for_each_transcript(|transcript| {
+        play(transcript, |state, executor, input, output| Blocking::new(state, executor).serve(input, output))
+    })
 }
 
 #[test]
 fn every_transcript_holds_under_the_mio_driver() -> Result<()> {
-    for_each_transcript(|transcript| play(transcript, |state, executor, input, output| EventLoop::new(state, executor).unwrap().serve(input, output).unwrap()))
+    for_each_transcript(|transcript| {
+        play(transcript, |state, executor, input, output| {
+            EventLoop::new(state, executor).unwrap().serve(input, output).unwrap()
+        })
+    })
 }
 
 #[test]
 fn the_transcripts_call_every_tool() -> Result<()> {
     let mut called = BTreeSet::new();
     for_each_transcript(|transcript| {
-        called.extend(transcript.to_string().lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()).map(|line| text(&line["send"]["params"]["name"])));
+        called.extend(
+            transcript
+                .to_string()
+                .lines()
+                .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+                .map(|line| text(&line["send"]["params"]["name"])),
+        );
         Ok(())
     })?;
-    let listed: Value = serde_json::from_str(&Rig::default().engine.send(format!("{}\n", request(1, "tools/list", json!({}))).as_bytes())[0])?;
-    assert_eq!(items(&listed["result"]["tools"]).filter(|tool| called.contains(&text(&tool["name"]))).count(), 26);
+    let listed: Value = serde_json::from_str(
+        &Rig::default().engine.send(format!("{}\n", request(1, "tools/list", json!({}))).as_bytes())[0],
+    )?;
+    assert_eq!(
+        items(&listed["result"]["tools"]).filter(|tool| called.contains(&text(&tool["name"]))).count(),
+        26
+    );
     Ok(())
 }
 

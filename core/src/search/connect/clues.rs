@@ -5,7 +5,10 @@ use alloc::{collections::BTreeMap, string::String, vec::Vec};
 use super::source::definition_term;
 use crate::{
     path::RelPath,
-    search::terms::{Analyzer, parts, words},
+    search::{
+        terms::Analyzer,
+        words::{parts, words},
+    },
 };
 
 /// A report's first line is as a rule its title, and counts this many times more.

@@ -4,7 +4,7 @@ use alloc::string::String;
 
 use crate::{
     path::RelPath,
-    search::terms::{join, parts, words},
+    search::words::{parts, words},
 };
 
 const DEFINERS: &[&str] = &[
@@ -89,10 +89,7 @@ pub fn prior(path: &RelPath) -> f32 {
 
 /// The term that stands for "defines `name`". No word gives a term with this sign.
 pub fn definition_term(name: &str) -> String {
-    let mut term = String::from("=");
-    join(name, &mut term);
-    term.pop();
-    term
+    ["="].into_iter().chain(parts(name)).collect::<String>().to_ascii_lowercase()
 }
 
 /// The name that a line defines: after a keyword, or before the parameters of a function with a body.

@@ -1,0 +1,38 @@
+#!/bin/bash
+# A really full file system, and a read-only one. Needs cairn, and the right to mount: root, or `unshare -rm`.
+source "$(dirname "$0")/common.sh"
+
+cd "$scratch" || exit
+mkdir disk tree
+mount -t tmpfs -o size=8m tmpfs disk
+trap 'cd /; umount "$scratch/disk"; rm -rf "$scratch"' EXIT
+export CAIRN_STORE=$scratch/disk/store
+echo needle >tree/kept
+head -c 3000000 /dev/urandom >spare
+head -c 9000000 /dev/urandom >large
+cairn save tree --name kept --index
+spare=$(cairn save spare)
+blob=$(cairn cas add tree/kept)
+
+refuses "no space left" cairn save large
+refuses "no space left" cairn cas add large
+test -z "$(ls "$CAIRN_STORE/_stage")"
+cat /dev/zero >disk/filler 2>/dev/null || true
+refuses "no space left" cairn evo add --subject plan --content text
+refuses "no space left" cairn ttl kept 1d
+refuses "no space left" cairn restore "$spare" --to disk/copy
+cairn drop "$spare" --force
+cairn evo add --subject plan --content text
+cairn vacuum
+cairn verify
+
+mount -o remount,ro disk
+refuses read-only cairn cas add large
+refuses read-only cairn save tree
+refuses read-only cairn vacuum
+test "$(cairn cas get "$blob" -)" = needle
+test "$(cairn evo list)" = plan
+cairn search needle | grep kept:1
+cairn restore kept --to copy
+diff -r tree copy
+cairn verify
