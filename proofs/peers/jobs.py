@@ -195,7 +195,7 @@ async def main(home: Path, trees: list[Path]) -> None:
         for tree in trees:
             await carry_a_large_tree(client, work, tree)
             print("ok", tree.name)
-    await over_http(arguments)
+    await over_http(["mcp", "--store", str(home / "served")])
 
 
 with tempfile.TemporaryDirectory() as directory:

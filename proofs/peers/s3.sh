@@ -62,7 +62,7 @@ refuses "bucket does not exist" on all pull s3://missing/cairn
 echo "the server dies in mid-push, and the push goes on when it is back"
 head -c 400000000 /dev/urandom >tree1/large
 on 1 save tree1 --name big
-packs() { s3 "team?list-type=2&prefix=cairn/packs/" | grep -o '<Key>' | wc -l; }
+packs() { s3 "team?list-type=2&prefix=cairn%2Fpacks%2F" | grep -o '<Key>' | wc -l; }
 before=$(packs)
 refuses "the remote failed" on 1 push $remote &
 push=$!
@@ -81,7 +81,7 @@ diff -r tree1 big
 on all verify
 
 echo "a damaged object is refused"
-for pack in $(s3 "team?list-type=2&prefix=cairn/packs/" | grep -o 'cairn/packs/[a-z0-9]*.pack'); do
+for pack in $(s3 "team?list-type=2&prefix=cairn%2Fpacks%2F" | grep -o 'cairn/packs/[a-z0-9]*.pack'); do
   s3 "team/$pack" -X PUT -d damaged
 done
 refuses missing on fresh pull $remote --stash tree2

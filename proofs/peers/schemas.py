@@ -51,7 +51,7 @@ for path in sorted((Path(__file__).parents[2] / "fixtures/transcripts").glob("*.
                 reply["id"] = 0
             validator(revision, "JSONRPCMessage").validate(reply)
             if "result" in reply:
-                validator(revision, RESULTS[request["method"]]).validate(reply["result"])
+                validator(revision, RESULTS[request["method"]] if request else "Result").validate(reply["result"])
             checked[revision] += 1
 print("valid replies:", dict(sorted(checked.items())))
 assert len(checked) == 5

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, slice, sync::Arc};
 
 use anyhow::{Context, Result};
-use cairn::internal::{Disk, Executor, InMemory, SimulatedDisk, Stage, World, ancestry, child};
+use cairn::internal::{Disk, InMemory, SimulatedDisk, Stage, World, ancestry, child};
 use cairn_core::{
     RelPath, Root, Settings, State,
     effect::{Base, Change, Kind, Place, Span},
@@ -104,10 +104,6 @@ impl Rig {
         let mut engine = InMemory::new(State::new(settings(), seed), world);
         engine.send(format!("{}\n", request(0, "initialize", initialize("2025-11-25"))).as_bytes());
         Self { disk, engine }
-    }
-
-    pub fn executor(&self) -> &Executor {
-        &self.engine.executor
     }
 
     pub fn reply(&mut self, tool: &str, arguments: Value) -> Result<Value> {

@@ -38,7 +38,9 @@ enum Body {
 
 /// Large loose blobs that this engine has checked, with the file's stamp then and its windows.
 #[derive(Default)]
-struct Checked(RefCell<BTreeMap<Hash, (Stamp, Rc<[Part]>)>>);
+struct Checked(RefCell<BTreeMap<Hash, (Stamp, Parts)>>);
+
+type Parts = Rc<[Part]>;
 
 const CHECKED_BLOBS_KEPT: usize = 256;
 

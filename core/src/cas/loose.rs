@@ -60,31 +60,26 @@ pub async fn add_all(
         changes.push(Change::Create { place: place.clone(), mode: layout::FILE_MODE, bytes });
         staged.push((place, hash));
     }
-    changes.extend(publication(&staged));
-    let outcome = cx.apply(changes).await;
+    let outcome = publish(cx, changes, &staged).await;
     if outcome.is_err() {
         cx.discard(staged.into_iter().map(|(place, _)| place)).await;
     }
     outcome
 }
 
-/// The content first, then its name, then every directory that leads to the name: whoever made a
-/// shard may have died before syncing it.
-fn publication(staged: &[(Place, Hash)]) -> Vec<Change> {
-    let mut changes =
-        Vec::from([Change::Sync { places: staged.iter().map(|(place, _)| place.clone()).collect() }]);
-    let mut directories = BTreeSet::from([layout::root()]);
-    for (from, hash) in staged {
-        let to = layout::blob(*hash);
-        for shard in [to.parent().parent(), to.parent()] {
-            if directories.insert(shard.clone()) {
-                changes.push(make_directory(shard));
-            }
-        }
-        changes.push(Change::Replace { from: from.clone(), to });
-    }
-    changes.push(Change::Sync { places: directories.into_iter().rev().collect() });
-    changes
+/// Makes `changes`, which stage the files, and then gives each its name: the content is synced first.
+async fn publish(cx: &Context, mut changes: Vec<Change>, staged: &[(Place, Hash)]) -> IoResult<()> {
+    let inner = BTreeSet::from_iter(staged.iter().map(|(_, hash)| layout::blob(*hash).parent()));
+    let outer = BTreeSet::from_iter(inner.iter().map(Place::parent));
+    cx.apply(Vec::from_iter(outer.iter().chain(&inner).cloned().map(make_directory))).await?;
+    // Even shards that were there are synced, as their maker may have died first. That overlaps with the rest.
+    let shards = cx.apply([Change::Sync { places: outer.into_iter().chain([layout::root()]).collect() }]);
+    changes.push(Change::Sync { places: staged.iter().map(|(place, _)| place.clone()).collect() });
+    changes.extend(
+        staged.iter().map(|(from, hash)| Change::Replace { from: from.clone(), to: layout::blob(*hash) }),
+    );
+    changes.push(Change::Sync { places: inner.into_iter().collect() });
+    cx.apply(changes).await.and(shards.await)
 }
 
 /// How much of a stream is read at a time.
@@ -163,7 +158,7 @@ pub async fn add_pieces(
         {
             return Err(Error::Damaged(name));
         }
-        cx.apply(publication(&[(staged.clone(), hash)])).await?;
+        publish(cx, Vec::new(), &[(staged.clone(), hash)]).await?;
         Ok(hash)
     };
     let outcome = outcome.await;

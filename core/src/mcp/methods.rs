@@ -48,6 +48,14 @@ pub fn dispatch(registry: &Registry, version: Version, request: Request) -> Resu
         }
         Some(_) => Err(Code::InvalidParams.because("Invalid params: unknown cursor; this list has one page")),
     };
+    // cairn never asks for input, so well-formed responses are ignored.
+    let is_well_formed =
+        |responses: &Value| responses.as_object().is_some_and(|each| each.values().all(Value::is_object));
+    if !version.is_legacy() && !request.params.get("inputResponses").is_none_or(is_well_formed) {
+        return Err(
+            Code::InvalidParams.because("Invalid params: `inputResponses` must be an object of objects")
+        );
+    }
     match (request.method.as_str(), version.is_legacy()) {
         ("initialize", true) => {
             let head = json!({ "protocolVersion": version.date(), "serverInfo": server_info() });

@@ -78,12 +78,14 @@ pub async fn push(cx: &Context, choice: &Choice, allows_secrets: bool) -> Result
 
 /// Blobs that travel or stay together, with a name for them: each subject's revisions, then each other blob.
 async fn blob_groups(cx: &Context, choice: &Choice) -> Result<Vec<(alloc::string::String, Vec<Hash>)>> {
-    let others = if choice.is_everything() { listing::all(cx).await? } else { Vec::new() };
+    let mut others = if choice.is_everything() { listing::all(cx).await? } else { Vec::new() };
     let index = Index::open(cx).await?;
     let subjects = index.subjects();
     if let Some(unknown) = choice.subjects.iter().find(|subject| !subjects.contains_key(*subject)) {
         return Err(ShareError::NoSuchSubject(unknown.clone()));
     }
+    let revisions = BTreeSet::from_iter(subjects.values().flat_map(|history| history.revisions.keys()));
+    others.retain(|hash| !revisions.contains(hash));
     let chosen =
         subjects.iter().filter(|(subject, _)| choice.is_everything() || choice.subjects.contains(subject));
     let histories = chosen.map(|(subject, history)| {

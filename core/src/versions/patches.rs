@@ -1,6 +1,6 @@
 //! The patches of many files, a page at a time.
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{format, string::String};
 
 use bytes::Bytes;
 
@@ -8,7 +8,6 @@ use crate::{
     cas::Blob,
     effect::{Kind, Place},
     files::FileError,
-    json,
     limits::DIFF_BYTES,
     pack::Packs,
     page::Page,
@@ -110,9 +109,9 @@ impl PatchPage<'_> {
         Ok(None)
     }
 
-    /// The room that the first piece of a patch may take beyond the page's.
+    /// Sets aside the room that the first piece of a patch may take beyond the page's.
     pub fn reserve(page: Page) -> Page {
-        page.beside(&json::to_string(&Vec::from([0u8; 3 * PIECE_BYTES])))
+        page.beside(&"\0".repeat(PIECE_BYTES))
     }
 }
 

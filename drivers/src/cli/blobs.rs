@@ -16,7 +16,7 @@ use super::{
     Failure, Result, Session, about,
     terminal::{content, lines, plain, size},
 };
-use crate::driver::Patient;
+use crate::driver::{Patient, is_abandoned};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -154,7 +154,7 @@ fn write_out(session: &mut Session, hash: String, path: &Path, overwrites: bool)
             executor.set_output(Patient(io::stdout()));
         }
         return match session.run(WriteBlob { hash }) {
-            Err(Failure::Error(message)) if message.contains("Broken pipe") => Err(Failure::OutputClosed),
+            Err(_) if is_abandoned(io::stdout()) => Err(Failure::OutputClosed),
             written => written.map(drop),
         };
     }

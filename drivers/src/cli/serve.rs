@@ -2,7 +2,7 @@
 
 use std::{
     env, fs,
-    io::{self, BufWriter},
+    io::{self, BufWriter, Write},
     net::{SocketAddr, TcpListener, ToSocketAddrs},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
@@ -100,7 +100,9 @@ impl Serve {
                 let listener = TcpListener::bind(address)
                     .map_err(|error| format!("cannot listen on {address}: {error}"))?;
                 let driver = event_loop(settings, world)?;
-                eprintln!("listening on http://{}/mcp", listener.local_addr()?);
+                // In one write, as a script may be waiting for it.
+                let _ = io::stderr()
+                    .write_all(format!("listening on http://{}/mcp\n", listener.local_addr()?).as_bytes());
                 Ok(driver.serve_http(listener)?)
             }
             (None, Some(path), _) => record(settings, world, path),

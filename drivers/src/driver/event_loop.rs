@@ -3,7 +3,6 @@
 use std::{
     io::{self, ErrorKind, Read, Write},
     net::TcpListener,
-    ops::ControlFlow,
     os::fd::{AsFd, AsRawFd},
     sync::mpsc,
     thread,
@@ -81,13 +80,11 @@ impl EventLoop {
                     _ => {}
                 }
             }
-            let mut effects = inputs.into_iter().flat_map(|input| self.runner.feed(input));
-            let obeyed = effects.try_for_each(|effect| match effect {
-                Effect::Stop => ControlFlow::Break(()),
-                effect => ControlFlow::Continue(transport.obey(effect)),
-            });
-            if obeyed.is_break() {
-                return Ok(());
+            for effect in inputs.into_iter().flat_map(|input| self.runner.feed(input)) {
+                match effect {
+                    Effect::Stop => return Ok(()),
+                    effect => transport.obey(effect),
+                }
             }
         }
     }

@@ -10,5 +10,5 @@ pub use self::{
     blocking::Blocking,
     event_loop::EventLoop,
     runner::{Engine, Mailbox},
-    stream::{Patient, STREAM},
+    stream::{Patient, STREAM, is_abandoned},
 };

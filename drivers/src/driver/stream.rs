@@ -35,6 +35,11 @@ pub fn is_readable(input: impl AsFd) -> bool {
     poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
 }
 
+/// Whether nobody reads from the other end any more.
+pub fn is_abandoned(output: impl AsFd) -> bool {
+    poll(&mut [PollFd::new(&output, PollFlags::ERR)], Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+}
+
 /// Waits even if the process that shares the descriptor has made it non-blocking, as Node does.
 pub struct Patient<F>(pub F);
 

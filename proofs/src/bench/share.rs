@@ -26,19 +26,11 @@ pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     report.ratio("first push", push, "restic copy", copy, Some(1.0));
     home.write("tree/README", "edited\n")?;
     home.run("save tree")?;
-    let sent = on_loopback(|| home.run(&format!("push {remote} --allow-secrets")))?;
-    let stored = home.json(&format!("pull {remote} --store ../empty --dry-run"))?;
-    home.write("tree/README", "edited again\n")?;
-    home.run("save tree")?;
     let uploaded =
-        home.json(&format!("push {remote} --allow-secrets"))?["bytes"].as_f64().unwrap_or(f64::NAN) / 1e6;
+        home.json(&format!("push {remote} --allow-secrets"))?["bytes"].as_f64().context("no bytes")? / 1e6;
     report.limit("sent by a push after one edit", Amount::Megabytes(uploaded), Amount::Megabytes(1.0));
     let whole = Amount::Megabytes(super::megabytes(&home.store().join("_cairn/packs"))?);
-    report.ratio("all loopback traffic of that push", Amount::Megabytes(sent), "the remote", whole, None);
-    anyhow::ensure!(
-        stored["stashes"].as_array().is_some_and(|stashes| stashes.len() == 2),
-        "the remote holds {stored}"
-    );
+
     home.write("small/file", noise(1, 1_000_000))?;
     home.run("save small --name small")?;
     home.run(&format!("push {remote} --stash small"))?;

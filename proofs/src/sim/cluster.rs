@@ -192,7 +192,7 @@ impl Cluster {
             };
         }
         self.rewrite_directory(engine, files);
-        let pause = self.random.i64(..4).max(0) * SECOND;
+        let pause = self.random.i64(0..4) * SECOND;
         self.pass_time(pause);
     }
 

@@ -67,6 +67,8 @@ impl Model {
     }
 
     pub fn edit(&mut self, id: &str, edit: impl FnOnce(&mut Stash)) {
-        self.stashes.get_mut(id).into_iter().next().map(edit);
+        if let Some(stash) = self.stashes.get_mut(id) {
+            edit(stash);
+        }
     }
 }

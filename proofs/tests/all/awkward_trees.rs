@@ -140,10 +140,14 @@ fn a_drop_and_a_vacuum_leave_no_trace() -> Result<()> {
         };
         Ok(files_below(&home.store())?.iter().filter(|file| fs::read(file).is_ok_and(holds_trace)).count())
     };
-    assert!(traces()? >= 3);
+    assert!(traces()? >= 2);
+    // The index compresses its words beyond recognition, so each of its files must be rewritten.
+    let mut indexed = files_below(&home.store().join("_cairn/cache/search"))?;
+    indexed.retain(|file| file.extension().is_some_and(|extension| extension == "term"));
     home.run(&format!("drop {id} --force"))?;
     assert!(home.json("vacuum")?["freed_bytes"].as_u64() > Some(5000));
     assert_eq!(traces()?, 0);
+    assert!(indexed.len() >= 3 && !indexed.iter().any(|file| file.exists()));
     assert_holds(home.run("search common")?, "shared:1");
     Ok(())
 }

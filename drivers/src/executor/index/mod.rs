@@ -1,5 +1,6 @@
 //! Full-text indexes, on tantivy: in a directory each, or in memory for replay.
 
+mod reading;
 mod schema;
 mod searching;
 mod writing;
@@ -77,7 +78,7 @@ impl Tantivy {
         match &self.home {
             Home::Memory(indexes) => Ok(locked(indexes).get(name).cloned()),
             Home::Directory { path, .. } if path.join(&name.0).try_exists()? => {
-                Index::open_in_dir(path.join(&name.0)).map(Some)
+                Index::open(reading::Readable(MmapDirectory::open(path.join(&name.0))?)).map(Some)
             }
             Home::Directory { .. } => Ok(None),
         }

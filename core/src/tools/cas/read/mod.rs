@@ -1,7 +1,7 @@
 mod grep;
 mod window;
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{boxed::Box, format, string::String, vec::Vec};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -115,7 +115,7 @@ enum Mode {
 
 enum Target {
     File(Blob),
-    Directory(Packs, Record, RelPath),
+    Directory(Packs, Box<Record>, RelPath),
 }
 
 const DEFAULT_EDGE: u32 = 1568;
@@ -206,7 +206,7 @@ impl CasRead {
             .await?
             .ok_or_else(|| StashError::NoSuchPath(path.clone()))?;
         match node.kind {
-            Kind::Directory => Ok(Target::Directory(packs, record, path)),
+            Kind::Directory => Ok(Target::Directory(packs, record.into(), path)),
             Kind::Symlink(target) => Err(ToolError::new(format!(
                 "{path:?} is a symlink to {:?}; give the path of a file",
                 spell(&target)
