@@ -83,7 +83,7 @@ pub mod internal {
         detect::{Detector, Format, Verdict, condense},
         hash::{Hash, Reference},
         path::{spell, unspell},
-        search::{Hit, Mode},
+        search::{Hit, Mode, is_loopback},
         share::{Choice, Transfer},
         stash::{StashId, cleanup::Category, lifecycle::Failure, restore::Action},
         store::layout::indexes,

@@ -21,7 +21,7 @@ use crate::{
         listing::{self, Sighting},
         loose,
     },
-    effect::{Change, IoError, IoResult},
+    effect::{Change, IoError, IoResult, Place},
     error::{Error, Result},
     hash::{Hash, HashFunction},
     store::{self, Lock, Writing, layout, make_directory},
@@ -117,6 +117,8 @@ struct Shared {
     mirror: RefCell<Mirror>,
     /// Whether this engine has looked for blobs that fjs wrote.
     has_scanned: Cell<bool>,
+    /// The directories of revisions that a scan found. Their writer may have died before syncing them.
+    unsynced: RefCell<BTreeSet<Place>>,
     turns: Turns,
 }
 
@@ -244,6 +246,14 @@ impl Index {
         })
         .await?;
         self.shared.has_scanned.set(true);
+        let revisions = found
+            .iter()
+            .filter_map(|record| if let Record::Revision(hash, ..) = record { Some(*hash) } else { None });
+        let shards = revisions.map(|hash| layout::blob(hash).parent());
+        self.shared
+            .unsynced
+            .borrow_mut()
+            .extend(shards.flat_map(|shard| [shard.parent(), shard, layout::root()]));
         let is_unchanged = found.is_empty() && known.len() + unknown.len() == present.len();
         Ok((!is_unchanged).then(|| self.rebuild(|hash| present.binary_search(&hash).is_ok(), found)))
     }
@@ -255,6 +265,10 @@ impl Index {
     }
 
     async fn rewrite_log(&self, body: Bytes) -> IoResult<()> {
+        // The log must not vouch for a revision that a power failure could still take away.
+        let places = Vec::from_iter(self.shared.unsynced.borrow().iter().cloned());
+        self.cx.apply([Change::Sync { places }]).await?;
+        self.shared.unsynced.take();
         let place = layout::evo_index();
         let header = self.shared.mirror.borrow().header();
         self.cx

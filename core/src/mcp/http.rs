@@ -8,7 +8,7 @@ use alloc::{
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use subtle::ConstantTimeEq;
-use url::{Host, Url};
+use url::Url;
 
 use super::{
     message::{Code, Failure, Request},
@@ -19,6 +19,7 @@ use crate::{
     boundary::HttpHead,
     hash::Hash,
     limits::{HTTP_SESSION_IDLE_SECONDS, HTTP_SESSIONS, REQUEST_BYTES},
+    search::is_loopback,
     settings::HttpAccess,
 };
 
@@ -58,12 +59,9 @@ fn essence(media_type: &str) -> String {
 
 /// The checks that need no body.
 pub fn check_head(head: &HttpHead, access: &HttpAccess) -> Result<(), Refusal> {
-    let is_ours = |url: &str| match Url::parse(url).ok().as_ref().and_then(Url::host) {
-        Some(Host::Domain("localhost")) => true,
-        Some(Host::Ipv4(address)) if address.is_loopback() => true,
-        Some(Host::Ipv6(address)) if address.is_loopback() => true,
-        Some(host) => access.hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(&host.to_string())),
-        None => false,
+    let is_allowed = |host: &str| access.hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(host));
+    let is_ours = |url: &str| {
+        is_loopback(url) || Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_allowed))
     };
     if !head.header("host").is_some_and(|host| is_ours(&format!("http://{host}"))) {
         return Err(refuse(403, "Forbidden: unknown Host; start the server with `--allow-host NAME`"));

@@ -14,19 +14,24 @@ use crate::{
     task::{Caller, Context},
 };
 
-const TIMEOUT: Duration = Duration::from_secs(30);
+/// A request may take this long, and more for each text, as a model on a CPU needs.
+const TIMEOUT: Duration = Duration::from_secs(20);
+const TIMEOUT_PER_TEXT: Duration = Duration::from_secs(2);
 
 /// The waits before the second and third attempt.
 const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
 
-/// Whether flagged content must be kept from the embedder. What is not known to be local is remote.
-pub fn is_guarded(cx: &Context) -> bool {
-    let is_loopback = |url: &str| match Url::parse(url).ok().as_ref().and_then(Url::host) {
+pub fn is_loopback(url: &str) -> bool {
+    match Url::parse(url).ok().as_ref().and_then(Url::host) {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         None => false,
-    };
+    }
+}
+
+/// Whether flagged content must be kept from the embedder. What is not known to be local is remote.
+pub fn is_guarded(cx: &Context) -> bool {
     let is_remote = match &cx.settings().embedder {
         None | Some(Embedder::Local { .. }) => false,
         Some(Embedder::Ollama { url, .. }) => !is_loopback(url),
@@ -38,20 +43,19 @@ pub fn is_guarded(cx: &Context) -> bool {
 /// One vector for each text. A failure is tried again unless it took long.
 pub async fn embed(cx: &Context, texts: Vec<String>) -> Result<Vec<Vec<f32>>> {
     let embedder = cx.settings().embedder.as_ref().ok_or(SearchError::NoEmbedder)?;
+    let timeout = TIMEOUT + TIMEOUT_PER_TEXT * texts.len() as u32;
     let (mut pauses, began) = (PAUSES.into_iter(), cx.now().await?);
     loop {
-        let error = match cx
-            .ask(ask::Embed { embedder: embedder.clone(), texts: texts.clone(), timeout: TIMEOUT })
-            .await?
-        {
-            Ok(vectors)
-                if vectors.len() == texts.len() && vectors.iter().all(|vector| !vector.is_empty()) =>
-            {
-                return Ok(vectors);
-            }
-            Ok(_) => IoError::Other("it did not answer with one vector for each text".into()),
-            Err(error) => error,
-        };
+        let error =
+            match cx.ask(ask::Embed { embedder: embedder.clone(), texts: texts.clone(), timeout }).await? {
+                Ok(vectors)
+                    if vectors.len() == texts.len() && vectors.iter().all(|vector| !vector.is_empty()) =>
+                {
+                    return Ok(vectors);
+                }
+                Ok(_) => IoError::Other("it did not answer with one vector for each text".into()),
+                Err(error) => error,
+            };
         match pauses.next() {
             Some(pause) if cx.now().await?.duration_since(began).unsigned_abs() < TIMEOUT / 3 => {
                 cx.sleep(pause).await?

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     analyze::{Indexed, analyze},
-    embed::embed,
+    embed::{embed, is_loopback},
     find::find,
     upkeep::{erase, forget_dropped, purge},
 };

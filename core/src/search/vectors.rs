@@ -32,7 +32,7 @@ const CODE_PREFIX: &str = "code-";
 
 /// About what a small model reads of a text. A passage gets a vector for each piece of this size.
 const PIECE_BYTES: usize = 1200;
-const PASSAGES_PER_REQUEST: usize = 16;
+const PASSAGES_PER_REQUEST: usize = 8;
 
 /// Scaled so that its largest component is ±127: a quarter of the size, and the same ranking.
 #[derive(Debug, Serialize, Deserialize)]

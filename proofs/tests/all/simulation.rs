@@ -9,6 +9,26 @@ fn some_seeds_pass() -> Result<()> {
     run_seeds(0..100)
 }
 
+/// A writer dies before its sync, another process indexes its revision, and then the power fails.
+#[test]
+fn the_index_never_vouches_for_an_unsynced_revision() -> Result<()> {
+    for effects in 0..60 {
+        for seed in 0..4 {
+            let mut cluster = Cluster::new(seed, 1, Sabotage::None);
+            cluster.begin(0, Add)?;
+            cluster.settle()?;
+            cluster.begin(0, Revise)?;
+            (0..effects).try_for_each(|_| cluster.step())?;
+            cluster.kill(0)?;
+            cluster.begin(0, Heads)?;
+            cluster.settle()?;
+            cluster.lose_power()?;
+            cluster.audit()?;
+        }
+    }
+    [2874, 4006, 13007, 21045].into_iter().try_for_each(|seed| simulate(seed, Sabotage::None))
+}
+
 /// Runs `action` after `prelude`, and crashes after each of its effects in turn.
 fn crash_at_every_effect(prelude: &[Action], action: Action) -> Result<()> {
     for effects in 0.. {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use cairn_core::{
     Embedder,
     effect::{IoError, IoResult},
+    internal::is_loopback,
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
@@ -78,6 +79,8 @@ fn post<T: DeserializeOwned>(url: &str, key: Option<&str>, body: String, timeout
     let failed =
         |error: ureq::Error| IoError::Other(format!("{error}; is its server running at the configured URL?"));
     let request = agent(timeout, timeout).post(url).content_type("application/json");
+    // What is meant for this machine must not leave it through a proxy.
+    let request = if is_loopback(url) { request.config().proxy(None).build() } else { request };
     let request = key
         .into_iter()
         .fold(request, |request, key| request.header("authorization", format!("Bearer {key}")));
