@@ -17,7 +17,13 @@ use std::{
 };
 
 use cairn_core::effect::{IndexName, Inventory, IoError, IoResult, Passage, Scores};
-use tantivy::{Index, ReloadPolicy, Searcher, TantivyError, directory::MmapDirectory};
+use tantivy::{
+    Index, ReloadPolicy, Searcher, TantivyError,
+    directory::{
+        MmapDirectory,
+        error::{LockError, OpenWriteError},
+    },
+};
 
 use crate::{disk::io_error, locked};
 
@@ -60,7 +66,13 @@ fn guarded<T>(work: impl FnOnce() -> tantivy::Result<T>) -> IoResult<T> {
     };
     tracing::info!("search index: {error}");
     Err(match error {
-        TantivyError::IoError(error) if error.raw_os_error().is_some() => io_error(error.kind().into()),
+        TantivyError::IoError(error)
+        | TantivyError::LockFailure(LockError::IoError(error), _)
+        | TantivyError::OpenWriteError(OpenWriteError::IoError { io_error: error, .. })
+            if error.raw_os_error().is_some() =>
+        {
+            io_error(error.kind().into())
+        }
         _ => IoError::Other("it is damaged, or cannot be written".into()),
     })
 }
