@@ -26,6 +26,10 @@ pub enum StashError {
     InvalidId(String),
     #[error("stash not found: {0}; fcheap_list and `cairn list` show what there is")]
     NotFound(String),
+    #[error(
+        "stash not found: {0}; drop takes an id from `cairn list`, or its start, and never a name or `latest`"
+    )]
+    NoSuchId(String),
     #[error("{0:?} begins {1} stash ids; give more of it")]
     Ambiguous(String, usize),
     #[error(

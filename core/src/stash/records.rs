@@ -58,7 +58,13 @@ pub async fn identified(cx: &Context, argument: &str) -> Result<StashId> {
         return Ok(id);
     }
     let ids = ids(cx).await?;
-    if ids.contains(&id) { Ok(id) } else { by_prefix(ids.iter().map(|id| (id, id.clone())), id.as_str()) }
+    if ids.contains(&id) {
+        return Ok(id);
+    }
+    match by_prefix(ids.iter().map(|id| (id, id.clone())), id.as_str()) {
+        Err(StashError::NotFound(argument)) => Err(StashError::NoSuchId(argument)),
+        found => found,
+    }
 }
 
 fn by_prefix<'a, T>(stashes: impl Iterator<Item = (&'a StashId, T)>, prefix: &str) -> Result<T> {

@@ -76,8 +76,9 @@ impl Embedding for RealEmbedding {
 fn post<T: DeserializeOwned>(url: &str, key: Option<&str>, body: String, timeout: Duration) -> IoResult<T> {
     const ANSWER_BYTES: u64 = 64 << 20;
     const QUOTED_BYTES: usize = 300;
-    let failed =
-        |error: ureq::Error| IoError::Other(format!("{error}; is its server running at the configured URL?"));
+    let failed = |error: ureq::Error| {
+        IoError::Other(format!("{error}; check that its server runs at the configured URL"))
+    };
     let request = agent(timeout, timeout).post(url).content_type("application/json");
     // What is meant for this machine must not leave it through a proxy.
     let request = if is_loopback(url) { request.config().proxy(None).build() } else { request };
