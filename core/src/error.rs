@@ -51,6 +51,10 @@ pub enum Error {
     Unreadable(Hash, IoError),
     #[error("{0} is in no readable pack, but a damaged one may hold it; run `cairn verify --repair`")]
     MaybeInDamagedPack(Hash),
+    #[error("blob {0} is damaged, and may be a revision; add it again, or remove it with `cairn cas rm`")]
+    MaybeRevision(Hash),
+    #[error("part of the snapshot {0} is gone from the store; save that directory again")]
+    SnapshotIncomplete(Hash),
     #[error("blob {0} was changed while it was read; run `cairn verify`")]
     ChangedWhileRead(Hash),
     #[error("no loose blob has the hash {0}; a stashed file goes when its stash is dropped")]

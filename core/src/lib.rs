@@ -84,7 +84,7 @@ pub mod internal {
         hash::{Hash, Reference},
         path::{spell, unspell},
         search::{Hit, Mode, is_loopback},
-        share::{Choice, Transfer},
+        share::{Choice, Push, Transfer},
         stash::{StashId, cleanup::Category, lifecycle::Failure, restore::Action},
         store::layout::indexes,
         text::Line,

@@ -25,6 +25,9 @@ pub const REQUESTS_IN_FLIGHT: usize = 64;
 /// A stash's name, tags, tool and source together, so that its summary always fits a page.
 pub const LABEL_BYTES: usize = 8 * KIB;
 
+/// The custom fields and source path of a stash that is imported or pulled, for the same reason.
+pub const CUSTOM_BYTES: usize = 20 * KIB;
+
 /// Paths or patterns in one argument, each of which is tried on every file.
 pub const PATHS_PER_CALL: usize = 1000;
 

@@ -1,6 +1,6 @@
 //! Checking a whole store, mending it, and saying what it holds.
 
 pub mod census;
-mod packs;
+pub mod packs;
 pub mod repair;
 pub mod verify;

@@ -14,11 +14,12 @@ use crate::{
     cas::{Blob, listing},
     effect::{Compute, IoError, IoResult, Kind, Piece},
     error::Error,
+    evo::Named,
     hash::{Hash, HashFunction},
     limits::INLINE_BYTES,
     pack::{BlockId, Packs, recipe::CHUNK_MAX_BYTES},
     path::RelPath,
-    stash::{Record, Result, Scope, StashId, records},
+    stash::{Marks, Record, Result, Scope, StashId, records},
     store::layout,
     task::{Context, Window},
     tree::{self, Entry, TreeError},
@@ -35,6 +36,7 @@ pub struct Verified {
     /// Each as its file's name and what is wrong.
     pub damaged_packs: Vec<String>,
     pub damaged_stashes: Vec<Touched>,
+    pub damaged_snapshots: Vec<Snapshot>,
     #[serde(skip)]
     pub(super) new_blocks: Vec<BlockId>,
     #[serde(skip)]
@@ -48,12 +50,20 @@ pub struct Touched {
     pub paths: Vec<RelPath>,
 }
 
+/// A stashed file or tree that a revision names.
+#[derive(Debug, Serialize)]
+pub struct Snapshot {
+    pub hash: Hash,
+    pub revision: Hash,
+}
+
 impl Verified {
     pub fn is_sound(&self) -> bool {
         self.damaged_blobs.is_empty()
             && self.damaged_records.is_empty()
             && self.damaged_packs.is_empty()
             && self.damaged_stashes.is_empty()
+            && self.damaged_snapshots.is_empty()
     }
 }
 
@@ -61,6 +71,8 @@ pub async fn verify(cx: &Context) -> Result<Verified> {
     // A stash's packs are there before its record is, and its record goes before they do.
     let _reading = crate::store::Reading::begin(cx).await?;
     let (records, blobs) = (records::load(cx, &records::ids(cx).await?).await?, listing::all(cx).await?);
+    // A blob that this cannot read is reported below.
+    let named = Named::find(cx).await.unwrap_or_default();
     let packs = Packs::open_afresh(cx).await?;
     let (blocks, pack_bytes) = damaged_blocks(&packs).await?;
     let mut report = Verified {
@@ -102,6 +114,7 @@ pub async fn verify(cx: &Context) -> Result<Verified> {
             .damaged_stashes
             .extend((!paths.is_empty()).then(|| Touched { stash_id: record.id.clone(), paths }));
     }
+    report.damaged_snapshots = checker.snapshots(&named).await;
     report.damaged_blobs = damaged_blobs(cx, &blobs).await?;
     if cx.is_cancelled() { Err(IoError::Cancelled.into()) } else { Ok(report) }
 }
@@ -156,10 +169,32 @@ impl Checker<'_> {
         Ok(lost)
     }
 
+    /// Snapshots share most of their trees, so they are taken one by one only if something is wrong.
+    async fn snapshots(&self, named: &Named) -> Vec<Snapshot> {
+        let is_whole = async |hashes: &[Hash]| {
+            Marks::of(self.packs, hashes)
+                .await
+                .is_ok_and(|marks| marks.live().all(|part| self.has_sound_copy(part)))
+        };
+        let (hashes, mut damaged) = (Vec::from_iter(named.not_loose()), Vec::new());
+        if !is_whole(&hashes).await {
+            for hash in hashes {
+                damaged
+                    .extend((!is_whole(&[hash]).await).then(|| Snapshot { hash, revision: named.by[&hash] }));
+            }
+        }
+        damaged
+    }
+
     async fn is_file_sound(&mut self, hash: Hash, size: u64) -> bool {
         if size > CHUNK_MAX_BYTES as u64 {
-            return self.is_large_sound(hash).await;
+            self.is_large_sound(hash).await
+        } else {
+            self.has_sound_copy(hash)
         }
+    }
+
+    fn has_sound_copy(&self, hash: Hash) -> bool {
         let catalog = self.packs.catalog();
         catalog.copies(hash).any(|at| !self.damaged.contains(&catalog.block_id(at)))
     }

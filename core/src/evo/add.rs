@@ -43,7 +43,7 @@ pub async fn add_stream(cx: &Context, source: Source, limit: u64) -> Result<Hash
     loose::add_stream(cx, &Writing::begin(cx).await?, head.into(), source, limit).await
 }
 
-/// Removes a loose blob that no revision names.
+/// Removes a loose blob that no revision names, or that is damaged.
 pub async fn remove_blob(cx: &Context, hash: Hash) -> Result<()> {
     store::check(cx).await?;
     if cx.inspect(&layout::blob(hash)).await?.is_none() {
@@ -51,7 +51,8 @@ pub async fn remove_blob(cx: &Context, hash: Hash) -> Result<()> {
     }
     let writing = Writing::begin(cx).await?;
     let index = LockedIndex::open(cx, &writing).await?;
-    match named::Named::find(cx).await?.by.get(&hash) {
+    let named = named::Named::find(cx).await?;
+    match named.by.get(&hash).filter(|_| !named.damaged.contains(&hash)) {
         Some(revision) => Err(Error::NamedByRevision { hash, revision: *revision }),
         None => index.remove(hash).await,
     }

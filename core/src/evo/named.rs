@@ -17,6 +17,8 @@ use crate::{
 pub struct Named {
     /// Each named hash, with a revision that names it, directly or through lock blobs.
     pub by: BTreeMap<Hash, Hash>,
+    /// Small loose blobs that are not what their names say. Any of them may be a revision.
+    pub damaged: BTreeSet<Hash>,
     read: BTreeSet<Hash>,
     locks: BTreeMap<Hash, Vec<Hash>>,
 }
@@ -32,14 +34,16 @@ impl Named {
     pub async fn update(&mut self, cx: &Context) -> Result<()> {
         let mut new = listing::all(cx).await?;
         new.retain(|hash| !self.read.contains(hash));
+        self.damaged.clear();
         listing::survey(cx, &new, |hash, sighting| {
             match sighting {
                 Sighting::Unreadable(error) => return Err(Error::Unreadable(hash, error)),
-                Sighting::Gone | Sighting::Damaged => {}
+                Sighting::Gone => {}
+                Sighting::Damaged => _ = self.damaged.insert(hash),
                 Sighting::Other => _ = self.read.insert(hash),
                 // What a damaged revision still seems to name is kept, since it may yet be mended.
                 Sighting::Candidate { bytes, is_intact } => {
-                    self.read.extend(is_intact.then_some(hash));
+                    if is_intact { &mut self.read } else { &mut self.damaged }.insert(hash);
                     match Document::parse(&bytes) {
                         Some(lock @ Document::Lock(_)) => drop(self.locks.insert(hash, lock.hashes())),
                         Some(document) => {
@@ -54,6 +58,11 @@ impl Named {
         .await?;
         self.follow_locks(self.by.keys().copied().collect());
         Ok(())
+    }
+
+    /// The named hashes that are no loose blob, and so can only be in the packs.
+    pub fn not_loose(&self) -> impl Iterator<Item = Hash> {
+        self.by.keys().copied().filter(|hash| !self.read.contains(hash) && !self.damaged.contains(hash))
     }
 
     /// Adds what `through`, a document in a pack, names in turn. Returns the hashes that are new.

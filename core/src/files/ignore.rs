@@ -113,6 +113,11 @@ impl Ignore {
         }
     }
 
+    /// The same, below the `.gitignore` files that `rules` inherit.
+    pub fn inheriting(&self, rules: &Rules) -> Self {
+        Self { inherited: Self::new(rules).inherited, ..self.clone() }
+    }
+
     pub fn set_file(&mut self, directory: RelPath, text: &[u8]) {
         self.files.insert(directory, Patterns::parse(text));
     }

@@ -15,7 +15,7 @@ use crate::{
     effect::Place,
     hash::{Hash, HashFunction},
     path::RelPath,
-    stash::{Record, Scope, StashId, check_labels, records::RECORD_BYTES},
+    stash::{Record, Scope, StashId, records::RECORD_BYTES},
     task::Context,
     tree::Listing,
 };
@@ -135,7 +135,7 @@ impl Manifest {
             scope: if is_file { Scope::File } else { Scope::Directory },
             ..Record::new(id, self.created_at, root, listing)
         };
-        check_labels(&(&record.name, &record.tool, &record.tags))?;
+        record.check_size()?;
         Ok(record)
     }
 }

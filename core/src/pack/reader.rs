@@ -112,6 +112,14 @@ impl Packs {
         catalog.copies(hash).filter(untried).min_by_key(|at| (catalog.is_set_aside(*at), *at))
     }
 
+    /// Whether any pack has it, which cannot be told while one has no index.
+    pub fn holds_for_sure(&self, hash: Hash) -> Result<bool> {
+        match self.locate(hash) {
+            None if !self.catalog().unreadable.is_empty() => Err(Error::MaybeInDamagedPack(hash)),
+            found => Ok(found.is_some()),
+        }
+    }
+
     fn fault(&self, hash: Hash) -> Fault {
         let (catalog, failed) = (self.catalog(), self.failed.borrow());
         let tried = catalog
@@ -181,10 +189,9 @@ impl Packs {
 
     /// Notes the damage for every process, so that the next save of this content heals it.
     pub async fn set_aside(&self, block: BlockId) {
-        if !self.cx.settings().read_only
-            && block.base == Base::Store
-            && self.shared.catalog.borrow_mut().set_aside.insert(block)
-        {
+        let is_new =
+            !self.cx.settings().read_only && self.shared.catalog.borrow_mut().set_aside.insert(block);
+        if is_new && block.base == Base::Store {
             let note =
                 Change::Create { place: block.damage_note(), mode: layout::FILE_MODE, bytes: Bytes::new() };
             let _ = self.cx.apply([note, Change::Sync { places: Vec::from([layout::packs()]) }]).await;

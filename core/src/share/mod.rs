@@ -18,7 +18,7 @@ use serde::Serialize;
 
 pub use self::{
     pull::{mend, pull},
-    push::push,
+    push::{Push, push},
     remote::Remote,
 };
 use crate::{
@@ -43,6 +43,10 @@ pub enum ShareError {
     DamagedMarker,
     #[error("the remote's {0} is damaged; delete it there, and push again from a store that has the content")]
     DamagedObject(String),
+    #[error(
+        "content {0} is damaged or missing on the remote; run `cairn push --repair` in a store that has it"
+    )]
+    LostThere(Hash),
     #[error("the secret scan flagged it; push it with --allow-secrets if that is safe")]
     Secrets,
     #[error("an undo stash belongs to one machine, and is never shared")]

@@ -12,6 +12,7 @@ use bytes::Bytes;
 
 use super::{Choice, Remote, Result, ShareError, Transfer, estimate, ledger::Listed, versions};
 use crate::{
+    audit::verify::Verified,
     cas::{
         Blob, listing,
         loose::{self, Naming},
@@ -22,10 +23,10 @@ use crate::{
     hash::Hash,
     limits::MIB,
     pack::{Form, PackWriter, Packs, Pouring, Role, Seek, Sink},
-    stash::{Marks, Record, Scope, StashError, StashId, check_labels, records},
+    stash::{Marks, Record, Scope, StashError, check_labels, records},
     store::{Lock, Writing},
     task::Context,
-    tree::{Listing, Selection},
+    tree::{Listing, Selection, TreeError},
 };
 
 /// Content is committed this often, so that an interrupted pull need not start again.
@@ -43,7 +44,7 @@ struct Pull<'a> {
 pub async fn pull(cx: &Context, choice: &Choice) -> Result<Transfer> {
     let remote = Remote::read_existing(cx).await?;
     let chosen = choice.among(&remote.records)?;
-    let groups = blob_groups(&remote, choice)?;
+    let mut groups = blob_groups(&remote, choice)?;
     let mut pull = Pull::start(cx, choice.is_dry_run).await?;
     let mut transfer = Transfer { dry_run: choice.is_dry_run, ..Transfer::default() };
     remote.report_damage(&mut transfer);
@@ -54,24 +55,34 @@ pub async fn pull(cx: &Context, choice: &Choice) -> Result<Transfer> {
                 transfer.relabelled.push(record.id.clone());
             }
         } else if (is_named || cx.inspect(&record.id.tombstone()).await?.is_none())
-            && transfer.tolerate(&record.id, pull.stash(record).await)?.is_some()
+            && transfer.tolerate(&record.id, pull.stash(record).await.map_err(blame_remote))?.is_some()
         {
             transfer.stashes.push(record.id.clone());
         }
     }
     let mut held =
         if groups.is_empty() { BTreeSet::new() } else { listing::all(cx).await?.into_iter().collect() };
-    for (what, starts) in groups {
-        transfer.blobs += transfer.tolerate(what, pull.blobs(&remote, &mut held, starts).await)?.unwrap_or(0);
+    while let Some(Group { history, mut names }) = groups.pop() {
+        match pull.blobs(&remote, &mut held, names.clone()).await {
+            // Halving finds the one at fault, and lets the others go on.
+            Err(_) if history.is_none() && names.len() > 1 => {
+                let half = names.split_off(names.len() / 2);
+                groups.extend([names, half].map(|names| Group { history: None, names }));
+            }
+            outcome => {
+                let what = history.unwrap_or_else(|| names[0].to_string());
+                transfer.blobs += transfer.tolerate(what, outcome.map_err(blame_remote))?.unwrap_or(0);
+            }
+        }
     }
     Ok(Transfer { bytes: pull.bytes, ..transfer })
 }
 
-/// Fetches these stashes and loose blobs again, as far as they are damaged here and sound there.
-pub async fn mend(cx: &Context, stashes: &[StashId], blobs: &[Hash]) -> Result<Transfer> {
+/// Fetches again what is damaged here, as far as it is sound there.
+pub async fn mend(cx: &Context, damage: &Verified) -> Result<Transfer> {
     let remote = Remote::read_existing(cx).await?;
     let (mut pull, mut transfer) = (Pull::start(cx, false).await?, Transfer::default());
-    for id in stashes {
+    for id in damage.damaged_stashes.iter().map(|touched| &touched.stash_id).chain(&damage.damaged_records) {
         let mended = async {
             match (records::read(cx, id).await, remote.records.iter().find(|record| record.id == *id)) {
                 (Ok(record), _) => pull.tree(&record).await,
@@ -83,7 +94,12 @@ pub async fn mend(cx: &Context, stashes: &[StashId], blobs: &[Hash]) -> Result<T
             transfer.stashes.push(id.clone());
         }
     }
-    for listed in blobs.iter().filter_map(|name| remote.blobs.get(name)) {
+    for snapshot in &damage.damaged_snapshots {
+        let both = Packs::open(cx).await?.backed_by(&pull.there);
+        let mended = async { pull.objects(&both, &Marks::of(&both, &[snapshot.hash]).await?).await };
+        transfer.tolerate(snapshot.hash, mended.await)?;
+    }
+    for listed in damage.damaged_blobs.iter().filter_map(|name| remote.blobs.get(name)) {
         let both = Packs::open(cx).await?.backed_by(&pull.there);
         transfer.blobs +=
             transfer.tolerate(listed.name, pull.store_loose(&both, &[*listed]).await)?.map_or(0, |()| 1);
@@ -91,21 +107,43 @@ pub async fn mend(cx: &Context, stashes: &[StashId], blobs: &[Hash]) -> Result<T
     Ok(Transfer { bytes: pull.bytes, ..transfer })
 }
 
-/// Each subject's revisions, then the other blobs.
-fn blob_groups(remote: &Remote, choice: &Choice) -> Result<Vec<(String, Vec<Hash>)>> {
+/// What is damaged here is read from the remote instead, so a failure is the remote's.
+fn blame_remote(error: ShareError) -> ShareError {
+    match error {
+        ShareError::Stash(
+            StashError::Store(Error::Damaged(hash) | Error::ContentMissing(hash))
+            | StashError::Tree(TreeError::Unreadable {
+                cause: Error::Damaged(hash) | Error::ContentMissing(hash),
+                ..
+            }),
+        ) => ShareError::LostThere(hash),
+        other => other,
+    }
+}
+
+/// Loose blobs to fetch at once.
+struct Group {
+    /// The name of the history that they make up, which arrives whole or not at all.
+    history: Option<String>,
+    names: Vec<Hash>,
+}
+
+/// The blobs that are no revision, then each subject's revisions.
+fn blob_groups(remote: &Remote, choice: &Choice) -> Result<Vec<Group>> {
     let mut by_subject: BTreeMap<Option<Hash>, Vec<Hash>> = BTreeMap::new();
     remote.blobs.values().for_each(|listed| by_subject.entry(listed.subject).or_default().push(listed.name));
     if choice.is_everything() {
-        let describe = |(subject, names): (Option<Hash>, Vec<Hash>)| {
-            (subject.map_or("blobs".into(), |_| format!("the history of {}", names[0])), names)
+        let describe = |(subject, names): (Option<Hash>, Vec<Hash>)| Group {
+            history: subject.map(|_| format!("the history of {}", names[0])),
+            names,
         };
-        return Ok(by_subject.into_iter().rev().map(describe).collect());
+        return Ok(by_subject.into_iter().map(describe).collect());
     }
     let group = |subject: &String| {
         let names = by_subject
             .get(&Some(Hash::of(subject.as_bytes())))
             .ok_or_else(|| ShareError::NoSuchSubject(subject.to_string()))?;
-        Ok((format!("subject {subject}"), names.clone()))
+        Ok(Group { history: Some(format!("subject {subject}")), names: names.clone() })
     };
     choice.subjects.iter().map(group).collect()
 }
@@ -137,7 +175,7 @@ impl<'a> Pull<'a> {
         if matches!(record.scope, Scope::Undo { .. }) {
             return Err(ShareError::Undo);
         }
-        check_labels(&(&record.name, &record.tool, &record.tags))?;
+        record.check_size()?;
         self.tree(record).await?;
         let Some(writing) = &self.writing else { return Ok(()) };
         let listing =

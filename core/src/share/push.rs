@@ -9,6 +9,7 @@ use alloc::{
 
 use super::{Choice, Remote, Result, ShareError, Transfer, estimate, ledger::Listed, versions};
 use crate::{
+    audit::packs::damaged_blocks,
     cas::{Blob, listing},
     evo::{Document, Index},
     hash::Hash,
@@ -18,32 +19,46 @@ use crate::{
     tree::{Listing, Selection, is_tree},
 };
 
-struct Push<'a> {
+#[derive(Default)]
+pub struct Push {
+    pub choice: Choice,
+    pub allows_secrets: bool,
+    /// Read all that the remote holds, and take nothing there on trust.
+    pub repairs: bool,
+}
+
+struct Sending<'a> {
     cx: &'a Context,
     local: Packs,
     remote: Remote,
     /// `None` in a dry run.
     uploader: Option<Uploader>,
     there: Packs,
-    allows_secrets: bool,
+    request: &'a Push,
     /// Objects and loose blobs that are on their way, or are held back.
     handled: HashSet,
     handled_blobs: BTreeSet<Hash>,
     estimated_bytes: u64,
 }
 
-pub async fn push(cx: &Context, choice: &Choice, allows_secrets: bool) -> Result<Transfer> {
+pub async fn push(cx: &Context, request: &Push) -> Result<Transfer> {
+    let choice = &request.choice;
     let (local, all) = (Packs::open(cx).await?, records::all(cx).await?);
     let (chosen, groups) = (choice.among(&all.valid)?, blob_groups(cx, choice).await?);
     let remote = Remote::read(cx).await?;
     let there = Packs::of_remote(cx).await?;
+    if request.repairs {
+        for block in damaged_blocks(&there).await?.0 {
+            there.set_aside(block).await;
+        }
+    }
     if !choice.is_dry_run {
         remote.create(cx).await?;
     }
     let uploader = (!choice.is_dry_run).then(|| Uploader::new(&there));
     let (handled, handled_blobs, estimated_bytes) = Default::default();
     let mut push =
-        Push { cx, local, remote, uploader, there, allows_secrets, handled, handled_blobs, estimated_bytes };
+        Sending { cx, local, remote, uploader, there, request, handled, handled_blobs, estimated_bytes };
     let mut transfer = Transfer { dry_run: choice.is_dry_run, ..Transfer::default() };
 
     let known =
@@ -94,20 +109,20 @@ async fn blob_groups(cx: &Context, choice: &Choice) -> Result<Vec<(alloc::string
     Ok(histories.chain(others.into_iter().map(|hash| (hash.to_string(), Vec::from([hash])))).collect())
 }
 
-impl Push<'_> {
+impl Sending<'_> {
     /// Sends a stash's content. Returns the version of its record that the remote lacks.
     async fn stash(&mut self, record: &Record, known: Option<&Record>) -> Result<Option<Record>> {
         if matches!(record.scope, Scope::Undo { .. }) {
             return Err(ShareError::Undo);
         }
-        // A pack that is damaged there may hold part of it, and is then made good.
-        if let Some(known) = known
-            .filter(|_| self.there.catalog().unreadable.is_empty() && self.there.catalog().holds(record.root))
-        {
-            let mut united = known.clone();
-            return Ok(versions::unite(&mut united, record)?.then_some(united));
+        let version = match known.cloned() {
+            Some(mut united) => versions::unite(&mut united, record)?.then_some(united),
+            None => Some(versions::shared(record)),
+        };
+        if known.is_some() && self.trusts_remote() && self.there.catalog().holds(record.root) {
+            return Ok(version);
         }
-        if !self.allows_secrets && scan::stash_holds_secret(self.cx, record).await? {
+        if !self.request.allows_secrets && scan::stash_holds_secret(self.cx, record).await? {
             return Err(ShareError::Secrets);
         }
         let mut marks = Marks::default();
@@ -116,7 +131,12 @@ impl Push<'_> {
         if let Some(uploader) = &mut self.uploader {
             uploader.flush().await.map_err(ShareError::Remote)?;
         }
-        Ok(Some(versions::shared(record)))
+        Ok(version)
+    }
+
+    /// Whether what the remote lists is taken to be there. A pack with no index may have held part of it.
+    fn trusts_remote(&self) -> bool {
+        !self.request.repairs && self.there.catalog().unreadable.is_empty()
     }
 
     async fn send(&mut self, marks: &Marks) -> Result<()> {
@@ -143,7 +163,7 @@ impl Push<'_> {
     async fn blobs(&mut self, mut unfollowed: Vec<Hash>) -> Result<Vec<Listed>> {
         let (mut seen, mut loose, mut marks) = (BTreeSet::new(), Vec::new(), Marks::default());
         while let Some(hash) = unfollowed.pop() {
-            if self.remote.blobs.contains_key(&hash)
+            if self.remote.blobs.contains_key(&hash) && self.trusts_remote()
                 || self.handled_blobs.contains(&hash)
                 || !seen.insert(hash)
             {
@@ -161,7 +181,7 @@ impl Push<'_> {
                     loose.push((hash, subject));
                     document
                 }
-                None if self.local.locate(hash).is_some() => {
+                None if self.local.holds_for_sure(hash)? => {
                     self.guard(&Blob::in_packs(&self.local, hash).await?).await?;
                     marks.mark_unknown(&self.local, hash).await?
                 }
@@ -174,12 +194,13 @@ impl Push<'_> {
         for (name, subject) in loose {
             listed.push(Listed { name, content: self.send_loose(name).await?, subject });
         }
+        listed.retain(|listed| !self.remote.blobs.contains_key(&listed.name));
         self.handled_blobs.append(&mut seen);
         Ok(listed)
     }
 
     async fn guard(&self, blob: &Blob) -> Result<()> {
-        if self.allows_secrets {
+        if self.request.allows_secrets {
             return Ok(());
         }
         let is_flagged = if self.local.locate(blob.hash).is_some() && is_tree(&blob.range(0, 64).await?) {

@@ -7,7 +7,7 @@ use crate::{
     effect::IoError,
     error::Error,
     files::FileError,
-    limits::{LABEL_BYTES, PATHS_PER_CALL},
+    limits::{CUSTOM_BYTES, LABEL_BYTES, PATHS_PER_CALL},
     path::RelPath,
     tree::TreeError,
 };
@@ -46,6 +46,10 @@ pub enum StashError {
         "a stash's name, tags, tool and source may hold {LABEL_BYTES} bytes together; put longer text in a file"
     )]
     LabelsTooLong,
+    #[error(
+        "a stash's custom fields and source path may hold {CUSTOM_BYTES} bytes together; shorten them in its manifest"
+    )]
+    CustomTooLong,
     #[error("an argument may list {PATHS_PER_CALL} paths or patterns; name their directories instead")]
     TooManyPaths,
     #[error("{0:?} is not a path inside the stash; give one as fcheap_info lists it, without `..`")]

@@ -10,6 +10,7 @@ use crate::{
     hash::Hash,
     pack::{Content, Fault, HashSet, Packs, Role, Wanted, recipe::CHUNK_MAX_BYTES},
     path::RelPath,
+    store::layout,
     task::Context,
     tree::{self, Entry, TreeError},
 };
@@ -28,6 +29,15 @@ pub struct Marks {
 }
 
 impl Marks {
+    /// All that these files and trees lead to, as far as the packs have them.
+    pub async fn of(packs: &Packs, hashes: &[Hash]) -> Result<Self> {
+        let mut marks = Self::default();
+        for hash in hashes {
+            marks.mark_unknown(packs, *hash).await?;
+        }
+        Ok(marks)
+    }
+
     pub fn is_live(&self, hash: Hash) -> bool {
         self.live.contains(hash)
     }
@@ -65,13 +75,16 @@ impl Marks {
     /// Marks what the revisions name now.
     pub async fn mark_revisions(&mut self, cx: &Context, packs: &Packs) -> Result<()> {
         self.named.update(cx).await?;
+        if let Some(hash) = self.named.damaged.first() {
+            return Err(Error::MaybeRevision(*hash).into());
+        }
         let mut unfollowed = Vec::from_iter(self.named.by.keys().copied());
         while let Some(hash) = unfollowed.pop() {
             if let Some(document) = self.mark_unknown(packs, hash).await? {
                 unfollowed.extend(self.named.extend(hash, &document));
             }
         }
-        Ok(())
+        Ok(self.named.not_loose().try_for_each(|hash| packs.holds_for_sure(hash).map(drop))?)
     }
 
     /// Marks a file or a tree, if the packs have it. Returns it if it is a document that names more.
@@ -136,5 +149,21 @@ impl Marks {
         };
         packs.parts(hashes, visit).await?;
         failure.map_or(Ok(()), |error| Err(error.into()))
+    }
+}
+
+/// Keeps a file or tree in the packs from the collector while the result lasts. A dropped stash's
+/// root may have outlived some of what it lists, and is then refused.
+pub async fn keep_whole(cx: &Context, hash: Hash) -> Result<Option<Packs>> {
+    if cx.inspect(&layout::blob(hash)).await?.is_some() {
+        return Ok(None);
+    }
+    let packs = Packs::open(cx).await?;
+    match Marks::of(&packs, &[hash]).await {
+        Ok(marks) if marks.live().all(|part| packs.locate(part).is_some()) => Ok(Some(packs)),
+        Ok(_) | Err(StashError::Store(Error::ContentMissing(_))) => {
+            Err(Error::SnapshotIncomplete(hash).into())
+        }
+        Err(error) => Err(error),
     }
 }

@@ -19,7 +19,7 @@ pub(crate) use self::error::through_stash_error;
 pub use self::{
     error::{Result, StashError},
     id::StashId,
-    marks::Marks,
+    marks::{Marks, keep_whole},
     record::{BundleType, KEEP_TAG, Record, Scope, check_labels, custom},
     when::When,
 };

@@ -15,7 +15,7 @@ use crate::{
     files::Rules,
     hash::Hash,
     json,
-    limits::LABEL_BYTES,
+    limits::{CUSTOM_BYTES, LABEL_BYTES},
     pack::Packs,
     path::RelPath,
     tree::{Listing, Selection},
@@ -144,6 +144,13 @@ impl Record {
 
     pub async fn listing(&self, packs: &Packs) -> Result<Listing> {
         Ok(Listing::read(packs, self.root, &Selection::default(), self.entry_count()).await?)
+    }
+
+    /// For a record that was made elsewhere: its summary must fit a page.
+    pub fn check_size(&self) -> Result<()> {
+        check_labels(&(&self.name, &self.tool, &self.tags))?;
+        let fits = json::to_string(&(&self.custom, &self.source_path)).len() <= CUSTOM_BYTES;
+        if fits { Ok(()) } else { Err(StashError::CustomTooLong) }
     }
 
     pub fn entry_count(&self) -> u64 {

@@ -20,20 +20,15 @@ use crate::{
     files,
     import::{Imported, import},
     search,
-    share::{self, Choice, Remote, Transfer},
+    share::{self, Choice, Push, Remote, Transfer},
     task::Context,
 };
-
-pub struct Push {
-    pub choice: Choice,
-    pub allows_secrets: bool,
-}
 
 impl Operation for Push {
     type Output = Transfer;
 
     async fn run(self, cx: &Context) -> Result<Transfer, ToolError> {
-        Ok(share::push(cx, &self.choice, self.allows_secrets).await?)
+        Ok(share::push(cx, &self).await?)
     }
 }
 
@@ -98,15 +93,7 @@ impl Operation for Verify {
             repair(cx, &state).await?;
             search::erase(cx).await?;
             if self == Self::RepairFromRemote {
-                let touched = state.damaged_stashes.iter().map(|touched| &touched.stash_id);
-                fetched = Some(
-                    share::mend(
-                        cx,
-                        &Vec::from_iter(touched.chain(&state.damaged_records).cloned()),
-                        &state.damaged_blobs,
-                    )
-                    .await?,
-                );
+                fetched = Some(share::mend(cx, &state).await?);
             }
             if !state.is_sound() {
                 (state, repaired) = (verify(cx).await?, true);

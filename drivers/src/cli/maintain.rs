@@ -201,6 +201,12 @@ fn findings(Audit { sound, state, repaired, fetched }: &Audit, has_tried_repair:
         }));
     }
     report.extend(
+        state
+            .damaged_snapshots
+            .iter()
+            .map(|snapshot| format!("revision {} has lost part of {}", snapshot.revision, snapshot.hash)),
+    );
+    report.extend(
         fetched
             .iter()
             .flat_map(|fetched| &fetched.failed)

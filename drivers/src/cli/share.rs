@@ -20,6 +20,9 @@ pub enum Command {
         /// Also send what the secret scan has flagged
         #[arg(long)]
         allow_secrets: bool,
+        /// Read and check all that the remote holds, and send again what is damaged or missing
+        #[arg(long)]
+        repair: bool,
     },
     /// Fetch stashes and histories from a remote
     #[command(after_help = "Example: cairn pull s3://bucket/cairn --stash latest")]
@@ -65,8 +68,9 @@ impl Cargo {
 impl Command {
     pub fn run(self, session: &mut Session) -> Result {
         match self {
-            Self::Push { cargo, allow_secrets } => {
-                let push = Push { choice: cargo.choose(session)?, allows_secrets: allow_secrets };
+            Self::Push { cargo, allow_secrets, repair } => {
+                let push =
+                    Push { choice: cargo.choose(session)?, allows_secrets: allow_secrets, repairs: repair };
                 session.run(push).and_then(|transfer| report(session, "Pushed", &transfer))
             }
             Self::Pull(cargo) => {

@@ -199,10 +199,7 @@ impl Action {
             Self::Browse => browse(random, &subject, directory, stash?).map(|call| (call, Intent::Other)),
             Self::Push => {
                 let present = model.stashes.keys().filter(|id| model.is_present(id)).cloned().collect();
-                Some((
-                    Call::Command(Command::new(Push { choice: Choice::default(), allows_secrets: false })),
-                    Intent::Push(present),
-                ))
+                Some((Call::Command(Command::new(Push::default())), Intent::Push(present)))
             }
             Self::Pull => {
                 let id = random.choice(&model.pushed)?.clone();

@@ -7,7 +7,7 @@ use cairn_proofs::{
 use quickcheck::{Arbitrary, Gen};
 use serde_json::json;
 
-use crate::for_all;
+use crate::{for_all, home};
 
 /// Few names, so that two trees often have other kinds at one path.
 #[derive(Clone, Debug)]
@@ -120,4 +120,21 @@ fn a_restore_never_destroys_what_it_has_not_saved_and_its_undo_is_exact() {
             }
         },
     );
+}
+
+#[test]
+fn delete_spares_what_a_gitignore_outside_the_restored_part_names() -> anyhow::Result<()> {
+    let home = home()?;
+    for (path, content) in [(".git/HEAD", ""), ("package/.gitignore", "*.key\n"), ("package/src/code", "")] {
+        home.write(path, content)?;
+    }
+    home.run("save package --gitignore")?;
+    home.write(".gitignore", "*.local\n")?;
+    home.write("package/.gitignore", "")?;
+    ["a.key", "a.local", "extra"]
+        .iter()
+        .try_for_each(|name| home.write(format!("package/src/{name}"), ""))?;
+    let restored = home.json("restore latest --to package --path src --delete")?;
+    assert_eq!(restored["changes"], json!([{ "path": "src/extra", "action": "delete" }]));
+    Ok(())
 }

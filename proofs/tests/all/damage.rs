@@ -148,3 +148,58 @@ fn a_newer_format_is_refused_untouched() -> Result<()> {
     assert!(contents(&home)? == before);
     Ok(())
 }
+
+/// A tree that only a revision keeps, in two packs. Returns the revision and the tree's newer pack.
+fn tree_of_a_revision(home: &Home) -> Result<(String, PathBuf)> {
+    home.write("tree/old/file", noise(1, 100_000))?;
+    let (first, packs) = (home.run("save tree")?, || files_below(&home.store().join("_cairn/packs")));
+    let older = packs()?;
+    home.write("tree/new", noise(2, 100_000))?;
+    let second = home.json("save tree")?["manifest"].take();
+    let revision = home.run(&format!("evo add --subject s --snapshot {}", text(&second["content_hash"])))?;
+    home.run(&format!("drop {first} --force"))?;
+    home.run(&format!("drop {} --force", text(&second["id"])))?;
+    Ok((revision, packs()?.into_iter().find(|pack| !older.contains(pack)).unwrap()))
+}
+
+#[test]
+fn damage_that_hides_what_a_revision_holds_stops_collection() -> Result<()> {
+    let home = home()?;
+    let (revision, pack) = tree_of_a_revision(&home)?;
+    let blob = home.store().join(&revision[..2]).join(&revision[2..4]).join(&revision[4..]);
+    for (file, why) in [(pack, "a damaged one may hold it"), (blob, "may be a revision")] {
+        let bytes = fs::read(&file)?;
+        fs::write(&file, &bytes[..bytes.len() - 1])?;
+        assert_holds(home.refuse("vacuum")?, why);
+        fs::write(&file, bytes)?;
+    }
+    home.run(&format!("restore --hash {revision} --to copy"))?;
+    assert_same(&home.work().join("tree"), &home.work().join("copy"))
+}
+
+#[test]
+fn damage_below_a_revision_is_named_until_it_is_mended() -> Result<()> {
+    let home = home()?;
+    let (revision, pack) = tree_of_a_revision(&home)?;
+    home.run("push ../remote")?;
+    fs::write(&pack, flip(&fs::read(&pack)?, 2))?;
+    assert_holds(home.refuse("verify --repair")?, &format!("revision {revision} has lost"));
+    home.run("verify --repair --from ../remote")?;
+    home.run(&format!("restore --hash {revision} --to copy"))?;
+    assert_same(&home.work().join("tree"), &home.work().join("copy"))
+}
+
+#[test]
+fn a_revision_cannot_name_a_tree_that_is_partly_collected() -> Result<()> {
+    let home = home()?;
+    home.write("tree/old/file", "old")?;
+    let first = home.run("save tree")?;
+    home.write("tree/new/file", "new")?;
+    let second = home.json("save tree")?["manifest"].take();
+    home.run("save tree/new")?;
+    home.run(&format!("drop {first} --force"))?;
+    home.run(&format!("drop {} --force", text(&second["id"])))?;
+    let add = format!("evo add --subject s --snapshot {}", text(&second["content_hash"]));
+    assert_holds(home.refuse(&add)?, "save that directory again");
+    ["save tree", &add, "vacuum"].iter().try_for_each(|line| home.run(line).map(drop))
+}

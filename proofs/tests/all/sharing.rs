@@ -147,3 +147,24 @@ fn a_repair_fetches_what_is_damaged_here() -> Result<()> {
     home.run("restore latest --to copy")?;
     assert_same(&home.work().join("tree"), &home.work().join("copy"))
 }
+
+#[test]
+fn a_damaged_blob_on_the_remote_holds_back_no_other_and_a_push_mends_it() -> Result<()> {
+    let home = home()?;
+    home.write("file", noise(1, 10_000))?;
+    for line in ["cas add file", "save file", "push ../remote"] {
+        home.run(line)?;
+    }
+    let pack = files_below(&home.path("remote/packs"))?.remove(0);
+    fs::write(&pack, flip(&fs::read(&pack)?, 2))?;
+    home.run("evo add --subject plan --content text")?;
+    home.write("other", "other")?;
+    home.run("cas add other")?;
+    home.run("push ../remote")?;
+    assert_eq!(home.refuse(&format!("pull ../remote {OTHER}"))?.matches("push --repair").count(), 2);
+    assert_eq!(home.run(&format!("cas list {OTHER}"))?.lines().count(), 3);
+    home.run("push ../remote --repair")?;
+    home.run(&format!("pull ../remote {OTHER}"))?;
+    assert_eq!(home.run(&format!("cas list {OTHER}"))?, home.run("cas list")?);
+    Ok(())
+}

@@ -6,6 +6,7 @@
 mod commit;
 mod extract;
 mod plan;
+mod spare;
 mod undo;
 
 use alloc::{format, string::String, vec::Vec};

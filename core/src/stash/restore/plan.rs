@@ -4,10 +4,10 @@ use alloc::{collections::BTreeSet, vec::Vec};
 
 use serde::Serialize;
 
-use super::{Changed, Mismatch, Restore, Restored, Why};
+use super::{Changed, Mismatch, Restore, Restored, Why, spare};
 use crate::{
     effect::Kind,
-    files::{self, Found, GITIGNORE, GITIGNORE_BYTES, Ignore, Rules, StatCache, Walked, Want, is_in_git},
+    files::{self, Found, Rules, StatCache, Walked, Want, is_in_git},
     hash::Hash,
     limits::TREE_BYTES,
     pack::Packs,
@@ -151,9 +151,12 @@ impl Plan {
             let was_skipped = origin.skipped.iter().any(|skipped| found.path.starts_with(skipped));
             is_asked && !was_skipped && selection.holds(&found.path) && found.stat.kind != Kind::Special
         };
-        let after = rules_after(packs, stored, &walked, is_extra).await?;
+        let sparing = spare::rules(packs, restore, stored, &walked, is_extra).await?;
         let may_delete = |found: &Found| {
-            is_extra(found) && !after.leaves_out(&found.path, found.stat.kind == Kind::Directory)
+            is_extra(found)
+                && !sparing
+                    .iter()
+                    .any(|rules| rules.leaves_out(&found.path, found.stat.kind == Kind::Directory))
         };
         Ok(Self::compare(restore, stored, &walked, &present, may_delete))
     }
@@ -261,35 +264,4 @@ impl Plan {
         let changes = self.steps.into_iter().filter_map(change).collect();
         Restored { changes, unchanged: self.unchanged, mismatches: self.mismatches, ..Restored::default() }
     }
-}
-
-/// The rules as they will be once the stash's `.gitignore` files are back and the extra ones are gone.
-async fn rules_after(
-    packs: &Packs,
-    stored: &Listing,
-    walked: &Walked,
-    is_extra: impl Fn(&Found) -> bool,
-) -> Result<Ignore> {
-    let mut after = walked.ignore.clone();
-    if !after.honours_gitignore {
-        return Ok(after);
-    }
-    for entry in stored.entries().iter().filter(|entry| entry.path.name() == GITIGNORE) {
-        match entry.node.kind {
-            Kind::File => after.set_file(
-                entry.path.parent(),
-                &packs.read_all(entry.node.hash, GITIGNORE_BYTES as u64).await?,
-            ),
-            _ => after.remove_file(&entry.path.parent()),
-        }
-    }
-    for directory in walked.ignore.directories() {
-        let path = directory.child(GITIGNORE);
-        let is_extra =
-            stored.get(path.as_bytes()).is_none() && walked.get(path.as_bytes()).is_some_and(&is_extra);
-        if is_extra && !after.leaves_out(&path, false) {
-            after.remove_file(directory);
-        }
-    }
-    Ok(after)
 }

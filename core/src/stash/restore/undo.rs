@@ -128,8 +128,9 @@ async fn check_unchanged(cx: &Context, target: &Located, found: &[Found]) -> Res
     }
 }
 
-/// Drops the undo stashes that have expired and that nobody has tagged to keep.
-pub async fn drop_expired(cx: &Context) -> Result<Dropped> {
+/// Drops the undo stashes that have expired and that nobody has tagged to keep. The one that was just
+/// restored stays, since that may have been only a part of it.
+pub async fn drop_expired(cx: &Context, restored: &str) -> Result<Dropped> {
     let now = cx.now().await?;
     let is_due = |record: &Record| {
         matches!(record.scope, Scope::Undo { .. })
@@ -137,7 +138,7 @@ pub async fn drop_expired(cx: &Context) -> Result<Dropped> {
             && !record.has_tag(crate::stash::KEEP_TAG)
     };
     let mut ids = records::ids(cx).await?;
-    ids.retain(|id| id.as_str().starts_with("cairn_undo_"));
+    ids.retain(|id| id.as_str().starts_with("cairn_undo_") && id.as_str() != restored);
     let records = records::load(cx, &ids).await?.valid;
     let due = Vec::from_iter(records.iter().map(|record| &**record).filter(|record| is_due(record)));
     Ok(lifecycle::drop_many(cx, &due, is_due).await)

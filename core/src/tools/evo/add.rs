@@ -9,6 +9,7 @@ use crate::{
     evo::{Draft, Snapshot},
     hash::Reference,
     settings::Settings,
+    stash::keep_whole,
     task::{Access, Context, Domain},
     tools::{
         Hints, Operation, Tool, ToolError,
@@ -80,6 +81,11 @@ impl Operation for EvoAdd {
 
     async fn run(self, cx: &Context) -> Result<Added, ToolError> {
         let Self { parents, snapshot, subject, archived, lock, content, expect_heads } = self;
+        let spelled = snapshot.as_deref().and_then(Reference::from_argument).and_then(|named| named.hash());
+        let _kept = match spelled {
+            Some(hash) => keep_whole(cx, hash).await?,
+            None => None,
+        };
         let snapshot = match (snapshot, content) {
             (None, None) => Snapshot::Implied,
             (Some(hash), None) => Snapshot::Spelled(hash),

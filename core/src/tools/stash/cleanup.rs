@@ -49,12 +49,14 @@ pub enum Cleaned {
         candidates: Vec<Candidate>,
         candidate_count: usize,
         skipped: Vec<StashId>,
+        skipped_count: usize,
         #[serde(flatten)]
         removal: Removal,
     },
     Smart {
         analysis: Analysis,
         skipped: Vec<Spared>,
+        skipped_count: usize,
         #[serde(flatten)]
         removal: Removal,
     },
@@ -157,6 +159,7 @@ impl Cleanup {
         let page = Page::new(judge.cx);
         Cleaned::Scored {
             candidate_count: scored.len(),
+            skipped_count: spared.len(),
             skipped: page.share(6).cut(spared.iter().map(|record| record.id.clone())),
             candidates: page.share(2).cut(scored.into_iter().map(candidate)),
             removal,
@@ -197,6 +200,7 @@ impl Cleanup {
         let recommendations = page.share(2).cut(classified.into_iter().map(recommend));
         Cleaned::Smart {
             analysis: Analysis { total: records.len(), recommendations, by_category, reclaimable },
+            skipped_count: spared.len(),
             skipped: page
                 .share(6)
                 .cut(spared.iter().map(|record| Spared { id: record.id.clone(), reason: why(record) })),

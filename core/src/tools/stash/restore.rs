@@ -33,7 +33,7 @@ pub struct RestoreStash {
     pub paths: Vec<String>,
     /// Only report what would change.
     pub dry_run: bool,
-    /// Also remove what the stash lacks. Never .git, nor what the save left out.
+    /// Also remove what the stash lacks. Never .git, nor what the stash's ignore rules leave out.
     pub delete: bool,
     /// A tree, or a revision whose snapshot is one, in place of `stash_id`.
     pub hash: String,
@@ -90,7 +90,7 @@ impl Operation for RestoreStash {
             .await?;
         if !self.dry_run {
             // The restore is done. What this cannot drop now, the next one does.
-            let _ = restore::drop_expired(cx).await;
+            let _ = restore::drop_expired(cx, &stash_id).await;
         }
         let (page, verified) = (Page::new(cx).beside(&shown).share(2), restored.mismatches.is_empty());
         let deleted = restored.changes.iter().filter(|changed| changed.action == Action::Delete).count();

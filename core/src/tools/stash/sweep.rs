@@ -32,6 +32,7 @@ pub struct Swept {
     pub expired: Vec<StashId>,
     pub expired_count: usize,
     pub skipped: Vec<StashId>,
+    skipped_count: usize,
     #[serde(flatten)]
     pub removal: Removal,
 }
@@ -42,6 +43,7 @@ pub struct Removal {
     pub dropped: Vec<StashId>,
     pub dropped_count: usize,
     pub failed: Vec<Failure>,
+    failed_count: usize,
     pub applied: bool,
     pub reclaimed: u64,
     pub freed_bytes: u64,
@@ -61,6 +63,7 @@ impl Removal {
         Self {
             dropped_count: ids.len(),
             dropped: share().cut(ids),
+            failed_count: failed.len(),
             failed: share().cut(failed),
             applied,
             reclaimed,
@@ -97,6 +100,7 @@ impl Operation for Sweep {
             expired: Page::new(cx).share(2).cut(due.iter().map(|record| record.id.clone())),
             expired_count: due.len(),
             skipped: Page::new(cx).share(6).cut(records.damaged.iter().cloned()),
+            skipped_count: records.damaged.len(),
             removal: Removal::make(cx, self.apply, &due, is_due).await,
         })
     }

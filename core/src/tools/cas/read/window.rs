@@ -72,10 +72,16 @@ impl CasRead {
         let (room, is_text) = (Page::new(cx).room().min(UNPAGED_BYTES), blob.reads_as_text().await?);
         let mut bytes = blob.range(first, (end.saturating_sub(first) as usize).min(room)).await?;
         loop {
-            let (skipped, length, body) = match whole_characters(&bytes).filter(|_| is_text) {
-                Some((skipped, text)) => (skipped, text.len(), Body::Text(text.into())),
-                None => (0, bytes.len(), Body::blob(&bytes)),
+            // Only an offset that the caller chose may skip bytes, and no page comes after the last.
+            let loses_nothing = |(skipped, text): &(usize, &str)| {
+                (*skipped == 0 || first > 0 && self.cursor.is_empty())
+                    && (skipped + text.len() == bytes.len() || first + (bytes.len() as u64) < blob.length)
             };
+            let (skipped, length, body) =
+                match whole_characters(&bytes).filter(|text| is_text && loses_nothing(text)) {
+                    Some((skipped, text)) => (skipped, text.len(), Body::Text(text.into())),
+                    None => (0, bytes.len(), Body::blob(&bytes)),
+                };
             let size = json::to_string(&body).len();
             if size <= room {
                 let (offset, next) = (first + skipped as u64, first + (skipped + length) as u64);
