@@ -138,3 +138,19 @@ fn delete_spares_what_a_gitignore_outside_the_restored_part_names() -> anyhow::R
     assert_eq!(restored["changes"], json!([{ "path": "src/extra", "action": "delete" }]));
     Ok(())
 }
+
+#[test]
+fn an_expired_undo_stash_outlives_a_restore_of_part_of_it() -> anyhow::Result<()> {
+    let home = home()?;
+    let write_both = |content| ["tree/a", "tree/b"].iter().try_for_each(|path| home.write(path, content));
+    write_both("saved")?;
+    home.run("save tree")?;
+    write_both("edited")?;
+    let undo = cairn_proofs::client::text(&home.json("restore latest --to tree")?["undo_stash_id"]);
+    home.run(&format!("ttl {undo} 2020-01-01"))?;
+    for name in ["a", "b"] {
+        home.run(&format!("restore {undo} --to tree --path {name}"))?;
+        assert_eq!(std::fs::read(home.work().join("tree").join(name))?, b"edited");
+    }
+    Ok(())
+}

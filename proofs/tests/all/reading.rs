@@ -143,3 +143,18 @@ fn long_lists_and_patches_come_in_pages_that_miss_nothing() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn the_byte_pages_of_broken_text_join_to_the_whole() -> Result<()> {
+    let log = [b"\x80", "\u{20ac}".repeat(40_000).as_bytes(), b"\xe2\x82"].concat();
+    let (mut rig, id) = stashed(&[("log", &log)])?;
+    let mut joined = Vec::new();
+    for page in pages(&mut rig, "cas_read", json!({ "stash_id": id, "offset": 0 }))? {
+        match page["text"].as_str() {
+            Some(text) => joined.extend(text.bytes()),
+            None => joined.extend(BASE64_STANDARD.decode(text(&page["blob"]))?),
+        }
+    }
+    assert!(joined == log);
+    Ok(())
+}
