@@ -62,8 +62,8 @@ impl Blob {
     }
 
     async fn find(cx: &Context, hash: Hash) -> Result<Option<Self>> {
-        store::check(cx).await?;
-        let loose = Self::loose(cx, hash).await;
+        let start = store::check_and_read(cx, layout::blob(hash).span(0, INLINE_BYTES)).await?;
+        let loose = Self::from_start(cx, hash, start);
         if matches!(loose, Ok(Some(_))) {
             return loose;
         }
@@ -77,7 +77,11 @@ impl Blob {
     }
 
     pub async fn loose(cx: &Context, hash: Hash) -> Result<Option<Self>> {
-        let Piece { bytes, stamp } = match cx.read(layout::blob(hash).span(0, INLINE_BYTES)).await {
+        Self::from_start(cx, hash, cx.read(layout::blob(hash).span(0, INLINE_BYTES)).await)
+    }
+
+    fn from_start(cx: &Context, hash: Hash, start: IoResult<Piece>) -> Result<Option<Self>> {
+        let Piece { bytes, stamp } = match start {
             Err(IoError::NotFound) => return Ok(None),
             read => read.map_err(|error| Error::Unreadable(hash, error))?,
         };

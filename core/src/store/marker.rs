@@ -11,7 +11,7 @@ use super::{
     make_directory,
 };
 use crate::{
-    effect::{Change, IoError, LockMode},
+    effect::{Change, IoError, IoResult, LockMode, Piece, Span, ask, if_present, only},
     error::{Error, Result},
     hash::HashFunction,
     json,
@@ -44,7 +44,18 @@ struct Prepared(Cell<bool>);
 /// # Errors
 /// If the store is of a newer format. Every operation asks before it touches anything else.
 pub async fn check(cx: &Context) -> Result<Option<HashFunction>> {
-    let Some(bytes) = cx.read_file(&layout::marker(), MARKER_BYTES).await? else { return Ok(None) };
+    judge(cx.read(layout::marker().span(0, MARKER_BYTES)).await)
+}
+
+/// Checks the store and reads `span` in one effect, since a small read costs less than the trip to a worker.
+pub async fn check_and_read(cx: &Context, span: Span) -> Result<IoResult<Piece>> {
+    let mut pieces = cx.ask(ask::Read { spans: vec![layout::marker().span(0, MARKER_BYTES), span] }).await?;
+    judge(pieces.remove(0))?;
+    Ok(only(pieces))
+}
+
+fn judge(marker: IoResult<Piece>) -> Result<Option<HashFunction>> {
+    let Some(Piece { bytes, .. }) = if_present(marker)? else { return Ok(None) };
     match (serde_json::from_slice(&bytes), serde_json::from_slice(&bytes)) {
         (Ok(Version { format }), _) if format > FORMAT => {
             Err(Error::NewerFormat { found: format, known: FORMAT })

@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 pub use self::{
     lock::Lock,
-    marker::{FORMAT, Reading, Writing, check, mend_marker, prepare},
+    marker::{FORMAT, Reading, Writing, check, check_and_read, mend_marker, prepare},
 };
 use crate::{
     effect::{Change, IoResult, Place},
