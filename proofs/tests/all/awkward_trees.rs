@@ -131,23 +131,25 @@ fn a_drop_and_a_vacuum_leave_no_trace() -> Result<()> {
         .iter()
         .try_for_each(|name| fs::remove_file(home.work().join("tree").join(name)))?;
     home.run("save tree --index")?;
-    let traces = || -> Result<usize> {
+    let traces = || -> Result<Vec<_>> {
         let holds_trace = |bytes: Vec<u8>| {
             let plain = zstd::decode_all(&bytes[..]).unwrap_or(bytes);
             [&b"uniqu"[..], &noise(1, 32)]
                 .iter()
                 .any(|trace| plain.windows(trace.len()).any(|window| window == *trace))
         };
-        Ok(files_below(&home.store())?.iter().filter(|file| fs::read(file).is_ok_and(holds_trace)).count())
+        Ok(files_below(&home.store())?
+            .into_iter()
+            .filter(|file| fs::read(file).is_ok_and(holds_trace))
+            .collect())
     };
-    assert!(traces()? >= 2);
-    // The index compresses its words beyond recognition, so each of its files must be rewritten.
-    let mut indexed = files_below(&home.store().join("_cairn/cache/search"))?;
-    indexed.retain(|file| file.extension().is_some_and(|extension| extension == "term"));
+    // The indexes of passages, of labels and of the codebase are too small to be compressed.
+    let before = traces()?;
+    let of_kind = |kind| before.iter().filter(|file| file.extension() == Some(OsStr::new(kind))).count();
+    assert!(of_kind("term") >= 3 && of_kind("pack") >= 1, "{before:?}");
     home.run(&format!("drop {id} --force"))?;
     assert!(home.json("vacuum")?["freed_bytes"].as_u64() > Some(5000));
-    assert_eq!(traces()?, 0);
-    assert!(indexed.len() >= 3 && !indexed.iter().any(|file| file.exists()));
+    assert_eq!(traces()?.first(), None);
     assert_holds(home.run("search common")?, "shared:1");
     Ok(())
 }

@@ -147,7 +147,7 @@ fn an_expired_undo_stash_outlives_a_restore_of_part_of_it() -> anyhow::Result<()
     home.run("save tree")?;
     write_both("edited")?;
     let undo = cairn_proofs::client::text(&home.json("restore latest --to tree")?["undo_stash_id"]);
-    home.run(&format!("ttl {undo} 2020-01-01"))?;
+    home.run(&format!("ttl {undo} 0s"))?;
     for name in ["a", "b"] {
         home.run(&format!("restore {undo} --to tree --path {name}"))?;
         assert_eq!(std::fs::read(home.work().join("tree").join(name))?, b"edited");
