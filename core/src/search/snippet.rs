@@ -1,10 +1,6 @@
 //! The line of a passage that best answers a query, and the text around it.
 
-use alloc::{
-    collections::{BTreeMap, BTreeSet},
-    format,
-    string::String,
-};
+use alloc::{collections::BTreeMap, format, string::String};
 
 use regex::{Regex, RegexBuilder};
 
@@ -58,29 +54,27 @@ impl Snipper {
 
     /// Where the first matching word is, on the line whose distinct terms weigh most.
     fn best_line(&mut self, passage: &str) -> usize {
-        let (mut best, mut start, mut terms) = ((0.0, 0), 0, String::new());
+        let mut matched = |text: &str| {
+            let terms = self.analyzer.terms(text);
+            BTreeMap::from_iter(
+                terms.split_terminator(' ').filter_map(|term| self.weights.get_key_value(term)),
+            )
+        };
+        let (mut most, mut best, mut start) = (0.0, (0, ""), 0);
         for line in passage.split_inclusive('\n') {
-            let (mut matched, mut first) = (BTreeSet::new(), None);
-            for (at, word) in words(line) {
-                terms.clear();
-                self.analyzer.word(word, &mut terms);
-                for (term, _) in
-                    terms.split_terminator(' ').filter_map(|term| self.weights.get_key_value(term))
-                {
-                    matched.insert(term);
-                    // In a script without spaces, the word may be a whole paragraph.
-                    first.get_or_insert(
-                        start + at + word.find(term.as_str()).filter(|_| !word.is_ascii()).unwrap_or(0),
-                    );
-                }
-            }
-            let weight: f32 = matched.iter().map(|term| self.weights[*term]).sum();
-            if weight > best.0 {
-                best = (weight, first.unwrap_or(start));
+            let weight: f32 = matched(line).into_values().sum();
+            if weight > most {
+                (most, best) = (weight, (start, line));
             }
             start += line.len();
         }
-        best.1
+        let (start, line) = best;
+        let first = words(line).find_map(|(at, word)| {
+            // In a script without spaces, the word may be a whole paragraph.
+            let within = |term: &String| word.find(term).filter(|_| !word.is_ascii()).unwrap_or(0);
+            matched(word).into_keys().map(|term| at + within(term)).min()
+        });
+        start + first.unwrap_or(0)
     }
 }
 

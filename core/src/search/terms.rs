@@ -3,16 +3,15 @@
 //! An identifier gives its parts, stemmed, and then all of them joined. So `parseConfig`,
 //! `parse_config` and "parse config" find each other, and the first two rank higher for each other.
 
-use alloc::{collections::BTreeMap, string::String, vec::Vec};
+use alloc::{borrow::Cow, collections::BTreeMap, string::String, vec::Vec};
 
 use hashbrown::HashMap;
 use rust_stemmers::{Algorithm, Stemmer};
-use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
-use super::words::{Script, parts, script, words};
+use super::words::{Script, parts, plain, script, words};
 
 /// Longer words are encoded data, and are found by their start.
-const WORD_BYTES: usize = 96;
+const TERM_BYTES: usize = 96;
 
 /// Further repeats within a passage hardly move its score, and are half of what source code would cost to index.
 const REPEATS_PER_PASSAGE: u32 = 4;
@@ -24,10 +23,14 @@ const STOP_WORDS: &str = "a about after all also am an and any are as at be beca
     through to too under until up us very was we were what when where which while who whom why will with \
     would you your";
 
+/// A part that fits in this with its space is moved and compared as one number.
+const SHORT_BYTES: usize = size_of::<u128>();
+
 /// A short part that was met before.
 struct Seen {
-    /// In [`Analyzer::stems`], with its space.
-    stem: core::ops::Range<u32>,
+    /// Padded with spaces.
+    stem: [u8; SHORT_BYTES],
+    length: u8,
     passage: u32,
     repeats: u32,
 }
@@ -37,20 +40,18 @@ pub struct Analyzer {
     stemmer: Stemmer,
     /// By their bytes in lower case. Looked up, never iterated.
     seen: HashMap<u128, Seen>,
-    stems: String,
-    joined: String,
+    /// The terms so far. An index takes them in much faster when equal lengths follow each other.
+    by_length: [Vec<u8>; TERM_BYTES + 1],
     passage: u32,
     most_repeats: u32,
 }
 
 impl Default for Analyzer {
     fn default() -> Self {
-        let stemmer = Stemmer::create(Algorithm::English);
         Self {
-            stemmer,
+            stemmer: Stemmer::create(Algorithm::English),
             seen: HashMap::new(),
-            stems: String::new(),
-            joined: String::new(),
+            by_length: core::array::from_fn(|_| Vec::new()),
             passage: 0,
             most_repeats: u32::MAX,
         }
@@ -62,66 +63,60 @@ impl Analyzer {
         Self { most_repeats: REPEATS_PER_PASSAGE, ..Self::default() }
     }
 
-    /// The terms of `text`, each followed by a space.
+    /// The terms of `text`, shortest first, each followed by a space.
     pub fn terms(&mut self, text: &str) -> String {
         self.passage += 1;
-        let mut terms = String::with_capacity(text.len());
-        words(text).for_each(|(_, word)| self.word(word, &mut terms));
-        terms
+        let text = plain(text);
+        let (parts, mut lower) = (parts(&text), [&*text, &" ".repeat(SHORT_BYTES)].concat());
+        lower.make_ascii_lowercase();
+        for [start, end] in &parts {
+            self.add_part(&lower[*start as usize..], (end - start) as usize);
+        }
+        let is_one_word = |[_, end]: &[u32; 2], [start, _]: &[u32; 2]| {
+            lower.as_bytes()[*end as usize..*start as usize].iter().all(|byte| *byte == b'_')
+        };
+        for word in parts.chunk_by(is_one_word) {
+            if let [[start, _], .., [_, end]] = word {
+                self.add_joined(&lower[*start as usize..*end as usize]);
+            }
+        }
+        let terms = self.by_length.concat();
+        self.by_length.iter_mut().for_each(Vec::clear);
+        String::from_utf8(terms).expect("terms are cut between characters")
     }
 
-    pub fn word(&mut self, word: &str, terms: &mut String) {
-        if word.is_ascii() {
-            return self.spaced(word, terms);
-        }
-        if word.starts_with(|character| script(character) == Script::Spaced) {
-            let is_accent = |character: char| is_combining_mark(character) && character < '\u{370}';
-            let plain = word.nfkd().filter(|character| !is_accent(*character) && !character.is_whitespace());
-            // The case of ASCII letters is still needed, to find the parts.
-            let lower =
-                |own: char| own.to_lowercase().map(move |lower| if own.is_ascii() { own } else { lower });
-            return self.spaced(&plain.flat_map(lower).collect::<String>(), terms);
-        }
-        let mut previous = None;
-        for character in word.nfkc() {
-            terms.extend([character, ' ']);
-            terms.extend(
-                previous.replace(character).into_iter().flat_map(|previous| [previous, character, ' ']),
-            );
-        }
-    }
-
-    fn spaced(&mut self, word: &str, terms: &mut String) {
-        let word = &word[..word.floor_char_boundary(WORD_BYTES)];
-        let mut count = 0;
-        self.joined.clear();
-        for part in parts(word) {
-            count += 1;
-            self.part(part, terms);
-            self.joined.push_str(part);
-        }
-        if count > 1 {
-            self.joined.make_ascii_lowercase();
-            terms.push_str(&self.joined);
-            terms.push(' ');
-        }
-    }
-
-    fn part(&mut self, part: &str, terms: &mut String) {
-        if part.len() > size_of::<u128>() {
-            return stem(&self.stemmer, part, terms);
-        }
-        let key = part.bytes().fold(0, |key, byte| key << 8 | u128::from(byte.to_ascii_lowercase()));
-        let seen = self.seen.entry(key).or_insert_with(|| {
-            let start = self.stems.len() as u32;
-            stem(&self.stemmer, part, &mut self.stems);
-            Seen { stem: start..self.stems.len() as u32, passage: 0, repeats: 0 }
+    /// The part is the first `length` bytes of `text`, which is padded.
+    fn add_part(&mut self, text: &str, length: usize) {
+        let Some(bytes) = text.as_bytes().first_chunk().filter(|_| length < SHORT_BYTES) else {
+            return self.add(stem(&self.stemmer, start_of(&text[..length])).as_bytes());
+        };
+        let seen = self.seen.entry(u128::from_le_bytes(*bytes) & !(u128::MAX << (8 * length)));
+        let seen = seen.or_insert_with(|| {
+            let (stemmed, mut padded) = (stem(&self.stemmer, &text[..length]), [b' '; SHORT_BYTES]);
+            padded[..stemmed.len()].copy_from_slice(stemmed.as_bytes());
+            Seen { stem: padded, length: stemmed.len() as u8, passage: 0, repeats: 0 }
         });
-        seen.repeats = if seen.passage == self.passage { seen.repeats.saturating_add(1) } else { 1 };
+        seen.repeats = seen.repeats * u32::from(seen.passage == self.passage) + 1;
         seen.passage = self.passage;
-        if seen.repeats <= self.most_repeats {
-            terms.push_str(&self.stems[seen.stem.start as usize..seen.stem.end as usize]);
+        let terms = &mut self.by_length[usize::from(seen.length)];
+        let kept = usize::from(seen.length + 1) * usize::from(seen.repeats <= self.most_repeats);
+        terms.extend_from_slice(&seen.stem);
+        terms.truncate(terms.len() - SHORT_BYTES + kept);
+    }
+
+    fn add_joined(&mut self, word: &str) {
+        let (mut joined, mut length) = ([0; TERM_BYTES], 0);
+        for byte in start_of(word).bytes() {
+            joined[length] = byte;
+            length += usize::from(byte != b'_');
         }
+        self.add(&joined[..length]);
+    }
+
+    fn add(&mut self, term: &[u8]) {
+        let terms = &mut self.by_length[term.len()];
+        terms.extend_from_slice(term);
+        terms.push(b' ');
     }
 
     /// The terms of a query, each with the number of times that it is there. Stop words count only
@@ -132,8 +127,7 @@ impl Analyzer {
         let telling = Vec::from_iter(words(text).filter(is_telling));
         let mut weights = BTreeMap::new();
         for (_, word) in if telling.is_empty() { words(text).collect() } else { telling } {
-            let mut terms = String::new();
-            self.word(word, &mut terms);
+            let terms = self.terms(word);
             // One character alone says little where its neighbours are known.
             let has_pairs = word.starts_with(|character| script(character) == Script::Unspaced)
                 && word.chars().count() > 1;
@@ -145,13 +139,12 @@ impl Analyzer {
     }
 }
 
-fn stem(stemmer: &Stemmer, part: &str, terms: &mut String) {
-    let start = terms.len();
-    terms.push_str(part);
-    terms[start..].make_ascii_lowercase();
-    if part.len() > 3 && part.bytes().all(|byte| byte.is_ascii_alphabetic()) {
-        let stem = stemmer.stem(&terms[start..]).into_owned();
-        terms.replace_range(start.., &stem);
-    }
-    terms.push(' ');
+fn start_of(word: &str) -> &str {
+    &word[..word.floor_char_boundary(TERM_BYTES)]
+}
+
+/// Never longer than `part`.
+fn stem<'a>(stemmer: &Stemmer, part: &'a str) -> Cow<'a, str> {
+    let is_word = part.len() > 3 && part.bytes().all(|byte| byte.is_ascii_alphabetic());
+    if is_word { stemmer.stem(part) } else { part.into() }
 }

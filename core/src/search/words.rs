@@ -1,6 +1,8 @@
 //! Finding the words of a text, and the parts of an identifier.
 
-use unicode_normalization::char::is_combining_mark;
+use alloc::{borrow::Cow, string::String, vec::Vec};
+
+use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Script {
@@ -27,55 +29,68 @@ pub fn script(character: char) -> Script {
     }
 }
 
-/// The script of each ASCII byte, and `None` for the bytes that need decoding.
-const ASCII: [Option<Script>; 256] = {
-    let (mut table, mut byte) = ([None; 256], 0u8);
-    while byte < 0x80 {
-        table[byte as usize] =
-            Some(if byte.is_ascii_alphanumeric() || byte == b'_' { Script::Spaced } else { Script::None });
-        byte += 1;
-    }
-    table
-};
-
-/// Where the run of `kind` that starts at `at` ends.
-fn end_of_run(text: &str, mut at: usize, kind: Script) -> usize {
-    loop {
-        at +=
-            text.as_bytes()[at..].iter().take_while(|byte| ASCII[usize::from(**byte)] == Some(kind)).count();
-        if text.as_bytes().get(at).is_none_or(u8::is_ascii) {
-            return at;
-        }
-        match text[at..].chars().next() {
-            Some(character) if script(character) == kind => at += character.len_utf8(),
-            _ => return at,
-        }
-    }
-}
-
 /// Each run of letters, digits and underscores of one kind of script, with its offset.
 pub fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut at = 0;
     core::iter::from_fn(move || {
-        let start = end_of_run(text, at, Script::None);
-        at = end_of_run(text, start, script(text[start..].chars().next()?));
+        let start = at + text[at..].find(|character| script(character) != Script::None)?;
+        let kind = script(text[start..].chars().next()?);
+        at = text[start..].find(|character| script(character) != kind).map_or(text.len(), |end| start + end);
         Some((start, &text[start..at]))
     })
 }
 
-/// The parts of `HTTPServer_v2` are `HTTP`, `Server` and `v2`.
-pub fn parts(word: &str) -> impl Iterator<Item = &str> {
-    let (bytes, mut at) = (word.as_bytes(), 0);
-    // The `s` of `URLs` opens no word.
-    let opens_word =
-        move |at: usize| bytes.get(at + 1).is_some_and(u8::is_ascii_lowercase) && &bytes[at + 1..] != b"s";
-    let ends_part = move |at: usize| {
-        bytes[at] == b'_'
-            || bytes[at].is_ascii_uppercase() && (bytes[at - 1].is_ascii_lowercase() || opens_word(at))
+/// The words of `text`, with no accents or compatibility forms, and with case only in ASCII.
+/// An unspaced word is given as its characters and their pairs.
+pub fn plain(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() {
+        return text.into();
+    }
+    let mut plain = String::with_capacity(text.len());
+    for (_, word) in words(text) {
+        if word.starts_with(|character| script(character) == Script::Spaced) {
+            let is_accent = |character: char| is_combining_mark(character) && character < '\u{370}';
+            let letters =
+                word.nfkd().filter(|character| !is_accent(*character) && !character.is_whitespace());
+            let lower =
+                |own: char| own.to_lowercase().map(move |lower| if own.is_ascii() { own } else { lower });
+            plain.extend(letters.flat_map(lower).chain([' ']));
+            continue;
+        }
+        let mut previous = None;
+        for character in word.nfkc() {
+            plain.extend([character, ' ']);
+            plain.extend(
+                previous.replace(character).into_iter().flat_map(|previous| [previous, character, ' ']),
+            );
+        }
+    }
+    plain.into()
+}
+
+/// Where each part of [`plain`] text starts and ends. Those of `HTTPServer_v2` are `HTTP`, `Server` and `v2`.
+///
+/// No branch depends on the text, since a processor cannot guess the length of a word.
+pub fn parts(text: &str) -> Vec<[u32; 2]> {
+    let is_letter = |byte: u8| byte.is_ascii_alphanumeric() | !byte.is_ascii();
+    let edges_before = |before: u8, here: u8, next: u8, after: u8| {
+        // The `s` of `URLs` opens no word.
+        let opens_word = next.is_ascii_lowercase() & ((next != b's') | is_letter(after));
+        let is_hump =
+            here.is_ascii_uppercase() & is_letter(before) & (before.is_ascii_lowercase() | opens_word);
+        u8::from(is_letter(before) != is_letter(here)) + 2 * u8::from(is_hump)
     };
-    core::iter::from_fn(move || {
-        let start = (at..bytes.len()).find(|at| bytes[*at] != b'_')?;
-        at = (start + 1..bytes.len()).find(|at| ends_part(*at)).unwrap_or(bytes.len());
-        Some(&word[start..at])
-    })
+    let padded = [b" ", text.as_bytes(), b"   "].concat();
+    let near = padded.iter().zip(&padded[1..]).zip(padded[2..].iter().zip(&padded[3..]));
+    let counts = Vec::from_iter(
+        near.map(|((before, here), (next, after))| edges_before(*before, *here, *next, *after)),
+    );
+    let (mut parts, mut found) = (alloc::vec![[0; 2]; text.len() + 1], 0);
+    let edges = parts.as_flattened_mut();
+    for (at, count) in (0..).zip(counts) {
+        edges[found..found + 2].fill(at);
+        found += usize::from(count);
+    }
+    parts.truncate(found / 2);
+    parts
 }

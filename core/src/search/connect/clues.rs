@@ -43,7 +43,7 @@ impl Clues {
             let is_marked = before.ends_with(['`', '.', ':', '@', '#']) || after.starts_with(['(', '`']);
             // A stack frame ends with its function: `line 7, in main`.
             let is_frame = before.ends_with(" in ") && after.starts_with(['\r', '\n']);
-            if is_marked || is_frame || parts(word).count() > 1 {
+            if is_marked || is_frame || parts(word).len() > 1 {
                 *names.entry(definition_term(word)).or_default() += 1.0;
             }
         }

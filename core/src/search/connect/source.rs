@@ -75,7 +75,7 @@ pub fn prior(path: &RelPath) -> f32 {
         name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty()).map(|(_, extension)| extension);
     let is_test = directories
         .split('/')
-        .chain(name.split(['.', '-']).flat_map(parts))
+        .chain(parts(name).into_iter().map(|[start, end]| &name[start as usize..end as usize]))
         .any(|word| is_one_of(TESTS, word));
     let is_aside =
         directories.split('/').any(|directory| is_one_of(ASIDES, directory) || directory.starts_with('.'));
@@ -89,7 +89,7 @@ pub fn prior(path: &RelPath) -> f32 {
 
 /// The term that stands for "defines `name`". No word gives a term with this sign.
 pub fn definition_term(name: &str) -> String {
-    ["="].into_iter().chain(parts(name)).collect::<String>().to_ascii_lowercase()
+    ["="].into_iter().chain(name.split('_')).collect::<String>().to_ascii_lowercase()
 }
 
 /// The name that a line defines: after a keyword, or before the parameters of a function with a body.
