@@ -10,7 +10,7 @@ use crate::{
     files::is_settled,
     limits::MIB,
     store::{self, Lock, Writing, layout},
-    task::{Caller, Context, Window},
+    task::{Caller, Context, Turns, Window},
 };
 
 pub const RECORD_BYTES: usize = 64 * MIB;
@@ -119,12 +119,15 @@ pub struct Records {
 struct Remembered {
     all: RefCell<Option<(Stamp, Rc<Records>)>>,
     each: RefCell<BTreeMap<StashId, (Stamp, Rc<Record>)>>,
+    /// Calls that overlap would otherwise each read, and hold, every record.
+    turns: Turns,
 }
 
 /// Reads only the records that have changed since this engine last did.
 pub async fn all(cx: &Context) -> Result<Rc<Records>> {
     store::check(cx).await?;
-    let (remembered, now) = (cx.memory::<Remembered>(), cx.now().await?);
+    let remembered = cx.memory::<Remembered>();
+    let (_turn, now) = (cx.take_turn(&remembered.turns).await?, cx.now().await?);
     let Some(directory) = cx.inspect(&layout::stashes()).await?.map(|stat| stat.stamp) else {
         return Ok(Rc::default());
     };
