@@ -71,10 +71,12 @@ pub async fn add_all(
 async fn publish(cx: &Context, mut changes: Vec<Change>, staged: &[(Place, Hash)]) -> IoResult<()> {
     let inner = BTreeSet::from_iter(staged.iter().map(|(_, hash)| layout::blob(*hash).parent()));
     let outer = BTreeSet::from_iter(inner.iter().map(Place::parent));
-    cx.apply(Vec::from_iter(outer.iter().chain(&inner).cloned().map(make_directory))).await?;
+    let make_shards = || outer.iter().chain(&inner).cloned().map(make_directory);
     // Even shards that were there are synced, as their maker may have died first. That overlaps with the rest.
-    let shards = cx.apply([Change::Sync { places: outer.into_iter().chain([layout::root()]).collect() }]);
+    let above = Change::Sync { places: outer.iter().cloned().chain([layout::root()]).collect() };
+    let shards = cx.apply(Vec::from_iter(make_shards().chain([above])));
     changes.push(Change::Sync { places: staged.iter().map(|(place, _)| place.clone()).collect() });
+    changes.extend(make_shards());
     changes.extend(
         staged.iter().map(|(from, hash)| Change::Replace { from: from.clone(), to: layout::blob(*hash) }),
     );

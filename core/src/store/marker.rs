@@ -47,7 +47,7 @@ pub async fn check(cx: &Context) -> Result<Option<HashFunction>> {
     judge(cx.read(layout::marker().span(0, MARKER_BYTES)).await)
 }
 
-/// Checks the store and reads `span` in one effect, since a small read costs less than the trip to a worker.
+/// Checks the store and reads `span` in one effect, which opens the store once for both.
 pub async fn check_and_read(cx: &Context, span: Span) -> Result<IoResult<Piece>> {
     let mut pieces = cx.ask(ask::Read { spans: vec![layout::marker().span(0, MARKER_BYTES), span] }).await?;
     judge(pieces.remove(0))?;
