@@ -14,12 +14,11 @@ use super::{
     schema::{GivenTerms, KEY, TERMS, TOKENIZER},
 };
 
-/// More makes fewer segments, but the table of terms then falls out of the processor's cache.
-const MEMORY_PER_THREAD: usize = 48 << 20;
+const MEMORY_PER_THREAD: usize = 96 << 20;
 const MOST_THREADS: usize = 3;
 
 /// Each segment costs every search a lookup of each term. Beyond this many, the smaller half is merged.
-const MOST_SEGMENTS: usize = 40;
+const MOST_SEGMENTS: usize = 24;
 
 pub struct Writer(RwLock<tantivy::IndexWriter>);
 
