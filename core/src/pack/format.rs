@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use bytes::{Buf, BufMut, Bytes};
+use zstd::zstd_safe::{DCtx, InBuffer, OutBuffer};
 
 use crate::{hash::Hash, limits::MIB};
 
@@ -83,19 +84,32 @@ pub fn encode_block(objects: &[Object]) -> (Frame, Bytes) {
 
 /// The objects of a block, or `None` if it is damaged.
 pub fn decode_block(frame: Frame, stored: &[u8]) -> Option<Vec<Object>> {
-    let plain_length = frame.plain_length as usize;
-    if plain_length > BLOCK_MAX_BYTES || Frame::of(stored, plain_length) != frame {
+    decode_first(usize::MAX, frame, stored)
+}
+
+/// Decompresses no further than the first `most` objects, which halves the cost of reading one.
+pub fn decode_first(most: usize, frame: Frame, stored: &[u8]) -> Option<Vec<Object>> {
+    let mut left = frame.plain_length as usize;
+    if left > BLOCK_MAX_BYTES || Frame::of(stored, left) != frame {
         return None;
     }
-    let mut plain = Bytes::from(zstd::bulk::decompress(stored, plain_length).ok()?);
-    let count = plain.try_get_u32_le().ok()? as usize;
-    let mut table = take(&mut plain, count.checked_mul(4).filter(|_| count <= BLOCK_TARGET_BYTES)?)?;
+    let (mut decoder, mut input) = (DCtx::create(), InBuffer::around(stored));
+    let mut next = |length: usize| {
+        left = left.checked_sub(length)?;
+        let mut bytes = alloc::vec![0; length];
+        let mut output = OutBuffer::around(&mut bytes[..]);
+        // One call fills the output, unless the frame ends first.
+        (length == 0 || decoder.decompress_stream(&mut output, &mut input).is_ok() && output.pos() == length)
+            .then(|| Bytes::from(bytes))
+    };
+    let count = Some(next(4)?.get_u32_le() as usize).filter(|count| *count <= BLOCK_TARGET_BYTES)?;
+    let mut table = next(4 * count)?;
     let object = |_| {
         let entry = table.get_u32_le();
         let form = if entry & RECIPE_FLAG == 0 { Form::Whole } else { Form::Recipe };
-        Some(Object { form, bytes: take(&mut plain, (entry & !RECIPE_FLAG) as usize)? })
+        Some(Object { form, bytes: next((entry & !RECIPE_FLAG) as usize)? })
     };
-    (0..count).map(object).collect()
+    (0..count.min(most)).map(object).collect()
 }
 
 /// Reads the block at the start of `bytes` without the index's help, to salvage it.
@@ -103,10 +117,6 @@ pub fn probe_block(bytes: &[u8]) -> Option<(usize, Vec<Object>)> {
     let stored = bytes.get(..zstd::zstd_safe::find_frame_compressed_size(bytes).ok()?)?;
     let plain_length = u32::try_from(zstd::zstd_safe::get_frame_content_size(stored).ok()??).ok()?;
     Some((stored.len(), decode_block(Frame::of(stored, plain_length as usize), stored)?))
-}
-
-fn take(bytes: &mut Bytes, length: usize) -> Option<Bytes> {
-    (length <= bytes.len()).then(|| bytes.split_to(length))
 }
 
 pub fn take_array<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {

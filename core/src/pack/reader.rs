@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use super::{
     catalog::{self, BlockId, Catalog, Location, pack_file},
-    format::{Block, Frame, Object, decode_block},
+    format::{Block, Frame, Object, decode_first},
 };
 use crate::{
     effect::{Base, Change, Compute, IoError, IoResult, Piece, only},
@@ -217,19 +217,12 @@ impl Compute for Unpack {
 
     fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
         let stored = only(pieces).map_err(Fault::Unreadable)?.bytes;
-        let objects = decode_block(self.frame, &stored).ok_or(Fault::Damaged)?;
+        let most = self.wanted.iter().map(|(at, _)| at + 1).max().unwrap_or(0);
+        let objects = decode_first(most, self.frame, &stored).ok_or(Fault::Damaged)?;
         let checked = |(at, hash): &(usize, Hash)| {
             objects.get(*at).filter(|object| object.name() == Some(*hash)).cloned()
         };
-        let mut wanted: Vec<Object> =
-            self.wanted.iter().map(checked).collect::<Option<_>>().ok_or(Fault::Damaged)?;
-        // A slice keeps its whole block in memory.
-        if wanted.iter().map(|object| object.bytes.len()).sum::<usize>()
-            < self.frame.plain_length as usize / 2
-        {
-            wanted.iter_mut().for_each(|object| object.bytes = Bytes::copy_from_slice(&object.bytes));
-        }
-        Ok(wanted)
+        self.wanted.iter().map(checked).collect::<Option<_>>().ok_or(Fault::Damaged)
     }
 }
 
