@@ -114,17 +114,6 @@ impl<'a> Staging<'a> {
         plan.give_up(failed);
     }
 
-    pub async fn sync(&self, plan: &Plan) -> Result<()> {
-        let has_content =
-            |step: &&Step| step.written().is_some_and(|node| !matches!(node.kind, Kind::Symlink(_)));
-        let places = plan.steps.iter().filter(has_content).map(|step| self.place(&step.path)).collect();
-        self.cx.progress("syncing", 0, 0);
-        self.cx
-            .apply([Change::Sync { places }])
-            .await
-            .map_err(|error| StashError::Unwritable(RelPath::default(), error))
-    }
-
     /// Takes back all that was prepared.
     pub async fn abandon(&self, plan: &Plan) {
         self.cx.settle().await;

@@ -19,10 +19,13 @@ use crate::{
 const BATCH_CHANGES: usize = 128;
 const BATCH_BYTES: usize = MIB;
 
+/// Files are synced this often, so that the disk works while the rest are still being written.
+const SYNC_BYTES: usize = 128 * MIB;
+
 /// A run of zeros that fills one of these becomes a hole.
 const HOLE_BYTES: usize = 64 * KIB;
 
-/// Writes every new file and link to its waiting place. Returns those that could not be.
+/// Writes every new file and link to its waiting place, durably. Returns those that could not be.
 pub async fn write(cx: &Context, packs: &Packs, staging: &Staging<'_>, plan: &Plan) -> Result<Vec<Mismatch>> {
     let new = || plan.steps.iter().filter_map(|step| Some((&step.path, step.written()?)));
     let total = new()
@@ -34,6 +37,9 @@ pub async fn write(cx: &Context, packs: &Packs, staging: &Staging<'_>, plan: &Pl
         batch: Vec::new(),
         batch_bytes: 0,
         window: Window::new(cx),
+        unsynced: Vec::new(),
+        unsynced_bytes: 0,
+        syncs: Window::of_width(2),
         failed: Vec::new(),
         done: 0,
         total,
@@ -65,12 +71,22 @@ pub async fn write(cx: &Context, packs: &Packs, staging: &Staging<'_>, plan: &Pl
             Ok(Content::Chunked(recipe)) => large.push((path, node, Some(recipe))),
         }
     }
+    // No batch that is sent again may overtake the last change of a large file.
+    out.finish().await?;
     for (path, node, recipe) in large {
         let chunks = recipe.map(|recipe| Chunks::new(packs, node.hash, recipe));
         out.write_large(packs, path, node, staging.place(path), chunks).await?;
     }
     out.finish().await?;
+    cx.progress("syncing", 0, 0);
+    out.unsynced.extend(new().filter(|(_, node)| node.is_directory()).map(|(path, _)| staging.place(path)));
+    out.sync().await?;
+    out.syncs.finish().await.map_err(unsyncable)?;
     Ok(out.failed)
+}
+
+fn unsyncable(error: IoError) -> StashError {
+    StashError::Unwritable(RelPath::default(), error)
 }
 
 fn is_zero(bytes: &[u8]) -> bool {
@@ -85,6 +101,10 @@ struct Output<'a> {
     batch: Batch<'a>,
     batch_bytes: usize,
     window: Window<Batch<'a>, core::result::Result<(), Stopped>>,
+    /// What has had its last change.
+    unsynced: Vec<Place>,
+    unsynced_bytes: usize,
+    syncs: Window<(), ()>,
     failed: Vec<Mismatch>,
     done: u64,
     total: u64,
@@ -181,6 +201,20 @@ impl<'a> Output<'a> {
     /// Takes the oldest answer. Returns whether there was one.
     async fn settle_one(&mut self) -> Result<bool> {
         let Some((mut batch, applied)) = self.window.next().await? else { return Ok(false) };
+        let made = applied.as_ref().map_or_else(|stopped| stopped.index, |()| batch.len());
+        for (_, change) in &batch[..made] {
+            match change {
+                Change::Create { place, bytes, .. } => {
+                    self.unsynced.push(place.clone());
+                    self.unsynced_bytes += bytes.len();
+                }
+                Change::SetMode { place, .. } => self.unsynced.push(place.clone()),
+                _ => {}
+            }
+        }
+        if self.unsynced_bytes >= SYNC_BYTES {
+            self.sync().await?;
+        }
         if let Err(Stopped { index, error }) = applied {
             let path = batch[index].0.clone();
             if error != IoError::AlreadyExists {
@@ -190,6 +224,12 @@ impl<'a> Output<'a> {
             self.send(batch.split_off(index + 1));
         }
         Ok(true)
+    }
+
+    async fn sync(&mut self) -> Result<()> {
+        self.unsynced_bytes = 0;
+        let sync = self.cx.apply([Change::Sync { places: core::mem::take(&mut self.unsynced) }]);
+        self.syncs.admit((), sync).await.map(drop).map_err(unsyncable)
     }
 
     async fn finish(&mut self) -> Result<()> {

@@ -101,7 +101,6 @@ impl Restore {
                 staging.prepare(&plan).await?;
                 let failed = extract::write(cx, &packs, &staging, &plan).await?;
                 staging.forget(&mut plan, failed).await;
-                staging.sync(&plan).await?;
                 undo::save(cx, &self.target, &plan).await
             };
             undo = match prepared.await {
