@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use bytes::{Buf, BufMut, Bytes};
-use zstd::zstd_safe::{DCtx, InBuffer, OutBuffer};
+use zstd::zstd_safe::{CParameter, DCtx, InBuffer, OutBuffer};
 
 use crate::{hash::Hash, limits::MIB};
 
@@ -20,6 +20,9 @@ pub const INDEX_MAX_BYTES: usize = 64 * MIB;
 
 /// Level 2 is as small as 3 to within 3% on source code, and a third faster.
 const ZSTD_LEVEL: i32 = 2;
+
+/// Longer matches and a table that fits the processor's cache: a tenth faster again, and 1.5% larger.
+const ZSTD_TUNING: [CParameter; 2] = [CParameter::MinMatch(7), CParameter::HashLog(15)];
 
 const SKIPPABLE_FRAME: u32 = 0x184d_2a5c;
 const MAGIC: &[u8; 8] = b"cairnpk1";
@@ -78,7 +81,11 @@ pub fn encode_block(objects: &[Object]) -> (Frame, Bytes) {
         plain.put_u32_le(bytes.len() as u32 | if *form == Form::Recipe { RECIPE_FLAG } else { 0 });
     }
     objects.iter().for_each(|object| plain.put_slice(&object.bytes));
-    let stored = zstd::bulk::compress(&plain, ZSTD_LEVEL).expect("zstd compresses any bytes");
+    let compressed = zstd::bulk::Compressor::new(ZSTD_LEVEL).and_then(|mut compressor| {
+        ZSTD_TUNING.into_iter().try_for_each(|parameter| compressor.set_parameter(parameter))?;
+        compressor.compress(&plain)
+    });
+    let stored = compressed.expect("zstd compresses any bytes");
     (Frame::of(&stored, plain.len()), stored.into())
 }
 

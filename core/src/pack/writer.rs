@@ -143,7 +143,8 @@ impl<'a> PackWriter<'a> {
             blocks: BlockMaker::new(cx),
             open: None,
             staged: Vec::new(),
-            writes: Window::new(cx),
+            // Writes to one file take turns in the kernel, and those that wait spin.
+            writes: Window::of_width(2),
             syncs: Window::of_width(4),
             stored_bytes: 0,
         };
