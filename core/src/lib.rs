@@ -87,7 +87,7 @@ pub mod internal {
         share::{Choice, Push, Transfer},
         stash::{StashId, cleanup::Category, lifecycle::Failure, restore::Action},
         store::layout::indexes,
-        text::Line,
+        text::{Line, patch::unified_diff},
         tools::{Body, Listed, cas::*, evo::*, stash::*, store::*},
     };
 }

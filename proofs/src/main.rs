@@ -6,6 +6,10 @@ use anyhow::Result;
 use cairn_proofs::{agree, bench::Bench, conformance, eval::Eval, kills, sim};
 use clap::Parser;
 
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 enum Command {
     /// Run cairn beside its peers, and print the ratios

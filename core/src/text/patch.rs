@@ -112,6 +112,13 @@ impl MakePatch {
     }
 }
 
+/// The hunks between two texts, with no header.
+pub fn unified_diff(old: &str, new: &str) -> String {
+    let mut patch = Patch::default();
+    patch.write_hunks(&lines(old), &lines(new), 3);
+    patch.text
+}
+
 impl Patch {
     fn write_hunks(&mut self, old: &[&str], new: &[&str], context: u32) {
         let input = intern(old, new);

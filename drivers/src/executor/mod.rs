@@ -5,6 +5,7 @@ mod embedding;
 mod index;
 mod network;
 mod pool;
+mod trust;
 
 use std::{
     collections::BTreeMap,
@@ -25,6 +26,8 @@ pub use self::{
     network::{Fetched, Network, RealNetwork},
     pool::Pool,
 };
+#[cfg(feature = "object-storage")]
+pub(crate) use self::{network::client, trust::distrust};
 use crate::{
     disk::{Disk, LockGuard, io_error},
     locked,

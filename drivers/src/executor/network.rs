@@ -3,10 +3,9 @@
 use std::{io::Read, time::Duration};
 
 use cairn_core::effect::{IoError, IoResult};
-use ureq::{
-    Agent,
-    tls::{RootCerts, TlsConfig},
-};
+use ureq::{Agent, config::ConfigBuilder, typestate::AgentScope};
+
+use super::trust;
 
 /// A response whose body is still to be read.
 pub struct Fetched {
@@ -23,12 +22,16 @@ pub trait Network: Send + Sync {
 pub struct RealNetwork;
 
 /// It follows no redirect, since the engine decides which hosts may be reached.
-pub fn agent(stall: Duration, total: Duration) -> Agent {
+pub fn client() -> ConfigBuilder<AgentScope> {
     Agent::config_builder()
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+        .tls_config(trust::tls())
         .user_agent(concat!("cairn/", env!("CARGO_PKG_VERSION")))
         .http_status_as_error(false)
         .max_redirects(0)
+}
+
+pub fn agent(stall: Duration, total: Duration) -> Agent {
+    client()
         .timeout_resolve(Some(stall))
         .timeout_connect(Some(stall))
         .timeout_per_read(Some(stall))
@@ -37,10 +40,14 @@ pub fn agent(stall: Duration, total: Duration) -> Agent {
         .into()
 }
 
+pub fn explain(error: &ureq::Error) -> String {
+    trust::distrust(error).unwrap_or_else(|| error.to_string())
+}
+
 impl Network for RealNetwork {
     fn get(&self, url: &str, stall: Duration, total: Duration) -> IoResult<Fetched> {
         let response =
-            agent(stall, total).get(url).call().map_err(|error| IoError::Other(error.to_string()))?;
+            agent(stall, total).get(url).call().map_err(|error| IoError::Other(explain(&error)))?;
         let (head, body) = response.into_parts();
         let location =
             head.headers.get("location").map(|value| String::from_utf8_lossy(value.as_bytes()).into());

@@ -5,9 +5,9 @@ use std::{fmt, str::FromStr, sync::Arc};
 use cairn_core::{
     State,
     effect::{Base, Place},
+    internal::unified_diff,
 };
 use serde_json::Value;
-use similar::TextDiff;
 
 use super::{
     InMemory, Stage,
@@ -173,8 +173,7 @@ impl Transcript {
         let pretty =
             |replies: Vec<&Value>| replies.iter().map(|reply| format!("{reply:#}\n")).collect::<String>();
         let (expected, actual) = (pretty(expected), pretty(actual));
-        let diff =
-            TextDiff::from_lines(&expected, &actual).unified_diff().header("expected", "actual").to_string();
+        let diff = format!("--- expected\n+++ actual\n{}", unified_diff(&expected, &actual));
         Err(ReplayError::Differs { line, diff })
     }
 }

@@ -5,6 +5,7 @@ mod checkpoints;
 mod damage;
 mod disk_contract;
 mod import;
+mod local_model;
 mod manual;
 mod path_rules;
 mod properties;

@@ -4,16 +4,21 @@ use std::{
     env, fs, io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
+    thread,
     time::Duration,
 };
 
 use cairn_core::effect::{IoError, IoResult};
-use candle_core::{Device, Tensor};
-use candle_nn::VarBuilder;
-use candle_transformers::models::bert::{BertModel, DTYPE};
 use tokenizers::{Tokenizer, TruncationParams};
 
-use crate::{executor::network::agent, locked};
+use super::{
+    bert::{Bert, Config},
+    weights::Weights,
+};
+use crate::{
+    executor::network::{agent, explain},
+    locked,
+};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -27,13 +32,12 @@ pub struct Local(Mutex<Option<Arc<Model>>>);
 
 struct Model {
     tokenizer: Tokenizer,
-    bert: BertModel,
+    bert: Bert,
 }
 
 impl Local {
     pub fn embed(&self, name: &str, texts: &[String]) -> IoResult<Vec<Vec<f32>>> {
-        let embedded =
-            self.model(name).and_then(|model| texts.iter().map(|text| model.embed(text)).collect());
+        let embedded = self.model(name).and_then(|model| model.embed_all(texts));
         embedded.map_err(|error| {
             IoError::Other(format!(
                 "{error}; `embed_model` is a BERT model's name on the Hugging Face hub, or a folder with {}",
@@ -56,18 +60,32 @@ impl Model {
     fn load(folder: &Path) -> Result<Self> {
         let [config, tokenizer, weights] =
             FILES.map(|file| fs::read(folder.join(file)).map_err(|error| format!("{file}: {error}")));
+        let config: Config =
+            serde_json::from_slice(&config?).map_err(|error| format!("config.json: {error}"))?;
+        let bert =
+            Bert::load(&Weights::read(&weights?, config.model_type.as_deref().unwrap_or("bert"))?, &config)?;
         let mut tokenizer = Tokenizer::from_bytes(tokenizer?)?;
         tokenizer
             .with_padding(None)
             .with_truncation(Some(TruncationParams { max_length: TOKENS, ..Default::default() }))?;
-        let weights = VarBuilder::from_buffered_safetensors(weights?, DTYPE, &Device::Cpu)?;
-        Ok(Self { tokenizer, bert: BertModel::load(weights, &serde_json::from_slice(&config?)?)? })
+        Ok(Self { tokenizer, bert })
     }
 
-    /// The mean over the tokens. One text at a time needs no padding, which on a CPU only costs.
-    fn embed(&self, text: &str) -> Result<Vec<f32>> {
-        let tokens = Tensor::new(self.tokenizer.encode(text, true)?.get_ids(), &Device::Cpu)?.unsqueeze(0)?;
-        Ok(self.bert.forward(&tokens, &tokens.zeros_like()?, None)?.mean(1)?.squeeze(0)?.to_vec1()?)
+    /// Each core takes a share, one text at a time. That needs no padding, which on a CPU only costs.
+    fn embed_all(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let embed =
+            |text: &String| Ok(self.bert.embed(self.tokenizer.encode(text.as_str(), true)?.get_ids())?);
+        thread::scope(|scope| {
+            let shares = texts.chunks(texts.len().div_ceil(cores).max(1));
+            let threads =
+                shares.map(|share| scope.spawn(|| share.iter().map(embed).collect::<Result<Vec<_>>>()));
+            let mut vectors = Vec::new();
+            for thread in Vec::from_iter(threads) {
+                vectors.extend(thread.join().map_err(|_| "the model cannot be run")??);
+            }
+            Ok(vectors)
+        })
     }
 }
 
@@ -83,8 +101,10 @@ fn download(name: &str) -> Result<PathBuf> {
         tracing::warn!("downloading {file} of {name}, once");
         let request = agent.get(format!("{}/{name}/resolve/main/{file}", hub.trim_end_matches('/')));
         let response = request.config().max_redirects(5).http_status_as_error(true).build().call();
-        let mut body =
-            response.map_err(|error| format!("cannot download {file}: {error}"))?.into_body().into_reader();
+        let mut body = response
+            .map_err(|error| format!("cannot download {file}: {}", explain(&error)))?
+            .into_body()
+            .into_reader();
         fs::create_dir_all(&folder)?;
         let mut partial =
             tempfile::NamedTempFile::new_in(&folder).map_err(|error| error.kind().to_string())?;

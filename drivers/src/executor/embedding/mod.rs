@@ -1,7 +1,11 @@
 //! Turning text into vectors.
 
 #[cfg(feature = "local-embeddings")]
+mod bert;
+#[cfg(feature = "local-embeddings")]
 mod local;
+#[cfg(feature = "local-embeddings")]
+mod weights;
 
 use std::time::Duration;
 
@@ -13,7 +17,7 @@ use cairn_core::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
-use super::network::agent;
+use super::{network::agent, trust::distrust};
 
 pub trait Embedding: Send + Sync {
     fn embed(&self, embedder: &Embedder, texts: &[String], timeout: Duration) -> IoResult<Vec<Vec<f32>>>;
@@ -77,7 +81,8 @@ fn post<T: DeserializeOwned>(url: &str, key: Option<&str>, body: String, timeout
     const ANSWER_BYTES: u64 = 64 << 20;
     const QUOTED_BYTES: usize = 300;
     let failed = |error: ureq::Error| {
-        IoError::Other(format!("{error}; check that its server runs at the configured URL"))
+        let unreachable = || format!("{error}; check that its server runs at the configured URL");
+        IoError::Other(distrust(&error).unwrap_or_else(unreachable))
     };
     let request = agent(timeout, timeout).post(url).content_type("application/json");
     // What is meant for this machine must not leave it through a proxy.

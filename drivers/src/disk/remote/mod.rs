@@ -1,5 +1,7 @@
 //! Object storage as one more base, beside those of another disk.
 
+mod transport;
+
 use std::{env, error::Error, path::Path as LocalPath, sync::Arc, time::Duration};
 
 use cairn_core::effect::{
@@ -13,6 +15,7 @@ use object_store::{
 };
 use tokio::{runtime::Runtime, sync::Semaphore};
 
+use self::transport::{Connector, Untrusted};
 use super::{Disk, Listing, LockGuard, apply_each, places_of};
 
 const REQUESTS_AT_ONCE: usize = 16;
@@ -84,6 +87,7 @@ fn s3(bucket: &str) -> Result<impl ObjectStore, Box<dyn Error>> {
     let options = ClientOptions::new().with_allow_http(is_plain_http).with_timeout(Duration::from_secs(300));
     Ok(builder
         .with_client_options(options)
+        .with_http_connector(Connector)
         .with_retry(RetryConfig { max_retries: 4, ..RetryConfig::default() })
         .build()?)
 }
@@ -91,16 +95,16 @@ fn s3(bucket: &str) -> Result<impl ObjectStore, Box<dyn Error>> {
 fn remote_error(error: object_store::Error) -> IoError {
     tracing::info!("remote: {error}");
     let text = error.to_string();
-    let cause = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source())
-        .last()
-        .map(ToString::to_string);
+    let cause =
+        std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last().unwrap_or(&error);
     IoError::Other(match error {
+        _ if cause.is::<Untrusted>() => cause.to_string(),
         _ if text.contains("NoSuchBucket") => "the bucket does not exist; create it, or check the remote's address".into(),
         object_store::Error::NotFound { .. } => return IoError::NotFound,
         _ if text.contains("403 Forbidden") || text.contains("401 Unauthorized") => {
             "the remote refuses these credentials; check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION".into()
         }
-        _ => format!("the remote failed ({}); when it is back, run the command again and it goes on from here", cause.unwrap_or(text)),
+        _ => format!("the remote failed ({cause}); when it is back, run the command again and it goes on from here"),
     })
 }
 
