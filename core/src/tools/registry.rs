@@ -2,6 +2,7 @@
 
 use alloc::{boxed::Box, format, string::String, vec::Vec};
 
+use once_cell::race::OnceBox;
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -29,11 +30,18 @@ pub struct Rendered {
 
 struct ToolEntry {
     name: &'static str,
-    description: String,
-    schema: Value,
+    describe: fn(&Settings) -> (String, Value),
+    described: OnceBox<(String, Value)>,
     hints: Hints,
     access: Access,
     prepare: fn(&Value, Arguments) -> Result<Work<Rendered>, ToolError>,
+}
+
+impl ToolEntry {
+    /// Its description and schema. They are made when first needed, since most processes need one tool's or none.
+    fn described(&self, settings: &Settings) -> &(String, Value) {
+        self.described.get_or_init(|| Box::new((self.describe)(settings)))
+    }
 }
 
 struct ResourceEntry {
@@ -82,16 +90,19 @@ impl Registry {
             self.withheld.push(T::NAME);
             return self;
         }
-        let (description, mut schema) = schema::describe::<T>();
-        T::adjust_schema(&mut schema, &self.settings);
+        let describe = |settings: &Settings| {
+            let (description, mut schema) = schema::describe::<T>();
+            T::adjust_schema(&mut schema, settings);
+            (description, schema)
+        };
         let prepare = |schema: &Value, arguments| -> Result<Work<Rendered>, ToolError> {
             let call: T = schema::parse(schema, arguments)?;
             Ok(Box::new(|cx| Box::pin(async move { call.run(&cx).await.map(|reply| render(&reply)) })))
         };
         self.tools.push(ToolEntry {
             name: T::NAME,
-            description,
-            schema,
+            describe,
+            described: OnceBox::new(),
             hints: T::HINTS,
             access: T::ACCESS,
             prepare,
@@ -138,8 +149,8 @@ impl Registry {
 
     pub(crate) fn describe_tools(&self, with_annotations: bool) -> Vec<Value> {
         let describe = |tool: &ToolEntry| {
-            let mut listing =
-                json!({ "name": tool.name, "description": tool.description, "inputSchema": tool.schema });
+            let (description, schema) = tool.described(&self.settings);
+            let mut listing = json!({ "name": tool.name, "description": description, "inputSchema": schema });
             if with_annotations {
                 listing["annotations"] = self.annotations(tool.hints);
             }
@@ -204,7 +215,8 @@ impl Registry {
                 if self.withheld.contains(&name) { "; this server was started with --read-only" } else { "" };
             return Err(ToolError::new(format!("unknown tool: {name}{why}")));
         };
-        Ok((tool.access, (tool.prepare)(&tool.schema, arguments)?))
+        let (_, schema) = tool.described(&self.settings);
+        Ok((tool.access, (tool.prepare)(schema, arguments)?))
     }
 
     pub(crate) fn prepare_read(&self, uri: &str) -> Option<(Access, Work<Option<Contents>>)> {
