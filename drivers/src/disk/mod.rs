@@ -4,6 +4,7 @@ mod real;
 #[cfg(feature = "object-storage")]
 mod remote;
 mod simulated;
+mod volume;
 mod walker;
 
 use cairn_core::{
@@ -13,7 +14,11 @@ use cairn_core::{
 
 #[cfg(feature = "object-storage")]
 pub use self::remote::WithRemote;
-pub use self::{real::RealDisk, real::io_error, simulated::SimulatedDisk};
+pub use self::{
+    real::RealDisk,
+    real::io_error,
+    simulated::{Quirks, SimulatedDisk},
+};
 
 /// A lock, which is given up when this is dropped.
 pub type LockGuard = Box<dyn Send>;

@@ -15,14 +15,19 @@ use cairn_core::effect::{
 };
 use rustix::{
     buffer::spare_capacity,
-    fs::{self, AtFlags, Dir, FileType, Mode, OFlags, RenameFlags},
-    io::Errno,
+    fs::{self, AtFlags, Dir, FileType, Mode, OFlags, RawMode, RenameFlags},
+    io::{Errno, retry_on_intr},
 };
 
 use super::{
     Disk, Listing, LockGuard, apply_each,
+    volume::{self, Attempt, Volume},
     walker::{PASS_THROUGH, Walker},
 };
+
+/// One sync of a whole file system costs about as much as this many of single files.
+#[cfg(target_os = "linux")]
+const SINGLE_SYNCS: usize = 8;
 
 pub struct RealDisk {
     pub(super) store: PathBuf,
@@ -43,8 +48,21 @@ impl RealDisk {
         items.iter().map(|item| visit(&mut walker, item).map_err(io_error)).collect()
     }
 
-    fn change(&self, walker: &mut Walker, change: &Change) -> io::Result<()> {
-        let bits = |mode: &u16| Mode::from_raw_mode((*mode).into());
+    fn change(&self, walker: &mut Walker, change: &Change) -> IoResult<()> {
+        match change {
+            Change::Replace { from, to } => walker.rename_over(from, to),
+            Change::Rename { from, to } => volume::rename(walker, from, to),
+            #[cfg(target_os = "linux")]
+            Change::Sync { places } if places.len() > SINGLE_SYNCS => {
+                sync_file_systems(walker, places).map_err(io_error)
+            }
+            Change::Sync { places } => volume::sync(walker, places),
+            _ => self.change_one_place(walker, change).map_err(io_error),
+        }
+    }
+
+    fn change_one_place(&self, walker: &mut Walker, change: &Change) -> io::Result<()> {
+        let bits = |mode: &u16| Mode::from_raw_mode(*mode as RawMode);
         match change {
             Change::MakeDirectory { place, mode }
                 if place.base == Base::Store && place.path.as_bytes().is_empty() =>
@@ -84,11 +102,8 @@ impl RealDisk {
             Change::SetMode { place, mode } => {
                 Ok(fs::fchmod(walker.open(place, OFlags::RDONLY, 0)?, bits(mode))?)
             }
-            Change::Replace { from, to } => rename(walker, from, to, RenameFlags::empty()),
-            Change::Rename { from, to } => rename(walker, from, to, RenameFlags::NOREPLACE),
             Change::Remove { place } => remove(walker, place, AtFlags::empty()),
             Change::RemoveDirectory { place } => remove(walker, place, AtFlags::REMOVEDIR),
-            Change::Sync { places } => sync(walker, places),
             other => unreachable!("{other:?} is newer than this driver"),
         }
     }
@@ -130,9 +145,7 @@ impl Disk for RealDisk {
             let mut bytes = Vec::with_capacity(length);
             while bytes.len() < length {
                 let at = offset + bytes.len() as u64;
-                if rustix::io::retry_on_intr(|| rustix::io::pread(&file, spare_capacity(&mut bytes), at))?
-                    == 0
-                {
+                if retry_on_intr(|| rustix::io::pread(&file, spare_capacity(&mut bytes), at))? == 0 {
                     break;
                 }
             }
@@ -142,7 +155,7 @@ impl Disk for RealDisk {
 
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped> {
         let mut walker = Walker::new(self);
-        apply_each(changes, |change| self.change(&mut walker, change).map_err(io_error))
+        apply_each(changes, |change| self.change(&mut walker, change))
     }
 
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>> {
@@ -180,6 +193,7 @@ fn stamp(stat: &fs::Stat) -> Stamp {
     }
 }
 
+#[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
 fn status(directory: impl AsFd, name: &[u8]) -> io::Result<Stat> {
     let stat = fs::statat(&directory, name, AtFlags::SYMLINK_NOFOLLOW)?;
     let kind = match FileType::from_raw_mode(stat.st_mode) {
@@ -197,20 +211,6 @@ fn make_with_ancestors(path: &Path, mode: u16) -> io::Result<()> {
     path.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
 }
 
-fn rename(walker: &mut Walker, from: &Place, to: &Place, flags: RenameFlags) -> io::Result<()> {
-    let (source, old_name) = walker.to(from)?;
-    let source = source.try_clone_to_owned()?;
-    let (target, new_name) = walker.to(to)?;
-    match fs::renameat_with(&source, old_name, target, new_name, flags) {
-        // NFS and some FUSE file systems lack the flag.
-        Err(Errno::INVAL) if !flags.is_empty() => match status(target, new_name) {
-            Ok(_) => Err(ErrorKind::AlreadyExists.into()),
-            Err(_) => Ok(fs::renameat(&source, old_name, target, new_name)?),
-        },
-        renamed => Ok(renamed?),
-    }
-}
-
 fn remove(walker: &mut Walker, place: &Place, flags: AtFlags) -> io::Result<()> {
     match walker.to(place).and_then(|(directory, name)| Ok(fs::unlinkat(directory, name, flags)?)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
@@ -218,20 +218,63 @@ fn remove(walker: &mut Walker, place: &Place, flags: AtFlags) -> io::Result<()> 
     }
 }
 
-fn sync(walker: &mut Walker, places: &[Place]) -> io::Result<()> {
-    // One flush of the file system costs about as much as this many of single files.
-    #[cfg(target_os = "linux")]
-    if places.len() > 8 {
-        let mut devices = std::collections::BTreeSet::new();
-        for place in places {
-            let (directory, name) = walker.to(place)?;
-            if devices.insert(fs::statat(directory, name, AtFlags::SYMLINK_NOFOLLOW)?.st_dev) {
-                fs::syncfs(walker.open(place, OFlags::RDONLY, 0)?)?;
-            }
+#[cfg(target_os = "linux")]
+fn sync_file_systems(walker: &mut Walker, places: &[Place]) -> io::Result<()> {
+    let mut devices = std::collections::BTreeSet::new();
+    for place in places {
+        let (directory, name) = walker.to(place)?;
+        if devices.insert(fs::statat(directory, name, AtFlags::SYMLINK_NOFOLLOW)?.st_dev) {
+            fs::syncfs(walker.open(place, OFlags::RDONLY, 0)?)?;
         }
-        return Ok(());
     }
-    places.iter().try_for_each(|place| File::from(walker.open(place, OFlags::RDONLY, 0)?).sync_all())
+    Ok(())
+}
+
+impl Volume for Walker<'_> {
+    type Drive = fs::Dev;
+
+    fn write_out(&mut self, place: &Place) -> IoResult<Option<fs::Dev>> {
+        let mut write_out = || {
+            let file = self.open(place, OFlags::RDONLY, 0)?;
+            // Not `File::sync_all`, which on macOS flushes the whole drive.
+            retry_on_intr(|| fs::fsync(&file))?;
+            Ok(if cfg!(target_vendor = "apple") { Some(fs::fstat(&file)?.st_dev) } else { None })
+        };
+        write_out().map_err(io_error)
+    }
+
+    #[cfg(target_vendor = "apple")]
+    fn flush_drive(&mut self, place: &Place) -> IoResult<Attempt> {
+        let file = self.open(place, OFlags::RDONLY, 0).map_err(io_error)?;
+        Attempt::of(retry_on_intr(|| fs::fcntl_fullfsync(&file)))
+    }
+
+    #[cfg(not(target_vendor = "apple"))]
+    fn flush_drive(&mut self, _: &Place) -> IoResult<Attempt> {
+        Ok(Attempt::Unsupported)
+    }
+
+    fn rename_exclusively(&mut self, from: &Place, to: &Place) -> IoResult<Attempt> {
+        let (source, old_name) = owned_directory(self, from)?;
+        let (target, new_name) = self.to(to).map_err(io_error)?;
+        Attempt::of(fs::renameat_with(source, old_name, target, new_name, RenameFlags::NOREPLACE))
+    }
+
+    fn rename_over(&mut self, from: &Place, to: &Place) -> IoResult<()> {
+        let (source, old_name) = owned_directory(self, from)?;
+        let (target, new_name) = self.to(to).map_err(io_error)?;
+        fs::renameat(source, old_name, target, new_name).map_err(|errno| io_error(errno.into()))
+    }
+
+    fn look_up(&mut self, place: &Place) -> IoResult<()> {
+        self.to(place).and_then(|(directory, name)| status(directory, name)).map(drop).map_err(io_error)
+    }
+}
+
+/// As [`Walker::to`], with a handle that stays open while the walker goes on to another place.
+fn owned_directory<'p>(walker: &mut Walker, place: &'p Place) -> IoResult<(OwnedFd, &'p [u8])> {
+    let (directory, name) = walker.to(place).map_err(io_error)?;
+    Ok((directory.try_clone_to_owned().map_err(io_error)?, name))
 }
 
 /// The engine's word for a system error.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use cairn_core::effect::{Base, Place};
-use rustix::fs::{Mode, OFlags, open, openat};
+use rustix::fs::{Mode, OFlags, RawMode, open, openat};
 
 use super::RealDisk;
 
@@ -46,7 +46,7 @@ impl<'a> Walker<'a> {
     pub fn open(&mut self, place: &Place, flags: OFlags, mode: u16) -> io::Result<OwnedFd> {
         let (directory, name) = self.to(place)?;
         let flags = flags | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        Ok(openat(directory, name, flags, Mode::from_raw_mode(mode.into()))?)
+        Ok(openat(directory, name, flags, Mode::from_raw_mode(mode as RawMode))?)
     }
 
     fn enter(&mut self, base: Base, path: &[u8]) -> io::Result<BorrowedFd<'_>> {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use cairn::internal::{Disk, Engine, Executor, STREAM, SimulatedDisk, ancestry};
+use cairn::internal::{Disk, Engine, Executor, Quirks, STREAM, SimulatedDisk, ancestry};
 use cairn_core::{
     Effect, Input, State, Ticket,
     effect::{Answer, Base, Change, Request, Stopped},
@@ -72,6 +72,10 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(seed: u64, engines: usize, sabotage: Sabotage) -> Self {
         let (disk, mut random) = (Arc::new(SimulatedDisk::default()), Rng::with_seed(!seed));
+        // Of every four seeds, one has a Mac's own disk and one a share that is mounted there.
+        if seed % 4 >= 2 {
+            disk.set_quirks(Quirks { lacks_exclusive_rename: seed % 4 == 3, ..Quirks::APFS });
+        }
         [Base::Root(0), Base::Temp].iter().for_each(|base| write_tree(&*disk, &at(*base, ""), &Tree::new()));
         let around = Surroundings {
             disk,

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use bytes::Bytes;
-use cairn::internal::{Disk, RealDisk, SimulatedDisk};
+use cairn::internal::{Disk, Quirks, RealDisk, SimulatedDisk};
 use cairn_core::effect::{
     Base,
     Change::{self, *},
@@ -108,5 +108,9 @@ fn the_real_disk_keeps_it() -> Result<()> {
 
 #[test]
 fn the_simulated_disk_keeps_it() {
-    contract(&SimulatedDisk::default());
+    for quirks in [Quirks::default(), Quirks::APFS, Quirks { lacks_exclusive_rename: true, ..Quirks::APFS }] {
+        let disk = SimulatedDisk::default();
+        disk.set_quirks(quirks);
+        contract(&disk);
+    }
 }

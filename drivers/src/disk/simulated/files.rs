@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use cairn_core::effect::{Base, Change, IoError, IoResult, Kind, Piece, Place, Span, Stamp, Stat};
 
-use crate::disk::{Listing, ancestry};
+use super::volume::{Quirks, is_same_folded};
+use crate::disk::{Listing, ancestry, volume};
 
 pub type Inode = usize;
 pub type Entries = BTreeMap<Vec<u8>, Inode>;
@@ -51,6 +52,10 @@ pub struct Files {
     pub bases: BTreeMap<Base, Inode>,
     pub now: i64,
     pub room: Option<usize>,
+    pub quirks: Quirks,
+    /// What has been written out to each drive's cache, and not changed since.
+    pub cached: BTreeMap<Inode, Base>,
+    pub flushes: usize,
 }
 
 impl Files {
@@ -61,7 +66,8 @@ impl Files {
     fn follow(&self, base: Base, path: &[u8]) -> IoResult<Inode> {
         let mut names = path.split(|byte| *byte == b'/').filter(|name| !name.is_empty());
         names.try_fold(*self.bases.get(&base).ok_or(IoError::NotFound)?, |directory, name| {
-            self.entries(directory, SEARCH)?.get(name).copied().ok_or(IoError::NotFound)
+            let entries = self.entries(directory, SEARCH)?;
+            entry(entries, name, self.quirks).map(|(_, inode)| *inode).ok_or(IoError::NotFound)
         })
     }
 
@@ -132,8 +138,8 @@ impl Files {
                 self.touch(inode).mode = *mode;
                 Ok(())
             }
-            Change::Rename { to, .. } if self.find(to).is_ok() => Err(IoError::AlreadyExists),
-            Change::Replace { from, to } | Change::Rename { from, to } => self.rename(from, to),
+            Change::Replace { from, to } => self.rename(from, to),
+            Change::Rename { from, to } => volume::rename(self, from, to),
             Change::Remove { place } | Change::RemoveDirectory { place } => {
                 let inode = match self.find(place) {
                     Err(IoError::NotFound) => return Ok(()),
@@ -142,7 +148,7 @@ impl Files {
                 self.may_unlink(inode, matches!(change, Change::RemoveDirectory { .. }))?;
                 self.link(place, None)
             }
-            Change::Sync { places } => places.iter().try_for_each(|place| self.sync(place)),
+            Change::Sync { places } => volume::sync(self, places),
             other => unreachable!("{other:?} is newer than this driver"),
         }
     }
@@ -155,7 +161,7 @@ impl Files {
         })?;
         self.change(&Change::Remove { place: place.clone() })?;
         self.add(place, Body::File { synced: Arc::new(bytes.clone()), bytes: Arc::new(bytes) }, 0o600)?;
-        above.iter().try_for_each(|place| self.sync(place))
+        above.iter().try_for_each(|place| self.find(place).map(|inode| self.make_durable(inode)))
     }
 
     pub fn add_special(&mut self, place: &Place) -> IoResult<()> {
@@ -163,12 +169,13 @@ impl Files {
     }
 
     fn touch(&mut self, inode: Inode) -> &mut Node {
+        self.cached.remove(&inode);
         let node = &mut self.nodes[inode];
         node.changed = self.now;
         node
     }
 
-    fn openable(&self, place: &Place) -> IoResult<Inode> {
+    pub fn openable(&self, place: &Place) -> IoResult<Inode> {
         let inode = self.find(place)?;
         if matches!(self.nodes[inode].body, Body::Symlink(_)) { Err(IoError::WrongKind) } else { Ok(inode) }
     }
@@ -219,8 +226,9 @@ impl Files {
         if name.len() > NAME_BYTES {
             return Err(IoError::Other("File name too long".into()));
         }
+        let quirks = self.quirks;
         if let Body::Directory { entries, unsynced, .. } = &mut self.touch(parent).body {
-            set_entry(entries, name, inode);
+            set_entry(entries, name, inode, quirks);
             unsynced.push((name.into(), inode));
         }
         Ok(())
@@ -234,33 +242,46 @@ impl Files {
         }
     }
 
-    fn rename(&mut self, from: &Place, to: &Place) -> IoResult<()> {
+    pub fn rename(&mut self, from: &Place, to: &Place) -> IoResult<()> {
         let inode = self.find(from)?;
         self.entries(self.follow(from.base, from.path.split().0)?, WRITE)?;
-        if let Ok(old) = self.find(to) {
-            self.may_unlink(old, self.entries(inode, 0).is_ok())?;
+        match self.find(to) {
+            // These are two spellings of one name.
+            Ok(old) if old == inode => return self.link(to, Some(inode)),
+            Ok(old) => self.may_unlink(old, self.entries(inode, 0).is_ok())?,
+            Err(_) => {}
         }
         self.link(to, Some(inode))?;
         self.touch(inode);
         self.link(from, None)
     }
 
-    fn sync(&mut self, place: &Place) -> IoResult<()> {
-        let inode = self.openable(place)?;
+    pub fn make_durable(&mut self, inode: Inode) {
         match &mut self.nodes[inode].body {
             Body::File { bytes, synced } => *synced = bytes.clone(),
             Body::Directory { synced, unsynced, .. } => {
-                unsynced.drain(..).for_each(|(name, inode)| set_entry(synced, &name, inode));
+                for (name, inode) in unsynced.drain(..) {
+                    set_entry(synced, &name, inode, self.quirks);
+                }
             }
             Body::Symlink(_) | Body::Special => {}
         }
-        Ok(())
     }
 }
 
-pub fn set_entry(entries: &mut Entries, name: &[u8], inode: Option<Inode>) {
-    match inode {
-        Some(inode) => entries.insert(name.into(), inode),
-        None => entries.remove(name),
-    };
+/// The entry that `name` leads to, with its own spelling.
+fn entry<'a>(entries: &'a Entries, name: &[u8], quirks: Quirks) -> Option<(&'a Vec<u8>, &'a Inode)> {
+    match entries.get_key_value(name) {
+        None if quirks.folds_names => entries.iter().find(|(other, _)| is_same_folded(name, other)),
+        exact => exact,
+    }
+}
+
+pub fn set_entry(entries: &mut Entries, name: &[u8], inode: Option<Inode>, quirks: Quirks) {
+    if let Some(spelling) = entry(entries, name, quirks).map(|(spelling, _)| spelling.clone()) {
+        entries.remove(&spelling);
+    }
+    if let Some(inode) = inode {
+        entries.insert(name.into(), inode);
+    }
 }

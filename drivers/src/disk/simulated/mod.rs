@@ -2,6 +2,7 @@
 
 mod files;
 mod power;
+mod volume;
 
 use std::{
     collections::BTreeMap,
@@ -11,6 +12,7 @@ use std::{
 use cairn_core::effect::{Change, IoError, IoResult, LockMode, Piece, Place, Span, Stat, Stopped};
 
 use self::files::{Files, Inode};
+pub use self::volume::Quirks;
 use super::{Disk, Listing, LockGuard, apply_each};
 use crate::locked;
 
@@ -39,6 +41,15 @@ impl SimulatedDisk {
     /// Lets this many more bytes be written, or any number.
     pub fn set_room(&self, room: Option<usize>) {
         self.files().room = room;
+    }
+
+    pub fn set_quirks(&self, quirks: Quirks) {
+        self.files().quirks = quirks;
+    }
+
+    /// How often a drive has had to flush its cache.
+    pub fn flushes(&self) -> usize {
+        self.files().flushes
     }
 
     /// Makes a FIFO.

@@ -12,6 +12,7 @@ type Choose<'a> = &'a mut dyn FnMut(usize) -> usize;
 impl Files {
     /// Each unsynced change to a directory survives or not, on its own. So does each sector of a file.
     pub fn lose_power(&mut self, choose: Choose) {
+        self.cached.clear();
         for node in &mut self.nodes {
             match &mut node.body {
                 Body::File { bytes, synced } if !Arc::ptr_eq(bytes, synced) => {
@@ -20,7 +21,7 @@ impl Files {
                 }
                 Body::Directory { synced, unsynced, .. } => {
                     for (name, inode) in unsynced.iter().filter(|_| choose(2) == 0) {
-                        set_entry(synced, name, *inode);
+                        set_entry(synced, name, *inode, self.quirks);
                     }
                     node.body = Body::directory(std::mem::take(synced));
                 }
