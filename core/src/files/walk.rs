@@ -41,6 +41,11 @@ impl Walked {
         Self { found: Vec::new(), omitted: Vec::new(), vanished: Vec::new(), ignore: Ignore::new(rules) }
     }
 
+    /// Whether it saw nothing at all.
+    pub fn is_empty(&self) -> bool {
+        self.found.is_empty() && self.omitted.is_empty()
+    }
+
     pub fn get(&self, path: &[u8]) -> Option<&Found> {
         self.found.binary_search_by(|found| found.path.as_bytes().cmp(path)).ok().map(|at| &self.found[at])
     }

@@ -12,6 +12,9 @@ use crate::effect::{
     if_present, only,
 };
 
+/// Where what follows a failed change is sent again, batches of this many keep many failures from costing much.
+pub const APPLY_BATCH: usize = 512;
+
 impl Context {
     pub(crate) fn ask<A: Ask>(&self, request: A) -> Pending<A::Answer> {
         self.send(request.into(), |answer| Ok(A::answer(answer)))
@@ -32,25 +35,17 @@ impl Context {
         self.send(request.into(), |answer| ask::Apply::answer(answer).map_err(|stopped| stopped.error))
     }
 
-    /// Makes the changes, and goes on past each failure that `tolerate` accepts.
-    pub(crate) async fn apply_despite(
-        &self,
-        changes: Vec<Change>,
-        mut tolerate: impl FnMut(usize, &IoError) -> bool,
-    ) -> Result<(), Stopped> {
-        // What follows a failure is sent again, so batches keep many failures from costing much.
-        const BATCH: usize = 512;
-        let mut done = 0;
-        while done < changes.len() {
-            let batch = &changes[done..changes.len().min(done + BATCH)];
-            let applied = self.ask(ask::Apply { changes: batch.into() }).await;
-            match applied.unwrap_or_else(|error| Err(Stopped { index: 0, error })) {
-                Ok(()) => done += batch.len(),
-                Err(Stopped { index, error }) if tolerate(done + index, &error) => done += index + 1,
-                Err(Stopped { index, error }) => return Err(Stopped { index: done + index, error }),
-            }
+    /// Makes the changes that can be made, even if the call is cancelled.
+    pub(crate) async fn apply_regardless(&self, changes: &[Change]) {
+        let mut rest = changes;
+        while !rest.is_empty() {
+            let batch = &rest[..rest.len().min(APPLY_BATCH)];
+            let tried = match self.shielded().ask(ask::Apply { changes: batch.into() }).await {
+                Ok(Err(Stopped { index, .. })) => index + 1,
+                _ => batch.len(),
+            };
+            rest = &rest[tried..];
         }
-        Ok(())
     }
 
     /// Undoes unfinished work as far as it can. What stays behind is garbage that vacuum clears.

@@ -10,7 +10,7 @@ pub(crate) use self::access::Domain;
 pub use self::{
     access::Access,
     context::{Caller, Context, Progress, Turn, Turns},
-    io::Held,
+    io::{APPLY_BATCH, Held},
     pending::{Pending, Window},
     scheduler::{BoxFuture, Event, Scheduler, TaskId, Ticket},
 };

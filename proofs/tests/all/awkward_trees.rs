@@ -225,22 +225,3 @@ fn files_that_vanish_grow_or_keep_changing_are_reported() -> Result<()> {
     assert_eq!(saved["manifest"]["files"][0]["path"], "growing");
     Ok(())
 }
-
-#[test]
-fn two_names_that_the_file_system_takes_for_one_are_a_mismatch() -> Result<()> {
-    // As a file system that ignores case does, this one has `new/a` as soon as it has `new/A`.
-    let mut rig = meddled(|disk, place| {
-        if place.path.as_bytes().starts_with(b"copy/") && place.path.as_bytes().ends_with(b"/a") {
-            let _ =
-                disk.apply(&[Change::Create { place: place.clone(), mode: 0o644, bytes: "upper".into() }]);
-        }
-    });
-    rig.put("tree/new/A", "upper");
-    rig.put("tree/new/a", "lower");
-    let id = rig.call("fcheap_save", json!({ "path": "tree" }))?["manifest"]["id"].clone();
-    let restored =
-        rig.call("fcheap_restore", json!({ "stash_id": id, "target": "copy", "allow_mismatch": true }))?;
-    assert_eq!(restored["mismatches"], json!(["new/a (the file system takes its name for another)"]));
-    assert_eq!(rig.tree("copy")[&b"new/a"[..]], Item::File(0o644, b"upper".into()));
-    Ok(())
-}

@@ -1,5 +1,6 @@
 //! Properties of saving and restoring, on generated trees and ignore rules.
 
+use cairn::internal::Quirks;
 use cairn_proofs::{
     client::text,
     rig::{Item, Rig, Tree, work, write_tree},
@@ -120,6 +121,42 @@ fn a_restore_never_destroys_what_it_has_not_saved_and_its_undo_is_exact() {
             }
         },
     );
+}
+
+/// The same tree with some of its names in capitals.
+fn recased(tree: &Tree, seed: u8) -> Tree {
+    let recase = |(depth, name): (usize, &[u8])| {
+        let is_chosen = (seed >> ((name.len() + depth) % 8)) & 1 == 1 && !name.starts_with(b".git");
+        if is_chosen { name.to_ascii_uppercase() } else { name.into() }
+    };
+    let path =
+        |path: &[u8]| Vec::from_iter(path.split(|byte| *byte == b'/').enumerate().map(recase)).join(&b'/');
+    tree.iter().map(|(old, item)| (path(old), item.clone())).collect()
+}
+
+#[test]
+fn where_case_is_ignored_a_restore_ends_as_if_the_names_had_matched_and_its_undo_is_exact() {
+    for_all(300, 255, |(AnyTree(saved), AnyTree(present), seed, deletes): (AnyTree, AnyTree, u8, bool)| {
+        let outside_git = |tree: Tree| Tree::from_iter(tree.into_iter().filter(|(path, _)| !is_in_git(path)));
+        let (mut rig, saved, present) = (Rig::default(), outside_git(saved), outside_git(present));
+        let renamed = recased(&present, seed);
+        for (path, tree) in [("source", &saved), ("matching", &present), ("renamed", &renamed)] {
+            write_tree(&*rig.disk, &work(path), tree);
+        }
+        rig.disk.set_quirks(Quirks::APFS);
+        let id = save(&mut rig, "source", false, &[]);
+        let [_, result] = ["matching", "renamed"].map(|target| {
+            rig.call("fcheap_restore", json!({ "stash_id": id, "target": target, "delete": deletes }))
+                .unwrap()
+        });
+        let after = rig.tree("renamed");
+        assert!(saved.iter().all(|(path, item)| after.get(path) == Some(item)));
+        assert_eq!(recased(&after, u8::MAX), recased(&rig.tree("matching"), u8::MAX));
+        match result["undo_stash_id"].as_str() {
+            Some(undo) => copy_of(&mut rig, undo, "renamed") == renamed,
+            None => renamed.is_empty() || after == renamed,
+        }
+    });
 }
 
 #[test]

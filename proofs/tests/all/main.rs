@@ -6,6 +6,7 @@ mod damage;
 mod disk_contract;
 mod import;
 mod local_model;
+mod macos;
 mod manual;
 mod path_rules;
 mod properties;

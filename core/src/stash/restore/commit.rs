@@ -12,11 +12,11 @@ use super::{
     plan::{Plan, Step},
 };
 use crate::{
-    effect::{Base, Change, IoError, IoResult, Kind, Place, ask},
+    effect::{Base, Change, IoError, IoResult, Kind, Place, Stopped, ask},
     files::Located,
     path::RelPath,
     stash::{Result, StashError},
-    task::Context,
+    task::{APPLY_BATCH, Context},
 };
 
 const OWNER_ONLY: u16 = 0o700;
@@ -59,10 +59,27 @@ impl<'a> Staging<'a> {
     }
 
     /// Makes the target, and the new directories in their waiting places.
-    pub async fn prepare(&mut self, plan: &Plan) -> Result<()> {
+    pub async fn prepare(&mut self, plan: &mut Plan) -> Result<()> {
         self.make_target().await.map_err(|error| StashError::Unwritable(RelPath::default(), error))?;
-        let mut changes = Vec::new();
-        for (number, step) in plan.steps.iter().enumerate().filter(|(_, step)| step.action != Action::Chmod) {
+        let changes = self.preparations(plan);
+        let mut taken = Vec::new();
+        match apply_unless_taken(self.cx, changes, &mut taken).await {
+            Err((_, IoError::Cancelled)) => return Err(IoError::Cancelled.into()),
+            applied => applied.map_err(|(path, error)| StashError::Unwritable(path, error))?,
+        }
+        if !taken.is_empty() {
+            let spare = |taken: &Mismatch| Change::RemoveDirectory { place: self.spare_beside(&taken.path) };
+            self.cx.apply(Vec::from_iter(taken.iter().map(spare))).await?;
+            plan.give_up(taken);
+        }
+        Ok(())
+    }
+
+    fn preparations(&mut self, plan: &Plan) -> Vec<(RelPath, Change)> {
+        let (mut changes, mut have_subdirectory) = (Vec::new(), BTreeSet::new());
+        let alters_parent = |step: &Step| step.action != Action::Chmod || step.saved_name.is_some();
+        for (number, step) in plan.steps.iter().enumerate().filter(|(_, step)| alters_parent(step)) {
+            let mut push = |change| changes.push((step.path.clone(), change));
             let parent = step.path.split().0;
             let existing = if parent.is_empty() {
                 self.target.stat.as_ref()
@@ -72,24 +89,34 @@ impl<'a> Staging<'a> {
             if let Some(mode) = existing.map(|stat| stat.mode).filter(|mode| mode & OWNER_ONLY != OWNER_ONLY)
                 && self.opened.insert(step.path.parent(), mode).is_none()
             {
-                changes.push((
-                    step,
-                    Change::SetMode { place: self.at(&step.path.parent()), mode: mode | OWNER_ONLY },
-                ));
+                push(Change::SetMode { place: self.at(&step.path.parent()), mode: mode | OWNER_ONLY });
             }
             let Some(node) = step.written() else { continue };
-            if existing.is_some() || parent.is_empty() {
+            let is_in_new_directory = existing.is_none() && !parent.is_empty();
+            if !is_in_new_directory {
                 let name = format!(".cairn-{}-{number}", self.random);
                 self.places.insert(step.path.clone(), self.at(&step.path.parent()).child(name));
             }
-            if node.is_directory() {
-                changes
-                    .push((step, Change::MakeDirectory { place: self.place(&step.path), mode: OWNER_ONLY }));
+            if !node.is_directory() {
+                continue;
+            }
+            let place = self.place(&step.path);
+            if is_in_new_directory && !have_subdirectory.insert(parent) {
+                // Making a directory succeeds if one is there, which would merge `a` into `A` on a volume that
+                // ignores case. A rename fails.
+                let spare = self.spare_beside(&step.path);
+                push(Change::MakeDirectory { place: spare.clone(), mode: OWNER_ONLY });
+                push(Change::Rename { from: spare, to: place });
+            } else {
+                push(Change::MakeDirectory { place, mode: OWNER_ONLY });
             }
         }
-        let (steps, changes): (Vec<&Step>, _) = changes.into_iter().unzip();
-        let applied = self.cx.ask(ask::Apply { changes }).await?;
-        applied.map_err(|stopped| StashError::Unwritable(steps[stopped.index].path.clone(), stopped.error))
+        changes
+    }
+
+    /// Where a directory is made before it is renamed to the waiting place of `path`.
+    fn spare_beside(&self, path: &RelPath) -> Place {
+        self.place(path).parent().child(format!(".cairn-{}", self.random))
     }
 
     async fn make_target(&mut self) -> IoResult<()> {
@@ -106,14 +133,6 @@ impl<'a> Staging<'a> {
             .await
     }
 
-    /// Gives up the files that could not be written.
-    pub async fn forget(&self, plan: &mut Plan, failed: Vec<Mismatch>) {
-        // Where a name is taken, what is there belongs to another entry.
-        let partial = failed.iter().filter(|mismatch| mismatch.why != Why::NameTaken);
-        self.cx.discard(partial.map(|mismatch| self.place(&mismatch.path))).await;
-        plan.give_up(failed);
-    }
-
     /// Takes back all that was prepared.
     pub async fn abandon(&self, plan: &Plan) {
         self.cx.settle().await;
@@ -125,42 +144,35 @@ impl<'a> Staging<'a> {
                 .map(|(path, mode)| Change::SetMode { place: self.at(path), mode: *mode }),
         );
         changes.extend(self.made.iter().map(|place| Change::RemoveDirectory { place: place.clone() }));
-        let _ = self.cx.shielded().apply_despite(changes, |_, _| true).await;
+        self.cx.apply_regardless(&changes).await;
     }
 
     fn removals_of_waiting(&self, plan: &Plan) -> Vec<Change> {
         let is_waiting = |step: &&Step| {
             step.path.ancestors().chain([step.path.as_bytes()]).any(|top| self.places.contains_key(top))
         };
-        let waiting = plan.steps.iter().rev().filter(is_waiting);
-        waiting.filter_map(|step| Some(removal(self.place(&step.path), &step.written()?.kind))).collect()
+        let mut removals = Vec::new();
+        for step in plan.steps.iter().rev().filter(is_waiting) {
+            let Some(node) = step.written() else { continue };
+            removals.push(removal(self.place(&step.path), &node.kind));
+            if node.is_directory() {
+                removals.push(Change::RemoveDirectory { place: self.spare_beside(&step.path) });
+            }
+        }
+        removals
     }
 
     /// Removes, renames and sets modes. It is not cancelled, since it is short and must not stop halfway.
     pub async fn commit(&self, plan: &mut Plan) -> core::result::Result<(), (RelPath, IoError)> {
-        let cx = self.cx.shielded();
-        let (paths, changes): (Vec<RelPath>, Vec<Change>) = self.final_changes(plan).into_iter().unzip();
-        let mut taken: Vec<Mismatch> = Vec::new();
-        let tolerate = |index: usize, error: &IoError| {
-            let path = &paths[index];
-            if *error == IoError::AlreadyExists
-                || *error == IoError::NotEmpty && self.places.contains_key(path)
-            {
-                taken.push(Mismatch {
-                    path: path.clone(),
-                    why: if *error == IoError::NotEmpty { Why::Occupied } else { Why::NameTaken },
-                });
-            }
-            // A directory that has gained a file meanwhile stays.
-            *error == IoError::NotEmpty || taken.iter().any(|mismatch| path.starts_with(&mismatch.path))
-        };
-        let outcome = cx.apply_despite(changes, tolerate).await;
+        let (cx, mut taken) = (self.cx.shielded(), Vec::new());
+        let outcome = apply_unless_taken(&cx, self.final_changes(plan), &mut taken).await;
+        // A directory that was only to be deleted, and has gained a file meanwhile, just stays.
+        taken.retain(|mismatch| self.places.contains_key(&mismatch.path));
         if outcome.is_err() || !taken.is_empty() {
-            let _ = cx.apply_despite(self.removals_of_waiting(plan), |_, _| true).await;
+            cx.apply_regardless(&self.removals_of_waiting(plan)).await;
         }
-        taken.dedup_by(|a, b| a.path == b.path);
         plan.give_up(taken);
-        outcome.map_err(|stopped| (paths[stopped.index].clone(), stopped.error))
+        outcome
     }
 
     fn final_changes(&self, plan: &Plan) -> Vec<(RelPath, Change)> {
@@ -177,7 +189,7 @@ impl<'a> Staging<'a> {
                 touched.insert(self.at(&path.parent()));
             }
         }
-        for step @ Step { path, action, old, new } in &plan.steps {
+        for step @ Step { path, action, old, new, .. } in &plan.steps {
             if let Some(node) = new.as_ref().filter(|node| node.is_directory() || *action == Action::Chmod) {
                 modes.insert(path.clone(), node.mode);
             }
@@ -191,6 +203,13 @@ impl<'a> Staging<'a> {
                 if replaces { Change::Replace { from, to } } else { Change::Rename { from, to } },
             ));
         }
+        for Step { path, saved_name, .. } in plan.steps.iter().rev() {
+            let Some(name) = saved_name else { continue };
+            // The volume takes both for one name, so this replaces nothing.
+            let (from, to) = (self.at(path), self.at(&path.parent()).child(name));
+            touched.insert(to.parent());
+            changes.push((path.clone(), Change::Replace { from, to }));
+        }
         changes.push((RelPath::default(), Change::Sync { places: touched.into_iter().collect() }));
         changes.extend(
             modes
@@ -200,6 +219,38 @@ impl<'a> Staging<'a> {
         );
         changes
     }
+}
+
+/// Makes the changes in order. A path that proves to be taken goes into `taken`, and no further change is made
+/// at or below it, since what is there belongs to another entry.
+async fn apply_unless_taken(
+    cx: &Context,
+    changes: Vec<(RelPath, Change)>,
+    taken: &mut Vec<Mismatch>,
+) -> core::result::Result<(), (RelPath, IoError)> {
+    let (mut rest, mut barred) = (changes.as_slice(), BTreeSet::<&[u8]>::new());
+    while !rest.is_empty() {
+        let is_free =
+            |path: &RelPath| !path.ancestors().chain([path.as_bytes()]).any(|at| barred.contains(at));
+        let length = rest.len().min(APPLY_BATCH);
+        let sent = Vec::from_iter((0..length).filter(|at| barred.is_empty() || is_free(&rest[*at].0)));
+        let changes = sent.iter().map(|at| rest[*at].1.clone()).collect();
+        let applied = cx.ask(ask::Apply { changes }).await.map_err(|error| (rest[0].0.clone(), error))?;
+        let Err(Stopped { index, error }) = applied else {
+            rest = &rest[length..];
+            continue;
+        };
+        let path = &rest[sent[index]].0;
+        let why = match error {
+            IoError::AlreadyExists => Why::NameTaken,
+            IoError::NotEmpty => Why::Occupied,
+            error => return Err((path.clone(), error)),
+        };
+        taken.push(Mismatch { path: path.clone(), why });
+        barred.insert(path.as_bytes());
+        rest = &rest[sent[index] + 1..];
+    }
+    Ok(())
 }
 
 fn removal(place: Place, kind: &Kind) -> Change {

@@ -71,7 +71,8 @@ pub async fn write(cx: &Context, packs: &Packs, staging: &Staging<'_>, plan: &Pl
             Ok(Content::Chunked(recipe)) => large.push((path, node, Some(recipe))),
         }
     }
-    // No batch that is sent again may overtake the last change of a large file.
+    // When a name is taken, the rest of its batch is sent again, late. No large file's writes may be among that
+    // rest, or they could land after the file's sync.
     out.finish().await?;
     for (path, node, recipe) in large {
         let chunks = recipe.map(|recipe| Chunks::new(packs, node.hash, recipe));
@@ -150,7 +151,11 @@ impl<'a> Output<'a> {
             };
             let chunk = match next {
                 Ok(chunk) => chunk,
-                Err(error) => return self.finish().await.and(self.fail(path, error)),
+                Err(error) => {
+                    self.finish().await?;
+                    self.cx.discard([place]).await;
+                    return self.fail(path, error);
+                }
             };
             let blocks = Vec::from_iter(chunk.chunks(HOLE_BYTES).map(|block| (block.len(), is_zero(block))));
             let mut start = 0;

@@ -5,8 +5,10 @@
 
 mod commit;
 mod extract;
+mod goal;
 mod plan;
 mod spare;
+mod spelling;
 mod undo;
 
 use alloc::{format, string::String, vec::Vec};
@@ -98,9 +100,9 @@ impl Restore {
         if !self.is_dry_run {
             let mut staging = Staging::new(cx, &self.target);
             let prepared = async {
-                staging.prepare(&plan).await?;
+                staging.prepare(&mut plan).await?;
                 let failed = extract::write(cx, &packs, &staging, &plan).await?;
-                staging.forget(&mut plan, failed).await;
+                plan.give_up(failed);
                 undo::save(cx, &self.target, &plan).await
             };
             undo = match prepared.await {

@@ -4,12 +4,11 @@ use alloc::{collections::BTreeSet, vec::Vec};
 
 use serde::Serialize;
 
-use super::{Changed, Mismatch, Restore, Restored, Why, spare};
+use super::{Changed, Mismatch, Restore, Restored, Why, goal::Goal, spare::Spared, spelling::Spellings};
 use crate::{
     effect::Kind,
-    files::{self, Found, Rules, StatCache, Walked, Want, is_in_git},
+    files::{Found, Rules, StatCache, Walked},
     hash::Hash,
-    limits::TREE_BYTES,
     pack::Packs,
     path::RelPath,
     stash::{
@@ -62,7 +61,7 @@ impl Origin {
 pub enum Action {
     Create,
     Replace,
-    /// Only its permissions change.
+    /// Only its permissions change, or the spelling of a directory's name.
     Chmod,
     Delete,
 }
@@ -74,6 +73,8 @@ pub struct Step {
     pub action: Action,
     pub old: Option<Found>,
     pub new: Option<Node>,
+    /// The name that it ends with, if the target spells it otherwise than the stash.
+    pub saved_name: Option<Vec<u8>>,
 }
 
 impl Step {
@@ -91,6 +92,8 @@ pub struct Plan {
     /// The directories that are in the target now.
     pub directories: Vec<Found>,
     pub is_target_empty: bool,
+    /// All paths here are as the target spells them. This leads back to the stash's spelling.
+    as_saved: Spellings,
 }
 
 impl Plan {
@@ -101,76 +104,25 @@ impl Plan {
         stored: &Listing,
         cache: &mut StatCache,
     ) -> Result<Self> {
-        let Restore { origin, target, selection, .. } = restore;
-        let created = match origin.scope {
-            Scope::Undo { created } => {
-                Some(super::undo::decode_paths(&packs.read_all(created, TREE_BYTES as u64).await?))
-            }
-            Scope::Directory | Scope::File => None,
-        };
-        let deletes = restore.deletes && origin.scope == Scope::Directory;
-        let is_created = |path: &RelPath| created.as_ref().is_some_and(|created| created.contains(path));
-        let leads_to_created = BTreeSet::from_iter(created.iter().flatten().flat_map(RelPath::ancestors));
-        let is_displaced = |path: &RelPath| {
-            path.ancestors().any(|above| stored.get(above).is_some_and(|node| !node.is_directory()))
-        };
-        let want = |path: &RelPath| match () {
-            () if !selection.touches(path) => Want::Never,
-            () if stored.get(path.as_bytes()).is_some()
-                || is_created(path)
-                || leads_to_created.contains(path.as_bytes()) =>
-            {
-                Want::Always
-            }
-            () if created.is_none() && !is_in_git(path) && (deletes || is_displaced(path)) => {
-                Want::UnlessIgnored
-            }
-            () => Want::Never,
-        };
-        let walked = match target.stat {
-            Some(_) => files::walk(cx, &target.place, &origin.rules, want).await?,
-            None => Walked::nothing(&origin.rules),
-        };
-        let is_known = |path: &&RelPath| {
-            path.is_empty()
-                || stored.get(path.as_bytes()).is_some()
-                || walked.get(path.as_bytes()).is_some()
-                || is_created(path)
-        };
-        if let Some(unknown) = selection.0.iter().find(|path| !is_known(path)) {
-            return Err(StashError::NoSuchPath(unknown.clone()));
+        let mut goal = Goal::new(packs, restore, stored).await?;
+        let (walked, collisions) = goal.survey(cx, restore).await?;
+        let is_known =
+            |path: &&RelPath| path.is_empty() || goal.names(path) || walked.get(path.as_bytes()).is_some();
+        if let Some(unknown) = goal.selection.0.iter().find(|path| !is_known(path)) {
+            return Err(StashError::NoSuchPath(goal.as_saved.respell(unknown)));
         }
-        let present = identify(cx, &target.place, &walked.found, stored, cache).await?;
-
-        let is_extra = |found: &Found| {
-            let is_asked = if created.is_some() {
-                is_created(&found.path)
-            } else {
-                !is_in_git(&found.path) && !found.is_ignored
-            };
-            let was_skipped = origin.skipped.iter().any(|skipped| found.path.starts_with(skipped));
-            is_asked && !was_skipped && selection.holds(&found.path) && found.stat.kind != Kind::Special
-        };
-        let sparing = spare::rules(packs, restore, stored, &walked, is_extra).await?;
-        let may_delete = |found: &Found| {
-            is_extra(found)
-                && !sparing
-                    .iter()
-                    .any(|rules| rules.leaves_out(&found.path, found.stat.kind == Kind::Directory))
-        };
-        Ok(Self::compare(restore, stored, &walked, &present, may_delete))
+        let present = identify(cx, &restore.target.place, &walked.found, &goal.listing, cache).await?;
+        let spared = Spared::learn(packs, restore, stored, &goal, &walked).await?;
+        let may_delete = |found: &Found| goal.is_extra(found) && !spared.covers(found, &goal.as_saved);
+        let mut plan = Self::compare(&goal, &walked, &present, may_delete);
+        plan.give_up(collisions);
+        Ok(Self { as_saved: goal.as_saved, ..plan })
     }
 
-    fn compare(
-        restore: &Restore,
-        stored: &Listing,
-        walked: &Walked,
-        present: &[Node],
-        may_delete: impl Fn(&Found) -> bool,
-    ) -> Self {
+    fn compare(goal: &Goal, walked: &Walked, present: &[Node], may_delete: impl Fn(&Found) -> bool) -> Self {
         let pairs = || {
             pair(
-                stored.entries(),
+                goal.listing.entries(),
                 walked.found.iter().zip(present),
                 |entry| &entry.path,
                 |(found, _)| &found.path,
@@ -192,7 +144,8 @@ impl Plan {
                 .filter(|found| found.stat.kind == Kind::Directory)
                 .cloned()
                 .collect(),
-            is_target_empty: walked.found.is_empty() && walked.omitted.is_empty(),
+            is_target_empty: walked.is_empty(),
+            as_saved: Spellings::default(),
         };
         let mut blocked = Vec::new();
         for (entry, found) in pairs() {
@@ -201,18 +154,22 @@ impl Plan {
                 continue;
             };
             let is_occupied = || occupied.contains(path.as_bytes());
+            // What is only on the way to the selection keeps its mode and its spelling.
+            let is_selected = goal.selection.holds(path);
+            let saved_name = goal.as_saved.name(path).filter(|_| is_selected);
             let action = match (old, new) {
                 (_, None) if is_occupied() || spared.binary_search(&path).is_ok() => continue,
                 (_, None) => Action::Delete,
                 (None, Some(_)) => Action::Create,
-                (Some(old), Some(new))
-                    if old.has_content_of(new)
-                        && (old.mode == new.mode || !restore.selection.holds(path)) =>
-                {
-                    plan.unchanged += u64::from(!new.is_directory());
-                    continue;
-                }
-                (Some(old), Some(new)) if old.has_content_of(new) => Action::Chmod,
+                (Some(old), Some(new)) if old.has_content_of(new) => match saved_name {
+                    Some(_) if new.is_directory() => Action::Chmod,
+                    Some(_) => Action::Replace,
+                    None if is_selected && old.mode != new.mode => Action::Chmod,
+                    None => {
+                        plan.unchanged += u64::from(!new.is_directory());
+                        continue;
+                    }
+                },
                 (Some(old), Some(_)) if old.kind == Kind::Special || is_occupied() => {
                     let why = if old.kind == Kind::Special { Why::Special } else { Why::Occupied };
                     blocked.push(Mismatch { path: path.clone(), why });
@@ -225,6 +182,7 @@ impl Plan {
                 action,
                 old: found.map(|(found, _)| found.clone()),
                 new: new.cloned(),
+                saved_name: saved_name.map(Vec::from),
             });
         }
         plan.give_up(blocked);
@@ -252,7 +210,8 @@ impl Plan {
 
     /// Directories come and go with their files, and are not reported.
     pub fn into_report(mut self) -> Restored {
-        let change = |Step { path, action, old, new }| {
+        let change = |Step { path, action, old, new, .. }| {
+            let path = self.as_saved.respell(&path);
             let had_file = old.is_some_and(|old| old.stat.kind != Kind::Directory);
             match (had_file, new.is_some_and(|new| !new.is_directory())) {
                 (false, false) => None,
@@ -260,6 +219,9 @@ impl Plan {
                 (_, true) => Some(Changed { path, action }),
             }
         };
+        for mismatch in &mut self.mismatches {
+            mismatch.path = self.as_saved.respell(&mismatch.path);
+        }
         self.mismatches.sort();
         let changes = self.steps.into_iter().filter_map(change).collect();
         Restored { changes, unchanged: self.unchanged, mismatches: self.mismatches, ..Restored::default() }
