@@ -5,6 +5,7 @@ use std::{
     io,
     sync::{Arc, mpsc},
     thread,
+    time::{Duration, Instant},
 };
 
 use cairn_core::{Effect, Input, State, effect::Lane, step};
@@ -51,12 +52,16 @@ impl Mailbox {
         thread::spawn(move || {
             let mut signals = signals.forever();
             signals.next();
+            let first = Instant::now();
             self.post(Input::Interrupt);
-            signals.next().map(low_level::emulate_default_handler)
+            signals.find(|_| first.elapsed() > SIGNAL_ECHO).map(low_level::emulate_default_handler)
         });
         Ok(())
     }
 }
+
+/// Under a launcher such as npx, one Ctrl-C arrives twice: from the terminal, and passed on by the launcher.
+const SIGNAL_ECHO: Duration = Duration::from_millis(500);
 
 /// More waiting effects than this queue up, which no workload within the engine's limits causes for long.
 const WAITING_THREADS: usize = 256;
