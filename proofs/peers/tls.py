@@ -47,9 +47,13 @@ def attempts(home: Path, port: int, trust: dict[str, str]) -> dict[str, str]:
         return done.stdout + done.stderr
 
     add = {"name": "cas_add", "arguments": {"content": f"{url}/file", "type": "url"}}
-    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": add})
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "tls", "version": "1"}}
+    requests = "".join(
+        json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": params}) + "\n"
+        for method, params in [("initialize", hello), ("tools/call", add)]
+    )
     return {
-        "download": cairn("mcp", "--allow-url", f"127.0.0.1:{port}", given=request + "\n"),
+        "download": cairn("mcp", "--allow-url", f"127.0.0.1:{port}", given=requests),
         "remote": cairn("pull", "s3://bucket").replace("refuses these credentials", "403"),
         "embedder": cairn("doctor", CAIRN_EMBEDDER="ollama"),
         "model": cairn("doctor", CAIRN_EMBEDDER="local"),
