@@ -216,5 +216,7 @@ def wheel() -> None:
         exchange_of_the_readme(machine, "uvx", "--quiet", "--offline", *here, NAME)
 
 
+# A shell makes its background jobs ignore this signal, and the launchers would inherit that.
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 npm()
 wheel()
