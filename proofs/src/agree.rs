@@ -21,7 +21,7 @@ pub fn run(folder: String, url: String, model: String) -> Result<()> {
     {
         let cosine = dot(local, served) / (dot(local, local) * dot(served, served)).sqrt();
         println!("cosine {cosine:.5}");
-        ensure!(cosine > 0.99, "the vectors differ");
+        ensure!(cosine > 0.999, "the vectors differ");
     }
     Ok(())
 }
