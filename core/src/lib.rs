@@ -81,6 +81,7 @@ pub mod internal {
     }
     pub use crate::{
         detect::{Detector, Format, Verdict, condense},
+        error::ErrorKind,
         hash::{Hash, Reference},
         path::{spell, unspell},
         search::{Hit, Mode, is_loopback},

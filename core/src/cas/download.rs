@@ -3,30 +3,45 @@
 use alloc::string::{String, ToString};
 use core::time::Duration;
 
+use displaydoc::Display;
 use url::Url;
 
 use crate::{
     effect::{IoError, Source, ask},
+    error::{Error, ErrorKind, wraps},
     limits::{DOWNLOAD_BYTES, DOWNLOAD_REDIRECTS, DOWNLOAD_SECONDS, DOWNLOAD_STALL_SECONDS},
     task::{Context, Held},
 };
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Display)]
 pub enum DownloadError {
-    #[error("invalid arguments: `type` url is off; start the server with `--allow-url HOST`")]
+    #[displaydoc("invalid arguments: `type` url is off; start the server with `--allow-url HOST`")]
     Off,
-    #[error("not an http or https URL: {0}")]
+    #[displaydoc("not an http or https URL: {0}")]
     InvalidUrl(String),
-    #[error("{0} is not an allowed host; start the server with `--allow-url {0}`")]
+    #[displaydoc("{0} is not an allowed host; start the server with `--allow-url {0}`")]
     HostNotAllowed(String),
-    #[error("the download failed: {0}")]
-    Failed(#[from] IoError),
-    #[error("the download failed: the server answered with status {0}")]
+    #[displaydoc("the download failed: {0}")]
+    Failed(IoError),
+    #[displaydoc("the download failed: the server answered with status {0}")]
     Status(u16),
-    #[error("the download failed: more than {DOWNLOAD_REDIRECTS} redirects")]
+    #[displaydoc("the download failed: more than {DOWNLOAD_REDIRECTS} redirects")]
     TooManyRedirects,
-    #[error("{}", crate::error::Error::DownloadTooLarge)]
-    TooLarge,
+    #[displaydoc("{0}")]
+    TooLarge(Error),
+}
+
+wraps!(DownloadError: Failed(IoError));
+
+impl DownloadError {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Failed(cause) => cause.into(),
+            Self::Status(_) | Self::TooManyRedirects => ErrorKind::Io,
+            Self::Off | Self::HostNotAllowed(_) => ErrorKind::Refused,
+            Self::InvalidUrl(_) | Self::TooLarge(_) => ErrorKind::Invalid,
+        }
+    }
 }
 
 /// A response's body, which is closed when this is dropped.
@@ -50,7 +65,9 @@ pub async fn start(cx: &Context, url: &str) -> Result<Body, DownloadError> {
         let response = cx.ask(ask::Download { url: url.to_string(), stall, total }).await??;
         let body = Body { source: Source::Body(response.body), _open: cx.hold(response.body) };
         match (response.status, response.location) {
-            (200, _) if response.length > Some(DOWNLOAD_BYTES) => return Err(DownloadError::TooLarge),
+            (200, _) if response.length > Some(DOWNLOAD_BYTES) => {
+                return Err(DownloadError::TooLarge(Error::DownloadTooLarge));
+            }
             (200, _) => return Ok(body),
             (301..=303 | 307 | 308, Some(next)) => {
                 url = url.join(&next).map_err(|_| DownloadError::InvalidUrl(next))?

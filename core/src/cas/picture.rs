@@ -6,6 +6,7 @@ use alloc::{
 };
 
 use bytes::Bytes;
+use displaydoc::Display;
 use image::{
     DynamicImage, ImageError,
     codecs::{jpeg::JpegEncoder, png::PngEncoder},
@@ -14,23 +15,32 @@ use image::{
 use crate::{
     detect::Format,
     effect::{Compute, IoResult, Piece},
+    error::ErrorKind,
     limits::{IMAGE_FILE_BYTES, IMAGE_PIXELS, IMAGE_REPLY_BYTES},
 };
 
 const AS_BYTES: &str = "`offset` and `byte_count` read its bytes";
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Display)]
 pub enum PictureError {
-    #[error(
+    #[displaydoc(
         "the image has {0} bytes, over the limit of {IMAGE_FILE_BYTES}; scale it down first, or {AS_BYTES}"
     )]
     FileTooLarge(u64),
-    #[error(
+    #[displaydoc(
         "the image claims {0}x{1} pixels, over the limit of {IMAGE_PIXELS}; scale it down first, or {AS_BYTES}"
     )]
     TooManyPixels(usize, usize),
-    #[error("the image is broken: {0}; {AS_BYTES}")]
+    #[displaydoc("the image is broken: {0}; {AS_BYTES}")]
     Broken(String),
+}
+
+impl PictureError {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::FileTooLarge(_) | Self::TooManyPixels(..) | Self::Broken(_) => ErrorKind::Invalid,
+        }
+    }
 }
 
 impl From<ImageError> for PictureError {

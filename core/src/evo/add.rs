@@ -1,6 +1,10 @@
 //! Adding blobs and revisions, and removing blobs, with the index kept current.
 
-use alloc::{collections::BTreeSet, string::String, vec::Vec};
+use alloc::{
+    collections::BTreeSet,
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use bytes::Bytes;
 use serde_json::Value;
@@ -169,7 +173,7 @@ async fn store_revision(
     if let Some(expected) = expect_heads {
         let heads = locked.index.heads(subject);
         if !heads.iter().copied().map(Reference::from).eq(expected) {
-            return Err(Error::HeadsMoved(heads));
+            return Err(Error::HeadsMoved(Vec::from_iter(heads.iter().map(Hash::to_string)).join(", ")));
         }
     }
     // The snapshot is durable before anything refers to it.

@@ -2,32 +2,58 @@
 
 use alloc::string::String;
 
-use crate::{effect::IoError, error::Error, path::RelPath};
+use displaydoc::Display;
 
-#[derive(Debug, thiserror::Error)]
+use crate::{
+    effect::IoError,
+    error::{ErrorKind, STORE_FAILED, wraps},
+    path::RelPath,
+};
+
+#[derive(Debug, Display)]
 pub enum FileError {
-    #[error("this server was granted no directory; start it with `--root DIR`, or set `roots` in the config")]
+    #[displaydoc(
+        "this server was granted no directory; start it with `--root DIR`, or set `roots` in the config"
+    )]
     NoGrant,
-    #[error(
+    #[displaydoc(
         "{0:?} is outside the granted directories, or leads outside through a symlink; grant it with `--root DIR`"
     )]
     Outside(String),
-    #[error("{0:?} is, contains or lies in cairn's store or configuration; name a directory beside them")]
+    #[displaydoc(
+        "{0:?} is, contains or lies in cairn's store or configuration; name a directory beside them"
+    )]
     Protected(String),
-    #[error("{0:?} is not a path: it is empty or holds a NUL")]
+    #[displaydoc("{0:?} is not a path: it is empty or holds a NUL")]
     Malformed(String),
-    #[error("{0:?} leads through too many symlinks")]
+    #[displaydoc("{0:?} leads through too many symlinks")]
     SymlinkLoop(String),
-    #[error("cannot use {0:?}: {1}")]
+    #[displaydoc("cannot use {0:?}: {1}")]
     Unusable(String, IoError),
-    #[error("{0:?} is not a directory")]
+    #[displaydoc("{0:?} is not a directory")]
     NotADirectory(String),
-    #[error("{0:?} is a FIFO, socket or device; only files and directories can be saved")]
+    #[displaydoc("{0:?} is a FIFO, socket or device; only files and directories can be saved")]
     Special(String),
-    #[error("cannot read {0:?}: {1}; make it readable, or leave it out with `exclude`")]
+    #[displaydoc("cannot read {0:?}: {1}; make it readable, or leave it out with `exclude`")]
     Unreadable(RelPath, IoError),
-    #[error("{0:?} is too large for a file of ignore rules; shorten it")]
+    #[displaydoc("{0:?} is too large for a file of ignore rules; shorten it")]
     RulesTooLarge(RelPath),
-    #[error("{}", Error::Store(.0.clone()))]
-    Store(#[from] IoError),
+    #[displaydoc("{STORE_FAILED}: {0}")]
+    Store(IoError),
+}
+
+wraps!(FileError: Store(IoError));
+
+impl FileError {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Unusable(_, cause) | Self::Unreadable(_, cause) | Self::Store(cause) => cause.into(),
+            Self::NoGrant | Self::Outside(_) | Self::Protected(_) => ErrorKind::Refused,
+            Self::Malformed(_)
+            | Self::SymlinkLoop(_)
+            | Self::NotADirectory(_)
+            | Self::Special(_)
+            | Self::RulesTooLarge(_) => ErrorKind::Invalid,
+        }
+    }
 }

@@ -10,13 +10,14 @@ use alloc::{
     vec::Vec,
 };
 
+use displaydoc::Display;
 use serde::Serialize;
 
 use self::{manifest::Manifest, unpack::Compression};
 use crate::{
     cas::{Blob, loose::Absorb},
     effect::{IoError, Kind, Place},
-    error::Error,
+    error::{Error, ErrorKind, wraps},
     files::{self, FileError, Located, Rules, Want},
     hash::{Hash, HashFunction},
     pack::{PackWriter, Packs, Seek},
@@ -32,20 +33,35 @@ use crate::{
     tree::Listing,
 };
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Display)]
 pub enum ImportError {
-    #[error(transparent)]
-    Stash(#[from] StashError),
-    #[error("its manifest is invalid: {0}")]
+    #[displaydoc("{0}")]
+    Stash(StashError),
+    #[displaydoc("its manifest is invalid: {0}")]
     Manifest(String),
-    #[error("it has neither content/ nor an archive")]
+    #[displaydoc("it has neither content/ nor an archive")]
     NoPayload,
-    #[error("its archive cannot be read: {0}")]
+    #[displaydoc("its archive cannot be read: {0}")]
     Archive(&'static str),
-    #[error("{0:?} is not as its manifest has it")]
+    #[displaydoc("{0:?} is not as its manifest has it")]
     Mismatch(RelPath),
-    #[error("its files are not those that its manifest counts and hashes")]
+    #[displaydoc("its files are not those that its manifest counts and hashes")]
     WrongContent,
+}
+
+wraps!(ImportError: Stash(StashError));
+
+impl ImportError {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Stash(error) => error.kind(),
+            Self::Manifest(_)
+            | Self::NoPayload
+            | Self::Archive(_)
+            | Self::Mismatch(_)
+            | Self::WrongContent => ErrorKind::Invalid,
+        }
+    }
 }
 
 crate::stash::through_stash_error!(ImportError: IoError, Error, FileError);

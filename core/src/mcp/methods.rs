@@ -122,15 +122,24 @@ fn call_tool(registry: &Registry, version: Version, mut request: Request) -> Res
     let arguments = take_arguments(&mut request)?;
     let name = request.text("name")?;
     let prepared = if request.was_mended {
-        Err(ToolError::new(
+        Err(ToolError::invalid(
             "invalid arguments: a string holds an unpaired surrogate, half of a UTF-16 pair; send whole characters, or base64",
         ))
     } else {
         registry.prepare_call(name, arguments)
     };
+    let shows_error_kind = registry.shows_error_kinds;
+    let reply = move |outcome: Result<Rendered, ToolError>| {
+        let kind = outcome.as_ref().err().map(ToolError::kind);
+        let mut result = tool_result(version, outcome);
+        if shows_error_kind && let Some(kind) = kind {
+            result["_meta"]["errorKind"] = json::to_value(&kind);
+        }
+        result
+    };
     Ok(match prepared {
-        Ok((access, run)) => later(access, async move |cx| Ok(tool_result(version, run(cx).await))),
-        Err(error) => Dispatched::Now(tool_result(version, Err(error))),
+        Ok((access, run)) => later(access, async move |cx| Ok(reply(run(cx).await))),
+        Err(error) => Dispatched::Now(reply(Err(error))),
     })
 }
 

@@ -15,6 +15,7 @@ mod words;
 
 use alloc::{string::String, vec::Vec};
 
+use displaydoc::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -26,33 +27,46 @@ pub use self::{
 };
 use crate::{
     effect::IoError,
-    error::Error,
+    error::{Error, ErrorKind, wraps},
     files::FileError,
     stash::{StashError, StashId},
 };
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Display)]
 pub enum SearchError {
-    #[error(transparent)]
-    Stash(#[from] StashError),
-    #[error("the search index failed: {0}; `cairn verify --repair` resets it")]
+    #[displaydoc("{0}")]
+    Stash(StashError),
+    #[displaydoc("the search index failed: {0}; `cairn verify --repair` resets it")]
     Index(IoError),
-    #[error(
+    #[displaydoc(
         "the search index is out of date, and a server with --read-only cannot rebuild it; run `cairn analyze`"
     )]
     ReadOnly,
-    #[error("no embedder is set; `cairn config set embedder local` turns one on")]
+    #[displaydoc("no embedder is set; `cairn config set embedder local` turns one on")]
     NoEmbedder,
-    #[error("nothing is embedded with this model yet; fcheap_analyze does that")]
+    #[displaydoc("nothing is embedded with this model yet; fcheap_analyze does that")]
     NoVectors,
-    #[error("the embedder failed: {0}")]
+    #[displaydoc("the embedder failed: {0}")]
     Embedder(IoError),
-    #[error(
+    #[displaydoc(
         "the secret scan flagged this content, and the embedder is on another machine, so nothing was sent; use a local embedder, or set `allow_remote_secrets`"
     )]
     Guarded,
-    #[error("the stash holds no text to search the codebase for; give a `query`")]
+    #[displaydoc("the stash holds no text to search the codebase for; give a `query`")]
     NoEvidence,
+}
+
+wraps!(SearchError: Stash(StashError));
+
+impl SearchError {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Stash(error) => error.kind(),
+            Self::Index(cause) | Self::Embedder(cause) => cause.into(),
+            Self::ReadOnly | Self::NoEmbedder | Self::Guarded => ErrorKind::Refused,
+            Self::NoVectors | Self::NoEvidence => ErrorKind::NotFound,
+        }
+    }
 }
 
 crate::stash::through_stash_error!(SearchError: IoError, Error, FileError);

@@ -14,6 +14,7 @@ use alloc::{
     vec::Vec,
 };
 
+use displaydoc::Display;
 use serde::Serialize;
 
 pub use self::{
@@ -23,40 +24,62 @@ pub use self::{
 };
 use crate::{
     effect::IoError,
-    error::Error,
+    error::{Error, ErrorKind, wraps},
     hash::Hash,
     stash::{Record, StashError, StashId, records},
     tree::TreeError,
 };
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Display)]
 pub enum ShareError {
-    #[error(transparent)]
-    Stash(#[from] StashError),
-    #[error("cannot use the remote: {0}")]
+    #[displaydoc("{0}")]
+    Stash(StashError),
+    #[displaydoc("cannot use the remote: {0}")]
     Remote(IoError),
-    #[error("nothing has been pushed to this remote; check its address")]
+    #[displaydoc("nothing has been pushed to this remote; check its address")]
     Empty,
-    #[error("the remote has format {0}, which is newer than this cairn; upgrade cairn. Nothing was changed")]
+    #[displaydoc(
+        "the remote has format {0}, which is newer than this cairn; upgrade cairn. Nothing was changed"
+    )]
     NewerFormat(u64),
-    #[error("the remote's format.json is damaged, or is not cairn's; check its address")]
+    #[displaydoc("the remote's format.json is damaged, or is not cairn's; check its address")]
     DamagedMarker,
-    #[error("the remote's {0} is damaged; delete it there, and push again from a store that has the content")]
+    #[displaydoc(
+        "the remote's {0} is damaged; delete it there, and push again from a store that has the content"
+    )]
     DamagedObject(String),
-    #[error(
+    #[displaydoc(
         "content {0} is damaged or missing on the remote; run `cairn push --repair` in a store that has it"
     )]
     LostThere(Hash),
-    #[error("the secret scan flagged it; push it with --allow-secrets if that is safe")]
+    #[displaydoc("the secret scan flagged it; push it with --allow-secrets if that is safe")]
     Secrets,
-    #[error("an undo stash belongs to one machine, and is never shared")]
+    #[displaydoc("an undo stash belongs to one machine, and is never shared")]
     Undo,
-    #[error("the two sides have other content under this id, so neither was changed")]
+    #[displaydoc("the two sides have other content under this id, so neither was changed")]
     OtherContent,
-    #[error("its record does not agree with its tree")]
+    #[displaydoc("its record does not agree with its tree")]
     FalseRecord,
-    #[error("there is no subject {0:?} to carry")]
+    #[displaydoc("there is no subject {0:?} to carry")]
     NoSuchSubject(String),
+}
+
+wraps!(ShareError: Stash(StashError));
+
+impl ShareError {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Stash(error) => error.kind(),
+            Self::Remote(cause) => cause.into(),
+            Self::Empty | Self::NoSuchSubject(_) => ErrorKind::NotFound,
+            Self::NewerFormat(_) => ErrorKind::NewerFormat,
+            Self::DamagedMarker | Self::DamagedObject(_) | Self::LostThere(_) | Self::FalseRecord => {
+                ErrorKind::Damaged
+            }
+            Self::Secrets | Self::Undo => ErrorKind::Refused,
+            Self::OtherContent => ErrorKind::Conflict,
+        }
+    }
 }
 
 crate::stash::through_stash_error!(ShareError: IoError, Error, TreeError);

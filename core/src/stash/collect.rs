@@ -6,9 +6,12 @@
 use alloc::{collections::BTreeSet, rc::Rc, vec::Vec};
 use core::time::Duration;
 
+use displaydoc::Display;
+
 use super::{Marks, StashError};
 use crate::{
     effect::{Change, IoError, LockMode},
+    error::wraps,
     files::StatCache,
     hash::Hash,
     limits::MIB,
@@ -31,15 +34,17 @@ impl Effort {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Display)]
 pub enum CollectError {
-    #[error("no space was freed, because other processes kept using the store; run vacuum again later")]
+    #[displaydoc("no space was freed, because other processes kept using the store; run vacuum again later")]
     Busy,
-    #[error("no space was freed, because what is still in use cannot be told: {0}")]
+    #[displaydoc("no space was freed, because what is still in use cannot be told: {0}")]
     Unsure(StashError),
-    #[error(transparent)]
-    Failed(#[from] StashError),
+    #[displaydoc("{0}")]
+    Failed(StashError),
 }
+
+wraps!(CollectError: Failed(StashError));
 
 impl From<IoError> for CollectError {
     fn from(error: IoError) -> Self {

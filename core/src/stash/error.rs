@@ -1,11 +1,14 @@
 //! What can go wrong with a stash.
 
 use alloc::string::String;
+use core::fmt;
+
+use displaydoc::Display;
 
 use super::StashId;
 use crate::{
     effect::IoError,
-    error::Error,
+    error::{Error, ErrorKind, wraps},
     files::FileError,
     limits::{CUSTOM_BYTES, LABEL_BYTES, PATHS_PER_CALL},
     path::RelPath,
@@ -14,60 +17,94 @@ use crate::{
 
 pub type Result<T> = core::result::Result<T, StashError>;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Display)]
 pub enum StashError {
-    #[error(transparent)]
-    Store(#[from] Error),
-    #[error(transparent)]
-    File(#[from] FileError),
-    #[error(transparent)]
-    Tree(#[from] TreeError),
-    #[error("invalid stash id: {0:?}; give an `id` as fcheap_list or `cairn list` shows it")]
+    #[displaydoc("{0}")]
+    Store(Error),
+    #[displaydoc("{0}")]
+    File(FileError),
+    #[displaydoc("{0}")]
+    Tree(TreeError),
+    #[displaydoc("invalid stash id: {0:?}; give an `id` as fcheap_list or `cairn list` shows it")]
     InvalidId(String),
-    #[error("stash not found: {0}; fcheap_list and `cairn list` show what there is")]
+    #[displaydoc("stash not found: {0}; fcheap_list and `cairn list` show what there is")]
     NotFound(String),
-    #[error(
+    #[displaydoc(
         "stash not found: {0}; drop takes an id from `cairn list`, or its start, and never a name or `latest`"
     )]
     NoSuchId(String),
-    #[error("{0:?} begins {1} stash ids; give more of it")]
+    #[displaydoc("{0:?} begins {1} stash ids; give more of it")]
     Ambiguous(String, usize),
-    #[error(
+    #[displaydoc(
         "the record of stash {0} is damaged; mend it with `cairn verify --repair --from REMOTE`, or drop the stash"
     )]
     DamagedRecord(StashId),
-    #[error(
+    #[displaydoc(
         "invalid time {0:?}; give a duration (90m, 1h30m, 7d, 2w, 7 days), a date (2027-01-31) or a time (2027-01-31T12:00:00Z)"
     )]
     InvalidTime(String),
-    #[error("{0} is already past; give a later date, or a duration such as 7d")]
+    #[displaydoc("{0} is already past; give a later date, or a duration such as 7d")]
     PastDate(String),
-    #[error(
+    #[displaydoc(
         "a stash's name, tags, tool and source may hold {LABEL_BYTES} bytes together; put longer text in a file"
     )]
     LabelsTooLong,
-    #[error(
+    #[displaydoc(
         "a stash's custom fields and source path may hold {CUSTOM_BYTES} bytes together; shorten them in its manifest"
     )]
     CustomTooLong,
-    #[error("an argument may list {PATHS_PER_CALL} paths or patterns; name their directories instead")]
+    #[displaydoc("an argument may list {PATHS_PER_CALL} paths or patterns; name their directories instead")]
     TooManyPaths,
-    #[error("{0:?} is not a path inside the stash; give one as fcheap_info lists it, without `..`")]
+    #[displaydoc("{0:?} is not a path inside the stash; give one as fcheap_info lists it, without `..`")]
     InvalidPath(String),
-    #[error("the stash has no {0:?}; fcheap_info lists its files")]
+    #[displaydoc("the stash has no {0:?}; fcheap_info lists its files")]
     NoSuchPath(RelPath),
-    #[error("nothing was saved, because `fail_on_secrets` is set and the scan found {count}: {listed}")]
+    #[displaydoc("nothing was saved, because `fail_on_secrets` is set and the scan found {count}: {listed}")]
     Secrets { count: u64, listed: String },
-    #[error("nothing was restored, because {0:?} changed meanwhile; try again when it is left alone")]
+    #[displaydoc("nothing was restored, because {0:?} changed meanwhile; try again when it is left alone")]
     TargetChanged(RelPath),
-    #[error("nothing was restored, because {0:?} cannot be written: {1}")]
+    #[displaydoc("nothing was restored, because {0:?} cannot be written: {1}")]
     Unwritable(RelPath, IoError),
-    #[error("the restore stopped at {path:?}: {cause}; each file is either old or new{}", undo_hint(.undo))]
-    Interrupted { path: RelPath, cause: IoError, undo: Option<StashId> },
+    #[displaydoc("the restore stopped at {path:?}: {cause}; each file is either old or new{undo}")]
+    Interrupted { path: RelPath, cause: IoError, undo: UndoHint },
 }
 
-fn undo_hint(undo: &Option<StashId>) -> String {
-    undo.iter().map(|id| alloc::format!(", and restoring {id} brings back the old ones")).collect()
+wraps!(StashError: Store(Error), File(FileError), Tree(TreeError));
+
+impl StashError {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Store(error) => error.kind(),
+            Self::File(error) => error.kind(),
+            Self::Tree(error) => error.kind(),
+            Self::Unwritable(_, cause) | Self::Interrupted { cause, .. } => cause.into(),
+            Self::NotFound(_) | Self::NoSuchId(_) | Self::NoSuchPath(_) => ErrorKind::NotFound,
+            Self::DamagedRecord(_) => ErrorKind::Damaged,
+            Self::Secrets { .. } => ErrorKind::Refused,
+            Self::TargetChanged(_) => ErrorKind::Conflict,
+            Self::InvalidId(_)
+            | Self::Ambiguous(..)
+            | Self::InvalidTime(_)
+            | Self::PastDate(_)
+            | Self::LabelsTooLong
+            | Self::CustomTooLong
+            | Self::TooManyPaths
+            | Self::InvalidPath(_) => ErrorKind::Invalid,
+        }
+    }
+}
+
+/// The end of a sentence, if there is an undo stash.
+#[derive(Debug)]
+pub struct UndoHint(pub Option<StashId>);
+
+impl fmt::Display for UndoHint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Some(id) => write!(f, ", and restoring {id} brings back the old ones"),
+            None => Ok(()),
+        }
+    }
 }
 
 impl From<IoError> for StashError {

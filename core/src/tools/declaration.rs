@@ -1,16 +1,13 @@
 //! What it takes to declare a tool, a resource or a prompt.
 
-use alloc::{
-    string::{String, ToString},
-    vec::Vec,
-};
-use core::fmt;
+use alloc::{string::String, vec::Vec};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
+use super::ToolError;
 use crate::{
     json,
     settings::Settings,
@@ -184,31 +181,4 @@ pub trait Prompt: DeserializeOwned + JsonSchema + 'static {
 
     /// One user message for each block.
     fn messages(self) -> Vec<Block>;
-}
-
-/// Why an operation failed, in words for its caller. Any error converts into one.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ToolError(String);
-
-impl ToolError {
-    /// A failure with this message.
-    pub fn new(message: impl Into<String>) -> Self {
-        Self(message.into())
-    }
-
-    pub(crate) fn invalid_arguments(why: impl fmt::Display) -> Self {
-        Self(alloc::format!("invalid arguments: {why}"))
-    }
-}
-
-impl<E: core::error::Error> From<E> for ToolError {
-    fn from(error: E) -> Self {
-        Self(error.to_string())
-    }
-}
-
-impl fmt::Display for ToolError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
 }

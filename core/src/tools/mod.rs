@@ -3,6 +3,7 @@
 mod argument;
 pub mod cas;
 mod declaration;
+mod error;
 pub mod evo;
 mod listed;
 mod registry;
@@ -11,7 +12,8 @@ pub mod stash;
 pub mod store;
 
 pub use self::{
-    declaration::{Block, Body, Contents, Hints, Operation, Prompt, Reply, Resource, Tool, ToolError},
+    declaration::{Block, Body, Contents, Hints, Operation, Prompt, Reply, Resource, Tool},
+    error::ToolError,
     listed::Listed,
     registry::{Registry, Rendered},
 };

@@ -74,13 +74,23 @@ pub struct Registry {
     resources: Vec<ResourceEntry>,
     prompts: Vec<PromptEntry>,
     completers: Vec<Completer>,
+    pub(crate) shows_error_kinds: bool,
 }
 
 impl Registry {
     /// Offers nothing yet.
     pub fn new(settings: &Settings) -> Self {
         let (advice, tools, withheld, resources, prompts, completers) = Default::default();
-        Self { settings: settings.clone(), advice, tools, withheld, resources, prompts, completers }
+        Self {
+            settings: settings.clone(),
+            advice,
+            tools,
+            withheld,
+            resources,
+            prompts,
+            completers,
+            shows_error_kinds: false,
+        }
     }
 
     /// Adds a tool, unless it writes and the settings are read-only.
@@ -129,6 +139,13 @@ impl Registry {
         let fill = |schema: &Value, arguments| schema::parse(schema, arguments).map(P::messages);
         self.prompts.push(PromptEntry { name: P::NAME, description, schema, fill });
         self
+    }
+
+    /// A failed call then has its error's kind in `_meta.errorKind`, which the simulator holds to its model.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn showing_error_kinds(self) -> Self {
+        Self { shows_error_kinds: true, ..self }
     }
 
     pub(crate) fn advice(mut self, paragraph: &'static str) -> Self {
@@ -213,7 +230,7 @@ impl Registry {
         let Some(tool) = self.tools.iter().find(|tool| tool.name == name) else {
             let why =
                 if self.withheld.contains(&name) { "; this server was started with --read-only" } else { "" };
-            return Err(ToolError::new(format!("unknown tool: {name}{why}")));
+            return Err(ToolError::invalid(format!("unknown tool: {name}{why}")));
         };
         let (_, schema) = tool.described(&self.settings);
         Ok((tool.access, (tool.prepare)(schema, arguments)?))
@@ -237,7 +254,7 @@ impl Registry {
         mut arguments: Arguments,
     ) -> Result<(&str, Vec<Block>), ToolError> {
         let prompt = self.prompts.iter().find(|prompt| prompt.name == name);
-        let prompt = prompt.ok_or_else(|| ToolError::new(format!("unknown prompt: {name}")))?;
+        let prompt = prompt.ok_or_else(|| ToolError::invalid(format!("unknown prompt: {name}")))?;
         arguments.retain(|_, value| value.as_str().is_none_or(|text| !text.trim().is_empty()));
         Ok((&prompt.description, (prompt.fill)(&prompt.schema, arguments)?))
     }
@@ -252,7 +269,7 @@ impl Registry {
         let mut owners =
             self.prompts.iter().map(|prompt| prompt.name).chain(self.resources.iter().map(|entry| entry.uri));
         if !owners.any(|known| known == owner) {
-            return Err(ToolError::new(format!("unknown prompt or resource template: {owner}")));
+            return Err(ToolError::invalid(format!("unknown prompt or resource template: {owner}")));
         }
         Ok(match self.completers.iter().find(|completer| completer.arguments.contains(&argument)) {
             Some(completer) => (completer.access, (completer.suggest)(prefix)),

@@ -3,29 +3,42 @@
 use alloc::{collections::BTreeMap, vec::Vec};
 
 use bytes::Bytes;
+use displaydoc::Display;
 
 use super::node::{self, Entry, Node, is_tree};
 use crate::{
     effect::{IoError, IoResult},
-    error::Error,
+    error::{Error, ErrorKind, STORE_FAILED, wraps},
     hash::Hash,
     limits::{MIB, TREE_BYTES},
     pack::{Chunks, Content, HashSet, PackWriter, Packs, Role, Sink, Wanted},
     path::RelPath,
 };
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Display)]
 pub enum TreeError {
-    #[error("cannot read the directory {path:?} of the stash: {cause}")]
+    #[displaydoc("cannot read the directory {path:?} of the stash: {cause}")]
     Unreadable { path: RelPath, cause: Error },
-    #[error(
+    #[displaydoc(
         "{0} is not a directory tree; give a stash's `content_hash`, or a revision whose snapshot is one"
     )]
     NotATree(Hash),
-    #[error("tree {0} repeats its directories far more often than a real one does, and is refused")]
+    #[displaydoc("tree {0} repeats its directories far more often than a real one does, and is refused")]
     Explodes(Hash),
-    #[error("{}", Error::Store(.0.clone()))]
-    Io(#[from] IoError),
+    #[displaydoc("{STORE_FAILED}: {0}")]
+    Io(IoError),
+}
+
+wraps!(TreeError: Io(IoError));
+
+impl TreeError {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Unreadable { cause, .. } => cause.kind(),
+            Self::Io(cause) => cause.into(),
+            Self::NotATree(_) | Self::Explodes(_) => ErrorKind::Invalid,
+        }
+    }
 }
 
 /// A few crafted trees can name 2^60 paths. A listing may be this much larger than its distinct trees.

@@ -20,7 +20,7 @@ pub use self::{
     plan::{Action, Origin},
     undo::drop_expired,
 };
-use super::{Result, StashError, StashId};
+use super::{Result, StashError, StashId, error::UndoHint};
 use crate::{
     effect::Kind,
     files::{FileError, Located, StatCache},
@@ -115,7 +115,7 @@ impl Restore {
             staging.commit(&mut plan).await.map_err(|(path, cause)| StashError::Interrupted {
                 path,
                 cause,
-                undo: undo.clone(),
+                undo: UndoHint(undo.clone()),
             })?;
             if cache.has_learned() && self.selection.0.is_empty() {
                 let mut held = HashSet::default();

@@ -82,7 +82,9 @@ impl Operation for CasAdd {
         };
         match added {
             Ok(hash) => Ok(Added { hash }),
-            Err(Error::Store(cause)) => Err(ToolError::new(format!("failed to write the blob: {cause}"))),
+            Err(Error::Store(cause)) => {
+                Err(ToolError::of((&cause).into(), format!("failed to write the blob: {cause}")))
+            }
             Err(error) => Err(error.into()),
         }
     }
@@ -91,7 +93,7 @@ impl Operation for CasAdd {
 fn decode(mut base64: String) -> Result<Vec<u8>, ToolError> {
     base64.retain(|character| !character.is_ascii_whitespace());
     STANDARD_PAD_INDIFFERENT.decode(base64).map_err(|error| {
-        ToolError::new(format!("`content` is malformed base64: {error} Use the alphabet with + and /, or leave `type` out for text"))
+        ToolError::invalid(format!("`content` is malformed base64: {error} Use the alphabet with + and /, or leave `type` out for text"))
     })
 }
 
@@ -99,7 +101,7 @@ pub(in crate::tools) fn within_limit(bytes: Vec<u8>) -> Result<Vec<u8>, ToolErro
     if bytes.len() <= INLINE_BYTES {
         return Ok(bytes);
     }
-    Err(ToolError::new(format!(
+    Err(ToolError::invalid(format!(
         "`content` is too large ({} bytes, limit {INLINE_BYTES} bytes); write it to a file and run `cairn cas add <path>` or call fcheap_save",
         bytes.len()
     )))

@@ -93,7 +93,7 @@ impl CasDiff {
             (Versioned::Blob(from), Versioned::Blob(to))
                 if from.hash != to.hash && from.length.max(to.length) > DIFF_BYTES as u64 =>
             {
-                Err(ToolError::new(format!(
+                Err(ToolError::invalid(format!(
                     "the two differ, and one is over the limit of {DIFF_BYTES} bytes for a diff; search them with cas_read, or write them out with `cairn cas get`"
                 )))
             }
@@ -105,7 +105,7 @@ impl CasDiff {
                     Vec::from([Difference { path, old: node(from), new: node(to) }]),
                 ))
             }
-            _ => Err(ToolError::new(
+            _ => Err(ToolError::invalid(
                 "one is a directory tree and the other is not; give two trees or two blobs",
             )),
         }

@@ -73,7 +73,7 @@ async fn describe(blob: &Blob) -> Result<Described, Error> {
 
 async fn with_content(blob: &Blob) -> Result<Described, ToolError> {
     let Some(bytes) = blob.inline() else {
-        return Err(ToolError::new(format!(
+        return Err(ToolError::invalid(format!(
             "blob too large to fetch inline ({} bytes, limit {INLINE_BYTES} bytes); read part of it with cas_read, \
              leave `content` out for its metadata, or run `cairn cas get {} <path>` on the server's machine and account",
             blob.length, blob.hash

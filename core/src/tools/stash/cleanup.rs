@@ -121,7 +121,11 @@ impl Operation for Cleanup {
     type Output = Cleaned;
 
     async fn run(self, cx: &Context) -> Result<Cleaned, ToolError> {
-        let judge = Judge { cx, now: cx.now().await?, keep_tag: argument::keep_tag(&self.keep_tag) };
+        let judge = Judge {
+            cx,
+            now: cx.now().await.map_err(ToolError::io)?,
+            keep_tag: argument::keep_tag(&self.keep_tag),
+        };
         let records = &records::all(cx).await?.valid;
         Ok(if self.smart { self.classify(&judge, records).await } else { self.score(&judge, records).await })
     }

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    error::ErrorKind,
     task::Context,
     tools::{Hints, Operation, Reply, Tool, ToolError},
 };
@@ -80,10 +81,10 @@ impl Operation for Docs {
             DocsAction::Show => {
                 let wanted = format!("{}.md", self.page.trim().trim_end_matches(".md"));
                 let unknown = || {
-                    ToolError::new(format!(
-                        "the manual has no page {:?}; the action `list` names them",
-                        self.page
-                    ))
+                    ToolError::of(
+                        ErrorKind::NotFound,
+                        format!("the manual has no page {:?}; the action `list` names them", self.page),
+                    )
                 };
                 let (_, content) =
                     PAGES.iter().find(|(path, _)| path.eq_ignore_ascii_case(&wanted)).ok_or_else(unknown)?;

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    error::ErrorKind,
     search,
     stash::{
         StashId,
@@ -62,7 +63,8 @@ impl Operation for DropStash {
     async fn run(self, cx: &Context) -> Result<DropResult, ToolError> {
         let stash_id = records::identified(cx, &self.stash_id).await?;
         if !self.force {
-            return Err(ToolError::new(
+            return Err(ToolError::of(
+                ErrorKind::Refused,
                 "nothing was dropped: it cannot be undone, so it needs `force` (--force)",
             ));
         }

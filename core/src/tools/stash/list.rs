@@ -116,7 +116,7 @@ impl List {
         cx: &Context,
         records: &[Rc<Record>],
     ) -> Result<Listed<Summary>, ToolError> {
-        let now = cx.now().await?;
+        let now = cx.now().await.map_err(ToolError::io)?;
         let cutoff = When::cutoff(&self.since, now)?;
         let last = argument::cursor(&self.cursor, |cursor| {
             let (time, id) = cursor.split_once('/')?;

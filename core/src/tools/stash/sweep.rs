@@ -88,7 +88,7 @@ impl Operation for Sweep {
     type Output = Swept;
 
     async fn run(self, cx: &Context) -> Result<Swept, ToolError> {
-        let (now, records) = (cx.now().await?, records::all(cx).await?);
+        let (now, records) = (cx.now().await.map_err(ToolError::io)?, records::all(cx).await?);
         let is_due = |record: &Record| {
             let is_included = self.include_tag.is_empty() || record.has_tag(&self.include_tag);
             record.is_expired(now) && is_included && !record.has_tag(argument::keep_tag(&self.keep_tag))

@@ -10,13 +10,14 @@ use alloc::{
 };
 
 use bytes::Bytes;
+use displaydoc::Display;
 use serde::Serialize;
 
 use super::Versioned;
 use crate::{
     cas::{Blob, loose},
     effect::IoError,
-    error::Error,
+    error::{Error, ErrorKind, wraps},
     evo::{Draft, Index, Snapshot},
     hash::{Hash, Reference},
     limits::DIFF_BYTES,
@@ -30,22 +31,37 @@ use crate::{
 const BY_HAND: &str =
     "join them with evo_add, giving both as `parents` and the result as `content` or `snapshot`";
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Display)]
 pub enum MergeError {
-    #[error(transparent)]
-    Store(#[from] Error),
-    #[error(transparent)]
-    Tree(#[from] TreeError),
-    #[error("a merge takes two heads, and there are {0}; if there are more, name two in `heads`")]
+    #[displaydoc("{0}")]
+    Store(Error),
+    #[displaydoc("{0}")]
+    Tree(TreeError),
+    #[displaydoc("a merge takes two heads, and there are {0}; if there are more, name two in `heads`")]
     NotTwoHeads(usize),
-    #[error("{0} is not a revision of this subject; evo_head gives its heads")]
+    #[displaydoc("{0} is not a revision of this subject; evo_head gives its heads")]
     Foreign(Hash),
-    #[error("the two revisions have no common ancestor to merge against; {BY_HAND}")]
+    #[displaydoc("the two revisions have no common ancestor to merge against; {BY_HAND}")]
     Unrelated,
-    #[error("the two revisions have several nearest ancestors, which give different results; {BY_HAND}")]
+    #[displaydoc("the two revisions have several nearest ancestors, which give different results; {BY_HAND}")]
     Ambiguous,
-    #[error("one snapshot is a directory tree and another is not; {BY_HAND}")]
+    #[displaydoc("one snapshot is a directory tree and another is not; {BY_HAND}")]
     MixedKinds,
+}
+
+wraps!(MergeError: Store(Error), Tree(TreeError));
+
+impl MergeError {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Store(error) => error.kind(),
+            Self::Tree(error) => error.kind(),
+            Self::Foreign(_) => ErrorKind::Invalid,
+            Self::NotTwoHeads(_) | Self::Unrelated | Self::Ambiguous | Self::MixedKinds => {
+                ErrorKind::Conflict
+            }
+        }
+    }
 }
 
 impl From<IoError> for MergeError {

@@ -112,9 +112,9 @@ impl CasRead {
                 Some(batch) => {
                     let sift =
                         cx.compute(Sift { pattern: matches.pattern.clone(), files: batch.whole_contents() });
-                    sifting.admit(batch, sift).await?
+                    sifting.admit(batch, sift).await.map_err(ToolError::io)?
                 }
-                None => match sifting.next().await? {
+                None => match sifting.next().await.map_err(ToolError::io)? {
                     None => break,
                     sifted => sifted,
                 },

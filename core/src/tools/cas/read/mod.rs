@@ -131,7 +131,7 @@ impl Operation for CasRead {
                 return self.grep_directory(cx, &packs, &record, path).await;
             }
             (Target::Directory(.., path), _) => {
-                return Err(ToolError::new(format!(
+                return Err(ToolError::invalid(format!(
                     "{:?} is a directory; give a file's `path`, or `grep`. fcheap_info lists the files",
                     path.absolute()
                 )));
@@ -145,7 +145,7 @@ impl Operation for CasRead {
         ) {
             (None, Some(format), _) => self.look(cx, &blob, format).await,
             (Some(Mode::Bytes), ..) | (None, _, false) => self.read_bytes(cx, &blob).await,
-            (Some(_), _, false) => Err(ToolError::new(
+            (Some(_), _, false) => Err(ToolError::invalid(
                 "this is not text, so it has no lines; read it with `offset` and `byte_count`, or with no other argument if it is an image",
             )),
             (Some(Mode::Grep), ..) => self.grep_blob(cx, &blob).await,
@@ -207,7 +207,7 @@ impl CasRead {
             .ok_or_else(|| StashError::NoSuchPath(path.clone()))?;
         match node.kind {
             Kind::Directory => Ok(Target::Directory(packs, record.into(), path)),
-            Kind::Symlink(target) => Err(ToolError::new(format!(
+            Kind::Symlink(target) => Err(ToolError::invalid(format!(
                 "{path:?} is a symlink to {:?}; give the path of a file",
                 spell(&target)
             ))),
@@ -222,7 +222,8 @@ impl CasRead {
         let max_edge =
             argument::count(self.max_edge).map_or(DEFAULT_EDGE, |edge| edge.try_into().unwrap_or(u32::MAX));
         let fit = Fit { format, file: blob.range(0, IMAGE_FILE_BYTES).await?, max_edge };
-        let Picture { size: (width, height), is_scaled, format: sent, file } = cx.compute(fit).await??;
+        let Picture { size: (width, height), is_scaled, format: sent, file } =
+            cx.compute(fit).await.map_err(ToolError::io)??;
         let image = Block::image(sent.mime_type(), &file);
         let view = View::Image { mime_type: format.mime_type(), width, height, scaled: is_scaled, image };
         Ok(Excerpt { length: blob.length, view, next_cursor: None })

@@ -36,7 +36,7 @@ impl CasRead {
         let first: u64 =
             argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(start).max(1);
         if first > total.max(1) {
-            return Err(ToolError::new(format!(
+            return Err(ToolError::invalid(format!(
                 "line {first} is past the end: there are {total} lines; `tail` shows the last ones"
             )));
         }
@@ -62,7 +62,7 @@ impl CasRead {
         let start = self.offset.unwrap_or_default();
         let first = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(start);
         if first >= blob.length.max(1) {
-            return Err(ToolError::new(format!(
+            return Err(ToolError::invalid(format!(
                 "offset {first} is past the end: there are {} bytes",
                 blob.length
             )));
