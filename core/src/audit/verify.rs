@@ -70,7 +70,7 @@ impl Verified {
 pub async fn verify(cx: &Context) -> Result<Verified> {
     // A stash's packs are there before its record is, and its record goes before they do.
     let _reading = crate::store::Reading::begin(cx).await?;
-    let (records, blobs) = (records::load(cx, &records::ids(cx).await?).await?, listing::all(cx).await?);
+    let (records, blobs) = (records::load_all(cx).await?, listing::all(cx).await?);
     // A blob that this cannot read is reported below.
     let named = Named::find(cx).await.unwrap_or_default();
     let packs = Packs::open_afresh(cx).await?;

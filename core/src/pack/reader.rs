@@ -58,6 +58,17 @@ impl Packs {
         Self::load(cx, Some(Rc::new(reading))).await
     }
 
+    /// Awaits `records`, which reads what names packed content, and then opens the packs. Read earlier, a stash
+    /// could be dropped and collected in between. Read later, it could lie in a pack that these do not know.
+    pub async fn after<T, E: From<Error>>(
+        cx: &Context,
+        records: impl Future<Output = core::result::Result<T, E>>,
+    ) -> core::result::Result<(T, Self), E> {
+        let reading = Reading::begin(cx).await?;
+        let records = records.await?;
+        Ok((records, Self::load(cx, Some(Rc::new(reading))).await?))
+    }
+
     /// For the collector, which holds the store's lock exclusively.
     pub async fn open_locked(cx: &Context, _lock: &Held) -> Result<Self> {
         Self::load(cx, None).await
@@ -114,9 +125,13 @@ impl Packs {
 
     /// Whether any pack has it, which cannot be told while one has no index.
     pub fn holds_for_sure(&self, hash: Hash) -> Result<bool> {
-        match self.locate(hash) {
-            None if !self.catalog().unreadable.is_empty() => Err(Error::MaybeInDamagedPack(hash)),
-            found => Ok(found.is_some()),
+        if self.locate(hash).is_some() {
+            return Ok(true);
+        }
+        match self.catalog().unreadable.values().max_by_key(|cause| cause.is_some()) {
+            Some(Some(cause)) => Err(Error::Unreadable(hash, cause.clone())),
+            Some(None) => Err(Error::MaybeInDamagedPack(hash)),
+            None => Ok(false),
         }
     }
 

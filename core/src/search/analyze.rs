@@ -42,7 +42,7 @@ pub async fn analyze(cx: &Context, record: &Record) -> Result<Indexed> {
     }
     // Until the record says that it is indexed, a drop elsewhere would take these documents for garbage.
     let lock = WriteLock::take(cx).await?;
-    let packs = Packs::open(cx).await?;
+    let packs = records::packs_of(cx, record).await?;
     let mut library = Library::load(&packs, &[record]).await;
     library.failure.take().map_or(Ok(()), Err)?;
     let inventory = index(&packs, &lock, &library).await?;

@@ -56,7 +56,7 @@ pub async fn find(cx: &Context, query: &Query<'_>, only: Option<&StashId>) -> Re
         });
     }
     let scope = Scope::open(cx, &records, only.is_some()).await?;
-    let incomplete = scope.complete_indexes(cx).await.err();
+    let incomplete = scope.complete_indexes(cx, &records).await.err();
     let library = &scope.library;
     let mut warning = incomplete
         .as_ref()
@@ -102,12 +102,12 @@ impl Scope {
         {
             return Ok(scope);
         }
-        let library = Library::load(&Packs::open(cx).await?, records).await;
+        let (library, _) = Library::open(cx, records).await?;
         Ok(last.borrow_mut().insert(Rc::new(Self { stashes, library, complete_at: Cell::default() })).clone())
     }
 
     /// The indexes are a cache, so they may have been damaged or deleted since a stash was indexed.
-    async fn complete_indexes(&self, cx: &Context) -> Result<()> {
+    async fn complete_indexes(&self, cx: &Context, records: &[&Record]) -> Result<()> {
         let (passages, labels, known) =
             (FullText::passages(cx), FullText::labels(cx), self.complete_at.get());
         if known != [None; 2]
@@ -127,7 +127,10 @@ impl Scope {
             }
         }
         let lock = WriteLock::take(cx).await?;
-        analyze::index(&Packs::open(cx).await?, &lock, &self.library).await.map(drop)
+        // What is missing may be of a stash that was dropped a moment ago.
+        let (mut library, packs) = Library::open(cx, records).await?;
+        analyze::index(&packs, &lock, &library).await?;
+        library.failure.take().map_or(Ok(()), Err)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The documents of some stashes: each distinct pair of a label and a text, once.
 
 use alloc::{
+    collections::BTreeSet,
     rc::Rc,
     string::{String, ToString},
     sync::Arc,
@@ -13,9 +14,11 @@ use super::{Result, fulltext::key_of, passages::legible};
 use crate::{
     cas::Blob,
     effect::{Extent, Kind},
+    error::ErrorKind,
     hash::Hash,
-    pack::{HashSet, Packs},
-    stash::{BundleType, Record, StashId, custom, vidtrace},
+    pack::{Content, HashSet, Packs},
+    stash::{BundleType, Record, StashId, custom, records, vidtrace},
+    task::Context,
     tree::{Entry, Node},
 };
 
@@ -73,6 +76,14 @@ pub struct Library {
 }
 
 impl Library {
+    /// The library of those of `records` that have not been dropped since they were read, and packs that hold it.
+    pub async fn open(cx: &Context, records: &[&Record]) -> Result<(Self, Packs)> {
+        let (ids, packs) = Packs::after(cx, records::ids(cx)).await?;
+        let ids = BTreeSet::from_iter(ids);
+        let present = Vec::from_iter(records.iter().copied().filter(|record| ids.contains(&record.id)));
+        Ok((Self::load(&packs, &present).await, packs))
+    }
+
     /// `records` come newest first.
     pub async fn load(packs: &Packs, records: &[&Record]) -> Self {
         let (mut library, mut roots, mut seen) = (Self::default(), HashSet::default(), HashSet::default());
@@ -116,7 +127,7 @@ impl Library {
     }
 }
 
-/// The text of each passage, or `None` where it cannot be read.
+/// The text of each passage, or `None` where the content is damaged or has been collected.
 pub async fn read(packs: &Packs, passages: &[(&Document, Extent)]) -> Result<Vec<Option<String>>> {
     let mut texts = alloc::vec![None; passages.len()];
     let mut wanted = Vec::new();
@@ -131,12 +142,14 @@ pub async fn read(packs: &Packs, passages: &[(&Document, Extent)]) -> Result<Vec
     }
     let mut objects = packs.stream_unordered(wanted);
     while let Some(((at, hash, extent), fetched)) = objects.next().await? {
-        if let Ok(content) = fetched.and_then(crate::pack::Content::from_object) {
-            texts[at] = Blob::packed(packs, hash, content)
-                .range(extent.offset, extent.length as usize)
-                .await
-                .ok()
-                .map(|bytes| legible(&bytes));
+        let read = async {
+            let content = fetched.and_then(Content::from_object).map_err(|fault| fault.about(hash))?;
+            Blob::packed(packs, hash, content).range(extent.offset, extent.length as usize).await
+        };
+        match read.await {
+            Ok(bytes) => texts[at] = Some(legible(&bytes)),
+            Err(error) if error.kind() == ErrorKind::Damaged => {}
+            Err(error) => return Err(error.into()),
         }
     }
     Ok(texts)

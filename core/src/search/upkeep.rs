@@ -8,7 +8,7 @@ use super::{
     library::Library,
     vectors::Shelf,
 };
-use crate::{pack::Packs, stash::records, task::Context};
+use crate::{error::ErrorKind, stash::records, task::Context};
 
 /// No search finds it afterwards, but its terms may stay on the disk until [`purge`].
 pub async fn forget_dropped(cx: &Context) -> Result<()> {
@@ -31,7 +31,11 @@ async fn retain_stashes(cx: &Context, lock: &WriteLock, scrubs: bool) -> Result<
     let all = records::all(cx).await?;
     let indexed =
         Vec::from_iter(all.valid.iter().map(|record| &**record).filter(|record| record.is_indexed()));
-    let library = Library::load(&Packs::open(cx).await?, &indexed).await;
+    let (mut library, _) = Library::open(cx, &indexed).await?;
+    // A stash that could not be read just now must not lose its place. One that is damaged must not keep others'.
+    if let Some(failure) = library.failure.take_if(|failure| failure.kind() != ErrorKind::Damaged) {
+        return Err(failure);
+    }
     for (index, keys) in
         [(FullText::passages(cx), &library.keys), (FullText::labels(cx), &library.label_keys)]
     {

@@ -43,7 +43,7 @@ struct Sending<'a> {
 
 pub async fn push(cx: &Context, request: &Push) -> Result<Transfer> {
     let choice = &request.choice;
-    let (local, all) = (Packs::open(cx).await?, records::all(cx).await?);
+    let (all, local) = Packs::after(cx, records::all(cx)).await?;
     let (chosen, groups) = (choice.among(&all.valid)?, blob_groups(cx, choice).await?);
     let remote = Remote::read(cx).await?;
     let there = Packs::of_remote(cx).await?;

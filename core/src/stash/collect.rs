@@ -8,7 +8,7 @@ use core::time::Duration;
 
 use displaydoc::Display;
 
-use super::{Marks, StashError};
+use super::{Marks, StashError, records};
 use crate::{
     effect::{Change, IoError, LockMode},
     error::wraps,
@@ -65,8 +65,8 @@ pub async fn collect(cx: &Context, effort: Effort) -> Result<u64, CollectError> 
     let mut marks = Marks::default();
     let (doomed, copied_bytes) = {
         let writing = Writing::begin(cx).await.map_err(StashError::from)?;
-        let packs = Packs::open(cx).await.map_err(StashError::from)?;
-        marks.mark_stashes(cx, &packs).await.map_err(CollectError::Unsure)?;
+        let (records, packs) = Packs::after(cx, records::load_all(cx)).await?;
+        marks.mark_stashes(&packs, &records).await.map_err(CollectError::Unsure)?;
         // Reading every revision is the costly part, and can only spare packs.
         if effort == Effort::Quick && choose(&packs, &marks, effort).is_empty() {
             return Ok(0);
@@ -84,7 +84,7 @@ pub async fn collect(cx: &Context, effort: Effort) -> Result<u64, CollectError> 
     let lock =
         Lock::Store.within(cx, LockMode::Exclusive, effort.patience()).await?.ok_or(CollectError::Busy)?;
     let packs = Packs::open_locked(cx, &lock).await.map_err(StashError::from)?;
-    marks.mark_stashes(cx, &packs).await.map_err(CollectError::Unsure)?;
+    marks.mark_stashes(&packs, &records::load_all(cx).await?).await.map_err(CollectError::Unsure)?;
     marks.mark_revisions(cx, &packs).await.map_err(CollectError::Unsure)?;
     let (removals, mut freed) = removals(&packs, &marks, &doomed);
     // A process may have died between changing these and syncing them. What was seen must hold.

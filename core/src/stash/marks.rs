@@ -2,7 +2,7 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::{Record, Result, Scope, StashError, StashId, records};
+use super::{Record, Result, Scope, StashError, StashId, records::Records};
 use crate::{
     effect::Kind,
     error::Error,
@@ -52,9 +52,8 @@ impl Marks {
         if is_structure { Role::Structure } else { Role::Content }
     }
 
-    /// Marks what the stashes hold now. Those marked before cost only a read of their records.
-    pub async fn mark_stashes(&mut self, cx: &Context, packs: &Packs) -> Result<()> {
-        let records = records::load(cx, &records::ids(cx).await?).await?;
+    /// Marks what all these stashes hold. Those marked before cost nothing.
+    pub async fn mark_stashes(&mut self, packs: &Packs, records: &Records) -> Result<()> {
         if let Some(id) = records.damaged.first() {
             return Err(StashError::DamagedRecord(id.clone()));
         }

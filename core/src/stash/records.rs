@@ -9,6 +9,7 @@ use crate::{
     error::Error,
     files::is_settled,
     limits::MIB,
+    pack::Packs,
     store::{self, Lock, Writing, layout},
     task::{Caller, Context, Turns, Window},
 };
@@ -22,6 +23,11 @@ pub async fn read(cx: &Context, id: &StashId) -> Result<Record> {
         .await?
         .ok_or_else(|| StashError::NotFound(id.as_str().into()))?;
     Record::decode(id, &bytes).ok_or_else(|| StashError::DamagedRecord(id.clone()))
+}
+
+/// Packs that hold all of a stash whose record was read earlier. It fails if that has been dropped since.
+pub async fn packs_of(cx: &Context, record: &Record) -> Result<Packs> {
+    Ok(Packs::after(cx, read(cx, &record.id)).await?.1)
 }
 
 /// The record that an argument names. A person may also use any name that [`pick`] knows.
@@ -150,6 +156,11 @@ pub async fn all(cx: &Context) -> Result<Rc<Records>> {
     remembered.each.replace(known);
     remembered.all.replace(is_settled(&directory, now).then(|| (directory, records.clone())));
     Ok(records)
+}
+
+/// Reads every record from the disk, and takes nothing from memory.
+pub async fn load_all(cx: &Context) -> Result<Records> {
+    load(cx, &ids(cx).await?).await
 }
 
 /// Reads these records from the disk, in this order. One that is gone is left out.

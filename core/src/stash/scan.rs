@@ -4,7 +4,7 @@ use alloc::{sync::Arc, vec::Vec};
 
 use bytes::Bytes;
 
-use super::{Record, Result};
+use super::{Record, Result, records};
 use crate::{
     cas::Blob,
     effect::{Compute, IoResult, Kind, Piece},
@@ -71,6 +71,6 @@ pub async fn stash_holds_secret(cx: &Context, record: &Record) -> Result<bool> {
     if record.scanned || record.has_secrets() {
         return Ok(record.has_secrets());
     }
-    let packs = Packs::open(cx).await?;
+    let packs = records::packs_of(cx, record).await?;
     tree_holds_secret(&packs, &record.listing(&packs).await?).await
 }

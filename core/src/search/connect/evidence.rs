@@ -8,13 +8,13 @@ use crate::{
     cas::Blob,
     effect::{Compute, IoResult, Piece},
     limits::QUERY_BYTES,
-    pack::{Packs, Seek},
+    pack::Seek,
     search::{
         Result, SearchError,
         library::{self, Source},
         passages::legible,
     },
-    stash::Record,
+    stash::{Record, records},
     task::Context,
     text::{Blocks, TextBlock},
 };
@@ -52,7 +52,7 @@ impl Gathered {
 
 /// Small files first, and whole while they fill half the room. Of the rest, the telling lines.
 pub async fn evidence(cx: &Context, record: &Record) -> Result<String> {
-    let packs = Packs::open(cx).await?;
+    let packs = records::packs_of(cx, record).await?;
     let mut sources =
         Vec::from_iter(library::contents(&packs, record).await?.into_iter().map(|(_, source)| source));
     let size = |source: &Source| match source {

@@ -26,7 +26,6 @@ use crate::{
     files::{FileError, Located, StatCache},
     pack::{HashSet, Packs},
     path::RelPath,
-    task::Context,
     tree::{Listing, Selection},
 };
 
@@ -87,11 +86,11 @@ impl Mismatch {
 }
 
 impl Restore {
-    pub async fn run(self, cx: &Context) -> Result<Restored> {
+    pub async fn run(self, packs: Packs) -> Result<Restored> {
+        let cx = &packs.cx;
         if self.target.stat.as_ref().is_some_and(|stat| stat.kind != Kind::Directory) {
             return Err(FileError::NotADirectory(self.target.given.absolute()).into());
         }
-        let packs = Packs::open(cx).await?;
         let stored =
             Listing::read(&packs, self.origin.root, &self.selection, self.origin.vouched_entries).await?;
         let mut cache = StatCache::open(cx, &self.target.real, &self.origin.rules).await?;

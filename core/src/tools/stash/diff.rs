@@ -9,7 +9,7 @@ use crate::{
     page::Page,
     path::RelPath,
     stash::{
-        StashError,
+        Record, StashError,
         compare::{self, Difference},
         records,
     },
@@ -95,8 +95,8 @@ impl Operation for Diff {
 
     async fn run(self, cx: &Context) -> Result<Compared, ToolError> {
         let start = argument::cursor(&self.cursor, Cursor::parse)?.unwrap_or_default();
-        let packs = Packs::open(cx).await?;
-        let (side, differences, same) = self.compare(cx, &packs).await?;
+        let ((record, other), packs) = Packs::after(cx, self.records(cx)).await?;
+        let (side, differences, same) = self.compare(&packs, record, other).await?;
         let unchanged = same + differences.iter().filter(|difference| difference.is_in_mode_only()).count();
         let mut patches =
             PatchPage { cx, sides: [Side::Packs(packs), side], context: 3, patch: Patch::default() };
@@ -119,19 +119,27 @@ impl Operation for Diff {
 }
 
 impl Diff {
-    async fn compare(
-        &self,
-        cx: &Context,
-        packs: &Packs,
-    ) -> Result<(Side, Vec<Difference>, usize), ToolError> {
+    /// The stash, and the other one unless a directory takes its place.
+    async fn records(&self, cx: &Context) -> Result<(Record, Option<Record>), ToolError> {
         if self.target_dir.is_empty() == self.other_stash_id.is_empty() {
             return Err(ToolError::invalid_arguments("give either `target_dir` or `other_stash_id`"));
         }
-        let (record, selection) =
-            (records::named(cx, &self.stash_id).await?, argument::selection(self.paths.clone())?);
+        let record = records::named(cx, &self.stash_id).await?;
+        match self.other_stash_id.as_str() {
+            "" => Ok((record, None)),
+            other => Ok((record, Some(records::named(cx, other).await?))),
+        }
+    }
+
+    async fn compare(
+        &self,
+        packs: &Packs,
+        record: Record,
+        other: Option<Record>,
+    ) -> Result<(Side, Vec<Difference>, usize), ToolError> {
+        let (cx, selection) = (&packs.cx, argument::selection(self.paths.clone())?);
         let old = Listing::read(packs, record.root, &selection, record.entry_count()).await?;
-        let (side, new) = if self.target_dir.is_empty() {
-            let other = records::named(cx, &self.other_stash_id).await?;
+        let (side, new) = if let Some(other) = other {
             (
                 Side::Packs(packs.clone()),
                 Listing::read(packs, other.root, &selection, other.entry_count()).await?,

@@ -46,8 +46,7 @@ impl Operation for Info {
 }
 
 async fn describe(cx: &Context, id: &str, prefix: &[u8], skipped: usize) -> Result<Manifest, StashError> {
-    let packs = Packs::open(cx).await?;
-    let record = records::named(cx, id).await?;
+    let (record, packs) = Packs::after(cx, records::named(cx, id)).await?;
     let directory = memchr::memrchr(b'/', prefix).and_then(|slash| RelPath::new(&prefix[..slash]));
     let listing =
         Listing::read(&packs, record.root, &Selection(Vec::from_iter(directory)), record.entry_count())

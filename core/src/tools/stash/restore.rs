@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     files::{self, Located, Rules},
+    pack::Packs,
     page::Page,
     path::RelPath,
     stash::{
@@ -83,10 +84,10 @@ impl Operation for RestoreStash {
     type Output = RestoreResult;
 
     async fn run(self, cx: &Context) -> Result<RestoreResult, ToolError> {
-        let (stash_id, origin, target) = self.resolve(cx).await?;
+        let ((stash_id, origin, target), packs) = Packs::after(cx, self.resolve(cx)).await?;
         let (shown, selection) = (target.given.absolute(), argument::selection(self.paths)?);
         let restored = Restore { origin, target, selection, deletes: self.delete, is_dry_run: self.dry_run }
-            .run(cx)
+            .run(packs)
             .await?;
         if !self.dry_run {
             // The restore is done. What this cannot drop now, the next one does.

@@ -195,9 +195,8 @@ impl CasRead {
             (true, false, _) => {}
             _ => return Err(ToolError::invalid_arguments("give either `hash`, or `stash_id` and `path`")),
         }
-        let packs = Packs::open(cx).await?;
-        let (record, mut path) =
-            (records::named(cx, &self.stash_id).await?, argument::inner_path(&self.path)?);
+        let (record, packs) = Packs::after(cx, records::named(cx, &self.stash_id)).await?;
+        let mut path = argument::inner_path(&self.path)?;
         // A stash of one file needs no path, unless the lines are to carry theirs.
         if path.is_empty() && self.grep.is_empty() && record.entry_count() == 1 {
             path = tree::read_tree(&packs, &path, record.root).await?.pop().map_or(path, |entry| entry.path);
