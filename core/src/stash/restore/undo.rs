@@ -11,9 +11,9 @@ use jiff::SignedDuration;
 use super::{Action, plan::Plan};
 use crate::{
     cas::Blob,
-    effect::{Kind, ask},
+    effect::{IoError, Kind, ask},
     error::Error,
-    files::{Found, Located, Rules, Walked},
+    files::{FileError, Found, Located, Rules, Walked},
     hash::Hash,
     limits::TREE_BYTES,
     pack::{Content, PackWriter, Packs, Role, Sink, Wanted},
@@ -122,10 +122,16 @@ async fn check_unchanged(cx: &Context, target: &Located, found: &[Found]) -> Res
     let stats = cx
         .ask(ask::Inspect { places: files.iter().map(|file| target.place.join(&file.path)).collect() })
         .await?;
-    match files.iter().zip(stats).find(|(file, now)| now.as_ref() != Ok(&file.stat)) {
-        Some((file, _)) => Err(StashError::TargetChanged(file.path.clone())),
-        None => Ok(()),
+    for (file, now) in files.iter().zip(stats) {
+        match now {
+            Ok(stat) if stat == file.stat => {}
+            Ok(_) | Err(IoError::NotFound | IoError::WrongKind) => {
+                return Err(StashError::TargetChanged(file.path.clone()));
+            }
+            Err(error) => return Err(FileError::Unreadable(file.path.clone(), error).into()),
+        }
     }
+    Ok(())
 }
 
 /// Drops the undo stashes that have expired and that nobody has tagged to keep. The one that was just
