@@ -127,7 +127,9 @@ impl Intake<'_, '_> {
             for _ in 0..2 {
                 match self.read(&place, stamp, tally).await? {
                     Err(error) => return failed(error),
-                    Ok(Pass { known, length, is_steady })
+                    // Another file has taken its name, and may be longer than the length that was read.
+                    Ok(pass) if pass.was_replaced => break,
+                    Ok(Pass { known, length, is_steady, .. })
                         if is_steady || length == stamp.size && earlier == Some(known.hash) =>
                     {
                         return Ok(Ok(Taken { stamp: Stamp { size: length, ..stamp }, known }));
@@ -154,7 +156,7 @@ impl Intake<'_, '_> {
             };
             cx.work(Vec::from([place.span(offset - overlap as u64, overlap + length)]), job)
         };
-        let mut file = Assembly::default();
+        let (mut file, mut was_replaced) = (Assembly::default(), false);
         let (mut digests, mut offset, mut is_steady) = (Window::of_width(cx.settings().workers), 0, true);
         let (mut cutting, mut scanner) = (start(0, HashFunction::Blake3.hasher()), self.scanner.clone());
         let hash = loop {
@@ -164,6 +166,7 @@ impl Intake<'_, '_> {
             };
             scanner = scanner.filter(|_| offset > 0 || reads_as_text(&text));
             is_steady &= now == stamp;
+            was_replaced |= now.inode != stamp.inode;
             offset += (text.len() - overlap) as u64;
             tally.0 += (text.len() - overlap) as u64;
             cx.progress("reading", tally.0, tally.1);
@@ -188,7 +191,7 @@ impl Intake<'_, '_> {
             writer.put_recipe(file.recipe, hash).await?;
         }
         let findings = self.scanner.is_some().then_some(file.scan.findings);
-        Ok(Ok(Pass { known: Known { hash, findings }, length: offset, is_steady }))
+        Ok(Ok(Pass { known: Known { hash, findings }, length: offset, is_steady, was_replaced }))
     }
 }
 
@@ -207,6 +210,7 @@ struct Pass {
     known: Known,
     length: u64,
     is_steady: bool,
+    was_replaced: bool,
 }
 
 /// What the windows of one file add up to.
