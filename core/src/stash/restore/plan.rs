@@ -37,20 +37,21 @@ impl From<&Record> for Origin {
 }
 
 impl Origin {
-    /// A tree by its hash spares all that `rules` name. If stashes hold it, it spares what they left out too.
+    /// A tree by its hash spares all that `rules` name, and what the stashes that hold it left out. Without such
+    /// a stash, nobody knows what it left out, so it stands for no whole directory.
     pub async fn bare(cx: &Context, root: Hash, rules: Rules) -> Result<Self> {
-        let mut origin =
-            Self { root, vouched_entries: 0, scope: Scope::Directory, rules, skipped: Vec::new() };
-        for record in records::all(cx).await?.valid.iter().filter(|record| record.root == root) {
+        let all = records::all(cx).await?;
+        let holders = Vec::from_iter(all.valid.iter().filter(|record| record.root == root));
+        let is_whole = !holders.is_empty() && holders.iter().all(|record| record.scope == Scope::Directory);
+        let scope = if is_whole { Scope::Directory } else { Scope::File };
+        let mut origin = Self { root, vouched_entries: 0, scope, rules, skipped: Vec::new() };
+        for record in holders {
             origin.vouched_entries = record.entry_count();
             origin
                 .rules
                 .exclude
                 .extend(record.rules.exclude.iter().filter(|pattern| !pattern.starts_with('!')).cloned());
             origin.skipped.extend(record.skipped.iter().cloned());
-            if record.scope != Scope::Directory {
-                origin.scope = Scope::File;
-            }
         }
         Ok(origin)
     }

@@ -9,7 +9,7 @@ use crate::{
     page::Page,
     path::RelPath,
     stash::{
-        StashId, records,
+        Scope, StashId, records,
         restore::{self, Action, Changed, Mismatch, Origin, Restore},
     },
     task::{Access, Context, Domain},
@@ -55,6 +55,9 @@ pub struct RestoreResult {
     pub changes: Vec<Changed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undo_stash_id: Option<StashId>,
+    /// Why `delete` was not obeyed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<&'static str>,
     #[serde(skip)]
     has_failed: bool,
 }
@@ -80,12 +83,15 @@ impl Tool for RestoreStash {
         Access::NONE.reads(Domain::NamedStash).adds(Domain::Stashes).changes(Domain::Files);
 }
 
+const NOTHING_DELETED: &str = "no extra file was deleted, because it is not known what this tree left out; to delete them, restore a stash of the whole directory by its id";
+
 impl Operation for RestoreStash {
     type Output = RestoreResult;
 
     async fn run(self, cx: &Context) -> Result<RestoreResult, ToolError> {
         let ((stash_id, origin, target), packs) = Packs::after(cx, self.resolve(cx)).await?;
         let (shown, selection) = (target.given.absolute(), argument::selection(self.paths)?);
+        let may_be_partial = !self.hash.is_empty() && origin.scope != Scope::Directory;
         let restored = Restore { origin, target, selection, deletes: self.delete, is_dry_run: self.dry_run }
             .run(packs)
             .await?;
@@ -112,6 +118,7 @@ impl Operation for RestoreStash {
             deleted,
             changes: { page }.cut(restored.changes),
             undo_stash_id: restored.undo,
+            warning: (self.delete && may_be_partial).then_some(NOTHING_DELETED),
             has_failed: !verified && !self.allow_mismatch,
         })
     }

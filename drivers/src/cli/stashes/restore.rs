@@ -64,6 +64,9 @@ impl Restore {
             let command = shlex::try_join(["cairn", "restore", undo.as_str(), "--to", &restored.target])?;
             session.remark(format!("To take it back: {command}"));
         }
+        if let Some(warning) = restored.warning {
+            session.warn(warning);
+        }
         restored.mismatches.iter().for_each(|mismatch| session.warn(format!("not restored: {mismatch}")));
         succeed_if(!restored.is_error())
     }
