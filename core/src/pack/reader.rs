@@ -128,10 +128,15 @@ impl Packs {
         if self.locate(hash).is_some() {
             return Ok(true);
         }
+        self.require_all_indexes(hash).map(|()| false)
+    }
+
+    /// Fails if a pack has no index, and so may hold what `hash` lacks.
+    pub fn require_all_indexes(&self, hash: Hash) -> Result<()> {
         match self.catalog().unreadable.values().max_by_key(|cause| cause.is_some()) {
             Some(Some(cause)) => Err(Error::Unreadable(hash, cause.clone())),
             Some(None) => Err(Error::MaybeInDamagedPack(hash)),
-            None => Ok(false),
+            None => Ok(()),
         }
     }
 

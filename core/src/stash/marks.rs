@@ -15,7 +15,25 @@ use crate::{
     tree::{self, Entry, TreeError},
 };
 
-/// Marking fails if anything that lists other objects cannot be read, since those might be alive.
+/// Something that should list other objects, and does not.
+#[derive(Clone, Copy)]
+enum Gap {
+    MissingTree(Hash),
+    /// A recipe, or one of its segments.
+    MissingContent(Hash),
+    NotATree(Hash),
+}
+
+fn refuse(gaps: &[Gap]) -> Result<()> {
+    match gaps.first().copied() {
+        Some(Gap::MissingTree(hash) | Gap::MissingContent(hash)) => Err(Error::ContentMissing(hash).into()),
+        Some(Gap::NotATree(hash)) => Err(TreeError::NotATree(hash).into()),
+        None => Ok(()),
+    }
+}
+
+/// Marking fails if anything that lists other objects cannot be read, since those might be alive. Only a revision
+/// may lead to a gap, since anyone can write one that names a tree of which a part is long gone.
 #[derive(Default)]
 pub struct Marks {
     live: HashSet,
@@ -26,6 +44,8 @@ pub struct Marks {
     stashes: BTreeSet<(StashId, Hash)>,
     named: Named,
     followed: BTreeSet<Hash>,
+    /// Below the revisions.
+    gaps: Vec<Gap>,
 }
 
 impl Marks {
@@ -67,8 +87,8 @@ impl Marks {
             Scope::Undo { created } => Some(created),
             Scope::Directory | Scope::File => None,
         });
-        self.mark_content(packs, lists.collect()).await?;
-        self.mark_trees(packs, records.iter().map(|record| record.root).collect()).await
+        refuse(&self.mark_content(packs, lists.collect()).await?)?;
+        refuse(&self.mark_trees(packs, records.iter().map(|record| record.root).collect()).await?)
     }
 
     /// Marks what the revisions name now.
@@ -77,66 +97,111 @@ impl Marks {
         if let Some(hash) = self.named.damaged.first() {
             return Err(Error::MaybeRevision(*hash).into());
         }
+        self.look_into_gaps(packs).await?;
         let mut unfollowed = Vec::from_iter(self.named.by.keys().copied());
         while let Some(hash) = unfollowed.pop() {
-            if let Some(document) = self.mark_unknown(packs, hash).await? {
+            let (document, gaps) = self.follow(packs, hash).await?;
+            self.gaps.extend(gaps);
+            if let Some(document) = document {
                 unfollowed.extend(self.named.extend(hash, &document));
             }
+        }
+        // What seems to be missing may lie in a pack whose index is damaged.
+        let missing = self.gaps.iter().filter_map(|gap| match *gap {
+            Gap::MissingTree(hash) | Gap::MissingContent(hash) => Some(hash),
+            Gap::NotATree(_) => None,
+        });
+        for hash in missing {
+            packs.require_all_indexes(hash)?;
         }
         Ok(self.named.not_loose().try_for_each(|hash| packs.holds_for_sure(hash).map(drop))?)
     }
 
+    /// A save may have filled a gap since the last marking, and relies on old packs for what lies below it. The
+    /// trees above the gap count as marked, so nothing else would lead there.
+    async fn look_into_gaps(&mut self, packs: &Packs) -> Result<()> {
+        let (mut trees, mut contents) = (Vec::new(), Vec::new());
+        for gap in core::mem::take(&mut self.gaps) {
+            match gap {
+                Gap::MissingTree(hash) => trees.push(hash),
+                Gap::MissingContent(hash) => contents.push(hash),
+                Gap::NotATree(_) => {}
+            }
+        }
+        self.gaps =
+            [self.list_trees(packs, trees).await?, self.list_content(packs, contents).await?].concat();
+        Ok(())
+    }
+
     /// Marks a file or a tree, if the packs have it. Returns it if it is a document that names more.
     pub async fn mark_unknown(&mut self, packs: &Packs, hash: Hash) -> Result<Option<Document>> {
+        let (document, gaps) = self.follow(packs, hash).await?;
+        refuse(&gaps).map(|()| document)
+    }
+
+    async fn follow(&mut self, packs: &Packs, hash: Hash) -> Result<(Option<Document>, Vec<Gap>)> {
         if packs.locate(hash).is_none() || !self.followed.insert(hash) {
-            return Ok(None);
+            return Ok((None, Vec::new()));
         }
-        self.mark_content(packs, Vec::from([hash])).await?;
-        match self.mark_trees(packs, Vec::from([hash])).await {
-            Err(StashError::Tree(TreeError::NotATree(other))) if other == hash => {}
-            marked => return marked.map(|()| None),
+        let mut gaps = self.mark_content(packs, Vec::from([hash])).await?;
+        let below = self.mark_trees(packs, Vec::from([hash])).await?;
+        if !matches!(below[..], [Gap::NotATree(other)] if other == hash) {
+            gaps.extend(below);
+            return Ok((None, gaps));
         }
         Ok(match packs.content(hash).await? {
-            Content::Whole(bytes) => Document::parse(&bytes),
-            Content::Chunked(_) => None,
+            Content::Whole(bytes) => (Document::parse(&bytes), gaps),
+            Content::Chunked(_) => (None, gaps),
         })
     }
 
-    async fn mark_trees(&mut self, packs: &Packs, mut level: Vec<Hash>) -> Result<()> {
-        let mut large = Vec::new();
+    async fn mark_trees(&mut self, packs: &Packs, mut trees: Vec<Hash>) -> Result<Vec<Gap>> {
+        trees.retain(|hash| self.listed_trees.insert(*hash));
+        self.list_trees(packs, trees).await
+    }
+
+    async fn list_trees(&mut self, packs: &Packs, mut level: Vec<Hash>) -> Result<Vec<Gap>> {
+        let (mut large, mut gaps) = (Vec::new(), Vec::new());
         while !level.is_empty() {
-            level.retain(|hash| self.listed_trees.insert(*hash));
             let mut trees =
                 packs.stream_unordered(level.drain(..).map(|hash| Wanted { hash, size: 0, note: hash }));
             while let Some((hash, fetched)) = trees.next().await? {
                 self.live.insert(hash);
-                let entries =
-                    match fetched.and_then(Content::from_object).map_err(|fault| fault.about(hash))? {
-                        Content::Whole(bytes) => {
-                            tree::decode(&RelPath::default(), &bytes).ok_or(TreeError::NotATree(hash))?
-                        }
-                        Content::Chunked(_) => {
-                            large.push(hash);
-                            tree::read_tree(packs, &RelPath::default(), hash).await?
-                        }
-                    };
+                let content = fetched.and_then(Content::from_object).map_err(|fault| fault.about(hash));
+                if content.as_ref().is_ok_and(Content::is_chunked) {
+                    large.push(hash);
+                }
+                let entries = match tree::children(packs, &RelPath::default(), hash, content).await {
+                    Ok((entries, _)) => entries,
+                    Err(error) => {
+                        gaps.push(as_gap(hash, error)?);
+                        continue;
+                    }
+                };
                 for Entry { node, .. } in entries {
                     match node.kind {
-                        Kind::Directory => level.push(node.hash),
+                        Kind::Directory if self.listed_trees.insert(node.hash) => level.push(node.hash),
                         Kind::File if node.size > CHUNK_MAX_BYTES as u64 => large.push(node.hash),
                         Kind::File => _ = self.live.insert(node.hash),
-                        Kind::Symlink(_) | Kind::Special => {}
+                        Kind::Directory | Kind::Symlink(_) | Kind::Special => {}
                     }
                 }
             }
         }
-        self.mark_content(packs, large).await
+        gaps.extend(self.mark_content(packs, large).await?);
+        Ok(gaps)
     }
 
-    async fn mark_content(&mut self, packs: &Packs, mut hashes: Vec<Hash>) -> Result<()> {
+    async fn mark_content(&mut self, packs: &Packs, mut hashes: Vec<Hash>) -> Result<Vec<Gap>> {
         hashes.retain(|hash| self.listed_recipes.insert(*hash));
-        hashes.iter().for_each(|hash| _ = self.live.insert(*hash));
-        let mut failure: Option<Error> = None;
+        self.list_content(packs, hashes).await
+    }
+
+    async fn list_content(&mut self, packs: &Packs, hashes: Vec<Hash>) -> Result<Vec<Gap>> {
+        for hash in &hashes {
+            self.live.insert(*hash);
+        }
+        let (mut gaps, mut failure) = (Vec::new(), None);
         let visit = |owner, part: core::result::Result<_, Fault>| match part {
             Ok((role, hash)) => {
                 self.live.insert(hash);
@@ -144,10 +209,20 @@ impl Marks {
                     self.segments.insert(hash);
                 }
             }
+            Err(Fault::Missing) => gaps.push(Gap::MissingContent(owner)),
             Err(fault) => failure = Some(fault.about(owner)),
         };
         packs.parts(hashes, visit).await?;
-        failure.map_or(Ok(()), |error| Err(error.into()))
+        failure.map_or(Ok(gaps), |error| Err(error.into()))
+    }
+}
+
+fn as_gap(tree: Hash, error: TreeError) -> Result<Gap> {
+    match error {
+        TreeError::NotATree(_) => Ok(Gap::NotATree(tree)),
+        TreeError::Unreadable { cause: Error::ContentMissing(_), .. } => Ok(Gap::MissingTree(tree)),
+        TreeError::Unreadable { cause, .. } => Err(cause.into()),
+        other => Err(other.into()),
     }
 }
 
