@@ -2,6 +2,8 @@
 //!
 //! Marking and copying run under the shared lock. Before anything is unlinked the collector takes
 //! the exclusive one and marks again, because a save may have revived what looked dead.
+//!
+//! It works in rounds, and each frees its packs before the next copies more, so it needs little free space.
 
 use alloc::{collections::BTreeSet, rc::Rc, vec::Vec};
 use core::time::Duration;
@@ -10,13 +12,13 @@ use displaydoc::Display;
 
 use super::{Marks, StashError, records};
 use crate::{
-    effect::{Change, IoError, LockMode},
-    error::wraps,
+    effect::{Change, IoError, IoResult, LockMode},
+    error::{Error, ErrorKind, wraps},
     files::StatCache,
     hash::Hash,
     limits::MIB,
-    pack::{BlockId, Fault, Pack, PackWriter, Packs, Sink},
-    store::{Lock, Writing, layout},
+    pack::{BlockId, Fault, HashSet, Pack, PackWriter, Packs, Sink},
+    store::{Lock, Writing, layout, stage},
     task::Context,
 };
 
@@ -34,142 +36,242 @@ impl Effort {
     }
 }
 
+/// Why a collection stopped before its end.
 #[derive(Debug, Display)]
-pub enum CollectError {
-    #[displaydoc("no space was freed, because other processes kept using the store; run vacuum again later")]
+pub enum Stop {
+    #[displaydoc("other processes kept using the store; run vacuum again later")]
     Busy,
-    #[displaydoc("no space was freed, because what is still in use cannot be told: {0}")]
+    #[displaydoc("what is still in use cannot be told: {0}")]
     Unsure(StashError),
+    #[displaydoc("the disk is too full to rewrite a pack; free about {0} bytes, and run vacuum again")]
+    NoRoom(u64),
     #[displaydoc("{0}")]
     Failed(StashError),
 }
 
-wraps!(CollectError: Failed(StashError));
+wraps!(Stop: Failed(StashError));
 
-impl From<IoError> for CollectError {
+impl From<IoError> for Stop {
     fn from(error: IoError) -> Self {
         Self::Failed(error.into())
     }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+fn unsure(error: StashError) -> Stop {
+    if error.kind() == ErrorKind::Cancelled { Stop::Failed(error) } else { Stop::Unsure(error) }
+}
+
+pub struct Collected {
+    pub freed_bytes: u64,
+    pub stop: Option<Stop>,
 }
 
 /// Packs below this size are merged once there are several, as each costs every process a read.
 const SMALL_PACK_BYTES: u64 = MIB as u64;
 const SMALL_PACKS_TOLERATED: usize = 16;
 
-/// Returns the bytes that it gave back.
-pub async fn collect(cx: &Context, effort: Effort) -> Result<u64, CollectError> {
-    let _collector = Lock::Collector
-        .within(cx, LockMode::Exclusive, effort.patience())
-        .await?
-        .ok_or(CollectError::Busy)?;
-    let mut marks = Marks::default();
-    let (doomed, copied_bytes) = {
-        let writing = Writing::begin(cx).await.map_err(StashError::from)?;
-        let (records, packs) = Packs::after(cx, records::load_all(cx)).await?;
-        marks.mark_stashes(&packs, &records).await.map_err(CollectError::Unsure)?;
-        // Reading every revision is the costly part, and can only spare packs.
-        if effort == Effort::Quick && choose(&packs, &marks, effort).is_empty() {
-            return Ok(0);
-        }
-        marks.mark_revisions(cx, &packs).await.map_err(CollectError::Unsure)?;
-        let doomed = choose(&packs, &marks, effort);
-        let copied = match copy_live(cx, &packs, &writing, &marks, &doomed).await {
-            // A full disk is when the wholly dead packs matter most.
-            Err(IoError::NoSpace) => 0,
-            copied => copied?,
-        };
-        (doomed, copied)
-    };
+/// A round copies about one full pack, or as much as the rounds before it have freed.
+const ROUND_BYTES: u64 = 32 * MIB as u64;
 
-    let lock =
-        Lock::Store.within(cx, LockMode::Exclusive, effort.patience()).await?.ok_or(CollectError::Busy)?;
-    let packs = Packs::open_locked(cx, &lock).await.map_err(StashError::from)?;
-    marks.mark_stashes(&packs, &records::load_all(cx).await?).await.map_err(CollectError::Unsure)?;
-    marks.mark_revisions(cx, &packs).await.map_err(CollectError::Unsure)?;
-    let (removals, mut freed) = removals(&packs, &marks, &doomed);
-    // A process may have died between changing these and syncing them. What was seen must hold.
-    let mut changes = Vec::from([Change::Sync { places: Vec::from([layout::stashes(), layout::packs()]) }]);
-    changes.extend(removals);
-    if effort == Effort::Thorough {
-        for (name, stat) in cx.list(&layout::stage()).await? {
-            if name.starts_with(layout::STAGING_PREFIX.as_bytes()) {
-                freed += stat.stamp.size;
-                changes.push(Change::Remove { place: layout::stage().child(name) });
-            }
-        }
-        StatCache::prune(cx, |root| marks.is_live(root)).await?;
+/// What an object takes in a pack's index and its block's table.
+const ENTRY_BYTES: u64 = 36;
+
+pub async fn collect(cx: &Context, effort: Effort) -> Collected {
+    let (marks, copied, removed_bytes, copied_bytes) = Default::default();
+    let mut collector = Collector { cx, effort, marks, copied, removed_bytes, copied_bytes };
+    let stop = collector.run().await.err();
+    Collected { freed_bytes: collector.freed_bytes(), stop }
+}
+
+/// A pack to get rid of.
+struct Doomed {
+    pack: Rc<Pack>,
+    /// About what must be copied out of it first.
+    live_bytes: u64,
+}
+
+struct Collector<'a> {
+    cx: &'a Context,
+    effort: Effort,
+    marks: Marks,
+    /// What the earlier rounds have written to new packs.
+    copied: HashSet,
+    removed_bytes: u64,
+    copied_bytes: u64,
+}
+
+impl Collector<'_> {
+    fn freed_bytes(&self) -> u64 {
+        self.removed_bytes.saturating_sub(self.copied_bytes)
     }
-    changes.push(Change::Sync { places: Vec::from([layout::packs(), layout::stage()]) });
-    cx.apply(changes).await?;
-    Ok(freed.saturating_sub(copied_bytes))
-}
 
-/// The packs to get rid of, those with something dead in them first.
-fn choose(packs: &Packs, marks: &Marks, effort: Effort) -> Vec<Rc<Pack>> {
-    let catalog = packs.catalog();
-    let is_small = |pack: &Pack| pack.size < SMALL_PACK_BYTES;
-    let merges = catalog.packs().iter().filter(|pack| is_small(pack)).count() > SMALL_PACKS_TOLERATED;
-    let has_dead = |pack: &Pack| pack.index.objects.iter().any(|hash| !marks.is_live(*hash));
-    let is_doomed = |pack: &&Rc<Pack>| match effort {
-        Effort::Quick => !pack.index.objects.iter().any(|hash| marks.is_live(*hash)),
-        Effort::Thorough => {
-            has_dead(pack)
-                || merges && is_small(pack)
-                || pack.index.objects.iter().any(|hash| catalog.copies(*hash).count() > 1)
+    async fn run(&mut self) -> Result<(), Stop> {
+        let patience = self.effort.patience();
+        let _collector =
+            Lock::Collector.within(self.cx, LockMode::Exclusive, patience).await?.ok_or(Stop::Busy)?;
+        let doomed = self.mark().await?;
+        if doomed.is_empty() && self.effort == Effort::Quick {
+            return Ok(());
         }
-    };
-    let mut doomed = Vec::from_iter(catalog.packs().iter().filter(is_doomed).cloned());
-    doomed.sort_by_cached_key(|pack| (!has_dead(pack), pack.name));
-    doomed
-}
-
-/// Copies, and so checks, what is alive in `doomed`. What cannot be read stays where it is.
-async fn copy_live(
-    cx: &Context,
-    packs: &Packs,
-    writing: &Writing,
-    marks: &Marks,
-    doomed: &[Rc<Pack>],
-) -> Result<u64, IoError> {
-    let (mut done, total) = (0, doomed.iter().map(|pack| pack.size).sum());
-    let copied = PackWriter::run(packs, writing, async |writer| {
-        for pack in doomed {
-            let live = pack.index.objects.iter().filter(|hash| marks.is_live(**hash));
-            let mut objects = packs.stream(live.map(|hash| packs.wanted(*hash)));
-            while let Some((hash, fetched)) = objects.next().await? {
-                match fetched {
-                    Ok(object) => writer.copy(marks.role(hash), hash, object).await?,
-                    Err(Fault::Unreadable(error)) => return Err(error),
-                    Err(Fault::Missing | Fault::Damaged) => {}
+        // First goes what needs no copying, which makes room for the rest.
+        let (dead, mut rest) = doomed.split_at(doomed.partition_point(|doomed| doomed.live_bytes == 0));
+        self.remove(dead).await?;
+        let mut budget = ROUND_BYTES.max(self.freed_bytes());
+        while !rest.is_empty() {
+            let (round, later) = rest.split_at(count_within(rest, budget));
+            let bytes = round.iter().map(|doomed| doomed.live_bytes).sum();
+            match self.copy_live(round).await {
+                Err(error) if error.kind() == ErrorKind::NoSpace && round.len() > 1 => budget = bytes / 2,
+                Err(error) if error.kind() == ErrorKind::NoSpace => return Err(Stop::NoRoom(bytes)),
+                Err(error) => return Err(error.into()),
+                Ok(()) => {
+                    self.remove(round).await?;
+                    (rest, budget) = (later, budget.max(self.freed_bytes()));
                 }
             }
-            done += pack.size;
-            cx.progress("repacking", done, total);
         }
         Ok(())
-    });
-    Ok(copied.await?.1)
+    }
+
+    async fn mark(&mut self) -> Result<Vec<Doomed>, Stop> {
+        let _writing = Writing::begin(self.cx).await?;
+        let (records, packs) = Packs::after(self.cx, records::load_all(self.cx)).await?;
+        self.marks.mark_stashes(&packs, &records).await.map_err(unsure)?;
+        // Reading every revision is the costly part, and can only spare packs.
+        if self.effort == Effort::Thorough || !self.choose(&packs).is_empty() {
+            self.marks.mark_revisions(self.cx, &packs).await.map_err(unsure)?;
+        }
+        Ok(self.choose(&packs))
+    }
+
+    /// Those with something dead in them come first, and of these the cheapest to copy.
+    fn choose(&self, packs: &Packs) -> Vec<Doomed> {
+        let catalog = packs.catalog();
+        let is_small = |pack: &Pack| pack.size < SMALL_PACK_BYTES;
+        let merges = catalog.packs().iter().filter(|pack| is_small(pack)).count() > SMALL_PACKS_TOLERATED;
+        let has_dead = |pack: &Pack| pack.index.objects.iter().any(|hash| !self.marks.is_live(*hash));
+        let has_twins = |pack: &Pack| pack.index.objects.iter().any(|hash| catalog.copies(*hash).count() > 1);
+        let is_doomed = |Doomed { pack, live_bytes }: &Doomed| match self.effort {
+            Effort::Quick => *live_bytes == 0,
+            Effort::Thorough => has_dead(pack) || merges && is_small(pack) || has_twins(pack),
+        };
+        let all = catalog
+            .packs()
+            .iter()
+            .map(|pack| Doomed { pack: pack.clone(), live_bytes: self.live_bytes(pack) });
+        let mut doomed = Vec::from_iter(all.filter(is_doomed));
+        doomed.sort_by_cached_key(|Doomed { pack, live_bytes }| {
+            (*live_bytes > 0, !has_dead(pack), *live_bytes, pack.name)
+        });
+        doomed
+    }
+
+    /// It takes a block's objects to be of one size. It is zero only if all are dead.
+    fn live_bytes(&self, pack: &Pack) -> u64 {
+        let mut bytes = 0;
+        for block in &pack.index.blocks {
+            let objects = pack.index.objects_of(block);
+            let live = objects.iter().filter(|hash| self.marks.is_live(**hash)).count() as u64;
+            bytes += live * ENTRY_BYTES
+                + live * u64::from(block.frame.stored_length) / objects.len().max(1) as u64;
+        }
+        bytes
+    }
+
+    /// Copies, and so checks, what is alive in `round`. What cannot be read stays where it is.
+    async fn copy_live(&mut self, round: &[Doomed]) -> Result<(), Error> {
+        let (writing, packs) = (Writing::begin(self.cx).await?, Packs::open(self.cx).await?);
+        let (mut done, total) = (0, round.iter().map(|doomed| doomed.pack.size).sum());
+        let is_wanted = |hash: &&Hash| self.marks.is_live(**hash) && !self.copied.contains(**hash);
+        let copying = PackWriter::run(&packs, &writing, async |writer| {
+            let mut copied = Vec::new();
+            for Doomed { pack, .. } in round {
+                let mut objects =
+                    packs.stream(pack.index.objects.iter().filter(is_wanted).map(|hash| packs.wanted(*hash)));
+                while let Some((hash, fetched)) = objects.next().await? {
+                    match fetched {
+                        Ok(object) => writer.copy(self.marks.role(hash), hash, object).await?,
+                        Err(Fault::Unreadable(error)) => return Err(error),
+                        Err(Fault::Missing | Fault::Damaged) => continue,
+                    }
+                    copied.push(hash);
+                }
+                done += pack.size;
+                self.cx.progress("repacking", done, total);
+            }
+            IoResult::Ok(copied)
+        });
+        let (copied, bytes) = copying.await?;
+        self.copied_bytes += bytes;
+        for hash in copied {
+            self.copied.insert(hash);
+        }
+        Ok(())
+    }
+
+    async fn remove(&mut self, doomed: &[Doomed]) -> Result<(), Stop> {
+        let cx = self.cx;
+        let lock =
+            Lock::Store.within(cx, LockMode::Exclusive, self.effort.patience()).await?.ok_or(Stop::Busy)?;
+        let packs = Packs::open_locked(cx, &lock).await?;
+        self.marks.mark_stashes(&packs, &records::load_all(cx).await?).await.map_err(unsure)?;
+        self.marks.mark_revisions(cx, &packs).await.map_err(unsure)?;
+        let (removals, mut freed) = self.removals(&packs, doomed);
+        // A process may have died between changing these and syncing them. What was seen must hold.
+        let mut changes =
+            Vec::from([Change::Sync { places: Vec::from([layout::stashes(), layout::packs()]) }]);
+        changes.extend(removals);
+        if self.effort == Effort::Thorough {
+            for (place, bytes) in stage::leftovers(cx, &lock).await? {
+                freed += bytes;
+                changes.push(Change::Remove { place });
+            }
+            StatCache::prune(cx, |root| self.marks.is_live(root)).await?;
+        }
+        changes.push(Change::Sync { places: Vec::from([layout::packs(), layout::stage()]) });
+        cx.apply(changes).await?;
+        self.removed_bytes += freed;
+        Ok(())
+    }
+
+    /// A pack goes only if each live object in it has a sound copy in a pack that stays.
+    fn removals(&self, packs: &Packs, doomed: &[Doomed]) -> (Vec<Change>, u64) {
+        let catalog = packs.catalog();
+        let (mut gone, mut changes, mut freed) = (BTreeSet::<Hash>::new(), Vec::new(), 0);
+        for Doomed { pack, .. } in doomed {
+            gone.insert(pack.name);
+            let survives = |hash: &Hash| {
+                catalog
+                    .copies(*hash)
+                    .any(|at| !catalog.is_set_aside(at) && !gone.contains(&catalog.block_id(at).pack))
+            };
+            if pack.index.objects.iter().filter(|hash| self.marks.is_live(**hash)).all(survives) {
+                changes.push(Change::Remove { place: pack.file() });
+                let notes = catalog.set_aside.iter().filter(|block| block.pack == pack.name).copied();
+                changes.extend(notes.map(BlockId::damage_note).map(|place| Change::Remove { place }));
+                freed += pack.size;
+            } else {
+                gone.remove(&pack.name);
+            }
+        }
+        (changes, freed)
+    }
 }
 
-/// A pack goes only if each live object in it has a sound copy in a pack that stays.
-fn removals(packs: &Packs, marks: &Marks, doomed: &[Rc<Pack>]) -> (Vec<Change>, u64) {
-    let catalog = packs.catalog();
-    let (mut gone, mut changes, mut freed) = (BTreeSet::<Hash>::new(), Vec::new(), 0);
-    for pack in doomed {
-        gone.insert(pack.name);
-        let survives = |hash: &Hash| {
-            catalog
-                .copies(*hash)
-                .any(|at| !catalog.is_set_aside(at) && !gone.contains(&catalog.block_id(at).pack))
-        };
-        if pack.index.objects.iter().filter(|hash| marks.is_live(**hash)).all(survives) {
-            changes.push(Change::Remove { place: pack.file() });
-            let notes = catalog.set_aside.iter().filter(|block| block.pack == pack.name).copied();
-            changes.extend(notes.map(BlockId::damage_note).map(|place| Change::Remove { place }));
-            freed += pack.size;
-        } else {
-            gone.remove(&pack.name);
+/// How many of the first packs fit the budget. The very first always does.
+fn count_within(doomed: &[Doomed], budget: u64) -> usize {
+    let mut bytes = 0;
+    for (count, next) in doomed.iter().enumerate() {
+        bytes += next.live_bytes;
+        if bytes > budget {
+            return count.max(1);
         }
     }
-    (changes, freed)
+    doomed.len()
 }

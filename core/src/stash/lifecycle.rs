@@ -123,7 +123,7 @@ pub struct Dropped {
 pub async fn drop_one(cx: &Context, id: StashId) -> Result<Dropped> {
     let mut dropped = Dropped::default();
     remove(cx, &id, |_| true, &mut dropped).await?;
-    Ok(give_back(cx, dropped).await)
+    Ok(free_packs(cx, dropped).await)
 }
 
 /// Drops those of `chosen` that are still eligible once the lock is held.
@@ -139,10 +139,10 @@ pub async fn drop_many(cx: &Context, chosen: &[&Record], is_eligible: impl Fn(&R
     }
     dropped.ids.sort();
     dropped.failed.sort();
-    if dropped.ids.is_empty() { dropped } else { give_back(cx, dropped).await }
+    if dropped.ids.is_empty() { dropped } else { free_packs(cx, dropped).await }
 }
 
 /// The stashes are gone either way. What this cannot free now, vacuum does.
-async fn give_back(cx: &Context, dropped: Dropped) -> Dropped {
-    Dropped { freed_bytes: dropped.freed_bytes + collect(cx, Effort::Quick).await.unwrap_or(0), ..dropped }
+async fn free_packs(cx: &Context, dropped: Dropped) -> Dropped {
+    Dropped { freed_bytes: dropped.freed_bytes + collect(cx, Effort::Quick).await.freed_bytes, ..dropped }
 }

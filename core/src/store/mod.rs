@@ -4,6 +4,7 @@ pub mod layout;
 mod lock;
 mod marker;
 pub mod sealed;
+pub mod stage;
 
 use alloc::vec;
 

@@ -1,7 +1,4 @@
-use alloc::{
-    string::{String, ToString},
-    vec::Vec,
-};
+use alloc::{format, string::String, vec::Vec};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,7 +10,7 @@ use crate::{
     search,
     stash::{
         StashId,
-        collect::{CollectError, Effort, collect},
+        collect::{Collected, Effort, Stop, collect},
         records,
     },
     store::{self, Writing},
@@ -53,10 +50,12 @@ impl Operation for Vacuum {
             return Ok(Vacuumed::default());
         }
         // Packs come first: on a full disk they make the room that the rest needs.
-        let (freed_bytes, warning) = match collect(cx, Effort::Thorough).await {
-            Ok(freed) => (freed, None),
-            Err(CollectError::Failed(error)) => return Err(error.into()),
-            Err(held_back) => (0, Some(held_back.to_string())),
+        let Collected { freed_bytes, stop } = collect(cx, Effort::Thorough).await;
+        let warning = match stop {
+            Some(Stop::Failed(error)) => return Err(error.into()),
+            Some(why) if freed_bytes == 0 => Some(format!("no space was freed, because {why}")),
+            Some(why) => Some(format!("only some space was freed, because {why}")),
+            None => None,
         };
         search::purge(cx).await?;
         LockedIndex::open(cx, &Writing::begin(cx).await?).await?.rescan().await?;
