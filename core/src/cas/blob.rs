@@ -106,6 +106,13 @@ impl Blob {
         Self { cx: packs.cx.clone(), hash, length, body }
     }
 
+    /// Lets the collector move the content, after which a read fails and the blob must be opened again.
+    pub fn unlock(&self) {
+        if let Body::Chunked(packs, _) = &self.body {
+            packs.unlock();
+        }
+    }
+
     /// The content, if it is within the inline limit.
     pub fn inline(&self) -> Option<&Bytes> {
         match &self.body {

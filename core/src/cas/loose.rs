@@ -10,7 +10,7 @@ use crate::{
     error::{Error, Result},
     hash::{Hash, HashFunction, Hasher},
     limits::MIB,
-    store::{Writing, layout, make_directory},
+    store::{Writing, layout, make_directory, stage::StreamFile},
     task::{Context, Turns, Window},
 };
 
@@ -91,13 +91,7 @@ pub const STREAM_PIECE_BYTES: usize = MIB / 2;
 const STREAM_SYNC_BYTES: u64 = 32 * MIB as u64;
 
 /// Stores `head` and the rest of `source`, in constant memory.
-pub async fn add_stream(
-    cx: &Context,
-    writing: &Writing,
-    head: Bytes,
-    source: Source,
-    limit: u64,
-) -> Result<Hash> {
+pub async fn add_stream(cx: &Context, head: Bytes, source: Source, limit: u64) -> Result<Hash> {
     let (mut head, mut reading, mut length) = (Some(head), cx.receive(source, STREAM_PIECE_BYTES), 0);
     let next = async || {
         let piece = match head.take() {
@@ -111,63 +105,72 @@ pub async fn add_stream(
         length += piece.len() as u64;
         if length > limit { Err(Error::DownloadTooLarge) } else { Ok((!piece.is_empty()).then_some(piece)) }
     };
-    add_pieces(cx, writing, Naming::By(writing.hash), next).await
+    add_pieces(cx, Naming::ByStore, next).await
 }
 
 /// How a blob gets its name.
 #[derive(Clone, Copy)]
 pub enum Naming {
-    By(HashFunction),
+    ByStore,
     /// It has one already, which the function must give.
     Checked(HashFunction, Hash),
 }
 
-/// Stores what `next` yields, in constant memory.
+/// Stores what `next` yields, in constant memory. The store is not locked while it waits for `next`.
 pub async fn add_pieces(
     cx: &Context,
-    _: &Writing,
     naming: Naming,
-    mut next: impl AsyncFnMut() -> Result<Option<Bytes>>,
+    next: impl AsyncFnMut() -> Result<Option<Bytes>>,
 ) -> Result<Hash> {
-    let (Naming::By(function) | Naming::Checked(function, _)) = naming;
-    let staged = layout::staging_file(cx);
+    let writing = Writing::begin(cx).await?;
+    let function = match naming {
+        Naming::ByStore => writing.hash,
+        Naming::Checked(function, _) => function,
+    };
+    let file = StreamFile::create(cx, writing).await?;
     let outcome = async {
-        cx.apply([Change::Create { place: staged.clone(), mode: layout::FILE_MODE, bytes: Bytes::new() }])
-            .await?;
-        let (mut writes, mut syncs) = (Window::of_width(2), Window::of_width(2));
-        let mut hashing = cx.compute(Absorb { hasher: function.hasher(), bytes: Bytes::new() });
-        let (mut offset, mut synced) = (0, 0);
-        while let Some(piece) = next().await? {
-            let end = offset + piece.len() as u64;
-            let write = cx.apply([Change::Write {
-                place: staged.clone(),
-                offset,
-                pieces: Vec::from([piece.clone()]),
-            }]);
-            hashing = cx.compute(Absorb { hasher: hashing.await?, bytes: piece });
-            writes.admit((), write).await?;
-            if end - synced >= STREAM_SYNC_BYTES {
-                syncs.admit((), cx.apply([Change::Sync { places: Vec::from([staged.clone()]) }])).await?;
-                synced = end;
-            }
-            offset = end;
-        }
-        writes.finish().await?;
-        syncs.finish().await?;
-        let hash = hashing.await?.finish();
+        let hash = fill(cx, &file.place, function, next).await?;
         if let Naming::Checked(_, name) = naming
             && name != hash
         {
             return Err(Error::Damaged(name));
         }
-        publish(cx, Vec::new(), &[(staged.clone(), hash)]).await?;
+        let _writing = Writing::begin(cx).await?;
+        publish(cx, Vec::new(), &[(file.place.clone(), hash)]).await?;
         Ok(hash)
     };
     let outcome = outcome.await;
     if outcome.is_err() {
-        cx.discard([staged]).await;
+        cx.discard([file.place.clone()]).await;
     }
     outcome
+}
+
+/// Writes what `next` yields to an empty file, and returns its hash.
+async fn fill(
+    cx: &Context,
+    place: &Place,
+    function: HashFunction,
+    mut next: impl AsyncFnMut() -> Result<Option<Bytes>>,
+) -> Result<Hash> {
+    let (mut writes, mut syncs) = (Window::of_width(2), Window::of_width(2));
+    let mut hashing = cx.compute(Absorb { hasher: function.hasher(), bytes: Bytes::new() });
+    let (mut offset, mut synced) = (0, 0);
+    while let Some(piece) = next().await? {
+        let end = offset + piece.len() as u64;
+        let write =
+            cx.apply([Change::Write { place: place.clone(), offset, pieces: Vec::from([piece.clone()]) }]);
+        hashing = cx.compute(Absorb { hasher: hashing.await?, bytes: piece });
+        writes.admit((), write).await?;
+        if end - synced >= STREAM_SYNC_BYTES {
+            syncs.admit((), cx.apply([Change::Sync { places: Vec::from([place.clone()]) }])).await?;
+            synced = end;
+        }
+        offset = end;
+    }
+    writes.finish().await?;
+    syncs.finish().await?;
+    Ok(hashing.await?.finish())
 }
 
 #[derive(Debug)]

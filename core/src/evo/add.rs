@@ -44,7 +44,7 @@ pub async fn add_stream(cx: &Context, source: Source, limit: u64) -> Result<Hash
         }
         head.extend_from_slice(&piece);
     }
-    loose::add_stream(cx, &Writing::begin(cx).await?, head.into(), source, limit).await
+    loose::add_stream(cx, head.into(), source, limit).await
 }
 
 /// Removes a loose blob that no revision names, or that is damaged.

@@ -5,7 +5,7 @@ use alloc::{
     rc::Rc,
     vec::Vec,
 };
-use core::cell::{Ref, RefCell};
+use core::cell::{Cell, Ref, RefCell};
 
 use bytes::Bytes;
 
@@ -49,13 +49,13 @@ pub struct Packs {
     shared: Rc<catalog::Shared>,
     /// Blocks that failed during this operation, and are not tried again.
     failed: Rc<RefCell<BTreeMap<BlockId, Fault>>>,
-    _reading: Option<Rc<Reading>>,
+    reading: Rc<Cell<Option<Reading>>>,
 }
 
 impl Packs {
     pub async fn open(cx: &Context) -> Result<Self> {
         let reading = Reading::begin(cx).await?;
-        Self::load(cx, Some(Rc::new(reading))).await
+        Self::load(cx, Some(reading)).await
     }
 
     /// Awaits `records`, which reads what names packed content, and then opens the packs. Read earlier, a stash
@@ -66,7 +66,7 @@ impl Packs {
     ) -> core::result::Result<(T, Self), E> {
         let reading = Reading::begin(cx).await?;
         let records = records.await?;
-        Ok((records, Self::load(cx, Some(Rc::new(reading))).await?))
+        Ok((records, Self::load(cx, Some(reading)).await?))
     }
 
     /// For the collector, which holds the store's lock exclusively.
@@ -74,15 +74,15 @@ impl Packs {
         Self::load(cx, None).await
     }
 
-    async fn load(cx: &Context, reading: Option<Rc<Reading>>) -> Result<Self> {
+    async fn load(cx: &Context, reading: Option<Reading>) -> Result<Self> {
         let shared = cx.memory::<catalog::Shared>();
         shared.refresh(cx, Base::Store).await?;
-        Ok(Self { cx: cx.clone(), shared, failed: Rc::default(), _reading: reading })
+        Ok(Self { cx: cx.clone(), shared, failed: Rc::default(), reading: Rc::new(reading.into()) })
     }
 
     /// Reads every index again, as one may have been damaged since this engine did.
     pub async fn open_afresh(cx: &Context) -> Result<Self> {
-        Self::apart(cx, Base::Store, Some(Rc::new(Reading::begin(cx).await?))).await
+        Self::apart(cx, Base::Store, Some(Reading::begin(cx).await?)).await
     }
 
     /// Nothing is ever removed from a remote, so there is no lock.
@@ -90,10 +90,15 @@ impl Packs {
         Self::apart(cx, Base::Remote, None).await
     }
 
-    async fn apart(cx: &Context, base: Base, reading: Option<Rc<Reading>>) -> Result<Self> {
+    async fn apart(cx: &Context, base: Base, reading: Option<Reading>) -> Result<Self> {
         let shared = Rc::new(catalog::Shared::default());
         shared.refresh(cx, base).await?;
-        Ok(Self { cx: cx.clone(), shared, failed: Rc::default(), _reading: reading })
+        Ok(Self { cx: cx.clone(), shared, failed: Rc::default(), reading: Rc::new(reading.into()) })
+    }
+
+    /// Lets the collector in. Reads go on, and fail once their pack is gone.
+    pub fn unlock(&self) {
+        self.reading.take();
     }
 
     /// These packs, and `others` for what they lack.

@@ -306,7 +306,6 @@ impl<'a> Pull<'a> {
                         let mut reader = blob.reader(Seek::Byte(0)).await?;
                         loose::add_pieces(
                             self.cx,
-                            writing,
                             Naming::Checked(listed.function(), listed.name),
                             async || reader.next().await,
                         )

@@ -40,6 +40,13 @@ pub fn staging_file(cx: &Context) -> Place {
 
 pub const STAGING_PREFIX: &str = "cairn_";
 
+/// Earlier releases would take a staging file for a leftover unless the store is locked, so this is named otherwise.
+pub fn stream_file(cx: &Context) -> Place {
+    stage().child(format!("{STREAM_PREFIX}{}", cx.random_name()))
+}
+
+pub const STREAM_PREFIX: &str = "stream_";
+
 pub fn own() -> Place {
     root().child("_cairn")
 }

@@ -5,7 +5,7 @@ use alloc::string::String;
 use super::Added;
 use crate::{
     cas::Blob,
-    effect::Source,
+    effect::{IoError, Source},
     error::Error,
     evo,
     pack::Seek,
@@ -33,16 +33,32 @@ impl Operation for WriteBlob {
     type Output = Added;
 
     async fn run(self, cx: &Context) -> Result<Added, ToolError> {
-        let blob = Blob::open(cx, argument::hash(&self.hash)?).await?.ok_or(Error::NoSuchHash(self.hash))?;
-        let (mut reader, mut writing, mut done) = (blob.reader(Seek::Byte(0)).await?, Window::of_width(1), 0);
-        while let Some(bytes) = reader.next().await? {
-            done += bytes.len() as u64;
-            cx.progress("writing", done, blob.length);
-            writing.finish().await.map_err(Error::Output)?;
-            writing.push((), cx.emit(bytes));
+        let hash = argument::hash(&self.hash)?;
+        // The output may be a pager that nobody scrolls, so the store is locked only until the first piece is read.
+        let open_at = async |offset| {
+            let blob = Blob::open(cx, hash).await?.ok_or_else(|| Error::NoSuchHash(self.hash.clone()))?;
+            let reader = blob.reader(Seek::Byte(offset)).await?;
+            blob.unlock();
+            Ok::<_, Error>((blob.length, reader))
+        };
+        let ((length, mut reader), mut writing, mut done) = (open_at(0).await?, Window::of_width(1), 0);
+        loop {
+            match reader.next().await {
+                Ok(Some(bytes)) => {
+                    done += bytes.len() as u64;
+                    cx.progress("writing", done, length);
+                    writing.finish().await.map_err(Error::Output)?;
+                    writing.push((), cx.emit(bytes));
+                }
+                Ok(None) => break,
+                Err(Error::Unreadable(_, IoError::NotFound) | Error::ContentMissing(_)) => {
+                    reader = open_at(done).await?.1
+                }
+                Err(error) => return Err(error.into()),
+            }
         }
         writing.finish().await.map_err(Error::Output)?;
-        Ok(Added { hash: blob.hash })
+        Ok(Added { hash })
     }
 }
 
