@@ -5,7 +5,6 @@ use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
 use cairn::internal::{Disk, Stage};
 use cairn_core::{
     effect::{Base, Change},
@@ -15,158 +14,174 @@ use serde_json::{Value, json};
 
 use super::{
     Cluster,
-    model::{Fate, Files, Model, read_files},
+    files::{Files, read_files},
+    model::{Fate, Model},
+    violation::{Check, Verdict, require},
 };
 use crate::{
     client::{items, text},
     rig::{Item, Rig, at, read_tree},
 };
 
-struct Auditor<'a> {
-    rig: Rig,
-    model: &'a Model,
+pub struct Auditor<'a> {
+    pub rig: Rig,
+    pub model: &'a Model,
     restores: usize,
 }
 
 impl Cluster {
-    pub fn audit(&mut self) -> Result<()> {
+    pub fn audit(&mut self) -> Verdict {
         self.settle()?;
         self.around.is_failing.store(false, Relaxed);
         self.around.disk.set_room(None);
         self.release_directories()?;
-        let mut auditor = Auditor {
-            rig: Rig::on(self.around.disk.clone(), self.around.world(), [2; 32]),
-            model: &self.model,
-            restores: 0,
-        };
+        let rig = Rig::on(self.around.disk.clone(), self.around.world(), [2; 32]);
+        let mut auditor = Auditor { rig, model: &self.model, restores: 0 };
+        auditor.the_store_is_sound()?;
         auditor.acknowledged_is_there()?;
         auditor.heads_match_the_blobs()?;
-        auditor.whatever_is_there_is_whole()?;
-        auditor.collection_spares_what_is_alive()?;
+        auditor.vacuum_frees_what_was_dropped(&mut self.random)?;
+        auditor.the_store_is_sound()?;
+        auditor.each_stash_restores()?;
+        auditor.undos_and_pinned_trees_restore()?;
         auditor.the_remote_is_whole()
     }
 }
 
 impl Auditor<'_> {
-    fn listed(&mut self) -> Result<BTreeMap<String, Value>> {
-        let stashes = self.rig.call("fcheap_list", json!({ "include_expired": true }))?;
+    pub fn call(&mut self, check: Check, tool: &str, arguments: Value) -> Verdict<Value> {
+        self.rig
+            .call(tool, arguments.clone())
+            .map_err(|error| check.fails(format!("{tool} {arguments}: {error}")))
+    }
+
+    pub fn listed(&mut self) -> Verdict<BTreeMap<String, Value>> {
+        let stashes =
+            self.call(Check::NothingIsDamaged, "fcheap_list", json!({ "include_expired": true }))?;
         Ok(items(&stashes["result"]).map(|stash| (text(&stash["id"]), stash.clone())).collect())
     }
 
-    fn restores_to(&mut self, mut arguments: Value, expected: &Files) -> Result<()> {
+    /// The loose blobs that are JSON objects, by hash.
+    pub fn revisions(&self) -> BTreeMap<String, Value> {
+        let revision = |(path, item): (Vec<u8>, Item)| match item {
+            Item::File(_, bytes) if !path.starts_with(b"_") && bytes.starts_with(b"{") => {
+                Some((String::from_utf8_lossy(&path).replace('/', ""), serde_json::from_slice(&bytes).ok()?))
+            }
+            _ => None,
+        };
+        read_tree(&*self.rig.disk, &at(Base::Store, "")).into_iter().filter_map(revision).collect()
+    }
+
+    fn restore(&mut self, check: Check, mut arguments: Value) -> Verdict<Files> {
         self.restores += 1;
         let target = format!("audit{}", self.restores);
         arguments["target"] = target.clone().into();
-        self.rig
-            .call("fcheap_restore", arguments.clone())
-            .with_context(|| format!("{arguments} cannot be restored"))?;
-        ensure!(
-            read_files(&*self.rig.disk, &target) == *expected,
-            "{arguments} restores to other files than were saved"
-        );
+        self.call(check, "fcheap_restore", arguments)?;
+        Ok(read_files(&*self.rig.disk, &target))
+    }
+
+    fn the_store_is_sound(&mut self) -> Verdict {
+        let mut state =
+            self.rig.engine.run(Verify::Only).map_err(|error| Check::NothingIsDamaged.fails(error))?.state;
+        state.damaged_snapshots.retain(|snapshot| {
+            let root = snapshot.hash.to_string();
+            self.model.pinned.contains_key(&root) || !self.model.named_unchecked.contains(&root)
+        });
+        require!(NothingIsDamaged, state.is_sound(), "{state:?}");
         Ok(())
     }
 
-    fn acknowledged_is_there(&mut self) -> Result<()> {
-        for hash in self.model.blobs.keys().chain(self.model.revisions.keys()) {
-            let blob = self
-                .rig
-                .call("cas_get", json!({ "hash": hash, "content": true }))
-                .context("an acknowledged blob is lost")?;
-            ensure!(
-                self.model.blobs.get(hash).is_none_or(|content| text(&blob["text"]) == *content),
-                "blob {hash} has changed"
-            );
+    fn acknowledged_is_there(&mut self) -> Verdict {
+        let model = self.model;
+        for hash in model.blobs.keys().chain(model.revisions.keys()) {
+            let blob =
+                self.call(Check::AcknowledgedLasts, "cas_get", json!({ "hash": hash, "content": true }))?;
+            let is_same = model.blobs.get(hash).is_none_or(|content| blob["text"] == **content);
+            require!(RightBytes, is_same, "blob {hash} has changed");
+        }
+        for hash in &model.piped {
+            self.call(Check::AcknowledgedLasts, "cas_read", json!({ "hash": hash, "byte_count": 1 }))?;
         }
         let listed = self.listed()?;
-        for (id, stash) in &self.model.stashes {
-            match (stash.fate, listed.get(id)) {
-                (Fate::Present, None) => return Err(anyhow!("the acknowledged stash {id} is lost")),
-                (Fate::Dropped, Some(_)) => return Err(anyhow!("the dropped stash {id} is back")),
-                (Fate::Present, Some(summary)) => {
-                    let has_tags = stash.tags.is_subset(&items(&summary["tags"]).map(text).collect());
-                    ensure!(
-                        has_tags && (!stash.must_expire || summary["expires_at"].is_string()),
-                        "an acknowledged label of {id} is lost"
-                    );
-                }
-                _ => {}
-            }
+        for (id, stash) in model.stashes.iter().filter(|(_, stash)| stash.fate != Fate::Uncertain) {
+            let is_right = listed.contains_key(id) == (stash.fate == Fate::Present);
+            require!(AcknowledgedLasts, is_right, "{id} is not {:?}", stash.fate);
+            let Some(summary) = listed.get(id) else { continue };
+            let has_tags = stash.tags.is_subset(&items(&summary["tags"]).map(text).collect());
+            let has_expiry = !stash.must_expire || summary["expires_at"].is_string();
+            require!(AcknowledgedLasts, has_tags && has_expiry, "a label of {id} is lost");
         }
         Ok(())
     }
 
-    fn whatever_is_there_is_whole(&mut self) -> Result<()> {
-        let audit = self.rig.engine.run(Verify::Only).map_err(|error| anyhow!("verify failed: {error}"))?;
-        ensure!(audit.sound, "the store is damaged: {:?}", audit.state);
+    fn each_stash_restores(&mut self) -> Verdict {
         for (id, summary) in self.listed()?.into_iter().filter(|(_, summary)| summary["tool"] != "cairn-undo")
         {
-            self.restores_to(json!({ "stash_id": id }), &self.model.attempted[&text(&summary["name"])])?;
+            let files = self.restore(Check::NothingIsDamaged, json!({ "stash_id": id }))?;
+            if let Some(stash) = self.model.stashes.get(&id) {
+                require!(RightBytes, files == stash.files, "{id} restores to other files than were saved");
+            } else if let Some(path) = self.model.attempts[&text(&summary["name"])].contradicts(&files) {
+                return Err(Check::SaveIsTrue.fails(format!("{id} is wrong about {path}")));
+            }
         }
         Ok(())
     }
 
-    fn heads_match_the_blobs(&mut self) -> Result<()> {
-        let mut revisions = Vec::new();
-        for (path, item) in read_tree(&*self.rig.disk, &at(Base::Store, ""))
-            .into_iter()
-            .filter(|(path, _)| !path.starts_with(b"_"))
-        {
-            if let Item::File(_, bytes) = item
-                && let Ok(revision) = serde_json::from_slice::<Value>(&bytes)
-            {
-                revisions.push((String::from_utf8(path)?.replace('/', ""), revision));
-            }
+    fn undos_and_pinned_trees_restore(&mut self) -> Verdict {
+        let model = self.model;
+        for undo in model.undos.iter().filter(|undo| !model.may_have_expired(undo)) {
+            let files = self.restore(Check::RestoreSpares, json!({ "stash_id": undo.id }))?;
+            require!(RestoreSpares, files == undo.displaced, "{} lacks what its restore displaced", undo.id);
         }
-        for subject in ["subject0", "subject1", "trees"] {
+        for (root, pinned) in &model.pinned {
+            let files = self.restore(Check::AcknowledgedLasts, json!({ "hash": root }))?;
+            require!(RightBytes, files == *pinned, "the tree {root} has changed");
+        }
+        Ok(())
+    }
+
+    fn heads_match_the_blobs(&mut self) -> Verdict {
+        let revisions = self.revisions();
+        for subject in ["subject0", "subject1", "trees", "locks", "added"] {
             let own = revisions.iter().filter(|(_, revision)| revision["subject"] == subject);
             let parents = BTreeSet::from_iter(
                 own.clone().flat_map(|(_, revision)| items(&revision["parents"])).map(text),
             );
             let expected = Vec::from_iter(own.map(|(hash, _)| hash).filter(|hash| !parents.contains(*hash)));
-            let heads = self.rig.call("evo_head", json!({ "subject": subject }))?;
-            ensure!(
+            let heads = self.call(Check::HeadsAreCurrent, "evo_head", json!({ "subject": subject }))?;
+            require!(
+                HeadsAreCurrent,
                 heads["result"] == json!(expected),
-                "the heads of {subject} are {heads}, and the blobs give {expected:?}"
+                "{subject} has {heads}, and the blobs give {expected:?}"
             );
         }
         Ok(())
     }
 
-    fn collection_spares_what_is_alive(&mut self) -> Result<()> {
-        let vacuumed = self.rig.call("fcheap_vacuum", json!({}))?;
-        ensure!(vacuumed["warning"].is_null(), "vacuum is held back: {vacuumed}");
-        for (root, files) in &self.model.pinned {
-            self.restores_to(json!({ "hash": root }), files)
-                .context("collection took a tree that a revision names")?;
-        }
-        let audit = self.rig.engine.run(Verify::Only).map_err(|error| anyhow!("verify failed: {error}"))?;
-        ensure!(audit.sound, "collection took live data: {:?}", audit.state);
-        Ok(())
-    }
-
     /// An empty store pulls all of it.
-    fn the_remote_is_whole(mut self) -> Result<()> {
+    fn the_remote_is_whole(mut self) -> Verdict {
         let disk = self.rig.disk.clone();
         if !read_tree(&*disk, &at(Base::Remote, "")).contains_key(&b"format.json"[..]) {
-            ensure!(self.model.pushed.is_empty(), "an acknowledged push is lost");
+            require!(AcknowledgedLasts, self.model.pushed.is_empty(), "a push left no remote");
             return Ok(());
         }
         let removal = |(path, item): (Vec<u8>, Item)| match item {
             Item::Directory(_) => Change::RemoveDirectory { place: at(Base::Store, path) },
             _ => Change::Remove { place: at(Base::Store, path) },
         };
-        disk.apply(&Vec::from_iter(read_tree(&*disk, &at(Base::Store, "")).into_iter().rev().map(removal)))
-            .map_err(|stopped| stopped.error)?;
+        let removals = Vec::from_iter(read_tree(&*disk, &at(Base::Store, "")).into_iter().rev().map(removal));
+        disk.apply(&removals).expect("a store can be emptied");
         self.rig = Rig::on(disk.clone(), Arc::new(Stage::on(disk)).world(), [3; 32]);
-        let pulled = self
-            .rig
-            .engine
-            .run(Pull(Choice::default()))
-            .map_err(|error| anyhow!("the remote cannot be pulled: {error}"))?;
-        ensure!(pulled.failed.is_empty(), "the remote is not whole: {:?}", pulled.failed);
+        let pulled = self.rig.engine.run(Pull(Choice::default()));
+        let pulled = pulled.map_err(|error| Check::NothingIsDamaged.fails(format!("the remote: {error}")))?;
+        require!(NothingIsDamaged, pulled.failed.is_empty(), "the remote: {:?}", pulled.failed);
         let listed = self.listed()?;
-        ensure!(self.model.pushed.iter().all(|id| listed.contains_key(id)), "an acknowledged push is lost");
-        self.whatever_is_there_is_whole()
+        require!(
+            AcknowledgedLasts,
+            self.model.pushed.iter().all(|id| listed.contains_key(id)),
+            "a push is lost"
+        );
+        self.the_store_is_sound()?;
+        self.each_stash_restores()
     }
 }

@@ -1,29 +1,33 @@
 //! The engines, their effects in flight, and the faults that strike them.
 
 use std::{
-    collections::BTreeMap,
+    io::Cursor,
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use cairn::internal::{Disk, Engine, Executor, Quirks, STREAM, SimulatedDisk, ancestry};
+use cairn::internal::{Quirks, STREAM, SimulatedDisk};
 use cairn_core::{
-    Effect, Input, State, Ticket,
-    effect::{Answer, Base, Change, Request, Stopped},
-    internal::Push,
+    Effect, Input, Ticket,
+    effect::{Answer, Base, IoError, LockMode, Request, Stopped},
 };
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{
     checks,
-    model::{Files, Model, read_files},
-    surroundings::{Sabotage, Surroundings},
-    workload::{Action, Call, Intent, PATHS, content},
+    directory::{Directory, Editor, Use},
+    failures::{self, Troubles},
+    files::{self, Entry},
+    model::Model,
+    process::{Process, Reply, Running},
+    sabotage::Sabotage,
+    surroundings::{Surroundings, is_store_lock},
+    violation::{Verdict, require},
+    workload::{Action, Call, Intent, Planner},
 };
 use crate::{
-    client::{initialize, outcome, request, tool_call},
-    rig::{Item, Tree, at, read_tree, settings, work, write_tree},
+    client::{items, tool_call},
+    rig::{Tree, at, write_tree},
 };
 
 const SECOND: i64 = 1_000_000_000;
@@ -31,22 +35,8 @@ const SECOND: i64 = 1_000_000_000;
 /// Effects that may pass with no reply before the engines count as stuck.
 const PATIENCE: usize = 100_000;
 
-struct Process {
-    engine: Engine,
-    executor: Executor,
-    calls: BTreeMap<u64, Intent>,
-    cancelled: Vec<u64>,
-    command: Option<Intent>,
-}
-
-/// An engine's own directory. The model knows what it holds whenever no call is using it.
-#[derive(Default)]
-struct Directory {
-    files: Files,
-    /// What a restore that was not acknowledged would have made of it.
-    restoring: Option<Files>,
-    is_in_use: bool,
-}
+/// The odds that a stalled pipe moves while the engines have other things to do.
+const PIPE_MOVES: u32 = 300;
 
 struct InFlight {
     engine: usize,
@@ -63,9 +53,11 @@ pub struct Cluster {
     processes: Vec<Process>,
     directories: Vec<Directory>,
     effects: Vec<InFlight>,
-    has_large_files: bool,
+    /// Reads from a pipe and writes to one.
+    stalled: Vec<InFlight>,
+    /// They are slow to simulate, so few histories have any.
+    pub has_large_files: bool,
     calls_begun: u64,
-    clock_jumps: i64,
     steps_since_reply: usize,
 }
 
@@ -76,65 +68,61 @@ impl Cluster {
         if seed % 4 >= 2 {
             disk.set_quirks(Quirks { lacks_exclusive_rename: seed % 4 == 3, ..Quirks::APFS });
         }
-        [Base::Root(0), Base::Temp].iter().for_each(|base| write_tree(&*disk, &at(*base, ""), &Tree::new()));
-        let around = Surroundings {
+        for base in [Base::Root(0), Base::Temp] {
+            write_tree(&*disk, &at(base, ""), &Tree::new());
+        }
+        let around = Arc::new(Surroundings {
             disk,
             now: (1_800_000_000 * SECOND).into(),
             is_failing: false.into(),
             sabotage,
             index: Arc::default(),
-        };
-        let (model, processes, effects, calls_begun, clock_jumps, steps_since_reply) = Default::default();
-        let (directories, has_large_files) =
-            (Vec::from_iter((0..engines).map(|_| Directory::default())), random.u8(..100) == 0);
+        });
         let mut cluster = Self {
-            around: Arc::new(around),
-            model,
+            processes: (0..engines).map(|_| Process::start(&around, engine_seed(&mut random))).collect(),
+            directories: (0..engines).map(Directory::new).collect(),
+            has_large_files: random.u8(..100) == 0,
+            around,
+            model: Model::default(),
             random,
-            processes,
-            directories,
-            effects,
-            has_large_files,
-            calls_begun,
-            clock_jumps,
-            steps_since_reply,
+            effects: Vec::new(),
+            stalled: Vec::new(),
+            calls_begun: 0,
+            steps_since_reply: 0,
         };
-        cluster.processes = (0..engines).map(|_| cluster.start_process()).collect();
         cluster.pass_time(0);
         cluster
-    }
-
-    fn start_process(&mut self) -> Process {
-        let mut engine = Engine::new(State::new(settings(), std::array::from_fn(|_| self.random.u8(..))));
-        let hello = format!("{}\n", request(0, "initialize", initialize("2025-11-25")));
-        for input in [Input::Connected(STREAM), Input::Received(STREAM, hello.into()), Input::Sent(STREAM)] {
-            engine.step(input);
-        }
-        Process {
-            engine,
-            executor: Executor::new(self.around.world()),
-            calls: BTreeMap::new(),
-            cancelled: Vec::new(),
-            command: None,
-        }
     }
 
     /// Files are stamped to the second, as on the coarsest file systems.
     fn pass_time(&mut self, nanoseconds: i64) {
         let now = self.around.now.fetch_add(nanoseconds, Relaxed) + nanoseconds;
-        self.around.disk.set_time(now / SECOND * SECOND + self.clock_jumps);
+        self.around.disk.set_time(now / SECOND * SECOND + self.model.clock_jumps as i64);
     }
 
     pub fn is_quiet(&self) -> bool {
         self.effects.is_empty()
+            && self.stalled.is_empty()
             && self.processes.iter().all(|process| process.calls.is_empty() && process.command.is_none())
     }
 
-    pub fn begin(&mut self, engine: usize, action: Action) -> Result<()> {
+    /// Whether all that is left to do waits for a pipe.
+    pub fn is_stalled(&self) -> bool {
+        self.effects.is_empty() && !self.stalled.is_empty()
+    }
+
+    /// Starts a call, unless the engine is busy with one like it or there is nothing to do it to.
+    pub fn begin(&mut self, engine: usize, action: Action) -> Verdict {
         self.release_directory(engine)?;
-        let is_command = matches!(action, Action::Push | Action::Pull);
-        if action.touches_directory() && self.directories[engine].is_in_use
-            || is_command && self.processes[engine].command.is_some()
+        // A command that failed may have left a read behind, which would take the next one's input.
+        let has_command = self.processes[engine].command.is_some()
+            || self
+                .stalled
+                .iter()
+                .chain(&self.effects)
+                .any(|effect| effect.engine == engine && is_pipe(&effect.request));
+        if action.touches_directory() && self.directories[engine].used_by.is_some()
+            || action.is_command() && has_command
         {
             return Ok(());
         }
@@ -143,125 +131,106 @@ impl Cluster {
         }
         self.calls_begun += 1;
         let (number, directory) = (self.calls_begun, &mut self.directories[engine]);
-        let Some((call, intent)) =
-            action.plan(&mut self.model, &mut self.random, number, &format!("own{engine}"), &directory.files)
-        else {
-            return Ok(());
-        };
-        directory.is_in_use |= action.touches_directory();
-        if let Intent::Restore { new, .. } = &intent {
-            directory.restoring = Some(new.clone());
+        let planner = Planner { model: &mut self.model, random: &mut self.random, number, directory };
+        let Some((call, intent)) = planner.plan(action) else { return Ok(()) };
+        match &intent {
+            Intent::Save(name) => directory.used_by = Some(Use::Save(name.clone())),
+            Intent::Restore { goal, .. } => directory.used_by = Some(Use::Restore(goal.clone())),
+            _ => {}
         }
+        let (process, running) =
+            (&mut self.processes[engine], Running { intent, troubles: Troubles::default() });
         match call {
-            Call::Command(command) => {
-                self.processes[engine].command = Some(intent);
+            Call::Command(command, input) => {
+                process.executor.set_input(Cursor::new(input));
+                process.command = Some(running);
                 self.feed(engine, Input::Command(command))
             }
             Call::Tool(tool, arguments) => {
-                self.processes[engine].calls.insert(number, intent);
+                process.calls.insert(number, running);
                 self.send(engine, &tool_call(number, tool, arguments))
             }
         }
     }
 
     /// Once an engine is idle, its directory is held to the model.
-    pub(super) fn release_directory(&mut self, engine: usize) -> Result<()> {
+    fn release_directory(&mut self, engine: usize) -> Verdict {
         if !self.processes[engine].calls.is_empty()
             || self.effects.iter().any(|effect| effect.engine == engine)
         {
             return Ok(());
         }
-        let (directory, actual) =
-            (&mut self.directories[engine], read_files(&*self.around.disk, &format!("own{engine}")));
-        checks::each_file_is_old_or_new(
-            &directory.files,
-            directory.restoring.as_ref().unwrap_or(&directory.files),
-            &actual,
-        )?;
-        if directory.restoring.is_some() {
-            self.rewrite_directory(engine, actual);
+        let directory = &mut self.directories[engine];
+        let actual = directory.read(&self.around.disk);
+        if let Some(Use::Restore(goal)) = directory.used_by.take() {
+            goal.check_each_file_is_old_or_new(&self.model, &directory.files, &actual)?;
+            directory.write(&self.around.disk, actual, Editor::InPlace);
+        } else {
+            require!(AcknowledgedLasts, actual == directory.files, "{} changed by itself", directory.name);
         }
-        self.directories[engine].is_in_use = false;
         Ok(())
     }
 
     fn edit_directory(&mut self, engine: usize) {
-        let mut files = self.directories[engine].files.clone();
-        for _ in 0..self.random.usize(..4) + usize::from(files.is_empty()) * 3 {
-            let path = PATHS[self.random.usize(..PATHS.len())].to_owned();
-            if self.random.u8(..4) == 0 {
-                files.remove(&path)
-            } else {
-                files.insert(path, content(&mut self.random, self.has_large_files))
-            };
+        let (directory, random) = (&mut self.directories[engine], &mut self.random);
+        let mut files = directory.files.clone();
+        // When most files go at once, whole packs die, and take parts of dropped trees with them.
+        if random.u8(..4) == 0 {
+            files.retain(|path, _| !path.contains('/') && random.bool());
         }
-        self.rewrite_directory(engine, files);
-        let pause = self.random.i64(0..4) * SECOND;
+        for _ in 0..random.usize(..4) + if files.is_empty() { 4 } else { 0 } {
+            files::edit(&mut files, random);
+        }
+        if random.u8(..5) == 0 {
+            files::edit_gitignore(&mut files, random);
+        }
+        if self.has_large_files && random.bool() {
+            files.insert("b".into(), Entry::File(files::large_text()));
+        }
+        directory.write(&self.around.disk, files, Editor::InPlace);
+        let pause = random.i64(0..4) * SECOND;
         self.pass_time(pause);
     }
 
-    /// Acts as the user, who writes in place and syncs.
-    fn rewrite_directory(&mut self, engine: usize, files: Files) {
-        let (disk, top) = (&*self.around.disk, format!("own{engine}"));
-        disk.set_room(None);
-        write_tree(disk, &work(&top), &Tree::new());
-        let (old, mut changes) = (read_tree(disk, &work(&top)), Vec::new());
-        for (path, item) in old.iter().rev() {
-            let (name, place) = (String::from_utf8_lossy(path), work([top.as_bytes(), b"/", path].concat()));
-            match item {
-                Item::Directory(_) if name.contains(".cairn-") => {
-                    changes.push(Change::RemoveDirectory { place })
-                }
-                Item::Directory(_) => changes.push(Change::Sync { places: vec![place] }),
-                _ if !files.contains_key(&*name) => changes.push(Change::Remove { place }),
-                _ => {}
-            }
-        }
-        for (path, text) in &files {
-            let (place, bytes) = (work(format!("{top}/{path}")), bytes::Bytes::from(text.clone()));
-            let above = Vec::from_iter(ancestry(&place).skip(1));
-            changes.extend(above.into_iter().rev().map(|place| Change::MakeDirectory { place, mode: 0o755 }));
-            match old.get(path.as_bytes()) {
-                Some(Item::File(_, same)) if *same == bytes => {}
-                Some(_) => changes.extend([
-                    Change::Resize { place: place.clone(), size: 0 },
-                    Change::Write { place: place.clone(), offset: 0, pieces: vec![bytes] },
-                ]),
-                None => changes.push(Change::Create { place: place.clone(), mode: 0o644, bytes }),
-            }
-            changes.push(Change::Sync { places: ancestry(&place).collect() });
-        }
-        changes.push(Change::Sync { places: ancestry(&work(&top)).collect() });
-        disk.apply(&changes).expect("the user's own files can be written");
-        self.directories[engine] = Directory { files, ..Directory::default() };
+    /// Changes a file of the engine's directory, if it is being saved.
+    pub fn edit_during_save(&mut self, engine: usize) {
+        let directory = &mut self.directories[engine];
+        let Some(Use::Save(name)) = &directory.used_by else { return };
+        let mut files = directory.files.clone();
+        files::edit(&mut files, &mut self.random);
+        self.model
+            .attempts
+            .get_mut(name)
+            .expect("a save is noted when it begins")
+            .versions
+            .push(files.clone());
+        directory.write(&self.around.disk, files, Editor::ByRename);
     }
 
-    fn send(&mut self, engine: usize, message: &Value) -> Result<()> {
+    fn send(&mut self, engine: usize, message: &Value) -> Verdict {
         self.feed(engine, Input::Received(STREAM, format!("{message}\n").into()))
     }
 
-    fn feed(&mut self, engine: usize, input: Input) -> Result<()> {
+    fn feed(&mut self, engine: usize, input: Input) -> Verdict {
         for effect in self.processes[engine].engine.step(input) {
             match effect {
-                Effect::Perform(ticket, Request::Apply { changes }) => {
-                    let request = Request::Apply { changes: self.around.sabotage.rewrite(changes) };
-                    self.effects.push(InFlight { engine, ticket, request, made: 0 });
-                }
                 Effect::Perform(ticket, request) => {
-                    self.effects.push(InFlight { engine, ticket, request, made: 0 })
+                    let queue = if is_pipe(&request) { &mut self.stalled } else { &mut self.effects };
+                    queue.push(InFlight {
+                        engine,
+                        ticket,
+                        request: self.around.sabotage.rewrite(request),
+                        made: 0,
+                    });
                 }
                 Effect::Send(_, line) => {
-                    self.take_reply(engine, str::from_utf8(&line)?)?;
+                    let (running, reply) = self.processes[engine].take_line(&line)?;
+                    self.judge(engine, running, reply)?;
                     self.feed(engine, Input::Sent(STREAM))?;
                 }
-                Effect::Finished(finished) => {
-                    let intent = self.processes[engine].command.take().context("a command ended twice")?;
-                    if finished
-                        .of::<Push>()
-                        .is_some_and(|pushed| pushed.is_ok_and(|transfer| transfer.failed.is_empty()))
-                    {
-                        checks::acknowledge(&mut self.model, intent, &Value::Null);
-                    }
+                Effect::Finished(outcome) => {
+                    let (running, reply) = self.processes[engine].take_outcome(outcome)?;
+                    self.judge(engine, running, reply)?;
                 }
                 _ => {}
             }
@@ -269,40 +238,41 @@ impl Cluster {
         Ok(())
     }
 
-    fn take_reply(&mut self, engine: usize, line: &str) -> Result<()> {
+    fn judge(&mut self, engine: usize, Running { intent, troubles }: Running, reply: Reply) -> Verdict {
         self.steps_since_reply = 0;
-        checks::no_server_path(line)?;
-        let reply: Value = serde_json::from_str(line)?;
-        let (process, id) = (&mut self.processes[engine], reply["id"].as_u64().unwrap_or_default());
-        ensure!(!process.cancelled.contains(&id), "call {id} was answered after it was cancelled");
-        let intent = process.calls.remove(&id).with_context(|| format!("call {id} was answered twice"))?;
-        let result = match outcome(&reply) {
+        let result = match reply {
             Ok(result) => result,
-            Err(error) => {
-                return checks::nothing_acknowledged_is_missed(&self.model, &intent, &error.to_string());
-            }
+            Err(failure) => return failures::check_error(&self.model, &intent, troubles, &failure),
         };
-        checks::no_wrong_bytes(&self.model, &intent, &result)?;
-        checks::heads_are_current(&self.model, &intent, &result)?;
-        if let Intent::Restore { new, .. } = &intent {
-            (self.directories[engine].files, self.directories[engine].restoring) = (new.clone(), None);
+        failures::check_complaints(&self.model, &intent, troubles, &result)?;
+        checks::check_result(&self.model, &intent, &result)?;
+        let directory = &mut self.directories[engine];
+        match &intent {
+            Intent::Save(_) => directory.used_by = Some(Use::Finished),
+            Intent::Restore { goal, clock_jumps } if items(&result["mismatches"]).count() == 0 => {
+                let actual = directory.read(&self.around.disk);
+                let undo =
+                    goal.check_complete(&self.model, (&directory.files, &actual), &result, *clock_jumps)?;
+                self.model.undos.extend(undo);
+                (directory.files, directory.used_by) = (actual, Some(Use::Finished));
+            }
+            _ => {}
         }
-        checks::acknowledge(&mut self.model, intent, &result);
-        Ok(())
+        checks::acknowledge(&mut self.model, intent, &result)
     }
 
     /// Carries out one effect, or one change of one.
-    pub fn step(&mut self) -> Result<()> {
-        self.steps_since_reply += 1;
-        if self.effects.is_empty() || self.steps_since_reply > PATIENCE {
-            if self.is_quiet() {
-                return Ok(());
-            }
-            bail!(
-                "a deadlock: {:?} are never answered",
-                Vec::from_iter(self.processes.iter().flat_map(|process| process.calls.values()))
-            );
+    pub fn step(&mut self) -> Verdict {
+        if self.is_quiet() {
+            return Ok(());
         }
+        if !self.stalled.is_empty() && (self.effects.is_empty() || self.random.u32(..PIPE_MOVES) == 0) {
+            self.effects.push(self.stalled.remove(0));
+        }
+        self.steps_since_reply += 1;
+        let unanswered = || Vec::from_iter(self.processes.iter().flat_map(|process| process.calls.values()));
+        let can_go_on = !self.effects.is_empty() && self.steps_since_reply <= PATIENCE;
+        require!(Protocol, can_go_on, "a deadlock: {:?} are never answered", unanswered());
         let pause = self.random.i64(0..SECOND / 50);
         self.pass_time(pause);
         // Mostly the newest, so that one call often runs far ahead of another.
@@ -312,10 +282,9 @@ impl Cluster {
             self.random.usize(..self.effects.len())
         };
         let InFlight { engine, ticket, request, made } = self.effects.remove(chosen);
-        let executor = &self.processes[engine].executor;
         let answer = match request {
             Request::Apply { mut changes } if !changes.is_empty() => {
-                match executor.perform(Request::Apply { changes: vec![changes.remove(0)] }) {
+                match self.perform(engine, Request::Apply { changes: vec![changes.remove(0)] })? {
                     Answer::Apply(Err(Stopped { error, .. })) => {
                         Answer::Apply(Err(Stopped { index: made, error }))
                     }
@@ -330,23 +299,53 @@ impl Cluster {
                     }
                 }
             }
-            request => executor.perform(request),
+            request => self.perform(engine, request)?,
         };
         self.feed(engine, Input::Answered(ticket, answer))
     }
 
-    pub fn settle(&mut self) -> Result<()> {
+    /// Carries out a request, and notes the trouble that it meets.
+    fn perform(&mut self, engine: usize, request: Request) -> Verdict<Answer> {
+        let process = &mut self.processes[engine];
+        let mut is_collector = false;
+        match &request {
+            Request::Sleep { duration } => process.note(|troubles| troubles.waited_for_locks += *duration),
+            Request::Emit { bytes } => process.output.extend_from_slice(bytes),
+            Request::TryLock { place, mode: LockMode::Exclusive } => is_collector = is_store_lock(place),
+            _ => {}
+        }
+        let was_failing = self.around.is_failing.load(Relaxed);
+        let answer = process.executor.perform(request);
+        if was_failing && !self.around.is_failing.load(Relaxed) {
+            process.note(|troubles| troubles.io_error = true);
+        }
+        match answer {
+            Answer::Apply(Err(Stopped { error: IoError::NoSpace, .. })) => {
+                process.note(|troubles| troubles.full_disk = true)
+            }
+            Answer::TryLock(Ok(None)) if is_collector => {
+                require!(
+                    CollectorIsNotHeldOff,
+                    !self.effects.is_empty(),
+                    "the store is locked, and nothing is at work"
+                );
+            }
+            _ => {}
+        }
+        Ok(answer)
+    }
+
+    pub fn settle(&mut self) -> Verdict {
         while !self.is_quiet() {
             self.step()?;
         }
         Ok(())
     }
 
-    pub fn cancel_one(&mut self, engine: usize) -> Result<()> {
+    pub fn cancel_one(&mut self, engine: usize) -> Verdict {
         let process = &mut self.processes[engine];
         let Some(id) = self.random.choice(process.calls.keys()).copied() else { return Ok(()) };
         process.calls.remove(&id);
-        process.cancelled.push(id);
         self.send(
             engine,
             &json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } }),
@@ -357,30 +356,40 @@ impl Cluster {
         self.around.is_failing.store(true, Relaxed);
     }
 
-    /// It stays full until the user next writes.
+    /// It stays so until the user next writes, but for what is removed from it.
     pub fn fill_disk(&mut self) {
         self.around.disk.set_room(Some(self.random.usize(..2000)));
     }
 
     pub fn jump_clock(&mut self) {
-        self.clock_jumps += 1;
+        self.model.clock_jumps += 1;
         let jump = self.random.i64(-3 * 86_400..10 * 86_400) * SECOND;
         self.pass_time(jump);
     }
 
-    pub fn kill(&mut self, engine: usize) -> Result<()> {
+    pub fn kill(&mut self, engine: usize) {
         self.effects.retain(|effect| effect.engine != engine);
-        self.processes[engine] = self.start_process();
-        Ok(())
+        self.stalled.retain(|effect| effect.engine != engine);
+        self.processes[engine] = Process::start(&self.around, engine_seed(&mut self.random));
     }
 
-    pub fn lose_power(&mut self) -> Result<()> {
-        (0..self.processes.len()).try_for_each(|engine| self.kill(engine))?;
+    pub fn lose_power(&mut self) -> Verdict {
+        for engine in 0..self.processes.len() {
+            self.kill(engine);
+        }
         self.around.disk.lose_power(&mut |choices| self.random.usize(..choices));
         self.release_directories()
     }
 
-    pub(super) fn release_directories(&mut self) -> Result<()> {
+    pub(super) fn release_directories(&mut self) -> Verdict {
         (0..self.processes.len()).try_for_each(|engine| self.release_directory(engine))
     }
+}
+
+fn is_pipe(request: &Request) -> bool {
+    matches!(request, Request::Receive { .. } | Request::Emit { .. })
+}
+
+fn engine_seed(random: &mut Rng) -> [u8; 32] {
+    std::array::from_fn(|_| random.u8(..))
 }

@@ -5,8 +5,16 @@
 mod audit;
 mod checks;
 mod cluster;
+mod directory;
+mod failures;
+mod files;
 mod model;
+mod process;
+mod restores;
+mod sabotage;
+mod space;
 mod surroundings;
+mod violation;
 mod workload;
 
 use std::{
@@ -17,48 +25,72 @@ use std::{
 
 use anyhow::{Result, anyhow, bail};
 
-pub use self::{cluster::Cluster, surroundings::Sabotage, workload::Action};
+pub use self::{
+    cluster::Cluster,
+    sabotage::Sabotage,
+    violation::{Check, Verdict, Violation},
+    workload::Action,
+};
 
 /// The odds, as one in so many, of each thing that can happen between two effects.
 struct Weather {
     cancel: u32,
+    edit: u32,
     io_error: u32,
     full_disk: u32,
     clock_jump: u32,
     kill: u32,
     power_failure: u32,
+    /// A new call, while others run.
+    overlap: u32,
 }
 
-pub fn simulate(seed: u64, sabotage: Sabotage) -> Result<()> {
+pub fn simulate(seed: u64, sabotage: Sabotage) -> Verdict {
     let mut random = fastrand::Rng::with_seed(seed);
     // Each kind of trouble is off in about half the runs, so that none always hides another.
     let mut odds = |least: u32| if random.bool() { random.u32(least..least * 8) } else { u32::MAX };
     let weather = Weather {
         cancel: odds(40),
+        edit: odds(3),
         io_error: odds(30),
         full_disk: odds(150),
         clock_jump: odds(50),
         kill: odds(100),
         power_failure: odds(100),
+        // Calls that overlap find races. Calls that do not can build on each other.
+        overlap: if seed % 3 == 0 { 250 } else { 25 },
     };
     let (engines, mut calls) = (random.usize(2..=4), random.usize(10..40));
     let actions = Action::mix(&mut random);
     let mut cluster = Cluster::new(seed, engines, sabotage);
+    for action in Action::opening(&mut random) {
+        cluster.begin(0, *action)?;
+        cluster.settle()?;
+    }
     while calls > 0 || !cluster.is_quiet() {
         let engine = random.usize(..engines);
         let mut strikes = |odds| calls > 0 && random.u32(..odds) == 0;
-        match () {
-            () if strikes(weather.cancel) => cluster.cancel_one(engine)?,
-            () if strikes(weather.io_error) => cluster.fail_next_effect(),
-            () if strikes(weather.full_disk) => cluster.fill_disk(),
-            () if strikes(weather.clock_jump) => cluster.jump_clock(),
-            () if strikes(weather.kill) => cluster.kill(engine)?,
-            () if strikes(weather.power_failure) => cluster.lose_power()?,
-            () if strikes(if cluster.is_quiet() { 1 } else { 25 }) => {
-                calls -= 1;
-                cluster.begin(engine, actions[random.usize(..actions.len())])?;
-            }
-            () => cluster.step()?,
+        let new_call = if cluster.is_quiet() || cluster.is_stalled() { 2 } else { weather.overlap };
+        if strikes(weather.edit) {
+            cluster.edit_during_save(engine);
+        }
+        if strikes(weather.cancel) {
+            cluster.cancel_one(engine)?;
+        } else if strikes(weather.io_error) {
+            cluster.fail_next_effect();
+        } else if strikes(weather.full_disk) {
+            cluster.fill_disk();
+        } else if strikes(weather.clock_jump) {
+            cluster.jump_clock();
+        } else if strikes(weather.kill) {
+            cluster.kill(engine);
+        } else if strikes(weather.power_failure) {
+            cluster.lose_power()?;
+        } else if strikes(new_call) {
+            calls -= 1;
+            cluster.begin(engine, actions[random.usize(..actions.len())])?;
+        } else {
+            cluster.step()?;
         }
     }
     if random.bool() {
@@ -70,7 +102,7 @@ pub fn simulate(seed: u64, sabotage: Sabotage) -> Result<()> {
 pub fn run_seeds(seeds: Range<u64>) -> Result<()> {
     let threads = thread::available_parallelism()?.get();
     let run = |seed| {
-        let outcome = catch_unwind(AssertUnwindSafe(|| simulate(seed, Sabotage::None)))
+        let outcome = catch_unwind(AssertUnwindSafe(|| Ok(simulate(seed, Sabotage::None)?)))
             .unwrap_or_else(|_| Err(anyhow!("a panic")));
         outcome.inspect_err(|error| eprintln!("seed {seed}: {error:#}")).is_err()
     };

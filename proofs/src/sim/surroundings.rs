@@ -13,41 +13,18 @@ use cairn::internal::{
     Clock, Disk, IndexWriter, Indexes, Listing, LockGuard, SimulatedDisk, Stage, World, apply_each,
 };
 use cairn_core::effect::{
-    Change, IndexName, Inventory, IoError, IoResult, LockMode, Passage, Piece, Place, Scores, Span, Stat,
-    Stopped,
+    Change, IndexName, Inventory, IoError, IoResult, LockMode, Passage, Piece, Place, Scores, Span, Stamp,
+    Stat, Stopped,
 };
 
-/// A fault of the engine's, acted out between it and the disk, to show that the simulator would see it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sabotage {
-    None,
-    /// No sync of anything below this path of the store is carried out.
-    DropSyncs(&'static str),
-    /// A rename comes before the sync of the file that it publishes.
-    RenameBeforeSync,
-    /// Under the exclusive lock, the collector is shown the stashes that it saw before.
-    SkipRecheck,
+use super::sabotage::Sabotage;
+
+pub fn is_store_lock(place: &Place) -> bool {
+    place.path.as_bytes() == b"_cairn/locks/store"
 }
 
-impl Sabotage {
-    pub fn rewrite(self, mut changes: Vec<Change>) -> Vec<Change> {
-        for at in 0..changes.len() {
-            match (self, &mut changes[at..]) {
-                (Self::DropSyncs(below), [Change::Sync { places }, ..]) => {
-                    places.retain(|place| !place.path.as_bytes().starts_with(below.as_bytes()))
-                }
-                (
-                    Self::RenameBeforeSync,
-                    [sync @ Change::Sync { .. }, rename @ Change::Replace { .. }, ..],
-                ) => {
-                    let Change::Replace { to, .. } = rename.clone() else { continue };
-                    *sync = std::mem::replace(rename, Change::Sync { places: vec![to] });
-                }
-                _ => {}
-            }
-        }
-        changes
-    }
+fn io_error() -> IoError {
+    IoError::Other("Input/output error".into())
 }
 
 pub struct Surroundings {
@@ -65,6 +42,7 @@ impl Surroundings {
             shared: self.clone(),
             is_collecting: false.into(),
             stashes_seen: Mutex::default(),
+            kept_lock: Mutex::default(),
         });
         World {
             disk,
@@ -75,11 +53,7 @@ impl Surroundings {
     }
 
     fn check(&self) -> IoResult<()> {
-        if self.is_failing.swap(false, Relaxed) {
-            Err(IoError::Other("Input/output error".into()))
-        } else {
-            Ok(())
-        }
+        if self.is_failing.swap(false, Relaxed) { Err(io_error()) } else { Ok(()) }
     }
 
     fn checked<T>(&self, results: Vec<IoResult<T>>) -> Vec<IoResult<T>> {
@@ -100,6 +74,15 @@ struct View {
     shared: Arc<Surroundings>,
     is_collecting: AtomicBool,
     stashes_seen: Mutex<Vec<IoResult<Vec<Vec<u8>>>>>,
+    kept_lock: Mutex<Option<LockGuard>>,
+}
+
+impl View {
+    fn disguise(&self, stamp: &mut Stamp) {
+        if self.shared.sabotage == Sabotage::IgnoreTimes {
+            (stamp.modified, stamp.changed) = (0, 0);
+        }
+    }
 }
 
 impl Disk for View {
@@ -118,15 +101,34 @@ impl Disk for View {
     }
 
     fn list(&self, directories: &[Place]) -> Vec<IoResult<Listing>> {
-        self.shared.checked(self.shared.disk.list(directories))
+        let mut listings = self.shared.checked(self.shared.disk.list(directories));
+        for (_, stat) in listings.iter_mut().flatten().flatten() {
+            self.disguise(&mut stat.stamp);
+        }
+        listings
     }
 
     fn inspect(&self, places: &[Place]) -> Vec<IoResult<Stat>> {
-        self.shared.checked(self.shared.disk.inspect(places))
+        let mut stats = self.shared.checked(self.shared.disk.inspect(places));
+        for stat in stats.iter_mut().flatten() {
+            self.disguise(&mut stat.stamp);
+        }
+        stats
     }
 
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>> {
-        self.shared.checked(self.shared.disk.read(spans))
+        let mut pieces = self.shared.checked(self.shared.disk.read(spans));
+        for (span, piece) in spans.iter().zip(&mut pieces) {
+            let is_record = span.place.path.as_bytes().starts_with(b"_cairn/stashes");
+            match piece {
+                _ if is_record && self.shared.sabotage == Sabotage::FailForNoReason => {
+                    *piece = Err(io_error())
+                }
+                Ok(piece) => self.disguise(&mut piece.stamp),
+                Err(_) => {}
+            }
+        }
+        pieces
     }
 
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped> {
@@ -138,8 +140,12 @@ impl Disk for View {
 
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>> {
         let lock = self.shared.check().and_then(|()| self.shared.disk.try_lock(place, mode))?;
-        if place.path.as_bytes().ends_with(b"/store") && mode == LockMode::Exclusive {
-            self.is_collecting.store(lock.is_some(), Relaxed);
+        match mode {
+            LockMode::Exclusive if is_store_lock(place) => self.is_collecting.store(lock.is_some(), Relaxed),
+            LockMode::Shared if is_store_lock(place) && self.shared.sabotage == Sabotage::KeepLock => {
+                *self.kept_lock.lock().unwrap() = self.shared.disk.try_lock(place, mode)?;
+            }
+            _ => {}
         }
         Ok(lock)
     }

@@ -4,25 +4,38 @@ use std::collections::BTreeSet;
 
 use cairn_core::{
     Command,
-    internal::{Choice, Pull, Push},
+    internal::{AddInput, Choice, Hash, Pull, Push, WriteBlob},
 };
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::model::{Fate, Files, Model};
+use super::{
+    directory::Directory,
+    files::{self, Rules},
+    model::{Attempt, Fate, Model},
+    restores::Goal,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Add,
     Get,
+    /// `cas add -`, from a pipe that stalls.
+    Pipe,
+    /// `cas get` of a stashed file, into a pipe that stalls.
+    Drain,
     Revise,
-    /// A revision that names a stash's tree.
+    /// A revision whose snapshot is a stash's tree.
     Pin,
+    /// A revision that names a stash's tree in a way that nothing checks.
+    PinUnchecked,
     Heads,
     Merge,
     Save,
     Read,
     Restore,
+    RestoreByHash,
+    Undo,
     Tag,
     Ttl,
     /// A ttl that lets a sweep take the stash.
@@ -42,43 +55,106 @@ pub enum Action {
 pub enum Intent {
     Add(String),
     Get(String),
-    Revise { subject: String, parents: Vec<String>, is_guarded: bool },
+    /// With the hash of what the pipe gives.
+    Pipe(String),
+    Drain {
+        id: String,
+        hash: String,
+    },
+    Revise {
+        subject: String,
+        parents: Vec<String>,
+        is_guarded: bool,
+    },
     Pin(String),
-    Heads { subject: String, superseded: BTreeSet<String>, has_any: bool },
+    Heads {
+        subject: String,
+        superseded: BTreeSet<String>,
+        has_any: bool,
+    },
+    Merge,
     Save(String),
-    Read { id: String, path: String },
-    Restore { id: String, new: Files },
-    Tag { id: String, tag: String },
+    Read {
+        id: String,
+        path: String,
+        start: String,
+    },
+    Restore {
+        goal: Goal,
+        clock_jumps: usize,
+    },
+    Tag {
+        id: String,
+        tag: String,
+    },
     Ttl(String),
+    Expire(String),
     Drop(String),
-    Search(String),
+    Vacuum,
+    /// With the stashes that were indexed, and those that were dropped, when it began.
+    Search {
+        word: String,
+        indexed: Vec<String>,
+        dropped: Vec<String>,
+    },
+    /// A call that needs this stash, and whose result is not checked.
+    Describe(String),
+    /// The same, by the hash of its tree.
+    DescribeTree(String),
     Push(Vec<String>),
     Pull,
-    Other,
+    /// A call that has no reason to fail, and whose result is not checked.
+    Other(&'static str),
+}
+
+impl Intent {
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Other(tool) => (*tool).into(),
+            _ => format!("{self:?}").chars().take(200).collect(),
+        }
+    }
 }
 
 pub enum Call {
     Tool(&'static str, Value),
-    Command(Command),
+    /// With its standard input.
+    Command(Command, String),
 }
 
-/// Few, so that what was dropped is soon saved again.
-pub fn content(random: &mut Rng, has_large_files: bool) -> String {
-    match random.usize(..8) {
-        0 if has_large_files => (0..70_000).map(|line| format!("large line {line}\n")).collect(),
-        1 => String::new(),
-        word => format!("word{word}\n").repeat(word * word),
-    }
-}
+pub const READ_BYTES: usize = 1000;
 
-pub const PATHS: [&str; 5] = ["a", "b", "d/c", "d/e/f", "g/h"];
+/// More than a blob that is added in one piece.
+const PIPED_BYTES: usize = 130 * 1024;
 
 impl Action {
-    const ALL: [Self; 19] = {
+    const ALL: [Self; 24] = {
         use Action::*;
         [
-            Add, Get, Revise, Pin, Heads, Merge, Save, Read, Restore, Tag, Ttl, Expire, Drop, Sweep, Vacuum,
-            Search, Browse, Push, Pull,
+            Add,
+            Get,
+            Pipe,
+            Drain,
+            Revise,
+            Pin,
+            PinUnchecked,
+            Heads,
+            Merge,
+            Save,
+            Read,
+            Restore,
+            RestoreByHash,
+            Undo,
+            Tag,
+            Ttl,
+            Expire,
+            Drop,
+            Sweep,
+            Vacuum,
+            Search,
+            Browse,
+            Push,
+            Pull,
         ]
     };
 
@@ -87,153 +163,271 @@ impl Action {
         let favoured = Vec::from_iter((0..4).map(|_| Self::ALL[random.usize(..Self::ALL.len())]));
         [
             &Self::ALL[..],
-            &favoured.repeat(5),
-            &[Self::Save, Self::Save, Self::Drop].repeat(random.usize(1..8)),
+            &favoured.repeat(6),
+            &[Self::Save, Self::Save, Self::Drop].repeat(random.usize(1..9)),
         ]
         .concat()
     }
 
-    pub fn touches_directory(self) -> bool {
-        matches!(self, Self::Save | Self::Restore)
+    /// A history may open with calls that lead to a state which chance alone seldom reaches.
+    pub fn opening(random: &mut Rng) -> &'static [Self] {
+        use Action::*;
+        match random.u8(..8) {
+            0 => &[Save, Save, Save, Save, Drop, Drop, Drop, PinUnchecked],
+            1 => &[Save, Pin, Drop, RestoreByHash],
+            2 => &[Save, Restore, Undo],
+            _ => &[],
+        }
     }
 
-    /// `directory` holds `files`. `None` if there is nothing yet to do this to.
-    pub fn plan(
-        self,
-        model: &mut Model,
-        random: &mut Rng,
-        number: u64,
-        directory: &str,
-        files: &Files,
-    ) -> Option<(Call, Intent)> {
-        let subject = format!("subject{}", random.usize(..2));
-        let stash = random.choice(model.stashes.clone());
-        let tool = |name, arguments, intent| Some((Call::Tool(name, arguments), intent));
-        match self {
-            Self::Add => {
-                let text = content(random, false);
-                tool("cas_add", json!({ "content": text }), Intent::Add(text))
-            }
-            Self::Get => {
-                let hash = random.choice(model.blobs.keys())?.clone();
-                tool("cas_get", json!({ "hash": hash, "content": true }), Intent::Get(hash))
-            }
-            Self::Revise => {
-                let (parents, is_guarded) =
-                    (model.seen_heads.get(&subject).cloned().unwrap_or_default(), random.bool());
-                let arguments = json!({ "subject": subject, "parents": parents, "content": format!("edit {number}\n"), "expect_heads": is_guarded.then_some(&parents) });
-                tool("evo_add", arguments, Intent::Revise { subject, parents, is_guarded })
-            }
-            Self::Pin => {
-                let (id, stash) = stash?;
-                tool(
-                    "evo_add",
-                    json!({ "subject": "trees", "parents": [], "snapshot": stash.root }),
-                    Intent::Pin(id),
-                )
-            }
-            Self::Heads => {
-                let has_any = model.revisions.values().any(|own| *own == subject);
-                tool(
-                    "evo_head",
-                    json!({ "subject": subject }),
-                    Intent::Heads { subject, superseded: model.superseded.clone(), has_any },
-                )
-            }
-            Self::Merge => tool("evo_merge", json!({ "subject": subject }), Intent::Other),
-            Self::Save => {
-                let name = format!("save{number}");
-                model.attempted.insert(name.clone(), files.clone());
-                tool(
-                    "fcheap_save",
-                    json!({ "path": directory, "name": name, "index": random.u8(..4) == 0 }),
-                    Intent::Save(name),
-                )
-            }
-            Self::Read => {
-                let (id, stash) = stash?;
-                let path = random.choice(stash.files.into_keys())?;
-                tool(
-                    "cas_read",
-                    json!({ "stash_id": id, "path": path, "byte_count": 1000 }),
-                    Intent::Read { id, path },
-                )
-            }
-            Self::Restore => {
-                let ((id, stash), deletes) = (stash?, random.bool());
-                let new = files.clone().into_iter().filter(|_| !deletes).chain(stash.files).collect();
-                tool(
-                    "fcheap_restore",
-                    json!({ "stash_id": id, "target": directory, "delete": deletes }),
-                    Intent::Restore { id, new },
-                )
-            }
-            Self::Tag => {
-                let (id, tag) = (stash?.0, format!("tag{number}"));
-                tool("fcheap_tag", json!({ "stash_id": id, "add": [tag] }), Intent::Tag { id, tag })
-            }
-            Self::Ttl => {
-                let id = stash?.0;
-                tool("fcheap_ttl", json!({ "stash_id": id, "ttl": "3650d" }), Intent::Ttl(id))
-            }
-            Self::Expire | Self::Drop => {
-                let (id, _) = stash.filter(|(_, stash)| stash.fate != Fate::Dropped)?;
-                model.edit(&id, |stash| stash.fate = Fate::Uncertain);
-                match self {
-                    Self::Drop => {
-                        tool("fcheap_drop", json!({ "stash_id": id, "force": true }), Intent::Drop(id))
-                    }
-                    _ => tool("fcheap_ttl", json!({ "stash_id": id, "ttl": "-1h" }), Intent::Other),
-                }
-            }
-            Self::Sweep => tool(
-                if random.bool() { "fcheap_sweep" } else { "fcheap_cleanup" },
-                json!({ "apply": true }),
-                Intent::Other,
-            ),
-            Self::Vacuum => tool("fcheap_vacuum", json!({}), Intent::Other),
-            Self::Search => {
-                let word = format!("word{}", random.usize(2..8));
-                tool("fcheap_search", json!({ "query": word }), Intent::Search(word))
-            }
-            Self::Browse => browse(random, &subject, directory, stash?).map(|call| (call, Intent::Other)),
-            Self::Push => {
-                let present = model.stashes.keys().filter(|id| model.is_present(id)).cloned().collect();
-                Some((Call::Command(Command::new(Push::default())), Intent::Push(present)))
-            }
-            Self::Pull => {
-                let id = random.choice(&model.pushed)?.clone();
-                model.edit(&id, |stash| {
-                    stash.was_pulled = true;
-                    stash.fate = if stash.fate == Fate::Present { Fate::Present } else { Fate::Uncertain };
-                });
-                Some((
-                    Call::Command(Command::new(Pull(Choice { stashes: vec![id], ..Choice::default() }))),
-                    Intent::Pull,
-                ))
-            }
-        }
+    pub fn touches_directory(self) -> bool {
+        matches!(self, Self::Save | Self::Restore | Self::RestoreByHash | Self::Undo)
+    }
+
+    pub fn is_command(self) -> bool {
+        matches!(self, Self::Pipe | Self::Drain | Self::Push | Self::Pull)
     }
 }
 
-fn browse(
-    random: &mut Rng,
-    subject: &str,
-    directory: &str,
-    (id, stash): (String, super::model::Stash),
-) -> Option<Call> {
-    let calls = [
-        ("cas_list", json!({})),
-        ("cas_diff", json!({ "from": stash.root, "to": stash.root })),
-        ("evo_list", json!({})),
-        ("evo_log", json!({ "subject": subject })),
-        ("evo_revision", json!({ "hash": stash.root })),
-        ("fcheap_list", json!({})),
-        ("fcheap_info", json!({ "stash_id": id })),
-        ("fcheap_diff", json!({ "stash_id": id, "target_dir": directory, "patch": true })),
-        ("fcheap_analyze", json!({ "stash_id": id })),
-        ("fcheap_connect", json!({ "stash_id": id, "codebase_dir": directory, "query": "word3" })),
-        ("fcheap_docs", json!({ "action": "list" })),
-    ];
-    random.choice(calls).map(|(name, arguments)| Call::Tool(name, arguments))
+/// What one call is made from.
+pub struct Planner<'a> {
+    pub model: &'a mut Model,
+    pub random: &'a mut Rng,
+    /// No other call has it.
+    pub number: u64,
+    pub directory: &'a Directory,
+}
+
+/// `None` if there is nothing yet to do the action to.
+type Plan = Option<(Call, Intent)>;
+
+fn tool(name: &'static str, arguments: Value, intent: Intent) -> Plan {
+    Some((Call::Tool(name, arguments), intent))
+}
+
+fn command(operation: impl cairn_core::Operation, intent: Intent) -> Plan {
+    Some((Call::Command(Command::new(operation), String::new()), intent))
+}
+
+impl Planner<'_> {
+    pub fn plan(mut self, action: Action) -> Plan {
+        match action {
+            Action::Add => {
+                let text = files::text(self.random);
+                tool("cas_add", json!({ "content": text }), Intent::Add(text))
+            }
+            Action::Get => {
+                let hash = self.random.choice(self.model.blobs.keys())?.clone();
+                tool("cas_get", json!({ "hash": hash, "content": true }), Intent::Get(hash))
+            }
+            Action::Pipe => {
+                let text = format!("{}{}", self.number, "\n".repeat(PIPED_BYTES));
+                let intent = Intent::Pipe(Hash::of(text.as_bytes()).to_string());
+                Some((Call::Command(Command::new(AddInput), text), intent))
+            }
+            Action::Drain => self.drain(),
+            Action::Revise => self.revise(),
+            Action::Pin => {
+                let id = self.stash()?;
+                let arguments =
+                    json!({ "subject": "trees", "parents": [], "snapshot": self.model.stashes[&id].root });
+                tool("evo_add", arguments, Intent::Pin(id))
+            }
+            Action::PinUnchecked => self.pin_unchecked(),
+            Action::Heads => {
+                let subject = self.subject();
+                let has_any = self.model.revisions.values().any(|own| *own == subject);
+                let superseded = self.model.superseded.clone();
+                tool(
+                    "evo_head",
+                    json!({ "subject": subject }),
+                    Intent::Heads { subject, superseded, has_any },
+                )
+            }
+            Action::Merge => tool("evo_merge", json!({ "subject": self.subject_to_change() }), Intent::Merge),
+            Action::Save => self.save(),
+            Action::Read => self.read(),
+            Action::Restore => {
+                let (id, deletes) = (self.stash()?, self.random.bool());
+                self.restore(json!({ "stash_id": id, "delete": deletes }), Goal::Stash { id, deletes })
+            }
+            Action::RestoreByHash => {
+                let (id, deletes) = (self.stash()?, self.random.u8(..4) > 0);
+                self.restore(
+                    json!({ "hash": self.model.stashes[&id].root, "delete": deletes }),
+                    Goal::Tree { id, deletes },
+                )
+            }
+            Action::Undo => {
+                let undo = self.random.choice(&self.model.undos)?.clone();
+                self.restore(json!({ "stash_id": undo.id }), Goal::Undo(undo))
+            }
+            Action::Tag => {
+                let (id, tag) = (self.stash()?, format!("tag{}", self.number));
+                tool("fcheap_tag", json!({ "stash_id": id, "add": [tag] }), Intent::Tag { id, tag })
+            }
+            Action::Ttl => {
+                let id = self.stash()?;
+                tool("fcheap_ttl", json!({ "stash_id": id, "ttl": "3650d" }), Intent::Ttl(id))
+            }
+            Action::Expire => {
+                let id = self.stash_to_remove()?;
+                tool("fcheap_ttl", json!({ "stash_id": id, "ttl": "-1h" }), Intent::Expire(id))
+            }
+            Action::Drop => {
+                let id = self.stash_to_remove()?;
+                tool("fcheap_drop", json!({ "stash_id": id, "force": true }), Intent::Drop(id))
+            }
+            Action::Sweep => {
+                let name = if self.random.bool() { "fcheap_sweep" } else { "fcheap_cleanup" };
+                tool(name, json!({ "apply": true }), Intent::Other(name))
+            }
+            Action::Vacuum => tool("fcheap_vacuum", json!({}), Intent::Vacuum),
+            Action::Search => {
+                let word = files::word(self.random);
+                let indexed = self.model.ids(|stash| stash.is_indexed);
+                let dropped = self.model.ids(|stash| stash.fate == Fate::Dropped);
+                tool(
+                    "fcheap_search",
+                    json!({ "query": word, "limit": 100 }),
+                    Intent::Search { word, indexed, dropped },
+                )
+            }
+            Action::Browse => self.browse(),
+            Action::Push => {
+                command(Push::default(), Intent::Push(self.model.ids(|stash| stash.fate == Fate::Present)))
+            }
+            Action::Pull => self.pull(),
+        }
+    }
+
+    /// Any that was ever saved, so that some calls meet one that is going or gone.
+    fn stash(&mut self) -> Option<String> {
+        self.random.choice(self.model.stashes.keys()).cloned()
+    }
+
+    fn stash_to_remove(&mut self) -> Option<String> {
+        let mut ids = self.model.ids(|stash| stash.fate != Fate::Dropped);
+        // People mostly drop what is old, and the ids begin with the call's number.
+        if self.random.bool() {
+            ids.truncate(1);
+        }
+        let id = self.random.choice(ids)?;
+        self.model.edit(&id, |stash| {
+            stash.fate = Fate::Uncertain;
+            stash.removals_begun += 1;
+        });
+        Some(id)
+    }
+
+    fn subject(&mut self) -> String {
+        format!("subject{}", self.random.usize(..2))
+    }
+
+    fn subject_to_change(&mut self) -> String {
+        let subject = self.subject();
+        *self.model.unknown_revisions.entry(subject.clone()).or_default() += 1;
+        subject
+    }
+
+    fn drain(mut self) -> Plan {
+        let id = self.stash()?;
+        let texts = self.model.stashes[&id].files.values().filter_map(|entry| entry.text());
+        let hash = Hash::of(texts.max_by_key(|text| text.len())?.as_bytes()).to_string();
+        command(WriteBlob { hash: hash.clone() }, Intent::Drain { id, hash })
+    }
+
+    fn revise(mut self) -> Plan {
+        let (subject, is_guarded) = (self.subject_to_change(), self.random.bool());
+        let parents = self.model.seen_heads.get(&subject).cloned().unwrap_or_default();
+        let arguments = json!({
+            "subject": subject,
+            "parents": parents,
+            "content": format!("edit {}\n", self.number),
+            "expect_heads": is_guarded.then_some(&parents),
+        });
+        tool("evo_add", arguments, Intent::Revise { subject, parents, is_guarded })
+    }
+
+    fn pin_unchecked(mut self) -> Plan {
+        let dropped = self.random.choice(self.model.ids(|stash| stash.fate == Fate::Dropped));
+        let id = dropped.filter(|_| self.random.u8(..4) > 0).or_else(|| self.stash())?;
+        let root = self.model.stashes[&id].root.clone();
+        let revision = json!({ "dialect": "vnd.fjs.revision", "subject": "added", "parents": [], "snapshot": root, "generation": 0 });
+        let (name, arguments) = self.random.choice([
+            ("evo_add", json!({ "subject": root, "parents": [] })),
+            (
+                "evo_add",
+                json!({ "subject": "locks", "parents": [], "content": "locked", "lock": { "tree": root } }),
+            ),
+            ("cas_add", json!({ "content": revision.to_string() })),
+        ])?;
+        self.model.named_unchecked.insert(root);
+        tool(name, arguments, Intent::Pin(id))
+    }
+
+    fn save(self) -> Plan {
+        let (name, rules) = (format!("save{:03}", self.number), Rules::random(self.random));
+        let arguments = json!({
+            "path": self.directory.name,
+            "name": name,
+            "index": self.random.u8(..3) == 0,
+            "exclude": rules.exclude,
+            "gitignore": rules.gitignore,
+        });
+        self.model
+            .attempts
+            .insert(name.clone(), Attempt { versions: vec![self.directory.files.clone()], rules });
+        tool("fcheap_save", arguments, Intent::Save(name))
+    }
+
+    fn read(mut self) -> Plan {
+        let id = self.stash()?;
+        let (path, entry) = self.random.choice(&self.model.stashes[&id].files)?;
+        let start = entry.text()?.chars().take(READ_BYTES).collect();
+        let arguments = json!({ "stash_id": id, "path": path, "byte_count": READ_BYTES });
+        tool("cas_read", arguments, Intent::Read { path: path.clone(), id, start })
+    }
+
+    fn restore(&mut self, mut arguments: Value, goal: Goal) -> Plan {
+        arguments["target"] = self.directory.name.clone().into();
+        self.model.restores_begun += 1;
+        tool("fcheap_restore", arguments, Intent::Restore { goal, clock_jumps: self.model.clock_jumps })
+    }
+
+    fn browse(mut self) -> Plan {
+        let (id, subject) = (self.stash()?, self.subject());
+        let (root, directory) = (&self.model.stashes[&id].root, &self.directory.name);
+        let needs_stash = |name, arguments| tool(name, arguments, Intent::Describe(id.clone()));
+        let needs_nothing = |name, arguments| tool(name, arguments, Intent::Other(name));
+        // A directory is there from its first save or restore.
+        match self.random.u8(..if self.directory.files.is_empty() { 8 } else { 10 }) {
+            0 => needs_nothing("cas_list", json!({})),
+            1 => needs_nothing("evo_list", json!({})),
+            2 => needs_nothing("evo_log", json!({ "subject": subject })),
+            3 => needs_nothing("fcheap_list", json!({})),
+            4 => tool("cas_diff", json!({ "from": root, "to": root }), Intent::DescribeTree(id.clone())),
+            5 => needs_stash("fcheap_info", json!({ "stash_id": id })),
+            6 => needs_stash("fcheap_analyze", json!({ "stash_id": id })),
+            7 => needs_stash("fcheap_diff", json!({ "stash_id": id, "other_stash_id": id, "patch": true })),
+            8 => {
+                needs_stash("fcheap_diff", json!({ "stash_id": id, "target_dir": directory, "patch": true }))
+            }
+            _ => {
+                let arguments = json!({ "stash_id": id, "codebase_dir": directory, "query": "word3" });
+                needs_stash("fcheap_connect", arguments)
+            }
+        }
+    }
+
+    fn pull(self) -> Plan {
+        let id = self.random.choice(&self.model.pushed)?.clone();
+        self.model.edit(&id, |stash| {
+            stash.was_pulled = true;
+            if stash.fate == Fate::Dropped {
+                stash.fate = Fate::Uncertain;
+            }
+        });
+        command(Pull(Choice { stashes: vec![id], ..Choice::default() }), Intent::Pull)
+    }
 }

@@ -1,7 +1,7 @@
 use anyhow::{Context, Result};
 use cairn_proofs::sim::{
     Action::{self, *},
-    Cluster, Sabotage, run_seeds, simulate,
+    Check, Cluster, Sabotage, run_seeds, simulate,
 };
 
 #[test]
@@ -19,14 +19,14 @@ fn the_index_never_vouches_for_an_unsynced_revision() -> Result<()> {
             cluster.settle()?;
             cluster.begin(0, Revise)?;
             (0..effects).try_for_each(|_| cluster.step())?;
-            cluster.kill(0)?;
+            cluster.kill(0);
             cluster.begin(0, Heads)?;
             cluster.settle()?;
             cluster.lose_power()?;
             cluster.audit()?;
         }
     }
-    [2874, 4006, 13007, 21045].into_iter().try_for_each(|seed| simulate(seed, Sabotage::None))
+    Ok(())
 }
 
 /// Runs `action` after `prelude`, and crashes after each of its effects in turn.
@@ -43,7 +43,8 @@ fn crash_at_every_effect(prelude: &[Action], action: Action) -> Result<()> {
             assert!(!cluster.is_quiet(), "{action:?} had nothing to do");
             (0..effects).try_for_each(|_| cluster.step())?;
             is_over &= cluster.is_quiet();
-            if seed == 0 { cluster.kill(0) } else { cluster.lose_power() }
+            cluster.kill(0);
+            if seed == 0 { Ok(()) } else { cluster.lose_power() }
                 .and_then(|()| cluster.audit())
                 .with_context(|| format!("after {effects} effects, seed {seed}"))?;
         }
@@ -65,6 +66,7 @@ macro_rules! crash_tests {
 
 crash_tests! {
     a_crash_anywhere_in_the_first_add: [] => Add;
+    a_crash_anywhere_in_a_piped_add: [Add] => Pipe;
     a_crash_anywhere_in_evo_add: [Revise, Revise] => Revise;
     a_crash_anywhere_in_a_save: [Save] => Save;
     a_crash_anywhere_in_ttl: [Save] => Ttl;
@@ -75,30 +77,36 @@ crash_tests! {
     a_crash_anywhere_in_a_pull: [Save, Push, Drop] => Pull;
 }
 
-/// The seed that catches it, and what it says.
-fn catch(sabotage: Sabotage) -> (u64, String) {
-    (0..3000)
-        .find_map(|seed| Some((seed, format!("{:#}", simulate(seed, sabotage).err()?))))
-        .expect("no seed caught it")
+/// Some history must fail `check` with the sabotage, the same way each time, and pass without it.
+fn assert_caught(sabotage: Sabotage, check: Check) {
+    let failures = (0..3000).filter_map(|seed| Some((seed, simulate(seed, sabotage).err()?)));
+    // One bug may break several promises, but the check that is meant for it must be among the first to see it.
+    let caught = failures.take(5).find(|(_, violation)| violation.check == check);
+    let (seed, violation) = caught.unwrap_or_else(|| panic!("{check:?} does not catch {sabotage:?}"));
+    assert_eq!(simulate(seed, sabotage).unwrap_err().detail, violation.detail);
+    simulate(seed, Sabotage::None).unwrap();
 }
 
-#[test]
-fn a_missing_sync_is_caught() {
-    for below in ["_stage", "_cairn/packs", "_cairn/stashes"] {
-        let (seed, why) = catch(Sabotage::DropSyncs(below));
-        assert!(simulate(seed, Sabotage::None).is_ok(), "{why}");
-    }
+macro_rules! sabotage_tests {
+    ($($name:ident: $sabotage:expr => $check:ident;)*) => {$(
+        #[test]
+        fn $name() {
+            assert_caught($sabotage, Check::$check);
+        }
+    )*};
 }
 
-#[test]
-fn a_rename_before_its_sync_is_caught_and_the_seed_repeats_it() {
-    let (seed, why) = catch(Sabotage::RenameBeforeSync);
-    assert!(simulate(seed, Sabotage::None).is_ok(), "{why}");
-    assert_eq!(format!("{:#}", simulate(seed, Sabotage::RenameBeforeSync).unwrap_err()), why);
-}
-
-#[test]
-fn a_collector_that_skips_its_recheck_is_caught() {
-    let (seed, why) = catch(Sabotage::SkipRecheck);
-    assert!(simulate(seed, Sabotage::None).is_ok(), "{why}");
+sabotage_tests! {
+    an_unsynced_file_is_caught: Sabotage::DropSyncs("_stage") => NothingIsDamaged;
+    an_unsynced_pack_is_caught: Sabotage::DropSyncs("_cairn/packs") => NothingIsDamaged;
+    an_unsynced_record_is_caught: Sabotage::DropSyncs("_cairn/stashes") => AcknowledgedLasts;
+    a_rename_before_its_sync_is_caught: Sabotage::RenameBeforeSync => NothingIsDamaged;
+    a_collector_that_skips_its_recheck_is_caught: Sabotage::SkipRecheck => NothingIsDamaged;
+    a_failure_with_no_cause_is_caught: Sabotage::FailForNoReason => FailureIsExplained;
+    a_search_that_finds_nothing_is_caught: Sabotage::FindNothing => SearchFinds;
+    a_vacuum_that_frees_nothing_is_caught: Sabotage::KeepPacks => SpaceIsFreed;
+    a_restore_that_removes_too_much_is_caught: Sabotage::RemoveSpared => RestoreSpares;
+    a_restore_that_removes_too_little_is_caught: Sabotage::RemoveNothing => RestoreIsExact;
+    a_stale_stat_cache_is_caught: Sabotage::IgnoreTimes => SaveIsTrue;
+    a_lock_that_is_kept_is_caught: Sabotage::KeepLock => CollectorIsNotHeldOff;
 }

@@ -146,7 +146,7 @@ impl Files {
                     found => found?,
                 };
                 self.may_unlink(inode, matches!(change, Change::RemoveDirectory { .. }))?;
-                self.link(place, None)
+                self.link(place, None).map(|()| self.free(inode))
             }
             Change::Sync { places } => volume::sync(self, places),
             other => unreachable!("{other:?} is newer than this driver"),
@@ -203,6 +203,12 @@ impl Files {
         if taken < wanted.len() { Err(IoError::NoSpace) } else { Ok(()) }
     }
 
+    fn free(&mut self, inode: Inode) {
+        if let (Some(room), Body::File { bytes, .. }) = (&mut self.room, &self.nodes[inode].body) {
+            *room += bytes.len();
+        }
+    }
+
     fn add(&mut self, place: &Place, body: Body, mode: u16) -> IoResult<Inode> {
         if self.find(place).is_ok() {
             return Err(IoError::AlreadyExists);
@@ -248,7 +254,7 @@ impl Files {
         match self.find(to) {
             // These are two spellings of one name.
             Ok(old) if old == inode => return self.link(to, Some(inode)),
-            Ok(old) => self.may_unlink(old, self.entries(inode, 0).is_ok())?,
+            Ok(old) => self.may_unlink(old, self.entries(inode, 0).is_ok()).map(|()| self.free(old))?,
             Err(_) => {}
         }
         self.link(to, Some(inode))?;

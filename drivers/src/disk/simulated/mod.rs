@@ -38,7 +38,7 @@ impl SimulatedDisk {
         self.files().now = now;
     }
 
-    /// Lets this many more bytes be written, or any number.
+    /// Lets this many more bytes be written, or any number. Removing a file makes room again.
     pub fn set_room(&self, room: Option<usize>) {
         self.files().room = room;
     }
