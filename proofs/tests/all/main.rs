@@ -2,6 +2,7 @@
 
 mod awkward_trees;
 mod checkpoints;
+mod collection;
 mod damage;
 mod disk_contract;
 mod import;
@@ -10,6 +11,7 @@ mod macos;
 mod manual;
 mod path_rules;
 mod properties;
+mod races;
 mod reading;
 mod search;
 mod serving;
