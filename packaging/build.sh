@@ -13,11 +13,17 @@ if ! cmp -s packaging/requirements.txt "$out/tools/zig/requirements.txt"; then
   cp packaging/requirements.txt "$out/tools/zig/"
 fi
 export PATH=$out/tools/zig/bin:$PATH
+# The first version that runs on both kinds of Mac. zig would ask for one of the last three.
+export MACOSX_DEPLOYMENT_TARGET=11.0
 
-flags=()
 for target in $targets; do
   rustup target add "$target"
-  flags+=(--target "$target")
+  linking=()
+  if [[ $target == *-apple-darwin ]]; then
+    # A dependency names CoreFoundation for the local time zone, which cairn never asks for. Apple's SDK is not
+    # here, so an empty framework stands in. The link fails if any function of it is ever needed.
+    linking=(-L "framework=$PWD/packaging/frameworks" -C "link-arg=-Wl,-dead_strip_dylibs")
+  fi
+  cargo-zigbuild rustc --release --locked --package cairn --bin cairn --target "$target" -- ${linking[@]+"${linking[@]}"}
 done
-cargo zigbuild --release --locked --package cairn "${flags[@]}"
 python3 packaging/assemble.py --target-dir "$out" "$@"
