@@ -89,6 +89,6 @@ pub mod internal {
         stash::{StashId, cleanup::Category, lifecycle::Failure, restore::Action},
         store::layout::indexes,
         text::{Line, patch::unified_diff},
-        tools::{Body, Listed, cas::*, evo::*, stash::*, store::*},
+        tools::{Body, BuiltIn, Listed, cas::*, evo::*, stash::*, store::*},
     };
 }

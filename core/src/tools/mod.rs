@@ -2,6 +2,7 @@
 
 mod argument;
 pub mod cas;
+mod commands;
 mod declaration;
 mod error;
 pub mod evo;
@@ -12,6 +13,7 @@ pub mod stash;
 pub mod store;
 
 pub use self::{
+    commands::BuiltIn,
     declaration::{Block, Body, Contents, Hints, Operation, Prompt, Reply, Resource, Tool},
     error::ToolError,
     listed::Listed,

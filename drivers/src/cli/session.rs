@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use cairn_core::{Operation, Progress, State};
+use cairn_core::{Progress, State, internal::BuiltIn};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
@@ -60,7 +60,7 @@ impl Session {
         Ok(self.driver.insert(driver))
     }
 
-    pub fn run<O: Operation>(&mut self, operation: O) -> Result<O::Output> {
+    pub fn run<O: BuiltIn>(&mut self, operation: O) -> Result<O::Output> {
         let template = if self.has_colour {
             "{msg:22} {wide_bar:.cyan/blue} {percent:>3}%"
         } else {
@@ -90,7 +90,7 @@ impl Session {
     }
 
     /// Runs an operation and prints its result.
-    pub fn present<O: Operation<Output: Serialize>>(
+    pub fn present<O: BuiltIn<Output: Serialize>>(
         &mut self,
         operation: O,
         for_people: impl FnOnce(&O::Output) -> String,

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use cairn_core::{Command, Effect, Input, Operation, Progress, State, ToolError};
+use cairn_core::{Effect, Input, Progress, State, ToolError, internal::BuiltIn};
 
 use super::{
     Mailbox, STREAM,
@@ -30,13 +30,13 @@ impl Blocking {
     }
 
     /// Runs one operation to its end.
-    pub fn run<O: Operation>(
+    pub fn run<O: BuiltIn>(
         &mut self,
         operation: O,
         mut show: impl FnMut(Progress),
     ) -> Result<O::Output, ToolError> {
         let mut result = None;
-        self.drive(Input::Command(Command::new(operation)), |_, effect| match effect {
+        self.drive(Input::Command(operation.into_command()), |_, effect| match effect {
             Effect::Progress(progress) => show(progress),
             Effect::Finished(outcome) => result = outcome.of::<O>(),
             _ => {}

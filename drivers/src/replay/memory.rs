@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use cairn_core::{Command, Effect, Input, Operation, State, ToolError};
+use cairn_core::{Effect, Input, State, ToolError, internal::BuiltIn};
 
 use crate::{
     driver::{Engine, STREAM},
@@ -51,9 +51,9 @@ impl InMemory {
     }
 
     /// Runs an operation as the command line would.
-    pub fn run<O: Operation>(&mut self, operation: O) -> Result<O::Output, ToolError> {
+    pub fn run<O: BuiltIn>(&mut self, operation: O) -> Result<O::Output, ToolError> {
         let result =
-            self.feed(Input::Command(Command::new(operation))).into_iter().find_map(|effect| match effect {
+            self.feed(Input::Command(operation.into_command())).into_iter().find_map(|effect| match effect {
                 Effect::Finished(outcome) => outcome.of::<O>(),
                 _ => None,
             });
