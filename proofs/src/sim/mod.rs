@@ -58,7 +58,7 @@ pub fn simulate(seed: u64, sabotage: Sabotage) -> Verdict {
         kill: odds(100),
         power_failure: odds(100),
         // Calls that overlap find races. Calls that do not can build on each other.
-        overlap: if seed % 3 == 0 { 250 } else { 25 },
+        overlap: if seed.is_multiple_of(3) { 250 } else { 25 },
     };
     let (engines, mut calls) = (random.usize(2..=4), random.usize(10..40));
     let actions = Action::mix(&mut random);
