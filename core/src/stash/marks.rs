@@ -236,6 +236,7 @@ pub async fn keep_whole(cx: &Context, hash: Hash) -> Result<Option<Packs>> {
     match Marks::of(&packs, &[hash]).await {
         Ok(marks) if marks.live().all(|part| packs.locate(part).is_some()) => Ok(Some(packs)),
         Ok(_) | Err(StashError::Store(Error::ContentMissing(_))) => {
+            packs.require_all_indexes(hash)?;
             Err(Error::SnapshotIncomplete(hash).into())
         }
         Err(error) => Err(error),
