@@ -134,6 +134,15 @@ impl<'a> PackWriter<'a> {
         writing: &'a Writing,
         fill: impl AsyncFnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<(T, u64), E> {
+        Self::run_and_name(packs, writing, fill).await.map(|(value, bytes, _)| (value, bytes))
+    }
+
+    /// Like [`Self::run`], and also returns the names of the packs that it wrote.
+    pub async fn run_and_name<T, E: From<crate::effect::IoError>>(
+        packs: &Packs,
+        writing: &'a Writing,
+        fill: impl AsyncFnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<(T, u64, Vec<Hash>), E> {
         let cx = &packs.cx;
         let mut writer = Self {
             cx: cx.clone(),
@@ -151,7 +160,7 @@ impl<'a> PackWriter<'a> {
         let outcome = async {
             let value = fill(&mut writer).await?;
             writer.commit().await?;
-            Ok((value, writer.stored_bytes))
+            Ok((value, writer.stored_bytes, writer.staged.iter().filter_map(|(_, name)| *name).collect()))
         };
         let outcome = outcome.await;
         if outcome.is_err() {

@@ -83,8 +83,8 @@ const ROUND_BYTES: u64 = 32 * MIB as u64;
 const ENTRY_BYTES: u64 = 36;
 
 pub async fn collect(cx: &Context, effort: Effort) -> Collected {
-    let (marks, copied, removed_bytes, copied_bytes) = Default::default();
-    let mut collector = Collector { cx, effort, marks, copied, removed_bytes, copied_bytes };
+    let (marks, copied, written, removed_bytes, copied_bytes) = Default::default();
+    let mut collector = Collector { cx, effort, marks, copied, written, removed_bytes, copied_bytes };
     let stop = collector.run().await.err();
     Collected { freed_bytes: collector.freed_bytes(), stop }
 }
@@ -102,6 +102,8 @@ struct Collector<'a> {
     marks: Marks,
     /// What the earlier rounds have written to new packs.
     copied: HashSet,
+    /// Those packs. Equal content makes an equal pack, so one may have the name of a doomed pack, and must stay.
+    written: BTreeSet<Hash>,
     removed_bytes: u64,
     copied_bytes: u64,
 }
@@ -189,7 +191,7 @@ impl Collector<'_> {
         let (writing, packs) = (Writing::begin(self.cx).await?, Packs::open(self.cx).await?);
         let (mut done, total) = (0, round.iter().map(|doomed| doomed.pack.size).sum());
         let is_wanted = |hash: &&Hash| self.marks.is_live(**hash) && !self.copied.contains(**hash);
-        let copying = PackWriter::run(&packs, &writing, async |writer| {
+        let copying = PackWriter::run_and_name(&packs, &writing, async |writer| {
             let mut copied = Vec::new();
             for Doomed { pack, .. } in round {
                 let mut objects =
@@ -207,7 +209,8 @@ impl Collector<'_> {
             }
             IoResult::Ok(copied)
         });
-        let (copied, bytes) = copying.await?;
+        let (copied, bytes, names) = copying.await?;
+        self.written.extend(names);
         self.copied_bytes += bytes;
         for hash in copied {
             self.copied.insert(hash);
@@ -244,7 +247,7 @@ impl Collector<'_> {
     fn removals(&self, packs: &Packs, doomed: &[Doomed]) -> (Vec<Change>, u64) {
         let catalog = packs.catalog();
         let (mut gone, mut changes, mut freed) = (BTreeSet::<Hash>::new(), Vec::new(), 0);
-        for Doomed { pack, .. } in doomed {
+        for Doomed { pack, .. } in doomed.iter().filter(|doomed| !self.written.contains(&doomed.pack.name)) {
             gone.insert(pack.name);
             let survives = |hash: &Hash| {
                 catalog
