@@ -188,6 +188,7 @@ impl Cluster {
             files.insert("b".into(), Entry::File(files::large_text()));
         }
         directory.write(&self.around.disk, files, Editor::InPlace);
+        self.processes[engine].note(|troubles| troubles.edit = true);
         let pause = random.i64(0..4) * SECOND;
         self.pass_time(pause);
     }
@@ -205,6 +206,7 @@ impl Cluster {
             .versions
             .push(files.clone());
         directory.write(&self.around.disk, files, Editor::ByRename);
+        self.processes[engine].note(|troubles| troubles.edit = true);
     }
 
     fn send(&mut self, engine: usize, message: &Value) -> Verdict {

@@ -21,6 +21,8 @@ const VACUUM_PATIENCE: Duration = Duration::from_secs(120);
 pub struct Troubles {
     pub io_error: bool,
     pub full_disk: bool,
+    /// The engine's directory was edited.
+    pub edit: bool,
     pub waited_for_locks: Duration,
 }
 
@@ -32,7 +34,8 @@ pub struct Failure {
 
 pub fn check_error(model: &Model, intent: &Intent, troubles: Troubles, failure: &Failure) -> Verdict {
     let is_explained = match failure.kind {
-        ErrorKind::Io => troubles.io_error,
+        // A file that a diff has listed may be something else by the time that it is read.
+        ErrorKind::Io => troubles.io_error || troubles.edit && matches!(intent, Intent::Describe(_)),
         ErrorKind::NoSpace => troubles.full_disk,
         kind => model_explains(model, intent, kind),
     };
@@ -90,6 +93,10 @@ pub fn check_complaints(model: &Model, intent: &Intent, troubles: Troubles, resu
             }
             Intent::Push(_) => {
                 !model.named_unchecked.is_empty() && text(&complaint["what"]).starts_with("subject ")
+            }
+            Intent::Pull => {
+                text(&complaint["error"]).starts_with("stash not found")
+                    && !model.is_present(&text(&complaint["what"]))
             }
             _ => false,
         };
