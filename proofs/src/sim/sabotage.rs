@@ -54,11 +54,6 @@ impl Sabotage {
                     let Change::Replace { to, .. } = rename.clone() else { continue };
                     *sync = std::mem::replace(rename, Change::Sync { places: vec![to] });
                 }
-                (Self::KeepPacks, [Change::Remove { place }, ..])
-                    if place.path.as_bytes().ends_with(b".pack") =>
-                {
-                    *place = work("nothing");
-                }
                 (Self::RemoveNothing, [Change::Remove { place }, ..]) if place.base == Base::Root(0) => {
                     *place = work("nothing");
                 }

@@ -134,6 +134,12 @@ impl Disk for View {
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped> {
         apply_each(changes, |change| {
             self.shared.check()?;
+            // It is acted out here, so that it also strikes the vacuum of the final audit.
+            if let (Sabotage::KeepPacks, Change::Remove { place }) = (self.shared.sabotage, change)
+                && place.path.as_bytes().ends_with(b".pack")
+            {
+                return Ok(());
+            }
             self.shared.disk.apply(std::slice::from_ref(change)).map_err(|stopped| stopped.error)
         })
     }
