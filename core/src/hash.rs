@@ -21,6 +21,11 @@ impl Hash {
         blake3::hash(bytes).into()
     }
 
+    /// Its first bytes, as a checksum or a key.
+    pub(crate) fn prefix<const N: usize>(&self) -> [u8; N] {
+        core::array::from_fn(|at| self.0[at])
+    }
+
     /// Reads the canonical spelling only, as the store's file names have it.
     pub fn from_canonical(spelling: &[u8]) -> Option<Self> {
         let spelling: &[u8; SPELLED_LENGTH] = spelling.try_into().ok()?;

@@ -52,6 +52,7 @@ mod task;
 mod text;
 mod tools;
 mod tree;
+mod tuning;
 mod versions;
 
 pub use self::{
@@ -90,5 +91,6 @@ pub mod internal {
         store::layout::indexes,
         text::{Line, patch::unified_diff},
         tools::{Body, BuiltIn, Listed, cas::*, evo::*, stash::*, store::*},
+        tuning::Tuning,
     };
 }

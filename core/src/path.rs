@@ -86,6 +86,14 @@ impl RelPath {
         self.below(prefix).is_some()
     }
 
+    /// Whether all that can lie below `directory` sorts before this path.
+    pub(crate) fn sorts_after_entries_of(&self, directory: &Self) -> bool {
+        match self.0.strip_prefix(directory.0.as_slice()) {
+            Some(rest) => rest.first() > Some(&b'/'),
+            None => self > directory,
+        }
+    }
+
     /// Whether one of the two paths is the other or lies below it.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         self.starts_with(other) || other.starts_with(self)

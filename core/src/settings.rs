@@ -4,7 +4,7 @@ use alloc::{string::String, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{hash::HashFunction, limits::REQUESTS_IN_FLIGHT, path::RelPath};
+use crate::{hash::HashFunction, limits::REQUESTS_IN_FLIGHT, path::RelPath, tuning::Tuning};
 
 /// The engine's configuration. Every path in it starts at `/`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,9 @@ pub struct Settings {
     /// Threads that carry out bulk effects, which sets how many are kept in flight.
     #[serde(skip)]
     pub workers: usize,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub tuning: Tuning,
 }
 
 impl Default for Settings {
@@ -61,6 +64,7 @@ impl Default for Settings {
             http: HttpAccess::default(),
             concurrent_requests: REQUESTS_IN_FLIGHT,
             workers: 2,
+            tuning: Tuning::default(),
         }
     }
 }

@@ -100,8 +100,19 @@ impl Default for Rig {
 
 impl Rig {
     pub fn on(disk: Arc<SimulatedDisk>, world: World, seed: [u8; 32]) -> Self {
+        Self::with_settings(disk, world, seed, settings())
+    }
+
+    /// Even a small tree crosses the seams between its batches.
+    pub fn with_small_batches() -> Self {
+        let (disk, mut settings) = (Arc::new(SimulatedDisk::default()), settings());
+        (settings.tuning.largest_batch, settings.tuning.lists_below_from) = (Some(3), Some(1));
+        Self::with_settings(disk.clone(), Arc::new(Stage::simulated(disk)).world(), [1; 32], settings)
+    }
+
+    fn with_settings(disk: Arc<SimulatedDisk>, world: World, seed: [u8; 32], settings: Settings) -> Self {
         [Base::Root(0), Base::Temp].iter().for_each(|base| write_tree(&*disk, &at(*base, ""), &Tree::new()));
-        let mut engine = InMemory::new(State::new(settings(), seed), world);
+        let mut engine = InMemory::new(State::new(settings, seed), world);
         engine.send(format!("{}\n", request(0, "initialize", initialize("2025-11-25"))).as_bytes());
         Self { disk, engine }
     }

@@ -4,9 +4,10 @@ use serde::Serialize;
 
 use crate::{
     effect::Kind,
-    files::{self, FileError, Rules, Want},
+    files::{FileError, Rules, Walk},
     hash::HashFunction,
-    stash::{Result, records},
+    path::RelPath,
+    stash::{Result, StashError, records},
     store::{self, layout},
     task::Context,
 };
@@ -45,25 +46,38 @@ pub async fn census(cx: &Context) -> Result<Census> {
         cx.list(&layout::root()).await?.into_iter().filter(|(_, stat)| stat.kind == Kind::Directory)
     {
         let top = layout::root().child(&name);
-        let found = match files::walk(cx, &top, &Rules::default(), |_| Want::Always).await {
-            Err(FileError::Unreadable(_, error)) => return Err(error.into()),
-            walked => walked?.found,
-        };
-        for file in found.iter().filter(|file| file.stat.kind == Kind::File) {
-            let path = top.path.join(&file.path);
-            let share = match () {
-                () if layout::is_shard(&name) => &mut census.blobs,
-                () if top == layout::stage() => &mut census.leftovers,
-                () if path.starts_with(&layout::cache().path) => &mut census.caches,
-                () if path.starts_with(&layout::stashes().path) => &mut census.records,
-                () if path.name().ends_with(b".pack") => &mut census.packs,
-                () => {
-                    census.blocks_set_aside += u64::from(path.name().ends_with(b".damaged"));
-                    continue;
+        let mut walk = Walk::new(cx, top.clone(), &Rules::default());
+        while let Some(batch) = walk.next_batch().await.map_err(in_store)? {
+            for seen in batch {
+                if let Some(stat) = seen.stat().filter(|stat| stat.kind == Kind::File) {
+                    census.add(&top.path.join(&seen.path), stat.stamp.size);
                 }
-            };
-            *share = Share { files: share.files + 1, bytes: share.bytes + file.stat.stamp.size };
+            }
         }
     }
     Ok(census)
+}
+
+fn in_store(error: FileError) -> StashError {
+    if let FileError::Unreadable(_, cause) = error { cause.into() } else { error.into() }
+}
+
+impl Census {
+    fn add(&mut self, path: &RelPath, bytes: u64) {
+        let share = if path.names().next().is_some_and(layout::is_shard) {
+            &mut self.blobs
+        } else if path.starts_with(&layout::stage().path) {
+            &mut self.leftovers
+        } else if path.starts_with(&layout::cache().path) {
+            &mut self.caches
+        } else if path.starts_with(&layout::stashes().path) {
+            &mut self.records
+        } else if path.name().ends_with(b".pack") {
+            &mut self.packs
+        } else {
+            self.blocks_set_aside += u64::from(path.name().ends_with(b".damaged"));
+            return;
+        };
+        *share = Share { files: share.files + 1, bytes: share.bytes + bytes };
+    }
 }

@@ -80,6 +80,9 @@ requests! {
     Names { directories: Vec<Place> } -> Vec<IoResult<Vec<Vec<u8>>>>;
     /// Lists each directory with every entry's status, in any order.
     List { directories: Vec<Place> } -> Vec<IoResult<Vec<(Vec<u8>, Stat)>>>;
+    /// Lists these directories and those below them, depth first, until it has seen `most_entries`.
+    #[doc(hidden)]
+    ListBelow { directories: Vec<Place>, most_entries: usize } -> Vec<(Place, IoResult<Vec<(Vec<u8>, Stat)>>)>;
     /// Takes the status of each place.
     Inspect { places: Vec<Place> } -> Vec<IoResult<Stat>>;
     /// Reads each span.
@@ -166,7 +169,7 @@ impl Request {
             Self::Work { spans, .. } if spans.iter().any(|span| span.place.base == Base::Remote) => {
                 Lane::Waiting
             }
-            Self::Work { .. } | Self::List { .. } => Lane::Bulk,
+            Self::Work { .. } | Self::List { .. } | Self::ListBelow { .. } => Lane::Bulk,
             _ => Lane::Waiting,
         }
     }

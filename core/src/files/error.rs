@@ -8,6 +8,7 @@ use crate::{
     effect::IoError,
     error::{ErrorKind, STORE_FAILED, wraps},
     path::RelPath,
+    tree::TreeError,
 };
 
 #[derive(Debug, Display)]
@@ -40,14 +41,17 @@ pub enum FileError {
     RulesTooLarge(RelPath),
     #[displaydoc("{STORE_FAILED}: {0}")]
     Store(IoError),
+    #[displaydoc("{0}")]
+    Tree(TreeError),
 }
 
-wraps!(FileError: Store(IoError));
+wraps!(FileError: Store(IoError), Tree(TreeError));
 
 impl FileError {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Unusable(_, cause) | Self::Unreadable(_, cause) | Self::Store(cause) => cause.into(),
+            Self::Tree(error) => error.kind(),
             Self::NoGrant | Self::Outside(_) | Self::Protected(_) => ErrorKind::Refused,
             Self::Malformed(_)
             | Self::SymlinkLoop(_)

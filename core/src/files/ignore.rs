@@ -28,9 +28,6 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn leave_something_out(&self) -> bool {
-        self.gitignore || !self.exclude.is_empty()
-    }
     pub async fn new(
         cx: &Context,
         source: &Located,
@@ -124,11 +121,6 @@ impl Ignore {
 
     pub fn remove_file(&mut self, directory: &RelPath) {
         self.files.remove(directory);
-    }
-
-    /// The directories that have a `.gitignore`, each after those above it.
-    pub fn directories(&self) -> impl Iterator<Item = &RelPath> {
-        self.files.keys()
     }
 
     /// Whether a rule names `path` itself.

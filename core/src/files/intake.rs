@@ -1,32 +1,26 @@
-//! Reading files once, to hash, scan and store them.
+//! Finding out what the files of a walk hold. Those that the stat cache does not know are read once, to be hashed,
+//! scanned and stored.
 
-use alloc::{sync::Arc, vec::Vec};
+use alloc::{collections::VecDeque, sync::Arc, vec::Vec};
 
-use bytes::Bytes;
 use serde::Serialize;
 
-use super::{FileError, Found, Known, Rule, Scan, Scanner};
+use super::{FileError, Known, Scanner, Seen, StatCache, Walk, large::FileReader, stat_cache::Cached};
 use crate::{
-    detect::reads_as_text,
-    effect::{Compute, IoError, IoResult, Kind, Piece, Place, Stamp, only},
-    hash::{Hash, HashFunction, Hasher},
+    effect::{Compute, IoResult, Kind, Piece, Stamp},
+    hash::Hash,
     limits::MIB,
-    pack::{
-        Object, PackWriter, Role, Sink,
-        recipe::{self, CHUNK_MAX_BYTES, Part, RecipeBuilder, count_newlines},
-    },
+    pack::{Object, PackWriter, Packs, Role, Sink, recipe::CHUNK_MAX_BYTES},
     path::RelPath,
-    task::{Context, Window},
+    task::{Context, Pending},
+    tree::Node,
 };
 
-const BATCH_FILES: usize = 256;
-const BATCH_BYTES: u64 = MIB as u64;
+const JOB_FILES: usize = 256;
+const JOB_BYTES: u64 = MIB as u64;
 
-/// A large file is read this much at a time.
-const WINDOW_BYTES: usize = 4 * MIB;
-
-/// Reads of a file that changes, before it is given up.
-const ATTEMPTS: usize = 3;
+/// Stands for content that was not read, because its size or its absence from the stored tree settles the matter.
+const UNREAD: Hash = Hash([0; 32]);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Skipped {
@@ -51,187 +45,241 @@ pub struct Taken {
     pub known: Known,
 }
 
-pub struct Intake<'a, 'w> {
-    pub cx: &'a Context,
-    pub top: &'a Place,
-    /// Without one, files are only hashed.
-    pub writer: Option<&'a mut PackWriter<'w>>,
-    pub scanner: Option<Arc<Scanner>>,
+/// What became of an entry's content.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    NotNeeded,
+    /// It is still to be read. No entry leaves the intake so.
+    Unknown(Stamp),
+    Recalled(Cached),
+    Read(Taken),
+    Skipped(SkipReason),
 }
 
-/// Bytes read, and bytes to read.
-struct Tally(u64, u64);
+pub struct Examined {
+    pub seen: Seen,
+    pub outcome: Outcome,
+}
 
-impl Intake<'_, '_> {
-    /// Reads regular files, and answers item for item.
-    pub async fn take(mut self, files: &[&Found]) -> Result<Vec<Result<Taken, SkipReason>>, FileError> {
-        let mut outcomes = alloc::vec![Err(SkipReason::Changing); files.len()];
-        let mut tally = Tally(0, files.iter().map(|file| file.stat.stamp.size).sum());
-        let (small, mut singly): (Vec<_>, Vec<_>) =
-            (0..files.len()).partition(|at| files[*at].stat.stamp.size <= CHUNK_MAX_BYTES as u64);
-        let (mut window, mut rest) = (Window::new(self.cx), small.as_slice());
-        loop {
-            let start = || {
-                let batch = next_batch(&mut rest, |at| files[at].stat.stamp.size)?;
-                let spans =
-                    batch.iter().map(|at| self.top.join(&files[*at].path).span(0, CHUNK_MAX_BYTES)).collect();
-                Some((batch, self.cx.work(spans, DigestFiles { scanner: self.scanner.clone() })))
-            };
-            let Some((batch, digests)) = window.pull(start).await? else { break };
-            for (&at, digest) in batch.iter().zip(digests) {
-                let listed = files[at].stat.stamp;
-                match digest {
-                    Ok((Piece { bytes, stamp }, known))
-                        if stamp == listed && bytes.len() as u64 == stamp.size =>
-                    {
-                        tally.0 += stamp.size;
-                        self.put_whole(known.hash, bytes).await?;
-                        outcomes[at] = Ok(Taken { stamp, known });
-                    }
-                    _ => singly.push(at),
-                }
-            }
-            self.cx.progress("reading", tally.0, tally.1);
-        }
-        for at in singly {
-            outcomes[at] = self.take_one(&files[at].path, &mut tally).await?;
-        }
-        Ok(outcomes)
-    }
-
-    async fn put_whole(&mut self, hash: Hash, bytes: Bytes) -> IoResult<()> {
-        match &mut self.writer {
-            Some(writer) => writer.put(Role::Content, hash, Object::whole(bytes)).await,
-            None => Ok(()),
+impl Examined {
+    pub fn known(&self) -> Option<&Known> {
+        match &self.outcome {
+            Outcome::Recalled(cached) => Some(&cached.known),
+            Outcome::Read(taken) => Some(&taken.known),
+            Outcome::NotNeeded | Outcome::Unknown(_) | Outcome::Skipped(_) => None,
         }
     }
 
-    /// A file that changes is read again to the same length. If that gives the same bytes, it has
-    /// only grown, as a live log does, and they are a true snapshot.
-    async fn take_one(
-        &mut self,
-        path: &RelPath,
-        tally: &mut Tally,
-    ) -> Result<Result<Taken, SkipReason>, FileError> {
-        let place = self.top.join(path);
-        let failed = |error| match error {
-            IoError::NotFound | IoError::WrongKind => Ok(Err(SkipReason::Vanished)),
-            error => Err(FileError::Unreadable(path.clone(), error)),
-        };
-        for _ in 0..ATTEMPTS {
-            let stamp = match self.cx.inspect(&place).await {
-                Ok(Some(stat)) if stat.kind == Kind::File => stat.stamp,
-                other => return failed(other.err().unwrap_or(IoError::NotFound)),
-            };
-            let mut earlier = None;
-            for _ in 0..2 {
-                match self.read(&place, stamp, tally).await? {
-                    Err(error) => return failed(error),
-                    // Another file has taken its name, and may be longer than the length that was read.
-                    Ok(pass) if pass.was_replaced => break,
-                    Ok(Pass { known, length, is_steady, .. })
-                        if is_steady || length == stamp.size && earlier == Some(known.hash) =>
-                    {
-                        return Ok(Ok(Taken { stamp: Stamp { size: length, ..stamp }, known }));
-                    }
-                    Ok(pass) => earlier = Some(pass.known.hash),
-                }
-            }
-        }
-        Ok(Err(SkipReason::Changing))
+    /// What the directory has here, as a tree would have it.
+    pub fn node(&self) -> Option<Node> {
+        let stat = self.seen.stat()?;
+        let size = if let Outcome::Read(taken) = &self.outcome { taken.stamp.size } else { stat.stamp.size };
+        let hash = self.known().map_or(UNREAD, |known| known.hash);
+        Some(match &stat.kind {
+            Kind::Directory => Node::directory(stat.mode),
+            Kind::Symlink(target) => Node::symlink(target.clone()),
+            kind => Node { kind: kind.clone(), ..Node::file(stat.mode, size, hash) },
+        })
     }
 
-    /// One pass over a file. Cutting goes in order; hashing chunks and scanning follow in parallel.
-    async fn read(&mut self, place: &Place, stamp: Stamp, tally: &mut Tally) -> IoResult<IoResult<Pass>> {
-        let (cx, is_stored) = (self.cx, self.writer.is_some());
-        let start = |offset: u64, hasher| {
-            let length = WINDOW_BYTES.min((stamp.size - offset) as usize);
-            let overlap = Scan::OVERLAP_BYTES.min(offset as usize);
-            let job = Cut {
-                hasher,
-                overlap,
-                length,
-                is_last: offset + length as u64 == stamp.size,
-                wants_chunks: is_stored,
-            };
-            cx.work(Vec::from([place.span(offset - overlap as u64, overlap + length)]), job)
-        };
-        let (mut file, mut was_replaced) = (Assembly::default(), false);
-        let (mut digests, mut offset, mut is_steady) = (Window::of_width(cx.settings().workers), 0, true);
-        let (mut cutting, mut scanner) = (start(0, HashFunction::Blake3.hasher()), self.scanner.clone());
-        let hash = loop {
-            let Cuts { hasher, text, overlap, mut chunks, stamp: now, is_last } = match cutting.await? {
-                Ok(cuts) => cuts,
-                Err(error) => return Ok(Err(error)),
-            };
-            scanner = scanner.filter(|_| offset > 0 || reads_as_text(&text));
-            is_steady &= now == stamp;
-            was_replaced |= now.inode != stamp.inode;
-            offset += (text.len() - overlap) as u64;
-            tally.0 += (text.len() - overlap) as u64;
-            cx.progress("reading", tally.0, tally.1);
-            if is_last && offset <= CHUNK_MAX_BYTES as u64 {
-                self.put_whole(Hash::of(&text), text.clone()).await?;
-                chunks.clear();
-            }
-            let digest = cx.compute(DigestChunks { text, overlap, chunks, scanner: scanner.clone() });
-            if is_last {
-                digests.push((), digest);
-                break hasher.finish();
-            }
-            cutting = start(offset, hasher);
-            if let Some(((), digested)) = digests.admit((), digest).await? {
-                file.add(digested, &mut self.writer).await?;
-            }
-        };
-        while let Some(((), digested)) = digests.next().await? {
-            file.add(digested, &mut self.writer).await?;
+    /// The stamp of a file that is to be read along with others.
+    fn small_and_unknown(&self) -> Option<Stamp> {
+        match self.outcome {
+            Outcome::Unknown(stamp) if stamp.size <= CHUNK_MAX_BYTES as u64 => Some(stamp),
+            _ => None,
         }
-        if let Some(writer) = self.writer.as_mut().filter(|_| offset > CHUNK_MAX_BYTES as u64) {
-            writer.put_recipe(file.recipe, hash).await?;
-        }
-        let findings = self.scanner.is_some().then_some(file.scan.findings);
-        Ok(Ok(Pass { known: Known { hash, findings }, length: offset, is_steady, was_replaced }))
     }
 }
 
-fn next_batch<'a>(rest: &mut &'a [usize], size: impl Fn(usize) -> u64) -> Option<&'a [usize]> {
-    let mut total = 0;
-    let count = rest.iter().take(BATCH_FILES).take_while(|at| {
-        let has_room = total < BATCH_BYTES;
-        total += size(**at);
-        has_room
-    });
-    let count = count.count();
-    rest.split_off(..count).filter(|batch| !batch.is_empty())
+pub enum Purpose<'a, 'w> {
+    /// Only a file that could be the stored one is hashed.
+    Compare,
+    Store {
+        writer: &'a mut PackWriter<'w>,
+        scans: bool,
+    },
 }
 
-struct Pass {
-    known: Known,
-    length: u64,
-    is_steady: bool,
-    was_replaced: bool,
-}
-
-/// What the windows of one file add up to.
 #[derive(Default)]
-struct Assembly {
-    recipe: RecipeBuilder,
-    scan: Scan,
-    newlines: u64,
+pub(super) struct Tally {
+    read_bytes: u64,
+    unknown_bytes: u64,
+    is_all_listed: bool,
 }
 
-impl Assembly {
-    async fn add(&mut self, digested: Digested, writer: &mut Option<&mut PackWriter<'_>>) -> IoResult<()> {
-        self.scan.add(self.newlines.saturating_sub(digested.overlap_newlines), digested.found);
-        self.newlines += digested.newlines;
-        if let Some(writer) = writer {
-            for (part, chunk) in digested.chunks {
-                writer.put_chunk(&mut self.recipe, part, chunk).await?;
+impl Tally {
+    pub fn advance(&mut self, cx: &Context, bytes: u64) {
+        self.read_bytes += bytes;
+        cx.progress("reading", self.read_bytes, if self.is_all_listed { self.unknown_bytes } else { 0 });
+    }
+}
+
+type Digests = Vec<IoResult<(Piece, Known)>>;
+
+pub struct Intake<'a, 'w> {
+    cx: Context,
+    pub walk: Walk<'a>,
+    pub purpose: Purpose<'a, 'w>,
+    cache: Option<&'a mut StatCache>,
+    /// Runs of entries, each with no more to read than one job takes.
+    waiting: VecDeque<Vec<Examined>>,
+    reading: VecDeque<(Vec<Examined>, Option<Pending<Digests>>)>,
+    tally: Tally,
+}
+
+impl<'a, 'w> Intake<'a, 'w> {
+    pub fn new(
+        cx: &Context,
+        walk: Walk<'a>,
+        purpose: Purpose<'a, 'w>,
+        cache: Option<&'a mut StatCache>,
+    ) -> Self {
+        let (waiting, reading, tally) = Default::default();
+        Self { cx: cx.clone(), walk, purpose, cache, waiting, reading, tally }
+    }
+
+    /// The next entries of the walk, in its order.
+    pub async fn next_batch(&mut self) -> Result<Option<Vec<Examined>>, FileError> {
+        while self.reading.len() < 2 * self.cx.settings().workers {
+            if let Some(run) = self.waiting.pop_front() {
+                let digests = self.start_reading(&run);
+                self.reading.push_back((run, digests));
+            } else if let Some(batch) = self.walk.next_batch().await? {
+                let batch = self.recall(batch).await?;
+                self.cut_into_runs(batch);
+            } else {
+                break;
             }
+        }
+        self.tally.is_all_listed = self.walk.has_ended();
+        let Some((mut run, digests)) = self.reading.pop_front() else { return Ok(None) };
+        if let Some(digests) = digests {
+            self.take_small(&mut run, digests.await?).await?;
+        }
+        self.take_rest(&mut run).await?;
+        self.update_cache(&run).await;
+        Ok(Some(run))
+    }
+
+    fn scanner(&self) -> Option<Arc<Scanner>> {
+        matches!(self.purpose, Purpose::Store { scans: true, .. }).then(|| Scanner::shared(&self.cx))
+    }
+
+    /// The stamp of a file whose content matters.
+    fn needed(&self, seen: &Seen) -> Option<Stamp> {
+        let stamp = seen.stat().filter(|stat| stat.kind == Kind::File)?.stamp;
+        let could_be_stored = |node: &Node| node.kind == Kind::File && node.size == stamp.size;
+        let is_stored = matches!(self.purpose, Purpose::Store { .. });
+        (is_stored || seen.stored.as_ref().is_some_and(could_be_stored)).then_some(stamp)
+    }
+
+    async fn recall(&mut self, batch: Vec<Seen>) -> IoResult<Vec<Examined>> {
+        let mut examined = Vec::with_capacity(batch.len());
+        for seen in batch {
+            let outcome = match (self.needed(&seen), &mut self.cache) {
+                (None, _) => Outcome::NotNeeded,
+                (Some(stamp), None) => Outcome::Unknown(stamp),
+                (Some(stamp), Some(cache)) => {
+                    cache.recall(&seen.path, &stamp).await?.map_or(Outcome::Unknown(stamp), Outcome::Recalled)
+                }
+            };
+            examined.push(Examined { seen, outcome });
+        }
+        if let Purpose::Store { writer, scans } = &self.purpose {
+            forget_unusable(writer.packs(), *scans, &mut examined).await?;
+        }
+        Ok(examined)
+    }
+
+    fn cut_into_runs(&mut self, mut batch: Vec<Examined>) {
+        let (mut cuts, mut files, mut bytes) = (Vec::new(), 0, 0);
+        for (at, entry) in batch.iter().enumerate() {
+            let Outcome::Unknown(stamp) = entry.outcome else { continue };
+            if files >= JOB_FILES || bytes >= JOB_BYTES {
+                cuts.push(at);
+                (files, bytes) = (0, 0);
+            }
+            self.tally.unknown_bytes += stamp.size;
+            files += 1;
+            bytes += entry.small_and_unknown().map_or(0, |stamp| stamp.size);
+        }
+        let later = Vec::from_iter(cuts.into_iter().rev().map(|at| batch.split_off(at)));
+        self.waiting.push_back(batch);
+        self.waiting.extend(later.into_iter().rev());
+    }
+
+    fn start_reading(&self, run: &[Examined]) -> Option<Pending<Digests>> {
+        let small = run.iter().filter(|entry| entry.small_and_unknown().is_some());
+        let spans =
+            Vec::from_iter(small.map(|entry| self.walk.top.join(&entry.seen.path).span(0, CHUNK_MAX_BYTES)));
+        (!spans.is_empty()).then(|| self.cx.work(spans, DigestFiles { scanner: self.scanner() }))
+    }
+
+    /// A file that is no longer as it was listed stays unknown.
+    async fn take_small(&mut self, run: &mut [Examined], digests: Digests) -> IoResult<()> {
+        let small = run.iter_mut().filter_map(|entry| Some((entry.small_and_unknown()?, entry)));
+        let mut read_bytes = 0;
+        for ((listed, entry), digest) in small.zip(digests) {
+            let Ok((Piece { bytes, stamp }, known)) = digest else { continue };
+            if stamp != listed || bytes.len() as u64 != stamp.size {
+                continue;
+            }
+            if let Purpose::Store { writer, .. } = &mut self.purpose {
+                writer.put(Role::Content, known.hash, Object::whole(bytes)).await?;
+            }
+            read_bytes += stamp.size;
+            entry.outcome = Outcome::Read(Taken { stamp, known });
+        }
+        self.tally.advance(&self.cx, read_bytes);
+        Ok(())
+    }
+
+    async fn take_rest(&mut self, run: &mut [Examined]) -> Result<(), FileError> {
+        for entry in run.iter_mut().filter(|entry| matches!(entry.outcome, Outcome::Unknown(_))) {
+            let scanner = self.scanner();
+            let writer = match &mut self.purpose {
+                Purpose::Store { writer, .. } => Some(&mut **writer),
+                Purpose::Compare => None,
+            };
+            let mut reader =
+                FileReader { cx: &self.cx, top: &self.walk.top, writer, scanner, tally: &mut self.tally };
+            entry.outcome = reader.take(&entry.seen.path).await?.map_or_else(Outcome::Skipped, Outcome::Read);
         }
         Ok(())
     }
+
+    /// The cache is to hold only what the tree does: the one that is being stored, or the one beside the walk.
+    async fn update_cache(&mut self, run: &[Examined]) {
+        let Some(cache) = &mut self.cache else { return };
+        let is_stored = matches!(self.purpose, Purpose::Store { .. });
+        for entry @ Examined { seen, outcome } in run {
+            let hashes = (entry.known().map(|known| known.hash), seen.stored.as_ref().map(|node| node.hash));
+            match outcome {
+                _ if !is_stored && hashes.0 != hashes.1 => {}
+                Outcome::Recalled(cached) => cache.keep(&seen.path, cached.clone()),
+                Outcome::Read(taken) => cache.learn(&seen.path, &taken.stamp, &taken.known),
+                Outcome::NotNeeded | Outcome::Unknown(_) | Outcome::Skipped(_) => {}
+            }
+        }
+        cache.write_some().await;
+    }
+}
+
+/// A file is read after all if the packs have lost some of it, or if it is to be scanned and never was.
+async fn forget_unusable(packs: &Packs, scans: bool, entries: &mut [Examined]) -> IoResult<()> {
+    let recalled =
+        entries.iter().filter_map(|entry| Some((entry.known()?.hash, entry.seen.stat()?.stamp.size)));
+    let large = recalled.clone().filter(|(_, size)| *size > CHUNK_MAX_BYTES as u64);
+    let incomplete = packs.incomplete(large.map(|(hash, _)| hash).collect()).await?;
+    let mut are_held = packs.hold(&Vec::from_iter(recalled.map(|(hash, _)| hash))).await?.into_iter();
+    for entry in entries {
+        let Some((known, stat)) = entry.known().zip(entry.seen.stat()) else { continue };
+        let is_whole = are_held.next() == Some(true) && !incomplete.contains(&known.hash);
+        if !is_whole || scans && known.findings.is_none() {
+            entry.outcome = Outcome::Unknown(stat.stamp);
+        }
+    }
+    Ok(())
 }
 
 #[derive(Debug)]
@@ -240,7 +288,7 @@ struct DigestFiles {
 }
 
 impl Compute for DigestFiles {
-    type Output = Vec<IoResult<(Piece, Known)>>;
+    type Output = Digests;
 
     fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
         let digest = |piece: Piece| {
@@ -249,70 +297,5 @@ impl Compute for DigestFiles {
             (piece, known)
         };
         pieces.into_iter().map(|piece| piece.map(digest)).collect()
-    }
-}
-
-/// Cuts one window, which starts with `overlap` bytes of the one before, for the scan.
-#[derive(Debug)]
-struct Cut {
-    hasher: Hasher,
-    overlap: usize,
-    length: usize,
-    is_last: bool,
-    wants_chunks: bool,
-}
-
-struct Cuts {
-    hasher: Hasher,
-    /// The overlap, then the chunks. The next window starts where they end.
-    text: Bytes,
-    overlap: usize,
-    chunks: Vec<Bytes>,
-    stamp: Stamp,
-    is_last: bool,
-}
-
-impl Compute for Cut {
-    type Output = IoResult<Cuts>;
-
-    fn run(mut self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        let Piece { bytes: mut text, stamp } = only(pieces)?;
-        let (overlap, is_last) =
-            (self.overlap.min(text.len()), self.is_last || text.len() < self.overlap + self.length);
-        let mut chunks = if self.wants_chunks { recipe::cut(&text.slice(overlap..)) } else { Vec::new() };
-        if let Some(unfinished) = chunks.pop_if(|_| !is_last) {
-            text.truncate(text.len() - unfinished.len());
-        }
-        self.hasher.update(&text[overlap..]);
-        Ok(Cuts { hasher: self.hasher, text, overlap, chunks, stamp, is_last })
-    }
-}
-
-#[derive(Debug)]
-struct DigestChunks {
-    text: Bytes,
-    overlap: usize,
-    chunks: Vec<Bytes>,
-    scanner: Option<Arc<Scanner>>,
-}
-
-struct Digested {
-    chunks: Vec<(Part, Bytes)>,
-    found: Vec<(u64, Rule)>,
-    overlap_newlines: u64,
-    newlines: u64,
-}
-
-impl Compute for DigestChunks {
-    type Output = Digested;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Digested {
-        let (overlap, own) = self.text.split_at(self.overlap);
-        Digested {
-            chunks: self.chunks.into_iter().map(|chunk| (Part::of(&chunk), chunk)).collect(),
-            overlap_newlines: count_newlines(overlap),
-            newlines: if self.scanner.is_some() { count_newlines(own) } else { 0 },
-            found: self.scanner.map(|scanner| scanner.find(&self.text)).unwrap_or_default(),
-        }
     }
 }

@@ -3,17 +3,20 @@
 mod error;
 mod ignore;
 mod intake;
+mod large;
 mod reach;
 mod secrets;
+mod spelling;
 mod stat_cache;
 mod walk;
 
 pub use self::{
     error::FileError,
     ignore::{GITIGNORE, GITIGNORE_BYTES, Ignore, Rules, is_in_git},
-    intake::{Intake, SkipReason, Skipped},
+    intake::{Examined, Intake, Outcome, Purpose, SkipReason, Skipped},
     reach::{Located, grant_restore_directory, is_granted, locate, within_grant},
     secrets::{Findings, Rule, Scan, Scanner},
+    spelling::{Aliases, Spellings},
     stat_cache::{Known, StatCache, is_settled},
-    walk::{Found, Walked, Want, walk},
+    walk::{Beside, Extra, Found, Presence, Seen, Walk, Want},
 };

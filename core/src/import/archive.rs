@@ -13,7 +13,7 @@ use crate::{
     limits::MIB,
     pack::{PackWriter, Pouring, Role},
     path::RelPath,
-    tree::{Entry, Listing, Node},
+    tree::{Builder, Built, Entry, Node},
 };
 
 const BLOCK_BYTES: usize = 512;
@@ -50,12 +50,12 @@ impl Overrides {
     }
 }
 
-pub async fn store(writer: &mut PackWriter<'_>, mut tar: Unpacker) -> Result<Listing> {
+pub async fn store(writer: &mut PackWriter<'_>, mut tar: Unpacker) -> Result<Built> {
     let (mut nodes, mut next, mut total) = (BTreeMap::new(), Overrides::default(), 0u64);
     loop {
         let block = tar.exactly(BLOCK_BYTES).await?;
         if block.iter().all(|byte| *byte == 0) {
-            return into_listing(nodes);
+            return Ok(builder_of(nodes)?.finish(writer).await?);
         }
         let header = Header::from_byte_slice(&block);
         let (Ok(size), kind) = (header.entry_size(), header.entry_type()) else {
@@ -119,7 +119,7 @@ async fn member(
 }
 
 /// An archive need not list the directories above its files.
-fn into_listing(mut nodes: BTreeMap<RelPath, Node>) -> Result<Listing> {
+fn builder_of(mut nodes: BTreeMap<RelPath, Node>) -> Result<Builder> {
     for path in Vec::from_iter(nodes.keys().cloned()) {
         for above in path.ancestors() {
             if !nodes.entry(RelPath::default().child(above)).or_insert(Node::directory(0o755)).is_directory()
@@ -128,5 +128,9 @@ fn into_listing(mut nodes: BTreeMap<RelPath, Node>) -> Result<Listing> {
             }
         }
     }
-    Ok(Listing::new(nodes.into_iter().map(|(path, node)| Entry { path, node }).collect()))
+    let mut builder = Builder::default();
+    for (path, node) in nodes {
+        builder.add(Entry { path, node });
+    }
+    Ok(builder)
 }

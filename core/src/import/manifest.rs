@@ -17,7 +17,7 @@ use crate::{
     path::RelPath,
     stash::{Record, Scope, StashId, records::RECORD_BYTES},
     task::Context,
-    tree::Listing,
+    tree::{Built, Entry},
 };
 
 #[derive(Deserialize)]
@@ -77,8 +77,8 @@ impl Manifest {
         }
     }
 
-    /// `hashes` has the SHA-256 of each file of `listing`.
-    pub fn check(&self, listing: &Listing, hashes: &BTreeMap<RelPath, Hash>) -> Result<()> {
+    /// `hashes` has the SHA-256 of each of `files`.
+    pub fn check(&self, files: &[Entry], hashes: &BTreeMap<RelPath, Hash>) -> Result<()> {
         // Go writes each byte of a name that is not UTF-8 as U+FFFD.
         let as_written = |path: &RelPath| {
             path.as_bytes()
@@ -87,7 +87,7 @@ impl Manifest {
                 .collect::<String>()
         };
         let found = BTreeMap::from_iter(
-            listing.files().map(|file| (as_written(&file.path), (file.node.size, hashes[&file.path]))),
+            files.iter().map(|file| (as_written(&file.path), (file.node.size, hashes[&file.path]))),
         );
         let mut listed = BTreeSet::new();
         for File { path, size, hash } in self.files.iter().flatten() {
@@ -105,7 +105,7 @@ impl Manifest {
         let mut content = HashFunction::Sha256.hasher();
         walk.into_iter()
             .for_each(|(path, hash)| content.update(&[path.as_bytes(), hex(hash).as_bytes()].concat()));
-        let counts = (hashes.len() as u64, listing.files().map(|file| file.node.size).sum());
+        let counts = (hashes.len() as u64, files.iter().map(|file| file.node.size).sum());
         let is_whole = self.files.is_none() || listed.len() == hashes.len();
         let is_sound = is_whole
             && counts == (self.file_count, self.total_size)
@@ -113,13 +113,13 @@ impl Manifest {
         if is_sound { Ok(()) } else { Err(ImportError::WrongContent) }
     }
 
-    pub fn into_record(self, id: StashId, root: Hash, listing: &Listing) -> Result<Record> {
+    pub fn into_record(self, id: StashId, tree: &Built) -> Result<Record> {
         let source_path = self
             .source_path
             .filter(|path| path.starts_with('/'))
             .and_then(|path| RelPath::new(path.as_bytes()));
         // fcheap does not say whether it saved one file, so a restore must not delete beside what may be one.
-        let is_file = matches!(listing.entries(), [only] if source_path.as_ref().is_none_or(|source| source.name() == only.path.name()));
+        let is_file = matches!(&tree.top[..], [only] if tree.totals.files + tree.totals.directories == 1 && source_path.as_ref().is_none_or(|source| source.name() == only.path.name()));
         let record = Record {
             name: self.name.unwrap_or_default(),
             source_path,
@@ -133,7 +133,7 @@ impl Manifest {
                 .map_err(invalid)?,
             custom: self.custom.unwrap_or_default(),
             scope: if is_file { Scope::File } else { Scope::Directory },
-            ..Record::new(id, self.created_at, root, listing)
+            ..Record::new(id, self.created_at, tree)
         };
         record.check_size()?;
         Ok(record)

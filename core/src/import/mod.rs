@@ -18,19 +18,20 @@ use crate::{
     cas::{Blob, loose::Absorb},
     effect::{IoError, Kind, Place},
     error::{Error, ErrorKind, wraps},
-    files::{self, FileError, Located, Rules, Want},
+    files::{FileError, Located, Rules, Walk},
     hash::{Hash, HashFunction},
     pack::{PackWriter, Packs, Seek},
     path::{RelPath, spell},
     search,
     stash::{
         BundleType, Record, StashError, StashId, custom, records,
-        save::{OnSecrets, publish, take_snapshot},
+        save::publish,
+        snapshot::{self, Options},
         vidtrace,
     },
     store::Writing,
     task::Context,
-    tree::Listing,
+    tree::{Built, Cursor, Entry, Selection, TreeError},
 };
 
 #[derive(Debug, Display)]
@@ -64,7 +65,7 @@ impl ImportError {
     }
 }
 
-crate::stash::through_stash_error!(ImportError: IoError, Error, FileError);
+crate::stash::through_stash_error!(ImportError: IoError, Error, FileError, TreeError);
 
 type Result<T> = core::result::Result<T, ImportError>;
 
@@ -106,17 +107,17 @@ async fn import_one(cx: &Context, directory: &Place, name: String, report: &mut 
         return Ok(());
     }
     let writing = Writing::begin(cx).await?;
-    let (root, listing) = PackWriter::run(&Packs::open(cx).await?, &writing, async |writer| {
-        store_payload(cx, writer, directory).await
-    })
-    .await?
-    .0;
-    manifest.check(&listing, &sha256_of_files(&Packs::open(cx).await?, &listing).await?)?;
-    let mut record = manifest.into_record(id, root, &listing)?;
+    let store = async |writer: &mut PackWriter| store_payload(cx, writer, directory).await;
+    let tree = PackWriter::run(&Packs::open(cx).await?, &writing, store).await?.value;
+    let packs = Packs::open(cx).await?;
+    let mut files = Cursor::new(&packs, tree.root, Selection::default(), u64::MAX).collect().await?;
+    files.retain(|entry| !entry.node.is_directory());
+    manifest.check(&files, &sha256_of_files(&packs, &files).await?)?;
+    let mut record = manifest.into_record(id, &tree)?;
     record.bundle_type =
-        if vidtrace::is_bundle(&listing) { BundleType::Vidtrace } else { BundleType::Generic };
+        if vidtrace::is_bundle(&tree.top) { BundleType::Vidtrace } else { BundleType::Generic };
     publish(cx, &writing, &record).await?;
-    drop(writing);
+    drop((packs, writing));
     report.imported.push(record.id.clone());
     reindex(cx, &record, report).await;
     Ok(())
@@ -135,16 +136,11 @@ async fn reindex(cx: &Context, record: &Record, report: &mut Imported) {
     }
 }
 
-async fn store_payload(
-    cx: &Context,
-    writer: &mut PackWriter<'_>,
-    directory: &Place,
-) -> Result<(Hash, Listing)> {
+async fn store_payload(cx: &Context, writer: &mut PackWriter<'_>, directory: &Place) -> Result<Built> {
     let loose = directory.child("content");
     if cx.inspect(&loose).await?.is_some_and(|stat| stat.kind == Kind::Directory) {
-        let walked = files::walk(cx, &loose, &Rules::default(), |_| Want::Always).await?;
-        let snapshot = take_snapshot(cx, writer, &loose, walked, OnSecrets::DoNotLook, None).await?;
-        return Ok((snapshot.root, snapshot.listing));
+        let walk = Walk::new(cx, loose, &Rules::default());
+        return Ok(snapshot::take(writer, walk, Options::default()).await?.tree);
     }
     for (name, compression) in [
         ("content.tar.zst", Compression::Zstd),
@@ -152,19 +148,17 @@ async fn store_payload(
         ("content.tar", Compression::None),
     ] {
         if cx.inspect(&directory.child(name)).await?.is_some() {
-            let mut listing =
-                archive::store(writer, unpack::Unpacker::new(cx, directory.child(name), compression)?)
-                    .await?;
-            return Ok((listing.write(writer).await?, listing));
+            return archive::store(writer, unpack::Unpacker::new(cx, directory.child(name), compression)?)
+                .await;
         }
     }
     Err(ImportError::NoPayload)
 }
 
 /// fcheap's hash of each file, from what was really stored.
-async fn sha256_of_files(packs: &Packs, listing: &Listing) -> Result<BTreeMap<RelPath, Hash>> {
+async fn sha256_of_files(packs: &Packs, entries: &[Entry]) -> Result<BTreeMap<RelPath, Hash>> {
     let (mut hashes, mut files) = (BTreeMap::new(), Vec::new());
-    for entry in listing.files() {
+    for entry in entries {
         match &entry.node.kind {
             Kind::Symlink(target) => {
                 _ = hashes.insert(

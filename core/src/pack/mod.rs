@@ -15,8 +15,8 @@ pub use self::{
     catalog::{BlockId, Pack, pack_file},
     content::{Chunks, Content, Position, Seek},
     format::{Form, Object},
-    reader::{Fault, Packs, Stream, Wanted},
+    reader::{Fault, Fetch, Packs, Stream, Wanted},
     sink::{Pouring, Sink},
     uploader::Uploader,
-    writer::{HashSet, PackWriter, Role},
+    writer::{HashSet, PackWriter, Role, Written},
 };

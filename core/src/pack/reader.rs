@@ -160,6 +160,14 @@ impl Packs {
         Ok(fetched.remove(&hash).ok_or_else(|| self.fault(hash)))
     }
 
+    pub async fn hold(&self, hashes: &[Hash]) -> IoResult<Vec<bool>> {
+        Ok(hashes.iter().map(|hash| self.catalog().holds(*hash)).collect())
+    }
+
+    pub async fn request_structure(&self, hashes: Vec<Hash>) -> IoResult<Fetch> {
+        Ok(Fetch { packs: self.clone(), reads: self.start(hashes.iter().copied()), hashes })
+    }
+
     /// Fetches `wanted`, each with its size if known, and yields them in the same order.
     pub fn stream<N>(&self, wanted: impl IntoIterator<Item = Wanted<N>>) -> Stream<N> {
         Stream {
@@ -221,6 +229,21 @@ impl Packs {
                 Change::Create { place: block.damage_note(), mode: layout::FILE_MODE, bytes: Bytes::new() };
             let _ = self.cx.apply([note, Change::Sync { places: Vec::from([layout::packs()]) }]).await;
         }
+    }
+}
+
+/// Objects that are being read.
+pub struct Fetch {
+    packs: Packs,
+    hashes: Vec<Hash>,
+    reads: Vec<BlockRead>,
+}
+
+impl Fetch {
+    pub async fn finish(self) -> IoResult<Vec<Fetched>> {
+        let fetched = self.packs.complete(self.reads).await?;
+        let outcome = |hash| fetched.get(&hash).cloned().ok_or_else(|| self.packs.fault(hash));
+        Ok(self.hashes.into_iter().map(outcome).collect())
     }
 }
 

@@ -46,6 +46,15 @@ pub trait Sink {
     async fn put_bytes(&mut self, role: Role, bytes: Bytes) -> IoResult<Hash> {
         Pouring { pieces: Vec::from([bytes]), ..Pouring::default() }.finish(self, role).await
     }
+
+    /// The same, if its hash is known.
+    async fn put_hashed(&mut self, role: Role, hash: Hash, bytes: Bytes) -> IoResult<()> {
+        if bytes.len() <= CHUNK_MAX_BYTES {
+            self.put(role, hash, Object::whole(bytes)).await
+        } else {
+            self.put_bytes(role, bytes).await.map(drop)
+        }
+    }
 }
 
 /// Content of any size on its way into a sink, piece by piece.

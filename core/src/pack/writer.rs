@@ -12,7 +12,7 @@ use super::{
     sink::Sink,
 };
 use crate::{
-    effect::{Base, Change, Compute, IoResult, Piece, Place},
+    effect::{Base, Change, Compute, IoError, IoResult, Piece, Place},
     hash::Hash,
     limits::MIB,
     store::{Writing, layout},
@@ -112,6 +112,13 @@ impl HashSet {
     }
 }
 
+pub struct Written<T> {
+    pub value: T,
+    /// What the store grew by.
+    pub stored_bytes: u64,
+    pub packs: Vec<Hash>,
+}
+
 pub struct PackWriter<'a> {
     cx: Context,
     packs: Packs,
@@ -128,21 +135,11 @@ pub struct PackWriter<'a> {
 
 impl<'a> PackWriter<'a> {
     /// Runs `fill`, then makes what it wrote durable and visible. On failure nothing is left.
-    /// Returns the bytes added to the store as well.
-    pub async fn run<T, E: From<crate::effect::IoError>>(
+    pub async fn run<T, E: From<IoError>>(
         packs: &Packs,
         writing: &'a Writing,
         fill: impl AsyncFnOnce(&mut Self) -> Result<T, E>,
-    ) -> Result<(T, u64), E> {
-        Self::run_and_name(packs, writing, fill).await.map(|(value, bytes, _)| (value, bytes))
-    }
-
-    /// Like [`Self::run`], and also returns the names of the packs that it wrote.
-    pub async fn run_and_name<T, E: From<crate::effect::IoError>>(
-        packs: &Packs,
-        writing: &'a Writing,
-        fill: impl AsyncFnOnce(&mut Self) -> Result<T, E>,
-    ) -> Result<(T, u64, Vec<Hash>), E> {
+    ) -> Result<Written<T>, E> {
         let cx = &packs.cx;
         let mut writer = Self {
             cx: cx.clone(),
@@ -160,7 +157,8 @@ impl<'a> PackWriter<'a> {
         let outcome = async {
             let value = fill(&mut writer).await?;
             writer.commit().await?;
-            Ok((value, writer.stored_bytes, writer.staged.iter().filter_map(|(_, name)| *name).collect()))
+            let packs = writer.staged.iter().filter_map(|(_, name)| *name).collect();
+            Ok(Written { value, stored_bytes: writer.stored_bytes, packs })
         };
         let outcome = outcome.await;
         if outcome.is_err() {

@@ -19,7 +19,7 @@ use crate::{
     pack::{Content, HashSet, Packs},
     stash::{BundleType, Record, StashId, custom, records, vidtrace},
     task::Context,
-    tree::{Entry, Node},
+    tree::{Entry, Node, Selection},
 };
 
 pub enum Source {
@@ -41,14 +41,14 @@ pub struct Document {
 
 /// The label and the source of each document of a stash. Some files will turn out not to be text.
 pub async fn contents(packs: &Packs, record: &Record) -> Result<Vec<(String, Source)>> {
-    let listing = record.listing(packs).await?;
-    let files = listing.files().filter(|file| file.node.kind == Kind::File);
+    let entries = record.cursor(packs, Selection::default()).collect().await?;
+    let files = entries.iter().filter(|file| file.node.kind == Kind::File);
     let document = |Entry { path, node }: &Entry| (path.to_string(), Source::File(node.clone()));
     if record.bundle_type == BundleType::Generic {
         return Ok(files.map(document).collect());
     }
     let derived = |(label, text): (String, String)| (label, Source::Derived(text.into()));
-    let moments = vidtrace::moments(packs, &listing).await?;
+    let moments = vidtrace::moments(packs, &entries).await?;
     if !moments.is_empty() {
         return Ok(moments.into_iter().map(derived).collect());
     }

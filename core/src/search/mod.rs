@@ -30,6 +30,7 @@ use crate::{
     error::{Error, ErrorKind, wraps},
     files::FileError,
     stash::{StashError, StashId},
+    tree::TreeError,
 };
 
 #[derive(Debug, Display)]
@@ -69,7 +70,7 @@ impl SearchError {
     }
 }
 
-crate::stash::through_stash_error!(SearchError: IoError, Error, FileError);
+crate::stash::through_stash_error!(SearchError: IoError, Error, FileError, TreeError);
 
 type Result<T> = core::result::Result<T, SearchError>;
 

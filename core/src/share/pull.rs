@@ -26,7 +26,7 @@ use crate::{
     stash::{Marks, Record, Scope, StashError, check_labels, records},
     store::{Lock, Writing},
     task::Context,
-    tree::{Listing, Selection, TreeError},
+    tree::{Cursor, Selection, TreeError},
 };
 
 /// Content is committed this often, so that an interrupted pull need not start again.
@@ -178,12 +178,8 @@ impl<'a> Pull<'a> {
         record.check_size()?;
         self.tree(record).await?;
         let Some(writing) = &self.writing else { return Ok(()) };
-        let listing =
-            Listing::read(&Packs::open(self.cx).await?, record.root, &Selection::default(), 0).await?;
-        let counted = Record::new(record.id.clone(), record.created_at, record.root, &listing);
-        if [counted.file_count, counted.directory_count, counted.total_size]
-            != [record.file_count, record.directory_count, record.total_size]
-        {
+        let packs = Packs::open(self.cx).await?;
+        if Cursor::new(&packs, record.root, Selection::default(), 0).count().await? != record.totals() {
             return Err(ShareError::FalseRecord);
         }
         let _lock = Lock::Records.exclusive(self.cx).await?;
@@ -233,9 +229,9 @@ impl<'a> Pull<'a> {
                     }
                     Result::Ok(false)
                 });
-                let stored;
-                (is_done, stored) = instalment.await?;
-                self.bytes += stored;
+                let written = instalment.await?;
+                is_done = written.value;
+                self.bytes += written.stored_bytes;
                 here = Packs::open(self.cx).await?;
             }
         }
@@ -277,6 +273,11 @@ impl<'a> Pull<'a> {
             new.extend(loose);
         }
         self.objects(&both, &marks).await?;
+        if let Some(writing) = &self.writing {
+            for (root, provenance) in remote.rules.iter().filter(|(root, _)| marks.is_live(**root)) {
+                provenance.clone().note(self.cx, writing, *root).await?;
+            }
+        }
         // What a revision names is durable before the revision is.
         new.sort_by_key(|listed| listed.subject.is_some());
         for group in new

@@ -7,16 +7,20 @@ use alloc::{
     vec::Vec,
 };
 
-use super::{Choice, Remote, Result, ShareError, Transfer, estimate, ledger::Listed, versions};
+use super::{
+    Choice, Remote, Result, ShareError, Transfer, estimate, ledger::Listed, remote::TreeRules, versions,
+};
 use crate::{
     audit::packs::damaged_blocks,
     cas::{Blob, listing},
+    effect::Kind,
     evo::{Document, Index},
     hash::Hash,
-    pack::{HashSet, Packs, Pouring, Role, Seek, Sink, Uploader},
-    stash::{Marks, Record, Scope, StashError, records, scan},
+    pack::{Fault, HashSet, Packs, Pouring, Role, Seek, Sink, Uploader, recipe::CHUNK_MAX_BYTES},
+    path::RelPath,
+    stash::{Marks, Provenance, Record, Scope, StashError, records, scan},
     task::Context,
-    tree::{Listing, Selection, is_tree},
+    tree::{Cursor, Diff, Difference, Selection, is_tree},
 };
 
 #[derive(Default)]
@@ -38,6 +42,10 @@ struct Sending<'a> {
     /// Objects and loose blobs that are on their way, or are held back.
     handled: HashSet,
     handled_blobs: BTreeSet<Hash>,
+    /// For each source, the last tree that this push has seen to be whole on the remote.
+    last_trees: BTreeMap<Option<RelPath>, (Hash, u64)>,
+    /// Of the trees that go with revisions.
+    rules: Vec<TreeRules>,
     estimated_bytes: u64,
 }
 
@@ -56,9 +64,20 @@ pub async fn push(cx: &Context, request: &Push) -> Result<Transfer> {
         remote.create(cx).await?;
     }
     let uploader = (!choice.is_dry_run).then(|| Uploader::new(&there));
-    let (handled, handled_blobs, estimated_bytes) = Default::default();
-    let mut push =
-        Sending { cx, local, remote, uploader, there, request, handled, handled_blobs, estimated_bytes };
+    let (handled, handled_blobs, last_trees, rules, estimated_bytes) = Default::default();
+    let mut push = Sending {
+        cx,
+        local,
+        remote,
+        uploader,
+        there,
+        request,
+        handled,
+        handled_blobs,
+        last_trees,
+        rules,
+        estimated_bytes,
+    };
     let mut transfer = Transfer { dry_run: choice.is_dry_run, ..Transfer::default() };
 
     let known =
@@ -83,6 +102,9 @@ pub async fn push(cx: &Context, request: &Push) -> Result<Transfer> {
     (transfer.blobs, transfer.bytes) = (blobs.len(), push.estimated_bytes);
     if let Some(uploader) = push.uploader {
         transfer.bytes = uploader.finish().await.map_err(ShareError::Remote)?;
+        for rules in &push.rules {
+            Remote::add_rules(cx, rules).await?;
+        }
         Remote::add_blobs(cx, &blobs).await?;
         for version in &versions {
             Remote::add_record(cx, version).await?;
@@ -125,13 +147,42 @@ impl Sending<'_> {
         if !self.request.allows_secrets && scan::stash_holds_secret(self.cx, record).await? {
             return Err(ShareError::Secrets);
         }
-        let mut marks = Marks::default();
-        marks.mark_records(&self.local, &[record]).await?;
-        self.send(&marks).await?;
+        let objects = self.new_objects(record).await?;
+        self.send(objects).await?;
+        self.last_trees.insert(record.source_path.clone(), (record.root, record.entry_count()));
         if let Some(uploader) = &mut self.uploader {
             uploader.flush().await.map_err(ShareError::Remote)?;
         }
         Ok(version)
+    }
+
+    /// What a stash holds beyond the last one of its source.
+    async fn new_objects(&self, record: &Record) -> Result<Vec<(Role, Hash)>> {
+        let (last, last_entries) = self.last_trees.get(&record.source_path).copied().unzip();
+        let entries = record.entry_count().saturating_add(last_entries.unwrap_or(0));
+        let mut diff = Diff::new(&self.local, last, record.root, Selection::default(), entries);
+        let (mut objects, mut large) =
+            (Vec::from([(Role::Structure, record.root)]), Vec::from([record.root]));
+        while let Some(Difference { new, .. }) = diff.next().await? {
+            let Some(node) = new.filter(|node| matches!(node.kind, Kind::File | Kind::Directory)) else {
+                continue;
+            };
+            let is_large = node.size > CHUNK_MAX_BYTES as u64;
+            objects.push((
+                if is_large || node.is_directory() { Role::Structure } else { Role::Content },
+                node.hash,
+            ));
+            if is_large {
+                large.push(node.hash);
+            }
+        }
+        let mut failure = Ok(());
+        let visit = |owner, part: core::result::Result<_, Fault>| match part {
+            Ok(object) => objects.push(object),
+            Err(fault) => failure = Err(fault.about(owner)),
+        };
+        self.local.parts(large, visit).await?;
+        Ok(failure.map(|()| objects)?)
     }
 
     /// Whether what the remote lists is taken to be there. A pack with no index may have held part of it.
@@ -139,10 +190,12 @@ impl Sending<'_> {
         !self.request.repairs && self.there.catalog().unreadable.is_empty()
     }
 
-    async fn send(&mut self, marks: &Marks) -> Result<()> {
-        let missing = Vec::from_iter(
-            marks.live().filter(|hash| !self.handled.contains(*hash) && !self.there.catalog().holds(*hash)),
+    async fn send(&mut self, objects: Vec<(Role, Hash)>) -> Result<()> {
+        let is_missing = |hash| !self.handled.contains(hash) && !self.there.catalog().holds(hash);
+        let roles = BTreeMap::from_iter(
+            objects.into_iter().filter(|(_, hash)| is_missing(*hash)).map(|(role, hash)| (hash, role)),
         );
+        let missing = Vec::from_iter(roles.keys().copied());
         self.estimated_bytes += estimate(&self.local, &missing);
         if let Some(uploader) = &mut self.uploader {
             let wanted = Vec::from_iter(missing.iter().map(|hash| self.local.wanted(*hash)));
@@ -152,7 +205,7 @@ impl Sending<'_> {
                 let object = fetched.map_err(|fault| fault.about(hash))?;
                 done += object.bytes.len() as u64;
                 self.cx.progress("pushing", done, total);
-                uploader.copy(marks.role(hash), hash, object).await.map_err(ShareError::Remote)?;
+                uploader.copy(roles[&hash], hash, object).await.map_err(ShareError::Remote)?;
             }
         }
         missing.into_iter().for_each(|hash| _ = self.handled.insert(hash));
@@ -162,6 +215,7 @@ impl Sending<'_> {
     /// Sends loose blobs and all that they name, or none of it if the scan flags any.
     async fn blobs(&mut self, mut unfollowed: Vec<Hash>) -> Result<Vec<Listed>> {
         let (mut seen, mut loose, mut marks) = (BTreeSet::new(), Vec::new(), Marks::default());
+        let mut rules = Vec::new();
         while let Some(hash) = unfollowed.pop() {
             if self.remote.blobs.contains_key(&hash) && self.trusts_remote()
                 || self.handled_blobs.contains(&hash)
@@ -183,13 +237,16 @@ impl Sending<'_> {
                 }
                 None if self.local.holds_for_sure(hash)? => {
                     self.guard(&Blob::in_packs(&self.local, hash).await?).await?;
+                    let (provenance, _) = Provenance::of(self.cx, hash).await?;
+                    rules.extend(provenance.map(|rules| TreeRules { root: hash, rules }));
                     marks.mark_unknown(&self.local, hash).await?
                 }
                 None => None,
             };
             unfollowed.extend(document.iter().flat_map(Document::hashes));
         }
-        self.send(&marks).await?;
+        self.send(marks.objects().collect()).await?;
+        self.rules.append(&mut rules);
         let mut listed = Vec::new();
         for (name, subject) in loose {
             listed.push(Listed { name, content: self.send_loose(name).await?, subject });
@@ -204,11 +261,8 @@ impl Sending<'_> {
             return Ok(());
         }
         let is_flagged = if self.local.locate(blob.hash).is_some() && is_tree(&blob.range(0, 64).await?) {
-            scan::tree_holds_secret(
-                &self.local,
-                &Listing::read(&self.local, blob.hash, &Selection::default(), 0).await?,
-            )
-            .await?
+            scan::tree_holds_secret(&self.local, Cursor::new(&self.local, blob.hash, Selection::default(), 0))
+                .await?
         } else {
             scan::blob_holds_secret(self.cx, blob).await?
         };

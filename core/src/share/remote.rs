@@ -17,19 +17,27 @@ use crate::{
     effect::{Base, Change, Place, ask},
     hash::Hash,
     json,
-    stash::{Record, StashId, records::RECORD_BYTES},
+    stash::{Provenance, Record, StashId, records::RECORD_BYTES},
     store::FORMAT,
     task::Context,
 };
 
 const STASHES: &str = "stashes";
 const BLOBS: &str = "blobs";
+const RULES: &str = "rules";
 const READ_AT_ONCE: usize = 64;
 const LISTED_PER_OBJECT: usize = 256;
 
 #[derive(Serialize, Deserialize)]
 struct Marker {
     format: u64,
+}
+
+/// How a tree that a revision names was taken.
+#[derive(Serialize, Deserialize)]
+pub(super) struct TreeRules {
+    pub root: Hash,
+    pub rules: Provenance,
 }
 
 fn marker() -> Place {
@@ -42,6 +50,7 @@ pub struct Remote {
     /// The versions of each stash, united. Newest first.
     pub records: Vec<Rc<Record>>,
     pub(super) blobs: BTreeMap<Hash, Listed>,
+    pub(super) rules: BTreeMap<Hash, Provenance>,
     /// The objects that are not what their names say.
     pub damaged: Vec<String>,
 }
@@ -77,6 +86,10 @@ impl Remote {
             .flatten()
             .map(|listed| (listed.name, listed))
             .collect();
+        for TreeRules { root, rules } in remote.objects(cx, RULES).await? {
+            let united = remote.rules.remove(&root).into_iter().fold(rules, Provenance::united);
+            remote.rules.insert(root, united);
+        }
         Ok(remote)
     }
 
@@ -119,6 +132,10 @@ impl Remote {
 
     pub(super) async fn add_record(cx: &Context, record: &Record) -> Result<()> {
         put_object(cx, STASHES, record).await
+    }
+
+    pub(super) async fn add_rules(cx: &Context, rules: &TreeRules) -> Result<()> {
+        put_object(cx, RULES, rules).await
     }
 
     /// A list appears whole, so what an earlier one names comes first.

@@ -10,14 +10,14 @@ use core::time::Duration;
 
 use displaydoc::Display;
 
-use super::{Marks, StashError, records};
+use super::{Marks, Provenance, StashError, records};
 use crate::{
     effect::{Change, IoError, IoResult, LockMode},
     error::{Error, ErrorKind, wraps},
     files::StatCache,
     hash::Hash,
     limits::MIB,
-    pack::{BlockId, Fault, HashSet, Pack, PackWriter, Packs, Sink},
+    pack::{BlockId, Fault, HashSet, Pack, PackWriter, Packs, Sink, Written},
     store::{Lock, Writing, layout, stage},
     task::Context,
 };
@@ -191,7 +191,7 @@ impl Collector<'_> {
         let (writing, packs) = (Writing::begin(self.cx).await?, Packs::open(self.cx).await?);
         let (mut done, total) = (0, round.iter().map(|doomed| doomed.pack.size).sum());
         let is_wanted = |hash: &&Hash| self.marks.is_live(**hash) && !self.copied.contains(**hash);
-        let copying = PackWriter::run_and_name(&packs, &writing, async |writer| {
+        let copying = PackWriter::run(&packs, &writing, async |writer| {
             let mut copied = Vec::new();
             for Doomed { pack, .. } in round {
                 let mut objects =
@@ -209,7 +209,7 @@ impl Collector<'_> {
             }
             IoResult::Ok(copied)
         });
-        let (copied, bytes, names) = copying.await?;
+        let Written { value: copied, stored_bytes: bytes, packs: names } = copying.await?;
         self.written.extend(names);
         self.copied_bytes += bytes;
         for hash in copied {
@@ -230,6 +230,8 @@ impl Collector<'_> {
         let mut changes =
             Vec::from([Change::Sync { places: Vec::from([layout::stashes(), layout::packs()]) }]);
         changes.extend(removals);
+        let notes = Provenance::outdated_notes(cx, |root| self.marks.is_live(root)).await?;
+        changes.extend(notes.into_iter().map(|place| Change::Remove { place }));
         if self.effort == Effort::Thorough {
             for (place, bytes) in stage::leftovers(cx, &lock).await? {
                 freed += bytes;

@@ -2,7 +2,7 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::{Record, Result, Scope, StashError, StashId, records::Records};
+use super::{Provenance, Record, Result, Scope, StashError, StashId, records::Records};
 use crate::{
     effect::Kind,
     error::Error,
@@ -10,7 +10,7 @@ use crate::{
     hash::Hash,
     pack::{Content, Fault, HashSet, Packs, Role, Wanted, recipe::CHUNK_MAX_BYTES},
     path::RelPath,
-    store::layout,
+    store::{Writing, layout},
     task::Context,
     tree::{self, Entry, TreeError},
 };
@@ -64,6 +64,10 @@ impl Marks {
 
     pub fn live(&self) -> impl Iterator<Item = Hash> {
         self.live.iter()
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = (Role, Hash)> {
+        self.live().map(|hash| (self.role(hash), hash))
     }
 
     pub fn role(&self, hash: Hash) -> Role {
@@ -227,14 +231,19 @@ fn as_gap(tree: Hash, error: TreeError) -> Result<Gap> {
 }
 
 /// Keeps a file or tree in the packs from the collector while the result lasts. A dropped stash's
-/// root may have outlived some of what it lists, and is then refused.
+/// root may have outlived some of what it lists, and is then refused. A tree's rules are noted beside it.
 pub async fn keep_whole(cx: &Context, hash: Hash) -> Result<Option<Packs>> {
     if cx.inspect(&layout::blob(hash)).await?.is_some() {
         return Ok(None);
     }
     let packs = Packs::open(cx).await?;
     match Marks::of(&packs, &[hash]).await {
-        Ok(marks) if marks.live().all(|part| packs.locate(part).is_some()) => Ok(Some(packs)),
+        Ok(marks) if marks.live().all(|part| packs.locate(part).is_some()) => {
+            if let (Some(provenance), Some(_)) = Provenance::of(cx, hash).await? {
+                provenance.note(cx, &Writing::begin(cx).await?, hash).await?;
+            }
+            Ok(Some(packs))
+        }
         Ok(_) | Err(StashError::Store(Error::ContentMissing(_))) => {
             packs.require_all_indexes(hash)?;
             Err(Error::SnapshotIncomplete(hash).into())

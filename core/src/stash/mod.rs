@@ -7,11 +7,13 @@ mod error;
 mod id;
 pub mod lifecycle;
 mod marks;
+mod provenance;
 mod record;
 pub mod records;
 pub mod restore;
 pub mod save;
 pub mod scan;
+pub mod snapshot;
 pub mod vidtrace;
 mod when;
 
@@ -20,6 +22,7 @@ pub use self::{
     error::{Result, StashError},
     id::StashId,
     marks::{Marks, keep_whole},
+    provenance::Provenance,
     record::{BundleType, KEEP_TAG, Record, Scope, check_labels, custom},
     when::When,
 };

@@ -8,7 +8,7 @@ use alloc::{
 };
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Result, StashError, StashId, when::whole_seconds};
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
     limits::{CUSTOM_BYTES, LABEL_BYTES},
     pack::Packs,
     path::RelPath,
-    tree::{Listing, Selection},
+    tree::{Built, Cursor, Selection, Totals},
 };
 
 /// Unless a call names another, the tag that protects a stash from being dropped in bulk.
@@ -85,8 +85,7 @@ pub enum Scope {
 
 impl Record {
     /// The record of a stored tree, with no labels yet.
-    pub fn new(id: StashId, created_at: Timestamp, root: Hash, listing: &Listing) -> Self {
-        let file_count = listing.files().count() as u64;
+    pub fn new(id: StashId, created_at: Timestamp, &Built { root, totals, .. }: &Built) -> Self {
         Self {
             id,
             name: String::new(),
@@ -97,9 +96,9 @@ impl Record {
             expires_at: None,
             custom: BTreeMap::new(),
             root,
-            file_count,
-            directory_count: listing.entries().len() as u64 - file_count,
-            total_size: listing.files().map(|file| file.node.size).fold(0, u64::saturating_add),
+            file_count: totals.files,
+            directory_count: totals.directories,
+            total_size: totals.bytes,
             bundle_type: BundleType::Generic,
             scope: Scope::Directory,
             rules: Rules::default(),
@@ -111,14 +110,11 @@ impl Record {
     }
 
     pub fn encode(&self) -> String {
-        let line = json::to_string(self);
-        format!("{line}\n{}\n", Hash::of(line.as_bytes()))
+        to_checked_line(self)
     }
 
     pub fn decode(id: &StashId, bytes: &[u8]) -> Option<Self> {
-        let (line, checksum) = str::from_utf8(bytes).ok()?.strip_suffix('\n')?.split_once('\n')?;
-        let is_sound = Hash::of(line.as_bytes()).to_string() == checksum;
-        serde_json::from_str::<Self>(line).ok().filter(|record| is_sound && record.id == *id)
+        from_checked_line::<Self>(bytes).filter(|record| record.id == *id)
     }
 
     /// The time that replies show.
@@ -142,8 +138,12 @@ impl Record {
         self.custom.get(custom::INDEXED).is_some_and(|value| value == "true")
     }
 
-    pub async fn listing(&self, packs: &Packs) -> Result<Listing> {
-        Ok(Listing::read(packs, self.root, &Selection::default(), self.entry_count()).await?)
+    pub fn cursor(&self, packs: &Packs, selection: Selection) -> Cursor {
+        Cursor::new(packs, self.root, selection, self.entry_count())
+    }
+
+    pub fn totals(&self) -> Totals {
+        Totals { files: self.file_count, directories: self.directory_count, bytes: self.total_size }
     }
 
     /// For a record that was made elsewhere: its summary must fit a page.
@@ -156,6 +156,16 @@ impl Record {
     pub fn entry_count(&self) -> u64 {
         self.file_count.saturating_add(self.directory_count)
     }
+}
+
+pub(super) fn to_checked_line(value: &impl Serialize) -> String {
+    let line = json::to_string(value);
+    format!("{line}\n{}\n", Hash::of(line.as_bytes()))
+}
+
+pub(super) fn from_checked_line<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let (line, checksum) = str::from_utf8(bytes).ok()?.strip_suffix('\n')?.split_once('\n')?;
+    serde_json::from_str(line).ok().filter(|_| Hash::of(line.as_bytes()).to_string() == checksum)
 }
 
 pub fn check_labels(labels: &impl Serialize) -> Result<()> {

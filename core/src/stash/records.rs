@@ -8,6 +8,7 @@ use crate::{
     effect::{Compute, IoError, IoResult, Kind, Piece, Stamp},
     error::Error,
     files::is_settled,
+    hash::Hash,
     limits::MIB,
     pack::Packs,
     store::{self, Lock, Writing, layout},
@@ -156,6 +157,17 @@ pub async fn all(cx: &Context) -> Result<Rc<Records>> {
     remembered.each.replace(known);
     remembered.all.replace(is_settled(&directory, now).then(|| (directory, records.clone())));
     Ok(records)
+}
+
+/// The stashes whose tree is `root`.
+pub async fn with_root(cx: &Context, root: Hash) -> Result<Vec<Record>> {
+    Ok(all(cx)
+        .await?
+        .valid
+        .iter()
+        .filter(|record| record.root == root)
+        .map(|record| (**record).clone())
+        .collect())
 }
 
 /// Reads every record from the disk, and takes nothing from memory.

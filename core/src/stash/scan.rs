@@ -7,12 +7,12 @@ use bytes::Bytes;
 use super::{Record, Result, records};
 use crate::{
     cas::Blob,
-    effect::{Compute, IoResult, Kind, Piece},
+    effect::{Compute, IoResult, Piece},
     files::Scanner,
     pack::{Packs, Seek},
     task::Context,
     text::Blocks,
-    tree::Listing,
+    tree::{Cursor, Entry, Selection},
 };
 
 /// Says whether any of these whole files, or parts of one text, hold a secret.
@@ -50,9 +50,17 @@ pub async fn blob_holds_secret(cx: &Context, blob: &Blob) -> Result<bool> {
     Ok(false)
 }
 
-pub async fn tree_holds_secret(packs: &Packs, listing: &Listing) -> Result<bool> {
-    let (cx, files) = (&packs.cx, listing.files().filter(|file| file.node.kind == Kind::File));
-    let mut batches = packs.batches(files.map(|file| file.node.wanted(())));
+pub async fn tree_holds_secret(packs: &Packs, mut tree: Cursor) -> Result<bool> {
+    while let Some(files) = tree.next_files().await? {
+        if files_hold_secret(packs, &files).await? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+async fn files_hold_secret(packs: &Packs, files: &[Entry]) -> Result<bool> {
+    let (cx, mut batches) = (&packs.cx, packs.batches(files.iter().map(|file| file.node.wanted(()))));
     while let Some(batch) = batches.next().await? {
         if cx.compute(HoldsSecret::new(cx, batch.whole_contents())).await? {
             return Ok(true);
@@ -72,5 +80,5 @@ pub async fn stash_holds_secret(cx: &Context, record: &Record) -> Result<bool> {
         return Ok(record.has_secrets());
     }
     let packs = records::packs_of(cx, record).await?;
-    tree_holds_secret(&packs, &record.listing(&packs).await?).await
+    tree_holds_secret(&packs, record.cursor(&packs, Selection::default())).await
 }

@@ -14,20 +14,27 @@ use crate::{
     error::Result,
     limits::{KIB, MIB},
     pack::Packs,
-    tree::Listing,
+    tree::{Entry, Node},
 };
 
 const METADATA: &[u8] = b"metadata.json";
 const TIMELINE: &[u8] = b"timeline.json";
 const JSON_BYTES: u64 = 32 * MIB as u64;
 
-pub fn is_bundle(listing: &Listing) -> bool {
-    [METADATA, TIMELINE].iter().all(|name| listing.get(name).is_some_and(|node| node.kind == Kind::File))
+/// `top` has the entries of a tree's root, here and below.
+pub fn is_bundle(top: &[Entry]) -> bool {
+    [METADATA, TIMELINE].iter().all(|name| file(top, name).is_some())
+}
+
+fn file<'a>(top: &'a [Entry], name: &[u8]) -> Option<&'a Node> {
+    top.iter()
+        .find(|entry| entry.path.as_bytes() == name && entry.node.kind == Kind::File)
+        .map(|entry| &entry.node)
 }
 
 /// A file that is malformed or too large counts as empty.
-async fn read<T: DeserializeOwned + Default>(packs: &Packs, listing: &Listing, name: &[u8]) -> Result<T> {
-    let Some(node) = listing.get(name).filter(|node| node.size <= JSON_BYTES) else {
+async fn read<T: DeserializeOwned + Default>(packs: &Packs, top: &[Entry], name: &[u8]) -> Result<T> {
+    let Some(node) = file(top, name).filter(|node| node.size <= JSON_BYTES) else {
         return Ok(T::default());
     };
     let bytes = packs.read_all(node.hash, JSON_BYTES).await?;
@@ -40,7 +47,7 @@ fn rounded(number: f64) -> u64 {
 }
 
 /// The entries that a bundle adds to `custom`.
-pub async fn describe(packs: &Packs, listing: &Listing) -> Result<Vec<(String, String)>> {
+pub async fn describe(packs: &Packs, top: &[Entry]) -> Result<Vec<(String, String)>> {
     #[derive(Default, Deserialize)]
     struct Metadata {
         source_video: Option<String>,
@@ -48,7 +55,7 @@ pub async fn describe(packs: &Packs, listing: &Listing) -> Result<Vec<(String, S
         frame_rate: Option<f64>,
     }
 
-    let Metadata { source_video, duration_seconds, frame_rate } = read(packs, listing, METADATA).await?;
+    let Metadata { source_video, duration_seconds, frame_rate } = read(packs, top, METADATA).await?;
     let whole =
         |number: Option<f64>| number.filter(|number| *number > 0.0).map(|number| rounded(number).to_string());
     let entries = [
@@ -60,7 +67,7 @@ pub async fn describe(packs: &Packs, listing: &Listing) -> Result<Vec<(String, S
 }
 
 /// The label and the text of each entry of the timeline that has any.
-pub async fn moments(packs: &Packs, listing: &Listing) -> Result<Vec<(String, String)>> {
+pub async fn moments(packs: &Packs, top: &[Entry]) -> Result<Vec<(String, String)>> {
     #[derive(Default, Deserialize)]
     struct Timeline {
         entries: Vec<Moment>,
@@ -87,5 +94,5 @@ pub async fn moments(packs: &Packs, listing: &Listing) -> Result<Vec<(String, St
         (!text.is_empty())
             .then(|| (format!("{frame} @ {}s", rounded(time_seconds.unwrap_or_default())), text))
     };
-    Ok(read::<Timeline>(packs, listing, TIMELINE).await?.entries.into_iter().filter_map(describe).collect())
+    Ok(read::<Timeline>(packs, top, TIMELINE).await?.entries.into_iter().filter_map(describe).collect())
 }

@@ -71,6 +71,10 @@ pub fn dropped() -> Place {
     own().child("dropped")
 }
 
+pub fn rules() -> Place {
+    own().child("rules")
+}
+
 pub fn cache() -> Place {
     own().child("cache")
 }

@@ -3,6 +3,7 @@
 pub mod layout;
 mod lock;
 mod marker;
+pub mod pages;
 pub mod sealed;
 pub mod stage;
 

@@ -11,12 +11,14 @@ use crate::hash::Hash;
 
 const SEAL_BYTES: usize = size_of::<Hash>();
 
+/// Without a checksum.
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_allocvec(value).expect("cached values are plain data")
+}
+
 pub fn seal(kind: &str, value: &impl Serialize) -> Vec<u8> {
-    let mut bytes =
-        postcard::to_extend(value, Vec::from([0; SEAL_BYTES])).expect("cached values are plain data");
-    let checksum = blake3::derive_key(kind, &bytes[SEAL_BYTES..]);
-    bytes[..SEAL_BYTES].copy_from_slice(&checksum);
-    bytes
+    let body = encode(value);
+    [&blake3::derive_key(kind, &body)[..], &body].concat()
 }
 
 pub fn unseal<'a, T: Deserialize<'a>>(kind: &str, bytes: &'a [u8]) -> Option<T> {

@@ -17,6 +17,7 @@ use crate::{
     effect::{Answer, IoError, IoResult, Request},
     limits::PAGE_BYTES,
     settings::Settings,
+    tuning::Tuning,
 };
 
 /// Whom a task works for.
@@ -36,7 +37,7 @@ pub struct Progress {
     pub stage: &'static str,
     /// Units done: bytes, for the built-in tools.
     pub done: u64,
-    /// Units in all.
+    /// Units in all, or 0 if that is not known yet.
     pub total: u64,
 }
 
@@ -75,6 +76,10 @@ impl Context {
         &self.shared.settings
     }
 
+    pub(crate) fn tuning(&self) -> &Tuning {
+        &self.shared.settings.tuning
+    }
+
     pub(crate) fn caller(&self) -> Caller {
         self.caller
     }
@@ -85,6 +90,11 @@ impl Context {
             Caller::Client => PAGE_BYTES,
             Caller::Person => usize::MAX / 2,
         }
+    }
+
+    /// More than any page has room for.
+    pub(crate) fn page_items(&self) -> usize {
+        self.page_bytes() / 16
     }
 
     /// A context that ignores cancellation: for clean-up, and past the point of no return.

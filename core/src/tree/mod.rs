@@ -1,9 +1,23 @@
-//! Directories as Merkle trees in packs.
+//! Directories as Merkle trees in packs, read and written as streams.
+//!
+//! Every stream ascends by the bytes of its paths: `a`, `a.c`, `a/b`. So an entry comes after its directory.
 
-mod listing;
+mod builder;
+mod cursor;
+mod descent;
+mod diff;
+mod error;
 mod node;
+mod read;
+mod selection;
 
 pub use self::{
-    listing::{Listing, Selection, TreeError, children, find, read_tree},
+    builder::{Builder, Built, Totals},
+    cursor::{Cursor, Row, SideBySide},
+    descent::{Descent, Next},
+    diff::{Diff, Difference},
+    error::TreeError,
     node::{Entry, Node, decode, encode, is_tree},
+    read::{Expansion, TreeRequest, children, find, read_tree},
+    selection::{Selection, Unmet},
 };

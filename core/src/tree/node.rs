@@ -13,6 +13,7 @@ use crate::{
 
 const MAGIC: &[u8] = b"cairn tree 1\0";
 const PERMISSIONS: u16 = 0o777;
+const NO_TREE: Hash = Hash([0; 32]);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Node {
@@ -31,7 +32,7 @@ impl Node {
 
     /// Its size and hash are filled in when its tree is built.
     pub fn directory(mode: u16) -> Self {
-        Self { kind: Kind::Directory, ..Self::file(mode, 0, Hash([0; 32])) }
+        Self { kind: Kind::Directory, ..Self::file(mode, 0, NO_TREE) }
     }
 
     pub fn symlink(target: Vec<u8>) -> Self {
@@ -50,6 +51,15 @@ impl Node {
 
     pub fn is_directory(&self) -> bool {
         self.kind == Kind::Directory
+    }
+
+    /// Its hash, if it is a directory.
+    pub fn tree(&self) -> Option<Hash> {
+        self.is_directory().then_some(self.hash)
+    }
+
+    pub(super) fn lacks_tree(&self) -> bool {
+        self.tree() == Some(NO_TREE)
     }
 
     /// Whether the two differ in nothing but their modes.

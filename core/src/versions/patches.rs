@@ -12,10 +12,10 @@ use crate::{
     pack::Packs,
     page::Page,
     path::RelPath,
-    stash::{Result, compare::Difference},
+    stash::Result,
     task::Context,
     text::patch::{GitMode, MakePatch, Patch, Version},
-    tree::Node,
+    tree::{Difference, Node},
 };
 
 /// Where one side's files are.

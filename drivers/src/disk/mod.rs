@@ -7,9 +7,11 @@ mod simulated;
 mod volume;
 mod walker;
 
+use std::slice;
+
 use cairn_core::{
     RelPath,
-    effect::{Change, IoResult, LockMode, Piece, Place, Span, Stat, Stopped},
+    effect::{Change, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
 };
 
 #[cfg(feature = "object-storage")]
@@ -31,10 +33,34 @@ pub type Listing = Vec<(Vec<u8>, Stat)>;
 pub trait Disk: Send + Sync {
     fn names(&self, directories: &[Place]) -> Vec<IoResult<Vec<Vec<u8>>>>;
     fn list(&self, directories: &[Place]) -> Vec<IoResult<Listing>>;
+    fn list_below(&self, directories: Vec<Place>, most_entries: usize) -> Vec<(Place, IoResult<Listing>)> {
+        list_depth_first(directories, most_entries, |place| self.list(slice::from_ref(place)).swap_remove(0))
+    }
     fn inspect(&self, places: &[Place]) -> Vec<IoResult<Stat>>;
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>>;
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped>;
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>>;
+}
+
+fn list_depth_first(
+    mut unlisted: Vec<Place>,
+    most_entries: usize,
+    mut list: impl FnMut(&Place) -> IoResult<Listing>,
+) -> Vec<(Place, IoResult<Listing>)> {
+    let (mut listings, mut seen) = (Vec::new(), 0);
+    unlisted.reverse();
+    while seen < most_entries
+        && let Some(place) = unlisted.pop()
+    {
+        let listing = list(&place);
+        let entries = listing.as_deref().unwrap_or_default();
+        seen += entries.len();
+        let mut below = Vec::from_iter(entries.iter().filter(|(_, stat)| stat.kind == Kind::Directory));
+        below.sort_unstable_by(|a, b| b.0.cmp(&a.0));
+        unlisted.extend(below.into_iter().map(|(name, _)| child(&place, name)));
+        listings.push((place, listing));
+    }
+    listings
 }
 
 /// Makes changes one at a time, until one fails.

@@ -20,7 +20,7 @@ use rustix::{
 };
 
 use super::{
-    Disk, Listing, LockGuard, apply_each,
+    Disk, Listing, LockGuard, apply_each, list_depth_first,
     volume::{self, Attempt, Volume},
     walker::{PASS_THROUGH, Walker},
 };
@@ -115,17 +115,12 @@ impl Disk for RealDisk {
     }
 
     fn list(&self, directories: &[Place]) -> Vec<IoResult<Listing>> {
-        self.each(directories, |walker, place| {
-            let (directory, names) = names(walker, place)?;
-            let mut listing = Vec::with_capacity(names.len());
-            for name in names {
-                match status(directory.fd()?, &name) {
-                    Err(error) if error.kind() == ErrorKind::NotFound => {}
-                    stat => listing.push((name, stat?)),
-                }
-            }
-            Ok(listing)
-        })
+        self.each(directories, list)
+    }
+
+    fn list_below(&self, directories: Vec<Place>, most_entries: usize) -> Vec<(Place, IoResult<Listing>)> {
+        let mut walker = Walker::new(self);
+        list_depth_first(directories, most_entries, |place| list(&mut walker, place).map_err(io_error))
     }
 
     fn inspect(&self, places: &[Place]) -> Vec<IoResult<Stat>> {
@@ -168,6 +163,18 @@ impl Disk for RealDisk {
             Err(TryLockError::Error(error)) => Err(io_error(error)),
         }
     }
+}
+
+fn list(walker: &mut Walker, place: &Place) -> io::Result<Listing> {
+    let (directory, names) = names(walker, place)?;
+    let mut listing = Vec::with_capacity(names.len());
+    for name in names {
+        match status(directory.fd()?, &name) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            stat => listing.push((name, stat?)),
+        }
+    }
+    Ok(listing)
 }
 
 fn names(walker: &mut Walker, place: &Place) -> io::Result<(Dir, Vec<Vec<u8>>)> {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use cairn_core::effect::{Base, Place};
-use rustix::fs::{Mode, OFlags, RawMode, open, openat};
+use rustix::fs::{Mode, OFlags, RawMode, Stat, fstat, open, openat};
 
 use super::RealDisk;
 
@@ -19,6 +19,19 @@ pub const PASS_THROUGH: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 /// Handles kept at once, which bounds what a very deep tree takes of the process's limit.
 const KEPT_HANDLES: usize = 24;
 
+/// One directory on the way.
+struct Level {
+    /// The length of the part of the walker's path that it stands for.
+    end: usize,
+    state: State,
+}
+
+enum State {
+    Open(OwnedFd),
+    /// It is found again as the `..` of its child, and known by its device and inode.
+    Closed(Box<Stat>),
+}
+
 /// Lasts for one batch. It keeps the directories above its last place open, as neighbours share
 /// them. A directory is moved or removed through its parent, which lets go of its handle.
 pub struct Walker<'a> {
@@ -27,13 +40,13 @@ pub struct Walker<'a> {
     /// The store and the temporary directory are opened afresh, since they may be made or replaced.
     start: Option<OwnedFd>,
     path: Vec<u8>,
-    /// Each with the length of the part of `path` that it stands for.
-    open: Vec<(usize, OwnedFd)>,
+    /// The first few are open, and so is the last.
+    levels: Vec<Level>,
 }
 
 impl<'a> Walker<'a> {
     pub fn new(disk: &'a RealDisk) -> Self {
-        Self { disk, base: Base::Store, start: None, path: Vec::new(), open: Vec::new() }
+        Self { disk, base: Base::Store, start: None, path: Vec::new(), levels: Vec::new() }
     }
 
     /// The directory that holds `place`, and the name in it. A base is `.` in itself.
@@ -63,17 +76,46 @@ impl<'a> Walker<'a> {
         let is_on_path = |end: usize| {
             path.get(..end) == self.path.get(..end) && matches!(path.get(end), None | Some(b'/'))
         };
-        while self.open.pop_if(|(end, _)| !is_on_path(*end)).is_some() {}
+        let shared = self.levels.partition_point(|level| is_on_path(level.end));
+        climb(&mut self.levels, shared);
         path.clone_into(&mut self.path);
-        let mut from = self.open.last().map_or(0, |(end, _)| end + 1);
+        let mut from = self.levels.last().map_or(0, |level| level.end + 1);
         while from < path.len() {
             let name = path[from..].split(|byte| *byte == b'/').next().unwrap_or_default();
-            let parent = self.open.last().map_or(start, |(_, handle)| handle);
+            let parent = deepest(&self.levels).unwrap_or(start);
             let handle = openat(parent, name, PASS_THROUGH | OFlags::NOFOLLOW, Mode::empty())?;
-            self.open.truncate(KEPT_HANDLES);
-            self.open.push((from + name.len(), handle));
+            if self.levels.len() > KEPT_HANDLES {
+                let (parent, closed) = (self.levels.len() - 1, State::Closed(fstat(parent)?.into()));
+                self.levels[parent].state = closed;
+            }
+            self.levels.push(Level { end: from + name.len(), state: State::Open(handle) });
             from += name.len() + 1;
         }
-        Ok(self.open.last().map_or(start, |(_, handle)| handle).as_fd())
+        Ok(deepest(&self.levels).unwrap_or(start).as_fd())
+    }
+}
+
+fn deepest(levels: &[Level]) -> Option<&OwnedFd> {
+    match &levels.last()?.state {
+        State::Open(handle) => Some(handle),
+        State::Closed(_) => None,
+    }
+}
+
+/// Leaves `depth` levels. If a directory has been moved meanwhile, or they are nearer, it leaves those that are kept.
+fn climb(levels: &mut Vec<Level>, depth: usize) {
+    while levels.len() > depth {
+        let is_worth_it = levels.len() - depth < depth.saturating_sub(KEPT_HANDLES);
+        let parent = deepest(levels).filter(|_| is_worth_it).and_then(|child| {
+            let handle = openat(child, "..", PASS_THROUGH, Mode::empty()).ok()?;
+            let (State::Closed(then), now) = (&levels[levels.len() - 2].state, fstat(&handle).ok()?) else {
+                return None;
+            };
+            ((then.st_dev, then.st_ino) == (now.st_dev, now.st_ino)).then_some(handle)
+        });
+        let Some(handle) = parent else { return levels.truncate(depth.min(KEPT_HANDLES)) };
+        levels.pop();
+        let parent = levels.len() - 1;
+        levels[parent].state = State::Open(handle);
     }
 }

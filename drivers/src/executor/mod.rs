@@ -89,6 +89,9 @@ impl Executor {
             }
             Request::Names { directories } => Answer::Names(disk.names(&directories)),
             Request::List { directories } => Answer::List(disk.list(&directories)),
+            Request::ListBelow { directories, most_entries } => {
+                Answer::ListBelow(disk.list_below(directories, most_entries))
+            }
             Request::Inspect { places } => Answer::Inspect(disk.inspect(&places)),
             Request::Read { spans } => Answer::Read(disk.read(&spans)),
             Request::Work { spans, job } => Answer::Work(job.run(disk.read(&spans))),

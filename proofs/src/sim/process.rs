@@ -40,8 +40,11 @@ pub struct Process {
 
 impl Process {
     pub fn start(around: &Arc<Surroundings>, seed: [u8; 32]) -> Self {
-        let registry = Registry::cairn(&settings()).showing_error_kinds();
-        let mut engine = Engine::new(State::with_registry(settings(), seed, registry));
+        let mut settings = settings();
+        settings.tuning.largest_batch = [None, Some(1), Some(2), Some(5)][usize::from(seed[0] % 4)];
+        settings.tuning.lists_below_from = seed[1].is_multiple_of(2).then_some(0);
+        let registry = Registry::cairn(&settings).showing_error_kinds();
+        let mut engine = Engine::new(State::with_registry(settings, seed, registry));
         let hello = format!("{}\n", request(0, "initialize", initialize("2025-11-25")));
         for input in [Input::Connected(STREAM), Input::Received(STREAM, hello.into()), Input::Sent(STREAM)] {
             engine.step(input);

@@ -60,6 +60,32 @@ fn odd_names_modes_links_and_empty_directories_come_back() -> Result<()> {
 }
 
 #[test]
+fn a_deep_tree_with_branches_at_every_level_comes_back_with_few_file_handles() -> Result<()> {
+    let home = home()?;
+    for depth in 0..300 {
+        for name in ["a/file", "z/file"] {
+            home.write(format!("tree/{}{name}", "d/".repeat(depth)), format!("{depth} {name}"))?;
+        }
+    }
+    let limited = |arguments: &str| {
+        let cairn = home.command([""; 0]);
+        let mut shell = Command::new("sh");
+        shell.arg("-c").arg(format!("ulimit -n 256; exec \"$0\" {arguments}")).arg(cairn.get_program());
+        shell
+            .current_dir(home.work())
+            .envs(cairn.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        output_of(&mut shell)
+    };
+    limited("save tree")?;
+    limited("restore latest --to copy")?;
+    assert_same(&home.work().join("tree"), &home.work().join("copy"))?;
+    let edited = format!("{}z/file", "d/".repeat(250));
+    home.write(format!("copy/{edited}"), "edited")?;
+    assert_eq!(limited("diff latest copy")?, format!("M {edited}"));
+    Ok(())
+}
+
+#[test]
 fn special_files_are_skipped_and_never_opened_or_deleted() -> Result<()> {
     let home = home()?;
     home.write("tree/file", "x")?;

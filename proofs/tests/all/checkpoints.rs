@@ -71,7 +71,7 @@ fn is_in_git(path: &[u8]) -> bool {
 #[test]
 fn any_tree_comes_back_exactly() {
     for_all(300, 10, |AnyTree(tree)| {
-        let mut rig = Rig::default();
+        let mut rig = Rig::with_small_batches();
         write_tree(&*rig.disk, &work("source"), &tree);
         let id = save(&mut rig, "source", false, &[]);
         copy_of(&mut rig, &id, "copy") == tree && rig.tree("source") == tree
@@ -90,7 +90,7 @@ fn a_restore_never_destroys_what_it_has_not_saved_and_its_undo_is_exact() {
             bool,
             bool,
         )| {
-            let (mut rig, exclude) = (Rig::default(), if excludes { &["a.b"][..] } else { &[] });
+            let (mut rig, exclude) = (Rig::with_small_batches(), if excludes { &["a.b"][..] } else { &[] });
             write_tree(&*rig.disk, &work("source"), &saved);
             write_tree(&*rig.disk, &work("target"), &present);
             let (id, visible) =
@@ -138,7 +138,7 @@ fn recased(tree: &Tree, seed: u8) -> Tree {
 fn where_case_is_ignored_a_restore_ends_as_if_the_names_had_matched_and_its_undo_is_exact() {
     for_all(300, 255, |(AnyTree(saved), AnyTree(present), seed, deletes): (AnyTree, AnyTree, u8, bool)| {
         let outside_git = |tree: Tree| Tree::from_iter(tree.into_iter().filter(|(path, _)| !is_in_git(path)));
-        let (mut rig, saved, present) = (Rig::default(), outside_git(saved), outside_git(present));
+        let (mut rig, saved, present) = (Rig::with_small_batches(), outside_git(saved), outside_git(present));
         let renamed = recased(&present, seed);
         for (path, tree) in [("source", &saved), ("matching", &present), ("renamed", &renamed)] {
             write_tree(&*rig.disk, &work(path), tree);

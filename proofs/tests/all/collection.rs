@@ -100,28 +100,48 @@ fn a_revision_that_names_a_partly_collected_tree_blocks_no_collection() -> Resul
 }
 
 #[test]
-fn a_tree_deletes_only_while_a_stash_says_what_it_left_out() -> Result<()> {
-    let mut rig = Rig::default();
-    rig.put("p/code", "old");
-    rig.put("p/local.db", "precious");
-    let manifest = rig.call("fcheap_save", json!({ "path": "p", "exclude": ["*.db"] }))?["manifest"].take();
-    let revision =
-        rig.call("evo_add", json!({ "subject": "s", "parents": [], "snapshot": manifest["content_hash"] }))?;
-    let restore = |rig: &mut Rig| {
+fn a_revision_keeps_what_its_tree_left_out_and_without_that_nothing_is_deleted() -> Result<()> {
+    for (tool, expected) in [("evo_add", &["code", "extra"][..]), ("cas_add", &["code"])] {
+        let mut rig = Rig::default();
+        rig.put("p/code", "old");
+        rig.put("p/local.db", "precious");
+        let manifest =
+            rig.call("fcheap_save", json!({ "path": "p", "exclude": ["*.db"] }))?["manifest"].take();
+        let mut revision = json!({ "subject": "s", "parents": [], "snapshot": manifest["content_hash"] });
+        if tool == "cas_add" {
+            (revision["dialect"], revision["generation"]) = (json!("vnd.fjs.revision"), json!(0));
+            revision = json!({ "content": revision.to_string() });
+        }
+        let revision = rig.call(tool, revision)?;
+        drop_stash(&mut rig, &manifest)?;
+        rig.call("fcheap_vacuum", json!({}))?;
         rig.put("p/code", "new");
         rig.put("p/extra", "extra");
-        rig.call("fcheap_restore", json!({ "hash": revision["hash"], "target": "p", "delete": true }))
-    };
-    let paths =
-        |result: &Value| Vec::from_iter(items(&result["changes"]).map(|change| text(&change["path"])));
+        let restored =
+            rig.call("fcheap_restore", json!({ "hash": revision["hash"], "target": "p", "delete": true }))?;
+        assert_eq!(Vec::from_iter(items(&restored["changes"]).map(|change| text(&change["path"]))), expected);
+        assert_eq!(restored["warning"].is_string(), tool == "cas_add");
+        assert!(rig.tree("p").contains_key(&b"local.db"[..]));
+    }
+    Ok(())
+}
 
-    let restored = restore(&mut rig)?;
-    assert_eq!((paths(&restored), &restored["warning"]), (vec!["code".into(), "extra".into()], &Value::Null));
-    drop_stash(&mut rig, &manifest)?;
-    let restored = restore(&mut rig)?;
-    assert_eq!(paths(&restored), ["code"]);
-    assert_holds(text(&restored["warning"]), "no extra file was deleted");
-    assert_eq!(rig.tree("p").len(), 3);
+#[test]
+fn a_trees_rules_travel_with_its_revision_and_go_with_it() -> Result<()> {
+    let (home, other) = (home()?, "--store ../other");
+    home.write("p/code", "old")?;
+    let manifest = home.json("save p --exclude *.db")?["manifest"].take();
+    let revision =
+        home.run(&format!("evo add --subject s --snapshot {}", text(&manifest["content_hash"])))?;
+    home.run("push ./remote --subject s")?;
+    home.run(&format!("{other} pull ./remote"))?;
+    ["p/local.db", "p/extra"].iter().try_for_each(|path| home.write(path, ""))?;
+    let restored = home.json(&format!("{other} restore --hash {revision} --to p --delete"))?;
+    assert_eq!(restored["changes"], json!([{ "path": "extra", "action": "delete" }]));
+
+    home.run(&format!("{other} cas rm {revision}"))?;
+    home.run(&format!("{other} vacuum"))?;
+    assert_eq!(fs::read_dir(home.path("other/_cairn/rules"))?.count(), 0);
     Ok(())
 }
 

@@ -5,8 +5,8 @@ use alloc::{collections::BTreeMap, string::String, sync::Arc, vec::Vec};
 use super::source::{defined, definition_term};
 use crate::{
     detect::reads_as_text,
-    effect::{Compute, IoResult, Kind, Passage, Piece, Place, Span},
-    files::{self, Found, Located, Rules, Want, is_settled},
+    effect::{Compute, IoResult, Passage, Piece, Place, Span},
+    files::{Found, Located, Rules, Walk, is_settled},
     hash::Hash,
     limits::{MIB, SOURCE_FILE_BYTES},
     search::{
@@ -28,10 +28,8 @@ pub struct Codebase {
 impl Codebase {
     pub async fn refresh(cx: &Context, directory: &Located, rebuilds: bool) -> Result<Self> {
         let (now, rules) = (cx.now().await?, Rules::new(cx, directory, true, Vec::new()).await?);
-        let found = files::walk(cx, &directory.place, &rules, |_| Want::UnlessIgnored).await?.found;
-        let is_source = |file: &Found| {
-            file.stat.kind == Kind::File && (1..=SOURCE_FILE_BYTES as u64).contains(&file.stat.stamp.size)
-        };
+        let found = Walk::new(cx, directory.place.clone(), &rules).files().await?;
+        let is_source = |file: &Found| (1..=SOURCE_FILE_BYTES as u64).contains(&file.stat.stamp.size);
         let once = cx.random_name();
         let keyed = |file: Found| {
             let stamp = &file.stat.stamp;

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use bytes::Bytes;
 
-use super::{Mismatch, Why, commit::Staging, plan::Plan};
+use super::{Mismatch, Why, plan::Plan, staging::Staging};
 use crate::{
     effect::{Change, IoError, Kind, Place, Stopped, ask},
     error::Error,
@@ -13,7 +13,7 @@ use crate::{
     path::RelPath,
     stash::{Result, StashError},
     task::{Context, Window},
-    tree::Node,
+    tree::{Entry, Node},
 };
 
 const BATCH_CHANGES: usize = 128;
@@ -22,16 +22,15 @@ const BATCH_BYTES: usize = MIB;
 /// Files are synced this often, so that the disk works while the rest are still being written.
 const SYNC_BYTES: usize = 128 * MIB;
 
+/// Files are synced at least this often, which bounds the list of those that are not.
+const SYNC_FILES: usize = 32 * 1024;
+
 /// A run of zeros that fills one of these becomes a hole.
 const HOLE_BYTES: usize = 64 * KIB;
 
-/// Writes every new file and link to its waiting place, durably. Returns those that could not be.
-pub async fn write(cx: &Context, packs: &Packs, staging: &Staging<'_>, plan: &Plan) -> Result<Vec<Mismatch>> {
-    let new = || plan.steps.iter().filter_map(|step| Some((&step.path, step.written()?)));
-    let total = new()
-        .filter(|(_, node)| node.kind == Kind::File)
-        .map(|(_, node)| node.size)
-        .fold(0, u64::saturating_add);
+/// Writes every new entry to its waiting place, durably, and gives up those that cannot be.
+pub async fn write(packs: &Packs, staging: &mut Staging<'_>, plan: &mut Plan) -> Result<()> {
+    let cx = &packs.cx;
     let mut out = Output {
         cx,
         batch: Vec::new(),
@@ -42,48 +41,29 @@ pub async fn write(cx: &Context, packs: &Packs, staging: &Staging<'_>, plan: &Pl
         syncs: Window::of_width(2),
         failed: Vec::new(),
         done: 0,
-        total,
+        total: plan.bytes_to_write,
     };
-    for (path, node) in new() {
-        if let Kind::Symlink(target) = &node.kind {
-            out.push(path, Change::Symlink { place: staging.place(path), target: target.clone() }, 0).await?;
-        }
+    let (mut cursor, mut filling) = (plan.written(), Vec::<RelPath>::new());
+    while let Some(mut entries) = plan.next_written(&mut cursor).await? {
+        plan.give_up(staging.make_directories(&entries).await?);
+        entries.retain(|entry| !plan.is_given_up(&entry.path));
+        let (directories, files): (Vec<_>, _) =
+            entries.into_iter().partition(|entry| entry.node.is_directory());
+        let last = directories.last().into_iter().chain(files.last()).map(|entry| entry.path.clone()).max();
+        out.write_files(packs, staging, files).await?;
+        // A directory is synced once it has all its entries.
+        filling.extend(directories.into_iter().map(|entry| entry.path));
+        let is_full = |directory: &mut RelPath| {
+            last.as_ref().is_some_and(|last| last.sorts_after_entries_of(directory))
+        };
+        out.unsynced.extend(filling.extract_if(.., is_full).map(|path| staging.place(&path)));
     }
-    let files = new().filter(|(_, node)| node.kind == Kind::File);
-    let mut objects = packs.stream_unordered(files.map(|(path, node)| Wanted {
-        hash: node.hash,
-        size: node.size.min(MIB as u64),
-        note: (path, node),
-    }));
-    let mut large = Vec::new();
-    while let Some(((path, node), fetched)) = objects.next().await? {
-        match fetched.and_then(Content::from_object) {
-            Err(fault) => out.fail(path, fault.about(node.hash))?,
-            Ok(content) if content.size() != node.size => {
-                out.failed.push(Mismatch { path: path.clone(), why: Why::SizeMismatch })
-            }
-            Ok(Content::Whole(bytes)) if !bytes.chunks_exact(HOLE_BYTES).any(is_zero) => {
-                let size = bytes.len();
-                out.push(path, Change::Create { place: staging.place(path), mode: node.mode, bytes }, size)
-                    .await?;
-            }
-            Ok(Content::Whole(_)) => large.push((path, node, None)),
-            Ok(Content::Chunked(recipe)) => large.push((path, node, Some(recipe))),
-        }
-    }
-    // When a name is taken, the rest of its batch is sent again, late. No large file's writes may be among that
-    // rest, or they could land after the file's sync.
-    out.finish().await?;
-    for (path, node, recipe) in large {
-        let chunks = recipe.map(|recipe| Chunks::new(packs, node.hash, recipe));
-        out.write_large(packs, path, node, staging.place(path), chunks).await?;
-    }
-    out.finish().await?;
     cx.progress("syncing", 0, 0);
-    out.unsynced.extend(new().filter(|(_, node)| node.is_directory()).map(|(path, _)| staging.place(path)));
+    out.unsynced.extend(filling.iter().map(|path| staging.place(path)));
     out.sync().await?;
     out.syncs.finish().await.map_err(unsyncable)?;
-    Ok(out.failed)
+    plan.give_up(out.failed);
+    Ok(())
 }
 
 fn unsyncable(error: IoError) -> StashError {
@@ -94,14 +74,14 @@ fn is_zero(bytes: &[u8]) -> bool {
     bytes.chunks(64).all(|line| line.iter().fold(0, |all, byte| all | byte) == 0)
 }
 
-type Batch<'a> = Vec<(&'a RelPath, Change)>;
+type Batch = Vec<(RelPath, Change)>;
 
 /// Changes on their way to the disk, in batches that run side by side.
 struct Output<'a> {
     cx: &'a Context,
-    batch: Batch<'a>,
+    batch: Batch,
     batch_bytes: usize,
-    window: Window<Batch<'a>, core::result::Result<(), Stopped>>,
+    window: Window<Batch, core::result::Result<(), Stopped>>,
     /// What has had its last change.
     unsynced: Vec<Place>,
     unsynced_bytes: usize,
@@ -111,7 +91,52 @@ struct Output<'a> {
     total: u64,
 }
 
-impl<'a> Output<'a> {
+impl Output<'_> {
+    /// Writes files and links. None of their changes is still in flight afterwards.
+    async fn write_files(&mut self, packs: &Packs, staging: &Staging<'_>, entries: Vec<Entry>) -> Result<()> {
+        let (mut files, mut large) = (Vec::new(), Vec::new());
+        for entry in entries {
+            if let Kind::Symlink(target) = entry.node.kind {
+                self.push(&entry.path, Change::Symlink { place: staging.place(&entry.path), target }, 0)
+                    .await?;
+            } else {
+                files.push(Wanted {
+                    hash: entry.node.hash,
+                    size: entry.node.size.min(MIB as u64),
+                    note: entry,
+                });
+            }
+        }
+        let mut objects = packs.stream_unordered(files);
+        while let Some((Entry { path, node }, fetched)) = objects.next().await? {
+            match fetched.and_then(Content::from_object) {
+                Err(fault) => self.fail(&path, fault.about(node.hash))?,
+                Ok(content) if content.size() != node.size => {
+                    self.failed.push(Mismatch { path, why: Why::SizeMismatch })
+                }
+                Ok(Content::Whole(bytes)) if !bytes.chunks_exact(HOLE_BYTES).any(is_zero) => {
+                    let size = bytes.len();
+                    self.push(
+                        &path,
+                        Change::Create { place: staging.place(&path), mode: node.mode, bytes },
+                        size,
+                    )
+                    .await?;
+                }
+                Ok(Content::Whole(_)) => large.push((path, node, None)),
+                Ok(Content::Chunked(recipe)) => large.push((path, node, Some(recipe))),
+            }
+        }
+        // When a name is taken, the rest of its batch is sent again, late. No large file's writes may be among that
+        // rest, or they could land after the file's sync.
+        self.finish().await?;
+        for (path, node, recipe) in large {
+            let chunks = recipe.map(|recipe| Chunks::new(packs, node.hash, recipe));
+            self.write_large(packs, &path, &node, staging.place(&path), chunks).await?;
+        }
+        self.finish().await
+    }
+
     /// Damage costs only this file. Any other failure ends the restore.
     fn fail(&mut self, path: &RelPath, error: Error) -> Result<()> {
         let why = match error {
@@ -127,7 +152,7 @@ impl<'a> Output<'a> {
     async fn write_large(
         &mut self,
         packs: &Packs,
-        path: &'a RelPath,
+        path: &RelPath,
         node: &Node,
         place: Place,
         mut chunks: Option<Chunks>,
@@ -181,8 +206,8 @@ impl<'a> Output<'a> {
         self.push(path, Change::SetMode { place, mode: node.mode }, 0).await
     }
 
-    async fn push(&mut self, path: &'a RelPath, change: Change, bytes: usize) -> Result<()> {
-        self.batch.push((path, change));
+    async fn push(&mut self, path: &RelPath, change: Change, bytes: usize) -> Result<()> {
+        self.batch.push((path.clone(), change));
         self.batch_bytes += bytes;
         if self.batch.len() >= BATCH_CHANGES || self.batch_bytes >= BATCH_BYTES {
             self.flush();
@@ -198,7 +223,7 @@ impl<'a> Output<'a> {
         self.send(batch);
     }
 
-    fn send(&mut self, batch: Batch<'a>) {
+    fn send(&mut self, batch: Batch) {
         let changes = batch.iter().map(|(_, change)| change.clone()).collect();
         self.window.push(batch, self.cx.ask(ask::Apply { changes }));
     }
@@ -217,7 +242,7 @@ impl<'a> Output<'a> {
                 _ => {}
             }
         }
-        if self.unsynced_bytes >= SYNC_BYTES {
+        if self.unsynced_bytes >= SYNC_BYTES || self.unsynced.len() >= SYNC_FILES {
             self.sync().await?;
         }
         if let Err(Stopped { index, error }) = applied {

@@ -1,119 +1,107 @@
-//! What a restore is to bring about, in the target's own spelling of each path.
+//! The tree to restore, and which entries of the target the restore is about.
 
-use alloc::{borrow::Cow, collections::BTreeSet, vec::Vec};
+use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::{
-    Mismatch, Restore,
-    spelling::{Aliases, Spellings, find_aliases},
-};
+use super::Restore;
 use crate::{
-    effect::Kind,
-    files::{self, Found, Walked, Want, is_in_git},
+    files::{Extra, Rules, Want, is_in_git},
+    hash::Hash,
     limits::TREE_BYTES,
     pack::Packs,
     path::RelPath,
-    stash::{Result, Scope},
+    stash::{Provenance, Record, Result, Scope},
     task::Context,
-    tree::{Entry, Listing, Selection},
 };
 
-pub struct Goal<'a> {
-    pub listing: Cow<'a, Listing>,
-    pub selection: Selection,
-    /// Of an undo stash: the paths that the restore to be undone created.
-    created: Option<BTreeSet<RelPath>>,
-    /// Nothing at or below these is deleted.
-    kept: Vec<RelPath>,
-    deletes: bool,
-    /// The way back to the stash's spelling.
-    pub as_saved: Spellings,
+/// A tree, and what is known of how it was saved.
+pub struct Origin {
+    pub root: Hash,
+    pub vouched_entries: u64,
+    /// `None` if it is not known to stand for a whole directory.
+    pub scope: Option<Scope>,
+    pub rules: Rules,
+    pub skipped: Vec<RelPath>,
 }
 
-impl<'a> Goal<'a> {
-    pub async fn new(packs: &Packs, restore: &Restore, stored: &'a Listing) -> Result<Self> {
-        let Restore { origin, selection, .. } = restore;
-        let created = match origin.scope {
-            Scope::Undo { created } => {
-                Some(super::undo::decode_paths(&packs.read_all(created, TREE_BYTES as u64).await?))
-            }
-            Scope::Directory | Scope::File => None,
-        };
+impl From<&Record> for Origin {
+    fn from(record: &Record) -> Self {
+        let Record { root, scope, rules, skipped, .. } = record.clone();
+        Self { root, vouched_entries: record.entry_count(), scope: Some(scope), rules, skipped }
+    }
+}
+
+impl Origin {
+    pub async fn of_tree(cx: &Context, root: Hash) -> Result<Self> {
+        let (provenance, holder) = Provenance::of(cx, root).await?;
+        let provenance = provenance.unwrap_or_default();
         Ok(Self {
-            listing: Cow::Borrowed(stored),
-            selection: selection.clone(),
-            created,
-            kept: origin.skipped.clone(),
-            deletes: restore.deletes && origin.scope == Scope::Directory,
-            as_saved: Spellings::default(),
+            root,
+            vouched_entries: holder.map_or(0, |record| record.entry_count()),
+            scope: provenance.is_directory.then_some(Scope::Directory),
+            rules: provenance.rules(),
+            skipped: provenance.skipped.into_iter().collect(),
+        })
+    }
+}
+
+/// What is to become of the entries that the tree lacks. Its paths are in the stash's spelling.
+pub enum Extras {
+    /// Only those go that are in the way of a file.
+    Stay,
+    Go,
+    /// Of an undo stash: those go that the restore to be undone created.
+    GoIfCreated {
+        created: BTreeSet<RelPath>,
+        above: BTreeSet<RelPath>,
+    },
+}
+
+impl Extras {
+    pub async fn of(packs: &Packs, restore: &Restore) -> Result<Self> {
+        Ok(match restore.origin.scope {
+            Some(Scope::Undo { created }) => {
+                let created = super::undo::decode_paths(&packs.read_all(created, TREE_BYTES as u64).await?);
+                Self::GoIfCreated { above: directories_above(&created), created }
+            }
+            Some(Scope::Directory) if restore.deletes => Self::Go,
+            Some(Scope::Directory | Scope::File) | None => Self::Stay,
         })
     }
 
-    /// Walks the part of the target that the restore is about. Also returns the paths that can have no place there.
-    pub async fn survey(&mut self, cx: &Context, restore: &Restore) -> Result<(Walked, Vec<Mismatch>)> {
-        let Restore { origin, target, .. } = restore;
-        if target.stat.is_none() {
-            return Ok((Walked::nothing(&origin.rules), Vec::new()));
-        }
-        // A directory with another spelling is entered only once that is known, and may hold more of them.
-        loop {
-            let above_created =
-                BTreeSet::from_iter(self.created.iter().flatten().flat_map(RelPath::ancestors));
-            let want = |path: &RelPath| self.want(path, &above_created);
-            let walked = files::walk(cx, &target.place, &origin.rules, want).await?;
-            let Aliases { in_target, collisions, contested } =
-                find_aliases(cx, &target.place, &self.listing, &walked).await?;
-            if in_target.is_empty() {
-                // `a/file` may be the stash's `A/file`, which cannot be written back.
-                self.kept.extend(contested);
-                return Ok((walked, collisions));
+    pub fn want(&self, Extra { path, is_displaced }: Extra) -> Want {
+        match self {
+            Self::GoIfCreated { created, above } if created.contains(path) || above.contains(path) => {
+                Want::Always
             }
-            self.respell(&in_target);
+            Self::Go if !is_in_git(path) => Want::UnlessIgnored,
+            Self::Stay if is_displaced && !is_in_git(path) => Want::UnlessIgnored,
+            _ => Want::Never,
         }
     }
 
-    fn want(&self, path: &RelPath, above_created: &BTreeSet<&[u8]>) -> Want {
-        if !self.selection.touches(path) {
-            Want::Never
-        } else if self.names(path) || above_created.contains(path.as_bytes()) {
-            Want::Always
-        } else if self.created.is_none() && !is_in_git(path) && (self.deletes || self.displaces(path)) {
-            Want::UnlessIgnored
-        } else {
-            Want::Never
+    pub fn created(&self) -> impl Iterator<Item = &RelPath> {
+        let created = if let Self::GoIfCreated { created, .. } = self { Some(created) } else { None };
+        created.into_iter().flatten()
+    }
+
+    /// Whether an entry that was wanted is to go, and was not merely on the way to one that is.
+    pub fn includes(&self, path: &RelPath) -> bool {
+        match self {
+            Self::GoIfCreated { created, .. } => created.contains(path),
+            Self::Stay | Self::Go => true,
         }
     }
+}
 
-    /// Whether `path` is to be there, or is to go because it was created by the restore to be undone.
-    pub fn names(&self, path: &RelPath) -> bool {
-        self.listing.get(path.as_bytes()).is_some()
-            || self.created.as_ref().is_some_and(|created| created.contains(path))
-    }
-
-    /// Whether a file or link is to take the place of a directory above `path`.
-    fn displaces(&self, path: &RelPath) -> bool {
-        path.ancestors().any(|above| self.listing.get(above).is_some_and(|node| !node.is_directory()))
-    }
-
-    /// Whether something that the stash lacks is to go, unless an ignore rule spares it.
-    pub fn is_extra(&self, found: &Found) -> bool {
-        let is_asked = match &self.created {
-            Some(created) => created.contains(&found.path),
-            None => !is_in_git(&found.path) && !found.is_ignored,
-        };
-        let is_kept = self.kept.iter().any(|kept| found.path.starts_with(kept));
-        is_asked && !is_kept && self.selection.holds(&found.path) && found.stat.kind != Kind::Special
-    }
-
-    fn respell(&mut self, in_target: &Spellings) {
-        let entry =
-            |Entry { path, node }: &Entry| Entry { path: in_target.respell(path), node: node.clone() };
-        self.listing = Cow::Owned(Listing::new(self.listing.entries().iter().map(entry).collect()));
-        for path in self.selection.0.iter_mut().chain(&mut self.kept) {
-            *path = in_target.respell(path);
+pub fn directories_above<'a>(paths: impl IntoIterator<Item = &'a RelPath>) -> BTreeSet<RelPath> {
+    let mut directories = BTreeSet::<RelPath>::new();
+    for path in paths {
+        for above in path.ancestors().rev() {
+            if directories.contains(above) {
+                break;
+            }
+            directories.insert(RelPath::default().child(above));
         }
-        if let Some(created) = &mut self.created {
-            *created = created.iter().map(|path| in_target.respell(path)).collect();
-        }
-        self.as_saved.add_inverse(in_target);
     }
+    directories
 }

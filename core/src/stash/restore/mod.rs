@@ -8,25 +8,27 @@ mod extract;
 mod goal;
 mod plan;
 mod spare;
-mod spelling;
+mod staging;
+mod survey;
 mod undo;
 
 use alloc::{format, string::String, vec::Vec};
 
 use serde::Serialize;
 
-use self::{commit::Staging, plan::Plan};
-pub use self::{
-    plan::{Action, Origin},
-    undo::drop_expired,
+use self::{
+    commit::{Failed, commit},
+    plan::Plan,
+    staging::Staging,
 };
+pub use self::{goal::Origin, plan::Action, undo::drop_expired};
 use super::{Result, StashError, StashId, error::UndoHint};
 use crate::{
     effect::Kind,
     files::{FileError, Located, StatCache},
-    pack::{HashSet, Packs},
+    pack::Packs,
     path::RelPath,
-    tree::{Listing, Selection},
+    tree::Selection,
 };
 
 pub struct Restore {
@@ -35,6 +37,8 @@ pub struct Restore {
     pub selection: Selection,
     pub deletes: bool,
     pub is_dry_run: bool,
+    /// How many of the changes to list. All are counted.
+    pub listed_changes: usize,
 }
 
 #[derive(Debug, Default)]
@@ -42,6 +46,8 @@ pub struct Restored {
     /// The stash's files that were selected.
     pub file_count: u64,
     pub changes: Vec<Changed>,
+    pub written: usize,
+    pub deleted: usize,
     pub unchanged: u64,
     pub mismatches: Vec<Mismatch>,
     pub undo: Option<StashId>,
@@ -91,37 +97,48 @@ impl Restore {
         if self.target.stat.as_ref().is_some_and(|stat| stat.kind != Kind::Directory) {
             return Err(FileError::NotADirectory(self.target.given.absolute()).into());
         }
-        let stored =
-            Listing::read(&packs, self.origin.root, &self.selection, self.origin.vouched_entries).await?;
         let mut cache = StatCache::open(cx, &self.target.real, &self.origin.rules).await?;
-        let mut plan = Plan::make(cx, &packs, &self, &stored, &mut cache).await?;
-        let mut undo = None;
-        if !self.is_dry_run {
-            let mut staging = Staging::new(cx, &self.target);
-            let prepared = async {
-                staging.prepare(&mut plan).await?;
-                let failed = extract::write(cx, &packs, &staging, &plan).await?;
-                plan.give_up(failed);
-                undo::save(cx, &self.target, &plan).await
-            };
-            undo = match prepared.await {
-                Ok(undo) => undo,
-                Err(error) => {
-                    staging.abandon(&plan).await;
-                    return Err(error);
-                }
-            };
-            staging.commit(&mut plan).await.map_err(|(path, cause)| StashError::Interrupted {
-                path,
-                cause,
-                undo: UndoHint(undo.clone()),
-            })?;
-            if cache.has_learned() && self.selection.0.is_empty() {
-                let mut held = HashSet::default();
-                stored.files().for_each(|file| _ = held.insert(file.node.hash));
-                cache.store(cx, self.origin.root, |hash| held.contains(hash)).await;
-            }
+        if !self.is_dry_run && self.selection.is_everything() {
+            cache = cache.for_update();
         }
-        Ok(Restored { file_count: stored.files().count() as u64, undo, ..plan.into_report() })
+        let restored = match Plan::make(&packs, &self, &mut cache).await {
+            Ok(plan) if self.is_dry_run => plan.report(self.listed_changes).await,
+            Ok(plan) => self.carry_out(&packs, plan).await,
+            Err(error) => Err(error),
+        };
+        if restored.is_ok() && cache.has_learned() {
+            cache.store(self.origin.root).await;
+        } else {
+            cache.abandon().await;
+        }
+        restored
+    }
+
+    async fn carry_out(&self, packs: &Packs, mut plan: Plan) -> Result<Restored> {
+        let mut staging = Staging::new(&packs.cx, &self.target);
+        let prepared = async {
+            staging.prepare(&plan).await?;
+            extract::write(packs, &mut staging, &mut plan).await?;
+            // It reads trees, which must not fail a restore that is done.
+            let report = plan.report(self.listed_changes).await?;
+            Ok(Restored { undo: undo::save(&packs.cx, &self.target, &plan).await?, ..report })
+        };
+        let report = match prepared.await {
+            Ok(report) => report,
+            Err(error) => {
+                staging.abandon().await;
+                return Err(error);
+            }
+        };
+        let undo = report.undo.clone();
+        match commit(&staging, &plan).await {
+            Ok(taken) if taken.is_empty() => Ok(report),
+            Ok(taken) => {
+                plan.give_up(taken);
+                let report = plan.report(self.listed_changes).await.unwrap_or(report);
+                Ok(Restored { mismatches: plan.mismatches(), undo, ..report })
+            }
+            Err(Failed { path, cause }) => Err(StashError::Interrupted { path, cause, undo: UndoHint(undo) }),
+        }
     }
 }

@@ -1,61 +1,27 @@
-//! Deciding what a restore changes, and above all what it may delete.
+//! Deciding what a restore changes.
 
-use alloc::{collections::BTreeSet, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    vec::Vec,
+};
 
 use serde::Serialize;
 
-use super::{Changed, Mismatch, Restore, Restored, Why, goal::Goal, spare::Spared, spelling::Spellings};
+use super::{
+    Changed, Mismatch, Restore, Restored, Why,
+    goal::{Extras, directories_above},
+    spare::Spared,
+    survey::{Disagreement, Survey},
+};
 use crate::{
-    effect::Kind,
-    files::{Found, Rules, StatCache, Walked},
+    effect::{IoError, Kind, Stat, ask},
+    files::{FileError, Spellings, StatCache},
     hash::Hash,
     pack::Packs,
     path::RelPath,
-    stash::{
-        Record, Result, Scope, StashError,
-        compare::{identify, pair},
-        records,
-    },
-    task::Context,
-    tree::{Listing, Node},
+    stash::{Result, StashError},
+    tree::{Cursor, Entry, Node, Selection},
 };
-
-/// The tree to restore, and what is known of how it was saved.
-pub struct Origin {
-    pub root: Hash,
-    pub vouched_entries: u64,
-    pub scope: Scope,
-    pub rules: Rules,
-    pub skipped: Vec<RelPath>,
-}
-
-impl From<&Record> for Origin {
-    fn from(record: &Record) -> Self {
-        let Record { root, scope, rules, skipped, .. } = record.clone();
-        Self { root, vouched_entries: record.entry_count(), scope, rules, skipped }
-    }
-}
-
-impl Origin {
-    /// A tree by its hash spares all that `rules` name, and what the stashes that hold it left out. Without such
-    /// a stash, nobody knows what it left out, so it stands for no whole directory.
-    pub async fn bare(cx: &Context, root: Hash, rules: Rules) -> Result<Self> {
-        let all = records::all(cx).await?;
-        let holders = Vec::from_iter(all.valid.iter().filter(|record| record.root == root));
-        let is_whole = !holders.is_empty() && holders.iter().all(|record| record.scope == Scope::Directory);
-        let scope = if is_whole { Scope::Directory } else { Scope::File };
-        let mut origin = Self { root, vouched_entries: 0, scope, rules, skipped: Vec::new() };
-        for record in holders {
-            origin.vouched_entries = record.entry_count();
-            origin
-                .rules
-                .exclude
-                .extend(record.rules.exclude.iter().filter(|pattern| !pattern.starts_with('!')).cloned());
-            origin.skipped.extend(record.skipped.iter().cloned());
-        }
-        Ok(origin)
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -67,12 +33,12 @@ pub enum Action {
     Delete,
 }
 
-/// One path that changes.
+/// One path that changes. A directory that is written comes with all that is selected below it.
 #[derive(Debug)]
 pub struct Step {
     pub path: RelPath,
     pub action: Action,
-    pub old: Option<Found>,
+    pub old: Option<Stat>,
     pub new: Option<Node>,
     /// The name that it ends with, if the target spells it otherwise than the stash.
     pub saved_name: Option<Vec<u8>>,
@@ -83,148 +49,187 @@ impl Step {
     pub fn written(&self) -> Option<&Node> {
         self.new.as_ref().filter(|_| matches!(self.action, Action::Create | Action::Replace))
     }
+
+    /// Directories come and go with their files, and are not reported.
+    fn reported_action(&self) -> Option<Action> {
+        let had_file = self.old.as_ref().is_some_and(|old| old.kind != Kind::Directory);
+        let has_file = self.new.as_ref().is_some_and(|new| !new.is_directory());
+        if has_file { Some(self.action) } else { had_file.then_some(Action::Delete) }
+    }
 }
 
+/// All its paths are as the target spells them.
 pub struct Plan {
+    packs: Packs,
+    root: Hash,
+    selection: Selection,
+    as_saved: Spellings,
     /// In ascending order of path.
     pub steps: Vec<Step>,
-    pub mismatches: Vec<Mismatch>,
-    unchanged: u64,
-    /// The directories that are in the target now.
-    pub directories: Vec<Found>,
+    /// Nothing at or below these is changed.
+    given_up: BTreeMap<RelPath, Why>,
+    /// The directories above the steps.
+    pub directories: BTreeMap<RelPath, Stat>,
     pub is_target_empty: bool,
-    /// All paths here are as the target spells them. This leads back to the stash's spelling.
-    as_saved: Spellings,
+    pub bytes_to_write: u64,
+    file_count: u64,
+    unchanged: u64,
 }
 
 impl Plan {
-    pub async fn make(
-        cx: &Context,
-        packs: &Packs,
-        restore: &Restore,
-        stored: &Listing,
-        cache: &mut StatCache,
-    ) -> Result<Self> {
-        let mut goal = Goal::new(packs, restore, stored).await?;
-        let (walked, collisions) = goal.survey(cx, restore).await?;
-        let is_known =
-            |path: &&RelPath| path.is_empty() || goal.names(path) || walked.get(path.as_bytes()).is_some();
-        if let Some(unknown) = goal.selection.0.iter().find(|path| !is_known(path)) {
-            return Err(StashError::NoSuchPath(goal.as_saved.respell(unknown)));
-        }
-        let present = identify(cx, &restore.target.place, &walked.found, &goal.listing, cache).await?;
-        let spared = Spared::learn(packs, restore, stored, &goal, &walked).await?;
-        let may_delete = |found: &Found| goal.is_extra(found) && !spared.covers(found, &goal.as_saved);
-        let mut plan = Self::compare(&goal, &walked, &present, may_delete);
-        plan.give_up(collisions);
-        Ok(Self { as_saved: goal.as_saved, ..plan })
-    }
-
-    fn compare(goal: &Goal, walked: &Walked, present: &[Node], may_delete: impl Fn(&Found) -> bool) -> Self {
-        let pairs = || {
-            pair(
-                goal.listing.entries(),
-                walked.found.iter().zip(present),
-                |entry| &entry.path,
-                |(found, _)| &found.path,
-            )
-        };
+    pub async fn make(packs: &Packs, restore: &Restore, cache: &mut StatCache) -> Result<Self> {
+        let extras = Extras::of(packs, restore).await?;
+        let (survey, ignore) = Survey::take(packs, restore, &extras, cache).await?;
+        let spared = Spared::find(packs, restore, &extras, &survey, ignore).await?;
+        let Survey { disagreements, holding_others, aliases, .. } = survey;
         // A directory stays as long as anything in it does.
-        let spared = pairs()
-            .filter_map(|(entry, found)| found.filter(|(found, _)| entry.is_none() && !may_delete(found)));
-        let spared = Vec::from_iter(spared.map(|(found, _)| &found.path));
-        let occupied =
-            BTreeSet::from_iter(spared.iter().copied().chain(&walked.omitted).flat_map(RelPath::ancestors));
+        let mut occupied = directories_above(spared.iter().chain(&holding_others));
+        occupied.extend(holding_others);
         let mut plan = Self {
+            packs: packs.clone(),
+            root: restore.origin.root,
+            selection: restore.selection.clone(),
+            as_saved: aliases.as_saved,
             steps: Vec::new(),
-            mismatches: Vec::new(),
-            unchanged: 0,
-            directories: walked
-                .found
-                .iter()
-                .filter(|found| found.stat.kind == Kind::Directory)
-                .cloned()
-                .collect(),
-            is_target_empty: walked.is_empty(),
-            as_saved: Spellings::default(),
+            given_up: BTreeMap::new(),
+            directories: BTreeMap::new(),
+            is_target_empty: survey.is_target_empty,
+            bytes_to_write: survey.differing_bytes,
+            file_count: survey.file_count,
+            unchanged: survey.unchanged,
         };
-        let mut blocked = Vec::new();
-        for (entry, found) in pairs() {
-            let (new, old) = (entry.map(|entry| &entry.node), found.map(|(_, node)| node));
-            let Some(path) = entry.map(|entry| &entry.path).or(found.map(|(found, _)| &found.path)) else {
-                continue;
-            };
-            let is_occupied = || occupied.contains(path.as_bytes());
-            // What is only on the way to the selection keeps its mode and its spelling.
-            let is_selected = goal.selection.holds(path);
-            let saved_name = goal.as_saved.name(path).filter(|_| is_selected);
-            let action = match (old, new) {
-                (_, None) if is_occupied() || spared.binary_search(&path).is_ok() => continue,
-                (_, None) => Action::Delete,
-                (None, Some(_)) => Action::Create,
-                (Some(old), Some(new)) if old.has_content_of(new) => match saved_name {
-                    Some(_) if new.is_directory() => Action::Chmod,
-                    Some(_) => Action::Replace,
-                    None if is_selected && old.mode != new.mode => Action::Chmod,
-                    None => {
-                        plan.unchanged += u64::from(!new.is_directory());
-                        continue;
-                    }
-                },
-                (Some(old), Some(_)) if old.kind == Kind::Special || is_occupied() => {
-                    let why = if old.kind == Kind::Special { Why::Special } else { Why::Occupied };
-                    blocked.push(Mismatch { path: path.clone(), why });
-                    continue;
-                }
-                (Some(_), Some(_)) => Action::Replace,
-            };
-            plan.steps.push(Step {
-                path: path.clone(),
-                action,
-                old: found.map(|(found, _)| found.clone()),
-                new: new.cloned(),
-                saved_name: saved_name.map(Vec::from),
-            });
+        let mut blocked =
+            Vec::from_iter(aliases.collisions.into_iter().map(|path| Mismatch { path, why: Why::NameTaken }));
+        for disagreement in
+            disagreements.into_iter().filter(|Disagreement { path, .. }| !spared.contains(path))
+        {
+            let is_occupied = occupied.contains(&disagreement.path);
+            match plan.step(disagreement, is_occupied) {
+                Ok(step) => plan.steps.extend(step),
+                Err(mismatch) => blocked.push(mismatch),
+            }
         }
         plan.give_up(blocked);
-        plan
+        plan.inspect_directories(restore).await?;
+        Ok(plan)
+    }
+
+    fn step(
+        &self,
+        disagreement: Disagreement,
+        is_occupied: bool,
+    ) -> core::result::Result<Option<Step>, Mismatch> {
+        let Disagreement { path, old, new } = disagreement;
+        let saved_name =
+            self.as_saved.name(&path).filter(|_| self.selection.holds(&self.as_saved.respell(&path)));
+        let action = match (old.as_ref().map(|(_, node)| node), &new) {
+            (_, None) if is_occupied => return Ok(None),
+            (_, None) => Action::Delete,
+            (None, Some(_)) => Action::Create,
+            (Some(old), Some(new)) if old.has_content_of(new) => {
+                if saved_name.is_some() && !new.is_directory() { Action::Replace } else { Action::Chmod }
+            }
+            (Some(old), Some(_)) if old.kind == Kind::Special => {
+                return Err(Mismatch { path, why: Why::Special });
+            }
+            (Some(_), Some(_)) if is_occupied => return Err(Mismatch { path, why: Why::Occupied }),
+            (Some(_), Some(_)) => Action::Replace,
+        };
+        Ok(Some(Step {
+            saved_name: saved_name.map(Vec::from),
+            path,
+            action,
+            old: old.map(|(stat, _)| stat),
+            new,
+        }))
+    }
+
+    async fn inspect_directories(&mut self, restore: &Restore) -> Result<()> {
+        let paths = directories_above(self.steps.iter().map(|step| &step.path));
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let places = paths.iter().map(|path| restore.target.place.join(path)).collect();
+        for (path, stat) in paths.into_iter().zip(self.packs.cx.ask(ask::Inspect { places }).await?) {
+            match stat {
+                Ok(stat) if stat.kind == Kind::Directory => _ = self.directories.insert(path, stat),
+                Ok(_) | Err(IoError::NotFound | IoError::WrongKind) => {
+                    return Err(StashError::TargetChanged(path));
+                }
+                Err(error) => return Err(FileError::Unreadable(path, error).into()),
+            }
+        }
+        Ok(())
     }
 
     /// Leaves these paths, and all below them, as they are.
     pub fn give_up(&mut self, mismatches: Vec<Mismatch>) {
-        if mismatches.is_empty() {
-            return;
+        if !mismatches.is_empty() {
+            self.given_up.extend(mismatches.into_iter().map(|Mismatch { path, why }| (path, why)));
+            let mut steps = core::mem::take(&mut self.steps);
+            steps.retain(|step| !self.is_given_up(&step.path));
+            self.steps = steps;
         }
-        let paths = BTreeSet::from_iter(mismatches.iter().map(|mismatch| mismatch.path.as_bytes()));
-        self.steps.retain(|step| {
-            !step.path.ancestors().chain([step.path.as_bytes()]).any(|path| paths.contains(path))
+    }
+
+    pub fn is_given_up(&self, path: &RelPath) -> bool {
+        !self.given_up.is_empty()
+            && path.ancestors().chain([path.as_bytes()]).any(|at| self.given_up.contains_key(at))
+    }
+
+    pub fn step_at(&self, path: &RelPath) -> Option<&Step> {
+        self.steps.binary_search_by(|step| step.path.cmp(path)).ok().map(|at| &self.steps[at])
+    }
+
+    /// What the steps write, to be read with [`Self::next_written`].
+    pub fn written(&self) -> Cursor {
+        let entry = |step: &Step| Some(Entry { path: step.path.clone(), node: step.written()?.clone() });
+        Cursor::over(&self.packs, self.root, self.steps.iter().filter_map(entry))
+    }
+
+    pub async fn next_written(&self, cursor: &mut Cursor) -> Result<Option<Vec<Entry>>> {
+        let Some(mut batch) = cursor.next_batch().await? else { return Ok(None) };
+        batch.retain(|Entry { path, .. }| {
+            self.selection.touches(&self.as_saved.respell(path)) && !self.is_given_up(path)
         });
-        self.mismatches.extend(mismatches);
+        Ok(Some(batch))
     }
 
-    pub fn directory(&self, path: &[u8]) -> Option<&Found> {
-        self.directories
-            .binary_search_by(|found| found.path.as_bytes().cmp(path))
-            .ok()
-            .map(|at| &self.directories[at])
-    }
-
-    /// Directories come and go with their files, and are not reported.
-    pub fn into_report(mut self) -> Restored {
-        let change = |Step { path, action, old, new, .. }| {
-            let path = self.as_saved.respell(&path);
-            let had_file = old.is_some_and(|old| old.stat.kind != Kind::Directory);
-            match (had_file, new.is_some_and(|new| !new.is_directory())) {
-                (false, false) => None,
-                (true, false) => Some(Changed { path, action: Action::Delete }),
-                (_, true) => Some(Changed { path, action }),
+    /// It lists the first `listed_changes` of them.
+    pub async fn report(&self, listed_changes: usize) -> Result<Restored> {
+        let mut report =
+            Restored { file_count: self.file_count, unchanged: self.unchanged, ..Restored::default() };
+        let of_steps = self.steps.iter().filter_map(|step| Some((&step.path, step.reported_action()?)));
+        let deleted = of_steps.clone().filter(|(_, action)| *action == Action::Delete).count();
+        (report.written, report.deleted) = (of_steps.clone().count() - deleted, deleted);
+        let (mut below_steps, mut cursor) = (Vec::new(), self.written());
+        while let Some(batch) = self.next_written(&mut cursor).await? {
+            for entry in batch.into_iter().filter(|entry| !entry.node.is_directory()) {
+                if self.step_at(&entry.path).is_none() {
+                    report.written += 1;
+                    if below_steps.len() < listed_changes {
+                        below_steps.push(Changed { path: entry.path, action: Action::Create });
+                    }
+                }
             }
-        };
-        for mismatch in &mut self.mismatches {
-            mismatch.path = self.as_saved.respell(&mismatch.path);
         }
-        self.mismatches.sort();
-        let changes = self.steps.into_iter().filter_map(change).collect();
-        Restored { changes, unchanged: self.unchanged, mismatches: self.mismatches, ..Restored::default() }
+        report.changes = below_steps;
+        report.changes.extend(
+            of_steps.take(listed_changes).map(|(path, action)| Changed { path: path.clone(), action }),
+        );
+        report.changes.sort_by(|a, b| a.path.cmp(&b.path));
+        report.changes.truncate(listed_changes);
+        for change in report.changes.iter_mut().filter(|_| !self.as_saved.is_empty()) {
+            change.path = self.as_saved.respell(&change.path).into_owned();
+        }
+        Ok(Restored { mismatches: self.mismatches(), ..report })
+    }
+
+    pub fn mismatches(&self) -> Vec<Mismatch> {
+        let mismatch = |(path, why): (&RelPath, &Why)| Mismatch {
+            path: self.as_saved.respell(path).into_owned(),
+            why: *why,
+        };
+        BTreeSet::from_iter(self.given_up.iter().map(mismatch)).into_iter().collect()
     }
 }

@@ -1,85 +1,110 @@
-//! The ignore rules that protect a file from `delete`, beside those that the walk has applied.
+//! Which of the entries that the tree lacks stay nonetheless. The walk has already left out those that the target's
+//! own rules name.
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::{Restore, goal::Goal, spelling::Spellings};
+use super::{
+    Restore,
+    goal::Extras,
+    survey::{Disagreement, Survey},
+};
 use crate::{
     effect::Kind,
-    files::{Found, GITIGNORE, GITIGNORE_BYTES, Ignore, Rules, Walked},
+    files::{GITIGNORE, GITIGNORE_BYTES, Ignore, Rules, Spellings},
     pack::Packs,
     path::RelPath,
     stash::Result,
-    tree::{self, Listing, Node},
+    tree::{self, Entry, Node},
 };
 
-/// What any of these rules leaves out is spared.
-#[derive(Default)]
-pub struct Spared {
+pub struct Spared<'a> {
+    restore: &'a Restore,
+    extras: &'a Extras,
+    survey: &'a Survey,
     /// As they are now, will be after the restore, and were at the save.
     rules: Vec<Ignore>,
     /// The stash's own, which name paths in the stash's spelling. Only where the target has another.
     in_saved_spelling: Option<Ignore>,
 }
 
-impl Spared {
-    pub async fn learn(
+impl<'a> Spared<'a> {
+    /// `present` has the target's `.gitignore` files.
+    pub async fn find(
         packs: &Packs,
-        restore: &Restore,
-        stored: &Listing,
-        goal: &Goal<'_>,
-        walked: &Walked,
-    ) -> Result<Self> {
-        let (Restore { origin, target, .. }, mut spared) = (restore, Self::default());
-        if !walked.found.iter().any(|found| goal.is_extra(found)) {
-            return Ok(spared);
+        restore: &'a Restore,
+        extras: &'a Extras,
+        survey: &'a Survey,
+        present: Ignore,
+    ) -> Result<BTreeSet<RelPath>> {
+        let mut spared = Self { restore, extras, survey, rules: Vec::new(), in_saved_spelling: None };
+        let lacking = survey.disagreements.iter().filter(|disagreement| disagreement.new.is_none());
+        if lacking.clone().any(|extra| spared.is_asked_to_go(extra)) {
+            spared.learn_rules(packs, present).await?;
         }
-        if !goal.as_saved.is_empty() {
+        let stays = |extra: &&Disagreement| !spared.is_asked_to_go(extra) || spared.is_ignored(extra);
+        Ok(lacking.filter(stays).map(|extra| extra.path.clone()).collect())
+    }
+
+    fn as_saved(&self) -> &Spellings {
+        &self.survey.aliases.as_saved
+    }
+
+    fn is_asked_to_go(&self, Disagreement { path, old, .. }: &Disagreement) -> bool {
+        let saved = self.as_saved().respell(path);
+        let was_skipped = self.restore.origin.skipped.iter().any(|skipped| saved.starts_with(skipped));
+        // `a/file` may be the stash's `A/file`, which cannot be written back.
+        let is_contested = self.survey.aliases.contested.iter().any(|contested| path.starts_with(contested));
+        let is_special = old.as_ref().is_some_and(|(stat, _)| stat.kind == Kind::Special);
+        self.extras.includes(&saved)
+            && self.restore.selection.holds(&saved)
+            && !(was_skipped || is_contested || is_special)
+    }
+
+    fn is_ignored(&self, Disagreement { path, old, .. }: &Disagreement) -> bool {
+        let is_directory = old.as_ref().is_some_and(|(_, node)| node.is_directory());
+        let in_saved_spelling =
+            |rules: &Ignore| rules.leaves_out(&self.as_saved().respell(path), is_directory);
+        self.rules.iter().any(|rules| rules.leaves_out(path, is_directory))
+            || self.in_saved_spelling.as_ref().is_some_and(in_saved_spelling)
+    }
+
+    async fn learn_rules(&mut self, packs: &Packs, present: Ignore) -> Result<()> {
+        let Restore { origin, target, .. } = self.restore;
+        if !self.as_saved().is_empty() {
             let mut saved = Ignore::new(&origin.rules);
-            learn_all(packs, &mut saved, stored).await?;
-            learn_above_selection(packs, &mut saved, restore).await?;
-            spared.in_saved_spelling = Some(saved);
+            for Entry { path, node } in &self.survey.stored_rules {
+                learn(packs, &mut saved, &self.as_saved().respell(path), Some(node)).await?;
+            }
+            learn_above_selection(packs, &mut saved, self.restore).await?;
+            self.in_saved_spelling = Some(saved);
         }
         if origin.rules.gitignore {
-            let after = rules_after(packs, goal, walked).await?;
+            let after = self.rules_after(packs, &present).await?;
             let mut saved = after.clone();
-            learn_above_selection(packs, &mut saved, restore).await?;
+            learn_above_selection(packs, &mut saved, self.restore).await?;
             let outside = Rules::new(&packs.cx, target, true, Vec::new()).await?;
-            spared.rules =
-                Vec::from([walked.ignore.inheriting(&outside), after.inheriting(&outside), after, saved]);
+            self.rules = Vec::from([present.inheriting(&outside), after.inheriting(&outside), after, saved]);
         }
-        Ok(spared)
+        Ok(())
     }
 
-    pub fn covers(&self, Found { path, stat, .. }: &Found, as_saved: &Spellings) -> bool {
-        let is_directory = stat.kind == Kind::Directory;
-        self.rules.iter().any(|rules| rules.leaves_out(path, is_directory))
-            || self
-                .in_saved_spelling
-                .iter()
-                .any(|rules| rules.leaves_out(&as_saved.respell(path), is_directory))
-    }
-}
-
-/// The rules once the stash's `.gitignore` files are back and the extra ones are gone.
-async fn rules_after(packs: &Packs, goal: &Goal<'_>, walked: &Walked) -> Result<Ignore> {
-    let mut after = walked.ignore.clone();
-    learn_all(packs, &mut after, &goal.listing).await?;
-    for directory in walked.ignore.directories() {
-        let path = directory.child(GITIGNORE);
-        let is_extra = goal.listing.get(path.as_bytes()).is_none()
-            && walked.get(path.as_bytes()).is_some_and(|found| goal.is_extra(found));
-        if is_extra && !after.leaves_out(&path, false) {
-            after.remove_file(directory);
+    /// The rules once the stash's `.gitignore` files are back and the extra ones are gone.
+    async fn rules_after(&self, packs: &Packs, present: &Ignore) -> Result<Ignore> {
+        let mut after = present.clone();
+        let files = self.survey.disagreements.iter().filter(|file| file.path.name() == GITIGNORE);
+        for file in files.clone().filter(|file| file.new.is_some()) {
+            learn(packs, &mut after, &file.path, file.new.as_ref()).await?;
         }
+        let mut extra = Vec::from_iter(files.filter(|file| file.new.is_none() && self.is_asked_to_go(file)));
+        // Whether one goes depends on those above it.
+        extra.sort_by_key(|file| file.path.split().0);
+        for Disagreement { path, .. } in extra {
+            if !after.leaves_out(path, false) {
+                after.remove_file(&path.parent());
+            }
+        }
+        Ok(after)
     }
-    Ok(after)
-}
-
-async fn learn_all(packs: &Packs, ignore: &mut Ignore, listing: &Listing) -> Result<()> {
-    for entry in listing.entries().iter().filter(|entry| entry.path.name() == GITIGNORE) {
-        learn(packs, ignore, &entry.path, Some(&entry.node)).await?;
-    }
-    Ok(())
 }
 
 /// The stash's files above the chosen paths are not restored, but the save obeyed them.

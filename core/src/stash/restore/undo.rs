@@ -8,26 +8,27 @@ use alloc::{
 use bytes::Bytes;
 use jiff::SignedDuration;
 
-use super::{Action, plan::Plan};
+use super::{Action, goal::directories_above, plan::Plan};
 use crate::{
     cas::Blob,
     effect::{IoError, Kind, ask},
     error::Error,
-    files::{FileError, Found, Located, Rules, Walked},
+    files::{FileError, Found, Located, Walk},
     hash::Hash,
     limits::TREE_BYTES,
-    pack::{Content, PackWriter, Packs, Role, Sink, Wanted},
+    pack::{Content, PackWriter, Packs, Role, Sink},
     path::RelPath,
     stash::{
         Record, Result, Scope, StashError, StashId,
         lifecycle::{self, Dropped},
         records,
-        save::{OnSecrets, Snapshot, publish, take_snapshot},
+        save::publish,
+        snapshot::{self, Options, Snapshot},
         when::whole_seconds,
     },
     store::Writing,
     task::Context,
-    tree::{Listing, Selection},
+    tree::{Cursor, Entry, Selection},
 };
 
 const TOOL: &str = "cairn-undo";
@@ -42,14 +43,7 @@ pub async fn save(cx: &Context, target: &Located, plan: &Plan) -> Result<Option<
     if plan.steps.is_empty() || plan.is_target_empty {
         return Ok(None);
     }
-    let created = plan.steps.iter().filter(|step| step.action == Action::Create);
-    let created = Bytes::from_iter(created.flat_map(|step| step.path.as_bytes().iter().copied().chain([0])));
-    let old = plan.steps.iter().filter_map(|step| step.old.as_ref());
-    let above = old.clone().flat_map(|found| found.path.ancestors()).filter_map(|path| plan.directory(path));
-    let found = Vec::from_iter(
-        BTreeMap::from_iter(old.chain(above).map(|found| (&found.path, found))).into_values().cloned(),
-    );
-
+    let (created, found) = (created_paths(plan).await?, displaced(plan));
     let writing = Writing::begin(cx).await?;
     let attempt = async || {
         let (snapshot, list) = store(cx, &writing, target, &found, &created).await?;
@@ -66,7 +60,7 @@ pub async fn save(cx: &Context, target: &Located, plan: &Plan) -> Result<Option<
         tool: TOOL.into(),
         expires_at: whole_seconds(now).checked_add(LIFE).ok(),
         scope: Scope::Undo { created },
-        ..Record::new(StashId::new(TOOL, now, &cx.random_for(b"undo")), now, snapshot.root, &snapshot.listing)
+        ..Record::new(StashId::new(TOOL, now, &cx.random_for(b"undo")), now, &snapshot.tree)
     };
     snapshot.secrets.note_in(&mut record);
     publish(cx, &writing, &record).await?;
@@ -77,6 +71,28 @@ pub async fn save(cx: &Context, target: &Located, plan: &Plan) -> Result<Option<
     checked.map(|()| Some(record.id))
 }
 
+/// Each ends in a NUL.
+async fn created_paths(plan: &Plan) -> Result<Bytes> {
+    let (mut list, mut cursor) = (Vec::new(), plan.written());
+    while let Some(batch) = plan.next_written(&mut cursor).await? {
+        for Entry { path, .. } in batch {
+            if plan.step_at(&path).is_none_or(|step| step.action == Action::Create) {
+                list.extend(path.as_bytes().iter().chain(&[0]));
+            }
+        }
+    }
+    Ok(list.into())
+}
+
+/// What the steps replace or remove, and the directories above it.
+fn displaced(plan: &Plan) -> Vec<Found> {
+    let mut old =
+        BTreeMap::from_iter(plan.steps.iter().filter_map(|step| Some((&step.path, step.old.as_ref()?))));
+    let above = directories_above(old.keys().copied());
+    old.extend(plan.directories.iter().filter(|(path, _)| above.contains(*path)));
+    old.into_iter().map(|(path, stat)| Found { path: path.clone(), stat: stat.clone() }).collect()
+}
+
 async fn store(
     cx: &Context,
     writing: &Writing,
@@ -84,35 +100,32 @@ async fn store(
     found: &[Found],
     created: &Bytes,
 ) -> Result<(Snapshot, Hash)> {
-    let (walked, packs) =
-        (Walked { found: found.into(), ..Walked::nothing(&Rules::default()) }, Packs::open(cx).await?);
+    let (walk, packs) = (Walk::of(cx, target.place.clone(), found.into()), Packs::open(cx).await?);
     let stored = PackWriter::run(&packs, writing, async |writer| {
-        let snapshot = take_snapshot(cx, writer, &target.place, walked, OnSecrets::Warn, None).await?;
+        let snapshot = snapshot::take(writer, walk, Options { scans: true, ..Options::default() }).await?;
         match snapshot.skipped.first() {
             Some(skipped) => Err(StashError::TargetChanged(skipped.path.clone())),
             None => Ok((snapshot, writer.put_bytes(Role::Structure, created.clone()).await?)),
         }
     });
-    Ok(stored.await?.0)
+    Ok(stored.await?.value)
 }
 
 /// Reads all of it, and fails at the end if any was damaged.
 async fn read_back(cx: &Context, snapshot: &Snapshot, created: Hash) -> Result<()> {
     let packs = Packs::open(cx).await?;
-    let files = snapshot.listing.files().filter(|file| file.node.kind == Kind::File).map(|file| &file.node);
-    let mut objects = packs.stream_unordered(files.map(|node| Wanted {
-        hash: node.hash,
-        size: node.size,
-        note: node.hash,
-    }));
     let mut outcome = packs.read_all(created, TREE_BYTES as u64).await.map(drop);
-    while let Some((hash, fetched)) = objects.next().await? {
-        outcome = outcome.and(match fetched.and_then(Content::from_object) {
-            Ok(content) => Blob::packed(&packs, hash, content).verify().await,
-            Err(fault) => Err(fault.about(hash)),
-        });
+    let mut cursor = Cursor::new(&packs, snapshot.tree.root, Selection::default(), u64::MAX);
+    while let Some(files) = cursor.next_files().await? {
+        let mut objects =
+            packs.stream_unordered(files.iter().map(|Entry { node, .. }| node.wanted(node.hash)));
+        while let Some((hash, fetched)) = objects.next().await? {
+            outcome = outcome.and(match fetched.and_then(Content::from_object) {
+                Ok(content) => Blob::packed(&packs, hash, content).verify().await,
+                Err(fault) => Err(fault.about(hash)),
+            });
+        }
     }
-    Listing::read(&packs, snapshot.root, &Selection::default(), u64::MAX).await?;
     Ok(outcome?)
 }
 

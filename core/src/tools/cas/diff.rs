@@ -1,4 +1,4 @@
-use alloc::{format, string::String, vec::Vec};
+use alloc::{format, string::String};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,11 +8,10 @@ use crate::{
     limits::DIFF_BYTES,
     pack::Packs,
     page::Page,
-    stash::compare::{Difference, differences},
     task::Context,
     text::patch::Patch,
     tools::{Hints, Operation, Reply, Tool, ToolError, argument},
-    tree::{Listing, Node, Selection},
+    tree::{Diff, Difference, Node, Selection, TreeError},
     versions::{Cursor, PatchPage, Side, Versioned},
 };
 
@@ -55,16 +54,20 @@ impl Operation for CasDiff {
 
     async fn run(self, cx: &Context) -> Result<Diffed, ToolError> {
         let start = argument::cursor(&self.cursor, Cursor::parse)?.unwrap_or_default();
-        let (sides, differences) = self.compare(cx).await?;
+        let (sides, mut differences) = self.compare(cx).await?;
         let mut patches =
             PatchPage { cx, sides, context: self.context.unwrap_or(3), patch: Patch::default() };
         let (mut page, mut next) = (PatchPage::reserve(Page::new(cx)), None);
-        for (index, difference) in differences.iter().enumerate().skip(start.index) {
+        for index in 0.. {
+            let Some(difference) = differences.next().await? else { break };
+            if index < start.index {
+                continue;
+            }
             let offset = if index == start.index { start.offset } else { 0 };
             let stop = if page.room() == 0 {
                 Some(offset)
             } else {
-                patches.add(&mut page, difference, offset).await?
+                patches.add(&mut page, &difference, offset).await?
             };
             if let Some(offset) = stop {
                 next = Some(Cursor { index, offset });
@@ -76,19 +79,36 @@ impl Operation for CasDiff {
     }
 }
 
+enum Differences {
+    OfBlobs(Option<Difference>),
+    OfTrees(Diff),
+}
+
+impl Differences {
+    async fn next(&mut self) -> Result<Option<Difference>, TreeError> {
+        let diff = match self {
+            Self::OfBlobs(only) => return Ok(only.take()),
+            Self::OfTrees(diff) => diff,
+        };
+        while let Some(difference) = diff.next().await? {
+            if let Some(in_files) = difference.in_files() {
+                return Ok(Some(in_files));
+            }
+        }
+        Ok(None)
+    }
+}
+
 impl CasDiff {
-    async fn compare(&self, cx: &Context) -> Result<([Side; 2], Vec<Difference>), ToolError> {
+    async fn compare(&self, cx: &Context) -> Result<([Side; 2], Differences), ToolError> {
         match (
             Versioned::open(cx, argument::hash(&self.from)?).await?,
             Versioned::open(cx, argument::hash(&self.to)?).await?,
         ) {
             (Versioned::Tree(from), Versioned::Tree(to)) => {
-                let (packs, all) = (Packs::open(cx).await?, Selection::default());
-                let (differences, _) = differences(
-                    &Listing::read(&packs, from, &all, 0).await?,
-                    &Listing::read(&packs, to, &all, 0).await?,
-                );
-                Ok(([Side::Packs(packs.clone()), Side::Packs(packs)], differences))
+                let packs = Packs::open(cx).await?;
+                let diff = Diff::new(&packs, Some(from), to, Selection::default(), 0);
+                Ok(([Side::Packs(packs.clone()), Side::Packs(packs)], Differences::OfTrees(diff)))
             }
             (Versioned::Blob(from), Versioned::Blob(to))
                 if from.hash != to.hash && from.length.max(to.length) > DIFF_BYTES as u64 =>
@@ -102,7 +122,7 @@ impl CasDiff {
                 let node = |blob: Blob| Some(Node::file(0o644, blob.length, blob.hash));
                 Ok((
                     [Side::Blobs, Side::Blobs],
-                    Vec::from([Difference { path, old: node(from), new: node(to) }]),
+                    Differences::OfBlobs(Some(Difference { path, old: node(from), new: node(to) })),
                 ))
             }
             _ => Err(ToolError::invalid(

@@ -8,15 +8,11 @@ use crate::{
     pack::Packs,
     page::Page,
     path::RelPath,
-    stash::{
-        Record, StashError,
-        compare::{self, Difference},
-        records,
-    },
+    stash::{Record, StashError, compare, records},
     task::{Access, Context, Domain},
     text::patch::Patch,
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
-    tree::Listing,
+    tree::Difference,
     versions::{Cursor, PatchPage, Side},
 };
 
@@ -96,25 +92,61 @@ impl Operation for Diff {
     async fn run(self, cx: &Context) -> Result<Compared, ToolError> {
         let start = argument::cursor(&self.cursor, Cursor::parse)?.unwrap_or_default();
         let ((record, other), packs) = Packs::after(cx, self.records(cx)).await?;
-        let (side, differences, same) = self.compare(&packs, record, other).await?;
-        let unchanged = same + differences.iter().filter(|difference| difference.is_in_mode_only()).count();
-        let mut patches =
-            PatchPage { cx, sides: [Side::Packs(packs), side], context: 3, patch: Patch::default() };
-        let (mut compared, mut page) =
-            (Compared { unchanged, ..Compared::default() }, PatchPage::reserve(Page::new(cx)));
-        for (index, difference) in differences.iter().enumerate().skip(start.index) {
-            let offset = if index == start.index { start.offset } else { 0 };
-            let stop = match offset > 0 || compared.list(&mut page, difference) {
-                false => Some(0),
-                true if self.patch => patches.add(&mut page, difference, offset).await?,
-                true => None,
-            };
-            if let Some(offset) = stop {
-                compared.next_cursor = Some(Cursor { index, offset }.spell());
-                break;
-            }
+        let selection = argument::selection(self.paths)?;
+        let mut report = Report::new(&packs, start, self.patch);
+        let stored_files = if let Some(other) = other {
+            compare::with_stash(&packs, [&record, &other], selection, async |found| report.add(found).await)
+                .await?
+        } else {
+            let target = files::locate(cx, &self.target_dir).await?.directory()?;
+            report.patches.sides[1] = Side::Directory(target.place.clone());
+            compare::with_directory(&packs, &record, &target, selection, async |found| {
+                report.add(found).await
+            })
+            .await?
+        };
+        Ok(Compared {
+            unchanged: stored_files.saturating_sub(report.lost_or_changed) as usize,
+            patch: self.patch.then_some(report.patches.patch.text),
+            ..report.compared
+        })
+    }
+}
+
+/// One page of the differences, and a count of them all.
+struct Report<'a> {
+    compared: Compared,
+    page: Page,
+    patches: PatchPage<'a>,
+    has_patch: bool,
+    start: Cursor,
+    passed: usize,
+    lost_or_changed: u64,
+}
+
+impl<'a> Report<'a> {
+    fn new(packs: &'a Packs, start: Cursor, has_patch: bool) -> Self {
+        let (cx, sides) = (&packs.cx, [packs, packs].map(|packs| Side::Packs(packs.clone())));
+        let patches = PatchPage { cx, sides, context: 3, patch: Patch::default() };
+        let page = PatchPage::reserve(Page::new(cx));
+        Self { compared: Compared::default(), page, patches, has_patch, start, passed: 0, lost_or_changed: 0 }
+    }
+
+    async fn add(&mut self, difference: Difference) -> Result<(), StashError> {
+        let index = self.passed;
+        self.passed += 1;
+        self.lost_or_changed += u64::from(difference.old.is_some() && !difference.is_in_mode_only());
+        if index < self.start.index || self.compared.next_cursor.is_some() {
+            return Ok(());
         }
-        Ok(Compared { patch: self.patch.then_some(patches.patch.text), ..compared })
+        let offset = if index == self.start.index { self.start.offset } else { 0 };
+        let stop = match offset > 0 || self.compared.list(&mut self.page, &difference) {
+            false => Some(0),
+            true if self.has_patch => self.patches.add(&mut self.page, &difference, offset).await?,
+            true => None,
+        };
+        self.compared.next_cursor = stop.map(|offset| Cursor { index, offset }.spell());
+        Ok(())
     }
 }
 
@@ -129,34 +161,5 @@ impl Diff {
             "" => Ok((record, None)),
             other => Ok((record, Some(records::named(cx, other).await?))),
         }
-    }
-
-    async fn compare(
-        &self,
-        packs: &Packs,
-        record: Record,
-        other: Option<Record>,
-    ) -> Result<(Side, Vec<Difference>, usize), ToolError> {
-        let (cx, selection) = (&packs.cx, argument::selection(self.paths.clone())?);
-        let old = Listing::read(packs, record.root, &selection, record.entry_count()).await?;
-        let (side, new) = if let Some(other) = other {
-            (
-                Side::Packs(packs.clone()),
-                Listing::read(packs, other.root, &selection, other.entry_count()).await?,
-            )
-        } else {
-            let target = files::locate(cx, &self.target_dir).await?.directory()?;
-            let present = compare::survey(cx, &target, &record, &old, &selection).await?;
-            (Side::Directory(target.place), present)
-        };
-        if let Some(unknown) = selection
-            .0
-            .iter()
-            .find(|path| !path.is_empty() && old.get(path.as_bytes()).or(new.get(path.as_bytes())).is_none())
-        {
-            return Err(StashError::NoSuchPath(unknown.clone()).into());
-        }
-        let (differences, same) = compare::differences(&old, &new);
-        Ok((side, differences, same))
     }
 }

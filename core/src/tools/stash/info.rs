@@ -12,7 +12,7 @@ use crate::{
     stash::{StashError, records},
     task::{Access, Context, Domain},
     tools::{Contents, Hints, Operation, Reply, Resource, Tool, ToolError, argument},
-    tree::{Listing, Selection},
+    tree::Selection,
 };
 
 /// Show a stash's metadata and its files, each with a hash that cas_read takes, a page at a time.
@@ -48,10 +48,22 @@ impl Operation for Info {
 async fn describe(cx: &Context, id: &str, prefix: &[u8], skipped: usize) -> Result<Manifest, StashError> {
     let (record, packs) = Packs::after(cx, records::named(cx, id)).await?;
     let directory = memchr::memrchr(b'/', prefix).and_then(|slash| RelPath::new(&prefix[..slash]));
-    let listing =
-        Listing::read(&packs, record.root, &Selection(Vec::from_iter(directory)), record.entry_count())
-            .await?;
-    let files = listing.files().filter(|file| file.path.as_bytes().starts_with(prefix));
+    let mut cursor = record.cursor(&packs, Selection(Vec::from_iter(directory)));
+    let (mut files, mut to_skip) = (Vec::new(), skipped);
+    while files.len() < cx.page_items()
+        && let Some(entry) = cursor.next().await?
+    {
+        let path = entry.path.as_bytes();
+        if path > prefix && !path.starts_with(prefix) {
+            break;
+        }
+        if path.starts_with(prefix) && !entry.node.is_directory() {
+            match to_skip.checked_sub(1) {
+                Some(fewer) => to_skip = fewer,
+                None => files.push(entry),
+            }
+        }
+    }
     Ok(Manifest::new(cx, &record, files, skipped, Page::new(cx)))
 }
 

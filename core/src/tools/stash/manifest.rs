@@ -58,22 +58,16 @@ pub struct File {
     pub link: Option<String>,
 }
 
-impl From<&Entry> for File {
-    fn from(Entry { path, node }: &Entry) -> Self {
+impl From<Entry> for File {
+    fn from(Entry { path, node }: Entry) -> Self {
         let link = if let Kind::Symlink(target) = &node.kind { Some(spell(target)) } else { None };
-        Self { path: path.clone(), size: node.size, hash: node.hash, link }
+        Self { path, size: node.size, hash: node.hash, link }
     }
 }
 
 impl Manifest {
-    /// It lists those of `files` that fit `page`, after passing over `skipped` of them.
-    pub(super) fn new<'a>(
-        cx: &Context,
-        record: &Record,
-        files: impl Iterator<Item = &'a Entry>,
-        skipped: usize,
-        page: Page,
-    ) -> Self {
+    /// It lists those of `files` that fit `page`, which follow `skipped` others.
+    pub(super) fn new(cx: &Context, record: &Record, files: Vec<Entry>, skipped: usize, page: Page) -> Self {
         let mut manifest = Self {
             schema_version: "1.0",
             id: record.id.clone(),
@@ -96,7 +90,7 @@ impl Manifest {
             custom: record.custom.clone(),
             next_cursor: None,
         };
-        let (files, more) = page.beside(&manifest).fill(files.skip(skipped).map(File::from));
+        let (files, more) = page.beside(&manifest).fill(files.into_iter().map(File::from));
         manifest.next_cursor = more.then(|| (skipped + files.len()).to_string());
         Self { files, ..manifest }
     }

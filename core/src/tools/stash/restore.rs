@@ -4,13 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    files::{self, Located, Rules},
+    files::{self, Located},
     pack::Packs,
     page::Page,
     path::RelPath,
     stash::{
-        Scope, StashId, records,
-        restore::{self, Action, Changed, Mismatch, Origin, Restore},
+        StashId, records,
+        restore::{self, Changed, Mismatch, Origin, Restore},
     },
     task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
@@ -38,6 +38,9 @@ pub struct RestoreStash {
     pub delete: bool,
     /// A tree, or a revision whose snapshot is one, in place of `stash_id`.
     pub hash: String,
+    /// For a command that does not print them.
+    #[serde(skip)]
+    pub omits_changes: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -91,16 +94,23 @@ impl Operation for RestoreStash {
     async fn run(self, cx: &Context) -> Result<RestoreResult, ToolError> {
         let ((stash_id, origin, target), packs) = Packs::after(cx, self.resolve(cx)).await?;
         let (shown, selection) = (target.given.absolute(), argument::selection(self.paths)?);
-        let may_be_partial = !self.hash.is_empty() && origin.scope != Scope::Directory;
-        let restored = Restore { origin, target, selection, deletes: self.delete, is_dry_run: self.dry_run }
-            .run(packs)
-            .await?;
+        let may_be_partial = !self.hash.is_empty() && origin.scope.is_none();
+        let listed_changes = if self.omits_changes { 0 } else { cx.page_items() };
+        let restored = Restore {
+            origin,
+            target,
+            selection,
+            deletes: self.delete,
+            is_dry_run: self.dry_run,
+            listed_changes,
+        }
+        .run(packs)
+        .await?;
         if !self.dry_run {
             // The restore is done. What this cannot drop now, the next one does.
             let _ = restore::drop_expired(cx, &stash_id).await;
         }
         let (page, verified) = (Page::new(cx).beside(&shown).share(2), restored.mismatches.is_empty());
-        let deleted = restored.changes.iter().filter(|changed| changed.action == Action::Delete).count();
         Ok(RestoreResult {
             stash_id,
             target: shown,
@@ -113,9 +123,9 @@ impl Operation for RestoreStash {
                 (false, true) => Status::Restored,
                 (false, false) => Status::RestoredWithMismatches,
             },
-            written: restored.changes.len() - deleted,
+            written: restored.written,
             unchanged: restored.unchanged,
-            deleted,
+            deleted: restored.deleted,
             changes: { page }.cut(restored.changes),
             undo_stash_id: restored.undo,
             warning: (self.delete && may_be_partial).then_some(NOTHING_DELETED),
@@ -141,11 +151,7 @@ impl RestoreStash {
                     Versioned::Blob(blob) => return Err(TreeError::NotATree(blob.hash).into()),
                 };
                 let target = self.target(cx, &format!("{root}")).await?;
-                Ok((
-                    String::new(),
-                    Origin::bare(cx, root, Rules::new(cx, &target, true, Vec::new()).await?).await?,
-                    target,
-                ))
+                Ok((String::new(), Origin::of_tree(cx, root).await?, target))
             }
             _ => Err(ToolError::invalid_arguments("give either `stash_id` or `hash`")),
         }

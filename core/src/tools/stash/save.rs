@@ -12,7 +12,10 @@ use crate::{
     files::{self, Rules, Skipped},
     page::Page,
     search::{self, Indexed},
-    stash::save::{Finding, Labels, OnSecrets, Save, Saved},
+    stash::{
+        save::{Labels, OnSecrets, Save, Saved},
+        snapshot::Finding,
+    },
     task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
@@ -54,6 +57,9 @@ pub struct SaveStash {
     /// Only a person can turn the scan off.
     #[serde(skip)]
     pub skips_scan: bool,
+    /// For a command that does not print them.
+    #[serde(skip)]
+    pub omits_files: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -97,8 +103,9 @@ impl Operation for SaveStash {
             tool: self.tool,
             source: argument::given(self.source),
         };
+        let listed_files = if self.omits_files { 0 } else { cx.page_items() };
         let Saved { record, snapshot, stored_bytes } =
-            Save { source, rules, on_secrets, labels, ttl: self.ttl }.run(cx).await?;
+            Save { source, rules, on_secrets, labels, ttl: self.ttl, listed_files }.run(cx).await?;
         let indexed = if self.index { Some(search::analyze(cx, &record).await) } else { None };
         let index_error = indexed.as_ref().and_then(|indexed| Some(indexed.as_ref().err()?.to_string()));
         let indexed = indexed.and_then(Result::ok);
@@ -110,7 +117,7 @@ impl Operation for SaveStash {
         );
         let rest = page.beside(&(&secrets, &skipped, &indexed, &index_error));
         Ok(SaveResult {
-            manifest: Manifest::new(cx, &record, snapshot.listing.files(), 0, rest),
+            manifest: Manifest::new(cx, &record, snapshot.first_files, 0, rest),
             secrets_warning: (found > 0)
                 .then(|| format!("{found} possible secret(s) in this stash; check them before it is shared")),
             secrets,

@@ -22,6 +22,7 @@ use crate::{
     hash::{Hash, Reference},
     limits::DIFF_BYTES,
     path::RelPath,
+    stash::StashError,
     store::Writing,
     task::Context,
     text::merge::{MergeLines, Merged},
@@ -37,6 +38,8 @@ pub enum MergeError {
     Store(Error),
     #[displaydoc("{0}")]
     Tree(TreeError),
+    #[displaydoc("{0}")]
+    Stash(StashError),
     #[displaydoc("a merge takes two heads, and there are {0}; if there are more, name two in `heads`")]
     NotTwoHeads(usize),
     #[displaydoc("{0} is not a revision of this subject; evo_head gives its heads")]
@@ -49,13 +52,14 @@ pub enum MergeError {
     MixedKinds,
 }
 
-wraps!(MergeError: Store(Error), Tree(TreeError));
+wraps!(MergeError: Store(Error), Tree(TreeError), Stash(StashError));
 
 impl MergeError {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Store(error) => error.kind(),
             Self::Tree(error) => error.kind(),
+            Self::Stash(error) => error.kind(),
             Self::Foreign(_) => ErrorKind::Invalid,
             Self::NotTwoHeads(_) | Self::Unrelated | Self::Ambiguous | Self::MixedKinds => {
                 ErrorKind::Conflict

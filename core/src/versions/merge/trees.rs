@@ -1,4 +1,4 @@
-//! Merging trees, path by path.
+//! Merging trees, path by path. Only the directories that both sides changed are read.
 
 use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 
@@ -11,8 +11,9 @@ use crate::{
     hash::Hash,
     pack::{PackWriter, Packs, Role, Sink},
     path::{RelPath, spell},
+    stash::Provenance,
     text::merge::Merged,
-    tree::{Entry, Listing, Node, Selection},
+    tree::{Builder, Entry, Expansion, Node, Row, Selection, SideBySide},
 };
 
 /// What one path comes to.
@@ -32,59 +33,100 @@ fn describe(node: Option<&Node>) -> String {
     }
 }
 
+/// The tree of a directory that both sides still have, and that at most one has changed.
+fn settled_tree(row: &Row<3>) -> Option<(u64, Hash)> {
+    let trees @ [_, ours, theirs] =
+        row.nodes.each_ref().map(|node| node.as_ref().and_then(|node| Some((node.size, node.tree()?))));
+    ours.and(theirs).and(one_sided(trees)?)
+}
+
+/// What the merged directories hold.
+#[derive(Default)]
+struct Merging {
+    nodes: BTreeMap<RelPath, Node>,
+    texts: Vec<Bytes>,
+    conflicts: BTreeMap<RelPath, String>,
+    /// What ours and theirs have at each path that was entered.
+    entered: BTreeMap<RelPath, [Option<Node>; 2]>,
+}
+
 impl Merger<'_> {
     pub(super) async fn trees(&self, roots: [Hash; 3]) -> Result<Outcome> {
         let packs = Packs::open(self.cx).await?;
-        let mut versions: BTreeMap<RelPath, [Option<Node>; 3]> = BTreeMap::new();
-        for (side, root) in roots.into_iter().enumerate() {
-            for Entry { path, node } in Listing::read(&packs, root, &Selection::default(), 0).await?.entries()
-            {
-                // A directory's content is merged path by path, so only its mode counts here.
-                let node = if node.is_directory() { Node::directory(node.mode) } else { node.clone() };
-                versions.entry(path.clone()).or_default()[side] = Some(node);
-            }
-        }
-        let (mut nodes, mut texts, mut conflicts) = (BTreeMap::new(), Vec::new(), BTreeMap::new());
-        for (path, sides) in &versions {
-            match self.path(&packs, sides.each_ref().map(Option::as_ref)).await? {
-                Resolved::Absent => {}
-                Resolved::Stored(node) => _ = nodes.insert(path, node),
-                Resolved::Written(node, text) => {
-                    nodes.insert(path, node);
-                    texts.push(text);
-                }
-                Resolved::Conflict(marked) => _ = conflicts.insert(path, marked),
-            }
-        }
-        // One side may have added a file to a directory that the other removed, or made a file of.
-        let kept = Vec::from_iter(nodes.keys().copied());
-        for (above, [_, ours, theirs]) in
-            kept.iter().flat_map(|path| path.ancestors()).filter_map(|above| versions.get_key_value(above))
-        {
-            let sides = [ours.as_ref(), theirs.as_ref()];
-            let directory = sides.into_iter().flatten().find(|node| node.is_directory());
-            if !nodes
-                .entry(above)
-                .or_insert_with(|| directory.cloned().unwrap_or(Node::directory(0o755)))
-                .is_directory()
-            {
-                conflicts.insert(above, self.conflict(sides.map(describe)).text);
-            }
-        }
+        let mut merging = self.resolve_paths(&packs, roots).await?;
+        self.keep_directories(&mut merging);
+        let Merging { nodes, texts, conflicts, .. } = merging;
         if !conflicts.is_empty() {
             return Ok(Outcome::Conflicts(
-                conflicts.into_iter().map(|(path, marked)| (Some(path.clone()), marked)).collect(),
+                conflicts.into_iter().map(|(path, marked)| (Some(path), marked)).collect(),
             ));
         }
-        let mut listing =
-            Listing::new(nodes.into_iter().map(|(path, node)| Entry { path: path.clone(), node }).collect());
         let written = PackWriter::run(&packs, &self.writing, async |writer| {
             for text in texts {
                 writer.put_bytes(Role::Content, text).await?;
             }
-            listing.write(writer).await
+            let mut builder = Builder::default();
+            for (path, node) in nodes {
+                builder.add(Entry { path, node });
+            }
+            builder.finish(writer).await
         });
-        Ok(Outcome::Stored(written.await?.0.into()))
+        let root = written.await?.value.root;
+        let [ours, theirs] =
+            [Provenance::of(self.cx, roots[1]).await?.0, Provenance::of(self.cx, roots[2]).await?.0];
+        if let Some((ours, theirs)) = ours.zip(theirs) {
+            ours.united(theirs).note(self.cx, &self.writing, root).await?;
+        }
+        Ok(Outcome::Stored(root.into()))
+    }
+
+    async fn resolve_paths(&self, packs: &Packs, roots: [Hash; 3]) -> Result<Merging> {
+        let (expansion, mut merging) = (Expansion::new(roots[1], 0), Merging::default());
+        let enters = |row: &Row<3>| settled_tree(row).is_none();
+        let mut rows = SideBySide::new(packs, roots.map(Some), Selection::default(), expansion, enters);
+        while let Some(row) = rows.next().await? {
+            let (settled, Row { path, nodes }) = (settled_tree(&row), row);
+            // A directory's content is merged apart from it, so only its mode counts here.
+            let sides = nodes.map(|node| {
+                node.map(|node| if node.is_directory() { Node::directory(node.mode) } else { node })
+            });
+            match self.path(packs, sides.each_ref().map(Option::as_ref)).await? {
+                Resolved::Absent => {}
+                Resolved::Stored(node) => {
+                    let (size, hash) = settled.unwrap_or((node.size, node.hash));
+                    merging.nodes.insert(path.clone(), Node { size, hash, ..node });
+                }
+                Resolved::Written(node, text) => {
+                    merging.nodes.insert(path.clone(), node);
+                    merging.texts.push(text);
+                }
+                Resolved::Conflict(marked) => _ = merging.conflicts.insert(path.clone(), marked),
+            }
+            if settled.is_none() && sides.iter().flatten().any(Node::is_directory) {
+                let [_, ours, theirs] = sides;
+                merging.entered.insert(path, [ours, theirs]);
+            }
+        }
+        Ok(merging)
+    }
+
+    /// One side may have added a file to a directory that the other removed, or made a file of.
+    fn keep_directories(&self, Merging { nodes, conflicts, entered, .. }: &mut Merging) {
+        for (directory, sides) in entered.iter().rev() {
+            let first_entry = nodes.range(directory.child([0])..).next();
+            if !first_entry.is_some_and(|(path, _)| path.starts_with(directory)) {
+                continue;
+            }
+            let own = sides.iter().flatten().find(|node| node.is_directory());
+            let node =
+                nodes.entry(directory.clone()).or_insert(own.cloned().unwrap_or(Node::directory(0o755)));
+            if !node.is_directory() {
+                conflicts.insert(
+                    directory.clone(),
+                    self.conflict(sides.each_ref().map(|node| describe(node.as_ref()))).text,
+                );
+            }
+        }
     }
 
     async fn path(&self, packs: &Packs, sides: [Option<&Node>; 3]) -> Result<Resolved> {

@@ -48,6 +48,7 @@ impl Restore {
             dry_run,
             delete,
             hash: hash.unwrap_or_default(),
+            omits_changes: !session.is_json && !dry_run,
         };
         let restored = session.present(restore, |restored| match dry_run {
             true => lines(

@@ -64,6 +64,7 @@ impl Save {
             exclude: self.exclude,
             fail_on_secrets: self.fail_on_secrets,
             skips_scan: self.no_scan,
+            omits_files: !session.is_json,
         };
         let saved = session.present(save, |saved| lines([&saved.manifest.id]))?;
         let manifest = &saved.manifest;

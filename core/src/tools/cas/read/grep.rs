@@ -5,7 +5,6 @@ use alloc::{format, vec::Vec};
 use super::{CasRead, Excerpt, View};
 use crate::{
     cas::Blob,
-    effect::Kind,
     limits::CONTEXT_LINES,
     pack::{Batch, Packs},
     page::Page,
@@ -17,7 +16,7 @@ use crate::{
         grep::{Grep, Pattern, Sift},
     },
     tools::{ToolError, argument},
-    tree::{Listing, Selection},
+    tree::{Entry, Selection},
     versions::Cursor,
 };
 
@@ -74,6 +73,34 @@ impl<'a> Matches<'a> {
         Ok(())
     }
 
+    /// Workers sift out the small files that have no match.
+    async fn add_files(
+        &mut self,
+        packs: &Packs,
+        files: impl Iterator<Item = (usize, &Entry)>,
+    ) -> Result<(), ToolError> {
+        let wanted = files.map(|(index, file)| file.node.wanted((index, &file.path)));
+        let (mut batches, mut sifting) = (packs.batches(wanted), Window::new(self.cx));
+        while self.next.is_none() {
+            while sifting.has_room()
+                && let Some(batch) = batches.next().await?
+            {
+                let sift =
+                    self.cx.compute(Sift { pattern: self.pattern.clone(), files: batch.whole_contents() });
+                sifting.push(batch, sift);
+            }
+            let Some((Batch(files), has_match)) = sifting.next().await.map_err(ToolError::io)? else { break };
+            for (((index, path), hash, content), has_match) in files.into_iter().zip(has_match) {
+                let is_large = content.is_chunked();
+                let blob = Blob::packed(packs, hash, content);
+                if has_match || is_large && blob.reads_as_text().await? {
+                    self.add(index, Some(path), &blob).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn into_excerpt(self, length: u64) -> Excerpt {
         Excerpt {
             length,
@@ -97,37 +124,14 @@ impl CasRead {
         record: &Record,
         path: RelPath,
     ) -> Result<Excerpt, ToolError> {
-        let mut matches = Matches::new(cx, self)?;
-        let listing =
-            Listing::read(packs, record.root, &Selection(Vec::from([path])), record.entry_count()).await?;
-        let files = listing.files().filter(|file| file.node.kind == Kind::File);
-        let wanted = files
-            .clone()
-            .enumerate()
-            .skip(matches.start.index)
-            .map(|(index, file)| file.node.wanted((index, &file.path)));
-        let (mut batches, mut sifting) = (packs.batches(wanted), Window::new(cx));
-        while matches.next.is_none() {
-            let sifted = match batches.next().await? {
-                Some(batch) => {
-                    let sift =
-                        cx.compute(Sift { pattern: matches.pattern.clone(), files: batch.whole_contents() });
-                    sifting.admit(batch, sift).await.map_err(ToolError::io)?
-                }
-                None => match sifting.next().await.map_err(ToolError::io)? {
-                    None => break,
-                    sifted => sifted,
-                },
-            };
-            let Some((Batch(files), has_match)) = sifted else { continue };
-            for (((index, path), hash, content), has_match) in files.into_iter().zip(has_match) {
-                let is_large = content.is_chunked();
-                let blob = Blob::packed(packs, hash, content);
-                if if is_large { blob.reads_as_text().await? } else { has_match } {
-                    matches.add(index, Some(path), &blob).await?;
-                }
-            }
+        let (mut matches, mut passed, mut length) = (Matches::new(cx, self)?, 0, 0u64);
+        let mut cursor = record.cursor(packs, Selection(Vec::from([path])));
+        while let Some(files) = cursor.next_files().await? {
+            let start = matches.start.index;
+            matches.add_files(packs, (passed..).zip(&files).filter(|(index, _)| *index >= start)).await?;
+            passed += files.len();
+            length = files.iter().map(|file| file.node.size).fold(length, u64::saturating_add);
         }
-        Ok(matches.into_excerpt(files.map(|file| file.node.size).fold(0, u64::saturating_add)))
+        Ok(matches.into_excerpt(length))
     }
 }
