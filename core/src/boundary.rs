@@ -33,6 +33,9 @@ pub enum Input {
     Disconnected(ConnectionId),
     /// The answer to [`Effect::Perform`].
     Answered(Ticket, Answer),
+    /// In place of an answer: carrying out the request panicked.
+    #[doc(hidden)]
+    Panicked(Ticket),
     /// An operation for the person at the command line.
     Command(Command),
     /// A signal asks the process to end: all work is cancelled.
@@ -55,6 +58,9 @@ pub enum Effect {
     Perform(Ticket, Request),
     /// Show how far the command has come.
     Progress(Progress),
+    /// Run the operation `Upkeep` in the background, on another engine.
+    #[doc(hidden)]
+    Upkeep,
     /// The command has ended.
     Finished(Outcome),
     /// The stream or the command is over, or an interrupt has taken effect, and nothing is running.

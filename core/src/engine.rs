@@ -70,7 +70,8 @@ impl State {
             Input::InputEnded(id) => server.end_input(id),
             Input::Sent(id) => server.sent(id),
             Input::Disconnected(id) => server.disconnect(id, calls),
-            Input::Answered(ticket, answer) => calls.answer(ticket, answer),
+            Input::Answered(ticket, answer) => calls.answer(ticket, Some(answer)),
+            Input::Panicked(ticket) => calls.answer(ticket, None),
             Input::Command(command) => {
                 self.life = Life::Running;
                 let work = async |cx| Ended::Command(command.0(cx).await);
@@ -102,6 +103,7 @@ impl State {
                         self.server.report(task, progress);
                     }
                     Event::Progress(_, progress) => effects.push(Effect::Progress(progress)),
+                    Event::Upkeep => effects.push(Effect::Upkeep),
                     Event::Finished(task, Ended::Call(served)) => self.server.finish(task, served),
                     Event::Finished(_, Ended::Command(outcome)) => {
                         effects.push(Effect::Finished(outcome));

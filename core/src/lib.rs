@@ -88,7 +88,7 @@ pub mod internal {
         search::{Hit, Mode, is_loopback},
         share::{Choice, Push, Transfer},
         stash::{StashId, cleanup::Category, lifecycle::Failure, restore::Action},
-        store::layout::indexes,
+        store::layout::{indexes, stamped_caches},
         text::{Line, patch::unified_diff},
         tools::{Body, BuiltIn, Listed, cas::*, evo::*, stash::*, store::*},
         tuning::Tuning,

@@ -7,6 +7,8 @@ pub struct Tuning {
     pub largest_batch: Option<usize>,
     /// Below so many directories, a walk may ask for `Request::ListBelow`.
     pub lists_below_from: Option<usize>,
+    /// Whether the driver obeys `Effect::Upkeep`.
+    pub has_upkeep: bool,
 }
 
 impl Tuning {

@@ -35,7 +35,7 @@ pub mod internal {
     };
 }
 
-/// A panic ends the process, so no one is left to see what it poisoned.
+/// What these mutexes guard is whole after each step, so a request that panicked has spoilt nothing.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

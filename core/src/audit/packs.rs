@@ -9,7 +9,7 @@ use crate::{
     error::Result,
     hash::Hash,
     pack::{
-        BlockId, Form, Object, PackWriter, Packs, Role, Sink,
+        AllPacks, BlockId, Form, Object, PackWriter, Role, Sink,
         format::{BLOCK_MAX_BYTES, Frame, decode_block, probe_block},
         pack_file,
     },
@@ -18,26 +18,23 @@ use crate::{
 };
 
 /// The blocks that are not what the index says, and the bytes that were read.
-pub async fn damaged_blocks(packs: &Packs) -> Result<(Vec<BlockId>, u64)> {
-    let (cx, all) = (&packs.cx, packs.catalog().packs().to_vec());
-    let mut blocks = all
-        .iter()
-        .flat_map(|pack| (0..).zip(&pack.index.blocks).map(move |(number, block)| (pack, number, block)));
+pub async fn damaged_blocks(packs: &AllPacks) -> Result<(Vec<BlockId>, u64)> {
+    let (cx, mut blocks) = (&packs.cx, packs.list().iter().flat_map(|pack| pack.blocks()));
     let mut start = || {
-        let (pack, number, block) = blocks.next()?;
-        let check = CheckBlock { frame: block.frame, hashes: pack.index.objects_of(block).into() };
-        let span = pack.file().span(block.offset, block.frame.stored_length as usize);
+        let (block, hashes) = blocks.next()?;
         Some((
-            (BlockId { base: pack.base, pack: pack.name, number }, block.frame.stored_length),
-            cx.work(Vec::from([span]), check),
+            block,
+            cx.work(Vec::from([block.span()]), CheckBlock { frame: block.frame, hashes: hashes.into() }),
         ))
     };
-    let (mut window, mut damaged, mut done, total) =
-        (Window::new(cx), Vec::new(), 0, all.iter().map(|pack| pack.size).sum());
-    while let Some(((block, length), is_sound)) = window.pull(&mut start).await? {
-        done += u64::from(length);
+    let (mut window, mut damaged) = (Window::new(cx), Vec::new());
+    let (mut done, total) = (0, packs.list().iter().map(|pack| pack.file.size).sum());
+    while let Some((block, is_sound)) = window.pull(&mut start).await? {
+        done += u64::from(block.frame.stored_length);
         cx.progress("checking packs", done, total);
-        damaged.extend((!is_sound).then_some(block));
+        if !is_sound {
+            damaged.push(block.id);
+        }
     }
     Ok((damaged, done))
 }

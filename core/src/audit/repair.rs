@@ -11,8 +11,12 @@ use crate::{
     files::StatCache,
     hash::HashFunction,
     limits::INLINE_BYTES,
-    pack::{PackWriter, Packs, pack_file},
-    stash::Result,
+    pack::{
+        AllPacks, PackWriter,
+        index::{self, Stale},
+        pack_file,
+    },
+    stash::{Result, catalogue::Catalogue},
     store::{self, Writing, layout},
     task::Context,
 };
@@ -20,15 +24,16 @@ use crate::{
 /// A damaged loose blob or record stays where it is, and is replaced when it is stored again.
 pub async fn repair(cx: &Context, damage: &Verified) -> Result<()> {
     let writing = Writing::begin(cx).await?;
-    let packs = Packs::open_afresh(cx).await?;
+    let packs = AllPacks::read(cx, Base::Store).await?;
     for block in &damage.new_blocks {
         packs.set_aside(*block).await;
     }
     for name in &damage.lost_indexes {
         PackWriter::run(&packs, &writing, async |writer| salvage(writer, *name).await).await?;
         // An undamaged salvage is the same pack again, and has taken its place.
-        if Packs::open_afresh(cx).await?.catalog().unreadable.contains_key(name) {
-            let aside = layout::stage().child(format!("{}{name}.damaged", layout::STAGING_PREFIX));
+        if packs.again().await?.unreadable().contains_key(name) {
+            let aside =
+                layout::stage().child(format!("{}{name}{}", layout::STAGING_PREFIX, layout::DAMAGED_SUFFIX));
             cx.apply([
                 Change::Replace { from: pack_file(Base::Store, *name), to: aside },
                 Change::Sync { places: Vec::from([layout::packs()]) },
@@ -37,6 +42,9 @@ pub async fn repair(cx: &Context, damage: &Verified) -> Result<()> {
         }
     }
     StatCache::prune(cx, |_| false).await?;
+    index::erase(cx).await?;
+    index::update(cx, Stale::Erased).await?;
+    Catalogue::lock(cx).await?.erase().await?;
     Ok(LockedIndex::open(cx, &writing).await?.rebuild().await?)
 }
 

@@ -12,12 +12,12 @@ use serde::Serialize;
 use super::packs::damaged_blocks;
 use crate::{
     cas::{Blob, listing},
-    effect::{Compute, IoError, IoResult, Kind, Piece},
+    effect::{Base, Compute, IoError, IoResult, Kind, Piece},
     error::Error,
     evo::Named,
     hash::{Hash, HashFunction},
     limits::INLINE_BYTES,
-    pack::{BlockId, Packs, recipe::CHUNK_MAX_BYTES},
+    pack::{AllPacks, BlockId, recipe::CHUNK_MAX_BYTES},
     path::RelPath,
     stash::{Marks, Record, Result, Scope, StashId, records},
     store::layout,
@@ -73,19 +73,15 @@ pub async fn verify(cx: &Context) -> Result<Verified> {
     let (records, blobs) = (records::load_all(cx).await?, listing::all(cx).await?);
     // A blob that this cannot read is reported below.
     let named = Named::find(cx).await.unwrap_or_default();
-    let packs = Packs::open_afresh(cx).await?;
+    let packs = AllPacks::read(cx, Base::Store).await?;
     let (blocks, pack_bytes) = damaged_blocks(&packs).await?;
     let mut report = Verified {
         blobs: blobs.len(),
-        packs: packs.catalog().packs().len() + packs.catalog().unreadable.len(),
+        packs: packs.list().len() + packs.unreadable().len(),
         stashes: records.valid.len() + records.damaged.len(),
         pack_bytes,
         damaged_records: records.damaged,
-        new_blocks: blocks
-            .iter()
-            .copied()
-            .filter(|block| !packs.catalog().set_aside.contains(block))
-            .collect(),
+        new_blocks: blocks.iter().copied().filter(|block| !packs.is_set_aside(block)).collect(),
         ..Verified::default()
     };
     report.damaged_packs.extend(
@@ -94,7 +90,7 @@ pub async fn verify(cx: &Context) -> Result<Verified> {
             .iter()
             .map(|block| format!("{}.pack: block {} is damaged", block.pack, block.number)),
     );
-    for (name, cause) in &packs.catalog().unreadable {
+    for (name, cause) in &packs.unreadable() {
         report.damaged_packs.push(format!(
             "{name}.pack: {}",
             cause.as_ref().map_or("its index is damaged".into(), IoError::to_string)
@@ -120,7 +116,7 @@ pub async fn verify(cx: &Context) -> Result<Verified> {
 }
 
 struct Checker<'a> {
-    packs: &'a Packs,
+    packs: &'a AllPacks,
     damaged: BTreeSet<BlockId>,
     /// Whether all below a tree is sound. Stashes share most of their trees.
     trees: BTreeMap<Hash, bool>,
@@ -195,8 +191,7 @@ impl Checker<'_> {
     }
 
     fn has_sound_copy(&self, hash: Hash) -> bool {
-        let catalog = self.packs.catalog();
-        catalog.copies(hash).any(|at| !self.damaged.contains(&catalog.block_id(at)))
+        self.packs.blocks_with(hash).any(|block| !self.damaged.contains(&block))
     }
 
     /// Only reading all of it shows that a recipe is true.

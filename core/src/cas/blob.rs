@@ -70,8 +70,7 @@ impl Blob {
         let packs = Packs::open(cx).await?;
         match packs.content(hash).await {
             Ok(content) => Ok(Some(Self::packed(&packs, hash, content))),
-            Err(Error::ContentMissing(_)) if packs.catalog().unreadable.is_empty() => loose,
-            Err(Error::ContentMissing(_)) => loose.and(Err(Error::MaybeInDamagedPack(hash))),
+            Err(Error::ContentMissing(_)) => loose.and(packs.require_all_indexes(hash).map(|()| None)),
             Err(error) => Err(error),
         }
     }

@@ -42,8 +42,8 @@ impl Job {
 pub struct JobOutput(Box<dyn Any + Send>);
 
 impl JobOutput {
-    pub(crate) fn into_inner<T: 'static>(self) -> T {
-        *self.0.downcast().expect("a job is answered with its own output")
+    pub(crate) fn into_inner<T: 'static>(self) -> Option<T> {
+        self.0.downcast().ok().map(|output| *output)
     }
 }
 

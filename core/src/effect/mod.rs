@@ -28,7 +28,8 @@ use crate::settings::Embedder;
 pub(crate) trait Ask: Into<Request> {
     type Answer;
 
-    fn answer(answer: Answer) -> Self::Answer;
+    /// `None` if it answers another kind of request.
+    fn answer(answer: Answer) -> Option<Self::Answer>;
 }
 
 macro_rules! requests {
@@ -59,11 +60,8 @@ macro_rules! requests {
                 impl Ask for $name {
                     type Answer = $answer;
 
-                    fn answer(answer: Answer) -> $answer {
-                        match answer {
-                            Answer::$name(value) => value,
-                            other => unreachable!("{} was answered with {other:?}", stringify!($name)),
-                        }
+                    fn answer(answer: Answer) -> Option<$answer> {
+                        if let Answer::$name(value) = answer { Some(value) } else { None }
                     }
                 }
             )*

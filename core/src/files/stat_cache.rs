@@ -32,6 +32,11 @@ const WRITE_BYTES: usize = MIB;
 /// Outdated pages are tolerated up to the size of the current ones, and this much.
 const SLACK_BYTES: u64 = 8 * KIB as u64;
 
+const KEPT_CACHES: usize = 32;
+
+/// That of about 350 files.
+const SMALL_CACHE_BYTES: u64 = 16 * KIB as u64;
+
 /// FAT stamps files to two seconds, and other file systems to less.
 const STAMP_GRAIN_NANOSECONDS: i128 = 2_000_000_000;
 
@@ -191,6 +196,19 @@ impl StatCache {
         if let Some(output) = self.output.take().filter(|output| output.is_staged && output.exists) {
             self.cx.discard([output.file]).await;
         }
+    }
+
+    /// Removes the small caches of all but the directories that were saved last.
+    pub async fn evict(cx: &Context) -> IoResult<()> {
+        let mut files = cx.list(&layout::stat_caches()).await?;
+        files.retain(|(name, _)| name.ends_with(PAGES_SUFFIX.as_bytes()));
+        files.sort_by_key(|(_, stat)| core::cmp::Reverse(stat.stamp.modified));
+        let small = files.iter().skip(KEPT_CACHES).filter(|(_, stat)| stat.stamp.size <= SMALL_CACHE_BYTES);
+        let names = small.flat_map(|(name, _)| [&name[..name.len() - PAGES_SUFFIX.len()], name]);
+        cx.apply(Vec::from_iter(
+            names.map(|name| Change::Remove { place: layout::stat_caches().child(name) }),
+        ))
+        .await
     }
 
     /// Removes the caches of trees that are gone, those that cannot be read, and the outdated pages of the others.

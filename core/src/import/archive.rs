@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     limits::MIB,
-    pack::{PackWriter, Pouring, Role},
+    pack::{BlobWriter, PackWriter, Role},
     path::RelPath,
     tree::{Builder, Built, Entry, Node},
 };
@@ -97,18 +97,18 @@ async fn member(
 ) -> Result<Option<Node>> {
     let (kind, mode) =
         (header.entry_type(), header.mode().map_err(|_| Archive("a header is damaged"))? as u16);
-    let (mut pouring, mut left) = (Pouring::default(), size);
+    let (mut content, mut left) = (BlobWriter::default(), size);
     while left > 0 {
         let piece = Some(tar.some(left.try_into().unwrap_or(usize::MAX)).await?)
             .filter(|piece| !piece.is_empty())
             .ok_or(CUT_SHORT)?;
         left -= piece.len() as u64;
         if kind.is_file() {
-            pouring.add(writer, piece).await?;
+            content.add(writer, piece).await?;
         }
     }
     Ok(match kind {
-        EntryType::Regular => Some(Node::file(mode, size, pouring.finish(writer, Role::Content).await?)),
+        EntryType::Regular => Some(Node::file(mode, size, content.finish(writer, Role::Content).await?)),
         EntryType::Directory => Some(Node::directory(mode)),
         EntryType::Symlink => Some(Node::symlink(
             link.filter(|link| !link.is_empty() && !link.contains(&0))

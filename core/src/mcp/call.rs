@@ -76,7 +76,7 @@ impl Meter {
 
     pub fn notification(
         &mut self,
-        Progress { stage, done, total }: Progress,
+        Progress { stage, done, total, .. }: Progress,
         version: Version,
     ) -> Option<String> {
         let is_new_stage = core::mem::replace(&mut self.stage, stage) != stage;

@@ -28,12 +28,17 @@ pub struct Batches<N>(Stream<(N, Hash)>);
 impl Packs {
     /// In the order of `wanted`.
     pub fn batches<N>(&self, wanted: impl IntoIterator<Item = Wanted<N>>) -> Batches<N> {
-        Batches(self.stream(wanted.into_iter().map(|Wanted { hash, size, note }| Wanted {
-            hash,
-            size,
-            note: (note, hash),
-        })))
+        Batches(self.stream(wanted.into_iter().map(noting_hash)))
     }
+
+    /// In the order that reads each block once.
+    pub fn batches_unordered<N>(&self, wanted: impl IntoIterator<Item = Wanted<N>>) -> Batches<N> {
+        Batches(self.stream_unordered(wanted.into_iter().map(noting_hash)))
+    }
+}
+
+fn noting_hash<N>(Wanted { hash, size, note }: Wanted<N>) -> Wanted<(N, Hash)> {
+    Wanted { hash, size, note: (note, hash) }
 }
 
 impl<N> Batches<N> {

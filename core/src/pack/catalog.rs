@@ -1,31 +1,21 @@
-//! Which pack holds which object: the packs' indexes, merged in memory and kept current.
+//! Packs' own indexes: reading them, and looking objects up in several at once.
 
-use alloc::{
-    collections::{BTreeMap, BTreeSet},
-    format,
-    rc::Rc,
-    vec::Vec,
-};
-use core::cell::RefCell;
+use alloc::{collections::BTreeMap, format, rc::Rc, vec::Vec};
 
 use hashbrown::HashTable;
 
-use super::format::{Block, Index, TRAILER_BYTES};
+use super::format::{Block, Frame, Index};
 use crate::{
-    effect::{Base, Compute, IoError, IoResult, Piece, Place, Span, ask},
+    effect::{Base, Compute, IoError, IoResult, Piece, Place, ask, only},
     hash::Hash,
+    limits::KIB,
     store::layout,
-    task::{Context, Turns, Window},
+    task::{Context, Window},
 };
 
-#[derive(Debug)]
-pub struct Pack {
-    /// The store, or the remote.
-    pub base: Base,
-    pub name: Hash,
-    pub size: u64,
-    pub index: Index,
-}
+/// This much of a pack's end is read first. It holds the whole index of a small one.
+const TAIL_BYTES: usize = 4 * KIB;
+const TAILS_AT_ONCE: usize = 256;
 
 pub fn pack_directory(base: Base) -> Place {
     if base == Base::Store { layout::packs() } else { Place::at(base).child("packs") }
@@ -35,9 +25,33 @@ pub fn pack_file(base: Base, name: Hash) -> Place {
     pack_directory(base).child(format!("{name}.pack"))
 }
 
+/// A pack as a listing shows it. What was learned of it holds for as long as this is the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub struct PackFile {
+    pub name: Hash,
+    pub size: u64,
+    pub modified: i64,
+}
+
+#[derive(Debug)]
+pub struct Pack {
+    /// The store, or the remote.
+    pub base: Base,
+    pub file: PackFile,
+    pub index: Index,
+}
+
 impl Pack {
-    pub fn file(&self) -> Place {
-        pack_file(self.base, self.name)
+    pub fn place(&self) -> Place {
+        pack_file(self.base, self.file.name)
+    }
+
+    pub fn blocks(&self) -> impl Iterator<Item = (StoredBlock, &[Hash])> {
+        (0..).zip(&self.index.blocks).map(|(number, block @ &Block { offset, frame, .. })| {
+            let (id, objects) =
+                (BlockId { base: self.base, pack: self.file.name, number }, self.index.objects_of(block));
+            (StoredBlock { id, offset, frame, objects: objects.len() as u32 }, objects)
+        })
     }
 }
 
@@ -56,189 +70,192 @@ impl BlockId {
     }
 }
 
-/// Where one copy of an object lies. These sort in the order of the bytes on disk.
+/// All that it takes to read a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Location {
-    pack: u32,
-    block: u32,
-    object: u32,
+pub struct StoredBlock {
+    pub id: BlockId,
+    pub offset: u64,
+    pub frame: Frame,
+    pub objects: u32,
 }
 
-impl Location {
-    pub fn shares_block_with(self, other: Self) -> bool {
-        (self.pack, self.block) == (other.pack, other.block)
+impl StoredBlock {
+    pub fn span(&self) -> crate::effect::Span {
+        pack_file(self.id.base, self.id.pack).span(self.offset, self.frame.stored_length as usize)
     }
 }
 
+/// Where one copy of an object lies. These sort in the order of the bytes on disk, the store's first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Location {
+    pub block: Rc<StoredBlock>,
+    pub position: u32,
+}
+
+impl Location {
+    /// The object's size, if it is like the others in its block.
+    pub fn plain_share(&self) -> u64 {
+        u64::from(self.block.frame.plain_length / self.block.objects.max(1))
+    }
+
+    pub fn stored_share(&self) -> u64 {
+        u64::from(self.block.frame.stored_length / self.block.objects.max(1))
+    }
+}
+
+/// Packs whose index could not be read, with the I/O error if that was the cause.
+pub type Unreadable = BTreeMap<Hash, Option<IoError>>;
+
+#[derive(Clone, Copy)]
+struct Slot {
+    pack: u32,
+    /// In the pack's index.
+    object: u32,
+    /// In the catalog's list.
+    block: u32,
+}
+
+/// The indexes of some packs, in memory.
 #[derive(Default)]
 pub struct Catalog {
     packs: Vec<Rc<Pack>>,
+    blocks: Vec<Rc<StoredBlock>>,
     /// Looked up, never iterated. An object with several copies has several entries.
-    table: HashTable<Location>,
-    pub set_aside: BTreeSet<BlockId>,
-    /// Packs whose index could not be read, with the I/O error if that was the cause.
-    pub unreadable: BTreeMap<Hash, Option<IoError>>,
+    table: HashTable<Slot>,
 }
 
-pub fn table_key(hash: &Hash) -> u64 {
-    u64::from_le_bytes(*hash.0.first_chunk().expect("a hash is longer than a key"))
+fn table_key(hash: &Hash) -> u64 {
+    u64::from_le_bytes(hash.prefix())
 }
 
 impl Catalog {
+    /// It takes from `earlier` the indexes that it has read, and is that one if nothing has changed.
+    pub async fn of(
+        cx: &Context,
+        base: Base,
+        files: &[PackFile],
+        earlier: &Rc<Self>,
+        unreadable: &mut Unreadable,
+    ) -> IoResult<Rc<Self>> {
+        if earlier.packs.iter().map(|pack| &pack.file).eq(files) {
+            return Ok(earlier.clone());
+        }
+        let known = BTreeMap::from_iter(earlier.packs.iter().map(|pack| (pack.file, pack)));
+        let mut packs = Vec::from_iter(files.iter().filter_map(|file| known.get(file).copied().cloned()));
+        let new = Vec::from_iter(files.iter().copied().filter(|file| !known.contains_key(file)));
+        unreadable.extend(read_indexes(cx, base, &new, |pack| packs.push(Rc::new(pack))).await?);
+        packs.sort_by_key(|pack| pack.file.name);
+        Ok(Rc::new(Self::new(packs)))
+    }
+
+    fn new(packs: Vec<Rc<Pack>>) -> Self {
+        let mut table = HashTable::with_capacity(packs.iter().map(|pack| pack.index.objects.len()).sum());
+        let mut blocks = Vec::new();
+        for (number, pack) in (0..).zip(&packs) {
+            let mut objects = 0..;
+            for (block, hashes) in pack.blocks() {
+                for (hash, object) in hashes.iter().zip(objects.by_ref()) {
+                    let slot = Slot { pack: number, object, block: blocks.len() as u32 };
+                    table.insert_unique(table_key(hash), slot, |slot| table_key(hash_at(&packs, slot)));
+                }
+                blocks.push(Rc::new(block));
+            }
+        }
+        Self { packs, blocks, table }
+    }
+
     pub fn packs(&self) -> &[Rc<Pack>] {
         &self.packs
     }
 
+    pub fn object_count(&self) -> usize {
+        self.table.len()
+    }
+
     pub fn copies(&self, hash: Hash) -> impl Iterator<Item = Location> {
-        self.table.iter_hash(table_key(&hash)).copied().filter(move |at| hash_at(&self.packs, *at) == &hash)
-    }
-
-    /// Whether there is a copy that is not known to be damaged.
-    pub fn holds(&self, hash: Hash) -> bool {
-        self.copies(hash).any(|at| !self.is_set_aside(at))
-    }
-
-    pub fn is_set_aside(&self, at: Location) -> bool {
-        !self.set_aside.is_empty() && self.set_aside.contains(&self.block_id(at))
-    }
-
-    pub fn block_id(&self, at: Location) -> BlockId {
-        let pack = &self.packs[at.pack as usize];
-        BlockId { base: pack.base, pack: pack.name, number: at.block }
-    }
-
-    /// The block at a location, and the object's position in it.
-    pub fn block(&self, at: Location) -> (&Block, usize) {
-        let block = &self.packs[at.pack as usize].index.blocks[at.block as usize];
-        (block, at.object as usize - block.objects.start)
-    }
-
-    /// One catalog of both, which prefers the copies of `self`.
-    pub fn joined(&self, other: &Self) -> Self {
-        let mut joined = Self { set_aside: self.set_aside.clone(), ..Self::default() };
-        self.packs.iter().chain(&other.packs).for_each(|pack| joined.insert(pack.clone()));
-        joined
-    }
-
-    fn insert(&mut self, pack: Rc<Pack>) {
-        let number = self.packs.len() as u32;
-        self.packs.push(pack.clone());
-        let rehash = |at: &Location| table_key(hash_at(&self.packs, *at));
-        self.table.reserve(pack.index.objects.len(), rehash);
-        for (block, Block { objects, .. }) in (0..).zip(&pack.index.blocks) {
-            for object in objects.clone() {
-                let at = Location { pack: number, block, object: object as u32 };
-                self.table.insert_unique(table_key(&pack.index.objects[object]), at, rehash);
-            }
-        }
-    }
-
-    /// Forgets the packs that are gone, and returns those of `present` that are new.
-    fn reconcile(&mut self, mut present: BTreeSet<Hash>) -> Vec<Hash> {
-        let kept: Vec<_> = self.packs.iter().filter(|pack| present.remove(&pack.name)).cloned().collect();
-        if kept.len() < self.packs.len() {
-            (self.packs, self.table) = Default::default();
-            kept.into_iter().for_each(|pack| self.insert(pack));
-        }
-        present.into_iter().collect()
+        let slots =
+            self.table.iter_hash(table_key(&hash)).filter(move |slot| *hash_at(&self.packs, slot) == hash);
+        slots.map(|slot| {
+            let block = self.blocks[slot.block as usize].clone();
+            let first = self.packs[slot.pack as usize].index.blocks[block.id.number as usize].objects.start;
+            Location { block, position: slot.object - first as u32 }
+        })
     }
 }
 
-fn hash_at(packs: &[Rc<Pack>], at: Location) -> &Hash {
-    &packs[at.pack as usize].index.objects[at.object as usize]
+fn hash_at<'a>(packs: &'a [Rc<Pack>], slot: &Slot) -> &'a Hash {
+    &packs[slot.pack as usize].index.objects[slot.object as usize]
 }
 
-/// The engine's one catalog.
-#[derive(Default)]
-pub struct Shared {
-    pub catalog: RefCell<Catalog>,
-    pub refreshing: Turns,
-}
-
-impl Shared {
-    /// Catches up with what other processes have added and removed. The caller holds the store's
-    /// lock, so no location that is in use goes stale.
-    pub async fn refresh(&self, cx: &Context, base: Base) -> IoResult<()> {
-        let _turn = cx.take_turn(&self.refreshing).await?;
-        let (mut present, mut set_aside) = (BTreeSet::new(), BTreeSet::new());
-        for file in cx.names(&pack_directory(base)).await? {
-            match parse_file_name(&file) {
-                Some((pack, None)) => _ = present.insert(pack),
-                Some((pack, Some(number))) => _ = set_aside.insert(BlockId { base, pack, number }),
-                None => {}
-            }
-        }
-        let new = self.catalog.borrow_mut().reconcile(present);
-        let mut unreadable = BTreeMap::new();
-        let mut loading = Window::new(cx);
-        let mut spans = index_spans(cx, base, &new, &mut unreadable).await?.into_iter();
-        let mut start =
-            || spans.next().map(|(name, span)| (name, cx.work(Vec::from([span]), ReadIndex { base, name })));
-        while let Some((name, loaded)) = loading.pull(&mut start).await? {
-            match loaded {
-                Ok(Some(pack)) => self.catalog.borrow_mut().insert(Rc::new(pack)),
-                failed => drop(unreadable.insert(name, failed.err())),
-            }
-        }
-        let mut catalog = self.catalog.borrow_mut();
-        (catalog.set_aside, catalog.unreadable) = (set_aside, unreadable);
-        Ok(())
-    }
-}
-
-/// A pack's name, and a block's number if the file is a damage note.
-fn parse_file_name(file: &[u8]) -> Option<(Hash, Option<u32>)> {
-    let (pack, rest) = str::from_utf8(file).ok()?.split_once('.')?;
-    let number = if rest == "pack" { None } else { Some(rest.strip_suffix(".damaged")?.parse().ok()?) };
-    Some((Hash::from_canonical(pack.as_bytes())?, number))
-}
-
-/// Finds each pack's index from its trailer.
-async fn index_spans(
+/// Shows `visit` each pack whose index is sound, and returns the others.
+pub async fn read_indexes(
     cx: &Context,
     base: Base,
-    names: &[Hash],
-    unreadable: &mut BTreeMap<Hash, Option<IoError>>,
-) -> IoResult<Vec<(Hash, Span)>> {
-    if names.is_empty() {
-        return Ok(Vec::new());
-    }
-    let places: Vec<_> = names.iter().map(|name| pack_file(base, *name)).collect();
-    let stats = cx.ask(ask::Inspect { places: places.clone() }).await?;
-    let tail =
-        |place: &Place, size: u64, length: usize| place.span(size.saturating_sub(length as u64), length);
-    let sizes = stats.iter().map(|stat| stat.as_ref().map_or(0, |stat| stat.stamp.size));
-    let spans = places.iter().zip(sizes).map(|(place, size)| tail(place, size, TRAILER_BYTES)).collect();
-    let trailers = cx.ask(ask::Read { spans }).await?;
-    let mut found = Vec::new();
-    for (((name, place), stat), trailer) in names.iter().zip(&places).zip(stats).zip(trailers) {
-        match stat
-            .and(trailer)
-            .map(|piece| Index::length(&piece.bytes).map(|length| (piece.stamp.size, length)))
-        {
-            Ok(Some((size, length))) => found.push((*name, tail(place, size, length))),
-            failed => drop(unreadable.insert(*name, failed.err())),
+    files: &[PackFile],
+    mut visit: impl FnMut(Pack),
+) -> IoResult<Unreadable> {
+    let end = |file: &PackFile, length| {
+        pack_file(base, file.name).span(file.size.saturating_sub(length as u64), length)
+    };
+    let (mut unreadable, mut long) = (Unreadable::new(), Vec::new());
+    let mut take = |file: PackFile, index: IoResult<Option<Index>>| match index {
+        Ok(Some(index)) => visit(Pack { base, file, index }),
+        failed => _ = unreadable.insert(file.name, failed.err()),
+    };
+    for batch in files.chunks(TAILS_AT_ONCE) {
+        let tails =
+            cx.ask(ask::Read { spans: batch.iter().map(|file| end(file, TAIL_BYTES)).collect() }).await?;
+        for (file, tail) in batch.iter().zip(tails) {
+            match tail.map(|tail| (Index::length(&tail.bytes), tail.bytes)) {
+                Ok((Some(length), tail)) if length > tail.len() => long.push((*file, length)),
+                Ok((Some(length), tail)) => {
+                    take(*file, Ok(Index::decode(file.name, &tail[tail.len() - length..])))
+                }
+                failed => take(*file, failed.map(|_| None)),
+            }
         }
     }
-    Ok(found)
+    let (mut window, mut long) = (Window::new(cx), long.into_iter());
+    let mut start = || {
+        long.next()
+            .map(|(file, length)| (file, cx.work(Vec::from([end(&file, length)]), DecodeIndex(file.name))))
+    };
+    while let Some((file, index)) = window.pull(&mut start).await? {
+        take(file, index);
+    }
+    Ok(unreadable)
 }
 
 #[derive(Debug)]
-struct ReadIndex {
-    base: Base,
-    name: Hash,
-}
+struct DecodeIndex(Hash);
 
-impl Compute for ReadIndex {
-    type Output = IoResult<Option<Pack>>;
+impl Compute for DecodeIndex {
+    type Output = IoResult<Option<Index>>;
 
     fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        let Piece { bytes, stamp } = crate::effect::only(pieces)?;
-        Ok(Index::decode(self.name, &bytes).map(|index| Pack {
-            base: self.base,
-            name: self.name,
-            size: stamp.size,
-            index,
-        }))
+        Ok(Index::decode(self.0, &only(pieces)?.bytes))
+    }
+}
+
+/// A set of hashes. Each is its own key, so equal insertions give an equal order.
+#[derive(Default)]
+pub struct HashSet(HashTable<Hash>);
+
+impl HashSet {
+    pub fn contains(&self, hash: Hash) -> bool {
+        self.0.find(table_key(&hash), |held| *held == hash).is_some()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Hash> {
+        self.0.iter().copied()
+    }
+
+    /// Returns whether `hash` is new.
+    pub fn insert(&mut self, hash: Hash) -> bool {
+        let is_new = !self.contains(hash);
+        if is_new {
+            self.0.insert_unique(table_key(&hash), hash, table_key);
+        }
+        is_new
     }
 }

@@ -35,16 +35,18 @@ pub enum Seek {
 impl Position {
     /// Moves over the leading `parts` that end before `seek`, and returns how many they are.
     pub fn skip(&mut self, seek: Seek, parts: &[Part]) -> usize {
-        let passes = |part: &&Part| {
+        for (passed, part) in parts.iter().enumerate() {
             let end = Self { offset: self.offset + part.size, newlines: self.newlines + part.newlines };
             let is_before = match seek {
                 Seek::Byte(offset) => end.offset <= offset,
                 Seek::AfterNewlines(newlines) => end.newlines < newlines,
             };
-            *self = if is_before { end } else { *self };
-            is_before
-        };
-        parts.iter().take_while(passes).count()
+            if !is_before {
+                return passed;
+            }
+            *self = end;
+        }
+        parts.len()
     }
 
     /// Moves within the part that holds `seek`, and returns the rest of it.
@@ -120,8 +122,7 @@ impl Packs {
         hashes: Vec<Hash>,
         mut visit: impl FnMut(Hash, core::result::Result<(Role, Hash), Fault>),
     ) -> IoResult<()> {
-        let mut recipes =
-            self.stream_unordered(hashes.into_iter().map(|hash| Wanted { hash, size: 0, note: hash }));
+        let mut recipes = self.stream_unordered(hashes.into_iter().map(Wanted::from));
         let mut segments = Vec::new();
         while let Some((owner, fetched)) = recipes.next().await? {
             match fetched.and_then(Content::from_object) {
@@ -151,11 +152,17 @@ impl Packs {
 
     /// Those of `hashes` that lack a chunk, or have one that is known to be damaged.
     pub async fn incomplete(&self, hashes: Vec<Hash>) -> IoResult<BTreeSet<Hash>> {
-        let mut incomplete = BTreeSet::new();
-        let visit = |owner, part: core::result::Result<(Role, Hash), Fault>| {
-            incomplete.extend((!part.is_ok_and(|(_, hash)| self.catalog().holds(hash))).then_some(owner));
+        let (mut incomplete, mut owners, mut parts) = (BTreeSet::new(), Vec::new(), Vec::new());
+        let visit = |owner, part: core::result::Result<(Role, Hash), Fault>| match part {
+            Ok((_, hash)) => {
+                owners.push(owner);
+                parts.push(hash);
+            }
+            Err(_) => _ = incomplete.insert(owner),
         };
         self.parts(hashes, visit).await?;
+        let lacking = owners.into_iter().zip(self.hold(&parts).await?).filter(|(_, is_held)| !is_held);
+        incomplete.extend(lacking.map(|(owner, _)| owner));
         Ok(incomplete)
     }
 

@@ -4,13 +4,13 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use bytes::{Buf, BufMut, Bytes};
+use serde::{Deserialize, Serialize};
 use zstd::zstd_safe::{CParameter, DCtx, InBuffer, OutBuffer};
 
-use crate::{hash::Hash, limits::MIB};
-
-/// A block is closed once it holds this much. Smaller ones compress worse, and larger ones make
-/// reading one small file slow.
-pub const BLOCK_TARGET_BYTES: usize = MIB;
+use crate::{
+    hash::Hash,
+    limits::{KIB, MIB},
+};
 
 /// No block may claim more, which bounds what a crafted one can allocate.
 pub const BLOCK_MAX_BYTES: usize = 64 * MIB;
@@ -24,10 +24,47 @@ const ZSTD_LEVEL: i32 = 2;
 /// Longer matches and a table that fits the processor's cache: a tenth faster again, and 1.5% larger.
 const ZSTD_TUNING: [CParameter; 2] = [CParameter::MinMatch(7), CParameter::HashLog(15)];
 
+/// Long-distance matching finds the version before. Little is left for the rest of zstd, which can afford more care.
+const VERSIONS_LEVEL: i32 = 7;
+const VERSIONS_TUNING: [CParameter; 2] =
+    [CParameter::EnableLongDistanceMatching(true), CParameter::WindowLog(22)];
+
+pub const TREE_MAGIC: &[u8] = b"cairn tree 1\0";
+
 const SKIPPABLE_FRAME: u32 = 0x184d_2a5c;
 const MAGIC: &[u8; 8] = b"cairnpk1";
 pub const TRAILER_BYTES: usize = 4 + MAGIC.len();
 const RECIPE_FLAG: u32 = 1 << 31;
+
+pub fn is_tree(head: &[u8]) -> bool {
+    head.starts_with(TREE_MAGIC)
+}
+
+/// What an object is for. Structure gets blocks of its own, so that walking it reads no content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Content,
+    /// Trees, recipes and segments.
+    Structure,
+}
+
+impl Role {
+    /// A block is closed once it holds this much. Smaller ones compress worse, and larger ones make reading one small
+    /// object slow. Structure is mostly hashes, which do not compress.
+    pub fn block_bytes(self) -> usize {
+        match self {
+            Self::Content => MIB,
+            Self::Structure => 64 * KIB,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    Quick,
+    /// For the versions of one file.
+    Versions,
+}
 
 /// How an object stands for its content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +96,7 @@ impl Object {
 }
 
 /// What the index says of a block's bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Frame {
     pub stored_length: u32,
     pub plain_length: u32,
@@ -68,12 +105,16 @@ pub struct Frame {
 
 impl Frame {
     fn of(stored: &[u8], plain_length: usize) -> Self {
-        let checksum = *Hash::of(stored).0.first_chunk().expect("a hash is longer than a checksum");
+        let checksum = Hash::of(stored).prefix();
         Self { stored_length: stored.len() as u32, plain_length: plain_length as u32, checksum }
+    }
+
+    pub fn matches(self, stored: &[u8]) -> bool {
+        self.plain_length as usize <= BLOCK_MAX_BYTES && Self::of(stored, self.plain_length as usize) == self
     }
 }
 
-pub fn encode_block(objects: &[Object]) -> (Frame, Bytes) {
+pub fn encode_block(objects: &[Object], compression: Compression) -> (Frame, Bytes) {
     let mut plain =
         Vec::with_capacity(4 + objects.iter().map(|object| 4 + object.bytes.len()).sum::<usize>());
     plain.put_u32_le(objects.len() as u32);
@@ -81,42 +122,69 @@ pub fn encode_block(objects: &[Object]) -> (Frame, Bytes) {
         plain.put_u32_le(bytes.len() as u32 | if *form == Form::Recipe { RECIPE_FLAG } else { 0 });
     }
     objects.iter().for_each(|object| plain.put_slice(&object.bytes));
-    let compressed = zstd::bulk::Compressor::new(ZSTD_LEVEL).and_then(|mut compressor| {
-        ZSTD_TUNING.into_iter().try_for_each(|parameter| compressor.set_parameter(parameter))?;
+    let (level, tuning) = match compression {
+        Compression::Quick => (ZSTD_LEVEL, ZSTD_TUNING),
+        Compression::Versions => (VERSIONS_LEVEL, VERSIONS_TUNING),
+    };
+    let compressed = zstd::bulk::Compressor::new(level).and_then(|mut compressor| {
+        tuning.into_iter().try_for_each(|parameter| compressor.set_parameter(parameter))?;
         compressor.compress(&plain)
     });
     let stored = compressed.expect("zstd compresses any bytes");
     (Frame::of(&stored, plain.len()), stored.into())
 }
 
-/// The objects of a block, or `None` if it is damaged.
-pub fn decode_block(frame: Frame, stored: &[u8]) -> Option<Vec<Object>> {
-    decode_first(usize::MAX, frame, stored)
+/// No writer puts more into one block.
+const BLOCK_MAX_OBJECTS: usize = MIB;
+
+/// The form and the length of each object of a block, from the start of its content.
+fn decode_table(mut take: impl FnMut(usize) -> Option<Bytes>) -> Option<Vec<(Form, usize)>> {
+    let count = Some(take(4)?.get_u32_le() as usize).filter(|count| *count <= BLOCK_MAX_OBJECTS)?;
+    let entry = |bytes: &[u8; 4]| {
+        let entry = u32::from_le_bytes(*bytes);
+        (if entry & RECIPE_FLAG == 0 { Form::Whole } else { Form::Recipe }, (entry & !RECIPE_FLAG) as usize)
+    };
+    Some(take(4 * count)?.as_chunks().0.iter().map(entry).collect())
 }
 
-/// Decompresses no further than the first `most` objects, which halves the cost of reading one.
-pub fn decode_first(most: usize, frame: Frame, stored: &[u8]) -> Option<Vec<Object>> {
-    let mut left = frame.plain_length as usize;
-    if left > BLOCK_MAX_BYTES || Frame::of(stored, left) != frame {
-        return None;
-    }
+/// The objects of a block, or `None` if it is damaged. They share one buffer.
+pub fn decode_block(frame: Frame, stored: &[u8]) -> Option<Vec<Object>> {
+    let plain = frame.matches(stored).then(|| zstd::bulk::decompress(stored, frame.plain_length as usize))?;
+    let mut plain = Bytes::from(plain.ok()?);
+    let mut take = |length| (length <= plain.len()).then(|| plain.split_to(length));
+    decode_table(&mut take)?
+        .into_iter()
+        .map(|(form, length)| Some(Object { form, bytes: take(length)? }))
+        .collect()
+}
+
+/// The objects at these ascending positions. It decompresses no further than the last of them.
+pub fn decode_some(frame: Frame, stored: &[u8], positions: &[usize]) -> Option<Vec<Object>> {
+    let mut left = frame.matches(stored).then_some(frame.plain_length as usize)?;
     let (mut decoder, mut input) = (DCtx::create(), InBuffer::around(stored));
-    let mut next = |length: usize| {
+    // One call fills the buffer, unless the frame ends first.
+    let mut fill = |buffer: &mut Vec<u8>, length: usize| {
         left = left.checked_sub(length)?;
-        let mut bytes = alloc::vec![0; length];
-        let mut output = OutBuffer::around(&mut bytes[..]);
-        // One call fills the output, unless the frame ends first.
+        buffer.resize(length, 0);
+        let mut output = OutBuffer::around(&mut buffer[..]);
         (length == 0 || decoder.decompress_stream(&mut output, &mut input).is_ok() && output.pos() == length)
-            .then(|| Bytes::from(bytes))
+            .then_some(())
     };
-    let count = Some(next(4)?.get_u32_le() as usize).filter(|count| *count <= BLOCK_TARGET_BYTES)?;
-    let mut table = next(4 * count)?;
-    let object = |_| {
-        let entry = table.get_u32_le();
-        let form = if entry & RECIPE_FLAG == 0 { Form::Whole } else { Form::Recipe };
-        Some(Object { form, bytes: next((entry & !RECIPE_FLAG) as usize)? })
-    };
-    (0..count.min(most)).map(object).collect()
+    let table = decode_table(|length| {
+        let mut bytes = Vec::new();
+        fill(&mut bytes, length).map(|()| bytes.into())
+    })?;
+    let (mut objects, mut skipped, mut next) = (Vec::new(), Vec::new(), 0);
+    for &position in positions {
+        for (_, length) in table.get(next..position)? {
+            fill(&mut skipped, *length)?;
+        }
+        let ((form, length), mut bytes) = (*table.get(position)?, Vec::new());
+        fill(&mut bytes, length)?;
+        objects.push(Object { form, bytes: bytes.into() });
+        next = position + 1;
+    }
+    Some(objects)
 }
 
 /// Reads the block at the start of `bytes` without the index's help, to salvage it.

@@ -1,22 +1,32 @@
 //! Immutable pack files: deduplicated, compressed content named by its BLAKE3 hash.
 
 mod batches;
+mod blocks;
 mod catalog;
 mod content;
+mod fetch;
 pub mod format;
+pub mod index;
+pub mod merge;
 mod reader;
 pub mod recipe;
+mod regroup;
+mod repack;
+mod segment;
 mod sink;
 mod uploader;
+mod view;
 mod writer;
 
 pub use self::{
     batches::Batch,
-    catalog::{BlockId, Pack, pack_file},
+    catalog::{BlockId, HashSet, Pack, pack_file},
     content::{Chunks, Content, Position, Seek},
-    format::{Form, Object},
-    reader::{Fault, Fetch, Packs, Stream, Wanted},
-    sink::{Pouring, Sink},
+    fetch::{Fetch, Stream, Wanted},
+    format::{Form, Object, Role},
+    reader::{AllPacks, Fault, Packs},
+    repack::repack,
+    sink::{BlobWriter, Sink},
     uploader::Uploader,
-    writer::{HashSet, PackWriter, Role, Written},
+    writer::{PackWriter, Written},
 };

@@ -1,25 +1,25 @@
-//! Getting objects out of packs, each checked against its hash.
+//! The packs, held open for one operation.
 
-use alloc::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
-    rc::Rc,
-    vec::Vec,
+use alloc::{collections::BTreeMap, rc::Rc, vec::Vec};
+use core::{
+    cell::{Cell, RefCell},
+    ops::Deref,
 };
-use core::cell::{Cell, Ref, RefCell};
 
 use bytes::Bytes;
 
 use super::{
-    catalog::{self, BlockId, Catalog, Location, pack_file},
-    format::{Block, Frame, Object, decode_first},
+    Pack,
+    catalog::{BlockId, Location, Unreadable},
+    fetch::RecentBlocks,
+    view::View,
 };
 use crate::{
-    effect::{Base, Change, Compute, IoError, IoResult, Piece, only},
+    effect::{Base, Change, IoError, IoResult},
     error::{Error, Result},
     hash::Hash,
-    limits::MIB,
     store::{Reading, layout},
-    task::{Context, Held, Pending},
+    task::Context,
 };
 
 /// Why an object could not be had.
@@ -40,22 +40,30 @@ impl Fault {
     }
 }
 
-pub type Fetched = core::result::Result<Object, Fault>;
+pub type Located = core::result::Result<Location, Fault>;
 
 /// The packs as they are now. While this lasts, none of them is removed.
 #[derive(Clone)]
 pub struct Packs {
     pub cx: Context,
-    shared: Rc<catalog::Shared>,
-    /// Blocks that failed during this operation, and are not tried again.
-    failed: Rc<RefCell<BTreeMap<BlockId, Fault>>>,
-    reading: Rc<Cell<Option<Reading>>>,
+    pub(super) view: Rc<View>,
+    /// A remote, for what these lack.
+    backing: Option<Rc<View>>,
+    pub(super) shared: Rc<PerOperation>,
+}
+
+#[derive(Default)]
+pub(super) struct PerOperation {
+    /// Blocks that are not tried again.
+    pub failed: RefCell<BTreeMap<BlockId, Fault>>,
+    pub recent: RefCell<RecentBlocks>,
+    reading: Cell<Option<Reading>>,
 }
 
 impl Packs {
     pub async fn open(cx: &Context) -> Result<Self> {
         let reading = Reading::begin(cx).await?;
-        Self::load(cx, Some(reading)).await
+        Ok(Self::new(cx, View::through_index(cx).await?, Some(reading)))
     }
 
     /// Awaits `records`, which reads what names packed content, and then opens the packs. Read earlier, a stash
@@ -66,71 +74,72 @@ impl Packs {
     ) -> core::result::Result<(T, Self), E> {
         let reading = Reading::begin(cx).await?;
         let records = records.await?;
-        Ok((records, Self::load(cx, Some(reading)).await?))
+        Ok((records, Self::new(cx, View::through_index(cx).await.map_err(Error::Store)?, Some(reading))))
     }
 
-    /// For the collector, which holds the store's lock exclusively.
-    pub async fn open_locked(cx: &Context, _lock: &Held) -> Result<Self> {
-        Self::load(cx, None).await
-    }
-
-    async fn load(cx: &Context, reading: Option<Reading>) -> Result<Self> {
-        let shared = cx.memory::<catalog::Shared>();
-        shared.refresh(cx, Base::Store).await?;
-        Ok(Self { cx: cx.clone(), shared, failed: Rc::default(), reading: Rc::new(reading.into()) })
-    }
-
-    /// Reads every index again, as one may have been damaged since this engine did.
-    pub async fn open_afresh(cx: &Context) -> Result<Self> {
-        Self::apart(cx, Base::Store, Some(Reading::begin(cx).await?)).await
-    }
-
-    /// Nothing is ever removed from a remote, so there is no lock.
-    pub async fn of_remote(cx: &Context) -> Result<Self> {
-        Self::apart(cx, Base::Remote, None).await
-    }
-
-    async fn apart(cx: &Context, base: Base, reading: Option<Reading>) -> Result<Self> {
-        let shared = Rc::new(catalog::Shared::default());
-        shared.refresh(cx, base).await?;
-        Ok(Self { cx: cx.clone(), shared, failed: Rc::default(), reading: Rc::new(reading.into()) })
+    fn new(cx: &Context, view: View, reading: Option<Reading>) -> Self {
+        let shared = Rc::new(PerOperation { reading: reading.into(), ..PerOperation::default() });
+        Self { cx: cx.clone(), view: Rc::new(view), backing: None, shared }
     }
 
     /// Lets the collector in. Reads go on, and fail once their pack is gone.
     pub fn unlock(&self) {
-        self.reading.take();
+        self.shared.reading.take();
     }
 
-    /// These packs, and `others` for what they lack.
-    pub fn backed_by(&self, others: &Self) -> Self {
-        let catalog = RefCell::new(self.catalog().joined(&others.catalog()));
-        Self { shared: Rc::new(catalog::Shared { catalog, ..Default::default() }), ..self.clone() }
+    pub fn backed_by(&self, remote: &Self) -> Self {
+        Self { backing: Some(remote.view.clone()), ..self.clone() }
     }
 
-    /// A request for an object whose size is not known.
-    pub fn wanted(&self, hash: Hash) -> Wanted<Hash> {
-        let average = |block: &Block| u64::from(block.frame.plain_length) / block.objects.len().max(1) as u64;
-        Wanted {
-            hash,
-            size: self.locate(hash).map_or(0, |at| average(self.catalog().block(at).0)),
-            note: hash,
+    fn views(&self) -> impl Iterator<Item = &View> {
+        [&self.view].into_iter().chain(&self.backing).map(Rc::as_ref)
+    }
+
+    pub fn is_set_aside(&self, block: &BlockId) -> bool {
+        self.views().any(|view| view.is_set_aside(block))
+    }
+
+    /// Whether each has a copy that is not known to be damaged.
+    pub async fn hold(&self, hashes: &[Hash]) -> IoResult<Vec<bool>> {
+        let mut are_held = alloc::vec![false; hashes.len()];
+        for view in self.views() {
+            view.copies(&self.cx, hashes, &mut |at, copy| are_held[at] |= !view.is_set_aside(&copy.block.id))
+                .await?;
         }
+        Ok(are_held)
     }
 
-    pub fn catalog(&self) -> Ref<'_, Catalog> {
-        self.shared.catalog.borrow()
+    /// The copy to read of each: one that is set aside only if there is no other.
+    pub async fn locate(&self, hashes: &[Hash]) -> IoResult<Vec<Located>> {
+        let mut located: Vec<Located> = alloc::vec![Err(Fault::Missing); hashes.len()];
+        let mut consider = |at: usize, copy: Location| {
+            let rank = |copy: &Location| (self.is_set_aside(&copy.block.id), copy.block.id);
+            match (self.shared.failed.borrow().get(&copy.block.id), &located[at]) {
+                (Some(fault), Err(Fault::Missing)) => located[at] = Err(fault.clone()),
+                (Some(_), _) => {}
+                (None, Ok(best)) if rank(best) <= rank(&copy) => {}
+                (None, _) => located[at] = Ok(copy),
+            }
+        };
+        for view in self.views() {
+            view.copies(&self.cx, hashes, &mut consider).await?;
+        }
+        if let Some(error) = self.view.unreadable.borrow().values().flatten().next() {
+            for missing in located.iter_mut().filter(|located| **located == Err(Fault::Missing)) {
+                *missing = Err(Fault::Unreadable(error.clone()));
+            }
+        }
+        Ok(located)
     }
 
-    /// The copy to read: one that is set aside only if there is no other.
-    pub fn locate(&self, hash: Hash) -> Option<Location> {
-        let (catalog, failed) = (self.catalog(), self.failed.borrow());
-        let untried = |at: &Location| failed.is_empty() || !failed.contains_key(&catalog.block_id(*at));
-        catalog.copies(hash).filter(untried).min_by_key(|at| (catalog.is_set_aside(*at), *at))
+    /// Whether each has a copy that may be readable.
+    pub async fn have_all(&self, hashes: &[Hash]) -> IoResult<bool> {
+        Ok(self.locate(hashes).await?.iter().all(Located::is_ok))
     }
 
     /// Whether any pack has it, which cannot be told while one has no index.
-    pub fn holds_for_sure(&self, hash: Hash) -> Result<bool> {
-        if self.locate(hash).is_some() {
+    pub async fn have_for_sure(&self, hash: Hash) -> Result<bool> {
+        if self.have_all(&[hash]).await? {
             return Ok(true);
         }
         self.require_all_indexes(hash).map(|()| false)
@@ -138,192 +147,83 @@ impl Packs {
 
     /// Fails if a pack has no index, and so may hold what `hash` lacks.
     pub fn require_all_indexes(&self, hash: Hash) -> Result<()> {
-        match self.catalog().unreadable.values().max_by_key(|cause| cause.is_some()) {
+        match self.view.unreadable.borrow().values().max_by_key(|cause| cause.is_some()) {
             Some(Some(cause)) => Err(Error::Unreadable(hash, cause.clone())),
             Some(None) => Err(Error::MaybeInDamagedPack(hash)),
             None => Ok(()),
         }
     }
 
-    fn fault(&self, hash: Hash) -> Fault {
-        let (catalog, failed) = (self.catalog(), self.failed.borrow());
-        let tried = catalog
-            .copies(hash)
-            .filter_map(|at| failed.get_key_value(&catalog.block_id(at)))
-            .min_by_key(|(id, _)| **id);
-        let unread_index = || catalog.unreadable.values().flatten().next().cloned().map(Fault::Unreadable);
-        tried.map(|(_, fault)| fault.clone()).or_else(unread_index).unwrap_or(Fault::Missing)
-    }
-
-    pub async fn fetch(&self, hash: Hash) -> IoResult<Fetched> {
-        let mut fetched = self.complete(self.start([hash])).await?;
-        Ok(fetched.remove(&hash).ok_or_else(|| self.fault(hash)))
-    }
-
-    pub async fn hold(&self, hashes: &[Hash]) -> IoResult<Vec<bool>> {
-        Ok(hashes.iter().map(|hash| self.catalog().holds(*hash)).collect())
-    }
-
-    pub async fn request_structure(&self, hashes: Vec<Hash>) -> IoResult<Fetch> {
-        Ok(Fetch { packs: self.clone(), reads: self.start(hashes.iter().copied()), hashes })
-    }
-
-    /// Fetches `wanted`, each with its size if known, and yields them in the same order.
-    pub fn stream<N>(&self, wanted: impl IntoIterator<Item = Wanted<N>>) -> Stream<N> {
-        Stream {
-            packs: self.clone(),
-            wanted: wanted.into_iter().collect(),
-            flying: VecDeque::new(),
-            ready: VecDeque::new(),
-            batch_bytes: 0,
-        }
-    }
-
-    /// Like [`Self::stream`], in the order that reads each block once.
-    pub fn stream_unordered<N>(&self, wanted: impl IntoIterator<Item = Wanted<N>>) -> Stream<N> {
-        let mut wanted: Vec<_> = wanted.into_iter().collect();
-        wanted.sort_by_cached_key(|item| self.locate(item.hash));
-        Stream { batch_bytes: BATCH_BYTES, ..self.stream(wanted) }
-    }
-
-    /// Starts one read for each block that holds any of `hashes`.
-    fn start(&self, hashes: impl IntoIterator<Item = Hash>) -> Vec<BlockRead> {
-        let located: BTreeSet<_> =
-            hashes.into_iter().filter_map(|hash| Some((self.locate(hash)?, hash))).collect();
-        let located = Vec::from_iter(located);
-        let catalog = self.catalog();
-        let read = |group: &[(Location, Hash)]| {
-            let (id, (block, _)) = (catalog.block_id(group[0].0), catalog.block(group[0].0));
-            let span = pack_file(id.base, id.pack).span(block.offset, block.frame.stored_length as usize);
-            let wanted = group.iter().map(|(at, hash)| (catalog.block(*at).1, *hash)).collect();
-            let objects = self.cx.work(Vec::from([span]), Unpack { frame: block.frame, wanted });
-            BlockRead { id, hashes: group.iter().map(|(_, hash)| *hash).collect(), objects }
-        };
-        located.chunk_by(|a, b| a.0.shares_block_with(b.0)).map(read).collect()
-    }
-
-    /// Awaits the reads, and turns to other copies where a block fails.
-    async fn complete(&self, mut reads: Vec<BlockRead>) -> IoResult<BTreeMap<Hash, Object>> {
-        let mut fetched = BTreeMap::new();
-        while let Some(BlockRead { id, hashes, objects }) = reads.pop() {
-            match objects.await? {
-                Ok(objects) => fetched.extend(hashes.into_iter().zip(objects)),
-                Err(fault) => {
-                    if fault == Fault::Damaged {
-                        self.set_aside(id).await;
-                    }
-                    self.failed.borrow_mut().insert(id, fault);
-                    reads.extend(self.start(hashes));
-                }
-            }
-        }
-        Ok(fetched)
+    /// About what `hashes` come to, plain and as stored.
+    pub async fn estimate(&self, hashes: &[Hash]) -> IoResult<Estimate> {
+        let located = self.locate(hashes).await?;
+        let sum = |share: fn(&Location) -> u64| located.iter().flatten().map(share).sum();
+        Ok(Estimate { plain_bytes: sum(Location::plain_share), stored_bytes: sum(Location::stored_share) })
     }
 
     /// Notes the damage for every process, so that the next save of this content heals it.
     pub async fn set_aside(&self, block: BlockId) {
-        let is_new =
-            !self.cx.settings().read_only && self.shared.catalog.borrow_mut().set_aside.insert(block);
+        let Some(view) = self.views().find(|view| view.base == block.base) else { return };
+        let is_new = !self.cx.settings().read_only && view.set_aside.borrow_mut().insert(block);
         if is_new && block.base == Base::Store {
             let note =
                 Change::Create { place: block.damage_note(), mode: layout::FILE_MODE, bytes: Bytes::new() };
             let _ = self.cx.apply([note, Change::Sync { places: Vec::from([layout::packs()]) }]).await;
         }
     }
-}
 
-/// Objects that are being read.
-pub struct Fetch {
-    packs: Packs,
-    hashes: Vec<Hash>,
-    reads: Vec<BlockRead>,
-}
-
-impl Fetch {
-    pub async fn finish(self) -> IoResult<Vec<Fetched>> {
-        let fetched = self.packs.complete(self.reads).await?;
-        let outcome = |hash| fetched.get(&hash).cloned().ok_or_else(|| self.packs.fault(hash));
-        Ok(self.hashes.into_iter().map(outcome).collect())
+    /// What removes the notes of a pack that goes, or is mended.
+    pub fn removals_of_notes(&self, pack: Hash) -> Vec<Change> {
+        let set_aside = self.view.set_aside.borrow();
+        let notes = set_aside.iter().filter(|block| block.pack == pack);
+        notes.map(|block| Change::Remove { place: block.damage_note() }).collect()
     }
 }
 
-struct BlockRead {
-    id: BlockId,
-    hashes: Vec<Hash>,
-    objects: Pending<core::result::Result<Vec<Object>, Fault>>,
+pub struct Estimate {
+    pub plain_bytes: u64,
+    pub stored_bytes: u64,
 }
 
-/// Decompresses a block, and checks the objects wanted from it.
-#[derive(Debug)]
-pub(super) struct Unpack {
-    pub frame: Frame,
-    pub wanted: Vec<(usize, Hash)>,
-}
+/// Every pack with its own index in memory, for work on a whole store or remote. The caller holds the store's lock.
+/// Nothing is ever removed from a remote.
+#[derive(Clone)]
+pub struct AllPacks(Packs);
 
-impl Compute for Unpack {
-    type Output = core::result::Result<Vec<Object>, Fault>;
+impl AllPacks {
+    pub async fn read(cx: &Context, base: Base) -> IoResult<Self> {
+        Ok(Self(Packs::new(cx, View::of_own_indexes(cx, base, &Rc::default()).await?, None)))
+    }
 
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        let stored = only(pieces).map_err(Fault::Unreadable)?.bytes;
-        let most = self.wanted.iter().map(|(at, _)| at + 1).max().unwrap_or(0);
-        let objects = decode_first(most, self.frame, &stored).ok_or(Fault::Damaged)?;
-        let checked = |(at, hash): &(usize, Hash)| {
-            objects.get(*at).filter(|object| object.name() == Some(*hash)).cloned()
-        };
-        self.wanted.iter().map(checked).collect::<Option<_>>().ok_or(Fault::Damaged)
+    /// The packs as they are by now. It reads only the new indexes.
+    pub async fn again(&self) -> IoResult<Self> {
+        let view = View::of_own_indexes(&self.cx, self.view.base, &self.view.catalog).await?;
+        Ok(Self(Packs::new(&self.cx, view, None)))
+    }
+
+    pub fn list(&self) -> &[Rc<Pack>] {
+        self.view.catalog.packs()
+    }
+
+    pub fn unreadable(&self) -> Unreadable {
+        self.view.unreadable.borrow().clone()
+    }
+
+    /// The blocks that have a copy of it.
+    pub fn blocks_with(&self, hash: Hash) -> impl Iterator<Item = BlockId> {
+        self.view.catalog.copies(hash).map(|copy| copy.block.id)
+    }
+
+    /// Whether it has a copy that is not known to be damaged.
+    pub fn holds(&self, hash: Hash) -> bool {
+        self.blocks_with(hash).any(|block| !self.is_set_aside(&block))
     }
 }
 
-/// An object to fetch, and a note that comes back with it.
-pub struct Wanted<N> {
-    pub hash: Hash,
-    pub size: u64,
-    pub note: N,
-}
+impl Deref for AllPacks {
+    type Target = Packs;
 
-/// Objects are fetched in batches, so that neighbours share a block's decompression.
-const BATCH_BYTES: u64 = 2 * MIB as u64;
-const BATCH_BLOCKS: usize = 32;
-
-pub struct Stream<N> {
-    packs: Packs,
-    wanted: VecDeque<Wanted<N>>,
-    flying: VecDeque<(Vec<Wanted<N>>, Vec<BlockRead>)>,
-    ready: VecDeque<(N, Fetched)>,
-    /// Zero until the first batch is in, so that a short read fetches little.
-    batch_bytes: u64,
-}
-
-impl<N> Stream<N> {
-    pub async fn next(&mut self) -> IoResult<Option<(N, Fetched)>> {
-        if self.ready.is_empty() {
-            let depth = if self.batch_bytes == 0 { 1 } else { self.packs.cx.settings().workers + 1 };
-            while self.flying.len() < depth && !self.wanted.is_empty() {
-                let batch = self.next_batch();
-                let reads = self.packs.start(batch.iter().map(|item| item.hash));
-                self.flying.push_back((batch, reads));
-            }
-            self.batch_bytes = BATCH_BYTES;
-            if let Some((batch, reads)) = self.flying.pop_front() {
-                let fetched = self.packs.complete(reads).await?;
-                let outcome = |hash| fetched.get(&hash).cloned().ok_or_else(|| self.packs.fault(hash));
-                self.ready.extend(batch.into_iter().map(|item| (item.note, outcome(item.hash))));
-            }
-        }
-        Ok(self.ready.pop_front())
-    }
-
-    /// Once a batch is large enough, it ends where the block changes.
-    fn next_batch(&mut self) -> Vec<Wanted<N>> {
-        let (mut bytes, mut blocks, mut last) = (0u64, 0, None::<Location>);
-        let fits = |item: &&Wanted<N>| {
-            let at = self.packs.locate(item.hash);
-            let moves_on = !matches!((last, at), (Some(last), Some(at)) if last.shares_block_with(at));
-            let is_full = blocks > 0 && (bytes >= self.batch_bytes || blocks >= BATCH_BLOCKS);
-            (bytes, blocks, last) = (bytes.saturating_add(item.size), blocks + usize::from(moves_on), at);
-            !(is_full && moves_on)
-        };
-        let length = self.wanted.iter().take_while(fits).count();
-        self.wanted.drain(..length).collect()
+    fn deref(&self) -> &Packs {
+        &self.0
     }
 }

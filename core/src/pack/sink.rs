@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::{
     Object, Packs, Role,
+    blocks::{BlockMaker, MadeBlock},
     recipe::{self, CHUNK_MAX_BYTES, Part, RecipeBuilder},
 };
 use crate::{
@@ -15,15 +16,37 @@ use crate::{
 };
 
 pub trait Sink {
+    fn blocks(&mut self) -> &mut BlockMaker;
+
     /// The packs that are there already.
     fn packs(&self) -> &Packs;
 
+    async fn append(&mut self, block: MadeBlock) -> IoResult<()>;
+
+    async fn append_surplus(&mut self) -> IoResult<()> {
+        while let Some(block) = self.blocks().surplus().await? {
+            self.append(block).await?;
+        }
+        Ok(())
+    }
+
+    async fn append_all(&mut self) -> IoResult<()> {
+        while let Some(block) = self.blocks().drain().await? {
+            self.append(block).await?;
+        }
+        Ok(())
+    }
+
     /// Stores an object even if another pack has it.
-    async fn copy(&mut self, role: Role, hash: Hash, object: Object) -> IoResult<()>;
+    async fn copy(&mut self, role: Role, hash: Hash, object: Object) -> IoResult<()> {
+        self.blocks().push(role, hash, object);
+        self.append_surplus().await
+    }
 
     /// Stores an object unless another pack has it.
     async fn put(&mut self, role: Role, hash: Hash, object: Object) -> IoResult<()> {
-        if self.packs().catalog().holds(hash) { Ok(()) } else { self.copy(role, hash, object).await }
+        self.blocks().offer(role, hash, object).await?;
+        self.append_surplus().await
     }
 
     /// Stores one chunk of large content.
@@ -44,7 +67,7 @@ pub trait Sink {
 
     /// Stores content of any size that is already in memory.
     async fn put_bytes(&mut self, role: Role, bytes: Bytes) -> IoResult<Hash> {
-        Pouring { pieces: Vec::from([bytes]), ..Pouring::default() }.finish(self, role).await
+        BlobWriter { pieces: Vec::from([bytes]), ..BlobWriter::default() }.finish(self, role).await
     }
 
     /// The same, if its hash is known.
@@ -59,7 +82,7 @@ pub trait Sink {
 
 /// Content of any size on its way into a sink, piece by piece.
 #[derive(Default)]
-pub struct Pouring {
+pub struct BlobWriter {
     pieces: Vec<Bytes>,
     hasher: blake3::Hasher,
     recipe: RecipeBuilder,
@@ -67,7 +90,7 @@ pub struct Pouring {
 
 const CUT_AT_BYTES: usize = 4 * MIB;
 
-impl Pouring {
+impl BlobWriter {
     fn waiting_bytes(&self) -> usize {
         self.pieces.iter().map(Bytes::len).sum()
     }

@@ -6,10 +6,10 @@ use alloc::vec::Vec;
 use bytes::Bytes;
 
 use super::{
-    HashSet, Object, Packs, Role, Sink,
+    Packs, Sink,
+    blocks::{BlockMaker, MadeBlock},
     format::Index,
     pack_file,
-    writer::{BlockMaker, MadeBlock},
 };
 use crate::{
     effect::{Base, Change, IoResult},
@@ -24,8 +24,6 @@ const PACK_TARGET_OBJECTS: usize = 256 * 1024;
 const UPLOADS_AT_ONCE: usize = 4;
 
 pub struct Uploader {
-    remote: Packs,
-    written: HashSet,
     blocks: BlockMaker,
     index: Index,
     pieces: Vec<Bytes>,
@@ -35,11 +33,9 @@ pub struct Uploader {
 
 impl Uploader {
     pub fn new(remote: &Packs) -> Self {
-        let (written, index, pieces, sent_bytes) = Default::default();
+        let (index, pieces, sent_bytes) = Default::default();
         Self {
-            remote: remote.clone(),
-            written,
-            blocks: BlockMaker::new(&remote.cx),
+            blocks: BlockMaker::new(remote),
             index,
             pieces,
             uploads: Window::of_width(UPLOADS_AT_ONCE),
@@ -49,9 +45,7 @@ impl Uploader {
 
     /// Closes the pack, so that what follows shares none with what came before.
     pub async fn flush(&mut self) -> IoResult<()> {
-        while let Some(block) = self.blocks.drain().await? {
-            self.append(block).await?;
-        }
+        self.append_all().await?;
         self.send().await
     }
 
@@ -59,16 +53,6 @@ impl Uploader {
     pub async fn finish(mut self) -> IoResult<u64> {
         self.flush().await?;
         self.uploads.finish().await.map(|()| self.sent_bytes)
-    }
-
-    async fn append(&mut self, (hashes, (frame, stored)): MadeBlock) -> IoResult<()> {
-        self.index.push(frame, hashes);
-        self.pieces.push(stored);
-        if self.index.end() < PACK_TARGET_BYTES && self.index.objects.len() < PACK_TARGET_OBJECTS {
-            Ok(())
-        } else {
-            self.send().await
-        }
     }
 
     async fn send(&mut self) -> IoResult<()> {
@@ -80,21 +64,26 @@ impl Uploader {
         let place = pack_file(Base::Remote, Hash::of(&encoded));
         self.sent_bytes += index.end() + encoded.len() as u64;
         pieces.push(encoded.into());
-        self.uploads.admit((), self.remote.cx.apply([Change::Put { place, pieces }])).await.map(drop)
+        self.uploads.admit((), self.blocks.packs.cx.apply([Change::Put { place, pieces }])).await.map(drop)
     }
 }
 
 impl Sink for Uploader {
-    fn packs(&self) -> &Packs {
-        &self.remote
+    fn blocks(&mut self) -> &mut BlockMaker {
+        &mut self.blocks
     }
 
-    async fn copy(&mut self, role: Role, hash: Hash, object: Object) -> IoResult<()> {
-        if self.written.insert(hash)
-            && let Some(block) = self.blocks.push(role, hash, object).await?
-        {
-            self.append(block).await?;
+    fn packs(&self) -> &Packs {
+        &self.blocks.packs
+    }
+
+    async fn append(&mut self, MadeBlock { hashes, frame, stored }: MadeBlock) -> IoResult<()> {
+        self.index.push(frame, hashes);
+        self.pieces.push(stored);
+        if self.index.end() < PACK_TARGET_BYTES && self.index.objects.len() < PACK_TARGET_OBJECTS {
+            Ok(())
+        } else {
+            self.send().await
         }
-        Ok(())
     }
 }

@@ -116,9 +116,8 @@ async fn add_texts(packs: &Packs, writer: &mut Writer, documents: &[&Document]) 
         }
     }
     writer.add(cx.compute(MakePassages(derived))).await?;
-    files.sort_by_cached_key(|(node, _)| packs.locate(node.hash));
     let (mut done, total) = (0, files.iter().map(|(node, _)| node.size).fold(0, u64::saturating_add));
-    let mut batches = packs.batches(files.iter().map(|(node, key)| node.wanted(*key)));
+    let mut batches = packs.batches_unordered(files.iter().map(|(node, key)| node.wanted(*key)));
     while let Some(batch) = batches.next().await? {
         let mut small = Vec::new();
         for (key, hash, content) in batch.0 {

@@ -26,7 +26,7 @@ use crate::{
     effect::IoError,
     error::{Error, ErrorKind, wraps},
     hash::Hash,
-    stash::{Record, StashError, StashId, records},
+    stash::{Record, StashError, StashId, lookup},
     tree::TreeError,
 };
 
@@ -105,7 +105,7 @@ impl Choice {
         let named: Vec<_> = self
             .stashes
             .iter()
-            .map(|name| records::pick(records, name))
+            .map(|name| lookup::pick(records, name))
             .collect::<core::result::Result<_, _>>()?;
         let all =
             records.iter().rev().map(|record| (&**record, named.iter().any(|named| named.id == record.id)));
@@ -155,14 +155,4 @@ impl Transfer {
             }
         }
     }
-}
-
-/// What `hashes` take up in `packs`, taking each block's objects to be alike.
-fn estimate(packs: &crate::pack::Packs, hashes: &[Hash]) -> u64 {
-    let share = |at| {
-        let catalog = packs.catalog();
-        let (block, _) = catalog.block(at);
-        u64::from(block.frame.stored_length) / block.objects.len().max(1) as u64
-    };
-    hashes.iter().filter_map(|hash| packs.locate(*hash)).map(share).sum()
 }

@@ -10,21 +10,21 @@ use alloc::{
 
 use bytes::Bytes;
 
-use super::{Choice, Remote, Result, ShareError, Transfer, estimate, ledger::Listed, versions};
+use super::{Choice, Remote, Result, ShareError, Transfer, ledger::Listed, versions};
 use crate::{
     audit::verify::Verified,
     cas::{
         Blob, listing,
         loose::{self, Naming},
     },
-    effect::Change,
+    effect::{Base, Change},
     error::Error,
     evo::{Document, LockedIndex},
     hash::Hash,
     limits::MIB,
-    pack::{Form, PackWriter, Packs, Pouring, Role, Seek, Sink},
-    stash::{Marks, Record, Scope, StashError, check_labels, records},
-    store::{Lock, Writing},
+    pack::{AllPacks, BlobWriter, Form, PackWriter, Packs, Role, Seek, Sink, Wanted},
+    stash::{Marks, Record, Scope, StashError, catalogue::Catalogue, check_labels, records},
+    store::Writing,
     task::Context,
     tree::{Cursor, Selection, TreeError},
 };
@@ -35,7 +35,7 @@ const BLOBS_PER_SYNC: usize = 256;
 
 struct Pull<'a> {
     cx: &'a Context,
-    there: Packs,
+    there: AllPacks,
     /// `None` in a dry run.
     writing: Option<Writing>,
     bytes: u64,
@@ -96,7 +96,7 @@ pub async fn mend(cx: &Context, damage: &Verified) -> Result<Transfer> {
     }
     for snapshot in &damage.damaged_snapshots {
         let both = Packs::open(cx).await?.backed_by(&pull.there);
-        let mended = async { pull.objects(&both, &Marks::of(&both, &[snapshot.hash]).await?).await };
+        let mended = async { pull.objects(&Marks::of(&both, &[snapshot.hash]).await?).await };
         transfer.tolerate(snapshot.hash, mended.await)?;
     }
     for listed in damage.damaged_blobs.iter().filter_map(|name| remote.blobs.get(name)) {
@@ -150,7 +150,7 @@ fn blob_groups(remote: &Remote, choice: &Choice) -> Result<Vec<Group>> {
 
 impl<'a> Pull<'a> {
     async fn start(cx: &'a Context, is_dry_run: bool) -> Result<Self> {
-        let there = Packs::of_remote(cx).await?;
+        let there = AllPacks::read(cx, Base::Remote).await.map_err(ShareError::Remote)?;
         Ok(Self {
             cx,
             there,
@@ -182,9 +182,9 @@ impl<'a> Pull<'a> {
         if Cursor::new(&packs, record.root, Selection::default(), 0).count().await? != record.totals() {
             return Err(ShareError::FalseRecord);
         }
-        let _lock = Lock::Records.exclusive(self.cx).await?;
+        let mut catalogue = Catalogue::lock(self.cx).await?;
         if records::read(self.cx, &record.id).await.is_err() {
-            records::write(self.cx, writing, &versions::shared(record)).await?;
+            catalogue.add(writing, &versions::shared(record)).await?;
         }
         Ok(self.cx.apply([Change::Remove { place: record.id.tombstone() }]).await?)
     }
@@ -192,26 +192,28 @@ impl<'a> Pull<'a> {
     async fn tree(&mut self, record: &Record) -> Result<()> {
         let (both, mut marks) = (Packs::open(self.cx).await?.backed_by(&self.there), Marks::default());
         marks.mark_records(&both, &[record]).await?;
-        self.objects(&both, &marks).await
+        self.objects(&marks).await
     }
 
     /// Content first and the trees last, so that no tree is here without what it lists.
-    async fn objects(&mut self, both: &Packs, marks: &Marks) -> Result<()> {
+    async fn objects(&mut self, marks: &Marks) -> Result<()> {
         let mut here = Packs::open(self.cx).await?;
-        let mut missing = Vec::from_iter(marks.live().filter(|hash| !here.catalog().holds(*hash)));
+        let live = Vec::from_iter(marks.live());
+        let are_held = here.hold(&live).await?;
+        let missing = Vec::from_iter(
+            live.into_iter().zip(are_held).filter(|(_, is_held)| !is_held).map(|(hash, _)| hash),
+        );
+        let estimate = self.there.estimate(&missing).await?;
         let Some(writing) = &self.writing else {
-            self.bytes += estimate(&self.there, &missing);
+            self.bytes += estimate.stored_bytes;
             return Ok(());
         };
-        missing.sort_by_cached_key(|hash| (marks.role(*hash) == Role::Structure, both.locate(*hash)));
-        let (mut done, total) = (0, missing.iter().map(|hash| both.wanted(*hash).size).sum());
-        let (content, structure) =
-            missing.split_at(missing.partition_point(|hash| marks.role(*hash) == Role::Content));
-        for (role, hashes) in [(Role::Content, content), (Role::Structure, structure)] {
+        let (mut done, total) = (0, estimate.plain_bytes);
+        for role in [Role::Content, Role::Structure] {
+            let hashes = missing.iter().copied().filter(|hash| marks.role(*hash) == role);
             // A large file's recipe is then read here, and its chunks are too.
             let both = here.backed_by(&self.there);
-            let (mut objects, mut is_done) =
-                (both.stream_unordered(hashes.iter().map(|hash| both.wanted(*hash))), false);
+            let (mut objects, mut is_done) = (both.stream_unordered(hashes.map(Wanted::from)), false);
             while !is_done {
                 let limit = if role == Role::Content { done + INSTALMENT_BYTES } else { u64::MAX };
                 let instalment = PackWriter::run(&here, writing, async |writer| {
@@ -258,9 +260,12 @@ impl<'a> Pull<'a> {
             for hash in packed {
                 level.extend(marks.mark_unknown(&both, hash).await?.iter().flat_map(Document::hashes));
             }
-            let mut loose = Vec::from_iter(loose.iter().map(|name| remote.blobs[name]));
-            loose.sort_by_cached_key(|listed| both.locate(listed.content));
-            let mut batches = both.batches(loose.iter().map(|listed| both.wanted(listed.content)));
+            let wanted = loose.iter().map(|name| remote.blobs[name]).map(|listed| Wanted {
+                hash: listed.content,
+                size: 0,
+                note: listed,
+            });
+            let mut batches = both.batches_unordered(wanted);
             while let Some(batch) = batches.next().await? {
                 level.extend(
                     batch
@@ -269,10 +274,10 @@ impl<'a> Pull<'a> {
                         .filter_map(|bytes| Document::parse(bytes))
                         .flat_map(|document| document.hashes()),
                 );
+                new.extend(batch.0.into_iter().map(|(listed, ..)| listed));
             }
-            new.extend(loose);
         }
-        self.objects(&both, &marks).await?;
+        self.objects(&marks).await?;
         if let Some(writing) = &self.writing {
             for (root, provenance) in remote.rules.iter().filter(|(root, _)| marks.is_live(**root)) {
                 provenance.clone().note(self.cx, writing, *root).await?;
@@ -291,9 +296,13 @@ impl<'a> Pull<'a> {
     }
 
     async fn store_loose(&mut self, both: &Packs, blobs: &[Listed]) -> Result<()> {
-        self.bytes += estimate(&self.there, &Vec::from_iter(blobs.iter().map(|listed| listed.content)));
+        self.bytes += self
+            .there
+            .estimate(&Vec::from_iter(blobs.iter().map(|listed| listed.content)))
+            .await?
+            .stored_bytes;
         let Some(writing) = &self.writing else { return Ok(()) };
-        let mut batches = both.batches(blobs.iter().map(|listed| both.wanted(listed.content)));
+        let mut batches = both.batches(blobs.iter().map(|listed| Wanted::from(listed.content)));
         let (mut listed, mut small) = (blobs.iter(), Vec::<(Hash, Bytes)>::new());
         while let Some(batch) = batches.next().await? {
             for ((_, hash, content), listed) in batch.0.into_iter().zip(listed.by_ref()) {
@@ -320,11 +329,11 @@ impl<'a> Pull<'a> {
 }
 
 async fn remake_recipe(writer: &mut PackWriter<'_>, blob: &Blob) -> Result<()> {
-    let (mut reader, mut pouring) = (blob.reader(Seek::Byte(0)).await?, Pouring::default());
+    let (mut reader, mut content) = (blob.reader(Seek::Byte(0)).await?, BlobWriter::default());
     while let Some(piece) = reader.next().await? {
-        pouring.add(writer, piece).await?;
+        content.add(writer, piece).await?;
     }
-    if pouring.finish(writer, Role::Content).await? == blob.hash {
+    if content.finish(writer, Role::Content).await? == blob.hash {
         Ok(())
     } else {
         Err(Error::Damaged(blob.hash).into())

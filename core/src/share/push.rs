@@ -7,16 +7,17 @@ use alloc::{
     vec::Vec,
 };
 
-use super::{
-    Choice, Remote, Result, ShareError, Transfer, estimate, ledger::Listed, remote::TreeRules, versions,
-};
+use super::{Choice, Remote, Result, ShareError, Transfer, ledger::Listed, remote::TreeRules, versions};
 use crate::{
     audit::packs::damaged_blocks,
     cas::{Blob, listing},
-    effect::Kind,
+    effect::{Base, Kind},
     evo::{Document, Index},
     hash::Hash,
-    pack::{Fault, HashSet, Packs, Pouring, Role, Seek, Sink, Uploader, recipe::CHUNK_MAX_BYTES},
+    pack::{
+        AllPacks, BlobWriter, Fault, HashSet, Packs, Role, Seek, Sink, Uploader, Wanted,
+        recipe::CHUNK_MAX_BYTES,
+    },
     path::RelPath,
     stash::{Marks, Provenance, Record, Scope, StashError, records, scan},
     task::Context,
@@ -37,7 +38,7 @@ struct Sending<'a> {
     remote: Remote,
     /// `None` in a dry run.
     uploader: Option<Uploader>,
-    there: Packs,
+    there: AllPacks,
     request: &'a Push,
     /// Objects and loose blobs that are on their way, or are held back.
     handled: HashSet,
@@ -54,7 +55,7 @@ pub async fn push(cx: &Context, request: &Push) -> Result<Transfer> {
     let (all, local) = Packs::after(cx, records::all(cx)).await?;
     let (chosen, groups) = (choice.among(&all.valid)?, blob_groups(cx, choice).await?);
     let remote = Remote::read(cx).await?;
-    let there = Packs::of_remote(cx).await?;
+    let there = AllPacks::read(cx, Base::Remote).await.map_err(ShareError::Remote)?;
     if request.repairs {
         for block in damaged_blocks(&there).await?.0 {
             there.set_aside(block).await;
@@ -141,7 +142,7 @@ impl Sending<'_> {
             Some(mut united) => versions::unite(&mut united, record)?.then_some(united),
             None => Some(versions::shared(record)),
         };
-        if known.is_some() && self.trusts_remote() && self.there.catalog().holds(record.root) {
+        if known.is_some() && self.trusts_remote() && self.there.holds(record.root) {
             return Ok(version);
         }
         if !self.request.allows_secrets && scan::stash_holds_secret(self.cx, record).await? {
@@ -187,20 +188,20 @@ impl Sending<'_> {
 
     /// Whether what the remote lists is taken to be there. A pack with no index may have held part of it.
     fn trusts_remote(&self) -> bool {
-        !self.request.repairs && self.there.catalog().unreadable.is_empty()
+        !self.request.repairs && self.there.unreadable().is_empty()
     }
 
     async fn send(&mut self, objects: Vec<(Role, Hash)>) -> Result<()> {
-        let is_missing = |hash| !self.handled.contains(hash) && !self.there.catalog().holds(hash);
+        let is_missing = |hash| !self.handled.contains(hash) && !self.there.holds(hash);
         let roles = BTreeMap::from_iter(
             objects.into_iter().filter(|(_, hash)| is_missing(*hash)).map(|(role, hash)| (hash, role)),
         );
         let missing = Vec::from_iter(roles.keys().copied());
-        self.estimated_bytes += estimate(&self.local, &missing);
+        let estimate = self.local.estimate(&missing).await?;
+        self.estimated_bytes += estimate.stored_bytes;
         if let Some(uploader) = &mut self.uploader {
-            let wanted = Vec::from_iter(missing.iter().map(|hash| self.local.wanted(*hash)));
-            let (mut done, total) = (0, wanted.iter().map(|wanted| wanted.size).sum());
-            let mut objects = self.local.stream_unordered(wanted);
+            let (mut done, total) = (0, estimate.plain_bytes);
+            let mut objects = self.local.stream_unordered(missing.iter().copied().map(Wanted::from));
             while let Some((hash, fetched)) = objects.next().await? {
                 let object = fetched.map_err(|fault| fault.about(hash))?;
                 done += object.bytes.len() as u64;
@@ -208,7 +209,9 @@ impl Sending<'_> {
                 uploader.copy(roles[&hash], hash, object).await.map_err(ShareError::Remote)?;
             }
         }
-        missing.into_iter().for_each(|hash| _ = self.handled.insert(hash));
+        for hash in missing {
+            self.handled.insert(hash);
+        }
         Ok(())
     }
 
@@ -235,7 +238,7 @@ impl Sending<'_> {
                     loose.push((hash, subject));
                     document
                 }
-                None if self.local.holds_for_sure(hash)? => {
+                None if self.local.have_for_sure(hash).await? => {
                     self.guard(&Blob::in_packs(&self.local, hash).await?).await?;
                     let (provenance, _) = Provenance::of(self.cx, hash).await?;
                     rules.extend(provenance.map(|rules| TreeRules { root: hash, rules }));
@@ -260,7 +263,7 @@ impl Sending<'_> {
         if self.request.allows_secrets {
             return Ok(());
         }
-        let is_flagged = if self.local.locate(blob.hash).is_some() && is_tree(&blob.range(0, 64).await?) {
+        let is_flagged = if self.local.have_all(&[blob.hash]).await? && is_tree(&blob.range(0, 64).await?) {
             scan::tree_holds_secret(&self.local, Cursor::new(&self.local, blob.hash, Selection::default(), 0))
                 .await?
         } else {
@@ -275,10 +278,10 @@ impl Sending<'_> {
             Blob::loose(self.cx, name).await?.ok_or(StashError::from(crate::error::Error::NotLoose(name)))?;
         self.estimated_bytes += blob.length;
         let Some(uploader) = &mut self.uploader else { return Ok(name) };
-        let (mut reader, mut pouring) = (blob.reader(Seek::Byte(0)).await?, Pouring::default());
+        let (mut reader, mut content) = (blob.reader(Seek::Byte(0)).await?, BlobWriter::default());
         while let Some(piece) = reader.next().await? {
-            pouring.add(uploader, piece).await.map_err(ShareError::Remote)?;
+            content.add(uploader, piece).await.map_err(ShareError::Remote)?;
         }
-        pouring.finish(uploader, Role::Content).await.map_err(ShareError::Remote)
+        content.finish(uploader, Role::Content).await.map_err(ShareError::Remote)
     }
 }

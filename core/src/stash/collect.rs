@@ -12,27 +12,33 @@ use displaydoc::Display;
 
 use super::{Marks, Provenance, StashError, records};
 use crate::{
-    effect::{Change, IoError, IoResult, LockMode},
+    effect::{Base, Change, IoError, LockMode},
     error::{Error, ErrorKind, wraps},
     files::StatCache,
     hash::Hash,
     limits::MIB,
-    pack::{BlockId, Fault, HashSet, Pack, PackWriter, Packs, Sink, Written},
+    pack::{AllPacks, HashSet, Pack, PackWriter, Written, repack},
     store::{Lock, Writing, layout, stage},
-    task::Context,
+    task::{Context, Held},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
     /// Remove the packs that are wholly dead, unless that would mean waiting long.
     Quick,
-    /// Also rewrite those that are partly dead, and clear the stage.
+    /// Also rewrite some of those that are mostly dead, and clear the stage.
+    Routine,
+    /// Rewrite all that hold anything dead, and clear the caches of it.
     Thorough,
 }
 
 impl Effort {
     fn patience(self) -> Duration {
-        Duration::from_secs(if self == Self::Quick { 2 } else { 120 })
+        Duration::from_secs(match self {
+            Self::Quick => 2,
+            Self::Routine => 10,
+            Self::Thorough => 120,
+        })
     }
 }
 
@@ -79,12 +85,22 @@ const SMALL_PACKS_TOLERATED: usize = 16;
 /// A round copies about one full pack, or as much as the rounds before it have freed.
 const ROUND_BYTES: u64 = 32 * MIB as u64;
 
+/// The most that a routine collection copies.
+const ROUTINE_BYTES: u64 = 256 * MIB as u64;
+
 /// What an object takes in a pack's index and its block's table.
 const ENTRY_BYTES: u64 = 36;
 
 pub async fn collect(cx: &Context, effort: Effort) -> Collected {
-    let (marks, copied, written, removed_bytes, copied_bytes) = Default::default();
-    let mut collector = Collector { cx, effort, marks, copied, written, removed_bytes, copied_bytes };
+    match Lock::Collector.within(cx, LockMode::Exclusive, effort.patience()).await {
+        Ok(Some(lock)) => collect_holding(cx, &lock, effort).await,
+        failed => Collected { freed_bytes: 0, stop: Some(failed.err().map_or(Stop::Busy, Stop::from)) },
+    }
+}
+
+pub async fn collect_holding(cx: &Context, _collector: &Held, effort: Effort) -> Collected {
+    let (packs, marks, copied, written, removed_bytes, copied_bytes) = Default::default();
+    let mut collector = Collector { cx, effort, packs, marks, copied, written, removed_bytes, copied_bytes };
     let stop = collector.run().await.err();
     Collected { freed_bytes: collector.freed_bytes(), stop }
 }
@@ -96,9 +112,18 @@ struct Doomed {
     live_bytes: u64,
 }
 
+/// The staging files of dead processes, and what the caches and notes say of dead trees.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Leftovers {
+    Cleared,
+    Left,
+}
+
 struct Collector<'a> {
     cx: &'a Context,
     effort: Effort,
+    /// As they were last seen.
+    packs: Option<AllPacks>,
     marks: Marks,
     /// What the earlier rounds have written to new packs.
     copied: HashSet,
@@ -114,16 +139,13 @@ impl Collector<'_> {
     }
 
     async fn run(&mut self) -> Result<(), Stop> {
-        let patience = self.effort.patience();
-        let _collector =
-            Lock::Collector.within(self.cx, LockMode::Exclusive, patience).await?.ok_or(Stop::Busy)?;
         let doomed = self.mark().await?;
         if doomed.is_empty() && self.effort == Effort::Quick {
             return Ok(());
         }
         // First goes what needs no copying, which makes room for the rest.
         let (dead, mut rest) = doomed.split_at(doomed.partition_point(|doomed| doomed.live_bytes == 0));
-        self.remove(dead).await?;
+        self.remove(dead, Leftovers::Cleared).await?;
         let mut budget = ROUND_BYTES.max(self.freed_bytes());
         while !rest.is_empty() {
             let (round, later) = rest.split_at(count_within(rest, budget));
@@ -133,7 +155,7 @@ impl Collector<'_> {
                 Err(error) if error.kind() == ErrorKind::NoSpace => return Err(Stop::NoRoom(bytes)),
                 Err(error) => return Err(error.into()),
                 Ok(()) => {
-                    self.remove(round).await?;
+                    self.remove(round, Leftovers::Left).await?;
                     (rest, budget) = (later, budget.max(self.freed_bytes()));
                 }
             }
@@ -141,44 +163,59 @@ impl Collector<'_> {
         Ok(())
     }
 
+    /// The caller holds the store's lock, and has read the records.
+    async fn current_packs(&mut self) -> Result<AllPacks, IoError> {
+        let packs = match &self.packs {
+            Some(earlier) => earlier.again().await?,
+            None => AllPacks::read(self.cx, Base::Store).await?,
+        };
+        Ok(self.packs.insert(packs).clone())
+    }
+
     async fn mark(&mut self) -> Result<Vec<Doomed>, Stop> {
         let _writing = Writing::begin(self.cx).await?;
-        let (records, packs) = Packs::after(self.cx, records::load_all(self.cx)).await?;
+        let (records, packs) = (records::load_all(self.cx).await?, self.current_packs().await?);
         self.marks.mark_stashes(&packs, &records).await.map_err(unsure)?;
         // Reading every revision is the costly part, and can only spare packs.
-        if self.effort == Effort::Thorough || !self.choose(&packs).is_empty() {
-            self.marks.mark_revisions(self.cx, &packs).await.map_err(unsure)?;
+        if self.effort == Effort::Quick && packs.list().iter().all(|pack| self.has_live(pack)) {
+            return Ok(Vec::new());
         }
+        self.marks.mark_revisions(self.cx, &packs).await.map_err(unsure)?;
         Ok(self.choose(&packs))
     }
 
+    fn has_live(&self, pack: &Pack) -> bool {
+        pack.index.objects.iter().any(|hash| self.marks.is_live(*hash))
+    }
+
     /// Those with something dead in them come first, and of these the cheapest to copy.
-    fn choose(&self, packs: &Packs) -> Vec<Doomed> {
-        let catalog = packs.catalog();
-        let is_small = |pack: &Pack| pack.size < SMALL_PACK_BYTES;
-        let merges = catalog.packs().iter().filter(|pack| is_small(pack)).count() > SMALL_PACKS_TOLERATED;
+    fn choose(&self, packs: &AllPacks) -> Vec<Doomed> {
+        let is_small = |pack: &Pack| pack.file.size < SMALL_PACK_BYTES;
+        let merges = packs.list().iter().filter(|pack| is_small(pack)).count() > SMALL_PACKS_TOLERATED;
         let has_dead = |pack: &Pack| pack.index.objects.iter().any(|hash| !self.marks.is_live(*hash));
-        let has_twins = |pack: &Pack| pack.index.objects.iter().any(|hash| catalog.copies(*hash).count() > 1);
+        let has_twins =
+            |pack: &Pack| pack.index.objects.iter().any(|hash| packs.blocks_with(*hash).count() > 1);
         let is_doomed = |Doomed { pack, live_bytes }: &Doomed| match self.effort {
             Effort::Quick => *live_bytes == 0,
+            Effort::Routine => *live_bytes <= pack.file.size / 2,
             Effort::Thorough => has_dead(pack) || merges && is_small(pack) || has_twins(pack),
         };
-        let all = catalog
-            .packs()
-            .iter()
-            .map(|pack| Doomed { pack: pack.clone(), live_bytes: self.live_bytes(pack) });
+        let all =
+            packs.list().iter().map(|pack| Doomed { pack: pack.clone(), live_bytes: self.live_bytes(pack) });
         let mut doomed = Vec::from_iter(all.filter(is_doomed));
         doomed.sort_by_cached_key(|Doomed { pack, live_bytes }| {
-            (*live_bytes > 0, !has_dead(pack), *live_bytes, pack.name)
+            (*live_bytes > 0, !has_dead(pack), *live_bytes, pack.file.name)
         });
+        if self.effort == Effort::Routine {
+            doomed.truncate(count_within(&doomed, ROUTINE_BYTES));
+        }
         doomed
     }
 
     /// It takes a block's objects to be of one size. It is zero only if all are dead.
     fn live_bytes(&self, pack: &Pack) -> u64 {
         let mut bytes = 0;
-        for block in &pack.index.blocks {
-            let objects = pack.index.objects_of(block);
+        for (block, objects) in pack.blocks() {
             let live = objects.iter().filter(|hash| self.marks.is_live(**hash)).count() as u64;
             bytes += live * ENTRY_BYTES
                 + live * u64::from(block.frame.stored_length) / objects.len().max(1) as u64;
@@ -188,41 +225,25 @@ impl Collector<'_> {
 
     /// Copies, and so checks, what is alive in `round`. What cannot be read stays where it is.
     async fn copy_live(&mut self, round: &[Doomed]) -> Result<(), Error> {
-        let (writing, packs) = (Writing::begin(self.cx).await?, Packs::open(self.cx).await?);
-        let (mut done, total) = (0, round.iter().map(|doomed| doomed.pack.size).sum());
-        let is_wanted = |hash: &&Hash| self.marks.is_live(**hash) && !self.copied.contains(**hash);
-        let copying = PackWriter::run(&packs, &writing, async |writer| {
-            let mut copied = Vec::new();
-            for Doomed { pack, .. } in round {
-                let mut objects =
-                    packs.stream(pack.index.objects.iter().filter(is_wanted).map(|hash| packs.wanted(*hash)));
-                while let Some((hash, fetched)) = objects.next().await? {
-                    match fetched {
-                        Ok(object) => writer.copy(self.marks.role(hash), hash, object).await?,
-                        Err(Fault::Unreadable(error)) => return Err(error),
-                        Err(Fault::Missing | Fault::Damaged) => continue,
-                    }
-                    copied.push(hash);
-                }
-                done += pack.size;
-                self.cx.progress("repacking", done, total);
-            }
-            IoResult::Ok(copied)
-        });
-        let Written { value: copied, stored_bytes: bytes, packs: names } = copying.await?;
+        let (writing, packs) = (Writing::begin(self.cx).await?, self.current_packs().await?);
+        let sources = Vec::from_iter(round.iter().map(|doomed| doomed.pack.clone()));
+        let is_wanted = |hash| self.marks.is_live(hash) && !self.copied.contains(hash);
+        let copying =
+            PackWriter::run(&packs, &writing, async |writer| repack(writer, &sources, &is_wanted).await);
+        let Written { value: copied, stored_bytes, packs: names } = copying.await?;
         self.written.extend(names);
-        self.copied_bytes += bytes;
-        for hash in copied {
+        self.copied_bytes += stored_bytes;
+        for hash in copied.iter() {
             self.copied.insert(hash);
         }
         Ok(())
     }
 
-    async fn remove(&mut self, doomed: &[Doomed]) -> Result<(), Stop> {
+    async fn remove(&mut self, doomed: &[Doomed], leftovers: Leftovers) -> Result<(), Stop> {
         let cx = self.cx;
         let lock =
             Lock::Store.within(cx, LockMode::Exclusive, self.effort.patience()).await?.ok_or(Stop::Busy)?;
-        let packs = Packs::open_locked(cx, &lock).await?;
+        let packs = self.current_packs().await?;
         self.marks.mark_stashes(&packs, &records::load_all(cx).await?).await.map_err(unsure)?;
         self.marks.mark_revisions(cx, &packs).await.map_err(unsure)?;
         let (removals, mut freed) = self.removals(&packs, doomed);
@@ -230,14 +251,8 @@ impl Collector<'_> {
         let mut changes =
             Vec::from([Change::Sync { places: Vec::from([layout::stashes(), layout::packs()]) }]);
         changes.extend(removals);
-        let notes = Provenance::outdated_notes(cx, |root| self.marks.is_live(root)).await?;
-        changes.extend(notes.into_iter().map(|place| Change::Remove { place }));
-        if self.effort == Effort::Thorough {
-            for (place, bytes) in stage::leftovers(cx, &lock).await? {
-                freed += bytes;
-                changes.push(Change::Remove { place });
-            }
-            StatCache::prune(cx, |root| self.marks.is_live(root)).await?;
+        if leftovers == Leftovers::Cleared && self.effort != Effort::Quick {
+            freed += self.clear_leftovers(&lock, &mut changes).await?;
         }
         changes.push(Change::Sync { places: Vec::from([layout::packs(), layout::stage()]) });
         cx.apply(changes).await?;
@@ -245,24 +260,41 @@ impl Collector<'_> {
         Ok(())
     }
 
+    /// Returns the bytes that `changes` will free in the stage.
+    async fn clear_leftovers(&self, lock: &Held, changes: &mut Vec<Change>) -> Result<u64, IoError> {
+        let is_alive = |root| self.marks.is_live(root);
+        let mut staged = stage::leftovers(self.cx, lock).await?;
+        if self.effort == Effort::Thorough {
+            StatCache::prune(self.cx, is_alive).await?;
+        } else {
+            staged.retain(|(place, _)| !place.path.name().ends_with(layout::DAMAGED_SUFFIX.as_bytes()));
+        }
+        let bytes = staged.iter().map(|(_, bytes)| bytes).sum();
+        let notes = Provenance::outdated_notes(self.cx, is_alive).await?;
+        changes.extend(
+            staged.into_iter().map(|(place, _)| place).chain(notes).map(|place| Change::Remove { place }),
+        );
+        Ok(bytes)
+    }
+
     /// A pack goes only if each live object in it has a sound copy in a pack that stays.
-    fn removals(&self, packs: &Packs, doomed: &[Doomed]) -> (Vec<Change>, u64) {
-        let catalog = packs.catalog();
+    fn removals(&self, packs: &AllPacks, doomed: &[Doomed]) -> (Vec<Change>, u64) {
         let (mut gone, mut changes, mut freed) = (BTreeSet::<Hash>::new(), Vec::new(), 0);
-        for Doomed { pack, .. } in doomed.iter().filter(|doomed| !self.written.contains(&doomed.pack.name)) {
-            gone.insert(pack.name);
+        for Doomed { pack, .. } in
+            doomed.iter().filter(|doomed| !self.written.contains(&doomed.pack.file.name))
+        {
+            gone.insert(pack.file.name);
             let survives = |hash: &Hash| {
-                catalog
-                    .copies(*hash)
-                    .any(|at| !catalog.is_set_aside(at) && !gone.contains(&catalog.block_id(at).pack))
+                packs
+                    .blocks_with(*hash)
+                    .any(|block| !packs.is_set_aside(&block) && !gone.contains(&block.pack))
             };
             if pack.index.objects.iter().filter(|hash| self.marks.is_live(**hash)).all(survives) {
-                changes.push(Change::Remove { place: pack.file() });
-                let notes = catalog.set_aside.iter().filter(|block| block.pack == pack.name).copied();
-                changes.extend(notes.map(BlockId::damage_note).map(|place| Change::Remove { place }));
-                freed += pack.size;
+                changes.push(Change::Remove { place: pack.place() });
+                changes.extend(packs.removals_of_notes(pack.file.name));
+                freed += pack.file.size;
             } else {
-                gone.remove(&pack.name);
+                gone.remove(&pack.file.name);
             }
         }
         (changes, freed)

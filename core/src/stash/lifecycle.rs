@@ -10,13 +10,14 @@ use serde::Serialize;
 
 use super::{
     Record, Result, Scope, StashError, StashId, When,
+    catalogue::{Catalogue, Head},
     collect::{Effort, collect},
     record::check_labels,
     records,
 };
 use crate::{
     effect::Change,
-    store::{self, Lock, layout, make_directory},
+    store::{self, layout, make_directory},
     task::Context,
 };
 
@@ -36,7 +37,9 @@ pub async fn edit_tags(cx: &Context, id: &StashId, add: Vec<String>, remove: Vec
     records::update(cx, id, |record| {
         record.tags.retain(|tag| !remove.contains(tag));
         for tag in &add {
-            record.tags.extend((!record.has_tag(tag)).then(|| tag.clone()));
+            if !record.has_tag(tag) {
+                record.tags.push(tag.clone());
+            }
         }
         for tag in add.into_iter().chain(remove) {
             let edited = after(record.tags_edited.get(&tag).copied(), now);
@@ -79,7 +82,7 @@ async fn remove(
     let missing = || StashError::NotFound(id.to_string());
     cx.inspect(&id.record_file()).await?.ok_or_else(missing)?;
     store::prepare(cx).await?;
-    let _lock = Lock::Records.exclusive(cx).await?;
+    let mut catalogue = Catalogue::lock(cx).await?;
     let size = cx.inspect(&id.record_file()).await?.ok_or_else(missing)?.stamp.size;
     let record = records::load(cx, core::slice::from_ref(id)).await?.valid.pop();
     if !is_eligible(record.as_deref()) {
@@ -95,14 +98,13 @@ async fn remove(
         // A full disk must not stand in the way of making room.
         let _ = buried.await;
     }
-    cx.apply([
-        Change::Remove { place: id.record_file() },
-        Change::Sync { places: Vec::from([layout::stashes()]) },
-    ])
-    .await?;
+    let total_size = record.as_ref().map_or(0, |record| record.total_size);
+    catalogue.remove(id, total_size).await?;
     dropped.ids.push(id.clone());
-    dropped.indexed.extend(record.as_ref().is_none_or(|record| record.is_indexed()).then(|| id.clone()));
-    dropped.reclaimed = dropped.reclaimed.saturating_add(record.map_or(0, |record| record.total_size));
+    if record.is_none_or(|record| record.is_indexed()) {
+        dropped.indexed.push(id.clone());
+    }
+    dropped.reclaimed = dropped.reclaimed.saturating_add(total_size);
     dropped.freed_bytes += size;
     Ok(())
 }
@@ -128,6 +130,11 @@ pub async fn drop_one(cx: &Context, id: StashId) -> Result<Dropped> {
 
 /// Drops those of `chosen` that are still eligible once the lock is held.
 pub async fn drop_many(cx: &Context, chosen: &[&Record], is_eligible: impl Fn(&Record) -> bool) -> Dropped {
+    free_packs(cx, remove_many(cx, chosen, is_eligible).await).await
+}
+
+/// The same, and leaves the packs as they are.
+pub async fn remove_many(cx: &Context, chosen: &[&Record], is_eligible: impl Fn(&Record) -> bool) -> Dropped {
     let mut dropped = Dropped::default();
     for Record { id, .. } in chosen {
         match remove(cx, id, |record| record.is_some_and(&is_eligible), &mut dropped).await {
@@ -139,10 +146,20 @@ pub async fn drop_many(cx: &Context, chosen: &[&Record], is_eligible: impl Fn(&R
     }
     dropped.ids.sort();
     dropped.failed.sort();
-    if dropped.ids.is_empty() { dropped } else { free_packs(cx, dropped).await }
+    dropped
 }
 
-/// The stashes are gone either way. What this cannot free now, vacuum does.
-async fn free_packs(cx: &Context, dropped: Dropped) -> Dropped {
+/// Marking reads every stash. With more than this for each one that was dropped, it is left to upkeep.
+const STASHES_PER_DROP: usize = 100;
+
+/// The stashes are gone either way. What this does not free now, upkeep or vacuum does.
+pub async fn free_packs(cx: &Context, dropped: Dropped) -> Dropped {
+    if dropped.ids.is_empty() {
+        return dropped;
+    }
+    let is_large = |head: Head| head.backlog.stashes > STASHES_PER_DROP * dropped.ids.len();
+    if cx.tuning().has_upkeep && Head::current(cx).await.is_ok_and(|head| head.is_some_and(is_large)) {
+        return dropped;
+    }
     Dropped { freed_bytes: dropped.freed_bytes + collect(cx, Effort::Quick).await.freed_bytes, ..dropped }
 }

@@ -118,7 +118,10 @@ impl Marks {
         for hash in missing {
             packs.require_all_indexes(hash)?;
         }
-        Ok(self.named.not_loose().try_for_each(|hash| packs.holds_for_sure(hash).map(drop))?)
+        for hash in self.named.not_loose() {
+            packs.have_for_sure(hash).await?;
+        }
+        Ok(())
     }
 
     /// A save may have filled a gap since the last marking, and relies on old packs for what lies below it. The
@@ -144,9 +147,10 @@ impl Marks {
     }
 
     async fn follow(&mut self, packs: &Packs, hash: Hash) -> Result<(Option<Document>, Vec<Gap>)> {
-        if packs.locate(hash).is_none() || !self.followed.insert(hash) {
+        if self.followed.contains(&hash) || !packs.have_all(&[hash]).await? {
             return Ok((None, Vec::new()));
         }
+        self.followed.insert(hash);
         let mut gaps = self.mark_content(packs, Vec::from([hash])).await?;
         let below = self.mark_trees(packs, Vec::from([hash])).await?;
         if !matches!(below[..], [Gap::NotATree(other)] if other == hash) {
@@ -167,8 +171,7 @@ impl Marks {
     async fn list_trees(&mut self, packs: &Packs, mut level: Vec<Hash>) -> Result<Vec<Gap>> {
         let (mut large, mut gaps) = (Vec::new(), Vec::new());
         while !level.is_empty() {
-            let mut trees =
-                packs.stream_unordered(level.drain(..).map(|hash| Wanted { hash, size: 0, note: hash }));
+            let mut trees = packs.stream_unordered(level.drain(..).map(Wanted::from));
             while let Some((hash, fetched)) = trees.next().await? {
                 self.live.insert(hash);
                 let content = fetched.and_then(Content::from_object).map_err(|fault| fault.about(hash));
@@ -238,7 +241,7 @@ pub async fn keep_whole(cx: &Context, hash: Hash) -> Result<Option<Packs>> {
     }
     let packs = Packs::open(cx).await?;
     match Marks::of(&packs, &[hash]).await {
-        Ok(marks) if marks.live().all(|part| packs.locate(part).is_some()) => {
+        Ok(marks) if packs.have_all(&Vec::from_iter(marks.live())).await? => {
             if let (Some(provenance), Some(_)) = Provenance::of(cx, hash).await? {
                 provenance.note(cx, &Writing::begin(cx).await?, hash).await?;
             }

@@ -1,11 +1,13 @@
 //! Stashes: directory snapshots with a record each.
 
+pub mod catalogue;
 pub mod cleanup;
 pub mod collect;
 pub mod compare;
 mod error;
 mod id;
 pub mod lifecycle;
+pub mod lookup;
 mod marks;
 mod provenance;
 mod record;
@@ -14,6 +16,7 @@ pub mod restore;
 pub mod save;
 pub mod scan;
 pub mod snapshot;
+pub mod upkeep;
 pub mod vidtrace;
 mod when;
 

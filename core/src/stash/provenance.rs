@@ -3,14 +3,14 @@
 //! A stash's record says so. A revision can outlive the stash, so the same is noted beside the tree when a revision
 //! is made of it.
 
-use alloc::{collections::BTreeSet, string::String, vec::Vec};
+use alloc::{collections::BTreeSet, rc::Rc, string::String, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Record, Result, Scope,
+    Record, Result, Scope, lookup,
     record::{from_checked_line, to_checked_line},
-    records::{self, RECORD_BYTES},
+    records::RECORD_BYTES,
 };
 use crate::{
     effect::{Change, IoResult, Place},
@@ -63,9 +63,9 @@ impl Provenance {
     }
 
     /// `None` if nothing is known. Also returns a stash that holds the tree.
-    pub async fn of(cx: &Context, root: Hash) -> Result<(Option<Self>, Option<Record>)> {
-        let mut holders = records::with_root(cx, root).await?;
-        let saves = holders.iter().map(Self::from).chain(Self::noted(cx, root).await?);
+    pub async fn of(cx: &Context, root: Hash) -> Result<(Option<Self>, Option<Rc<Record>>)> {
+        let mut holders = lookup::with_root(cx, root).await?;
+        let saves = holders.iter().map(|record| Self::from(&**record)).chain(Self::noted(cx, root).await?);
         Ok((saves.reduce(Self::united), holders.pop()))
     }
 

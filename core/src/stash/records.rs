@@ -3,16 +3,15 @@
 use alloc::{collections::BTreeMap, rc::Rc, string::String, vec::Vec};
 use core::{cell::RefCell, cmp::Reverse};
 
-use super::{Record, Result, Scope, StashError, StashId};
+use super::{Record, Result, StashError, StashId, catalogue::Catalogue};
 use crate::{
     effect::{Compute, IoError, IoResult, Kind, Piece, Stamp},
     error::Error,
     files::is_settled,
-    hash::Hash,
     limits::MIB,
     pack::Packs,
-    store::{self, Lock, Writing, layout},
-    task::{Caller, Context, Turns, Window},
+    store::{self, Writing, layout},
+    task::{Context, Turns, Window},
 };
 
 pub const RECORD_BYTES: usize = 64 * MIB;
@@ -31,64 +30,6 @@ pub async fn packs_of(cx: &Context, record: &Record) -> Result<Packs> {
     Ok(Packs::after(cx, read(cx, &record.id)).await?.1)
 }
 
-/// The record that an argument names. A person may also use any name that [`pick`] knows.
-pub async fn named(cx: &Context, argument: &str) -> Result<Record> {
-    let exact = async { read(cx, &StashId::from_argument(argument)?).await };
-    match exact.await {
-        Err(StashError::NotFound(_) | StashError::InvalidId(_)) if cx.caller() == Caller::Person => {
-            Ok(pick(&all(cx).await?.valid, argument)?.clone())
-        }
-        exact => exact,
-    }
-}
-
-/// Among `records`, newest first: the one with this id, the newest of this name, the `latest`, or
-/// the only one whose id begins so.
-pub fn pick<'a>(records: &'a [Rc<Record>], argument: &str) -> Result<&'a Record> {
-    let argument = argument.trim();
-    let find =
-        |is_it: &dyn Fn(&Record) -> bool| records.iter().map(|record| &**record).find(|record| is_it(record));
-    let named = find(&|record| record.id.as_str() == argument)
-        .or_else(|| find(&|record| !argument.is_empty() && record.name == argument))
-        .or_else(|| {
-            find(&|record| {
-                argument.eq_ignore_ascii_case("latest") && !matches!(record.scope, Scope::Undo { .. })
-            })
-        });
-    named.map_or_else(|| by_prefix(records.iter().map(|record| (&record.id, &**record)), argument), Ok)
-}
-
-/// The id that an argument spells, or for a person the only one that begins so.
-pub async fn identified(cx: &Context, argument: &str) -> Result<StashId> {
-    let id = StashId::from_argument(argument)?;
-    if cx.caller() == Caller::Client {
-        return Ok(id);
-    }
-    let ids = ids(cx).await?;
-    if ids.contains(&id) {
-        return Ok(id);
-    }
-    match by_prefix(ids.iter().map(|id| (id, id.clone())), id.as_str()) {
-        Err(StashError::NotFound(argument)) => Err(StashError::NoSuchId(argument)),
-        found => found,
-    }
-}
-
-fn by_prefix<'a, T>(stashes: impl Iterator<Item = (&'a StashId, T)>, prefix: &str) -> Result<T> {
-    let mut found =
-        Vec::from_iter(stashes.filter(|(id, _)| !prefix.is_empty() && id.as_str().starts_with(prefix)));
-    match found.len() {
-        0 => Err(StashError::NotFound(prefix.into())),
-        1 => Ok(found.remove(0).1),
-        count => Err(StashError::Ambiguous(prefix.into(), count)),
-    }
-}
-
-/// All that the record refers to must be durable.
-pub async fn write(cx: &Context, writing: &Writing, record: &Record) -> IoResult<()> {
-    store::replace_file(cx, writing, record.id.record_file(), record.encode().into()).await
-}
-
 /// Changes a record, with no other change or drop in between.
 pub async fn update(
     cx: &Context,
@@ -97,10 +38,10 @@ pub async fn update(
 ) -> Result<Record> {
     read(cx, id).await?;
     let writing = Writing::begin(cx).await?;
-    let _lock = Lock::Records.exclusive(cx).await?;
+    let mut catalogue = Catalogue::lock(cx).await?;
     let mut record = read(cx, id).await?;
     edit(&mut record)?;
-    write(cx, &writing, &record).await?;
+    catalogue.replace(&writing, &record).await?;
     Ok(record)
 }
 
@@ -121,11 +62,16 @@ pub struct Records {
     pub damaged: Vec<StashId>,
 }
 
+type ById = BTreeMap<StashId, Rc<Record>>;
+
+const REMEMBERED_LISTED: usize = 1024;
+
 /// What this engine has read, with the stamps that any change since would have moved.
 #[derive(Default)]
 struct Remembered {
     all: RefCell<Option<(Stamp, Rc<Records>)>>,
     each: RefCell<BTreeMap<StashId, (Stamp, Rc<Record>)>>,
+    listed: RefCell<(Option<Stamp>, ById)>,
     /// Calls that overlap would otherwise each read, and hold, every record.
     turns: Turns,
 }
@@ -159,15 +105,20 @@ pub async fn all(cx: &Context) -> Result<Rc<Records>> {
     Ok(records)
 }
 
-/// The stashes whose tree is `root`.
-pub async fn with_root(cx: &Context, root: Hash) -> Result<Vec<Record>> {
-    Ok(all(cx)
-        .await?
-        .valid
-        .iter()
-        .filter(|record| record.root == root)
-        .map(|record| (**record).clone())
-        .collect())
+/// Like [`load`], for the few that a page of a list shows. Those that are damaged are left out.
+pub async fn load_remembered(cx: &Context, ids: &[StashId]) -> Result<Vec<Rc<Record>>> {
+    let (remembered, now) = (cx.memory::<Remembered>(), cx.now().await?);
+    let directory =
+        cx.inspect(&layout::stashes()).await?.map(|stat| stat.stamp).filter(|stamp| is_settled(stamp, now));
+    let (then, mut known) = remembered.listed.take();
+    if directory.is_none() || then != directory || known.len() > REMEMBERED_LISTED {
+        known.clear();
+    }
+    let unknown = Vec::from_iter(ids.iter().filter(|id| !known.contains_key(id)).cloned());
+    known.extend(load(cx, &unknown).await?.valid.into_iter().map(|record| (record.id.clone(), record)));
+    let records = ids.iter().filter_map(|id| known.get(id)).cloned().collect();
+    remembered.listed.replace((directory, known));
+    Ok(records)
 }
 
 /// Reads every record from the disk, and takes nothing from memory.

@@ -5,9 +5,10 @@ use alloc::{format, string::String, vec::Vec};
 use serde::Serialize;
 
 use super::{
-    BundleType, Record, Result, Scope, StashError, StashId, When, custom,
+    BundleType, Record, Result, Scope, StashError, StashId, When,
+    catalogue::Catalogue,
+    custom,
     record::check_labels,
-    records,
     snapshot::{self, Options, Snapshot},
     vidtrace,
 };
@@ -109,7 +110,8 @@ impl Save {
 
 /// Writes a new stash's record. If that fails at its last step, the record is taken back.
 pub async fn publish(cx: &Context, writing: &Writing, record: &Record) -> Result<()> {
-    let written = records::write(cx, writing, record).await;
+    let mut catalogue = Catalogue::lock(cx).await?;
+    let written = catalogue.add(writing, record).await;
     if written.is_err() {
         let _ = cx.shielded().apply([Change::Remove { place: record.id.record_file() }]).await;
     }

@@ -38,6 +38,9 @@ pub fn staging_file(cx: &Context) -> Place {
     stage().child(format!("{STAGING_PREFIX}{}", cx.random_name()))
 }
 
+/// A pack that a repair has taken out of use ends so. It stays until a vacuum.
+pub const DAMAGED_SUFFIX: &str = ".damaged";
+
 pub const STAGING_PREFIX: &str = "cairn_";
 
 /// Earlier releases would take a staging file for a leftover unless the store is locked, so this is named otherwise.
@@ -81,6 +84,19 @@ pub fn cache() -> Place {
 
 pub fn evo_index() -> Place {
     cache().child("evo")
+}
+
+pub fn pack_index() -> Place {
+    cache().child("packs")
+}
+
+pub fn catalogue() -> Place {
+    cache().child("stashes")
+}
+
+/// The indexes that trust the stamps of the store's own files.
+pub fn stamped_caches() -> [Place; 2] {
+    [pack_index(), catalogue()]
 }
 
 pub fn stat_caches() -> Place {

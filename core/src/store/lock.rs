@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use super::layout;
 use crate::{
-    effect::{IoResult, LockMode, ask},
+    effect::{IoError, IoResult, LockMode},
     task::{Context, Held},
 };
 
@@ -19,12 +19,13 @@ pub enum Lock {
     Store,
     /// The Evo index, and with it the heads.
     Evo,
-    /// Rewriting or removing a stash's record.
+    /// Adding, rewriting or removing a stash's record.
     Records,
 }
 
 const FIRST_PAUSE: Duration = Duration::from_micros(250);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+const SILENT_WAIT: Duration = Duration::from_millis(500);
 
 impl Lock {
     pub const ALL: [Self; 5] = [Self::Collector, Self::Search, Self::Store, Self::Evo, Self::Records];
@@ -38,11 +39,7 @@ impl Lock {
     }
 
     async fn take(self, cx: &Context, mode: LockMode) -> IoResult<Held> {
-        loop {
-            if let Some(held) = self.within(cx, mode, Duration::MAX).await? {
-                return Ok(held);
-            }
-        }
+        self.within(cx, mode, Duration::MAX).await?.ok_or(IoError::Cancelled)
     }
 
     /// Tries for about `patience`. Polling, unlike a blocking call, can be cancelled and ties up
@@ -51,15 +48,31 @@ impl Lock {
         let place = layout::locks().child(self.file_name());
         let (mut waited, mut pause) = (Duration::ZERO, FIRST_PAUSE);
         loop {
-            if let Some(handle) = cx.ask(ask::TryLock { place: place.clone(), mode }).await?? {
-                return Ok(Some(cx.hold(handle)));
+            if let Some(held) = cx.try_lock(&place, mode).await? {
+                return Ok(Some(held));
             }
             if waited >= patience {
                 return Ok(None);
             }
+            if waited < SILENT_WAIT && waited + pause >= SILENT_WAIT {
+                cx.report_wait(self.reason_to_wait(mode));
+            }
             cx.sleep(pause).await?;
             waited += pause;
             pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    fn reason_to_wait(self, mode: LockMode) -> &'static str {
+        match (self, mode) {
+            (Self::Collector, _) => "waiting for another cairn process to finish its vacuum or upkeep",
+            (Self::Search, _) => "waiting for another cairn process to finish indexing",
+            (Self::Store, LockMode::Shared) => "waiting for another cairn process to finish removing packs",
+            (Self::Store, LockMode::Exclusive) => {
+                "waiting for other cairn processes to finish saving or reading"
+            }
+            (Self::Evo, _) => "waiting for another cairn process to finish adding a revision",
+            (Self::Records, _) => "waiting for another cairn process to finish changing a stash",
         }
     }
 

@@ -7,7 +7,7 @@ use super::{
     layout::{self, STAGING_PREFIX, STREAM_PREFIX},
 };
 use crate::{
-    effect::{IoError, IoResult, Kind, LockMode, Place, ask},
+    effect::{IoError, IoResult, Kind, LockMode, Place},
     task::{Context, Held},
 };
 
@@ -22,14 +22,9 @@ impl StreamFile {
     /// The store's lock keeps the collector from finding the file before it is locked.
     pub async fn create(cx: &Context, _: Writing) -> IoResult<Self> {
         let place = layout::stream_file(cx);
-        let lock = try_lock(cx, &place).await?.ok_or(IoError::AlreadyExists)?;
+        let lock = cx.try_lock(&place, LockMode::Exclusive).await?.ok_or(IoError::AlreadyExists)?;
         Ok(Self { place, _lock: lock })
     }
-}
-
-async fn try_lock(cx: &Context, place: &Place) -> IoResult<Option<Held>> {
-    let handle = cx.ask(ask::TryLock { place: place.clone(), mode: LockMode::Exclusive }).await??;
-    Ok(handle.map(|handle| cx.hold(handle)))
 }
 
 /// The staging files that nobody is writing, with their sizes. The caller holds the store's lock exclusively.
@@ -38,7 +33,9 @@ pub async fn leftovers(cx: &Context, _lock: &Held) -> IoResult<Vec<(Place, u64)>
     for (name, stat) in cx.list(&layout::stage()).await? {
         let place = layout::stage().child(&name);
         let is_stream = name.starts_with(STREAM_PREFIX.as_bytes()) && stat.kind == Kind::File;
-        if name.starts_with(STAGING_PREFIX.as_bytes()) || is_stream && try_lock(cx, &place).await?.is_some() {
+        if name.starts_with(STAGING_PREFIX.as_bytes())
+            || is_stream && cx.try_lock(&place, LockMode::Exclusive).await?.is_some()
+        {
             leftovers.push((place, stat.stamp.size));
         }
     }

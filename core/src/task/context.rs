@@ -11,10 +11,11 @@ use core::{
 
 use super::{
     Access, Pending, TaskId,
+    pending::Convert,
     scheduler::{Board, Shared},
 };
 use crate::{
-    effect::{Answer, IoError, IoResult, Request},
+    effect::{IoError, IoResult, Request},
     limits::PAGE_BYTES,
     settings::Settings,
     tuning::Tuning,
@@ -39,6 +40,8 @@ pub struct Progress {
     pub done: u64,
     /// Units in all, or 0 if that is not known yet.
     pub total: u64,
+    /// Whether it waits for another process. `stage` then says what for.
+    pub is_waiting: bool,
 }
 
 /// What a running call may ask for. Every effect fails once the call is cancelled.
@@ -59,7 +62,7 @@ impl Context {
         self.shared.board.borrow_mut()
     }
 
-    pub(super) fn send<T>(&self, request: Request, convert: fn(Answer) -> IoResult<T>) -> Pending<T> {
+    pub(super) fn send<T>(&self, request: Request, convert: Convert<T>) -> Pending<T> {
         let abandonable = !matches!(
             request,
             Request::Apply { .. }
@@ -135,7 +138,18 @@ impl Context {
 
     /// Tells the caller how far the work has come.
     pub fn progress(&self, stage: &'static str, done: u64, total: u64) {
-        self.board().progress.push((self.task, Progress { stage, done, total }));
+        self.board().progress.push((self.task, Progress { stage, done, total, is_waiting: false }));
+    }
+
+    pub(crate) fn report_wait(&self, reason: &'static str) {
+        self.board()
+            .progress
+            .push((self.task, Progress { stage: reason, done: 0, total: 0, is_waiting: true }));
+    }
+
+    /// The driver is told when this task ends.
+    pub(crate) fn request_upkeep(&self) {
+        self.board().wants_upkeep = true;
     }
 
     /// Waits for the calls before this one on its connection that conflict with `access`.

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use super::{Context, Pending};
 use crate::effect::{
-    Ask, Change, Compute, Handle, IoError, IoResult, Job, Piece, Place, Source, Span, Stat, Stopped, ask,
-    if_present, only,
+    Ask, Change, Compute, Handle, IoError, IoResult, Job, LockMode, Piece, Place, Source, Span, Stat,
+    Stopped, ask, if_present, only,
 };
 
 /// Where what follows a failed change is sent again, batches of this many keep many failures from costing much.
@@ -17,13 +17,13 @@ pub const APPLY_BATCH: usize = 512;
 
 impl Context {
     pub(crate) fn ask<A: Ask>(&self, request: A) -> Pending<A::Answer> {
-        self.send(request.into(), |answer| Ok(A::answer(answer)))
+        self.send(request.into(), |answer| A::answer(answer).map(Ok))
     }
 
     /// Has a worker read `spans` and run `job` over them.
     pub(crate) fn work<C: Compute>(&self, spans: Vec<Span>, job: C) -> Pending<C::Output> {
         let request = ask::Work { spans, job: Job::new(job) };
-        self.send(request.into(), |answer| Ok(ask::Work::answer(answer).into_inner()))
+        self.send(request.into(), |answer| ask::Work::answer(answer)?.into_inner().map(Ok))
     }
 
     pub(crate) fn compute<C: Compute>(&self, job: C) -> Pending<C::Output> {
@@ -32,7 +32,7 @@ impl Context {
 
     pub(crate) fn apply(&self, changes: impl Into<Vec<Change>>) -> Pending<()> {
         let request = ask::Apply { changes: changes.into() };
-        self.send(request.into(), |answer| ask::Apply::answer(answer).map_err(|stopped| stopped.error))
+        self.send(request.into(), |answer| Some(ask::Apply::answer(answer)?.map_err(|stopped| stopped.error)))
     }
 
     /// Makes the changes that can be made, even if the call is cancelled.
@@ -56,7 +56,7 @@ impl Context {
     }
 
     pub(crate) fn read(&self, span: Span) -> Pending<Piece> {
-        self.send(ask::Read { spans: vec![span] }.into(), |answer| only(ask::Read::answer(answer)))
+        self.send(ask::Read { spans: vec![span] }.into(), |answer| ask::Read::answer(answer)?.pop())
     }
 
     /// The first `limit` bytes of a file, if it exists.
@@ -103,6 +103,12 @@ impl Context {
     /// If the call is cancelled.
     pub async fn sleep(&self, duration: Duration) -> Result<(), IoError> {
         self.ask(ask::Sleep { duration }).await
+    }
+
+    /// `None` if that would mean waiting.
+    pub(crate) async fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<Held>> {
+        let handle = self.ask(ask::TryLock { place: place.clone(), mode }).await??;
+        Ok(handle.map(|handle| self.hold(handle)))
     }
 
     /// Releases `handle` when the guard is dropped.

@@ -19,7 +19,14 @@ pub struct Pending<T> {
     /// `None` if the task was cancelled before the request could be sent.
     pub(super) ticket: Option<Ticket>,
     pub(super) abandonable: bool,
-    pub(super) convert: fn(Answer) -> IoResult<T>,
+    pub(super) convert: Convert<T>,
+}
+
+/// `None` if it is the answer to another kind of request.
+pub(super) type Convert<T> = fn(Answer) -> Option<IoResult<T>>;
+
+fn unanswered() -> IoError {
+    IoError::Other("an internal error in cairn ended this call; its log has the details".into())
 }
 
 impl<T> Future for Pending<T> {
@@ -29,7 +36,7 @@ impl<T> Future for Pending<T> {
         let Some(ticket) = self.ticket else { return Poll::Ready(Err(IoError::Cancelled)) };
         let answer = self.cx.board().answers.remove(&ticket);
         match answer {
-            Some(answer) => Poll::Ready((self.convert)(answer)),
+            Some(answer) => Poll::Ready(answer.and_then(self.convert).unwrap_or_else(|| Err(unanswered()))),
             None if self.abandonable && self.cx.is_cancelled() => Poll::Ready(Err(IoError::Cancelled)),
             None => Poll::Pending,
         }

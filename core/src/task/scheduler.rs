@@ -43,6 +43,7 @@ const PROMPT_BULK_EFFECTS: u32 = 4;
 pub enum Event<T> {
     Request(Ticket, Request),
     Progress(TaskId, Progress),
+    Upkeep,
     Finished(TaskId, T),
 }
 
@@ -62,7 +63,9 @@ pub(super) struct Board {
     pub progress: Vec<(TaskId, Progress)>,
     /// Requests that the driver has yet to answer.
     pub outstanding: BTreeMap<Ticket, Outstanding>,
-    pub answers: BTreeMap<Ticket, Answer>,
+    /// `None` where the driver could give none.
+    pub answers: BTreeMap<Ticket, Option<Answer>>,
+    pub wants_upkeep: bool,
     pub tasks: BTreeMap<TaskId, TaskState>,
     ready: BTreeSet<TaskId>,
     /// Tasks that wait for another task rather than for an answer.
@@ -170,12 +173,12 @@ impl<T> Scheduler<T> {
             && !self.shared.board.borrow().outstanding.values().any(|effect| effect.alters)
     }
 
-    pub fn answer(&mut self, ticket: Ticket, answer: Answer) {
+    pub fn answer(&mut self, ticket: Ticket, answer: Option<Answer>) {
         let mut board = self.shared.board.borrow_mut();
         let Some(Outstanding { task, wanted, .. }) = board.outstanding.remove(&ticket) else { return };
         if wanted {
             board.answers.insert(ticket, answer);
-        } else if let Answer::Download(Ok(response)) = answer {
+        } else if let Some(Answer::Download(Ok(response))) = answer {
             board.issue(task, Request::Release { handle: response.body });
         }
         board.ready.insert(task);
@@ -200,6 +203,9 @@ impl<T> Scheduler<T> {
                 events.extend(
                     board.requests.drain(..).map(|(ticket, request)| Event::Request(ticket, request)),
                 );
+                if core::mem::take(&mut board.wants_upkeep) {
+                    events.push(Event::Upkeep);
+                }
                 events.push(Event::Finished(task, output));
             }
         }

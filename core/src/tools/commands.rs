@@ -23,5 +23,5 @@ built_in! {
     AddInput, CasDiff, CasGet, CasList, CasRead, RemoveBlob, WriteBlob,
     EvoAdd, EvoHead, EvoList, EvoLog, EvoMerge, EvoRevision,
     Analyze, Cleanup, Connect, Diff, Docs, DropStash, Info, List, RestoreStash, SaveStash, Search, Sweep, Tag, Ttl, Vacuum,
-    Doctor, Import, ListRemote, Pull, Push, Verify,
+    Doctor, Import, ListRemote, Pull, Push, Upkeep, Verify,
 }

@@ -38,7 +38,8 @@ impl ToolError {
     }
 
     pub(crate) fn of(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        // Whichever step it met, that step did not fail.
+        Self { kind, message: if kind == ErrorKind::Cancelled { "cancelled".into() } else { message.into() } }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {

@@ -21,6 +21,7 @@ use crate::{
     import::{Imported, import},
     search,
     share::{self, Choice, Push, Remote, Transfer},
+    stash::upkeep,
     task::Context,
 };
 
@@ -38,7 +39,11 @@ impl Operation for Pull {
     type Output = Transfer;
 
     async fn run(self, cx: &Context) -> Result<Transfer, ToolError> {
-        Ok(share::pull(cx, &self.0).await?)
+        let transfer = share::pull(cx, &self.0).await?;
+        if !self.0.is_dry_run {
+            upkeep::request_if_due(cx).await;
+        }
+        Ok(transfer)
     }
 }
 
@@ -48,7 +53,7 @@ impl Operation for ListRemote {
     type Output = Listed<Summary>;
 
     async fn run(self, cx: &Context) -> Result<Listed<Summary>, ToolError> {
-        self.0.choose(cx, &Remote::read_existing(cx).await?.records).await
+        self.0.choose(cx, Some(&Remote::read_existing(cx).await?.records)).await
     }
 }
 
@@ -60,7 +65,9 @@ impl Operation for Import {
     type Output = Imported;
 
     async fn run(self, cx: &Context) -> Result<Imported, ToolError> {
-        Ok(import(cx, &files::locate(cx, &self.vault).await?.directory()?).await?)
+        let imported = import(cx, &files::locate(cx, &self.vault).await?.directory()?).await?;
+        upkeep::request_if_due(cx).await;
+        Ok(imported)
     }
 }
 
@@ -100,6 +107,17 @@ impl Operation for Verify {
             }
         }
         Ok(Audit { sound: state.is_sound(), state, repaired, fetched })
+    }
+}
+
+/// What a driver runs apart from any caller, when the engine asks for it.
+pub struct Upkeep;
+
+impl Operation for Upkeep {
+    type Output = ();
+
+    async fn run(self, cx: &Context) -> Result<(), ToolError> {
+        Ok(upkeep::run(cx).await?)
     }
 }
 

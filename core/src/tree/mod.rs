@@ -17,7 +17,8 @@ pub use self::{
     descent::{Descent, Next},
     diff::{Diff, Difference},
     error::TreeError,
-    node::{Entry, Node, decode, encode, is_tree},
+    node::{Entry, Node, decode, encode},
     read::{Expansion, TreeRequest, children, find, read_tree},
     selection::{Selection, Unmet},
 };
+pub use crate::pack::format::is_tree;

@@ -7,11 +7,14 @@ use bytes::{Buf, BufMut};
 use crate::{
     effect::Kind,
     hash::Hash,
-    pack::{Wanted, format::take_array, recipe::CHUNK_MAX_BYTES},
+    pack::{
+        Wanted,
+        format::{TREE_MAGIC, take_array},
+        recipe::CHUNK_MAX_BYTES,
+    },
     path::{RelPath, is_name},
 };
 
-const MAGIC: &[u8] = b"cairn tree 1\0";
 const PERMISSIONS: u16 = 0o777;
 const NO_TREE: Hash = Hash([0; 32]);
 
@@ -74,13 +77,9 @@ pub struct Entry {
     pub node: Node,
 }
 
-pub fn is_tree(head: &[u8]) -> bool {
-    head.starts_with(MAGIC)
-}
-
 /// `entries` come in ascending order of name.
 pub fn encode<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<u8> {
-    let mut bytes = Vec::from(MAGIC);
+    let mut bytes = Vec::from(TREE_MAGIC);
     for Entry { path, node } in entries {
         bytes.put_slice(path.name());
         bytes.put_u8(0);
@@ -100,7 +99,7 @@ pub fn encode<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<u8> {
 
 /// The entries of the tree of `directory`. Whatever the bytes, each path is one name below it.
 pub fn decode(directory: &RelPath, bytes: &[u8]) -> Option<Vec<Entry>> {
-    let (mut rest, mut entries) = (bytes.strip_prefix(MAGIC)?, Vec::<Entry>::new());
+    let (mut rest, mut entries) = (bytes.strip_prefix(TREE_MAGIC)?, Vec::<Entry>::new());
     while !rest.is_empty() {
         let is_next =
             |name: &&[u8]| is_name(name) && entries.last().is_none_or(|last| last.path.name() < *name);

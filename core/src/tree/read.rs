@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use super::{Entry, Node, TreeError, is_tree, node};
 use crate::{
-    effect::IoResult,
+    effect::{IoResult, only},
     error::Error,
     hash::Hash,
     limits::{MIB, TREE_BYTES},
@@ -35,7 +35,8 @@ pub async fn children(
 
 /// The entries of one tree, with `directory` as their parent.
 pub async fn read_tree(packs: &Packs, directory: &RelPath, hash: Hash) -> Result<Vec<Entry>, TreeError> {
-    Ok(children(packs, directory, hash, packs.content(hash).await).await?.0)
+    let request = TreeRequest::start(packs, Vec::from([(directory.clone(), hash)])).await?;
+    request.finish(&mut Expansion::new(hash, u64::MAX)).await.map(only)
 }
 
 /// What is at `path`, reading only the trees on the way.

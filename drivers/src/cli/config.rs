@@ -28,6 +28,7 @@ pub struct Config {
     ollama_url: String,
     openai_url: String,
     pub allow_remote_secrets: bool,
+    pub upkeep: bool,
     ttl_rules: BTreeMap<String, String>,
     pub remotes: BTreeMap<String, String>,
 }
@@ -57,6 +58,7 @@ impl Default for Config {
             ollama_url: OLLAMA_URL.into(),
             openai_url: OPENAI_URL.into(),
             allow_remote_secrets: false,
+            upkeep: true,
             ttl_rules: BTreeMap::new(),
             remotes: BTreeMap::new(),
         }

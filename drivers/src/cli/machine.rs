@@ -2,8 +2,9 @@
 
 use std::{
     env,
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, process::CommandExt},
     path::{Component, Path, PathBuf},
+    process::{Command, Stdio},
     sync::Arc,
     thread,
 };
@@ -19,7 +20,7 @@ use super::{
 };
 use crate::{
     disk::RealDisk,
-    executor::{RealEmbedding, RealNetwork, SystemClock, Tantivy, World},
+    executor::{Executor, RealEmbedding, RealNetwork, SystemClock, Tantivy, World},
 };
 
 /// More would only add memory: a save is then bound by the disk.
@@ -55,6 +56,7 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
     settings.allow_remote_secrets = config.allow_remote_secrets;
     settings.workers = thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
     settings.tuning.lists_below_from = Some(DEEP);
+    settings.tuning.has_upkeep = config.upkeep;
     let world = World {
         disk: Arc::new(RealDisk::new(config.store.clone(), temp, &real_roots)?),
         clock: Arc::new(SystemClock),
@@ -66,6 +68,14 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
         embedding: Arc::new(RealEmbedding::from_environment()),
     };
     Ok((settings, world))
+}
+
+/// Its upkeep holds none of this process's pipes or directories, and hears none of its terminal's signals.
+pub fn executor(config: &Config, world: World) -> Executor {
+    let mut upkeep = Command::new(env::current_exe().unwrap_or_else(|_| "cairn".into()));
+    upkeep.arg("--store").arg(&config.store).arg("upkeep").current_dir("/").process_group(0);
+    upkeep.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    Executor::new(world).with_upkeep(upkeep)
 }
 
 pub fn seed() -> Result<[u8; 32]> {

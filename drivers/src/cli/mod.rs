@@ -20,6 +20,7 @@ use std::{
     process::ExitCode,
 };
 
+use cairn_core::internal::Upkeep;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use self::{config::Config, session::Session};
@@ -90,6 +91,9 @@ enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example: source <(cairn completion bash)")]
     Completion { shell: clap_complete::Shell },
+    /// Merge packs and clear what has expired. Other commands start it when it is due
+    #[command(hide = true)]
+    Upkeep,
 }
 
 /// Why a command ends with a status other than 0.
@@ -97,6 +101,8 @@ enum Failure {
     Error(String),
     /// The result has been printed, and says what failed.
     Partial,
+    /// By a signal. The engine has cleaned up.
+    Interrupted,
     /// Whoever read the output has gone, as `head` does.
     OutputClosed,
 }
@@ -125,6 +131,10 @@ pub fn main() -> ExitCode {
     match Cli::parse().run() {
         Ok(()) | Err(Failure::OutputClosed) => ExitCode::SUCCESS,
         Err(Failure::Partial) => ExitCode::FAILURE,
+        Err(Failure::Interrupted) => {
+            let _ = writeln!(io::stderr(), "interrupted");
+            ExitCode::FAILURE
+        }
         Err(Failure::Error(message)) => {
             let _ = writeln!(io::stderr(), "error: {}", terminal::plain_lines(&message));
             ExitCode::FAILURE
@@ -147,6 +157,7 @@ impl Cli {
             Command::Maintain(command) => command.run(&mut session()?),
             Command::Config(command) => command.run(&global),
             Command::Replay(replay) => replay.run(&global),
+            Command::Upkeep => session()?.run(Upkeep),
             Command::Completion { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "cairn", &mut script);

@@ -99,18 +99,17 @@ impl Serve {
                 settings.http = self.access(address)?;
                 let listener = TcpListener::bind(address)
                     .map_err(|error| format!("cannot listen on {address}: {error}"))?;
-                let driver = event_loop(settings, world)?;
+                let driver = event_loop(settings, machine::executor(config, world))?;
                 // In one write, as a script may be waiting for it.
                 let _ = io::stderr()
                     .write_all(format!("listening on http://{}/mcp\n", listener.local_addr()?).as_bytes());
                 Ok(driver.serve_http(listener)?)
             }
             (None, Some(path), _) => record(settings, world, path),
-            (None, None, Driver::Mio) => {
-                Ok(event_loop(settings, world)?.serve(Patient(io::stdin()), Patient(io::stdout()))?)
-            }
+            (None, None, Driver::Mio) => Ok(event_loop(settings, machine::executor(config, world))?
+                .serve(Patient(io::stdin()), Patient(io::stdout()))?),
             (None, None, Driver::Blocking) => {
-                blocking(settings, machine::seed()?, world)?
+                blocking(settings, machine::seed()?, machine::executor(config, world))?
                     .serve(Patient(io::stdin()), Patient(io::stdout()));
                 Ok(())
             }
@@ -144,21 +143,22 @@ impl Serve {
     }
 }
 
-fn event_loop(settings: Settings, world: World) -> Result<EventLoop> {
-    let driver = EventLoop::new(State::new(settings, machine::seed()?), Executor::new(world))?;
+fn event_loop(settings: Settings, executor: Executor) -> Result<EventLoop> {
+    let driver = EventLoop::new(State::new(settings, machine::seed()?), executor)?;
     driver.mailbox().post_signals()?;
     Ok(driver)
 }
 
-fn blocking(mut settings: Settings, seed: [u8; 32], world: World) -> Result<Blocking> {
+fn blocking(mut settings: Settings, seed: [u8; 32], executor: Executor) -> Result<Blocking> {
     settings.concurrent_requests = 1;
-    let driver = Blocking::new(State::new(settings, seed), Executor::new(world));
+    let driver = Blocking::new(State::new(settings, seed), executor);
     driver.mailbox().post_signals()?;
     Ok(driver)
 }
 
-/// One call at a time, since that is how a transcript replays.
-fn record(settings: Settings, world: World, path: &Path) -> Result {
+/// One call at a time and with no upkeep, since that is how a transcript replays.
+fn record(mut settings: Settings, world: World, path: &Path) -> Result {
+    settings.tuning.has_upkeep = false;
     let file = fs::OpenOptions::new()
         .write(true)
         .create(true)
@@ -172,7 +172,7 @@ fn record(settings: Settings, world: World, path: &Path) -> Result {
         blake3::Hash::from(machine::seed()?).to_string(),
         BufWriter::new(file),
     );
-    blocking(settings, seed, recorder.world())?
+    blocking(settings, seed, Executor::new(recorder.world()))?
         .serve(recorder.tap_input(Patient(io::stdin())), recorder.tap_output(Patient(io::stdout())));
     recorder.flush().map_err(about(path))
 }

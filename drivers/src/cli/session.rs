@@ -6,15 +6,15 @@ use std::{
     time::Duration,
 };
 
-use cairn_core::{Progress, State, internal::BuiltIn};
+use cairn_core::{
+    Progress, State,
+    internal::{BuiltIn, ErrorKind},
+};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::{Global, Result, config::Config, machine, terminal};
-use crate::{
-    driver::Blocking,
-    executor::{Executor, World},
-};
+use super::{Failure, Global, Result, config::Config, machine, terminal};
+use crate::{driver::Blocking, executor::World};
 
 pub struct Session {
     pub config: Config,
@@ -52,7 +52,10 @@ impl Session {
                 let (settings, world) = machine::assemble(&self.config, &["/".into()])?;
                 let world =
                     self.remote.iter().try_fold(world, |world, address| with_remote(world, address))?;
-                let driver = Blocking::new(State::new(settings, machine::seed()?), Executor::new(world));
+                let driver = Blocking::new(
+                    State::new(settings, machine::seed()?),
+                    machine::executor(&self.config, world),
+                );
                 driver.mailbox().post_signals()?;
                 driver
             }
@@ -61,27 +64,35 @@ impl Session {
     }
 
     pub fn run<O: BuiltIn>(&mut self, operation: O) -> Result<O::Output> {
-        let template = if self.has_colour {
-            "{msg:22} {wide_bar:.cyan/blue} {percent:>3}%"
-        } else {
-            "{msg:22} {wide_bar} {percent:>3}%"
-        };
-        let bar = if self.is_quiet {
-            ProgressBar::hidden()
-        } else {
-            ProgressBar::no_length().with_style(ProgressStyle::with_template(template)?)
-        };
-        let show = |Progress { stage, done, total, .. }| {
-            // A command that is over at once shows nothing.
-            if !bar.is_hidden() && bar.elapsed() > Duration::from_millis(200) {
-                bar.set_message(stage);
-                bar.set_length(total.max(1));
-                bar.set_position(done);
+        let bar = if self.is_quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
+        let colours = if self.has_colour { ":.cyan/blue" } else { "" };
+        let (is_quiet, mut has_total) = (self.is_quiet, None);
+        let show = |Progress { stage, done, total, is_waiting, .. }| {
+            if is_waiting && !is_quiet {
+                let _ = bar.suspend(|| writeln!(io::stderr(), "{stage}"));
             }
+            // A command that is over at once shows nothing.
+            if is_waiting || bar.is_hidden() || bar.elapsed() < Duration::from_millis(200) {
+                return;
+            }
+            if has_total.replace(total > 0) != Some(total > 0) {
+                let rest = if total > 0 {
+                    format!("{{wide_bar{colours}}} {{percent:>3}}%")
+                } else {
+                    "{bytes}".into()
+                };
+                let style = ProgressStyle::with_template(&format!("{{msg:22}} {rest}"));
+                bar.set_style(style.expect("the template is valid"));
+            }
+            bar.set_message(stage);
+            bar.set_length(total);
+            bar.set_position(done);
         };
         let result = self.driver()?.run(operation, show);
         bar.finish_and_clear();
-        Ok(result?)
+        result.map_err(
+            |error| if error.kind() == ErrorKind::Cancelled { Failure::Interrupted } else { error.into() },
+        )
     }
 
     /// Prints a result as JSON, or as `for_people` has it.

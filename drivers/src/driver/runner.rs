@@ -3,6 +3,7 @@
 use std::{
     collections::VecDeque,
     io,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
@@ -94,11 +95,17 @@ impl Runner {
         while let Some(input) = inputs.pop_front() {
             for effect in self.engine.step(input) {
                 let Effect::Perform(ticket, request) = effect else {
-                    rest.push(effect);
+                    match effect {
+                        Effect::Upkeep => self.executor.start_upkeep(),
+                        effect => rest.push(effect),
+                    }
                     continue;
                 };
                 let (executor, mailbox) = (self.executor.clone(), self.mailbox.clone());
-                let answer = move || Input::Answered(ticket, executor.perform(request));
+                let answer = move || {
+                    let answer = catch_unwind(AssertUnwindSafe(|| executor.perform(request)));
+                    answer.map_or(Input::Panicked(ticket), |answer| Input::Answered(ticket, answer))
+                };
                 match ticket.lane() {
                     Lane::Instant => inputs.push_back(answer()),
                     Lane::Waiting => self.waiting.run(move || mailbox.post(answer())),

@@ -10,10 +10,12 @@ mod trust;
 use std::{
     collections::BTreeMap,
     io::{self, Read, Write},
+    process::Command,
     sync::{
         Arc, Mutex,
         atomic::{AtomicU64, Ordering},
     },
+    thread,
 };
 
 use bytes::Bytes;
@@ -50,6 +52,7 @@ pub struct Executor {
     world: World,
     input: Stream,
     output: Mutex<Box<dyn Write + Send>>,
+    upkeep: Option<Mutex<Command>>,
     handles: AtomicU64,
     locks: Mutex<BTreeMap<Handle, LockGuard>>,
     bodies: Mutex<BTreeMap<Handle, Stream>>,
@@ -62,6 +65,7 @@ impl Executor {
             world,
             input: Arc::new(Mutex::new(Box::new(io::empty()))),
             output: Mutex::new(Box::new(io::sink())),
+            upkeep: None,
             handles: AtomicU64::new(0),
             locks: Mutex::default(),
             bodies: Mutex::default(),
@@ -77,6 +81,20 @@ impl Executor {
     /// Sets where a command writes.
     pub fn set_output(&self, output: impl Write + Send + 'static) {
         *locked(&self.output) = Box::new(output);
+    }
+
+    /// `command` runs the engine's upkeep in a process of its own.
+    pub fn with_upkeep(self, command: Command) -> Self {
+        Self { upkeep: Some(Mutex::new(command)), ..self }
+    }
+
+    /// It goes on when this process ends. If it cannot start, the engine does the most urgent part itself in the end.
+    pub fn start_upkeep(&self) {
+        match self.upkeep.as_ref().map(|command| locked(command).spawn()) {
+            Some(Ok(mut process)) => drop(thread::spawn(move || process.wait())),
+            Some(Err(error)) => tracing::info!("cannot start upkeep: {error}"),
+            None => {}
+        }
     }
 
     pub fn perform(&self, request: Request) -> Answer {

@@ -56,7 +56,7 @@ fn work((queue, arrival): &(Mutex<Queue>, Condvar)) {
             return;
         };
         drop(waiting);
-        // The engine would wait for the answer for ever.
+        // Requests catch their own. Any other job serves a connection, which would wait for ever.
         if catch_unwind(AssertUnwindSafe(job)).is_err() {
             process::exit(101);
         }

@@ -14,8 +14,8 @@ use std::{
 
 use cairn_core::{
     Embedder, Settings,
-    effect::{Change, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
-    internal::spell,
+    effect::{Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
+    internal::{spell, stamped_caches},
 };
 use jiff::Timestamp;
 use serde_json::value::RawValue;
@@ -210,7 +210,14 @@ impl Disk for Recorder {
     }
 
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>> {
-        self.observing(spans.iter().map(|span| &span.place), Depth::Content, |disk| disk.read(spans))
+        // These caches go by stamps, which a replay does not have. Without them, the engine reads what a replay will.
+        let is_hidden =
+            |place: &Place| stamped_caches().iter().any(|cache| ancestry(place).any(|at| at == *cache));
+        let shown = spans.iter().map(|span| &span.place).filter(|place| !is_hidden(place));
+        let pieces = self.observing(shown, Depth::Content, |disk| disk.read(spans));
+        let hide =
+            |(span, piece): (&Span, _)| if is_hidden(&span.place) { Err(IoError::NotFound) } else { piece };
+        spans.iter().zip(pieces).map(hide).collect()
     }
 
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped> {

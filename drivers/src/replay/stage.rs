@@ -13,8 +13,8 @@ use std::{
 
 use cairn_core::{
     Embedder,
-    effect::{Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
-    internal::unspell,
+    effect::{Base, Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
+    internal::{stamped_caches, unspell},
 };
 
 use super::line::{Body, Embedded, Entry, Fault, Line, Page, Use};
@@ -66,6 +66,12 @@ impl Stage {
 
     /// Carries out a line that sets the scene.
     pub fn set(&self, line: &Line) -> IoResult<()> {
+        // The clock may stand still, and then no stamp would show that the store was changed behind the engine's back.
+        if let Line::Put(Entry { at, .. }) | Line::Remove(at) = line
+            && at.0.base == Base::Store
+        {
+            stamped_caches().iter().try_for_each(|cache| self.remove(cache))?;
+        }
         match line {
             Line::Clock(time) => {
                 let now = i64::try_from(time.as_nanosecond())

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use cairn::internal::{Engine, Executor, STREAM};
 use cairn_core::{
     Input, Operation, Outcome, Registry, State,
-    internal::{AddInput, Hash, Pull, Push, WriteBlob},
+    internal::{AddInput, Hash, Pull, Push, Upkeep, WriteBlob},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -43,6 +43,7 @@ impl Process {
         let mut settings = settings();
         settings.tuning.largest_batch = [None, Some(1), Some(2), Some(5)][usize::from(seed[0] % 4)];
         settings.tuning.lists_below_from = seed[1].is_multiple_of(2).then_some(0);
+        settings.tuning.has_upkeep = seed[2].is_multiple_of(2);
         let registry = Registry::cairn(&settings).showing_error_kinds();
         let mut engine = Engine::new(State::with_registry(settings, seed, registry));
         let hello = format!("{}\n", request(0, "initialize", initialize("2025-11-25")));
@@ -80,6 +81,7 @@ impl Process {
         let reply = match running.intent {
             Intent::Push(_) => reply_of::<Push>(outcome),
             Intent::Pull => reply_of::<Pull>(outcome),
+            Intent::Upkeep => reply_of::<Upkeep>(outcome),
             Intent::Pipe(_) => reply_of::<AddInput>(outcome),
             _ => reply_of::<WriteBlob>(outcome).map(|_| json!({ "written": written })),
         };

@@ -146,12 +146,10 @@ impl Disk for View {
 
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>> {
         let lock = self.shared.check().and_then(|()| self.shared.disk.try_lock(place, mode))?;
-        match mode {
-            LockMode::Exclusive if is_store_lock(place) => self.is_collecting.store(lock.is_some(), Relaxed),
-            LockMode::Shared if is_store_lock(place) && self.shared.sabotage == Sabotage::KeepLock => {
-                *self.kept_lock.lock().unwrap() = self.shared.disk.try_lock(place, mode)?;
-            }
-            _ => {}
+        self.is_collecting
+            .store(mode == LockMode::Exclusive && is_store_lock(place) && lock.is_some(), Relaxed);
+        if mode == LockMode::Shared && is_store_lock(place) && self.shared.sabotage == Sabotage::KeepLock {
+            *self.kept_lock.lock().unwrap() = self.shared.disk.try_lock(place, mode)?;
         }
         Ok(lock)
     }

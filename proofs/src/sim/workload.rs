@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use cairn_core::{
     Command,
-    internal::{AddInput, Choice, Hash, Pull, Push, WriteBlob},
+    internal::{AddInput, Choice, Hash, Pull, Push, Upkeep, WriteBlob},
 };
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -43,6 +43,7 @@ pub enum Action {
     Drop,
     Sweep,
     Vacuum,
+    Upkeep,
     Search,
     /// One of the tools whose answer the model does not predict.
     Browse,
@@ -91,6 +92,7 @@ pub enum Intent {
     Expire(String),
     Drop(String),
     Vacuum,
+    Upkeep,
     /// With the stashes that were indexed, and those that were dropped, when it began.
     Search {
         word: String,
@@ -128,7 +130,7 @@ pub const READ_BYTES: usize = 1000;
 const PIPED_BYTES: usize = 130 * 1024;
 
 impl Action {
-    const ALL: [Self; 24] = {
+    const ALL: [Self; 25] = {
         use Action::*;
         [
             Add,
@@ -151,6 +153,7 @@ impl Action {
             Drop,
             Sweep,
             Vacuum,
+            Upkeep,
             Search,
             Browse,
             Push,
@@ -165,6 +168,7 @@ impl Action {
             &Self::ALL[..],
             &favoured.repeat(6),
             &[Self::Save, Self::Save, Self::Drop].repeat(random.usize(1..9)),
+            &[Self::Upkeep].repeat(random.usize(..4)),
         ]
         .concat()
     }
@@ -185,7 +189,7 @@ impl Action {
     }
 
     pub fn is_command(self) -> bool {
-        matches!(self, Self::Pipe | Self::Drain | Self::Push | Self::Pull)
+        matches!(self, Self::Pipe | Self::Drain | Self::Push | Self::Pull | Self::Upkeep)
     }
 }
 
@@ -283,6 +287,7 @@ impl Planner<'_> {
                 tool(name, json!({ "apply": true }), Intent::Other(name))
             }
             Action::Vacuum => tool("fcheap_vacuum", json!({}), Intent::Vacuum),
+            Action::Upkeep => command(Upkeep, Intent::Upkeep),
             Action::Search => {
                 let word = files::word(self.random);
                 let indexed = self.model.ids(|stash| stash.is_indexed);

@@ -71,8 +71,13 @@ fn one_damaged_block_costs_only_the_files_in_it() -> Result<()> {
     let home = home()?;
     (0..8).try_for_each(|file| home.write(format!("tree/{file}"), noise(file, 600_000)))?;
     home.run("save tree")?;
-    let pack = files_below(&home.store().join("_cairn/packs"))?.remove(0);
-    fs::write(&pack, flip(&fs::read(&pack)?, 3))?;
+    for pack in files_below(&home.store().join("_cairn/packs"))? {
+        let (mut bytes, start) = (fs::read(&pack)?, noise(3, 32));
+        if let Some(at) = bytes.windows(32).position(|window| window == start) {
+            bytes[at] ^= 1;
+            fs::write(&pack, bytes)?;
+        }
+    }
     assert_holds(home.refuse("verify")?, "has lost:\n  2\n  3\n");
     assert_holds(home.refuse("restore latest --to copy")?, "2 (hash mismatch)");
     assert_eq!(files_below(&home.work().join("copy"))?.len(), 6);

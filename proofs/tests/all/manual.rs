@@ -77,7 +77,7 @@ fn the_reference_of_commands_is_their_help() -> Result<()> {
         write!(page, "\n## {}\n\n```text\n{own}\n```\n", command.get_bin_name().unwrap_or("cairn"))?;
         command
             .get_subcommands_mut()
-            .filter(|command| command.get_name() != "help")
+            .filter(|command| command.get_name() != "help" && !command.is_hide_set())
             .try_for_each(|command| describe(command, page))
     }
     let (mut page, mut cli) = (

@@ -29,9 +29,13 @@ struct Intruded {
 
 impl Intruded {
     fn disk(&self) -> &SimulatedDisk {
-        // While the collector holds the store, the intruder would wait for ever.
-        let is_free =
-            !matches!(self.disk.try_lock(&at(Base::Store, "_cairn/locks/store"), LockMode::Shared), Ok(None));
+        // While the caller holds one of these, the intruder would wait for ever.
+        let is_free = ["store", "records"].iter().all(|lock| {
+            !matches!(
+                self.disk.try_lock(&at(Base::Store, format!("_cairn/locks/{lock}")), LockMode::Shared),
+                Ok(None)
+            )
+        });
         let mut waiting = self.waiting.lock().unwrap();
         match waiting.take_if(|_| is_free) {
             Some((0, intrude)) => intrude(),

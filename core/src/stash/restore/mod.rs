@@ -21,7 +21,7 @@ use self::{
     plan::Plan,
     staging::Staging,
 };
-pub use self::{goal::Origin, plan::Action, undo::drop_expired};
+pub use self::{goal::Origin, plan::Action, undo::remove_expired};
 use super::{Result, StashError, StashId, error::UndoHint};
 use crate::{
     effect::Kind,

@@ -21,7 +21,7 @@ use crate::{
     stash::{
         Record, Result, Scope, StashError, StashId,
         lifecycle::{self, Dropped},
-        records,
+        lookup,
         save::publish,
         snapshot::{self, Options, Snapshot},
         when::whole_seconds,
@@ -147,18 +147,19 @@ async fn check_unchanged(cx: &Context, target: &Located, found: &[Found]) -> Res
     Ok(())
 }
 
-/// Drops the undo stashes that have expired and that nobody has tagged to keep. The one that was just
+/// Removes the undo stashes that have expired and that nobody has tagged to keep. The one that was just
 /// restored stays, since that may have been only a part of it.
-pub async fn drop_expired(cx: &Context, restored: &str) -> Result<Dropped> {
+pub async fn remove_expired(cx: &Context, restored: &str) -> Result<Dropped> {
     let now = cx.now().await?;
     let is_due = |record: &Record| {
         matches!(record.scope, Scope::Undo { .. })
             && record.is_expired(now)
             && !record.has_tag(crate::stash::KEEP_TAG)
     };
-    let mut ids = records::ids(cx).await?;
-    ids.retain(|id| id.as_str().starts_with("cairn_undo_") && id.as_str() != restored);
-    let records = records::load(cx, &ids).await?.valid;
-    let due = Vec::from_iter(records.iter().map(|record| &**record).filter(|record| is_due(record)));
-    Ok(lifecycle::drop_many(cx, &due, is_due).await)
+    let records = lookup::undo_stashes(cx).await?;
+    let due = records
+        .iter()
+        .map(|record| &**record)
+        .filter(|record| is_due(record) && record.id.as_str() != restored);
+    Ok(lifecycle::remove_many(cx, &Vec::from_iter(due), is_due).await)
 }

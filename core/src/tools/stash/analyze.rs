@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Search;
 use crate::{
     search::{self, Hit, Indexed},
-    stash::{StashId, records},
+    stash::{StashId, lookup},
     task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError, declaration::World},
 };
@@ -50,7 +50,7 @@ impl Operation for Analyze {
     type Output = Analyzed;
 
     async fn run(self, cx: &Context) -> Result<Analyzed, ToolError> {
-        let record = records::named(cx, &self.stash_id).await?;
+        let record = lookup::named(cx, &self.stash_id).await?;
         let indexed = search::analyze(cx, &record).await?;
         let mut analyzed = Analyzed {
             stash_id: record.id,

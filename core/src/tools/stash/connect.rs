@@ -7,7 +7,7 @@ use crate::{
     files,
     page::Page,
     search::{Found, Hit, Mode, Query, connect},
-    stash::{StashId, records},
+    stash::{StashId, lookup},
     task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
@@ -58,7 +58,7 @@ impl Operation for Connect {
     type Output = Connected;
 
     async fn run(self, cx: &Context) -> Result<Connected, ToolError> {
-        let record = records::named(cx, &self.stash_id).await?;
+        let record = lookup::named(cx, &self.stash_id).await?;
         let codebase = files::locate(cx, &self.codebase_dir).await?.directory()?;
         let mut text = match argument::query(&self.query)?.trim() {
             "" => connect::evidence(cx, &record).await?,

@@ -8,7 +8,7 @@ use crate::{
     pack::Packs,
     page::Page,
     path::RelPath,
-    stash::{Record, StashError, compare, records},
+    stash::{Record, StashError, compare, lookup},
     task::{Access, Context, Domain},
     text::patch::Patch,
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
@@ -156,10 +156,10 @@ impl Diff {
         if self.target_dir.is_empty() == self.other_stash_id.is_empty() {
             return Err(ToolError::invalid_arguments("give either `target_dir` or `other_stash_id`"));
         }
-        let record = records::named(cx, &self.stash_id).await?;
+        let record = lookup::named(cx, &self.stash_id).await?;
         match self.other_stash_id.as_str() {
             "" => Ok((record, None)),
-            other => Ok((record, Some(records::named(cx, other).await?))),
+            other => Ok((record, Some(lookup::named(cx, other).await?))),
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     stash::{
         StashId,
         lifecycle::{self, Dropped, Failure, Stage},
-        records,
+        lookup, upkeep,
     },
     task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError},
@@ -61,7 +61,7 @@ impl Operation for DropStash {
     type Output = DropResult;
 
     async fn run(self, cx: &Context) -> Result<DropResult, ToolError> {
-        let stash_id = records::identified(cx, &self.stash_id).await?;
+        let stash_id = lookup::identified(cx, &self.stash_id).await?;
         if !self.force {
             return Err(ToolError::of(
                 ErrorKind::Refused,
@@ -79,7 +79,7 @@ impl Operation for DropStash {
     }
 }
 
-/// Takes what was dropped out of the search index.
+/// Takes what was dropped out of the search index, and leaves the rest to upkeep.
 pub(super) async fn unindex(cx: &Context, mut dropped: Dropped) -> Dropped {
     if !dropped.indexed.is_empty()
         && let Err(error) = search::forget_dropped(cx).await
@@ -88,6 +88,9 @@ pub(super) async fn unindex(cx: &Context, mut dropped: Dropped) -> Dropped {
             |id: &StashId| Failure { id: id.clone(), stage: Stage::Index, error: error.to_string() };
         dropped.failed.extend(dropped.indexed.iter().map(failure));
         dropped.failed.sort();
+    }
+    if !dropped.ids.is_empty() {
+        upkeep::request_if_due(cx).await;
     }
     dropped
 }

@@ -9,7 +9,7 @@ use crate::{
     pack::Packs,
     page::Page,
     path::{RelPath, unspell},
-    stash::{StashError, records},
+    stash::{StashError, lookup},
     task::{Access, Context, Domain},
     tools::{Contents, Hints, Operation, Reply, Resource, Tool, ToolError, argument},
     tree::Selection,
@@ -46,7 +46,7 @@ impl Operation for Info {
 }
 
 async fn describe(cx: &Context, id: &str, prefix: &[u8], skipped: usize) -> Result<Manifest, StashError> {
-    let (record, packs) = Packs::after(cx, records::named(cx, id)).await?;
+    let (record, packs) = Packs::after(cx, lookup::named(cx, id)).await?;
     let directory = memchr::memrchr(b'/', prefix).and_then(|slash| RelPath::new(&prefix[..slash]));
     let mut cursor = record.cursor(&packs, Selection(Vec::from_iter(directory)));
     let (mut files, mut to_skip) = (Vec::new(), skipped);

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    stash::{StashId, lifecycle, records},
+    stash::{StashId, lifecycle, lookup},
     task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError},
 };
@@ -41,7 +41,7 @@ impl Operation for Ttl {
     type Output = Expiry;
 
     async fn run(self, cx: &Context) -> Result<Expiry, ToolError> {
-        let record = lifecycle::set_ttl(cx, &records::named(cx, &self.stash_id).await?.id, &self.ttl).await?;
+        let record = lifecycle::set_ttl(cx, &lookup::named(cx, &self.stash_id).await?.id, &self.ttl).await?;
         Ok(Expiry {
             stash_id: record.id,
             expires_at: record.expires_at.map(|at| at.to_string()).unwrap_or_default(),
@@ -78,7 +78,7 @@ impl Operation for Tag {
     type Output = Tags;
 
     async fn run(mut self, cx: &Context) -> Result<Tags, ToolError> {
-        let mut record = records::named(cx, &self.stash_id).await?;
+        let mut record = lookup::named(cx, &self.stash_id).await?;
         self.add.retain(|tag| !tag.is_empty());
         if !(self.add.is_empty() && self.remove.is_empty()) {
             record = lifecycle::edit_tags(cx, &record.id, self.add, self.remove).await?;

@@ -15,7 +15,7 @@ use super::manifest::COMPRESSION;
 use crate::{
     json,
     page::Page,
-    stash::{BundleType, Record, StashId, When, custom, records},
+    stash::{BundleType, Record, StashId, When, catalogue::Entry, custom, lookup::Query, records},
     task::{Access, Context, Domain},
     tools::{
         Contents, Hints, Listed, Operation, Resource, Tool, ToolError, argument, listed::ListItem,
@@ -65,6 +65,9 @@ pub struct Summary {
     saved_at: Timestamp,
 }
 
+/// Less than any takes, so a page never has room for all that are read for it.
+const SHORTEST_SUMMARY_BYTES: usize = 140;
+
 impl ListItem for Summary {}
 
 impl From<&Record> for Summary {
@@ -105,16 +108,16 @@ impl Operation for List {
     type Output = Listed<Summary>;
 
     async fn run(self, cx: &Context) -> Result<Listed<Summary>, ToolError> {
-        self.choose(cx, &records::all(cx).await?.valid).await
+        self.choose(cx, None).await
     }
 }
 
 impl List {
-    /// `records` come newest first.
+    /// Among the records of a remote, newest first, or else among the store's.
     pub(crate) async fn choose(
         self,
         cx: &Context,
-        records: &[Rc<Record>],
+        remote: Option<&[Rc<Record>]>,
     ) -> Result<Listed<Summary>, ToolError> {
         let now = cx.now().await.map_err(ToolError::io)?;
         let cutoff = When::cutoff(&self.since, now)?;
@@ -122,19 +125,28 @@ impl List {
             let (time, id) = cursor.split_once('/')?;
             Some((time.parse::<Timestamp>().ok()?, StashId::from_argument(id).ok()?))
         })?;
-        let passed = last.map_or(0, |(time, id)| {
-            records.partition_point(|record| (record.created_at, &record.id) >= (time, &id))
-        });
-        let is_wanted = |record: &&Rc<Record>| {
-            self.tags.iter().chain([&self.tag]).all(|tag| tag.is_empty() || record.has_tag(tag))
+        let is_candidate = &|entry: &Entry| {
+            entry.is_since(cutoff) && last.as_ref().is_none_or(|(time, id)| entry.is_before(*time, id))
+        };
+        let is_wanted = &|record: &Record| {
+            record.created_at >= cutoff
+                && last.as_ref().is_none_or(|(time, id)| (record.created_at, &record.id) < (*time, id))
+                && self.tags.iter().chain([&self.tag]).all(|tag| tag.is_empty() || record.has_tag(tag))
                 && (self.tool.is_empty() || record.tool == self.tool)
                 && (self.include_expired || !record.is_expired(now))
         };
-        let wanted =
-            records[passed..].iter().take_while(|record| record.created_at >= cutoff).filter(is_wanted);
-        let summaries = wanted
-            .take(argument::count(self.limit).unwrap_or(usize::MAX))
-            .map(|record| Summary::from(&**record));
+        let most =
+            argument::count(self.limit).unwrap_or(usize::MAX).min(cx.page_bytes() / SHORTEST_SUMMARY_BYTES);
+        let query = Query { is_candidate, is_wanted, most };
+        let records = match remote {
+            Some(records) => query.among(records),
+            // The catalogue has no labels, and a server remembers the records that it has read.
+            None if self.tag.is_empty() && self.tags.is_empty() && self.tool.is_empty() => {
+                query.run(cx).await?
+            }
+            None => query.among(&records::all(cx).await?.valid),
+        };
+        let summaries = records.iter().map(|record| Summary::from(&**record));
         Ok(Listed::new(Page::new(cx).fill(summaries), |last| format!("{}/{}", last.saved_at, last.id)))
     }
 }

@@ -9,8 +9,9 @@ use crate::{
     page::Page,
     path::RelPath,
     stash::{
-        StashId, records,
+        StashId, lifecycle, lookup,
         restore::{self, Changed, Mismatch, Origin, Restore},
+        upkeep,
     },
     task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
@@ -108,7 +109,10 @@ impl Operation for RestoreStash {
         .await?;
         if !self.dry_run {
             // The restore is done. What this cannot drop now, the next one does.
-            let _ = restore::drop_expired(cx, &stash_id).await;
+            if let Ok(expired) = restore::remove_expired(cx, &stash_id).await {
+                lifecycle::free_packs(cx, expired).await;
+            }
+            upkeep::request_if_due(cx).await;
         }
         let (page, verified) = (Page::new(cx).beside(&shown).share(2), restored.mismatches.is_empty());
         Ok(RestoreResult {
@@ -138,7 +142,7 @@ impl RestoreStash {
     async fn resolve(&self, cx: &Context) -> Result<(String, Origin, Located), ToolError> {
         match (self.stash_id.is_empty(), self.hash.is_empty()) {
             (false, true) => {
-                let record = records::named(cx, &self.stash_id).await?;
+                let record = lookup::named(cx, &self.stash_id).await?;
                 Ok((
                     record.id.as_str().into(),
                     Origin::from(&record),

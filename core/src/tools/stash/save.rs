@@ -15,6 +15,7 @@ use crate::{
     stash::{
         save::{Labels, OnSecrets, Save, Saved},
         snapshot::Finding,
+        upkeep,
     },
     task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
@@ -107,6 +108,7 @@ impl Operation for SaveStash {
         let Saved { record, snapshot, stored_bytes } =
             Save { source, rules, on_secrets, labels, ttl: self.ttl, listed_files }.run(cx).await?;
         let indexed = if self.index { Some(search::analyze(cx, &record).await) } else { None };
+        upkeep::request_if_due(cx).await;
         let index_error = indexed.as_ref().and_then(|indexed| Some(indexed.as_ref().err()?.to_string()));
         let indexed = indexed.and_then(Result::ok);
 

@@ -7,7 +7,7 @@ use crate::{
     json,
     page::Page,
     search::{self, Found, Hit, Mode, Query},
-    stash::records,
+    stash::lookup,
     task::{Access, Context, Domain},
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::World, listed::go_on},
 };
@@ -64,7 +64,7 @@ impl Operation for Search {
     async fn run(self, cx: &Context) -> Result<Hits, ToolError> {
         let skipped: usize = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
         let only =
-            if self.stash_id.is_empty() { None } else { Some(records::named(cx, &self.stash_id).await?.id) };
+            if self.stash_id.is_empty() { None } else { Some(lookup::named(cx, &self.stash_id).await?.id) };
         let query = Query {
             text: argument::query(&self.query)?,
             limit: argument::hits(self.limit, 20),

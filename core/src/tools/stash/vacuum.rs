@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 use super::drop::DROPS;
 use crate::{
     evo::LockedIndex,
+    pack::index::{self, Stale},
     page::Page,
     search,
     stash::{
         StashId,
+        catalogue::Catalogue,
         collect::{Collected, Effort, Stop, collect},
         records,
     },
@@ -57,6 +59,8 @@ impl Operation for Vacuum {
             Some(why) => Some(format!("only some space was freed, because {why}")),
             None => None,
         };
+        index::update(cx, Stale::Erased).await.map_err(ToolError::io)?;
+        Catalogue::lock(cx).await?.rebuild().await?;
         search::purge(cx).await?;
         LockedIndex::open(cx, &Writing::begin(cx).await?).await?.rescan().await?;
         let records = records::all(cx).await?;

@@ -112,6 +112,10 @@ fn stamp(size: u64) -> Stamp {
     Stamp { size, ..Stamp::default() }
 }
 
+fn stat(size: u64) -> Stat {
+    Stat { kind: Kind::File, mode: 0o600, stamp: stamp(size) }
+}
+
 /// A batch is for one base throughout.
 fn is_remote<'a>(mut places: impl Iterator<Item = &'a Place>) -> bool {
     places.next().is_some_and(|place| place.base == Base::Remote)
@@ -122,31 +126,34 @@ impl Disk for WithRemote {
         if !is_remote(directories.iter()) {
             return self.local.names(directories);
         }
+        let names = |listing: Listing| listing.into_iter().map(|(name, _)| name).collect();
+        self.list(directories).into_iter().map(|listing| listing.map(names)).collect()
+    }
+
+    fn list(&self, directories: &[Place]) -> Vec<IoResult<Listing>> {
+        if !is_remote(directories.iter()) {
+            return self.local.list(directories);
+        }
         self.each(directories.iter().map(|place| {
             let (store, path) = (self.store.clone(), self.path(place));
             async move {
                 let objects = store.list_with_delimiter(Some(&path)).await?.objects;
-                Ok(objects.iter().filter_map(|object| Some(object.location.filename()?.into())).collect())
+                Ok(objects
+                    .iter()
+                    .filter_map(|object| Some((object.location.filename()?.into(), stat(object.size))))
+                    .collect())
             }
         }))
-    }
-
-    fn list(&self, directories: &[Place]) -> Vec<IoResult<Listing>> {
-        self.local.list(directories)
     }
 
     fn inspect(&self, places: &[Place]) -> Vec<IoResult<Stat>> {
         if !is_remote(places.iter()) {
             return self.local.inspect(places);
         }
-        self.each(
-            places.iter().map(|place| {
-                let (store, path) = (self.store.clone(), self.path(place));
-                async move {
-                    Ok(Stat { kind: Kind::File, mode: 0o600, stamp: stamp(store.head(&path).await?.size) })
-                }
-            }),
-        )
+        self.each(places.iter().map(|place| {
+            let (store, path) = (self.store.clone(), self.path(place));
+            async move { Ok(stat(store.head(&path).await?.size)) }
+        }))
     }
 
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>> {

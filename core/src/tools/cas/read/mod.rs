@@ -17,7 +17,7 @@ use crate::{
     limits::IMAGE_FILE_BYTES,
     pack::Packs,
     path::{RelPath, spell},
-    stash::{Record, StashError, records},
+    stash::{Record, StashError, lookup},
     task::Context,
     text::Line,
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::Body},
@@ -195,7 +195,7 @@ impl CasRead {
             (true, false, _) => {}
             _ => return Err(ToolError::invalid_arguments("give either `hash`, or `stash_id` and `path`")),
         }
-        let (record, packs) = Packs::after(cx, records::named(cx, &self.stash_id)).await?;
+        let (record, packs) = Packs::after(cx, lookup::named(cx, &self.stash_id)).await?;
         let mut path = argument::inner_path(&self.path)?;
         // A stash of one file needs no path, unless the lines are to carry theirs.
         if path.is_empty() && self.grep.is_empty() && record.entry_count() == 1 {

@@ -1,0 +1,97 @@
+//! What keeps a store quick and small with nothing run by hand.
+//!
+//! A call that has changed the store only looks whether upkeep is due. The driver then starts it apart from the caller.
+
+use core::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{
+    Result,
+    catalogue::{Backlog, Catalogue, Head},
+    collect::{Effort, Stop, collect_holding},
+    restore,
+};
+use crate::{
+    effect::LockMode,
+    files::StatCache,
+    limits::MIB,
+    pack::{
+        index::{self, Stale},
+        merge,
+    },
+    store::{self, Lock},
+    task::Context,
+};
+
+/// Each merges up to 32 MiB.
+const MERGE_ROUNDS: usize = 8;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// With so many packs to merge, upkeep seems not to run, as in a sandbox that kills what a command leaves behind.
+const OVERDUE_PACKS: usize = 64;
+
+/// Marking reads every stash. After so many drops, and one for every eight stashes, each drop's share of that is small.
+const DROPS_BEFORE_COLLECTION: usize = 16;
+const DROPPED_BYTES_BEFORE_COLLECTION: u64 = 64 * MIB as u64;
+const SECONDS_BETWEEN_COLLECTIONS: u64 = 24 * 60 * 60;
+
+fn is_collection_due(cx: &Context, backlog: Backlog, now: Timestamp) -> bool {
+    backlog.dropped >= cx.tuning().batch(DROPS_BEFORE_COLLECTION).max(backlog.stashes / 8)
+        || backlog.dropped_bytes >= DROPPED_BYTES_BEFORE_COLLECTION
+        || now.as_second().abs_diff(backlog.collected_at) >= SECONDS_BETWEEN_COLLECTIONS
+}
+
+/// The caller holds no lock. Its own work is done, so a failure here is not its concern.
+pub async fn request_if_due(cx: &Context) {
+    if cx.tuning().has_upkeep {
+        let _ = request(cx).await;
+    }
+}
+
+async fn request(cx: &Context) -> Result<()> {
+    let (packs, now) = (merge::due_packs(cx).await?, cx.now().await?);
+    let has_chores = |head: Head| head.wants_sorting(cx) || is_collection_due(cx, head.backlog, now);
+    if packs == 0 && !Head::current(cx).await?.is_some_and(has_chores) {
+        return Ok(());
+    }
+    // If this is taken, upkeep or a vacuum is running.
+    let Some(collector) = Lock::Collector.within(cx, LockMode::Exclusive, Duration::ZERO).await? else {
+        return Ok(());
+    };
+    if packs >= cx.tuning().batch(OVERDUE_PACKS) + 2 {
+        merge::merge(cx, &collector, Duration::ZERO).await?;
+        StatCache::evict(cx).await?;
+    }
+    cx.request_upkeep();
+    Ok(())
+}
+
+/// Does a bounded amount of what is due. It leaves at once if another process is at it.
+pub async fn run(cx: &Context) -> Result<()> {
+    if store::check(cx).await?.is_none() {
+        return Ok(());
+    }
+    let Some(collector) = Lock::Collector.within(cx, LockMode::Exclusive, Duration::from_millis(50)).await?
+    else {
+        return Ok(());
+    };
+    let mut rounds = 0;
+    while rounds < MERGE_ROUNDS && merge::merge(cx, &collector, PATIENCE).await? {
+        rounds += 1;
+    }
+    let (head, now) = (Head::current(cx).await?, cx.now().await?);
+    if head.as_ref().is_some_and(|head| is_collection_due(cx, head.backlog, now)) {
+        restore::remove_expired(cx, "").await?;
+        if let Some(Stop::Failed(error)) = collect_holding(cx, &collector, Effort::Routine).await.stop {
+            return Err(error);
+        }
+        // Whatever else stopped it would stop the next one too. Vacuum says what it is.
+        Catalogue::lock(cx).await?.note_collection(now).await;
+    }
+    if head.is_none_or(|head| head.wants_sorting(cx)) {
+        Catalogue::lock(cx).await?.rebuild().await?;
+    }
+    index::update(cx, Stale::Tolerated).await?;
+    Ok(StatCache::evict(cx).await?)
+}
