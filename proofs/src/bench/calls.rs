@@ -145,10 +145,15 @@ impl HttpServer {
     }
 
     fn mebibytes(&self) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
-        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("no VmRSS")?;
-        Ok(resident.trim().trim_end_matches(" kB").parse::<f64>()? / 1024.0)
+        memory_of(&self.process, "VmRSS")
     }
+}
+
+/// One of the figures that Linux keeps of a process, in mebibytes.
+fn memory_of(process: &Child, figure: &str) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.id()))?;
+    let line = status.lines().find_map(|line| line.strip_prefix(figure)).context("no such figure")?;
+    Ok(line.trim_matches(|character: char| !character.is_ascii_digit()).parse::<f64>()? / 1024.0)
 }
 
 impl Drop for HttpServer {
@@ -204,5 +209,33 @@ pub fn http(_: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     );
     report.ratio(&work, Amount::Mebibytes(late?), "after 20 s", Amount::Mebibytes(early?), Some(1.25));
 
+    Ok(())
+}
+
+/// Small reads of one blob of 16 MB, loose and in a stash, all sent at once.
+pub fn pipelined_reads(_: &Bench, home: &Home, report: &mut Report) -> Result<()> {
+    for (kind, seed) in [("loose", 1), ("stashed", 2)] {
+        let mut random = fastrand::Rng::with_seed(seed);
+        home.write(
+            "log",
+            String::from_iter((0..400_000).map(|line| format!("{line:06} {:032x}\n", random.u128(..)))),
+        )?;
+        let hash = match kind {
+            "loose" => home.run("cas add log")?,
+            _ => text(&home.json("save log")?["manifest"]["files"][0]["hash"]),
+        };
+        let mut client = home.serve(&[])?;
+        for read in 0..64 {
+            client
+                .begin("cas_read", json!({ "hash": hash, "start_line": 1 + read * 6000, "line_count": 5 }))?;
+        }
+        (0..64).try_for_each(|_| outcome(&client.receive()?).map(drop))?;
+        let peak = memory_of(&client.process, "VmHWM")?;
+        report.limit(
+            &format!("64 small reads at once of a {kind} 16 MB blob"),
+            Amount::Mebibytes(peak),
+            Amount::Mebibytes(100.0),
+        );
+    }
     Ok(())
 }

@@ -1,60 +1,35 @@
-//! Whether costs stay flat as a store grows, and time follows the work as a tree does.
-
-use std::{thread, time::Duration};
+//! Whether the cost of a command, as a new process, stays flat as a store grows.
 
 use anyhow::Result;
 use cairn_core::internal::Hash;
 use serde_json::json;
 
-use super::{Bench, Report, Run, report::Amount, shell, typical};
+use super::{Bench, Report, Run, typical};
 use crate::client::Home;
 
-const CALLS: [&str; 9] = [
+const WORK: [&str; 9] = [
     "initialize",
-    "cas_get",
-    "evo_head",
-    "evo_add",
+    "cas get",
+    "evo head",
+    "evo add",
     "a small save",
     "cas_list",
-    "evo_list",
+    "evo list",
     "evo_log",
     "fcheap_list",
 ];
 
-pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
+pub fn run(bench: &Bench, _: &Home, report: &mut Report) -> Result<()> {
     let (small, large) = (Home::new(&bench.cairn)?, Home::new(&bench.cairn)?);
     let stores = [(&small, fill(&small, 1)?), (&large, fill(&large, 100)?)];
     let [small_costs, large_costs] = stores.map(|(home, head)| measure(home, head));
-    for ((call, small), large) in CALLS.iter().zip(small_costs?).zip(large_costs?) {
-        report.ratio(&format!("{call}, on the large store"), large, "one hundredth of it", small, Some(2.0));
-    }
-    let [usual, tenfold] = [80_000, 800_000].map(|files| {
-        (0..files).try_for_each(|file| {
-            home.write(
-                format!("{files}/{}/{}/{file}", file / 2000, file / 20 % 100),
-                format!("{files} {file}\n").repeat(20),
-            )
-        })?;
-        thread::sleep(Duration::from_secs(3));
-        let save = format!("cairn --store ../store{files} save {files}");
-        Ok::<_, anyhow::Error>([shell(home, &save)?, shell(home, &save)?])
-    });
-    for (work, (usual, tenfold)) in
-        ["first save", "re-save"].into_iter().zip(usual?.into_iter().zip(tenfold?))
-    {
-        report.ratio(&format!("{work} of 800,000 files"), tenfold, "80,000", usual, Some(12.0));
-        report.ratio(
-            "its memory",
-            Amount::Mebibytes(tenfold.mebibytes),
-            "80,000",
-            Amount::Mebibytes(usual.mebibytes),
-            Some(10.0),
-        );
+    for ((work, small), large) in WORK.iter().zip(small_costs?).zip(large_costs?) {
+        report.ratio(&format!("{work}, on the large store"), large, "one hundredth of it", small, Some(2.0));
     }
     Ok(())
 }
 
-/// At scale 100: 1,000,000 blobs, 100,000 revisions of one subject, 10,000 stashes and 1,000 packs.
+/// At scale 100: 1,000,000 blobs, 100,000 revisions of one subject and 10,000 stashes.
 /// Returns that subject's head.
 fn fill(home: &Home, scale: usize) -> Result<String> {
     let mut client = home.serve(&[])?;
@@ -75,31 +50,27 @@ fn fill(home: &Home, scale: usize) -> Result<String> {
     Ok(parents.remove(0))
 }
 
-fn measure(home: &Home, mut head: String) -> Result<[Run; CALLS.len()]> {
-    const TIMES: usize = 51;
-    shell(home, "cairn evo list")?;
-    let start = typical(TIMES, |_| home.serve(&[]))?;
-    let (mut client, blob) = (home.serve(&[])?, Hash::of(b"blob 0").to_string());
-    let mut time =
-        |tool, arguments: serde_json::Value| typical(TIMES, |_| client.call(tool, arguments.clone()));
-    let (get, heads) = (
-        time("cas_get", json!({ "hash": blob, "content": true }))?,
-        time("evo_head", json!({ "subject": "plan" }))?,
-    );
-    let lists = [
-        time("cas_list", json!({}))?,
-        time("evo_list", json!({}))?,
-        time("evo_log", json!({ "subject": "plan" }))?,
-        time("fcheap_list", json!({}))?,
-    ];
-    let add = typical(TIMES, |_| {
-        client
-            .call("evo_add", json!({ "parents": [head] }))
-            .map(|added| head = crate::client::text(&added["hash"]))
-    })?;
-    let save = typical(TIMES, |number| {
-        home.write("small/file", format!("new {number}\n"))?;
-        client.call("fcheap_save", json!({ "path": "small" }))
-    })?;
-    Ok([start, get, heads, add, save, lists[0], lists[1], lists[2], lists[3]])
+/// A command lists everything, so the first page of a list is asked of a new server.
+fn measure(home: &Home, mut head: String) -> Result<[Run; WORK.len()]> {
+    const TIMES: usize = 21;
+    home.run("evo list")?;
+    rustix::fs::sync();
+    let command = |line: &str| typical(TIMES, |_| home.run(line));
+    let first_call = |tool, arguments: serde_json::Value| {
+        typical(TIMES, |_| home.serve(&[])?.call(tool, arguments.clone()))
+    };
+    Ok([
+        typical(TIMES, |_| home.serve(&[]))?,
+        command(&format!("cas get {} -", Hash::of(b"blob 0")))?,
+        command("evo head plan")?,
+        typical(TIMES, |_| home.run(&format!("evo add --parent {head}")).map(|added| head = added))?,
+        typical(TIMES, |number| {
+            home.write("small/file", format!("new {number}\n"))?;
+            home.run("save small")
+        })?,
+        first_call("cas_list", json!({}))?,
+        command("evo list")?,
+        first_call("evo_log", json!({ "subject": "plan" }))?,
+        first_call("fcheap_list", json!({}))?,
+    ])
 }

@@ -7,7 +7,9 @@ mod calls;
 mod growth;
 mod large;
 mod report;
+mod saves;
 mod search;
+mod shapes;
 mod share;
 mod tree;
 
@@ -25,6 +27,8 @@ pub use self::calls::HttpServer;
 use self::report::Report;
 use crate::client::{Home, files_below, output_of};
 
+const GIT: &str = "git --git-dir=../git -c user.name=bench -c user.email=bench@example.com -c gc.auto=0 -c maintenance.auto=false";
+
 #[derive(Args)]
 pub struct Bench {
     #[arg(long, default_value = "target/release/cairn")]
@@ -40,7 +44,7 @@ pub struct Bench {
     /// Write a chart of the part `tree` to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
-    #[arg(value_enum, default_values = ["tree", "large", "log", "calls", "busy", "http", "search", "growth"])]
+    #[arg(value_enum, default_values = ["tree", "large", "log", "calls", "busy", "http", "reads", "search", "growth", "saves", "versions", "vacuum", "huge", "shapes"])]
     parts: Vec<Part>,
 }
 
@@ -53,7 +57,13 @@ enum Part {
     Busy,
     Http,
     Search,
+    Reads,
     Growth,
+    Saves,
+    Versions,
+    Vacuum,
+    Huge,
+    Shapes,
     Share,
 }
 
@@ -71,6 +81,12 @@ impl Bench {
                 Part::Http => calls::http,
                 Part::Search => search::run,
                 Part::Growth => growth::run,
+                Part::Reads => calls::pipelined_reads,
+                Part::Saves => saves::many,
+                Part::Versions => saves::versions,
+                Part::Vacuum => saves::vacuum,
+                Part::Huge => shapes::huge,
+                Part::Shapes => shapes::deep_and_wide,
                 Part::Share => share::run,
             };
             run(&self, &home, &mut report)?;

@@ -9,6 +9,7 @@ pub enum Amount {
     Seconds(f64),
     Megabytes(f64),
     Mebibytes(f64),
+    Count(usize),
 }
 
 impl From<Run> for Amount {
@@ -19,8 +20,10 @@ impl From<Run> for Amount {
 
 impl Amount {
     fn value(self) -> f64 {
-        let (Self::Seconds(value) | Self::Megabytes(value) | Self::Mebibytes(value)) = self;
-        value
+        match self {
+            Self::Seconds(value) | Self::Megabytes(value) | Self::Mebibytes(value) => value,
+            Self::Count(count) => count as f64,
+        }
     }
 
     fn text(self) -> String {
@@ -28,6 +31,8 @@ impl Amount {
             Self::Seconds(seconds @ ..0.001) => format!("{:.0} µs", seconds * 1e6),
             Self::Seconds(seconds @ ..0.1) => format!("{:.1} ms", seconds * 1e3),
             Self::Seconds(seconds) => format!("{seconds:.2} s"),
+            Self::Count(count) => count.to_string(),
+            Self::Megabytes(size @ ..0.1) => format!("{:.0} KB", size * 1e3),
             Self::Megabytes(size @ ..10.0) => format!("{size:.2} MB"),
             Self::Megabytes(size) => format!("{size:.0} MB"),
             Self::Mebibytes(size) => format!("{size:.0} MiB"),

@@ -1,17 +1,15 @@
 //! Saving, comparing and restoring a large source tree.
 
-use std::fs;
+use std::{fs, path::Path, process::Command};
 
 use anyhow::Result;
 
 use super::{
-    Bench, Report, Run, megabytes,
+    Bench, GIT, Report, Run, megabytes,
     report::{Amount, chart},
-    shell, warmed,
+    shell, typical, warmed,
 };
-use crate::client::{Home, assert_same, files_below};
-
-const GIT: &str = "git --git-dir=../git -c user.name=bench -c user.email=bench@example.com -c gc.auto=0 -c maintenance.auto=false";
+use crate::client::{Home, assert_same, files_below, output_of};
 
 pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     bench.copy_source(home)?;
@@ -44,9 +42,13 @@ pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
         shell(home, &format!("mkdir {ours} {restic} {git} {tar}"))?;
         Ok([
             warmed(home, "../.cas", &format!("cairn restore latest --to {ours}"))?,
-            warmed(home, "../restic", &format!("restic -r ../restic restore latest --target {restic}"))?,
-            warmed(home, "../git", &format!("{GIT} --work-tree={git} checkout-index -a"))?,
-            warmed(home, "../tree.tar.zst", &format!("zstd -dc ../tree.tar.zst | tar xf - -C {tar}"))?,
+            warmed(
+                home,
+                "../restic",
+                &format!("restic -r ../restic restore latest --target {restic}; sync"),
+            )?,
+            warmed(home, "../git", &format!("{GIT} --work-tree={git} checkout-index -a; sync"))?,
+            warmed(home, "../tree.tar.zst", &format!("zstd -dc ../tree.tar.zst | tar xf - -C {tar}; sync"))?,
         ])
     })?;
     assert_same(&home.work().join("tree"), &home.work().join("cairn1"))?;
@@ -57,27 +59,41 @@ pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     let [roll_back] = bench.contest(|| {
         edit().map_err(Into::into).and_then(|()| Ok([shell(home, "cairn restore latest --to tree")?]))
     })?;
-    let outside_cache =
-        || Ok::<_, anyhow::Error>(megabytes(&home.store())? - megabytes(&home.store().join("_cairn/cache"))?);
-    let before = outside_cache()?;
-    fs::write(&edited, "edited again\n")?;
-    shell(home, save)?;
+    let [after_edit, git_after_edit] = bench.contest(|| {
+        round += 1;
+        fs::write(&edited, format!("edit {round}\n"))?;
+        // So that the stat cache takes the file in, and is written to.
+        std::thread::sleep(std::time::Duration::from_millis(2100));
+        Ok([shell(home, save)?, shell(home, &commit)?])
+    })?;
+    let written = bytes_written_after_edit(home, &edited)?;
+    let [ours_diff, git_diff] = diffs_of_two_saves(home, &edited, &commit)?;
 
     let named = |runs: &[Run]| {
         Vec::from_iter(["cairn", "restic", "git", "tar + zstd"].into_iter().zip(runs.iter().copied()))
     };
-    let (fastest, peer) = named(&restores)
-        .into_iter()
-        .skip(1)
-        .min_by(|a, b| a.1.seconds.total_cmp(&b.1.seconds))
-        .unwrap_or_default();
     report.ratio("first save", first[0], "restic", first[1], Some(0.25));
     report.ratio("first save", first[0], "git", first[2], None);
     report.ratio("first save", first[0], "tar + zstd", first[3], None);
     report.ratio("unchanged re-save", again, "git", git_again, Some(1.25));
     report.ratio("unchanged re-save", again, "restic", restic_again, Some(0.1));
+    report.ratio("re-save after one edit", after_edit, "git", git_after_edit, Some(0.8));
+    report.limit("all that it writes", Amount::Megabytes(written / 1e6), Amount::Megabytes(0.1));
+    report.ratio(
+        "diff of two stashes that differ by one file",
+        ours_diff,
+        "git diff-tree -r",
+        git_diff,
+        Some(2.0),
+    );
     report.ratio("diff against the directory", diff, "git's re-save", git_again, Some(1.25));
-    report.ratio("restore into an empty directory", restores[0], fastest, peer, Some(1.0));
+    report.ratio(
+        "restore into an empty directory",
+        restores[0],
+        "tar + zstd, and sync",
+        restores[3],
+        Some(0.7),
+    );
     report.ratio("restore over one changed file", roll_back, "the re-save", again, Some(2.0));
     report.ratio(
         "store, with its stat cache",
@@ -85,11 +101,6 @@ pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
         "restic",
         Amount::Megabytes(sizes[1]),
         Some(0.85),
-    );
-    report.limit(
-        "added by a save after one edit",
-        Amount::Megabytes(outside_cache()? - before),
-        Amount::Megabytes(1.0),
     );
     let memory =
         [first[0], again, diff, restores[0], roll_back].iter().map(|run| run.mebibytes).fold(0.0, f64::max);
@@ -100,4 +111,22 @@ pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
         ("Restore", named(&restores)),
     ];
     bench.chart.iter().try_for_each(|path| Ok(fs::write(path, chart(&groups))?))
+}
+
+/// As the kernel counts them. A shell's count takes in the children that it has waited for.
+fn bytes_written_after_edit(home: &Home, edited: &Path) -> Result<f64> {
+    fs::write(edited, "counted\n")?;
+    shell(home, "sleep 2.1; cairn -q save tree; sed -n 's/^wchar: //p' /proc/$$/io > ../written")?;
+    Ok(fs::read_to_string(home.path("written"))?.trim().parse()?)
+}
+
+fn diffs_of_two_saves(home: &Home, edited: &Path, commit: &str) -> Result<[Run; 2]> {
+    const TIMES: usize = 101;
+    for name in ["before", "after"] {
+        fs::write(edited, name)?;
+        shell(home, &format!("cairn save tree --name {name}; {commit}"))?;
+    }
+    let mut git = Command::new("git");
+    git.args(["--git-dir=../git", "diff-tree", "-r", "HEAD~", "HEAD"]).current_dir(home.work());
+    Ok([typical(TIMES, |_| home.run("diff before --stash after"))?, typical(TIMES, |_| output_of(&mut git))?])
 }
