@@ -28,6 +28,7 @@ extern crate alloc;
 
 mod audit;
 mod boundary;
+mod caches;
 mod cas;
 mod detect;
 pub mod effect;

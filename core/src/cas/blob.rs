@@ -1,26 +1,23 @@
 //! Reading any content by its hash, loose or packed. Nothing is handed out unchecked.
 
-use alloc::{collections::BTreeMap, rc::Rc, vec::Vec};
-use core::cell::RefCell;
+use alloc::vec::Vec;
 
 use bytes::Bytes;
 
+use super::loose_file::{LooseFile, Windows};
 use crate::{
     detect::{self, Detector, Verdict},
-    effect::{Compute, IoError, IoResult, Piece, Stamp, only},
+    effect::{IoError, IoResult, Piece},
     error::{Error, Result},
-    hash::{Hash, HashFunction, Hasher},
-    limits::{INLINE_BYTES, MIB},
+    hash::{Hash, HashFunction},
+    limits::INLINE_BYTES,
     pack::{
         Chunks, Content, Packs, Position, Seek,
         recipe::{Part, Recipe, count_newlines},
     },
     store::{self, layout},
-    task::{Access, Context, Domain, Window},
+    task::{Access, Context, Domain},
 };
-
-/// A large loose blob is read in windows of this size.
-const WINDOW_BYTES: usize = MIB;
 
 pub struct Blob {
     cx: Context,
@@ -32,17 +29,9 @@ pub struct Blob {
 enum Body {
     /// Checked, and in memory.
     Whole(Bytes),
-    Loose(Stamp),
+    Loose(LooseFile),
     Chunked(Packs, Recipe),
 }
-
-/// Large loose blobs that this engine has checked, with the file's stamp then and its windows.
-#[derive(Default)]
-struct Checked(RefCell<BTreeMap<Hash, (Stamp, Parts)>>);
-
-type Parts = Rc<[Part]>;
-
-const CHECKED_BLOBS_KEPT: usize = 256;
 
 impl Blob {
     /// What is stored answers at once. Only a miss waits for the connection's earlier writes.
@@ -85,7 +74,7 @@ impl Blob {
             read => read.map_err(|error| Error::Unreadable(hash, error))?,
         };
         let body = match stamp.size {
-            size if size > INLINE_BYTES as u64 => Body::Loose(stamp),
+            size if size > INLINE_BYTES as u64 => Body::Loose(LooseFile { cx: cx.clone(), hash, stamp }),
             _ if HashFunction::either_gives(hash, &bytes) => Body::Whole(bytes),
             _ => return Err(Error::Damaged(hash)),
         };
@@ -140,7 +129,7 @@ impl Blob {
         let sum = |parts: &[Part]| parts.iter().map(|part| part.newlines).sum();
         Ok(match &self.body {
             Body::Whole(bytes) => count_newlines(bytes),
-            Body::Loose(stamp) => sum(&self.check(*stamp).await?),
+            Body::Loose(file) => sum(&file.check().await?),
             Body::Chunked(_, recipe) => sum(&recipe.segments),
         })
     }
@@ -149,9 +138,9 @@ impl Blob {
         let mut start = Position::default();
         let mut rest = match &self.body {
             Body::Whole(bytes) => Rest::Whole(Some(bytes.clone())),
-            Body::Loose(stamp) => {
-                start.skip(seek, &self.check(*stamp).await?);
-                Rest::Loose(Windows::new(self, *stamp, start.offset, Keep))
+            Body::Loose(file) => {
+                start.skip(seek, &file.check().await?);
+                Rest::Loose(file.windows(start.offset))
             }
             Body::Chunked(packs, recipe) => {
                 let mut chunks = Chunks::new(packs, self.hash, recipe.clone());
@@ -166,8 +155,8 @@ impl Blob {
     /// The type. It reads only as far as the verdict needs, so a large loose blob is not hashed for it.
     pub async fn verdict(&self) -> Result<Verdict> {
         let mut detector = Detector::default();
-        if let Body::Loose(stamp) = self.body {
-            let mut windows = Windows::new(self, stamp, 0, Condense);
+        if let Body::Loose(file) = &self.body {
+            let mut windows = file.condensed();
             while !detector.is_settled()
                 && let Some(condensed) = windows.next().await?
             {
@@ -186,51 +175,18 @@ impl Blob {
 
     /// Reads all of it, and fails if it is not what its name says.
     pub async fn verify(&self) -> Result<()> {
-        match self.body {
+        match &self.body {
             Body::Whole(_) => Ok(()),
-            Body::Loose(stamp) => self.check_afresh(stamp).await.map(drop),
+            Body::Loose(file) => file.check_afresh().await.map(drop),
             Body::Chunked(..) => {
                 let (mut reader, mut hasher) =
                     (self.reader(Seek::Byte(0)).await?, HashFunction::Blake3.hasher());
                 while let Some(bytes) = reader.next().await? {
-                    hasher = self.cx.compute(super::loose::Absorb { hasher, bytes }).await?;
+                    hasher = self.cx.compute(crate::cas::loose::Absorb { hasher, bytes }).await?;
                 }
                 if hasher.finish() == self.hash { Ok(()) } else { Err(Error::Damaged(self.hash)) }
             }
         }
-    }
-
-    /// Hashes a large loose blob, once for as long as its file is unchanged.
-    async fn check(&self, stamp: Stamp) -> Result<Rc<[Part]>> {
-        let checked = self.cx.memory::<Checked>();
-        if let Some((_, windows)) = checked.0.borrow().get(&self.hash).filter(|(then, _)| *then == stamp) {
-            return Ok(windows.clone());
-        }
-        let windows = self.check_afresh(stamp).await?;
-        let mut checked = checked.0.borrow_mut();
-        if checked.len() >= CHECKED_BLOBS_KEPT {
-            checked.clear();
-        }
-        checked.insert(self.hash, (stamp, windows.clone()));
-        Ok(windows)
-    }
-
-    async fn check_afresh(&self, stamp: Stamp) -> Result<Rc<[Part]>> {
-        let likely = store::check(&self.cx).await?.unwrap_or(HashFunction::Sha256);
-        for function in [likely, likely.other()] {
-            let (mut windows, mut parts) = (Windows::new(self, stamp, 0, Keep), Vec::new());
-            let mut hasher = function.hasher();
-            while let Some(bytes) = windows.next().await? {
-                let (size, newlines) = (bytes.len() as u64, 0);
-                let mut part = Part { hash: self.hash, size, newlines };
-                (hasher, part.newlines) = self.cx.compute(Tally { hasher, bytes }).await?;
-                parts.push(part);
-            }
-            if hasher.finish() == self.hash {
-                return Ok(parts.into());
-            }
-        }
-        Err(Error::Damaged(self.hash))
     }
 }
 
@@ -243,7 +199,7 @@ pub struct Reader {
 
 enum Rest {
     Whole(Option<Bytes>),
-    Loose(Windows<Keep>),
+    Loose(Windows),
     Chunked(Chunks),
 }
 
@@ -263,73 +219,5 @@ impl Rest {
             Self::Loose(windows) => windows.next().await,
             Self::Chunked(chunks) => chunks.next().await,
         }
-    }
-}
-
-/// Reads a loose blob's file ahead of its consumer, passing each window through `job`.
-struct Windows<J> {
-    cx: Context,
-    hash: Hash,
-    stamp: Stamp,
-    offset: u64,
-    job: J,
-    reading: Window<(), IoResult<Piece>>,
-}
-
-impl<J: Compute<Output = IoResult<Piece>> + Copy> Windows<J> {
-    fn new(blob: &Blob, stamp: Stamp, offset: u64, job: J) -> Self {
-        Self { cx: blob.cx.clone(), hash: blob.hash, stamp, offset, job, reading: Window::of_width(4) }
-    }
-
-    async fn next(&mut self) -> Result<Option<Bytes>> {
-        let start = || {
-            let span = (self.offset < self.stamp.size)
-                .then(|| layout::blob(self.hash).span(self.offset, WINDOW_BYTES))?;
-            self.offset += WINDOW_BYTES as u64;
-            Some(((), self.cx.work(Vec::from([span]), self.job)))
-        };
-        let Some(((), read)) = self.reading.pull(start).await? else { return Ok(None) };
-        let Piece { bytes, stamp } = read.map_err(|error| Error::Unreadable(self.hash, error))?;
-        // Another inode is the same blob, added again. The same inode with another stamp was written to.
-        let is_sound =
-            stamp == self.stamp || stamp.inode != self.stamp.inode && stamp.size == self.stamp.size;
-        if is_sound { Ok(Some(bytes)) } else { Err(Error::ChangedWhileRead(self.hash)) }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Keep;
-
-impl Compute for Keep {
-    type Output = IoResult<Piece>;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        only(pieces)
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Condense;
-
-impl Compute for Condense {
-    type Output = IoResult<Piece>;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        only(pieces).map(|piece| Piece { bytes: detect::condense(&piece.bytes).into(), ..piece })
-    }
-}
-
-#[derive(Debug)]
-struct Tally {
-    hasher: Hasher,
-    bytes: Bytes,
-}
-
-impl Compute for Tally {
-    type Output = (Hasher, u64);
-
-    fn run(mut self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        self.hasher.update(&self.bytes);
-        (self.hasher, count_newlines(&self.bytes))
     }
 }

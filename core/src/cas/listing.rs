@@ -16,14 +16,14 @@ use crate::{
 const SHARDS_PER_BATCH: usize = 256;
 
 /// Walks the shards lazily, so that a page costs the same in a store of any size.
-pub struct Listing {
+pub struct LooseCursor {
     cx: Context,
     after: Option<Hash>,
     outer: VecDeque<Place>,
     inner: VecDeque<Place>,
 }
 
-impl Listing {
+impl LooseCursor {
     pub async fn after(cx: &Context, after: Option<Hash>) -> IoResult<Self> {
         let mut listing = Self { cx: cx.clone(), after, outer: VecDeque::new(), inner: VecDeque::new() };
         listing.outer = listing.shards_in(&layout::root(), cx.names(&layout::root()).await?).collect();
@@ -77,7 +77,7 @@ impl Listing {
 }
 
 pub async fn all(cx: &Context) -> IoResult<Vec<Hash>> {
-    let (mut listing, mut hashes) = (Listing::after(cx, None).await?, Vec::new());
+    let (mut listing, mut hashes) = (LooseCursor::after(cx, None).await?, Vec::new());
     while let Some(more) = listing.next().await? {
         hashes.extend(more);
     }
@@ -86,7 +86,7 @@ pub async fn all(cx: &Context) -> IoResult<Vec<Hash>> {
 
 /// What a loose blob turned out to be, for those who look for JSON documents among them.
 #[derive(Debug)]
-pub enum Sighting {
+pub enum Inspected {
     /// It is small and starts like a JSON object.
     Candidate {
         bytes: Bytes,
@@ -102,41 +102,41 @@ pub enum Sighting {
 pub async fn survey<E: From<IoError>>(
     cx: &Context,
     hashes: &[Hash],
-    mut visit: impl FnMut(Hash, Sighting) -> Result<(), E>,
+    mut visit: impl FnMut(Hash, Inspected) -> Result<(), E>,
 ) -> Result<(), E> {
     let (mut window, mut batches) = (Window::new(cx), hashes.chunks(64));
     let mut start = || {
         let batch = batches.next()?;
         let spans = batch.iter().map(|hash| layout::blob(*hash).span(0, INLINE_BYTES + 1)).collect();
-        Some((batch, cx.work(spans, Sight { hashes: batch.into() })))
+        Some((batch, cx.work(spans, Inspect { hashes: batch.into() })))
     };
-    while let Some((batch, sightings)) = window.pull(&mut start).await? {
-        batch.iter().zip(sightings).try_for_each(|(hash, sighting)| visit(*hash, sighting))?;
+    while let Some((batch, inspections)) = window.pull(&mut start).await? {
+        batch.iter().zip(inspections).try_for_each(|(hash, inspected)| visit(*hash, inspected))?;
     }
     Ok(())
 }
 
 #[derive(Debug)]
-struct Sight {
+struct Inspect {
     hashes: Vec<Hash>,
 }
 
-impl Compute for Sight {
-    type Output = Vec<Sighting>;
+impl Compute for Inspect {
+    type Output = Vec<Inspected>;
 
     fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        let sight = |(hash, piece): (Hash, IoResult<Piece>)| match piece {
-            Err(IoError::NotFound | IoError::WrongKind) => Sighting::Gone,
-            Err(error) => Sighting::Unreadable(error),
-            Ok(Piece { bytes, .. }) if bytes.len() > INLINE_BYTES => Sighting::Other,
+        let inspect = |(hash, piece): (Hash, IoResult<Piece>)| match piece {
+            Err(IoError::NotFound | IoError::WrongKind) => Inspected::Gone,
+            Err(error) => Inspected::Unreadable(error),
+            Ok(Piece { bytes, .. }) if bytes.len() > INLINE_BYTES => Inspected::Other,
             Ok(Piece { bytes, .. }) => match HashFunction::either_gives(hash, &bytes) {
                 is_intact if bytes.trim_ascii_start().starts_with(b"{") => {
-                    Sighting::Candidate { bytes, is_intact }
+                    Inspected::Candidate { bytes, is_intact }
                 }
-                true => Sighting::Other,
-                false => Sighting::Damaged,
+                true => Inspected::Other,
+                false => Inspected::Damaged,
             },
         };
-        self.hashes.into_iter().zip(pieces).map(sight).collect()
+        self.hashes.into_iter().zip(pieces).map(inspect).collect()
     }
 }

@@ -16,7 +16,7 @@ use crate::{
 
 /// Blobs that wait while an earlier batch is synced, and then share the next sync.
 #[derive(Default)]
-struct Queue {
+pub struct AddQueue {
     waiting: RefCell<Vec<Rc<Waiting>>>,
     committing: Turns,
 }
@@ -29,7 +29,7 @@ struct Waiting {
 
 /// Stores `bytes`. A copy that is already there is replaced, which mends a damaged one.
 pub async fn add(cx: &Context, writing: &Writing, bytes: Bytes) -> IoResult<Hash> {
-    let queue = cx.memory::<Queue>();
+    let queue = &cx.caches().add_queue;
     let mine = Rc::new(Waiting { hash: writing.hash.hash(&bytes), bytes, outcome: OnceCell::new() });
     queue.waiting.borrow_mut().push(mine.clone());
     loop {

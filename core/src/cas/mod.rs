@@ -4,6 +4,10 @@ mod blob;
 pub mod download;
 pub mod listing;
 pub mod loose;
+mod loose_file;
 pub mod picture;
 
-pub use self::blob::{Blob, Reader};
+pub use self::{
+    blob::{Blob, Reader},
+    loose_file::CheckedBlobs,
+};

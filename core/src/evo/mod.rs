@@ -5,13 +5,16 @@ mod document;
 mod history;
 mod index;
 mod lock;
+mod locked;
+mod log;
 mod named;
 
 pub use self::{
     add::{Draft, Snapshot, add_blob, add_stream, read_revision, remove_blob},
     document::{Document, Revision},
     history::{Entry, History},
-    index::{Index, LockedIndex},
+    index::{Index, IndexState},
     lock::KeyOrder,
+    locked::LockedIndex,
     named::Named,
 };

@@ -7,7 +7,7 @@ use alloc::{
 
 use super::Document;
 use crate::{
-    cas::listing::{self, Sighting},
+    cas::listing::{self, Inspected},
     error::{Error, Result},
     hash::Hash,
     task::Context,
@@ -35,14 +35,14 @@ impl Named {
         let mut new = listing::all(cx).await?;
         new.retain(|hash| !self.read.contains(hash));
         self.damaged.clear();
-        listing::survey(cx, &new, |hash, sighting| {
-            match sighting {
-                Sighting::Unreadable(error) => return Err(Error::Unreadable(hash, error)),
-                Sighting::Gone => {}
-                Sighting::Damaged => _ = self.damaged.insert(hash),
-                Sighting::Other => _ = self.read.insert(hash),
+        listing::survey(cx, &new, |hash, inspected| {
+            match inspected {
+                Inspected::Unreadable(error) => return Err(Error::Unreadable(hash, error)),
+                Inspected::Gone => {}
+                Inspected::Damaged => _ = self.damaged.insert(hash),
+                Inspected::Other => _ = self.read.insert(hash),
                 // What a damaged revision still seems to name is kept, since it may yet be mended.
-                Sighting::Candidate { bytes, is_intact } => {
+                Inspected::Candidate { bytes, is_intact } => {
                     if is_intact { &mut self.read } else { &mut self.damaged }.insert(hash);
                     match Document::parse(&bytes) {
                         Some(lock @ Document::Lock(_)) => drop(self.locks.insert(hash, lock.hashes())),

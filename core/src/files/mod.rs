@@ -14,7 +14,7 @@ pub use self::{
     error::FileError,
     ignore::{GITIGNORE, GITIGNORE_BYTES, Ignore, Rules, is_in_git},
     intake::{Examined, Intake, Outcome, Purpose, SkipReason, Skipped},
-    reach::{Located, grant_restore_directory, is_granted, locate, within_grant},
+    reach::{Located, RestoreDirectories, grant_restore_directory, is_granted, locate, within_grant},
     secrets::{Findings, Rule, Scan, Scanner},
     spelling::{Aliases, Spellings},
     stat_cache::{Known, StatCache, is_settled},

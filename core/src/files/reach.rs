@@ -47,10 +47,14 @@ impl Located {
 
 /// The names of the directories in the temporary one that this engine has restored into.
 #[derive(Default)]
-struct RestoreDirectories(RefCell<Vec<RelPath>>);
+pub struct RestoreDirectories(RefCell<VecDeque<RelPath>>);
+
+const RESTORE_DIRECTORIES: usize = 4096;
 
 pub fn grant_restore_directory(cx: &Context, name: RelPath) -> Located {
-    cx.memory::<RestoreDirectories>().0.borrow_mut().push(name.clone());
+    let mut granted = cx.caches().restore_directories.0.borrow_mut();
+    granted.truncate(RESTORE_DIRECTORIES - 1);
+    granted.push_front(name.clone());
     let real = cx.settings().temp.join(&name);
     Located { place: Place { base: Base::Temp, path: name }, given: real.clone(), real, stat: None }
 }
@@ -63,7 +67,7 @@ pub fn within_grant(cx: &Context, real: &RelPath) -> Option<Place> {
     };
     settings.roots.iter().enumerate().find_map(in_root).or_else(|| {
         let path = real.strip_prefix(&settings.temp)?;
-        let is_ours = cx.memory::<RestoreDirectories>().0.borrow().iter().any(|name| path.starts_with(name));
+        let is_ours = cx.caches().restore_directories.0.borrow().iter().any(|name| path.starts_with(name));
         is_ours.then_some(Place { base: Base::Temp, path })
     })
 }

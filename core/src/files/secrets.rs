@@ -1,7 +1,6 @@
 //! Looking for credentials in text. Only a rule and a line are ever kept, never what matched.
 
 use alloc::{sync::Arc, vec::Vec};
-use core::cell::OnceCell;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use memchr::memmem::Finder;
@@ -95,7 +94,7 @@ pub struct Scanner {
 
 impl Scanner {
     pub fn shared(cx: &Context) -> Arc<Self> {
-        cx.memory::<OnceCell<Arc<Self>>>().get_or_init(|| Arc::new(Self::new())).clone()
+        cx.caches().scanner.get_or_init(|| Arc::new(Self::new())).clone()
     }
 
     fn new() -> Self {

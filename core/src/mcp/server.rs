@@ -31,7 +31,7 @@ pub struct Server {
     sessions: Sessions,
     connections: BTreeMap<ConnectionId, Connection>,
     /// The connections that something has happened to since they last advanced.
-    stirred: BTreeSet<ConnectionId>,
+    woken: BTreeSet<ConnectionId>,
     calls: BTreeMap<TaskId, Call>,
     exchanges_begun: u64,
     /// A process serves one stream, and ends with it.
@@ -44,20 +44,20 @@ impl Server {
             registry,
             sessions: Sessions::new(seed),
             connections: BTreeMap::new(),
-            stirred: BTreeSet::new(),
+            woken: BTreeSet::new(),
             calls: BTreeMap::new(),
             exchanges_begun: 0,
             has_lost_stream: false,
         }
     }
 
-    fn stir(&mut self, id: ConnectionId) -> Option<&mut Connection> {
-        self.stirred.insert(id);
+    fn wake(&mut self, id: ConnectionId) -> Option<&mut Connection> {
+        self.woken.insert(id);
         self.connections.get_mut(&id)
     }
 
     fn insert(&mut self, connection: Connection) {
-        self.stirred.insert(connection.id);
+        self.woken.insert(connection.id);
         self.connections.insert(connection.id, connection);
     }
 
@@ -84,19 +84,19 @@ impl Server {
     }
 
     pub fn receive(&mut self, id: ConnectionId, bytes: Bytes) {
-        if let Some(connection) = self.stir(id) {
+        if let Some(connection) = self.wake(id) {
             connection.inbox.receive(bytes);
         }
     }
 
     pub fn end_input(&mut self, id: ConnectionId) {
-        if let Some(connection) = self.stir(id) {
+        if let Some(connection) = self.wake(id) {
             connection.inbox.end();
         }
     }
 
     pub fn sent(&mut self, id: ConnectionId) {
-        if let Some(connection) = self.stir(id) {
+        if let Some(connection) = self.wake(id) {
             connection.unsent = connection.unsent.saturating_sub(1);
         }
     }
@@ -129,7 +129,7 @@ impl Server {
         let (id, version) = (call.connection, call.version);
         if let Some(text) = call.meter.as_mut().and_then(|meter| meter.notification(progress, version))
             && let Some(connection) =
-                self.stir(id).filter(|connection| connection.unsent < REQUESTS_IN_FLIGHT)
+                self.wake(id).filter(|connection| connection.unsent < REQUESTS_IN_FLIGHT)
         {
             connection.notify(text);
         }
@@ -137,7 +137,7 @@ impl Server {
 
     pub fn finish(&mut self, task: TaskId, served: Served) {
         let Some(call) = self.calls.remove(&task) else { return };
-        let Some(connection) = self.stir(call.connection) else { return };
+        let Some(connection) = self.wake(call.connection) else { return };
         let Some(mut exchange) = connection.exchanges.remove(&call.exchange) else { return };
         exchange.running -= 1;
         if !call.is_cancelled {
@@ -152,7 +152,7 @@ impl Server {
         tasks: &mut Scheduler<T>,
         effects: &mut Vec<Effect>,
     ) -> ControlFlow<()> {
-        while let Some(id) = self.stirred.pop_first() {
+        while let Some(id) = self.woken.pop_first() {
             let Some(mut connection) = self.connections.remove(&id) else { continue };
             while !connection.is_done() && connection.in_flight() < tasks.settings().concurrent_requests {
                 let frame = match connection.transport {

@@ -242,6 +242,9 @@ pub struct Stream<N> {
 impl<N> Stream<N> {
     pub async fn next(&mut self) -> IoResult<Option<(N, Fetched)>> {
         if self.ready.is_empty() {
+            if self.packs.cx.is_crowded() {
+                self.batch_bytes = 0;
+            }
             let depth = if self.batch_bytes == 0 { 1 } else { self.packs.cx.settings().workers + 1 };
             while self.flying.len() < depth && !(self.located.is_empty() && self.unlocated.is_empty()) {
                 self.locate_more().await?;

@@ -28,5 +28,6 @@ pub use self::{
     repack::repack,
     sink::{BlobWriter, Sink},
     uploader::Uploader,
+    view::LastView,
     writer::{PackWriter, Written},
 };

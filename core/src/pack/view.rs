@@ -145,7 +145,7 @@ pub struct View {
 impl View {
     /// The caller holds the store's lock, so none of these packs goes.
     pub async fn through_index(cx: &Context) -> IoResult<Self> {
-        let last = cx.memory::<LastView>();
+        let last = &cx.caches().packs;
         let _turn = cx.take_turn(&last.turns).await?;
         let (files, (catalog, segments)) = (Files::list(cx, Base::Store).await?, last.parts.borrow().clone());
         let (mut covers, uncovered) = files.cover(cx, &segments).await?;

@@ -14,7 +14,7 @@ use super::{
     library::{self, Document, Library, Source},
     passages::{MakePassages, blank},
     terms::Analyzer,
-    vectors::Shelf,
+    vectors::Vectors,
 };
 use crate::{
     cas::Blob,
@@ -58,15 +58,18 @@ pub async fn analyze(cx: &Context, record: &Record) -> Result<Indexed> {
     let mut indexed =
         Indexed { bundle_type: record.bundle_type, files_indexed, vectors_pending: None, embed_error: None };
     if cx.settings().embedder.is_some() {
-        let shelf = Shelf::of_stashes(cx).await?;
+        let stored_vectors = Vectors::of_stashes(cx).await?;
         let extents = library
             .keys
             .iter()
             .flat_map(|key| extents_of(&inventory, *key))
             .filter(|extent| extent.length > 0);
-        let pending = || Vec::from_iter(extents.clone().filter(|extent| !shelf.holds(**extent)).copied());
-        indexed.embed_error =
-            embed_passages(cx, &library, &shelf, &pending()).await.err().map(|error| error.to_string());
+        let pending =
+            || Vec::from_iter(extents.clone().filter(|extent| !stored_vectors.holds(**extent)).copied());
+        indexed.embed_error = embed_passages(cx, &library, &stored_vectors, &pending())
+            .await
+            .err()
+            .map(|error| error.to_string());
         indexed.vectors_pending = Some(pending().len());
     }
     Ok(indexed)
@@ -160,7 +163,12 @@ impl Compute for MakeLabels {
 }
 
 /// The packs are let go of before each wait for the embedder.
-async fn embed_passages(cx: &Context, library: &Library, shelf: &Shelf, pending: &[Extent]) -> Result<()> {
+async fn embed_passages(
+    cx: &Context,
+    library: &Library,
+    stored_vectors: &Vectors,
+    pending: &[Extent],
+) -> Result<()> {
     const READ_AT_ONCE: usize = 128;
     let deadline = Deadline::start(cx).await?;
     for (round, extents) in pending.chunks(READ_AT_ONCE).enumerate() {
@@ -169,7 +177,7 @@ async fn embed_passages(cx: &Context, library: &Library, shelf: &Shelf, pending:
             Vec::from_iter(extents.iter().filter_map(|extent| Some((library.by_key(extent.key)?, *extent))));
         let texts = library::read(&Packs::open(cx).await?, &passages).await?;
         let readable = passages.iter().zip(texts).filter_map(|((_, extent), text)| Some((*extent, text?)));
-        shelf.fill(readable.collect(), &deadline).await?;
+        stored_vectors.fill(readable.collect(), &deadline).await?;
         if deadline.has_passed(cx).await? {
             break;
         }

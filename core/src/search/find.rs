@@ -4,14 +4,14 @@ use alloc::{collections::BTreeMap, format, rc::Rc, string::String, vec::Vec};
 use core::cell::{Cell, RefCell};
 
 use super::{
-    Found, Hit, Mode, Query, Result, analyze,
+    Hit, Mode, Query, Result, SearchResult, analyze,
     fulltext::{FullText, WriteLock, extents_of, rank},
     fused, keywords_only,
     library::{self, Document, Library, Source},
     rounded,
     snippet::{Snipper, rarities},
     terms::Analyzer,
-    vectors::Shelf,
+    vectors::Vectors,
 };
 use crate::{
     effect::{Compute, Extent, IoResult, Piece},
@@ -39,9 +39,9 @@ struct Scope {
 
 /// The last scope of all stashes, and the last of one.
 #[derive(Default)]
-struct Scopes([RefCell<Option<Rc<Scope>>>; 2]);
+pub struct LastScopes([RefCell<Option<Rc<Scope>>>; 2]);
 
-pub async fn find(cx: &Context, query: &Query<'_>, only: Option<&StashId>) -> Result<Found> {
+pub async fn find(cx: &Context, query: &Query<'_>, only: Option<&StashId>) -> Result<SearchResult> {
     let (now, all) = (cx.now().await?, records::all(cx).await?);
     let is_covered = |record: &&Record| {
         record.is_indexed() && only.map_or(!record.is_expired(now), |only| *only == record.id)
@@ -50,7 +50,7 @@ pub async fn find(cx: &Context, query: &Query<'_>, only: Option<&StashId>) -> Re
     let terms = Analyzer::default().query(query.text);
     if records.is_empty() || terms.is_empty() {
         let hint = "No stash in this search is indexed; fcheap_analyze, or `cairn analyze`, indexes one.";
-        return Ok(Found {
+        return Ok(SearchResult {
             hits: Vec::new(),
             warning: (records.is_empty() && !all.valid.is_empty()).then(|| hint.into()),
         });
@@ -68,11 +68,11 @@ pub async fn find(cx: &Context, query: &Query<'_>, only: Option<&StashId>) -> Re
     let mut mode = query.mode(cx);
     if mode != Mode::Keyword {
         let nearest = async {
-            let shelf = Shelf::of_stashes(cx).await?;
-            Ok((shelf.nearest(query.text, library.keys.clone(), depth).await?, shelf))
+            let stored_vectors = Vectors::of_stashes(cx).await?;
+            Ok((stored_vectors.nearest(query.text, library.keys.clone(), depth).await?, stored_vectors))
         };
         match nearest.await {
-            Ok((nearest, shelf)) => ranking = fuse(mode, &shelf, &ranking, &nearest),
+            Ok((nearest, stored_vectors)) => ranking = fuse(mode, &stored_vectors, &ranking, &nearest),
             Err(why) => (mode, warning) = (Mode::Keyword, warning.or(Some(keywords_only(&why)))),
         }
     }
@@ -84,7 +84,7 @@ pub async fn find(cx: &Context, query: &Query<'_>, only: Option<&StashId>) -> Re
         Some((labelled.get(&extent.key).copied().or(library.by_key(extent.key))?, extent, score))
     };
     let best = Vec::from_iter(ranking.into_iter().filter_map(document).take(query.limit));
-    Ok(Found {
+    Ok(SearchResult {
         hits: show(cx, &best, Snip { query: query.text.into(), weights, texts: Vec::new() }, mode).await?,
         warning,
     })
@@ -92,7 +92,7 @@ pub async fn find(cx: &Context, query: &Query<'_>, only: Option<&StashId>) -> Re
 
 impl Scope {
     async fn open(cx: &Context, records: &[&Record], is_single: bool) -> Result<Rc<Self>> {
-        let scopes = cx.memory::<Scopes>();
+        let scopes = &cx.caches().search_scopes;
         let (last, stashes) = (
             &scopes.0[usize::from(is_single)],
             Vec::from_iter(records.iter().map(|record| record.id.clone())),
@@ -177,14 +177,14 @@ impl<'a> Keywords<'a> {
 /// A passage that has no vector yet takes its place by keywords alone, in either mode.
 fn fuse(
     mode: Mode,
-    shelf: &Shelf,
+    stored_vectors: &Vectors,
     keywords: &[(Extent, f32)],
     nearest: &[(Extent, f32)],
 ) -> Vec<(Extent, f32)> {
     let mut scores =
         BTreeMap::from_iter(nearest.iter().enumerate().map(|(place, (extent, _))| (*extent, fused(place))));
     for (place, (extent, _)) in keywords.iter().enumerate() {
-        let votes = usize::from(mode == Mode::Hybrid) + usize::from(!shelf.holds(*extent));
+        let votes = usize::from(mode == Mode::Hybrid) + usize::from(!stored_vectors.holds(*extent));
         if votes > 0 {
             *scores.entry(*extent).or_default() += votes as f32 * fused(place);
         }

@@ -22,8 +22,10 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     analyze::{Indexed, analyze},
     embed::{embed, is_loopback},
+    find::LastScopes,
     find::find,
     upkeep::{erase, forget_dropped, purge},
+    vectors::VectorMirrors,
 };
 use crate::{
     effect::IoError,
@@ -106,7 +108,7 @@ pub struct Hit {
 }
 
 #[derive(Default)]
-pub struct Found {
+pub struct SearchResult {
     pub hits: Vec<Hit>,
     pub warning: Option<String>,
 }

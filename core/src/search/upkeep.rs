@@ -6,7 +6,7 @@ use super::{
     Result,
     fulltext::{FullText, WriteLock},
     library::Library,
-    vectors::Shelf,
+    vectors::Vectors,
 };
 use crate::{error::ErrorKind, stash::records, task::Context};
 
@@ -49,5 +49,5 @@ async fn retain_stashes(cx: &Context, lock: &WriteLock, scrubs: bool) -> Result<
             index.writer(lock).await?.commit(dead, scrubs).await?;
         }
     }
-    Shelf::retain(cx, lock, &library.keys).await
+    Vectors::retain(cx, lock, &library.keys).await
 }

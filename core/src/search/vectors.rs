@@ -77,10 +77,10 @@ impl Mirror {
 }
 
 #[derive(Default)]
-struct Mirrors(RefCell<BTreeMap<String, Rc<RefCell<Mirror>>>>);
+pub struct VectorMirrors(RefCell<BTreeMap<String, Rc<RefCell<Mirror>>>>);
 
 /// The vectors of one model: the files whose names have one prefix.
-pub struct Shelf {
+pub struct Vectors {
     cx: Context,
     prefix: String,
     mirror: Rc<RefCell<Mirror>>,
@@ -93,7 +93,7 @@ async fn load(cx: &Context, name: &[u8]) -> IoResult<Option<Segment>> {
         .and_then(|bytes| sealed::unseal(KIND, &bytes)))
 }
 
-impl Shelf {
+impl Vectors {
     pub async fn of_stashes(cx: &Context) -> Result<Self> {
         Self::open(cx, "").await
     }
@@ -109,7 +109,7 @@ impl Shelf {
             Embedder::OpenAi { model, .. } => ("openai", model),
         };
         let prefix = format!("{kind}{}-", Hash::of(json::to_string(&model).as_bytes()));
-        let mirror = cx.memory::<Mirrors>().0.borrow_mut().entry(prefix.clone()).or_default().clone();
+        let mirror = cx.caches().vectors.0.borrow_mut().entry(prefix.clone()).or_default().clone();
         let mut names = cx.names(&layout::vectors()).await?;
         names.retain(|name| name.starts_with(prefix.as_bytes()));
         if mirror.borrow().segments.keys().any(|name| names.binary_search(name).is_err()) {

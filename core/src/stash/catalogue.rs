@@ -191,11 +191,11 @@ pub struct Catalogue {
 }
 
 impl Catalogue {
-    pub async fn lock(cx: &Context) -> Result<Self> {
+    pub async fn lock(cx: &Context) -> IoResult<Self> {
         Self::with_lock(cx, Lock::Records.exclusive(cx).await?).await
     }
 
-    pub async fn with_lock(cx: &Context, lock: Held) -> Result<Self> {
+    pub async fn with_lock(cx: &Context, lock: Held) -> IoResult<Self> {
         let mut catalogue = Self { cx: cx.clone(), head: Head::current(cx).await?, _lock: lock };
         if catalogue.head.as_ref().is_none_or(|head| head.changes >= 4 * CHANGES_BEFORE_SORTING) {
             catalogue.rebuild().await?;
@@ -208,7 +208,7 @@ impl Catalogue {
     }
 
     /// Makes it agree with the directory, and leaves nothing of the stashes that are gone.
-    pub async fn rebuild(&mut self) -> Result<()> {
+    pub async fn rebuild(&mut self) -> IoResult<()> {
         self.head = None;
         match self.write_afresh().await {
             Ok(head) => self.head = Some(head),

@@ -5,16 +5,14 @@
 //!
 //! It works in rounds, and each frees its packs before the next copies more, so it needs little free space.
 
-use alloc::{collections::BTreeSet, rc::Rc, vec::Vec};
+use alloc::{collections::BTreeSet, rc::Rc, string::String, vec::Vec};
 use core::time::Duration;
 
 use displaydoc::Display;
 
-use super::{Marks, Provenance, StashError, records};
 use crate::{
-    effect::{Base, Change, IoError, LockMode},
-    error::{Error, ErrorKind, wraps},
-    files::StatCache,
+    effect::{Base, Change, IoError, LockMode, Place},
+    error::{Error, ErrorKind},
     hash::Hash,
     limits::MIB,
     pack::{AllPacks, HashSet, Pack, PackWriter, Written, repack},
@@ -48,14 +46,12 @@ pub enum Stop {
     #[displaydoc("other processes kept using the store; run vacuum again later")]
     Busy,
     #[displaydoc("what is still in use cannot be told: {0}")]
-    Unsure(StashError),
+    Unsure(String),
     #[displaydoc("the disk is too full to rewrite a pack; free about {0} bytes, and run vacuum again")]
     NoRoom(u64),
     #[displaydoc("{0}")]
-    Failed(StashError),
+    Failed(Error),
 }
-
-wraps!(Stop: Failed(StashError));
 
 impl From<IoError> for Stop {
     fn from(error: IoError) -> Self {
@@ -65,12 +61,25 @@ impl From<IoError> for Stop {
 
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
-        Self::Failed(error.into())
+        Self::Failed(error)
     }
 }
 
-fn unsure(error: StashError) -> Stop {
-    if error.kind() == ErrorKind::Cancelled { Stop::Failed(error) } else { Stop::Unsure(error) }
+/// Those who know what is alive. Marks only ever grow, so marking again costs only what is new.
+pub trait Roots {
+    /// Reads what names packed content. The packs are listed after it, and so hold all that it names.
+    async fn read(&mut self) -> Result<(), Stop>;
+
+    /// Marks what was read.
+    async fn mark(&mut self, packs: &AllPacks) -> Result<(), Stop>;
+
+    /// Marks the roots that are costly to find. A quick collection does so only if that could spare a pack.
+    async fn mark_rest(&mut self, packs: &AllPacks) -> Result<(), Stop>;
+
+    fn is_live(&self, hash: Hash) -> bool;
+
+    /// Clears the caches of what is dead, as far as `effort` asks, and returns the files that are to go with it.
+    async fn outdated(&self, effort: Effort) -> Result<Vec<Place>, IoError>;
 }
 
 pub struct Collected {
@@ -91,16 +100,21 @@ const ROUTINE_BYTES: u64 = 256 * MIB as u64;
 /// What an object takes in a pack's index and its block's table.
 const ENTRY_BYTES: u64 = 36;
 
-pub async fn collect(cx: &Context, effort: Effort) -> Collected {
+pub async fn collect(cx: &Context, roots: impl Roots, effort: Effort) -> Collected {
     match Lock::Collector.within(cx, LockMode::Exclusive, effort.patience()).await {
-        Ok(Some(lock)) => collect_holding(cx, &lock, effort).await,
+        Ok(Some(lock)) => collect_holding(cx, &lock, roots, effort).await,
         failed => Collected { freed_bytes: 0, stop: Some(failed.err().map_or(Stop::Busy, Stop::from)) },
     }
 }
 
-pub async fn collect_holding(cx: &Context, _collector: &Held, effort: Effort) -> Collected {
-    let (packs, marks, copied, written, removed_bytes, copied_bytes) = Default::default();
-    let mut collector = Collector { cx, effort, packs, marks, copied, written, removed_bytes, copied_bytes };
+pub async fn collect_holding(
+    cx: &Context,
+    _collector: &Held,
+    roots: impl Roots,
+    effort: Effort,
+) -> Collected {
+    let (packs, copied, written, removed_bytes, copied_bytes) = Default::default();
+    let mut collector = Collector { cx, effort, packs, roots, copied, written, removed_bytes, copied_bytes };
     let stop = collector.run().await.err();
     Collected { freed_bytes: collector.freed_bytes(), stop }
 }
@@ -119,12 +133,12 @@ enum Leftovers {
     Left,
 }
 
-struct Collector<'a> {
+struct Collector<'a, R> {
     cx: &'a Context,
     effort: Effort,
     /// As they were last seen.
     packs: Option<AllPacks>,
-    marks: Marks,
+    roots: R,
     /// What the earlier rounds have written to new packs.
     copied: HashSet,
     /// Those packs. Equal content makes an equal pack, so one may have the name of a doomed pack, and must stay.
@@ -133,7 +147,7 @@ struct Collector<'a> {
     copied_bytes: u64,
 }
 
-impl Collector<'_> {
+impl<R: Roots> Collector<'_, R> {
     fn freed_bytes(&self) -> u64 {
         self.removed_bytes.saturating_sub(self.copied_bytes)
     }
@@ -163,7 +177,7 @@ impl Collector<'_> {
         Ok(())
     }
 
-    /// The caller holds the store's lock, and has read the records.
+    /// The caller holds the store's lock, and has had the roots read.
     async fn current_packs(&mut self) -> Result<AllPacks, IoError> {
         let packs = match &self.packs {
             Some(earlier) => earlier.again().await?,
@@ -174,25 +188,25 @@ impl Collector<'_> {
 
     async fn mark(&mut self) -> Result<Vec<Doomed>, Stop> {
         let _writing = Writing::begin(self.cx).await?;
-        let (records, packs) = (records::load_all(self.cx).await?, self.current_packs().await?);
-        self.marks.mark_stashes(&packs, &records).await.map_err(unsure)?;
-        // Reading every revision is the costly part, and can only spare packs.
+        self.roots.read().await?;
+        let packs = self.current_packs().await?;
+        self.roots.mark(&packs).await?;
         if self.effort == Effort::Quick && packs.list().iter().all(|pack| self.has_live(pack)) {
             return Ok(Vec::new());
         }
-        self.marks.mark_revisions(self.cx, &packs).await.map_err(unsure)?;
+        self.roots.mark_rest(&packs).await?;
         Ok(self.choose(&packs))
     }
 
     fn has_live(&self, pack: &Pack) -> bool {
-        pack.index.objects.iter().any(|hash| self.marks.is_live(*hash))
+        pack.index.objects.iter().any(|hash| self.roots.is_live(*hash))
     }
 
     /// Those with something dead in them come first, and of these the cheapest to copy.
     fn choose(&self, packs: &AllPacks) -> Vec<Doomed> {
         let is_small = |pack: &Pack| pack.file.size < SMALL_PACK_BYTES;
         let merges = packs.list().iter().filter(|pack| is_small(pack)).count() > SMALL_PACKS_TOLERATED;
-        let has_dead = |pack: &Pack| pack.index.objects.iter().any(|hash| !self.marks.is_live(*hash));
+        let has_dead = |pack: &Pack| pack.index.objects.iter().any(|hash| !self.roots.is_live(*hash));
         let has_twins =
             |pack: &Pack| pack.index.objects.iter().any(|hash| packs.blocks_with(*hash).count() > 1);
         let is_doomed = |Doomed { pack, live_bytes }: &Doomed| match self.effort {
@@ -216,7 +230,7 @@ impl Collector<'_> {
     fn live_bytes(&self, pack: &Pack) -> u64 {
         let mut bytes = 0;
         for (block, objects) in pack.blocks() {
-            let live = objects.iter().filter(|hash| self.marks.is_live(**hash)).count() as u64;
+            let live = objects.iter().filter(|hash| self.roots.is_live(**hash)).count() as u64;
             bytes += live * ENTRY_BYTES
                 + live * u64::from(block.frame.stored_length) / objects.len().max(1) as u64;
         }
@@ -227,7 +241,7 @@ impl Collector<'_> {
     async fn copy_live(&mut self, round: &[Doomed]) -> Result<(), Error> {
         let (writing, packs) = (Writing::begin(self.cx).await?, self.current_packs().await?);
         let sources = Vec::from_iter(round.iter().map(|doomed| doomed.pack.clone()));
-        let is_wanted = |hash| self.marks.is_live(hash) && !self.copied.contains(hash);
+        let is_wanted = |hash| self.roots.is_live(hash) && !self.copied.contains(hash);
         let copying =
             PackWriter::run(&packs, &writing, async |writer| repack(writer, &sources, &is_wanted).await);
         let Written { value: copied, stored_bytes, packs: names } = copying.await?;
@@ -243,9 +257,10 @@ impl Collector<'_> {
         let cx = self.cx;
         let lock =
             Lock::Store.within(cx, LockMode::Exclusive, self.effort.patience()).await?.ok_or(Stop::Busy)?;
+        self.roots.read().await?;
         let packs = self.current_packs().await?;
-        self.marks.mark_stashes(&packs, &records::load_all(cx).await?).await.map_err(unsure)?;
-        self.marks.mark_revisions(cx, &packs).await.map_err(unsure)?;
+        self.roots.mark(&packs).await?;
+        self.roots.mark_rest(&packs).await?;
         let (removals, mut freed) = self.removals(&packs, doomed);
         // A process may have died between changing these and syncing them. What was seen must hold.
         let mut changes =
@@ -262,17 +277,14 @@ impl Collector<'_> {
 
     /// Returns the bytes that `changes` will free in the stage.
     async fn clear_leftovers(&self, lock: &Held, changes: &mut Vec<Change>) -> Result<u64, IoError> {
-        let is_alive = |root| self.marks.is_live(root);
         let mut staged = stage::leftovers(self.cx, lock).await?;
-        if self.effort == Effort::Thorough {
-            StatCache::prune(self.cx, is_alive).await?;
-        } else {
+        if self.effort != Effort::Thorough {
             staged.retain(|(place, _)| !place.path.name().ends_with(layout::DAMAGED_SUFFIX.as_bytes()));
         }
         let bytes = staged.iter().map(|(_, bytes)| bytes).sum();
-        let notes = Provenance::outdated_notes(self.cx, is_alive).await?;
+        let outdated = self.roots.outdated(self.effort).await?;
         changes.extend(
-            staged.into_iter().map(|(place, _)| place).chain(notes).map(|place| Change::Remove { place }),
+            staged.into_iter().map(|(place, _)| place).chain(outdated).map(|place| Change::Remove { place }),
         );
         Ok(bytes)
     }
@@ -289,7 +301,7 @@ impl Collector<'_> {
                     .blocks_with(*hash)
                     .any(|block| !packs.is_set_aside(&block) && !gone.contains(&block.pack))
             };
-            if pack.index.objects.iter().filter(|hash| self.marks.is_live(**hash)).all(survives) {
+            if pack.index.objects.iter().filter(|hash| self.roots.is_live(**hash)).all(survives) {
                 changes.push(Change::Remove { place: pack.place() });
                 changes.extend(packs.removals_of_notes(pack.file.name));
                 freed += pack.file.size;

@@ -1,6 +1,6 @@
 //! Setting a stash beside a directory, or beside another stash.
 
-use super::{Record, Result, StashError};
+use super::{Record, Result};
 use crate::{
     files::{Beside, Examined, Intake, Located, Purpose, StatCache, Walk, Want},
     pack::Packs,
@@ -33,7 +33,7 @@ pub async fn with_directory(
             }
         }
     }
-    require_all_met(&unmet)?;
+    unmet.finish()?;
     Ok(stored_files)
 }
 
@@ -54,7 +54,7 @@ pub async fn with_stash(
             visit(difference).await?;
         }
     }
-    require_all_met(&unmet)?;
+    unmet.finish()?;
     Ok(stored_files)
 }
 
@@ -73,8 +73,4 @@ async fn count_files(
         files += u64::from(!entry.node.is_directory());
     }
     Ok(files)
-}
-
-pub fn require_all_met(unmet: &Unmet) -> Result<()> {
-    unmet.first().map_or(Ok(()), |path| Err(StashError::NoSuchPath(path.clone())))
 }

@@ -1,17 +1,15 @@
 //! What can go wrong with a stash.
 
 use alloc::string::String;
-use core::fmt;
 
 use displaydoc::Display;
 
-use super::StashId;
+use super::{StashId, restore::RestoreError};
 use crate::{
     effect::IoError,
     error::{Error, ErrorKind, wraps},
     files::FileError,
     limits::{CUSTOM_BYTES, LABEL_BYTES, PATHS_PER_CALL},
-    path::RelPath,
     tree::TreeError,
 };
 
@@ -57,19 +55,15 @@ pub enum StashError {
     TooManyPaths,
     #[displaydoc("{0:?} is not a path inside the stash; give one as fcheap_info lists it, without `..`")]
     InvalidPath(String),
-    #[displaydoc("the stash has no {0:?}; fcheap_info lists its files")]
-    NoSuchPath(RelPath),
     #[displaydoc("nothing was saved, because `fail_on_secrets` is set and the scan found {count}: {listed}")]
     Secrets { count: u64, listed: String },
-    #[displaydoc("nothing was restored, because {0:?} changed meanwhile; try again when it is left alone")]
-    TargetChanged(RelPath),
-    #[displaydoc("nothing was restored, because {0:?} cannot be written: {1}")]
-    Unwritable(RelPath, IoError),
-    #[displaydoc("the restore stopped at {path:?}: {cause}; each file is either old or new{undo}")]
-    Interrupted { path: RelPath, cause: IoError, undo: UndoHint },
+    #[displaydoc("{0}")]
+    Restore(RestoreError),
+    #[displaydoc("{0}, and restoring {1} brings back the old ones")]
+    Undoable(RestoreError, StashId),
 }
 
-wraps!(StashError: Store(Error), File(FileError), Tree(TreeError));
+wraps!(StashError: Store(Error), File(FileError), Tree(TreeError), Restore(RestoreError));
 
 impl StashError {
     pub fn kind(&self) -> ErrorKind {
@@ -77,11 +71,10 @@ impl StashError {
             Self::Store(error) => error.kind(),
             Self::File(error) => error.kind(),
             Self::Tree(error) => error.kind(),
-            Self::Unwritable(_, cause) | Self::Interrupted { cause, .. } => cause.into(),
-            Self::NotFound(_) | Self::NoSuchId(_) | Self::NoSuchPath(_) => ErrorKind::NotFound,
+            Self::Restore(error) | Self::Undoable(error, _) => error.kind(),
+            Self::NotFound(_) | Self::NoSuchId(_) => ErrorKind::NotFound,
             Self::DamagedRecord(_) => ErrorKind::Damaged,
             Self::Secrets { .. } => ErrorKind::Refused,
-            Self::TargetChanged(_) => ErrorKind::Conflict,
             Self::InvalidId(_)
             | Self::Ambiguous(..)
             | Self::InvalidTime(_)
@@ -90,19 +83,6 @@ impl StashError {
             | Self::CustomTooLong
             | Self::TooManyPaths
             | Self::InvalidPath(_) => ErrorKind::Invalid,
-        }
-    }
-}
-
-/// The end of a sentence, if there is an undo stash.
-#[derive(Debug)]
-pub struct UndoHint(pub Option<StashId>);
-
-impl fmt::Display for UndoHint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Some(id) => write!(f, ", and restoring {id} brings back the old ones"),
-            None => Ok(()),
         }
     }
 }

@@ -14,6 +14,7 @@ use super::{
     collect::{Effort, collect},
     record::check_labels,
     records,
+    roots::StashesAndRevisions,
 };
 use crate::{
     effect::Change,
@@ -161,5 +162,9 @@ pub async fn free_packs(cx: &Context, dropped: Dropped) -> Dropped {
     if cx.tuning().has_upkeep && Head::current(cx).await.is_ok_and(|head| head.is_some_and(is_large)) {
         return dropped;
     }
-    Dropped { freed_bytes: dropped.freed_bytes + collect(cx, Effort::Quick).await.freed_bytes, ..dropped }
+    Dropped {
+        freed_bytes: dropped.freed_bytes
+            + collect(cx, StashesAndRevisions::new(cx), Effort::Quick).await.freed_bytes,
+        ..dropped
+    }
 }

@@ -13,9 +13,12 @@ mod provenance;
 mod record;
 pub mod records;
 pub mod restore;
+pub mod roots;
 pub mod save;
 pub mod scan;
+pub mod scope;
 pub mod snapshot;
+pub mod undo;
 pub mod upkeep;
 pub mod vidtrace;
 mod when;
@@ -26,6 +29,7 @@ pub use self::{
     id::StashId,
     marks::{Marks, keep_whole},
     provenance::Provenance,
-    record::{BundleType, KEEP_TAG, Record, Scope, check_labels, custom},
+    record::{BundleType, KEEP_TAG, Record, check_labels, custom},
+    scope::Scope,
     when::When,
 };

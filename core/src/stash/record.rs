@@ -10,7 +10,7 @@ use alloc::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Result, StashError, StashId, when::whole_seconds};
+use super::{Result, Scope, StashError, StashId, snapshot::Secrets, when::whole_seconds};
 use crate::{
     files::Rules,
     hash::Hash,
@@ -70,19 +70,6 @@ pub enum BundleType {
     Vidtrace,
 }
 
-/// What the tree stands for, and so what a restore may delete.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Scope {
-    Directory,
-    /// One file of a directory.
-    File,
-    /// What a restore replaced. `created` names the list of the paths that it made, each ending in a NUL.
-    Undo {
-        created: Hash,
-    },
-}
-
 impl Record {
     /// The record of a stored tree, with no labels yet.
     pub fn new(id: StashId, created_at: Timestamp, &Built { root, totals, .. }: &Built) -> Self {
@@ -115,6 +102,14 @@ impl Record {
 
     pub fn decode(id: &StashId, bytes: &[u8]) -> Option<Self> {
         from_checked_line::<Self>(bytes).filter(|record| record.id == *id)
+    }
+
+    pub fn note_scan(&mut self, secrets: &Secrets) {
+        if secrets.count() > 0 {
+            self.custom.insert(custom::SECRETS_FOUND.into(), secrets.count().to_string());
+            self.custom.insert(custom::SECRETS_RULES.into(), secrets.rules().join(","));
+        }
+        self.scanned = true;
     }
 
     /// The time that replies show.

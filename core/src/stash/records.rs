@@ -68,7 +68,7 @@ const REMEMBERED_LISTED: usize = 1024;
 
 /// What this engine has read, with the stamps that any change since would have moved.
 #[derive(Default)]
-struct Remembered {
+pub struct RememberedRecords {
     all: RefCell<Option<(Stamp, Rc<Records>)>>,
     each: RefCell<BTreeMap<StashId, (Stamp, Rc<Record>)>>,
     listed: RefCell<(Option<Stamp>, ById)>,
@@ -79,7 +79,7 @@ struct Remembered {
 /// Reads only the records that have changed since this engine last did.
 pub async fn all(cx: &Context) -> Result<Rc<Records>> {
     store::check(cx).await?;
-    let remembered = cx.memory::<Remembered>();
+    let remembered = &cx.caches().records;
     let (_turn, now) = (cx.take_turn(&remembered.turns).await?, cx.now().await?);
     let Some(directory) = cx.inspect(&layout::stashes()).await?.map(|stat| stat.stamp) else {
         return Ok(Rc::default());
@@ -107,7 +107,7 @@ pub async fn all(cx: &Context) -> Result<Rc<Records>> {
 
 /// Like [`load`], for the few that a page of a list shows. Those that are damaged are left out.
 pub async fn load_remembered(cx: &Context, ids: &[StashId]) -> Result<Vec<Rc<Record>>> {
-    let (remembered, now) = (cx.memory::<Remembered>(), cx.now().await?);
+    let (remembered, now) = (&cx.caches().records, cx.now().await?);
     let directory =
         cx.inspect(&layout::stashes()).await?.map(|stat| stat.stamp).filter(|stamp| is_settled(stamp, now));
     let (then, mut known) = remembered.listed.take();

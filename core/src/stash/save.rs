@@ -13,7 +13,7 @@ use super::{
     vidtrace,
 };
 use crate::{
-    effect::{Change, Kind},
+    effect::{Change, IoResult, Kind},
     files::{FileError, Found, Located, Rules, StatCache, Walk},
     json,
     pack::{PackWriter, Packs, Written},
@@ -97,7 +97,7 @@ impl Save {
             ..Record::new(StashId::new(&label, now, &cx.random_for(b"stash")), now, &snapshot.tree)
         };
         if scans {
-            snapshot.secrets.note_in(&mut record);
+            record.note_scan(&snapshot.secrets);
         }
         if vidtrace::is_bundle(&snapshot.tree.top) {
             record.bundle_type = BundleType::Vidtrace;
@@ -109,13 +109,13 @@ impl Save {
 }
 
 /// Writes a new stash's record. If that fails at its last step, the record is taken back.
-pub async fn publish(cx: &Context, writing: &Writing, record: &Record) -> Result<()> {
+pub async fn publish(cx: &Context, writing: &Writing, record: &Record) -> IoResult<()> {
     let mut catalogue = Catalogue::lock(cx).await?;
     let written = catalogue.add(writing, record).await;
     if written.is_err() {
         let _ = cx.shielded().apply([Change::Remove { place: record.id.record_file() }]).await;
     }
-    Ok(written?)
+    written
 }
 
 fn walk(cx: &Context, source: &Located, rules: &Rules) -> Result<(Walk<'static>, Scope)> {

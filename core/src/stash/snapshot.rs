@@ -1,13 +1,15 @@
 //! Storing what a walk finds as a tree.
 
-use alloc::{string::ToString, vec::Vec};
+use alloc::vec::Vec;
 
 use serde::Serialize;
 
-use super::{Record, Result, custom};
 use crate::{
     effect::Kind,
-    files::{Examined, Findings, Intake, Outcome, Presence, Purpose, SkipReason, Skipped, StatCache, Walk},
+    files::{
+        Examined, FileError, Findings, Intake, Outcome, Presence, Purpose, SkipReason, Skipped, StatCache,
+        Walk,
+    },
     pack::{PackWriter, Sink},
     path::RelPath,
     tree::{Builder, Built, Entry},
@@ -29,7 +31,11 @@ pub struct Options<'a> {
     pub cache: Option<&'a mut StatCache>,
 }
 
-pub async fn take(writer: &mut PackWriter<'_>, walk: Walk<'_>, options: Options<'_>) -> Result<Snapshot> {
+pub async fn take(
+    writer: &mut PackWriter<'_>,
+    walk: Walk<'_>,
+    options: Options<'_>,
+) -> Result<Snapshot, FileError> {
     let (cx, Options { scans, listed_files, cache }) = (writer.packs().cx.clone(), options);
     let (mut builder, mut secrets) = (Builder::default(), Secrets::default());
     let (mut first_files, mut skipped) = (Vec::new(), Vec::new());
@@ -97,17 +103,14 @@ impl Secrets {
         })
     }
 
-    pub fn note_in(&self, record: &mut Record) {
+    /// In the order in which they were first met.
+    pub fn rules(&self) -> Vec<&'static str> {
         let mut rules = Vec::new();
         for (_, rule) in self.0.iter().flat_map(|(_, findings)| &findings.listed) {
             if !rules.contains(&rule.name()) {
                 rules.push(rule.name());
             }
         }
-        if !rules.is_empty() {
-            record.custom.insert(custom::SECRETS_FOUND.into(), self.count().to_string());
-            record.custom.insert(custom::SECRETS_RULES.into(), rules.join(","));
-        }
-        record.scanned = true;
+        rules
     }
 }

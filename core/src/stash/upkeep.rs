@@ -10,7 +10,8 @@ use super::{
     Result,
     catalogue::{Backlog, Catalogue, Head},
     collect::{Effort, Stop, collect_holding},
-    restore,
+    roots::StashesAndRevisions,
+    undo,
 };
 use crate::{
     effect::LockMode,
@@ -82,9 +83,11 @@ pub async fn run(cx: &Context) -> Result<()> {
     }
     let (head, now) = (Head::current(cx).await?, cx.now().await?);
     if head.as_ref().is_some_and(|head| is_collection_due(cx, head.backlog, now)) {
-        restore::remove_expired(cx, "").await?;
-        if let Some(Stop::Failed(error)) = collect_holding(cx, &collector, Effort::Routine).await.stop {
-            return Err(error);
+        undo::remove_expired(cx, "").await?;
+        if let Some(Stop::Failed(error)) =
+            collect_holding(cx, &collector, StashesAndRevisions::new(cx), Effort::Routine).await.stop
+        {
+            return Err(error.into());
         }
         // Whatever else stopped it would stop the next one too. Vacuum says what it is.
         Catalogue::lock(cx).await?.note_collection(now).await;

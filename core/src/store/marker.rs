@@ -1,7 +1,6 @@
 //! The marker that gives a store its format and hash function.
 
 use alloc::{vec, vec::Vec};
-use core::cell::Cell;
 
 use serde::{Deserialize, Serialize};
 
@@ -34,10 +33,6 @@ struct Marker {
 struct Version {
     format: u64,
 }
-
-/// Whether this engine has made sure that the store's directories are there and durable.
-#[derive(Default)]
-struct Prepared(Cell<bool>);
 
 /// The store's hash function, or `None` if cairn has never written to it.
 ///
@@ -99,9 +94,9 @@ impl Writing {
 /// Creates what the store lacks, and returns its hash function.
 pub async fn prepare(cx: &Context) -> Result<HashFunction> {
     let known = check(cx).await?;
-    let prepared = cx.memory::<Prepared>();
+    let prepared = &cx.caches().is_store_prepared;
     if let Some(hash) = known
-        && prepared.0.get()
+        && prepared.get()
     {
         return Ok(hash);
     }
@@ -115,7 +110,7 @@ pub async fn prepare(cx: &Context) -> Result<HashFunction> {
         Some(hash) => hash,
         None => write_marker(cx).await?,
     };
-    prepared.0.set(true);
+    prepared.set(true);
     Ok(hash)
 }
 

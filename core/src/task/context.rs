@@ -2,7 +2,6 @@
 
 use alloc::{rc::Rc, string::String};
 use core::{
-    any::TypeId,
     cell::{Cell, RefMut},
     fmt::Write,
     future::poll_fn,
@@ -12,9 +11,10 @@ use core::{
 use super::{
     Access, Pending, TaskId,
     pending::Convert,
-    scheduler::{Board, Shared},
+    scheduler::{Queues, Shared},
 };
 use crate::{
+    caches::Caches,
     effect::{IoError, IoResult, Request},
     limits::PAGE_BYTES,
     settings::Settings,
@@ -58,8 +58,8 @@ impl Context {
         Self { shared, task, caller, shielded: false }
     }
 
-    pub(super) fn board(&self) -> RefMut<'_, Board> {
-        self.shared.board.borrow_mut()
+    pub(super) fn queues(&self) -> RefMut<'_, Queues> {
+        self.shared.queues.borrow_mut()
     }
 
     pub(super) fn send<T>(&self, request: Request, convert: Convert<T>) -> Pending<T> {
@@ -71,7 +71,7 @@ impl Context {
                 | Request::CommitIndex { .. }
                 | Request::EraseIndexes { .. }
         );
-        let ticket = (!self.is_cancelled()).then(|| self.board().issue(self.task, request));
+        let ticket = (!self.is_cancelled()).then(|| self.queues().issue(self.task, request));
         Pending { cx: self.clone(), ticket, abandonable, convert }
     }
 
@@ -106,19 +106,21 @@ impl Context {
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {
-        !self.shielded && self.board().tasks.get(&self.task).is_none_or(|task| task.cancelled)
+        !self.shielded && self.queues().tasks.get(&self.task).is_none_or(|task| task.cancelled)
     }
 
-    /// The engine's one `T`, which outlives the task.
-    pub(crate) fn memory<T: Default + 'static>(&self) -> Rc<T> {
-        let mut memories = self.shared.memories.borrow_mut();
-        let memory = memories.entry(TypeId::of::<T>()).or_insert_with(|| Rc::new(T::default()));
-        memory.clone().downcast().expect("memories are filed by type")
+    pub(crate) fn caches(&self) -> &Caches {
+        &self.shared.caches
+    }
+
+    /// Whether so many calls are running that each should read little ahead, and so hold little.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.queues().tasks.len() > 2 * self.settings().workers
     }
 
     /// 96 fresh random bits, in hex.
     pub(crate) fn random_name(&self) -> String {
-        let draw = self.board().tasks.get_mut(&self.task).map_or(0, |task| {
+        let draw = self.queues().tasks.get_mut(&self.task).map_or(0, |task| {
             task.draws += 1;
             task.draws
         });
@@ -138,27 +140,27 @@ impl Context {
 
     /// Tells the caller how far the work has come.
     pub fn progress(&self, stage: &'static str, done: u64, total: u64) {
-        self.board().progress.push((self.task, Progress { stage, done, total, is_waiting: false }));
+        self.queues().progress.push((self.task, Progress { stage, done, total, is_waiting: false }));
     }
 
     pub(crate) fn report_wait(&self, reason: &'static str) {
-        self.board()
+        self.queues()
             .progress
             .push((self.task, Progress { stage: reason, done: 0, total: 0, is_waiting: true }));
     }
 
     /// The driver is told when this task ends.
     pub(crate) fn request_upkeep(&self) {
-        self.board().wants_upkeep = true;
+        self.queues().wants_upkeep = true;
     }
 
     /// Waits for the calls before this one on its connection that conflict with `access`.
     /// Returns whether there were any.
     pub(crate) async fn after_earlier(&self, access: Access) -> IoResult<bool> {
         let blocked = || {
-            let board = self.board();
-            let queue = board.tasks.get(&self.task).map(|task| task.queue);
-            let mut earlier = board.tasks.range(..self.task).map(|(_, task)| task);
+            let queues = self.queues();
+            let queue = queues.tasks.get(&self.task).map(|task| task.queue);
+            let mut earlier = queues.tasks.range(..self.task).map(|(_, task)| task);
             earlier.any(|task| Some(task.queue) == queue && task.access.conflicts_with(access))
         };
         let waits = blocked();
@@ -169,7 +171,7 @@ impl Context {
     /// Waits until none of this task's changes is in flight, as clean-up must.
     pub(crate) async fn settle(&self) {
         let busy =
-            || self.board().outstanding.values().any(|effect| effect.task == self.task && effect.alters);
+            || self.queues().outstanding.values().any(|effect| effect.task == self.task && effect.alters);
         poll_fn(|_| if busy() { Poll::Pending } else { Poll::Ready(()) }).await;
     }
 
@@ -182,7 +184,7 @@ impl Context {
             if self.is_cancelled() {
                 return Poll::Ready(Err(IoError::Cancelled));
             }
-            self.board().parked.insert(self.task);
+            self.queues().parked.insert(self.task);
             Poll::Pending
         })
         .await
@@ -214,6 +216,6 @@ pub struct Turn {
 impl Drop for Turn {
     fn drop(&mut self) {
         self.taken.set(false);
-        self.cx.board().wake_parked();
+        self.cx.queues().wake_parked();
     }
 }

@@ -34,7 +34,7 @@ impl<T> Future for Pending<T> {
 
     fn poll(self: Pin<&mut Self>, _: &mut PollContext<'_>) -> Poll<Self::Output> {
         let Some(ticket) = self.ticket else { return Poll::Ready(Err(IoError::Cancelled)) };
-        let answer = self.cx.board().answers.remove(&ticket);
+        let answer = self.cx.queues().answers.remove(&ticket);
         match answer {
             Some(answer) => Poll::Ready(answer.and_then(self.convert).unwrap_or_else(|| Err(unanswered()))),
             None if self.abandonable && self.cx.is_cancelled() => Poll::Ready(Err(IoError::Cancelled)),
@@ -46,9 +46,9 @@ impl<T> Future for Pending<T> {
 impl<T> Drop for Pending<T> {
     fn drop(&mut self) {
         let Some(ticket) = self.ticket else { return };
-        let mut board = self.cx.board();
-        board.answers.remove(&ticket);
-        if let Some(outstanding) = board.outstanding.get_mut(&ticket) {
+        let mut queues = self.cx.queues();
+        queues.answers.remove(&ticket);
+        if let Some(outstanding) = queues.outstanding.get_mut(&ticket) {
             outstanding.wanted = false;
         }
     }
@@ -70,6 +70,10 @@ impl<N, T> Window<N, T> {
 
     pub fn of_width(width: usize) -> Self {
         Self { queue: VecDeque::new(), width: width.max(1) }
+    }
+
+    pub fn len(&self) -> usize {
+        self.queue.len()
     }
 
     pub fn has_room(&self) -> bool {

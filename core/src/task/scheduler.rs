@@ -7,7 +7,6 @@ use alloc::{
     vec::Vec,
 };
 use core::{
-    any::{Any, TypeId},
     cell::RefCell,
     pin::Pin,
     task::{Context as PollContext, Poll, Waker},
@@ -15,6 +14,7 @@ use core::{
 
 use super::{Access, Caller, Context, Progress};
 use crate::{
+    caches::Caches,
     effect::{Answer, Lane, Request},
     settings::Settings,
 };
@@ -39,6 +39,9 @@ impl Ticket {
 /// A task's first few bulk effects skip the queue, so a short call never waits behind a long one.
 const PROMPT_BULK_EFFECTS: u32 = 4;
 
+/// Each of those takes a thread and its buffers, so many short calls at once queue after all.
+const PROMPT_AT_ONCE: usize = 4;
+
 /// What running the tasks brought forth.
 pub enum Event<T> {
     Request(Ticket, Request),
@@ -51,13 +54,13 @@ pub enum Event<T> {
 pub(super) struct Shared {
     pub settings: Settings,
     pub seed: [u8; 32],
-    pub memories: RefCell<BTreeMap<TypeId, Rc<dyn Any>>>,
-    pub board: RefCell<Board>,
+    pub caches: Caches,
+    pub queues: RefCell<Queues>,
 }
 
 /// Where tasks leave requests and pick up answers.
 #[derive(Default)]
-pub(super) struct Board {
+pub(super) struct Queues {
     issued: u64,
     requests: Vec<(Ticket, Request)>,
     pub progress: Vec<(TaskId, Progress)>,
@@ -78,6 +81,7 @@ pub(super) struct Outstanding {
     pub alters: bool,
     /// Whether anything still awaits the answer.
     pub wanted: bool,
+    is_prompt: bool,
 }
 
 pub(super) struct TaskState {
@@ -89,20 +93,22 @@ pub(super) struct TaskState {
     pub access: Access,
 }
 
-impl Board {
+impl Queues {
     pub fn issue(&mut self, task: TaskId, request: Request) -> Ticket {
         self.issued += 1;
         let mut lane = request.lane();
         if let Some(state) = self.tasks.get_mut(&task)
             && lane == Lane::Bulk
             && state.prompt_effects < PROMPT_BULK_EFFECTS
+            && self.outstanding.values().filter(|effect| effect.is_prompt).count() < PROMPT_AT_ONCE
         {
             state.prompt_effects += 1;
             lane = Lane::Waiting;
         }
         let ticket = Ticket(self.issued, lane);
         let alters = matches!(request, Request::Apply { .. });
-        self.outstanding.insert(ticket, Outstanding { task, alters, wanted: true });
+        self.outstanding
+            .insert(ticket, Outstanding { task, alters, wanted: true, is_prompt: lane != request.lane() });
         self.requests.push((ticket, request));
         ticket
     }
@@ -121,7 +127,7 @@ pub struct Scheduler<T> {
 
 impl<T> Scheduler<T> {
     pub fn new(settings: Settings, seed: [u8; 32]) -> Self {
-        let shared = Shared { settings, seed, memories: RefCell::default(), board: RefCell::default() };
+        let shared = Shared { settings, seed, caches: Caches::default(), queues: RefCell::default() };
         Self { shared: Rc::new(shared), futures: BTreeMap::new(), started: 0 }
     }
 
@@ -146,18 +152,18 @@ impl<T> Scheduler<T> {
             work(cx).await
         };
         self.futures.insert(task, Box::pin(future));
-        let mut board = self.shared.board.borrow_mut();
-        board.tasks.insert(task, TaskState { cancelled: false, draws: 0, prompt_effects: 0, queue, access });
-        board.ready.insert(task);
+        let mut queues = self.shared.queues.borrow_mut();
+        queues.tasks.insert(task, TaskState { cancelled: false, draws: 0, prompt_effects: 0, queue, access });
+        queues.ready.insert(task);
         task
     }
 
     /// Makes the task's next effect fail, so that it cleans up and ends.
     pub fn cancel(&mut self, task: TaskId) {
-        let mut board = self.shared.board.borrow_mut();
-        if let Some(state) = board.tasks.get_mut(&task) {
+        let mut queues = self.shared.queues.borrow_mut();
+        if let Some(state) = queues.tasks.get_mut(&task) {
             state.cancelled = true;
-            board.ready.insert(task);
+            queues.ready.insert(task);
         }
     }
 
@@ -170,40 +176,40 @@ impl<T> Scheduler<T> {
     /// Whether every task has ended, and every change that one began.
     pub fn is_idle(&self) -> bool {
         self.futures.is_empty()
-            && !self.shared.board.borrow().outstanding.values().any(|effect| effect.alters)
+            && !self.shared.queues.borrow().outstanding.values().any(|effect| effect.alters)
     }
 
     pub fn answer(&mut self, ticket: Ticket, answer: Option<Answer>) {
-        let mut board = self.shared.board.borrow_mut();
-        let Some(Outstanding { task, wanted, .. }) = board.outstanding.remove(&ticket) else { return };
+        let mut queues = self.shared.queues.borrow_mut();
+        let Some(Outstanding { task, wanted, .. }) = queues.outstanding.remove(&ticket) else { return };
         if wanted {
-            board.answers.insert(ticket, answer);
+            queues.answers.insert(ticket, answer);
         } else if let Some(Answer::Download(Ok(response))) = answer {
-            board.issue(task, Request::Release { handle: response.body });
+            queues.issue(task, Request::Release { handle: response.body });
         }
-        board.ready.insert(task);
+        queues.ready.insert(task);
     }
 
     /// Polls tasks, oldest first, until none can go on.
     pub fn run(&mut self) -> Vec<Event<T>> {
         let mut events = Vec::new();
         loop {
-            let mut board = self.shared.board.borrow_mut();
-            events.extend(board.requests.drain(..).map(|(ticket, request)| Event::Request(ticket, request)));
-            events.extend(board.progress.drain(..).map(|(task, progress)| Event::Progress(task, progress)));
-            let Some(task) = board.ready.pop_first() else { return events };
-            drop(board);
+            let mut queues = self.shared.queues.borrow_mut();
+            events.extend(queues.requests.drain(..).map(|(ticket, request)| Event::Request(ticket, request)));
+            events.extend(queues.progress.drain(..).map(|(task, progress)| Event::Progress(task, progress)));
+            let Some(task) = queues.ready.pop_first() else { return events };
+            drop(queues);
             let Some(future) = self.futures.get_mut(&task) else { continue };
             if let Poll::Ready(output) = future.as_mut().poll(&mut PollContext::from_waker(Waker::noop())) {
                 self.futures.remove(&task);
-                let mut board = self.shared.board.borrow_mut();
-                board.tasks.remove(&task);
-                board.wake_parked();
+                let mut queues = self.shared.queues.borrow_mut();
+                queues.tasks.remove(&task);
+                queues.wake_parked();
                 // Its locks are given up before its reply leaves.
                 events.extend(
-                    board.requests.drain(..).map(|(ticket, request)| Event::Request(ticket, request)),
+                    queues.requests.drain(..).map(|(ticket, request)| Event::Request(ticket, request)),
                 );
-                if core::mem::take(&mut board.wants_upkeep) {
+                if core::mem::take(&mut queues.wants_upkeep) {
                     events.push(Event::Upkeep);
                 }
                 events.push(Event::Finished(task, output));

@@ -17,6 +17,8 @@ pub enum TreeError {
     NotATree(Hash),
     #[displaydoc("tree {0} repeats its directories far more often than a real one does, and is refused")]
     Explodes(Hash),
+    #[displaydoc("the stash has no {0:?}; fcheap_info lists its files")]
+    NoSuchPath(RelPath),
     #[displaydoc("{STORE_FAILED}: {0}")]
     Io(IoError),
 }
@@ -28,6 +30,7 @@ impl TreeError {
         match self {
             Self::Unreadable { cause, .. } => cause.kind(),
             Self::Io(cause) => cause.into(),
+            Self::NoSuchPath(_) => ErrorKind::NotFound,
             Self::NotATree(_) | Self::Explodes(_) => ErrorKind::Invalid,
         }
     }

@@ -2,6 +2,7 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
+use super::TreeError;
 use crate::path::RelPath;
 
 /// Files and directories. None means all.
@@ -35,7 +36,7 @@ impl Unmet {
         self.0.remove(path);
     }
 
-    pub fn first(&self) -> Option<&RelPath> {
-        self.0.first()
+    pub fn finish(mut self) -> Result<(), TreeError> {
+        self.0.pop_first().map_or(Ok(()), |path| Err(TreeError::NoSuchPath(path)))
     }
 }

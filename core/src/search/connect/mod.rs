@@ -20,14 +20,14 @@ use self::{
     judge::{Examine, Examined},
 };
 use super::{
-    Found, Hit, Mode, Query, Result, SearchError,
+    Hit, Mode, Query, Result, SearchError, SearchResult,
     embed::{self, Deadline},
     fulltext::key_of,
     fused, keywords_only,
     passages::{cut, legible},
     rounded,
     snippet::rarities,
-    vectors::Shelf,
+    vectors::Vectors,
 };
 use crate::{
     files::Located,
@@ -71,7 +71,7 @@ struct Suspect {
 }
 
 impl Connect<'_> {
-    pub async fn run(self, cx: &Context, query: &Query<'_>) -> Result<Found> {
+    pub async fn run(self, cx: &Context, query: &Query<'_>) -> Result<SearchResult> {
         let codebase = Codebase::refresh(cx, self.codebase, self.rebuilds).await?;
         let (mut mode, mut warning) = (query.mode(cx), None);
         let mut suspects =
@@ -92,7 +92,7 @@ impl Connect<'_> {
             line: Some(best.line),
             source: mode,
         };
-        Ok(Found {
+        Ok(SearchResult {
             hits: suspects
                 .into_iter()
                 .filter(|suspect| suspect.score > 0.0)
@@ -111,7 +111,7 @@ impl Connect<'_> {
         mode: Mode,
         suspects: &mut [Suspect],
     ) -> Result<()> {
-        let shelf = Shelf::of_codebases(cx).await?;
+        let stored_vectors = Vectors::of_codebases(cx).await?;
         if embed::is_guarded(cx) {
             let is_flagged = match self.drawn_from {
                 Some(record) => {
@@ -132,13 +132,13 @@ impl Connect<'_> {
                 .filter(|(extent, _)| mode == Mode::Semantic || extent.offset == suspect.best.offset)
         });
         let pending = passages
-            .filter(|(extent, _)| !shelf.holds(*extent))
+            .filter(|(extent, _)| !stored_vectors.holds(*extent))
             .map(|(extent, text)| (extent, legible(text)));
-        shelf.fill(pending.collect(), &Deadline::start(cx).await?).await?;
+        stored_vectors.fill(pending.collect(), &Deadline::start(cx).await?).await?;
         let mut among = keys.clone();
         among.sort_unstable();
         let mut places = BTreeMap::new();
-        for (extent, _) in shelf.nearest(query, among.into(), usize::MAX).await? {
+        for (extent, _) in stored_vectors.nearest(query, among.into(), usize::MAX).await? {
             let place = places.len();
             places.entry(extent.key).or_insert(place);
         }

@@ -4,14 +4,13 @@ use alloc::vec::Vec;
 
 use bytes::Bytes;
 
-use super::{Mismatch, Why, plan::Plan, staging::Staging};
+use super::{Mismatch, RestoreError, Result, Why, plan::Plan, staging::Staging};
 use crate::{
     effect::{Change, IoError, Kind, Place, Stopped, ask},
     error::Error,
     limits::{KIB, MIB},
     pack::{Chunks, Content, Packs, Wanted},
     path::RelPath,
-    stash::{Result, StashError},
     task::{Context, Window},
     tree::{Entry, Node},
 };
@@ -66,8 +65,8 @@ pub async fn write(packs: &Packs, staging: &mut Staging<'_>, plan: &mut Plan) ->
     Ok(())
 }
 
-fn unsyncable(error: IoError) -> StashError {
-    StashError::Unwritable(RelPath::default(), error)
+fn unsyncable(error: IoError) -> RestoreError {
+    RestoreError::Unwritable(RelPath::default(), error)
 }
 
 fn is_zero(bytes: &[u8]) -> bool {
@@ -166,7 +165,7 @@ impl Output<'_> {
                 self.failed.push(Mismatch { path: path.clone(), why: Why::NameTaken });
                 return Ok(());
             }
-            created => created.map_err(|error| StashError::Unwritable(path.clone(), error))?,
+            created => created.map_err(|error| RestoreError::Unwritable(path.clone(), error))?,
         }
         let mut offset = 0;
         while offset < node.size {
@@ -248,7 +247,7 @@ impl Output<'_> {
         if let Err(Stopped { index, error }) = applied {
             let path = batch[index].0.clone();
             if error != IoError::AlreadyExists {
-                return Err(StashError::Unwritable(path, error));
+                return Err(RestoreError::Unwritable(path, error));
             }
             self.failed.push(Mismatch { path, why: Why::NameTaken });
             self.send(batch.split_off(index + 1));

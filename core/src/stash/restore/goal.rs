@@ -2,15 +2,14 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::Restore;
+use super::{Restore, Result};
 use crate::{
     files::{Extra, Rules, Want, is_in_git},
     hash::Hash,
     limits::TREE_BYTES,
     pack::Packs,
     path::RelPath,
-    stash::{Provenance, Record, Result, Scope},
-    task::Context,
+    stash::scope::Scope,
 };
 
 /// A tree, and what is known of how it was saved.
@@ -21,27 +20,6 @@ pub struct Origin {
     pub scope: Option<Scope>,
     pub rules: Rules,
     pub skipped: Vec<RelPath>,
-}
-
-impl From<&Record> for Origin {
-    fn from(record: &Record) -> Self {
-        let Record { root, scope, rules, skipped, .. } = record.clone();
-        Self { root, vouched_entries: record.entry_count(), scope: Some(scope), rules, skipped }
-    }
-}
-
-impl Origin {
-    pub async fn of_tree(cx: &Context, root: Hash) -> Result<Self> {
-        let (provenance, holder) = Provenance::of(cx, root).await?;
-        let provenance = provenance.unwrap_or_default();
-        Ok(Self {
-            root,
-            vouched_entries: holder.map_or(0, |record| record.entry_count()),
-            scope: provenance.is_directory.then_some(Scope::Directory),
-            rules: provenance.rules(),
-            skipped: provenance.skipped.into_iter().collect(),
-        })
-    }
 }
 
 /// What is to become of the entries that the tree lacks. Its paths are in the stash's spelling.
@@ -60,7 +38,8 @@ impl Extras {
     pub async fn of(packs: &Packs, restore: &Restore) -> Result<Self> {
         Ok(match restore.origin.scope {
             Some(Scope::Undo { created }) => {
-                let created = super::undo::decode_paths(&packs.read_all(created, TREE_BYTES as u64).await?);
+                let created =
+                    super::displaced::decode_paths(&packs.read_all(created, TREE_BYTES as u64).await?);
                 Self::GoIfCreated { above: directories_above(&created), created }
             }
             Some(Scope::Directory) if restore.deletes => Self::Go,

@@ -1,16 +1,17 @@
 //! Putting a tree back, so that nothing is lost and no file is ever half written.
 //!
-//! New content is written under temporary names and synced. What it displaces is saved as an undo
-//! stash and read back. Only then are files renamed and removed.
+//! New content is written under temporary names and synced. What it displaces is saved
+//! and read back. Only then are files renamed and removed.
 
 mod commit;
+mod displaced;
+mod error;
 mod extract;
 mod goal;
 mod plan;
 mod spare;
 mod staging;
 mod survey;
-mod undo;
 
 use alloc::{format, string::String, vec::Vec};
 
@@ -18,11 +19,11 @@ use serde::Serialize;
 
 use self::{
     commit::{Failed, commit},
+    error::Result,
     plan::Plan,
     staging::Staging,
 };
-pub use self::{goal::Origin, plan::Action, undo::remove_expired};
-use super::{Result, StashError, StashId, error::UndoHint};
+pub use self::{displaced::Displaced, error::RestoreError, goal::Origin, plan::Action};
 use crate::{
     effect::Kind,
     files::{FileError, Located, StatCache},
@@ -50,7 +51,6 @@ pub struct Restored {
     pub deleted: usize,
     pub unchanged: u64,
     pub mismatches: Vec<Mismatch>,
-    pub undo: Option<StashId>,
 }
 
 #[derive(Debug, Serialize)]
@@ -92,7 +92,12 @@ impl Mismatch {
 }
 
 impl Restore {
-    pub async fn run(self, packs: Packs) -> Result<Restored> {
+    /// Nothing is replaced or removed until `keep` has made that safe.
+    pub async fn run(
+        &self,
+        packs: Packs,
+        keep: impl AsyncFnOnce(Displaced) -> Result<()>,
+    ) -> Result<Restored> {
         let cx = &packs.cx;
         if self.target.stat.as_ref().is_some_and(|stat| stat.kind != Kind::Directory) {
             return Err(FileError::NotADirectory(self.target.given.absolute()).into());
@@ -101,9 +106,9 @@ impl Restore {
         if !self.is_dry_run && self.selection.is_everything() {
             cache = cache.for_update();
         }
-        let restored = match Plan::make(&packs, &self, &mut cache).await {
+        let restored = match Plan::make(&packs, self, &mut cache).await {
             Ok(plan) if self.is_dry_run => plan.report(self.listed_changes).await,
-            Ok(plan) => self.carry_out(&packs, plan).await,
+            Ok(plan) => self.carry_out(&packs, plan, keep).await,
             Err(error) => Err(error),
         };
         if restored.is_ok() && cache.has_learned() {
@@ -114,14 +119,22 @@ impl Restore {
         restored
     }
 
-    async fn carry_out(&self, packs: &Packs, mut plan: Plan) -> Result<Restored> {
+    async fn carry_out(
+        &self,
+        packs: &Packs,
+        mut plan: Plan,
+        keep: impl AsyncFnOnce(Displaced) -> Result<()>,
+    ) -> Result<Restored> {
         let mut staging = Staging::new(&packs.cx, &self.target);
         let prepared = async {
             staging.prepare(&plan).await?;
             extract::write(packs, &mut staging, &mut plan).await?;
             // It reads trees, which must not fail a restore that is done.
             let report = plan.report(self.listed_changes).await?;
-            Ok(Restored { undo: undo::save(&packs.cx, &self.target, &plan).await?, ..report })
+            if let Some(displaced) = Displaced::by(&plan, &self.target.place).await? {
+                keep(displaced).await?;
+            }
+            Ok(report)
         };
         let report = match prepared.await {
             Ok(report) => report,
@@ -130,15 +143,14 @@ impl Restore {
                 return Err(error);
             }
         };
-        let undo = report.undo.clone();
         match commit(&staging, &plan).await {
             Ok(taken) if taken.is_empty() => Ok(report),
             Ok(taken) => {
                 plan.give_up(taken);
                 let report = plan.report(self.listed_changes).await.unwrap_or(report);
-                Ok(Restored { mismatches: plan.mismatches(), undo, ..report })
+                Ok(Restored { mismatches: plan.mismatches(), ..report })
             }
-            Err(Failed { path, cause }) => Err(StashError::Interrupted { path, cause, undo: UndoHint(undo) }),
+            Err(Failed { path, cause }) => Err(RestoreError::Interrupted { path, cause }),
         }
     }
 }

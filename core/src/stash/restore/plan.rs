@@ -8,7 +8,7 @@ use alloc::{
 use serde::Serialize;
 
 use super::{
-    Changed, Mismatch, Restore, Restored, Why,
+    Changed, Mismatch, Restore, RestoreError, Restored, Result, Why,
     goal::{Extras, directories_above},
     spare::Spared,
     survey::{Disagreement, Survey},
@@ -19,7 +19,6 @@ use crate::{
     hash::Hash,
     pack::Packs,
     path::RelPath,
-    stash::{Result, StashError},
     tree::{Cursor, Entry, Node, Selection},
 };
 
@@ -154,7 +153,7 @@ impl Plan {
             match stat {
                 Ok(stat) if stat.kind == Kind::Directory => _ = self.directories.insert(path, stat),
                 Ok(_) | Err(IoError::NotFound | IoError::WrongKind) => {
-                    return Err(StashError::TargetChanged(path));
+                    return Err(RestoreError::TargetChanged(path));
                 }
                 Err(error) => return Err(FileError::Unreadable(path, error).into()),
             }

@@ -4,7 +4,7 @@
 use alloc::{collections::BTreeSet, vec::Vec};
 
 use super::{
-    Restore,
+    Restore, Result,
     goal::Extras,
     survey::{Disagreement, Survey},
 };
@@ -13,7 +13,6 @@ use crate::{
     files::{GITIGNORE, GITIGNORE_BYTES, Ignore, Rules, Spellings},
     pack::Packs,
     path::RelPath,
-    stash::Result,
     tree::{self, Entry, Node},
 };
 

@@ -3,7 +3,7 @@
 use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 
 use super::{
-    Action, Mismatch,
+    Action, Mismatch, RestoreError, Result,
     commit::{Failed, apply_unless_taken, removal},
     plan::{Plan, Step},
 };
@@ -11,7 +11,6 @@ use crate::{
     effect::{Base, Change, IoError, IoResult, Kind, Place},
     files::{Located, Rules, Walk},
     path::RelPath,
-    stash::{Result, StashError},
     task::Context,
     tree::Entry,
 };
@@ -57,7 +56,7 @@ impl<'a> Staging<'a> {
 
     /// Makes the target, and opens the directories in it that are to change.
     pub async fn prepare(&mut self, plan: &Plan) -> Result<()> {
-        self.make_target().await.map_err(|error| StashError::Unwritable(RelPath::default(), error))?;
+        self.make_target().await.map_err(|error| RestoreError::Unwritable(RelPath::default(), error))?;
         let mut changes = Vec::new();
         let alters_parent = |step: &Step| step.action != Action::Chmod || step.saved_name.is_some();
         for (number, step) in plan.steps.iter().enumerate().filter(|(_, step)| alters_parent(step)) {
@@ -167,6 +166,6 @@ async fn empty(cx: &Context, top: &Place) {
     cx.apply_regardless(&directories).await;
 }
 
-fn unwritable(Failed { path, cause }: Failed) -> StashError {
-    if cause == IoError::Cancelled { cause.into() } else { StashError::Unwritable(path, cause) }
+fn unwritable(Failed { path, cause }: Failed) -> RestoreError {
+    if cause == IoError::Cancelled { cause.into() } else { RestoreError::Unwritable(path, cause) }
 }

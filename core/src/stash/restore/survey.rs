@@ -2,7 +2,7 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::{Restore, goal::Extras};
+use super::{Restore, Result, goal::Extras};
 use crate::{
     effect::Stat,
     files::{
@@ -11,7 +11,6 @@ use crate::{
     },
     pack::Packs,
     path::RelPath,
-    stash::{Result, compare::require_all_met},
     tree::{Entry, Node, Selection, Unmet},
 };
 
@@ -75,7 +74,7 @@ impl Survey {
         for path in extras.created() {
             unmet.meet(path);
         }
-        require_all_met(&unmet)?;
+        unmet.finish()?;
         let Walk { aliases, ignore, .. } = intake.walk;
         Ok((Self { aliases: aliases.unwrap_or_default(), ..survey }, ignore))
     }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    cas::listing::Listing,
+    cas::listing::LooseCursor,
     error::Error,
     hash::Hash,
     page::Page,
@@ -42,7 +42,8 @@ impl Operation for CasList {
         let limit =
             argument::count(self.limit).unwrap_or(usize::MAX).min(Page::new(cx).room() / QUOTED_HASH_BYTES);
         store::check(cx).await?;
-        let (mut listing, mut hashes) = (Listing::after(cx, after).await.map_err(Error::Store)?, Vec::new());
+        let (mut listing, mut hashes) =
+            (LooseCursor::after(cx, after).await.map_err(Error::Store)?, Vec::new());
         while hashes.len() <= limit
             && let Some(more) = listing.next().await.map_err(Error::Store)?
         {

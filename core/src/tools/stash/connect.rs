@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     files,
     page::Page,
-    search::{Found, Hit, Mode, Query, connect},
+    search::{Hit, Mode, Query, SearchResult, connect},
     stash::{StashId, lookup},
     task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
@@ -66,7 +66,7 @@ impl Operation for Connect {
         };
         let query = Query { text: &text, limit: argument::hits(self.limit, 10), mode: self.mode };
         let source = self.query.trim().is_empty().then_some(&record);
-        let Found { hits, warning } = connect::Connect {
+        let SearchResult { hits, warning } = connect::Connect {
             stash: &record.id,
             drawn_from: source,
             codebase: &codebase,

@@ -10,8 +10,8 @@ use crate::{
     path::RelPath,
     stash::{
         StashId, lifecycle, lookup,
-        restore::{self, Changed, Mismatch, Origin, Restore},
-        upkeep,
+        restore::{Changed, Mismatch, Origin, Restore},
+        undo, upkeep,
     },
     task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
@@ -97,19 +97,18 @@ impl Operation for RestoreStash {
         let (shown, selection) = (target.given.absolute(), argument::selection(self.paths)?);
         let may_be_partial = !self.hash.is_empty() && origin.scope.is_none();
         let listed_changes = if self.omits_changes { 0 } else { cx.page_items() };
-        let restored = Restore {
+        let restore = Restore {
             origin,
             target,
             selection,
             deletes: self.delete,
             is_dry_run: self.dry_run,
             listed_changes,
-        }
-        .run(packs)
-        .await?;
+        };
+        let (restored, undo_stash_id) = undo::restore(packs, restore).await?;
         if !self.dry_run {
             // The restore is done. What this cannot drop now, the next one does.
-            if let Ok(expired) = restore::remove_expired(cx, &stash_id).await {
+            if let Ok(expired) = undo::remove_expired(cx, &stash_id).await {
                 lifecycle::free_packs(cx, expired).await;
             }
             upkeep::request_if_due(cx).await;
@@ -131,7 +130,7 @@ impl Operation for RestoreStash {
             unchanged: restored.unchanged,
             deleted: restored.deleted,
             changes: { page }.cut(restored.changes),
-            undo_stash_id: restored.undo,
+            undo_stash_id,
             warning: (self.delete && may_be_partial).then_some(NOTHING_DELETED),
             has_failed: !verified && !self.allow_mismatch,
         })
@@ -155,7 +154,7 @@ impl RestoreStash {
                     Versioned::Blob(blob) => return Err(TreeError::NotATree(blob.hash).into()),
                 };
                 let target = self.target(cx, &format!("{root}")).await?;
-                Ok((String::new(), Origin::of_tree(cx, root).await?, target))
+                Ok((String::new(), undo::origin_of(cx, root).await?, target))
             }
             _ => Err(ToolError::invalid_arguments("give either `stash_id` or `hash`")),
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     json,
     page::Page,
-    search::{self, Found, Hit, Mode, Query},
+    search::{self, Hit, Mode, Query, SearchResult},
     stash::lookup,
     task::{Access, Context, Domain},
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::World, listed::go_on},
@@ -70,7 +70,7 @@ impl Operation for Search {
             limit: argument::hits(self.limit, 20),
             mode: self.mode,
         };
-        let Found { hits, warning } = search::find(cx, &query, only.as_ref()).await?;
+        let SearchResult { hits, warning } = search::find(cx, &query, only.as_ref()).await?;
         let (result, more) = Page::new(cx).beside(&warning).fill(hits.into_iter().skip(skipped));
         Ok(Hits { next_cursor: more.then(|| alloc::format!("{}", skipped + result.len())), result, warning })
     }

@@ -14,6 +14,7 @@ use crate::{
         catalogue::Catalogue,
         collect::{Collected, Effort, Stop, collect},
         records,
+        roots::StashesAndRevisions,
     },
     store::{self, Writing},
     task::{Access, Context, Domain},
@@ -52,7 +53,8 @@ impl Operation for Vacuum {
             return Ok(Vacuumed::default());
         }
         // Packs come first: on a full disk they make the room that the rest needs.
-        let Collected { freed_bytes, stop } = collect(cx, Effort::Thorough).await;
+        let Collected { freed_bytes, stop } =
+            collect(cx, StashesAndRevisions::new(cx), Effort::Thorough).await;
         let warning = match stop {
             Some(Stop::Failed(error)) => return Err(error.into()),
             Some(why) if freed_bytes == 0 => Some(format!("no space was freed, because {why}")),
@@ -60,7 +62,7 @@ impl Operation for Vacuum {
             None => None,
         };
         index::update(cx, Stale::Erased).await.map_err(ToolError::io)?;
-        Catalogue::lock(cx).await?.rebuild().await?;
+        Catalogue::lock(cx).await.map_err(ToolError::io)?.rebuild().await.map_err(ToolError::io)?;
         search::purge(cx).await?;
         LockedIndex::open(cx, &Writing::begin(cx).await?).await?.rescan().await?;
         let records = records::all(cx).await?;

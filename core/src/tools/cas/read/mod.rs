@@ -17,7 +17,7 @@ use crate::{
     limits::IMAGE_FILE_BYTES,
     pack::Packs,
     path::{RelPath, spell},
-    stash::{Record, StashError, lookup},
+    stash::{Record, lookup},
     task::Context,
     text::Line,
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::Body},
@@ -203,7 +203,7 @@ impl CasRead {
         }
         let node = tree::find(&packs, record.root, &path)
             .await?
-            .ok_or_else(|| StashError::NoSuchPath(path.clone()))?;
+            .ok_or_else(|| tree::TreeError::NoSuchPath(path.clone()))?;
         match node.kind {
             Kind::Directory => Ok(Target::Directory(packs, record.into(), path)),
             Kind::Symlink(target) => Err(ToolError::invalid(format!(

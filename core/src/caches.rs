@@ -1,0 +1,36 @@
+//! All that an engine remembers from one call to the next. Each layer has its own part, and `step` ties them together.
+
+use alloc::{rc::Rc, sync::Arc};
+use core::cell::{Cell, OnceCell};
+
+use crate::{
+    cas::{CheckedBlobs, loose::AddQueue},
+    evo::IndexState,
+    files::{RestoreDirectories, Scanner},
+    pack::LastView,
+    search::{LastScopes, VectorMirrors},
+    stash::records::RememberedRecords,
+};
+
+#[derive(Default)]
+pub struct Caches {
+    /// Whether this engine has made sure that the store's directories are there and durable.
+    pub is_store_prepared: Cell<bool>,
+    /// One blob for each call in flight.
+    pub add_queue: AddQueue,
+    /// At most 32 MiB of the index of packs, and the few packs that it lacks.
+    pub packs: LastView,
+    /// At most 12 MiB.
+    pub checked_blobs: CheckedBlobs,
+    pub scanner: OnceCell<Arc<Scanner>>,
+    /// The last 4,096.
+    pub restore_directories: RestoreDirectories,
+    /// One copy of the store's index of revisions.
+    pub evo_index: Rc<IndexState>,
+    /// A few pages of the list, and one copy of the records once a call has needed them all.
+    pub records: RememberedRecords,
+    /// The documents of the last two searches.
+    pub search_scopes: LastScopes,
+    /// One copy of the vectors of the configured model.
+    pub vectors: VectorMirrors,
+}

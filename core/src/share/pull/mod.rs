@@ -1,0 +1,141 @@
+//! Fetching what this store lacks. The remote is not trusted: every object is checked against its
+//! hash, and a recipe, whose name is only a claim, is made again from its chunks.
+
+mod blobs;
+mod objects;
+
+use alloc::collections::BTreeSet;
+
+use super::{Choice, Remote, Result, ShareError, Transfer, versions};
+use crate::{
+    audit::verify::Verified,
+    effect::{Base, Change},
+    error::Error,
+    pack::{AllPacks, Packs},
+    stash::{Marks, Record, Scope, StashError, catalogue::Catalogue, check_labels, records},
+    store::Writing,
+    task::Context,
+    tree::{Cursor, Selection, TreeError},
+};
+
+struct Pull<'a> {
+    cx: &'a Context,
+    there: AllPacks,
+    /// `None` in a dry run.
+    writing: Option<Writing>,
+    bytes: u64,
+}
+
+pub async fn pull(cx: &Context, choice: &Choice) -> Result<Transfer> {
+    let remote = Remote::read_existing(cx).await?;
+    let chosen = choice.among(&remote.records)?;
+    let groups = blobs::groups(&remote, choice)?;
+    let mut pull = Pull::start(cx, choice.is_dry_run).await?;
+    let mut transfer = Transfer { dry_run: choice.is_dry_run, ..Transfer::default() };
+    remote.report_damage(&mut transfer);
+    let here = BTreeSet::from_iter(records::ids(cx).await?);
+    for (record, is_named) in chosen {
+        if here.contains(&record.id) {
+            if transfer.tolerate(&record.id, pull.relabel(record).await)? == Some(true) {
+                transfer.relabelled.push(record.id.clone());
+            }
+        } else if (is_named || cx.inspect(&record.id.tombstone()).await?.is_none())
+            && transfer.tolerate(&record.id, pull.stash(record).await.map_err(blame_remote))?.is_some()
+        {
+            transfer.stashes.push(record.id.clone());
+        }
+    }
+    pull.groups(&remote, groups, &mut transfer).await?;
+    Ok(Transfer { bytes: pull.bytes, ..transfer })
+}
+
+/// Fetches again what is damaged here, as far as it is sound there.
+pub async fn mend(cx: &Context, damage: &Verified) -> Result<Transfer> {
+    let remote = Remote::read_existing(cx).await?;
+    let (mut pull, mut transfer) = (Pull::start(cx, false).await?, Transfer::default());
+    for id in damage.damaged_stashes.iter().map(|touched| &touched.stash_id).chain(&damage.damaged_records) {
+        let mended = async {
+            match (records::read(cx, id).await, remote.records.iter().find(|record| record.id == *id)) {
+                (Ok(record), _) => pull.tree(&record).await,
+                (Err(StashError::DamagedRecord(_)), Some(record)) => pull.stash(record).await,
+                (Err(error), _) => Err(error.into()),
+            }
+        };
+        if transfer.tolerate(id, mended.await)?.is_some() {
+            transfer.stashes.push(id.clone());
+        }
+    }
+    for snapshot in &damage.damaged_snapshots {
+        let both = Packs::open(cx).await?.backed_by(&pull.there);
+        let mended = async { pull.objects(&Marks::of(&both, &[snapshot.hash]).await?).await };
+        transfer.tolerate(snapshot.hash, mended.await)?;
+    }
+    for listed in damage.damaged_blobs.iter().filter_map(|name| remote.blobs.get(name)) {
+        let both = Packs::open(cx).await?.backed_by(&pull.there);
+        transfer.blobs +=
+            transfer.tolerate(listed.name, pull.store_loose(&both, &[*listed]).await)?.map_or(0, |()| 1);
+    }
+    Ok(Transfer { bytes: pull.bytes, ..transfer })
+}
+
+/// What is damaged here is read from the remote instead, so a failure is the remote's.
+fn blame_remote(error: ShareError) -> ShareError {
+    match error {
+        ShareError::Stash(
+            StashError::Store(Error::Damaged(hash) | Error::ContentMissing(hash))
+            | StashError::Tree(TreeError::Unreadable {
+                cause: Error::Damaged(hash) | Error::ContentMissing(hash),
+                ..
+            }),
+        ) => ShareError::LostThere(hash),
+        other => other,
+    }
+}
+
+impl<'a> Pull<'a> {
+    async fn start(cx: &'a Context, is_dry_run: bool) -> Result<Self> {
+        let there = AllPacks::read(cx, Base::Remote).await.map_err(ShareError::Remote)?;
+        Ok(Self {
+            cx,
+            there,
+            writing: if is_dry_run { None } else { Some(Writing::begin(cx).await?) },
+            bytes: 0,
+        })
+    }
+
+    async fn relabel(&self, theirs: &Record) -> Result<bool> {
+        let has_changed = versions::unite(&mut records::read(self.cx, &theirs.id).await?, theirs)?;
+        if has_changed && self.writing.is_some() {
+            let unite = |ours: &mut Record| {
+                let _ = versions::unite(ours, theirs);
+                check_labels(&ours.tags)
+            };
+            records::update(self.cx, &theirs.id, unite).await?;
+        }
+        Ok(has_changed)
+    }
+
+    async fn stash(&mut self, record: &Record) -> Result<()> {
+        if matches!(record.scope, Scope::Undo { .. }) {
+            return Err(ShareError::Undo);
+        }
+        record.check_size()?;
+        self.tree(record).await?;
+        let Some(writing) = &self.writing else { return Ok(()) };
+        let packs = Packs::open(self.cx).await?;
+        if Cursor::new(&packs, record.root, Selection::default(), 0).count().await? != record.totals() {
+            return Err(ShareError::FalseRecord);
+        }
+        let mut catalogue = Catalogue::lock(self.cx).await?;
+        if records::read(self.cx, &record.id).await.is_err() {
+            catalogue.add(writing, &versions::shared(record)).await?;
+        }
+        Ok(self.cx.apply([Change::Remove { place: record.id.tombstone() }]).await?)
+    }
+
+    async fn tree(&mut self, record: &Record) -> Result<()> {
+        let (both, mut marks) = (Packs::open(self.cx).await?.backed_by(&self.there), Marks::default());
+        marks.mark_records(&both, &[record]).await?;
+        self.objects(&marks).await
+    }
+}

@@ -1,0 +1,90 @@
+//! Restoring a stash or a tree, with an undo stash of what that displaces.
+
+use alloc::vec::Vec;
+
+use jiff::SignedDuration;
+
+use super::{
+    Provenance, Record, Result, Scope, StashError, StashId,
+    lifecycle::{self, Dropped},
+    lookup,
+    restore::{Displaced, Origin, Restore, RestoreError, Restored},
+    save::publish,
+    when::whole_seconds,
+};
+use crate::{files::Located, hash::Hash, pack::Packs, store::Writing, task::Context};
+
+const TOOL: &str = "cairn-undo";
+const LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+impl From<&Record> for Origin {
+    fn from(record: &Record) -> Self {
+        let Record { root, scope, rules, skipped, .. } = record.clone();
+        Self { root, vouched_entries: record.entry_count(), scope: Some(scope), rules, skipped }
+    }
+}
+
+/// For a tree that is given by its hash.
+pub async fn origin_of(cx: &Context, root: Hash) -> Result<Origin> {
+    let (provenance, holder) = Provenance::of(cx, root).await?;
+    let provenance = provenance.unwrap_or_default();
+    Ok(Origin {
+        root,
+        vouched_entries: holder.map_or(0, |record| record.entry_count()),
+        scope: provenance.is_directory.then_some(Scope::Directory),
+        rules: provenance.rules(),
+        skipped: provenance.skipped.into_iter().collect(),
+    })
+}
+
+/// Also returns the undo stash, if anything was displaced.
+pub async fn restore(packs: Packs, restore: Restore) -> Result<(Restored, Option<StashId>)> {
+    let (cx, mut undo) = (packs.cx.clone(), None);
+    let keep = async |displaced| save(&cx, &restore.target, displaced).await.map(|id| undo = Some(id));
+    match (restore.run(packs, keep).await, undo) {
+        (Ok(restored), undo) => Ok((restored, undo)),
+        (Err(error), Some(undo)) => Err(StashError::Undoable(error, undo)),
+        (Err(error), None) => Err(error.into()),
+    }
+}
+
+async fn save(
+    cx: &Context,
+    target: &Located,
+    displaced: Displaced,
+) -> core::result::Result<StashId, RestoreError> {
+    let writing = Writing::begin(cx).await?;
+    let (snapshot, created) = displaced.store(cx, &writing).await?;
+    let now = cx.now().await?;
+    let mut record = Record {
+        source_path: Some(target.given.clone()),
+        tool: TOOL.into(),
+        expires_at: whole_seconds(now).checked_add(LIFE).ok(),
+        scope: Scope::Undo { created },
+        ..Record::new(StashId::new(TOOL, now, &cx.random_for(b"undo")), now, &snapshot.tree)
+    };
+    record.note_scan(&snapshot.secrets);
+    publish(cx, &writing, &record).await?;
+    let checked = displaced.check_unchanged(cx).await;
+    if checked.is_err() {
+        cx.discard([record.id.record_file()]).await;
+    }
+    checked.map(|()| record.id)
+}
+
+/// Removes the undo stashes that have expired and that nobody has tagged to keep. The one that was just
+/// restored stays, since that may have been only a part of it.
+pub async fn remove_expired(cx: &Context, restored: &str) -> Result<Dropped> {
+    let now = cx.now().await?;
+    let is_due = |record: &Record| {
+        matches!(record.scope, Scope::Undo { .. })
+            && record.is_expired(now)
+            && !record.has_tag(super::KEEP_TAG)
+    };
+    let records = lookup::undo_stashes(cx).await?;
+    let due = records
+        .iter()
+        .map(|record| &**record)
+        .filter(|record| is_due(record) && record.id.as_str() != restored);
+    Ok(lifecycle::remove_many(cx, &Vec::from_iter(due), is_due).await)
+}
