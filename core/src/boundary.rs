@@ -6,8 +6,10 @@ use core::{any::Any, fmt};
 use bytes::Bytes;
 
 use crate::{
-    effect::{Answer, Request},
-    task::{BoxFuture, Context, Progress, Ticket},
+    engine::{
+        effect::{Answer, Request},
+        task::{BoxFuture, Context, Progress, Ticket},
+    },
     tools::{Operation, ToolError},
 };
 

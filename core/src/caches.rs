@@ -4,12 +4,12 @@ use alloc::{rc::Rc, sync::Arc};
 use core::cell::{Cell, OnceCell};
 
 use crate::{
-    cas::{CheckedBlobs, loose::AddQueue},
+    content::{CheckedBlobs, secrets::Scanner},
     evo::IndexState,
-    files::{RestoreDirectories, Scanner},
-    pack::LastView,
     search::{LastScopes, VectorMirrors},
+    snapshot::directory::RestoreDirectories,
     stash::records::RememberedRecords,
+    store::{loose::AddQueue, pack::LastView},
 };
 
 #[derive(Default)]

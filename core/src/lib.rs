@@ -26,43 +26,31 @@
 
 extern crate alloc;
 
-mod audit;
 mod boundary;
 mod caches;
-mod cas;
-mod detect;
-pub mod effect;
+mod commands;
+mod content;
 mod engine;
-mod error;
 mod evo;
-mod files;
-mod hash;
-mod import;
-mod json;
-mod limits;
 mod mcp;
-mod pack;
-mod page;
-mod path;
 mod search;
-mod settings;
 mod share;
+mod snapshot;
 mod stash;
+mod step;
 mod store;
-mod task;
-mod text;
 mod tools;
-mod tree;
-mod tuning;
-mod versions;
 
 pub use self::{
     boundary::{Command, ConnectionId, Effect, HttpHead, HttpStatus, Input, Outcome},
-    engine::{State, step},
-    hash::HashFunction,
-    path::RelPath,
-    settings::{Embedder, Family, HttpAccess, Root, Settings},
-    task::{Access, Context, Progress, Ticket},
+    engine::{
+        effect,
+        hash::HashFunction,
+        path::RelPath,
+        settings::{Embedder, Family, HttpAccess, Root, Settings},
+        task::{Access, Context, Progress, Ticket},
+    },
+    step::{State, step},
     tools::{Block, Contents, Hints, Operation, Prompt, Registry, Reply, Resource, Tool, ToolError},
 };
 
@@ -73,25 +61,31 @@ pub mod internal {
     pub mod formats {
         pub use crate::{
             evo::Revision,
-            pack::{
+            snapshot::tree::{decode as decode_tree, encode as encode_tree},
+            stash::{Record, When},
+            store::pack::{
                 format::{BLOCK_MAX_BYTES, Index, probe_block},
                 recipe::Recipe,
             },
-            stash::{Record, When},
-            tree::{decode as decode_tree, encode as encode_tree},
         };
     }
     pub use crate::{
-        detect::{Detector, Format, Verdict, condense},
-        error::ErrorKind,
-        hash::{Hash, Reference},
-        path::{spell, unspell},
+        commands::BuiltIn,
+        content::{
+            detect::{Detector, Format, Verdict, condense},
+            text::{Line, patch::unified_diff},
+        },
+        engine::{
+            error::ErrorKind,
+            hash::{Hash, Reference},
+            path::{spell, unspell},
+            tuning::Tuning,
+        },
         search::{Hit, Mode, is_loopback},
         share::{Choice, Push, Transfer},
-        stash::{StashId, cleanup::Category, lifecycle::Failure, restore::Action},
+        snapshot::restore::Action,
+        stash::{StashId, cleanup::Category, lifecycle::Failure},
         store::layout::{indexes, stamped_caches},
-        text::{Line, patch::unified_diff},
-        tools::{Body, BuiltIn, Listed, cas::*, evo::*, stash::*, store::*},
-        tuning::Tuning,
+        tools::{Body, Listed, cas::*, evo::*, stash::*, store::*},
     };
 }

@@ -11,16 +11,18 @@ use serde_json::Value;
 
 use super::{Document, LockedIndex, Revision, document::MAX_GENERATION, lock::Lock, named};
 use crate::{
-    cas::{
-        Blob,
+    content::Blob,
+    engine::{
+        effect::Source,
+        error::{Error, Result},
+        hash::{Hash, Reference},
+        limits::INLINE_BYTES,
+        task::Context,
+    },
+    store::{
+        self, Writing, layout,
         loose::{self, STREAM_PIECE_BYTES},
     },
-    effect::Source,
-    error::{Error, Result},
-    hash::{Hash, Reference},
-    limits::INLINE_BYTES,
-    store::{self, Writing, layout},
-    task::Context,
 };
 
 /// Stores a small blob. Whatever reads as a revision is one, however it arrives.

@@ -7,7 +7,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
 use super::lock::{KeyOrder, Lock};
-use crate::{
+use crate::engine::{
     error::{Error, Result},
     hash::{Hash, Reference},
     json,

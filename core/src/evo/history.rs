@@ -8,7 +8,7 @@ use alloc::{
 use serde::{Deserialize, Serialize};
 
 use super::Revision;
-use crate::hash::{Hash, Reference};
+use crate::engine::hash::{Hash, Reference};
 
 /// What the index keeps of a revision.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,12 +15,17 @@ use super::{
     log::{HEADER_BYTES, Mirror, Record, record},
 };
 use crate::{
-    cas::listing::{self, Inspected},
-    effect::{Change, IoError, IoResult, Place},
-    error::{Error, Result},
-    hash::{Hash, HashFunction},
-    store::{self, Lock, layout, make_directory},
-    task::{Context, Turn, Turns},
+    engine::{
+        effect::{Change, IoError, IoResult, Place},
+        error::{Error, Result},
+        hash::{Hash, HashFunction},
+        task::{Context, Turn, Turns},
+    },
+    store::{
+        self, Lock, layout,
+        listing::{self, Inspected},
+        make_directory,
+    },
 };
 
 #[derive(Default)]

@@ -4,7 +4,7 @@ use alloc::{collections::BTreeMap, string::String, vec::Vec};
 
 use serde_json::Value;
 
-use crate::{
+use crate::engine::{
     error::{Error, Result},
     hash::Reference,
     json::{self, Token},

@@ -9,12 +9,13 @@ use super::{
     log::{HEADER_BYTES, record},
 };
 use crate::{
-    cas::loose,
-    effect::{Change, IoError, IoResult},
-    error::Result,
-    hash::Hash,
-    store::{Lock, Writing, layout},
-    task::{Context, Held},
+    engine::{
+        effect::{Change, IoError, IoResult},
+        error::Result,
+        hash::Hash,
+        task::{Context, Held},
+    },
+    store::{Lock, Writing, layout, loose},
 };
 
 /// The index with its lock held: no process changes any subject's heads meanwhile.

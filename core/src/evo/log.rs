@@ -14,7 +14,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, History, Revision};
-use crate::hash::Hash;
+use crate::engine::hash::Hash;
 
 const KIND: &str = "cairn evo index 1";
 pub const HEADER_BYTES: usize = 8 + 32;

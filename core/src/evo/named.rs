@@ -7,10 +7,12 @@ use alloc::{
 
 use super::Document;
 use crate::{
-    cas::listing::{self, Inspected},
-    error::{Error, Result},
-    hash::Hash,
-    task::Context,
+    engine::{
+        error::{Error, Result},
+        hash::Hash,
+        task::Context,
+    },
+    store::listing::{self, Inspected},
 };
 
 #[derive(Default)]

@@ -10,9 +10,11 @@ use super::{
 };
 use crate::{
     boundary::ConnectionId,
-    json,
-    limits::{MIB, REPLY_BYTES},
-    task::Progress,
+    engine::{
+        json,
+        limits::{MIB, REPLY_BYTES},
+        task::Progress,
+    },
 };
 
 /// Who may cancel a call: request ids are unique only within one of these.

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use bytes::{Buf, Bytes};
 
-use crate::limits::REQUEST_BYTES;
+use crate::engine::limits::REQUEST_BYTES;
 
 /// How much is kept of each end of an oversized message, to find its id.
 const END_BYTES: usize = 256;

@@ -17,10 +17,12 @@ use super::{
 };
 use crate::{
     boundary::HttpHead,
-    hash::Hash,
-    limits::{HTTP_SESSION_IDLE_SECONDS, HTTP_SESSIONS, REQUEST_BYTES},
+    engine::{
+        hash::Hash,
+        limits::{HTTP_SESSION_IDLE_SECONDS, HTTP_SESSIONS, REQUEST_BYTES},
+        settings::HttpAccess,
+    },
     search::is_loopback,
-    settings::HttpAccess,
 };
 
 pub const SESSION_HEADER: &str = "mcp-session-id";

@@ -11,7 +11,7 @@ use alloc::{
 use serde_json::{Map, Value, json, value::RawValue};
 
 use super::{framing::Frame, version::Version};
-use crate::{
+use crate::engine::{
     json,
     limits::{JSON_DEPTH, REPLY_BYTES, REQUEST_BYTES},
 };

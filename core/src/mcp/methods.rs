@@ -9,8 +9,10 @@ use super::{
     version::Version,
 };
 use crate::{
-    json,
-    task::{Access, BoxFuture, Context},
+    engine::{
+        json,
+        task::{Access, BoxFuture, Context},
+    },
     tools::{Block, Registry, Rendered, ToolError},
 };
 

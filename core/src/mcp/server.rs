@@ -21,8 +21,10 @@ use super::{
 };
 use crate::{
     boundary::{ConnectionId, Effect, HttpHead},
-    limits::REQUESTS_IN_FLIGHT,
-    task::{Caller, Progress, Scheduler, TaskId},
+    engine::{
+        limits::REQUESTS_IN_FLIGHT,
+        task::{Caller, Progress, Scheduler, TaskId},
+    },
     tools::Registry,
 };
 

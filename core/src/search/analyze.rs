@@ -17,12 +17,16 @@ use super::{
     vectors::Vectors,
 };
 use crate::{
-    cas::Blob,
-    effect::{Compute, Extent, Inventory, IoResult, Passage, Piece},
-    pack::{Content, Packs, Seek},
+    content::{
+        Blob,
+        text::{Blocks, TextBlock},
+    },
+    engine::{
+        effect::{Compute, Extent, Inventory, IoResult, Passage, Piece},
+        task::Context,
+    },
     stash::{BundleType, Record, custom, records, scan},
-    task::Context,
-    text::{Blocks, TextBlock},
+    store::pack::{Content, Packs, Seek},
 };
 
 #[derive(Debug, Serialize)]

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use url::{Host, Url};
 
 use super::{Result, SearchError};
-use crate::{
+use crate::engine::{
     effect::{IoError, ask},
     limits::EMBEDDING_SECONDS,
     settings::Embedder,

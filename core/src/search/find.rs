@@ -14,10 +14,12 @@ use super::{
     vectors::Vectors,
 };
 use crate::{
-    effect::{Compute, Extent, IoResult, Piece},
-    pack::Packs,
+    engine::{
+        effect::{Compute, Extent, IoResult, Piece},
+        task::Context,
+    },
     stash::{Record, StashId, records},
-    task::Context,
+    store::pack::Packs,
 };
 
 /// Each ranking is this much deeper than the hits that are wanted, since some of it is dropped or fused.

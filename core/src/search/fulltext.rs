@@ -4,10 +4,12 @@ use alloc::{collections::BTreeMap, format, string::String, sync::Arc, vec::Vec};
 
 use super::{Result, SearchError};
 use crate::{
-    effect::{Extent, Handle, IndexName, Inventory, IoError, IoResult, Passage, Scores, ask},
-    hash::Hash,
+    engine::{
+        effect::{Extent, Handle, IndexName, Inventory, IoError, IoResult, Passage, Scores, ask},
+        hash::Hash,
+        task::{Context, Held, Pending, Window},
+    },
     store::{self, Lock},
-    task::{Context, Held, Pending, Window},
 };
 
 /// It is part of each name, so that a version of cairn with other terms builds its own indexes.

@@ -12,14 +12,16 @@ use bytes::Bytes;
 
 use super::{Result, fulltext::key_of, passages::legible};
 use crate::{
-    cas::Blob,
-    effect::{Extent, Kind},
-    error::ErrorKind,
-    hash::Hash,
-    pack::{Content, HashSet, Packs},
+    content::Blob,
+    engine::{
+        effect::{Extent, Kind},
+        error::ErrorKind,
+        hash::Hash,
+        task::Context,
+    },
+    snapshot::tree::{Entry, Node, Selection},
     stash::{BundleType, Record, StashId, custom, records, vidtrace},
-    task::Context,
-    tree::{Entry, Node, Selection},
+    store::pack::{Content, HashSet, Packs},
 };
 
 pub enum Source {

@@ -28,11 +28,13 @@ pub use self::{
     vectors::VectorMirrors,
 };
 use crate::{
-    effect::IoError,
-    error::{Error, ErrorKind, wraps},
-    files::FileError,
+    engine::task::Context,
+    engine::{
+        effect::IoError,
+        error::{Error, ErrorKind, wraps},
+    },
+    snapshot::{directory::FileError, tree::TreeError},
     stash::{StashError, StashId},
-    tree::TreeError,
 };
 
 #[derive(Debug, Display)]
@@ -91,7 +93,7 @@ pub struct Query<'a> {
 }
 
 impl Query<'_> {
-    fn mode(&self, cx: &crate::Context) -> Mode {
+    fn mode(&self, cx: &Context) -> Mode {
         self.mode.unwrap_or(if cx.settings().embedder.is_some() { Mode::Hybrid } else { Mode::Keyword })
     }
 }

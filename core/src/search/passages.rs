@@ -4,11 +4,15 @@ use alloc::{string::String, vec::Vec};
 
 use super::terms::Analyzer;
 use crate::{
-    detect::reads_as_text,
-    effect::{Compute, Extent, IoResult, Passage, Piece},
-    limits::KIB,
-    pack::{Position, recipe::count_newlines},
-    text::{TextBlock, strip_colours},
+    content::{
+        detect::reads_as_text,
+        text::{TextBlock, strip_colours},
+    },
+    engine::{
+        effect::{Compute, Extent, IoResult, Passage, Piece},
+        limits::KIB,
+    },
+    store::pack::{Position, recipe::count_newlines},
 };
 
 /// About a screenful. Shorter passages rank no better, and make the index larger and slower.

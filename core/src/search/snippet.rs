@@ -47,7 +47,7 @@ impl Snipper {
                 passage[start..end].trim(),
                 dots(end < passage.trim_end().len())
             ),
-            newlines: crate::pack::recipe::count_newlines(&passage.as_bytes()[..at]),
+            newlines: crate::store::pack::recipe::count_newlines(&passage.as_bytes()[..at]),
             holds_whole_query: whole.is_some(),
         }
     }

@@ -8,7 +8,10 @@ use super::{
     library::Library,
     vectors::Vectors,
 };
-use crate::{error::ErrorKind, stash::records, task::Context};
+use crate::{
+    engine::{error::ErrorKind, task::Context},
+    stash::records,
+};
 
 /// No search finds it afterwards, but its terms may stay on the disk until [`purge`].
 pub async fn forget_dropped(cx: &Context) -> Result<()> {

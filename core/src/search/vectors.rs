@@ -18,13 +18,15 @@ use super::{
     fulltext::{WriteLock, rank},
 };
 use crate::{
-    effect::{Change, Compute, Extent, IoResult, Piece},
-    hash::Hash,
-    json,
-    settings::Embedder,
+    engine::{
+        effect::{Change, Compute, Extent, IoResult, Piece},
+        hash::Hash,
+        json,
+        settings::Embedder,
+        task::Context,
+    },
     stash::scan::HoldsSecret,
     store::{self, layout, sealed},
-    task::Context,
 };
 
 const KIND: &str = "cairn vectors 1";

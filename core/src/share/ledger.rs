@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::hash::{Hash, HashFunction};
+use crate::engine::hash::{Hash, HashFunction};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Listed {

@@ -3,6 +3,7 @@
 //! A remote holds only immutable objects, each named by its content, so any number of stores can
 //! push at once with no lock. Data goes first, and the record or list that refers to it last.
 
+pub mod import;
 mod ledger;
 mod pull;
 mod push;
@@ -23,11 +24,13 @@ pub use self::{
     remote::Remote,
 };
 use crate::{
-    effect::IoError,
-    error::{Error, ErrorKind, wraps},
-    hash::Hash,
+    engine::{
+        effect::IoError,
+        error::{Error, ErrorKind, wraps},
+        hash::Hash,
+    },
+    snapshot::tree::TreeError,
     stash::{Record, StashError, StashId, lookup},
-    tree::TreeError,
 };
 
 #[derive(Debug, Display)]

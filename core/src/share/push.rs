@@ -9,19 +9,26 @@ use alloc::{
 
 use super::{Choice, Remote, Result, ShareError, Transfer, ledger::Listed, remote::TreeRules, versions};
 use crate::{
-    audit::packs::damaged_blocks,
-    cas::{Blob, listing},
-    effect::{Base, Kind},
-    evo::{Document, Index},
-    hash::Hash,
-    pack::{
-        AllPacks, BlobWriter, Fault, HashSet, Packs, Role, Seek, Sink, Uploader, Wanted,
-        recipe::CHUNK_MAX_BYTES,
+    content::Blob,
+    engine::{
+        effect::{Base, Kind},
+        hash::Hash,
+        path::RelPath,
+        task::Context,
     },
-    path::RelPath,
-    stash::{Marks, Provenance, Record, Scope, StashError, records, scan},
-    task::Context,
-    tree::{Cursor, Diff, Difference, Selection, is_tree},
+    evo::{Document, Index},
+    snapshot::{
+        scope::Scope,
+        tree::{Cursor, Diff, Difference, Selection, is_tree},
+    },
+    stash::{Marks, Provenance, Record, StashError, records, scan},
+    store::{
+        listing,
+        pack::{
+            AllPacks, BlobWriter, Fault, HashSet, Packs, Role, Seek, Sink, Uploader, Wanted,
+            recipe::CHUNK_MAX_BYTES, verify::damaged_blocks,
+        },
+    },
 };
 
 #[derive(Default)]
@@ -274,8 +281,9 @@ impl Sending<'_> {
 
     /// Returns the hash that it has in the packs.
     async fn send_loose(&mut self, name: Hash) -> Result<Hash> {
-        let blob =
-            Blob::loose(self.cx, name).await?.ok_or(StashError::from(crate::error::Error::NotLoose(name)))?;
+        let blob = Blob::loose(self.cx, name)
+            .await?
+            .ok_or(StashError::from(crate::engine::error::Error::NotLoose(name)))?;
         self.estimated_bytes += blob.length;
         let Some(uploader) = &mut self.uploader else { return Ok(name) };
         let (mut reader, mut content) = (blob.reader(Seek::Byte(0)).await?, BlobWriter::default());

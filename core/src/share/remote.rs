@@ -14,12 +14,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Result, ShareError, ledger::Listed, versions};
 use crate::{
-    effect::{Base, Change, Place, ask},
-    hash::Hash,
-    json,
+    engine::{
+        effect::{Base, Change, Place, ask},
+        hash::Hash,
+        json,
+        task::Context,
+    },
     stash::{Provenance, Record, StashId, records::RECORD_BYTES},
     store::FORMAT,
-    task::Context,
 };
 
 const STASHES: &str = "stashes";

@@ -12,17 +12,20 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Record, Result, Scope, StashId, records};
+use super::{Record, Result, StashId, records};
 use crate::{
-    effect::{Change, IoError, IoResult, Place},
-    hash::Hash,
-    limits::KIB,
+    engine::{
+        effect::{Change, IoError, IoResult, Place},
+        hash::Hash,
+        limits::KIB,
+        task::{Context, Held},
+    },
+    snapshot::scope::Scope,
     store::{
         self, Lock, Writing, layout, make_directory,
         pages::{PageRef, read_cached},
         sealed,
     },
-    task::{Context, Held},
 };
 
 const KIND: &str = "cairn stash catalogue 1";

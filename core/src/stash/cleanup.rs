@@ -8,11 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Record;
 use crate::{
-    effect::{IoError, Kind, Place},
-    files::{self, FileError},
-    limits::{KIB, MIB},
-    path::{RelPath, spell},
-    task::Context,
+    engine::{
+        effect::{IoError, Kind, Place},
+        limits::{KIB, MIB},
+        path::{RelPath, spell},
+        task::Context,
+    },
+    snapshot::directory::{self, FileError},
 };
 
 const REBUILDABLE_TOOLS: [&str; 2] = ["codemap", "vecgrep"];
@@ -120,7 +122,7 @@ impl Judge<'_> {
     /// Outside the grants nothing is looked at, so nothing there is gone.
     async fn is_source_gone(&self, record: &Record) -> bool {
         let Some(source) = &record.source_path else { return false };
-        match files::locate(self.cx, &source.absolute()).await {
+        match directory::locate(self.cx, &source.absolute()).await {
             Ok(located) => located.stat.is_none(),
             Err(error) => matches!(error, FileError::Unusable(_, IoError::WrongKind)),
         }
@@ -157,9 +159,9 @@ impl Judge<'_> {
 
     /// The directory with the refs of the repository or worktree that encloses `source`.
     async fn git_directory(&self, source: &RelPath) -> Option<Place> {
-        let mut at = files::locate(self.cx, &source.absolute()).await.ok()?.real;
+        let mut at = directory::locate(self.cx, &source.absolute()).await.ok()?.real;
         let git = loop {
-            let place = files::within_grant(self.cx, &at)?.child(".git");
+            let place = directory::within_grant(self.cx, &at)?.child(".git");
             match self.cx.inspect(&place).await {
                 Ok(Some(stat)) if stat.kind == Kind::Directory => return Some(place),
                 Ok(Some(_)) => break self.follow(&at, &place, "gitdir:").await?,
@@ -176,11 +178,11 @@ impl Judge<'_> {
     }
 
     /// Follows one of git's files that hold a path, absolute or from `directory`.
-    async fn follow(&self, directory: &RelPath, file: &Place, prefix: &str) -> Option<files::Located> {
+    async fn follow(&self, directory: &RelPath, file: &Place, prefix: &str) -> Option<directory::Located> {
         let text = self.cx.read_file(file, 4 * KIB).await.ok()??;
         let path = spell(text.strip_prefix(prefix.as_bytes())?.trim_ascii());
         let path = if path.starts_with('/') { path } else { format!("/{directory}/{path}") };
-        files::locate(self.cx, &path).await.ok()?.directory().ok()
+        directory::locate(self.cx, &path).await.ok()?.directory().ok()
     }
 }
 

@@ -2,9 +2,11 @@
 
 use super::{Record, Result};
 use crate::{
-    files::{Beside, Examined, Intake, Located, Purpose, StatCache, Walk, Want},
-    pack::Packs,
-    tree::{Diff, Difference, Selection, Unmet},
+    snapshot::{
+        directory::{Beside, Examined, Intake, Located, Purpose, StatCache, Walk, Want},
+        tree::{Diff, Difference, Selection, Unmet},
+    },
+    store::pack::Packs,
 };
 
 /// Shows `visit` the files and links that differ, if only in their modes. Returns how many the stash has.

@@ -1,16 +1,17 @@
 //! What can go wrong with a stash.
 
-use alloc::string::String;
+use alloc::{boxed::Box, string::String};
 
 use displaydoc::Display;
 
-use super::{StashId, restore::RestoreError};
+use super::StashId;
 use crate::{
-    effect::IoError,
-    error::{Error, ErrorKind, wraps},
-    files::FileError,
-    limits::{CUSTOM_BYTES, LABEL_BYTES, PATHS_PER_CALL},
-    tree::TreeError,
+    engine::{
+        effect::IoError,
+        error::{Error, ErrorKind, wraps},
+        limits::{CUSTOM_BYTES, LABEL_BYTES, PATHS_PER_CALL},
+    },
+    snapshot::{directory::FileError, restore::RestoreError, tree::TreeError},
 };
 
 pub type Result<T> = core::result::Result<T, StashError>;
@@ -60,7 +61,7 @@ pub enum StashError {
     #[displaydoc("{0}")]
     Restore(RestoreError),
     #[displaydoc("{0}, and restoring {1} brings back the old ones")]
-    Undoable(RestoreError, StashId),
+    Undoable(Box<RestoreError>, StashId),
 }
 
 wraps!(StashError: Store(Error), File(FileError), Tree(TreeError), Restore(RestoreError));
@@ -71,7 +72,8 @@ impl StashError {
             Self::Store(error) => error.kind(),
             Self::File(error) => error.kind(),
             Self::Tree(error) => error.kind(),
-            Self::Restore(error) | Self::Undoable(error, _) => error.kind(),
+            Self::Restore(error) => error.kind(),
+            Self::Undoable(error, _) => error.kind(),
             Self::NotFound(_) | Self::NoSuchId(_) => ErrorKind::NotFound,
             Self::DamagedRecord(_) => ErrorKind::Damaged,
             Self::Secrets { .. } => ErrorKind::Refused,

@@ -7,7 +7,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::StashError;
-use crate::{effect::Place, hash::Hash, store::layout};
+use crate::{
+    engine::{effect::Place, hash::Hash},
+    store::layout,
+};
 
 const SLUG_BYTES: usize = 48;
 const NAME_BYTES: usize = 255;

@@ -9,17 +9,20 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::{
-    Record, Result, Scope, StashError, StashId, When,
+    Record, Result, StashError, StashId, When,
     catalogue::{Catalogue, Head},
-    collect::{Effort, collect},
     record::check_labels,
     records,
     roots::StashesAndRevisions,
 };
 use crate::{
-    effect::Change,
-    store::{self, layout, make_directory},
-    task::Context,
+    engine::{effect::Change, task::Context},
+    snapshot::scope::Scope,
+    store::{
+        self,
+        collect::{Effort, collect},
+        layout, make_directory,
+    },
 };
 
 pub async fn set_ttl(cx: &Context, id: &StashId, ttl: &str) -> Result<Record> {

@@ -4,15 +4,18 @@ use alloc::{rc::Rc, vec::Vec};
 use core::time::Duration;
 
 use super::{
-    Record, Result, Scope, StashError, StashId,
+    Record, Result, StashError, StashId,
     catalogue::{Catalogue, Damaged, Entries, Entry, Head},
     records,
 };
 use crate::{
-    effect::LockMode,
-    hash::Hash,
+    engine::{
+        effect::LockMode,
+        hash::Hash,
+        task::{Caller, Context},
+    },
+    snapshot::scope::Scope,
     store::{self, Lock},
-    task::{Caller, Context},
 };
 
 /// A reader waits this long for a writer, and then reads all the records instead.

@@ -2,17 +2,18 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::{Provenance, Record, Result, Scope, StashError, StashId, records::Records};
+use super::{Provenance, Record, Result, StashError, StashId, records::Records};
 use crate::{
-    effect::Kind,
-    error::Error,
+    engine::{effect::Kind, error::Error, hash::Hash, path::RelPath, task::Context},
     evo::{Document, Named},
-    hash::Hash,
-    pack::{Content, Fault, HashSet, Packs, Role, Wanted, recipe::CHUNK_MAX_BYTES},
-    path::RelPath,
-    store::{Writing, layout},
-    task::Context,
-    tree::{self, Entry, TreeError},
+    snapshot::{
+        scope::Scope,
+        tree::{self, Entry, TreeError},
+    },
+    store::{
+        Writing, layout,
+        pack::{Content, Fault, HashSet, Packs, Role, Wanted, recipe::CHUNK_MAX_BYTES},
+    },
 };
 
 /// Something that should list other objects, and does not.

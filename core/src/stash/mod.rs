@@ -1,8 +1,8 @@
 //! Stashes: directory snapshots with a record each.
 
+pub mod audit;
 pub mod catalogue;
 pub mod cleanup;
-pub mod collect;
 pub mod compare;
 mod error;
 mod id;
@@ -12,14 +12,12 @@ mod marks;
 mod provenance;
 mod record;
 pub mod records;
-pub mod restore;
 pub mod roots;
 pub mod save;
 pub mod scan;
-pub mod scope;
-pub mod snapshot;
 pub mod undo;
 pub mod upkeep;
+pub mod versions;
 pub mod vidtrace;
 mod when;
 
@@ -30,6 +28,5 @@ pub use self::{
     marks::{Marks, keep_whole},
     provenance::Provenance,
     record::{BundleType, KEEP_TAG, Record, check_labels, custom},
-    scope::Scope,
     when::When,
 };

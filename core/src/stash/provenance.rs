@@ -8,17 +8,19 @@ use alloc::{collections::BTreeSet, rc::Rc, string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Record, Result, Scope, lookup,
+    Record, Result, lookup,
     record::{from_checked_line, to_checked_line},
     records::RECORD_BYTES,
 };
 use crate::{
-    effect::{Change, IoResult, Place},
-    files::Rules,
-    hash::Hash,
-    path::RelPath,
+    engine::{
+        effect::{Change, IoResult, Place},
+        hash::Hash,
+        path::RelPath,
+        task::Context,
+    },
+    snapshot::{directory::Rules, scope::Scope},
     store::{self, Lock, Writing, layout, make_directory},
-    task::Context,
 };
 
 /// All that any of the saves which gave one tree left out.

@@ -10,15 +10,21 @@ use alloc::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Result, Scope, StashError, StashId, snapshot::Secrets, when::whole_seconds};
+use super::{Result, StashError, StashId, when::whole_seconds};
 use crate::{
-    files::Rules,
-    hash::Hash,
-    json,
-    limits::{CUSTOM_BYTES, LABEL_BYTES},
-    pack::Packs,
-    path::RelPath,
-    tree::{Built, Cursor, Selection, Totals},
+    engine::{
+        hash::Hash,
+        json,
+        limits::{CUSTOM_BYTES, LABEL_BYTES},
+        path::RelPath,
+    },
+    snapshot::{
+        directory::Rules,
+        save::Secrets,
+        scope::Scope,
+        tree::{Built, Cursor, Selection, Totals},
+    },
+    store::pack::Packs,
 };
 
 /// Unless a call names another, the tag that protects a stash from being dropped in bulk.

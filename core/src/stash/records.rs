@@ -5,13 +5,14 @@ use core::{cell::RefCell, cmp::Reverse};
 
 use super::{Record, Result, StashError, StashId, catalogue::Catalogue};
 use crate::{
-    effect::{Compute, IoError, IoResult, Kind, Piece, Stamp},
-    error::Error,
-    files::is_settled,
-    limits::MIB,
-    pack::Packs,
-    store::{self, Writing, layout},
-    task::{Context, Turns, Window},
+    engine::{
+        effect::{Compute, IoError, IoResult, Kind, Piece, Stamp},
+        error::Error,
+        limits::MIB,
+        task::{Context, Turns, Window},
+    },
+    snapshot::directory::is_settled,
+    store::{self, Writing, layout, pack::Packs},
 };
 
 pub const RECORD_BYTES: usize = 64 * MIB;

@@ -7,13 +7,17 @@ use super::{
     records::{self, Records},
 };
 use crate::{
-    effect::{IoError, Place},
-    error::ErrorKind,
-    files::StatCache,
-    hash::Hash,
-    pack::AllPacks,
-    stash::collect::{Effort, Roots, Stop},
-    task::Context,
+    engine::{
+        effect::{IoError, Place},
+        error::ErrorKind,
+        hash::Hash,
+        task::Context,
+    },
+    snapshot::directory::StatCache,
+    store::{
+        collect::{Effort, Roots, Stop},
+        pack::AllPacks,
+    },
 };
 
 pub struct StashesAndRevisions<'a> {

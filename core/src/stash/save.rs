@@ -5,22 +5,26 @@ use alloc::{format, string::String, vec::Vec};
 use serde::Serialize;
 
 use super::{
-    BundleType, Record, Result, Scope, StashError, StashId, When,
-    catalogue::Catalogue,
-    custom,
-    record::check_labels,
-    snapshot::{self, Options, Snapshot},
-    vidtrace,
+    BundleType, Record, Result, StashError, StashId, When, catalogue::Catalogue, custom,
+    record::check_labels, vidtrace,
 };
 use crate::{
-    effect::{Change, IoResult, Kind},
-    files::{FileError, Found, Located, Rules, StatCache, Walk},
-    json,
-    pack::{PackWriter, Packs, Written},
-    page::Page,
-    path::{RelPath, spell},
-    store::Writing,
-    task::Context,
+    engine::{
+        effect::{Change, IoResult, Kind},
+        json,
+        page::Page,
+        path::{RelPath, spell},
+        task::Context,
+    },
+    snapshot::{
+        directory::{FileError, Found, Located, Rules, StatCache, Walk},
+        save::{self, Options, Snapshot},
+        scope::Scope,
+    },
+    store::{
+        Writing,
+        pack::{PackWriter, Packs, Written},
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,8 +72,7 @@ impl Save {
         let scans = on_secrets != OnSecrets::DoNotLook;
         let written = PackWriter::run(&packs, &writing, async |writer| {
             let snapshot =
-                snapshot::take(writer, walk, Options { scans, listed_files, cache: Some(&mut cache) })
-                    .await?;
+                save::take(writer, walk, Options { scans, listed_files, cache: Some(&mut cache) }).await?;
             if on_secrets == OnSecrets::Fail && snapshot.secrets.count() > 0 {
                 let listed = json::to_string(&Page::of(3000).cut(snapshot.secrets.listed()));
                 return Err(StashError::Secrets { count: snapshot.secrets.count(), listed });

@@ -6,13 +6,13 @@ use bytes::Bytes;
 
 use super::{Record, Result, records};
 use crate::{
-    cas::Blob,
-    effect::{Compute, IoResult, Piece},
-    files::Scanner,
-    pack::{Packs, Seek},
-    task::Context,
-    text::Blocks,
-    tree::{Cursor, Entry, Selection},
+    content::{Blob, secrets::Scanner, text::Blocks},
+    engine::{
+        effect::{Compute, IoResult, Piece},
+        task::Context,
+    },
+    snapshot::tree::{Cursor, Entry, Selection},
+    store::pack::{Packs, Seek},
 };
 
 /// Says whether any of these whole files, or parts of one text, hold a secret.

@@ -5,14 +5,21 @@ use alloc::vec::Vec;
 use jiff::SignedDuration;
 
 use super::{
-    Provenance, Record, Result, Scope, StashError, StashId,
+    Provenance, Record, Result, StashError, StashId,
     lifecycle::{self, Dropped},
     lookup,
-    restore::{Displaced, Origin, Restore, RestoreError, Restored},
     save::publish,
     when::whole_seconds,
 };
-use crate::{files::Located, hash::Hash, pack::Packs, store::Writing, task::Context};
+use crate::{
+    engine::{hash::Hash, task::Context},
+    snapshot::{
+        directory::Located,
+        restore::{Displaced, Origin, Restore, RestoreError, Restored},
+        scope::Scope,
+    },
+    store::{Writing, pack::Packs},
+};
 
 const TOOL: &str = "cairn-undo";
 const LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -43,7 +50,7 @@ pub async fn restore(packs: Packs, restore: Restore) -> Result<(Restored, Option
     let keep = async |displaced| save(&cx, &restore.target, displaced).await.map(|id| undo = Some(id));
     match (restore.run(packs, keep).await, undo) {
         (Ok(restored), undo) => Ok((restored, undo)),
-        (Err(error), Some(undo)) => Err(StashError::Undoable(error, undo)),
+        (Err(error), Some(undo)) => Err(StashError::Undoable(error.into(), undo)),
         (Err(error), None) => Err(error.into()),
     }
 }

@@ -9,20 +9,20 @@ use jiff::Timestamp;
 use super::{
     Result,
     catalogue::{Backlog, Catalogue, Head},
-    collect::{Effort, Stop, collect_holding},
     roots::StashesAndRevisions,
     undo,
 };
 use crate::{
-    effect::LockMode,
-    files::StatCache,
-    limits::MIB,
-    pack::{
-        index::{self, Stale},
-        merge,
+    engine::{effect::LockMode, limits::MIB, task::Context},
+    snapshot::directory::StatCache,
+    store::{
+        self, Lock,
+        collect::{Effort, Stop, collect_holding},
+        pack::{
+            index::{self, Stale},
+            merge,
+        },
     },
-    store::{self, Lock},
-    task::Context,
 };
 
 /// Each merges up to 32 MiB.

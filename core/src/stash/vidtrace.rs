@@ -10,11 +10,13 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::custom;
 use crate::{
-    effect::Kind,
-    error::Result,
-    limits::{KIB, MIB},
-    pack::Packs,
-    tree::{Entry, Node},
+    engine::{
+        effect::Kind,
+        error::Result,
+        limits::{KIB, MIB},
+    },
+    snapshot::tree::{Entry, Node},
+    store::pack::Packs,
 };
 
 const METADATA: &[u8] = b"metadata.json";

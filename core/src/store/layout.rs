@@ -5,7 +5,7 @@
 
 use alloc::{format, string::ToString};
 
-use crate::{
+use crate::engine::{
     effect::{Base, Place},
     hash::{ALPHABET, Hash},
     task::Context,

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use super::layout;
-use crate::{
+use crate::engine::{
     effect::{IoError, IoResult, LockMode},
     task::{Context, Held},
 };

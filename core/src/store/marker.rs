@@ -9,7 +9,7 @@ use super::{
     layout::{self, FILE_MODE},
     make_directory,
 };
-use crate::{
+use crate::engine::{
     effect::{Change, IoError, IoResult, LockMode, Piece, Span, ask, if_present, only},
     error::{Error, Result},
     hash::HashFunction,

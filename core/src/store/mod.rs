@@ -1,8 +1,12 @@
-//! The store as a whole: its layout, its marker, its locks, and how a file gets into it.
+//! The store: its layout, marker and locks, its loose blobs and packs, and their collection.
 
+pub mod collect;
 pub mod layout;
+pub mod listing;
 mod lock;
+pub mod loose;
 mod marker;
+pub mod pack;
 pub mod pages;
 pub mod sealed;
 pub mod stage;
@@ -15,7 +19,7 @@ pub use self::{
     lock::Lock,
     marker::{FORMAT, Reading, Writing, check, check_and_read, mend_marker, prepare},
 };
-use crate::{
+use crate::engine::{
     effect::{Change, IoResult, Place},
     task::Context,
 };

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{
+use crate::engine::{
     effect::{IoError, IoResult, Place, Span},
     hash::Hash,
     task::Context,

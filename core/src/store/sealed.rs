@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-use crate::hash::Hash;
+use crate::engine::hash::Hash;
 
 const SEAL_BYTES: usize = size_of::<Hash>();
 

@@ -6,7 +6,7 @@ use super::{
     Writing,
     layout::{self, STAGING_PREFIX, STREAM_PREFIX},
 };
-use crate::{
+use crate::engine::{
     effect::{IoError, IoResult, Kind, LockMode, Place},
     task::{Context, Held},
 };

@@ -4,12 +4,14 @@ use alloc::{format, string::String, vec::Vec};
 
 use super::ToolError;
 use crate::{
-    error::Error,
-    hash::{Hash, Reference},
-    limits::{PATHS_PER_CALL, QUERY_BYTES},
-    path::RelPath,
+    engine::{
+        error::Error,
+        hash::{Hash, Reference},
+        limits::{PATHS_PER_CALL, QUERY_BYTES},
+        path::RelPath,
+    },
+    snapshot::tree::Selection,
     stash::StashError,
-    tree::Selection,
 };
 
 /// A well-formed hash of another length is merely absent.
@@ -63,5 +65,5 @@ pub fn keep_tag(tag: &str) -> &str {
 }
 
 pub fn hits(limit: i64, default: usize) -> usize {
-    count(limit).unwrap_or(default).min(crate::limits::HITS)
+    count(limit).unwrap_or(default).min(crate::engine::limits::HITS)
 }

@@ -8,7 +8,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::ToolError;
-use crate::{
+use crate::engine::{
     json,
     settings::Settings,
     task::{Access, Context},

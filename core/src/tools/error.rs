@@ -7,16 +7,15 @@ use alloc::{
 use core::fmt;
 
 use crate::{
-    cas::{download::DownloadError, picture::PictureError},
-    effect::IoError,
-    error::{Error, ErrorKind},
-    files::FileError,
-    import::ImportError,
+    content::{download::DownloadError, picture::PictureError},
+    engine::{
+        effect::IoError,
+        error::{Error, ErrorKind},
+    },
     search::SearchError,
-    share::ShareError,
-    stash::StashError,
-    tree::TreeError,
-    versions::merge::MergeError,
+    share::{ShareError, import::ImportError},
+    snapshot::{directory::FileError, tree::TreeError},
+    stash::{StashError, versions::merge::MergeError},
 };
 
 /// Why an operation failed, in words for its caller. Any error converts into one.

@@ -9,7 +9,7 @@ use alloc::{
 use serde::Serialize;
 
 use super::{Block, Reply};
-use crate::{hash::Hash, json};
+use crate::engine::{hash::Hash, json};
 
 /// One page of a list.
 #[derive(Debug, Serialize)]

@@ -2,7 +2,6 @@
 
 mod argument;
 pub mod cas;
-mod commands;
 mod declaration;
 mod error;
 pub mod evo;
@@ -13,13 +12,12 @@ pub mod stash;
 pub mod store;
 
 pub use self::{
-    commands::BuiltIn,
     declaration::{Block, Body, Contents, Hints, Operation, Prompt, Reply, Resource, Tool},
     error::ToolError,
     listed::Listed,
     registry::{Registry, Rendered},
 };
-use crate::settings::{Family, Settings};
+use crate::engine::settings::{Family, Settings};
 
 impl Registry {
     /// All that cairn offers under `settings`.

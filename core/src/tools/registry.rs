@@ -10,7 +10,7 @@ use super::{
     declaration::{Impact, World},
     schema,
 };
-use crate::{
+use crate::engine::{
     json,
     settings::Settings,
     task::{Access, BoxFuture, Context},

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::ToolError;
-use crate::{json, limits::JSON_DEPTH};
+use crate::engine::{json, limits::JSON_DEPTH};
 
 /// The description and the schema of `T`, in the plain form that every client accepts.
 pub fn describe<T: JsonSchema>() -> (String, Value) {

@@ -12,17 +12,21 @@ use super::{
     stash::{List, Summary},
 };
 use crate::{
-    audit::{
-        census::{Census, census},
-        repair::{repair, repair_marker},
-        verify::{Verified, verify},
-    },
-    files,
-    import::{Imported, import},
+    engine::task::Context,
     search,
-    share::{self, Choice, Push, Remote, Transfer},
-    stash::upkeep,
-    task::Context,
+    share::{
+        self, Choice, Push, Remote, Transfer,
+        import::{Imported, import},
+    },
+    snapshot::directory,
+    stash::{
+        audit::{
+            census::{Census, census},
+            repair::{repair, repair_marker},
+            verify::{Verified, verify},
+        },
+        upkeep,
+    },
 };
 
 impl Operation for Push {
@@ -65,7 +69,7 @@ impl Operation for Import {
     type Output = Imported;
 
     async fn run(self, cx: &Context) -> Result<Imported, ToolError> {
-        let imported = import(cx, &files::locate(cx, &self.vault).await?.directory()?).await?;
+        let imported = import(cx, &directory::locate(cx, &self.vault).await?.directory()?).await?;
         upkeep::request_if_due(cx).await;
         Ok(imported)
     }

@@ -7,7 +7,7 @@ use std::{
         net::UnixListener,
     },
     process::Command,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use anyhow::Result;
@@ -197,7 +197,9 @@ impl<F: FnMut(&dyn Disk, &Place) + Send> Disk for Meddled<F> {
     }
 
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>> {
-        spans.iter().for_each(|span| self.1.lock().unwrap()(&*self.0, &span.place));
+        spans
+            .iter()
+            .for_each(|span| self.1.lock().unwrap_or_else(PoisonError::into_inner)(&*self.0, &span.place));
         self.0.read(spans)
     }
 
@@ -205,7 +207,7 @@ impl<F: FnMut(&dyn Disk, &Place) + Send> Disk for Meddled<F> {
         cairn::internal::apply_each(changes, |change| {
             cairn::internal::places_of(change)
                 .into_iter()
-                .for_each(|place| self.1.lock().unwrap()(&*self.0, place));
+                .for_each(|place| self.1.lock().unwrap_or_else(PoisonError::into_inner)(&*self.0, place));
             self.0.apply(std::slice::from_ref(change)).map_err(|stopped| stopped.error)
         })
     }

@@ -6,6 +6,7 @@ mod collection;
 mod damage;
 mod disk_contract;
 mod import;
+mod layers;
 mod local_model;
 mod macos;
 mod manual;
@@ -19,6 +20,7 @@ mod sharing;
 mod simulation;
 mod snapshots;
 mod transcripts;
+mod upkeep;
 
 use std::path::{Path, PathBuf};
 

@@ -72,6 +72,7 @@ crash_tests! {
     a_crash_anywhere_in_ttl: [Save] => Ttl;
     a_crash_anywhere_in_a_drop: [Save, Save, Pin] => Drop;
     a_crash_anywhere_in_a_vacuum: [Save, Save, Save, Drop] => Vacuum;
+    a_crash_anywhere_in_upkeep: [Save, Save, Save, Save, Drop] => Upkeep;
     a_crash_anywhere_in_a_restore: [Save] => Restore;
     a_crash_anywhere_in_a_push: [Save, Revise] => Push;
     a_crash_anywhere_in_a_pull: [Save, Push, Drop] => Pull;

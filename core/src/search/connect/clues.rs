@@ -4,7 +4,7 @@ use alloc::{collections::BTreeMap, string::String, vec::Vec};
 
 use super::source::definition_term;
 use crate::{
-    path::RelPath,
+    engine::path::RelPath,
     search::{
         terms::Analyzer,
         words::{parts, words},

@@ -4,19 +4,21 @@ use alloc::{collections::BTreeMap, string::String, sync::Arc, vec::Vec};
 
 use super::source::{defined, definition_term};
 use crate::{
-    detect::reads_as_text,
-    effect::{Compute, IoResult, Passage, Piece, Place, Span},
-    files::{Found, Located, Rules, Walk, is_settled},
-    hash::Hash,
-    limits::{MIB, SOURCE_FILE_BYTES},
+    content::detect::reads_as_text,
+    engine::{
+        effect::{Compute, IoResult, Passage, Piece, Place, Span},
+        hash::Hash,
+        limits::{MIB, SOURCE_FILE_BYTES},
+        task::Context,
+    },
     search::{
         Result,
         fulltext::{FullText, WriteLock, extents_of, key_of},
         passages::{blank, legible},
         terms::Analyzer,
     },
+    snapshot::directory::{Found, Located, Rules, Walk, is_settled},
     stash::scan::HoldsSecret,
-    task::Context,
 };
 
 pub struct Codebase {

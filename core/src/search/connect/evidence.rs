@@ -5,18 +5,22 @@ use alloc::{collections::BTreeSet, string::String, vec::Vec};
 use regex::Regex;
 
 use crate::{
-    cas::Blob,
-    effect::{Compute, IoResult, Piece},
-    limits::QUERY_BYTES,
-    pack::Seek,
+    content::{
+        Blob,
+        text::{Blocks, TextBlock},
+    },
+    engine::{
+        effect::{Compute, IoResult, Piece},
+        limits::QUERY_BYTES,
+        task::Context,
+    },
     search::{
         Result, SearchError,
         library::{self, Source},
         passages::legible,
     },
     stash::{Record, records},
-    task::Context,
-    text::{Blocks, TextBlock},
+    store::pack::Seek,
 };
 
 /// Failures, and the stack frames of most languages.

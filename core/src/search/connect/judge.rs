@@ -5,15 +5,17 @@ use alloc::{collections::BTreeMap, string::String, sync::Arc, vec::Vec};
 use bytes::Bytes;
 
 use crate::{
-    detect::reads_as_text,
-    effect::{Compute, IoResult, Piece},
-    pack::Position,
-    path::RelPath,
+    content::detect::reads_as_text,
+    engine::{
+        effect::{Compute, IoResult, Piece},
+        path::RelPath,
+    },
     search::{
         passages::{cut, legible},
         snippet::Snipper,
         terms::Analyzer,
     },
+    store::pack::Position,
 };
 
 /// BM25's `k1`: how soon further occurrences of a term stop counting.

@@ -30,13 +30,15 @@ use super::{
     vectors::Vectors,
 };
 use crate::{
-    files::Located,
-    hash::Hash,
-    limits::{MIB, SOURCE_FILE_BYTES},
-    pack::Position,
-    path::RelPath,
+    engine::{
+        hash::Hash,
+        limits::{MIB, SOURCE_FILE_BYTES},
+        path::RelPath,
+        task::Context,
+    },
+    snapshot::directory::Located,
     stash::{Record, StashId, scan},
-    task::Context,
+    store::pack::Position,
 };
 
 /// Files that are scored, and of those the ones that are read, beyond the number of hits.
@@ -196,7 +198,7 @@ async fn suspects(
     let weights = Arc::new(BTreeMap::from_iter(
         rarities.iter().map(|(term, rarity)| (term.clone(), rarity * clues.words[term])),
     ));
-    let examine = |batch: &[(&crate::files::Found, f32)]| {
+    let examine = |batch: &[(&crate::snapshot::directory::Found, f32)]| {
         let spans =
             batch.iter().map(|(file, _)| codebase.top.join(&file.path).span(0, SOURCE_FILE_BYTES)).collect();
         cx.work(spans, Examine { weights: weights.clone() })

@@ -3,7 +3,7 @@
 use alloc::string::String;
 
 use crate::{
-    path::RelPath,
+    engine::path::RelPath,
     search::words::{parts, words},
 };
 

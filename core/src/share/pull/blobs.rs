@@ -11,16 +11,16 @@ use bytes::Bytes;
 
 use super::{Pull, blame_remote};
 use crate::{
-    cas::{
-        Blob, listing,
-        loose::{self, Naming},
-    },
-    error::Error,
+    content::Blob,
+    engine::{error::Error, hash::Hash},
     evo::{Document, LockedIndex},
-    hash::Hash,
-    pack::{Packs, Seek, Wanted},
     share::{Choice, Remote, Result, ShareError, Transfer, ledger::Listed},
     stash::Marks,
+    store::{
+        listing,
+        loose::{self, Naming},
+        pack::{Packs, Seek, Wanted},
+    },
 };
 
 const BLOBS_PER_SYNC: usize = 256;

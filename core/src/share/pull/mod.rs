@@ -8,14 +8,22 @@ use alloc::collections::BTreeSet;
 
 use super::{Choice, Remote, Result, ShareError, Transfer, versions};
 use crate::{
-    audit::verify::Verified,
-    effect::{Base, Change},
-    error::Error,
-    pack::{AllPacks, Packs},
-    stash::{Marks, Record, Scope, StashError, catalogue::Catalogue, check_labels, records},
-    store::Writing,
-    task::Context,
-    tree::{Cursor, Selection, TreeError},
+    engine::{
+        effect::{Base, Change},
+        error::Error,
+        task::Context,
+    },
+    snapshot::{
+        scope::Scope,
+        tree::{Cursor, Selection, TreeError},
+    },
+    stash::{
+        Marks, Record, StashError, audit::verify::Verified, catalogue::Catalogue, check_labels, records,
+    },
+    store::{
+        Writing,
+        pack::{AllPacks, Packs},
+    },
 };
 
 struct Pull<'a> {

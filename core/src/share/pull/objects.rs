@@ -4,12 +4,11 @@ use alloc::vec::Vec;
 
 use super::Pull;
 use crate::{
-    cas::Blob,
-    error::Error,
-    limits::MIB,
-    pack::{BlobWriter, Form, PackWriter, Packs, Role, Seek, Sink, Wanted},
+    content::Blob,
+    engine::{error::Error, limits::MIB},
     share::Result,
     stash::Marks,
+    store::pack::{BlobWriter, Form, PackWriter, Packs, Role, Seek, Sink, Wanted},
 };
 
 /// Content is committed this often, so that an interrupted pull need not start again.

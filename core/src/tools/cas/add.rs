@@ -10,13 +10,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    cas::download,
-    error::Error,
+    content::download,
+    engine::{
+        error::Error,
+        hash::Hash,
+        limits::{DOWNLOAD_BYTES, INLINE_BYTES},
+        settings::Settings,
+        task::{Access, Context, Domain},
+    },
     evo,
-    hash::Hash,
-    limits::{DOWNLOAD_BYTES, INLINE_BYTES},
-    settings::Settings,
-    task::{Access, Context, Domain},
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, declaration::World},
 };
 

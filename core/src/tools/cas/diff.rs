@@ -4,15 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cas::Blob,
-    limits::DIFF_BYTES,
-    pack::Packs,
-    page::Page,
-    task::Context,
-    text::patch::Patch,
+    content::{Blob, text::patch::Patch},
+    engine::{limits::DIFF_BYTES, page::Page, task::Context},
+    snapshot::tree::{Diff, Difference, Node, Selection, TreeError},
+    stash::versions::{Cursor, PatchPage, Side, Versioned},
+    store::pack::Packs,
     tools::{Hints, Operation, Reply, Tool, ToolError, argument},
-    tree::{Diff, Difference, Node, Selection, TreeError},
-    versions::{Cursor, PatchPage, Side, Versioned},
 };
 
 /// Show how two blobs, trees or revisions differ, as a unified diff that `git apply` accepts. A

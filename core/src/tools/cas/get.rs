@@ -4,12 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cas::Blob,
-    detect::Verdict,
-    error::Error,
+    content::{Blob, detect::Verdict},
+    engine::{error::Error, limits::INLINE_BYTES, task::Context},
     evo::Document,
-    limits::INLINE_BYTES,
-    task::Context,
     tools::{Contents, Hints, Operation, Reply, Resource, Tool, ToolError, argument, declaration::Body},
 };
 

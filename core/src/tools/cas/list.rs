@@ -7,12 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    cas::listing::LooseCursor,
-    error::Error,
-    hash::Hash,
-    page::Page,
-    store,
-    task::{Access, Context, Domain},
+    engine::{
+        error::Error,
+        hash::Hash,
+        page::Page,
+        task::{Access, Context, Domain},
+    },
+    store::{self, listing::LooseCursor},
     tools::{Hints, Listed, Operation, Tool, ToolError, argument},
 };
 

@@ -4,12 +4,14 @@ use alloc::string::String;
 
 use super::Added;
 use crate::{
-    cas::Blob,
-    effect::{IoError, Source},
-    error::Error,
+    content::Blob,
+    engine::{
+        effect::{IoError, Source},
+        error::Error,
+        task::{Context, Window},
+    },
     evo,
-    pack::Seek,
-    task::{Context, Window},
+    store::pack::Seek,
     tools::{Operation, ToolError, argument},
 };
 

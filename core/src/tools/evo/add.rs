@@ -5,12 +5,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    error::Error,
+    engine::{
+        error::Error,
+        hash::Reference,
+        settings::Settings,
+        task::{Access, Context, Domain},
+    },
     evo::{Draft, Snapshot},
-    hash::Reference,
-    settings::Settings,
     stash::keep_whole,
-    task::{Access, Context, Domain},
     tools::{
         Hints, Operation, Tool, ToolError,
         cas::{Added, add::within_limit},

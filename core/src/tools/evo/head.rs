@@ -4,10 +4,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
+    engine::{
+        hash::Hash,
+        page::Page,
+        task::{Access, Context, Domain},
+    },
     evo::Index,
-    hash::Hash,
-    page::Page,
-    task::{Access, Context, Domain},
     tools::{Hints, Listed, Operation, Tool, ToolError, argument},
 };
 

@@ -4,9 +4,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
+    engine::{
+        page::Page,
+        task::{Access, Context, Domain},
+    },
     evo::Index,
-    page::Page,
-    task::{Access, Context, Domain},
     tools::{Hints, Listed, Operation, Tool, ToolError, argument},
 };
 

@@ -7,10 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    engine::{
+        hash::{Hash, Reference},
+        page::Page,
+        task::{Access, Context, Domain},
+    },
     evo::{Entry, Index},
-    hash::{Hash, Reference},
-    page::Page,
-    task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument},
 };
 

@@ -4,11 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    hash::{Hash, Reference},
-    page::Page,
-    task::{Access, Context, Domain},
+    engine::{
+        hash::{Hash, Reference},
+        page::Page,
+        task::{Access, Context, Domain},
+    },
+    stash::versions::merge::{Conflict, Merge, merge},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument},
-    versions::merge::{Conflict, Merge, merge},
 };
 
 /// Merge two heads of a subject after a fork: by line for text, by path for trees. If that is

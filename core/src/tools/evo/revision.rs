@@ -5,10 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    error::Error,
+    engine::{error::Error, hash::Reference, task::Context},
     evo::{self, KeyOrder, Revision},
-    hash::Reference,
-    task::Context,
     tools::{Hints, Operation, Reply, Tool, ToolError},
 };
 

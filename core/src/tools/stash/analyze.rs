@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Search;
 use crate::{
+    engine::task::{Access, Context, Domain},
     search::{self, Hit, Indexed},
     stash::{StashId, lookup},
-    task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError, declaration::World},
 };
 

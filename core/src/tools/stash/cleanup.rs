@@ -7,13 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{DropStash, sweep::Removal};
 use crate::{
-    page::Page,
+    engine::{
+        page::Page,
+        task::{Access, Context},
+    },
     stash::{
         Record, StashId,
         cleanup::{Category, Judge, Score, Verdict},
         records,
     },
-    task::{Access, Context},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument},
 };
 

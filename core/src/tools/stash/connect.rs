@@ -4,11 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    files,
-    page::Page,
+    engine::{
+        page::Page,
+        task::{Access, Context, Domain},
+    },
     search::{Hit, Mode, Query, SearchResult, connect},
+    snapshot::directory,
     stash::{StashId, lookup},
-    task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
@@ -59,7 +61,7 @@ impl Operation for Connect {
 
     async fn run(self, cx: &Context) -> Result<Connected, ToolError> {
         let record = lookup::named(cx, &self.stash_id).await?;
-        let codebase = files::locate(cx, &self.codebase_dir).await?.directory()?;
+        let codebase = directory::locate(cx, &self.codebase_dir).await?.directory()?;
         let mut text = match argument::query(&self.query)?.trim() {
             "" => connect::evidence(cx, &record).await?,
             given => given.into(),

@@ -4,16 +4,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    files,
-    pack::Packs,
-    page::Page,
-    path::RelPath,
-    stash::{Record, StashError, compare, lookup},
-    task::{Access, Context, Domain},
-    text::patch::Patch,
+    content::text::patch::Patch,
+    engine::{
+        page::Page,
+        path::RelPath,
+        task::{Access, Context, Domain},
+    },
+    snapshot::{directory, tree::Difference},
+    stash::{
+        Record, StashError, compare, lookup,
+        versions::{Cursor, PatchPage, Side},
+    },
+    store::pack::Packs,
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
-    tree::Difference,
-    versions::{Cursor, PatchPage, Side},
 };
 
 /// Compare a stash with a directory, or with another stash. Use it to see what changed since a
@@ -98,7 +101,7 @@ impl Operation for Diff {
             compare::with_stash(&packs, [&record, &other], selection, async |found| report.add(found).await)
                 .await?
         } else {
-            let target = files::locate(cx, &self.target_dir).await?.directory()?;
+            let target = directory::locate(cx, &self.target_dir).await?.directory()?;
             report.patches.sides[1] = Side::Directory(target.place.clone());
             compare::with_directory(&packs, &record, &target, selection, async |found| {
                 report.add(found).await

@@ -4,8 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    error::ErrorKind,
-    task::Context,
+    engine::{error::ErrorKind, task::Context},
     tools::{Hints, Operation, Reply, Tool, ToolError},
 };
 

@@ -7,14 +7,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    error::ErrorKind,
+    engine::{
+        error::ErrorKind,
+        task::{Access, Context, Domain},
+    },
     search,
     stash::{
         StashId,
         lifecycle::{self, Dropped, Failure, Stage},
         lookup, upkeep,
     },
-    task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError},
 };
 

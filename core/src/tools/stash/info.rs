@@ -5,14 +5,16 @@ use serde::Deserialize;
 
 use super::Manifest;
 use crate::{
-    json,
-    pack::Packs,
-    page::Page,
-    path::{RelPath, unspell},
+    engine::{
+        json,
+        page::Page,
+        path::{RelPath, unspell},
+        task::{Access, Context, Domain},
+    },
+    snapshot::tree::Selection,
     stash::{StashError, lookup},
-    task::{Access, Context, Domain},
+    store::pack::Packs,
     tools::{Contents, Hints, Operation, Reply, Resource, Tool, ToolError, argument},
-    tree::Selection,
 };
 
 /// Show a stash's metadata and its files, each with a hash that cas_read takes, a page at a time.

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    engine::task::{Access, Context, Domain},
     stash::{StashId, lifecycle, lookup},
-    task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError},
 };
 

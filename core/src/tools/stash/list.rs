@@ -13,10 +13,12 @@ use serde::{Deserialize, Serialize};
 
 use super::manifest::COMPRESSION;
 use crate::{
-    json,
-    page::Page,
+    engine::{
+        json,
+        page::Page,
+        task::{Access, Context, Domain},
+    },
     stash::{BundleType, Record, StashId, When, catalogue::Entry, custom, lookup::Query, records},
-    task::{Access, Context, Domain},
     tools::{
         Contents, Hints, Listed, Operation, Resource, Tool, ToolError, argument, listed::ListItem,
         registry::Completer,

@@ -10,14 +10,15 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    effect::Kind,
-    files::is_granted,
-    hash::Hash,
-    page::Page,
-    path::{RelPath, spell},
+    engine::{
+        effect::Kind,
+        hash::Hash,
+        page::Page,
+        path::{RelPath, spell},
+        task::Context,
+    },
+    snapshot::{directory::is_granted, tree::Entry},
     stash::{BundleType, Record, StashId},
-    task::Context,
-    tree::Entry,
 };
 
 pub const COMPRESSION: &str = "zstd";

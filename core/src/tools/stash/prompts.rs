@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    json,
+    engine::json,
     search::Mode,
     tools::{Block, Prompt},
 };

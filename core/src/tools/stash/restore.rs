@@ -4,19 +4,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    files::{self, Located},
-    pack::Packs,
-    page::Page,
-    path::RelPath,
-    stash::{
-        StashId, lifecycle, lookup,
-        restore::{Changed, Mismatch, Origin, Restore},
-        undo, upkeep,
+    engine::{
+        page::Page,
+        path::RelPath,
+        task::{Access, Context, Domain},
     },
-    task::{Access, Context, Domain},
+    snapshot::{
+        directory::{self, Located},
+        restore::{Changed, Mismatch, Origin, Restore},
+        tree::TreeError,
+    },
+    stash::{StashId, lifecycle, lookup, undo, upkeep, versions::Versioned},
+    store::pack::Packs,
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
-    tree::TreeError,
-    versions::Versioned,
 };
 
 /// Write a stash's files into a directory. Use it to roll back to a checkpoint, whole or by `paths`,
@@ -162,9 +162,9 @@ impl RestoreStash {
 
     async fn target(&self, cx: &Context, label: &str) -> Result<Located, ToolError> {
         if !self.target.is_empty() {
-            return Ok(files::locate(cx, &self.target).await?);
+            return Ok(directory::locate(cx, &self.target).await?);
         }
         let name = format!("{}-{}", &label[..label.floor_char_boundary(200)], cx.random_for(b"target"));
-        Ok(files::grant_restore_directory(cx, RelPath::default().child(name)))
+        Ok(directory::grant_restore_directory(cx, RelPath::default().child(name)))
     }
 }

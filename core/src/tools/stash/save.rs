@@ -9,15 +9,19 @@ use serde::{Deserialize, Serialize};
 
 use super::Manifest;
 use crate::{
-    files::{self, Rules, Skipped},
-    page::Page,
+    engine::{
+        page::Page,
+        task::{Access, Context, Domain},
+    },
     search::{self, Indexed},
+    snapshot::{
+        directory::{self, Rules, Skipped},
+        save::Finding,
+    },
     stash::{
         save::{Labels, OnSecrets, Save, Saved},
-        snapshot::Finding,
         upkeep,
     },
-    task::{Access, Context, Domain},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
@@ -91,7 +95,7 @@ impl Operation for SaveStash {
     type Output = SaveResult;
 
     async fn run(self, cx: &Context) -> Result<SaveResult, ToolError> {
-        let source = files::locate(cx, &self.path).await?;
+        let source = directory::locate(cx, &self.path).await?;
         let rules = Rules::new(cx, &source, self.gitignore, argument::few(self.exclude)?).await?;
         let on_secrets = match (self.fail_on_secrets, self.skips_scan) {
             (true, _) => OnSecrets::Fail,

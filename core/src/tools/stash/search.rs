@@ -4,11 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    json,
-    page::Page,
+    engine::{
+        json,
+        page::Page,
+        task::{Access, Context, Domain},
+    },
     search::{self, Hit, Mode, Query, SearchResult},
     stash::lookup,
-    task::{Access, Context, Domain},
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::World, listed::go_on},
 };
 

@@ -5,13 +5,15 @@ use serde::{Deserialize, Serialize};
 
 use super::drop::{DropStash, unindex};
 use crate::{
-    page::Page,
+    engine::{
+        page::Page,
+        task::{Access, Context},
+    },
     stash::{
         Record, StashId,
         lifecycle::{self, Dropped, Failure},
         records,
     },
-    task::{Access, Context},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument},
 };
 

@@ -5,19 +5,18 @@ use serde::{Deserialize, Serialize};
 
 use super::drop::DROPS;
 use crate::{
-    evo::LockedIndex,
-    pack::index::{self, Stale},
-    page::Page,
-    search,
-    stash::{
-        StashId,
-        catalogue::Catalogue,
-        collect::{Collected, Effort, Stop, collect},
-        records,
-        roots::StashesAndRevisions,
+    engine::{
+        page::Page,
+        task::{Access, Context, Domain},
     },
-    store::{self, Writing},
-    task::{Access, Context, Domain},
+    evo::LockedIndex,
+    search,
+    stash::{StashId, catalogue::Catalogue, records, roots::StashesAndRevisions},
+    store::{
+        self, Writing,
+        collect::{Collected, Effort, Stop, collect},
+        pack::index::{self, Stale},
+    },
     tools::{Hints, Operation, Reply, Tool, ToolError},
 };
 

@@ -4,20 +4,23 @@ use alloc::{format, vec::Vec};
 
 use super::{CasRead, Excerpt, View};
 use crate::{
-    cas::Blob,
-    limits::CONTEXT_LINES,
-    pack::{Batch, Packs},
-    page::Page,
-    path::RelPath,
-    stash::Record,
-    task::{Context, Window},
-    text::{
-        Line,
-        grep::{Grep, Pattern, Sift},
+    content::{
+        Blob,
+        text::{
+            Line,
+            grep::{Grep, Pattern, Sift},
+        },
     },
+    engine::{
+        limits::CONTEXT_LINES,
+        page::Page,
+        path::RelPath,
+        task::{Context, Window},
+    },
+    snapshot::tree::{Entry, Selection},
+    stash::{Record, versions::Cursor},
+    store::pack::{Batch, Packs},
     tools::{ToolError, argument},
-    tree::{Entry, Selection},
-    versions::Cursor,
 };
 
 /// No line takes less of a page.

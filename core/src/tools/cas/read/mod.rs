@@ -7,21 +7,23 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cas::{
+    content::{
         Blob,
+        detect::{Format, SAMPLE_BYTES},
         picture::{Fit, Picture, PictureError},
+        text::Line,
     },
-    detect::{Format, SAMPLE_BYTES},
-    effect::Kind,
-    json,
-    limits::IMAGE_FILE_BYTES,
-    pack::Packs,
-    path::{RelPath, spell},
+    engine::{
+        effect::Kind,
+        json,
+        limits::IMAGE_FILE_BYTES,
+        path::{RelPath, spell},
+        task::Context,
+    },
+    snapshot::tree,
     stash::{Record, lookup},
-    task::Context,
-    text::Line,
+    store::pack::Packs,
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::Body},
-    tree,
 };
 
 /// Read part of a blob or stashed file of any size: a window of lines, the tail, the lines that
@@ -141,7 +143,7 @@ impl Operation for CasRead {
         match (
             mode,
             Format::of(&head).filter(|format| format.is_image()),
-            crate::detect::reads_as_text(&head),
+            crate::content::detect::reads_as_text(&head),
         ) {
             (None, Some(format), _) => self.look(cx, &blob, format).await,
             (Some(Mode::Bytes), ..) | (None, _, false) => self.read_bytes(cx, &blob).await,

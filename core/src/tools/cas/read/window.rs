@@ -4,18 +4,15 @@ use alloc::{format, string::ToString, vec::Vec};
 
 use super::{CasRead, Excerpt, View};
 use crate::{
-    cas::Blob,
-    json,
-    page::Page,
-    task::Context,
-    text::Lines,
+    content::{Blob, text::Lines},
+    engine::{json, page::Page, task::Context},
     tools::{ToolError, argument, declaration::Body},
 };
 
 const DEFAULT_LINES: u64 = 200;
 
 /// Even the command line holds a window in memory.
-const UNPAGED_BYTES: usize = 64 * crate::limits::MIB;
+const UNPAGED_BYTES: usize = 64 * crate::engine::limits::MIB;
 
 impl CasRead {
     /// A window ends where it was asked to. With `pages_on`, each page leads to the next.

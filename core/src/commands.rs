@@ -1,0 +1,30 @@
+//! The operations that the command line runs.
+
+use crate::{
+    boundary::Command,
+    share::Push,
+    tools::{Operation, cas::*, evo::*, stash::*, store::*},
+};
+
+/// [`Command::new`] is generic, so a crate that calls it compiles all of the operation again. This does not.
+pub trait BuiltIn: Operation {
+    fn into_command(self) -> Command;
+}
+
+macro_rules! built_in {
+    ($($operation:ty),* $(,)?) => {$(
+        impl BuiltIn for $operation {
+            #[inline(never)]
+            fn into_command(self) -> Command {
+                Command::new(self)
+            }
+        }
+    )*};
+}
+
+built_in! {
+    AddInput, CasDiff, CasGet, CasList, CasRead, RemoveBlob, WriteBlob,
+    EvoAdd, EvoHead, EvoList, EvoLog, EvoMerge, EvoRevision,
+    Analyze, Cleanup, Connect, Diff, Docs, DropStash, Info, List, RestoreStash, SaveStash, Search, Sweep, Tag, Ttl, Vacuum,
+    Doctor, Import, ListRemote, Pull, Push, Upkeep, Verify,
+}

@@ -1,0 +1,229 @@
+//! Reading any content by its hash, loose or packed. Nothing is handed out unchecked.
+
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+
+use super::{
+    detect::{self, Detector, Verdict},
+    loose_file::{LooseFile, Windows},
+};
+use crate::{
+    engine::{
+        effect::{IoError, IoResult, Piece},
+        error::{Error, Result},
+        hash::{Hash, HashFunction},
+        limits::INLINE_BYTES,
+        task::{Access, Context, Domain},
+    },
+    store::{
+        self, layout,
+        pack::{
+            Chunks, Content, Packs, Position, Seek,
+            recipe::{Part, Recipe, count_newlines},
+        },
+    },
+};
+
+pub struct Blob {
+    cx: Context,
+    pub hash: Hash,
+    pub length: u64,
+    body: Body,
+}
+
+enum Body {
+    /// Checked, and in memory.
+    Whole(Bytes),
+    Loose(LooseFile),
+    Chunked(Packs, Recipe),
+}
+
+impl Blob {
+    /// What is stored answers at once. Only a miss waits for the connection's earlier writes.
+    pub async fn open(cx: &Context, hash: Hash) -> Result<Option<Self>> {
+        for domain in [Domain::Blobs, Domain::Stashes] {
+            let found = Self::find(cx, hash).await?;
+            if found.is_some() {
+                return Ok(found);
+            }
+            cx.after_earlier(Access::NONE.reads(domain)).await?;
+        }
+        Self::find(cx, hash).await
+    }
+
+    pub async fn require(cx: &Context, hash: Hash) -> Result<Self> {
+        Self::open(cx, hash).await?.ok_or_else(|| Error::NoSuchHash(alloc::format!("{hash}")))
+    }
+
+    async fn find(cx: &Context, hash: Hash) -> Result<Option<Self>> {
+        let start = store::check_and_read(cx, layout::blob(hash).span(0, INLINE_BYTES)).await?;
+        let loose = Self::from_start(cx, hash, start);
+        if matches!(loose, Ok(Some(_))) {
+            return loose;
+        }
+        let packs = Packs::open(cx).await?;
+        match packs.content(hash).await {
+            Ok(content) => Ok(Some(Self::packed(&packs, hash, content))),
+            Err(Error::ContentMissing(_)) => loose.and(packs.require_all_indexes(hash).map(|()| None)),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn loose(cx: &Context, hash: Hash) -> Result<Option<Self>> {
+        Self::from_start(cx, hash, cx.read(layout::blob(hash).span(0, INLINE_BYTES)).await)
+    }
+
+    fn from_start(cx: &Context, hash: Hash, start: IoResult<Piece>) -> Result<Option<Self>> {
+        let Piece { bytes, stamp } = match start {
+            Err(IoError::NotFound) => return Ok(None),
+            read => read.map_err(|error| Error::Unreadable(hash, error))?,
+        };
+        let body = match stamp.size {
+            size if size > INLINE_BYTES as u64 => Body::Loose(LooseFile { cx: cx.clone(), hash, stamp }),
+            _ if HashFunction::either_gives(hash, &bytes) => Body::Whole(bytes),
+            _ => return Err(Error::Damaged(hash)),
+        };
+        Ok(Some(Self { cx: cx.clone(), hash, length: stamp.size, body }))
+    }
+
+    pub async fn in_packs(packs: &Packs, hash: Hash) -> Result<Self> {
+        Ok(Self::packed(packs, hash, packs.content(hash).await?))
+    }
+
+    pub fn packed(packs: &Packs, hash: Hash, content: Content) -> Self {
+        let length = content.size();
+        let body = match content {
+            Content::Whole(bytes) => Body::Whole(bytes),
+            Content::Chunked(recipe) => Body::Chunked(packs.clone(), recipe),
+        };
+        Self { cx: packs.cx.clone(), hash, length, body }
+    }
+
+    /// Lets the collector move the content, after which a read fails and the blob must be opened again.
+    pub fn unlock(&self) {
+        if let Body::Chunked(packs, _) = &self.body {
+            packs.unlock();
+        }
+    }
+
+    /// The content, if it is within the inline limit.
+    pub fn inline(&self) -> Option<&Bytes> {
+        match &self.body {
+            Body::Whole(bytes) if bytes.len() <= INLINE_BYTES => Some(bytes),
+            _ => None,
+        }
+    }
+
+    /// Whether it can be read by line, scanned and indexed.
+    pub async fn reads_as_text(&self) -> Result<bool> {
+        Ok(detect::reads_as_text(&self.range(0, detect::SAMPLE_BYTES).await?))
+    }
+
+    /// At most `length` bytes from `offset`.
+    pub async fn range(&self, offset: u64, length: usize) -> Result<Bytes> {
+        let (mut reader, mut bytes) = (self.reader(Seek::Byte(offset)).await?, Vec::new());
+        while bytes.len() < length
+            && let Some(piece) = reader.next().await?
+        {
+            bytes.extend_from_slice(&piece[..piece.len().min(length - bytes.len())]);
+        }
+        Ok(bytes.into())
+    }
+
+    pub async fn newlines(&self) -> Result<u64> {
+        let sum = |parts: &[Part]| parts.iter().map(|part| part.newlines).sum();
+        Ok(match &self.body {
+            Body::Whole(bytes) => count_newlines(bytes),
+            Body::Loose(file) => sum(&file.check().await?),
+            Body::Chunked(_, recipe) => sum(&recipe.segments),
+        })
+    }
+
+    pub async fn reader(&self, seek: Seek) -> Result<Reader> {
+        let mut start = Position::default();
+        let mut rest = match &self.body {
+            Body::Whole(bytes) => Rest::Whole(Some(bytes.clone())),
+            Body::Loose(file) => {
+                start.skip(seek, &file.check().await?);
+                Rest::Loose(file.windows(start.offset))
+            }
+            Body::Chunked(packs, recipe) => {
+                let mut chunks = Chunks::new(packs, self.hash, recipe.clone());
+                start = chunks.skip_to(seek).await?;
+                Rest::Chunked(chunks)
+            }
+        };
+        let first = rest.next().await?.map(|part| start.trim(seek, &part));
+        Ok(Reader { start, first, rest })
+    }
+
+    /// The type. It reads only as far as the verdict needs, so a large loose blob is not hashed for it.
+    pub async fn verdict(&self) -> Result<Verdict> {
+        let mut detector = Detector::default();
+        if let Body::Loose(file) = &self.body {
+            let mut windows = file.condensed();
+            while !detector.is_settled()
+                && let Some(condensed) = windows.next().await?
+            {
+                detector.feed(&condensed);
+            }
+        } else {
+            let mut reader = self.reader(Seek::Byte(0)).await?;
+            while !detector.is_settled()
+                && let Some(piece) = reader.next().await?
+            {
+                detector.feed(&piece);
+            }
+        }
+        Ok(detector.verdict())
+    }
+
+    /// Reads all of it, and fails if it is not what its name says.
+    pub async fn verify(&self) -> Result<()> {
+        match &self.body {
+            Body::Whole(_) => Ok(()),
+            Body::Loose(file) => file.check_afresh().await.map(drop),
+            Body::Chunked(..) => {
+                let (mut reader, mut hasher) =
+                    (self.reader(Seek::Byte(0)).await?, HashFunction::Blake3.hasher());
+                while let Some(bytes) = reader.next().await? {
+                    hasher = self.cx.compute(crate::store::loose::Absorb { hasher, bytes }).await?;
+                }
+                if hasher.finish() == self.hash { Ok(()) } else { Err(Error::Damaged(self.hash)) }
+            }
+        }
+    }
+}
+
+/// The bytes of a blob from some position on, in pieces of up to a mebibyte.
+pub struct Reader {
+    pub start: Position,
+    first: Option<Bytes>,
+    rest: Rest,
+}
+
+enum Rest {
+    Whole(Option<Bytes>),
+    Loose(Windows),
+    Chunked(Chunks),
+}
+
+impl Reader {
+    pub async fn next(&mut self) -> Result<Option<Bytes>> {
+        match self.first.take().filter(|first| !first.is_empty()) {
+            Some(first) => Ok(Some(first)),
+            None => self.rest.next().await,
+        }
+    }
+}
+
+impl Rest {
+    async fn next(&mut self) -> Result<Option<Bytes>> {
+        match self {
+            Self::Whole(bytes) => Ok(bytes.take()),
+            Self::Loose(windows) => windows.next().await,
+            Self::Chunked(chunks) => chunks.next().await,
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Reading a blob, loose or packed: its type, its lines, its secrets, its picture.
+
+mod blob;
+pub mod detect;
+pub mod download;
+mod loose_file;
+pub mod picture;
+pub mod secrets;
+pub mod text;
+
+pub use self::{
+    blob::{Blob, Reader},
+    loose_file::CheckedBlobs,
+};

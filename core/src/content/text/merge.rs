@@ -1,0 +1,100 @@
+//! The three-way merge of lines. As in git, changes that overlap or touch conflict.
+
+use alloc::{format, string::String, vec::Vec};
+use core::{iter::Peekable, ops::Range};
+
+use bytes::Bytes;
+use imara_diff::{Algorithm, Diff, Hunk};
+
+use super::patch::{as_text, intern, lines, slice};
+use crate::engine::{
+    effect::{Compute, IoResult, Piece},
+    hash::Hash,
+};
+
+#[derive(Debug)]
+pub struct MergeLines {
+    pub base: Bytes,
+    pub ours: Bytes,
+    pub theirs: Bytes,
+    /// What the markers call the two sides.
+    pub names: [Hash; 2],
+}
+
+#[derive(Debug, Default)]
+pub struct Merged {
+    /// With conflict markers, if there are conflicts.
+    pub text: String,
+    pub has_conflicts: bool,
+}
+
+impl Merged {
+    pub fn conflict(&mut self, names: [Hash; 2], ours: &[&str], theirs: &[&str]) {
+        self.has_conflicts = true;
+        for (marker, side) in [(format!("<<<<<<< {}\n", names[0]), ours), ("=======\n".into(), theirs)] {
+            self.text += &marker;
+            self.text.extend(side.iter().copied());
+            self.text.extend((!self.text.ends_with('\n')).then_some('\n'));
+        }
+        self.text += &format!(">>>>>>> {}\n", names[1]);
+    }
+}
+
+/// One side's changes, taken in order.
+struct Side<'a> {
+    lines: Vec<&'a str>,
+    hunks: Peekable<alloc::vec::IntoIter<Hunk>>,
+    /// Where the last hunk taken ends, in the base and here.
+    passed: (u32, u32),
+}
+
+impl<'a> Side<'a> {
+    fn new(base: &[&'a str], text: &'a str) -> Self {
+        let lines = lines(text);
+        let input = intern(base, &lines);
+        let mut diff = Diff::compute(Algorithm::Myers, &input);
+        diff.postprocess_no_heuristic(&input);
+        Self { hunks: Vec::from_iter(diff.hunks()).into_iter().peekable(), lines, passed: (0, 0) }
+    }
+
+    /// This side's number for an unchanged line of the base.
+    fn position(&self, in_base: u32) -> u32 {
+        self.passed.1 + (in_base - self.passed.0)
+    }
+
+    /// Takes the next hunk if it touches `region`, which grows to cover it.
+    fn absorb(&mut self, region: &mut Range<u32>) -> bool {
+        let Some(hunk) = self.hunks.next_if(|hunk| hunk.before.start <= region.end) else { return false };
+        region.end = region.end.max(hunk.before.end);
+        self.passed = (hunk.before.end, hunk.after.end);
+        true
+    }
+}
+
+impl Compute for MergeLines {
+    /// `None` unless all three are text.
+    type Output = Option<Merged>;
+
+    fn run(self, _: Vec<IoResult<Piece>>) -> Option<Merged> {
+        let base = lines(as_text(&self.base)?);
+        let mut sides = [Side::new(&base, as_text(&self.ours)?), Side::new(&base, as_text(&self.theirs)?)];
+        let (mut merged, mut done) = (Merged::default(), 0);
+        while let Some(start) =
+            sides.iter_mut().filter_map(|side| Some(side.hunks.peek()?.before.start)).min()
+        {
+            let (mut region, starts) = (start..start, sides.each_ref().map(|side| side.position(start)));
+            while sides.iter_mut().any(|side| side.absorb(&mut region)) {}
+            let [ours, theirs] =
+                [0, 1].map(|at| slice(&sides[at].lines, starts[at]..sides[at].position(region.end)));
+            merged.text.extend(slice(&base, done..start).iter().copied());
+            done = region.end;
+            match slice(&base, region) {
+                original if ours == original => merged.text.extend(theirs.iter().copied()),
+                original if theirs == original || ours == theirs => merged.text.extend(ours.iter().copied()),
+                _ => merged.conflict(self.names, ours, theirs),
+            }
+        }
+        merged.text.extend(base[done as usize..].iter().copied());
+        Some(merged)
+    }
+}

@@ -1,0 +1,65 @@
+//! Why a path is refused, or a file cannot be used. Paths are the caller's own, or relative to them.
+
+use alloc::string::String;
+
+use displaydoc::Display;
+
+use crate::{
+    engine::{
+        effect::IoError,
+        error::{ErrorKind, STORE_FAILED, wraps},
+        path::RelPath,
+    },
+    snapshot::tree::TreeError,
+};
+
+#[derive(Debug, Display)]
+pub enum FileError {
+    #[displaydoc(
+        "this server was granted no directory; start it with `--root DIR`, or set `roots` in the config"
+    )]
+    NoGrant,
+    #[displaydoc(
+        "{0:?} is outside the granted directories, or leads outside through a symlink; grant it with `--root DIR`"
+    )]
+    Outside(String),
+    #[displaydoc(
+        "{0:?} is, contains or lies in cairn's store or configuration; name a directory beside them"
+    )]
+    Protected(String),
+    #[displaydoc("{0:?} is not a path: it is empty or holds a NUL")]
+    Malformed(String),
+    #[displaydoc("{0:?} leads through too many symlinks")]
+    SymlinkLoop(String),
+    #[displaydoc("cannot use {0:?}: {1}")]
+    Unusable(String, IoError),
+    #[displaydoc("{0:?} is not a directory")]
+    NotADirectory(String),
+    #[displaydoc("{0:?} is a FIFO, socket or device; only files and directories can be saved")]
+    Special(String),
+    #[displaydoc("cannot read {0:?}: {1}; make it readable, or leave it out with `exclude`")]
+    Unreadable(RelPath, IoError),
+    #[displaydoc("{0:?} is too large for a file of ignore rules; shorten it")]
+    RulesTooLarge(RelPath),
+    #[displaydoc("{STORE_FAILED}: {0}")]
+    Store(IoError),
+    #[displaydoc("{0}")]
+    Tree(TreeError),
+}
+
+wraps!(FileError: Store(IoError), Tree(TreeError));
+
+impl FileError {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Unusable(_, cause) | Self::Unreadable(_, cause) | Self::Store(cause) => cause.into(),
+            Self::Tree(error) => error.kind(),
+            Self::NoGrant | Self::Outside(_) | Self::Protected(_) => ErrorKind::Refused,
+            Self::Malformed(_)
+            | Self::SymlinkLoop(_)
+            | Self::NotADirectory(_)
+            | Self::Special(_)
+            | Self::RulesTooLarge(_) => ErrorKind::Invalid,
+        }
+    }
+}

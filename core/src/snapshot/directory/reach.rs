@@ -1,0 +1,138 @@
+//! From a path that a client typed to a place that it may use.
+//!
+//! Symlinks are resolved here, one name at a time and only inside the grants. Drivers follow none,
+//! so a link that appears afterwards makes an effect fail and never leads out.
+
+use alloc::{collections::VecDeque, string::String, vec::Vec};
+use core::cell::RefCell;
+
+use super::FileError;
+use crate::engine::{
+    effect::{Base, IoError, Kind, Place, Stat},
+    path::{RelPath, segments, unspell},
+    settings::Root,
+    task::Context,
+};
+
+/// Linux gives up after as many.
+const SYMLINK_HOPS: usize = 40;
+
+/// No system takes a longer path, and resolving one costs an effect a name.
+const PATH_BYTES: usize = 4096;
+
+/// A path that may be used.
+#[derive(Clone, Debug)]
+pub struct Located {
+    pub place: Place,
+    /// From `/`, with symlinks resolved.
+    pub real: RelPath,
+    /// From `/`, as the caller spelled it unless that holds `..`.
+    pub given: RelPath,
+    /// `None` if nothing is there.
+    pub stat: Option<Stat>,
+}
+
+impl Located {
+    pub fn existing(&self) -> Result<&Stat, FileError> {
+        self.stat.as_ref().ok_or_else(|| FileError::Unusable(self.given.absolute(), IoError::NotFound))
+    }
+
+    pub fn directory(self) -> Result<Self, FileError> {
+        if self.existing()?.kind == Kind::Directory {
+            Ok(self)
+        } else {
+            Err(FileError::NotADirectory(self.given.absolute()))
+        }
+    }
+}
+
+/// The names of the directories in the temporary one that this engine has restored into.
+#[derive(Default)]
+pub struct RestoreDirectories(RefCell<VecDeque<RelPath>>);
+
+const RESTORE_DIRECTORIES: usize = 4096;
+
+pub fn grant_restore_directory(cx: &Context, name: RelPath) -> Located {
+    let mut granted = cx.caches().restore_directories.0.borrow_mut();
+    granted.truncate(RESTORE_DIRECTORIES - 1);
+    granted.push_front(name.clone());
+    let real = cx.settings().temp.join(&name);
+    Located { place: Place { base: Base::Temp, path: name }, given: real.clone(), real, stat: None }
+}
+
+/// The place of a resolved path, if it lies in a grant.
+pub fn within_grant(cx: &Context, real: &RelPath) -> Option<Place> {
+    let settings = cx.settings();
+    let in_root = |(number, root): (usize, &Root)| {
+        Some(Place { base: Base::Root(number), path: real.strip_prefix(&root.real)? })
+    };
+    settings.roots.iter().enumerate().find_map(in_root).or_else(|| {
+        let path = real.strip_prefix(&settings.temp)?;
+        let is_ours = cx.caches().restore_directories.0.borrow().iter().any(|name| path.starts_with(name));
+        is_ours.then_some(Place { base: Base::Temp, path })
+    })
+}
+
+/// Whether a reply may show this path.
+pub fn is_granted(cx: &Context, path: &RelPath) -> bool {
+    within_grant(cx, path).is_some() || cx.settings().roots.iter().any(|root| path.starts_with(&root.given))
+}
+
+pub async fn locate(cx: &Context, spelling: &str) -> Result<Located, FileError> {
+    let settings = cx.settings();
+    let outside =
+        || if settings.roots.is_empty() { FileError::NoGrant } else { FileError::Outside(spelling.into()) };
+    let absolute = from_top(cx, spelling)?.ok_or_else(outside)?;
+    let real = resolve(cx, spelling, &absolute).await?;
+    let place = within_grant(cx, &real).ok_or_else(outside)?;
+    // Some file systems ignore case.
+    let folded = |path: &RelPath| RelPath::default().child(path.as_bytes().to_ascii_lowercase());
+    if settings.protected.iter().any(|protected| folded(protected).overlaps(&folded(&real))) {
+        return Err(FileError::Protected(spelling.into()));
+    }
+    let stat = cx.inspect(&place).await.map_err(|error| FileError::Unusable(spelling.into(), error))?;
+    let given = RelPath::new(&absolute).filter(|given| is_granted(cx, given)).unwrap_or_else(|| real.clone());
+    Ok(Located { place, real, given, stat })
+}
+
+/// The path as it reads from `/`, if there is a directory for it to start at.
+fn from_top(cx: &Context, spelling: &str) -> Result<Option<Vec<u8>>, FileError> {
+    let (path, settings) = (unspell(spelling), cx.settings());
+    if path.is_empty() || path.contains(&0) {
+        return Err(FileError::Malformed(spelling.into()));
+    }
+    if path.len() > PATH_BYTES {
+        return Err(FileError::Unusable(
+            spelling.into(),
+            IoError::Other(String::from("the path is too long")),
+        ));
+    }
+    let (start, rest) = match path.as_slice() {
+        [b'/', ..] => return Ok(Some(path)),
+        [b'~'] | [b'~', b'/', ..] => (settings.home.as_ref(), &path[1..]),
+        relative => (settings.roots.first().map(|root| &root.given), relative),
+    };
+    Ok(start.map(|start| [start.as_bytes(), b"/", rest].concat()))
+}
+
+async fn resolve(cx: &Context, spelling: &str, absolute: &[u8]) -> Result<RelPath, FileError> {
+    let mut names: VecDeque<Vec<u8>> = segments(absolute).map(Vec::from).collect();
+    let (mut at, mut hops) = (RelPath::default(), 0);
+    while let Some(name) = names.pop_front() {
+        at = if name == b".." { at.parent() } else { at.child(name) };
+        if let Some(root) = cx.settings().roots.iter().find(|root| root.given == at) {
+            at = root.real.clone();
+        }
+        let Some(place) = within_grant(cx, &at) else { continue };
+        let stat = cx.inspect(&place).await.map_err(|error| FileError::Unusable(spelling.into(), error))?;
+        if let Some(Stat { kind: Kind::Symlink(target), .. }) = stat {
+            hops += 1;
+            if hops > SYMLINK_HOPS {
+                return Err(FileError::SymlinkLoop(spelling.into()));
+            }
+            at = if target.starts_with(b"/") { RelPath::default() } else { at.parent() };
+            segments(&target).rev().for_each(|name| names.push_front(name.into()));
+        }
+    }
+    Ok(at)
+}

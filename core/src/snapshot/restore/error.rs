@@ -1,0 +1,48 @@
+use displaydoc::Display;
+
+use crate::{
+    engine::{
+        effect::IoError,
+        error::{Error, ErrorKind, wraps},
+        path::RelPath,
+    },
+    snapshot::{directory::FileError, tree::TreeError},
+};
+
+pub type Result<T> = core::result::Result<T, RestoreError>;
+
+#[derive(Debug, Display)]
+pub enum RestoreError {
+    #[displaydoc("{0}")]
+    Store(Error),
+    #[displaydoc("{0}")]
+    File(FileError),
+    #[displaydoc("{0}")]
+    Tree(TreeError),
+    #[displaydoc("nothing was restored, because {0:?} changed meanwhile; try again when it is left alone")]
+    TargetChanged(RelPath),
+    #[displaydoc("nothing was restored, because {0:?} cannot be written: {1}")]
+    Unwritable(RelPath, IoError),
+    #[displaydoc("the restore stopped at {path:?}: {cause}; each file is either old or new")]
+    Interrupted { path: RelPath, cause: IoError },
+}
+
+wraps!(RestoreError: Store(Error), File(FileError), Tree(TreeError));
+
+impl From<IoError> for RestoreError {
+    fn from(error: IoError) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+impl RestoreError {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Store(error) => error.kind(),
+            Self::File(error) => error.kind(),
+            Self::Tree(error) => error.kind(),
+            Self::Unwritable(_, cause) | Self::Interrupted { cause, .. } => cause.into(),
+            Self::TargetChanged(_) => ErrorKind::Conflict,
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Where new entries wait under temporary names, and how they are taken back.
+
+use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
+
+use super::{
+    Action, Mismatch, RestoreError, Result,
+    commit::{Failed, apply_unless_taken, removal},
+    plan::{Plan, Step},
+};
+use crate::{
+    engine::{
+        effect::{Base, Change, IoError, IoResult, Kind, Place},
+        path::RelPath,
+        task::Context,
+    },
+    snapshot::{
+        directory::{Located, Rules, Walk},
+        tree::Entry,
+    },
+};
+
+const OWNER_ONLY: u16 = 0o700;
+
+fn bars_owner(mode: u16) -> bool {
+    mode & OWNER_ONLY != OWNER_ONLY
+}
+
+pub struct Staging<'a> {
+    pub cx: &'a Context,
+    target: &'a Located,
+    random: String,
+    /// Where what each step writes waits, and its kind. What lies in a new directory keeps its own name there.
+    pub waiting: BTreeMap<RelPath, (Place, Kind)>,
+    /// The target and those above it, as far as they had to be made.
+    pub made: Vec<Place>,
+    /// Read-only directories of the target that were opened for writing, and their modes.
+    pub opened: BTreeMap<RelPath, u16>,
+    /// The same for those in new directories.
+    pub still_open: BTreeMap<RelPath, u16>,
+}
+
+impl<'a> Staging<'a> {
+    pub fn new(cx: &'a Context, target: &'a Located) -> Self {
+        let (waiting, made, opened, still_open) = Default::default();
+        Self { cx, target, random: cx.random_name(), waiting, made, opened, still_open }
+    }
+
+    pub fn at(&self, path: &RelPath) -> Place {
+        self.target.place.join(path)
+    }
+
+    /// Where the new entry for `path` waits.
+    pub fn place(&self, path: &RelPath) -> Place {
+        let waiting =
+            path.ancestors().chain([path.as_bytes()]).find_map(|top| self.waiting.get_key_value(top));
+        waiting
+            .and_then(|(top, (place, _))| Some(place.child(path.below(top)?)))
+            .expect("each new entry has a place")
+    }
+
+    /// Makes the target, and opens the directories in it that are to change.
+    pub async fn prepare(&mut self, plan: &Plan) -> Result<()> {
+        self.make_target().await.map_err(|error| RestoreError::Unwritable(RelPath::default(), error))?;
+        let mut changes = Vec::new();
+        let alters_parent = |step: &Step| step.action != Action::Chmod || step.saved_name.is_some();
+        for (number, step) in plan.steps.iter().enumerate().filter(|(_, step)| alters_parent(step)) {
+            let parent = step.path.parent();
+            let stat =
+                if parent.is_empty() { self.target.stat.as_ref() } else { plan.directories.get(&parent) };
+            if let Some(mode) = stat.map(|stat| stat.mode).filter(|mode| bars_owner(*mode))
+                && self.opened.insert(parent.clone(), mode).is_none()
+            {
+                changes.push((
+                    step.path.clone(),
+                    Change::SetMode { place: self.at(&parent), mode: mode | OWNER_ONLY },
+                ));
+            }
+            if let Some(node) = step.written() {
+                let place = self.at(&parent).child(format!(".cairn-{}-{number}", self.random));
+                self.waiting.insert(step.path.clone(), (place, node.kind.clone()));
+            }
+        }
+        apply_unless_taken(self.cx, changes, &mut Vec::new()).await.map_err(unwritable)
+    }
+
+    /// Makes the directories among `entries`. Returns those whose names are taken.
+    pub async fn make_directories(&mut self, entries: &[Entry]) -> Result<Vec<Mismatch>> {
+        let mut changes = Vec::new();
+        for Entry { path, node } in entries.iter().filter(|entry| entry.node.is_directory()) {
+            let place = self.place(path);
+            if self.waiting.contains_key(path) {
+                changes.push((path.clone(), Change::MakeDirectory { place, mode: OWNER_ONLY }));
+                continue;
+            }
+            // Making a directory succeeds if one is there, which would merge `a` into `A` on a volume that ignores
+            // case. A rename fails.
+            let spare = self.spare_beside(path);
+            let made = [
+                Change::MakeDirectory { place: spare.clone(), mode: OWNER_ONLY },
+                Change::SetMode { place: spare.clone(), mode: node.mode | OWNER_ONLY },
+                Change::Rename { from: spare, to: place },
+            ];
+            changes.extend(made.map(|change| (path.clone(), change)));
+            if bars_owner(node.mode) {
+                self.still_open.insert(path.clone(), node.mode);
+            }
+        }
+        let mut taken = Vec::new();
+        apply_unless_taken(self.cx, changes, &mut taken).await.map_err(unwritable)?;
+        if !taken.is_empty() {
+            let spare = |taken: &Mismatch| Change::RemoveDirectory { place: self.spare_beside(&taken.path) };
+            self.cx.apply(Vec::from_iter(taken.iter().map(spare))).await?;
+        }
+        Ok(taken)
+    }
+
+    /// Where a directory is made before it is renamed to the waiting place of `path`.
+    fn spare_beside(&self, path: &RelPath) -> Place {
+        self.place(path).parent().child(format!(".cairn-{}", self.random))
+    }
+
+    async fn make_target(&mut self) -> IoResult<()> {
+        let mut place = self.target.place.clone();
+        while !place.path.is_empty() && self.cx.inspect(&place).await?.is_none() {
+            self.made.push(place.clone());
+            place = place.parent();
+        }
+        let mode = if place.base == Base::Temp { OWNER_ONLY } else { 0o777 };
+        let made = self.made.iter().rev().map(|place| Change::MakeDirectory { place: place.clone(), mode });
+        self.cx.apply(Vec::from_iter(made)).await
+    }
+
+    /// Takes back all that was prepared.
+    pub async fn abandon(&self) {
+        self.cx.settle().await;
+        self.remove_waiting().await;
+        let closed = self
+            .opened
+            .iter()
+            .rev()
+            .map(|(path, mode)| Change::SetMode { place: self.at(path), mode: *mode });
+        let unmade = self.made.iter().map(|place| Change::RemoveDirectory { place: place.clone() });
+        self.cx.apply_regardless(&Vec::from_iter(closed.chain(unmade))).await;
+    }
+
+    /// Removes what has not taken its place, as far as it can.
+    pub async fn remove_waiting(&self) {
+        let (cx, mut removals) = (self.cx.shielded(), Vec::new());
+        for (place, kind) in self.waiting.values() {
+            if *kind == Kind::Directory {
+                empty(&cx, place).await;
+            }
+            removals.push(removal(place.clone(), kind));
+        }
+        cx.apply_regardless(&removals).await;
+    }
+}
+
+async fn empty(cx: &Context, top: &Place) {
+    let (mut walk, mut directories) = (Walk::new(cx, top.clone(), &Rules::default()), Vec::new());
+    while let Ok(Some(batch)) = walk.next_batch().await {
+        let mut files = Vec::new();
+        for (seen, stat) in batch.iter().filter_map(|seen| Some((seen, seen.stat()?))) {
+            let removals = if stat.kind == Kind::Directory { &mut directories } else { &mut files };
+            removals.push(removal(top.join(&seen.path), &stat.kind));
+        }
+        cx.apply_regardless(&files).await;
+    }
+    directories.reverse();
+    cx.apply_regardless(&directories).await;
+}
+
+fn unwritable(Failed { path, cause }: Failed) -> RestoreError {
+    if cause == IoError::Cancelled { cause.into() } else { RestoreError::Unwritable(path, cause) }
+}

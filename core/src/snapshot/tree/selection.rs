@@ -1,0 +1,42 @@
+//! The part of a tree that a call is limited to.
+
+use alloc::{collections::BTreeSet, vec::Vec};
+
+use super::TreeError;
+use crate::engine::path::RelPath;
+
+/// Files and directories. None means all.
+#[derive(Clone, Debug, Default)]
+pub struct Selection(pub Vec<RelPath>);
+
+impl Selection {
+    pub fn is_everything(&self) -> bool {
+        self.0.is_empty() || self.0.iter().any(RelPath::is_empty)
+    }
+
+    pub fn holds(&self, path: &RelPath) -> bool {
+        self.0.is_empty() || self.0.iter().any(|chosen| path.starts_with(chosen))
+    }
+
+    /// Whether `path` is selected, or is on the way to something that is.
+    pub fn touches(&self, path: &RelPath) -> bool {
+        self.0.is_empty() || self.0.iter().any(|chosen| path.overlaps(chosen))
+    }
+}
+
+/// The selected paths that a stream has not come by. One that is left at the end is a typing mistake.
+pub struct Unmet(BTreeSet<RelPath>);
+
+impl Unmet {
+    pub fn new(selection: &Selection) -> Self {
+        Self(selection.0.iter().filter(|path| !path.is_empty()).cloned().collect())
+    }
+
+    pub fn meet(&mut self, path: &RelPath) {
+        self.0.remove(path);
+    }
+
+    pub fn finish(mut self) -> Result<(), TreeError> {
+        self.0.pop_first().map_or(Ok(()), |path| Err(TreeError::NoSuchPath(path)))
+    }
+}

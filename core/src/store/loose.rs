@@ -1,0 +1,195 @@
+//! Writing loose blobs: one plain file each, durable before anyone is told.
+
+use alloc::{collections::BTreeSet, rc::Rc, vec::Vec};
+use core::cell::{OnceCell, RefCell};
+
+use bytes::Bytes;
+
+use super::{Writing, layout, make_directory, stage::StreamFile};
+use crate::engine::{
+    effect::{Change, Compute, IoResult, Piece, Place, Source},
+    error::{Error, Result},
+    hash::{Hash, HashFunction, Hasher},
+    limits::MIB,
+    task::{Context, Turns, Window},
+};
+
+/// Blobs that wait while an earlier batch is synced, and then share the next sync.
+#[derive(Default)]
+pub struct AddQueue {
+    waiting: RefCell<Vec<Rc<Waiting>>>,
+    committing: Turns,
+}
+
+struct Waiting {
+    hash: Hash,
+    bytes: Bytes,
+    outcome: OnceCell<IoResult<()>>,
+}
+
+/// Stores `bytes`. A copy that is already there is replaced, which mends a damaged one.
+pub async fn add(cx: &Context, writing: &Writing, bytes: Bytes) -> IoResult<Hash> {
+    let queue = &cx.caches().add_queue;
+    let mine = Rc::new(Waiting { hash: writing.hash.hash(&bytes), bytes, outcome: OnceCell::new() });
+    queue.waiting.borrow_mut().push(mine.clone());
+    loop {
+        cx.until(|| mine.outcome.get().is_some() || !queue.committing.is_taken()).await?;
+        if let Some(outcome) = mine.outcome.get() {
+            return outcome.clone().map(|()| mine.hash);
+        }
+        let _turn = cx.take_turn(&queue.committing).await?;
+        let batch = queue.waiting.take();
+        // The batch holds other callers' blobs, so this caller's cancellation must not stop it.
+        let blobs = batch.iter().map(|blob| (blob.hash, blob.bytes.clone()));
+        let outcome = add_all(&cx.shielded(), writing, blobs).await;
+        for blob in batch {
+            blob.outcome.get_or_init(|| outcome.clone());
+        }
+    }
+}
+
+/// Stores blobs, which the caller has hashed, with one round of syncs.
+pub async fn add_all(
+    cx: &Context,
+    _: &Writing,
+    blobs: impl IntoIterator<Item = (Hash, Bytes)>,
+) -> IoResult<()> {
+    let (mut changes, mut staged) = (Vec::new(), Vec::new());
+    for (hash, bytes) in blobs {
+        let place = layout::staging_file(cx);
+        changes.push(Change::Create { place: place.clone(), mode: layout::FILE_MODE, bytes });
+        staged.push((place, hash));
+    }
+    let outcome = publish(cx, changes, &staged).await;
+    if outcome.is_err() {
+        cx.discard(staged.into_iter().map(|(place, _)| place)).await;
+    }
+    outcome
+}
+
+/// Makes `changes`, which stage the files, and then gives each its name: the content is synced first.
+async fn publish(cx: &Context, mut changes: Vec<Change>, staged: &[(Place, Hash)]) -> IoResult<()> {
+    let inner = BTreeSet::from_iter(staged.iter().map(|(_, hash)| layout::blob(*hash).parent()));
+    let outer = BTreeSet::from_iter(inner.iter().map(Place::parent));
+    let make_shards = || outer.iter().chain(&inner).cloned().map(make_directory);
+    // Even shards that were there are synced, as their maker may have died first. That overlaps with the rest.
+    let above = Change::Sync { places: outer.iter().cloned().chain([layout::root()]).collect() };
+    let shards = cx.apply(Vec::from_iter(make_shards().chain([above])));
+    changes.push(Change::Sync { places: staged.iter().map(|(place, _)| place.clone()).collect() });
+    changes.extend(make_shards());
+    changes.extend(
+        staged.iter().map(|(from, hash)| Change::Replace { from: from.clone(), to: layout::blob(*hash) }),
+    );
+    changes.push(Change::Sync { places: inner.into_iter().collect() });
+    cx.apply(changes).await.and(shards.await)
+}
+
+/// How much of a stream is read at a time.
+pub const STREAM_PIECE_BYTES: usize = MIB / 2;
+
+/// A stream is synced this often, so that the disk works while the rest is still being read.
+const STREAM_SYNC_BYTES: u64 = 32 * MIB as u64;
+
+/// Stores `head` and the rest of `source`, in constant memory.
+pub async fn add_stream(cx: &Context, head: Bytes, source: Source, limit: u64) -> Result<Hash> {
+    let (mut head, mut reading, mut length) = (Some(head), cx.receive(source, STREAM_PIECE_BYTES), 0);
+    let next = async || {
+        let piece = match head.take() {
+            Some(head) => head,
+            None => (&mut reading).await.map_err(Error::Input).inspect(|piece| {
+                if !piece.is_empty() {
+                    reading = cx.receive(source, STREAM_PIECE_BYTES);
+                }
+            })?,
+        };
+        length += piece.len() as u64;
+        if length > limit { Err(Error::DownloadTooLarge) } else { Ok((!piece.is_empty()).then_some(piece)) }
+    };
+    add_pieces(cx, Naming::ByStore, next).await
+}
+
+/// How a blob gets its name.
+#[derive(Clone, Copy)]
+pub enum Naming {
+    ByStore,
+    /// It has one already, which the function must give.
+    Checked(HashFunction, Hash),
+}
+
+/// Stores what `next` yields, in constant memory. The store is not locked while it waits for `next`.
+pub async fn add_pieces(
+    cx: &Context,
+    naming: Naming,
+    next: impl AsyncFnMut() -> Result<Option<Bytes>>,
+) -> Result<Hash> {
+    let writing = Writing::begin(cx).await?;
+    let function = match naming {
+        Naming::ByStore => writing.hash,
+        Naming::Checked(function, _) => function,
+    };
+    let file = StreamFile::create(cx, writing).await?;
+    let outcome = async {
+        let hash = fill(cx, &file.place, function, next).await?;
+        if let Naming::Checked(_, name) = naming
+            && name != hash
+        {
+            return Err(Error::Damaged(name));
+        }
+        let _writing = Writing::begin(cx).await?;
+        publish(cx, Vec::new(), &[(file.place.clone(), hash)]).await?;
+        Ok(hash)
+    };
+    let outcome = outcome.await;
+    if outcome.is_err() {
+        cx.discard([file.place.clone()]).await;
+    }
+    outcome
+}
+
+/// Writes what `next` yields to an empty file, and returns its hash.
+async fn fill(
+    cx: &Context,
+    place: &Place,
+    function: HashFunction,
+    mut next: impl AsyncFnMut() -> Result<Option<Bytes>>,
+) -> Result<Hash> {
+    let (mut writes, mut syncs) = (Window::of_width(2), Window::of_width(2));
+    let mut hashing = cx.compute(Absorb { hasher: function.hasher(), bytes: Bytes::new() });
+    let (mut offset, mut synced) = (0, 0);
+    while let Some(piece) = next().await? {
+        let end = offset + piece.len() as u64;
+        let write =
+            cx.apply([Change::Write { place: place.clone(), offset, pieces: Vec::from([piece.clone()]) }]);
+        hashing = cx.compute(Absorb { hasher: hashing.await?, bytes: piece });
+        writes.admit((), write).await?;
+        if end - synced >= STREAM_SYNC_BYTES {
+            syncs.admit((), cx.apply([Change::Sync { places: Vec::from([place.clone()]) }])).await?;
+            synced = end;
+        }
+        offset = end;
+    }
+    writes.finish().await?;
+    syncs.finish().await?;
+    Ok(hashing.await?.finish())
+}
+
+#[derive(Debug)]
+pub struct Absorb {
+    pub hasher: Hasher,
+    pub bytes: Bytes,
+}
+
+impl Compute for Absorb {
+    type Output = Hasher;
+
+    fn run(mut self, _: Vec<IoResult<Piece>>) -> Hasher {
+        self.hasher.update(&self.bytes);
+        self.hasher
+    }
+}
+
+pub async fn remove(cx: &Context, _: &Writing, hash: Hash) -> IoResult<()> {
+    let place = layout::blob(hash);
+    cx.apply([Change::Remove { place: place.clone() }, Change::Sync { places: Vec::from([place.parent()]) }])
+        .await
+}

@@ -1,0 +1,88 @@
+//! Checking every block of every pack, and saving what is left of a pack whose index is lost.
+
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+
+use super::{
+    AllPacks, BlockId, Form, Object, PackWriter, Role, Sink,
+    format::{BLOCK_MAX_BYTES, Frame, decode_block, is_tree, probe_block},
+    pack_file,
+};
+use crate::engine::{
+    effect::{Base, Compute, IoError, IoResult, Piece, only},
+    error::Result,
+    hash::Hash,
+    task::Window,
+};
+
+/// The blocks that are not what the index says, and the bytes that were read.
+pub async fn damaged_blocks(packs: &AllPacks) -> Result<(Vec<BlockId>, u64)> {
+    let (cx, mut blocks) = (&packs.cx, packs.list().iter().flat_map(|pack| pack.blocks()));
+    let mut start = || {
+        let (block, hashes) = blocks.next()?;
+        Some((
+            block,
+            cx.work(Vec::from([block.span()]), CheckBlock { frame: block.frame, hashes: hashes.into() }),
+        ))
+    };
+    let (mut window, mut damaged) = (Window::new(cx), Vec::new());
+    let (mut done, total) = (0, packs.list().iter().map(|pack| pack.file.size).sum());
+    while let Some((block, is_sound)) = window.pull(&mut start).await? {
+        done += u64::from(block.frame.stored_length);
+        cx.progress("checking packs", done, total);
+        if !is_sound {
+            damaged.push(block.id);
+        }
+    }
+    Ok((damaged, done))
+}
+
+#[derive(Debug)]
+struct CheckBlock {
+    frame: Frame,
+    hashes: Vec<Hash>,
+}
+
+impl Compute for CheckBlock {
+    type Output = bool;
+
+    fn run(self, pieces: Vec<IoResult<Piece>>) -> bool {
+        let objects = only(pieces).ok().and_then(|piece| decode_block(self.frame, &piece.bytes));
+        objects.is_some_and(|objects| objects.iter().map(Object::name).eq(self.hashes.into_iter().map(Some)))
+    }
+}
+
+/// Copies every block that can still be found in the pack `name`.
+pub async fn salvage(writer: &mut PackWriter<'_>, name: Hash) -> Result<()> {
+    let cx = writer.packs().cx.clone();
+    let mut rest =
+        cx.read_file(&pack_file(Base::Store, name), 4 * BLOCK_MAX_BYTES).await?.ok_or(IoError::NotFound)?;
+    while let Some((after, objects)) = cx.compute(NextBlock(rest)).await? {
+        rest = after;
+        for (hash, object) in objects.into_iter().filter_map(|object| Some((object.name()?, object))) {
+            let role = if object.form == Form::Recipe || is_tree(&object.bytes) {
+                Role::Structure
+            } else {
+                Role::Content
+            };
+            writer.put(role, hash, object).await?;
+        }
+    }
+    Ok(())
+}
+
+#[derive(Debug)]
+struct NextBlock(Bytes);
+
+impl Compute for NextBlock {
+    type Output = Option<(Bytes, Vec<Object>)>;
+
+    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
+        const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+        let probe = |start: usize| {
+            probe_block(&self.0[start..]).map(|(length, objects)| (self.0.slice(start + length..), objects))
+        };
+        memchr::memmem::find_iter(&self.0, &ZSTD_MAGIC).find_map(probe)
+    }
+}
