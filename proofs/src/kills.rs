@@ -1,4 +1,4 @@
-//! SIGKILL in mid-save and mid-vacuum, on a real disk, while a server goes on using the same store.
+//! SIGKILL in the middle of a save, a vacuum and a merge, on a real disk, while a server goes on using the same store.
 
 use std::{
     fs,
@@ -10,9 +10,10 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, ensure};
+use cairn_core::internal::Hash;
 use serde_json::json;
 
-use crate::client::{Home, assert_same, items, noise, text};
+use crate::client::{Home, assert_same, items, noise, output_of, text};
 
 /// Half of it is shared with every other tree, and some of it is chunked.
 fn write_tree(home: &Home, name: &str, seed: u64) -> Result<()> {
@@ -33,12 +34,12 @@ pub fn run(cairn: &Path, count: usize) -> Result<()> {
         is_over.store(true, Relaxed);
         (killed, live.join().unwrap_or(Err(anyhow!("the live client panicked"))))
     });
-    let ([saves, vacuums], rounds) = (killed?, rounds?);
+    let ([saves, vacuums, merges], rounds) = (killed?, rounds?);
     home.run("vacuum")?;
     home.run("verify")?;
     ensure!(fs::read_dir(home.store().join("_stage"))?.count() == 0, "vacuum left staging files");
     println!(
-        "{saves} saves and {vacuums} vacuums were killed while they ran, beside {rounds} rounds of a live server"
+        "{saves} saves, {vacuums} vacuums and {merges} merges were killed while they ran, beside {rounds} rounds of a live server"
     );
     Ok(())
 }
@@ -59,23 +60,37 @@ fn stay_alive(home: &Home, is_over: &AtomicBool) -> Result<u64> {
     Ok(rounds)
 }
 
+/// Leaves packs that are due to be merged. Returns each stash with its content.
+fn save_versions(home: &Home, seed: u64) -> Result<Vec<(String, Vec<u8>)>> {
+    let mut content = noise(!seed, 200_000);
+    let save = |version: usize| {
+        content[version * 1000] ^= 1;
+        home.write("version", &content)?;
+        Ok((output_of(home.command(["save", "version"]).env("CAIRN_UPKEEP", "off"))?, content.clone()))
+    };
+    (0..4).map(save).collect()
+}
+
 /// Only a process that the signal ended counts.
-fn kill(home: &Home, count: usize) -> Result<[usize; 2]> {
+fn kill(home: &Home, count: usize) -> Result<[usize; 3]> {
     let (mut random, mut killed, mut lives) =
-        (fastrand::Rng::with_seed(1), [0; 2], [Duration::from_millis(20); 2]);
+        (fastrand::Rng::with_seed(1), [0; 3], [Duration::from_millis(20); 3]);
     write_tree(home, "kept", 1000)?;
     let kept = home.run("save kept")?;
     for round in 0.. {
         if killed.iter().sum::<usize>() >= count {
             break;
         }
-        let kind = usize::from(killed[1] < killed[0]);
+        let kind = (0..3).min_by_key(|kind| killed[*kind]).unwrap_or(0);
         write_tree(home, "victim", round % 5)?;
-        if kind == 1 {
-            home.run(&format!("drop {} --force", home.run("save victim")?))?;
+        let mut versions = Vec::new();
+        match kind {
+            1 => drop(home.run(&format!("drop {} --force", home.run("save victim")?))?),
+            2 => versions = save_versions(home, round)?,
+            _ => {}
         }
         let mut process = home
-            .command([&["save", "victim", "--tool", "victim"][..], &["vacuum"]][kind])
+            .command([&["save", "victim", "--tool", "victim"][..], &["vacuum"], &["upkeep"]][kind])
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
@@ -89,6 +104,11 @@ fn kill(home: &Home, count: usize) -> Result<[usize; 2]> {
             Some(code) => return Err(anyhow!("a command ended with {code}")),
         }
         home.run("verify")?;
+        for (id, content) in versions {
+            let read = home.command(["cas", "get", &Hash::of(&content).to_string(), "-"]).output()?;
+            ensure!(read.stdout == content, "a version of {id} is lost");
+            home.run(&format!("drop {id} --force"))?;
+        }
         let survivors = Vec::from_iter(
             items(&home.json("list --tool victim")?).map(|stash| (text(&stash["id"]), "victim")),
         );

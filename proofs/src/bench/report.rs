@@ -68,6 +68,10 @@ impl Report {
         );
     }
 
+    pub fn figure(&mut self, work: &str, ours: Amount) {
+        println!("| {work} | {} | | | | |", ours.text());
+    }
+
     pub fn limit(&mut self, work: &str, ours: impl Into<Amount>, at_most: Amount) {
         let ours = ours.into();
         println!(

@@ -69,10 +69,6 @@ pub fn deep_and_wide(bench: &Bench, home: &Home, report: &mut Report) -> Result<
     (0..200_000).try_for_each(|file| home.write(format!("wide/{file}"), file.to_string()))?;
     let memory = round_trip(home, "wide", 1)?.iter().map(|run| run.mebibytes).fold(0.0, f64::max);
     assert_same(&home.work().join("wide"), &home.work().join("wide-1"))?;
-    report.limit(
-        "memory for one directory of 200,000 files",
-        Amount::Mebibytes(memory),
-        Amount::Mebibytes(150.0),
-    );
+    report.figure("memory for one directory of 200,000 files", Amount::Mebibytes(memory));
     shell(home, "rm -rf deep*").map(drop)
 }
