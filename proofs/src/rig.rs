@@ -7,6 +7,7 @@ use cairn::internal::{Disk, InMemory, SimulatedDisk, Stage, World, ancestry, chi
 use cairn_core::{
     RelPath, Root, Settings, State,
     effect::{Base, Change, Kind, Place, Span},
+    internal::Tuning,
 };
 use serde_json::Value;
 
@@ -105,8 +106,17 @@ impl Rig {
 
     /// Even a small tree crosses the seams between its batches.
     pub fn with_small_batches() -> Self {
+        Self::tuned(Tuning { largest_batch: Some(3), lists_below_from: Some(1), ..Tuning::default() })
+    }
+
+    /// It asks for upkeep, which nobody starts.
+    pub fn with_upkeep() -> Self {
+        Self::tuned(Tuning { has_upkeep: true, ..Tuning::default() })
+    }
+
+    fn tuned(tuning: Tuning) -> Self {
         let (disk, mut settings) = (Arc::new(SimulatedDisk::default()), settings());
-        (settings.tuning.largest_batch, settings.tuning.lists_below_from) = (Some(3), Some(1));
+        settings.tuning = tuning;
         Self::with_settings(disk.clone(), Arc::new(Stage::simulated(disk)).world(), [1; 32], settings)
     }
 

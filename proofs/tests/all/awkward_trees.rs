@@ -86,6 +86,23 @@ fn a_deep_tree_with_branches_at_every_level_comes_back_with_few_file_handles() -
 }
 
 #[test]
+fn a_new_directory_gets_its_mode_only_after_its_files_are_made() -> Result<()> {
+    let modes = Arc::new(Mutex::new(Vec::new()));
+    let log = modes.clone();
+    let mut rig = meddled(move |disk, place| {
+        if place.path.as_bytes().starts_with(b"copy") && place.path.as_bytes().ends_with(b"/b/file") {
+            log.lock().unwrap().push(disk.inspect(&[cairn::internal::parent(place)]).remove(0).unwrap().mode);
+        }
+    });
+    rig.put("tree/a/b/file", "");
+    let id = rig.call("fcheap_save", json!({ "path": "tree" }))?["manifest"]["id"].take();
+    rig.call("fcheap_restore", json!({ "stash_id": id, "target": "copy" }))?;
+    // Any change of its mode clears a setgid bit that it inherited, and the file would get another group.
+    assert_eq!(modes.lock().unwrap()[0], 0o700);
+    Ok(())
+}
+
+#[test]
 fn special_files_are_skipped_and_never_opened_or_deleted() -> Result<()> {
     let home = home()?;
     home.write("tree/file", "x")?;

@@ -149,6 +149,14 @@ fn a_directory_with_another_spelling_keeps_what_either_spelling_ignores() -> Res
 }
 
 #[test]
+fn a_gitignore_with_another_spelling_still_spares_what_it_named() -> Result<()> {
+    let (saved, present) =
+        (tree(&[(".gitignore", ".env\n")]), tree(&[(".GitIgnore", ".env\n"), (".env", "key")]));
+    assert_eq!(Mac::new(&saved, &present)?.restore(json!({ "delete": true }))?["deleted"], 0);
+    Ok(())
+}
+
+#[test]
 fn a_part_is_restored_into_the_directory_as_it_is_spelled_now() -> Result<()> {
     let mut mac =
         Mac::new(&tree(&[("Src/A", "old"), ("Src/b", "old")]), &tree(&[("src/a", "new"), ("src/b", "new")]))?;

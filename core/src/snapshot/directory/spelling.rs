@@ -31,6 +31,14 @@ impl Spellings {
         self.0.get(path).map(Vec::as_slice)
     }
 
+    /// The path that [`Self::respell`] turns into `other`.
+    pub fn spell_back(&self, other: &RelPath) -> RelPath {
+        // Of a directory and a path below it, the second comes later.
+        let longest =
+            self.0.keys().rev().find_map(|path| Some(path.child(other.below(&self.respell(path))?)));
+        longest.unwrap_or_else(|| other.clone())
+    }
+
     /// `path`, with the other name of itself and of each directory above it.
     pub fn respell<'a>(&self, path: &'a RelPath) -> Cow<'a, RelPath> {
         if self.is_empty() {

@@ -290,6 +290,8 @@ impl<'a> Walk<'a> {
                 }
             };
             names.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+            // A name that is removed and made again during a listing can be in it twice.
+            names.dedup_by(|a, b| a.0 == b.0);
             let mut stored = directory.tree.and_then(|_| trees.next()).unwrap_or_default();
             stored.retain(|entry| self.with_saved_spelling(&entry.path, |path| self.selection.touches(path)));
             levels.push(Level { path: directory.path.clone(), names, stored });

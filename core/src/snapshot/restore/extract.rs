@@ -44,7 +44,7 @@ pub async fn write(packs: &Packs, staging: &mut Staging<'_>, plan: &mut Plan) ->
         done: 0,
         total: plan.bytes_to_write,
     };
-    let (mut cursor, mut filling) = (plan.written(), Vec::<RelPath>::new());
+    let (mut cursor, mut filling) = (plan.written(), Vec::new());
     while let Some(mut entries) = plan.next_written(&mut cursor).await? {
         plan.give_up(staging.make_directories(&entries).await?);
         entries.retain(|entry| !plan.is_given_up(&entry.path));
@@ -52,15 +52,14 @@ pub async fn write(packs: &Packs, staging: &mut Staging<'_>, plan: &mut Plan) ->
             entries.into_iter().partition(|entry| entry.node.is_directory());
         let last = directories.last().into_iter().chain(files.last()).map(|entry| entry.path.clone()).max();
         out.write_files(packs, staging, files).await?;
-        // A directory is synced once it has all its entries.
-        filling.extend(directories.into_iter().map(|entry| entry.path));
-        let is_full = |directory: &mut RelPath| {
-            last.as_ref().is_some_and(|last| last.sorts_after_entries_of(directory))
+        filling.extend(directories);
+        let is_full = |directory: &mut Entry| {
+            last.as_ref().is_some_and(|last| last.sorts_after_entries_of(&directory.path))
         };
-        out.unsynced.extend(filling.extract_if(.., is_full).map(|path| staging.place(&path)));
+        out.close_directories(staging, filling.extract_if(.., is_full).collect()).await?;
     }
+    out.close_directories(staging, filling).await?;
     cx.progress("syncing", 0, 0);
-    out.unsynced.extend(filling.iter().map(|path| staging.place(path)));
     out.sync().await?;
     out.syncs.finish().await.map_err(unsyncable)?;
     plan.give_up(out.failed);
@@ -134,6 +133,14 @@ impl Output<'_> {
         for (path, node, recipe) in large {
             let chunks = recipe.map(|recipe| Chunks::new(packs, node.hash, recipe));
             self.write_large(packs, &path, &node, staging.place(&path), chunks).await?;
+        }
+        self.finish().await
+    }
+
+    /// They have all their entries, and are synced once they have their modes.
+    async fn close_directories(&mut self, staging: &Staging<'_>, directories: Vec<Entry>) -> Result<()> {
+        for directory in directories {
+            self.push(&directory.path, staging.closing_mode(&directory), 0).await?;
         }
         self.finish().await
     }

@@ -91,7 +91,9 @@ impl Plan {
         let mut plan = Self {
             packs: packs.clone(),
             root: restore.origin.root,
-            selection: restore.selection.clone(),
+            selection: Selection(
+                restore.selection.0.iter().map(|path| aliases.as_saved.spell_back(path)).collect(),
+            ),
             as_saved: aliases.as_saved,
             steps: Vec::new(),
             given_up: BTreeMap::new(),
@@ -123,8 +125,7 @@ impl Plan {
         is_occupied: bool,
     ) -> core::result::Result<Option<Step>, Mismatch> {
         let Disagreement { path, old, new } = disagreement;
-        let saved_name =
-            self.as_saved.name(&path).filter(|_| self.selection.holds(&self.as_saved.respell(&path)));
+        let saved_name = self.as_saved.name(&path).filter(|_| self.selection.holds(&path));
         let action = match (old.as_ref().map(|(_, node)| node), &new) {
             (_, None) if is_occupied => return Ok(None),
             (_, None) => Action::Delete,
@@ -187,14 +188,12 @@ impl Plan {
     /// What the steps write, to be read with [`Self::next_written`].
     pub fn written(&self) -> Cursor {
         let entry = |step: &Step| Some(Entry { path: step.path.clone(), node: step.written()?.clone() });
-        Cursor::over(&self.packs, self.root, self.steps.iter().filter_map(entry))
+        Cursor::over(&self.packs, self.root, self.selection.clone(), self.steps.iter().filter_map(entry))
     }
 
     pub async fn next_written(&self, cursor: &mut Cursor) -> Result<Option<Vec<Entry>>> {
         let Some(mut batch) = cursor.next_batch().await? else { return Ok(None) };
-        batch.retain(|Entry { path, .. }| {
-            self.selection.touches(&self.as_saved.respell(path)) && !self.is_given_up(path)
-        });
+        batch.retain(|entry| !self.is_given_up(&entry.path));
         Ok(Some(batch))
     }
 

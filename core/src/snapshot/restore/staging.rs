@@ -97,7 +97,6 @@ impl<'a> Staging<'a> {
             let spare = self.spare_beside(path);
             let made = [
                 Change::MakeDirectory { place: spare.clone(), mode: OWNER_ONLY },
-                Change::SetMode { place: spare.clone(), mode: node.mode | OWNER_ONLY },
                 Change::Rename { from: spare, to: place },
             ];
             changes.extend(made.map(|change| (path.clone(), change)));
@@ -112,6 +111,13 @@ impl<'a> Staging<'a> {
             self.cx.apply(Vec::from_iter(taken.iter().map(spare))).await?;
         }
         Ok(taken)
+    }
+
+    /// For a new directory that has all its entries. Set earlier, the mode would end the inheritance of a setgid
+    /// directory's group.
+    pub fn closing_mode(&self, Entry { path, node }: &Entry) -> Change {
+        let mode = if self.waiting.contains_key(path) { OWNER_ONLY } else { node.mode | OWNER_ONLY };
+        Change::SetMode { place: self.place(path), mode }
     }
 
     /// Where a directory is made before it is renamed to the waiting place of `path`.

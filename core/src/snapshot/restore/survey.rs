@@ -2,7 +2,7 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::{Restore, Result, goal::Extras};
+use super::{Restore, RestoreError, Result, goal::Extras};
 use crate::{
     engine::{effect::Stat, path::RelPath},
     snapshot::{
@@ -66,6 +66,9 @@ impl Survey {
         while let Some(batch) = intake.next_batch().await? {
             let as_saved = intake.walk.spellings().unwrap_or(&no_spellings);
             for entry in batch {
+                if matches!(entry.seen.presence, Presence::Vanished) {
+                    return Err(RestoreError::TargetChanged(entry.seen.path));
+                }
                 if entry.seen.stored.is_some() || entry.seen.stat().is_some() {
                     unmet.meet(&as_saved.respell(&entry.seen.path));
                 }
@@ -85,12 +88,11 @@ impl Survey {
         self.is_target_empty &= matches!(presence, Presence::Absent);
         let old = match presence {
             Presence::Found(stat) => present.map(|node| (stat, node)),
-            Presence::Absent => None,
+            Presence::Absent | Presence::Vanished => None,
             Presence::Omitted => {
                 self.holding_others.insert(path.parent());
                 return;
             }
-            Presence::Vanished => return,
         };
         let Some(new) = stored else { return self.disagreements.push(Disagreement { path, old, new: None }) };
         self.file_count += u64::from(!new.is_directory());
@@ -101,7 +103,7 @@ impl Survey {
         if self.is_in_new_directory(&path) {
             return;
         }
-        if path.name() == GITIGNORE {
+        if as_saved.name(&path).unwrap_or(path.name()) == GITIGNORE {
             self.stored_rules.push(Entry { path: path.clone(), node: new.clone() });
         }
         let is_same =

@@ -76,7 +76,10 @@ impl Builder {
         while self.below.last().is_some_and(|open| !path.starts_with(&open.path)) {
             self.close_deepest();
         }
-        self.deepest().entries.retain(|entry| entry.path != *path);
+        let siblings = &mut self.deepest().entries;
+        if let Some(at) = siblings.iter().rposition(|entry| entry.path == *path) {
+            siblings.remove(at);
+        }
         self.totals.directories -= 1;
     }
 

@@ -116,11 +116,16 @@ impl Cursor {
         Self(SideBySide::new(packs, [Some(root)], selection, Expansion::new(root, vouched_entries), |_| true))
     }
 
-    /// These entries of a tree that has been read before, and all below them.
-    pub fn over(packs: &Packs, root: Hash, entries: impl Iterator<Item = Entry>) -> Self {
+    /// These entries of a tree that has been read before, and what is selected below them.
+    pub fn over(
+        packs: &Packs,
+        root: Hash,
+        selection: Selection,
+        entries: impl Iterator<Item = Entry>,
+    ) -> Self {
         let rows = entries.map(|Entry { path, node }| Row { path, nodes: [Some(node)] });
         let descent = Descent::over(rows.map(|row| with_directory(row, |_| true)).collect());
-        Self(SideBySide { descent, ..Self::new(packs, root, Selection::default(), u64::MAX).0 })
+        Self(SideBySide { descent, ..Self::new(packs, root, selection, u64::MAX).0 })
     }
 
     pub async fn next(&mut self) -> Result<Option<Entry>, TreeError> {
