@@ -299,43 +299,47 @@ impl Catalogue {
     }
 
     pub async fn replace(&mut self, writing: &Writing, record: &Record) -> IoResult<()> {
-        store::replace_file(&self.cx, writing, record.id.record_file(), record.encode().into()).await?;
-        self.note_change().await;
-        Ok(())
+        let (cx, to) = (self.cx.clone(), record.id.record_file());
+        let publish = async |from| self.change_directory(Change::Replace { from, to }).await;
+        store::with_staged_file(&cx, writing, record.encode().into(), publish).await
     }
 
     pub async fn remove(&mut self, id: &StashId, total_size: u64) -> IoResult<()> {
-        let removal = [
-            Change::Remove { place: id.record_file() },
-            Change::Sync { places: Vec::from([layout::stashes()]) },
-        ];
-        self.cx.apply(removal).await?;
         if let Some(Head { changes, backlog, .. }) = &mut self.head {
             *changes += 1;
             backlog.stashes = backlog.stashes.saturating_sub(1);
             backlog.dropped += 1;
             backlog.dropped_bytes = backlog.dropped_bytes.saturating_add(total_size);
         }
-        self.note_change().await;
+        self.change_directory(Change::Remove { place: id.record_file() }).await?;
+        if self.head.as_ref().is_some_and(|head| head.lacks_some) {
+            // That may have been the damaged one. The stash is gone either way.
+            let _ = self.rebuild().await;
+        }
         Ok(())
     }
 
-    pub async fn note_collection(&mut self, now: Timestamp) {
-        if let Some(Head { backlog, .. }) = &mut self.head {
-            *backlog =
-                Backlog { stashes: backlog.stashes, collected_at: now.as_second(), ..Backlog::default() };
-        }
-        self.note_change().await;
+    /// A collection that began at `now` has dealt with `done`.
+    pub async fn note_collection(&mut self, done: Backlog, now: Timestamp) {
+        let Some(head) = &mut self.head else { return };
+        head.backlog.dropped = head.backlog.dropped.saturating_sub(done.dropped);
+        head.backlog.dropped_bytes = head.backlog.dropped_bytes.saturating_sub(done.dropped_bytes);
+        head.backlog.collected_at = now.as_second();
+        let _ = self.cx.apply([head.write()]).await;
     }
 
-    /// If this fails, the head is taken to be outdated.
-    async fn note_change(&mut self) {
+    /// The stamps are taken right around the change, since an earlier release takes no lock to add a record. Unless
+    /// the head gets the new one, it is taken to be outdated.
+    async fn change_directory(&mut self, change: Change) -> IoResult<()> {
+        let before = directory_stamp(&self.cx).await;
+        self.cx.apply([change]).await?;
         let cx = self.cx.shielded();
-        if let Some(head) = &mut self.head
-            && let Ok(directory) = directory_stamp(&cx).await
+        if let Some(head) = self.head.as_mut().filter(|head| before == Ok(head.directory))
+            && let Ok(after) = directory_stamp(&cx).await
         {
-            head.directory = directory;
+            head.directory = after;
             let _ = cx.apply([head.write()]).await;
         }
+        cx.apply([Change::Sync { places: Vec::from([layout::stashes()]) }]).await
     }
 }

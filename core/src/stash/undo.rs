@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use super::{
     Provenance, Record, Result, StashError, StashId,
     lifecycle::{self, Dropped},
-    lookup,
+    lookup, records,
     save::publish,
     when::whole_seconds,
 };
@@ -23,6 +23,7 @@ use crate::{
 
 const TOOL: &str = "cairn-undo";
 const LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);
+const REPRIEVE: SignedDuration = SignedDuration::from_hours(24);
 
 impl From<&Record> for Origin {
     fn from(record: &Record) -> Self {
@@ -77,6 +78,20 @@ async fn save(
         cx.discard([record.id.record_file()]).await;
     }
     checked.map(|()| record.id)
+}
+
+/// A restore may take only a part of an undo stash, so upkeep must leave the rest for a while.
+pub async fn reprieve(cx: &Context, record: &Record) -> Result<()> {
+    let until = whole_seconds(cx.now().await?).checked_add(REPRIEVE).ok();
+    let ends_sooner = |record: &Record| record.expires_at.is_some() && record.expires_at < until;
+    if cx.tuning().has_upkeep && matches!(record.scope, Scope::Undo { .. }) && ends_sooner(record) {
+        let extend = |record: &mut Record| {
+            record.expires_at = record.expires_at.and(until.max(record.expires_at));
+            Ok(())
+        };
+        records::update(cx, &record.id, extend).await?;
+    }
+    Ok(())
 }
 
 /// Removes the undo stashes that have expired and that nobody has tagged to keep. The one that was just

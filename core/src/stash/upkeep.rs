@@ -13,7 +13,11 @@ use super::{
     undo,
 };
 use crate::{
-    engine::{effect::LockMode, limits::MIB, task::Context},
+    engine::{
+        effect::LockMode,
+        limits::MIB,
+        task::{Context, Held},
+    },
     snapshot::directory::StatCache,
     store::{
         self, Lock,
@@ -60,11 +64,11 @@ async fn request(cx: &Context) -> Result<()> {
     let Some(collector) = Lock::Collector.within(cx, LockMode::Exclusive, Duration::ZERO).await? else {
         return Ok(());
     };
+    cx.request_upkeep();
     if packs >= cx.tuning().batch(OVERDUE_PACKS) + 2 {
         merge::merge(cx, &collector, Duration::ZERO).await?;
         StatCache::evict(cx).await?;
     }
-    cx.request_upkeep();
     Ok(())
 }
 
@@ -77,24 +81,40 @@ pub async fn run(cx: &Context) -> Result<()> {
     else {
         return Ok(());
     };
-    let mut rounds = 0;
-    while rounds < MERGE_ROUNDS && merge::merge(cx, &collector, PATIENCE).await? {
-        rounds += 1;
-    }
+    // On a full disk a merge fails, and the collection is then all the more urgent.
+    let merged = merge_packs(cx, &collector).await;
     let (head, now) = (Head::current(cx).await?, cx.now().await?);
-    if head.as_ref().is_some_and(|head| is_collection_due(cx, head.backlog, now)) {
-        undo::remove_expired(cx, "").await?;
-        if let Some(Stop::Failed(error)) =
-            collect_holding(cx, &collector, StashesAndRevisions::new(cx), Effort::Routine).await.stop
-        {
-            return Err(error.into());
-        }
-        // Whatever else stopped it would stop the next one too. Vacuum says what it is.
-        Catalogue::lock(cx).await?.note_collection(now).await;
+    let due = head.as_ref().map(|head| head.backlog).filter(|backlog| is_collection_due(cx, *backlog, now));
+    if let Some(backlog) = due {
+        collect(cx, &collector, backlog, now).await?;
     }
-    if head.is_none_or(|head| head.wants_sorting(cx)) {
+    if due.is_some() || head.is_none_or(|head| head.wants_sorting(cx)) {
         Catalogue::lock(cx).await?.rebuild().await?;
     }
     index::update(cx, Stale::Tolerated).await?;
-    Ok(StatCache::evict(cx).await?)
+    StatCache::evict(cx).await?;
+    merged
+}
+
+async fn merge_packs(cx: &Context, collector: &Held) -> Result<()> {
+    let mut rounds = 0;
+    while rounds < MERGE_ROUNDS && merge::merge(cx, collector, PATIENCE).await? {
+        rounds += 1;
+    }
+    Ok(())
+}
+
+async fn collect(cx: &Context, collector: &Held, backlog: Backlog, now: Timestamp) -> Result<()> {
+    undo::remove_expired(cx, "").await?;
+    let collected = collect_holding(cx, collector, StashesAndRevisions::new(cx), Effort::Routine).await;
+    match collected.stop {
+        Some(Stop::Failed(error)) => return Err(error.into()),
+        // It stays due.
+        Some(Stop::Busy | Stop::Enough) => {}
+        // What stopped it would stop the next one too. Vacuum says what it is.
+        Some(Stop::Unsure(_) | Stop::NoRoom(_)) | None => {
+            Catalogue::lock(cx).await?.note_collection(backlog, now).await
+        }
+    }
+    Ok(())
 }

@@ -27,7 +27,7 @@ use crate::engine::{
 pub enum Effort {
     /// Remove the packs that are wholly dead, unless that would mean waiting long.
     Quick,
-    /// Also rewrite some of those that are mostly dead, and clear the stage.
+    /// Also rewrite some of those that are mostly dead or stored twice, and clear the stage.
     Routine,
     /// Rewrite all that hold anything dead, and clear the caches of it.
     Thorough,
@@ -48,6 +48,8 @@ impl Effort {
 pub enum Stop {
     #[displaydoc("other processes kept using the store; run vacuum again later")]
     Busy,
+    #[displaydoc("it has copied as much as it may at one time")]
+    Enough,
     #[displaydoc("what is still in use cannot be told: {0}")]
     Unsure(String),
     #[displaydoc("the disk is too full to rewrite a pack; free about {0} bytes, and run vacuum again")]
@@ -156,7 +158,10 @@ impl<R: Roots> Collector<'_, R> {
     }
 
     async fn run(&mut self) -> Result<(), Stop> {
-        let doomed = self.mark().await?;
+        let mut doomed = self.mark().await?;
+        let most =
+            if self.effort == Effort::Routine { count_within(&doomed, ROUTINE_BYTES) } else { doomed.len() };
+        let has_more = doomed.drain(most..).count() > 0;
         if doomed.is_empty() && self.effort == Effort::Quick {
             return Ok(());
         }
@@ -177,7 +182,7 @@ impl<R: Roots> Collector<'_, R> {
                 }
             }
         }
-        Ok(())
+        if has_more && self.freed_bytes() > 0 { Err(Stop::Enough) } else { Ok(()) }
     }
 
     /// The caller holds the store's lock, and has had the roots read.
@@ -210,12 +215,16 @@ impl<R: Roots> Collector<'_, R> {
         let is_small = |pack: &Pack| pack.file.size < SMALL_PACK_BYTES;
         let merges = packs.list().iter().filter(|pack| is_small(pack)).count() > SMALL_PACKS_TOLERATED;
         let has_dead = |pack: &Pack| pack.index.objects.iter().any(|hash| !self.roots.is_live(*hash));
-        let has_twins =
-            |pack: &Pack| pack.index.objects.iter().any(|hash| packs.blocks_with(*hash).count() > 1);
+        let twins = |pack: &Pack| {
+            pack.index.objects.iter().filter(|hash| packs.blocks_with(**hash).count() > 1).count()
+        };
         let is_doomed = |Doomed { pack, live_bytes }: &Doomed| match self.effort {
             Effort::Quick => *live_bytes == 0,
-            Effort::Routine => *live_bytes <= pack.file.size / 2,
-            Effort::Thorough => has_dead(pack) || merges && is_small(pack) || has_twins(pack),
+            // A merge that was interrupted leaves twins.
+            Effort::Routine => {
+                *live_bytes <= pack.file.size / 2 || twins(pack) > pack.index.objects.len() / 2
+            }
+            Effort::Thorough => has_dead(pack) || merges && is_small(pack) || twins(pack) > 0,
         };
         let all =
             packs.list().iter().map(|pack| Doomed { pack: pack.clone(), live_bytes: self.live_bytes(pack) });
@@ -223,9 +232,6 @@ impl<R: Roots> Collector<'_, R> {
         doomed.sort_by_cached_key(|Doomed { pack, live_bytes }| {
             (*live_bytes > 0, !has_dead(pack), *live_bytes, pack.file.name)
         });
-        if self.effort == Effort::Routine {
-            doomed.truncate(count_within(&doomed, ROUTINE_BYTES));
-        }
         doomed
     }
 

@@ -29,15 +29,28 @@ pub fn make_directory(place: Place) -> Change {
 }
 
 /// Makes or replaces a small file, durably, so that readers see the old content or the new.
-pub async fn replace_file(cx: &Context, _: &Writing, place: Place, bytes: Bytes) -> IoResult<()> {
+pub async fn replace_file(cx: &Context, writing: &Writing, place: Place, bytes: Bytes) -> IoResult<()> {
+    let sync = Change::Sync { places: vec![place.parent()] };
+    with_staged_file(cx, writing, bytes, async |from| {
+        cx.apply([Change::Replace { from, to: place }, sync]).await
+    })
+    .await
+}
+
+/// Writes `bytes` durably to a file in the stage, which `publish` is to rename.
+pub async fn with_staged_file(
+    cx: &Context,
+    _: &Writing,
+    bytes: Bytes,
+    publish: impl AsyncFnOnce(Place) -> IoResult<()>,
+) -> IoResult<()> {
     let staged = layout::staging_file(cx);
-    let replaced = cx.apply([
-        Change::Create { place: staged.clone(), mode: layout::FILE_MODE, bytes },
-        Change::Sync { places: vec![staged.clone()] },
-        Change::Replace { from: staged.clone(), to: place.clone() },
-        Change::Sync { places: vec![place.parent()] },
-    ]);
-    let outcome = replaced.await;
+    let create = Change::Create { place: staged.clone(), mode: layout::FILE_MODE, bytes };
+    let published = async {
+        cx.apply([create, Change::Sync { places: vec![staged.clone()] }]).await?;
+        publish(staged.clone()).await
+    };
+    let outcome = published.await;
     if outcome.is_err() {
         cx.discard([staged]).await;
     }

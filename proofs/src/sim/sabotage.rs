@@ -47,12 +47,11 @@ impl Sabotage {
                 (Self::DropSyncs(below), [Change::Sync { places }, ..]) => {
                     places.retain(|place| !place.path.as_bytes().starts_with(below.as_bytes()));
                 }
-                (
-                    Self::RenameBeforeSync,
-                    [sync @ Change::Sync { .. }, rename @ Change::Replace { .. }, ..],
-                ) => {
-                    let Change::Replace { to, .. } = rename.clone() else { continue };
-                    *sync = std::mem::replace(rename, Change::Sync { places: vec![to] });
+                (Self::RenameBeforeSync, [Change::Create { place, .. }, Change::Sync { places }]) => {
+                    places.retain(|synced| synced != place);
+                }
+                (Self::RenameBeforeSync, [Change::Replace { to, .. }, ..]) if to.base == Base::Store => {
+                    added.push(Change::Sync { places: vec![to.clone()] });
                 }
                 (Self::RemoveNothing, [Change::Remove { place }, ..]) if place.base == Base::Root(0) => {
                     *place = work("nothing");

@@ -99,7 +99,8 @@ fn a_few_trees_that_name_countless_paths_are_refused() -> Result<()> {
     home.write("trees/top", &tree)?;
     home.run("save trees")?;
     assert_holds(home.refuse(&format!("restore --hash {} --to out", Hash::of(&tree)))?, "refused");
-    Ok(())
+    let one_path = format!("restore --hash {} --to out --path {}", Hash::of(&tree), "a/".repeat(60));
+    home.run(&one_path).map(drop)
 }
 
 fn copy_of_fixture() -> Result<Home> {

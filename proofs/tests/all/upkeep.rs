@@ -194,6 +194,24 @@ fn versions_of_a_file_cost_about_their_edits_also_after_a_vacuum() -> Result<()>
 }
 
 #[test]
+fn upkeep_frees_what_was_dropped_even_if_the_disk_is_too_full_to_merge() -> Result<()> {
+    let mut rig = Rig::with_upkeep();
+    for number in 0..120 {
+        rig.put("small", noise(number, 100));
+        save(&mut rig, "small")?;
+    }
+    rig.put("large", vec![0; 64 << 20]);
+    let large = save(&mut rig, "large")?;
+    let packs = files_in(&rig, "_cairn/packs").len();
+    drop_stash(&mut rig, &large)?;
+    assert_eq!(files_in(&rig, "_cairn/packs").len(), packs, "a drop leaves so many stashes to upkeep");
+    rig.disk.set_room(Some(2000));
+    assert_holds(rig.engine.run(Upkeep).unwrap_err(), "no space");
+    assert_eq!(files_in(&rig, "_cairn/packs").len(), packs - 1);
+    Ok(())
+}
+
+#[test]
 fn commands_start_upkeep_by_themselves_unless_it_is_turned_off() -> Result<()> {
     let home = home()?;
     let packs =

@@ -131,6 +131,11 @@ pub struct Damaged;
 impl Segment {
     pub fn new(file: Place, header: &[u8]) -> Option<Self> {
         let Header { packs: listed, pages } = sealed::unseal(KIND, header)?;
+        let is_whole =
+            |page: &PageRef| page.length > 0 && (page.length as usize).is_multiple_of(size_of::<Entry>());
+        if !pages.is_sorted_by(|a, b| a.0 < b.0) || !pages.iter().all(|(_, page)| is_whole(page)) {
+            return None;
+        }
         let (mut packs, mut pack_ends, mut blocks, mut first_object) =
             (Vec::new(), Vec::new(), Vec::new(), 0);
         for (file, frames) in listed {
@@ -140,7 +145,7 @@ impl Segment {
                 let block = Rc::new(StoredBlock { id, offset, frame, objects });
                 blocks.push((first_object, block));
                 offset += u64::from(frame.stored_length);
-                first_object += objects;
+                first_object = objects.checked_add(first_object)?;
             }
             packs.push((file, (first_object - first_of_pack) as usize));
             pack_ends.push(first_object);
@@ -203,13 +208,14 @@ impl Segment {
         // Hashes are spread evenly, so a guess is a few entries off. That touches less memory than halving does.
         let (first, end) =
             (self.first_keys[page], self.first_keys.get(page + 1).copied().unwrap_or(u64::MAX));
-        let guess = ((wanted - first) / ((end - first) / entries.len() as u64 + 1)) as usize;
+        let guess = ((wanted - first) / ((end - first) / entries.len() as u64).saturating_add(1)) as usize;
         let earlier = entries[..guess].iter().rposition(|entry| leading(entry) < wanted);
         let from_there = entries[earlier.map_or(0, |at| at + 1)..].iter();
         for entry in from_there.take_while(|entry| leading(*entry) <= wanted) {
             if let Some((key, number)) = entry.split_last_chunk()
                 && leading(key) == wanted
                 && hash.0.starts_with(key)
+                && Some(&u32::from_le_bytes(*number)) < self.pack_ends.last()
             {
                 visit(u32::from_le_bytes(*number));
             }

@@ -21,8 +21,6 @@ use crate::{
     store::{Writing, layout},
 };
 
-const PACK_TARGET_OBJECTS: usize = 128 * 1024;
-
 /// A pack is closed at this size. Rewriting one needs room for all that is alive in it, so it is at most a tenth of
 /// any but a tiny store.
 pub(super) fn pack_target_bytes(store_bytes: u64) -> u64 {
@@ -168,7 +166,7 @@ impl Sink for PackWriter<'_> {
         self.writes.admit((), self.cx.apply([write])).await?;
         index.push(frame, hashes);
         let target_bytes = pack_target_bytes(self.earlier_bytes + self.stored_bytes);
-        if index.end() < target_bytes && index.objects.len() < PACK_TARGET_OBJECTS {
+        if index.end() + (size_of_val(&index.objects[..]) as u64) < target_bytes {
             self.open = Some((place, index));
             return Ok(());
         }

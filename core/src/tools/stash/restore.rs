@@ -142,6 +142,10 @@ impl RestoreStash {
         match (self.stash_id.is_empty(), self.hash.is_empty()) {
             (false, true) => {
                 let record = lookup::named(cx, &self.stash_id).await?;
+                if !self.dry_run {
+                    // A store that cannot be written to can still be restored from.
+                    let _ = undo::reprieve(cx, &record).await;
+                }
                 Ok((
                     record.id.as_str().into(),
                     Origin::from(&record),
