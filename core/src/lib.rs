@@ -79,7 +79,7 @@ pub mod internal {
             error::ErrorKind,
             hash::{Hash, Reference},
             path::{spell, unspell},
-            tuning::Tuning,
+            tuning::{Machine, Tuning},
         },
         search::{Hit, Mode, is_loopback},
         share::{Choice, Push, Transfer},

@@ -11,7 +11,7 @@ use std::{
 
 use cairn_core::{
     RelPath, Root, Settings,
-    internal::{indexes, spell},
+    internal::{Machine, indexes, spell},
 };
 
 use super::{
@@ -57,6 +57,8 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
     settings.workers = thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
     settings.tuning.lists_below_from = Some(DEEP);
     settings.tuning.has_upkeep = config.upkeep;
+    settings.tuning.has_details = true;
+    settings.tuning.machine = Some(this_machine());
     let world = World {
         disk: Arc::new(RealDisk::new(config.store.clone(), temp, &real_roots)?),
         clock: Arc::new(SystemClock),
@@ -68,6 +70,27 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
         embedding: Arc::new(RealEmbedding::from_environment()),
     };
     Ok((settings, world))
+}
+
+/// Git's files are where git-config(1) and gitignore(5) have them.
+fn this_machine() -> Machine {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let in_home = |name| Some(dirs::home_dir()?.join(name));
+    let own_directory = variable("XDG_CONFIG_HOME").or_else(|| in_home(".config")).map(|all| all.join("git"));
+    let in_own = |name| Some(own_directory.as_ref()?.join(name));
+    let mut configs = Vec::new();
+    if variable("GIT_CONFIG_NOSYSTEM").is_none_or(|value| matches!(value.to_str(), Some("0" | "false"))) {
+        configs.push(variable("GIT_CONFIG_SYSTEM").unwrap_or("/etc/gitconfig".into()));
+    }
+    match variable("GIT_CONFIG_GLOBAL") {
+        Some(global) => configs.push(global),
+        None => configs.extend(in_own("config").into_iter().chain(in_home(".gitconfig"))),
+    }
+    Machine {
+        working_directory: env::current_dir().ok().as_deref().and_then(from_top),
+        git_configs: configs.iter().filter_map(|path| from_top(path)).collect(),
+        git_ignore: in_own("ignore").as_deref().and_then(from_top),
+    }
 }
 
 /// Its upkeep holds none of this process's pipes or directories, and hears none of its terminal's signals.

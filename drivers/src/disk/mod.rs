@@ -11,7 +11,7 @@ use std::slice;
 
 use cairn_core::{
     RelPath,
-    effect::{Change, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
+    effect::{Change, Details, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
 };
 
 #[cfg(feature = "object-storage")]
@@ -37,6 +37,10 @@ pub trait Disk: Send + Sync {
         list_depth_first(directories, most_entries, |place| self.list(slice::from_ref(place)).swap_remove(0))
     }
     fn inspect(&self, places: &[Place]) -> Vec<IoResult<Stat>>;
+    /// A disk without owners gives everything to one.
+    fn describe(&self, places: &[Place]) -> Vec<IoResult<Details>> {
+        self.inspect(places).into_iter().map(|stat| stat.map(|_| Details::default())).collect()
+    }
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>>;
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped>;
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>>;
@@ -81,6 +85,7 @@ pub fn places_of(change: &Change) -> Vec<&Place> {
         | Change::Resize { place, .. }
         | Change::Symlink { place, .. }
         | Change::SetMode { place, .. }
+        | Change::SetOwner { place, .. }
         | Change::Remove { place }
         | Change::RemoveDirectory { place } => vec![place],
         Change::Replace { from, to } | Change::Rename { from, to } => vec![from, to],

@@ -11,11 +11,11 @@ use std::{
 };
 
 use cairn_core::effect::{
-    Base, Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped,
+    Base, Change, Details, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped,
 };
 use rustix::{
     buffer::spare_capacity,
-    fs::{self, AtFlags, Dir, FileType, Mode, OFlags, RawMode, RenameFlags},
+    fs::{self, AtFlags, Dir, FileType, Gid, Mode, OFlags, RawMode, RenameFlags, Uid},
     io::{Errno, retry_on_intr},
 };
 
@@ -102,6 +102,10 @@ impl RealDisk {
             Change::SetMode { place, mode } => {
                 Ok(fs::fchmod(walker.open(place, OFlags::RDONLY, 0)?, bits(mode))?)
             }
+            Change::SetOwner { place, user, group } => {
+                let ((directory, name), flags) = (walker.to(place)?, AtFlags::SYMLINK_NOFOLLOW);
+                Ok(fs::chownat(directory, name, user.map(Uid::from_raw), Some(Gid::from_raw(*group)), flags)?)
+            }
             Change::Remove { place } => remove(walker, place, AtFlags::empty()),
             Change::RemoveDirectory { place } => remove(walker, place, AtFlags::REMOVEDIR),
             other => unreachable!("{other:?} is newer than this driver"),
@@ -126,6 +130,18 @@ impl Disk for RealDisk {
     fn inspect(&self, places: &[Place]) -> Vec<IoResult<Stat>> {
         self.each(places, |walker, place| {
             walker.to(place).and_then(|(directory, name)| status(directory, name))
+        })
+    }
+
+    fn describe(&self, places: &[Place]) -> Vec<IoResult<Details>> {
+        self.each(places, |walker, place| {
+            let (directory, name) = walker.to(place)?;
+            let stat = fs::statat(directory, name, AtFlags::SYMLINK_NOFOLLOW)?;
+            #[cfg(target_os = "linux")]
+            let born = birth(directory, name);
+            #[cfg(not(target_os = "linux"))]
+            let born = Some(nanoseconds(stat.st_birthtime, stat.st_birthtime_nsec));
+            Ok(Details { user: stat.st_uid, group: stat.st_gid, born })
         })
     }
 
@@ -189,9 +205,19 @@ fn names(walker: &mut Walker, place: &Place) -> io::Result<(Dir, Vec<Vec<u8>>)> 
     Ok((directory, names))
 }
 
+fn nanoseconds(seconds: i64, rest: i64) -> i64 {
+    seconds.wrapping_mul(1_000_000_000).wrapping_add(rest)
+}
+
+#[cfg(target_os = "linux")]
+fn birth(directory: impl AsFd, name: &[u8]) -> Option<i64> {
+    let stat = fs::statx(directory, name, AtFlags::SYMLINK_NOFOLLOW, fs::StatxFlags::BTIME).ok()?;
+    let is_known = stat.stx_mask & fs::StatxFlags::BTIME.bits() != 0;
+    is_known.then(|| nanoseconds(stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec.into()))
+}
+
 #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
 fn stamp(stat: &fs::Stat) -> Stamp {
-    let nanoseconds = |seconds: i64, rest: i64| seconds.wrapping_mul(1_000_000_000).wrapping_add(rest);
     Stamp {
         size: stat.st_size as u64,
         inode: stat.st_ino as u64,
@@ -294,6 +320,9 @@ pub fn io_error(error: io::Error) -> IoError {
         ErrorKind::PermissionDenied => IoError::PermissionDenied,
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => IoError::NoSpace,
         ErrorKind::ReadOnlyFilesystem => IoError::ReadOnly,
+        ErrorKind::InvalidFilename => IoError::BadName,
+        ErrorKind::ResourceBusy => IoError::Busy,
+        _ if Errno::from_io_error(&error) == Some(Errno::ILSEQ) => IoError::BadName,
         _ if Errno::from_io_error(&error) == Some(Errno::LOOP) => IoError::WrongKind,
         _ => IoError::Other(error.to_string()),
     }

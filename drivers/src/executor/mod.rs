@@ -111,6 +111,7 @@ impl Executor {
                 Answer::ListBelow(disk.list_below(directories, most_entries))
             }
             Request::Inspect { places } => Answer::Inspect(disk.inspect(&places)),
+            Request::Describe { places } => Answer::Describe(disk.describe(&places)),
             Request::Read { spans } => Answer::Read(disk.read(&spans)),
             Request::Work { spans, job } => Answer::Work(job.run(disk.read(&spans))),
             Request::Apply { changes } => Answer::Apply(disk.apply(&changes)),

@@ -14,7 +14,7 @@ use std::{
 
 use cairn_core::{
     Embedder, Settings,
-    effect::{Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
+    effect::{Change, Details, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
     internal::{spell, stamped_caches},
 };
 use jiff::Timestamp;
@@ -207,6 +207,10 @@ impl Disk for Recorder {
 
     fn inspect(&self, places: &[Place]) -> Vec<IoResult<Stat>> {
         self.observing(places, Depth::Status, |disk| disk.inspect(places))
+    }
+
+    fn describe(&self, places: &[Place]) -> Vec<IoResult<Details>> {
+        self.real.disk.describe(places)
     }
 
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>> {

@@ -19,6 +19,9 @@ pub enum Base {
     Temp,
     /// The object storage that a push or pull works with. It has only files, made by [`Change::Put`].
     Remote,
+    /// `/`, which is only read, and only to learn what git would ignore.
+    #[doc(hidden)]
+    Machine,
 }
 
 /// A path below a base. Drivers follow no symlink on the way, nor at its end.
@@ -89,6 +92,16 @@ pub struct Stat {
     pub stamp: Stamp,
 }
 
+/// What a [`Stat`] leaves out.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Details {
+    pub user: u32,
+    pub group: u32,
+    /// When the inode was made, in Unix nanoseconds, if the file system knows.
+    pub born: Option<i64>,
+}
+
 /// A range of a regular file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Span {
@@ -129,6 +142,9 @@ pub enum Change {
     Symlink { place: Place, target: Vec<u8> },
     /// Sets the mode of a file or directory.
     SetMode { place: Place, mode: u16 },
+    /// Sets the group of a file, directory or symlink, and perhaps its user.
+    #[doc(hidden)]
+    SetOwner { place: Place, user: Option<u32>, group: u32 },
     /// Renames over whatever file is at `to`.
     Replace { from: Place, to: Place },
     /// Renames. Fails if `to` is taken.
@@ -181,6 +197,10 @@ pub enum IoError {
     NoSpace,
     /// `EROFS`.
     ReadOnly,
+    /// `ENAMETOOLONG` or `EILSEQ`.
+    BadName,
+    /// `EBUSY`, as for a mount point.
+    Busy,
     /// The request was cancelled, so the effect was not started or not awaited.
     Cancelled,
     /// Anything else, in the system's words.
@@ -197,6 +217,8 @@ impl fmt::Display for IoError {
             Self::PermissionDenied => "permission denied",
             Self::NoSpace => "no space left on the device; free some and try again",
             Self::ReadOnly => "the file system is read-only",
+            Self::BadName => "the name is too long for the file system, or holds bytes that it refuses",
+            Self::Busy => "it is a mount point, or otherwise in use",
             Self::Cancelled => "cancelled",
             Self::Other(words) => words,
         })

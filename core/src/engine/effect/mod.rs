@@ -17,7 +17,8 @@ pub(crate) use self::{
 };
 pub use self::{
     disk::{
-        Base, Change, Handle, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped,
+        Base, Change, Details, Handle, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat,
+        Stopped,
     },
     index::{Extent, IndexName, Inventory, Passage, Scores},
     job::{Job, JobOutput},
@@ -83,6 +84,9 @@ requests! {
     ListBelow { directories: Vec<Place>, most_entries: usize } -> Vec<(Place, IoResult<Vec<(Vec<u8>, Stat)>>)>;
     /// Takes the status of each place.
     Inspect { places: Vec<Place> } -> Vec<IoResult<Stat>>;
+    /// Takes the rest of each place's status.
+    #[doc(hidden)]
+    Describe { places: Vec<Place> } -> Vec<IoResult<Details>>;
     /// Reads each span.
     Read { spans: Vec<Span> } -> Vec<IoResult<Piece>>;
     /// Reads each span and runs the job over the pieces.

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use super::{Context, Pending};
 use crate::engine::effect::{
-    Ask, Change, Compute, Handle, IoError, IoResult, Job, LockMode, Piece, Place, Source, Span, Stat,
-    Stopped, ask, if_present, only,
+    Ask, Change, Compute, Details, Handle, IoError, IoResult, Job, LockMode, Piece, Place, Source, Span,
+    Stat, Stopped, ask, if_present, only,
 };
 
 /// Where what follows a failed change is sent again, batches of this many keep many failures from costing much.
@@ -66,6 +66,14 @@ impl Context {
 
     pub(crate) async fn inspect(&self, place: &Place) -> IoResult<Option<Stat>> {
         if_present(only(self.ask(ask::Inspect { places: vec![place.clone()] }).await?))
+    }
+
+    /// `None` for what cannot be described.
+    pub(crate) async fn describe(&self, places: Vec<Place>) -> IoResult<Vec<Option<Details>>> {
+        if !self.tuning().has_details {
+            return Ok(vec![None; places.len()]);
+        }
+        Ok(self.ask(ask::Describe { places }).await?.into_iter().map(Result::ok).collect())
     }
 
     /// The sorted names in a directory. One that is missing is empty.

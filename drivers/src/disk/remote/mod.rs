@@ -5,7 +5,7 @@ mod transport;
 use std::{env, error::Error, path::Path as LocalPath, sync::Arc, time::Duration};
 
 use cairn_core::effect::{
-    Base, Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped,
+    Base, Change, Details, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped,
 };
 use object_store::{
     ClientOptions, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig,
@@ -154,6 +154,10 @@ impl Disk for WithRemote {
             let (store, path) = (self.store.clone(), self.path(place));
             async move { Ok(stat(store.head(&path).await?.size)) }
         }))
+    }
+
+    fn describe(&self, places: &[Place]) -> Vec<IoResult<Details>> {
+        self.local.describe(places)
     }
 
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>> {

@@ -138,6 +138,7 @@ impl Files {
                 self.touch(inode).mode = *mode;
                 Ok(())
             }
+            Change::SetOwner { .. } => Err(IoError::PermissionDenied),
             Change::Replace { from, to } => self.rename(from, to),
             Change::Rename { from, to } => volume::rename(self, from, to),
             Change::Remove { place } | Change::RemoveDirectory { place } => {
@@ -230,7 +231,7 @@ impl Files {
         let parent = self.follow(place.base, parent)?;
         self.entries(parent, WRITE | SEARCH)?;
         if name.len() > NAME_BYTES {
-            return Err(IoError::Other("File name too long".into()));
+            return Err(IoError::BadName);
         }
         let quirks = self.quirks;
         if let Body::Directory { entries, unsynced, .. } = &mut self.touch(parent).body {
