@@ -55,6 +55,7 @@ pub async fn request_if_due(cx: &Context) {
 }
 
 async fn request(cx: &Context) -> Result<()> {
+    store::stage::clear_if_stale(cx).await?;
     let (packs, now) = (merge::due_packs(cx).await?, cx.now().await?);
     let has_chores = |head: Head| head.wants_sorting(cx) || is_collection_due(cx, head.backlog, now);
     if packs == 0 && !Head::current(cx).await?.is_some_and(has_chores) {

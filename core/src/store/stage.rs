@@ -1,13 +1,14 @@
 //! Files that are being written, and those that dead processes left.
 
 use alloc::vec::Vec;
+use core::time::Duration;
 
 use super::{
-    Writing,
+    Lock, Writing,
     layout::{self, STAGING_PREFIX, STREAM_PREFIX},
 };
 use crate::engine::{
-    effect::{IoError, IoResult, Kind, LockMode, Place},
+    effect::{Change, IoError, IoResult, Kind, LockMode, Place, Stat},
     task::{Context, Held},
 };
 
@@ -25,6 +26,25 @@ impl StreamFile {
         let lock = cx.try_lock(&place, LockMode::Exclusive).await?.ok_or(IoError::AlreadyExists)?;
         Ok(Self { place, _lock: lock })
     }
+}
+
+/// A save takes less, so an older file is worth a look at the store's lock.
+const STALE_NANOSECONDS: i128 = 60 * 1_000_000_000;
+
+/// Removes what killed processes left, if there is any and no other process is writing. The caller holds no lock.
+pub async fn clear_if_stale(cx: &Context) -> IoResult<()> {
+    let (files, now) = (cx.list(&layout::stage()).await?, cx.now().await?.as_nanosecond());
+    let is_stale = |(name, stat): &(Vec<u8>, Stat)| {
+        [STAGING_PREFIX, STREAM_PREFIX].iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+            && i128::from(stat.stamp.modified) < now - STALE_NANOSECONDS
+    };
+    if files.iter().any(is_stale)
+        && let Some(lock) = Lock::Store.within(cx, LockMode::Exclusive, Duration::ZERO).await?
+    {
+        let removals = leftovers(cx, &lock).await?.into_iter().map(|(place, _)| Change::Remove { place });
+        cx.apply(Vec::from_iter(removals)).await?;
+    }
+    Ok(())
 }
 
 /// The staging files that nobody is writing, with their sizes. The caller holds the store's lock exclusively.
