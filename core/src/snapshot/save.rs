@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::{
     directory::{
-        Examined, FileError, Intake, Outcome, Presence, Purpose, SkipReason, Skipped, StatCache, Walk,
+        Examined, FileError, Intake, MetRules, Outcome, Presence, Purpose, SkipReason, Skipped, StatCache,
+        Walk,
     },
     tree::{Builder, Built, Entry},
 };
@@ -23,6 +24,7 @@ pub struct Snapshot {
     pub first_files: Vec<Entry>,
     pub secrets: Secrets,
     pub skipped: Vec<Skipped>,
+    pub rules: MetRules,
 }
 
 #[derive(Default)]
@@ -44,7 +46,7 @@ pub async fn take(
     while let Some(batch) = intake.next_batch().await? {
         for entry in batch {
             if let Some(reason) = skip_reason(&entry) {
-                if matches!(entry.seen.presence, Presence::Vanished) {
+                if matches!(entry.seen.presence, Presence::Unlisted(_)) {
                     builder.remove_directory(&entry.seen.path);
                 }
                 skipped.push(Skipped { path: entry.seen.path, reason });
@@ -65,13 +67,13 @@ pub async fn take(
             builder.store_finished(*writer).await?;
         }
     }
-    drop(intake);
-    Ok(Snapshot { tree: builder.finish(writer).await?, first_files, secrets, skipped })
+    let rules = intake.into_walk().into_met_rules();
+    Ok(Snapshot { tree: builder.finish(writer).await?, first_files, secrets, skipped, rules })
 }
 
 fn skip_reason(Examined { seen, outcome }: &Examined) -> Option<SkipReason> {
     match (&seen.presence, outcome) {
-        (Presence::Vanished, _) => Some(SkipReason::Vanished),
+        (Presence::Unlisted(reason), _) => Some(*reason),
         (Presence::Found(stat), _) if stat.kind == Kind::Special => Some(SkipReason::Special),
         (_, Outcome::Skipped(reason)) => Some(*reason),
         _ => None,

@@ -12,7 +12,11 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Record, Result, StashId, records};
+use super::{
+    Record, Result, StashId,
+    project::{Home, Key},
+    records,
+};
 use crate::{
     engine::{
         effect::{Change, IoError, IoResult, Place},
@@ -20,7 +24,6 @@ use crate::{
         limits::KIB,
         task::{Context, Held},
     },
-    snapshot::scope::Scope,
     store::{
         self, Lock, Writing, layout, make_directory,
         pages::{PageRef, read_cached},
@@ -28,7 +31,7 @@ use crate::{
     },
 };
 
-const KIND: &str = "cairn stash catalogue 1";
+const KIND: &str = "cairn stash catalogue 2";
 const HEAD_BYTES: usize = 256 * KIB;
 const PAGE_ENTRIES: usize = 128;
 
@@ -51,6 +54,8 @@ pub struct Entry {
     name: [u8; 4],
     root: [u8; 4],
     pub is_undo: bool,
+    /// None if the record names no project.
+    pub projects: Vec<Key>,
 }
 
 fn as_numbers(time: Timestamp) -> (i64, i32) {
@@ -64,7 +69,8 @@ impl From<&Record> for Entry {
             id: record.id.clone(),
             name: Hash::of(record.name.as_bytes()).prefix(),
             root: record.root.prefix(),
-            is_undo: matches!(record.scope, Scope::Undo { .. }),
+            is_undo: record.is_undo(),
+            projects: record.home.as_ref().map(Home::keys).unwrap_or_default(),
         }
     }
 }

@@ -21,7 +21,8 @@ pub async fn with_directory(
     let mut cache = StatCache::open(cx, &target.real, &record.rules).await?;
     let tree =
         Beside { packs: packs.clone(), root: record.root, vouched_entries: record.entry_count(), selection };
-    let walk = Walk::new(cx, target.place.clone(), &record.rules).beside(tree, true, |_| Want::UnlessIgnored);
+    let walk =
+        Walk::new(cx, target.place.clone(), &record.rules).beside(tree, true, |_, _| Want::UnlessIgnored);
     let mut intake = Intake::new(cx, walk, Purpose::Compare, Some(&mut cache));
     while let Some(batch) = intake.next_batch().await? {
         for entry in batch {

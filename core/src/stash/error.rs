@@ -60,6 +60,10 @@ pub enum StashError {
     Secrets { count: u64, listed: String },
     #[displaydoc("{0}")]
     Restore(RestoreError),
+    #[displaydoc(
+        "nothing was restored, because {name:?} is a stash of {source:?}, and would overwrite or delete files in {target:?}; if that is what you want, give its id: {id}"
+    )]
+    OtherProject { name: String, source: String, target: String, id: StashId },
     #[displaydoc("{0}, and restoring {1} brings back the old ones")]
     Undoable(Box<RestoreError>, StashId),
 }
@@ -76,7 +80,7 @@ impl StashError {
             Self::Undoable(error, _) => error.kind(),
             Self::NotFound(_) | Self::NoSuchId(_) => ErrorKind::NotFound,
             Self::DamagedRecord(_) => ErrorKind::Damaged,
-            Self::Secrets { .. } => ErrorKind::Refused,
+            Self::Secrets { .. } | Self::OtherProject { .. } => ErrorKind::Refused,
             Self::InvalidId(_)
             | Self::Ambiguous(..)
             | Self::InvalidTime(_)

@@ -43,6 +43,29 @@ impl StashId {
         &self.0
     }
 
+    /// Whether `start` may stand for this id. It must hold all of the name that the id begins with, so that `v1` never
+    /// means `v10`, and after that at least the year, so that `v1_2` never means `v1`.
+    pub fn is_shortened_to(&self, start: &str) -> bool {
+        let Some(name) = self.name_length().filter(|_| self.0.starts_with(start)) else {
+            return self.0 == start;
+        };
+        (name..=name + 1).contains(&start.len()) || start.len() >= name + "_2027".len()
+    }
+
+    /// Whether `start` says more of this id than its name.
+    pub fn is_singled_out_by(&self, start: &str) -> bool {
+        self.is_shortened_to(start) && self.name_length().is_none_or(|name| start.len() > name + 1)
+    }
+
+    /// How much comes before `_YYYYMMDD_hhmmss`, if the id has that.
+    fn name_length(&self) -> Option<usize> {
+        const SHAPE: &[u8] = b"_00000000_000000";
+        let fits =
+            |(byte, shape): (&u8, &u8)| if *shape == b'0' { byte.is_ascii_digit() } else { byte == shape };
+        let before_fraction = self.0.as_bytes().split(|byte| *byte == b'.').next()?;
+        before_fraction.windows(SHAPE.len()).rposition(|window| window.iter().zip(SHAPE).all(fits))
+    }
+
     pub(crate) fn record_file(&self) -> Place {
         layout::stashes().child(&self.0)
     }
@@ -71,5 +94,28 @@ impl TryFrom<String> for StashId {
 impl fmt::Display for StashId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_start_never_stands_for_another_name() {
+        let id = |name| StashId::new(name, Timestamp::UNIX_EPOCH, "abc");
+        for (name, start, is_accepted) in [
+            ("v10", "v1", false),
+            ("v1.2", "v1", false),
+            ("v1.2", "v1_", false),
+            ("v1", "v1_1", false),
+            ("v1 19700101 000000", "v1_19700101", false),
+            ("v1", "", false),
+            ("v1", "v1", true),
+            ("v1", "v1_1970", true),
+            ("v1.2", "v1_2_19700101_000000.0", true),
+        ] {
+            assert_eq!(id(name).is_shortened_to(start), is_accepted, "{start} for {name}");
+        }
     }
 }

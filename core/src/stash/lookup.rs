@@ -6,6 +6,7 @@ use core::time::Duration;
 use super::{
     Record, Result, StashError, StashId,
     catalogue::{Catalogue, Damaged, Entries, Entry, Head},
+    project::Here,
     records,
 };
 use crate::{
@@ -14,7 +15,7 @@ use crate::{
         hash::Hash,
         task::{Caller, Context},
     },
-    snapshot::scope::Scope,
+    snapshot::directory::Located,
     store::{self, Lock},
 };
 
@@ -95,34 +96,96 @@ pub async fn with_root(cx: &Context, root: Hash) -> Result<Vec<Rc<Record>>> {
 }
 
 pub async fn undo_stashes(cx: &Context) -> Result<Vec<Rc<Record>>> {
-    Query { is_candidate: &|entry| entry.is_undo, is_wanted: &is_undo, most: usize::MAX }.run(cx).await
+    Query { is_candidate: &|entry| entry.is_undo, is_wanted: &Record::is_undo, most: usize::MAX }
+        .run(cx)
+        .await
 }
 
-fn is_undo(record: &Record) -> bool {
-    matches!(record.scope, Scope::Undo { .. })
-}
-
-/// The record that an argument names. A person may also use any name that [`pick`] knows.
+/// The record that an argument names. A person may also use any name that [`pick`] knows, and then means this
+/// project's stash, if it has one.
 pub async fn named(cx: &Context, argument: &str) -> Result<Record> {
+    named_for(cx, argument, None).await
+}
+
+/// The same, to be set beside a directory. That directory's own stashes come before those of other projects.
+pub async fn named_for(cx: &Context, argument: &str, target: Option<&Located>) -> Result<Record> {
     let exact = async { records::read(cx, &StashId::from_argument(argument)?).await };
     match exact.await {
         Err(StashError::NotFound(_) | StashError::InvalidId(_)) if cx.caller() == Caller::Person => {}
         exact => return exact,
     }
-    let (argument, name) = (argument.trim(), Hash::of(argument.trim().as_bytes()));
-    let is_wanted = &|record: &Record| !argument.is_empty() && record.name == argument;
-    let mut found =
-        Query { is_candidate: &|entry| entry.may_be_named(name), is_wanted, most: 1 }.run(cx).await?;
-    if found.is_empty() && argument.eq_ignore_ascii_case("latest") {
-        found =
-            Query { is_candidate: &|entry| !entry.is_undo, is_wanted: &|record| !is_undo(record), most: 1 }
-                .run(cx)
-                .await?;
+    let argument = argument.trim();
+    let mut projects = Vec::from_iter(Here::current(cx).await?);
+    if let Some(target) = target {
+        projects.push(Here::at(cx, &target.real).await?);
     }
-    match found.pop() {
+    match Alias::newest(cx, argument, &mut projects).await? {
         Some(record) => Ok(Rc::unwrap_or_clone(record)),
         None => {
             records::read(cx, by_prefix(records::ids(cx).await?.iter().map(|id| (id, id)), argument)?).await
+        }
+    }
+}
+
+/// What a person may give in place of an id.
+#[derive(Clone, Copy)]
+enum Alias<'a> {
+    Name(&'a str, Hash),
+    Latest,
+}
+
+impl<'a> Alias<'a> {
+    /// Of all the `projects` at once, or else of the first that has one, or else of any.
+    async fn newest(cx: &Context, argument: &'a str, projects: &mut [Here]) -> Result<Option<Rc<Record>>> {
+        let name = (!argument.is_empty()).then(|| Self::Name(argument, Hash::of(argument.as_bytes())));
+        let aliases = Vec::from_iter(
+            name.into_iter().chain(argument.eq_ignore_ascii_case("latest").then_some(Self::Latest)),
+        );
+        if let Some(record) = Self::first_of(cx, &aliases, projects, Here::holds).await? {
+            return Ok(Some(record));
+        }
+        for project in projects.chunks_mut(1) {
+            let mut found = Self::first_of(cx, &aliases, project, Here::holds).await?;
+            if found.is_none() {
+                project[0].learn_former_paths(cx).await?;
+                found = Self::first_of(cx, &aliases, project, Here::holds_or_inherits).await?;
+            }
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Self::first_of(cx, &aliases, &[], Here::holds).await
+    }
+
+    async fn first_of(
+        cx: &Context,
+        aliases: &[Self],
+        projects: &[Here],
+        holds: fn(&Here, &Record) -> bool,
+    ) -> Result<Option<Rc<Record>>> {
+        for alias in aliases {
+            let is_candidate =
+                &|entry: &Entry| alias.may_fit(entry) && projects.iter().all(|it| it.may_hold(entry));
+            let is_wanted =
+                &|record: &Record| alias.fits(record) && projects.iter().all(|it| holds(it, record));
+            if let Some(record) = (Query { is_candidate, is_wanted, most: 1 }).run(cx).await?.pop() {
+                return Ok(Some(record));
+            }
+        }
+        Ok(None)
+    }
+
+    fn may_fit(self, entry: &Entry) -> bool {
+        match self {
+            Self::Name(_, hash) => entry.may_be_named(hash),
+            Self::Latest => !entry.is_undo,
+        }
+    }
+
+    fn fits(self, record: &Record) -> bool {
+        match self {
+            Self::Name(name, _) => record.name == name,
+            Self::Latest => !record.is_undo(),
         }
     }
 }
@@ -135,11 +198,7 @@ pub fn pick<'a>(records: &'a [Rc<Record>], argument: &str) -> Result<&'a Record>
         |is_it: &dyn Fn(&Record) -> bool| records.iter().map(|record| &**record).find(|record| is_it(record));
     let named = find(&|record| record.id.as_str() == argument)
         .or_else(|| find(&|record| !argument.is_empty() && record.name == argument))
-        .or_else(|| {
-            find(&|record| {
-                argument.eq_ignore_ascii_case("latest") && !matches!(record.scope, Scope::Undo { .. })
-            })
-        });
+        .or_else(|| find(&|record| argument.eq_ignore_ascii_case("latest") && !record.is_undo()));
     named.map_or_else(|| by_prefix(records.iter().map(|record| (&record.id, &**record)), argument), Ok)
 }
 
@@ -161,8 +220,7 @@ pub async fn identified(cx: &Context, argument: &str) -> Result<StashId> {
 }
 
 fn by_prefix<'a, T>(stashes: impl Iterator<Item = (&'a StashId, T)>, prefix: &str) -> Result<T> {
-    let mut found =
-        Vec::from_iter(stashes.filter(|(id, _)| !prefix.is_empty() && id.as_str().starts_with(prefix)));
+    let mut found = Vec::from_iter(stashes.filter(|(id, _)| id.is_shortened_to(prefix)));
     match found.len() {
         0 => Err(StashError::NotFound(prefix.into())),
         1 => Ok(found.remove(0).1),

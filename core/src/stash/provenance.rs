@@ -19,7 +19,10 @@ use crate::{
         path::RelPath,
         task::Context,
     },
-    snapshot::{directory::Rules, scope::Scope},
+    snapshot::{
+        directory::{MetRules, Rules},
+        scope::Scope,
+    },
     store::{self, Lock, Writing, layout, make_directory},
 };
 
@@ -32,6 +35,8 @@ pub struct Provenance {
     exclude: BTreeSet<String>,
     inherited: Vec<(RelPath, String)>,
     pub skipped: BTreeSet<RelPath>,
+    #[serde(flatten)]
+    met: MetRules,
 }
 
 impl From<&Record> for Provenance {
@@ -40,6 +45,7 @@ impl From<&Record> for Provenance {
             is_directory: *scope == Scope::Directory,
             exclude: rules.exclude.iter().filter(|pattern| !pattern.starts_with('!')).cloned().collect(),
             inherited: rules.inherited.clone(),
+            met: rules.met.clone(),
             skipped: skipped.iter().cloned().collect(),
         }
     }
@@ -53,6 +59,8 @@ impl Provenance {
     pub fn united(mut self, mut other: Self) -> Self {
         other.inherited.retain(|file| !self.inherited.contains(file));
         self.inherited.append(&mut other.inherited);
+        self.met.repositories.append(&mut other.met.repositories);
+        self.met.ignored_files.append(&mut other.met.ignored_files);
         self.exclude.append(&mut other.exclude);
         self.skipped.append(&mut other.skipped);
         Self { is_directory: self.is_directory && other.is_directory, ..self }
@@ -61,7 +69,13 @@ impl Provenance {
     /// `.gitignore` files count whether or not they did for the saves.
     pub fn rules(&self) -> Rules {
         let exclude = self.exclude.iter().cloned().collect();
-        Rules { gitignore: true, exclude, inherited: self.inherited.clone() }
+        Rules {
+            gitignore: true,
+            exclude,
+            inherited: self.inherited.clone(),
+            met: self.met.clone(),
+            ..Rules::default()
+        }
     }
 
     /// `None` if nothing is known. Also returns a stash that holds the tree.

@@ -10,7 +10,7 @@ use alloc::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Result, StashError, StashId, when::whole_seconds};
+use super::{Result, StashError, StashId, project::Home, when::whole_seconds};
 use crate::{
     engine::{
         hash::Hash,
@@ -67,6 +67,9 @@ pub struct Record {
     /// When each tag was last added or removed, to settle edits made in two stores.
     pub tags_edited: BTreeMap<String, Timestamp>,
     pub expiry_edited: Option<Timestamp>,
+    /// `None` if it was imported, or saved by the first release or by a server that records.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<Home>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,6 +102,7 @@ impl Record {
             scanned: false,
             tags_edited: BTreeMap::new(),
             expiry_edited: None,
+            home: None,
         }
     }
 
@@ -125,6 +129,10 @@ impl Record {
 
     pub fn is_expired(&self, now: Timestamp) -> bool {
         self.expires_at.is_some_and(|expiry| now > expiry)
+    }
+
+    pub fn is_undo(&self) -> bool {
+        matches!(self.scope, Scope::Undo { .. })
     }
 
     pub fn has_tag(&self, tag: &str) -> bool {

@@ -5,7 +5,7 @@ use alloc::{format, string::String, vec::Vec};
 use serde::Serialize;
 
 use super::{
-    BundleType, Record, Result, StashError, StashId, When, catalogue::Catalogue, custom,
+    BundleType, Record, Result, StashError, StashId, When, catalogue::Catalogue, custom, project::Home,
     record::check_labels, vidtrace,
 };
 use crate::{
@@ -38,6 +38,8 @@ pub struct Save {
     pub source: Located,
     pub rules: Rules,
     pub on_secrets: OnSecrets,
+    /// Whether files are read even if their stamps have not changed.
+    pub rehashes: bool,
     pub labels: Labels,
     pub ttl: String,
     /// How many of the files to list.
@@ -60,12 +62,13 @@ pub struct Saved {
 
 impl Save {
     pub async fn run(self, cx: &Context) -> Result<Saved> {
-        let Self { source, rules, on_secrets, labels, ttl, listed_files } = self;
+        let Self { source, rules, on_secrets, rehashes, labels, ttl, listed_files } = self;
         check_labels(&labels)?;
         let now = cx.now().await?;
         let expires_at = When::expiry(&ttl, now, now)?;
-        let mut cache = StatCache::open(cx, &source.real, &rules).await?.for_update();
-        let (walk, scope) = walk(cx, &source, &rules)?;
+        let cache = StatCache::open(cx, &source.real, &rules).await?;
+        let mut cache = if rehashes { cache.emptied() } else { cache }.for_update();
+        let ((walk, scope), home) = (walk(cx, &source, &rules).await?, Home::of(cx, &source).await?);
 
         let writing = Writing::begin(cx).await?;
         let packs = Packs::open(cx).await?;
@@ -95,7 +98,8 @@ impl Save {
             expires_at,
             custom: labels.source.map(|source| (custom::SOURCE.into(), source)).into_iter().collect(),
             scope,
-            rules,
+            home,
+            rules: Rules { met: snapshot.rules.clone(), ..rules },
             skipped: snapshot.skipped.iter().map(|skipped| skipped.path.clone()).collect(),
             ..Record::new(StashId::new(&label, now, &cx.random_for(b"stash")), now, &snapshot.tree)
         };
@@ -121,12 +125,15 @@ pub async fn publish(cx: &Context, writing: &Writing, record: &Record) -> IoResu
     written
 }
 
-fn walk(cx: &Context, source: &Located, rules: &Rules) -> Result<(Walk<'static>, Scope)> {
+async fn walk(cx: &Context, source: &Located, rules: &Rules) -> Result<(Walk<'static>, Scope)> {
     let stat = source.existing()?.clone();
     match stat.kind {
         Kind::Directory => {
             cx.progress("listing", 0, 0);
-            Ok((Walk::new(cx, source.place.clone(), rules), Scope::Directory))
+            Ok((
+                Walk::new(cx, source.place.clone(), rules).tolerant().seeing_as_git(source).await?,
+                Scope::Directory,
+            ))
         }
         Kind::File => {
             let found = Found { path: RelPath::default().child(source.real.name()), stat };

@@ -7,8 +7,11 @@ use jiff::SignedDuration;
 use super::{
     Provenance, Record, Result, StashError, StashId,
     lifecycle::{self, Dropped},
-    lookup, records,
+    lookup,
+    project::Home,
+    records,
     save::publish,
+    unignored,
     when::whole_seconds,
 };
 use crate::{
@@ -28,7 +31,8 @@ const REPRIEVE: SignedDuration = SignedDuration::from_hours(24);
 impl From<&Record> for Origin {
     fn from(record: &Record) -> Self {
         let Record { root, scope, rules, skipped, .. } = record.clone();
-        Self { root, vouched_entries: record.entry_count(), scope: Some(scope), rules, skipped }
+        let (skipped, saved_at) = (skipped.into_iter().collect(), Some(record.created_at));
+        Self { root, vouched_entries: record.entry_count(), scope: Some(scope), rules, skipped, saved_at }
     }
 }
 
@@ -41,14 +45,15 @@ pub async fn origin_of(cx: &Context, root: Hash) -> Result<Origin> {
         vouched_entries: holder.map_or(0, |record| record.entry_count()),
         scope: provenance.is_directory.then_some(Scope::Directory),
         rules: provenance.rules(),
-        skipped: provenance.skipped.into_iter().collect(),
+        skipped: provenance.skipped,
+        saved_at: None,
     })
 }
 
 /// Also returns the undo stash, if anything was displaced.
 pub async fn restore(packs: Packs, restore: Restore) -> Result<(Restored, Option<StashId>)> {
-    let (cx, mut undo) = (packs.cx.clone(), None);
-    let keep = async |displaced| save(&cx, &restore.target, displaced).await.map(|id| undo = Some(id));
+    let (cx, target, mut undo) = (packs.cx.clone(), restore.target.clone(), None);
+    let keep = async |displaced| save(&cx, &target, displaced).await.map(|id| undo = Some(id));
     match (restore.run(packs, keep).await, undo) {
         (Ok(restored), undo) => Ok((restored, undo)),
         (Err(error), Some(undo)) => Err(StashError::Undoable(error.into(), undo)),
@@ -63,8 +68,10 @@ async fn save(
 ) -> core::result::Result<StashId, RestoreError> {
     let writing = Writing::begin(cx).await?;
     let (snapshot, created) = displaced.store(cx, &writing).await?;
+    unignored::add(cx, &writing, target, &displaced.unignored).await?;
     let now = cx.now().await?;
     let mut record = Record {
+        home: Home::of(cx, target).await?,
         source_path: Some(target.given.clone()),
         tool: TOOL.into(),
         expires_at: whole_seconds(now).checked_add(LIFE).ok(),
@@ -84,7 +91,7 @@ async fn save(
 pub async fn reprieve(cx: &Context, record: &Record) -> Result<()> {
     let until = whole_seconds(cx.now().await?).checked_add(REPRIEVE).ok();
     let ends_sooner = |record: &Record| record.expires_at.is_some() && record.expires_at < until;
-    if cx.tuning().has_upkeep && matches!(record.scope, Scope::Undo { .. }) && ends_sooner(record) {
+    if cx.tuning().has_upkeep && record.is_undo() && ends_sooner(record) {
         let extend = |record: &mut Record| {
             record.expires_at = record.expires_at.and(until.max(record.expires_at));
             Ok(())
@@ -98,11 +105,8 @@ pub async fn reprieve(cx: &Context, record: &Record) -> Result<()> {
 /// restored stays, since that may have been only a part of it.
 pub async fn remove_expired(cx: &Context, restored: &str) -> Result<Dropped> {
     let now = cx.now().await?;
-    let is_due = |record: &Record| {
-        matches!(record.scope, Scope::Undo { .. })
-            && record.is_expired(now)
-            && !record.has_tag(super::KEEP_TAG)
-    };
+    let is_due =
+        |record: &Record| record.is_undo() && record.is_expired(now) && !record.has_tag(super::KEEP_TAG);
     let records = lookup::undo_stashes(cx).await?;
     let due = records
         .iter()

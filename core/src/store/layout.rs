@@ -78,6 +78,10 @@ pub fn rules() -> Place {
     own().child("rules")
 }
 
+pub fn unignored() -> Place {
+    own().child("unignored")
+}
+
 pub fn cache() -> Place {
     own().child("cache")
 }

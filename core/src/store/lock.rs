@@ -11,6 +11,8 @@ use crate::engine::{
 /// What a lock guards. Whoever takes several takes them in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lock {
+    /// Claiming a directory to restore into. No other is taken with it.
+    Restores,
     /// One collector at a time.
     Collector,
     /// Writing the search indexes and rewriting the vectors.
@@ -28,6 +30,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 const SILENT_WAIT: Duration = Duration::from_millis(500);
 
 impl Lock {
+    /// Those that a reader may need.
     pub const ALL: [Self; 5] = [Self::Collector, Self::Search, Self::Store, Self::Evo, Self::Records];
 
     pub async fn shared(self, cx: &Context) -> IoResult<Held> {
@@ -66,6 +69,7 @@ impl Lock {
     fn reason_to_wait(self, mode: LockMode) -> &'static str {
         match (self, mode) {
             (Self::Collector, _) => "waiting for another cairn process to finish its vacuum or upkeep",
+            (Self::Restores, _) => "waiting for another cairn process to begin its restore",
             (Self::Search, _) => "waiting for another cairn process to finish indexing",
             (Self::Store, LockMode::Shared) => "waiting for another cairn process to finish removing packs",
             (Self::Store, LockMode::Exclusive) => {
@@ -79,6 +83,7 @@ impl Lock {
     fn file_name(self) -> &'static str {
         match self {
             Self::Collector => "collector",
+            Self::Restores => "restores",
             Self::Search => "search",
             Self::Store => "store",
             Self::Evo => "evo",

@@ -101,6 +101,8 @@ enum Failure {
     Error(String),
     /// The result has been printed, and says what failed.
     Partial,
+    /// A stash was saved, and its result names the files that it lacks.
+    Incomplete,
     /// By a signal. The engine has cleaned up.
     Interrupted,
     /// Whoever read the output has gone, as `head` does.
@@ -131,6 +133,7 @@ pub fn main() -> ExitCode {
     match Cli::parse().run() {
         Ok(()) | Err(Failure::OutputClosed) => ExitCode::SUCCESS,
         Err(Failure::Partial) => ExitCode::FAILURE,
+        Err(Failure::Incomplete) => ExitCode::from(3),
         Err(Failure::Interrupted) => {
             let _ = writeln!(io::stderr(), "interrupted");
             ExitCode::FAILURE

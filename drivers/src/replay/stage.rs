@@ -193,7 +193,11 @@ impl Disk for Stage {
 
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped> {
         apply_each(changes, |change| {
-            places_of(change).into_iter().try_for_each(|place| self.check(Use::Change, place))?;
+            match places_of(change).into_iter().try_for_each(|place| self.check(Use::Change, place)) {
+                // A sync needs no permission to write.
+                Err(IoError::PermissionDenied) if matches!(change, Change::Sync { .. }) => {}
+                checked => checked?,
+            }
             self.change(change.clone())
         })
     }

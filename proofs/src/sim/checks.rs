@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     files::{Entry, Files},
-    model::{Fate, Model, Stash},
+    model::{Fate, Model, Stash, is_within},
     violation::{Check, Verdict, require},
     workload::{Intent, READ_BYTES},
 };
@@ -141,7 +141,7 @@ fn saved_stash(model: &Model, name: &str, result: &Value) -> Verdict<Stash> {
         attempt.versions[0].keys().filter(|path| !files.contains_key(*path) && !attempt.leaves_out(path))
     {
         let was_removed = attempt.versions.iter().any(|files| !files.contains_key(path));
-        require!(SaveIsTrue, was_removed || skipped.contains(path), "{name} skipped {path} in silence");
+        require!(SaveIsTrue, was_removed || is_within(&skipped, path), "{name} skipped {path} in silence");
     }
     Ok(Stash {
         files,

@@ -188,7 +188,6 @@ impl Cluster {
             files.insert("b".into(), Entry::File(files::large_text()));
         }
         directory.write(&self.around.disk, files, Editor::InPlace);
-        self.processes[engine].note(|troubles| troubles.edit = true);
         let pause = random.i64(0..4) * SECOND;
         self.pass_time(pause);
     }
@@ -206,7 +205,6 @@ impl Cluster {
             .versions
             .push(files.clone());
         directory.write(&self.around.disk, files, Editor::ByRename);
-        self.processes[engine].note(|troubles| troubles.edit = true);
     }
 
     fn send(&mut self, engine: usize, message: &Value) -> Verdict {
@@ -320,6 +318,9 @@ impl Cluster {
         let answer = process.executor.perform(request);
         if was_failing && !self.around.is_failing.load(Relaxed) {
             process.note(|troubles| troubles.io_error = true);
+            if let Some(Use::Save(name)) = &self.directories[engine].used_by {
+                self.model.attempts.entry(name.clone()).and_modify(|attempt| attempt.met_io_error = true);
+            }
         }
         match answer {
             Answer::Apply(Err(Stopped { error: IoError::NoSpace, .. })) => {

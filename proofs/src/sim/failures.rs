@@ -21,8 +21,6 @@ const VACUUM_PATIENCE: Duration = Duration::from_secs(120);
 pub struct Troubles {
     pub io_error: bool,
     pub full_disk: bool,
-    /// The engine's directory was edited.
-    pub edit: bool,
     pub waited_for_locks: Duration,
 }
 
@@ -34,8 +32,7 @@ pub struct Failure {
 
 pub fn check_error(model: &Model, intent: &Intent, troubles: Troubles, failure: &Failure) -> Verdict {
     let is_explained = match failure.kind {
-        // A file that a diff has listed may be something else by the time that it is read.
-        ErrorKind::Io => troubles.io_error || troubles.edit && matches!(intent, Intent::Describe(_)),
+        ErrorKind::Io => troubles.io_error,
         ErrorKind::NoSpace => troubles.full_disk,
         kind => model_explains(model, intent, kind),
     };
@@ -79,7 +76,10 @@ pub fn check_complaints(model: &Model, intent: &Intent, troubles: Troubles, resu
         ["warning", "index_error"].into_iter().map(|key| &result[key]).filter(|value| !value.is_null());
     for complaint in texts.chain(items(&result["failed"])).chain(items(&result["mismatches"])) {
         let is_explained = match intent {
-            // An I/O error ends a restore. It is no reason to leave out one file.
+            // Any other I/O error ends a restore. It is no reason to leave out one file.
+            Intent::Restore { .. } if text(complaint).contains("what is there cannot be read") => {
+                troubles.io_error
+            }
             Intent::Restore { goal: Goal::Tree { id, .. }, .. } => {
                 let may_be_an_undo_stashs_too = model.restores_begun > 1;
                 !model.is_present(id) || *complaint == result["warning"] && may_be_an_undo_stashs_too

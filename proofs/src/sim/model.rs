@@ -1,6 +1,9 @@
 //! What must be true, in plain maps.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use super::files::{Files, Rules, paths_of};
 
@@ -18,6 +21,7 @@ pub struct Attempt {
     /// The directory when it began, and after each edit since.
     pub versions: Vec<Files>,
     pub rules: Rules,
+    pub met_io_error: bool,
 }
 
 impl Attempt {
@@ -25,9 +29,9 @@ impl Attempt {
         self.rules.leave_out(path, &self.versions[0])
     }
 
-    /// A file that changes during a save may be skipped.
-    pub fn saw_change(&self, path: &str) -> bool {
-        self.versions.iter().any(|files| files.get(path) != self.versions[0].get(path))
+    /// A file that changes during a save may be skipped, and so may one that cannot be read.
+    pub fn may_skip(&self, path: &str) -> bool {
+        self.met_io_error || self.versions.iter().any(|files| files.get(path) != self.versions[0].get(path))
     }
 
     /// A path at which this save cannot have given `saved`.
@@ -36,7 +40,7 @@ impl Attempt {
             Some(entry) => {
                 !self.leaves_out(path) && self.versions.iter().any(|files| files.get(path) == Some(entry))
             }
-            None => self.leaves_out(path) || self.saw_change(path),
+            None => self.leaves_out(path) || self.may_skip(path),
         };
         paths_of(self.versions.iter().chain([saved])).into_iter().find(|path| !is_possible(path)).cloned()
     }
@@ -58,6 +62,11 @@ pub struct Stash {
     pub was_pulled: bool,
 }
 
+/// Whether `path` is one of `tops`, or lies in one.
+pub fn is_within(tops: &BTreeSet<String>, path: &str) -> bool {
+    tops.iter().any(|top| Path::new(path).starts_with(top))
+}
+
 /// The undo stash of an acknowledged restore.
 #[derive(Clone, Debug)]
 pub struct Undo {
@@ -76,6 +85,8 @@ pub struct Model {
     pub stashes: BTreeMap<String, Stash>,
     pub undos: Vec<Undo>,
     pub restores_begun: usize,
+    /// Each directory as it was when a restore began to change its `.gitignore`.
+    pub replaced_rules: Vec<Files>,
     pub clock_jumps: usize,
     pub blobs: BTreeMap<String, String>,
     /// The blobs that came through a pipe, which are too large to get inline.

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     files::{Files, Rules, paths_of},
-    model::{Attempt, Model, Stash, Undo},
+    model::{Attempt, Model, Stash, Undo, is_within},
     violation::{Verdict, require},
 };
 
@@ -34,7 +34,7 @@ impl Goal {
     fn extra(&self, model: &Model, path: &str, old: &Files) -> Extra {
         let ignores =
             |rules: &Rules, stash: &Stash| rules.leave_out(path, old) || rules.leave_out(path, &stash.files);
-        let spares = |stash: &Stash| ignores(&stash.rules, stash) || stash.skipped.contains(path);
+        let spares = |stash: &Stash| ignores(&stash.rules, stash) || is_within(&stash.skipped, path);
         match self {
             Self::Undo(undo) if undo.created.contains(path) => Extra::Goes,
             Self::Stash { id, deletes: true } if !spares(&model.stashes[id]) => Extra::Goes,
@@ -48,7 +48,7 @@ impl Goal {
                     || saves.iter().all(|save| save.leaves_out(path))
                 {
                     Extra::Stays
-                } else if saves.iter().any(|save| save.leaves_out(path) || save.saw_change(path)) {
+                } else if saves.iter().any(|save| save.leaves_out(path) || save.may_skip(path)) {
                     Extra::MayStay
                 } else {
                     Extra::Goes
@@ -58,7 +58,7 @@ impl Goal {
         }
     }
 
-    fn written<'a>(&'a self, model: &'a Model) -> &'a Files {
+    pub fn written<'a>(&'a self, model: &'a Model) -> &'a Files {
         match self {
             Self::Stash { id, .. } | Self::Tree { id, .. } => &model.stashes[id].files,
             Self::Undo(undo) => &undo.displaced,
@@ -93,10 +93,16 @@ impl Goal {
     ) -> Verdict<Option<Undo>> {
         self.check_each_file_is_old_or_new(model, old, actual)?;
         let (written, says_it_deleted_nothing) = (self.written(model), result["warning"].is_string());
+        let has_lost_its_rule =
+            |path| model.replaced_rules.iter().any(|files| Rules::GITIGNORE_ONLY.leave_out(path, files));
         for path in paths_of([written, actual]) {
             let is_right = match written.get(path) {
                 Some(new) => actual.get(path) == Some(new),
-                None => says_it_deleted_nothing || self.extra(model, path, old) != Extra::Goes,
+                None => {
+                    says_it_deleted_nothing
+                        || has_lost_its_rule(path)
+                        || self.extra(model, path, old) != Extra::Goes
+                }
             };
             require!(RestoreIsExact, is_right, "{self:?} left {path} as it was");
         }

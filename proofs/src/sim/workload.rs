@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{
     directory::Directory,
-    files::{self, Rules},
+    files::{self, GITIGNORE, Rules},
     model::{Attempt, Fate, Model},
     restores::Goal,
 };
@@ -380,9 +380,10 @@ impl Planner<'_> {
             "exclude": rules.exclude,
             "gitignore": rules.gitignore,
         });
-        self.model
-            .attempts
-            .insert(name.clone(), Attempt { versions: vec![self.directory.files.clone()], rules });
+        self.model.attempts.insert(
+            name.clone(),
+            Attempt { versions: vec![self.directory.files.clone()], rules, met_io_error: false },
+        );
         tool("fcheap_save", arguments, Intent::Save(name))
     }
 
@@ -397,6 +398,9 @@ impl Planner<'_> {
     fn restore(&mut self, mut arguments: Value, goal: Goal) -> Plan {
         arguments["target"] = self.directory.name.clone().into();
         self.model.restores_begun += 1;
+        if goal.written(self.model).get(GITIGNORE) != self.directory.files.get(GITIGNORE) {
+            self.model.replaced_rules.push(self.directory.files.clone());
+        }
         tool("fcheap_restore", arguments, Intent::Restore { goal, clock_jumps: self.model.clock_jumps })
     }
 

@@ -143,13 +143,12 @@ fn a_restore_keeps_holes_spares_what_matches_and_never_writes_through_a_link() -
 }
 
 #[test]
-fn an_unreadable_file_fails_the_save_by_name_and_leaves_nothing() -> Result<()> {
+fn an_unreadable_source_fails_the_save_and_leaves_nothing() -> Result<()> {
     let mut rig = Rig::default();
-    rig.put("tree/fine", noise(1, 3_000_000));
-    rig.put("tree/private", "x");
-    rig.disk.apply(&[Change::SetMode { place: work("tree/private"), mode: 0 }]).unwrap();
+    rig.put("private", noise(1, 3_000_000));
+    rig.disk.apply(&[Change::SetMode { place: work("private"), mode: 0 }]).unwrap();
     assert_holds(
-        rig.call("fcheap_save", json!({ "path": "tree" })).unwrap_err(),
+        rig.call("fcheap_save", json!({ "path": "private" })).unwrap_err(),
         "\"private\": permission denied",
     );
     let store =

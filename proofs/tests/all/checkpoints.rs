@@ -104,9 +104,24 @@ fn a_restore_never_destroys_what_it_has_not_saved_and_its_undo_is_exact() {
             assert_eq!(planned["changes"], result["changes"]);
 
             let after = rig.tree("target");
+            let is_in_present_git = |path: &[u8]| {
+                let is_git = |above: &&Vec<u8>| above.rsplit(|byte| *byte == b'/').next() == Some(b".git");
+                present
+                    .keys()
+                    .filter(is_git)
+                    .any(|git| path == git || path.starts_with(&[git, &b"/"[..]].concat()))
+            };
             assert!(
                 result["verified"] == false
-                    || stashed.iter().all(|(path, item)| after.get(path) == Some(item))
+                    || stashed
+                        .iter()
+                        .all(|(path, item)| after.get(path) == Some(item) || is_in_present_git(path))
+            );
+            assert!(
+                after
+                    .keys()
+                    .chain(present.keys())
+                    .all(|path| !is_in_present_git(path) || after.get(path) == present.get(path))
             );
             for (path, item) in present.iter().filter(|(path, _)| !stashed.contains_key(*path)) {
                 let is_displaced = stashed.iter().any(|(above, item)| {

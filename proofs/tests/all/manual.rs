@@ -82,7 +82,7 @@ fn the_reference_of_commands_is_their_help() -> Result<()> {
     }
     let (mut page, mut cli) = (
         String::from(
-            "# Commands\n\nThis page is generated from the commands' help. A command exits with 1 if any part of it failed, and with 2 on a usage error.\n",
+            "# Commands\n\nThis page is generated from the commands' help. A command exits with 1 if any part of it failed, and with 2 on a usage error.\nA save that had to leave out a file exits with 3.\n",
         ),
         Cli::command(),
     );

@@ -29,8 +29,9 @@ pub struct Codebase {
 
 impl Codebase {
     pub async fn refresh(cx: &Context, directory: &Located, rebuilds: bool) -> Result<Self> {
-        let (now, rules) = (cx.now().await?, Rules::new(cx, directory, true, Vec::new()).await?);
-        let found = Walk::new(cx, directory.place.clone(), &rules).files().await?;
+        let (now, rules) = (cx.now().await?, Rules::of_git(cx, directory, Vec::new()).await?.entering_top());
+        let found =
+            Walk::new(cx, directory.place.clone(), &rules).seeing_as_git(directory).await?.files().await?;
         let is_source = |file: &Found| (1..=SOURCE_FILE_BYTES as u64).contains(&file.stat.stamp.size);
         let once = cx.random_name();
         let keyed = |file: Found| {

@@ -4,6 +4,7 @@ use alloc::string::String;
 
 use displaydoc::Display;
 
+use super::git::GitError;
 use crate::{
     engine::{
         effect::IoError,
@@ -41,6 +42,8 @@ pub enum FileError {
     Unreadable(RelPath, IoError),
     #[displaydoc("{0:?} is too large for a file of ignore rules; shorten it")]
     RulesTooLarge(RelPath),
+    #[displaydoc("cannot tell what git would ignore in {0:?}: {1}; `git status` may say more")]
+    Git(String, GitError),
     #[displaydoc("{STORE_FAILED}: {0}")]
     Store(IoError),
     #[displaydoc("{0}")]
@@ -53,12 +56,14 @@ impl FileError {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Unusable(_, cause) | Self::Unreadable(_, cause) | Self::Store(cause) => cause.into(),
+            Self::Git(_, GitError::Unreadable(cause)) => cause.into(),
             Self::Tree(error) => error.kind(),
             Self::NoGrant | Self::Outside(_) | Self::Protected(_) => ErrorKind::Refused,
             Self::Malformed(_)
             | Self::SymlinkLoop(_)
             | Self::NotADirectory(_)
             | Self::Special(_)
+            | Self::Git(..)
             | Self::RulesTooLarge(_) => ErrorKind::Invalid,
         }
     }

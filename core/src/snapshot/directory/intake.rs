@@ -3,16 +3,17 @@
 
 use alloc::{collections::VecDeque, sync::Arc, vec::Vec};
 
-use serde::Serialize;
-
-use super::{FileError, Known, Seen, StatCache, Walk, large::FileReader, stat_cache::Cached};
+use super::{
+    FileError, Known, Seen, SkipReason, StatCache, Walk,
+    large::{FileReader, ReadError},
+    stat_cache::Cached,
+};
 use crate::{
     content::secrets::Scanner,
     engine::{
         effect::{Compute, IoResult, Kind, Piece, Stamp},
         hash::Hash,
         limits::MIB,
-        path::RelPath,
         task::{Context, Pending},
     },
     snapshot::tree::Node,
@@ -23,23 +24,7 @@ const JOB_FILES: usize = 256;
 const JOB_BYTES: u64 = MIB as u64;
 
 /// Stands for content that was not read, because its size or its absence from the stored tree settles the matter.
-const UNREAD: Hash = Hash([0; 32]);
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Skipped {
-    pub path: RelPath,
-    pub reason: SkipReason,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum SkipReason {
-    #[serde(rename = "not a regular file, directory or symlink")]
-    Special,
-    #[serde(rename = "vanished before it was read")]
-    Vanished,
-    #[serde(rename = "kept changing while it was read")]
-    Changing,
-}
+pub const UNREAD: Hash = Hash([0; 32]);
 
 /// A file as it was at one moment.
 #[derive(Clone, Debug)]
@@ -139,6 +124,10 @@ impl<'a, 'w> Intake<'a, 'w> {
     ) -> Self {
         let (waiting, reading, tally) = Default::default();
         Self { cx: cx.clone(), walk, purpose, cache, waiting, reading, tally }
+    }
+
+    pub fn into_walk(self) -> Walk<'a> {
+        self.walk
     }
 
     /// The next entries of the walk, in its order.
@@ -244,9 +233,14 @@ impl<'a, 'w> Intake<'a, 'w> {
                 Purpose::Store { writer, .. } => Some(&mut **writer),
                 Purpose::Compare => None,
             };
-            let mut reader =
-                FileReader { cx: &self.cx, top: &self.walk.top, writer, scanner, tally: &mut self.tally };
-            entry.outcome = reader.take(&entry.seen.path).await?.map_or_else(Outcome::Skipped, Outcome::Read);
+            let place = self.walk.top.join(&entry.seen.path);
+            let reader = FileReader { cx: &self.cx, place, writer, scanner, tally: &mut self.tally };
+            entry.outcome = match reader.take().await {
+                Ok(Some(taken)) => Outcome::Read(taken),
+                Ok(None) => Outcome::Skipped(SkipReason::Changing),
+                Err(ReadError::File(error)) => Outcome::Skipped(self.walk.excuse(&entry.seen.path, error)?),
+                Err(ReadError::Store(error)) => return Err(error.into()),
+            };
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! Reading one file by itself: a large one, or one that changed since it was listed.
 
-use alloc::{sync::Arc, vec::Vec};
+use alloc::{collections::VecDeque, sync::Arc, vec::Vec};
 
 use bytes::Bytes;
 
 use super::{
-    FileError, Known, SkipReason,
+    Known,
     intake::{Taken, Tally},
 };
 use crate::{
@@ -15,9 +15,9 @@ use crate::{
     },
     engine::{
         effect::{Compute, IoError, IoResult, Kind, Piece, Place, Stamp, only},
+        error::wraps,
         hash::{Hash, HashFunction, Hasher},
         limits::MIB,
-        path::RelPath,
         task::{Context, Window},
     },
     store::pack::{
@@ -32,50 +32,67 @@ const WINDOW_BYTES: usize = 4 * MIB;
 /// Reads of a file that changes, before it is given up.
 const ATTEMPTS: usize = 3;
 
+/// What is read of a file goes to the store this much later, so that a change that shows soon leaves nothing there.
+const HELD_BYTES: usize = 16 * MIB;
+
+pub enum ReadError {
+    File(IoError),
+    Store(IoError),
+}
+
+wraps!(ReadError: Store(IoError));
+
 pub struct FileReader<'a, 'w> {
     pub cx: &'a Context,
-    pub top: &'a Place,
+    pub place: Place,
     /// Without one, the file is only hashed.
     pub writer: Option<&'a mut PackWriter<'w>>,
     pub scanner: Option<Arc<Scanner>>,
     pub tally: &'a mut Tally,
 }
 
+/// When a pass stores what it reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Storing {
+    UntilItChanges,
+    Never,
+    /// The file is known to do no more than grow.
+    Regardless,
+}
+
 impl FileReader<'_, '_> {
-    /// A file that changes is read again to the same length. If that gives the same bytes, it has
-    /// only grown, as a live log does, and they are a true snapshot.
-    pub async fn take(&mut self, path: &RelPath) -> Result<Result<Taken, SkipReason>, FileError> {
-        let place = self.top.join(path);
-        let failed = |error| match error {
-            IoError::NotFound | IoError::WrongKind => Ok(Err(SkipReason::Vanished)),
-            error => Err(FileError::Unreadable(path.clone(), error)),
-        };
+    /// `None` if the file keeps changing. One that changes is read again to the same length. If that gives the same
+    /// bytes, it has only grown, as a live log does, and they are a true snapshot. Only then are they stored.
+    pub async fn take(mut self) -> Result<Option<Taken>, ReadError> {
         for _ in 0..ATTEMPTS {
-            let stamp = match self.cx.inspect(&place).await {
-                Ok(Some(stat)) if stat.kind == Kind::File => stat.stamp,
-                other => return failed(other.err().unwrap_or(IoError::NotFound)),
-            };
-            let mut earlier = None;
-            for _ in 0..2 {
-                match self.read(&place, stamp).await? {
-                    Err(error) => return failed(error),
-                    // Another file has taken its name, and may be longer than the length that was read.
-                    Ok(pass) if pass.was_replaced => break,
-                    Ok(Pass { known, length, is_steady, .. })
-                        if is_steady || length == stamp.size && earlier == Some(known.hash) =>
-                    {
-                        return Ok(Ok(Taken { stamp: Stamp { size: length, ..stamp }, known }));
-                    }
-                    Ok(pass) => earlier = Some(pass.known.hash),
+            let stat = self.cx.inspect(&self.place).await.map_err(ReadError::File)?;
+            let stamp =
+                stat.filter(|stat| stat.kind == Kind::File).ok_or(ReadError::File(IoError::NotFound))?.stamp;
+            let mut last = self.read(stamp, Storing::UntilItChanges).await?;
+            let mut is_true = last.is_steady;
+            if !is_true {
+                let first = last.known.hash;
+                // Another file may have taken its name, and be longer than the length that was read.
+                let is_same =
+                    |pass: &Pass| !pass.was_replaced && pass.length == stamp.size && pass.known.hash == first;
+                is_true = is_same(&last) && is_same(&self.read(stamp, Storing::Never).await?);
+                if is_true && self.writer.is_some() {
+                    last = self.read(stamp, Storing::Regardless).await?;
+                    is_true = is_same(&last);
                 }
             }
+            if is_true {
+                return Ok(Some(Taken { stamp: Stamp { size: last.length, ..stamp }, known: last.known }));
+            }
         }
-        Ok(Err(SkipReason::Changing))
+        Ok(None)
     }
 
     /// One pass over a file. Cutting goes in order; hashing chunks and scanning follow in parallel.
-    async fn read(&mut self, place: &Place, stamp: Stamp) -> IoResult<IoResult<Pass>> {
-        let (cx, is_stored) = (self.cx, self.writer.is_some());
+    async fn read(&mut self, stamp: Stamp, storing: Storing) -> Result<Pass, ReadError> {
+        let (cx, place) = (self.cx, &self.place);
+        let mut writer = self.writer.as_deref_mut().filter(|_| storing != Storing::Never);
+        let is_stored = writer.is_some();
         let start = |offset: u64, hasher| {
             let length = WINDOW_BYTES.min((stamp.size - offset) as usize);
             let overlap = Scan::OVERLAP_BYTES.min(offset as usize);
@@ -92,18 +109,17 @@ impl FileReader<'_, '_> {
         let (mut digests, mut offset, mut is_steady) = (Window::of_width(cx.settings().workers), 0, true);
         let (mut cutting, mut scanner) = (start(0, HashFunction::Blake3.hasher()), self.scanner.clone());
         let hash = loop {
-            let Cuts { hasher, text, overlap, mut chunks, stamp: now, is_last } = match cutting.await? {
-                Ok(cuts) => cuts,
-                Err(error) => return Ok(Err(error)),
-            };
+            let Cuts { hasher, text, overlap, mut chunks, stamp: now, is_last } =
+                cutting.await?.map_err(ReadError::File)?;
             scanner = scanner.filter(|_| offset > 0 || reads_as_text(&text));
             is_steady &= now == stamp;
+            writer = writer.filter(|_| is_steady || storing == Storing::Regardless);
             was_replaced |= now.inode != stamp.inode;
             offset += (text.len() - overlap) as u64;
             self.tally.advance(cx, (text.len() - overlap) as u64);
             if is_last
                 && offset <= CHUNK_MAX_BYTES as u64
-                && let Some(writer) = &mut self.writer
+                && let Some(writer) = &mut writer
             {
                 writer.put(Role::Content, Hash::of(&text), Object::whole(text.clone())).await?;
                 chunks.clear();
@@ -115,17 +131,18 @@ impl FileReader<'_, '_> {
             }
             cutting = start(offset, hasher);
             if let Some(((), digested)) = digests.admit((), digest).await? {
-                file.add(digested, &mut self.writer).await?;
+                file.add(digested, &mut writer).await?;
             }
         };
         while let Some(((), digested)) = digests.next().await? {
-            file.add(digested, &mut self.writer).await?;
+            file.add(digested, &mut writer).await?;
         }
-        if let Some(writer) = self.writer.as_mut().filter(|_| offset > CHUNK_MAX_BYTES as u64) {
+        if let Some(writer) = writer.filter(|_| offset > CHUNK_MAX_BYTES as u64) {
+            file.store_held(writer, 0).await?;
             writer.put_recipe(file.recipe, hash).await?;
         }
         let findings = self.scanner.is_some().then_some(file.scan.findings);
-        Ok(Ok(Pass { known: Known { hash, findings }, length: offset, is_steady, was_replaced }))
+        Ok(Pass { known: Known { hash, findings }, length: offset, is_steady, was_replaced })
     }
 }
 
@@ -142,16 +159,26 @@ struct Assembly {
     recipe: RecipeBuilder,
     scan: Scan,
     newlines: u64,
+    held: VecDeque<(Part, Bytes)>,
+    held_bytes: usize,
 }
 
 impl Assembly {
     async fn add(&mut self, digested: Digested, writer: &mut Option<&mut PackWriter<'_>>) -> IoResult<()> {
         self.scan.add(self.newlines.saturating_sub(digested.overlap_newlines), digested.found);
         self.newlines += digested.newlines;
-        if let Some(writer) = writer {
-            for (part, chunk) in digested.chunks {
-                writer.put_chunk(&mut self.recipe, part, chunk).await?;
-            }
+        let Some(writer) = writer else { return Ok(()) };
+        self.held_bytes += digested.chunks.iter().map(|(_, chunk)| chunk.len()).sum::<usize>();
+        self.held.extend(digested.chunks);
+        self.store_held(writer, HELD_BYTES).await
+    }
+
+    async fn store_held(&mut self, writer: &mut PackWriter<'_>, kept_bytes: usize) -> IoResult<()> {
+        while self.held_bytes > kept_bytes
+            && let Some((part, chunk)) = self.held.pop_front()
+        {
+            self.held_bytes -= chunk.len();
+            writer.put_chunk(&mut self.recipe, part, chunk).await?;
         }
         Ok(())
     }

@@ -1,9 +1,11 @@
 //! The user's own files: which may be reached, walking them, and reading them into packs.
 
 mod error;
+mod git;
 mod ignore;
 mod intake;
 mod large;
+mod project;
 mod reach;
 mod spelling;
 mod stat_cache;
@@ -11,10 +13,11 @@ mod walk;
 
 pub use self::{
     error::FileError,
-    ignore::{GITIGNORE, GITIGNORE_BYTES, Ignore, Rules, is_in_git},
-    intake::{Examined, Intake, Outcome, Purpose, SkipReason, Skipped},
-    reach::{Located, RestoreDirectories, grant_restore_directory, is_granted, locate, within_grant},
+    ignore::{GITIGNORE, GITIGNORE_BYTES, Ignore, MetRules, Rules, is_git, is_in_git},
+    intake::{Examined, Intake, Outcome, Purpose, UNREAD},
+    project::Project,
+    reach::{Located, RestoreDirectories, folded, grant_restore_directory, is_granted, locate, within_grant},
     spelling::{Aliases, Spellings},
     stat_cache::{Known, StatCache, is_settled},
-    walk::{Beside, Extra, Found, Presence, Seen, Walk, Want},
+    walk::{Beside, Found, Presence, Seen, SkipReason, Skipped, Walk, Want},
 };

@@ -8,7 +8,7 @@ use core::cell::RefCell;
 
 use super::FileError;
 use crate::engine::{
-    effect::{Base, IoError, Kind, Place, Stat},
+    effect::{Base, IoError, IoResult, Kind, Place, Stat},
     path::{RelPath, segments, unspell},
     settings::Root,
     task::Context,
@@ -73,6 +73,21 @@ pub fn within_grant(cx: &Context, real: &RelPath) -> Option<Place> {
     })
 }
 
+/// The place of a resolved path, even outside the grants. No reply may show what is there.
+pub(super) fn anywhere(cx: &Context, real: &RelPath) -> Option<Place> {
+    let path = folded(real);
+    if cx.settings().protected.iter().any(|protected| path.starts_with(&folded(protected))) {
+        return None;
+    }
+    let outside = || cx.tuning().machine.as_ref().map(|_| Place { base: Base::Machine, path: real.clone() });
+    within_grant(cx, real).or_else(outside)
+}
+
+/// Some file systems ignore case.
+pub fn folded(path: &RelPath) -> RelPath {
+    RelPath::default().child(path.as_bytes().to_ascii_lowercase())
+}
+
 /// Whether a reply may show this path.
 pub fn is_granted(cx: &Context, path: &RelPath) -> bool {
     within_grant(cx, path).is_some() || cx.settings().roots.iter().any(|root| path.starts_with(&root.given))
@@ -83,10 +98,11 @@ pub async fn locate(cx: &Context, spelling: &str) -> Result<Located, FileError> 
     let outside =
         || if settings.roots.is_empty() { FileError::NoGrant } else { FileError::Outside(spelling.into()) };
     let absolute = from_top(cx, spelling)?.ok_or_else(outside)?;
-    let real = resolve(cx, spelling, &absolute).await?;
+    let real = match resolve(cx, &absolute, within_grant).await {
+        Ok(real) => real.ok_or_else(|| FileError::SymlinkLoop(spelling.into()))?,
+        Err(error) => return Err(FileError::Unusable(spelling.into(), error)),
+    };
     let place = within_grant(cx, &real).ok_or_else(outside)?;
-    // Some file systems ignore case.
-    let folded = |path: &RelPath| RelPath::default().child(path.as_bytes().to_ascii_lowercase());
     if settings.protected.iter().any(|protected| folded(protected).overlaps(&folded(&real))) {
         return Err(FileError::Protected(spelling.into()));
     }
@@ -115,7 +131,12 @@ fn from_top(cx: &Context, spelling: &str) -> Result<Option<Vec<u8>>, FileError> 
     Ok(start.map(|start| [start.as_bytes(), b"/", rest].concat()))
 }
 
-async fn resolve(cx: &Context, spelling: &str, absolute: &[u8]) -> Result<RelPath, FileError> {
+/// Follows the symlinks that `place_of` lets it see. `None` if there are too many.
+pub(super) async fn resolve(
+    cx: &Context,
+    absolute: &[u8],
+    place_of: fn(&Context, &RelPath) -> Option<Place>,
+) -> IoResult<Option<RelPath>> {
     let mut names: VecDeque<Vec<u8>> = segments(absolute).map(Vec::from).collect();
     let (mut at, mut hops) = (RelPath::default(), 0);
     while let Some(name) = names.pop_front() {
@@ -123,16 +144,15 @@ async fn resolve(cx: &Context, spelling: &str, absolute: &[u8]) -> Result<RelPat
         if let Some(root) = cx.settings().roots.iter().find(|root| root.given == at) {
             at = root.real.clone();
         }
-        let Some(place) = within_grant(cx, &at) else { continue };
-        let stat = cx.inspect(&place).await.map_err(|error| FileError::Unusable(spelling.into(), error))?;
-        if let Some(Stat { kind: Kind::Symlink(target), .. }) = stat {
+        let Some(place) = place_of(cx, &at) else { continue };
+        if let Some(Stat { kind: Kind::Symlink(target), .. }) = cx.inspect(&place).await? {
             hops += 1;
             if hops > SYMLINK_HOPS {
-                return Err(FileError::SymlinkLoop(spelling.into()));
+                return Ok(None);
             }
             at = if target.starts_with(b"/") { RelPath::default() } else { at.parent() };
             segments(&target).rev().for_each(|name| names.push_front(name.into()));
         }
     }
-    Ok(at)
+    Ok(Some(at))
 }

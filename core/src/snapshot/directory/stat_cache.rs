@@ -130,6 +130,11 @@ impl StatCache {
         Ok(Self { cx: cx.clone(), place, began, old, reading: None, output: None, has_learned: false })
     }
 
+    /// It recalls nothing, for files whose stamps do not show every change.
+    pub fn emptied(self) -> Self {
+        Self { old: Table::default(), ..self }
+    }
+
     /// The same, to be ended by [`Self::store`] or [`Self::abandon`].
     pub fn for_update(self) -> Self {
         let appends =

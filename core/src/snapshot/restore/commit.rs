@@ -1,9 +1,12 @@
 //! How the waiting entries take their places.
 
-use alloc::{collections::BTreeSet, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    vec::Vec,
+};
 
 use super::{
-    Action, Mismatch, Why,
+    Mismatch, Why,
     plan::{Plan, Step},
     staging::Staging,
 };
@@ -18,20 +21,38 @@ pub struct Failed {
     pub cause: IoError,
 }
 
-/// Removes, renames and sets modes, and returns the paths that proved to be taken. It is not cancelled, since it is
-/// short and must not stop halfway.
-pub async fn commit(staging: &Staging<'_>, plan: &Plan) -> Result<Vec<Mismatch>, Failed> {
-    let mut taken = Vec::new();
-    let outcome = apply_unless_taken(&staging.cx.shielded(), changes(staging, plan), &mut taken).await;
-    // A directory that was only to be deleted, and has gained a file meanwhile, just stays.
-    taken.retain(|mismatch| staging.waiting.contains_key(&mismatch.path));
-    if outcome.is_err() || !taken.is_empty() {
-        staging.remove_waiting().await;
-    }
-    outcome.map(|()| taken)
+#[derive(Default)]
+pub struct Refusals {
+    /// Nothing at or below these has changed.
+    pub paths: Vec<Mismatch>,
+    /// Directories that keep their modes.
+    pub modes: Vec<Mismatch>,
 }
 
-fn changes(staging: &Staging, plan: &Plan) -> Vec<(RelPath, Change)> {
+/// Removes, renames and sets modes. It is not cancelled, since it is short and must not stop halfway.
+pub async fn commit(staging: &Staging<'_>, plan: &Plan) -> Result<Refusals, Failed> {
+    let (cx, (changes, modes), mut refused) =
+        (staging.cx.shielded(), changes(staging, plan), Refusals::default());
+    let outcome = apply_unless_refused(&cx, changes, &mut refused.paths).await;
+    if outcome.is_err() || !refused.paths.is_empty() || plan.has_given_up() {
+        staging.remove_waiting().await;
+    }
+    outcome?;
+    // A directory that was only to be deleted, and has gained a file meanwhile, just stays.
+    refused
+        .paths
+        .retain(|Mismatch { path, why }| *why != Why::Occupied || staging.waiting.contains_key(path));
+    let is_done = |path: &RelPath| !refused.paths.iter().any(|refusal| path.starts_with(&refusal.path));
+    let modes = modes.into_iter().rev().filter(|(path, _)| is_done(path));
+    let modes = modes
+        .map(|(path, mode)| (path.clone(), Change::SetMode { place: staging.at(&path), mode }))
+        .collect();
+    apply_unless_refused(&cx, modes, &mut refused.modes).await?;
+    Ok(refused)
+}
+
+/// Also returns the modes that directories end with.
+fn changes(staging: &Staging, plan: &Plan) -> (Vec<(RelPath, Change)>, BTreeMap<RelPath, u16>) {
     let (mut changes, mut modes) = (Vec::new(), staging.opened.clone());
     let still_open = staging.still_open.iter().filter(|(path, _)| !plan.is_given_up(path));
     modes.extend(still_open.map(|(path, mode)| (path.clone(), *mode)));
@@ -40,14 +61,15 @@ fn changes(staging: &Staging, plan: &Plan) -> Vec<(RelPath, Change)> {
         let Some(old) = old.as_ref().map(|old| &old.kind) else { continue };
         // A rename replaces a file or link in one step, but never a directory, nor with one.
         if new.as_ref().is_none_or(|new| new.is_directory() != (*old == Kind::Directory)) {
-            changes.push((path.clone(), removal(staging.at(path), old)));
+            // If a journal cannot be removed, its database must stay too.
+            changes.push((plan.databases.get(path).unwrap_or(path).clone(), removal(staging.at(path), old)));
             modes.remove(path);
             touched.remove(&staging.at(path));
             touched.insert(staging.at(&path.parent()));
         }
     }
-    for step @ Step { path, action, old, new, .. } in &plan.steps {
-        if let Some(node) = new.as_ref().filter(|node| node.is_directory() || *action == Action::Chmod) {
+    for step @ Step { path, old, new, .. } in &plan.steps {
+        if let Some(node) = new.as_ref().filter(|node| node.is_directory()) {
             modes.insert(path.clone(), node.mode);
         }
         let Some(node) = step.written() else { continue };
@@ -67,19 +89,15 @@ fn changes(staging: &Staging, plan: &Plan) -> Vec<(RelPath, Change)> {
         changes.push((path.clone(), Change::Replace { from, to }));
     }
     changes.push((RelPath::default(), Change::Sync { places: touched.into_iter().collect() }));
-    for (path, mode) in modes.into_iter().rev() {
-        let place = staging.at(&path);
-        changes.push((path, Change::SetMode { place, mode }));
-    }
-    changes
+    (changes, modes)
 }
 
-/// Makes the changes in order. A path that proves to be taken goes into `taken`, and no further change is made
-/// at or below it, since what is there belongs to another entry.
-pub async fn apply_unless_taken(
+/// Makes the changes in order. A path whose change is refused goes into `refused`, and no further change is made at or
+/// below it: what is there may belong to another entry.
+pub async fn apply_unless_refused(
     cx: &Context,
     changes: Vec<(RelPath, Change)>,
-    taken: &mut Vec<Mismatch>,
+    refused: &mut Vec<Mismatch>,
 ) -> Result<(), Failed> {
     let (mut rest, mut barred) = (changes.as_slice(), BTreeSet::<&[u8]>::new());
     while !rest.is_empty() {
@@ -97,12 +115,10 @@ pub async fn apply_unless_taken(
             continue;
         };
         let path = &rest[sent[index]].0;
-        let why = match error {
-            IoError::AlreadyExists => Why::NameTaken,
-            IoError::NotEmpty => Why::Occupied,
-            cause => return Err(Failed { path: path.clone(), cause }),
+        let Some(why) = Why::of_refusal(&error).filter(|_| !path.is_empty()) else {
+            return Err(Failed { path: path.clone(), cause: error });
         };
-        taken.push(Mismatch { path: path.clone(), why });
+        refused.push(Mismatch { path: path.clone(), why });
         barred.insert(path.as_bytes());
         rest = &rest[sent[index] + 1..];
     }

@@ -37,6 +37,8 @@ pub struct Displaced {
     target: Place,
     found: Vec<Found>,
     created: Bytes,
+    /// What is ignored only until the restore is done.
+    pub unignored: Vec<RelPath>,
 }
 
 impl Displaced {
@@ -45,7 +47,8 @@ impl Displaced {
         if plan.steps.is_empty() || plan.is_target_empty {
             return Ok(None);
         }
-        Ok(Some(Self { target: target.clone(), found: displaced(plan), created: created_paths(plan).await? }))
+        let (created, unignored) = (created_paths(plan).await?, plan.unignored.clone());
+        Ok(Some(Self { target: target.clone(), found: displaced(plan), created, unignored }))
     }
 
     /// Stores it durably and reads it back. Also returns the hash of the list of created paths.

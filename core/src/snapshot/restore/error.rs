@@ -1,3 +1,5 @@
+use alloc::string::String;
+
 use displaydoc::Display;
 
 use crate::{
@@ -23,6 +25,12 @@ pub enum RestoreError {
     TargetChanged(RelPath),
     #[displaydoc("nothing was restored, because {0:?} cannot be written: {1}")]
     Unwritable(RelPath, IoError),
+    #[displaydoc(
+        "nothing was restored, because {0:?} is or lies in a .git; choose another directory, or run `cairn restore` with `--overwrite-git`"
+    )]
+    IntoGit(String),
+    #[displaydoc("nothing was restored, because it would overwrite or delete files")]
+    WouldDisplace,
     #[displaydoc("the restore stopped at {path:?}: {cause}; each file is either old or new")]
     Interrupted { path: RelPath, cause: IoError },
 }
@@ -42,6 +50,7 @@ impl RestoreError {
             Self::File(error) => error.kind(),
             Self::Tree(error) => error.kind(),
             Self::Unwritable(_, cause) | Self::Interrupted { cause, .. } => cause.into(),
+            Self::IntoGit(_) | Self::WouldDisplace => ErrorKind::Refused,
             Self::TargetChanged(_) => ErrorKind::Conflict,
         }
     }

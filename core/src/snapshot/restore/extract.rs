@@ -127,7 +127,7 @@ impl Output<'_> {
                 Ok(Content::Chunked(recipe)) => large.push((path, node, Some(recipe))),
             }
         }
-        // When a name is taken, the rest of its batch is sent again, late. No large file's writes may be among that
+        // When a path is refused, the rest of its batch is sent again, late. No large file's writes may be among that
         // rest, or they could land after the file's sync.
         self.finish().await?;
         for (path, node, recipe) in large {
@@ -156,6 +156,12 @@ impl Output<'_> {
         Ok(())
     }
 
+    fn refuse(&mut self, path: RelPath, error: IoError) -> Result<()> {
+        let Some(why) = Why::of_refusal(&error) else { return Err(RestoreError::Unwritable(path, error)) };
+        self.failed.push(Mismatch { path, why });
+        Ok(())
+    }
+
     /// Writes a file that is in chunks, or is whole and has holes.
     async fn write_large(
         &mut self,
@@ -169,12 +175,8 @@ impl Output<'_> {
             Change::Create { place: place.clone(), mode: 0o600, bytes: Bytes::new() },
             Change::Resize { place: place.clone(), size: node.size },
         ];
-        match self.cx.apply(create).await {
-            Err(IoError::AlreadyExists) => {
-                self.failed.push(Mismatch { path: path.clone(), why: Why::NameTaken });
-                return Ok(());
-            }
-            created => created.map_err(|error| RestoreError::Unwritable(path.clone(), error))?,
+        if let Err(error) = self.cx.apply(create).await {
+            return self.refuse(path.clone(), error);
         }
         let mut offset = 0;
         while offset < node.size {
@@ -254,11 +256,12 @@ impl Output<'_> {
             self.sync().await?;
         }
         if let Err(Stopped { index, error }) = applied {
-            let path = batch[index].0.clone();
-            if error != IoError::AlreadyExists {
-                return Err(RestoreError::Unwritable(path, error));
+            let (path, change) = &batch[index];
+            // A file that is half written must not come to light inside a new directory.
+            if !matches!(change, Change::Create { .. } | Change::Symlink { .. }) {
+                return Err(RestoreError::Unwritable(path.clone(), error));
             }
-            self.failed.push(Mismatch { path, why: Why::NameTaken });
+            self.refuse(path.clone(), error)?;
             self.send(batch.split_off(index + 1));
         }
         Ok(true)

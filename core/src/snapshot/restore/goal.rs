@@ -1,12 +1,14 @@
 //! The tree to restore, and which entries of the target the restore is about.
 
-use alloc::{collections::BTreeSet, vec::Vec};
+use alloc::collections::BTreeSet;
+
+use jiff::Timestamp;
 
 use super::{Restore, Result};
 use crate::{
-    engine::{hash::Hash, limits::TREE_BYTES, path::RelPath},
+    engine::{effect::Stamp, hash::Hash, limits::TREE_BYTES, path::RelPath},
     snapshot::{
-        directory::{Extra, Rules, Want, is_in_git},
+        directory::{Rules, Want, is_in_git},
         scope::Scope,
     },
     store::pack::Packs,
@@ -19,13 +21,23 @@ pub struct Origin {
     /// `None` if it is not known to stand for a whole directory.
     pub scope: Option<Scope>,
     pub rules: Rules,
-    pub skipped: Vec<RelPath>,
+    pub skipped: BTreeSet<RelPath>,
+    pub saved_at: Option<Timestamp>,
+}
+
+impl Origin {
+    /// Whether the file may have been written since the save.
+    pub fn is_older_than(&self, file: &Stamp) -> bool {
+        self.saved_at.is_none_or(|saved_at| saved_at.as_nanosecond() < file.modified.into())
+    }
 }
 
 /// What is to become of the entries that the tree lacks. Its paths are in the stash's spelling.
 pub enum Extras {
-    /// Only those go that are in the way of a file.
-    Stay,
+    /// Only those go that are in the way of a file. If the restore can change what is ignored, the rest are looked at too.
+    Stay {
+        looks_at_all: bool,
+    },
     Go,
     /// Of an undo stash: those go that the restore to be undone created.
     GoIfCreated {
@@ -43,17 +55,20 @@ impl Extras {
                 Self::GoIfCreated { above: directories_above(&created), created }
             }
             Some(Scope::Directory) if restore.deletes => Self::Go,
-            Some(Scope::Directory | Scope::File) | None => Self::Stay,
+            Some(Scope::Directory) => Self::Stay { looks_at_all: restore.origin.rules.gitignore },
+            Some(Scope::File) | None => Self::Stay { looks_at_all: false },
         })
     }
 
-    pub fn want(&self, Extra { path, is_displaced }: Extra) -> Want {
+    pub fn want(&self, path: &RelPath, is_displaced: bool) -> Want {
         match self {
             Self::GoIfCreated { created, above } if created.contains(path) || above.contains(path) => {
                 Want::Always
             }
             Self::Go if !is_in_git(path) => Want::UnlessIgnored,
-            Self::Stay if is_displaced && !is_in_git(path) => Want::UnlessIgnored,
+            Self::Stay { looks_at_all } if (is_displaced || *looks_at_all) && !is_in_git(path) => {
+                Want::UnlessIgnored
+            }
             _ => Want::Never,
         }
     }
@@ -61,14 +76,6 @@ impl Extras {
     pub fn created(&self) -> impl Iterator<Item = &RelPath> {
         let created = if let Self::GoIfCreated { created, .. } = self { Some(created) } else { None };
         created.into_iter().flatten()
-    }
-
-    /// Whether an entry that was wanted is to go, and was not merely on the way to one that is.
-    pub fn includes(&self, path: &RelPath) -> bool {
-        match self {
-            Self::GoIfCreated { created, .. } => created.contains(path),
-            Self::Stay | Self::Go => true,
-        }
     }
 }
 

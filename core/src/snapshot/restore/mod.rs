@@ -8,28 +8,41 @@ mod displaced;
 mod error;
 mod extract;
 mod goal;
+mod journals;
+mod mismatch;
+mod owners;
 mod plan;
 mod spare;
 mod staging;
 mod survey;
+mod turn;
+mod verdict;
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{collections::BTreeSet, vec::Vec};
 
 use serde::Serialize;
 
 use self::{
-    commit::{Failed, commit},
+    commit::{Failed, Refusals, commit},
     error::Result,
-    plan::Plan,
+    plan::{Plan, Step},
     staging::Staging,
 };
-pub use self::{displaced::Displaced, error::RestoreError, goal::Origin, plan::Action};
+pub use self::{
+    displaced::Displaced,
+    error::RestoreError,
+    goal::Origin,
+    mismatch::{Mismatch, Why},
+    plan::Action,
+    turn::Turn,
+    verdict::Reason,
+};
 use super::{
-    directory::{FileError, Located, StatCache},
+    directory::{FileError, Located, StatCache, is_git, within_grant},
     tree::Selection,
 };
 use crate::{
-    engine::{effect::Kind, path::RelPath},
+    engine::{effect::Kind, path::RelPath, task::Context},
     store::pack::Packs,
 };
 
@@ -38,6 +51,11 @@ pub struct Restore {
     pub target: Located,
     pub selection: Selection,
     pub deletes: bool,
+    /// Whether it may replace or remove any file at all.
+    pub may_displace: bool,
+    pub overwrites_git: bool,
+    /// What an earlier restore took the ignore rules from.
+    pub ignored_earlier: BTreeSet<RelPath>,
     pub is_dry_run: bool,
     /// How many of the changes to list. All are counted.
     pub listed_changes: usize,
@@ -52,6 +70,14 @@ pub struct Restored {
     pub deleted: usize,
     pub unchanged: u64,
     pub mismatches: Vec<Mismatch>,
+    pub left_alone: Vec<LeftAlone>,
+}
+
+/// A path that is not restored or deleted, on purpose.
+#[derive(Debug, Serialize)]
+pub struct LeftAlone {
+    pub path: RelPath,
+    pub reason: Reason,
 }
 
 #[derive(Debug, Serialize)]
@@ -60,42 +86,10 @@ pub struct Changed {
     pub action: Action,
 }
 
-/// A path that is not as the stash has it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Mismatch {
-    pub path: RelPath,
-    pub why: Why,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Why {
-    Missing,
-    SizeMismatch,
-    HashMismatch,
-    /// A FIFO, socket or device is in its place.
-    Special,
-    Occupied,
-    NameTaken,
-}
-
-impl Mismatch {
-    pub fn describe(&self) -> String {
-        let why = match self.why {
-            Why::Missing => "missing",
-            Why::SizeMismatch => "size mismatch",
-            Why::HashMismatch => "hash mismatch",
-            Why::Special => "unsupported file type",
-            Why::Occupied => "a directory in its place holds files that a restore may not delete",
-            Why::NameTaken => "the file system takes its name for another",
-        };
-        format!("{} ({why})", self.path)
-    }
-}
-
 impl Restore {
     /// Nothing is replaced or removed until `keep` has made that safe.
     pub async fn run(
-        &self,
+        mut self,
         packs: Packs,
         keep: impl AsyncFnOnce(Displaced) -> Result<()>,
     ) -> Result<Restored> {
@@ -103,11 +97,18 @@ impl Restore {
         if self.target.stat.as_ref().is_some_and(|stat| stat.kind != Kind::Directory) {
             return Err(FileError::NotADirectory(self.target.given.absolute()).into());
         }
+        if !self.overwrites_git && self.is_into_git(cx).await? {
+            return Err(RestoreError::IntoGit(self.target.given.absolute()));
+        }
+        self.selection = journals::widened(&packs, &self).await?;
         let mut cache = StatCache::open(cx, &self.target.real, &self.origin.rules).await?;
         if !self.is_dry_run && self.selection.is_everything() {
             cache = cache.for_update();
         }
-        let restored = match Plan::make(&packs, self, &mut cache).await {
+        let restored = match Plan::make(&packs, &self, &mut cache).await {
+            Ok(plan) if !self.may_displace && plan.steps.iter().any(Step::displaces) => {
+                Err(RestoreError::WouldDisplace)
+            }
             Ok(plan) if self.is_dry_run => plan.report(self.listed_changes).await,
             Ok(plan) => self.carry_out(&packs, plan, keep).await,
             Err(error) => Err(error),
@@ -120,6 +121,19 @@ impl Restore {
         restored
     }
 
+    /// Whether the target is, or lies in, a `.git` that exists.
+    async fn is_into_git(&self, cx: &Context) -> Result<bool> {
+        let mut at = self.target.real.clone();
+        while !at.is_empty() {
+            if is_git(at.name()) {
+                let Some(place) = within_grant(cx, &at) else { return Ok(true) };
+                return Ok(cx.inspect(&place).await?.is_some());
+            }
+            at = at.parent();
+        }
+        Ok(false)
+    }
+
     async fn carry_out(
         &self,
         packs: &Packs,
@@ -130,6 +144,7 @@ impl Restore {
         let prepared = async {
             staging.prepare(&plan).await?;
             extract::write(packs, &mut staging, &mut plan).await?;
+            owners::keep(&staging, &plan).await?;
             // It reads trees, which must not fail a restore that is done.
             let report = plan.report(self.listed_changes).await?;
             if let Some(displaced) = Displaced::by(&plan, &self.target.place).await? {
@@ -145,9 +160,10 @@ impl Restore {
             }
         };
         match commit(&staging, &plan).await {
-            Ok(taken) if taken.is_empty() => Ok(report),
-            Ok(taken) => {
-                plan.give_up(taken);
+            Ok(Refusals { paths, modes }) if paths.is_empty() && modes.is_empty() => Ok(report),
+            Ok(Refusals { paths, modes }) => {
+                plan.give_up(paths);
+                plan.unmoded = modes;
                 let report = plan.report(self.listed_changes).await.unwrap_or(report);
                 Ok(Restored { mismatches: plan.mismatches(), ..report })
             }

@@ -8,8 +8,9 @@ use alloc::{
 use serde::Serialize;
 
 use super::{
-    Changed, Mismatch, Restore, RestoreError, Restored, Result, Why,
+    Changed, LeftAlone, Mismatch, Reason, Restore, RestoreError, Restored, Result, Why,
     goal::{Extras, directories_above},
+    journals::Journals,
     spare::Spared,
     survey::{Disagreement, Survey},
 };
@@ -18,6 +19,7 @@ use crate::{
         effect::{IoError, Kind, Stat, ask},
         hash::Hash,
         path::RelPath,
+        task::APPLY_BATCH,
     },
     snapshot::{
         directory::{FileError, Spellings, StatCache},
@@ -48,16 +50,20 @@ pub struct Step {
 }
 
 impl Step {
-    /// What it writes.
+    /// What it writes. A file gets a new mode by being written anew, since it may be a hard link to one elsewhere.
     pub fn written(&self) -> Option<&Node> {
-        self.new.as_ref().filter(|_| matches!(self.action, Action::Create | Action::Replace))
+        self.new.as_ref().filter(|new| self.action != Action::Chmod || !new.is_directory())
+    }
+
+    /// Whether a file or link that is there is changed or removed.
+    pub fn displaces(&self) -> bool {
+        self.old.as_ref().is_some_and(|old| old.kind != Kind::Directory)
     }
 
     /// Directories come and go with their files, and are not reported.
     fn reported_action(&self) -> Option<Action> {
-        let had_file = self.old.as_ref().is_some_and(|old| old.kind != Kind::Directory);
         let has_file = self.new.as_ref().is_some_and(|new| !new.is_directory());
-        if has_file { Some(self.action) } else { had_file.then_some(Action::Delete) }
+        if has_file { Some(self.action) } else { self.displaces().then_some(Action::Delete) }
     }
 }
 
@@ -71,6 +77,13 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Nothing at or below these is changed.
     given_up: BTreeMap<RelPath, Why>,
+    /// Directories that keep their modes, although all else in them is restored.
+    pub unmoded: Vec<Mismatch>,
+    left_alone: BTreeMap<RelPath, Reason>,
+    /// What is ignored only until the plan is carried out.
+    pub unignored: Vec<RelPath>,
+    /// For each journal that changes, its database.
+    pub databases: BTreeMap<RelPath, RelPath>,
     /// The directories above the steps.
     pub directories: BTreeMap<RelPath, Stat>,
     pub is_target_empty: bool,
@@ -82,9 +95,12 @@ pub struct Plan {
 impl Plan {
     pub async fn make(packs: &Packs, restore: &Restore, cache: &mut StatCache) -> Result<Self> {
         let extras = Extras::of(packs, restore).await?;
-        let (survey, ignore) = Survey::take(packs, restore, &extras, cache).await?;
-        let spared = Spared::find(packs, restore, &extras, &survey, ignore).await?;
+        let (mut survey, ignore) = Survey::take(packs, restore, &extras, cache).await?;
+        let journals = Journals::find(packs, restore, &mut survey, &ignore).await?;
+        let Spared { paths: spared, noteworthy: mut left_alone, unignored } =
+            Spared::find(packs, restore, (&extras, &survey, &journals), ignore).await?;
         let Survey { disagreements, holding_others, aliases, .. } = survey;
+        left_alone.extend(survey.avoided_gits.into_iter().map(|git| (git, Reason::Git)));
         // A directory stays as long as anything in it does.
         let mut occupied = directories_above(spared.iter().chain(&holding_others));
         occupied.extend(holding_others);
@@ -97,6 +113,10 @@ impl Plan {
             as_saved: aliases.as_saved,
             steps: Vec::new(),
             given_up: BTreeMap::new(),
+            unmoded: Vec::new(),
+            left_alone,
+            unignored,
+            databases: journals.databases,
             directories: BTreeMap::new(),
             is_target_empty: survey.is_target_empty,
             bytes_to_write: survey.differing_bytes,
@@ -105,6 +125,7 @@ impl Plan {
         };
         let mut blocked =
             Vec::from_iter(aliases.collisions.into_iter().map(|path| Mismatch { path, why: Why::NameTaken }));
+        blocked.extend(survey.unreadable.into_iter().map(|path| Mismatch { path, why: Why::Unreadable }));
         for disagreement in
             disagreements.into_iter().filter(|Disagreement { path, .. }| !spared.contains(path))
         {
@@ -115,6 +136,7 @@ impl Plan {
             }
         }
         plan.give_up(blocked);
+        plan.give_up_unreadable(restore).await?;
         plan.inspect_directories(restore).await?;
         Ok(plan)
     }
@@ -148,6 +170,22 @@ impl Plan {
         }))
     }
 
+    /// A file that cannot be read cannot be put into the undo stash, and so must stay.
+    async fn give_up_unreadable(&mut self, restore: &Restore) -> Result<()> {
+        let is_file = |step: &&Step| step.old.as_ref().is_some_and(|old| old.kind == Kind::File);
+        let (files, mut unreadable) = (Vec::from_iter(self.steps.iter().filter(is_file)), Vec::new());
+        for batch in files.chunks(APPLY_BATCH) {
+            let spans = batch.iter().map(|step| restore.target.place.join(&step.path).span(0, 0)).collect();
+            for (step, read) in batch.iter().zip(self.packs.cx.ask(ask::Read { spans }).await?) {
+                if read == Err(IoError::PermissionDenied) {
+                    unreadable.push(Mismatch { path: step.path.clone(), why: Why::Unreadable });
+                }
+            }
+        }
+        self.give_up(unreadable);
+        Ok(())
+    }
+
     async fn inspect_directories(&mut self, restore: &Restore) -> Result<()> {
         let paths = directories_above(self.steps.iter().map(|step| &step.path));
         if paths.is_empty() {
@@ -170,14 +208,31 @@ impl Plan {
     pub fn give_up(&mut self, mismatches: Vec<Mismatch>) {
         if !mismatches.is_empty() {
             self.given_up.extend(mismatches.into_iter().map(|Mismatch { path, why }| (path, why)));
+            self.give_up_whole_databases();
             let mut steps = core::mem::take(&mut self.steps);
             steps.retain(|step| !self.is_given_up(&step.path));
             self.steps = steps;
         }
     }
 
-    pub fn is_given_up(&self, path: &RelPath) -> bool {
+    fn give_up_whole_databases(&mut self) {
+        let is_lost = |(journal, database): &(&RelPath, &RelPath)| {
+            self.is_given_up(journal) || self.is_given_up(database)
+        };
+        let lost = BTreeSet::from_iter(self.databases.iter().filter(is_lost).map(|(_, database)| database));
+        for (journal, database) in self.databases.iter().filter(|(_, database)| lost.contains(database)) {
+            for path in [journal, database] {
+                self.given_up.entry(path.clone()).or_insert(Why::PartOfDatabase);
+            }
+        }
+    }
+
+    pub fn has_given_up(&self) -> bool {
         !self.given_up.is_empty()
+    }
+
+    pub fn is_given_up(&self, path: &RelPath) -> bool {
+        self.has_given_up()
             && path.ancestors().chain([path.as_bytes()]).any(|at| self.given_up.contains_key(at))
     }
 
@@ -188,7 +243,12 @@ impl Plan {
     /// What the steps write, to be read with [`Self::next_written`].
     pub fn written(&self) -> Cursor {
         let entry = |step: &Step| Some(Entry { path: step.path.clone(), node: step.written()?.clone() });
-        Cursor::over(&self.packs, self.root, self.selection.clone(), self.steps.iter().filter_map(entry))
+        self.all_of(self.steps.iter().filter_map(entry))
+    }
+
+    /// These entries, and all that is selected below them.
+    pub fn all_of(&self, entries: impl IntoIterator<Item = Entry>) -> Cursor {
+        Cursor::over(&self.packs, self.root, self.selection.clone(), entries.into_iter())
     }
 
     pub async fn next_written(&self, cursor: &mut Cursor) -> Result<Option<Vec<Entry>>> {
@@ -224,14 +284,17 @@ impl Plan {
         for change in report.changes.iter_mut().filter(|_| !self.as_saved.is_empty()) {
             change.path = self.as_saved.respell(&change.path).into_owned();
         }
-        Ok(Restored { mismatches: self.mismatches(), ..report })
+        let left_alone =
+            self.left_alone.iter().map(|(path, reason)| LeftAlone { path: path.clone(), reason: *reason });
+        Ok(Restored { mismatches: self.mismatches(), left_alone: left_alone.collect(), ..report })
     }
 
     pub fn mismatches(&self) -> Vec<Mismatch> {
         let mismatch = |(path, why): (&RelPath, &Why)| Mismatch {
             path: self.as_saved.respell(path).into_owned(),
-            why: *why,
+            why: why.clone(),
         };
-        BTreeSet::from_iter(self.given_up.iter().map(mismatch)).into_iter().collect()
+        let unmoded = self.unmoded.iter().map(|Mismatch { path, why }| (path, why));
+        BTreeSet::from_iter(self.given_up.iter().chain(unmoded).map(mismatch)).into_iter().collect()
     }
 }

@@ -1,90 +1,185 @@
-//! Which of the entries that the tree lacks stay nonetheless. The walk has already left out those that the target's
-//! own rules name.
+//! Gathering the facts about each entry that the tree lacks, for [`decide`].
 
-use alloc::{collections::BTreeSet, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    vec::Vec,
+};
 
 use super::{
     Restore, Result,
-    goal::Extras,
+    goal::{Extras, directories_above},
+    journals::Journals,
     survey::{Disagreement, Survey},
+    verdict::{Facts, Reason, Verdict, decide},
 };
 use crate::{
     engine::{effect::Kind, path::RelPath},
     snapshot::{
-        directory::{GITIGNORE, GITIGNORE_BYTES, Ignore, Rules, Spellings},
+        directory::{GITIGNORE, GITIGNORE_BYTES, Ignore, Rules, Spellings, is_git},
         tree::{self, Entry, Node},
     },
     store::pack::Packs,
 };
 
-pub struct Spared<'a> {
-    restore: &'a Restore,
-    extras: &'a Extras,
-    survey: &'a Survey,
-    /// As they are now, will be after the restore, and were at the save.
-    rules: Vec<Ignore>,
-    /// The stash's own, which name paths in the stash's spelling. Only where the target has another.
-    in_saved_spelling: Option<Ignore>,
+/// Its paths are as the target spells them.
+#[derive(Default)]
+pub struct Spared {
+    pub paths: BTreeSet<RelPath>,
+    /// What stays although the caller may expect it to go.
+    pub noteworthy: BTreeMap<RelPath, Reason>,
+    /// What is ignored now, and no longer once the stash's `.gitignore` files are back.
+    pub unignored: Vec<RelPath>,
 }
 
-impl<'a> Spared<'a> {
+impl Spared {
     /// `present` has the target's `.gitignore` files.
     pub async fn find(
         packs: &Packs,
-        restore: &'a Restore,
-        extras: &'a Extras,
-        survey: &'a Survey,
+        restore: &Restore,
+        (extras, survey, journals): (&Extras, &Survey, &Journals),
         present: Ignore,
-    ) -> Result<BTreeSet<RelPath>> {
-        let mut spared = Self { restore, extras, survey, rules: Vec::new(), in_saved_spelling: None };
+    ) -> Result<Self> {
+        let mut inquiry = Inquiry::new(restore, extras, survey, journals);
         let lacking = survey.disagreements.iter().filter(|disagreement| disagreement.new.is_none());
-        if lacking.clone().any(|extra| spared.is_asked_to_go(extra)) {
-            spared.learn_rules(packs, present).await?;
+        let (mut spared, after) = (Self::default(), inquiry.rules_after(packs, &present).await?);
+        if survey.disagreements.iter().any(|file| file.path.name().eq_ignore_ascii_case(GITIGNORE)) {
+            let is_unignored = |(path, is_directory): &&(RelPath, bool)| {
+                present.leaves_out(path, *is_directory) && !after.leaves_out(path, *is_directory)
+            };
+            spared.unignored =
+                survey.omitted.iter().filter(is_unignored).map(|(path, _)| path.clone()).collect();
         }
-        let stays = |extra: &&Disagreement| !spared.is_asked_to_go(extra) || spared.is_ignored(extra);
-        Ok(lacking.filter(stays).map(|extra| extra.path.clone()).collect())
+        let asked = Vec::from_iter(
+            lacking.clone().map(|extra| &extra.path).filter(|path| inquiry.is_asked_to_go(path)),
+        );
+        if restore.origin.rules.gitignore && !asked.is_empty() {
+            inquiry.learn_rules(packs, &asked, [present, after]).await?;
+        }
+        for extra in lacking {
+            if let Verdict::Keep(reason) = decide(inquiry.facts(extra)) {
+                spared.paths.insert(extra.path.clone());
+                spared.noteworthy.extend(inquiry.source_of(reason, &extra.path).map(|top| (top, reason)));
+            }
+        }
+        Ok(spared)
+    }
+}
+
+struct Inquiry<'a> {
+    restore: &'a Restore,
+    extras: &'a Extras,
+    survey: &'a Survey,
+    journals: &'a Journals,
+    /// Directories in whose place the tree has a file or link.
+    in_the_way: BTreeSet<RelPath>,
+    /// The tops of the repositories that the stash does not hold.
+    other_repositories: BTreeSet<RelPath>,
+    /// Each `.git` that is git's, and not merely a restore's copy.
+    used_gits: BTreeSet<RelPath>,
+    /// As they are now, and will be after the restore.
+    rules: Vec<Ignore>,
+    /// As they were at the save. They name paths in the stash's spelling.
+    saved_rules: Ignore,
+}
+
+/// The member of `set` that is `path` or lies above it.
+fn covering<'a>(set: &'a BTreeSet<RelPath>, path: &RelPath) -> Option<&'a RelPath> {
+    path.ancestors().chain([path.as_bytes()]).take_while(|_| !set.is_empty()).find_map(|at| set.get(at))
+}
+
+/// The `.git` that is `path` or lies above it.
+fn git_of(path: &RelPath) -> Option<RelPath> {
+    let (git, _) =
+        path.ancestors().chain([path.as_bytes()]).zip(path.names()).find(|(_, name)| is_git(name))?;
+    Some(RelPath::default().child(git))
+}
+
+impl<'a> Inquiry<'a> {
+    fn new(restore: &'a Restore, extras: &'a Extras, survey: &'a Survey, journals: &'a Journals) -> Self {
+        let is_in_the_way = |Disagreement { old, new, .. }: &&Disagreement| {
+            old.as_ref().is_some_and(|(_, old)| old.is_directory())
+                && new.as_ref().is_some_and(|new| !new.is_directory())
+        };
+        let is_held = |top: &&RelPath| restore.origin.rules.met.repositories.contains_key(*top);
+        let is_later = |Disagreement { old, .. }: &&Disagreement| {
+            old.as_ref()
+                .is_some_and(|(stat, _)| stat.kind == Kind::File && restore.origin.is_older_than(&stat.stamp))
+        };
+        let written_since = survey.disagreements.iter().filter(is_later).map(|file| &file.path);
+        Self {
+            restore,
+            extras,
+            survey,
+            journals,
+            in_the_way: survey.disagreements.iter().filter(is_in_the_way).map(|it| it.path.clone()).collect(),
+            other_repositories: survey.unsaved_gits.iter().filter(|top| !is_held(top)).cloned().collect(),
+            used_gits: written_since.chain(&survey.holding_others).filter_map(git_of).collect(),
+            rules: Vec::new(),
+            saved_rules: Ignore::new(&restore.origin.rules),
+        }
     }
 
     fn as_saved(&self) -> &Spellings {
         &self.survey.aliases.as_saved
     }
 
-    fn is_asked_to_go(&self, Disagreement { path, old, .. }: &Disagreement) -> bool {
+    fn is_asked_to_go(&self, path: &RelPath) -> bool {
         let saved = self.as_saved().respell(path);
-        let was_skipped = self.restore.origin.skipped.iter().any(|skipped| saved.starts_with(skipped));
-        // `a/file` may be the stash's `A/file`, which cannot be written back.
-        let is_contested = self.survey.aliases.contested.iter().any(|contested| path.starts_with(contested));
-        let is_special = old.as_ref().is_some_and(|(stat, _)| stat.kind == Kind::Special);
-        self.extras.includes(&saved)
-            && self.restore.selection.holds(&saved)
-            && !(was_skipped || is_contested || is_special)
-    }
-
-    fn is_ignored(&self, Disagreement { path, old, .. }: &Disagreement) -> bool {
-        let is_directory = old.as_ref().is_some_and(|(_, node)| node.is_directory());
-        let in_saved_spelling =
-            |rules: &Ignore| rules.leaves_out(&self.as_saved().respell(path), is_directory);
-        self.rules.iter().any(|rules| rules.leaves_out(path, is_directory))
-            || self.in_saved_spelling.as_ref().is_some_and(in_saved_spelling)
-    }
-
-    async fn learn_rules(&mut self, packs: &Packs, present: Ignore) -> Result<()> {
-        let Restore { origin, target, .. } = self.restore;
-        if !self.as_saved().is_empty() {
-            let mut saved = Ignore::new(&origin.rules);
-            for Entry { path, node } in &self.survey.stored_rules {
-                learn(packs, &mut saved, &self.as_saved().respell(path), Some(node)).await?;
+        self.restore.selection.holds(&saved)
+            && match self.extras {
+                Extras::Go => true,
+                Extras::GoIfCreated { created, .. } => created.contains(&*saved),
+                Extras::Stay { .. } => covering(&self.in_the_way, path).is_some(),
             }
-            learn_above_selection(packs, &mut saved, self.restore).await?;
-            self.in_saved_spelling = Some(saved);
+    }
+
+    fn facts(&self, Disagreement { path, old, .. }: &Disagreement) -> Facts {
+        let Restore { origin, ignored_earlier, overwrites_git, .. } = self.restore;
+        let (saved, is_asked_to_go) = (self.as_saved().respell(path), self.is_asked_to_go(path));
+        let is_directory = old.as_ref().is_some_and(|(_, node)| node.is_directory());
+        let is_undo = matches!(self.extras, Extras::GoIfCreated { .. });
+        let is_only_a_copy = |git: &RelPath| self.is_asked_to_go(git) && !self.used_gits.contains(git);
+        let is_ignored = || {
+            self.rules.iter().any(|rules| rules.leaves_out(path, is_directory))
+                || self.saved_rules.leaves_out(&saved, is_directory)
+        };
+        Facts {
+            is_asked_to_go,
+            is_stale_journal: self.journals.stale.contains(path),
+            is_special: old.as_ref().is_some_and(|(stat, _)| stat.kind == Kind::Special),
+            is_contested: self.survey.aliases.contested.iter().any(|contested| path.starts_with(contested)),
+            is_in_git: git_of(path)
+                .is_some_and(|git| !(is_undo && (*overwrites_git || is_only_a_copy(&git)))),
+            are_rules_unknown: origin.scope.is_none(),
+            is_in_other_repository: !is_undo && covering(&self.other_repositories, path).is_some(),
+            was_skipped: covering(&origin.skipped, &saved).is_some(),
+            is_ignored: is_asked_to_go && is_ignored(),
+            was_ignored_earlier: covering(ignored_earlier, path).is_some(),
         }
-        if origin.rules.gitignore {
-            let after = self.rules_after(packs, &present).await?;
-            let mut saved = after.clone();
-            learn_above_selection(packs, &mut saved, self.restore).await?;
-            let outside = Rules::new(&packs.cx, target, true, Vec::new()).await?;
-            self.rules = Vec::from([present.inheriting(&outside), after.inheriting(&outside), after, saved]);
+    }
+
+    /// What a report names for an entry that is kept for this reason, if anything.
+    fn source_of(&self, reason: Reason, path: &RelPath) -> Option<RelPath> {
+        match reason {
+            Reason::Git => git_of(path),
+            Reason::Repository => covering(&self.other_repositories, path).cloned(),
+            Reason::IgnoredEarlier => covering(&self.restore.ignored_earlier, path).cloned(),
+            _ => None,
         }
+    }
+
+    /// As far as they bear on `paths`.
+    async fn learn_rules(&mut self, packs: &Packs, paths: &[&RelPath], files: [Ignore; 2]) -> Result<()> {
+        let (Restore { origin, target, .. }, as_saved) = (self.restore, &self.survey.aliases.as_saved);
+        let above = directories_above(paths.iter().copied());
+        for Entry { path, node } in &self.survey.stored_rules {
+            if path.parent().is_empty() || above.contains(&path.parent()) {
+                learn(packs, &mut self.saved_rules, &as_saved.respell(path), Some(node)).await?;
+            }
+        }
+        learn_above_selection(packs, &mut self.saved_rules, self.restore).await?;
+        let now = Rules::as_git_has_them_now(&packs.cx, target, &origin.rules).await?;
+        self.rules = files.iter().map(|files| files.amid(&now)).collect();
         Ok(())
     }
 
@@ -95,7 +190,8 @@ impl<'a> Spared<'a> {
         for file in files.clone().filter(|file| file.new.is_some()) {
             learn(packs, &mut after, &file.path, file.new.as_ref()).await?;
         }
-        let mut extra = Vec::from_iter(files.filter(|file| file.new.is_none() && self.is_asked_to_go(file)));
+        let may_go = |file: &&Disagreement| file.new.is_none() && decide(self.facts(file)) == Verdict::Delete;
+        let mut extra = Vec::from_iter(files.filter(may_go));
         // Whether one goes depends on those above it.
         extra.sort_by_key(|file| file.path.split().0);
         for Disagreement { path, .. } in extra {
@@ -112,7 +208,9 @@ async fn learn_above_selection(packs: &Packs, ignore: &mut Ignore, restore: &Res
     let Restore { origin, selection, .. } = restore;
     for above in BTreeSet::from_iter(selection.0.iter().flat_map(|path| path.ancestors().chain([&[][..]]))) {
         let path = RelPath::new(above).unwrap_or_default().child(GITIGNORE);
-        learn(packs, ignore, &path, tree::find(packs, origin.root, &path).await?.as_ref()).await?;
+        if let Some(node) = tree::find(packs, origin.root, &path).await? {
+            learn(packs, ignore, &path, Some(&node)).await?;
+        }
     }
     Ok(())
 }

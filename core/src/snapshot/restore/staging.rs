@@ -4,7 +4,7 @@ use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 
 use super::{
     Action, Mismatch, RestoreError, Result,
-    commit::{Failed, apply_unless_taken, removal},
+    commit::{Failed, apply_unless_refused, removal},
     plan::{Plan, Step},
 };
 use crate::{
@@ -62,7 +62,8 @@ impl<'a> Staging<'a> {
     pub async fn prepare(&mut self, plan: &Plan) -> Result<()> {
         self.make_target().await.map_err(|error| RestoreError::Unwritable(RelPath::default(), error))?;
         let mut changes = Vec::new();
-        let alters_parent = |step: &Step| step.action != Action::Chmod || step.saved_name.is_some();
+        let alters_parent =
+            |step: &Step| step.action != Action::Chmod || step.displaces() || step.saved_name.is_some();
         for (number, step) in plan.steps.iter().enumerate().filter(|(_, step)| alters_parent(step)) {
             let parent = step.path.parent();
             let stat =
@@ -80,10 +81,16 @@ impl<'a> Staging<'a> {
                 self.waiting.insert(step.path.clone(), (place, node.kind.clone()));
             }
         }
-        apply_unless_taken(self.cx, changes, &mut Vec::new()).await.map_err(unwritable)
+        let mut closed = Vec::new();
+        let outcome = apply_unless_refused(self.cx, changes, &mut closed).await;
+        // Each change in a directory that stays closed is refused by itself.
+        for Mismatch { path, .. } in closed {
+            self.opened.remove(&path.parent());
+        }
+        outcome.map_err(unwritable)
     }
 
-    /// Makes the directories among `entries`. Returns those whose names are taken.
+    /// Makes the directories among `entries`. Returns those that are refused.
     pub async fn make_directories(&mut self, entries: &[Entry]) -> Result<Vec<Mismatch>> {
         let mut changes = Vec::new();
         for Entry { path, node } in entries.iter().filter(|entry| entry.node.is_directory()) {
@@ -104,13 +111,16 @@ impl<'a> Staging<'a> {
                 self.still_open.insert(path.clone(), node.mode);
             }
         }
-        let mut taken = Vec::new();
-        apply_unless_taken(self.cx, changes, &mut taken).await.map_err(unwritable)?;
-        if !taken.is_empty() {
-            let spare = |taken: &Mismatch| Change::RemoveDirectory { place: self.spare_beside(&taken.path) };
-            self.cx.apply(Vec::from_iter(taken.iter().map(spare))).await?;
+        let mut refused = Vec::new();
+        apply_unless_refused(self.cx, changes, &mut refused).await.map_err(unwritable)?;
+        let nested = refused.iter().filter(|refusal| !self.waiting.contains_key(&refusal.path));
+        let spares =
+            nested.map(|refusal| Change::RemoveDirectory { place: self.spare_beside(&refusal.path) });
+        let spares = Vec::from_iter(spares);
+        if !spares.is_empty() {
+            self.cx.apply(spares).await?;
         }
-        Ok(taken)
+        Ok(refused)
     }
 
     /// For a new directory that has all its entries. Set earlier, the mode would end the inheritance of a setgid

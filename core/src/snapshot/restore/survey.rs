@@ -2,20 +2,24 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::{Restore, RestoreError, Result, goal::Extras};
+use super::{Restore, RestoreError, Result, goal::Extras, journals::database_of};
 use crate::{
-    engine::{effect::Stat, path::RelPath},
+    engine::{
+        effect::{Kind, Stat},
+        path::RelPath,
+    },
     snapshot::{
         directory::{
-            Aliases, Beside, Examined, GITIGNORE, Ignore, Intake, Presence, Purpose, Seen, Spellings,
-            StatCache, Walk,
+            Aliases, Beside, Examined, GITIGNORE, Ignore, Intake, Presence, Purpose, Seen, SkipReason,
+            Spellings, StatCache, UNREAD, Walk, is_git,
         },
-        tree::{Entry, Node, Selection, Unmet},
+        tree::{Entry, Node, Unmet},
     },
     store::pack::Packs,
 };
 
 /// One path, as the target spells it.
+#[derive(Clone)]
 pub struct Disagreement {
     pub path: RelPath,
     pub old: Option<(Stat, Node)>,
@@ -33,6 +37,16 @@ pub struct Survey {
     pub differing_bytes: u64,
     /// The directories that hold something which the restore is not about.
     pub holding_others: BTreeSet<RelPath>,
+    /// What that is, and whether it is a directory. Only where git's rules count.
+    pub omitted: Vec<(RelPath, bool)>,
+    /// The directories below the top with a `.git` that the tree lacks.
+    pub unsaved_gits: BTreeSet<RelPath>,
+    /// Each `.git` that both sides have.
+    pub avoided_gits: Vec<RelPath>,
+    /// The directories that are to be restored or deleted, and cannot be listed.
+    pub unreadable: Vec<RelPath>,
+    /// The files that are named like a database's journal, and are not as the tree has them.
+    pub journals: Vec<Disagreement>,
     /// The tree's `.gitignore` files, in the directories that the target has too.
     pub stored_rules: Vec<Entry>,
     pub aliases: Aliases,
@@ -57,22 +71,31 @@ impl Survey {
             selection: selection.clone(),
         };
         let walk = Walk::new(cx, target.place.clone(), &origin.rules)
-            .beside(tree, target.stat.is_some(), |extra| extras.want(extra))
+            .beside(tree, target.stat.is_some(), |path, is_displaced| extras.want(path, is_displaced))
+            .avoiding_git(!restore.overwrites_git)
+            .tolerant()
             .finding_aliases();
         let mut intake = Intake::new(cx, walk, Purpose::Compare, Some(cache));
         let (mut survey, mut unmet) =
             (Self { is_target_empty: true, ..Self::default() }, Unmet::new(selection));
         let no_spellings = Spellings::default();
+        let may_delete = !matches!(extras, Extras::Stay { .. });
         while let Some(batch) = intake.next_batch().await? {
             let as_saved = intake.walk.spellings().unwrap_or(&no_spellings);
             for entry in batch {
-                if matches!(entry.seen.presence, Presence::Vanished) {
-                    return Err(RestoreError::TargetChanged(entry.seen.path));
+                let Seen { path, presence, stored } = &entry.seen;
+                match presence {
+                    Presence::Unlisted(SkipReason::Vanished) if may_delete || stored.is_some() => {
+                        return Err(RestoreError::TargetChanged(entry.seen.path));
+                    }
+                    Presence::Unlisted(_) | Presence::Omitted(_) if stored.is_some() => {
+                        unmet.meet_all_in(&as_saved.respell(path));
+                    }
+                    Presence::Found(_) if may_delete => unmet.meet(&as_saved.respell(path)),
+                    _ if stored.is_some() => unmet.meet(&as_saved.respell(path)),
+                    _ => {}
                 }
-                if entry.seen.stored.is_some() || entry.seen.stat().is_some() {
-                    unmet.meet(&as_saved.respell(&entry.seen.path));
-                }
-                survey.add(entry, as_saved, selection);
+                survey.add(entry, as_saved, restore, may_delete);
             }
         }
         for path in extras.created() {
@@ -83,18 +106,51 @@ impl Survey {
         Ok((Self { aliases: aliases.unwrap_or_default(), ..survey }, ignore))
     }
 
-    fn add(&mut self, entry: Examined, as_saved: &Spellings, selection: &Selection) {
+    /// Where the disagreement about `path` is, or would be.
+    pub fn position(&self, path: &RelPath) -> core::result::Result<usize, usize> {
+        self.disagreements.binary_search_by(|disagreement| disagreement.path.cmp(path))
+    }
+
+    fn disagree(&mut self, disagreement: Disagreement) {
+        let is_file = disagreement.old.as_ref().is_none_or(|(stat, _)| stat.kind == Kind::File);
+        if is_file && database_of(&disagreement.path).is_some() {
+            self.journals.push(disagreement.clone());
+        }
+        self.disagreements.push(disagreement);
+    }
+
+    fn omit(&mut self, path: RelPath, stat: Stat, restore: &Restore) {
+        self.holding_others.insert(path.parent());
+        if is_git(path.name()) && !path.parent().is_empty() {
+            self.unsaved_gits.insert(path.parent());
+        }
+        if restore.origin.rules.gitignore {
+            self.omitted.push((path.clone(), stat.kind == Kind::Directory));
+        }
+        if stat.kind == Kind::File && database_of(&path).is_some() {
+            let node = Node::file(stat.mode, stat.stamp.size, UNREAD);
+            self.journals.push(Disagreement { path, old: Some((stat, node)), new: None });
+        }
+    }
+
+    fn add(&mut self, entry: Examined, as_saved: &Spellings, restore: &Restore, may_delete: bool) {
         let (present, Seen { path, presence, stored }) = (entry.node(), entry.seen);
         self.is_target_empty &= matches!(presence, Presence::Absent);
         let old = match presence {
             Presence::Found(stat) => present.map(|node| (stat, node)),
-            Presence::Absent | Presence::Vanished => None,
-            Presence::Omitted => {
-                self.holding_others.insert(path.parent());
+            Presence::Absent => None,
+            Presence::Omitted(stat) if stored.is_none() => return self.omit(path, stat, restore),
+            Presence::Omitted(_) => return self.avoided_gits.push(path),
+            Presence::Unlisted(reason) => {
+                let was_to_go = may_delete && !restore.origin.skipped.contains(&path);
+                if stored.is_some() || was_to_go && reason == SkipReason::Unreadable {
+                    self.unreadable.push(path.clone());
+                }
+                self.holding_others.insert(path);
                 return;
             }
         };
-        let Some(new) = stored else { return self.disagreements.push(Disagreement { path, old, new: None }) };
+        let Some(new) = stored else { return self.disagree(Disagreement { path, old, new: None }) };
         self.file_count += u64::from(!new.is_directory());
         let has_content = old.as_ref().is_some_and(|(_, old)| old.has_content_of(&new));
         if !has_content && !new.is_directory() {
@@ -109,14 +165,14 @@ impl Survey {
         let is_same =
             old.as_ref().is_some_and(|(_, old)| old.mode == new.mode) && as_saved.name(&path).is_none();
         // What is only on the way to the selection keeps its mode and its spelling.
-        if has_content && (is_same || !selection.holds(&as_saved.respell(&path))) {
+        if has_content && (is_same || !restore.selection.holds(&as_saved.respell(&path))) {
             self.unchanged += u64::from(!new.is_directory());
             return;
         }
         if new.is_directory() && !has_content {
             self.new_directories.push(path.clone());
         }
-        self.disagreements.push(Disagreement { path, old, new: Some(new) });
+        self.disagree(Disagreement { path, old, new: Some(new) });
     }
 
     fn is_in_new_directory(&mut self, path: &RelPath) -> bool {

@@ -83,6 +83,11 @@ impl<T: AsRef<RelPath>, D> Descent<T, D> {
         }
     }
 
+    /// Until it has been taken, the top.
+    pub fn first_unread(&mut self) -> Option<&mut D> {
+        self.unread.values_mut().next()
+    }
+
     /// The directories that are needed soonest, or a share of them if there are several readers.
     pub fn take_batch(&mut self, readers: usize) -> Vec<D> {
         let is_needed_now = self.awaited.as_ref().is_some_and(|awaited| self.unread.contains_key(awaited));

@@ -36,6 +36,10 @@ impl Unmet {
         self.0.remove(path);
     }
 
+    pub fn meet_all_in(&mut self, directory: &RelPath) {
+        self.0.retain(|path| !path.starts_with(directory));
+    }
+
     pub fn finish(mut self) -> Result<(), TreeError> {
         self.0.pop_first().map_or(Ok(()), |path| Err(TreeError::NoSuchPath(path)))
     }

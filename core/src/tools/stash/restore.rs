@@ -1,4 +1,8 @@
-use alloc::{format, string::String, vec::Vec};
+use alloc::{
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,10 +15,12 @@ use crate::{
     },
     snapshot::{
         directory::{self, Located},
-        restore::{Changed, Mismatch, Origin, Restore},
+        restore::{Changed, LeftAlone, Mismatch, Origin, Restore, RestoreError, Turn},
         tree::TreeError,
     },
-    stash::{StashId, lifecycle, lookup, undo, upkeep, versions::Versioned},
+    stash::{
+        Record, StashError, StashId, lifecycle, lookup, project, undo, unignored, upkeep, versions::Versioned,
+    },
     store::pack::Packs,
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
@@ -39,6 +45,9 @@ pub struct RestoreStash {
     pub delete: bool,
     /// A tree, or a revision whose snapshot is one, in place of `stash_id`.
     pub hash: String,
+    /// Only a person can have an existing `.git` written to.
+    #[serde(skip)]
+    pub overwrites_git: bool,
     /// For a command that does not print them.
     #[serde(skip)]
     pub omits_changes: bool,
@@ -59,6 +68,8 @@ pub struct RestoreResult {
     pub changes: Vec<Changed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undo_stash_id: Option<StashId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_alone: Vec<LeftAlone>,
     /// Why `delete` was not obeyed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<&'static str>,
@@ -93,19 +104,29 @@ impl Operation for RestoreStash {
     type Output = RestoreResult;
 
     async fn run(self, cx: &Context) -> Result<RestoreResult, ToolError> {
-        let ((stash_id, origin, target), packs) = Packs::after(cx, self.resolve(cx)).await?;
-        let (shown, selection) = (target.given.absolute(), argument::selection(self.paths)?);
-        let may_be_partial = !self.hash.is_empty() && origin.scope.is_none();
-        let listed_changes = if self.omits_changes { 0 } else { cx.page_items() };
+        let (given, turn) = self.wait_for_target(cx).await?;
+        let ((record, origin, target), packs) = Packs::after(cx, self.resolve(cx, given.as_ref())).await?;
+        let stash_id = record.as_ref().map(|record| record.id.to_string()).unwrap_or_default();
+        let (shown, may_be_partial) = (target.given.absolute(), record.is_none() && origin.scope.is_none());
+        let objection = self.objection(cx, record.as_ref(), &target).await?;
         let restore = Restore {
+            ignored_earlier: unignored::since(cx, &target, origin.saved_at).await.map_err(ToolError::io)?,
             origin,
             target,
-            selection,
+            selection: argument::selection(self.paths)?,
             deletes: self.delete,
+            may_displace: objection.is_none(),
+            overwrites_git: self.overwrites_git,
             is_dry_run: self.dry_run,
-            listed_changes,
+            listed_changes: if self.omits_changes { 0 } else { cx.page_items() },
         };
-        let (restored, undo_stash_id) = undo::restore(packs, restore).await?;
+        let (restored, undo_stash_id) = match (undo::restore(packs, restore).await, objection) {
+            (Err(StashError::Restore(RestoreError::WouldDisplace)), Some(objection)) => {
+                return Err(objection.into());
+            }
+            (outcome, _) => outcome?,
+        };
+        drop(turn);
         if !self.dry_run {
             // The restore is done. What this cannot drop now, the next one does.
             if let Ok(expired) = undo::remove_expired(cx, &stash_id).await {
@@ -113,7 +134,9 @@ impl Operation for RestoreStash {
             }
             upkeep::request_if_due(cx).await;
         }
-        let (page, verified) = (Page::new(cx).beside(&shown).share(2), restored.mismatches.is_empty());
+        let left_alone = Page::new(cx).share(8).cut(restored.left_alone);
+        let (page, verified) =
+            (Page::new(cx).beside(&(&shown, &left_alone)).share(2), restored.mismatches.is_empty());
         Ok(RestoreResult {
             stash_id,
             target: shown,
@@ -131,6 +154,7 @@ impl Operation for RestoreStash {
             deleted: restored.deleted,
             changes: { page }.cut(restored.changes),
             undo_stash_id,
+            left_alone,
             warning: (self.delete && may_be_partial).then_some(NOTHING_DELETED),
             has_failed: !verified && !self.allow_mismatch,
         })
@@ -138,37 +162,67 @@ impl Operation for RestoreStash {
 }
 
 impl RestoreStash {
-    async fn resolve(&self, cx: &Context) -> Result<(String, Origin, Located), ToolError> {
+    /// `None` for a new temporary directory.
+    async fn wait_for_target(&self, cx: &Context) -> Result<(Option<Located>, Option<Turn>), ToolError> {
+        if self.target.is_empty() {
+            return Ok((None, None));
+        }
+        let target = directory::locate(cx, &self.target).await?;
+        if self.dry_run {
+            return Ok((Some(target), None));
+        }
+        let turn = Turn::wait_for(cx, &target.real).await.map_err(ToolError::io)?;
+        // The restore before may have made it.
+        Ok((Some(directory::locate(cx, &self.target).await?), Some(turn)))
+    }
+
+    async fn resolve(
+        &self,
+        cx: &Context,
+        given: Option<&Located>,
+    ) -> Result<(Option<Record>, Origin, Located), ToolError> {
+        let target = |label: &str| given.cloned().unwrap_or_else(|| temporary_target(cx, label));
         match (self.stash_id.is_empty(), self.hash.is_empty()) {
             (false, true) => {
-                let record = lookup::named(cx, &self.stash_id).await?;
+                let record = lookup::named_for(cx, &self.stash_id, given).await?;
                 if !self.dry_run {
                     // A store that cannot be written to can still be restored from.
                     let _ = undo::reprieve(cx, &record).await;
                 }
-                Ok((
-                    record.id.as_str().into(),
-                    Origin::from(&record),
-                    self.target(cx, record.id.as_str()).await?,
-                ))
+                let (origin, target) = (Origin::from(&record), target(record.id.as_str()));
+                Ok((Some(record), origin, target))
             }
             (true, false) => {
                 let root = match Versioned::open(cx, argument::hash(&self.hash)?).await? {
                     Versioned::Tree(root) => root,
                     Versioned::Blob(blob) => return Err(TreeError::NotATree(blob.hash).into()),
                 };
-                let target = self.target(cx, &format!("{root}")).await?;
-                Ok((String::new(), undo::origin_of(cx, root).await?, target))
+                Ok((None, undo::origin_of(cx, root).await?, target(&root.to_string())))
             }
             _ => Err(ToolError::invalid_arguments("give either `stash_id` or `hash`")),
         }
     }
 
-    async fn target(&self, cx: &Context, label: &str) -> Result<Located, ToolError> {
-        if !self.target.is_empty() {
-            return Ok(directory::locate(cx, &self.target).await?);
-        }
-        let name = format!("{}-{}", &label[..label.floor_char_boundary(200)], cx.random_for(b"target"));
-        Ok(directory::grant_restore_directory(cx, RelPath::default().child(name)))
+    /// Why no file in the target may be overwritten or deleted, if none may.
+    async fn objection(
+        &self,
+        cx: &Context,
+        record: Option<&Record>,
+        target: &Located,
+    ) -> Result<Option<StashError>, ToolError> {
+        let name = self.stash_id.trim();
+        let by_name = record.filter(|record| target.stat.is_some() && !record.id.is_singled_out_by(name));
+        let Some(record) = by_name else { return Ok(None) };
+        Ok((!project::may_overwrite(cx, record, target).await?).then(|| StashError::OtherProject {
+            name: name.into(),
+            source: record.source_path.as_ref().map(RelPath::absolute).unwrap_or_default(),
+            target: target.given.absolute(),
+            id: record.id.clone(),
+        }))
     }
+}
+
+fn temporary_target(cx: &Context, label: &str) -> Located {
+    let name = format!("{}-{}", &label[..label.floor_char_boundary(200)], cx.random_for(b"target"));
+    directory::grant_restore_directory(cx, RelPath::default().child(name))
 }

@@ -15,8 +15,9 @@ use crate::{
     },
     search::{self, Indexed},
     snapshot::{
-        directory::{self, Rules, Skipped},
+        directory::{self, Ignore, Rules, Skipped},
         save::Finding,
+        scope::Scope,
     },
     stash::{
         save::{Labels, OnSecrets, Save, Saved},
@@ -62,6 +63,9 @@ pub struct SaveStash {
     /// Only a person can turn the scan off.
     #[serde(skip)]
     pub skips_scan: bool,
+    /// Read every file again.
+    #[serde(skip)]
+    pub rehash: bool,
     /// For a command that does not print them.
     #[serde(skip)]
     pub omits_files: bool,
@@ -81,7 +85,18 @@ pub struct SaveResult {
     pub stored_bytes: u64,
     pub skipped: Vec<Skipped>,
     pub skipped_count: usize,
+    /// Of those, the ones that could not be read or kept changing.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub failed_count: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<&'static str>,
 }
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
+const SOURCE_IGNORED: &str = "git ignores this directory, so only the files that it tracks there were saved; to have them all, save it without `gitignore`";
 
 impl Reply for SaveResult {}
 
@@ -96,7 +111,12 @@ impl Operation for SaveStash {
 
     async fn run(self, cx: &Context) -> Result<SaveResult, ToolError> {
         let source = directory::locate(cx, &self.path).await?;
-        let rules = Rules::new(cx, &source, self.gitignore, argument::few(self.exclude)?).await?;
+        let exclude = argument::few(self.exclude)?;
+        let rules = if self.gitignore {
+            Rules::of_git(cx, &source, exclude).await?
+        } else {
+            Rules::excluding(exclude)
+        };
         let on_secrets = match (self.fail_on_secrets, self.skips_scan) {
             (true, _) => OnSecrets::Fail,
             (false, true) => OnSecrets::DoNotLook,
@@ -110,17 +130,23 @@ impl Operation for SaveStash {
         };
         let listed_files = if self.omits_files { 0 } else { cx.page_items() };
         let Saved { record, snapshot, stored_bytes } =
-            Save { source, rules, on_secrets, labels, ttl: self.ttl, listed_files }.run(cx).await?;
+            Save { source, rules, on_secrets, rehashes: self.rehash, labels, ttl: self.ttl, listed_files }
+                .run(cx)
+                .await?;
         let indexed = if self.index { Some(search::analyze(cx, &record).await) } else { None };
         upkeep::request_if_due(cx).await;
         let index_error = indexed.as_ref().and_then(|indexed| Some(indexed.as_ref().err()?.to_string()));
         let indexed = indexed.and_then(Result::ok);
 
         let (page, found) = (Page::new(cx), snapshot.secrets.count());
+        let (failed, others): (Vec<_>, Vec<_>) =
+            snapshot.skipped.iter().partition(|it| it.reason.is_failure());
+        let failed_count = failed.len();
         let (secrets, skipped) = (
             page.share(4).cut(snapshot.secrets.listed()),
-            page.share(8).cut(snapshot.skipped.iter().cloned()),
+            page.share(8).cut(failed.into_iter().chain(others).cloned()),
         );
+        let is_ignored = record.scope == Scope::Directory && Ignore::new(&record.rules).leaves_out_top();
         let rest = page.beside(&(&secrets, &skipped, &indexed, &index_error));
         Ok(SaveResult {
             manifest: Manifest::new(cx, &record, snapshot.first_files, 0, rest),
@@ -132,6 +158,8 @@ impl Operation for SaveStash {
             stored_bytes,
             skipped,
             skipped_count: snapshot.skipped.len(),
+            failed_count,
+            warning: is_ignored.then_some(SOURCE_IGNORED),
         })
     }
 }

@@ -25,9 +25,12 @@ pub struct Restore {
     /// Only this file or directory (repeatable)
     #[arg(long = "path", value_name = "PATH")]
     paths: Vec<String>,
-    /// Also remove what the stash lacks. Never .git, nor what the save left out
+    /// Also remove what the stash lacks. Never .git, another repository, or what is or was ignored
     #[arg(long)]
     delete: bool,
+    /// Also write into a .git that exists, which takes later commits off their branches
+    #[arg(long)]
+    overwrite_git: bool,
     /// Only list what would change
     #[arg(long)]
     dry_run: bool,
@@ -38,7 +41,7 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self, session: &mut Session) -> Result {
-        let Self { id, hash, to, paths, delete, dry_run, allow_mismatch } = self;
+        let Self { id, hash, to, paths, delete, overwrite_git, dry_run, allow_mismatch } = self;
         let target = to.map(machine::argument).transpose()?.unwrap_or_default();
         let restore = RestoreStash {
             stash_id: id.unwrap_or_default(),
@@ -48,6 +51,7 @@ impl Restore {
             dry_run,
             delete,
             hash: hash.unwrap_or_default(),
+            overwrites_git: overwrite_git,
             omits_changes: !session.is_json && !dry_run,
         };
         let restored = session.present(restore, |restored| match dry_run {
@@ -61,8 +65,13 @@ impl Restore {
             restored.written, restored.deleted, restored.unchanged
         );
         session.remark(if dry_run { format!("Dry run. It would be: {counts}") } else { counts });
+        for kept in &restored.left_alone {
+            session.remark(format!("Left {} alone: {}.", kept.path, word(&kept.reason)));
+        }
         if let Some(undo) = &restored.undo_stash_id {
-            let command = shlex::try_join(["cairn", "restore", undo.as_str(), "--to", &restored.target])?;
+            let words = ["cairn", "restore", undo.as_str(), "--to", &restored.target];
+            let command =
+                shlex::try_join(words.into_iter().chain(overwrite_git.then_some("--overwrite-git")))?;
             session.remark(format!("To take it back: {command}"));
         }
         if let Some(warning) = restored.warning {

@@ -4,7 +4,7 @@ use cairn_core::internal::SaveStash;
 use clap::Args;
 
 use crate::cli::{
-    Result, Session, machine,
+    Failure, Result, Session, machine,
     terminal::{count, lines, size, word},
 };
 
@@ -35,7 +35,7 @@ pub struct Save {
     /// Index it for `cairn search`
     #[arg(long)]
     index: bool,
-    /// Leave out .git, and what .gitignore files name
+    /// Save only what git would list: no .git, and nothing ignored unless it is tracked
     #[arg(long)]
     gitignore: bool,
     /// Leave out what this matches, as in .gitignore (repeatable)
@@ -47,6 +47,9 @@ pub struct Save {
     /// Do not scan for credentials
     #[arg(long, conflicts_with = "fail_on_secrets")]
     no_scan: bool,
+    /// Read every file again, even one whose size and times have not changed
+    #[arg(long)]
+    rehash: bool,
 }
 
 impl Save {
@@ -64,6 +67,7 @@ impl Save {
             exclude: self.exclude,
             fail_on_secrets: self.fail_on_secrets,
             skips_scan: self.no_scan,
+            rehash: self.rehash,
             omits_files: !session.is_json,
         };
         let saved = session.present(save, |saved| lines([&saved.manifest.id]))?;
@@ -82,6 +86,9 @@ impl Save {
                 .chain(&saved.index_error)
                 .chain(embed_error)
                 .for_each(|warning| session.warn(warning));
+            if let Some(warning) = saved.warning {
+                session.warn(warning);
+            }
             for finding in saved.secrets.iter().take(SHOWN_PROBLEMS) {
                 session.remark(format!("  {}:{}: {}", finding.file, finding.line, finding.rule));
             }
@@ -92,6 +99,6 @@ impl Save {
                 session.remark("  There are more; --json lists them.");
             }
         }
-        Ok(())
+        if saved.failed_count == 0 { Ok(()) } else { Err(Failure::Incomplete) }
     }
 }

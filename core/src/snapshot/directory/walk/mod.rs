@@ -1,12 +1,18 @@
 //! Listing a directory tree as a stream, alone or beside a stored tree.
 
+mod choice;
+mod seen;
+
 use alloc::{
     boxed::Box,
     collections::{BTreeMap, VecDeque},
+    rc::Rc,
     vec::Vec,
 };
 
-use super::{FileError, GITIGNORE, GITIGNORE_BYTES, Ignore, Rules, Spellings, spelling::Aliases};
+use self::choice::{Tracking, WorkTree};
+pub use self::seen::{Found, Presence, Seen, SkipReason, Skipped};
+use super::{FileError, Ignore, MetRules, Rules, Spellings, git::Standing, spelling::Aliases};
 use crate::{
     engine::{
         effect::{IoError, IoResult, Kind, Place, Stat, ask},
@@ -14,7 +20,7 @@ use crate::{
         path::RelPath,
         task::{Context, Pending},
     },
-    snapshot::tree::{Descent, Entry, Expansion, Next, Node, Selection, TreeRequest},
+    snapshot::tree::{Descent, Entry, Expansion, Next, Selection, TreeRequest},
     store::pack::Packs,
 };
 
@@ -31,53 +37,9 @@ pub enum Want {
     Never,
 }
 
-/// An entry of the directory that the stored tree lacks.
-pub struct Extra<'a> {
-    /// In the stored tree's spelling.
-    pub path: &'a RelPath,
-    /// Whether the stored tree has a file or link in place of a directory above it.
-    pub is_displaced: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct Found {
-    pub path: RelPath,
-    pub stat: Stat,
-}
-
-/// What the directory has at a path.
-#[derive(Clone, Debug)]
-pub enum Presence {
-    Absent,
-    /// Something that is not wanted.
-    Omitted,
-    Found(Stat),
-    /// A directory that was found, and then went away before it was listed. It comes in place of its entries.
-    Vanished,
-}
-
-#[derive(Clone, Debug)]
-pub struct Seen {
-    /// As the directory spells it.
-    pub path: RelPath,
-    pub presence: Presence,
-    pub stored: Option<Node>,
-}
-
-impl Seen {
-    pub fn stat(&self) -> Option<&Stat> {
-        match &self.presence {
-            Presence::Found(stat) => Some(stat),
-            Presence::Absent | Presence::Omitted | Presence::Vanished => None,
-        }
-    }
-}
-
-impl AsRef<RelPath> for Seen {
-    fn as_ref(&self) -> &RelPath {
-        &self.path
-    }
-}
+/// It is given a path in the stored tree's spelling, and whether that tree has a file or link in place of a directory
+/// above it.
+type Wants<'a> = Box<dyn Fn(&RelPath, bool) -> Want + 'a>;
 
 /// The tree that a walk is set beside.
 pub struct Beside {
@@ -94,6 +56,9 @@ struct Directory {
     tree: Option<Hash>,
     is_ignored: bool,
     is_displaced: bool,
+    standing: Standing,
+    work_tree: Option<Rc<WorkTree>>,
+    unlisted: Option<SkipReason>,
 }
 
 pub(super) type Names = Vec<(Vec<u8>, Stat)>;
@@ -115,7 +80,7 @@ pub(super) struct Level {
 pub struct Walk<'a> {
     cx: Context,
     pub top: Place,
-    want: Box<dyn Fn(Extra) -> Want + 'a>,
+    want: Wants<'a>,
     stored: Option<(Packs, Expansion)>,
     selection: Selection,
     descent: Descent<Seen, Directory>,
@@ -125,24 +90,33 @@ pub struct Walk<'a> {
     pub ignore: Ignore,
     /// `None` unless the volume is asked which names are the same.
     pub aliases: Option<Aliases>,
+    tracking: Option<Tracking>,
+    /// Whether what cannot be read is reported in the stream. Otherwise it ends the walk.
+    pub(super) is_tolerant: bool,
+    avoids_git: bool,
     has_ended: bool,
 }
 
 impl<'a> Walk<'a> {
     /// All that `rules` do not leave out.
     pub fn new(cx: &Context, top: Place, rules: &Rules) -> Self {
-        let root = Directory { is_on_disk: true, ..Directory::default() };
+        let ignore = Ignore::new(rules);
+        let root =
+            Directory { is_on_disk: true, is_ignored: ignore.leaves_out_top(), ..Directory::default() };
         Self {
             cx: cx.clone(),
             top,
-            want: Box::new(|_| Want::UnlessIgnored),
+            want: Box::new(|_, _| Want::UnlessIgnored),
             stored: None,
             selection: Selection::default(),
             descent: Descent::into_directory(&RelPath::default(), root),
             requests: VecDeque::new(),
             listed_early: BTreeMap::new(),
-            ignore: Ignore::new(rules),
+            ignore,
             aliases: None,
+            tracking: None,
+            is_tolerant: false,
+            avoids_git: false,
             has_ended: false,
         }
     }
@@ -156,13 +130,14 @@ impl<'a> Walk<'a> {
     }
 
     /// It also takes every selected path that the tree has, whatever the rules say.
-    pub fn beside(self, tree: Beside, exists: bool, want: impl Fn(Extra) -> Want + 'a) -> Self {
-        let root = Directory { is_on_disk: exists, tree: Some(tree.root), ..Directory::default() };
+    pub fn beside(mut self, tree: Beside, exists: bool, want: impl Fn(&RelPath, bool) -> Want + 'a) -> Self {
+        if let Some(root) = self.descent.first_unread() {
+            (root.is_on_disk, root.tree) = (exists, Some(tree.root));
+        }
         Self {
             want: Box::new(want),
             stored: Some((tree.packs, Expansion::new(tree.root, tree.vouched_entries))),
             selection: tree.selection,
-            descent: Descent::into_directory(&RelPath::default(), root),
             ..self
         }
     }
@@ -170,6 +145,20 @@ impl<'a> Walk<'a> {
     /// It pairs names that the volume takes for the same, and notes them in [`Self::aliases`].
     pub fn finding_aliases(self) -> Self {
         Self { aliases: Some(Aliases::default()), ..self }
+    }
+
+    /// It goes on past what it cannot read below its top.
+    pub fn tolerant(self) -> Self {
+        Self { is_tolerant: true, ..self }
+    }
+
+    /// A `.git` that both sides have is omitted, with all that the tree has in it.
+    pub fn avoiding_git(self, avoids_git: bool) -> Self {
+        Self { avoids_git, ..self }
+    }
+
+    pub fn into_met_rules(self) -> MetRules {
+        self.tracking.map(|tracking| tracking.met).unwrap_or_default()
     }
 
     pub fn has_ended(&self) -> bool {
@@ -278,41 +267,42 @@ impl<'a> Walk<'a> {
             None => Default::default(),
         };
         let (mut levels, mut parents) = (Vec::new(), Vec::new());
-        for (directory, listing) in directories {
-            let (mut names, has_vanished) = match listing.or_else(|| listings.next()) {
-                Some(Ok(names)) => (names, false),
-                Some(Err(IoError::NotFound | IoError::WrongKind)) | None if !directory.path.is_empty() => {
-                    (Vec::new(), true)
-                }
-                failed => {
-                    let error = failed.and_then(Result::err).unwrap_or(IoError::NotFound);
-                    return Err(FileError::Unreadable(directory.path, error));
-                }
-            };
+        for (mut directory, listing) in directories {
+            let listing = listing.or_else(|| listings.next()).unwrap_or(Err(IoError::NotFound));
+            let mut names = listing.or_else(|error| {
+                directory.unlisted = Some(self.excuse(&directory.path, error)?);
+                Ok::<_, FileError>(Vec::new())
+            })?;
             names.sort_unstable_by(|a, b| a.0.cmp(&b.0));
             // A name that is removed and made again during a listing can be in it twice.
             names.dedup_by(|a, b| a.0 == b.0);
             let mut stored = directory.tree.and_then(|_| trees.next()).unwrap_or_default();
-            stored.retain(|entry| self.with_saved_spelling(&entry.path, |path| self.selection.touches(path)));
+            let is_selected =
+                |entry: &Entry| self.with_saved_spelling(&entry.path, |at| self.selection.touches(at));
+            stored.retain(|entry| directory.unlisted != Some(SkipReason::Unreadable) && is_selected(entry));
             levels.push(Level { path: directory.path.clone(), names, stored });
-            parents.push((directory, has_vanished));
+            parents.push(directory);
         }
-        self.learn_rules(&levels).await?;
+        self.learn_rules(&mut parents, &levels).await?;
         if let Some(aliases) = &mut self.aliases {
             aliases.resolve(&self.cx, &self.top, &mut levels).await?;
         }
-        for (level, (directory, has_vanished)) in levels.into_iter().zip(parents) {
-            let mut entries = Vec::with_capacity(level.names.len());
-            if has_vanished {
-                entries.push((
-                    Seen { path: level.path.clone(), presence: Presence::Vanished, stored: None },
-                    None,
-                ));
-            }
-            self.pair(&directory, level, &mut entries);
+        for (level, directory) in levels.into_iter().zip(parents) {
+            let entries = self.pair(&directory, level);
             self.descent.supply(&directory.path, entries);
         }
         Ok(())
+    }
+
+    /// Why the walk can go on without `path`, if it can.
+    pub(super) fn excuse(&self, path: &RelPath, error: IoError) -> Result<SkipReason, FileError> {
+        match error {
+            IoError::NotFound | IoError::WrongKind if !path.is_empty() => Ok(SkipReason::Vanished),
+            IoError::PermissionDenied | IoError::Other(_) if self.is_tolerant && !path.is_empty() => {
+                Ok(SkipReason::Unreadable)
+            }
+            error => Err(FileError::Unreadable(path.clone(), error)),
+        }
     }
 
     fn with_saved_spelling<T>(&self, path: &RelPath, look: impl FnOnce(&RelPath) -> T) -> T {
@@ -320,73 +310,5 @@ impl<'a> Walk<'a> {
             Some(spellings) => look(&spellings.respell(path)),
             None => look(path),
         }
-    }
-
-    async fn learn_rules(&mut self, levels: &[Level]) -> Result<(), FileError> {
-        if !self.ignore.honours_gitignore {
-            return Ok(());
-        }
-        let has_rules = |level: &&Level| {
-            level.names.iter().any(|(name, stat)| name == GITIGNORE && stat.kind == Kind::File)
-        };
-        let paths = Vec::from_iter(levels.iter().filter(has_rules).map(|level| level.path.child(GITIGNORE)));
-        if paths.is_empty() {
-            return Ok(());
-        }
-        let spans = paths.iter().map(|path| self.top.join(path).span(0, GITIGNORE_BYTES + 1)).collect();
-        for (path, text) in paths.into_iter().zip(self.cx.ask(ask::Read { spans }).await?) {
-            match text {
-                Ok(text) if text.bytes.len() > GITIGNORE_BYTES => return Err(FileError::RulesTooLarge(path)),
-                Ok(text) => self.ignore.set_file(path.parent(), &text.bytes),
-                Err(IoError::NotFound) => {}
-                Err(error) => return Err(FileError::Unreadable(path, error)),
-            }
-        }
-        Ok(())
-    }
-
-    fn pair(&self, parent: &Directory, level: Level, entries: &mut Vec<(Seen, Option<Directory>)>) {
-        let mut stored = level.stored.into_iter().peekable();
-        for (name, stat) in level.names {
-            let path = level.path.child(name);
-            while let Some(Entry { path, node }) = stored.next_if(|entry| entry.path < path) {
-                entries.push(self.judge(parent, path, None, Some(node)));
-            }
-            let node = stored.next_if(|entry| entry.path == path).map(|entry| entry.node);
-            entries.push(self.judge(parent, path, Some(stat), node));
-        }
-        entries.extend(stored.map(|Entry { path, node }| self.judge(parent, path, None, Some(node))));
-    }
-
-    fn judge(
-        &self,
-        parent: &Directory,
-        path: RelPath,
-        stat: Option<Stat>,
-        stored: Option<Node>,
-    ) -> (Seen, Option<Directory>) {
-        let is_directory = stat.as_ref().is_some_and(|stat| stat.kind == Kind::Directory);
-        let is_ignored = stat.is_some() && (parent.is_ignored || self.ignore.names(&path, is_directory));
-        let want = |path: &RelPath| match self.selection.touches(path) {
-            true => (self.want)(Extra { path, is_displaced: parent.is_displaced }),
-            false => Want::Never,
-        };
-        let want = if stored.is_some() { Want::Always } else { self.with_saved_spelling(&path, want) };
-        let is_taken = want == Want::Always || want == Want::UnlessIgnored && !is_ignored;
-        let (is_on_disk, tree) = (is_directory && is_taken, stored.as_ref().and_then(Node::tree));
-        let is_displaced = parent.is_displaced || stored.is_some() && tree.is_none();
-        let directory = (is_on_disk || tree.is_some()).then(|| Directory {
-            path: path.clone(),
-            is_on_disk,
-            tree,
-            is_ignored,
-            is_displaced,
-        });
-        let presence = match stat {
-            Some(stat) if is_taken => Presence::Found(stat),
-            Some(_) => Presence::Omitted,
-            None => Presence::Absent,
-        };
-        (Seen { path, presence, stored }, directory)
     }
 }

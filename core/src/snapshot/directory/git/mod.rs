@@ -1,0 +1,137 @@
+//! Git's own files, read as git reads them. Git is never run, nor is anything that a repository configures.
+
+mod config;
+mod files;
+mod index;
+
+use alloc::{string::String, vec::Vec};
+
+use displaydoc::Display;
+
+pub use self::index::{Index, Standing, Tracked};
+use self::{
+    config::Config,
+    files::{exists, follow, read, read_rules},
+};
+use super::reach::anywhere;
+use crate::engine::{
+    effect::{IoError, IoResult, Kind, Stat, ask},
+    error::wraps,
+    limits::KIB,
+    path::{RelPath, spell},
+    task::Context,
+};
+
+/// A file that holds one path.
+const POINTER_BYTES: usize = 8 * KIB;
+
+/// It names no path, since these files may lie outside the grants.
+#[derive(Debug, Display)]
+pub enum GitError {
+    #[displaydoc("one of git's files cannot be read: {0}")]
+    Unreadable(IoError),
+    #[displaydoc("git's index is damaged")]
+    DamagedIndex,
+    #[displaydoc("git's configuration has a line that cannot be parsed, or includes itself")]
+    MalformedConfig,
+    #[displaydoc("one of git's files of settings or ignore rules is too large")]
+    TooLarge,
+}
+
+wraps!(GitError: Unreadable(IoError));
+
+type Result<T> = core::result::Result<T, GitError>;
+
+/// The top of the work tree that holds `real`, and the status of its `.git`.
+pub async fn find_top(cx: &Context, real: &RelPath) -> IoResult<Option<(RelPath, Stat)>> {
+    let above = core::iter::successors(Some(real.clone()), |at| (!at.is_empty()).then(|| at.parent()));
+    let (tops, places): (Vec<_>, _) =
+        above.map_while(|top| anywhere(cx, &top.child(".git")).map(|place| (top, place))).unzip();
+    for (top, stat) in tops.into_iter().zip(cx.ask(ask::Inspect { places }).await?) {
+        match stat {
+            Ok(stat) => return Ok(Some((top, stat))),
+            Err(error) if files::means_absent(&error) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(None)
+}
+
+/// All its paths start at `/`, and are resolved.
+pub struct Repository {
+    pub top: RelPath,
+    /// It has `HEAD` and the index.
+    own: RelPath,
+    /// It has the configuration and `info/exclude`. All the worktrees of a repository share it.
+    common: RelPath,
+    config: Config,
+}
+
+impl Repository {
+    /// The one whose work tree holds `real`.
+    pub async fn around(cx: &Context, real: &RelPath) -> Result<Option<Self>> {
+        match find_top(cx, real).await? {
+            Some((top, git)) => Ok(Some(Self::open(cx, top, &git).await?)),
+            None => Ok(None),
+        }
+    }
+
+    /// The one whose top this is, if git would take it for one.
+    pub async fn at(cx: &Context, top: RelPath) -> Result<Option<Self>> {
+        let Some(git) = files::inspect(cx, &top.child(".git")).await? else { return Ok(None) };
+        let found = Self::open(cx, top, &git).await?;
+        let is_whole = exists(cx, &found.own.child("HEAD")).await?
+            && exists(cx, &found.common.child("objects")).await?
+            && exists(cx, &found.common.child("refs")).await?;
+        Ok(is_whole.then_some(found))
+    }
+
+    async fn open(cx: &Context, top: RelPath, git: &Stat) -> Result<Self> {
+        let mut own = top.child(".git");
+        if git.kind != Kind::Directory {
+            let elsewhere =
+                match pointer(cx, &own).await?.as_ref().and_then(|text| text.strip_prefix(b"gitdir: ")) {
+                    Some(target) => follow(cx, &top, target).await?,
+                    None => follow(cx, &top, b".git").await?,
+                };
+            own = elsewhere.unwrap_or(own);
+        }
+        let common = match pointer(cx, &own.child("commondir")).await? {
+            Some(target) => follow(cx, &own, &target).await?,
+            None => None,
+        };
+        let common = common.unwrap_or_else(|| own.clone());
+        let config = Config::load(cx, &own, &common).await?;
+        Ok(Self { top, own, common, config })
+    }
+
+    pub fn ignores_case(&self) -> bool {
+        self.config.ignores_case
+    }
+
+    /// The rules that rank below every `.gitignore`: those of `core.excludesFile`, then of `info/exclude`.
+    pub async fn excludes(&self, cx: &Context) -> Result<String> {
+        let global = match &self.config.excludes_file {
+            Some(path) => follow(cx, &self.top, &files::expand_home(cx, path)).await?,
+            None => cx.tuning().machine.as_ref().and_then(|machine| machine.git_ignore.clone()),
+        };
+        let mut rules = String::new();
+        for file in global.into_iter().chain([self.common.child("info/exclude")]) {
+            let text = read_rules(cx, &file).await?.unwrap_or_default();
+            let lines = spell(&text);
+            let is_rule = |line: &&str| !line.is_empty() && !line.starts_with('#');
+            rules.extend(
+                lines.trim_start_matches('\u{feff}').lines().filter(is_rule).flat_map(|line| [line, "\n"]),
+            );
+        }
+        Ok(rules)
+    }
+
+    pub async fn index(&self, cx: &Context) -> Result<Index> {
+        Index::load(cx, &self.own, &self.config).await
+    }
+}
+
+async fn pointer(cx: &Context, file: &RelPath) -> IoResult<Option<Vec<u8>>> {
+    Ok(read(cx, file, POINTER_BYTES).await?.map(|text| text.trim_ascii_end().into()))
+}

@@ -1,0 +1,75 @@
+//! What a walk yields.
+
+use serde::Serialize;
+
+use crate::{
+    engine::{effect::Stat, path::RelPath},
+    snapshot::tree::Node,
+};
+
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub path: RelPath,
+    pub stat: Stat,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Skipped {
+    pub path: RelPath,
+    pub reason: SkipReason,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum SkipReason {
+    #[serde(rename = "not a regular file, directory or symlink")]
+    Special,
+    #[serde(rename = "vanished before it was read")]
+    Vanished,
+    #[serde(rename = "kept changing while it was read")]
+    Changing,
+    #[serde(rename = "cannot be read")]
+    Unreadable,
+    #[serde(rename = "another repository, whose files git does not list; save it by itself")]
+    Repository,
+}
+
+impl SkipReason {
+    /// Whether it is there, belongs in the stash, and could not be had.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Changing | Self::Unreadable)
+    }
+}
+
+/// What the directory has at a path.
+#[derive(Clone, Debug)]
+pub enum Presence {
+    Absent,
+    /// Something that is not wanted.
+    Omitted(Stat),
+    Found(Stat),
+    /// A directory that was found, and whose listing is not to be had. This comes in place of its entries.
+    Unlisted(SkipReason),
+}
+
+#[derive(Clone, Debug)]
+pub struct Seen {
+    /// As the directory spells it.
+    pub path: RelPath,
+    pub presence: Presence,
+    pub stored: Option<Node>,
+}
+
+impl Seen {
+    pub fn stat(&self) -> Option<&Stat> {
+        match &self.presence {
+            Presence::Found(stat) => Some(stat),
+            Presence::Absent | Presence::Omitted(_) | Presence::Unlisted(_) => None,
+        }
+    }
+}
+
+impl AsRef<RelPath> for Seen {
+    fn as_ref(&self) -> &RelPath {
+        &self.path
+    }
+}

@@ -1,0 +1,70 @@
+//! Restores into one directory, or into one within the other, take turns.
+//!
+//! Each holds the lock of a file that names its target. A file that nobody holds is left from one that has ended.
+
+use alloc::format;
+use core::time::Duration;
+
+use bytes::Bytes;
+
+use crate::{
+    engine::{
+        effect::{Change, IoError, IoResult, LockMode},
+        hash::Hash,
+        path::RelPath,
+        task::{Context, Held},
+    },
+    snapshot::directory::folded,
+    store::{Lock, layout},
+};
+
+const PREFIX: &str = "restore-";
+const PAUSE: Duration = Duration::from_millis(20);
+const SILENT_PAUSES: usize = 25;
+
+pub struct Turn {
+    _claim: Option<Held>,
+}
+
+impl Turn {
+    /// The caller holds no lock.
+    pub async fn wait_for(cx: &Context, target: &RelPath) -> IoResult<Self> {
+        let (target, mut pauses) = (folded(target), 0);
+        loop {
+            match claim(cx, &target).await {
+                Ok(None) => {}
+                Ok(claim) => return Ok(Self { _claim: claim }),
+                // A store that cannot be written to takes no undo stash either, so the restore can replace nothing.
+                Err(IoError::NotFound | IoError::ReadOnly | IoError::PermissionDenied | IoError::NoSpace) => {
+                    return Ok(Self { _claim: None });
+                }
+                Err(error) => return Err(error),
+            }
+            pauses += 1;
+            if pauses == SILENT_PAUSES {
+                cx.report_wait("waiting for another cairn process to finish restoring into this directory");
+            }
+            cx.sleep(PAUSE).await?;
+        }
+    }
+}
+
+async fn claim(cx: &Context, target: &RelPath) -> IoResult<Option<Held>> {
+    let _claims = Lock::Restores.exclusive(cx).await?;
+    for name in
+        cx.names(&layout::locks()).await?.into_iter().filter(|name| name.starts_with(PREFIX.as_bytes()))
+    {
+        let place = layout::locks().child(name);
+        if cx.try_lock(&place, LockMode::Exclusive).await?.is_some() {
+            cx.apply([Change::Remove { place }]).await?;
+        } else if let Some(other) = cx.read_file(&place, usize::MAX).await?
+            && RelPath::new(&other).is_none_or(|other| other.overlaps(target))
+        {
+            return Ok(None);
+        }
+    }
+    let place = layout::locks().child(format!("{PREFIX}{}", Hash::of(target.as_bytes())));
+    let bytes = Bytes::copy_from_slice(target.as_bytes());
+    cx.apply([Change::Create { place: place.clone(), mode: layout::FILE_MODE, bytes }]).await?;
+    cx.try_lock(&place, LockMode::Exclusive).await
+}
