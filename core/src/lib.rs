@@ -84,7 +84,12 @@ pub mod internal {
         search::{Hit, Mode, is_loopback},
         share::{Choice, Push, Transfer},
         snapshot::restore::Action,
-        stash::{StashId, cleanup::Category, lifecycle::Failure},
+        stash::{
+            StashId,
+            cleanup::Category,
+            lifecycle::Failure,
+            versions::{Binaries, LeftOut, LineCounts},
+        },
         store::layout::{indexes, stamped_caches},
         tools::{Body, Listed, cas::*, evo::*, stash::*, store::*},
     };

@@ -58,6 +58,15 @@ pub const SOURCE_FILE_BYTES: usize = MIB;
 /// One side of a line diff or merge, which must be held in memory whole.
 pub const DIFF_BYTES: usize = 16 * MIB;
 
+/// A binary file in a patch that is read rather than applied. Its data is of no use to a reader.
+pub const SHOWN_BINARY_BYTES: usize = 4 * KIB;
+
+/// The deleted and added files that are compared with each other to find renames with edits.
+pub const RENAME_FILES: usize = 2000;
+
+/// What is read to find renames, for those with edits and again for those without.
+pub const RENAME_BYTES: u64 = 64 * MIB as u64;
+
 /// Pixels that an image's header may claim before it is decoded.
 pub const IMAGE_PIXELS: u64 = 100_000_000;
 

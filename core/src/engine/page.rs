@@ -39,9 +39,14 @@ impl Page {
         self.room
     }
 
+    /// As a command's is.
+    pub fn is_unlimited(&self) -> bool {
+        self.room > REPLY_BYTES
+    }
+
     /// Takes room for `item` if there is any. The first item always fits, so paging moves on.
     pub fn admits(&mut self, item: &(impl Serialize + ?Sized)) -> bool {
-        if self.room > REPLY_BYTES {
+        if self.is_unlimited() {
             return true;
         }
         let size = json::to_string(item).len() + 1;

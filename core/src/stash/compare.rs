@@ -1,64 +1,95 @@
 //! Setting a stash beside a directory, or beside another stash.
 
+use alloc::vec::Vec;
+
 use super::{Record, Result};
 use crate::{
+    engine::path::RelPath,
     snapshot::{
-        directory::{Beside, Examined, Intake, Located, Purpose, StatCache, Walk, Want},
+        directory::{
+            Beside, Examined, Intake, Located, Outcome, Presence, Purpose, Rules, SkipReason, StatCache,
+            Walk, Want,
+        },
         tree::{Diff, Difference, Selection, Unmet},
     },
     store::pack::Packs,
 };
 
-/// Shows `visit` the files and links that differ, if only in their modes. Returns how many the stash has.
+#[derive(Default)]
+pub struct Comparison {
+    /// The files and links that differ, if only in their modes.
+    pub differences: Vec<Difference>,
+    pub unchanged: u64,
+    /// What could not be compared.
+    pub unreadable: Vec<RelPath>,
+}
+
+/// The directory's side is what a save with the stash's options would take now, and all that the stash has.
 pub async fn with_directory(
     packs: &Packs,
     record: &Record,
     target: &Located,
     selection: Selection,
-    mut visit: impl AsyncFnMut(Difference) -> Result<()>,
-) -> Result<u64> {
-    let (cx, mut unmet, mut stored_files) = (&packs.cx, Unmet::new(&selection), 0);
-    let mut cache = StatCache::open(cx, &target.real, &record.rules).await?;
+) -> Result<Comparison> {
+    let (cx, mut unmet, mut comparison) = (&packs.cx, Unmet::new(&selection), Comparison::default());
+    let rules = match &record.rules {
+        Rules { gitignore: true, exclude, .. } => {
+            Rules::of_git(cx, target, exclude.clone()).await?.entering_top()
+        }
+        rules => rules.clone(),
+    };
+    // A copy that no repository lists has no rules from above but the stash's.
+    let rules = if rules.inherited.is_empty() {
+        Rules { inherited: record.rules.inherited.clone(), ..rules }
+    } else {
+        rules
+    };
+    let mut cache = StatCache::open(cx, &target.real, &rules).await?;
     let tree =
         Beside { packs: packs.clone(), root: record.root, vouched_entries: record.entry_count(), selection };
-    let walk =
-        Walk::new(cx, target.place.clone(), &record.rules).beside(tree, true, |_, _| Want::UnlessIgnored);
+    let walk = Walk::new(cx, target.place.clone(), &rules).tolerant().seeing_as_git(target).await?;
+    let walk = walk.beside(tree, true, |_, _| Want::UnlessIgnored);
     let mut intake = Intake::new(cx, walk, Purpose::Compare, Some(&mut cache));
     while let Some(batch) = intake.next_batch().await? {
         for entry in batch {
-            let (new, Examined { seen, .. }) = (entry.node(), entry);
+            let (new, Examined { seen, outcome }) = (entry.node(), entry);
             if new.is_some() || seen.stored.is_some() {
                 unmet.meet(&seen.path);
             }
-            stored_files += u64::from(seen.stored.as_ref().is_some_and(|node| !node.is_directory()));
-            if let Some(difference) = (Difference { path: seen.path, old: seen.stored, new }).in_files() {
-                visit(difference).await?;
+            if matches!(seen.presence, Presence::Unlisted(SkipReason::Unreadable))
+                || matches!(outcome, Outcome::Skipped(SkipReason::Unreadable))
+            {
+                unmet.meet_all_in(&seen.path);
+                comparison.unreadable.push(seen.path);
+                continue;
+            }
+            let is_stored_file = seen.stored.as_ref().is_some_and(|node| !node.is_directory());
+            match (Difference { path: seen.path, old: seen.stored, new }).in_files() {
+                Some(difference) => comparison.differences.push(difference),
+                None => comparison.unchanged += u64::from(is_stored_file),
             }
         }
     }
     unmet.finish()?;
-    Ok(stored_files)
+    Ok(comparison)
 }
 
-/// The same for two stashes.
-pub async fn with_stash(
-    packs: &Packs,
-    [old, new]: [&Record; 2],
-    selection: Selection,
-    mut visit: impl AsyncFnMut(Difference) -> Result<()>,
-) -> Result<u64> {
-    let mut unmet = Unmet::new(&selection);
+pub async fn with_stash(packs: &Packs, [old, new]: [&Record; 2], selection: Selection) -> Result<Comparison> {
+    let (mut unmet, mut differences) = (Unmet::new(&selection), Vec::new());
     let stored_files = count_files(packs, old, &selection, &mut unmet).await?;
     let entries = old.entry_count().saturating_add(new.entry_count());
     let mut diff = Diff::new(packs, Some(old.root), new.root, selection, entries);
     while let Some(difference) = diff.next().await? {
         unmet.meet(&difference.path);
-        if let Some(difference) = difference.in_files() {
-            visit(difference).await?;
-        }
+        differences.extend(difference.in_files());
     }
     unmet.finish()?;
-    Ok(stored_files)
+    let lost_or_changed = differences.iter().filter(|difference| difference.old.is_some()).count() as u64;
+    Ok(Comparison {
+        differences,
+        unchanged: stored_files.saturating_sub(lost_or_changed),
+        unreadable: Vec::new(),
+    })
 }
 
 async fn count_files(

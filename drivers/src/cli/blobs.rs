@@ -14,6 +14,7 @@ use clap::{Args, Subcommand};
 
 use super::{
     Failure, Result, Session, about,
+    stashes::diff::{binaries, tell_omissions},
     terminal::{content, lines, plain, size},
 };
 use crate::driver::{Patient, is_abandoned};
@@ -135,9 +136,11 @@ impl Command {
             Self::Rm { hash } => session.present(RemoveBlob { hash }, |_| String::new()).map(drop),
             Self::Read(read) => read.run(session),
             Self::Diff { from, to, context, path } => {
-                let diff =
-                    CasDiff { from, to, context, path: path.unwrap_or_default(), cursor: String::new() };
-                session.present(diff, |diffed| content(&diffed.patch)).map(drop)
+                let (path, cursor) = (path.unwrap_or_default(), String::new());
+                let diff = CasDiff { from, to, context, path, cursor, binaries: binaries() };
+                let diffed = session.present(diff, |diffed| content(&diffed.patch))?;
+                tell_omissions(session, &diffed.left_out, diffed.warning);
+                Ok(())
             }
         }
     }

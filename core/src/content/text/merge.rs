@@ -4,7 +4,7 @@ use alloc::{format, string::String, vec::Vec};
 use core::{iter::Peekable, ops::Range};
 
 use bytes::Bytes;
-use imara_diff::{Algorithm, Diff, Hunk};
+use gix_imara_diff::{Algorithm, Diff, Hunk};
 
 use super::patch::{as_text, intern, lines, slice};
 use crate::engine::{

@@ -1,5 +1,6 @@
 //! Content as text: lines, matches, differences and merges.
 
+mod binary_patch;
 mod blocks;
 mod colours;
 pub mod grep;

@@ -4,13 +4,15 @@ use alloc::{format, string::String, vec::Vec};
 use core::{fmt::Write, ops::Range};
 
 use bytes::Bytes;
-use imara_diff::{Algorithm, Diff, Hunk, InternedInput};
+use gix_imara_diff::{Algorithm, Diff, Hunk, InternedInput};
+use gix_index::validate::path::component;
+use serde::Serialize;
 
+use super::binary_patch::binary_patch;
 use crate::{
     content::detect::Verdict,
     engine::{
         effect::{Compute, IoResult, Piece},
-        limits::DIFF_BYTES,
         path::RelPath,
     },
 };
@@ -26,17 +28,55 @@ pub enum GitMode {
 #[derive(Clone, Debug)]
 pub struct Version {
     pub mode: GitMode,
-    /// `None` if it is over the limit.
-    pub bytes: Option<Bytes>,
+    pub bytes: Bytes,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rename {
+    pub from: RelPath,
+    /// In percent.
+    pub similarity: u64,
+}
+
+/// Why a patch says nothing of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Omission {
+    #[serde(rename = "binary; `cairn diff --patch` into a file or pipe has its data")]
+    Binary,
+    #[serde(rename = "over the limit of 16 MiB for a diff")]
+    TooLarge,
+    #[serde(rename = "git applies no patch to this path")]
+    ForbiddenPath,
+    #[serde(rename = "git has no way to write this change of mode or kind")]
+    Inexpressible,
+    #[serde(rename = "it cannot be read")]
+    Unreadable,
+}
+
+/// The first part of `path` that `git apply` refuses, such as a `.git`.
+pub fn forbidden_part(path: &RelPath, is_symlink: bool) -> Option<RelPath> {
+    let options = component::Options { protect_windows: false, protect_hfs: true, protect_ntfs: true };
+    let is_forbidden = |(part, name): &(&[u8], &[u8])| {
+        let mode = (is_symlink && *part == path.as_bytes()).then_some(component::Mode::Symlink);
+        // Git on Unix takes a backslash for a separator only where it looks for `.git`.
+        name.split(|byte| *byte == b'\\')
+            .filter(|piece| !matches!(*piece, b"" | b"." | b".."))
+            .any(|piece| component(piece.into(), mode, options).is_err())
+    };
+    let (part, _) = path.ancestors().chain([path.as_bytes()]).zip(path.names()).find(is_forbidden)?;
+    Some(RelPath::default().child(part))
 }
 
 /// Makes the patch for one path.
 #[derive(Debug)]
 pub struct MakePatch {
     pub path: RelPath,
+    pub rename: Option<Rename>,
     pub old: Option<Version>,
     pub new: Option<Version>,
     pub context: u32,
+    /// The largest binary content that it holds.
+    pub binary_bytes: usize,
 }
 
 #[derive(Debug, Default)]
@@ -66,51 +106,62 @@ pub fn slice<'a, 'b>(lines: &'a [&'b str], range: Range<u32>) -> &'a [&'b str] {
 }
 
 impl Compute for MakePatch {
-    type Output = Patch;
+    type Output = Result<Patch, Omission>;
 
-    fn run(self, _: Vec<IoResult<Piece>>) -> Patch {
+    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
         let mut patch = Patch::default();
         match (&self.old, &self.new) {
             // git cannot turn a file into a link in one step.
             (Some(old), Some(new)) if (old.mode == GitMode::Symlink) != (new.mode == GitMode::Symlink) => {
-                self.section(&mut patch, Some(old), None);
-                self.section(&mut patch, None, Some(new));
+                self.section(&mut patch, Some(old), None)?;
+                self.section(&mut patch, None, Some(new))?;
             }
-            (old, new) => self.section(&mut patch, old.as_ref(), new.as_ref()),
+            (old, new) => self.section(&mut patch, old.as_ref(), new.as_ref())?,
         }
-        patch
+        Ok(patch)
     }
 }
 
 impl MakePatch {
-    fn section(&self, patch: &mut Patch, old: Option<&Version>, new: Option<&Version>) {
-        let (a, b) = (quoted("a/", &self.path), quoted("b/", &self.path));
-        let (from, to) = (old.map_or("/dev/null", |_| &a), new.map_or("/dev/null", |_| &b));
-        let [before, after] = [old, new].map(|side| side.map_or(Some(&[][..]), |side| side.bytes.as_deref()));
-        // Without a header of git's these lines are comments, so the rest of the patch still applies.
-        let Some((before, after)) = before.zip(after) else {
-            return patch.text += &format!(
-                "Files {from} and {to} differ, and are over the limit of {DIFF_BYTES} bytes for a diff\n"
-            );
-        };
-        let Some((before, after)) = as_text(before).zip(as_text(after)) else {
-            return patch.text += &format!("Binary files {from} and {to} differ\n");
-        };
-        let modes = match (old.map(|old| old.mode as u32), new.map(|new| new.mode as u32)) {
+    fn section(
+        &self,
+        patch: &mut Patch,
+        old: Option<&Version>,
+        new: Option<&Version>,
+    ) -> Result<(), Omission> {
+        let old_path = self.rename.as_ref().map_or(&self.path, |rename| &rename.from);
+        let (a, b) = (quoted("a/", old_path), quoted("b/", &self.path));
+        let [old_bytes, new_bytes] = [old, new].map(|side| side.map(|side| &side.bytes[..]));
+        let [before, after] = [old_bytes, new_bytes].map(Option::unwrap_or_default);
+        let mut header = match (old.map(|old| old.mode as u32), new.map(|new| new.mode as u32)) {
             (None, Some(new)) => format!("new file mode {new}\n"),
             (Some(old), None) => format!("deleted file mode {old}\n"),
             (Some(old), Some(new)) if old != new => format!("old mode {old}\nnew mode {new}\n"),
-            _ if before == after => return,
             _ => String::new(),
         };
-        patch.text += &format!("diff --git {a} {b}\n{modes}");
-        if before == after {
-            // This keeps git from reading a following comment as part of the header.
-            return patch.text.push('\n');
+        if let Some(Rename { from, similarity }) = &self.rename {
+            let (from, to) = (quoted("", from), quoted("", &self.path));
+            header += &format!("similarity index {similarity}%\nrename from {from}\nrename to {to}\n");
         }
-        let tab = |name: &str| if name.contains(' ') { "\t" } else { "" };
-        patch.text += &format!("--- {from}{}\n+++ {to}{}\n", tab(from), tab(to));
-        patch.write_hunks(&lines(before), &lines(after), self.context);
+        if before == after && header.is_empty() {
+            return Err(Omission::Inexpressible);
+        }
+        patch.text += &format!("diff --git {a} {b}\n{header}");
+        if before == after {
+            return Ok(());
+        }
+        if let Some((before, after)) = as_text(before).zip(as_text(after)) {
+            let (from, to) = (old.map_or("/dev/null", |_| &a), new.map_or("/dev/null", |_| &b));
+            let tab = |name: &str| if name.contains(' ') { "\t" } else { "" };
+            patch.text += &format!("--- {from}{}\n+++ {to}{}\n", tab(from), tab(to));
+            patch.write_hunks(&lines(before), &lines(after), self.context);
+        } else if after.len() < self.binary_bytes {
+            let is_reversible = before.len() < self.binary_bytes;
+            patch.text += &binary_patch(old_bytes, new_bytes, is_reversible).ok_or(Omission::Binary)?;
+        } else {
+            return Err(Omission::Binary);
+        }
+        Ok(())
     }
 }
 

@@ -2,10 +2,12 @@
 
 pub mod merge;
 mod patches;
+pub mod renames;
 
 use alloc::string::ToString;
 
-pub use self::patches::{Cursor, PatchPage, Side};
+pub use self::patches::{Binaries, Cursor, FileChange, LeftOut, LineCounts, PatchPage, Side};
+pub use crate::content::text::patch::Omission;
 use crate::{
     content::Blob,
     engine::{

@@ -1,17 +1,18 @@
 //! The patches of many files, a page at a time.
 
-use alloc::{format, string::String};
+use alloc::{format, string::String, vec::Vec};
 
 use bytes::Bytes;
+use serde::Serialize;
 
 use crate::{
     content::{
         Blob,
-        text::patch::{GitMode, MakePatch, Patch, Version},
+        text::patch::{GitMode, MakePatch, Omission, Patch, Rename, Version, forbidden_part},
     },
     engine::{
-        effect::{Kind, Place},
-        limits::DIFF_BYTES,
+        effect::{IoError, Kind, Place},
+        limits::{DIFF_BYTES, SHOWN_BINARY_BYTES},
         page::Page,
         path::RelPath,
         task::Context,
@@ -31,27 +32,96 @@ pub enum Side {
     Directory(Place),
 }
 
+type OrOmitted<T> = core::result::Result<T, Omission>;
+
 impl Side {
-    async fn version(&self, cx: &Context, path: &RelPath, node: Option<&Node>) -> Result<Option<Version>> {
-        let Some(node) = node.filter(|node| node.kind != Kind::Special) else { return Ok(None) };
+    pub(super) async fn content(
+        &self,
+        cx: &Context,
+        path: &RelPath,
+        node: &Node,
+    ) -> Result<OrOmitted<Bytes>> {
         if let Kind::Symlink(target) = &node.kind {
-            return Ok(Some(Version { mode: GitMode::Symlink, bytes: Some(target.clone().into()) }));
+            return Ok(Ok(target.clone().into()));
         }
-        let bytes = match self {
-            _ if node.size > DIFF_BYTES as u64 => None,
-            Self::Blobs => Some(Blob::require(cx, node.hash).await?.range(0, DIFF_BYTES).await?),
-            Self::Packs(packs) => Some(packs.read_all(node.hash, node.size).await?),
-            Self::Directory(top) => {
-                let read = cx.read_file(&top.join(path), DIFF_BYTES).await;
-                read.map_err(|error| FileError::Unreadable(path.clone(), error))?
-            }
-        };
-        Ok(Some(Version { mode: git_mode(node), bytes }))
+        Ok(match self {
+            _ if node.size > DIFF_BYTES as u64 => Err(Omission::TooLarge),
+            Self::Blobs => Ok(Blob::require(cx, node.hash).await?.range(0, DIFF_BYTES).await?),
+            Self::Packs(packs) => Ok(packs.read_all(node.hash, node.size).await?),
+            Self::Directory(top) => match cx.read(top.join(path).span(0, DIFF_BYTES + 1)).await {
+                Ok(piece) if piece.bytes.len() > DIFF_BYTES => Err(Omission::TooLarge),
+                Ok(piece) => Ok(piece.bytes),
+                Err(IoError::NotFound | IoError::WrongKind | IoError::PermissionDenied) => {
+                    Err(Omission::Unreadable)
+                }
+                Err(error) => return Err(FileError::Unreadable(path.clone(), error).into()),
+            },
+        })
     }
 }
 
 fn git_mode(node: &Node) -> GitMode {
-    if node.mode & 0o100 == 0 { GitMode::Plain } else { GitMode::Executable }
+    match node.kind {
+        Kind::Symlink(_) => GitMode::Symlink,
+        _ if node.mode & 0o100 == 0 => GitMode::Plain,
+        _ => GitMode::Executable,
+    }
+}
+
+/// For a rename, the difference has the new path, and the old node of the old one.
+pub struct FileChange {
+    pub difference: Difference,
+    pub rename: Option<Rename>,
+}
+
+impl From<Difference> for FileChange {
+    fn from(difference: Difference) -> Self {
+        Self { difference, rename: None }
+    }
+}
+
+impl FileChange {
+    fn paths(&self) -> [&RelPath; 2] {
+        [self.rename.as_ref().map_or(&self.difference.path, |rename| &rename.from), &self.difference.path]
+    }
+
+    /// A FIFO, socket or device counts as absent.
+    fn nodes(&self) -> [Option<&Node>; 2] {
+        [&self.difference.old, &self.difference.new]
+            .map(|node| node.as_ref().filter(|node| node.kind != Kind::Special))
+    }
+
+    fn forbidden_part(&self) -> Option<RelPath> {
+        let mut sides = self.paths().into_iter().zip(self.nodes());
+        sides.find_map(|(path, node)| forbidden_part(path, git_mode(node?) == GitMode::Symlink))
+    }
+}
+
+/// Which binary files a patch holds the data of.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Binaries {
+    #[default]
+    Small,
+    All,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize)]
+pub struct LeftOut {
+    pub path: RelPath,
+    pub reason: Omission,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LineCounts {
+    pub path: RelPath,
+    /// The path before a rename.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<RelPath>,
+    pub added: u64,
+    pub removed: u64,
+    /// What has changed, if that cannot be told in lines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 /// A difference, and how much of its patch the pages before have held.
@@ -74,34 +144,86 @@ impl Cursor {
 
 /// The pages' patches join into one. A file's lines are counted on the page where its patch starts.
 pub struct PatchPage<'a> {
-    pub cx: &'a Context,
-    pub sides: [Side; 2],
-    pub context: u32,
+    cx: &'a Context,
+    sides: [Side; 2],
+    context: u32,
+    binaries: Binaries,
     pub patch: Patch,
+    pub left_out: Vec<LeftOut>,
 }
 
-impl PatchPage<'_> {
+impl<'a> PatchPage<'a> {
+    pub fn new(cx: &'a Context, sides: [Side; 2], context: u32, binaries: Binaries) -> Self {
+        Self { cx, sides, context, binaries, patch: Patch::default(), left_out: Vec::new() }
+    }
+
+    async fn make(&self, change: &FileChange, binary_bytes: usize) -> Result<OrOmitted<Patch>> {
+        let mut versions = [None, None];
+        for (at, (path, node)) in change.paths().into_iter().zip(change.nodes()).enumerate() {
+            let Some(node) = node else { continue };
+            let content = match change.difference.is_in_mode_only() {
+                true => Ok(Bytes::new()),
+                false => self.sides[at].content(self.cx, path, node).await?,
+            };
+            match content {
+                Ok(bytes) => versions[at] = Some(Version { mode: git_mode(node), bytes }),
+                Err(omission) => return Ok(Err(omission)),
+            }
+        }
+        let ([old, new], path, rename) = (versions, change.difference.path.clone(), change.rename.clone());
+        Ok(self.cx.compute(MakePatch { path, rename, old, new, context: self.context, binary_bytes }).await?)
+    }
+
+    pub async fn count(&self, change: &FileChange) -> Result<LineCounts> {
+        let (made, [old, new]) = (self.make(change, 0).await?, change.nodes());
+        let (added, removed) = made.as_ref().map_or((0, 0), |patch| (patch.added, patch.removed));
+        let [old_size, new_size] = [old, new].map(|node| node.map_or(0, |node| node.size));
+        let note = match old.zip(new) {
+            Some((old, new)) if old.has_content_of(new) && old.mode != new.mode => {
+                Some(format!("mode {:o} -> {:o}", old.mode, new.mode))
+            }
+            _ => made.err().map(|_| format!("{old_size} -> {new_size} bytes")),
+        };
+        let from = change.rename.as_ref().map(|rename| rename.from.clone());
+        Ok(LineCounts { path: change.difference.path.clone(), from, added, removed, note })
+    }
+
     /// Adds a file's patch from `offset` on. Returns where to go on if it does not all fit.
     pub async fn add(
         &mut self,
         page: &mut Page,
-        difference: &Difference,
+        change: &FileChange,
         offset: usize,
     ) -> Result<Option<usize>> {
-        let Difference { path, old, new } = difference;
-        let (old, new) = match old.as_ref().zip(new.as_ref()) {
-            Some((old, new)) if difference.is_in_mode_only() => [old, new]
-                .map(|node| Some(Version { mode: git_mode(node), bytes: Some(Bytes::new()) }))
-                .into(),
-            _ => (
-                self.sides[0].version(self.cx, path, old.as_ref()).await?,
-                self.sides[1].version(self.cx, path, new.as_ref()).await?,
-            ),
+        let binary_bytes = match self.binaries {
+            Binaries::Small => SHOWN_BINARY_BYTES,
+            Binaries::All => usize::MAX,
         };
-        let made = self.cx.compute(MakePatch { path: path.clone(), old, new, context: self.context }).await?;
+        let made = match change.forbidden_part() {
+            Some(path) => Err(LeftOut { path, reason: Omission::ForbiddenPath }),
+            None => {
+                let made = self.make(change, binary_bytes).await?;
+                made.map_err(|reason| LeftOut { path: change.difference.path.clone(), reason })
+            }
+        };
+        let made = match made {
+            Ok(made) => made,
+            Err(left_out) => {
+                if self.left_out.last() != Some(&left_out) {
+                    // Like the first piece of a patch, it is taken in any case.
+                    page.admits(&left_out);
+                    self.left_out.push(left_out);
+                }
+                return Ok(None);
+            }
+        };
         if offset == 0 {
             self.patch.added += made.added;
             self.patch.removed += made.removed;
+        }
+        if offset == 0 && page.is_unlimited() {
+            self.patch.text += &made.text;
+            return Ok(None);
         }
         let mut at = made.text.floor_char_boundary(offset);
         for piece in pieces(&made.text[at..]) {

@@ -1,4 +1,4 @@
-use alloc::{format, string::String};
+use alloc::{format, string::String, vec::Vec};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     content::{Blob, text::patch::Patch},
     engine::{limits::DIFF_BYTES, page::Page, task::Context},
-    snapshot::tree::{Diff, Difference, Node, Selection, TreeError},
-    stash::versions::{Cursor, PatchPage, Side, Versioned},
+    snapshot::tree::{Diff, Difference, Node, Selection},
+    stash::versions::{Binaries, Cursor, LeftOut, PatchPage, Side, Versioned, renames},
     store::pack::Packs,
     tools::{Hints, Operation, Reply, Tool, ToolError, argument},
 };
@@ -28,6 +28,8 @@ pub struct CasDiff {
     /// The `next_cursor` of the page before.
     #[serde(default)]
     pub cursor: String,
+    #[serde(skip)]
+    pub binaries: Binaries,
 }
 
 #[derive(Debug, Serialize)]
@@ -35,6 +37,10 @@ pub struct Diffed {
     pub patch: String,
     pub added: u64,
     pub removed: u64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_cursor: Option<String>,
 }
@@ -51,61 +57,39 @@ impl Operation for CasDiff {
 
     async fn run(self, cx: &Context) -> Result<Diffed, ToolError> {
         let start = argument::cursor(&self.cursor, Cursor::parse)?.unwrap_or_default();
-        let (sides, mut differences) = self.compare(cx).await?;
-        let mut patches =
-            PatchPage { cx, sides, context: self.context.unwrap_or(3), patch: Patch::default() };
+        let (sides, differences) = self.compare(cx).await?;
+        let changes = renames::pair(cx, &sides, differences).await?;
+        let mut patches = PatchPage::new(cx, sides, self.context.unwrap_or(3), self.binaries);
         let (mut page, mut next) = (PatchPage::reserve(Page::new(cx)), None);
-        for index in 0.. {
-            let Some(difference) = differences.next().await? else { break };
-            if index < start.index {
-                continue;
-            }
+        for (index, change) in changes.files.iter().enumerate().skip(start.index) {
             let offset = if index == start.index { start.offset } else { 0 };
-            let stop = if page.room() == 0 {
-                Some(offset)
-            } else {
-                patches.add(&mut page, &difference, offset).await?
-            };
+            let stop =
+                if page.room() == 0 { Some(offset) } else { patches.add(&mut page, change, offset).await? };
             if let Some(offset) = stop {
                 next = Some(Cursor { index, offset });
                 break;
             }
         }
         let Patch { text, added, removed } = patches.patch;
-        Ok(Diffed { patch: text, added, removed, next_cursor: next.map(Cursor::spell) })
-    }
-}
-
-enum Differences {
-    OfBlobs(Option<Difference>),
-    OfTrees(Diff),
-}
-
-impl Differences {
-    async fn next(&mut self) -> Result<Option<Difference>, TreeError> {
-        let diff = match self {
-            Self::OfBlobs(only) => return Ok(only.take()),
-            Self::OfTrees(diff) => diff,
-        };
-        while let Some(difference) = diff.next().await? {
-            if let Some(in_files) = difference.in_files() {
-                return Ok(Some(in_files));
-            }
-        }
-        Ok(None)
+        let (left_out, warning) = (patches.left_out, changes.warning());
+        Ok(Diffed { patch: text, added, removed, left_out, warning, next_cursor: next.map(Cursor::spell) })
     }
 }
 
 impl CasDiff {
-    async fn compare(&self, cx: &Context) -> Result<([Side; 2], Differences), ToolError> {
+    async fn compare(&self, cx: &Context) -> Result<([Side; 2], Vec<Difference>), ToolError> {
         match (
             Versioned::open(cx, argument::hash(&self.from)?).await?,
             Versioned::open(cx, argument::hash(&self.to)?).await?,
         ) {
             (Versioned::Tree(from), Versioned::Tree(to)) => {
                 let packs = Packs::open(cx).await?;
-                let diff = Diff::new(&packs, Some(from), to, Selection::default(), 0);
-                Ok(([Side::Packs(packs.clone()), Side::Packs(packs)], Differences::OfTrees(diff)))
+                let (mut diff, mut differences) =
+                    (Diff::new(&packs, Some(from), to, Selection::default(), 0), Vec::new());
+                while let Some(difference) = diff.next().await? {
+                    differences.extend(difference.in_files());
+                }
+                Ok(([Side::Packs(packs.clone()), Side::Packs(packs)], differences))
             }
             (Versioned::Blob(from), Versioned::Blob(to))
                 if from.hash != to.hash && from.length.max(to.length) > DIFF_BYTES as u64 =>
@@ -119,7 +103,7 @@ impl CasDiff {
                 let node = |blob: Blob| Some(Node::file(0o644, blob.length, blob.hash));
                 Ok((
                     [Side::Blobs, Side::Blobs],
-                    Differences::OfBlobs(Some(Difference { path, old: node(from), new: node(to) })),
+                    Vec::from_iter(Difference { path, old: node(from), new: node(to) }.in_files()),
                 ))
             }
             _ => Err(ToolError::invalid(

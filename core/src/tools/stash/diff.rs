@@ -1,19 +1,23 @@
-use alloc::{string::String, vec::Vec};
+use alloc::{boxed::Box, format, string::String, vec::Vec};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    content::text::patch::Patch,
     engine::{
         page::Page,
         path::RelPath,
         task::{Access, Context, Domain},
     },
-    snapshot::{directory, tree::Difference},
+    snapshot::{
+        directory::{self, Located},
+        tree::{Difference, Node},
+    },
     stash::{
-        Record, StashError, compare, lookup,
-        versions::{Cursor, PatchPage, Side},
+        Record, StashError,
+        compare::{self, Comparison},
+        lookup,
+        versions::{Binaries, Cursor, FileChange, LeftOut, LineCounts, Omission, PatchPage, Side, renames},
     },
     store::pack::Packs,
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
@@ -40,6 +44,11 @@ pub struct Diff {
     /// The `next_cursor` of the page before.
     #[serde(default)]
     pub cursor: String,
+    /// Count each file's changed lines.
+    #[serde(skip)]
+    pub stat: bool,
+    #[serde(skip)]
+    pub binaries: Binaries,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -48,9 +57,18 @@ pub struct Compared {
     pub only_in_stash: Vec<RelPath>,
     pub only_in_target: Vec<RelPath>,
     pub changed: Vec<Changed>,
+    /// The two lists of files on one side have these as well.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub renamed: Vec<Renamed>,
     pub unchanged: usize,
     #[serde(rename = "patch", skip_serializing_if = "Option::is_none")]
     pub patch: Option<String>,
+    #[serde(rename = "stat", skip_serializing_if = "Option::is_none")]
+    pub stat: Option<Vec<LineCounts>>,
+    #[serde(rename = "left_out", skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
+    #[serde(rename = "warning", skip_serializing_if = "Option::is_none")]
+    pub warning: Option<&'static str>,
     #[serde(rename = "next_cursor", skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
 }
@@ -61,23 +79,63 @@ pub struct Changed {
     pub path: RelPath,
     stash_size: u64,
     target_size: u64,
+    #[serde(flatten)]
+    pub modes: Option<Modes>,
+}
+
+/// In octal, where they differ.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Modes {
+    pub stash_mode: String,
+    pub target_mode: String,
+}
+
+impl Modes {
+    fn between(old: &Node, new: &Node) -> Option<Self> {
+        (old.kind == new.kind && old.mode != new.mode)
+            .then(|| Self { stash_mode: format!("{:o}", old.mode), target_mode: format!("{:o}", new.mode) })
+    }
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Renamed {
+    pub from: RelPath,
+    pub to: RelPath,
+    /// In percent. It is 100 only for equal content.
+    pub similarity: u64,
 }
 
 impl Compared {
     /// Returns whether the page had room.
-    fn list(&mut self, page: &mut Page, difference: &Difference) -> bool {
-        let (list, path) = (
-            if difference.old.is_some() { &mut self.only_in_stash } else { &mut self.only_in_target },
-            &difference.path,
-        );
-        match difference.old.as_ref().zip(difference.new.as_ref()) {
-            _ if difference.is_in_mode_only() => page.room() > 0,
-            Some((old, new)) => {
-                let changed = Changed { path: path.clone(), stash_size: old.size, target_size: new.size };
-                page.admits(&changed).then(|| self.changed.push(changed)).is_some()
+    fn list(&mut self, page: &mut Page, FileChange { difference, rename }: &FileChange) -> bool {
+        let Difference { path, old, new } = difference;
+        match (rename, old.as_ref().zip(new.as_ref())) {
+            (Some(rename), _) => {
+                let renamed =
+                    Renamed { from: rename.from.clone(), to: path.clone(), similarity: rename.similarity };
+                if !page.admits(&(&renamed, &rename.from, path)) {
+                    return false;
+                }
+                self.only_in_stash.push(rename.from.clone());
+                self.only_in_target.push(path.clone());
+                self.renamed.push(renamed);
             }
-            None => page.admits(path).then(|| list.push(path.clone())).is_some(),
+            (None, Some((old, new))) => {
+                let modes = Modes::between(old, new);
+                let changed =
+                    Changed { path: path.clone(), stash_size: old.size, target_size: new.size, modes };
+                if !page.admits(&changed) {
+                    return false;
+                }
+                self.changed.push(changed);
+            }
+            (None, None) if !page.admits(path) => return false,
+            (None, None) if old.is_some() => self.only_in_stash.push(path.clone()),
+            (None, None) => self.only_in_target.push(path.clone()),
         }
+        true
     }
 }
 
@@ -89,80 +147,86 @@ impl Tool for Diff {
     const ACCESS: Access = Access::NONE.reads(Domain::NamedStash).reads(Domain::Files);
 }
 
+/// What the stash is set beside.
+enum Other {
+    Stash(Box<Record>),
+    Directory(Located),
+}
+
 impl Operation for Diff {
     type Output = Compared;
 
     async fn run(self, cx: &Context) -> Result<Compared, ToolError> {
-        let start = argument::cursor(&self.cursor, Cursor::parse)?.unwrap_or_default();
-        let ((record, other), packs) = Packs::after(cx, self.records(cx)).await?;
-        let selection = argument::selection(self.paths)?;
-        let mut report = Report::new(&packs, start, self.patch);
-        let stored_files = if let Some(other) = other {
-            compare::with_stash(&packs, [&record, &other], selection, async |found| report.add(found).await)
-                .await?
-        } else {
-            let target = directory::locate(cx, &self.target_dir).await?.directory()?;
-            report.patches.sides[1] = Side::Directory(target.place.clone());
-            compare::with_directory(&packs, &record, &target, selection, async |found| {
-                report.add(found).await
-            })
-            .await?
+        let start = argument::cursor(&self.cursor, Cursor::parse)?;
+        let ((record, other), packs) = Packs::after(cx, self.sides(cx)).await?;
+        let selection = argument::selection(self.paths.clone())?;
+        let (Comparison { differences, unchanged, unreadable }, side) = match other {
+            Other::Stash(other) => {
+                (compare::with_stash(&packs, [&record, &other], selection).await?, Side::Packs(packs.clone()))
+            }
+            Other::Directory(target) => (
+                compare::with_directory(&packs, &record, &target, selection).await?,
+                Side::Directory(target.place),
+            ),
         };
-        Ok(Compared {
-            unchanged: stored_files.saturating_sub(report.lost_or_changed) as usize,
-            patch: self.patch.then_some(report.patches.patch.text),
-            ..report.compared
-        })
-    }
-}
-
-/// One page of the differences, and a count of them all.
-struct Report<'a> {
-    compared: Compared,
-    page: Page,
-    patches: PatchPage<'a>,
-    has_patch: bool,
-    start: Cursor,
-    passed: usize,
-    lost_or_changed: u64,
-}
-
-impl<'a> Report<'a> {
-    fn new(packs: &'a Packs, start: Cursor, has_patch: bool) -> Self {
-        let (cx, sides) = (&packs.cx, [packs, packs].map(|packs| Side::Packs(packs.clone())));
-        let patches = PatchPage { cx, sides, context: 3, patch: Patch::default() };
-        let page = PatchPage::reserve(Page::new(cx));
-        Self { compared: Compared::default(), page, patches, has_patch, start, passed: 0, lost_or_changed: 0 }
-    }
-
-    async fn add(&mut self, difference: Difference) -> Result<(), StashError> {
-        let index = self.passed;
-        self.passed += 1;
-        self.lost_or_changed += u64::from(difference.old.is_some() && !difference.is_in_mode_only());
-        if index < self.start.index || self.compared.next_cursor.is_some() {
-            return Ok(());
-        }
-        let offset = if index == self.start.index { self.start.offset } else { 0 };
-        let stop = match offset > 0 || self.compared.list(&mut self.page, &difference) {
-            false => Some(0),
-            true if self.has_patch => self.patches.add(&mut self.page, &difference, offset).await?,
-            true => None,
-        };
-        self.compared.next_cursor = stop.map(|offset| Cursor { index, offset }.spell());
-        Ok(())
+        let sides = [Side::Packs(packs), side];
+        let changes = renames::pair(cx, &sides, differences).await?;
+        let unreadable = unreadable.into_iter().filter(|_| start.is_none());
+        let unreadable =
+            Page::new(cx).share(8).cut(unreadable.map(|path| LeftOut { path, reason: Omission::Unreadable }));
+        let (page, patches) =
+            (Page::new(cx).beside(&unreadable), PatchPage::new(cx, sides, 3, self.binaries));
+        let mut compared = self.fill(page, patches, &changes.files, start.unwrap_or_default()).await?;
+        compared.only_in_stash.sort();
+        compared.left_out.extend(unreadable);
+        Ok(Compared { unchanged: unchanged as usize, warning: changes.warning(), ..compared })
     }
 }
 
 impl Diff {
-    /// The stash, and the other one unless a directory takes its place.
-    async fn records(&self, cx: &Context) -> Result<(Record, Option<Record>), ToolError> {
-        if self.target_dir.is_empty() == self.other_stash_id.is_empty() {
-            return Err(ToolError::invalid_arguments("give either `target_dir` or `other_stash_id`"));
-        }
-        let record = lookup::named(cx, &self.stash_id).await?;
-        match self.other_stash_id.as_str() {
-            "" => Ok((record, None)),
-            other => Ok((record, Some(lookup::named(cx, other).await?))),
+    async fn sides(&self, cx: &Context) -> Result<(Record, Other), ToolError> {
+        match (self.target_dir.as_str(), self.other_stash_id.as_str()) {
+            ("", "") => Err(ToolError::invalid_arguments(EITHER)),
+            ("", other) => Ok((
+                lookup::named(cx, &self.stash_id).await?,
+                Other::Stash(lookup::named(cx, other).await?.into()),
+            )),
+            (directory, "") => {
+                let target = directory::locate(cx, directory).await.and_then(Located::directory);
+                let record = lookup::named_for(cx, &self.stash_id, target.as_ref().ok()).await?;
+                Ok((record, Other::Directory(target?)))
+            }
+            _ => Err(ToolError::invalid_arguments(EITHER)),
         }
     }
+
+    /// One page of the changes.
+    async fn fill(
+        &self,
+        page: Page,
+        mut patches: PatchPage<'_>,
+        changes: &[FileChange],
+        start: Cursor,
+    ) -> Result<Compared, StashError> {
+        let (mut page, mut compared, mut stat) = (PatchPage::reserve(page), Compared::default(), Vec::new());
+        for (index, change) in changes.iter().enumerate().skip(start.index) {
+            let offset = if index == start.index { start.offset } else { 0 };
+            let stop = match offset > 0 || compared.list(&mut page, change) {
+                false => Some(0),
+                true if self.patch => patches.add(&mut page, change, offset).await?,
+                true => None,
+            };
+            if let Some(offset) = stop {
+                compared.next_cursor = Some(Cursor { index, offset }.spell());
+                break;
+            }
+            if self.stat {
+                stat.push(patches.count(change).await?);
+            }
+        }
+        let (patch, stat) = (self.patch.then_some(patches.patch.text), self.stat.then_some(stat));
+        Ok(Compared { patch, stat, left_out: patches.left_out, ..compared })
+    }
 }
+
+const EITHER: &str = "give either `target_dir` or `other_stash_id`";

@@ -22,7 +22,7 @@ pub use self::{
     analyze::Analyze,
     cleanup::{Cleaned, Cleanup},
     connect::Connect,
-    diff::Diff,
+    diff::{Compared, Diff},
     docs::{Docs, DocsAction, Manual},
     drop::DropStash,
     info::{Info, StashResource},

@@ -1,16 +1,15 @@
 //! The commands that make, read and label stashes.
 
+pub mod diff;
 mod restore;
 mod save;
 
-use std::path::PathBuf;
-
-use cairn_core::internal::{Diff, DropStash, Info, List, ListRemote, Manifest, Summary, Tag, Ttl};
+use cairn_core::internal::{DropStash, Info, List, ListRemote, Manifest, Summary, Tag, Ttl};
 use clap::{Args, Subcommand};
 
 use super::{
-    Result, Session, machine, succeed_if,
-    terminal::{content, count, lines, size, table},
+    Result, Session, succeed_if,
+    terminal::{count, lines, size, table},
 };
 
 #[derive(Subcommand)]
@@ -30,8 +29,7 @@ pub enum Command {
         prefix: Option<String>,
     },
     /// Compare a stash with a directory or another stash
-    #[command(after_help = "Example: cairn diff latest . --patch")]
-    Diff(Compare),
+    Diff(diff::Compare),
     /// Write a stash's files into a directory
     Restore(restore::Restore),
     /// Add tags to a stash or remove them
@@ -86,24 +84,6 @@ pub struct Filter {
     /// List what a remote holds
     #[arg(long)]
     remote: Option<String>,
-}
-
-#[derive(Args)]
-pub struct Compare {
-    /// An id, the start of one, a name, or `latest`
-    id: String,
-    /// The directory
-    #[arg(required_unless_present = "stash")]
-    dir: Option<PathBuf>,
-    /// Compare with this stash instead
-    #[arg(long, value_name = "ID", conflicts_with = "dir")]
-    stash: Option<String>,
-    /// Print a unified diff
-    #[arg(long)]
-    patch: bool,
-    /// Only this file or directory (repeatable)
-    #[arg(long = "path", value_name = "PATH")]
-    paths: Vec<String>,
 }
 
 impl Command {
@@ -210,41 +190,5 @@ impl Filter {
         session.show(&summaries, |summaries| {
             table(["ID", "SAVED (UTC)", "FILES", "SIZE", "TAGS"], summaries.iter().map(row))
         })
-    }
-}
-
-impl Compare {
-    fn run(self, session: &mut Session) -> Result {
-        let target_dir = self.dir.map(machine::argument).transpose()?.unwrap_or_default();
-        let diff = Diff {
-            stash_id: self.id,
-            target_dir,
-            other_stash_id: self.stash.unwrap_or_default(),
-            patch: self.patch,
-            paths: self.paths,
-            cursor: String::new(),
-        };
-        let compared = session.run(diff)?;
-        let mut marked = Vec::from_iter(compared.changed.iter().map(|changed| (&changed.path, 'M')));
-        marked.extend(
-            compared
-                .only_in_stash
-                .iter()
-                .map(|path| (path, 'D'))
-                .chain(compared.only_in_target.iter().map(|path| (path, 'A'))),
-        );
-        marked.sort();
-        session.show(&compared, |compared| {
-            compared
-                .patch
-                .as_deref()
-                .map_or_else(|| lines(marked.iter().map(|(path, mark)| format!("{mark} {path}"))), content)
-        })?;
-        let counts = (compared.changed.len(), compared.only_in_target.len(), compared.only_in_stash.len());
-        session.remark(format!(
-            "{} changed, {} added, {} deleted, {} unchanged.",
-            counts.0, counts.1, counts.2, compared.unchanged
-        ));
-        Ok(())
     }
 }
