@@ -16,9 +16,12 @@ use crate::{
     engine::{
         json,
         page::Page,
-        task::{Access, Context, Domain},
+        path::RelPath,
+        task::{Access, Caller, Context, Domain},
     },
-    stash::{BundleType, Record, StashId, When, catalogue::Entry, custom, lookup::Query, records},
+    stash::{
+        BundleType, Record, StashId, When, catalogue::Entry, custom, lookup::Query, project::Here, records,
+    },
     tools::{
         Contents, Hints, Listed, Operation, Resource, Tool, ToolError, argument, listed::ListItem,
         registry::Completer,
@@ -42,6 +45,9 @@ pub struct List {
     pub include_expired: bool,
     /// The `next_cursor` of the page before.
     pub cursor: String,
+    /// Only those of the project where the command runs.
+    #[serde(skip)]
+    pub is_here_only: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -63,6 +69,9 @@ pub struct Summary {
     pub expires_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     video: Option<String>,
+    /// Only for a person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_path: Option<String>,
     #[serde(skip)]
     saved_at: Timestamp,
 }
@@ -95,6 +104,7 @@ impl From<&Record> for Summary {
             custom: record.custom.clone(),
             expires_at: record.expires_at,
             video: record.custom.get(custom::SOURCE_VIDEO).map(video),
+            source_path: None,
             saved_at: record.created_at,
         }
     }
@@ -127,11 +137,18 @@ impl List {
             let (time, id) = cursor.split_once('/')?;
             Some((time.parse::<Timestamp>().ok()?, StashId::from_argument(id).ok()?))
         })?;
+        let mut here = if self.is_here_only { Here::current(cx).await.map_err(ToolError::io)? } else { None };
+        if let Some(here) = &mut here {
+            here.learn_former_paths(cx).await?;
+        }
         let is_candidate = &|entry: &Entry| {
-            entry.is_since(cutoff) && last.as_ref().is_none_or(|(time, id)| entry.is_before(*time, id))
+            entry.is_since(cutoff)
+                && here.as_ref().is_none_or(|here| here.may_hold(entry))
+                && last.as_ref().is_none_or(|(time, id)| entry.is_before(*time, id))
         };
         let is_wanted = &|record: &Record| {
             record.created_at >= cutoff
+                && (!self.is_here_only || here.as_ref().is_some_and(|here| here.holds_or_inherits(record)))
                 && last.as_ref().is_none_or(|(time, id)| (record.created_at, &record.id) < (*time, id))
                 && self.tags.iter().chain([&self.tag]).all(|tag| tag.is_empty() || record.has_tag(tag))
                 && (self.tool.is_empty() || record.tool == self.tool)
@@ -148,7 +165,10 @@ impl List {
             }
             None => query.among(&records::all(cx).await?.valid),
         };
-        let summaries = records.iter().map(|record| Summary::from(&**record));
+        let summaries = records.iter().map(|record| {
+            let source = record.source_path.as_ref().filter(|_| cx.caller() == Caller::Person);
+            Summary { source_path: source.map(RelPath::absolute), ..Summary::from(&**record) }
+        });
         Ok(Listed::new(Page::new(cx).fill(summaries), |last| format!("{}/{}", last.saved_at, last.id)))
     }
 }

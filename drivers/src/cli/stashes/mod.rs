@@ -81,6 +81,9 @@ pub struct Filter {
     /// Also those that have expired
     #[arg(long)]
     include_expired: bool,
+    /// Only those of the project that the current directory is in
+    #[arg(long)]
+    here: bool,
     /// List what a remote holds
     #[arg(long)]
     remote: Option<String>,
@@ -153,13 +156,14 @@ fn describe(manifest: &Manifest) -> String {
 
 impl Filter {
     fn run(self, session: &mut Session) -> Result {
-        let Self { tags, tool, since, limit, include_expired, remote } = self;
+        let Self { tags, tool, since, limit, include_expired, here, remote } = self;
         let list = List {
             tags,
             tool: tool.unwrap_or_default(),
             since: since.unwrap_or_default(),
             limit: limit.into(),
             include_expired,
+            is_here_only: here,
             ..List::default()
         };
         let summaries = match remote {
@@ -181,6 +185,7 @@ impl Filter {
                 stash.created_at.strftime("%F %H:%M").to_string(),
                 stash.file_count.to_string(),
                 size(stash.total_size),
+                stash.source_path.clone().unwrap_or_default(),
                 notes,
             ]
         };
@@ -188,7 +193,7 @@ impl Filter {
             session.remark("No stashes.");
         }
         session.show(&summaries, |summaries| {
-            table(["ID", "SAVED (UTC)", "FILES", "SIZE", "TAGS"], summaries.iter().map(row))
+            table(["ID", "SAVED (UTC)", "FILES", "SIZE", "FROM", "TAGS"], summaries.iter().map(row))
         })
     }
 }
