@@ -49,14 +49,15 @@ impl Home {
     /// A command that sees none of the caller's own configuration.
     pub fn command<S: AsRef<std::ffi::OsStr>>(&self, arguments: impl IntoIterator<Item = S>) -> Command {
         let mut command = Command::new(&self.program);
-        for (name, _) in
-            std::env::vars().filter(|(name, _)| name.starts_with("CAIRN_") || name.starts_with("XDG_"))
+        for (name, _) in std::env::vars()
+            .filter(|(name, _)| ["CAIRN_", "GIT_", "XDG_"].iter().any(|own| name.starts_with(own)))
         {
             command.env_remove(name);
         }
         command
             .args(arguments)
             .env("HOME", self.path(""))
+            .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("TMPDIR", self.path(""))
             .current_dir(self.work());
         command

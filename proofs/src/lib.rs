@@ -7,5 +7,6 @@ pub mod conformance;
 pub mod eval;
 pub mod fuzz;
 pub mod kills;
+pub mod repositories;
 pub mod rig;
 pub mod sim;

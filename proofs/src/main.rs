@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cairn_proofs::{agree, bench::Bench, conformance, eval::Eval, kills, sim};
+use cairn_proofs::{agree, bench::Bench, conformance, eval::Eval, kills, repositories, sim};
 use clap::Parser;
 
 #[cfg(target_env = "musl")]
@@ -30,6 +30,15 @@ enum Command {
         #[arg(long, default_value_t = 50)]
         count: usize,
     },
+    /// Save, diff and roll back generated repositories, and hold the results to what git says
+    Repositories {
+        #[arg(long, default_value = "target/release/cairn")]
+        cairn: PathBuf,
+        #[arg(long, default_value_t = 0)]
+        first: u64,
+        #[arg(long, default_value_t = 200)]
+        count: u64,
+    },
     /// Serve the conformance suite's fixtures over HTTP, on loopback
     Conformance { port: u16 },
     /// Compare the local embedder's vectors with Ollama's
@@ -43,6 +52,7 @@ fn main() -> Result<()> {
         Command::Eval(eval) => eval.run(),
         Command::Simulate { first, count } => sim::run_seeds(first..first + count),
         Command::Kill { cairn, count } => kills::run(&cairn, count),
+        Command::Repositories { cairn, first, count } => repositories::run(&cairn, first..first + count),
         Command::Conformance { port } => conformance::serve(port),
     }
 }
