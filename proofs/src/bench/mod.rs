@@ -4,6 +4,7 @@
 //! starts, and each figure is a median.
 
 mod calls;
+mod git;
 mod growth;
 mod large;
 mod report;
@@ -44,13 +45,15 @@ pub struct Bench {
     /// Write a chart of the part `tree` to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
-    #[arg(value_enum, default_values = ["tree", "large", "log", "calls", "busy", "http", "reads", "search", "growth", "saves", "versions", "vacuum", "huge", "shapes"])]
+    #[arg(value_enum, default_values = ["tree", "checkout", "diffs", "large", "log", "calls", "busy", "http", "reads", "search", "growth", "saves", "versions", "vacuum", "huge", "shapes"])]
     parts: Vec<Part>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Part {
     Tree,
+    Checkout,
+    Diffs,
     Large,
     Log,
     Calls,
@@ -74,6 +77,8 @@ impl Bench {
             let home = Home::new(&self.cairn)?;
             let run = match part {
                 Part::Tree => tree::run,
+                Part::Checkout => git::checkout,
+                Part::Diffs => git::diffs,
                 Part::Large => large::run,
                 Part::Log => large::log,
                 Part::Calls => calls::small,
