@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use super::{
     directory::{
-        Examined, FileError, Intake, MetRules, Outcome, Presence, Purpose, SkipReason, Skipped, StatCache,
-        Walk,
+        Examined, FileError, Intake, MetRules, Outcome, Presence, Purpose, Seen, SkipReason, Skipped,
+        StatCache, Walk,
+        database::{could_be_database, database_of, holds_transactions},
     },
     tree::{Builder, Built, Entry},
 };
@@ -42,10 +43,11 @@ pub async fn take(
     let (cx, Options { scans, listed_files, cache }) = (writer.packs().cx.clone(), options);
     let (mut builder, mut secrets) = (Builder::default(), Secrets::default());
     let (mut first_files, mut skipped) = (Vec::new(), Vec::new());
+    let mut databases = Databases::default();
     let mut intake = Intake::new(&cx, walk, Purpose::Store { writer, scans }, cache);
     while let Some(batch) = intake.next_batch().await? {
         for entry in batch {
-            if let Some(reason) = skip_reason(&entry) {
+            if let Some(reason) = skip_reason(&entry).or_else(|| databases.lacking(&entry.seen)) {
                 if matches!(entry.seen.presence, Presence::Unlisted(_)) {
                     builder.remove_directory(&entry.seen.path);
                 }
@@ -77,6 +79,29 @@ fn skip_reason(Examined { seen, outcome }: &Examined) -> Option<SkipReason> {
         (Presence::Found(stat), _) if stat.kind == Kind::Special => Some(SkipReason::Special),
         (_, Outcome::Skipped(reason)) => Some(*reason),
         _ => None,
+    }
+}
+
+/// The saved files that may be databases, as long as a journal of theirs may still come.
+#[derive(Default)]
+struct Databases(Vec<RelPath>);
+
+impl Databases {
+    /// It is shown each entry, in order.
+    fn lacking(&mut self, Seen { path, presence, .. }: &Seen) -> Option<SkipReason> {
+        self.0.retain(|database| path.as_bytes().starts_with(database.as_bytes()));
+        match presence {
+            Presence::Found(stat) if could_be_database(&stat.kind, stat.stamp.size) => {
+                self.0.push(path.clone())
+            }
+            Presence::Omitted(stat)
+                if holds_transactions(path, stat) && self.0.contains(&database_of(path)?) =>
+            {
+                return Some(SkipReason::IgnoredJournal);
+            }
+            _ => {}
+        }
+        None
     }
 }
 

@@ -178,7 +178,10 @@ pub async fn may_overwrite(cx: &Context, record: &Record, target: &Located) -> R
     }
     let is_own = Here::current(cx).await?.is_some_and(|here| here.holds(record));
     let is_in_other_work_tree = there.project.is_git && (directory.is_empty() || !is_same_project);
-    if !is_own || is_in_other_work_tree || source.starts_with(&target.real) {
+    // As when `--to .` is typed in a subdirectory.
+    let is_part_of_source = target.real.starts_with(&source)
+        && working_directory(cx).is_some_and(|here| here.starts_with(&target.real));
+    if !is_own || is_in_other_work_tree || is_part_of_source || source.starts_with(&target.real) {
         return Ok(false);
     }
     let is_candidate = &|entry: &Entry| !entry.is_undo && there.may_hold(entry);

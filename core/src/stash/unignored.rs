@@ -16,23 +16,39 @@ use crate::{
     engine::{
         effect::{Change, IoError, IoResult, Place, ask},
         hash::Hash,
+        json,
         path::RelPath,
         task::Context,
     },
-    snapshot::directory::Located,
-    store::{self, Writing, layout, make_directory},
+    snapshot::directory::{Located, Project},
+    store::{self, Lock, Writing, layout, make_directory},
 };
 
-/// Each path, with the time when it lost its rule.
+/// Each path, from the top of its project, with the time when it lost its rule.
 type Note = BTreeMap<RelPath, Timestamp>;
 
-fn note_file(target: &Located) -> Place {
-    layout::unignored().child(format!("{}", Hash::of(target.real.as_bytes())))
+/// A project has the same note under its path and under its identity, since either may change.
+struct Notes {
+    files: Vec<Place>,
+    /// The way from the project's top to the target.
+    directory: RelPath,
+    note: Note,
 }
 
-async fn read(cx: &Context, target: &Located) -> IoResult<Note> {
-    let bytes = cx.read_file(&note_file(target), RECORD_BYTES).await?;
-    Ok(bytes.and_then(|bytes| from_checked_line(&bytes)).unwrap_or_default())
+impl Notes {
+    async fn read(cx: &Context, target: &Located) -> IoResult<Self> {
+        let Project { path, identity, .. } = Project::of(cx, &target.real).await?;
+        let keys = [path.absolute()].into_iter().chain(identity.as_ref().map(json::to_string));
+        let files = Vec::from_iter(
+            keys.map(|key| layout::unignored().child(format!("{}", Hash::of(key.as_bytes())))),
+        );
+        let mut note = Note::new();
+        for file in &files {
+            let bytes = cx.read_file(file, RECORD_BYTES).await?;
+            note.append(&mut bytes.and_then(|bytes| from_checked_line(&bytes)).unwrap_or_default());
+        }
+        Ok(Self { files, directory: target.real.strip_prefix(&path).unwrap_or_default(), note })
+    }
 }
 
 /// A stash that was saved after a path lost its rule has had the chance to hold it.
@@ -41,22 +57,30 @@ pub async fn since(
     target: &Located,
     saved_at: Option<Timestamp>,
 ) -> IoResult<BTreeSet<RelPath>> {
-    let note = read(cx, target).await?;
-    Ok(note.into_iter().filter(|(_, lost_at)| Some(*lost_at) >= saved_at).map(|(path, _)| path).collect())
+    let Notes { directory, note, .. } = Notes::read(cx, target).await?;
+    let later = note.iter().filter(|(_, lost_at)| Some(**lost_at) >= saved_at);
+    Ok(later.filter_map(|(path, _)| path.strip_prefix(&directory)).collect())
 }
 
-/// Adds `paths` durably, and forgets those that are gone. The caller has its turn at `target`.
+/// Adds `paths` durably, and forgets those in `target` that are gone. The caller has its turn there.
 pub async fn add(cx: &Context, writing: &Writing, target: &Located, paths: &[RelPath]) -> IoResult<()> {
     if paths.is_empty() {
         return Ok(());
     }
-    let (old, now) = (read(cx, target).await?, cx.now().await?);
+    // Another restore may be at work elsewhere in the project.
+    let _lock = Lock::Records.exclusive(cx).await?;
+    let (Notes { files, directory, mut note }, now) = (Notes::read(cx, target).await?, cx.now().await?);
+    let noted = Vec::from_iter(note.keys().filter_map(|path| path.strip_prefix(&directory)));
     let stats =
-        cx.ask(ask::Inspect { places: old.keys().map(|path| target.place.join(path)).collect() }).await?;
-    let kept = old.into_iter().zip(stats).filter(|(_, stat)| *stat != Err(IoError::NotFound));
-    let note =
-        Note::from_iter(kept.map(|(noted, _)| noted).chain(paths.iter().map(|path| (path.clone(), now))));
+        cx.ask(ask::Inspect { places: noted.iter().map(|path| target.place.join(path)).collect() }).await?;
+    for (gone, _) in noted.iter().zip(stats).filter(|(_, stat)| *stat == Err(IoError::NotFound)) {
+        note.remove(&directory.join(gone));
+    }
+    note.extend(paths.iter().map(|path| (directory.join(path), now)));
     cx.apply([make_directory(layout::unignored()), Change::Sync { places: Vec::from([layout::own()]) }])
         .await?;
-    store::replace_file(cx, writing, note_file(target), to_checked_line(&note).into()).await
+    for file in files {
+        store::replace_file(cx, writing, file, to_checked_line(&note).into()).await?;
+    }
+    Ok(())
 }

@@ -170,10 +170,10 @@ impl Disk for RealDisk {
     }
 
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>> {
-        let file = File::from(
-            Walker::new(self).open(place, OFlags::RDONLY | OFlags::CREATE, 0o600).map_err(io_error)?,
-        );
-        match if mode == LockMode::Shared { file.try_lock_shared() } else { file.try_lock() } {
+        let kind = if place.base == Base::Store { OFlags::CREATE } else { OFlags::DIRECTORY };
+        let file = File::from(Walker::new(self).open(place, OFlags::RDONLY | kind, 0o600).map_err(io_error)?);
+        let locked = if mode == LockMode::Shared { file.try_lock_shared() } else { file.try_lock() };
+        match locked {
             Ok(()) => Ok(Some(Box::new(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(io_error(error)),

@@ -59,6 +59,7 @@ fn a_name_overwrites_no_other_project() -> Result<()> {
         ("new", "restore before --to ."),
         ("new", "restore latest --to . --delete"),
         ("shop", "restore before --to ../blog"),
+        ("shop/src", "restore before --to . --delete"),
         ("shop", "restore logs --to . --delete"),
         ("shop", "restore part --to . --delete"),
     ] {

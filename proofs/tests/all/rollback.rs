@@ -108,6 +108,65 @@ fn what_a_restore_takes_the_rule_from_stays_until_a_stash_could_hold_it() -> Res
     Ok(())
 }
 
+#[test]
+fn a_history_is_spared_under_any_name() -> Result<()> {
+    let home = home()?;
+    git(&home, "init --separate-git-dir=.repo")?;
+    commit(&home, "app", "one")?;
+    home.write(".jj/repo/log", "one")?;
+    let id = home.run("save .")?;
+    let second = commit(&home, "app", "two")?;
+    git(&home, "clone --bare . backup.git")?;
+    for path in [".jj/repo/log", "other/.hg/log", "other/draft"] {
+        home.write(path, "two")?;
+    }
+    let mut wanted = contents(&home.work())?;
+    home.run(&format!("restore {id} --to . --delete"))?;
+    assert_eq!(git(&home, "rev-parse HEAD")?, second);
+    let mut restored = contents(&home.work())?;
+    assert_ne!(restored.remove(&b"app"[..]), wanted.remove(&b"app"[..]));
+    assert_eq!(restored, wanted);
+    Ok(())
+}
+
+#[test]
+fn what_lost_its_rule_stays_after_a_move_and_in_a_restore_of_a_part() -> Result<()> {
+    let home = home()?;
+    home.write("project/part/file", "")?;
+    git(&home, "init project")?;
+    let (whole, part) = (home.run("save project --gitignore")?, home.run("save project/part --gitignore")?);
+    home.write("project/.gitignore", "*.env\n")?;
+    home.write("project/part/local.env", "")?;
+    home.run(&format!("restore {whole} --to project --delete"))?;
+    fs::rename(home.work().join("project"), home.work().join("moved"))?;
+    home.run(&format!("restore {whole} --to moved --delete"))?;
+    home.run(&format!("restore {part} --to moved/part --delete"))?;
+    assert!(exists(&home, "moved/part/local.env"));
+    Ok(())
+}
+
+#[test]
+fn an_undo_takes_all_files_of_a_database_back_to_one_time() -> Result<()> {
+    for (is_saved, is_written_later) in [(false, false), (true, true)] {
+        let home = home()?;
+        home.write(".gitignore", "*-wal\n")?;
+        home.write(if is_saved { "app.db" } else { "other" }, database(1))?;
+        let id = home.run("save . --gitignore")?;
+        std::thread::sleep(Duration::from_millis(20));
+        home.write("app.db", database(1))?;
+        home.write("app.db-wal", "committed")?;
+        assert_eq!(home.json("save . --gitignore")?["skipped"][0]["path"], "app.db-wal");
+        let before = contents(&home.work())?;
+        let undo = text(&home.json(&format!("restore {id} --to . --delete"))?["undo_stash_id"]);
+        if is_written_later {
+            home.write("app.db", database(2))?;
+        }
+        home.run(&format!("restore {undo} --to . --path app.db-wal"))?;
+        assert_eq!(contents(&home.work())?, before);
+    }
+    Ok(())
+}
+
 fn database(fill: u8) -> Vec<u8> {
     let mut bytes = b"SQLite format 3\0".to_vec();
     bytes.resize(1024, fill);
@@ -176,6 +235,22 @@ fn two_restores_into_one_directory_leave_one_stash_or_the_other() -> Result<()> 
         let left = contents(&home.work().join(target))?;
         assert!(stashes.iter().any(|(_, files)| *files == left), "{} files are left", left.len());
     }
+    Ok(())
+}
+
+#[test]
+fn a_restore_waits_for_one_from_another_store() -> Result<()> {
+    let home = home()?;
+    home.write("file", "saved")?;
+    let id = home.run("save .")?;
+    home.write("file", "edited")?;
+    let directory = File::open(home.work())?;
+    directory.lock()?;
+    let mut restore = home.command(["-q", "restore", &id, "--to", "."]).stdout(Stdio::null()).spawn()?;
+    std::thread::sleep(Duration::from_millis(500));
+    assert_eq!(fs::read_to_string(home.work().join("file"))?, "edited");
+    directory.unlock()?;
+    assert!(restore.wait()?.success());
     Ok(())
 }
 

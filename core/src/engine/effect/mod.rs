@@ -93,7 +93,8 @@ requests! {
     Work { spans: Vec<Span>, job: Job } -> JobOutput;
     /// Makes the changes in order, and stops at the first that fails.
     Apply { changes: Vec<Change> } -> Result<(), Stopped>;
-    /// Locks a file, making it if need be, unless that would mean waiting. The lock dies with the process.
+    /// Locks a file in the store, making it if need be, or a directory elsewhere, unless that would mean waiting. The
+    /// lock dies with the process.
     TryLock { place: Place, mode: LockMode } -> IoResult<Option<Handle>>;
     /// Gives up a lock, a download, or an index writer with all that it has not committed.
     Release { handle: Handle } -> ();

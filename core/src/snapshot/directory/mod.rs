@@ -1,7 +1,9 @@
 //! The user's own files: which may be reached, walking them, and reading them into packs.
 
+pub mod database;
 mod error;
 mod git;
+mod history;
 mod ignore;
 mod intake;
 mod large;
@@ -13,6 +15,7 @@ mod walk;
 
 pub use self::{
     error::FileError,
+    history::is_other_history,
     ignore::{GITIGNORE, GITIGNORE_BYTES, Ignore, MetRules, Rules, is_git, is_in_git},
     intake::{Examined, Intake, Outcome, Purpose, UNREAD},
     project::Project,

@@ -11,7 +11,7 @@ use super::{Action, RestoreError, Result, goal::directories_above, plan::Plan};
 use crate::{
     content::Blob,
     engine::{
-        effect::{IoError, Kind, Place, ask},
+        effect::{IoError, Kind, Place, Stat, ask},
         error::Error,
         hash::Hash,
         limits::TREE_BYTES,
@@ -19,7 +19,10 @@ use crate::{
         task::Context,
     },
     snapshot::{
-        directory::{FileError, Found, Walk},
+        directory::{
+            FileError, Found, Walk,
+            database::{could_be_database, journals_of},
+        },
         save::{self, Options, Snapshot},
         tree::{Cursor, Entry, Selection},
     },
@@ -43,12 +46,13 @@ pub struct Displaced {
 
 impl Displaced {
     /// Filling an empty directory needs no undo.
-    pub(super) async fn by(plan: &Plan, target: &Place) -> Result<Option<Self>> {
+    pub(super) async fn by(cx: &Context, plan: &Plan, target: &Place) -> Result<Option<Self>> {
         if plan.steps.is_empty() || plan.is_target_empty {
             return Ok(None);
         }
         let (created, unignored) = (created_paths(plan).await?, plan.unignored.clone());
-        Ok(Some(Self { target: target.clone(), found: displaced(plan), created, unignored }))
+        let found = displaced(plan, &rest_of_databases(cx, plan, target).await?);
+        Ok(Some(Self { target: target.clone(), found, created, unignored }))
     }
 
     /// Stores it durably and reads it back. Also returns the hash of the list of created paths.
@@ -108,10 +112,33 @@ async fn created_paths(plan: &Plan) -> Result<Bytes> {
     Ok(list.into())
 }
 
-/// What the steps replace or remove, and the directories above it.
-fn displaced(plan: &Plan) -> Vec<Found> {
+/// The files that stay, of each database that has one which changes. An undo must bring all of them back to one time.
+async fn rest_of_databases(cx: &Context, plan: &Plan, target: &Place) -> Result<Vec<Found>> {
+    let is_database = |old: &Stat| could_be_database(&old.kind, old.stamp.size);
+    let changing =
+        plan.steps.iter().filter(|step| step.old.as_ref().is_some_and(is_database)).map(|step| &step.path);
+    let files = changing
+        .chain(plan.databases.values())
+        .flat_map(|path| journals_of(path).into_iter().chain([path.clone()]));
+    let paths =
+        BTreeSet::from_iter(files.filter(|path| plan.step_at(path).is_none() && !plan.is_given_up(path)));
+    let stats = cx.ask(ask::Inspect { places: paths.iter().map(|path| target.join(path)).collect() }).await?;
+    let mut found = Vec::new();
+    for (path, stat) in paths.into_iter().zip(stats) {
+        match stat {
+            Ok(stat) if stat.kind == Kind::File => found.push(Found { path, stat }),
+            Ok(_) | Err(IoError::NotFound | IoError::WrongKind | IoError::BadName) => {}
+            Err(error) => return Err(FileError::Unreadable(path, error).into()),
+        }
+    }
+    Ok(found)
+}
+
+/// What the steps replace or remove, `more`, and the directories above it.
+fn displaced(plan: &Plan, more: &[Found]) -> Vec<Found> {
     let mut old =
         BTreeMap::from_iter(plan.steps.iter().filter_map(|step| Some((&step.path, step.old.as_ref()?))));
+    old.extend(more.iter().map(|Found { path, stat }| (path, stat)));
     let above = directories_above(old.keys().copied());
     old.extend(plan.directories.iter().filter(|(path, _)| above.contains(*path)));
     old.into_iter().map(|(path, stat)| Found { path: path.clone(), stat: stat.clone() }).collect()

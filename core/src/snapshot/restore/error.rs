@@ -31,6 +31,10 @@ pub enum RestoreError {
     IntoGit(String),
     #[displaydoc("nothing was restored, because it would overwrite or delete files")]
     WouldDisplace,
+    #[displaydoc(
+        "nothing was restored, because another process has locked {0:?}, as a restore from another store does; try again when it has ended"
+    )]
+    TargetLocked(String),
     #[displaydoc("the restore stopped at {path:?}: {cause}; each file is either old or new")]
     Interrupted { path: RelPath, cause: IoError },
 }
@@ -51,7 +55,7 @@ impl RestoreError {
             Self::Tree(error) => error.kind(),
             Self::Unwritable(_, cause) | Self::Interrupted { cause, .. } => cause.into(),
             Self::IntoGit(_) | Self::WouldDisplace => ErrorKind::Refused,
-            Self::TargetChanged(_) => ErrorKind::Conflict,
+            Self::TargetChanged(_) | Self::TargetLocked(_) => ErrorKind::Conflict,
         }
     }
 }

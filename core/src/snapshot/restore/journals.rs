@@ -6,33 +6,29 @@ use alloc::collections::{BTreeMap, BTreeSet};
 use super::{Restore, Result, survey::Survey};
 use crate::{
     content::Blob,
-    engine::{effect::Kind, error::Error, path::RelPath},
+    engine::{error::Error, path::RelPath},
     snapshot::{
-        directory::Ignore,
+        directory::{
+            Ignore,
+            database::{could_be_database, database_of, journals_of},
+        },
         tree::{self, Selection},
     },
     store::pack::Packs,
 };
 
-const SUFFIXES: [&[u8]; 3] = [b"-wal", b"-shm", b"-journal"];
 const MAGIC: &[u8] = b"SQLite format 3\0";
-const SMALLEST_PAGE_BYTES: u64 = 512;
 
-/// The path of the database that `path` would be a journal of.
-pub fn database_of(path: &RelPath) -> Option<RelPath> {
-    let name = SUFFIXES.iter().find_map(|suffix| path.name().strip_suffix(*suffix))?;
-    (!name.is_empty()).then(|| path.parent().child(name))
-}
-
-/// With the journals that the tree has of each database that is chosen by name.
+/// With all that the tree has of each database of which a file is chosen by name.
 pub async fn widened(packs: &Packs, restore: &Restore) -> Result<Selection> {
     let mut selection = restore.selection.clone();
-    for database in &restore.selection.0 {
-        if is_database(packs, restore, database).await? {
-            for journal in SUFFIXES.map(|suffix| database.parent().child([database.name(), suffix].concat()))
-            {
-                if tree::find(packs, restore.origin.root, &journal).await?.is_some() {
-                    selection.0.push(journal);
+    for database in
+        restore.selection.0.iter().flat_map(|path| [Some(path.clone()), database_of(path)]).flatten()
+    {
+        if is_database(packs, restore, &database).await? {
+            for file in journals_of(&database).into_iter().chain([database]) {
+                if !selection.holds(&file) && tree::find(packs, restore.origin.root, &file).await?.is_some() {
+                    selection.0.push(file);
                 }
             }
         }
@@ -87,9 +83,7 @@ impl Journals {
 
 async fn is_database(packs: &Packs, restore: &Restore, path: &RelPath) -> Result<bool> {
     let node = tree::find(packs, restore.origin.root, path).await?;
-    let Some(node) =
-        node.filter(|node| node.kind == Kind::File && node.size.is_multiple_of(SMALLEST_PAGE_BYTES))
-    else {
+    let Some(node) = node.filter(|node| could_be_database(&node.kind, node.size)) else {
         return Ok(false);
     };
     let start =

@@ -147,7 +147,7 @@ impl Restore {
             owners::keep(&staging, &plan).await?;
             // It reads trees, which must not fail a restore that is done.
             let report = plan.report(self.listed_changes).await?;
-            if let Some(displaced) = Displaced::by(&plan, &self.target.place).await? {
+            if let Some(displaced) = Displaced::by(&packs.cx, &plan, &self.target.place).await? {
                 keep(displaced).await?;
             }
             Ok(report)

@@ -7,7 +7,7 @@ use alloc::{
 
 use super::{
     Restore, Result,
-    goal::{Extras, directories_above},
+    goal::{Extras, covering, directories_above},
     journals::Journals,
     survey::{Disagreement, Survey},
     verdict::{Facts, Reason, Verdict, decide},
@@ -82,16 +82,12 @@ struct Inquiry<'a> {
     saved_rules: Ignore,
 }
 
-/// The member of `set` that is `path` or lies above it.
-fn covering<'a>(set: &'a BTreeSet<RelPath>, path: &RelPath) -> Option<&'a RelPath> {
-    path.ancestors().chain([path.as_bytes()]).take_while(|_| !set.is_empty()).find_map(|at| set.get(at))
-}
-
-/// The `.git` that is `path` or lies above it.
-fn git_of(path: &RelPath) -> Option<RelPath> {
-    let (git, _) =
-        path.ancestors().chain([path.as_bytes()]).zip(path.names()).find(|(_, name)| is_git(name))?;
-    Some(RelPath::default().child(git))
+/// The `.git`, or other history, that is `path` or lies above it.
+fn git_of(survey: &Survey, path: &RelPath) -> Option<RelPath> {
+    let by_name = path.ancestors().chain([path.as_bytes()]).zip(path.names()).find(|(_, name)| is_git(name));
+    by_name
+        .map(|(git, _)| RelPath::default().child(git))
+        .or_else(|| covering(&survey.histories, path).cloned())
 }
 
 impl<'a> Inquiry<'a> {
@@ -113,7 +109,10 @@ impl<'a> Inquiry<'a> {
             journals,
             in_the_way: survey.disagreements.iter().filter(is_in_the_way).map(|it| it.path.clone()).collect(),
             other_repositories: survey.unsaved_gits.iter().filter(|top| !is_held(top)).cloned().collect(),
-            used_gits: written_since.chain(&survey.holding_others).filter_map(git_of).collect(),
+            used_gits: written_since
+                .chain(&survey.holding_others)
+                .filter_map(|path| git_of(survey, path))
+                .collect(),
             rules: Vec::new(),
             saved_rules: Ignore::new(&restore.origin.rules),
         }
@@ -148,7 +147,7 @@ impl<'a> Inquiry<'a> {
             is_stale_journal: self.journals.stale.contains(path),
             is_special: old.as_ref().is_some_and(|(stat, _)| stat.kind == Kind::Special),
             is_contested: self.survey.aliases.contested.iter().any(|contested| path.starts_with(contested)),
-            is_in_git: git_of(path)
+            is_in_git: git_of(self.survey, path)
                 .is_some_and(|git| !(is_undo && (*overwrites_git || is_only_a_copy(&git)))),
             are_rules_unknown: origin.scope.is_none(),
             is_in_other_repository: !is_undo && covering(&self.other_repositories, path).is_some(),
@@ -161,7 +160,7 @@ impl<'a> Inquiry<'a> {
     /// What a report names for an entry that is kept for this reason, if anything.
     fn source_of(&self, reason: Reason, path: &RelPath) -> Option<RelPath> {
         match reason {
-            Reason::Git => git_of(path),
+            Reason::Git => git_of(self.survey, path),
             Reason::Repository => covering(&self.other_repositories, path).cloned(),
             Reason::IgnoredEarlier => covering(&self.restore.ignored_earlier, path).cloned(),
             _ => None,

@@ -2,7 +2,10 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::{Restore, RestoreError, Result, goal::Extras, journals::database_of};
+use super::{
+    Restore, RestoreError, Result,
+    goal::{Extras, covering},
+};
 use crate::{
     engine::{
         effect::{Kind, Stat},
@@ -11,7 +14,7 @@ use crate::{
     snapshot::{
         directory::{
             Aliases, Beside, Examined, GITIGNORE, Ignore, Intake, Presence, Purpose, Seen, SkipReason,
-            Spellings, StatCache, UNREAD, Walk, is_git,
+            Spellings, StatCache, UNREAD, Walk, database::database_of, is_git, is_other_history,
         },
         tree::{Entry, Node, Unmet},
     },
@@ -39,10 +42,11 @@ pub struct Survey {
     pub holding_others: BTreeSet<RelPath>,
     /// What that is, and whether it is a directory. Only where git's rules count.
     pub omitted: Vec<(RelPath, bool)>,
-    /// The directories below the top with a `.git` that the tree lacks.
+    /// The directories below the top with a `.git`, or the like, that the tree lacks.
     pub unsaved_gits: BTreeSet<RelPath>,
-    /// Each `.git` that both sides have.
-    pub avoided_gits: Vec<RelPath>,
+    /// Each `.git`, or other history, that both sides have.
+    pub avoided_gits: BTreeSet<RelPath>,
+    pub histories: BTreeSet<RelPath>,
     /// The directories that are to be restored or deleted, and cannot be listed.
     pub unreadable: Vec<RelPath>,
     /// The files that are named like a database's journal, and are not as the tree has them.
@@ -95,15 +99,21 @@ impl Survey {
                     _ if stored.is_some() => unmet.meet(&as_saved.respell(path)),
                     _ => {}
                 }
-                survey.add(entry, as_saved, restore, may_delete);
+                match covering(&intake.walk.histories, path) {
+                    Some(history) if stored.is_some() && !restore.overwrites_git => {
+                        survey.avoided_gits.insert(history.clone());
+                        survey.holding_others.insert(path.parent());
+                    }
+                    _ => survey.add(entry, as_saved, restore, may_delete),
+                }
             }
         }
         for path in extras.created() {
             unmet.meet(path);
         }
         unmet.finish()?;
-        let Walk { aliases, ignore, .. } = intake.walk;
-        Ok((Self { aliases: aliases.unwrap_or_default(), ..survey }, ignore))
+        let Walk { aliases, ignore, histories, .. } = intake.walk;
+        Ok((Self { aliases: aliases.unwrap_or_default(), histories, ..survey }, ignore))
     }
 
     /// Where the disagreement about `path` is, or would be.
@@ -121,9 +131,6 @@ impl Survey {
 
     fn omit(&mut self, path: RelPath, stat: Stat, restore: &Restore) {
         self.holding_others.insert(path.parent());
-        if is_git(path.name()) && !path.parent().is_empty() {
-            self.unsaved_gits.insert(path.parent());
-        }
         if restore.origin.rules.gitignore {
             self.omitted.push((path.clone(), stat.kind == Kind::Directory));
         }
@@ -136,11 +143,18 @@ impl Survey {
     fn add(&mut self, entry: Examined, as_saved: &Spellings, restore: &Restore, may_delete: bool) {
         let (present, Seen { path, presence, stored }) = (entry.node(), entry.seen);
         self.is_target_empty &= matches!(presence, Presence::Absent);
+        let is_history = is_git(path.name()) || is_other_history(path.name());
+        if is_history && stored.is_none() && !path.parent().is_empty() {
+            self.unsaved_gits.insert(path.parent());
+        }
         let old = match presence {
             Presence::Found(stat) => present.map(|node| (stat, node)),
             Presence::Absent => None,
             Presence::Omitted(stat) if stored.is_none() => return self.omit(path, stat, restore),
-            Presence::Omitted(_) => return self.avoided_gits.push(path),
+            Presence::Omitted(_) => {
+                self.avoided_gits.insert(path);
+                return;
+            }
             Presence::Unlisted(reason) => {
                 let was_to_go = may_delete && !restore.origin.skipped.contains(&path);
                 if stored.is_some() || was_to_go && reason == SkipReason::Unreadable {

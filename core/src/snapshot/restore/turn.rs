@@ -1,12 +1,14 @@
 //! Restores into one directory, or into one within the other, take turns.
 //!
 //! Each holds the lock of a file that names its target. A file that nobody holds is left from one that has ended.
+//! It also locks the target itself, for the sake of restores from other stores.
 
 use alloc::format;
 use core::time::Duration;
 
 use bytes::Bytes;
 
+use super::{RestoreError, Result};
 use crate::{
     engine::{
         effect::{Change, IoError, IoResult, LockMode},
@@ -14,7 +16,7 @@ use crate::{
         path::RelPath,
         task::{Context, Held},
     },
-    snapshot::directory::folded,
+    snapshot::directory::{Located, folded},
     store::{Lock, layout},
 };
 
@@ -22,21 +24,38 @@ const PREFIX: &str = "restore-";
 const PAUSE: Duration = Duration::from_millis(20);
 const SILENT_PAUSES: usize = 25;
 
+/// Some other program may keep a directory locked for good.
+const PAUSES_FOR_DIRECTORY: usize = 500;
+
 pub struct Turn {
+    _directory: Option<Held>,
     _claim: Option<Held>,
 }
 
 impl Turn {
     /// The caller holds no lock.
-    pub async fn wait_for(cx: &Context, target: &RelPath) -> IoResult<Self> {
+    pub async fn wait_for(cx: &Context, target: &Located) -> Result<Self> {
+        let claim = Self::wait_for_claim(cx, &target.real).await?;
+        for _ in 0..PAUSES_FOR_DIRECTORY {
+            match cx.try_lock(&target.place, LockMode::Exclusive).await {
+                Ok(None) => cx.sleep(PAUSE).await?,
+                Err(IoError::Cancelled) => return Err(IoError::Cancelled.into()),
+                // It need not exist, and some file systems lock no directories.
+                locked => return Ok(Self { _directory: locked.unwrap_or_default(), _claim: claim }),
+            }
+        }
+        Err(RestoreError::TargetLocked(target.given.absolute()))
+    }
+
+    async fn wait_for_claim(cx: &Context, target: &RelPath) -> IoResult<Option<Held>> {
         let (target, mut pauses) = (folded(target), 0);
         loop {
             match claim(cx, &target).await {
                 Ok(None) => {}
-                Ok(claim) => return Ok(Self { _claim: claim }),
+                Ok(claim) => return Ok(claim),
                 // A store that cannot be written to takes no undo stash either, so the restore can replace nothing.
                 Err(IoError::NotFound | IoError::ReadOnly | IoError::PermissionDenied | IoError::NoSpace) => {
-                    return Ok(Self { _claim: None });
+                    return Ok(None);
                 }
                 Err(error) => return Err(error),
             }

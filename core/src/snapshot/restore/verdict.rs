@@ -16,11 +16,11 @@ pub enum Reason {
     Special,
     #[serde(rename = "the file system takes its name for one of the stash's")]
     NameContested,
-    #[serde(rename = "a restore never writes into an existing .git")]
+    #[serde(rename = "a restore never writes into an existing .git, or any other history")]
     Git,
     #[serde(rename = "it is not known what the save left out")]
     RulesUnknown,
-    #[serde(rename = "a repository that the stash does not hold")]
+    #[serde(rename = "nothing is deleted in a repository that the stash does not hold")]
     Repository,
     #[serde(rename = "the save could not take it")]
     Skipped,

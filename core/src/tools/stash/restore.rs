@@ -171,7 +171,7 @@ impl RestoreStash {
         if self.dry_run {
             return Ok((Some(target), None));
         }
-        let turn = Turn::wait_for(cx, &target.real).await.map_err(ToolError::io)?;
+        let turn = Turn::wait_for(cx, &target).await.map_err(StashError::from)?;
         // The restore before may have made it.
         Ok((Some(directory::locate(cx, &self.target).await?), Some(turn)))
     }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use cairn_core::{Reply, internal::RestoreStash};
-use clap::Args;
+use clap::{Args, builder::NonEmptyStringValueParser};
 
 use crate::cli::{
     Result, Session, machine, succeed_if,
@@ -23,9 +23,9 @@ pub struct Restore {
     #[arg(long, value_name = "DIR")]
     to: Option<PathBuf>,
     /// Only this file or directory (repeatable)
-    #[arg(long = "path", value_name = "PATH")]
+    #[arg(long = "path", value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
     paths: Vec<String>,
-    /// Also remove what the stash lacks. Never .git, another repository, or what is or was ignored
+    /// Also remove what the stash lacks. Never .git, another repository, or what the save's rules leave out
     #[arg(long)]
     delete: bool,
     /// Also write into a .git that exists, which takes later commits off their branches
@@ -66,7 +66,7 @@ impl Restore {
         );
         session.remark(if dry_run { format!("Dry run. It would be: {counts}") } else { counts });
         for kept in &restored.left_alone {
-            session.remark(format!("Left {} alone: {}.", kept.path, word(&kept.reason)));
+            session.remark(format!("Spared {}: {}.", kept.path, word(&kept.reason)));
         }
         if let Some(undo) = &restored.undo_stash_id {
             let words = ["cairn", "restore", undo.as_str(), "--to", &restored.target];

@@ -9,7 +9,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, Weak},
 };
 
-use cairn_core::effect::{Change, IoError, IoResult, LockMode, Piece, Place, Span, Stat, Stopped};
+use cairn_core::effect::{Base, Change, IoError, IoResult, LockMode, Piece, Place, Span, Stat, Stopped};
 
 use self::files::{Files, Inode};
 pub use self::volume::Quirks;
@@ -91,7 +91,7 @@ impl Disk for SimulatedDisk {
 
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>> {
         let mut files = self.files();
-        if files.find(place) == Err(IoError::NotFound) {
+        if place.base == Base::Store && files.find(place) == Err(IoError::NotFound) {
             files.change(&Change::Create { place: place.clone(), mode: 0o600, bytes: Default::default() })?;
         }
         let mut locks = locked(&self.locks);

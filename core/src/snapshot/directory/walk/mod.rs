@@ -5,14 +5,16 @@ mod seen;
 
 use alloc::{
     boxed::Box,
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     rc::Rc,
     vec::Vec,
 };
 
 use self::choice::{Tracking, WorkTree};
 pub use self::seen::{Found, Presence, Seen, SkipReason, Skipped};
-use super::{FileError, Ignore, MetRules, Rules, Spellings, git::Standing, spelling::Aliases};
+use super::{
+    FileError, Ignore, MetRules, Rules, Spellings, git::Standing, history::is_history, spelling::Aliases,
+};
 use crate::{
     engine::{
         effect::{IoError, IoResult, Kind, Place, Stat, ask},
@@ -90,6 +92,8 @@ pub struct Walk<'a> {
     pub ignore: Ignore,
     /// `None` unless the volume is asked which names are the same.
     pub aliases: Option<Aliases>,
+    /// The directories below the top that it has found to hold a repository's history.
+    pub histories: BTreeSet<RelPath>,
     tracking: Option<Tracking>,
     /// Whether what cannot be read is reported in the stream. Otherwise it ends the walk.
     pub(super) is_tolerant: bool,
@@ -114,6 +118,7 @@ impl<'a> Walk<'a> {
             listed_early: BTreeMap::new(),
             ignore,
             aliases: None,
+            histories: BTreeSet::new(),
             tracking: None,
             is_tolerant: false,
             avoids_git: false,
@@ -283,6 +288,8 @@ impl<'a> Walk<'a> {
             levels.push(Level { path: directory.path.clone(), names, stored });
             parents.push(directory);
         }
+        let histories = levels.iter().filter(|level| !level.path.is_empty() && is_history(level));
+        self.histories.extend(histories.map(|level| level.path.clone()));
         self.learn_rules(&mut parents, &levels).await?;
         if let Some(aliases) = &mut self.aliases {
             aliases.resolve(&self.cx, &self.top, &mut levels).await?;

@@ -31,6 +31,8 @@ pub enum SkipReason {
     Unreadable,
     #[serde(rename = "another repository, whose files git does not list; save it by itself")]
     Repository,
+    #[serde(rename = "ignored, but the database beside it lacks its latest changes without it")]
+    IgnoredJournal,
 }
 
 impl SkipReason {
