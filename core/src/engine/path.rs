@@ -1,6 +1,6 @@
 //! Relative paths as bytes, and their reversible spelling as text.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{collections::BTreeSet, string::String, vec::Vec};
 use core::{borrow::Borrow, fmt, fmt::Write};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -140,6 +140,11 @@ pub fn unspell(text: &str) -> Vec<u8> {
         }
     }
     bytes
+}
+
+/// The member of `set` that is `path` or lies above it.
+pub fn covering<'a>(set: &'a BTreeSet<RelPath>, path: &RelPath) -> Option<&'a RelPath> {
+    path.ancestors().chain([path.as_bytes()]).take_while(|_| !set.is_empty()).find_map(|at| set.get(at))
 }
 
 impl Borrow<[u8]> for RelPath {

@@ -1,10 +1,13 @@
 //! Setting a stash beside a directory, or beside another stash.
 
-use alloc::vec::Vec;
+use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::{Record, Result};
+use super::{
+    Record, Result,
+    versions::{LeftOut, Omission},
+};
 use crate::{
-    engine::path::RelPath,
+    engine::path::covering,
     snapshot::{
         directory::{
             Beside, Examined, Intake, Located, Outcome, Presence, Purpose, Rules, SkipReason, StatCache,
@@ -21,7 +24,7 @@ pub struct Comparison {
     pub differences: Vec<Difference>,
     pub unchanged: u64,
     /// What could not be compared.
-    pub unreadable: Vec<RelPath>,
+    pub left_out: Vec<LeftOut>,
 }
 
 /// The directory's side is what a save with the stash's options would take now, and all that the stash has.
@@ -60,8 +63,13 @@ pub async fn with_directory(
                 || matches!(outcome, Outcome::Skipped(SkipReason::Unreadable))
             {
                 unmet.meet_all_in(&seen.path);
-                comparison.unreadable.push(seen.path);
+                comparison.left_out.push(LeftOut { path: seen.path, reason: Omission::Unreadable });
                 continue;
+            }
+            if matches!(seen.presence, Presence::Unlisted(SkipReason::Repository))
+                && !record.skipped.contains(&seen.path)
+            {
+                comparison.left_out.push(LeftOut { path: seen.path.clone(), reason: Omission::Repository });
             }
             let is_stored_file = seen.stored.as_ref().is_some_and(|node| !node.is_directory());
             match (Difference { path: seen.path, old: seen.stored, new }).in_files() {
@@ -85,11 +93,16 @@ pub async fn with_stash(packs: &Packs, [old, new]: [&Record; 2], selection: Sele
     }
     unmet.finish()?;
     let lost_or_changed = differences.iter().filter(|difference| difference.old.is_some()).count() as u64;
-    Ok(Comparison {
-        differences,
-        unchanged: stored_files.saturating_sub(lost_or_changed),
-        unreadable: Vec::new(),
-    })
+    // What the second save could not take was not deleted.
+    let (skipped, mut left_out) = (BTreeSet::from_iter(new.skipped.iter().cloned()), BTreeSet::new());
+    differences.retain(|difference| {
+        let top = covering(&skipped, &difference.path).filter(|_| difference.new.is_none());
+        left_out.extend(top);
+        top.is_none()
+    });
+    let left_out =
+        left_out.into_iter().map(|path| LeftOut { path: path.clone(), reason: Omission::Skipped }).collect();
+    Ok(Comparison { differences, unchanged: stored_files.saturating_sub(lost_or_changed), left_out })
 }
 
 async fn count_files(

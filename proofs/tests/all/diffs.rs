@@ -87,3 +87,17 @@ fn many_equal_lines_give_a_small_patch() -> Result<()> {
     assert_holds(home.run("diff latest . --stat")?, "1 file, +2 -2");
     Ok(())
 }
+
+#[test]
+fn a_patch_leaves_out_what_an_undeletable_file_is_in_the_way_of() -> Result<()> {
+    let home = home()?;
+    git::run(&home, &home.work(), "init repository")?;
+    home.write("large", vec![b'a'; 17 << 20])?;
+    home.run("save .")?;
+    fs::remove_dir_all(home.work().join("repository"))?;
+    fs::remove_file(home.work().join("large"))?;
+    ["repository", "large/inner", "plain"].iter().try_for_each(|path| home.write(path, "new\n"))?;
+    apply_to_copy(&home)?;
+    assert!(home.path("copy/plain").exists());
+    Ok(())
+}

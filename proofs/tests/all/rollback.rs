@@ -288,6 +288,9 @@ fn a_save_names_what_it_cannot_read_and_a_restore_leaves_that_alone() -> Result<
     assert_eq!((&partial["failed_count"], &partial["manifest"]["file_count"]), (&json!(2), &json!(1)));
     let diff = rig.call("fcheap_diff", json!({ "stash_id": whole["manifest"]["id"], "target_dir": "p" }))?;
     assert_eq!((&diff["left_out"][0]["path"], &diff["OnlyInStash"]), (&json!("closed"), &json!([])));
+    let ids = json!({ "stash_id": whole["manifest"]["id"], "other_stash_id": partial["manifest"]["id"] });
+    let diff = rig.call("fcheap_diff", ids)?;
+    assert_eq!((&diff["left_out"][1]["path"], &diff["OnlyInStash"]), (&json!("secret"), &json!([])));
 
     rig.put("p/open", "edited");
     let restored = restore(&mut rig, &whole)?;
@@ -376,5 +379,21 @@ fn a_save_of_an_ignored_directory_says_so() -> Result<()> {
     commit(&home, ".gitignore", "build/\n")?;
     home.write("build/logs/run", "")?;
     assert_holds(&home.json("save build/logs --gitignore")?["warning"], "git ignores this directory");
+    Ok(())
+}
+
+#[test]
+fn rules_are_found_through_a_link_and_past_a_stray_git() -> Result<()> {
+    let home = home()?;
+    commit(&home, ".gitignore", "by-file\r")?;
+    std::os::unix::fs::symlink("work", home.path("link"))?;
+    home.write("../.gitconfig", "[includeIf \"gitdir:~/link/\"]\npath = included\n")?;
+    home.write("../included", "[core]\nexcludesFile = ~/ignored\n")?;
+    home.write("../ignored", "by-setting\n")?;
+    ["part/.git/stray", "part/by-file", "part/by-setting", "part/kept"]
+        .iter()
+        .try_for_each(|path| home.write(path, ""))?;
+    let manifest = &home.json("save part --gitignore")?["manifest"];
+    assert_eq!((&manifest["file_count"], &manifest["files"][0]["path"]), (&json!(1), &json!("kept")));
     Ok(())
 }

@@ -51,6 +51,12 @@ pub enum Omission {
     Inexpressible,
     #[serde(rename = "it cannot be read")]
     Unreadable,
+    #[serde(rename = "the save skipped it")]
+    Skipped,
+    #[serde(rename = "another repository, whose files git does not list")]
+    Repository,
+    #[serde(rename = "a file that the patch cannot delete is in its way")]
+    Blocked,
 }
 
 /// The first part of `path` that `git apply` refuses, such as a `.git`.

@@ -40,6 +40,8 @@ pub enum FileError {
     Special(String),
     #[displaydoc("cannot read {0:?}: {1}; make it readable, or leave it out with `exclude`")]
     Unreadable(RelPath, IoError),
+    #[displaydoc("cannot read the directory: {0}; make it readable")]
+    TopUnreadable(IoError),
     #[displaydoc("{0:?} is too large for a file of ignore rules; shorten it")]
     RulesTooLarge(RelPath),
     #[displaydoc("cannot tell what git would ignore in {0:?}: {1}; `git status` may say more")]
@@ -55,7 +57,10 @@ wraps!(FileError: Store(IoError), Tree(TreeError));
 impl FileError {
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::Unusable(_, cause) | Self::Unreadable(_, cause) | Self::Store(cause) => cause.into(),
+            Self::Unusable(_, cause)
+            | Self::Unreadable(_, cause)
+            | Self::TopUnreadable(cause)
+            | Self::Store(cause) => cause.into(),
             Self::Git(_, GitError::Unreadable(cause)) => cause.into(),
             Self::Tree(error) => error.kind(),
             Self::NoGrant | Self::Outside(_) | Self::Protected(_) => ErrorKind::Refused,

@@ -133,7 +133,9 @@ struct Patterns(Vec<Pattern>);
 
 impl Patterns {
     fn parse(text: &[u8]) -> Self {
-        Self(gix_ignore::parse(text, false).map(|(pattern, ..)| pattern).collect())
+        // As git does, so that a CR at the very end is dropped too.
+        let text = [text, b"\n"].concat();
+        Self(gix_ignore::parse(&text, false).map(|(pattern, ..)| pattern).collect())
     }
 
     /// The last pattern that matches decides.

@@ -79,11 +79,6 @@ impl Extras {
     }
 }
 
-/// The member of `set` that is `path` or lies above it.
-pub fn covering<'a>(set: &'a BTreeSet<RelPath>, path: &RelPath) -> Option<&'a RelPath> {
-    path.ancestors().chain([path.as_bytes()]).take_while(|_| !set.is_empty()).find_map(|at| set.get(at))
-}
-
 pub fn directories_above<'a>(paths: impl IntoIterator<Item = &'a RelPath>) -> BTreeSet<RelPath> {
     let mut directories = BTreeSet::<RelPath>::new();
     for path in paths {

@@ -7,13 +7,16 @@ use alloc::{
 
 use super::{
     Restore, Result,
-    goal::{Extras, covering, directories_above},
+    goal::{Extras, directories_above},
     journals::Journals,
     survey::{Disagreement, Survey},
     verdict::{Facts, Reason, Verdict, decide},
 };
 use crate::{
-    engine::{effect::Kind, path::RelPath},
+    engine::{
+        effect::Kind,
+        path::{RelPath, covering},
+    },
     snapshot::{
         directory::{GITIGNORE, GITIGNORE_BYTES, Ignore, Rules, Spellings, is_git},
         tree::{self, Entry, Node},

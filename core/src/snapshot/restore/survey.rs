@@ -2,14 +2,11 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::{
-    Restore, RestoreError, Result,
-    goal::{Extras, covering},
-};
+use super::{Restore, RestoreError, Result, goal::Extras};
 use crate::{
     engine::{
         effect::{Kind, Stat},
-        path::RelPath,
+        path::{RelPath, covering},
     },
     snapshot::{
         directory::{

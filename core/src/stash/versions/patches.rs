@@ -1,6 +1,6 @@
 //! The patches of many files, a page at a time.
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{collections::BTreeSet, format, string::String, vec::Vec};
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -14,7 +14,7 @@ use crate::{
         effect::{IoError, Kind, Place},
         limits::{DIFF_BYTES, SHOWN_BINARY_BYTES},
         page::Page,
-        path::RelPath,
+        path::{RelPath, covering},
         task::Context,
     },
     snapshot::{
@@ -72,11 +72,12 @@ fn git_mode(node: &Node) -> GitMode {
 pub struct FileChange {
     pub difference: Difference,
     pub rename: Option<Rename>,
+    is_blocked: bool,
 }
 
 impl From<Difference> for FileChange {
     fn from(difference: Difference) -> Self {
-        Self { difference, rename: None }
+        Self { difference, rename: None, is_blocked: false }
     }
 }
 
@@ -94,6 +95,22 @@ impl FileChange {
     fn forbidden_part(&self) -> Option<RelPath> {
         let mut sides = self.paths().into_iter().zip(self.nodes());
         sides.find_map(|(path, node)| forbidden_part(path, git_mode(node?) == GitMode::Symlink))
+    }
+}
+
+/// Git refuses a whole patch if it puts a file where a directory stays, or the other way round.
+pub(super) fn mark_blocked(changes: &mut [FileChange]) {
+    let stays = |change: &&FileChange| match change.nodes() {
+        [Some(old), None] => old.size > DIFF_BYTES as u64 || change.forbidden_part().is_some(),
+        _ => false,
+    };
+    let staying =
+        BTreeSet::from_iter(changes.iter().filter(stays).map(|change| change.difference.path.clone()));
+    let above = BTreeSet::from_iter(staying.iter().flat_map(RelPath::ancestors));
+    for change in changes.iter_mut().filter(|change| change.difference.new.is_some()) {
+        let path = &change.difference.path;
+        change.is_blocked =
+            above.contains(path.as_bytes()) || covering(&staying, path).is_some_and(|top| top != path);
     }
 }
 
@@ -201,6 +218,9 @@ impl<'a> PatchPage<'a> {
         };
         let made = match change.forbidden_part() {
             Some(path) => Err(LeftOut { path, reason: Omission::ForbiddenPath }),
+            None if change.is_blocked => {
+                Err(LeftOut { path: change.difference.path.clone(), reason: Omission::Blocked })
+            }
             None => {
                 let made = self.make(change, binary_bytes).await?;
                 made.map_err(|reason| LeftOut { path: change.difference.path.clone(), reason })

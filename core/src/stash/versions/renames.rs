@@ -8,7 +8,7 @@ use core::cmp::Reverse;
 
 use bytes::Bytes;
 
-use super::{FileChange, Side};
+use super::{FileChange, Side, patches::mark_blocked};
 use crate::{
     content::text::patch::Rename,
     engine::{
@@ -65,7 +65,9 @@ pub async fn pair(cx: &Context, sides: &[Side; 2], mut differences: Vec<Differen
             (to.difference.old, to.rename) = (from.old, Some(Rename { from: from.path, similarity }));
         }
     }
-    Ok(Changes { files: files.into_iter().flatten().collect(), may_lack_renames })
+    let mut files = Vec::from_iter(files.into_iter().flatten());
+    mark_blocked(&mut files);
+    Ok(Changes { files, may_lack_renames })
 }
 
 /// The only side of a file that is gone or new.

@@ -17,7 +17,7 @@ use crate::{
         Record, StashError,
         compare::{self, Comparison},
         lookup,
-        versions::{Binaries, Cursor, FileChange, LeftOut, LineCounts, Omission, PatchPage, Side, renames},
+        versions::{Binaries, Cursor, FileChange, LeftOut, LineCounts, PatchPage, Side, renames},
     },
     store::pack::Packs,
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
@@ -109,7 +109,7 @@ pub struct Renamed {
 
 impl Compared {
     /// Returns whether the page had room.
-    fn list(&mut self, page: &mut Page, FileChange { difference, rename }: &FileChange) -> bool {
+    fn list(&mut self, page: &mut Page, FileChange { difference, rename, .. }: &FileChange) -> bool {
         let Difference { path, old, new } = difference;
         match (rename, old.as_ref().zip(new.as_ref())) {
             (Some(rename), _) => {
@@ -160,7 +160,7 @@ impl Operation for Diff {
         let start = argument::cursor(&self.cursor, Cursor::parse)?;
         let ((record, other), packs) = Packs::after(cx, self.sides(cx)).await?;
         let selection = argument::selection(self.paths.clone())?;
-        let (Comparison { differences, unchanged, unreadable }, side) = match other {
+        let (Comparison { differences, unchanged, left_out }, side) = match other {
             Other::Stash(other) => {
                 (compare::with_stash(&packs, [&record, &other], selection).await?, Side::Packs(packs.clone()))
             }
@@ -171,14 +171,11 @@ impl Operation for Diff {
         };
         let sides = [Side::Packs(packs), side];
         let changes = renames::pair(cx, &sides, differences).await?;
-        let unreadable = unreadable.into_iter().filter(|_| start.is_none());
-        let unreadable =
-            Page::new(cx).share(8).cut(unreadable.map(|path| LeftOut { path, reason: Omission::Unreadable }));
-        let (page, patches) =
-            (Page::new(cx).beside(&unreadable), PatchPage::new(cx, sides, 3, self.binaries));
+        let left_out = Page::new(cx).share(8).cut(left_out.into_iter().filter(|_| start.is_none()));
+        let (page, patches) = (Page::new(cx).beside(&left_out), PatchPage::new(cx, sides, 3, self.binaries));
         let mut compared = self.fill(page, patches, &changes.files, start.unwrap_or_default()).await?;
         compared.only_in_stash.sort();
-        compared.left_out.extend(unreadable);
+        compared.left_out.extend(left_out);
         Ok(Compared { unchanged: unchanged as usize, warning: changes.warning(), ..compared })
     }
 }

@@ -9,7 +9,7 @@ use crate::{
         json,
         page::Page,
         path::{RelPath, unspell},
-        task::{Access, Context, Domain},
+        task::{Access, Caller, Context, Domain},
     },
     snapshot::tree::Selection,
     stash::{StashError, lookup},
@@ -66,7 +66,11 @@ async fn describe(cx: &Context, id: &str, prefix: &[u8], skipped: usize) -> Resu
             }
         }
     }
-    Ok(Manifest::new(cx, &record, files, skipped, Page::new(cx)))
+    let mut manifest = Manifest::new(cx, &record, files, skipped, Page::new(cx));
+    if cx.caller() == Caller::Person {
+        manifest.skipped = record.skipped;
+    }
+    Ok(manifest)
 }
 
 pub struct StashResource;

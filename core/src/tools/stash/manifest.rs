@@ -46,6 +46,9 @@ pub struct Manifest {
     pub files: Vec<File>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub custom: BTreeMap<String, String>,
+    /// Only in a person's `info`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<RelPath>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
 }
@@ -89,6 +92,7 @@ impl Manifest {
             expires_at: record.expires_at,
             files: Vec::new(),
             custom: record.custom.clone(),
+            skipped: Vec::new(),
             next_cursor: None,
         };
         let (files, more) = page.beside(&manifest).fill(files.into_iter().map(File::from));

@@ -141,6 +141,7 @@ fn describe(manifest: &Manifest) -> String {
     let fields = fields
         .into_iter()
         .chain(custom)
+        .chain(manifest.skipped.iter().map(|path| ("skipped", path.to_string())))
         .filter(|(_, value)| !value.is_empty())
         .map(|(key, value)| [key.into(), value]);
     let files = manifest.files.iter().map(|file| {

@@ -118,22 +118,29 @@ async fn holds(cx: &Context, condition: Option<&[u8]>, from: &RelPath, own: &Rel
         let pattern = [pattern, if pattern.ends_with(b"/") { b"**" } else { b"" }].concat();
         gix_glob::wildmatch(pattern.as_slice().into(), text.into(), mode | Mode::NO_MATCH_SLASH_LITERAL)
     };
-    let matches_directory = |pattern: &[u8], mode| {
-        let pattern = match expand_home(cx, pattern).as_slice() {
-            [b'.', rest @ ..] if rest.starts_with(b"/") => [b"/", from.as_bytes(), rest].concat(),
-            absolute @ [b'/', ..] => absolute.into(),
-            relative => [b"**/", relative].concat(),
-        };
-        matches(&pattern, &[b"/", own.as_bytes()].concat(), mode)
-    };
+    let own_directory = [b"/", own.as_bytes()].concat();
     Ok(if let Some(pattern) = condition.strip_prefix(b"gitdir:") {
-        matches_directory(pattern, Mode::empty())
+        matches(&directory_pattern(cx, pattern, from).await?, &own_directory, Mode::empty())
     } else if let Some(pattern) = condition.strip_prefix(b"gitdir/i:") {
-        matches_directory(pattern, Mode::IGNORE_CASE)
+        matches(&directory_pattern(cx, pattern, from).await?, &own_directory, Mode::IGNORE_CASE)
     } else if let Some(pattern) = condition.strip_prefix(b"onbranch:") {
         let head = pointer(cx, &own.child("HEAD")).await?.unwrap_or_default();
         head.strip_prefix(b"ref: refs/heads/").is_some_and(|branch| matches(pattern, branch, Mode::empty()))
     } else {
         false
+    })
+}
+
+/// Git also tries the path as the user typed it. Only the resolved one is known here, so the pattern is resolved too.
+async fn directory_pattern(cx: &Context, pattern: &[u8], from: &RelPath) -> Result<Vec<u8>> {
+    let pattern = expand_home(cx, pattern);
+    if !pattern.starts_with(b"/") && !pattern.starts_with(b"./") {
+        return Ok([b"**/", &pattern[..]].concat());
+    }
+    let literal = pattern.split(|byte| b"*?[\\".contains(byte)).next().unwrap_or_default();
+    let (start, rest) = pattern.split_at(memchr::memrchr(b'/', literal).unwrap_or(0));
+    Ok(match follow(cx, from, start).await?.filter(|real| !real.is_empty()) {
+        Some(real) => [b"/", real.as_bytes(), rest].concat(),
+        None => pattern.clone(),
     })
 }

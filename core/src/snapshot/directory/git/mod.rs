@@ -68,22 +68,33 @@ pub struct Repository {
 }
 
 impl Repository {
-    /// The one whose work tree holds `real`.
+    /// The one whose work tree holds `real`. As in git, a stray `.git` does not hide a repository above it.
     pub async fn around(cx: &Context, real: &RelPath) -> Result<Option<Self>> {
-        match find_top(cx, real).await? {
-            Some((top, git)) => Ok(Some(Self::open(cx, top, &git).await?)),
-            None => Ok(None),
+        let (mut start, mut stray) = (Some(real.clone()), None);
+        while let Some(at) = start
+            && let Some((top, git)) = find_top(cx, &at).await?
+        {
+            start = (!top.is_empty()).then(|| top.parent());
+            let found = Self::open(cx, top, &git).await?;
+            if found.is_whole(cx).await? {
+                return Ok(Some(found));
+            }
+            stray.get_or_insert(found);
         }
+        Ok(stray)
     }
 
     /// The one whose top this is, if git would take it for one.
     pub async fn at(cx: &Context, top: RelPath) -> Result<Option<Self>> {
         let Some(git) = files::inspect(cx, &top.child(".git")).await? else { return Ok(None) };
         let found = Self::open(cx, top, &git).await?;
-        let is_whole = exists(cx, &found.own.child("HEAD")).await?
-            && exists(cx, &found.common.child("objects")).await?
-            && exists(cx, &found.common.child("refs")).await?;
-        Ok(is_whole.then_some(found))
+        Ok(found.is_whole(cx).await?.then_some(found))
+    }
+
+    async fn is_whole(&self, cx: &Context) -> IoResult<bool> {
+        Ok(exists(cx, &self.own.child("HEAD")).await?
+            && exists(cx, &self.common.child("objects")).await?
+            && exists(cx, &self.common.child("refs")).await?)
     }
 
     async fn open(cx: &Context, top: RelPath, git: &Stat) -> Result<Self> {
@@ -121,7 +132,11 @@ impl Repository {
             let lines = spell(&text);
             let is_rule = |line: &&str| !line.is_empty() && !line.starts_with('#');
             rules.extend(
-                lines.trim_start_matches('\u{feff}').lines().filter(is_rule).flat_map(|line| [line, "\n"]),
+                lines
+                    .trim_start_matches('\u{feff}')
+                    .split('\n')
+                    .filter(is_rule)
+                    .flat_map(|line| [line, "\n"]),
             );
         }
         Ok(rules)

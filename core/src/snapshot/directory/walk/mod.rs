@@ -304,10 +304,9 @@ impl<'a> Walk<'a> {
     /// Why the walk can go on without `path`, if it can.
     pub(super) fn excuse(&self, path: &RelPath, error: IoError) -> Result<SkipReason, FileError> {
         match error {
-            IoError::NotFound | IoError::WrongKind if !path.is_empty() => Ok(SkipReason::Vanished),
-            IoError::PermissionDenied | IoError::Other(_) if self.is_tolerant && !path.is_empty() => {
-                Ok(SkipReason::Unreadable)
-            }
+            error if path.is_empty() => Err(FileError::TopUnreadable(error)),
+            IoError::NotFound | IoError::WrongKind => Ok(SkipReason::Vanished),
+            IoError::PermissionDenied | IoError::Other(_) if self.is_tolerant => Ok(SkipReason::Unreadable),
             error => Err(FileError::Unreadable(path.clone(), error)),
         }
     }
