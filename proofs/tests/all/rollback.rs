@@ -39,7 +39,9 @@ fn exists(home: &Home, path: &str) -> bool {
 
 #[test]
 fn generated_repositories_are_saved_and_rolled_back_as_git_sees_them() -> Result<()> {
-    repositories::run(Path::new(env!("CARGO_BIN_EXE_cairn-under-test")), 0..14)
+    let cairn = Path::new(env!("CARGO_BIN_EXE_cairn-under-test"));
+    // In the last, only the earlier excludes and the later `.gitignore` together would ignore a file.
+    [0..14, 68..69].into_iter().try_for_each(|seeds| repositories::run(cairn, seeds))
 }
 
 #[test]

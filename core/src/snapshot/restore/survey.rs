@@ -2,15 +2,16 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::{Restore, RestoreError, Result, goal::Extras};
+use super::{Origin, Restore, RestoreError, Result, goal::Extras};
 use crate::{
     engine::{
         effect::{Kind, Stat},
         path::{RelPath, covering},
+        task::Context,
     },
     snapshot::{
         directory::{
-            Aliases, Beside, Examined, GITIGNORE, Ignore, Intake, Presence, Purpose, Seen, SkipReason,
+            Aliases, Beside, Examined, GITIGNORE, Ignore, Intake, Presence, Purpose, Rules, Seen, SkipReason,
             Spellings, StatCache, UNREAD, Walk, database::database_of, is_git, is_other_history,
         },
         tree::{Entry, Node, Unmet},
@@ -56,6 +57,19 @@ pub struct Survey {
     new_directories: Vec<RelPath>,
 }
 
+/// If git's files cannot be read, those of the save will do: only a deletion needs the truth, and asks again.
+async fn present_rules(
+    cx: &Context,
+    Restore { origin: Origin { rules: saved, .. }, target, .. }: &Restore,
+) -> Rules {
+    if saved.gitignore
+        && let Ok(now) = Rules::as_git_has_them_now(cx, target, saved).await
+    {
+        return Rules { exclude: saved.exclude.clone(), ..now };
+    }
+    saved.clone()
+}
+
 impl Survey {
     /// Also returns the rules as the target has them now.
     pub async fn take(
@@ -71,7 +85,7 @@ impl Survey {
             vouched_entries: origin.vouched_entries,
             selection: selection.clone(),
         };
-        let walk = Walk::new(cx, target.place.clone(), &origin.rules)
+        let walk = Walk::new(cx, target.place.clone(), &present_rules(cx, restore).await)
             .beside(tree, target.stat.is_some(), |path, is_displaced| extras.want(path, is_displaced))
             .avoiding_git(!restore.overwrites_git)
             .tolerant()
