@@ -33,7 +33,6 @@ const RULES: [&str; 16] = [
 ];
 
 pub const SUBMODULE: &str = "library";
-pub const TRACKED: &str = "tracked whatever the rules say\n";
 
 pub struct Repository<'a> {
     home: &'a Home,
@@ -153,7 +152,7 @@ impl<'a> Repository<'a> {
             9 => drop(self.free_path(start, None)?),
             10 | 11 => {
                 let path = self.free_path(start, None)?;
-                fs::write(&path, TRACKED)?;
+                fs::write(&path, "tracked whatever the rules say\n")?;
                 crate::client::output_of(git::command(self.home, start).args(["add", "-f"]).arg(&path))?;
             }
             12 => self.git(start, "commit --allow-empty -m later")?,

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use cairn::internal::RealDisk;
 use serde_json::Value;
 
-use self::generate::{Repository, SUBMODULE, TRACKED};
+use self::generate::{Repository, SUBMODULE};
 use crate::{
     client::{Home, items, output_of, text},
     rig::{Item, Tree, read_tree, work},
@@ -148,9 +148,10 @@ fn check_rollback(home: &Home, source: &Path, stash: &Stash, rules: &SavedRules)
             );
         }
     }
+    let tracked = git::run(home, source, "ls-files -z --cached --recurse-submodules")?;
     for path in &(&git::listed(home, source)? & &listed) - &files(&saved) {
         // Of these, the rules from before the restore may have been the reason.
-        let is_tracked = before.get(path.as_os_str().as_bytes()) == Some(&Item::File(0o644, TRACKED.into()));
+        let is_tracked = tracked.split('\0').any(|name| path == Path::new(name));
         ensure!(is_tracked || is_blocked(&path) || rules.ignore(home, &path)?, "{path:?} was not deleted");
     }
 
@@ -190,9 +191,16 @@ impl SavedRules {
     }
 
     fn ignore(&self, home: &Home, path: &Path) -> Result<bool> {
-        match path.strip_prefix(SUBMODULE) {
+        // Git would take the file for the directory that was there.
+        let (there, aside) = (self.source.join(path), home.path("aside"));
+        let is_moved = there.is_dir() && fs::rename(&there, &aside).is_ok();
+        let is_ignored = match path.strip_prefix(SUBMODULE) {
             Ok(inner) => git::ignores(home, &self.source.join(SUBMODULE), inner),
             Err(_) => git::ignores(home, &self.source, path),
+        };
+        if is_moved {
+            fs::rename(aside, there)?;
         }
+        is_ignored
     }
 }
