@@ -19,12 +19,14 @@ use crate::{
         effect::{Change, IoError, IoResult, Place},
         error::{Error, Result},
         hash::{Hash, HashFunction},
+        limits::KIB,
         task::{Context, Turn, Turns},
     },
     store::{
         self, Lock, layout,
         listing::{self, Inspected},
         make_directory,
+        pages::read_cached,
     },
 };
 
@@ -38,6 +40,20 @@ pub struct IndexState {
     turns: Turns,
 }
 
+/// A summary is written when the log has grown by this much.
+const UNSUMMARIZED_BYTES: usize = 32 * KIB;
+
+/// Of each subject. They fill the first page of its log.
+const SUMMARIZED_REVISIONS: usize = 256;
+
+/// How much of each history a caller needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    /// It may be abridged.
+    Recent,
+    Whole,
+}
+
 /// The index, current as of its opening.
 pub struct Index {
     pub(super) cx: Context,
@@ -46,23 +62,24 @@ pub struct Index {
 }
 
 impl Index {
-    pub async fn open(cx: &Context) -> Result<Self> {
+    pub async fn open(cx: &Context, extent: Extent) -> Result<Self> {
         let function = store::check(cx).await?;
         let index = Self::take_turn(cx).await?;
         match function {
             // Reading creates no store, and any cairn that writes one leaves a marker.
             None if index.state.has_scanned.get() => {}
             None => drop(index.scan().await?),
-            Some(function) if index.trusts_log(function) && index.follow_log().await? => {}
+            Some(function) if index.trusts_log(function) && index.follow_log(extent).await? => {}
             Some(function) => {
                 // A void header is most often a writer at work.
                 let _lock = match Lock::Evo.exclusive(cx).await {
                     Err(IoError::ReadOnly | IoError::PermissionDenied | IoError::NotFound) => None,
                     lock => Some(lock?),
                 };
-                index.catch_up(index.trusts_log(function)).await?;
+                index.catch_up(index.trusts_log(function), extent).await?;
             }
         }
+        index.summarize_if_due().await;
         Ok(index)
     }
 
@@ -88,36 +105,58 @@ impl Index {
     }
 
     /// Reads what others have appended. Returns whether the log is valid.
-    async fn follow_log(&self) -> IoResult<bool> {
-        let read = async |offset, length| match self.cx.read(layout::evo_index().span(offset, length)).await {
-            Err(IoError::Cancelled) => Err(IoError::Cancelled),
-            piece => Ok(piece.map(|piece| piece.bytes).unwrap_or_default()),
-        };
-        let expected = read(0, HEADER_BYTES).await?;
+    async fn follow_log(&self, extent: Extent) -> IoResult<bool> {
+        let read = async |span| IoResult::Ok(read_cached(&self.cx, span).await?.unwrap_or_default());
+        let expected = read(layout::evo_index().span(0, HEADER_BYTES)).await?;
         let Some(length) = expected.first_chunk().copied().map(u64::from_le_bytes) else { return Ok(false) };
-        let known = self.state.mirror.borrow().length;
-        if let Some(more) = length.checked_sub(known) {
-            let tail = if more == 0 {
-                Bytes::new()
-            } else {
-                read(HEADER_BYTES as u64 + known, more as usize).await?
-            };
+        let tail = async |known: u64| match length.saturating_sub(known) {
+            0 => Ok(Bytes::new()),
+            more => read(layout::evo_index().span(HEADER_BYTES as u64 + known, more as usize)).await,
+        };
+        // A void header. Even a log of nothing has a frame.
+        if length == 0 {
+            return Ok(false);
+        }
+        let Mirror { length: known, is_abridged, .. } = *self.state.mirror.borrow();
+        if known > 0 && (extent == Extent::Recent || !is_abridged) {
+            let tail = tail(known).await?;
             if self.state.mirror.borrow_mut().follow(&tail, &expected) {
                 return Ok(true);
             }
         }
-        let mut rewritten = Mirror::default();
-        let is_valid =
-            known > 0 && rewritten.follow(&read(HEADER_BYTES as u64, length as usize).await?, &expected);
-        if is_valid {
-            self.state.mirror.replace(rewritten);
+        let mut summary = None;
+        if extent == Extent::Recent && length > self.cx.tuning().batch(UNSUMMARIZED_BYTES) as u64 {
+            summary = Mirror::from_summary(&read(layout::evo_summary().span(0, usize::MAX)).await?);
         }
-        Ok(is_valid)
+        for mut start in summary.into_iter().chain([Mirror::default()]) {
+            if start.follow(&tail(start.length).await?, &expected) {
+                self.state.mirror.replace(start);
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// A reader checks a summary against the log, so anyone may write one, and fail to.
+    pub(super) async fn summarize_if_due(&self) {
+        let Mirror { length, summarized, .. } = *self.state.mirror.borrow();
+        let tuning = self.cx.tuning();
+        if length - summarized > tuning.batch(UNSUMMARIZED_BYTES) as u64 && !self.cx.settings().read_only {
+            let (place, bytes) = (
+                layout::evo_summary(),
+                self.state.mirror.borrow_mut().summarize(tuning.batch(SUMMARIZED_REVISIONS)),
+            );
+            let changes = [
+                Change::Remove { place: place.clone() },
+                Change::Create { place, mode: layout::FILE_MODE, bytes },
+            ];
+            let _ = self.cx.apply(changes).await;
+        }
     }
 
     /// With the lock held: brings the mirror up to date, and the log too if it was not.
-    pub(super) async fn catch_up(&self, trusts_log: bool) -> Result<()> {
-        let is_valid = self.follow_log().await?;
+    pub(super) async fn catch_up(&self, trusts_log: bool, extent: Extent) -> Result<()> {
+        let is_valid = self.follow_log(if trusts_log { extent } else { Extent::Whole }).await?;
         if is_valid && trusts_log {
             return Ok(());
         }
@@ -135,6 +174,9 @@ impl Index {
 
     /// Compares the mirror with the blobs. Returns the new log if they differed.
     async fn scan(&self) -> Result<Option<Bytes>> {
+        if self.state.mirror.borrow().is_abridged {
+            self.state.mirror.take();
+        }
         let present = listing::all(&self.cx).await?;
         let known: BTreeSet<Hash> = {
             let mirror = self.state.mirror.borrow();
@@ -190,6 +232,7 @@ impl Index {
         self.cx
             .apply([
                 make_directory(layout::cache()),
+                Change::Remove { place: layout::evo_summary() },
                 Change::Remove { place: place.clone() },
                 Change::Create { place: place.clone(), mode: layout::FILE_MODE, bytes: Bytes::new() },
                 // Once this file is valid, no power failure may bring back an older one.

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use bytes::Bytes;
 
 use super::{
-    Index,
+    Extent, Index,
     log::{HEADER_BYTES, record},
 };
 use crate::{
@@ -29,13 +29,14 @@ impl<'a> LockedIndex<'a> {
     pub async fn open(cx: &Context, writing: &'a Writing) -> Result<Self> {
         let index = Index::take_turn(cx).await?;
         let lock = Lock::Evo.exclusive(cx).await?;
-        index.catch_up(index.trusts_log(writing.hash)).await?;
+        index.catch_up(index.trusts_log(writing.hash), Extent::Recent).await?;
+        index.summarize_if_due().await;
         Ok(Self { _lock: lock, index, writing })
     }
 
     /// Looks for blobs that came or went behind the index's back.
     pub async fn rescan(&self) -> Result<()> {
-        self.index.catch_up(false).await
+        self.index.catch_up(false, Extent::Whole).await
     }
 
     /// Forgets everything, and reads every blob again.
@@ -47,13 +48,17 @@ impl<'a> LockedIndex<'a> {
 
     /// Stores blobs, and indexes the revisions among them.
     pub async fn add(&self, blobs: Vec<(Hash, Bytes)>) -> Result<()> {
-        let cx = &self.index.cx;
+        let (cx, records) =
+            (&self.index.cx, Vec::from_iter(blobs.iter().map(|(hash, bytes)| record(*hash, bytes))));
+        if !matches!(&records[..], [only] if self.index.state.mirror.borrow().can_place(only)) {
+            self.read_whole().await?;
+        }
         self.void_log().await?;
         loose::add_all(cx, self.writing, blobs.iter().cloned()).await?;
         let changes = {
             let mut mirror = self.index.state.mirror.borrow_mut();
             let offset = HEADER_BYTES as u64 + mirror.length;
-            let records = mirror.append(blobs.iter().map(|(hash, bytes)| record(*hash, bytes)));
+            let records = mirror.append(records);
             let write = |offset, bytes| Change::Write {
                 place: layout::evo_index(),
                 offset,
@@ -67,10 +72,16 @@ impl<'a> LockedIndex<'a> {
     }
 
     pub async fn remove(&self, hash: Hash) -> Result<()> {
+        self.read_whole().await?;
         self.void_log().await?;
         loose::remove(&self.index.cx, self.writing, hash).await?;
         let _ = self.index.rewrite_log(self.index.rebuild(|other| other != hash, Vec::new())).await;
         Ok(())
+    }
+
+    async fn read_whole(&self) -> Result<()> {
+        let is_abridged = self.index.state.mirror.borrow().is_abridged;
+        if is_abridged { self.index.catch_up(true, Extent::Whole).await } else { Ok(()) }
     }
 
     async fn void_log(&self) -> IoResult<()> {

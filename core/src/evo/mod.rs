@@ -13,7 +13,7 @@ pub use self::{
     add::{Draft, Snapshot, add_blob, add_stream, read_revision, remove_blob},
     document::{Document, Revision},
     history::{Entry, History},
-    index::{Index, IndexState},
+    index::{Extent, Index, IndexState},
     lock::KeyOrder,
     locked::LockedIndex,
     named::Named,

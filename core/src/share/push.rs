@@ -16,7 +16,7 @@ use crate::{
         path::RelPath,
         task::Context,
     },
-    evo::{Document, Index},
+    evo::{Document, Extent, Index},
     snapshot::{
         scope::Scope,
         tree::{Cursor, Diff, Difference, Selection, is_tree},
@@ -124,7 +124,7 @@ pub async fn push(cx: &Context, request: &Push) -> Result<Transfer> {
 /// Blobs that travel or stay together, with a name for them: each subject's revisions, then each other blob.
 async fn blob_groups(cx: &Context, choice: &Choice) -> Result<Vec<(alloc::string::String, Vec<Hash>)>> {
     let mut others = if choice.is_everything() { listing::all(cx).await? } else { Vec::new() };
-    let index = Index::open(cx).await?;
+    let index = Index::open(cx, Extent::Whole).await?;
     let subjects = index.subjects();
     if let Some(unknown) = choice.subjects.iter().find(|subject| !subjects.contains_key(*subject)) {
         return Err(ShareError::NoSuchSubject(unknown.clone()));

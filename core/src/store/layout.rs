@@ -86,6 +86,10 @@ pub fn cache() -> Place {
     own().child("cache")
 }
 
+pub fn evo_summary() -> Place {
+    cache().child("evo-summary")
+}
+
 pub fn evo_index() -> Place {
     cache().child("evo")
 }

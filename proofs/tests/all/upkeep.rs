@@ -260,3 +260,29 @@ fn a_panic_in_a_worker_fails_its_request_and_not_the_engine() {
     assert_holds(save("bad").unwrap_err(), "an internal error");
     assert_eq!(save("good").unwrap().manifest.file_count, 1);
 }
+
+#[test]
+fn a_long_history_is_read_from_its_summary() -> Result<()> {
+    let home = home()?;
+    let (mut server, mut revisions) = (home.serve(&[])?, Vec::new());
+    for _ in 0..700 {
+        let parents = Vec::from_iter(revisions.last());
+        let revision = json!({ "subject": "plan", "parents": parents, "snapshot": "abc" });
+        revisions.push(text(&server.call("evo_add", revision)?["hash"]));
+    }
+    let (log, head) = (home.store().join("_cairn/cache/evo"), &revisions[699]);
+    let mut damaged = fs::read(&log)?;
+    damaged[100] ^= 1;
+    fs::write(&log, &damaged)?;
+    assert_eq!(home.run("evo head plan")?, *head);
+    assert_eq!(items(&home.json("evo log plan --limit 100")?["revisions"]).count(), 100);
+    assert_eq!(fs::read(&log)?, damaged, "the start of the log was read");
+
+    let fork = home.run(&format!("evo add --parent {} --snapshot abd", revisions[3]))?;
+    home.run(&format!("evo add --parent {} --snapshot abc", revisions[5]))?;
+    let mut heads = [head.clone(), fork];
+    heads.sort();
+    assert_eq!(home.run("evo head plan")?, heads.join("\n"));
+    assert_eq!(items(&home.json("evo log plan")?["revisions"]).count(), 701);
+    Ok(())
+}

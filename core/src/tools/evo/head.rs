@@ -9,7 +9,7 @@ use crate::{
         page::Page,
         task::{Access, Context, Domain},
     },
-    evo::Index,
+    evo::{Extent, Index},
     tools::{Hints, Listed, Operation, Tool, ToolError, argument},
 };
 
@@ -35,7 +35,7 @@ impl Operation for EvoHead {
 
     async fn run(self, cx: &Context) -> Result<Listed<Hash>, ToolError> {
         let after = argument::cursor(&self.cursor, |cursor| Hash::from_canonical(cursor.as_bytes()))?;
-        let heads = Index::open(cx).await?.heads(&self.subject);
+        let heads = Index::open(cx, Extent::Recent).await?.heads(&self.subject);
         Ok(Listed::new(
             Page::new(cx).fill(heads.into_iter().filter(|head| Some(*head) > after)),
             Hash::to_string,

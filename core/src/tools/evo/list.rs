@@ -8,7 +8,7 @@ use crate::{
         page::Page,
         task::{Access, Context, Domain},
     },
-    evo::Index,
+    evo::{Extent, Index},
     tools::{Hints, Listed, Operation, Tool, ToolError, argument},
 };
 
@@ -34,7 +34,7 @@ impl Operation for EvoList {
     async fn run(self, cx: &Context) -> Result<Listed<String>, ToolError> {
         // A subject may be longer than a page, so the cursor counts. Subjects are only ever added.
         let skipped = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
-        let index = Index::open(cx).await?;
+        let index = Index::open(cx, Extent::Recent).await?;
         let subjects = index.subjects();
         let chosen = subjects
             .iter()

@@ -12,7 +12,7 @@ use crate::{
         page::Page,
         task::{Access, Context, Domain},
     },
-    evo::{Entry, Index},
+    evo::{Entry, Extent, Index},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument},
 };
 
@@ -61,9 +61,19 @@ impl Operation for EvoLog {
 
     async fn run(self, cx: &Context) -> Result<Log, ToolError> {
         let start = argument::cursor(&self.cursor, |cursor| Hash::from_canonical(cursor.as_bytes()))?;
-        let index = Index::open(cx).await?;
+        let recent = self.page(cx, &Index::open(cx, Extent::Recent).await?, start);
+        match recent {
+            Some(log) => Ok(log),
+            None => Ok(self.page(cx, &Index::open(cx, Extent::Whole).await?, start).unwrap_or_default()),
+        }
+    }
+}
+
+impl EvoLog {
+    /// `None` if the history is too abridged to fill it.
+    fn page(&self, cx: &Context, index: &Index, start: Option<Hash>) -> Option<Log> {
         let subjects = index.subjects();
-        let Some(history) = subjects.get(&self.subject) else { return Ok(Log::default()) };
+        let Some(history) = subjects.get(&self.subject) else { return Some(Log::default()) };
         let heads = Page::new(cx).share(4).cut(history.heads.iter().copied());
         let (mut page, limit) =
             (Page::new(cx).beside(&heads), argument::count(self.limit).unwrap_or(usize::MAX));
@@ -77,6 +87,6 @@ impl Operation for EvoLog {
             }
             log.revisions.push(logged);
         }
-        Ok(log)
+        (log.next_cursor.is_some() || !history.is_abridged).then_some(log)
     }
 }

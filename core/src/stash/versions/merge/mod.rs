@@ -27,7 +27,7 @@ use crate::{
         path::RelPath,
         task::Context,
     },
-    evo::{Draft, Index, Snapshot},
+    evo::{Draft, Extent, Index, Snapshot},
     snapshot::tree::TreeError,
     stash::StashError,
     store::{Writing, loose},
@@ -136,7 +136,7 @@ async fn ancestry(
     subject: &str,
     heads: Vec<Hash>,
 ) -> Result<([Hash; 2], [Reference; 2], BTreeSet<Reference>)> {
-    let index = Index::open(cx).await?;
+    let index = Index::open(cx, Extent::Whole).await?;
     let mut heads = if heads.is_empty() { index.heads(subject) } else { heads };
     heads.dedup();
     let [ours, theirs] = *heads.as_slice() else { return Err(MergeError::NotTwoHeads(heads.len())) };
