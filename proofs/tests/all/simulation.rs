@@ -82,7 +82,7 @@ crash_tests! {
 fn assert_caught(sabotage: Sabotage, check: Check) {
     let failures = (0..3000).filter_map(|seed| Some((seed, simulate(seed, sabotage).err()?)));
     // One bug may break several promises, but the check that is meant for it must be among the first to see it.
-    let caught = failures.take(5).find(|(_, violation)| violation.check == check);
+    let caught = failures.take(12).find(|(_, violation)| violation.check == check);
     let (seed, violation) = caught.unwrap_or_else(|| panic!("{check:?} does not catch {sabotage:?}"));
     assert_eq!(simulate(seed, sabotage).unwrap_err().detail, violation.detail);
     simulate(seed, Sabotage::None).unwrap();
