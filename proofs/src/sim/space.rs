@@ -36,13 +36,17 @@ impl Auditor<'_> {
         if self.rig.disk.inspect(&[at(Base::Store, "_cairn/format.json")])[0].is_err() {
             return Ok(());
         }
-        let enough = self.packs().iter().map(Vec::len).max().unwrap_or(0) + SLACK_BYTES;
+        let enough = self.room_for_any_pack();
         let room = random.usize(..2 * enough);
         self.rig.disk.set_room(Some(room));
         let mut vacuumed = self.call(Check::SpaceIsFreed, "fcheap_vacuum", json!({}))?;
         self.rig.disk.set_room(None);
-        if room < enough && vacuumed["warning"].is_string() {
-            vacuumed = self.call(Check::SpaceIsFreed, "fcheap_vacuum", json!({}))?;
+        if vacuumed["warning"].is_string() {
+            let with_room = self.call(Check::SpaceIsFreed, "fcheap_vacuum", json!({}))?;
+            // The same content may compress much worse once it is grouped anew.
+            if room < enough.max(self.room_for_any_pack()) {
+                vacuumed = with_room;
+            }
         }
         require!(SpaceIsFreed, vacuumed["warning"].is_null(), "vacuum is held back: {}", vacuumed["warning"]);
         let staged = read_tree(&*self.rig.disk, &at(Base::Store, "_stage")).len();
@@ -62,6 +66,10 @@ impl Auditor<'_> {
             );
         }
         Ok(())
+    }
+
+    fn room_for_any_pack(&self) -> usize {
+        self.packs().iter().map(Vec::len).max().unwrap_or(0) + SLACK_BYTES
     }
 
     fn packs(&self) -> Vec<Vec<u8>> {
