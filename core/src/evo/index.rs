@@ -113,10 +113,6 @@ impl Index {
             0 => Ok(Bytes::new()),
             more => read(layout::evo_index().span(HEADER_BYTES as u64 + known, more as usize)).await,
         };
-        // A void header. Even a log of nothing has a frame.
-        if length == 0 {
-            return Ok(false);
-        }
         let Mirror { length: known, is_abridged, .. } = *self.state.mirror.borrow();
         if known > 0 && (extent == Extent::Recent || !is_abridged) {
             let tail = tail(known).await?;

@@ -43,8 +43,10 @@ pub struct Mirror {
     pub summarized: u64,
 }
 
+/// The length is hashed too, or a header that is written in part over a void one would pass for that of no frames.
 fn header(length: u64, chained_hash: [u8; 32]) -> Bytes {
-    [&length.to_le_bytes()[..], &chained_hash].concat().into()
+    let length = length.to_le_bytes();
+    [&length[..], &chain(chained_hash, &length)].concat().into()
 }
 
 fn chain(chained_hash: [u8; 32], frame: &[u8]) -> [u8; 32] {
@@ -141,5 +143,22 @@ pub fn record(hash: Hash, bytes: &[u8]) -> Record {
     match Revision::parse(bytes) {
         Some(revision) => Record::Revision(hash, revision.subject.clone(), revision.into()),
         None => Record::Other(hash),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_that_is_written_in_part_vouches_for_nothing() {
+        let mut writer = Mirror::default();
+        let body = writer.append((0..10).map(|number| Record::Other(Hash([number; 32]))));
+        for written in 0..=HEADER_BYTES {
+            let mut header = [0; HEADER_BYTES];
+            header[..written].copy_from_slice(&writer.header()[..written]);
+            let length = usize::from(u16::from_le_bytes([header[0], header[1]]));
+            assert_eq!(Mirror::default().follow(&body[..length], &header), header[..] == writer.header());
+        }
     }
 }
