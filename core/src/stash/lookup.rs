@@ -141,7 +141,9 @@ impl<'a> Alias<'a> {
         let aliases = Vec::from_iter(
             name.into_iter().chain(argument.eq_ignore_ascii_case("latest").then_some(Self::Latest)),
         );
-        if let Some(record) = Self::first_of(cx, &aliases, projects, Here::holds).await? {
+        if projects.len() > 1
+            && let Some(record) = Self::first_of(cx, &aliases, projects, Here::holds).await?
+        {
             return Ok(Some(record));
         }
         for project in projects.chunks_mut(1) {
