@@ -2,9 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{git::find_top, reach::anywhere};
+use super::{
+    git::{find_top, inspect},
+    reach::anywhere,
+};
 use crate::engine::{
-    effect::{IoError, IoResult, Kind, Stat},
+    effect::{IoResult, Kind, Stat},
     path::RelPath,
     task::Context,
 };
@@ -27,10 +30,10 @@ impl Project {
         let (path, git) = find_top(cx, directory).await?.unzip();
         let path = path.unwrap_or_else(|| directory.clone());
         let written_once = match git {
-            Some(Stat { kind: Kind::Directory, .. }) => look(cx, &path.child(".git/description")).await?,
+            Some(Stat { kind: Kind::Directory, .. }) => inspect(cx, &path.child(".git/description")).await?,
             ref pointer => pointer.clone(),
         };
-        let inode = look(cx, &path).await?.map(|stat| stat.stamp.inode);
+        let inode = inspect(cx, &path).await?.map(|stat| stat.stamp.inode);
         let details = cx.describe(anywhere(cx, &path).into_iter().collect()).await?.pop().flatten();
         Ok(Self {
             path,
@@ -59,13 +62,5 @@ impl Project {
             return Ok(true);
         }
         Ok(self.has_git_of(now) && !Self::of(cx, &self.path).await?.has_git_of(self))
-    }
-}
-
-async fn look(cx: &Context, real: &RelPath) -> IoResult<Option<Stat>> {
-    let Some(place) = anywhere(cx, real) else { return Ok(None) };
-    match cx.inspect(&place).await {
-        Err(IoError::WrongKind | IoError::PermissionDenied) => Ok(None),
-        stat => stat,
     }
 }

@@ -8,10 +8,13 @@ use alloc::{string::String, vec::Vec};
 
 use displaydoc::Display;
 
-pub use self::index::{Index, Standing, Tracked};
 use self::{
     config::Config,
     files::{exists, follow, read, read_rules},
+};
+pub use self::{
+    files::inspect,
+    index::{Index, Standing, Tracked},
 };
 use super::reach::anywhere;
 use crate::engine::{
@@ -86,7 +89,7 @@ impl Repository {
 
     /// The one whose top this is, if git would take it for one.
     pub async fn at(cx: &Context, top: RelPath) -> Result<Option<Self>> {
-        let Some(git) = files::inspect(cx, &top.child(".git")).await? else { return Ok(None) };
+        let Some(git) = inspect(cx, &top.child(".git")).await? else { return Ok(None) };
         let found = Self::open(cx, top, &git).await?;
         Ok(found.is_whole(cx).await?.then_some(found))
     }
