@@ -70,6 +70,10 @@ impl RelPath {
         memchr::memchr_iter(b'/', &self.0).map(|slash| &self.0[..slash])
     }
 
+    pub(crate) fn ancestors_and_self(&self) -> impl Iterator<Item = &[u8]> {
+        self.ancestors().chain([self.as_bytes()])
+    }
+
     /// What follows `prefix`, by whole names: `ab` is not below `a`.
     pub(crate) fn below(&self, prefix: &Self) -> Option<&[u8]> {
         match self.0.strip_prefix(prefix.0.as_slice())? {
@@ -144,7 +148,7 @@ pub fn unspell(text: &str) -> Vec<u8> {
 
 /// The member of `set` that is `path` or lies above it.
 pub fn covering<'a>(set: &'a BTreeSet<RelPath>, path: &RelPath) -> Option<&'a RelPath> {
-    path.ancestors().chain([path.as_bytes()]).take_while(|_| !set.is_empty()).find_map(|at| set.get(at))
+    path.ancestors_and_self().take_while(|_| !set.is_empty()).find_map(|at| set.get(at))
 }
 
 impl Borrow<[u8]> for RelPath {

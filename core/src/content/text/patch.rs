@@ -69,7 +69,7 @@ pub fn forbidden_part(path: &RelPath, is_symlink: bool) -> Option<RelPath> {
             .filter(|piece| !matches!(*piece, b"" | b"." | b".."))
             .any(|piece| component(piece.into(), mode, options).is_err())
     };
-    let (part, _) = path.ancestors().chain([path.as_bytes()]).zip(path.names()).find(is_forbidden)?;
+    let (part, _) = path.ancestors_and_self().zip(path.names()).find(is_forbidden)?;
     Some(RelPath::default().child(part))
 }
 

@@ -44,7 +44,7 @@ impl Spellings {
         if self.is_empty() {
             return Cow::Borrowed(path);
         }
-        let prefixes = path.ancestors().chain([path.as_bytes()]);
+        let prefixes = path.ancestors_and_self();
         Cow::Owned(prefixes.zip(path.names()).fold(RelPath::default(), |above, (prefix, name)| {
             above.child(self.0.get(prefix).map_or(name, Vec::as_slice))
         }))

@@ -101,8 +101,7 @@ pub async fn apply_unless_refused(
 ) -> Result<(), Failed> {
     let (mut rest, mut barred) = (changes.as_slice(), BTreeSet::<&[u8]>::new());
     while !rest.is_empty() {
-        let is_free =
-            |path: &RelPath| !path.ancestors().chain([path.as_bytes()]).any(|at| barred.contains(at));
+        let is_free = |path: &RelPath| !path.ancestors_and_self().any(|at| barred.contains(at));
         let length = rest.len().min(APPLY_BATCH);
         let sent = Vec::from_iter((0..length).filter(|at| barred.is_empty() || is_free(&rest[*at].0)));
         let changes = sent.iter().map(|at| rest[*at].1.clone()).collect();

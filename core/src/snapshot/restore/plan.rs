@@ -232,8 +232,7 @@ impl Plan {
     }
 
     pub fn is_given_up(&self, path: &RelPath) -> bool {
-        self.has_given_up()
-            && path.ancestors().chain([path.as_bytes()]).any(|at| self.given_up.contains_key(at))
+        self.has_given_up() && path.ancestors_and_self().any(|at| self.given_up.contains_key(at))
     }
 
     pub fn step_at(&self, path: &RelPath) -> Option<&Step> {

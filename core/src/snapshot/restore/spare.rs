@@ -87,7 +87,7 @@ struct Inquiry<'a> {
 
 /// The `.git`, or other history, that is `path` or lies above it.
 fn git_of(survey: &Survey, path: &RelPath) -> Option<RelPath> {
-    let by_name = path.ancestors().chain([path.as_bytes()]).zip(path.names()).find(|(_, name)| is_git(name));
+    let by_name = path.ancestors_and_self().zip(path.names()).find(|(_, name)| is_git(name));
     by_name
         .map(|(git, _)| RelPath::default().child(git))
         .or_else(|| covering(&survey.histories, path).cloned())

@@ -51,8 +51,7 @@ impl<'a> Staging<'a> {
 
     /// Where the new entry for `path` waits.
     pub fn place(&self, path: &RelPath) -> Place {
-        let waiting =
-            path.ancestors().chain([path.as_bytes()]).find_map(|top| self.waiting.get_key_value(top));
+        let waiting = path.ancestors_and_self().find_map(|top| self.waiting.get_key_value(top));
         waiting
             .and_then(|(top, (place, _))| Some(place.child(path.below(top)?)))
             .expect("each new entry has a place")
