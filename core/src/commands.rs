@@ -3,7 +3,8 @@
 use crate::{
     boundary::Command,
     share::Push,
-    tools::{Operation, cas::*, evo::*, stash::*, store::*},
+    timeline::hook::Hook,
+    tools::{Operation, cas::*, evo::*, stash::*, store::*, timeline::*},
 };
 
 /// [`Command::new`] is generic, so a crate that calls it compiles all of the operation again. This does not.
@@ -26,5 +27,6 @@ built_in! {
     AddInput, CasDiff, CasGet, CasList, CasRead, RemoveBlob, WriteBlob,
     EvoAdd, EvoHead, EvoList, EvoLog, EvoMerge, EvoRevision,
     Analyze, Cleanup, Connect, Diff, Docs, DropStash, Info, List, RestoreStash, SaveStash, Search, Sweep, Tag, Ttl, Vacuum,
+    ClearTimeline, FindProject, Hook, Rewind, ShowTurn, TakeCheckpoint, TimelineList, TimelineUndo,
     Doctor, Import, ListRemote, Pull, Push, Upkeep, Verify,
 }

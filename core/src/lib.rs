@@ -39,6 +39,7 @@ mod snapshot;
 mod stash;
 mod step;
 mod store;
+mod timeline;
 mod tools;
 
 pub use self::{
@@ -78,12 +79,13 @@ pub mod internal {
         engine::{
             error::ErrorKind,
             hash::{Hash, Reference},
+            limits::HOOK_PAYLOAD_BYTES,
             path::{spell, unspell},
-            tuning::{Machine, Tuning},
+            tuning::{Machine, Retention, Tuning},
         },
         search::{Hit, Mode, is_loopback},
         share::{Choice, Push, Transfer},
-        snapshot::restore::Action,
+        snapshot::{directory::Skipped, restore::Action},
         stash::{
             StashId,
             cleanup::Category,
@@ -91,6 +93,13 @@ pub mod internal {
             versions::{Binaries, LeftOut, LineCounts},
         },
         store::layout::{indexes, stamped_caches},
-        tools::{Body, Listed, cas::*, evo::*, stash::*, store::*},
+        timeline::{
+            Cause, Client, Flaw, Gap, Kind as TurnKind, Moment, Point, Taken,
+            changes::{ChangeKind, PathChange},
+            hook::Hook,
+            listing::{First, Lines, ListedTurn, Overview, Summary as ChangeSummary},
+            undo::{Status as UndoStatus, TakenBack},
+        },
+        tools::{Body, Listed, cas::*, evo::*, stash::*, store::*, timeline::*},
     };
 }

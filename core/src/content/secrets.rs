@@ -1,6 +1,6 @@
 //! Looking for credentials in text. Only a rule and a line are ever kept, never what matched.
 
-use alloc::{sync::Arc, vec::Vec};
+use alloc::{collections::BTreeSet, string::String, sync::Arc, vec::Vec};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use memchr::memmem::Finder;
@@ -21,6 +21,8 @@ struct Definition {
     pattern: &'static str,
 }
 
+const PRIVATE_KEY: &str = "private-key";
+
 const RULES: [Definition; 11] = [
     Definition { name: "aws-access-key", anchors: &["akia"], pattern: r"AKIA[A-Z0-9]{16}" },
     Definition {
@@ -35,7 +37,7 @@ const RULES: [Definition; 11] = [
     },
     Definition { name: "google-api-key", anchors: &["aiza"], pattern: r"AIza[\w-]{35}" },
     Definition {
-        name: "private-key",
+        name: PRIVATE_KEY,
         anchors: &["-begin "],
         pattern: r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)?-----",
     },
@@ -136,6 +138,27 @@ impl Scanner {
             scan.add(0, self.find(bytes));
         }
         scan.findings
+    }
+
+    /// `text` with each secret replaced, up to the end of its word. A private key takes all that follows with it.
+    pub fn mask(&self, text: &str) -> String {
+        let mut secrets = Vec::new();
+        for rule in BTreeSet::from_iter(self.find(text.as_bytes()).into_iter().map(|(_, rule)| rule)) {
+            for found in self.pattern(rule).find_iter(text.as_bytes()) {
+                let rest =
+                    text[found.end()..].find(char::is_whitespace).filter(|_| rule.name() != PRIVATE_KEY);
+                secrets.push((found.start(), rest.map_or(text.len(), |length| found.end() + length)));
+            }
+        }
+        secrets.sort_unstable();
+        let (mut masked, mut done) = (String::new(), 0);
+        for (start, end) in secrets {
+            if start >= done {
+                masked.extend([&text[done..start], "[secret]"]);
+            }
+            done = done.max(end);
+        }
+        masked + &text[done..]
     }
 
     /// Where in `folded` each anchor starts, in order.

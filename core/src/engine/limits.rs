@@ -90,3 +90,15 @@ pub const DOWNLOAD_REDIRECTS: usize = 5;
 
 /// The stored listing of one directory: about five million names.
 pub const TREE_BYTES: usize = 256 * MIB;
+
+/// One file in a checkpoint. A larger one is skipped and listed.
+pub const CHECKPOINT_FILE_BYTES: u64 = 50 * MIB as u64;
+
+/// An ignored file in a checkpoint. A larger one is more likely a build's output than a setting.
+pub const CHECKPOINT_IGNORED_BYTES: u64 = MIB as u64;
+
+/// What a hook reads. It holds the whole of a file that a tool wrote, at times twice.
+pub const HOOK_PAYLOAD_BYTES: usize = 256 * MIB;
+
+/// A turn's label.
+pub const LABEL_CHARACTERS: usize = 200;

@@ -55,7 +55,7 @@ impl Default for Settings {
             protected: Vec::new(),
             temp: RelPath::default().child("tmp"),
             home: None,
-            families: Vec::from([Family::Cas, Family::Evo, Family::Stash]),
+            families: Vec::from([Family::Cas, Family::Evo, Family::Stash, Family::Timeline]),
             read_only: false,
             plain_schemas: false,
             allowed_hosts: Vec::new(),
@@ -89,6 +89,8 @@ pub enum Family {
     Evo,
     /// `fcheap_*`: directory snapshots.
     Stash,
+    /// `timeline_*`: what each turn changed, and taking it back.
+    Timeline,
 }
 
 /// The checks on an HTTP request. Loopback names are always allowed as hosts and origins.

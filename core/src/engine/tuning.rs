@@ -2,6 +2,8 @@
 
 use alloc::vec::Vec;
 
+use jiff::SignedDuration;
+
 use super::path::RelPath;
 
 /// The default asks of a driver only what every release has.
@@ -17,6 +19,25 @@ pub struct Tuning {
     pub has_details: bool,
     /// With it, the driver also has `Base::Machine`.
     pub machine: Option<Machine>,
+    /// A transcript of the first release pins what that offered, and which formats it refused.
+    pub is_first_release: bool,
+    pub retention: Retention,
+}
+
+/// How much is kept of what cairn stores by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retention {
+    /// For all the projects of a store.
+    pub quota_bytes: u64,
+    pub step_life: SignedDuration,
+    pub turn_life: SignedDuration,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        let days = |days: i64| SignedDuration::from_hours(24 * days);
+        Self { quota_bytes: 2 << 30, step_life: days(7), turn_life: days(30) }
+    }
 }
 
 /// Where the process runs. Every path starts at `/`.
@@ -31,6 +52,10 @@ pub struct Machine {
 }
 
 impl Tuning {
+    pub(crate) fn working_directory(&self) -> Option<&RelPath> {
+        self.machine.as_ref()?.working_directory.as_ref()
+    }
+
     pub(crate) fn batch(&self, usual: usize) -> usize {
         self.largest_batch.map_or(usual, |largest| largest.min(usual))
     }

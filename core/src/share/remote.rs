@@ -21,8 +21,10 @@ use crate::{
         task::Context,
     },
     stash::{Provenance, Record, StashId, records::RECORD_BYTES},
-    store::FORMAT,
 };
+
+/// The newest format of a remote that this version reads, and the one that it writes.
+const FORMAT: u64 = 1;
 
 const STASHES: &str = "stashes";
 const BLOBS: &str = "blobs";

@@ -6,15 +6,14 @@ use serde::Serialize;
 
 use super::{
     directory::{
-        Examined, FileError, Intake, MetRules, Outcome, Presence, Purpose, Seen, SkipReason, Skipped,
-        StatCache, Walk,
+        FileError, Intake, MetRules, Presence, Purpose, Seen, SkipReason, Skipped, StatCache, Walk,
         database::{could_be_database, database_of, holds_transactions},
     },
     tree::{Builder, Built, Entry},
 };
 use crate::{
     content::secrets::Findings,
-    engine::{effect::Kind, path::RelPath},
+    engine::path::RelPath,
     store::pack::{PackWriter, Sink},
 };
 
@@ -47,7 +46,7 @@ pub async fn take(
     let mut intake = Intake::new(&cx, walk, Purpose::Store { writer, scans }, cache);
     while let Some(batch) = intake.next_batch().await? {
         for entry in batch {
-            if let Some(reason) = skip_reason(&entry).or_else(|| databases.lacking(&entry.seen)) {
+            if let Some(reason) = entry.skip_reason().or_else(|| databases.lacking(&entry.seen)) {
                 if matches!(entry.seen.presence, Presence::Unlisted(_)) {
                     builder.remove_directory(&entry.seen.path);
                 }
@@ -71,15 +70,6 @@ pub async fn take(
     }
     let rules = intake.into_walk().into_met_rules();
     Ok(Snapshot { tree: builder.finish(writer).await?, first_files, secrets, skipped, rules })
-}
-
-fn skip_reason(Examined { seen, outcome }: &Examined) -> Option<SkipReason> {
-    match (&seen.presence, outcome) {
-        (Presence::Unlisted(reason), _) => Some(*reason),
-        (Presence::Found(stat), _) if stat.kind == Kind::Special => Some(SkipReason::Special),
-        (_, Outcome::Skipped(reason)) => Some(*reason),
-        _ => None,
-    }
 }
 
 /// The saved files that may be databases, as long as a journal of theirs may still come.

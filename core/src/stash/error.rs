@@ -39,6 +39,10 @@ pub enum StashError {
     )]
     DamagedRecord(StashId),
     #[displaydoc(
+        "the record of a timeline is damaged; `cairn verify --repair` sets it aside, and it starts anew"
+    )]
+    DamagedTimeline,
+    #[displaydoc(
         "invalid time {0:?}; give a duration (90m, 1h30m, 7d, 2w, 7 days), a date (2027-01-31) or a time (2027-01-31T12:00:00Z)"
     )]
     InvalidTime(String),
@@ -64,6 +68,10 @@ pub enum StashError {
         "nothing was restored, because {name:?} is a stash of {source:?}, and would overwrite or delete files in {target:?}; if that is what you want, give its id: {id}"
     )]
     OtherProject { name: String, source: String, target: String, id: StashId },
+    #[displaydoc(
+        "nothing was restored, because {name} is a checkpoint of another directory, and would overwrite or delete files in {target:?}; if that is what you want, tag it, and give the id of that stash"
+    )]
+    OtherProjectsCheckpoint { name: String, target: String },
     #[displaydoc("{0}, and restoring {1} brings back the old ones")]
     Undoable(Box<RestoreError>, StashId),
 }
@@ -79,8 +87,10 @@ impl StashError {
             Self::Restore(error) => error.kind(),
             Self::Undoable(error, _) => error.kind(),
             Self::NotFound(_) | Self::NoSuchId(_) => ErrorKind::NotFound,
-            Self::DamagedRecord(_) => ErrorKind::Damaged,
-            Self::Secrets { .. } | Self::OtherProject { .. } => ErrorKind::Refused,
+            Self::DamagedRecord(_) | Self::DamagedTimeline => ErrorKind::Damaged,
+            Self::Secrets { .. } | Self::OtherProject { .. } | Self::OtherProjectsCheckpoint { .. } => {
+                ErrorKind::Refused
+            }
             Self::InvalidId(_)
             | Self::Ambiguous(..)
             | Self::InvalidTime(_)

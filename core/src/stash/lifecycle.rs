@@ -13,7 +13,7 @@ use super::{
     catalogue::{Catalogue, Head},
     record::check_labels,
     records,
-    roots::StashesAndRevisions,
+    roots::AllRoots,
 };
 use crate::{
     engine::{effect::Change, task::Context},
@@ -166,8 +166,7 @@ pub async fn free_packs(cx: &Context, dropped: Dropped) -> Dropped {
         return dropped;
     }
     Dropped {
-        freed_bytes: dropped.freed_bytes
-            + collect(cx, StashesAndRevisions::new(cx), Effort::Quick).await.freed_bytes,
+        freed_bytes: dropped.freed_bytes + collect(cx, AllRoots::new(cx), Effort::Quick).await.freed_bytes,
         ..dropped
     }
 }

@@ -102,12 +102,7 @@ pub async fn undo_stashes(cx: &Context) -> Result<Vec<Rc<Record>>> {
 }
 
 /// The record that an argument names. A person may also use any name that [`pick`] knows, and then means this
-/// project's stash, if it has one.
-pub async fn named(cx: &Context, argument: &str) -> Result<Record> {
-    named_for(cx, argument, None).await
-}
-
-/// The same, to be set beside a directory. That directory's own stashes come before those of other projects.
+/// project's stash, if it has one, or else one of the `target` that it is to be set beside.
 pub async fn named_for(cx: &Context, argument: &str, target: Option<&Located>) -> Result<Record> {
     let exact = async { records::read(cx, &StashId::from_argument(argument)?).await };
     match exact.await {

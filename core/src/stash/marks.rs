@@ -1,8 +1,14 @@
-//! Which packed objects are alive: all that a stash or a revision leads to.
+//! Which packed objects are alive: all that a stash, a timeline or a revision leads to.
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::{Provenance, Record, Result, StashError, StashId, records::Records};
+use serde::de::IgnoredAny;
+
+use super::{
+    Provenance, Record, Result, StashError, StashId,
+    holds::{Holding, Holds},
+    records::Records,
+};
 use crate::{
     engine::{effect::Kind, error::Error, hash::Hash, path::RelPath, task::Context},
     evo::{Document, Named},
@@ -33,8 +39,9 @@ fn refuse(gaps: &[Gap]) -> Result<()> {
     }
 }
 
-/// Marking fails if anything that lists other objects cannot be read, since those might be alive. Only a revision
-/// may lead to a gap, since anyone can write one that names a tree of which a part is long gone.
+/// Marking fails if anything that lists other objects cannot be read, since those might be alive. A stash may
+/// lead to no gap. A revision may, since anyone can write one that names a tree of which a part is long gone. So may a
+/// timeline, which expires by itself and must not keep the collector from running until then.
 #[derive(Default)]
 pub struct Marks {
     live: HashSet,
@@ -45,8 +52,11 @@ pub struct Marks {
     stashes: BTreeSet<(StashId, Hash)>,
     named: Named,
     followed: BTreeSet<Hash>,
-    /// Below the revisions.
+    /// Below the revisions and timelines.
     gaps: Vec<Gap>,
+    pages: BTreeSet<Hash>,
+    /// What has been marked since [`Self::take_new`] was last called, if it ever was.
+    new: Option<Vec<Hash>>,
 }
 
 impl Marks {
@@ -57,6 +67,19 @@ impl Marks {
             marks.mark_unknown(packs, *hash).await?;
         }
         Ok(marks)
+    }
+
+    fn mark(&mut self, hash: Hash) {
+        if self.live.insert(hash)
+            && let Some(new) = &mut self.new
+        {
+            new.push(hash);
+        }
+    }
+
+    /// The first call starts the list, and returns nothing.
+    pub fn take_new(&mut self) -> Vec<Hash> {
+        self.new.replace(Vec::new()).unwrap_or_default()
     }
 
     pub fn is_live(&self, hash: Hash) -> bool {
@@ -94,6 +117,20 @@ impl Marks {
         });
         refuse(&self.mark_content(packs, lists.collect()).await?)?;
         refuse(&self.mark_trees(packs, records.iter().map(|record| record.root).collect()).await?)
+    }
+
+    pub async fn mark_holds(&mut self, packs: &Packs, holds: &Holds) -> Result<()> {
+        let (mut trees, mut files) = (holds.trees.clone(), holds.files.clone());
+        for page in holds.pages.iter().copied() {
+            if self.pages.insert(page) {
+                let holds = Holding::<IgnoredAny>::read_page(packs, page).await?.holds;
+                trees.extend(holds.trees);
+                files.extend(holds.files.into_iter().chain([page]));
+            }
+        }
+        let gaps = [self.mark_content(packs, files).await?, self.mark_trees(packs, trees).await?];
+        self.gaps.extend(gaps.concat());
+        Ok(())
     }
 
     /// Marks what the revisions name now.
@@ -174,7 +211,7 @@ impl Marks {
         while !level.is_empty() {
             let mut trees = packs.stream_unordered(level.drain(..).map(Wanted::from));
             while let Some((hash, fetched)) = trees.next().await? {
-                self.live.insert(hash);
+                self.mark(hash);
                 let content = fetched.and_then(Content::from_object).map_err(|fault| fault.about(hash));
                 if content.as_ref().is_ok_and(Content::is_chunked) {
                     large.push(hash);
@@ -190,7 +227,7 @@ impl Marks {
                     match node.kind {
                         Kind::Directory if self.listed_trees.insert(node.hash) => level.push(node.hash),
                         Kind::File if node.size > CHUNK_MAX_BYTES as u64 => large.push(node.hash),
-                        Kind::File => _ = self.live.insert(node.hash),
+                        Kind::File => self.mark(node.hash),
                         Kind::Directory | Kind::Symlink(_) | Kind::Special => {}
                     }
                 }
@@ -207,12 +244,12 @@ impl Marks {
 
     async fn list_content(&mut self, packs: &Packs, hashes: Vec<Hash>) -> Result<Vec<Gap>> {
         for hash in &hashes {
-            self.live.insert(*hash);
+            self.mark(*hash);
         }
         let (mut gaps, mut failure) = (Vec::new(), None);
         let visit = |owner, part: core::result::Result<_, Fault>| match part {
             Ok((role, hash)) => {
-                self.live.insert(hash);
+                self.mark(hash);
                 if role == Role::Structure {
                     self.segments.insert(hash);
                 }

@@ -5,6 +5,7 @@ pub mod catalogue;
 pub mod cleanup;
 pub mod compare;
 mod error;
+pub mod holds;
 mod id;
 pub mod lifecycle;
 pub mod lookup;
@@ -29,6 +30,6 @@ pub use self::{
     id::StashId,
     marks::{Marks, keep_whole},
     provenance::Provenance,
-    record::{BundleType, KEEP_TAG, Record, check_labels, custom},
-    when::When,
+    record::{BundleType, KEEP_TAG, Record, check_labels, custom, to_checked_line},
+    when::{When, whole_seconds},
 };

@@ -43,7 +43,9 @@ impl Home {
         let roots = cx.settings().roots.iter().map(|root| &root.real);
         let granted = roots.filter(|root| !root.is_empty() && directory.starts_with(root)).max();
         let mut ran_in = Vec::new();
-        for place in working_directory(cx).into_iter().chain(granted).filter(|place| **place != directory) {
+        for place in
+            cx.tuning().working_directory().into_iter().chain(granted).filter(|place| **place != directory)
+        {
             let other = Project::of(cx, place).await?;
             if other != project && !ran_in.contains(&other) {
                 ran_in.push(other);
@@ -64,10 +66,6 @@ impl Home {
     pub fn keys(&self) -> Vec<Key> {
         self.projects().flat_map(keys).collect()
     }
-}
-
-fn working_directory(cx: &Context) -> Option<&RelPath> {
-    cx.tuning().machine.as_ref()?.working_directory.as_ref()
 }
 
 /// The start of the hash of something that a project is known by.
@@ -98,7 +96,7 @@ impl Here {
 
     /// The one where the command runs.
     pub async fn current(cx: &Context) -> IoResult<Option<Self>> {
-        let Some(directory) = working_directory(cx) else { return Ok(None) };
+        let Some(directory) = cx.tuning().working_directory() else { return Ok(None) };
         Ok(Some(Self::at(cx, directory).await?))
     }
 
@@ -180,7 +178,7 @@ pub async fn may_overwrite(cx: &Context, record: &Record, target: &Located) -> R
     let is_in_other_work_tree = there.project.is_git && (directory.is_empty() || !is_same_project);
     // As when `--to .` is typed in a subdirectory.
     let is_part_of_source = target.real.starts_with(&source)
-        && working_directory(cx).is_some_and(|here| here.starts_with(&target.real));
+        && cx.tuning().working_directory().is_some_and(|here| here.starts_with(&target.real));
     if !is_own || is_in_other_work_tree || is_part_of_source || source.starts_with(&target.real) {
         return Ok(false);
     }

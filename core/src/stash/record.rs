@@ -70,6 +70,9 @@ pub struct Record {
     /// `None` if it was imported, or saved by the first release or by a server that records.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub home: Option<Home>,
+    /// A checkpoint that stands in for a stash has no record on the disk.
+    #[serde(skip)]
+    pub is_checkpoint: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +106,7 @@ impl Record {
             tags_edited: BTreeMap::new(),
             expiry_edited: None,
             home: None,
+            is_checkpoint: false,
         }
     }
 
@@ -167,7 +171,7 @@ impl Record {
     }
 }
 
-pub(super) fn to_checked_line(value: &impl Serialize) -> String {
+pub fn to_checked_line(value: &impl Serialize) -> String {
     let line = json::to_string(value);
     format!("{line}\n{}\n", Hash::of(line.as_bytes()))
 }

@@ -1,14 +1,15 @@
-//! What the collector must keep: all that a stash or a revision leads to.
+//! What the collector must keep: all that a stash, a timeline or a revision leads to.
 
 use alloc::{string::ToString, vec::Vec};
 
 use super::{
     Marks, Provenance, StashError,
+    holds::{Holder, Holding, Holds},
     records::{self, Records},
 };
 use crate::{
     engine::{
-        effect::{IoError, Place},
+        effect::{Change, IoError, Place, if_present},
         error::ErrorKind,
         hash::Hash,
         task::Context,
@@ -16,19 +17,21 @@ use crate::{
     snapshot::directory::StatCache,
     store::{
         collect::{Effort, Roots, Stop},
+        layout,
         pack::AllPacks,
     },
 };
 
-pub struct StashesAndRevisions<'a> {
+pub struct AllRoots<'a> {
     cx: &'a Context,
     records: Records,
+    timelines: Vec<Holds>,
     marks: Marks,
 }
 
-impl<'a> StashesAndRevisions<'a> {
+impl<'a> AllRoots<'a> {
     pub fn new(cx: &'a Context) -> Self {
-        Self { cx, records: Records::default(), marks: Marks::default() }
+        Self { cx, records: Records::default(), timelines: Vec::new(), marks: Marks::default() }
     }
 }
 
@@ -40,12 +43,18 @@ fn unsure(error: StashError) -> Stop {
     }
 }
 
-impl Roots for StashesAndRevisions<'_> {
+impl Roots for AllRoots<'_> {
     async fn read(&mut self) -> Result<(), Stop> {
         self.records = records::load_all(self.cx).await.map_err(|error| match error {
             StashError::Store(error) => Stop::Failed(error),
             other => unsure(other),
         })?;
+        self.timelines.clear();
+        for (_, timeline) in Holding::<Holder>::read_all(self.cx).await? {
+            self.timelines.push(timeline.ok_or_else(|| unsure(StashError::DamagedTimeline))?.holds);
+        }
+        // A hook may have died between changing a record and syncing it. What was seen must hold.
+        if_present(self.cx.apply([Change::Sync { places: Vec::from([layout::timelines()]) }]).await)?;
         Ok(())
     }
 
@@ -54,6 +63,9 @@ impl Roots for StashesAndRevisions<'_> {
     }
 
     async fn mark_rest(&mut self, packs: &AllPacks) -> Result<(), Stop> {
+        for holds in &self.timelines {
+            self.marks.mark_holds(packs, holds).await.map_err(unsure)?;
+        }
         self.marks.mark_revisions(self.cx, packs).await.map_err(unsure)
     }
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::{
     Result,
     catalogue::{Backlog, Catalogue, Head},
-    roots::StashesAndRevisions,
+    roots::AllRoots,
     undo,
 };
 use crate::{
@@ -107,7 +107,7 @@ async fn merge_packs(cx: &Context, collector: &Held) -> Result<()> {
 
 async fn collect(cx: &Context, collector: &Held, backlog: Backlog, now: Timestamp) -> Result<()> {
     undo::remove_expired(cx, "").await?;
-    let collected = collect_holding(cx, collector, StashesAndRevisions::new(cx), Effort::Routine).await;
+    let collected = collect_holding(cx, collector, AllRoots::new(cx), Effort::Routine).await;
     match collected.stop {
         Some(Stop::Failed(error)) => return Err(error.into()),
         // It stays due.

@@ -29,6 +29,8 @@ pub enum Effort {
     Quick,
     /// Also rewrite some of those that are mostly dead or stored twice, and clear the stage.
     Routine,
+    /// Rewrite all of which more than a sixteenth is dead, so that a quota holds on the disk, and clear the stage.
+    Tight,
     /// Rewrite all that hold anything dead, and clear the caches of it.
     Thorough,
 }
@@ -37,7 +39,7 @@ impl Effort {
     fn patience(self) -> Duration {
         Duration::from_secs(match self {
             Self::Quick => 2,
-            Self::Routine => 10,
+            Self::Routine | Self::Tight => 10,
             Self::Thorough => 120,
         })
     }
@@ -224,6 +226,7 @@ impl<R: Roots> Collector<'_, R> {
             Effort::Routine => {
                 *live_bytes <= pack.file.size / 2 || twins(pack) > pack.index.objects.len() / 2
             }
+            Effort::Tight => has_dead(pack) && *live_bytes < pack.file.size - pack.file.size / 16,
             Effort::Thorough => has_dead(pack) || merges && is_small(pack) || twins(pack) > 0,
         };
         let all =

@@ -82,6 +82,15 @@ pub fn unignored() -> Place {
     own().child("unignored")
 }
 
+pub fn timelines() -> Place {
+    own().child("timelines")
+}
+
+/// An empty file for each hook that is running, or has failed.
+pub fn attempts() -> Place {
+    own().child("attempts")
+}
+
 pub fn cache() -> Place {
     own().child("cache")
 }

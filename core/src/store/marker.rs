@@ -1,6 +1,6 @@
 //! The marker that gives a store its format and hash function.
 
-use alloc::{vec, vec::Vec};
+use alloc::{string::String, vec, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
@@ -17,8 +17,10 @@ use crate::engine::{
     task::{Context, Held},
 };
 
-/// The newest format that this version reads, and the one that it writes.
-pub const FORMAT: u64 = 1;
+/// A store has this format until its first checkpoint, so that the first release can share it for as long as is safe.
+const FIRST_FORMAT: u64 = 1;
+/// It adds timelines, whose content the first release would collect as garbage.
+const NEWEST_FORMAT: u64 = 2;
 
 const MARKER_BYTES: usize = 4096;
 
@@ -26,6 +28,12 @@ const MARKER_BYTES: usize = 4096;
 struct Marker {
     format: u64,
     hash: HashFunction,
+}
+
+impl Marker {
+    fn encode(&self) -> String {
+        json::to_string(self) + "\n"
+    }
 }
 
 /// The one field that every later format keeps.
@@ -39,25 +47,38 @@ struct Version {
 /// # Errors
 /// If the store is of a newer format. Every operation asks before it touches anything else.
 pub async fn check(cx: &Context) -> Result<Option<HashFunction>> {
-    judge(cx.read(layout::marker().span(0, MARKER_BYTES)).await)
+    Ok(read(cx).await?.map(|marker| marker.hash))
+}
+
+async fn read(cx: &Context) -> Result<Option<Marker>> {
+    judge(cx, cx.read(layout::marker().span(0, MARKER_BYTES)).await)
 }
 
 /// Checks the store and reads `span` in one effect, which opens the store once for both.
 pub async fn check_and_read(cx: &Context, span: Span) -> Result<IoResult<Piece>> {
     let mut pieces = cx.ask(ask::Read { spans: vec![layout::marker().span(0, MARKER_BYTES), span] }).await?;
-    judge(pieces.remove(0))?;
+    judge(cx, pieces.remove(0))?;
     Ok(only(pieces))
 }
 
-fn judge(marker: IoResult<Piece>) -> Result<Option<HashFunction>> {
+fn judge(cx: &Context, marker: IoResult<Piece>) -> Result<Option<Marker>> {
     let Some(Piece { bytes, .. }) = if_present(marker)? else { return Ok(None) };
+    let known = if cx.tuning().is_first_release { FIRST_FORMAT } else { NEWEST_FORMAT };
     match (serde_json::from_slice(&bytes), serde_json::from_slice(&bytes)) {
-        (Ok(Version { format }), _) if format > FORMAT => {
-            Err(Error::NewerFormat { found: format, known: FORMAT })
-        }
-        (_, Ok(Marker { format: FORMAT, hash })) => Ok(Some(hash)),
+        (Ok(Version { format }), _) if format > known => Err(Error::NewerFormat { found: format, known }),
+        (_, Ok(marker @ Marker { format: FIRST_FORMAT.., .. })) => Ok(Some(marker)),
         _ => Err(Error::DamagedMarker),
     }
+}
+
+/// Makes the store one that may have timelines, durably.
+pub async fn allow_timelines(cx: &Context, writing: &Writing) -> Result<()> {
+    if read(cx).await?.is_none_or(|marker| marker.format < NEWEST_FORMAT) {
+        let text = Marker { format: NEWEST_FORMAT, hash: writing.hash }.encode();
+        super::replace_file(cx, writing, layout::marker(), text.into()).await?;
+    }
+    let sync = Change::Sync { places: vec![layout::own()] };
+    Ok(cx.apply([sync.clone(), make_directory(layout::timelines()), sync]).await?)
 }
 
 /// Permission to read packs: while it lasts, the collector removes nothing.
@@ -122,7 +143,7 @@ async fn write_marker(cx: &Context) -> Result<HashFunction> {
     let _staging = Lock::Store.shared(cx).await?;
     let hash = if has_blobs(cx).await? { HashFunction::Sha256 } else { cx.settings().hash };
     let staged = layout::staging_file(cx);
-    let text = json::to_string(&Marker { format: FORMAT, hash }) + "\n";
+    let text = Marker { format: FIRST_FORMAT, hash }.encode();
     let written = cx.apply([
         Change::Create { place: staged.clone(), mode: FILE_MODE, bytes: text.into() },
         Change::Sync { places: vec![staged.clone()] },
@@ -144,7 +165,8 @@ async fn write_marker(cx: &Context) -> Result<HashFunction> {
 
 /// Replaces a marker that cannot be read. Either function gives a valid store, so a sample of the blobs decides.
 pub async fn mend_marker(cx: &Context, sample: Option<HashFunction>) -> Result<()> {
-    let text = json::to_string(&Marker { format: FORMAT, hash: sample.unwrap_or(cx.settings().hash) }) + "\n";
+    let format = if cx.inspect(&layout::timelines()).await?.is_some() { NEWEST_FORMAT } else { FIRST_FORMAT };
+    let text = Marker { format, hash: sample.unwrap_or(cx.settings().hash) }.encode();
     cx.apply([make_directory(layout::stage()), make_directory(layout::locks())]).await?;
     let writing = Writing { hash: cx.settings().hash, _lock: Lock::Store.shared(cx).await? };
     Ok(super::replace_file(cx, &writing, layout::marker(), text.into()).await?)

@@ -17,7 +17,7 @@ use bytes::Bytes;
 
 pub use self::{
     lock::Lock,
-    marker::{FORMAT, Reading, Writing, check, check_and_read, mend_marker, prepare},
+    marker::{Reading, Writing, allow_timelines, check, check_and_read, mend_marker, prepare},
 };
 use crate::engine::{
     effect::{Change, IoResult, Place},

@@ -16,6 +16,7 @@ use crate::{
     share::{ShareError, import::ImportError},
     snapshot::{directory::FileError, tree::TreeError},
     stash::{StashError, versions::merge::MergeError},
+    timeline::TimelineError,
 };
 
 /// Why an operation failed, in words for its caller. Any error converts into one.
@@ -80,5 +81,5 @@ macro_rules! keeps_its_kind {
 
 keeps_its_kind! {
     DownloadError, Error, FileError, ImportError, MergeError, PictureError, SearchError, ShareError, StashError,
-    TreeError
+    TimelineError, TreeError
 }

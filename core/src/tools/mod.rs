@@ -10,6 +10,7 @@ mod registry;
 mod schema;
 pub mod stash;
 pub mod store;
+pub mod timeline;
 
 pub use self::{
     declaration::{Block, Body, Contents, Hints, Operation, Prompt, Reply, Resource, Tool},
@@ -22,8 +23,12 @@ use crate::engine::settings::{Family, Settings};
 impl Registry {
     /// All that cairn offers under `settings`.
     pub fn cairn(settings: &Settings) -> Self {
-        let offered = [Family::Cas, Family::Evo, Family::Stash].into_iter();
-        offered.filter(|family| settings.families.contains(family)).fold(Self::new(settings), Self::family)
+        let is_offered = |family: &Family| {
+            settings.families.contains(family)
+                && !(*family == Family::Timeline && settings.tuning.is_first_release)
+        };
+        let all = [Family::Cas, Family::Evo, Family::Stash, Family::Timeline];
+        all.into_iter().filter(is_offered).fold(Self::new(settings), Self::family)
     }
 
     fn family(self, family: Family) -> Self {
@@ -66,6 +71,10 @@ impl Registry {
                 .prompt::<stash::InvestigateStash>()
                 .prompt::<stash::FindAcrossStashes>()
                 .completer(stash::ID_COMPLETER),
+            Family::Timeline => self
+                .advice(timeline::ADVICE)
+                .tool::<timeline::TimelineList>()
+                .tool::<timeline::TimelineUndo>(),
         }
     }
 }

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::{
     Listed, Operation, ToolError,
     stash::{List, Summary},
+    timeline::CheckpointHealth,
 };
 use crate::{
     engine::task::Context,
@@ -27,6 +28,7 @@ use crate::{
         },
         upkeep,
     },
+    timeline::expiry,
 };
 
 impl Operation for Push {
@@ -121,7 +123,10 @@ impl Operation for Upkeep {
     type Output = ();
 
     async fn run(self, cx: &Context) -> Result<(), ToolError> {
-        Ok(upkeep::run(cx).await?)
+        // On a full disk either may fail, and the other may make room.
+        let expired = expiry::run_if_due(cx).await;
+        upkeep::run(cx).await?;
+        Ok(expired?)
     }
 }
 
@@ -134,14 +139,22 @@ pub struct Checkup {
     /// The length of the embedder's vectors, if one is set and answers.
     pub embedder_dimensions: Option<usize>,
     pub embedder_error: Option<String>,
+    pub checkpoints: Option<CheckpointHealth>,
 }
 
 impl Operation for Doctor {
     type Output = Checkup;
 
     async fn run(self, cx: &Context) -> Result<Checkup, ToolError> {
-        let mut checkup =
-            Checkup { census: census(cx).await?, embedder_dimensions: None, embedder_error: None };
+        let mut checkup = Checkup {
+            census: census(cx).await?,
+            embedder_dimensions: None,
+            embedder_error: None,
+            checkpoints: None,
+        };
+        if let Some(directory) = cx.tuning().working_directory() {
+            checkup.checkpoints = Some(CheckpointHealth::of(cx, directory).await?);
+        }
         if cx.settings().embedder.is_some() {
             match search::embed(cx, Vec::from(["cairn".into()])).await {
                 Ok(vectors) => checkup.embedder_dimensions = vectors.first().map(Vec::len),

@@ -2,18 +2,21 @@
 
 use std::{
     collections::BTreeMap,
-    env, fs,
-    io::{self, ErrorKind, Write},
+    env, io,
     path::{Path, PathBuf},
 };
 
-use cairn_core::{Embedder, HashFunction};
+use cairn_core::{
+    Embedder, HashFunction,
+    internal::{Retention, formats::When},
+};
 use clap::Subcommand;
+use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 use tracing::level_filters::LevelFilter;
 
-use super::{Failure, Global, Result, about, terminal};
+use super::{Failure, Global, Result, about, files, terminal};
 
 #[derive(Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -29,6 +32,9 @@ pub struct Config {
     openai_url: String,
     pub allow_remote_secrets: bool,
     pub upkeep: bool,
+    checkpoint_quota: String,
+    checkpoint_step_ttl: String,
+    checkpoint_turn_ttl: String,
     ttl_rules: BTreeMap<String, String>,
     pub remotes: BTreeMap<String, String>,
 }
@@ -42,6 +48,8 @@ enum Provider {
     OpenAi,
 }
 
+/// A smaller one is a number that lacks its unit.
+const LEAST_QUOTA_BYTES: u64 = 100_000;
 const OLLAMA_URL: &str = "http://localhost:11434";
 const OPENAI_URL: &str = "https://api.openai.com";
 
@@ -59,6 +67,9 @@ impl Default for Config {
             openai_url: OPENAI_URL.into(),
             allow_remote_secrets: false,
             upkeep: true,
+            checkpoint_quota: "2 GiB".into(),
+            checkpoint_step_ttl: "7d".into(),
+            checkpoint_turn_ttl: "30d".into(),
             ttl_rules: BTreeMap::new(),
             remotes: BTreeMap::new(),
         }
@@ -87,13 +98,7 @@ pub fn absolute(path: impl AsRef<Path>) -> Result<PathBuf> {
 
 fn read_file() -> Result<String> {
     let Ok(path) = file() else { return Ok(String::new()) };
-    match fs::read_to_string(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
-        Err(error) if error.kind() == ErrorKind::InvalidData => {
-            Err(about(path)("it is not UTF-8; save it in that encoding"))
-        }
-        text => Ok(text.map_err(about(path))?.trim_start_matches('\u{feff}').into()),
-    }
+    Ok(files::read(&path)?.unwrap_or_default().trim_start_matches('\u{feff}').into())
 }
 
 fn defaults() -> Result<Table> {
@@ -158,8 +163,12 @@ impl Config {
             return Err(unknown(key));
         }
         for (key, value) in &mut table {
-            if let ("hash" | "embedder" | "log_level", Value::String(word)) = (key.as_str(), value) {
-                *word = word.trim().to_lowercase().replace('-', "");
+            match (key.as_str(), &mut *value) {
+                ("hash" | "embedder" | "log_level", Value::String(word)) => {
+                    *word = word.trim().to_lowercase().replace('-', "");
+                }
+                ("checkpoint_quota", Value::Integer(bytes)) => *value = bytes.to_string().into(),
+                _ => {}
             }
         }
         let config: Self = table.try_into().map_err(|error| error.to_string().trim().replace('\n', " "))?;
@@ -167,7 +176,60 @@ impl Config {
             .log_level
             .parse::<LevelFilter>()
             .map_err(|_| "`log_level` is off, error, warn, info or debug")?;
+        config.retention()?;
         Ok(config)
+    }
+
+    /// For a hook, which can tell nobody that the configuration has an error. It has only the likely store.
+    pub fn guess(global: &Global) -> Result<Self> {
+        let in_file = || Some(parse(&read_file().ok()?).ok()?.get("store")?.as_str()?.into());
+        let in_environment = || env::var_os("CAIRN_STORE").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let store = global.store.clone().or_else(in_environment).or_else(in_file);
+        Ok(Self { store: absolute(store.unwrap_or(Self::default().store))?, ..Self::default() })
+    }
+
+    pub fn retention(&self) -> Result<Retention> {
+        let life = |key: &str, text: &str| match When::parse(text) {
+            Some(When::Span(life)) if !life.is_negative() => Ok(life),
+            _ if text.trim().eq_ignore_ascii_case("never") => Ok(SignedDuration::MAX),
+            _ => Err(format!("`{key}` is a duration such as 7d, or never")),
+        };
+        let quota = parse_size::parse_size(self.checkpoint_quota.trim())
+            .ok()
+            .filter(|bytes| *bytes >= LEAST_QUOTA_BYTES);
+        Ok(Retention {
+            quota_bytes: quota
+                .ok_or("`checkpoint_quota` is a size such as 2 GiB or 500 MB, and at least 100 KB")?,
+            step_life: life("checkpoint_step_ttl", &self.checkpoint_step_ttl)?,
+            turn_life: life("checkpoint_turn_ttl", &self.checkpoint_turn_ttl)?,
+        })
+    }
+
+    /// The variables that a server needs for this embedder. Most clients pass on only those that they are told to.
+    pub fn embedder_variables(&self) -> Vec<&'static str> {
+        const IF_SET: [&str; 15] = [
+            "CAIRN_EMBEDDER",
+            "CAIRN_EMBED_MODEL",
+            "CAIRN_OLLAMA_URL",
+            "CAIRN_OPENAI_URL",
+            "CAIRN_ALLOW_REMOTE_SECRETS",
+            "HF_ENDPOINT",
+            "SSL_CERT_FILE",
+            "XDG_CONFIG_HOME",
+            "XDG_CACHE_HOME",
+            "HTTPS_PROXY",
+            "HTTP_PROXY",
+            "NO_PROXY",
+            "https_proxy",
+            "http_proxy",
+            "no_proxy",
+        ];
+        let set = IF_SET.into_iter().filter(|name| env::var_os(name).is_some_and(|value| !value.is_empty()));
+        match self.embedder {
+            Provider::None => Vec::new(),
+            Provider::Local | Provider::Ollama => set.collect(),
+            Provider::OpenAi => ["OPENAI_API_KEY"].into_iter().chain(set).collect(),
+        }
     }
 
     pub fn embedder(&self) -> Result<Option<Embedder>> {
@@ -279,14 +341,5 @@ fn set(key: &str, text: &str) -> Result {
         _ => document[key] = toml_edit::value(spelled(key, text)?.to_string().parse::<toml_edit::Value>()?),
     }
     Config::check(parse(&document.to_string())?)?;
-    // A dotfile manager's symlink stays one.
-    let path = path.canonicalize().unwrap_or(path);
-    let directory = path.parent().unwrap_or(&path);
-    let mut new = fs::create_dir_all(directory)
-        .and_then(|()| tempfile::NamedTempFile::new_in(directory))
-        .map_err(about(directory))?;
-    new.write_all(document.to_string().as_bytes())
-        .and_then(|()| new.as_file().sync_all())
-        .map_err(about(&path))?;
-    new.persist(&path).map(drop).map_err(about(&path))
+    files::replace(&path, &document.to_string(), files::PRIVATE)
 }

@@ -1,7 +1,7 @@
 //! The commands that keep a store small and sound.
 
 use cairn_core::internal::{
-    Audit, Category, Checkup, Cleaned, Cleanup, Doctor, Removal, Sweep, Vacuum, Verify,
+    Audit, Category, CheckpointHealth, Checkup, Cleaned, Cleanup, Doctor, Removal, Sweep, Vacuum, Verify,
 };
 use clap::{Args, Subcommand};
 use serde_json::json;
@@ -9,6 +9,7 @@ use serde_json::json;
 use super::{
     Result, Session, succeed_if,
     terminal::{self, count, lines, size, table, word},
+    timeline::{age, describe_gap},
 };
 
 #[derive(Subcommand)]
@@ -38,7 +39,7 @@ pub enum Command {
         #[arg(long, value_name = "REMOTE", requires = "repair")]
         from: Option<String>,
     },
-    /// Report on the store, the configuration and the embedder
+    /// Report on the store, this project's checkpoints, the configuration and the embedder
     #[command(after_help = "Example: cairn doctor --json")]
     Doctor,
 }
@@ -206,6 +207,10 @@ fn findings(Audit { sound, state, repaired, fetched }: &Audit, has_tried_repair:
             .iter()
             .map(|snapshot| format!("revision {} has lost part of {}", snapshot.revision, snapshot.hash)),
     );
+    report.extend(state.damaged_timelines.iter().map(|project| match project {
+        Some(project) => format!("the checkpoints of {project} have lost something; `cairn timeline --clear --force` there forgets them"),
+        None => "the record of a timeline is damaged".into(),
+    }));
     report.extend(
         fetched
             .iter()
@@ -230,7 +235,7 @@ fn findings(Audit { sound, state, repaired, fetched }: &Audit, has_tried_repair:
 }
 
 fn health(
-    Checkup { census, embedder_dimensions, embedder_error }: &Checkup,
+    Checkup { census, embedder_dimensions, embedder_error, checkpoints }: &Checkup,
     store: &str,
     embedder: &str,
 ) -> String {
@@ -259,5 +264,20 @@ fn health(
         .map(|length| format!("answers with {length} dimensions"))
         .or(embedder_error.clone());
     rows.push(["embedder".into(), answer.map_or(embedder.into(), |answer| format!("{embedder}: {answer}"))]);
+    rows.extend(checkpoints.iter().flat_map(checkpoint_rows));
     table(["", ""], rows)
+}
+
+fn checkpoint_rows(
+    CheckpointHealth { project, problem, turns, changed_at, gaps }: &CheckpointHealth,
+) -> Vec<[String; 2]> {
+    let state = match (project, changed_at) {
+        (Some(project), Some(at)) => {
+            format!("{project}: {}, last changed {}", count(*turns, "turn"), age(*at))
+        }
+        _ => format!("none here: {}", problem.as_deref().unwrap_or_default()),
+    };
+    let gaps =
+        gaps.iter().rev().map(|gap| [String::new(), format!("{}: {}", age(gap.at), describe_gap(gap))]);
+    [["checkpoints".into(), state]].into_iter().chain(gaps).collect()
 }

@@ -2,6 +2,9 @@
 
 mod blobs;
 mod config;
+mod files;
+mod hook;
+mod init;
 mod machine;
 mod maintain;
 mod revisions;
@@ -12,6 +15,7 @@ mod setup;
 mod share;
 mod stashes;
 mod terminal;
+mod timeline;
 
 use std::{
     fmt,
@@ -26,13 +30,13 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use self::{config::Config, session::Session};
 
 const EXAMPLES: &str = "Examples:
-  cairn setup claude                      register the MCP server with a client
-  cairn save . --gitignore --name before  take a checkpoint
-  cairn diff before . --patch             see what has changed since
-  cairn restore before --to . --delete    roll back
-  cairn docs show getting-started         read the manual";
+  cairn init                        keep a checkpoint of every turn in this project
+  cairn timeline                    see what each turn changed
+  cairn undo                        take back the last turn of an agent
+  cairn save logs --name outage     keep a directory
+  cairn docs show getting-started   read the manual";
 
-/// A store outside a coding agent's context window: blobs, revision histories and directory snapshots.
+/// The memory and the undo of coding agents: checkpoints of every turn, snapshots, blobs and revision histories.
 #[derive(Parser)]
 #[command(name = "cairn", version, after_help = EXAMPLES, max_term_width = 100)]
 pub struct Cli {
@@ -42,7 +46,7 @@ pub struct Cli {
     global: Global,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Global options")]
 struct Global {
     /// The store [default: ~/.cas]
@@ -64,10 +68,16 @@ struct Global {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Set up checkpoints and the MCP server in this project's agents
+    Init(init::Init),
+    #[command(flatten)]
+    Timeline(timeline::Command),
+    /// Take a checkpoint for an agent's hook. It prints nothing, and always exits with 0
+    Hook(hook::Usage),
     /// Serve MCP, on standard input and output or over HTTP
     #[command(alias = "m")]
     Mcp(serve::Serve),
-    /// Print how to register the server with a client
+    /// Print how to register only the server, for a client or a place that `init` does not cover
     Setup(setup::Setup),
     #[command(flatten)]
     Stash(stashes::Command),
@@ -130,6 +140,9 @@ pub fn main() -> ExitCode {
     // glibc keeps freed buffers for reuse only up to the largest size that it has seen freed. Without
     // this, each megabyte that passes through is mapped, zeroed and unmapped again.
     drop(std::hint::black_box(Vec::<u8>::with_capacity(24 << 20)));
+    if hook::run_if_asked() {
+        return ExitCode::SUCCESS;
+    }
     match Cli::parse().run() {
         Ok(()) | Err(Failure::OutputClosed) => ExitCode::SUCCESS,
         Err(Failure::Partial) => ExitCode::FAILURE,
@@ -150,6 +163,9 @@ impl Cli {
         let Self { command, global } = self;
         let session = || Config::load(&global).map(|config| Session::new(config, &global));
         match command {
+            Command::Init(init) => init.run(&global, &mut session()?),
+            Command::Timeline(command) => command.run(&mut session()?),
+            Command::Hook(_) => Ok(()),
             Command::Mcp(serve) => serve.run(&Config::load(&global)?),
             Command::Setup(setup) => setup.run(&global),
             Command::Stash(command) => command.run(&mut session()?),

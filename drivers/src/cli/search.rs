@@ -15,7 +15,7 @@ pub enum Command {
     /// Index a stash, so that search finds what is in it
     #[command(after_help = "Example: cairn analyze latest --query timeout")]
     Analyze {
-        /// An id, the start of one, a name, or `latest`
+        /// An id, the start of one, a name, `latest`, or a checkpoint such as @12
         id: String,
         /// Also search it for these words
         #[arg(long, allow_hyphen_values = true)]
@@ -36,7 +36,7 @@ pub enum Command {
     /// Rank the source files most likely at fault for a stash's evidence
     #[command(after_help = "Example: cairn connect latest ~/project")]
     Connect {
-        /// An id, the start of one, a name, or `latest`
+        /// An id, the start of one, a name, `latest`, or a checkpoint such as @12
         id: String,
         /// The source code
         dir: PathBuf,

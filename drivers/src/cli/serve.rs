@@ -35,7 +35,7 @@ pub struct Serve {
     /// Let tools read and write below this directory (repeatable)
     #[arg(long = "root", value_name = "DIR")]
     roots: Vec<PathBuf>,
-    /// Offer only these families: cas, evo, stash
+    /// Offer only these families: cas, evo, stash, timeline
     #[arg(long, value_delimiter = ',', value_name = "LIST", value_parser = terminal::parse_word::<Family>)]
     tools: Vec<Family>,
     /// Offer nothing that writes

@@ -1,6 +1,10 @@
 //! `cairn setup`: what to tell a client, exactly.
 
-use std::{env, os::unix::ffi::OsStrExt, path::Path};
+use std::{
+    env,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
 use clap::{Args, ValueEnum};
 use serde_json::json;
@@ -21,7 +25,7 @@ pub struct Setup {
 enum Client {
     /// A command for Claude Code
     Claude,
-    /// A table for ~/.codex/config.toml
+    /// A table for Codex's config.toml, which may hold it only once
     Codex,
     /// For opencode.json
     Opencode,
@@ -31,7 +35,13 @@ enum Client {
     Json,
 }
 
-fn text(path: &Path) -> Result<String> {
+/// The store, unless it is the one that the configuration file names.
+pub fn given_store(global: &Global) -> Result<Option<PathBuf>> {
+    let variable = env::var_os("CAIRN_STORE").filter(|path| !path.is_empty());
+    global.store.clone().or(variable.map(Into::into)).map(absolute).transpose()
+}
+
+pub fn text(path: &Path) -> Result<String> {
     Ok(path
         .to_str()
         .ok_or_else(|| format!("{} is not UTF-8, which a client's configuration must be", path.display()))?
@@ -56,7 +66,7 @@ impl Setup {
                     .join(name),
             )
         } else {
-            global.store.clone().or(env::var_os("CAIRN_STORE").map(Into::into)).map(absolute).transpose()?
+            given_store(global)?
         };
         if let Some(store) = store {
             arguments.extend(["--store".into(), text(&store)?]);

@@ -32,7 +32,9 @@ pub enum Line {
     Expect(Value),
 }
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
+/// That of the first release, and of a transcript that names none.
+pub const FIRST_FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -45,7 +47,7 @@ pub struct Start {
 
 impl Default for Start {
     fn default() -> Self {
-        Self { format: FORMAT, seed: String::new(), settings: Settings::default() }
+        Self { format: FIRST_FORMAT, seed: String::new(), settings: Settings::default() }
     }
 }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     InMemory, Stage,
-    line::{Address, Body, Entry, FORMAT, Line, Start},
+    line::{Address, Body, Entry, FIRST_FORMAT, FORMAT, Line, Start},
 };
 
 /// A session in JSON Lines: the state of the world, what a client sends, and what it expects back.
@@ -111,7 +111,9 @@ impl Transcript {
             Line::Start(start) => Some(*start.clone()),
             _ => None,
         });
-        start.unwrap_or_default()
+        let mut start = start.unwrap_or_default();
+        start.settings.tuning.is_first_release = start.format == FIRST_FORMAT;
+        start
     }
 
     /// Plays it to any driver. `exchange` sends one line, and is told how many to expect back.

@@ -49,10 +49,10 @@ struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    fn new(base: &[&'a str], text: &'a str) -> Self {
+    fn new(base: &[&'a str], text: &'a str, algorithm: Algorithm) -> Self {
         let lines = lines(text);
         let input = intern(base, &lines);
-        let mut diff = Diff::compute(Algorithm::Myers, &input);
+        let mut diff = Diff::compute(algorithm, &input);
         diff.postprocess_no_heuristic(&input);
         Self { hunks: Vec::from_iter(diff.hunks()).into_iter().peekable(), lines, passed: (0, 0) }
     }
@@ -76,25 +76,53 @@ impl Compute for MergeLines {
     type Output = Option<Merged>;
 
     fn run(self, _: Vec<IoResult<Piece>>) -> Option<Merged> {
-        let base = lines(as_text(&self.base)?);
-        let mut sides = [Side::new(&base, as_text(&self.ours)?), Side::new(&base, as_text(&self.theirs)?)];
-        let (mut merged, mut done) = (Merged::default(), 0);
-        while let Some(start) =
-            sides.iter_mut().filter_map(|side| Some(side.hunks.peek()?.before.start)).min()
-        {
-            let (mut region, starts) = (start..start, sides.each_ref().map(|side| side.position(start)));
-            while sides.iter_mut().any(|side| side.absorb(&mut region)) {}
-            let [ours, theirs] =
-                [0, 1].map(|at| slice(&sides[at].lines, starts[at]..sides[at].position(region.end)));
-            merged.text.extend(slice(&base, done..start).iter().copied());
-            done = region.end;
-            match slice(&base, region) {
-                original if ours == original => merged.text.extend(theirs.iter().copied()),
-                original if theirs == original || ours == theirs => merged.text.extend(ours.iter().copied()),
-                _ => merged.conflict(self.names, ours, theirs),
-            }
-        }
-        merged.text.extend(base[done as usize..].iter().copied());
-        Some(merged)
+        Some(merge(
+            [as_text(&self.base)?, as_text(&self.ours)?, as_text(&self.theirs)?],
+            self.names,
+            Algorithm::Myers,
+        ))
     }
+}
+
+/// The base, ours and theirs, merged as `git revert` does it: in any encoding, and by its algorithm.
+#[derive(Debug)]
+pub struct MergeCleanly(pub [Bytes; 3]);
+
+/// Git takes a file for binary if there is a NUL among so many of its first bytes.
+const GIT_SAMPLE_BYTES: usize = 8000;
+
+impl Compute for MergeCleanly {
+    /// `None` if they conflict, or one is binary.
+    type Output = Option<Bytes>;
+
+    fn run(self, _: Vec<IoResult<Piece>>) -> Option<Bytes> {
+        if self.0.iter().any(|bytes| bytes.iter().take(GIT_SAMPLE_BYTES).any(|byte| *byte == 0)) {
+            return None;
+        }
+        // One character for each byte, so that any content is text.
+        let texts = self.0.map(|bytes| String::from_iter(bytes.iter().copied().map(char::from)));
+        let merged = merge(texts.each_ref().map(String::as_str), [Hash([0; 32]); 2], Algorithm::Histogram);
+        (!merged.has_conflicts).then(|| merged.text.chars().map(|character| character as u8).collect())
+    }
+}
+
+fn merge([base, ours, theirs]: [&str; 3], names: [Hash; 2], algorithm: Algorithm) -> Merged {
+    let base = lines(base);
+    let mut sides = [ours, theirs].map(|text| Side::new(&base, text, algorithm));
+    let (mut merged, mut done) = (Merged::default(), 0);
+    while let Some(start) = sides.iter_mut().filter_map(|side| Some(side.hunks.peek()?.before.start)).min() {
+        let (mut region, starts) = (start..start, sides.each_ref().map(|side| side.position(start)));
+        while sides.iter_mut().any(|side| side.absorb(&mut region)) {}
+        let [ours, theirs] =
+            [0, 1].map(|at| slice(&sides[at].lines, starts[at]..sides[at].position(region.end)));
+        merged.text.extend(slice(&base, done..start).iter().copied());
+        done = region.end;
+        match slice(&base, region) {
+            original if ours == original => merged.text.extend(theirs.iter().copied()),
+            original if theirs == original || ours == theirs => merged.text.extend(ours.iter().copied()),
+            _ => merged.conflict(names, ours, theirs),
+        }
+    }
+    merged.text.extend(base[done as usize..].iter().copied());
+    merged
 }

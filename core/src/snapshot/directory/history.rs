@@ -4,10 +4,10 @@ use super::walk::Level;
 use crate::engine::effect::Kind;
 
 /// Those of Bazaar, Mercurial, Jujutsu, Sapling and Subversion.
-const OTHER_NAMES: [&[u8]; 5] = [b".bzr", b".hg", b".jj", b".sl", b".svn"];
+pub const OTHER_HISTORIES: [&[u8]; 5] = [b".bzr", b".hg", b".jj", b".sl", b".svn"];
 
 pub fn is_other_history(name: &[u8]) -> bool {
-    OTHER_NAMES.contains(&name)
+    OTHER_HISTORIES.contains(&name)
 }
 
 /// Git knows its own under any name, such as that of a bare repository, by these three entries.

@@ -1,10 +1,10 @@
 //! Finding out what the files of a walk hold. Those that the stat cache does not know are read once, to be hashed,
 //! scanned and stored.
 
-use alloc::{collections::VecDeque, sync::Arc, vec::Vec};
+use alloc::{boxed::Box, collections::VecDeque, sync::Arc, vec::Vec};
 
 use super::{
-    FileError, Known, Seen, SkipReason, StatCache, Walk,
+    FileError, Known, Presence, Seen, SkipReason, StatCache, Walk,
     large::{FileReader, ReadError},
     stat_cache::Cached,
 };
@@ -70,6 +70,15 @@ impl Examined {
         })
     }
 
+    /// Why it cannot go into a tree, although it is wanted.
+    pub fn skip_reason(&self) -> Option<SkipReason> {
+        match (&self.seen.presence, &self.outcome) {
+            (Presence::Unlisted(reason), _) | (_, Outcome::Skipped(reason)) => Some(*reason),
+            (Presence::Found(stat), _) if stat.kind == Kind::Special => Some(SkipReason::Special),
+            _ => None,
+        }
+    }
+
     /// The stamp of a file that is to be read along with others.
     fn small_and_unknown(&self) -> Option<Stamp> {
         match self.outcome {
@@ -113,7 +122,11 @@ pub struct Intake<'a, 'w> {
     waiting: VecDeque<Vec<Examined>>,
     reading: VecDeque<(Vec<Examined>, Option<Pending<Digests>>)>,
     tally: Tally,
+    gate: Option<Gate<'a>>,
 }
+
+/// It is shown each file that is about to be stored and what the store has grown by, and may refuse it.
+type Gate<'a> = Box<dyn FnMut(&Seen, u64) -> Option<SkipReason> + 'a>;
 
 impl<'a, 'w> Intake<'a, 'w> {
     pub fn new(
@@ -123,7 +136,11 @@ impl<'a, 'w> Intake<'a, 'w> {
         cache: Option<&'a mut StatCache>,
     ) -> Self {
         let (waiting, reading, tally) = Default::default();
-        Self { cx: cx.clone(), walk, purpose, cache, waiting, reading, tally }
+        Self { cx: cx.clone(), walk, purpose, cache, waiting, reading, tally, gate: None }
+    }
+
+    pub fn gated(self, gate: impl FnMut(&Seen, u64) -> Option<SkipReason> + 'a) -> Self {
+        Self { gate: Some(Box::new(gate)), ..self }
     }
 
     pub fn into_walk(self) -> Walk<'a> {
@@ -133,7 +150,10 @@ impl<'a, 'w> Intake<'a, 'w> {
     /// The next entries of the walk, in its order.
     pub async fn next_batch(&mut self) -> Result<Option<Vec<Examined>>, FileError> {
         while self.reading.len() < 2 * self.cx.settings().workers {
-            if let Some(run) = self.waiting.pop_front() {
+            if let Some(mut run) = self.waiting.pop_front() {
+                for entry in run.iter_mut().filter(|entry| entry.small_and_unknown().is_some()) {
+                    self.pass_gate(entry);
+                }
                 let digests = self.start_reading(&run);
                 self.reading.push_back((run, digests));
             } else if let Some(batch) = self.walk.next_batch().await? {
@@ -151,6 +171,16 @@ impl<'a, 'w> Intake<'a, 'w> {
         self.take_rest(&mut run).await?;
         self.update_cache(&run).await;
         Ok(Some(run))
+    }
+
+    /// Returns whether the file is to be read.
+    fn pass_gate(&mut self, entry: &mut Examined) -> bool {
+        let (Some(gate), Purpose::Store { writer, .. }) = (&mut self.gate, &self.purpose) else {
+            return true;
+        };
+        let Some(reason) = gate(&entry.seen, writer.stored_bytes()) else { return true };
+        entry.outcome = Outcome::Skipped(reason);
+        false
     }
 
     fn scanner(&self) -> Option<Arc<Scanner>> {
@@ -228,6 +258,9 @@ impl<'a, 'w> Intake<'a, 'w> {
 
     async fn take_rest(&mut self, run: &mut [Examined]) -> Result<(), FileError> {
         for entry in run.iter_mut().filter(|entry| matches!(entry.outcome, Outcome::Unknown(_))) {
+            if !self.pass_gate(entry) {
+                continue;
+            }
             let scanner = self.scanner();
             let writer = match &mut self.purpose {
                 Purpose::Store { writer, .. } => Some(&mut **writer),

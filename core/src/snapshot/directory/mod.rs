@@ -15,12 +15,16 @@ mod walk;
 
 pub use self::{
     error::FileError,
-    history::is_other_history,
+    git::{Checkout, GitHead},
+    history::{OTHER_HISTORIES, is_other_history},
     ignore::{GITIGNORE, GITIGNORE_BYTES, Ignore, MetRules, Rules, is_git, is_in_git},
     intake::{Examined, Intake, Outcome, Purpose, UNREAD},
     project::Project,
-    reach::{Located, RestoreDirectories, folded, grant_restore_directory, is_granted, locate, within_grant},
+    reach::{
+        Located, RestoreDirectories, folded, grant_restore_directory, is_granted, locate, resolve_parent,
+        resolve_path, within_grant,
+    },
     spelling::{Aliases, Spellings},
     stat_cache::{Known, StatCache, is_settled},
-    walk::{Beside, Found, Presence, Seen, SkipReason, Skipped, Walk, Want},
+    walk::{Beside, Found, GitStatus, Presence, Seen, SkipReason, Skipped, Walk, Want},
 };

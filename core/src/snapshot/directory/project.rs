@@ -28,7 +28,15 @@ impl Project {
     /// `directory` need not exist.
     pub async fn of(cx: &Context, directory: &RelPath) -> IoResult<Self> {
         let (path, git) = find_top(cx, directory).await?.unzip();
-        let path = path.unwrap_or_else(|| directory.clone());
+        Self::with_top(cx, path.unwrap_or_else(|| directory.clone()), git).await
+    }
+
+    /// The directory by itself, even if a work tree holds it.
+    pub async fn alone(cx: &Context, directory: RelPath) -> IoResult<Self> {
+        Self::with_top(cx, directory, None).await
+    }
+
+    async fn with_top(cx: &Context, path: RelPath, git: Option<Stat>) -> IoResult<Self> {
         let written_once = match git {
             Some(Stat { kind: Kind::Directory, .. }) => inspect(cx, &path.child(".git/description")).await?,
             ref pointer => pointer.clone(),

@@ -93,21 +93,40 @@ pub fn is_granted(cx: &Context, path: &RelPath) -> bool {
     within_grant(cx, path).is_some() || cx.settings().roots.iter().any(|root| path.starts_with(&root.given))
 }
 
+fn outside(cx: &Context, spelling: &str) -> FileError {
+    if cx.settings().roots.is_empty() { FileError::NoGrant } else { FileError::Outside(spelling.into()) }
+}
+
+/// Where a path leads within the grants, from `/`. Unlike [`locate`], this gives no right to use what is there.
+pub async fn resolve_path(cx: &Context, spelling: &str) -> Result<RelPath, FileError> {
+    let absolute = from_top(cx, spelling)?.ok_or_else(|| outside(cx, spelling))?;
+    match resolve(cx, &absolute, within_grant).await {
+        Ok(Some(real)) if within_grant(cx, &real).is_some() => Ok(real),
+        Ok(Some(_)) => Err(outside(cx, spelling)),
+        Ok(None) => Err(FileError::SymlinkLoop(spelling.into())),
+        Err(error) => Err(FileError::Unusable(spelling.into(), error)),
+    }
+}
+
+/// The same, but a symlink at its end is not followed.
+pub async fn resolve_parent(cx: &Context, spelling: &str) -> Result<RelPath, FileError> {
+    let (directory, name) = spelling.split_at(spelling.rfind('/').map_or(0, |slash| slash + 1));
+    let parent = resolve_path(cx, if directory.is_empty() { "." } else { directory }).await;
+    match (parent, RelPath::from_spelling(name)) {
+        (Ok(parent), Some(name)) => Ok(parent.join(&name)),
+        _ => resolve_path(cx, spelling).await,
+    }
+}
+
 pub async fn locate(cx: &Context, spelling: &str) -> Result<Located, FileError> {
-    let settings = cx.settings();
-    let outside =
-        || if settings.roots.is_empty() { FileError::NoGrant } else { FileError::Outside(spelling.into()) };
-    let absolute = from_top(cx, spelling)?.ok_or_else(outside)?;
-    let real = match resolve(cx, &absolute, within_grant).await {
-        Ok(real) => real.ok_or_else(|| FileError::SymlinkLoop(spelling.into()))?,
-        Err(error) => return Err(FileError::Unusable(spelling.into(), error)),
-    };
-    let place = within_grant(cx, &real).ok_or_else(outside)?;
+    let (settings, real) = (cx.settings(), resolve_path(cx, spelling).await?);
+    let place = within_grant(cx, &real).ok_or_else(|| outside(cx, spelling))?;
     if settings.protected.iter().any(|protected| folded(protected).overlaps(&folded(&real))) {
         return Err(FileError::Protected(spelling.into()));
     }
     let stat = cx.inspect(&place).await.map_err(|error| FileError::Unusable(spelling.into(), error))?;
-    let given = RelPath::new(&absolute).filter(|given| is_granted(cx, given)).unwrap_or_else(|| real.clone());
+    let given = from_top(cx, spelling)?.and_then(|absolute| RelPath::new(&absolute));
+    let given = given.filter(|given| is_granted(cx, given)).unwrap_or_else(|| real.clone());
     Ok(Located { place, real, given, stat })
 }
 

@@ -2,6 +2,8 @@
 //!
 //! It is read and written in step with a walk, a page at a time. A page in which anything changed is appended to the
 //! file of pages, and a small table says where each one is. Once that file is mostly outdated, it is written afresh.
+//!
+//! A cache that is read beside a tree takes the hashes from there and holds only keys, in a quarter of the space.
 
 use alloc::{string::ToString, vec::Vec};
 
@@ -9,7 +11,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Rules;
+use super::{Rules, UNREAD};
 use crate::{
     content::secrets::Findings,
     engine::{
@@ -20,6 +22,7 @@ use crate::{
         path::RelPath,
         task::Context,
     },
+    snapshot::tree::Follower,
     store::{
         layout, make_directory,
         pages::{PageRef, read_cached},
@@ -55,18 +58,46 @@ pub struct Known {
     pub findings: Option<Findings>,
 }
 
+type Key = [u8; 12];
+
 /// One file in a page.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cached {
     /// The hash of its path and its stamp.
-    key: [u8; 12],
+    key: Key,
     pub known: Known,
 }
 
-fn key(path: &RelPath, stamp: &Stamp) -> [u8; 12] {
+/// With `content`, the key also vouches for the file's hash.
+fn key(path: &RelPath, stamp: &Stamp, content: Option<Hash>) -> Key {
     let numbers =
         [stamp.size, stamp.inode, stamp.modified as u64, stamp.changed as u64].map(u64::to_le_bytes);
-    Hash::of(&[numbers.as_flattened(), path.as_bytes()].concat()).prefix()
+    let content = content.as_ref().map_or(&[][..], |hash| &hash.0);
+    Hash::of(&[numbers.as_flattened(), content, path.as_bytes()].concat()).prefix()
+}
+
+/// What a page holds of each file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Layout {
+    Whole,
+    KeysOnly,
+}
+
+impl Layout {
+    fn encode(self, files: &[Cached]) -> Vec<u8> {
+        match self {
+            Self::Whole => sealed::encode(&files),
+            Self::KeysOnly => files.iter().flat_map(|file| file.key).collect(),
+        }
+    }
+
+    fn decode(self, page: &[u8]) -> Vec<Cached> {
+        let hashless = |key: &Key| Cached { key: *key, known: Known { hash: UNREAD, findings: None } };
+        match self {
+            Self::Whole => postcard::from_bytes(page).unwrap_or_default(),
+            Self::KeysOnly => page.as_chunks().0.iter().map(hashless).collect(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,15 +150,37 @@ pub struct StatCache {
     /// `None` if the cache is only read.
     output: Option<Output>,
     has_learned: bool,
+    layout: Layout,
+    /// Where the hashes of a cache of keys come from.
+    tree: Option<Follower>,
 }
 
 impl StatCache {
     /// Call it before the walk.
     pub async fn open(cx: &Context, directory: &RelPath, rules: &Rules) -> IoResult<Self> {
-        let name = Hash::of(json::to_string(&(directory, rules.gitignore, &rules.exclude)).as_bytes());
-        let place = layout::stat_caches().child(name.to_string());
+        Self::named(cx, &json::to_string(&(directory, rules.gitignore, &rules.exclude))).await
+    }
+
+    /// One that recalls a file only if it is as `tree` has it. Its files are never scanned.
+    pub async fn beside(cx: &Context, directory: &RelPath, tree: Option<Follower>) -> IoResult<Self> {
+        Ok(Self { layout: Layout::KeysOnly, tree, ..Self::named(cx, &json::to_string(directory)).await? })
+    }
+
+    async fn named(cx: &Context, name: &str) -> IoResult<Self> {
+        let place = layout::stat_caches().child(Hash::of(name.as_bytes()).to_string());
         let (began, old) = (cx.now().await?, Table::read(cx, &place).await?);
-        Ok(Self { cx: cx.clone(), place, began, old, reading: None, output: None, has_learned: false })
+        let (reading, output, has_learned, tree) = Default::default();
+        Ok(Self {
+            cx: cx.clone(),
+            place,
+            began,
+            old,
+            reading,
+            output,
+            has_learned,
+            layout: Layout::Whole,
+            tree,
+        })
     }
 
     /// It recalls nothing, for files whose stamps do not show every change.
@@ -141,7 +194,7 @@ impl StatCache {
             !self.old.pages.is_empty() && self.old.length <= 2 * self.old.current_bytes() + SLACK_BYTES;
         let output =
             if appends { Output::appending(&self.place, &self.old) } else { Output::afresh(&self.cx) };
-        Self { output: Some(output), ..self }
+        Self { output: Some(Output { layout: self.layout, ..output }), ..self }
     }
 
     pub async fn recall(&mut self, path: &RelPath, stamp: &Stamp) -> IoResult<Option<Cached>> {
@@ -152,13 +205,18 @@ impl StatCache {
             Some(reading) if reading.0 == number => reading,
             reading => {
                 let bytes = page.at.read(&self.cx, &pages_file(&self.place)).await?.unwrap_or_default();
-                reading.insert((number, postcard::from_bytes(&bytes).unwrap_or_default(), 0))
+                reading.insert((number, self.layout.decode(&bytes), 0))
             }
         };
-        let key = key(path, stamp);
+        let content = match &mut self.tree {
+            Some(tree) => tree.hash_at(path).await,
+            None => None,
+        };
+        let key = key(path, stamp, content);
         let Some(at) = (*next..files.len()).find(|at| files[*at].key == key) else { return Ok(None) };
         *next = at + 1;
-        Ok(Some(files[at].clone()))
+        let known = content.map_or_else(|| files[at].known.clone(), |hash| Known { hash, findings: None });
+        Ok(Some(Cached { key, known }))
     }
 
     /// Keeps what was recalled for the next time.
@@ -171,7 +229,8 @@ impl StatCache {
 
     pub fn learn(&mut self, path: &RelPath, stamp: &Stamp, known: &Known) {
         if let Some(output) = self.output.as_mut().filter(|_| is_settled(stamp, self.began)) {
-            output.add(&self.old, path, Cached { key: key(path, stamp), known: known.clone() });
+            let content = (self.layout == Layout::KeysOnly).then_some(known.hash);
+            output.add(&self.old, path, Cached { key: key(path, stamp, content), known: known.clone() });
             self.has_learned = true;
         }
     }
@@ -262,6 +321,7 @@ struct Output {
     file: Place,
     /// Whether `file` is a new one, to which unchanged pages are copied.
     is_staged: bool,
+    layout: Layout,
     exists: bool,
     table: Table,
     /// The end of the file.
@@ -276,11 +336,15 @@ struct Output {
 
 impl Output {
     fn afresh(cx: &Context) -> Self {
+        Self::at(layout::staging_file(cx))
+    }
+
+    fn at(file: Place) -> Self {
         let (table, unwritten, first_path, files) = Default::default();
-        let file = layout::staging_file(cx);
         Self {
             file,
             is_staged: true,
+            layout: Layout::Whole,
             exists: false,
             table,
             unwritten,
@@ -292,19 +356,8 @@ impl Output {
     }
 
     fn appending(place: &Place, old: &Table) -> Self {
-        let (unwritten, first_path, files) = Default::default();
-        let (file, table) = (pages_file(place), Table { length: old.length, ..Table::default() });
-        Self {
-            file,
-            is_staged: false,
-            exists: true,
-            table,
-            unwritten,
-            old_page: 0,
-            first_path,
-            files,
-            recalled: 0,
-        }
+        let table = Table { length: old.length, ..Table::default() };
+        Self { is_staged: false, exists: true, table, ..Self::at(pages_file(place)) }
     }
 
     fn add(&mut self, old: &Table, path: &RelPath, file: Cached) {
@@ -326,7 +379,7 @@ impl Output {
             self.table.pages.push(page.clone());
         } else if !files.is_empty() {
             let first_path = core::mem::take(&mut self.first_path);
-            self.append(first_path, files.len(), &sealed::encode(&files));
+            self.append(first_path, files.len(), &self.layout.encode(&files));
         }
     }
 

@@ -55,6 +55,11 @@ impl Displaced {
         Ok(Some(Self { target: target.clone(), found, created, unignored }))
     }
 
+    /// With the directories above them.
+    pub fn entries(&self) -> &[Found] {
+        &self.found
+    }
+
     /// Stores it durably and reads it back. Also returns the hash of the list of created paths.
     pub async fn store(&self, cx: &Context, writing: &Writing) -> Result<(Snapshot, Hash)> {
         let attempt = async || {

@@ -3,6 +3,7 @@
 //! New content is written under temporary names and synced. What it displaces is saved
 //! and read back. Only then are files renamed and removed.
 
+mod claim;
 mod commit;
 mod displaced;
 mod error;
@@ -15,27 +16,26 @@ mod plan;
 mod spare;
 mod staging;
 mod survey;
-mod turn;
 mod verdict;
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
 use serde::Serialize;
 
-use self::{
-    commit::{Failed, Refusals, commit},
-    error::Result,
-    plan::{Plan, Step},
-    staging::Staging,
-};
 pub use self::{
+    claim::Claim,
     displaced::Displaced,
     error::RestoreError,
     goal::Origin,
     mismatch::{Mismatch, Why},
     plan::Action,
-    turn::Turn,
     verdict::Reason,
+};
+use self::{
+    commit::{Failed, Refusals, commit},
+    error::Result,
+    plan::{Plan, Step},
+    staging::Staging,
 };
 use super::{
     directory::{FileError, Located, StatCache, is_git, within_grant},

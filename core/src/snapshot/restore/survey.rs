@@ -98,7 +98,7 @@ impl Survey {
         while let Some(batch) = intake.next_batch().await? {
             let as_saved = intake.walk.spellings().unwrap_or(&no_spellings);
             for entry in batch {
-                let Seen { path, presence, stored } = &entry.seen;
+                let Seen { path, presence, stored, .. } = &entry.seen;
                 match presence {
                     Presence::Unlisted(SkipReason::Vanished) if may_delete || stored.is_some() => {
                         return Err(RestoreError::TargetChanged(entry.seen.path));
@@ -152,7 +152,7 @@ impl Survey {
     }
 
     fn add(&mut self, entry: Examined, as_saved: &Spellings, restore: &Restore, may_delete: bool) {
-        let (present, Seen { path, presence, stored }) = (entry.node(), entry.seen);
+        let (present, Seen { path, presence, stored, .. }) = (entry.node(), entry.seen);
         self.is_target_empty &= matches!(presence, Presence::Absent);
         let is_history = is_git(path.name()) || is_other_history(path.name());
         if is_history && stored.is_none() && !path.parent().is_empty() {

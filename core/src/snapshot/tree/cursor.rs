@@ -165,3 +165,27 @@ impl Cursor {
         Ok(totals)
     }
 }
+
+/// A cursor that keeps in step with another stream.
+pub struct Follower {
+    /// `None` once it has ended or failed.
+    cursor: Option<Cursor>,
+    current: Option<Entry>,
+}
+
+impl Follower {
+    pub fn new(packs: &Packs, root: Hash) -> Self {
+        Self { cursor: Some(Cursor::new(packs, root, Selection::default(), u64::MAX)), current: None }
+    }
+
+    /// The paths ascend. A tree that cannot be read has no more files.
+    pub async fn hash_at(&mut self, path: &RelPath) -> Option<Hash> {
+        while self.current.as_ref().is_none_or(|entry| entry.path < *path) {
+            self.current = self.cursor.as_mut()?.next().await.unwrap_or(None);
+            if self.current.is_none() {
+                self.cursor = None;
+            }
+        }
+        self.current.as_ref().filter(|entry| entry.path == *path).map(|entry| entry.node.hash)
+    }
+}

@@ -6,6 +6,7 @@ mod builder;
 mod cursor;
 mod descent;
 mod diff;
+mod editor;
 mod error;
 mod node;
 mod read;
@@ -13,9 +14,10 @@ mod selection;
 
 pub use self::{
     builder::{Builder, Built, Totals},
-    cursor::{Cursor, Row, SideBySide},
+    cursor::{Cursor, Follower, Row, SideBySide},
     descent::{Descent, Next},
     diff::{Diff, Difference},
+    editor::Editor,
     error::TreeError,
     node::{Entry, Node, decode, encode},
     read::{Expansion, TreeRequest, children, find, read_tree},

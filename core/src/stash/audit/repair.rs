@@ -1,14 +1,16 @@
 //! Setting damage aside, so that storing the same content again heals all that shares it.
 
 use alloc::{format, vec::Vec};
+use core::fmt::Display;
 
 use super::verify::Verified;
 use crate::{
     engine::{
-        effect::{Base, Change},
+        effect::{Base, Change, IoResult, Place},
         error::Error,
         hash::HashFunction,
         limits::INLINE_BYTES,
+        path::spell,
         task::Context,
     },
     evo::LockedIndex,
@@ -25,7 +27,7 @@ use crate::{
     },
 };
 
-/// A damaged loose blob or record stays where it is, and is replaced when it is stored again.
+/// A damaged loose blob or stash's record stays where it is, and is replaced when it is stored again.
 pub async fn repair(cx: &Context, damage: &Verified) -> Result<()> {
     let writing = Writing::begin(cx).await?;
     let packs = AllPacks::read(cx, Base::Store).await?;
@@ -36,20 +38,24 @@ pub async fn repair(cx: &Context, damage: &Verified) -> Result<()> {
         PackWriter::run(&packs, &writing, async |writer| salvage(writer, *name).await).await?;
         // An undamaged salvage is the same pack again, and has taken its place.
         if packs.again().await?.unreadable().contains_key(name) {
-            let aside =
-                layout::stage().child(format!("{}{name}{}", layout::STAGING_PREFIX, layout::DAMAGED_SUFFIX));
-            cx.apply([
-                Change::Replace { from: pack_file(Base::Store, *name), to: aside },
-                Change::Sync { places: Vec::from([layout::packs()]) },
-            ])
-            .await?;
+            set_aside(cx, pack_file(Base::Store, *name), *name).await?;
         }
+    }
+    for file in &damage.unreadable_timelines {
+        set_aside(cx, file.clone(), spell(file.path.name())).await?;
     }
     StatCache::prune(cx, |_| false).await?;
     index::erase(cx).await?;
     index::update(cx, Stale::Erased).await?;
     Catalogue::lock(cx).await?.erase().await?;
     Ok(LockedIndex::open(cx, &writing).await?.rebuild().await?)
+}
+
+/// It stays in the stage until a vacuum.
+async fn set_aside(cx: &Context, file: Place, name: impl Display) -> IoResult<()> {
+    let aside = layout::stage().child(format!("{}{name}{}", layout::STAGING_PREFIX, layout::DAMAGED_SUFFIX));
+    let sync = Change::Sync { places: Vec::from([file.parent()]) };
+    cx.apply([Change::Replace { from: file, to: aside }, sync]).await
 }
 
 /// Rewrites the store's marker if it is damaged. Returns whether it was.

@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::{
     content::Blob,
     engine::{
-        effect::{Base, Compute, IoError, IoResult, Kind, Piece},
+        effect::{Base, Compute, IoError, IoResult, Kind, Piece, Place},
         error::Error,
         hash::{Hash, HashFunction},
         limits::INLINE_BYTES,
@@ -24,7 +24,11 @@ use crate::{
         scope::Scope,
         tree::{self, Entry, TreeError},
     },
-    stash::{Marks, Record, Result, StashId, records},
+    stash::{
+        Marks, Record, Result, StashId,
+        holds::{Holder, Holding, Holds},
+        records,
+    },
     store::{
         layout, listing,
         pack::{AllPacks, BlockId, recipe::CHUNK_MAX_BYTES, verify::damaged_blocks},
@@ -43,6 +47,11 @@ pub struct Verified {
     pub damaged_packs: Vec<String>,
     pub damaged_stashes: Vec<Touched>,
     pub damaged_snapshots: Vec<Snapshot>,
+    /// The projects that have lost part of a checkpoint, or `None` for a record that no longer says which it is.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub damaged_timelines: Vec<Option<String>>,
+    #[serde(skip)]
+    pub(super) unreadable_timelines: Vec<Place>,
     #[serde(skip)]
     pub(super) new_blocks: Vec<BlockId>,
     #[serde(skip)]
@@ -70,6 +79,7 @@ impl Verified {
             && self.damaged_packs.is_empty()
             && self.damaged_stashes.is_empty()
             && self.damaged_snapshots.is_empty()
+            && self.damaged_timelines.is_empty()
     }
 }
 
@@ -77,6 +87,7 @@ pub async fn verify(cx: &Context) -> Result<Verified> {
     // A stash's packs are there before its record is, and its record goes before they do.
     let _reading = crate::store::Reading::begin(cx).await?;
     let (records, blobs) = (records::load_all(cx).await?, listing::all(cx).await?);
+    let timelines = Holding::<Holder>::read_all(cx).await?;
     // A blob that this cannot read is reported below.
     let named = Named::find(cx).await.unwrap_or_default();
     let packs = AllPacks::read(cx, Base::Store).await?;
@@ -117,6 +128,16 @@ pub async fn verify(cx: &Context) -> Result<Verified> {
             .extend((!paths.is_empty()).then(|| Touched { stash_id: record.id.clone(), paths }));
     }
     report.damaged_snapshots = checker.snapshots(&named).await;
+    for (file, timeline) in timelines {
+        match timeline {
+            Some(timeline) if checker.is_all_held(&timeline.holds).await => {}
+            Some(timeline) => report.damaged_timelines.push(Some(timeline.value.project.path.absolute())),
+            None => {
+                report.damaged_timelines.push(None);
+                report.unreadable_timelines.push(file);
+            }
+        }
+    }
     report.damaged_blobs = damaged_blobs(cx, &blobs).await?;
     if cx.is_cancelled() { Err(IoError::Cancelled.into()) } else { Ok(report) }
 }
@@ -190,6 +211,12 @@ impl Checker<'_> {
             }
         }
         damaged
+    }
+
+    async fn is_all_held(&self, holds: &Holds) -> bool {
+        let mut marks = Marks::default();
+        marks.mark_holds(self.packs, holds).await.is_ok()
+            && marks.live().all(|part| self.has_sound_copy(part))
     }
 
     async fn is_file_sound(&mut self, hash: Hash, size: u64) -> bool {

@@ -84,6 +84,10 @@ impl Packs {
         Self { cx: cx.clone(), view: Rc::new(view), backing: None, shared }
     }
 
+    pub fn stored_bytes(&self) -> u64 {
+        self.view.files.pack_bytes()
+    }
+
     /// Lets the collector in. Reads go on, and fail once their pack is gone.
     pub fn unlock(&self) {
         self.shared.reading.take();

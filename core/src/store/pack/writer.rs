@@ -84,6 +84,11 @@ impl<'a> PackWriter<'a> {
         }
     }
 
+    /// So far. What is still being compressed does not count.
+    pub fn stored_bytes(&self) -> u64 {
+        self.stored_bytes + self.open.as_ref().map_or(0, |(_, index)| index.end())
+    }
+
     async fn abandon(self) {
         self.cx.discard(self.staged.into_iter().map(|(place, _)| place)).await;
     }

@@ -10,7 +10,8 @@ use super::Search;
 use crate::{
     engine::task::{Access, Context, Domain},
     search::{self, Hit, Indexed},
-    stash::{StashId, lookup},
+    stash::StashId,
+    timeline::stand_in,
     tools::{Hints, Operation, Reply, Tool, ToolError, declaration::World},
 };
 
@@ -50,7 +51,7 @@ impl Operation for Analyze {
     type Output = Analyzed;
 
     async fn run(self, cx: &Context) -> Result<Analyzed, ToolError> {
-        let record = lookup::named(cx, &self.stash_id).await?;
+        let record = stand_in::kept(cx, &self.stash_id).await?;
         let indexed = search::analyze(cx, &record).await?;
         let mut analyzed = Analyzed {
             stash_id: record.id,

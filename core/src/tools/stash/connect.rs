@@ -10,7 +10,8 @@ use crate::{
     },
     search::{Hit, Mode, Query, SearchResult, connect},
     snapshot::directory,
-    stash::{StashId, lookup},
+    stash::StashId,
+    timeline::stand_in,
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
@@ -60,7 +61,7 @@ impl Operation for Connect {
     type Output = Connected;
 
     async fn run(self, cx: &Context) -> Result<Connected, ToolError> {
-        let record = lookup::named(cx, &self.stash_id).await?;
+        let record = stand_in::named(cx, &self.stash_id).await?;
         let codebase = directory::locate(cx, &self.codebase_dir).await?.directory()?;
         let mut text = match argument::query(&self.query)?.trim() {
             "" => connect::evidence(cx, &record).await?,

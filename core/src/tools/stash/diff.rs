@@ -16,10 +16,10 @@ use crate::{
     stash::{
         Record, StashError,
         compare::{self, Comparison},
-        lookup,
         versions::{Binaries, Cursor, FileChange, LeftOut, LineCounts, PatchPage, Side, renames},
     },
     store::pack::Packs,
+    timeline::stand_in,
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
@@ -185,12 +185,12 @@ impl Diff {
         match (self.target_dir.as_str(), self.other_stash_id.as_str()) {
             ("", "") => Err(ToolError::invalid_arguments(EITHER)),
             ("", other) => Ok((
-                lookup::named(cx, &self.stash_id).await?,
-                Other::Stash(lookup::named(cx, other).await?.into()),
+                stand_in::named(cx, &self.stash_id).await?,
+                Other::Stash(stand_in::named(cx, other).await?.into()),
             )),
             (directory, "") => {
                 let target = directory::locate(cx, directory).await.and_then(Located::directory);
-                let record = lookup::named_for(cx, &self.stash_id, target.as_ref().ok()).await?;
+                let record = stand_in::named_for(cx, &self.stash_id, target.as_ref().ok()).await?;
                 Ok((record, Other::Directory(target?)))
             }
             _ => Err(ToolError::invalid_arguments(EITHER)),

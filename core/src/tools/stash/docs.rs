@@ -34,7 +34,10 @@ const PAGES: &[(&str, &str)] = pages![
     "search.md",
     "security.md",
     "sharing.md",
+    "timeline.md",
 ];
+
+const ADDED_SINCE_FIRST_RELEASE: &[&str] = &["timeline.md"];
 
 /// Read cairn's manual: `list` its pages, or `show` one.
 #[derive(Deserialize, JsonSchema)]
@@ -72,10 +75,13 @@ impl Tool for Docs {
 impl Operation for Docs {
     type Output = Manual;
 
-    async fn run(self, _: &Context) -> Result<Manual, ToolError> {
+    async fn run(self, cx: &Context) -> Result<Manual, ToolError> {
         match self.action {
             DocsAction::List => {
-                Ok(Manual::Pages { pages: PAGES.iter().map(|(path, _)| *path).collect(), count: PAGES.len() })
+                let is_listed =
+                    |path: &&str| !(cx.tuning().is_first_release && ADDED_SINCE_FIRST_RELEASE.contains(path));
+                let pages = Vec::from_iter(PAGES.iter().map(|(path, _)| *path).filter(is_listed));
+                Ok(Manual::Pages { count: pages.len(), pages })
             }
             DocsAction::Show => {
                 let wanted = format!("{}.md", self.page.trim().trim_end_matches(".md"));

@@ -12,8 +12,9 @@ use crate::{
         task::{Access, Caller, Context, Domain},
     },
     snapshot::tree::Selection,
-    stash::{StashError, lookup},
+    stash::StashError,
     store::pack::Packs,
+    timeline::{TimelineError, stand_in},
     tools::{Contents, Hints, Operation, Reply, Resource, Tool, ToolError, argument},
 };
 
@@ -47,8 +48,8 @@ impl Operation for Info {
     }
 }
 
-async fn describe(cx: &Context, id: &str, prefix: &[u8], skipped: usize) -> Result<Manifest, StashError> {
-    let (record, packs) = Packs::after(cx, lookup::named(cx, id)).await?;
+async fn describe(cx: &Context, id: &str, prefix: &[u8], skipped: usize) -> Result<Manifest, TimelineError> {
+    let (record, packs) = Packs::after(cx, stand_in::named(cx, id)).await?;
     let directory = memchr::memrchr(b'/', prefix).and_then(|slash| RelPath::new(&prefix[..slash]));
     let mut cursor = record.cursor(&packs, Selection(Vec::from_iter(directory)));
     let (mut files, mut to_skip) = (Vec::new(), skipped);
@@ -84,7 +85,7 @@ impl Resource for StashResource {
 
     async fn read(id: String, cx: &Context) -> Result<Option<Contents>, ToolError> {
         match describe(cx, &id, &[], 0).await {
-            Err(StashError::NotFound(_) | StashError::InvalidId(_)) => Ok(None),
+            Err(TimelineError::Stash(StashError::NotFound(_) | StashError::InvalidId(_))) => Ok(None),
             manifest => Ok(Some(Contents::text("application/json", json::to_string(&manifest?)))),
         }
     }

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::task::{Access, Context, Domain},
-    stash::{StashId, lifecycle, lookup},
+    stash::{StashId, lifecycle},
+    timeline::stand_in,
     tools::{Hints, Operation, Reply, Tool, ToolError},
 };
 
@@ -41,7 +42,7 @@ impl Operation for Ttl {
     type Output = Expiry;
 
     async fn run(self, cx: &Context) -> Result<Expiry, ToolError> {
-        let record = lifecycle::set_ttl(cx, &lookup::named(cx, &self.stash_id).await?.id, &self.ttl).await?;
+        let record = lifecycle::set_ttl(cx, &stand_in::kept(cx, &self.stash_id).await?.id, &self.ttl).await?;
         Ok(Expiry {
             stash_id: record.id,
             expires_at: record.expires_at.map(|at| at.to_string()).unwrap_or_default(),
@@ -78,11 +79,13 @@ impl Operation for Tag {
     type Output = Tags;
 
     async fn run(mut self, cx: &Context) -> Result<Tags, ToolError> {
-        let mut record = lookup::named(cx, &self.stash_id).await?;
         self.add.retain(|tag| !tag.is_empty());
-        if !(self.add.is_empty() && self.remove.is_empty()) {
-            record = lifecycle::edit_tags(cx, &record.id, self.add, self.remove).await?;
-        }
+        let record = if self.add.is_empty() && self.remove.is_empty() {
+            stand_in::named(cx, &self.stash_id).await?
+        } else {
+            lifecycle::edit_tags(cx, &stand_in::kept(cx, &self.stash_id).await?.id, self.add, self.remove)
+                .await?
+        };
         Ok(Tags { stash_id: record.id, tags: record.tags })
     }
 }

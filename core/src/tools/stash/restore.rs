@@ -15,13 +15,12 @@ use crate::{
     },
     snapshot::{
         directory::{self, Located},
-        restore::{Changed, LeftAlone, Mismatch, Origin, Restore, RestoreError, Turn},
+        restore::{Changed, Claim, LeftAlone, Mismatch, Origin, Restore, RestoreError},
         tree::TreeError,
     },
-    stash::{
-        Record, StashError, StashId, lifecycle, lookup, project, undo, unignored, upkeep, versions::Versioned,
-    },
+    stash::{Record, StashError, StashId, lifecycle, project, undo, unignored, upkeep, versions::Versioned},
     store::pack::Packs,
+    timeline::stand_in,
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
@@ -104,7 +103,7 @@ impl Operation for RestoreStash {
     type Output = RestoreResult;
 
     async fn run(self, cx: &Context) -> Result<RestoreResult, ToolError> {
-        let (given, turn) = self.wait_for_target(cx).await?;
+        let (given, claim) = self.wait_for_target(cx).await?;
         let ((record, origin, target), packs) = Packs::after(cx, self.resolve(cx, given.as_ref())).await?;
         let stash_id = record.as_ref().map(|record| record.id.to_string()).unwrap_or_default();
         let (shown, may_be_partial) = (target.given.absolute(), record.is_none() && origin.scope.is_none());
@@ -126,7 +125,7 @@ impl Operation for RestoreStash {
             }
             (outcome, _) => outcome?,
         };
-        drop(turn);
+        drop(claim);
         if !self.dry_run {
             // The restore is done. What this cannot drop now, the next one does.
             if let Ok(expired) = undo::remove_expired(cx, &stash_id).await {
@@ -163,7 +162,7 @@ impl Operation for RestoreStash {
 
 impl RestoreStash {
     /// `None` for a new temporary directory.
-    async fn wait_for_target(&self, cx: &Context) -> Result<(Option<Located>, Option<Turn>), ToolError> {
+    async fn wait_for_target(&self, cx: &Context) -> Result<(Option<Located>, Option<Claim>), ToolError> {
         if self.target.is_empty() {
             return Ok((None, None));
         }
@@ -171,9 +170,9 @@ impl RestoreStash {
         if self.dry_run {
             return Ok((Some(target), None));
         }
-        let turn = Turn::wait_for(cx, &target).await.map_err(StashError::from)?;
+        let claim = Claim::wait_for(cx, &target).await.map_err(StashError::from)?;
         // The restore before may have made it.
-        Ok((Some(directory::locate(cx, &self.target).await?), Some(turn)))
+        Ok((Some(directory::locate(cx, &self.target).await?), Some(claim)))
     }
 
     async fn resolve(
@@ -184,7 +183,7 @@ impl RestoreStash {
         let target = |label: &str| given.cloned().unwrap_or_else(|| temporary_target(cx, label));
         match (self.stash_id.is_empty(), self.hash.is_empty()) {
             (false, true) => {
-                let record = lookup::named_for(cx, &self.stash_id, given).await?;
+                let record = stand_in::named_for(cx, &self.stash_id, given).await?;
                 if !self.dry_run {
                     // A store that cannot be written to can still be restored from.
                     let _ = undo::reprieve(cx, &record).await;
@@ -211,13 +210,19 @@ impl RestoreStash {
         target: &Located,
     ) -> Result<Option<StashError>, ToolError> {
         let name = self.stash_id.trim();
-        let by_name = record.filter(|record| target.stat.is_some() && !record.id.is_singled_out_by(name));
+        let is_by_name = |record: &&Record| record.is_checkpoint || !record.id.is_singled_out_by(name);
+        let by_name = record.filter(|_| target.stat.is_some()).filter(is_by_name);
         let Some(record) = by_name else { return Ok(None) };
-        Ok((!project::may_overwrite(cx, record, target).await?).then(|| StashError::OtherProject {
-            name: name.into(),
-            source: record.source_path.as_ref().map(RelPath::absolute).unwrap_or_default(),
-            target: target.given.absolute(),
-            id: record.id.clone(),
+        if project::may_overwrite(cx, record, target).await? {
+            return Ok(None);
+        }
+        let (name, target) = (name.into(), target.given.absolute());
+        Ok(Some(match record.is_checkpoint {
+            true => StashError::OtherProjectsCheckpoint { name, target },
+            false => {
+                let source = record.source_path.as_ref().map(RelPath::absolute).unwrap_or_default();
+                StashError::OtherProject { name, source, target, id: record.id.clone() }
+            }
         }))
     }
 }

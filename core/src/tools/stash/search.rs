@@ -10,7 +10,8 @@ use crate::{
         task::{Access, Context, Domain},
     },
     search::{self, Hit, Mode, Query, SearchResult},
-    stash::lookup,
+    stash::StashId,
+    timeline::stand_in,
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::World, listed::go_on},
 };
 
@@ -60,13 +61,25 @@ impl Tool for Search {
     const ACCESS: Access = Access::NONE.reads(Domain::Stashes).reads(Domain::Labels).reads(Domain::Index);
 }
 
+impl Search {
+    /// A checkpoint is indexed as the stash that it is made.
+    async fn stash(&self, cx: &Context) -> Result<StashId, ToolError> {
+        let record = stand_in::named(cx, &self.stash_id).await?;
+        let id = stand_in::id_as_stash(&record);
+        if record.is_checkpoint && cx.inspect(&id.record_file()).await.map_err(ToolError::io)?.is_none() {
+            let why = "is not indexed; fcheap_analyze or `cairn analyze` does that, and keeps it as a stash";
+            return Err(ToolError::invalid(alloc::format!("{} {why}", record.id)));
+        }
+        Ok(id)
+    }
+}
+
 impl Operation for Search {
     type Output = Hits;
 
     async fn run(self, cx: &Context) -> Result<Hits, ToolError> {
         let skipped: usize = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
-        let only =
-            if self.stash_id.is_empty() { None } else { Some(lookup::named(cx, &self.stash_id).await?.id) };
+        let only = if self.stash_id.is_empty() { None } else { Some(self.stash(cx).await?) };
         let query = Query {
             text: argument::query(&self.query)?,
             limit: argument::hits(self.limit, 20),

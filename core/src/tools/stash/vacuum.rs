@@ -11,12 +11,13 @@ use crate::{
     },
     evo::LockedIndex,
     search,
-    stash::{StashId, catalogue::Catalogue, records, roots::StashesAndRevisions},
+    stash::{StashId, catalogue::Catalogue, records, roots::AllRoots},
     store::{
         self, Writing,
         collect::{Collected, Effort, Stop, collect},
         pack::index::{self, Stale},
     },
+    timeline::expiry,
     tools::{Hints, Operation, Reply, Tool, ToolError},
 };
 
@@ -51,9 +52,10 @@ impl Operation for Vacuum {
         if store::check(cx).await?.is_none() {
             return Ok(Vacuumed::default());
         }
+        // On a full disk this may fail, and the collection is then all the more urgent.
+        let _ = expiry::expire(cx).await;
         // Packs come first: on a full disk they make the room that the rest needs.
-        let Collected { freed_bytes, stop } =
-            collect(cx, StashesAndRevisions::new(cx), Effort::Thorough).await;
+        let Collected { freed_bytes, stop } = collect(cx, AllRoots::new(cx), Effort::Thorough).await;
         let warning = match stop {
             Some(Stop::Failed(error)) => return Err(error.into()),
             Some(why) if freed_bytes == 0 => Some(format!("no space was freed, because {why}")),

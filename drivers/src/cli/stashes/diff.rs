@@ -20,7 +20,7 @@ const SHOWN_OMISSIONS: usize = 10;
     after_help = "Examples:\n  cairn diff latest . --stat\n  cairn diff before --stash after --patch | git apply"
 )]
 pub struct Compare {
-    /// An id, the start of one, a name, or `latest`
+    /// An id, the start of one, a name, `latest`, or a checkpoint such as @12
     id: String,
     /// The directory
     #[arg(required_unless_present = "stash")]
@@ -107,7 +107,7 @@ fn list(Compared { only_in_stash, only_in_target, changed, renamed, .. }: &Compa
     lines(rows.into_iter().map(|(_, row)| row))
 }
 
-fn chart(files: &[LineCounts]) -> String {
+pub fn chart(files: &[LineCounts]) -> String {
     let most = files.iter().map(|file| file.added + file.removed).fold(BAR_WIDTH, u64::max);
     let bar = |sign: &str, lines: u64| sign.repeat((lines * BAR_WIDTH).div_ceil(most) as usize);
     let row = |LineCounts { path, from, added, removed, note }: &LineCounts| {

@@ -22,7 +22,7 @@ pub enum Command {
     /// Show a stash and its files
     #[command(after_help = "Example: cairn info latest --prefix src/")]
     Info {
-        /// An id, the start of one, a name, or `latest`
+        /// An id, the start of one, a name, `latest`, or a checkpoint such as @12
         id: String,
         /// Only the paths that begin so
         #[arg(long)]
@@ -35,7 +35,7 @@ pub enum Command {
     /// Add tags to a stash or remove them
     #[command(after_help = "Example: cairn tag latest --add keep")]
     Tag {
-        /// An id, the start of one, a name, or `latest`
+        /// An id, the start of one, a name, `latest`, or a checkpoint such as @12
         id: String,
         /// Tags to add
         #[arg(long, value_name = "TAG", value_delimiter = ',')]
@@ -47,7 +47,7 @@ pub enum Command {
     /// Set or clear when a stash expires
     #[command(after_help = "Example: cairn ttl latest 30d")]
     Ttl {
-        /// An id, the start of one, a name, or `latest`
+        /// An id, the start of one, a name, `latest`, or a checkpoint such as @12
         id: String,
         /// A duration from when it was saved, or a date. None clears it
         #[arg(allow_hyphen_values = true)]

@@ -13,7 +13,7 @@ use crate::cli::{
     after_help = "Examples:\n  cairn restore before --to . --delete --dry-run\n  cairn restore before --to . --path src/main.rs"
 )]
 pub struct Restore {
-    /// An id, the start of one, a name, or `latest`
+    /// An id, the start of one, a name, `latest`, or a checkpoint such as @12
     #[arg(required_unless_present = "hash")]
     id: Option<String>,
     /// A tree, or a revision whose snapshot is one, in place of the stash

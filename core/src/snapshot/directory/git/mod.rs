@@ -1,5 +1,6 @@
 //! Git's own files, read as git reads them. Git is never run, nor is anything that a repository configures.
 
+mod checkout;
 mod config;
 mod files;
 mod index;
@@ -8,13 +9,14 @@ use alloc::{string::String, vec::Vec};
 
 use displaydoc::Display;
 
+pub use self::{
+    checkout::{Checkout, GitHead},
+    files::inspect,
+    index::{Index, Standing, Tracked},
+};
 use self::{
     config::Config,
     files::{exists, follow, read, read_rules},
-};
-pub use self::{
-    files::inspect,
-    index::{Index, Standing, Tracked},
 };
 use super::reach::anywhere;
 use crate::engine::{
@@ -101,20 +103,7 @@ impl Repository {
     }
 
     async fn open(cx: &Context, top: RelPath, git: &Stat) -> Result<Self> {
-        let mut own = top.child(".git");
-        if git.kind != Kind::Directory {
-            let elsewhere =
-                match pointer(cx, &own).await?.as_ref().and_then(|text| text.strip_prefix(b"gitdir: ")) {
-                    Some(target) => follow(cx, &top, target).await?,
-                    None => follow(cx, &top, b".git").await?,
-                };
-            own = elsewhere.unwrap_or(own);
-        }
-        let common = match pointer(cx, &own.child("commondir")).await? {
-            Some(target) => follow(cx, &own, &target).await?,
-            None => None,
-        };
-        let common = common.unwrap_or_else(|| own.clone());
+        let [own, common] = directories(cx, &top, git).await?;
         let config = Config::load(cx, &own, &common).await?;
         Ok(Self { top, own, common, config })
     }
@@ -148,6 +137,24 @@ impl Repository {
     pub async fn index(&self, cx: &Context) -> Result<Index> {
         Index::load(cx, &self.own, &self.config).await
     }
+}
+
+/// A work tree's own directory, and the one that it shares with the other worktrees.
+async fn directories(cx: &Context, top: &RelPath, git: &Stat) -> IoResult<[RelPath; 2]> {
+    let mut own = top.child(".git");
+    if git.kind != Kind::Directory {
+        let elsewhere =
+            match pointer(cx, &own).await?.as_ref().and_then(|text| text.strip_prefix(b"gitdir: ")) {
+                Some(target) => follow(cx, top, target).await?,
+                None => follow(cx, top, b".git").await?,
+            };
+        own = elsewhere.unwrap_or(own);
+    }
+    let common = match pointer(cx, &own.child("commondir")).await? {
+        Some(target) => follow(cx, &own, &target).await?,
+        None => None,
+    };
+    Ok([own.clone(), common.unwrap_or(own)])
 }
 
 async fn pointer(cx: &Context, file: &RelPath) -> IoResult<Option<Vec<u8>>> {

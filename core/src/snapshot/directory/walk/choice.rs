@@ -2,7 +2,7 @@
 
 use alloc::{rc::Rc, vec::Vec};
 
-use super::{Directory, Level, Presence, Seen, SkipReason, Walk, Want};
+use super::{Directory, GitStatus, Level, Presence, Seen, SkipReason, Walk, Want};
 use crate::{
     engine::{
         effect::{IoError, Kind, Stat, ask},
@@ -146,10 +146,7 @@ impl Walk<'_> {
         let mut entries = Vec::with_capacity(level.names.len());
         if let Some(reason) = parent.unlisted {
             let stored = parent.tree.map(|_| Node::directory(0));
-            entries.push((
-                Seen { path: level.path.clone(), presence: Presence::Unlisted(reason), stored },
-                None,
-            ));
+            entries.push((Seen::new(level.path.clone(), Presence::Unlisted(reason), stored), None));
             if reason == SkipReason::Unreadable || parent.tree.is_none() {
                 return entries;
             }
@@ -180,10 +177,10 @@ impl Walk<'_> {
         let tree = stored.as_ref().and_then(Node::tree);
         let Some(stat) = stat else {
             let directory = tree.map(|_| Directory { path: path.clone(), tree, ..Directory::default() });
-            return (Seen { path, presence: Presence::Absent, stored }, directory);
+            return (Seen::new(path, Presence::Absent, stored), directory);
         };
         if self.avoids_git && stored.is_some() && is_git(path.name()) {
-            return (Seen { path, presence: Presence::Omitted(stat), stored }, None);
+            return (Seen::new(path, Presence::Omitted(stat), stored), None);
         }
         let is_directory = stat.kind == Kind::Directory;
         let standing = tracked
@@ -200,7 +197,9 @@ impl Walk<'_> {
         let is_taken = stored.is_some()
             || match self.with_saved_spelling(&path, want) {
                 Want::Always => true,
-                Want::UnlessIgnored => is_listed_anyway || !is_ignored,
+                Want::UnlessIgnored => {
+                    is_listed_anyway || !is_ignored || self.is_small_extra(parent, &path, &stat)
+                }
                 Want::Never => false,
             };
         let is_on_disk = is_directory && is_taken;
@@ -215,6 +214,20 @@ impl Walk<'_> {
             unlisted: None,
         });
         let presence = if is_taken { Presence::Found(stat) } else { Presence::Omitted(stat) };
-        (Seen { path, presence, stored }, directory)
+        let status = match (is_listed_anyway, is_ignored) {
+            (true, _) => GitStatus::Tracked,
+            (false, false) => GitStatus::Untracked,
+            (false, true) => GitStatus::Ignored,
+        };
+        (Seen { path, presence, stored, status }, directory)
+    }
+
+    /// Whether an ignored entry is taken all the same.
+    fn is_small_extra(&self, parent: &Directory, path: &RelPath, stat: &Stat) -> bool {
+        self.takes_ignored_up_to.is_some_and(|most| stat.stamp.size <= most)
+            && matches!(stat.kind, Kind::File | Kind::Symlink(_))
+            && !parent.is_ignored
+            && !is_git(path.name())
+            && !self.ignore.excludes(path, false)
     }
 }

@@ -11,7 +11,7 @@ use alloc::{
 };
 
 use self::choice::{Tracking, WorkTree};
-pub use self::seen::{Found, Presence, Seen, SkipReason, Skipped};
+pub use self::seen::{Found, GitStatus, Presence, Seen, SkipReason, Skipped};
 use super::{
     FileError, Ignore, MetRules, Rules, Spellings, git::Standing, history::is_history, spelling::Aliases,
 };
@@ -98,6 +98,7 @@ pub struct Walk<'a> {
     /// Whether what cannot be read is reported in the stream. Otherwise it ends the walk.
     pub(super) is_tolerant: bool,
     avoids_git: bool,
+    takes_ignored_up_to: Option<u64>,
     has_ended: bool,
 }
 
@@ -122,14 +123,14 @@ impl<'a> Walk<'a> {
             tracking: None,
             is_tolerant: false,
             avoids_git: false,
+            takes_ignored_up_to: None,
             has_ended: false,
         }
     }
 
     /// Just these entries, which ascend by path.
     pub fn of(cx: &Context, top: Place, found: Vec<Found>) -> Self {
-        let seen =
-            |Found { path, stat }| (Seen { path, presence: Presence::Found(stat), stored: None }, None);
+        let seen = |Found { path, stat }| (Seen::new(path, Presence::Found(stat), None), None);
         let descent = Descent::over(found.into_iter().map(seen).collect());
         Self { descent, ..Self::new(cx, top, &Rules::default()) }
     }
@@ -145,6 +146,16 @@ impl<'a> Walk<'a> {
             selection: tree.selection,
             ..self
         }
+    }
+
+    /// It omits all but these paths, and the directories above them.
+    pub fn only(self, selection: Selection) -> Self {
+        Self { selection, ..self }
+    }
+
+    /// It also takes the ignored files of at most this size that lie in no ignored directory.
+    pub fn taking_ignored_up_to(self, bytes: u64) -> Self {
+        Self { takes_ignored_up_to: Some(bytes), ..self }
     }
 
     /// It pairs names that the volume takes for the same, and notes them in [`Self::aliases`].

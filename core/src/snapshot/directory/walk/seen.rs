@@ -33,6 +33,10 @@ pub enum SkipReason {
     Repository,
     #[serde(rename = "ignored, but the database beside it lacks its latest changes without it")]
     IgnoredJournal,
+    #[serde(rename = "over the limit of 50 MiB for a checkpoint")]
+    TooLarge,
+    #[serde(rename = "there is no room for it in `checkpoint_quota`")]
+    OverQuota,
 }
 
 impl SkipReason {
@@ -59,9 +63,22 @@ pub struct Seen {
     pub path: RelPath,
     pub presence: Presence,
     pub stored: Option<Node>,
+    pub status: GitStatus,
+}
+
+/// It is known only of a file that is found, and that is not in a tree beside the walk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GitStatus {
+    Tracked,
+    Untracked,
+    Ignored,
 }
 
 impl Seen {
+    pub(super) fn new(path: RelPath, presence: Presence, stored: Option<Node>) -> Self {
+        Self { path, presence, stored, status: GitStatus::Untracked }
+    }
+
     pub fn stat(&self) -> Option<&Stat> {
         match &self.presence {
             Presence::Found(stat) => Some(stat),

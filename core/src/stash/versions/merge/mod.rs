@@ -154,7 +154,7 @@ async fn ancestry(
 }
 
 /// The result, unless both sides changed it and not alike.
-fn one_sided<T: PartialEq>([base, ours, theirs]: [T; 3]) -> Option<T> {
+pub fn one_sided<T: PartialEq>([base, ours, theirs]: [T; 3]) -> Option<T> {
     if ours == base { Some(theirs) } else { (theirs == base || ours == theirs).then_some(ours) }
 }
 

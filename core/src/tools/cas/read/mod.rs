@@ -21,8 +21,9 @@ use crate::{
         task::Context,
     },
     snapshot::tree,
-    stash::{Record, lookup},
+    stash::Record,
     store::pack::Packs,
+    timeline::stand_in,
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::Body},
 };
 
@@ -197,7 +198,7 @@ impl CasRead {
             (true, false, _) => {}
             _ => return Err(ToolError::invalid_arguments("give either `hash`, or `stash_id` and `path`")),
         }
-        let (record, packs) = Packs::after(cx, lookup::named(cx, &self.stash_id)).await?;
+        let (record, packs) = Packs::after(cx, stand_in::named(cx, &self.stash_id)).await?;
         let mut path = argument::inner_path(&self.path)?;
         // A stash of one file needs no path, unless the lines are to carry theirs.
         if path.is_empty() && self.grep.is_empty() && record.entry_count() == 1 {

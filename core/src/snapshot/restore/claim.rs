@@ -27,12 +27,12 @@ const SILENT_PAUSES: usize = 25;
 /// Some other program may keep a directory locked for good.
 const PAUSES_FOR_DIRECTORY: usize = 500;
 
-pub struct Turn {
+pub struct Claim {
     _directory: Option<Held>,
     _claim: Option<Held>,
 }
 
-impl Turn {
+impl Claim {
     /// The caller holds no lock.
     pub async fn wait_for(cx: &Context, target: &Located) -> Result<Self> {
         let claim = Self::wait_for_claim(cx, &target.real).await?;

@@ -1,0 +1,156 @@
+//! Each hook announces itself with an empty file, and removes that once its checkpoint is durable. So a kill or a full
+//! disk leaves a trace, and hooks that run at once take their checkpoints in the order in which they were called.
+
+use alloc::{format, string::String, vec::Vec};
+use core::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{Cause, Gap, Moment, Result, Site, TimelineError};
+use crate::{
+    engine::{
+        effect::{Change, IoError, IoResult, LockMode, Place},
+        hash::Hash,
+        json,
+        task::{Context, Held},
+    },
+    store::{self, layout, make_directory},
+};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+const SILENT_WAIT: Duration = Duration::from_millis(500);
+
+/// All of it is in the file's name, which a full disk still has room for.
+#[derive(Clone)]
+pub struct Attempt {
+    project: Hash,
+    pub at: Timestamp,
+    pub moment: Moment,
+    /// As [`mark_of`] gives it.
+    pub conversation: String,
+    random: String,
+    pub cause: Cause,
+}
+
+pub fn mark_of(conversation: &str) -> String {
+    format!("{:.12}", Hash::of(conversation.as_bytes()))
+}
+
+fn word(value: impl Serialize) -> String {
+    json::to_string(&value).replace('"', "")
+}
+
+fn from_word<T: DeserializeOwned>(word: &str) -> Option<T> {
+    serde_json::from_value(word.into()).ok()
+}
+
+impl Attempt {
+    pub fn new(cx: &Context, site: &Site, at: Timestamp, moment: Moment, conversation: &str) -> Self {
+        let (conversation, random) = (mark_of(conversation), cx.random_name());
+        Self { project: site.key(), at, moment, conversation, random, cause: Cause::Unfinished }
+    }
+
+    fn file(&self) -> Place {
+        let Self { project, at, moment, conversation, random, cause } = self;
+        let (at, moment, cause) = (at.as_nanosecond(), word(moment), word(cause));
+        layout::attempts().child(format!("{project}.{at}.{moment}.{conversation}.{random}.{cause}"))
+    }
+
+    fn parse(name: &[u8]) -> Option<Self> {
+        let parts = Vec::from_iter(str::from_utf8(name).ok()?.split('.'));
+        let [project, at, moment, conversation, random, cause] = parts[..] else { return None };
+        Some(Self {
+            project: Hash::from_canonical(project.as_bytes())?,
+            at: Timestamp::from_nanosecond(at.parse().ok()?).ok()?,
+            moment: from_word(moment)?,
+            conversation: conversation.into(),
+            random: random.into(),
+            cause: from_word(cause)?,
+        })
+    }
+
+    fn rank(&self) -> (Timestamp, &str) {
+        (self.at, &self.random)
+    }
+
+    pub fn gap(&self) -> Gap {
+        Gap { at: self.at, moment: self.moment, cause: self.cause, count: 1 }
+    }
+
+    pub fn removal(&self) -> Change {
+        Change::Remove { place: self.file() }
+    }
+
+    /// The lock says that its hook is alive. The file has it before it gets its name.
+    pub async fn announce(&self, cx: &Context) -> Result<Held> {
+        if store::check(cx).await?.is_none() {
+            store::prepare(cx).await?;
+        }
+        let staged = layout::stream_file(cx);
+        let lock = cx.try_lock(&staged, LockMode::Exclusive).await?.ok_or(IoError::AlreadyExists)?;
+        cx.apply([make_directory(layout::attempts()), Change::Replace { from: staged, to: self.file() }])
+            .await?;
+        Ok(lock)
+    }
+
+    pub async fn fail(&self, cx: &Context, cause: Cause) {
+        cx.apply_regardless(&[Change::Replace {
+            from: self.file(),
+            to: Self { cause, ..self.clone() }.file(),
+        }])
+        .await;
+    }
+}
+
+/// Of every project, oldest first.
+pub async fn all(cx: &Context) -> IoResult<Vec<Attempt>> {
+    let names = cx.names(&layout::attempts()).await?;
+    let mut attempts = Vec::from_iter(names.iter().filter_map(|name| Attempt::parse(name)));
+    attempts.sort_by(|a, b| a.rank().cmp(&b.rank()));
+    Ok(attempts)
+}
+
+pub async fn of(cx: &Context, site: &Site) -> IoResult<Vec<Attempt>> {
+    let key = site.key();
+    Ok(all(cx).await?.into_iter().filter(|attempt| attempt.project == key).collect())
+}
+
+/// Locks the timeline once no hook that was called before `own` is still alive. Also returns those that have failed.
+pub async fn wait_in_line(
+    cx: &Context,
+    site: &Site,
+    own: &Attempt,
+    patience: Duration,
+) -> Result<(Held, Vec<Attempt>)> {
+    let file = layout::locks().child(format!("timeline-{}", site.key()));
+    let (mut waited, mut pause) = (Duration::ZERO, FIRST_PAUSE);
+    loop {
+        if let Some(lock) = cx.try_lock(&file, LockMode::Exclusive).await?
+            && let Some(failed) = failed_before(cx, site, own).await?
+        {
+            return Ok((lock, failed));
+        }
+        if waited >= patience {
+            return Err(TimelineError::Busy);
+        }
+        if waited < SILENT_WAIT && waited + pause >= SILENT_WAIT {
+            cx.report_wait("waiting for another cairn process to finish a checkpoint");
+        }
+        cx.sleep(pause).await?;
+        (waited, pause) = (waited + pause, LONGEST_PAUSE.min(pause * 2));
+    }
+}
+
+/// `None` if one of them is still alive.
+async fn failed_before(cx: &Context, site: &Site, own: &Attempt) -> IoResult<Option<Vec<Attempt>>> {
+    let mut earlier = of(cx, site).await?;
+    earlier.retain(|attempt| attempt.rank() < own.rank());
+    for attempt in earlier.iter().filter(|attempt| attempt.cause == Cause::Unfinished) {
+        if cx.try_lock(&attempt.file(), LockMode::Shared).await?.is_none() {
+            return Ok(None);
+        }
+    }
+    Ok(Some(earlier))
+}

@@ -1,0 +1,153 @@
+//! What a turn or a step changed.
+
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+    vec::Vec,
+};
+
+use serde::Serialize;
+
+use super::{
+    Result,
+    coverage::Coverage,
+    model::{Checkpoint, Stretch},
+};
+use crate::{
+    engine::{hash::Hash, path::RelPath},
+    snapshot::tree::{Diff, Difference, Selection},
+    stash::versions::{FileChange, LeftOut, Omission, Side, renames},
+    store::pack::Packs,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ChangeKind {
+    Added,
+    Modified,
+    Deleted,
+    Renamed,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PathChange {
+    pub path: RelPath,
+    pub change: ChangeKind,
+    /// The path before a rename.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<RelPath>,
+}
+
+/// One for each path, although a file that two conversations edited by turns has several changes.
+pub fn by_path(files: &[FileChange]) -> Vec<PathChange> {
+    let summarise = |edits: &[FileChange]| {
+        let (first, last) = (edits.first()?, edits.last()?);
+        let from = first.rename.as_ref().map(|rename| rename.from.clone());
+        let change = match (&first.difference.old, &last.difference.new) {
+            _ if from.is_some() => ChangeKind::Renamed,
+            (None, Some(_)) => ChangeKind::Added,
+            (_, None) => ChangeKind::Deleted,
+            (Some(_), Some(_)) => ChangeKind::Modified,
+        };
+        Some(PathChange { path: last.difference.path.clone(), change, from })
+    };
+    files.chunk_by(|a, b| a.difference.path == b.difference.path).filter_map(summarise).collect()
+}
+
+/// Compares checkpoints.
+pub struct Comparer {
+    pub packs: Packs,
+    /// Most checkpoints have that of the one before.
+    coverages: BTreeMap<Hash, Rc<Coverage>>,
+}
+
+const KEPT_COVERAGES: usize = 4;
+
+/// How two checkpoints differ, directories included.
+pub struct Compared {
+    pub differences: Vec<Difference>,
+    /// Where they differ only because one of them did not look, and so nothing is known.
+    pub blind_spots: Vec<RelPath>,
+}
+
+impl Comparer {
+    pub fn new(packs: Packs) -> Self {
+        Self { packs, coverages: BTreeMap::new() }
+    }
+
+    pub fn sides(&self) -> [Side; 2] {
+        [Side::Packs(self.packs.clone()), Side::Packs(self.packs.clone())]
+    }
+
+    pub async fn coverage(&mut self, checkpoint: &Checkpoint) -> Result<Rc<Coverage>> {
+        if let Some(known) = self.coverages.get(&checkpoint.coverage) {
+            return Ok(known.clone());
+        }
+        if self.coverages.len() == KEPT_COVERAGES {
+            self.coverages.clear();
+        }
+        let coverage = Rc::new(Coverage::read(&self.packs, checkpoint.coverage).await?);
+        self.coverages.insert(checkpoint.coverage, coverage.clone());
+        Ok(coverage)
+    }
+
+    pub async fn compare(
+        &mut self,
+        old: &Checkpoint,
+        new: &Checkpoint,
+        selection: &Selection,
+    ) -> Result<Compared> {
+        let mut compared = Compared { differences: Vec::new(), blind_spots: Vec::new() };
+        if old.root == new.root {
+            return Ok(compared);
+        }
+        let coverages = [self.coverage(old).await?, self.coverage(new).await?];
+        let mut diff = Diff::new(&self.packs, Some(old.root), new.root, selection.clone(), u64::MAX);
+        while let Some(difference) = diff.next().await? {
+            match coverages.iter().find_map(|coverage| coverage.blind_spot(&difference.path)) {
+                Some(spot) if compared.blind_spots.last() == Some(spot) => {}
+                Some(spot) => compared.blind_spots.push(spot.clone()),
+                None => compared.differences.push(difference),
+            }
+        }
+        Ok(compared)
+    }
+
+    /// The files that differ over these stretches, in ascending order.
+    pub async fn differences(
+        &mut self,
+        stretches: &[Stretch],
+        selection: &Selection,
+    ) -> Result<Vec<Difference>> {
+        let mut edits = BTreeMap::<RelPath, Vec<Difference>>::new();
+        for Stretch { before, after } in stretches {
+            let differences = self.compare(before, after, selection).await?.differences;
+            for edit in differences.into_iter().filter_map(Difference::in_files) {
+                let earlier = edits.entry(edit.path.clone()).or_default();
+                let continued = earlier.pop_if(|last| last.new == edit.old);
+                earlier.extend(
+                    Difference { old: continued.map_or(edit.old, |last| last.old), ..edit }.in_files(),
+                );
+            }
+        }
+        Ok(edits.into_values().flatten().filter(|edit| selection.holds(&edit.path)).collect())
+    }
+
+    /// What came to be skipped over these stretches, or ceased to be. It may have changed in any way.
+    pub async fn newly_skipped(&mut self, stretches: &[Stretch]) -> Result<Vec<LeftOut>> {
+        let mut paths = BTreeSet::new();
+        for Stretch { before, after } in stretches {
+            let [before, after] = [self.coverage(before).await?, self.coverage(after).await?];
+            for [one, other] in [[&before, &after], [&after, &before]] {
+                paths.extend(one.skipped.keys().filter(|path| !other.skipped.contains_key(*path)).cloned());
+            }
+        }
+        Ok(paths.into_iter().map(|path| LeftOut { path, reason: Omission::Skipped }).collect())
+    }
+
+    /// The files that differ, with renames.
+    pub async fn files(&mut self, stretches: &[Stretch]) -> Result<renames::Changes> {
+        let differences = self.differences(stretches, &Selection::default()).await?;
+        Ok(renames::pair(&self.packs.cx, &self.sides(), differences).await?)
+    }
+}

@@ -1,0 +1,102 @@
+//! What can go wrong with a timeline.
+
+use alloc::string::String;
+
+use displaydoc::Display;
+
+use super::Point;
+use crate::{
+    engine::{
+        effect::IoError,
+        error::{Error, ErrorKind, wraps},
+        path::RelPath,
+    },
+    snapshot::{directory::FileError, restore::RestoreError, tree::TreeError},
+    stash::{StashError, through_stash_error},
+};
+
+pub type Result<T> = core::result::Result<T, TimelineError>;
+
+#[derive(Debug, Display)]
+pub enum TimelineError {
+    #[displaydoc("{0}")]
+    Stash(StashError),
+    #[displaydoc(
+        "a home directory, `/` or the like is no project, and gets no checkpoints; work in a directory below it"
+    )]
+    TooWide,
+    #[displaydoc(
+        "this project holds cairn's store or configuration, and so gets no checkpoints; keep the store outside it"
+    )]
+    HoldsStore,
+    #[displaydoc("the top of this project is above the granted directory; grant it with `--root DIR`")]
+    TopNotGranted,
+    #[displaydoc(
+        "this project has no checkpoints; `cairn init` sets them up, and `cairn checkpoint` takes one"
+    )]
+    NoCheckpoints,
+    #[displaydoc(
+        "{0:?} is no turn or step; give one as the timeline shows it: 12, 12.3, or 12^ for the time before 12"
+    )]
+    InvalidPoint(String),
+    #[displaydoc("there is no turn {0} yet; the timeline lists them")]
+    NoSuchTurn(u64),
+    #[displaydoc(
+        "turn {0} has expired, or has given way to `checkpoint_quota`; the timeline lists those that are kept"
+    )]
+    Expired(u64),
+    #[displaydoc("{0} is no step that is still kept; `cairn timeline --steps` lists them")]
+    NoSuchStep(Point),
+    #[displaydoc("{0} is a moment, and not a change; give a turn or a step, or use `cairn rewind {0}`")]
+    NotAChange(Point),
+    #[displaydoc("{0} is the first checkpoint, and nothing is known of the time before it")]
+    First(Point),
+    #[displaydoc("no turn of an agent is left to undo; to undo another, give its number from the timeline")]
+    NothingToUndo,
+    #[displaydoc("there is no undo or rewind to take back")]
+    NothingToRedo,
+    #[displaydoc("no turn has changed anything yet")]
+    NothingToShow,
+    #[displaydoc("{0} did not change {1:?}; `cairn show {0} --stat` lists what it did")]
+    Untouched(Point, RelPath),
+    #[displaydoc("{0:?} is outside the project")]
+    OutsideProject(String),
+    #[displaydoc(
+        "nothing was changed, because git went from {from} to {to}, and a change of branch is not undone as if it were edits; go back with `git switch`, or undo single steps from `cairn timeline --steps`"
+    )]
+    Switched { from: String, to: String },
+    #[displaydoc(
+        "nothing was changed, because {0:?} is in the way and no checkpoint holds it as it is now; move it aside, or try again"
+    )]
+    Uncaptured(RelPath),
+    #[displaydoc(
+        "another cairn process has been at work on this project's timeline for minutes; it may be stopped"
+    )]
+    Busy,
+}
+
+wraps!(TimelineError: Stash(StashError));
+through_stash_error!(TimelineError: Error, FileError, IoError, RestoreError, TreeError);
+
+impl TimelineError {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Stash(error) => error.kind(),
+            Self::TooWide | Self::HoldsStore | Self::TopNotGranted | Self::Switched { .. } => {
+                ErrorKind::Refused
+            }
+            Self::InvalidPoint(_) | Self::NotAChange(_) | Self::First(_) | Self::OutsideProject(_) => {
+                ErrorKind::Invalid
+            }
+            Self::NoCheckpoints
+            | Self::NoSuchTurn(_)
+            | Self::Expired(_)
+            | Self::NoSuchStep(_)
+            | Self::NothingToUndo
+            | Self::NothingToRedo
+            | Self::NothingToShow
+            | Self::Untouched(..) => ErrorKind::NotFound,
+            Self::Uncaptured(_) | Self::Busy => ErrorKind::Conflict,
+        }
+    }
+}

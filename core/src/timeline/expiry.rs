@@ -1,0 +1,204 @@
+//! Letting go of the oldest checkpoints, by age and by the quota. Nothing here touches a stash.
+
+use alloc::vec::Vec;
+use core::{cmp::Reverse, time::Duration};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Result, Site, Timeline, TimelineError, attempts,
+    model::holds,
+    paged::{Item, Paged},
+    recorder::{PATIENCE, Recorder},
+};
+use crate::{
+    engine::{error::ErrorKind, task::Context},
+    stash::{
+        Marks,
+        holds::{Holding, Holds},
+        roots::AllRoots,
+        upkeep,
+    },
+    store::{
+        self,
+        collect::{Effort, collect},
+        pack::{PackWriter, Packs},
+    },
+};
+
+const TIME_BETWEEN_PASSES: SignedDuration = SignedDuration::from_hours(24);
+/// A hook holds a timeline for less. One that is held longer waits for the next pass.
+const PASS_PATIENCE: Duration = Duration::from_secs(5);
+
+/// A timeline is weighed whenever it has grown by this much, and twice as much of the quota is then left free.
+fn margin(cx: &Context) -> u64 {
+    cx.tuning().retention.quota_bytes / 16
+}
+
+fn is_due(cx: &Context, timeline: &Timeline, now: Timestamp) -> bool {
+    timeline.added_bytes > margin(cx)
+        || timeline.latest.is_some() && now.duration_since(timeline.weighed_at).abs() >= TIME_BETWEEN_PASSES
+}
+
+/// The caller holds no lock. Its checkpoint is taken, so a failure here is not its concern.
+pub async fn after_checkpoint(cx: &Context, timeline: &Timeline) {
+    // The quota cannot wait for upkeep, which may be off, or busy.
+    if timeline.added_bytes > margin(cx) {
+        let _ = expire_and_collect(cx).await;
+    } else if cx.tuning().has_upkeep && cx.now().await.is_ok_and(|now| is_due(cx, timeline, now)) {
+        cx.request_upkeep();
+    }
+    upkeep::request_if_due(cx).await;
+}
+
+pub async fn run_if_due(cx: &Context) -> Result<()> {
+    let now = cx.now().await?;
+    if read_all(cx).await?.iter().any(|timeline| is_due(cx, timeline, now)) {
+        expire_and_collect(cx).await?;
+    }
+    Ok(())
+}
+
+async fn expire_and_collect(cx: &Context) -> Result<()> {
+    if expire(cx).await? {
+        collect(cx, AllRoots::new(cx), Effort::Tight).await;
+    }
+    Ok(())
+}
+
+async fn read_all(cx: &Context) -> Result<Vec<Timeline>> {
+    store::check(cx).await?;
+    Ok(Holding::read_all(cx).await?.into_iter().filter_map(|(_, record)| Some(record?.value)).collect())
+}
+
+/// Returns whether anything has expired. It leaves the packs as they are.
+pub async fn expire(cx: &Context) -> Result<bool> {
+    let (retention, now) = (cx.tuning().retention, cx.now().await?);
+    let older_than = |life| now.checked_sub(life).unwrap_or(Timestamp::MIN);
+    let stale =
+        attempts::all(cx).await?.into_iter().filter(|attempt| attempt.at < older_than(retention.turn_life));
+    cx.apply_regardless(&Vec::from_iter(stale.map(|attempt| attempt.removal()))).await;
+    if read_all(cx).await?.is_empty() {
+        return Ok(false);
+    }
+    let (timelines, packs) = Packs::after(cx, read_all(cx)).await?;
+    let (by_quota, mut weights) = (cutoff_for_quota(&packs, &timelines).await?, Vec::new());
+    for timeline in &timelines {
+        weights.push(match timeline.added_bytes {
+            0 => timeline.weighed_bytes,
+            _ => Scales::new(&packs).add(&holds(&timeline.latest)).await?,
+        });
+    }
+    drop(packs);
+    let turns = older_than(retention.turn_life).max(by_quota);
+    let (cutoffs, mut has_expired) =
+        (Cutoffs { turns, steps: older_than(retention.step_life).max(turns) }, false);
+    for (seen, weighed_bytes) in timelines.into_iter().zip(weights).filter(|(seen, _)| seen.latest.is_some())
+    {
+        let site = Site { project: seen.project };
+        let mut recorder = match Recorder::begin(cx, &site, PASS_PATIENCE).await {
+            Err(TimelineError::Busy) => continue,
+            recorder => recorder?,
+        };
+        let timeline = &mut recorder.timeline;
+        timeline.added_bytes = timeline.added_bytes.saturating_sub(seen.added_bytes);
+        (timeline.weighed_bytes, timeline.weighed_at) = (weighed_bytes, now);
+        has_expired |= cutoffs.apply(cx, &mut recorder).await?;
+    }
+    Ok(has_expired)
+}
+
+/// Lets all of a project's checkpoints go. Its turns keep their numbers, so that none is ever used twice.
+pub async fn clear(cx: &Context, site: &Site) -> Result<()> {
+    site.read(cx).await?.ok_or(TimelineError::NoCheckpoints)?;
+    let mut recorder = Recorder::begin(cx, site, PATIENCE).await?;
+    recorder.timeline.empty();
+    recorder.commit().await
+}
+
+impl Timeline {
+    fn empty(&mut self) {
+        *self = Self { last_turn: self.last_turn, ..Self::new(self.project.clone(), self.active_at) };
+    }
+}
+
+/// What is from before these times goes.
+struct Cutoffs {
+    turns: Timestamp,
+    steps: Timestamp,
+}
+
+impl Cutoffs {
+    async fn apply(&self, cx: &Context, recorder: &mut Recorder) -> Result<bool> {
+        let (Recorder { timeline, writing, .. }, packs) = (&mut *recorder, Packs::open(cx).await?);
+        let expiring = PackWriter::run(&packs, writing, async |writer| {
+            Ok::<_, TimelineError>(
+                timeline.turns.expire(writer, self.turns).await?
+                    | timeline.steps.expire(writer, self.steps).await?,
+            )
+        });
+        let has_expired = expiring.await?.value;
+        timeline.gaps.retain(|gap| gap.at >= self.turns);
+        // A turn may have begun, and not have changed anything yet.
+        if timeline.turns == Paged::default()
+            && timeline.conversations.iter().all(|it| it.prompted_at < self.turns)
+        {
+            timeline.empty();
+        }
+        recorder.commit().await.map(|()| has_expired)
+    }
+}
+
+/// Adds up what checkpoints take in the packs, counting what they share once.
+struct Scales<'a> {
+    packs: &'a Packs,
+    marks: Marks,
+    bytes: u64,
+}
+
+impl<'a> Scales<'a> {
+    fn new(packs: &'a Packs) -> Self {
+        let mut marks = Marks::default();
+        marks.take_new();
+        Self { packs, marks, bytes: 0 }
+    }
+
+    /// Returns the sum so far. What is damaged weighs nothing, so that it cannot keep the rest from expiring.
+    async fn add(&mut self, holds: &Holds) -> Result<u64> {
+        match self.marks.mark_holds(self.packs, holds).await {
+            Err(error) if error.kind() != ErrorKind::Damaged => return Err(error.into()),
+            _ => self.bytes += self.packs.estimate(&self.marks.take_new()).await?.stored_bytes,
+        }
+        Ok(self.bytes)
+    }
+}
+
+/// The time from which on all turns and steps fit. The newest turn is kept in any case.
+async fn cutoff_for_quota(packs: &Packs, timelines: &[Timeline]) -> Result<Timestamp> {
+    let room = packs.cx.tuning().retention.quota_bytes - 2 * margin(&packs.cx);
+    if packs.stored_bytes() <= room {
+        return Ok(Timestamp::MIN);
+    }
+    let mut items = Vec::new();
+    for timeline in timelines {
+        add_items(packs, &timeline.steps, &mut items).await;
+        add_items(packs, &timeline.turns, &mut items).await;
+    }
+    items.sort_by_key(|(time, _)| Reverse(*time));
+    let (mut scales, mut cutoff) = (Scales::new(packs), None);
+    for (time, holds) in &items {
+        if scales.add(holds).await? > room {
+            return Ok(cutoff.unwrap_or(*time));
+        }
+        cutoff = Some(*time);
+    }
+    Ok(Timestamp::MIN)
+}
+
+/// A page that cannot be read ends the list.
+async fn add_items<T: Item>(packs: &Packs, list: &Paged<T>, items: &mut Vec<(Timestamp, Holds)>) {
+    let mut list = list.newest_first(packs);
+    while let Ok(Some(item)) = list.next().await {
+        items.push((item.time(), holds(item.checkpoints())));
+    }
+}

@@ -1,0 +1,227 @@
+//! A timeline as people and models read it.
+
+use alloc::{string::String, vec::Vec};
+use core::ops::{Not, RangeInclusive};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{
+    Client, Flaw, Gap, Kind, Point, Result, Site, Timeline, Turn, attempts,
+    changes::{Comparer, PathChange, by_path},
+    model::{Step, Stretch},
+    paged::NewestFirst,
+};
+use crate::{
+    engine::{limits::MIB, task::Context},
+    snapshot::{directory::Skipped, tree::Selection},
+    stash::{
+        versions::{Binaries, FileChange, PatchPage},
+        whole_seconds,
+    },
+    store::pack::Packs,
+};
+
+/// A listing counts the lines of a turn only up to so many files and bytes, so that it stays quick.
+const COUNTED_FILES: usize = 2000;
+const COUNTED_BYTES: u64 = 32 * MIB as u64;
+
+/// The turns, newest first, and whether each has been taken back.
+pub struct Turns {
+    turns: NewestFirst<Turn>,
+    taken_back: Vec<RangeInclusive<u64>>,
+}
+
+impl Turns {
+    pub fn of(timeline: &Timeline, packs: &Packs) -> Self {
+        Self { turns: timeline.turns.newest_first(packs), taken_back: Vec::new() }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<(Turn, bool)>> {
+        let Some(turn) = self.turns.next().await? else { return Ok(None) };
+        self.taken_back.retain(|turns| *turns.start() <= turn.number);
+        let is_undone = self.taken_back.iter().any(|turns| turns.contains(&turn.number));
+        // An undo that has been taken back itself no longer counts.
+        if !is_undone {
+            self.taken_back.extend(turn.reversal.as_ref().and_then(|reversal| reversal.turns.clone()));
+        }
+        Ok(Some((turn, is_undone)))
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    pub changes: Vec<PathChange>,
+    /// A reply may have room for only some of the changes.
+    pub files: usize,
+    /// `None` if there was too much to count.
+    #[serde(flatten)]
+    pub lines: Option<Lines>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Lines {
+    pub added: u64,
+    pub removed: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ListedTurn {
+    pub turn: u64,
+    pub kind: Kind,
+    pub at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<Client>,
+    pub label: String,
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub steps: u64,
+    pub undone: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub overlapping: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<Flaw>,
+    /// Those that are still kept, if they were asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub step_list: Vec<ListedStep>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ListedStep {
+    pub step: Point,
+    pub at: Timestamp,
+    pub tool: String,
+    #[serde(flatten)]
+    pub summary: Summary,
+}
+
+/// The oldest checkpoint, which is no change.
+#[derive(Debug, Serialize)]
+pub struct First {
+    pub turn: u64,
+    pub at: Timestamp,
+    pub label: String,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Overview {
+    pub turns: Vec<ListedTurn>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first: Option<First>,
+    /// Newest first, as far back as the turns go.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<Gap>,
+    /// What the latest checkpoint lacks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Skipped>,
+    #[serde(skip)]
+    pub has_more: bool,
+    #[serde(skip)]
+    pub has_checkpoints: bool,
+}
+
+pub struct Filter {
+    /// Only the turns that changed something here.
+    pub paths: Selection,
+    /// Only those with a lower number.
+    pub below: Option<u64>,
+    pub most: usize,
+    pub lists_steps: bool,
+}
+
+/// The timeline, with the gaps of the hooks that it does not know of yet.
+pub async fn read(cx: &Context, site: &Site) -> Result<Timeline> {
+    let mut timeline = match site.read(cx).await? {
+        Some(timeline) => timeline,
+        None => Timeline::new(site.project.clone(), Timestamp::UNIX_EPOCH),
+    };
+    for attempt in attempts::of(cx, site).await? {
+        timeline.add_gap(attempt.gap());
+    }
+    Ok(timeline)
+}
+
+pub async fn overview(cx: &Context, site: &Site, filter: &Filter) -> Result<Overview> {
+    let (timeline, packs) = Packs::after(cx, read(cx, site)).await?;
+    let (mut turns, mut comparer) = (Turns::of(&timeline, &packs), Comparer::new(packs));
+    let mut overview = Overview { has_checkpoints: timeline.latest.is_some(), ..Overview::default() };
+    while let Some((turn, is_undone)) = turns.next().await? {
+        if filter.below.is_some_and(|below| turn.number >= below) {
+            continue;
+        }
+        if turn.is_first {
+            overview.first = Some(First { turn: turn.number, at: whole_seconds(turn.at), label: turn.label });
+        } else if overview.turns.len() == filter.most {
+            overview.has_more = true;
+            break;
+        } else if filter.paths.is_everything()
+            || !comparer.differences(&turn.stretches, &filter.paths).await?.is_empty()
+        {
+            let listed = describe(&mut comparer, turn, is_undone).await?;
+            if listed.summary.files > 0 || !listed.gaps.is_empty() {
+                overview.turns.push(listed);
+            }
+        }
+    }
+    if filter.lists_steps {
+        add_steps(&mut comparer, &timeline, &mut overview.turns).await?;
+    }
+    if let Some(latest) = &timeline.latest {
+        overview.skipped = comparer.coverage(latest).await?.list_skipped();
+    }
+    let since = overview.turns.last().filter(|_| overview.has_more).map(|turn| turn.at);
+    let gaps = timeline.gaps.into_iter().rev().filter(|gap| Some(gap.at) >= since);
+    overview.gaps = gaps.map(|gap| Gap { at: whole_seconds(gap.at), ..gap }).collect();
+    Ok(overview)
+}
+
+async fn describe(comparer: &mut Comparer, turn: Turn, undone: bool) -> Result<ListedTurn> {
+    Ok(ListedTurn {
+        turn: turn.number,
+        kind: turn.kind,
+        at: whole_seconds(turn.at),
+        client: turn.client,
+        summary: summarise(comparer, &turn.stretches).await?,
+        label: turn.label,
+        steps: turn.step_count,
+        undone,
+        overlapping: turn.overlaps,
+        gaps: turn.flaws.into_iter().collect(),
+        step_list: Vec::new(),
+    })
+}
+
+async fn add_steps(comparer: &mut Comparer, timeline: &Timeline, turns: &mut [ListedTurn]) -> Result<()> {
+    let mut unfound: u64 = turns.iter().filter(|turn| turn.kind == Kind::Agent).map(|turn| turn.steps).sum();
+    let mut steps = timeline.steps.newest_first(&comparer.packs);
+    while unfound > 0
+        && let Some(Step { turn, number, at, tool, stretch }) = steps.next().await?
+    {
+        let Ok(position) = turns.binary_search_by(|listed| turn.cmp(&listed.turn)) else { continue };
+        let (step, summary) = (Point::Step(turn, number), summarise(comparer, &[stretch]).await?);
+        turns[position].step_list.push(ListedStep { step, at: whole_seconds(at), tool, summary });
+        unfound -= 1;
+    }
+    turns.iter_mut().for_each(|turn| turn.step_list.reverse());
+    Ok(())
+}
+
+async fn summarise(comparer: &mut Comparer, stretches: &[Stretch]) -> Result<Summary> {
+    let files = comparer.files(stretches).await?.files;
+    let changes = by_path(&files);
+    Ok(Summary { files: changes.len(), changes, lines: count_lines(comparer, &files).await? })
+}
+
+async fn count_lines(comparer: &Comparer, files: &[FileChange]) -> Result<Option<Lines>> {
+    let nodes = files.iter().flat_map(|file| [&file.difference.old, &file.difference.new]).flatten();
+    if files.len() > COUNTED_FILES || nodes.map(|node| node.size).sum::<u64>() > COUNTED_BYTES {
+        return Ok(None);
+    }
+    let (patches, mut lines) =
+        (PatchPage::new(&comparer.packs.cx, comparer.sides(), 0, Binaries::Small), Lines::default());
+    for file in files {
+        let counts = patches.count(file).await?;
+        lines = Lines { added: lines.added + counts.added, removed: lines.removed + counts.removed };
+    }
+    Ok(Some(lines))
+}

@@ -1,0 +1,26 @@
+//! Each project's timeline: checkpoints that hooks take, grouped into turns that can be taken back.
+
+mod attempts;
+mod capture;
+pub mod changes;
+mod coverage;
+mod error;
+pub mod expiry;
+mod history;
+pub mod hook;
+pub mod listing;
+mod model;
+mod paged;
+mod point;
+mod recorder;
+mod site;
+pub mod stand_in;
+pub mod undo;
+
+pub use self::{
+    error::{Result, TimelineError},
+    model::{Cause, Client, Flaw, Gap, Kind, Moment, Timeline, Turn},
+    point::{Point, Resolved},
+    recorder::{Taken, by_hand},
+    site::Site,
+};

@@ -1,0 +1,124 @@
+//! The names of checkpoints: `@12`, `@12^` and `@12.3`.
+
+use alloc::{string::ToString, vec::Vec};
+use core::{fmt, str::FromStr};
+
+use serde::{Serialize, Serializer};
+
+use super::{
+    Result, Timeline, TimelineError, Turn,
+    model::{Checkpoint, Stretch},
+};
+use crate::store::pack::Packs;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Point {
+    After(u64),
+    Before(u64),
+    /// After a step of a turn.
+    Step(u64, u64),
+}
+
+impl Point {
+    pub fn turn(self) -> u64 {
+        let (Self::After(turn) | Self::Before(turn) | Self::Step(turn, _)) = self;
+        turn
+    }
+
+    /// It fails for a point that is no turn or step.
+    pub fn as_change(self) -> Result<Self> {
+        if matches!(self, Self::Before(_)) { Err(TimelineError::NotAChange(self)) } else { Ok(self) }
+    }
+}
+
+impl FromStr for Point {
+    type Err = TimelineError;
+
+    /// The `@` may be left out.
+    fn from_str(text: &str) -> Result<Self> {
+        let numbers = text.trim().strip_prefix('@').unwrap_or(text.trim());
+        let point = match (numbers.strip_suffix('^'), numbers.split_once('.')) {
+            (Some(turn), _) => turn.parse().map(Self::Before),
+            (None, Some((turn, step))) => turn.parse().and_then(|turn| Ok(Self::Step(turn, step.parse()?))),
+            (None, None) => numbers.parse().map(Self::After),
+        };
+        point.map_err(|_| TimelineError::InvalidPoint(text.into()))
+    }
+}
+
+impl fmt::Display for Point {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::After(turn) => write!(f, "@{turn}"),
+            Self::Before(turn) => write!(f, "@{turn}^"),
+            Self::Step(turn, step) => write!(f, "@{turn}.{step}"),
+        }
+    }
+}
+
+impl Serialize for Point {
+    fn serialize<S: Serializer>(&self, serializer: S) -> core::result::Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.to_string())
+    }
+}
+
+/// What a point names.
+pub struct Resolved {
+    pub point: Point,
+    pub turn: Turn,
+    /// Those of the turn, or that of the step.
+    pub stretches: Vec<Stretch>,
+}
+
+impl Resolved {
+    pub fn whole(turn: Turn) -> Self {
+        Self { point: Point::After(turn.number), stretches: turn.stretches.clone(), turn }
+    }
+
+    pub fn checkpoint(&self) -> Result<&Checkpoint> {
+        let checkpoint = match self.point {
+            Point::Before(_) if self.turn.is_first => {
+                return Err(TimelineError::First(Point::After(self.turn.number)));
+            }
+            Point::Before(_) => self.stretches.first().map(|stretch| &stretch.before),
+            Point::After(_) | Point::Step(..) => self.stretches.last().map(|stretch| &stretch.after),
+        };
+        checkpoint.ok_or(TimelineError::Expired(self.turn.number))
+    }
+
+    /// It fails unless the point stands for a change.
+    pub fn change(self) -> Result<Self> {
+        self.point.as_change()?;
+        if self.turn.is_first { Err(TimelineError::First(self.point)) } else { Ok(self) }
+    }
+}
+
+impl Timeline {
+    pub async fn resolve(&self, packs: &Packs, point: Point) -> Result<Resolved> {
+        let turn = self.turn(packs, point.turn()).await?;
+        let Point::Step(_, number) = point else { return Ok(Resolved { point, ..Resolved::whole(turn) }) };
+        if (number, turn.step_count) == (1, 1) {
+            return Ok(Resolved::whole(turn));
+        }
+        let mut steps = self.steps.newest_first(packs);
+        while let Some(step) = steps.next().await?.filter(|_| (1..=turn.step_count).contains(&number)) {
+            if (step.turn, step.number) == (turn.number, number) {
+                return Ok(Resolved { point, turn, stretches: Vec::from([step.stretch]) });
+            }
+        }
+        Err(TimelineError::NoSuchStep(point))
+    }
+
+    async fn turn(&self, packs: &Packs, number: u64) -> Result<Turn> {
+        if number > self.last_turn {
+            return Err(TimelineError::NoSuchTurn(number));
+        }
+        let mut turns = self.turns.newest_first(packs);
+        while let Some(turn) = turns.next().await?.filter(|turn| turn.number >= number) {
+            if turn.number == number {
+                return Ok(turn);
+            }
+        }
+        Err(TimelineError::Expired(number))
+    }
+}

@@ -1,0 +1,116 @@
+//! Which project a directory belongs to, and where its timeline is kept.
+
+use alloc::{string::ToString, vec::Vec};
+
+use super::{Result, Timeline, TimelineError};
+use crate::{
+    engine::{
+        effect::{Place, ask},
+        hash::Hash,
+        path::RelPath,
+        task::Context,
+    },
+    snapshot::directory::{self, FileError, Located, Project},
+    stash::{StashError, holds::Holding, records::RECORD_BYTES},
+    store::{self, layout},
+};
+
+/// A project, as a place for a timeline.
+#[derive(Clone)]
+pub struct Site {
+    pub project: Project,
+}
+
+fn key(project: &RelPath) -> Hash {
+    Hash::of(project.as_bytes())
+}
+
+fn record_file(project: &RelPath) -> Place {
+    layout::timelines().child(key(project).to_string())
+}
+
+fn is_too_wide(cx: &Context, directory: &RelPath) -> bool {
+    directory.is_empty() || cx.settings().home.as_ref().is_some_and(|home| home.starts_with(directory))
+}
+
+impl Site {
+    /// The one that holds `directory`. Outside git, that is the nearest that has a timeline or is granted.
+    pub async fn around(cx: &Context, directory: &RelPath) -> Result<Self> {
+        let site = Self::beginning_at(cx, directory).await?;
+        if site.project.is_git {
+            return Ok(site);
+        }
+        let upwards = core::iter::successors(Some(directory.clone()), |at| Some(at.parent()));
+        let upwards = Vec::from_iter(upwards.take_while(|at| !is_too_wide(cx, at)));
+        let records = cx.ask(ask::Inspect { places: upwards.iter().map(record_file).collect() }).await?;
+        let is_granted = |at: &RelPath| cx.settings().roots.iter().any(|root| root.real == *at);
+        match upwards.into_iter().zip(records).find(|(at, record)| record.is_ok() || is_granted(at)) {
+            Some((top, _)) if top != *directory => Ok(Self { project: Project::alone(cx, top).await? }),
+            _ => Ok(site),
+        }
+    }
+
+    /// The work tree that holds `directory`, or else that itself. A home directory under git does not count.
+    pub async fn beginning_at(cx: &Context, directory: &RelPath) -> Result<Self> {
+        let project = Project::of(cx, directory).await?;
+        if !is_too_wide(cx, &project.path) {
+            return Ok(Self { project });
+        }
+        if is_too_wide(cx, directory) {
+            return Err(TimelineError::TooWide);
+        }
+        Ok(Self { project: Project::alone(cx, directory.clone()).await? })
+    }
+
+    /// The one that a path argument names. A blank one means a server's first root.
+    pub async fn of_argument(cx: &Context, directory: &str) -> Result<Self> {
+        Self::around(
+            cx,
+            &directory::resolve_path(cx, if directory.is_empty() { "." } else { directory }).await?,
+        )
+        .await
+    }
+
+    /// The project's top, if it may be read and written.
+    pub async fn top(&self, cx: &Context) -> Result<Located> {
+        match directory::locate(cx, &self.project.path.absolute()).await.and_then(Located::directory) {
+            Err(FileError::Protected(_)) => Err(TimelineError::HoldsStore),
+            Err(FileError::Outside(_)) => Err(TimelineError::TopNotGranted),
+            top => Ok(top?),
+        }
+    }
+
+    /// From the project's top to a path argument, which may be a symlink or be gone.
+    pub async fn inner_path(&self, cx: &Context, spelling: &str) -> Result<RelPath> {
+        let real = directory::resolve_parent(cx, spelling).await?;
+        real.strip_prefix(&self.project.path).ok_or_else(|| TimelineError::OutsideProject(spelling.into()))
+    }
+
+    pub(super) fn key(&self) -> Hash {
+        key(&self.project.path)
+    }
+
+    pub(super) fn record_file(&self) -> Place {
+        record_file(&self.project.path)
+    }
+
+    /// Its timeline, which may still be under the path that the project had before a move.
+    pub async fn read(&self, cx: &Context) -> Result<Option<Timeline>> {
+        store::check(cx).await?;
+        if let Some(own) = self.read_own(cx).await? {
+            return Ok(Some(own));
+        }
+        for timeline in Holding::<Timeline>::read_all(cx).await?.into_iter().filter_map(|(_, record)| record)
+        {
+            if timeline.value.project.has_become(cx, &self.project).await? {
+                return Ok(Some(timeline.value));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn read_own(&self, cx: &Context) -> Result<Option<Timeline>> {
+        let Some(record) = cx.read_file(&self.record_file(), RECORD_BYTES).await? else { return Ok(None) };
+        Ok(Some(Holding::decode(&record).ok_or(StashError::DamagedTimeline)?.value))
+    }
+}

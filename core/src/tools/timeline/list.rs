@@ -1,0 +1,96 @@
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::{
+        page::Page,
+        task::{Access, Context, Domain},
+    },
+    snapshot::tree::Selection,
+    timeline::{
+        Site,
+        listing::{Filter, Overview, overview},
+    },
+    tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
+};
+
+/// List the turns that changed the project's files, newest first, by agents and by the person. For a
+/// turn's patch, give fcheap_diff `@12^` and `@12`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TimelineList {
+    /// A directory of the project. Default: the first root.
+    pub project: String,
+    /// Only the turns that changed this file or directory.
+    pub path: String,
+    /// Also list each turn's tool calls.
+    pub steps: bool,
+    /// Default: 20.
+    pub limit: i64,
+    /// The `next_cursor` of the page before.
+    pub cursor: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TimelinePage {
+    #[serde(flatten)]
+    pub overview: Overview,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skipped_count: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<String>,
+}
+
+impl Reply for TimelinePage {}
+
+impl Tool for TimelineList {
+    const NAME: &str = "timeline_list";
+    const HINTS: Hints = Hints::READS.reaching(World::Open);
+    const ACCESS: Access = Access::NONE.reads(Domain::Files);
+}
+
+const DEFAULT_TURNS: usize = 20;
+
+impl Operation for TimelineList {
+    type Output = TimelinePage;
+
+    async fn run(self, cx: &Context) -> Result<TimelinePage, ToolError> {
+        let site = Site::of_argument(cx, &self.project).await?;
+        site.top(cx).await?;
+        let filter = Filter {
+            paths: selection(cx, &site, Vec::from_iter(argument::given(self.path))).await?,
+            below: argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?,
+            most: argument::count(self.limit).unwrap_or(DEFAULT_TURNS).min(cx.page_items()),
+            lists_steps: self.steps,
+        };
+        let (mut overview, page) = (overview(cx, &site, &filter).await?, Page::new(cx));
+        let skipped_count = Some(overview.skipped.len()).filter(|count| *count > 0);
+        overview.skipped = page.share(16).cut(overview.skipped);
+        for turn in &mut overview.turns {
+            for step in &mut turn.step_list {
+                step.summary.changes = page.share(64).cut(step.summary.changes.drain(..));
+            }
+            turn.summary.changes = page.share(8).cut(turn.summary.changes.drain(..));
+            turn.step_list = page.share(4).cut(turn.step_list.drain(..));
+        }
+        let is_cut;
+        (overview.turns, is_cut) =
+            page.beside(&(&overview.gaps, &overview.skipped, &overview.first)).fill(overview.turns);
+        let next_cursor =
+            overview.turns.last().filter(|_| is_cut || overview.has_more).map(|last| last.turn.to_string());
+        Ok(TimelinePage { overview, skipped_count, next_cursor })
+    }
+}
+
+pub(super) async fn selection(cx: &Context, site: &Site, paths: Vec<String>) -> Result<Selection, ToolError> {
+    let mut selection = Selection::default();
+    for path in argument::few(paths)? {
+        selection.0.push(site.inner_path(cx, &path).await?);
+    }
+    Ok(selection)
+}

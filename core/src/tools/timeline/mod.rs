@@ -1,0 +1,16 @@
+//! `timeline_*`: what each turn changed, and taking it back.
+
+mod commands;
+mod list;
+mod show;
+mod undo;
+
+pub use self::{
+    commands::{CheckpointHealth, ClearTimeline, FindProject, FoundProject, TakeCheckpoint},
+    list::{TimelineList, TimelinePage},
+    show::{ShowTurn, Shown},
+    undo::{Rewind, TimelineUndo, Undone},
+};
+
+pub(super) const ADVICE: &str = "Turns: where `cairn init` was run, each turn's changes are kept. timeline_list shows \
+    them and timeline_undo takes one back. As a `stash_id`, @12 is the project after turn 12 and @12^ before it.";

@@ -1,0 +1,170 @@
+//! One file's text, with cairn's part put in or taken out.
+
+use std::{ops::Range, path::PathBuf};
+
+use serde_json::Value;
+
+use super::{
+    clients::HOOK_ENDING,
+    json::{self, Addition},
+    receipt::{Originals, SERVER, WHOLE},
+};
+
+type Result<T> = std::result::Result<T, String>;
+
+const TOML_MARK: &str = "# Written by `cairn init`. `cairn init --remove` takes this table out.";
+
+pub struct Document {
+    pub path: PathBuf,
+    pub content: Content,
+}
+
+pub enum Content {
+    /// `skeleton` is what a new file begins as.
+    Json { skeleton: Value, additions: Vec<Addition> },
+    /// The server's table, with its header.
+    TomlTable(String),
+    /// Lines that stay together.
+    Lines(String),
+    /// A file of cairn's own.
+    Whole(String),
+}
+
+fn split_mark(text: &str) -> (&str, String) {
+    let rest = text.trim_start_matches('\u{feff}');
+    (&text[..text.len() - rest.len()], rest.into())
+}
+
+impl Content {
+    /// Or may have, if it cannot be parsed.
+    pub fn has_our_hooks(&self, text: &str) -> bool {
+        let is_hook_in =
+            |it: &Addition| matches!(it, Addition::Hook { .. }) && it.is_in(&split_mark(text).1) != Ok(false);
+        text.contains(HOOK_ENDING)
+            && matches!(self, Self::Json { additions, .. } if additions.iter().any(is_hook_in))
+    }
+
+    /// `is_first` says that no earlier `init` can have written a server's entry.
+    pub fn put_into(&self, old: Option<&str>, is_first: bool, originals: &mut Originals) -> Result<String> {
+        let (byte_order_mark, mut text) = split_mark(old.unwrap_or_default());
+        if old.is_some() && self.is_empty(&text)? {
+            originals.insert(WHOLE.into(), text.clone());
+        }
+        match self {
+            Self::Json { skeleton, additions } => {
+                if json::parse(&text)?.is_none() {
+                    append(&mut text, &format!("{skeleton:#}"));
+                }
+                for addition in additions {
+                    let is_server = matches!(addition, Addition::Server { .. });
+                    if is_server && !addition.is_in(&text)? {
+                        originals.remove(SERVER);
+                    } else if is_server && is_first {
+                        originals.insert(SERVER.into(), String::new());
+                    }
+                    if !(is_server && originals.contains_key(SERVER)) {
+                        json::add(&mut text, addition, originals)?;
+                    }
+                }
+            }
+            Self::TomlTable(table) => put_table(&mut text, table, originals)?,
+            Self::Lines(lines) if find(&text, lines).is_none() => append(&mut text, lines),
+            Self::Lines(_) => {}
+            Self::Whole(own) if old.is_none() || is_version_of(&text, own) => text.clone_from(own),
+            Self::Whole(_) => return Err("cairn did not write this file, and needs its name".into()),
+        }
+        Ok(format!("{byte_order_mark}{text}"))
+    }
+
+    /// `None` if the file is to go.
+    pub fn take_out_of(&self, old: &str, originals: &mut Originals) -> Result<Option<String>> {
+        let (byte_order_mark, mut text) = split_mark(old);
+        let (whole, has_own_server) = (originals.remove(WHOLE), originals.remove(SERVER).is_some());
+        match self {
+            Self::Json { .. } if text.trim().is_empty() => {}
+            Self::Json { additions, .. } => {
+                for addition in
+                    additions.iter().rev().filter(|it| !has_own_server || matches!(it, Addition::Hook { .. }))
+                {
+                    json::remove(&mut text, addition, originals)?;
+                }
+                json::parse(&text)?;
+            }
+            Self::TomlTable(_) => find_table(&text).into_iter().for_each(|range| cut(&mut text, range)),
+            Self::Lines(lines) => find(&text, lines).into_iter().for_each(|range| cut(&mut text, range)),
+            Self::Whole(own) if is_version_of(&text, own) => text.clear(),
+            Self::Whole(_) => {}
+        }
+        // Space aside, only what was there before is left, and the skeleton.
+        let squeezed = |text: &str| String::from_iter(text.split_whitespace());
+        let rest =
+            squeezed(&text).strip_prefix(&squeezed(whole.as_deref().unwrap_or_default())).map(String::from);
+        let is_skeleton =
+            |rest: &str| matches!(self, Self::Json { skeleton, .. } if skeleton.to_string().as_str() == rest);
+        let has_changed = text != old[byte_order_mark.len()..];
+        let is_spent = has_changed && rest.is_some_and(|rest| rest.is_empty() || is_skeleton(&rest));
+        Ok(if is_spent { whole } else { Some(text) }.map(|text| format!("{byte_order_mark}{text}")))
+    }
+
+    /// Whether it would be taken for a file that only `init` had written to.
+    fn is_empty(&self, text: &str) -> Result<bool> {
+        Ok(match self {
+            Self::Json { skeleton, .. } => {
+                json::parse(text)?.is_none_or(|value| value == *skeleton || value == serde_json::json!({}))
+            }
+            _ => text.trim().is_empty(),
+        })
+    }
+}
+
+fn is_version_of(text: &str, own: &str) -> bool {
+    own.split(':').next().is_some_and(|title| text.starts_with(title))
+}
+
+fn newline(text: &str) -> &'static str {
+    if text.contains("\r\n") { "\r\n" } else { "\n" }
+}
+
+/// A file that does not end in a newline still does not afterwards, so that [`cut`] can tell.
+fn append(text: &mut String, lines: &str) {
+    let (newline, is_whole) = (newline(text), text.is_empty() || text.ends_with('\n'));
+    let lines = lines.trim_end().replace('\n', newline);
+    text.extend(if is_whole { [&lines, newline] } else { [newline, &lines] });
+}
+
+fn find(text: &str, lines: &str) -> Option<Range<usize>> {
+    let lines = lines.trim_end().replace('\n', newline(text));
+    text.find(&lines).map(|start| start..start + lines.len())
+}
+
+/// The reverse of [`append`].
+fn cut(text: &mut String, lines: Range<usize>) {
+    let length = newline(text).len();
+    let range = match text[lines.end..].is_empty() {
+        true => lines.start.saturating_sub(length)..lines.end,
+        false => lines.start..text.ceil_char_boundary(lines.end + length),
+    };
+    text.replace_range(range, "");
+}
+
+/// From the mark to the last value of the table below it.
+fn find_table(text: &str) -> Option<Range<usize>> {
+    let (start, document) = (text.find(TOML_MARK)?, toml_edit::Document::parse(text).ok()?);
+    let table = document.get("mcp_servers")?.get("cairn")?.as_table()?;
+    let end = table.iter().filter_map(|(_, item)| item.as_value()?.span()).map(|span| span.end).max()?;
+    let is_below_mark = text.get(start + TOML_MARK.len()..table.span()?.start)?.trim().is_empty();
+    is_below_mark.then(|| start..text[end..].find(['\r', '\n']).map_or(text.len(), |rest| end + rest))
+}
+
+fn put_table(text: &mut String, table: &str, originals: &mut Originals) -> Result<()> {
+    let parse = |text: &str| text.parse::<toml::Table>().map_err(|error| error.message().to_owned());
+    let has_server = parse(text)?.get("mcp_servers").and_then(|servers| servers.get("cairn")).is_some();
+    let marked = format!("{TOML_MARK}\n{}", table.trim());
+    originals.remove(SERVER);
+    match find_table(text) {
+        Some(earlier) => text.replace_range(earlier, &marked.replace('\n', newline(text))),
+        None if has_server => drop(originals.insert(SERVER.into(), String::new())),
+        None => append(text, &marked),
+    }
+    parse(text).map(drop).map_err(|why| format!("the table [mcp_servers.cairn] cannot be added to it: {why}"))
+}

@@ -1,0 +1,125 @@
+//! `cairn init`: registering the hooks and the server with each client, and taking them out again.
+
+mod clients;
+mod document;
+mod json;
+mod plan;
+mod receipt;
+
+use std::{env, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+
+use cairn_core::{
+    RelPath,
+    internal::{Client, FindProject, FoundProject, TakeCheckpoint, Taken},
+};
+use clap::Args;
+use serde::Serialize;
+
+use self::{
+    clients::Registration,
+    plan::{Action, FileChange, Plan},
+};
+use super::{
+    Global, Result, Session, machine,
+    setup::{given_store, text},
+    terminal::{self, lines, table, word},
+    timeline::tell_skipped,
+};
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  cairn init\n  cairn init claude codex --dry-run\n  cairn init --remove")]
+pub struct Init {
+    /// claude, codex, gemini, copilot, cursor or opencode [default: those that are installed]
+    #[arg(value_name = "CLIENT", value_delimiter = ',', value_parser = terminal::parse_word::<Client>)]
+    clients: Vec<Client>,
+    /// Only list what would change
+    #[arg(long)]
+    dry_run: bool,
+    /// Take out what `init` wrote. The checkpoints stay until they expire
+    #[arg(long)]
+    remove: bool,
+}
+
+#[derive(Serialize)]
+struct Outcome {
+    project: String,
+    clients: Vec<Client>,
+    files: Vec<FileChange>,
+    /// What the person must still do, or should know.
+    notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checkpoint: Option<Taken>,
+}
+
+impl Init {
+    pub fn run(self, global: &Global, session: &mut Session) -> Result {
+        let directory = machine::argument(".")?;
+        let FoundProject { top, exclude_file } = session.run(FindProject(directory.clone()))?;
+        let absolute = |path: &RelPath| Path::new("/").join(OsStr::from_bytes(path.as_bytes()));
+        let registration = Registration {
+            program: text(&env::current_exe()?)?,
+            store: given_store(global)?
+                .map(|store| text(&store))
+                .transpose()?
+                .into_iter()
+                .flat_map(|store| ["--store".into(), store])
+                .collect(),
+            top: text(&absolute(&top))?,
+            variables: session.config.embedder_variables(),
+        };
+        let (clients, mut plan) =
+            (self.chosen_clients()?, Plan::new(&registration, exclude_file.as_ref().map(absolute))?);
+        for client in &clients {
+            if self.remove { plan.remove(*client)? } else { plan.add(*client)? }
+        }
+        let mut outcome = Outcome {
+            project: registration.top.clone(),
+            clients,
+            files: plan.changes(),
+            notes: plan.notes(),
+            checkpoint: None,
+        };
+        if !self.dry_run {
+            plan.carry_out()?;
+        }
+        if !self.dry_run && !self.remove {
+            outcome.checkpoint = Some(session.run(TakeCheckpoint::AtInit { directory })?);
+        }
+        session.show(&outcome, |outcome| self.describe(outcome))?;
+        outcome.checkpoint.iter().for_each(|taken| tell_skipped(session, &taken.skipped));
+        Ok(())
+    }
+
+    fn chosen_clients(&self) -> Result<Vec<Client>> {
+        let is_chosen = |client: &Client| match self.clients.is_empty() {
+            true => self.remove || clients::is_installed(*client),
+            false => self.clients.contains(client),
+        };
+        let chosen = Vec::from_iter(clients::ALL.into_iter().filter(is_chosen));
+        if chosen.is_empty() {
+            return Err("no agent was found on this machine; name one, as in `cairn init claude` (or codex, gemini, copilot, cursor, opencode)".into());
+        }
+        Ok(chosen)
+    }
+
+    fn describe(&self, Outcome { project, files, notes, checkpoint, .. }: &Outcome) -> String {
+        let row = |FileChange { path, action }: &FileChange| {
+            let verb = match (self.dry_run, action) {
+                (true, _) => format!("would {}", word(action)),
+                (false, Action::Create) => "created".into(),
+                (false, Action::Change) => "changed".into(),
+                (false, Action::Delete) => "deleted".into(),
+            };
+            [verb, path.strip_prefix(project).unwrap_or(path).display().to_string()]
+        };
+        let changes = match (files.is_empty(), self.remove) {
+            (true, true) => "There is nothing to take out.\n".into(),
+            (true, false) => "All is set up already.\n".into(),
+            (false, _) => table(["", ""], files.iter().map(row)),
+        };
+        let taken = checkpoint
+            .iter()
+            .map(|taken| format!("The latest checkpoint of {project} is {}.", taken.checkpoint));
+        changes + &lines(taken.chain(notes.iter().cloned()))
+    }
+}

@@ -1,0 +1,147 @@
+//! The commands that show a project's turns, and take them back.
+
+mod list;
+mod undo;
+
+use std::path::PathBuf;
+
+use cairn_core::internal::{Point, Rewind, ShowTurn, Skipped, TakeCheckpoint, TimelineUndo};
+use clap::Subcommand;
+
+pub use self::list::{age, describe_gap};
+use super::{
+    Result, Session, machine,
+    stashes::diff::{binaries, chart, tell_omissions},
+    terminal::{content, lines, word},
+};
+
+const SHOWN_SKIPS: usize = 5;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the turns that changed something, newest first
+    Timeline(list::List),
+    /// Print what a turn or a step changed
+    #[command(after_help = "Examples:\n  cairn show 12 --stat\n  cairn show 12.3")]
+    Show {
+        /// A turn, such as 12, or a step, such as 12.3 [default: the newest turn]
+        #[arg(value_parser = point)]
+        turn: Option<Point>,
+        /// Print how many lines of each file have changed, and not the patch
+        #[arg(long)]
+        stat: bool,
+    },
+    /// Take back what one turn or step changed, and keep all later edits
+    #[command(after_help = "Examples:\n  cairn undo\n  cairn undo 10 --path src/main.rs --dry-run")]
+    Undo {
+        /// A turn, such as 12, or a step, such as 12.3 [default: the newest turn of an agent that is not undone]
+        #[arg(value_parser = change)]
+        turn: Option<Point>,
+        /// Only this file or directory (repeatable)
+        #[arg(long = "path", value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Only list what would change
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Take back the last undo or rewind
+    #[command(after_help = "Example: cairn redo")]
+    Redo {
+        /// Only list what would change
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Make all the project's files as they were at a checkpoint
+    #[command(after_help = "Examples:\n  cairn rewind @12\n  cairn rewind '@12^' --dry-run")]
+    Rewind {
+        /// @12 is after turn 12, @12^ before it, and @12.3 after its third step
+        #[arg(value_parser = point)]
+        checkpoint: Point,
+        /// Only this file or directory (repeatable)
+        #[arg(long = "path", value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Only list what would change
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Take a checkpoint by hand
+    #[command(after_help = "Example: cairn checkpoint -m 'Before the upgrade'")]
+    Checkpoint {
+        /// Its label
+        #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+        message: Option<String>,
+    },
+}
+
+fn point(text: &str) -> std::result::Result<Point, String> {
+    text.parse::<Point>().map_err(|error| error.to_string())
+}
+
+fn change(text: &str) -> std::result::Result<Point, String> {
+    point(text)?.as_change().map_err(|error| error.to_string())
+}
+
+fn arguments(paths: Vec<PathBuf>) -> Result<Vec<String>> {
+    paths.into_iter().map(machine::argument).collect()
+}
+
+impl Command {
+    pub fn run(self, session: &mut Session) -> Result {
+        let project = machine::argument(".")?;
+        match self {
+            Self::Timeline(list) => list.run(session, project),
+            Self::Show { turn, stat } => {
+                let shown = session.run(ShowTurn { project, point: turn, stat, binaries: binaries() })?;
+                session.remark(format!(
+                    "{}  {}  {}",
+                    shown.of,
+                    list::who(shown.kind, shown.client),
+                    list::one_line(&shown.label)
+                ));
+                session.show(&shown, |shown| match &shown.stat {
+                    Some(files) => chart(files),
+                    None => content(shown.patch.as_deref().unwrap_or_default()),
+                })?;
+                tell_omissions(session, &shown.left_out, shown.warning);
+                Ok(())
+            }
+            Self::Undo { turn, paths, dry_run } => {
+                let step = if let Some(Point::Step(_, step)) = turn { Some(step) } else { None };
+                let (turn, paths) = (turn.map(Point::turn), arguments(paths)?);
+                let undone =
+                    session.run(TimelineUndo { turn, step, paths, redo: false, dry_run, project })?;
+                undo::report(session, &undone, undo::Verb::Undo)
+            }
+            Self::Redo { dry_run } => {
+                let undone =
+                    session.run(TimelineUndo { redo: true, dry_run, project, ..TimelineUndo::default() })?;
+                undo::report(session, &undone, undo::Verb::Redo)
+            }
+            Self::Rewind { checkpoint, paths, dry_run } => {
+                let undone =
+                    session.run(Rewind { project, checkpoint, paths: arguments(paths)?, dry_run })?;
+                undo::report(session, &undone, undo::Verb::Rewind)
+            }
+            Self::Checkpoint { message } => {
+                let checkpoint =
+                    TakeCheckpoint::ByHand { directory: project, message: message.unwrap_or_default() };
+                let taken = session.present(checkpoint, |taken| lines([taken.checkpoint]))?;
+                if !taken.is_new {
+                    session.remark("Nothing has changed since that checkpoint, so no new one was stored.");
+                }
+                tell_skipped(session, &taken.skipped);
+                Ok(())
+            }
+        }
+    }
+}
+
+pub fn tell_skipped(session: &Session, skipped: &[Skipped]) {
+    for Skipped { path, reason } in skipped.iter().take(SHOWN_SKIPS) {
+        session.remark(format!("Not in the latest checkpoint: {path} ({})", word(reason)));
+    }
+    if skipped.len() > SHOWN_SKIPS {
+        session
+            .remark(format!("And {} more; `cairn timeline --json` lists them.", skipped.len() - SHOWN_SKIPS));
+    }
+}
