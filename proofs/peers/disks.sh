@@ -13,6 +13,8 @@ head -c 9000000 /dev/urandom >large
 cairn save tree --name kept --index
 spare=$(cairn save spare)
 blob=$(cairn cas add tree/kept)
+hook() { echo "{\"hook_event_name\":\"$1\",\"cwd\":\"$scratch/tree\"}" | cairn hook claude 2>&1; }
+test -z "$(hook UserPromptSubmit)"
 
 refuses "no space left" cairn save large
 refuses "no space left" cairn cas add large
@@ -21,7 +23,12 @@ cat /dev/zero >disk/filler 2>/dev/null || true
 refuses "no space left" cairn evo add --subject plan --content text
 refuses "no space left" cairn ttl kept 1d
 refuses "no space left" cairn restore "$spare" --to disk/copy
+echo new >tree/new
+test -z "$(hook PostToolUse)"
+(cd tree && cairn timeline | grep "gap.*the disk was full")
 cairn drop "$spare" --force
+test -z "$(hook Stop)"
+(cd tree && cairn undo && cairn timeline | grep "a checkpoint is missing")
 cairn evo add --subject plan --content text
 cairn vacuum
 cairn verify
@@ -30,6 +37,7 @@ mount -o remount,ro disk
 refuses read-only cairn cas add large
 refuses read-only cairn save tree
 refuses read-only cairn vacuum
+test -z "$(hook UserPromptSubmit)"
 test "$(cairn cas get "$blob" -)" = needle
 test "$(cairn evo list)" = plan
 cairn search needle | grep kept:1

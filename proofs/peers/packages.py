@@ -97,7 +97,7 @@ def serve(machine: Machine, *cairn: str) -> subprocess.Popen[str]:
 
 def exchange_of_the_readme(machine: Machine, *cairn: str) -> None:
     server = serve(machine, *cairn)
-    calls = re.findall(r"→ (\w+) (.*)\n← (.*)", block("text"))
+    calls = re.findall(r"→ (\w+) (.*)\n← (.*)", README)
     assert calls
     for tool, arguments, result in calls:
         answer = ask(server, "tools/call", name=tool, arguments=json.loads(arguments))

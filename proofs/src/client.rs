@@ -50,7 +50,7 @@ impl Home {
     pub fn command<S: AsRef<std::ffi::OsStr>>(&self, arguments: impl IntoIterator<Item = S>) -> Command {
         let mut command = Command::new(&self.program);
         for (name, _) in std::env::vars()
-            .filter(|(name, _)| ["CAIRN_", "GIT_", "XDG_"].iter().any(|own| name.starts_with(own)))
+            .filter(|(name, _)| ["CAIRN_", "CLAUDE_", "GIT_", "XDG_"].iter().any(|own| name.starts_with(own)))
         {
             command.env_remove(name);
         }
@@ -80,9 +80,58 @@ impl Home {
         Ok(serde_json::from_str(&self.run(&format!("{line} --json"))?)?)
     }
 
+    /// Starts a hook, with `payload` on its standard input.
+    pub fn start_hook(&self, line: &str, payload: impl AsRef<[u8]>) -> Result<Child> {
+        let mut command = self.command(["hook"].into_iter().chain(line.split_whitespace()));
+        let mut hook = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        hook.stdin.take().context("it was piped")?.write_all(payload.as_ref())?;
+        Ok(hook)
+    }
+
+    /// Runs the hook of Claude Code in the work directory.
+    pub fn hook(&self, conversation: &str, event: Event) -> Result<()> {
+        assert_silent(self.start_hook("claude", event.payload(conversation, &self.work()).to_string())?)
+    }
+
     pub fn serve(&self, flags: &[&str]) -> Result<Client> {
         Client::start(self.command(["mcp", "--root", "."]).args(flags))
     }
+}
+
+/// What Claude Code tells a hook.
+#[derive(Clone, Copy, Debug)]
+pub enum Event<'a> {
+    Prompt(&'a str),
+    /// Of the file at this relative path.
+    Edit(&'a str),
+    Shell,
+    Stop,
+}
+
+impl Event<'_> {
+    pub fn payload(self, conversation: &str, directory: &Path) -> Value {
+        let mut payload = match self {
+            Self::Prompt(prompt) => json!({ "hook_event_name": "UserPromptSubmit", "prompt": prompt }),
+            Self::Edit(path) => json!({
+                "hook_event_name": "PostToolUse", "tool_name": "Edit", "tool_input": { "file_path": directory.join(path) }
+            }),
+            Self::Shell => {
+                json!({ "hook_event_name": "PostToolUse", "tool_name": "Bash", "tool_input": { "command": "make" } })
+            }
+            Self::Stop => json!({ "hook_event_name": "Stop" }),
+        };
+        (payload["session_id"], payload["cwd"]) = (conversation.into(), json!(directory));
+        payload
+    }
+}
+
+pub fn assert_silent(hook: Child) -> Result<()> {
+    let output = hook.wait_with_output()?;
+    ensure!(
+        output.status.success() && output.stdout.is_empty() && output.stderr.is_empty(),
+        "a hook gave {output:?}"
+    );
+    Ok(())
 }
 
 pub fn output_of(command: &mut Command) -> Result<String> {

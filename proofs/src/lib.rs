@@ -8,5 +8,6 @@ pub mod eval;
 pub mod fuzz;
 pub mod kills;
 pub mod repositories;
+pub mod reverts;
 pub mod rig;
 pub mod sim;

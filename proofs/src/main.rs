@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cairn_proofs::{agree, bench::Bench, conformance, eval::Eval, kills, repositories, sim};
+use cairn_proofs::{agree, bench::Bench, conformance, eval::Eval, kills, repositories, reverts, sim};
 use clap::Parser;
 
 #[cfg(target_env = "musl")]
@@ -39,6 +39,15 @@ enum Command {
         #[arg(long, default_value_t = 200)]
         count: u64,
     },
+    /// Undo the turns of generated histories in any order, and hold the results to `git revert`
+    Reverts {
+        #[arg(long, default_value = "target/release/cairn")]
+        cairn: PathBuf,
+        #[arg(long, default_value_t = 0)]
+        first: u64,
+        #[arg(long, default_value_t = 200)]
+        count: u64,
+    },
     /// Serve the conformance suite's fixtures over HTTP, on loopback
     Conformance { port: u16 },
     /// Compare the local embedder's vectors with Ollama's
@@ -53,6 +62,9 @@ fn main() -> Result<()> {
         Command::Simulate { first, count } => sim::run_seeds(first..first + count),
         Command::Kill { cairn, count } => kills::run(&cairn, count),
         Command::Repositories { cairn, first, count } => repositories::run(&cairn, first..first + count),
+        Command::Reverts { cairn, first, count } => {
+            reverts::run(&cairn, first..first + count).map(|tally| println!("{tally}"))
+        }
         Command::Conformance { port } => conformance::serve(port),
     }
 }

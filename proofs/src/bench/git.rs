@@ -9,10 +9,16 @@ const GIT: &str =
     "git -C tree -c user.name=bench -c user.email=bench@example.com -c gc.auto=0 -c maintenance.auto=false";
 const LIMIT_BYTES: usize = 16 << 20;
 
-pub fn checkout(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
+/// Copies the source to `tree`, and has git track all of it.
+pub fn check_out(bench: &Bench, home: &Home) -> Result<()> {
     bench.copy_source(home)?;
     // Debian's copy of the Linux source ends its rules with one that ignores everything.
-    shell(home, &format!("sed -i '/^\\/\\*$/d' tree/.gitignore; {GIT} init -q; {GIT} add -A -f; sleep 3"))?;
+    shell(home, &format!("sed -i '/^\\/\\*$/d' tree/.gitignore; {GIT} init -q; {GIT} add -A -f; sleep 3"))
+        .map(drop)
+}
+
+pub fn checkout(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
+    check_out(bench, home)?;
     let (save, commit) =
         ("cairn save tree --gitignore", format!("{GIT} add -A; {GIT} commit -q --allow-empty -m save"));
     let [ours, gits] = bench.contest(|| {

@@ -4,6 +4,7 @@
 //! starts, and each figure is a median.
 
 mod calls;
+mod checkpoints;
 mod git;
 mod growth;
 mod large;
@@ -45,7 +46,7 @@ pub struct Bench {
     /// Write a chart of the part `tree` to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
-    #[arg(value_enum, default_values = ["tree", "checkout", "diffs", "large", "log", "calls", "busy", "http", "reads", "search", "growth", "saves", "versions", "vacuum", "huge", "shapes"])]
+    #[arg(value_enum, default_values = ["tree", "checkout", "hooks", "timeline", "junk", "diffs", "large", "log", "calls", "busy", "http", "reads", "search", "growth", "saves", "versions", "vacuum", "huge", "shapes"])]
     parts: Vec<Part>,
 }
 
@@ -53,6 +54,9 @@ pub struct Bench {
 enum Part {
     Tree,
     Checkout,
+    Hooks,
+    Timeline,
+    Junk,
     Diffs,
     Large,
     Log,
@@ -78,6 +82,9 @@ impl Bench {
             let run = match part {
                 Part::Tree => tree::run,
                 Part::Checkout => git::checkout,
+                Part::Hooks => checkpoints::large,
+                Part::Timeline => checkpoints::many,
+                Part::Junk => checkpoints::junk,
                 Part::Diffs => git::diffs,
                 Part::Large => large::run,
                 Part::Log => large::log,

@@ -2,13 +2,14 @@
 
 use std::{
     io::Cursor,
+    ops::ControlFlow,
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use cairn::internal::{Quirks, STREAM, SimulatedDisk};
+use cairn::internal::STREAM;
 use cairn_core::{
-    Effect, Input, Ticket,
-    effect::{Answer, Base, IoError, LockMode, Request, Stopped},
+    Effect, Input,
+    effect::{Answer, IoError, LockMode, Request, Stopped},
 };
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -18,33 +19,21 @@ use super::{
     directory::{Directory, Editor, Use},
     failures::{self, Troubles},
     files::{self, Entry},
+    in_flight::{InFlight, choose},
     model::Model,
     process::{Process, Reply, Running},
     sabotage::Sabotage,
-    surroundings::{Surroundings, is_store_lock},
+    surroundings::{SECOND, Surroundings, is_store_lock},
     violation::{Verdict, require},
     workload::{Action, Call, Intent, Planner},
 };
-use crate::{
-    client::{items, tool_call},
-    rig::{Tree, at, write_tree},
-};
-
-const SECOND: i64 = 1_000_000_000;
+use crate::client::{items, tool_call};
 
 /// Effects that may pass with no reply before the engines count as stuck.
 const PATIENCE: usize = 100_000;
 
 /// The odds that a stalled pipe moves while the engines have other things to do.
 const PIPE_MOVES: u32 = 300;
-
-struct InFlight {
-    engine: usize,
-    ticket: Ticket,
-    request: Request,
-    /// The changes of an `Apply` are made one at a time, with anything in between.
-    made: usize,
-}
 
 pub struct Cluster {
     pub(super) around: Arc<Surroundings>,
@@ -63,21 +52,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(seed: u64, engines: usize, sabotage: Sabotage) -> Self {
-        let (disk, mut random) = (Arc::new(SimulatedDisk::default()), Rng::with_seed(!seed));
-        // Of every four seeds, one has a Mac's own disk and one a share that is mounted there.
-        if seed % 4 >= 2 {
-            disk.set_quirks(Quirks { lacks_exclusive_rename: seed % 4 == 3, ..Quirks::APFS });
-        }
-        for base in [Base::Root(0), Base::Temp] {
-            write_tree(&*disk, &at(base, ""), &Tree::new());
-        }
-        let around = Arc::new(Surroundings {
-            disk,
-            now: (1_800_000_000 * SECOND).into(),
-            is_failing: false.into(),
-            sabotage,
-            index: Arc::default(),
-        });
+        let (around, mut random) = (Surroundings::new(seed, sabotage), Rng::with_seed(!seed));
         let mut cluster = Self {
             processes: (0..engines).map(|_| Process::start(&around, engine_seed(&mut random))).collect(),
             directories: (0..engines).map(Directory::new).collect(),
@@ -275,33 +250,13 @@ impl Cluster {
         require!(Protocol, can_go_on, "a deadlock: {:?} are never answered", unanswered());
         let pause = self.random.i64(0..SECOND / 50);
         self.pass_time(pause);
-        // Mostly the newest, so that one call often runs far ahead of another.
-        let chosen = if self.random.u8(..4) > 0 {
-            self.effects.len() - 1
-        } else {
-            self.random.usize(..self.effects.len())
-        };
-        let InFlight { engine, ticket, request, made } = self.effects.remove(chosen);
-        let answer = match request {
-            Request::Apply { mut changes } if !changes.is_empty() => {
-                match self.perform(engine, Request::Apply { changes: vec![changes.remove(0)] })? {
-                    Answer::Apply(Err(Stopped { error, .. })) => {
-                        Answer::Apply(Err(Stopped { index: made, error }))
-                    }
-                    _ => {
-                        self.effects.push(InFlight {
-                            engine,
-                            ticket,
-                            request: Request::Apply { changes },
-                            made: made + 1,
-                        });
-                        return Ok(());
-                    }
-                }
-            }
-            request => self.perform(engine, request)?,
-        };
-        self.feed(engine, Input::Answered(ticket, answer))
+        let effect = choose(&mut self.effects, &mut self.random);
+        let (engine, ticket) = (effect.engine, effect.ticket);
+        match effect.advance(|request| self.perform(engine, request))? {
+            ControlFlow::Continue(rest) => self.effects.push(rest),
+            ControlFlow::Break(answer) => self.feed(engine, Input::Answered(ticket, answer))?,
+        }
+        Ok(())
     }
 
     /// Carries out a request, and notes the trouble that it meets.

@@ -8,12 +8,14 @@ mod cluster;
 mod directory;
 mod failures;
 mod files;
+mod in_flight;
 mod model;
 mod process;
 mod restores;
 mod sabotage;
 mod space;
 mod surroundings;
+mod turns;
 mod violation;
 mod workload;
 
@@ -28,6 +30,7 @@ use anyhow::{Result, anyhow, bail};
 pub use self::{
     cluster::Cluster,
     sabotage::Sabotage,
+    turns::simulate_turns,
     violation::{Check, Verdict, Violation},
     workload::Action,
 };
@@ -99,10 +102,16 @@ pub fn simulate(seed: u64, sabotage: Sabotage) -> Verdict {
     cluster.audit()
 }
 
+/// Every fifth seed also has a history of hooks and undos.
+fn simulate_any(seed: u64) -> Verdict {
+    simulate(seed, Sabotage::None)?;
+    if seed.is_multiple_of(5) { simulate_turns(seed / 5, Sabotage::None) } else { Ok(()) }
+}
+
 pub fn run_seeds(seeds: Range<u64>) -> Result<()> {
     let threads = thread::available_parallelism()?.get();
     let run = |seed| {
-        let outcome = catch_unwind(AssertUnwindSafe(|| Ok(simulate(seed, Sabotage::None)?)))
+        let outcome = catch_unwind(AssertUnwindSafe(|| Ok(simulate_any(seed)?)))
             .unwrap_or_else(|_| Err(anyhow!("a panic")));
         outcome.inspect_err(|error| eprintln!("seed {seed}: {error:#}")).is_err()
     };

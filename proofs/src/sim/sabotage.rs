@@ -1,8 +1,8 @@
 //! Faults of the engine's, acted out between it and its surroundings, to show that the simulator would see them.
 
-use cairn_core::effect::{Base, Change, Request};
+use cairn_core::effect::{Base, Change, Place, Request};
 
-use crate::rig::work;
+use crate::rig::{at, work};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sabotage {
@@ -27,6 +27,14 @@ pub enum Sabotage {
     IgnoreTimes,
     /// The store's lock is never given back.
     KeepLock,
+    /// The directory of timelines is listed as empty, so the collector knows of none.
+    HideTimelines,
+    /// A hook removes its announcement at once.
+    ForgetAttempts,
+}
+
+pub fn is_attempt(place: &Place) -> bool {
+    place.path.as_bytes().starts_with(b"_cairn/attempts/")
 }
 
 impl Sabotage {
@@ -35,6 +43,11 @@ impl Sabotage {
             (_, Request::Apply { changes }) => Request::Apply { changes: self.rewrite_changes(changes) },
             (Self::FindNothing, Request::Score { index, among, limit, .. }) => {
                 Request::Score { index, terms: Vec::new(), among, limit }
+            }
+            (Self::HideTimelines, Request::Names { directories })
+                if directories == [at(Base::Store, "_cairn/timelines")] =>
+            {
+                Request::Names { directories: vec![at(Base::Store, "nothing")] }
             }
             (_, request) => request,
         }
@@ -59,6 +72,9 @@ impl Sabotage {
                 (Self::RemoveSpared, [Change::Replace { to, .. }, ..]) if to.base == Base::Root(0) => {
                     let directory = to.path.as_bytes().split(|byte| *byte == b'/').next().unwrap_or_default();
                     added.push(Change::Remove { place: work([directory, b"/x.log"].concat()) });
+                }
+                (Self::ForgetAttempts, [Change::Replace { to, .. }, ..]) if is_attempt(to) => {
+                    added.push(Change::Remove { place: to.clone() });
                 }
                 _ => {}
             }

@@ -10,14 +10,17 @@ use std::{
 };
 
 use cairn::internal::{
-    Clock, Disk, IndexWriter, Indexes, Listing, LockGuard, SimulatedDisk, Stage, World, apply_each,
+    Clock, Disk, IndexWriter, Indexes, Listing, LockGuard, Quirks, SimulatedDisk, Stage, World, apply_each,
 };
 use cairn_core::effect::{
-    Change, IndexName, Inventory, IoError, IoResult, LockMode, Passage, Piece, Place, Scores, Span, Stamp,
-    Stat, Stopped,
+    Base, Change, IndexName, Inventory, IoError, IoResult, LockMode, Passage, Piece, Place, Scores, Span,
+    Stamp, Stat, Stopped,
 };
 
 use super::sabotage::Sabotage;
+use crate::rig::{Tree, at, write_tree};
+
+pub const SECOND: i64 = 1_000_000_000;
 
 pub fn is_store_lock(place: &Place) -> bool {
     place.path.as_bytes() == b"_cairn/locks/store"
@@ -37,6 +40,24 @@ pub struct Surroundings {
 }
 
 impl Surroundings {
+    pub fn new(seed: u64, sabotage: Sabotage) -> Arc<Self> {
+        let disk = Arc::new(SimulatedDisk::default());
+        // Of every four seeds, one has a Mac's own disk and one a share that is mounted there.
+        if seed % 4 >= 2 {
+            disk.set_quirks(Quirks { lacks_exclusive_rename: seed % 4 == 3, ..Quirks::APFS });
+        }
+        for base in [Base::Root(0), Base::Temp] {
+            write_tree(&*disk, &at(base, ""), &Tree::new());
+        }
+        Arc::new(Self {
+            disk,
+            now: (1_800_000_000 * SECOND).into(),
+            is_failing: false.into(),
+            sabotage,
+            index: Arc::default(),
+        })
+    }
+
     pub fn world(self: &Arc<Self>) -> World {
         let disk = Arc::new(View {
             shared: self.clone(),

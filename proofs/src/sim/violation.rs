@@ -27,6 +27,12 @@ pub enum Check {
     CollectorIsNotHeldOff,
     /// A quiet vacuum frees what was dropped, with no more room than one pack takes.
     SpaceIsFreed,
+    /// A hook that ends well has stored the project as it is, and hooks that race leave one step.
+    CheckpointIsTrue,
+    /// A hook that has announced itself and taken no checkpoint shows as a gap.
+    GapIsShown,
+    /// What an undo changes, a checkpoint holds. A conflict changes nothing, and a redo is exact.
+    UndoLosesNothing,
 }
 
 #[derive(Debug)]

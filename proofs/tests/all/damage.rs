@@ -134,7 +134,7 @@ fn the_store_of_format_1_opens_whole() -> Result<()> {
 fn a_newer_format_is_refused_untouched() -> Result<()> {
     let home = copy_of_fixture()?;
     home.write("file", "x")?;
-    fs::write(home.store().join("_cairn/format.json"), r#"{"format":2,"hash":"new"}"#)?;
+    fs::write(home.store().join("_cairn/format.json"), r#"{"format":3,"hash":"new"}"#)?;
     let before = contents(&home)?;
     for line in [
         "cas add file",

@@ -6,7 +6,9 @@ mod collection;
 mod damage;
 mod diffs;
 mod disk_contract;
+mod hooks;
 mod import;
+mod init;
 mod layers;
 mod local_model;
 mod macos;
@@ -22,16 +24,43 @@ mod serving;
 mod sharing;
 mod simulation;
 mod snapshots;
+mod timeline;
 mod transcripts;
+mod undo;
 mod upkeep;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cairn_proofs::client::Home;
+use cairn_proofs::client::{Event, Home, items, text};
 
 fn home() -> Result<Home> {
     Home::new(env!("CARGO_BIN_EXE_cairn-under-test"))
+}
+
+/// One whole turn of an agent, in which a shell command does `work`.
+fn turn(home: &Home, prompt: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    home.hook("one", Event::Prompt(prompt))?;
+    work()?;
+    home.hook("one", Event::Shell)?;
+    home.hook("one", Event::Stop)
+}
+
+/// Each turn as `kind label: changes [marks]`, newest first.
+fn turns(home: &Home) -> Result<Vec<String>> {
+    let describe = |turn: &serde_json::Value| {
+        let changes =
+            items(&turn["changes"]).map(|it| format!(" {} {}", text(&it["change"]), text(&it["path"])));
+        let marks = ["undone", "overlapping"].into_iter().filter(|mark| turn[mark] == true).map(String::from);
+        let marks =
+            String::from_iter(marks.chain(items(&turn["gaps"]).map(text)).map(|mark| format!(" [{mark}]")));
+        format!("{} {}:{}{marks}", text(&turn["kind"]), text(&turn["label"]), String::from_iter(changes))
+    };
+    Ok(items(&home.json("timeline --all")?["turns"]).map(describe).collect())
+}
+
+fn read(home: &Home, path: &str) -> Option<String> {
+    std::fs::read_to_string(home.work().join(path)).ok()
 }
 
 fn in_repository(path: &str) -> PathBuf {

@@ -5,13 +5,13 @@ use std::{env, fmt::Write, fs, os::unix::fs::symlink, process::Command};
 use anyhow::Result;
 use cairn::internal::Cli;
 use cairn_proofs::{
-    client::{Client, files_below, items, output_of, request, text},
+    client::{Client, Event, assert_silent, files_below, items, output_of, request, text},
     rig::Rig,
 };
 use clap::CommandFactory;
 use serde_json::{Value, json};
 
-use crate::{assert_holds, home, in_repository};
+use crate::{assert_holds, home, in_repository, turn};
 
 fn assert_generated(page: &str, content: &str) -> Result<()> {
     if env::var_os("UPDATE_MANUAL").is_some() {
@@ -151,7 +151,7 @@ fn the_examples_run() -> Result<()> {
 #[test]
 fn the_exchange_in_the_readme_is_real() -> Result<()> {
     let (mut rig, mut result) = (Rig::default(), Value::Null);
-    let exchange = blocks("README.md", "text")?.remove(0);
+    let exchange = blocks("README.md", "text")?.remove(1);
     for line in exchange.lines() {
         match (line.strip_prefix("→ ").and_then(|call| call.split_once(' ')), line.strip_prefix("← ")) {
             (Some((tool, arguments)), _) => result = rig.call(tool, serde_json::from_str(arguments)?)?,
@@ -159,6 +159,27 @@ fn the_exchange_in_the_readme_is_real() -> Result<()> {
         }
     }
     assert!(!result.is_null());
+    Ok(())
+}
+
+#[test]
+fn the_turns_that_the_readme_opens_with_are_real() -> Result<()> {
+    let home = home()?;
+    ["fixtures/a.json", "fixtures/b.json", "app.toml"]
+        .iter()
+        .try_for_each(|path| home.write(path, "80\n"))?;
+    turn(&home, "Clean up unused fixtures", || Ok(fs::remove_dir_all(home.work().join("fixtures"))?))?;
+    home.write("notes.txt", "mine\n")?;
+    let codex = |event: Event| {
+        assert_silent(home.start_hook("codex", event.payload("two", &home.work()).to_string())?)
+    };
+    codex(Event::Prompt("Set the port to 8080"))?;
+    home.write("app.toml", "8080\n")?;
+    codex(Event::Stop)?;
+    for example in blocks("README.md", "text")?[0].split("$ cairn ").skip(1) {
+        let (line, expected) = example.split_once('\n').unwrap();
+        assert_eq!(home.run(line)?, expected.trim_end());
+    }
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 use anyhow::{Context, Result};
 use cairn_proofs::sim::{
     Action::{self, *},
-    Check, Cluster, Sabotage, run_seeds, simulate,
+    Check, Cluster, Sabotage, Verdict, run_seeds, simulate, simulate_turns,
 };
 
 #[test]
@@ -79,7 +79,7 @@ crash_tests! {
 }
 
 /// Some history must fail `check` with the sabotage, the same way each time, and pass without it.
-fn assert_caught(sabotage: Sabotage, check: Check) {
+fn assert_caught(simulate: fn(u64, Sabotage) -> Verdict, sabotage: Sabotage, check: Check) {
     let failures = (0..3000).filter_map(|seed| Some((seed, simulate(seed, sabotage).err()?)));
     // One bug may break several promises, but the check that is meant for it must be among the first to see it.
     let caught = failures.take(12).find(|(_, violation)| violation.check == check);
@@ -89,15 +89,16 @@ fn assert_caught(sabotage: Sabotage, check: Check) {
 }
 
 macro_rules! sabotage_tests {
-    ($($name:ident: $sabotage:expr => $check:ident;)*) => {$(
+    ($simulate:ident; $($name:ident: $sabotage:expr => $check:ident;)*) => {$(
         #[test]
         fn $name() {
-            assert_caught($sabotage, Check::$check);
+            assert_caught($simulate, $sabotage, Check::$check);
         }
     )*};
 }
 
 sabotage_tests! {
+    simulate;
     an_unsynced_file_is_caught: Sabotage::DropSyncs("_stage") => NothingIsDamaged;
     an_unsynced_pack_is_caught: Sabotage::DropSyncs("_cairn/packs") => NothingIsDamaged;
     an_unsynced_record_is_caught: Sabotage::DropSyncs("_cairn/stashes") => AcknowledgedLasts;
@@ -110,4 +111,13 @@ sabotage_tests! {
     a_restore_that_removes_too_little_is_caught: Sabotage::RemoveNothing => RestoreIsExact;
     a_stale_stat_cache_is_caught: Sabotage::IgnoreTimes => SaveIsTrue;
     a_lock_that_is_kept_is_caught: Sabotage::KeepLock => CollectorIsNotHeldOff;
+}
+
+sabotage_tests! {
+    simulate_turns;
+    an_unsynced_timeline_is_caught: Sabotage::DropSyncs("_cairn/timelines") => AcknowledgedLasts;
+    a_collector_that_forgets_the_timelines_is_caught: Sabotage::HideTimelines => NothingIsDamaged;
+    a_failed_hook_that_leaves_no_gap_is_caught: Sabotage::ForgetAttempts => GapIsShown;
+    a_checkpoint_that_misses_a_change_is_caught: Sabotage::IgnoreTimes => CheckpointIsTrue;
+    a_redo_that_removes_too_little_is_caught: Sabotage::RemoveNothing => UndoLosesNothing;
 }

@@ -100,7 +100,7 @@ fn the_transcripts_call_every_tool() -> Result<()> {
     )?;
     assert_eq!(
         items(&listed["result"]["tools"]).filter(|tool| called.contains(&text(&tool["name"]))).count(),
-        26
+        28
     );
     Ok(())
 }

@@ -1,0 +1,1 @@
+../../../drivers/src/cli/init/opencode.js

@@ -1,0 +1,214 @@
+//! Hooks beside a shadow git repository. Each checkpoint is a new process, with one file changed.
+
+use std::{
+    fs,
+    io::Write,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Bench, Report, Run, git::check_out, median, report::Amount, shell, timed, typical};
+use crate::{
+    client::{Event, Home, assert_silent, files_below, items, noise, output_of},
+    repositories::git,
+};
+
+const SAMPLES: usize = 21;
+const CHECKPOINTS: usize = 3000;
+const SMALL_PROJECT_FILES: usize = 300;
+
+/// A project with both kinds of checkpoint.
+struct Project<'a> {
+    home: &'a Home,
+    top: PathBuf,
+    files: Vec<PathBuf>,
+    shadow_commit: Option<String>,
+    edits: usize,
+}
+
+impl<'a> Project<'a> {
+    fn new(home: &'a Home, name: &str) -> Result<Self> {
+        let top = home.work().join(name);
+        let mut files = files_below(&top)?;
+        files.retain(|file| file.extension().is_some_and(|extension| extension == "c") && !file.is_symlink());
+        fastrand::Rng::with_seed(1).shuffle(&mut files);
+        git::run(home, &home.work(), "init -q --bare shadow")?;
+        let mut project = Self { home, top, files, shadow_commit: None, edits: 0 };
+        project.shadow()?;
+        output_of(home.command(["checkpoint"]).current_dir(&project.top))?;
+        Ok(project)
+    }
+
+    fn edit(&mut self) -> Result<PathBuf> {
+        self.edits += 1;
+        let file = self.files[self.edits % self.files.len()].clone();
+        writeln!(fs::OpenOptions::new().append(true).open(&file)?, "/* edit {} */", self.edits)?;
+        Ok(file)
+    }
+
+    fn hook(&self, event: Event) -> Result<Run> {
+        let payload = event.payload("bench", &self.top).to_string();
+        timed(|| assert_silent(self.home.start_hook("claude", payload)?))
+    }
+
+    /// With git's own defaults, by which it syncs none of this.
+    fn shadow(&mut self) -> Result<Run> {
+        let git = |arguments: &[&str]| {
+            let mut command = Command::new("git");
+            command
+                .env("GIT_DIR", self.home.work().join("shadow"))
+                .env("GIT_WORK_TREE", &self.top)
+                .env("HOME", self.home.path(""));
+            command.args(["-c", "user.name=bench", "-c", "user.email=bench@example.com"]).args(arguments);
+            output_of(command.current_dir(&self.top).stdin(Stdio::null()))
+        };
+        timed(|| {
+            git(&["add", "-A"])?;
+            let (tree, parent) =
+                (git(&["write-tree"])?, self.shadow_commit.iter().flat_map(|commit| ["-p", commit.as_str()]));
+            let commit =
+                git(&Vec::from_iter(["commit-tree", "-m", "checkpoint", &tree].into_iter().chain(parent)))?;
+            git(&["update-ref", "refs/heads/main", self.shadow_commit.insert(commit)])
+        })
+    }
+
+    /// The medians of cairn and of git.
+    fn contest(&mut self, names_file: bool) -> Result<[Run; 2]> {
+        let mut seconds = [Vec::new(), Vec::new()];
+        for _ in 0..SAMPLES {
+            let file = self.edit()?.display().to_string();
+            rustix::fs::sync();
+            seconds[0].push(self.hook(if names_file { Event::Edit(&file) } else { Event::Shell })?.seconds);
+            seconds[1].push(self.shadow()?.seconds);
+        }
+        Ok(seconds.map(|seconds| Run { seconds: median(seconds), mebibytes: 0.0 }))
+    }
+
+    fn timeline(&self) -> Result<serde_json::Value> {
+        Ok(serde_json::from_str(&output_of(
+            self.home.command(["timeline", "--json"]).current_dir(&self.top),
+        )?)?)
+    }
+}
+
+/// What it takes on the disk, in whole blocks.
+fn disk(directory: &Path) -> Result<Amount> {
+    let blocks = files_below(directory)?
+        .iter()
+        .filter_map(|file| file.symlink_metadata().ok())
+        .map(|stat| stat.blocks())
+        .sum::<u64>();
+    Ok(Amount::Megabytes(blocks as f64 * 512.0 / 1e6))
+}
+
+/// Lets upkeep end, and files become old enough for a stat cache to trust them.
+fn rest() {
+    thread::sleep(Duration::from_secs(3));
+}
+
+pub fn large(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
+    check_out(bench, home)?;
+    let mut project = Project::new(home, "tree")?;
+    project.hook(Event::Prompt("Edit some files"))?;
+    let [ours, gits] = project.contest(false)?;
+    report.ratio("checkpoint after a shell command", ours, "shadow git", gits, Some(0.8));
+    let [ours, gits] = project.contest(true)?;
+    report.ratio("checkpoint after a tool that names its file", ours, "shadow git", gits, Some(0.15));
+    ensure!(project.timeline()?["turns"][0]["steps"] == 2 * SAMPLES, "some hook took no checkpoint");
+
+    git::run(home, &project.top, "-c gc.auto=0 -c maintenance.auto=false commit -qam source")?;
+    git::run(home, &project.top, "worktree add -q ../second")?;
+    rest();
+    let before = disk(&home.store())?;
+    shell(home, "cd second; cairn checkpoint")?;
+    report.ratio("the store with a second worktree", disk(&home.store())?, "with one", before, Some(1.01));
+    Ok(())
+}
+
+/// Some C files of the source, in their directories.
+fn copy_small_project(bench: &Bench, home: &Home) -> Result<()> {
+    let mut files = files_below(&bench.source)?;
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "c") && !file.is_symlink());
+    for file in files.iter().skip(files.len() / 2).take(SMALL_PROJECT_FILES) {
+        home.write(Path::new("small").join(file.strip_prefix(&bench.source)?), fs::read(file)?)?;
+    }
+    git::run(home, &home.work().join("small"), "init -q")?;
+    git::run(home, &home.work().join("small"), "add -A")?;
+    rest();
+    Ok(())
+}
+
+/// Each checkpoint is a turn of its own, which gives `timeline` the most to read.
+pub fn many(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
+    copy_small_project(bench, home)?;
+    let (mut project, mut seconds, mut listings) =
+        (Project::new(home, "small")?, [Vec::new(), Vec::new()], Vec::new());
+    for number in 1..=CHECKPOINTS {
+        project.hook(Event::Prompt(&format!("Make edit number {number}")))?;
+        project.edit()?;
+        seconds[0].push(project.hook(Event::Shell)?.seconds);
+        seconds[1].push(project.shadow()?.seconds);
+        if number == 30 || number == CHECKPOINTS {
+            rest();
+            listings.push(typical(SAMPLES, |_| project.timeline())?);
+        }
+    }
+    ensure!(project.timeline()?["turns"][0]["turn"] == CHECKPOINTS + 1, "some hook took no checkpoint");
+    let around = |contender: usize, end: usize| {
+        Amount::Seconds(median(seconds[contender][end - SAMPLES..end].to_vec()))
+    };
+    let overall = |contender: usize| Amount::Seconds(median(seconds[contender].clone()));
+    report.ratio("checkpoint of 300 files", overall(0), "shadow git", overall(1), Some(1.0));
+    report.ratio("the 3,000th checkpoint", around(0, CHECKPOINTS), "the 30th", around(0, 40), Some(1.3));
+    report.ratio("`timeline` after 3,000", listings[1], "after 30", listings[0], Some(1.3));
+    report.limit(
+        "files in the store after 3,000",
+        Amount::Count(files_below(&home.store())?.len()),
+        Amount::Count(199),
+    );
+    report.ratio(
+        "the store after 3,000",
+        disk(&home.store())?,
+        "shadow git",
+        disk(&home.work().join("shadow"))?,
+        Some(0.25),
+    );
+    Ok(())
+}
+
+/// An agent writes 10 GB that does not compress, in ten steps, and keeps half of it.
+pub fn junk(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
+    copy_small_project(bench, home)?;
+    let kept = home.run("save small")?;
+    let mut project = Project::new(home, "small")?;
+    let mut most = 0.0f64;
+    for step in 0..10 {
+        project.hook(Event::Prompt("Write junk"))?;
+        for file in 0..25 {
+            home.write(format!("small/junk/{}/{file}", step % 5), noise(step * 25 + file, 40_000_000))?;
+        }
+        let file = project.edit()?;
+        project.hook(Event::Shell)?;
+        // This waits for the hook, which may have gone on in the background.
+        shell(home, "cd small; cairn checkpoint; sleep 3")?;
+        let (listed, name) =
+            (project.timeline()?, file.strip_prefix(&project.top)?.to_str().context("it is UTF-8")?);
+        ensure!(
+            items(&listed["turns"][0]["changes"]).any(|change| change["path"] == name),
+            "{name} gave way to junk"
+        );
+        most = most.max(super::megabytes(&home.store())?);
+    }
+    home.run(&format!("restore {kept} --to kept"))?;
+    report.limit(
+        "the store, while an agent writes 10 GB of junk",
+        Amount::Megabytes(most),
+        Amount::Megabytes(2147.0),
+    );
+    Ok(())
+}

@@ -1,0 +1,147 @@
+//! Checkpoints as they lie in a store: their names, their expiry, their format and their damage.
+
+use std::{fs, process::Command};
+
+use anyhow::Result;
+use cairn_proofs::client::{Event, Home, files_below, items, noise, output_of, text};
+use serde_json::json;
+
+use crate::{assert_holds, home, in_repository, read, turn, turns};
+
+fn pack_bytes(home: &Home) -> Result<u64> {
+    files_below(&home.store().join("_cairn/packs"))?.iter().map(|pack| Ok(pack.metadata()?.len())).sum()
+}
+
+#[test]
+fn a_checkpoint_stands_in_for_a_stash_and_a_tag_makes_it_one() -> Result<()> {
+    let home = home()?;
+    home.write("a", "old needle\n")?;
+    turn(&home, "edit", || home.write("a", "new\n"))?;
+    assert_eq!(home.run("diff @1^ .")?, "M a");
+    assert_eq!(home.run("cas read --stash @1.1 --path a")?, "1:new");
+    assert_holds(home.run("show")?, "-old needle\n+new");
+    assert_holds(home.run("connect @1^ . --query new")?, "a:1");
+    home.run("restore @1^ --to ../copy")?;
+    assert_holds(home.refuse("search needle --stash @1^")?, "not indexed");
+    assert_eq!(home.json("list")?, json!([]));
+    fs::create_dir(home.path("remote"))?;
+    home.run("push ../remote")?;
+    assert!(!home.path("remote/packs").exists());
+
+    let id = text(&home.json("tag @1^ --add keep")?["stash_id"]);
+    assert_eq!(home.json("analyze @1^")?["stash_id"], id);
+    assert_holds(home.run("search needle --stash @1^")?, "a:1");
+    home.run("timeline --clear --force")?;
+    home.run("vacuum")?;
+    assert_holds(home.refuse("info @1")?, "expired");
+    assert_eq!(home.run(&format!("cas read --stash {id} --path a"))?, "1:old needle");
+    Ok(())
+}
+
+#[test]
+fn a_long_timeline_is_whole_after_a_vacuum_and_a_move() -> Result<()> {
+    let home = home()?;
+    for number in 1..=70 {
+        home.hook("one", Event::Prompt(&format!("turn {number}")))?;
+        home.write(format!("file{number}"), number.to_string())?;
+        home.hook("one", Event::Shell)?;
+    }
+    home.run("vacuum")?;
+    assert_eq!((turns(&home)?.len(), items(&home.json("timeline")?["turns"]).count()), (70, 20));
+    assert_eq!(home.json("timeline file3 --steps")?["turns"][0]["step_list"][0]["step"], "@3.1");
+    fs::rename(home.work(), home.path("moved"))?;
+    assert_eq!(output_of(home.command(["undo", "2"]).current_dir(home.path("moved")))?, "D file2");
+    assert_eq!(files_below(&home.store().join("_cairn/timelines"))?.len(), 1);
+    Ok(())
+}
+
+#[test]
+fn steps_expire_before_their_turns_and_no_number_is_used_twice() -> Result<()> {
+    let home = home()?;
+    home.hook("one", Event::Prompt("two steps"))?;
+    for seed in 0..2 {
+        home.write("a", noise(seed, 100_000))?;
+        home.hook("one", Event::Shell)?;
+    }
+    let vacuum = |key: &str| output_of(home.command(["vacuum"]).env(key, "0"));
+    vacuum("CAIRN_CHECKPOINT_STEP_TTL")?;
+    assert_holds(home.refuse("undo 1.1")?, "no step that is still kept");
+    assert!((100_000..110_000).contains(&pack_bytes(&home)?));
+    assert_eq!(home.run("undo --dry-run")?, "D a");
+    vacuum("CAIRN_CHECKPOINT_TURN_TTL")?;
+    assert_eq!((pack_bytes(&home)?, home.run("checkpoint")?), (0, "@2".into()));
+    Ok(())
+}
+
+#[test]
+fn junk_makes_the_oldest_turns_give_way_and_neither_source_nor_stashes() -> Result<()> {
+    const QUOTA: u64 = 8_000_000;
+    let home = home()?;
+    home.run("config set checkpoint_quota 8MB")?;
+    home.write("../kept/file", noise(1000, 100_000))?;
+    let kept = home.run("save ../kept")?;
+    for number in 1..=12 {
+        turn(&home, "replace", || home.write("output", noise(number, 1_000_000)))?;
+        assert!(pack_bytes(&home)? < QUOTA + 110_000);
+    }
+    assert!((4..8).contains(&turns(&home)?.len()));
+    turn(&home, "flood", || {
+        (0..30).try_for_each(|file| home.write(format!("junk/{file}"), noise(100 + file, 1_000_000)))?;
+        home.write("source", "small")
+    })?;
+    assert!(pack_bytes(&home)? < QUOTA + 110_000);
+    assert_holds(&home.json("timeline")?["skipped"][0]["reason"], "checkpoint_quota");
+    home.run("undo")?;
+    assert_eq!(read(&home, "source"), None);
+    home.run(&format!("restore {kept} --to ../copy"))?;
+    home.run("verify").map(drop)
+}
+
+#[test]
+fn the_first_checkpoint_takes_a_store_of_format_1_to_format_2() -> Result<()> {
+    let home = home()?;
+    output_of(Command::new("cp").arg("-R").arg(in_repository("fixtures/stores/format-1")).arg(home.store()))?;
+    let (marker, before) = (home.store().join("_cairn/format.json"), home.json("list --include-expired")?);
+    home.run("timeline")?;
+    assert_holds(fs::read_to_string(&marker)?, r#""format":1"#);
+    turn(&home, "edit", || home.write("a", "x"))?;
+    home.run("vacuum")?;
+    assert_eq!(
+        (home.json("list --include-expired")?, &home.json("verify")?["sound"]),
+        (before, &json!(true))
+    );
+    fs::write(&marker, "damaged")?;
+    home.run("verify --repair")?;
+    assert_holds(fs::read_to_string(&marker)?, r#""format":2"#);
+    Ok(())
+}
+
+#[test]
+fn a_damaged_timeline_stops_the_collector_until_it_is_set_aside() -> Result<()> {
+    let home = home()?;
+    turn(&home, "edit", || home.write("a", "x"))?;
+    fs::write(&files_below(&home.store().join("_cairn/timelines"))?[0], "damaged")?;
+    let bytes = pack_bytes(&home)?;
+    home.hook("one", Event::Prompt("lost"))?;
+    for line in ["timeline", "vacuum", "verify"] {
+        assert_holds(home.refuse(line)?, "the record of a timeline is damaged");
+    }
+    assert_eq!(pack_bytes(&home)?, bytes);
+    home.run("verify --repair")?;
+    turn(&home, "again", || home.write("b", "x"))?;
+    assert_eq!(turns(&home)?, ["agent again: added b"]);
+    Ok(())
+}
+
+#[test]
+fn a_checkpoint_heals_what_the_one_before_has_lost() -> Result<()> {
+    let home = home()?;
+    home.write("a", "x")?;
+    home.hook("one", Event::Prompt("edit"))?;
+    files_below(&home.store().join("_cairn/packs"))?.iter().try_for_each(fs::remove_file)?;
+    assert_holds(home.refuse("verify")?, "have lost something");
+    home.write("b", "x")?;
+    home.hook("one", Event::Edit("b"))?;
+    assert_eq!(home.run("cas read --stash @1 --path a")?, "1:x");
+    Ok(())
+}

@@ -1,0 +1,193 @@
+//! Undo, redo and rewind.
+
+use std::{fs, process::Command};
+
+use anyhow::Result;
+use cairn_proofs::{
+    client::{Event, Home, items, output_of, text},
+    repositories::{contents, git},
+    reverts,
+};
+use serde_json::json;
+
+use crate::{assert_holds, home, read, turn, turns};
+
+fn remove(home: &Home, path: &str) -> Result<()> {
+    Ok(fs::remove_file(home.work().join(path))?)
+}
+
+#[test]
+fn turns_that_are_undone_in_any_order_agree_with_git_revert() -> Result<()> {
+    let tally = reverts::run(env!("CARGO_BIN_EXE_cairn-under-test").as_ref(), 0..4)?;
+    assert!(tally.agreed >= 10 && tally.conflicts > 0, "{tally}");
+    Ok(())
+}
+
+#[test]
+fn repeating_undo_goes_further_back_and_redo_forward() -> Result<()> {
+    let home = home()?;
+    for (prompt, content) in [("first", "1"), ("second", "2")] {
+        turn(&home, prompt, || home.write("a", content))?;
+    }
+    home.write("mine", "x")?;
+    for (command, content) in
+        [("undo", Some("1")), ("undo", None), ("redo", Some("1")), ("redo", Some("2")), ("undo", Some("1"))]
+    {
+        home.run(command)?;
+        assert_eq!(
+            (read(&home, "a").as_deref(), read(&home, "mine").as_deref()),
+            (content, Some("x")),
+            "{command}"
+        );
+    }
+    assert_eq!(
+        turns(&home)?[5..],
+        ["outside : added mine", "agent second: modified a [undone]", "agent first: added a"]
+    );
+    home.run("rewind @1^")?;
+    assert!(contents(&home.work())?.is_empty());
+    assert_holds(home.refuse("undo")?, "no turn of an agent is left");
+    home.run("redo")?;
+    assert_eq!([read(&home, "a"), read(&home, "mine")], [Some("1".into()), Some("x".into())]);
+    assert_eq!(home.json("list")?, json!([]));
+    Ok(())
+}
+
+#[test]
+fn a_step_or_a_path_is_taken_back_alone_and_a_dry_run_changes_nothing() -> Result<()> {
+    let home = home()?;
+    home.hook("one", Event::Prompt("three files"))?;
+    for path in ["a", "d/b", "d/c"] {
+        home.write(path, path)?;
+        home.hook("one", Event::Edit(path))?;
+    }
+    home.write("mine", "x")?;
+    assert_eq!(home.run("undo --dry-run")?, "D a\nD d/b\nD d/c");
+    assert_eq!(turns(&home)?.len(), 1);
+    assert_eq!(home.run("undo @1.2")?, "D d/b");
+    assert_eq!(
+        output_of(home.command(["undo", "1", "--path", "c"]).current_dir(home.work().join("d")))?,
+        "D d/c"
+    );
+    assert_eq!(read(&home, "a").as_deref(), Some("a"));
+    for (line, why) in [
+        ("undo 1 --path mine", "did not change"),
+        ("undo 9", "no turn 9"),
+        ("undo 1.4", "no step"),
+        ("undo 1^", "rewind"),
+        ("undo 0", "first checkpoint"),
+    ] {
+        assert_holds(home.refuse(line)?, why);
+    }
+    Ok(())
+}
+
+#[test]
+fn each_way_on_from_a_conflict_does_what_it_says() -> Result<()> {
+    let home = home()?;
+    home.write("-it's here", "old\n")?;
+    turn(&home, "edit", || home.write("-it's here", "agent\n").and(home.write("other", "x")))?;
+    home.write("-it's here", "person\n")?;
+    let (before, refusal) = (contents(&home.work())?, home.refuse("undo")?);
+    assert_holds(&refusal, "conflict  -it's here");
+    assert!(contents(&home.work())? == before);
+    let ways = Vec::from_iter(refusal.lines().filter_map(|line| line.strip_prefix("  cairn ")));
+    assert_eq!(ways.len(), 4);
+    for way in ways {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("$0 {way}")]).arg(home.command([""; 0]).get_program());
+        output_of(shell.env_clear().env("HOME", home.path("")).current_dir(home.work()))?;
+    }
+    assert_eq!([read(&home, "-it's here"), read(&home, "other")], [Some("old\n".into()), None]);
+    Ok(())
+}
+
+#[test]
+fn an_ignored_file_comes_back_only_if_it_is_missing_or_named_and_is_never_deleted() -> Result<()> {
+    let home = home()?;
+    for (path, content) in [(".gitignore", "*.env\n"), ("gone.env", "1"), ("edited.env", "1")] {
+        home.write(path, content)?;
+    }
+    turn(&home, "wreck", || {
+        remove(&home, "gone.env").and(home.write("edited.env", "2")).and(home.write("new.env", "2"))
+    })?;
+    let state = || ["gone.env", "edited.env", "new.env"].map(|path| read(&home, path).unwrap_or_default());
+    for command in ["undo", "rewind @0"] {
+        assert_eq!(items(&home.json(command)?["left_alone"]).count(), 2);
+        assert_eq!(state(), ["1", "2", "2"]);
+        home.run("redo")?;
+        assert_eq!(state(), ["", "2", "2"]);
+    }
+    home.run("undo 1 --path edited.env --path new.env")?;
+    assert_eq!(state(), ["", "1", "2"]);
+    Ok(())
+}
+
+#[test]
+fn what_a_checkpoint_did_not_see_no_undo_touches() -> Result<()> {
+    let home = home()?;
+    let resize = |path: &str, bytes| Ok(fs::File::create(home.work().join(path))?.set_len(bytes)?);
+    home.write(".gitignore", "data/\n")?;
+    ["data/precious", "node_modules/a", "grows"].iter().try_for_each(|path| home.write(path, "x"))?;
+    resize("shrinks", 51 << 20)?;
+    turn(&home, "wreck", || {
+        remove(&home, ".gitignore").and(resize("shrinks", 1)).and(resize("grows", 51 << 20))
+    })?;
+    assert_eq!(turns(&home)?, ["agent wreck: deleted .gitignore"]);
+    assert_eq!(home.json("timeline")?["skipped"][0]["path"], "grows");
+    let left_alone = Vec::from_iter(items(&home.json("undo")?["left_alone"]).map(|it| text(&it["path"])));
+    assert_eq!(left_alone, ["data", "grows", "shrinks"]);
+    home.run("rewind @0")?;
+    let size = |path: &str| home.work().join(path).metadata().map(|stat| stat.len()).ok();
+    assert_eq!(
+        ["data/precious", "node_modules/a", "grows", "shrinks"].map(size),
+        [1, 1, 51 << 20, 1].map(Some)
+    );
+    Ok(())
+}
+
+#[test]
+fn a_change_of_branch_is_refused_and_a_commit_is_mentioned() -> Result<()> {
+    let home = home()?;
+    let git = |line: &str| git::run(&home, &home.work(), line).map(drop);
+    home.write("a", "main")?;
+    ["init -q -b main", "add -A", "commit -qm one", "pack-refs --all"].into_iter().try_for_each(git)?;
+    home.hook("one", Event::Prompt("work on a branch"))?;
+    git("switch -qc other")?;
+    home.write("a", "other")?;
+    home.hook("one", Event::Shell)?;
+    git("commit -qam two")?;
+    home.write("b", "x")?;
+    home.hook("one", Event::Stop)?;
+    let history = contents(&home.work().join(".git"))?;
+    assert_holds(&home.json("undo")?["warnings"][0], "HEAD has moved from main (");
+    assert_eq!((read(&home, "a").as_deref(), read(&home, "b")), (Some("main"), None));
+    assert!(contents(&home.work().join(".git"))? == history);
+    home.run("redo")?;
+    turn(&home, "switch", || git("switch -q main"))?;
+    for command in ["undo", "rewind @1"] {
+        assert_holds(home.refuse(command)?, "a change of branch is not undone");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_tools_list_read_and_undo_turns_within_the_grant() -> Result<()> {
+    let home = home()?;
+    git::run(&home, &home.work(), "init -q")?;
+    home.write("d/a", "old\n")?;
+    turn(&home, "edit", || home.write("d/a", "new\n"))?;
+    let mut client = home.serve(&[])?;
+    assert_eq!(client.call("timeline_list", json!({ "path": "d" }))?["turns"][0]["label"], "edit");
+    assert_holds(
+        client.call("fcheap_diff", json!({ "stash_id": "@1^", "other_stash_id": "@1", "patch": true }))?,
+        "-old\\n+new",
+    );
+    assert_holds(client.call("cas_read", json!({ "stash_id": "@1^", "path": "d/a" }))?, "old");
+    let mut narrow = cairn_proofs::client::Client::start(&mut home.command(["mcp", "--root", "d"]))?;
+    assert_holds(narrow.call("timeline_undo", json!({})).unwrap_err(), "above the granted directory");
+    assert_holds(client.call("timeline_undo", json!({ "project": "/" })).unwrap_err(), "outside the granted");
+    client.call("timeline_undo", json!({}))?;
+    assert_eq!(read(&home, "d/a").as_deref(), Some("old\n"));
+    Ok(())
+}
