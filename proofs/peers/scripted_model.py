@@ -60,7 +60,7 @@ def completions(call: Call | None, number: int) -> list[Any]:
             "role": "assistant",
             "tool_calls": [{"index": 0, "id": f"call_{number}", "type": "function", "function": function}],
         }
-    choices = [
+    choices: list[dict[str, Any]] = [
         {"delta": delta, "finish_reason": None},
         {"delta": {}, "finish_reason": "tool_calls" if call else "stop"},
     ]

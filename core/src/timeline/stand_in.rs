@@ -77,10 +77,8 @@ pub fn id_as_stash(record: &Record) -> StashId {
 /// A person means the project where the command runs, and a client that of the directory which it names.
 async fn timeline_for(cx: &Context, target: Option<&Located>) -> Result<Timeline> {
     let target = target.map(|target| target.real.clone());
-    let directories = match cx.caller() {
-        Caller::Person => [cx.tuning().working_directory().cloned(), target],
-        Caller::Client => [target, cx.settings().roots.first().map(|root| root.real.clone())],
-    };
+    let here = cx.tuning().working_directory().filter(|_| cx.caller() == Caller::Person).cloned();
+    let directories = [here, target, cx.settings().roots.first().map(|root| root.real.clone())];
     for directory in directories.iter().flatten() {
         match Site::around(cx, directory).await {
             Err(TimelineError::TooWide) => {}

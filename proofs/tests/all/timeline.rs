@@ -1,8 +1,13 @@
 //! Checkpoints as they lie in a store: their names, their expiry, their format and their damage.
 
-use std::{fs, process::Command};
+use std::{fs, process::Command, sync::Arc};
 
 use anyhow::Result;
+use cairn::internal::{InMemory, RealDisk, Stage};
+use cairn_core::{
+    RelPath, Root, Settings, State,
+    internal::{RestoreStash, TimelineList},
+};
 use cairn_proofs::client::{Event, Home, files_below, items, noise, output_of, text};
 use serde_json::json;
 
@@ -114,6 +119,33 @@ fn the_first_checkpoint_takes_a_store_of_format_1_to_format_2() -> Result<()> {
     home.run("verify --repair")?;
     assert_holds(fs::read_to_string(&marker)?, r#""format":2"#);
     Ok(())
+}
+
+/// Its project was in `/project`, where no test may write, so an engine is told that its root is there.
+#[test]
+fn the_store_of_format_2_opens_whole() -> Result<()> {
+    let (home, mut settings) = (home()?, Settings::default());
+    output_of(Command::new("cp").arg("-R").arg(in_repository("fixtures/stores/format-2")).arg(home.store()))?;
+    let project = RelPath::from_spelling("project").unwrap();
+    settings.roots = vec![Root { given: project.clone(), real: project }];
+    let disk = RealDisk::new(home.store(), home.path(""), &[home.work()])?;
+    let mut engine =
+        InMemory::new(State::new(settings, [0; 32]), Arc::new(Stage::on(Arc::new(disk))).world());
+    let listed = engine.run(TimelineList { steps: true, limit: 100, ..TimelineList::default() }).unwrap();
+    assert_eq!(listed.overview.turns.len(), 60);
+    let [newest, oldest] = [&listed.overview.turns[..3], &listed.overview.turns[57..]];
+    insta::assert_json_snapshot!(
+        "format-2",
+        json!([newest, oldest, listed.overview.gaps, listed.overview.skipped])
+    );
+    engine
+        .run(RestoreStash { stash_id: "@1.1".into(), target: ".".into(), ..RestoreStash::default() })
+        .unwrap();
+    assert_eq!(
+        [read(&home, "app.toml"), read(&home, ".env")],
+        [Some("port = 1\n".into()), Some("DEBUG=1\n".into())]
+    );
+    home.run("verify").map(drop)
 }
 
 #[test]
