@@ -9,7 +9,7 @@ use std::{
 use clap::{Args, ValueEnum};
 use serde_json::json;
 
-use super::{Global, Result, config::absolute, terminal};
+use super::{Global, Result, config::absolute, machine, terminal};
 
 #[derive(Args)]
 #[command(after_help = "Examples:\n  cairn setup claude | sh\n  cairn setup json --private > .mcp.json")]
@@ -38,7 +38,12 @@ enum Client {
 /// The store, unless it is the one that the configuration file names.
 pub fn given_store(global: &Global) -> Result<Option<PathBuf>> {
     let variable = env::var_os("CAIRN_STORE").filter(|path| !path.is_empty());
-    global.store.clone().or(variable.map(Into::into)).map(absolute).transpose()
+    global
+        .store
+        .clone()
+        .or(variable.map(Into::into))
+        .map(|store| Ok(machine::resolved(&absolute(store)?)))
+        .transpose()
 }
 
 pub fn text(path: &Path) -> Result<String> {

@@ -117,6 +117,35 @@ fn what_is_added_between_init_and_remove_stays() -> Result<()> {
 }
 
 #[test]
+fn what_the_person_adds_to_cairns_own_entries_survives_another_init() -> Result<()> {
+    let home = home()?;
+    home.run("init gemini codex")?;
+    let mut file = json_in(&home, JSON_FILES[3])?;
+    file["hooks"]["AfterAgent"][0]["hooks"].as_array_mut().unwrap().push(json!({ "command": "mine" }));
+    file["mcpServers"]["cairn"]["args"].as_array_mut().unwrap().push(json!("--read-only"));
+    home.write(JSON_FILES[3], format!("{file:#}"))?;
+    let added = "enabled = false\n[other]\n[mcp_servers.cairn.env]\nA = 'b'\n";
+    home.write(".codex/config.toml", read(&home, ".codex/config.toml").unwrap() + added)?;
+    assert_eq!(home.json("init gemini codex")?["files"], json!([]));
+    home.run("init gemini codex --store ../other")?;
+    for (path, part) in [
+        (JSON_FILES[3], "--read-only"),
+        (".codex/config.toml", "enabled = false"),
+        (".codex/config.toml", "A = "),
+    ] {
+        assert_holds(read(&home, path).unwrap(), part);
+        assert_holds(read(&home, path).unwrap(), &home.path("other").display().to_string());
+    }
+    home.run("init --remove")?;
+    assert_eq!(
+        json_in(&home, JSON_FILES[3])?,
+        json!({ "hooks": { "AfterAgent": [{ "hooks": [{ "command": "mine" }] }] } })
+    );
+    assert_eq!(read(&home, ".codex/config.toml").as_deref(), Some("[other]\n"));
+    Ok(())
+}
+
+#[test]
 fn a_file_that_cannot_be_parsed_changes_none() -> Result<()> {
     for (path, content) in [
         (".gemini/settings.json", "{ broken"),

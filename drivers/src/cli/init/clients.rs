@@ -51,20 +51,6 @@ pub fn approval(client: Client) -> &'static str {
     }
 }
 
-/// Whether an entry of a client's list of hooks is one that `init` wrote, for any binary and store.
-pub fn is_our_hook(entry: &Value) -> bool {
-    let is_cairn = |program: &Path| {
-        program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"cairn"))
-            || env::current_exe().is_ok_and(|own| own == program)
-    };
-    let is_ours = |hook: &Value| {
-        let command = hook["command"].as_str().or(hook["bash"].as_str()).unwrap_or_default();
-        let words = command.strip_suffix(HOOK_ENDING).and_then(shlex::split).unwrap_or_default();
-        matches!(&words[..], [program, verb, ..] if verb == "hook" && is_cairn(Path::new(program)))
-    };
-    is_ours(entry) || matches!(entry["hooks"].as_array().map(Vec::as_slice), Some([only]) if is_ours(only))
-}
-
 pub struct Registration {
     /// The binary.
     pub program: String,
@@ -92,10 +78,9 @@ impl Registration {
                 Document { path: claude_state()?, content: json(vec![server(&["projects", &self.top])]) },
             ],
             Client::Codex => {
-                let table = toml::to_string(&json!({ "mcp_servers": { "cairn": self.server(client) } }))?;
                 vec![
                     in_project(".codex/hooks.json", json(hooks)),
-                    in_project(".codex/config.toml", Content::TomlTable(table)),
+                    in_project(".codex/config.toml", Content::TomlTable(self.server(client))),
                 ]
             }
             Client::Gemini => {

@@ -1,6 +1,6 @@
 //! One file's text, with cairn's part put in or taken out.
 
-use std::{ops::Range, path::PathBuf};
+use std::{cmp::Reverse, ops::Range, path::PathBuf};
 
 use serde_json::Value;
 
@@ -8,6 +8,7 @@ use super::{
     clients::HOOK_ENDING,
     json::{self, Addition},
     receipt::{Originals, SERVER, WHOLE},
+    update::updated_server,
 };
 
 type Result<T> = std::result::Result<T, String>;
@@ -22,8 +23,8 @@ pub struct Document {
 pub enum Content {
     /// `skeleton` is what a new file begins as.
     Json { skeleton: Value, additions: Vec<Addition> },
-    /// The server's table, with its header.
-    TomlTable(String),
+    /// The server's table.
+    TomlTable(Value),
     /// Lines that stay together.
     Lines(String),
     /// A file of cairn's own.
@@ -90,7 +91,7 @@ impl Content {
                 }
                 json::parse(&text)?;
             }
-            Self::TomlTable(_) => find_table(&text).into_iter().for_each(|range| cut(&mut text, range)),
+            Self::TomlTable(_) => take_tables_out(&mut text),
             Self::Lines(lines) => find(&text, lines).into_iter().for_each(|range| cut(&mut text, range)),
             Self::Whole(own) if is_version_of(&text, own) => text.clear(),
             Self::Whole(_) => {}
@@ -147,24 +148,56 @@ fn cut(text: &mut String, lines: Range<usize>) {
     text.replace_range(range, "");
 }
 
-/// From the mark to the last value of the table below it.
-fn find_table(text: &str) -> Option<Range<usize>> {
-    let (start, document) = (text.find(TOML_MARK)?, toml_edit::Document::parse(text).ok()?);
-    let table = document.get("mcp_servers")?.get("cairn")?.as_table()?;
-    let end = table.iter().filter_map(|(_, item)| item.as_value()?.span()).map(|span| span.end).max()?;
-    let is_below_mark = text.get(start + TOML_MARK.len()..table.span()?.start)?.trim().is_empty();
-    is_below_mark.then(|| start..text[end..].find(['\r', '\n']).map_or(text.len(), |rest| end + rest))
+/// The server's table with the mark above it, and then each table below that, as far as its last value.
+fn find_tables(text: &str) -> Option<Vec<Range<usize>>> {
+    let (mark, document) = (text.find(TOML_MARK)?, toml_edit::Document::parse(text).ok()?);
+    let server = document.get("mcp_servers")?.get("cairn")?.as_table()?;
+    let (mut ranges, mut tables) = (Vec::new(), vec![server]);
+    while let Some(table) = tables.pop() {
+        tables.extend(table.iter().filter_map(|(_, item)| item.as_table()));
+        let Some(header) = table.span().filter(|_| !table.is_implicit() && !table.is_dotted()) else {
+            continue;
+        };
+        let end = table
+            .get_values()
+            .iter()
+            .filter_map(|(_, value)| value.span())
+            .fold(header.end, |end, span| end.max(span.end));
+        ranges.push(header.start..text[end..].find(['\r', '\n']).map_or(text.len(), |rest| end + rest));
+    }
+    let own = ranges
+        .first_mut()
+        .filter(|own| text.get(mark + TOML_MARK.len()..own.start).is_some_and(|it| it.trim().is_empty()))?;
+    own.start = mark;
+    Some(ranges)
 }
 
-fn put_table(text: &mut String, table: &str, originals: &mut Originals) -> Result<()> {
-    let parse = |text: &str| text.parse::<toml::Table>().map_err(|error| error.message().to_owned());
-    let has_server = parse(text)?.get("mcp_servers").and_then(|servers| servers.get("cairn")).is_some();
-    let marked = format!("{TOML_MARK}\n{}", table.trim());
+fn take_tables_out(text: &mut String) {
+    let mut ranges = find_tables(text).unwrap_or_default();
+    ranges.sort_by_key(|range| Reverse(range.start));
+    ranges.into_iter().for_each(|range| cut(text, range));
+}
+
+fn put_table(text: &mut String, server: &Value, originals: &mut Originals) -> Result<()> {
+    let parse = |text: &str| toml::from_str::<Value>(text).map_err(|error| error.message().to_owned());
+    let present = parse(text)?.pointer("/mcp_servers/cairn").cloned();
     originals.remove(SERVER);
-    match find_table(text) {
-        Some(earlier) => text.replace_range(earlier, &marked.replace('\n', newline(text))),
-        None if has_server => drop(originals.insert(SERVER.into(), String::new())),
-        None => append(text, &marked),
-    }
-    parse(text).map(drop).map_err(|why| format!("the table [mcp_servers.cairn] cannot be added to it: {why}"))
+    let server = match present {
+        Some(_) if find_tables(text).is_none() => {
+            originals.insert(SERVER.into(), String::new());
+            return Ok(());
+        }
+        Some(old) if updated_server(&old, server) == old => return Ok(()),
+        Some(old) => updated_server(&old, server),
+        None => server.clone(),
+    };
+    take_tables_out(text);
+    let table = toml::to_string(&serde_json::json!({ "mcp_servers": { "cairn": server } }))
+        .map_err(|error| error.to_string())?;
+    // A blank line between two of the tables would stay behind when they are taken out.
+    append(text, &format!("{TOML_MARK}\n{}", table.trim().replace("\n\n[", "\n[")));
+    parse(text).map(drop).map_err(|_| {
+        "`mcp_servers` is written inline, so no server can be added; give each its own [mcp_servers.NAME]"
+            .into()
+    })
 }

@@ -9,7 +9,10 @@ use jsonc_parser::{
 use serde::Serialize;
 use serde_json::{Value, json, ser::PrettyFormatter};
 
-use super::{clients::is_our_hook, receipt::Originals};
+use super::{
+    receipt::Originals,
+    update::{is_our_command, is_our_hook, updated_hook, updated_server},
+};
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -57,6 +60,14 @@ pub fn parse(text: &str) -> Result<Option<Value>> {
     Ok(parsed.map_err(|error| error.to_string())?.value.map(Value::from))
 }
 
+/// In an array, the name is a position.
+fn child<'a, 'b>(node: &'b Node<'a>, name: &str) -> Option<&'b Node<'a>> {
+    match node {
+        Node::Array(array) => array.elements.get(name.parse::<usize>().ok()?),
+        _ => node.as_object()?.properties.iter().rfind(|it| it.name.as_str() == name).map(|it| &it.value),
+    }
+}
+
 impl Container {
     /// The last one on the way along `path` that exists.
     fn deepest(text: &str, path: &[String]) -> Result<Self> {
@@ -64,12 +75,8 @@ impl Container {
         let parsed =
             parse_to_ast(text, &options, &ParseOptions::default()).map_err(|error| error.to_string())?;
         let (mut node, mut depth) = (parsed.value.as_ref().ok_or("it is empty")?, 0);
-        while let Some(name) = path.get(depth)
-            && let Some(next) = node
-                .as_object()
-                .and_then(|object| object.properties.iter().rfind(|it| it.name.as_str() == name))
-        {
-            (node, depth) = (&next.value, depth + 1);
+        while let Some(next) = path.get(depth).and_then(|name| child(node, name)) {
+            (node, depth) = (next, depth + 1);
         }
         let tokens = parsed.tokens.unwrap_or_default();
         let member = |name: Option<&str>, start, value: &Node| {
@@ -152,8 +159,11 @@ impl Container {
 }
 
 fn misshapen(path: &[String]) -> String {
-    let what = if path.is_empty() { "the whole".into() } else { format!("`{}`", path.join(".")) };
-    format!("{what} is not the kind of value that the client expects there")
+    match path {
+        [] => "it must hold a JSON object".into(),
+        [hooks, event] if hooks == "hooks" => format!("`hooks.{event}` must be a list"),
+        _ => format!("`{}` must be an object", path.join(".")),
+    }
 }
 
 /// That of the line which holds this position.
@@ -188,8 +198,10 @@ pub fn add(text: &mut String, addition: &Addition, originals: &mut Originals) ->
     let container = Container::deepest(text, addition.container())?;
     let (Addition::Hook { path, value } | Addition::Server { path, value }) = addition;
     if let Some(member) = container.position(addition).map(|at| &container.members[at]) {
-        if member.value != *value {
-            let rendered = Style::of(text).render(value, indent_at(text, member.whole.start));
+        let update = if matches!(addition, Addition::Hook { .. }) { updated_hook } else { updated_server };
+        let updated = update(&member.value, value);
+        if member.value != updated {
+            let rendered = Style::of(text).render(&updated, indent_at(text, member.whole.start));
             text.replace_range(member.value_start..member.whole.end, &rendered);
         }
         return Ok(());
@@ -216,6 +228,16 @@ pub fn remove(text: &mut String, addition: &Addition, originals: &mut Originals)
     let mut path = addition.container();
     let container = Container::deepest(text, path)?;
     let Some(at) = container.position(addition) else { return Ok(()) };
+    if container.members[at].value["hooks"].as_array().is_some_and(|group| group.len() > 1) {
+        let group = Container::deepest(text, &[path, &[at.to_string(), "hooks".into()]].concat())?;
+        group
+            .members
+            .iter()
+            .position(|hook| is_our_command(&hook.value))
+            .into_iter()
+            .for_each(|at| group.remove(text, at));
+        return Ok(());
+    }
     container.remove(text, at);
     while let Some((name, above)) = path.split_last() {
         let emptied = Container::deepest(text, path)?;

@@ -5,6 +5,7 @@ mod document;
 mod json;
 mod plan;
 mod receipt;
+mod update;
 
 use std::{env, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
@@ -30,7 +31,7 @@ use super::{
 #[command(after_help = "Examples:\n  cairn init\n  cairn init claude codex --dry-run\n  cairn init --remove")]
 pub struct Init {
     /// claude, codex, gemini, copilot, cursor or opencode [default: those that are installed]
-    #[arg(value_name = "CLIENT", value_delimiter = ',', value_parser = terminal::parse_word::<Client>)]
+    #[arg(value_name = "CLIENT", value_delimiter = ',', value_parser = client)]
     clients: Vec<Client>,
     /// Only list what would change
     #[arg(long)]
@@ -38,6 +39,11 @@ pub struct Init {
     /// Take out what `init` wrote. The checkpoints stay until they expire
     #[arg(long)]
     remove: bool,
+}
+
+fn client(name: &str) -> std::result::Result<Client, String> {
+    let known = || Vec::from_iter(clients::ALL.iter().map(word)).join(", ");
+    terminal::parse_word(name).map_err(|_| format!("the clients are {}", known()))
 }
 
 #[derive(Serialize)]

@@ -65,6 +65,9 @@ impl<'a> Plan<'a> {
     fn text(&mut self, path: &Path) -> Result<&mut Option<String>> {
         if !self.files.contains_key(path) {
             let old = files::read(path)?;
+            if old.is_none() && path.is_symlink() {
+                return Err(refusal(path)("it is a symlink that leads nowhere".into()));
+            }
             self.files.insert(path.into(), Versions { new: old.clone(), old });
         }
         Ok(&mut self.files.get_mut(path).expect("it has just been read").new)
@@ -73,11 +76,11 @@ impl<'a> Plan<'a> {
     /// The rule that keeps a file of the project out of commits, since it names this machine's paths.
     fn exclusion(&self, path: &Path) -> Option<Document> {
         let (top, exclude_file) = (&self.registration.top, self.exclude_file.clone()?);
-        let lines = format!(
-            "# Written by `cairn init` in {}\n/{}",
-            plain(top),
-            path.strip_prefix(top).ok()?.display()
-        );
+        // All worktrees share the file, and each must take out only its own lines.
+        let worktree =
+            if exclude_file.starts_with(top) { String::new() } else { format!(" in {}", plain(top)) };
+        let lines =
+            format!("# Written by `cairn init`{worktree}\n/{}", path.strip_prefix(top).ok()?.display());
         Some(Document { path: exclude_file, content: Content::Lines(lines) })
     }
 
@@ -175,7 +178,13 @@ impl<'a> Plan<'a> {
 
     pub fn carry_out(mut self) -> Result {
         // The receipt is needed for the files that were written, even if one was not.
-        self.write_files().and(self.receipt.store())
+        match self.write_files().and(self.receipt.store()) {
+            Err(Failure::Error(why)) => {
+                Err(format!("{why}; other files may have been written. Run init again, or with --remove")
+                    .into())
+            }
+            outcome => outcome,
+        }
     }
 
     fn write_files(&mut self) -> Result {
