@@ -32,6 +32,8 @@ pub struct Attempt {
     pub conversation: String,
     random: String,
     pub cause: Cause,
+    /// Whether another process began it. This alone is not in the name.
+    pub takes_over: bool,
 }
 
 pub fn mark_of(conversation: &str) -> String {
@@ -49,11 +51,19 @@ fn from_word<T: DeserializeOwned>(word: &str) -> Option<T> {
 impl Attempt {
     pub fn new(cx: &Context, site: &Site, at: Timestamp, moment: Moment, conversation: &str) -> Self {
         let (conversation, random) = (mark_of(conversation), cx.random_name());
-        Self { project: site.key(), at, moment, conversation, random, cause: Cause::Unfinished }
+        Self {
+            project: site.key,
+            at,
+            moment,
+            conversation,
+            random,
+            cause: Cause::Unfinished,
+            takes_over: false,
+        }
     }
 
     fn file(&self) -> Place {
-        let Self { project, at, moment, conversation, random, cause } = self;
+        let Self { project, at, moment, conversation, random, cause, .. } = self;
         let (at, moment, cause) = (at.as_nanosecond(), word(moment), word(cause));
         layout::attempts().child(format!("{project}.{at}.{moment}.{conversation}.{random}.{cause}"))
     }
@@ -68,11 +78,20 @@ impl Attempt {
             conversation: conversation.into(),
             random: random.into(),
             cause: from_word(cause)?,
+            takes_over: false,
         })
     }
 
     fn rank(&self) -> (Timestamp, &str) {
         (self.at, &self.random)
+    }
+
+    /// Whether this one goes on with what `other` began.
+    pub fn continues(&self, other: &Self) -> bool {
+        self.takes_over
+            && self.at == other.at
+            && self.conversation == other.conversation
+            && self.random != other.random
     }
 
     pub fn gap(&self) -> Gap {
@@ -113,8 +132,7 @@ pub async fn all(cx: &Context) -> IoResult<Vec<Attempt>> {
 }
 
 pub async fn of(cx: &Context, site: &Site) -> IoResult<Vec<Attempt>> {
-    let key = site.key();
-    Ok(all(cx).await?.into_iter().filter(|attempt| attempt.project == key).collect())
+    Ok(all(cx).await?.into_iter().filter(|attempt| attempt.project == site.key).collect())
 }
 
 /// Locks the timeline once no hook that was called before `own` is still alive. Also returns those that have failed.
@@ -124,7 +142,7 @@ pub async fn wait_in_line(
     own: &Attempt,
     patience: Duration,
 ) -> Result<(Held, Vec<Attempt>)> {
-    let file = layout::locks().child(format!("timeline-{}", site.key()));
+    let file = layout::locks().child(format!("timeline-{}", site.key));
     let (mut waited, mut pause) = (Duration::ZERO, FIRST_PAUSE);
     loop {
         if let Some(lock) = cx.try_lock(&file, LockMode::Exclusive).await?
@@ -146,7 +164,7 @@ pub async fn wait_in_line(
 /// `None` if one of them is still alive.
 async fn failed_before(cx: &Context, site: &Site, own: &Attempt) -> IoResult<Option<Vec<Attempt>>> {
     let mut earlier = of(cx, site).await?;
-    earlier.retain(|attempt| attempt.rank() < own.rank());
+    earlier.retain(|attempt| attempt.rank() < own.rank() || own.continues(attempt));
     for attempt in earlier.iter().filter(|attempt| attempt.cause == Cause::Unfinished) {
         if cx.try_lock(&attempt.file(), LockMode::Shared).await?.is_none() {
             return Ok(None);

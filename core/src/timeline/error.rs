@@ -32,7 +32,7 @@ pub enum TimelineError {
     #[displaydoc("the top of this project is above the granted directory; grant it with `--root DIR`")]
     TopNotGranted,
     #[displaydoc(
-        "this project has no checkpoints; `cairn init` sets them up, and `cairn checkpoint` takes one"
+        "this project has no checkpoints in this store, or they have expired; `cairn init` sets them up, and `cairn checkpoint` takes one"
     )]
     NoCheckpoints,
     #[displaydoc(
@@ -62,7 +62,7 @@ pub enum TimelineError {
     #[displaydoc("{0:?} is outside the project")]
     OutsideProject(String),
     #[displaydoc(
-        "nothing was changed, because git went from {from} to {to}, and a change of branch is not undone as if it were edits; go back with `git switch`, or undo single steps from `cairn timeline --steps`"
+        "nothing was changed, because git went from {from} to {to}, and a change of branch is not undone as if it were edits; go back with `git switch`. Steps that did not switch can be undone one by one"
     )]
     Switched { from: String, to: String },
     #[displaydoc(

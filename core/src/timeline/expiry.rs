@@ -12,7 +12,7 @@ use super::{
     recorder::{PATIENCE, Recorder},
 };
 use crate::{
-    engine::{error::ErrorKind, task::Context},
+    engine::{effect::Place, error::ErrorKind, hash::Hash, task::Context},
     stash::{
         Marks,
         holds::{Holding, Holds},
@@ -35,6 +35,10 @@ fn margin(cx: &Context) -> u64 {
     cx.tuning().retention.quota_bytes / 16
 }
 
+fn room(cx: &Context) -> u64 {
+    cx.tuning().retention.quota_bytes - 2 * margin(cx)
+}
+
 fn is_due(cx: &Context, timeline: &Timeline, now: Timestamp) -> bool {
     timeline.added_bytes > margin(cx)
         || timeline.latest.is_some() && now.duration_since(timeline.weighed_at).abs() >= TIME_BETWEEN_PASSES
@@ -53,22 +57,36 @@ pub async fn after_checkpoint(cx: &Context, timeline: &Timeline) {
 
 pub async fn run_if_due(cx: &Context) -> Result<()> {
     let now = cx.now().await?;
-    if read_all(cx).await?.iter().any(|timeline| is_due(cx, timeline, now)) {
+    if read_all(cx).await?.iter().any(|(_, timeline)| is_due(cx, timeline, now)) {
         expire_and_collect(cx).await?;
     }
     Ok(())
 }
 
+/// Weighing comes last, so that a pass that is cut short stays due.
 async fn expire_and_collect(cx: &Context) -> Result<()> {
-    if expire(cx).await? {
+    if expire(cx).await? || Packs::open(cx).await?.stored_bytes() > room(cx) {
         collect(cx, AllRoots::new(cx), Effort::Tight).await;
     }
-    Ok(())
+    weigh(cx).await
 }
 
-async fn read_all(cx: &Context) -> Result<Vec<Timeline>> {
+/// Those that have checkpoints.
+async fn read_all(cx: &Context) -> Result<Vec<(Site, Timeline)>> {
     store::check(cx).await?;
-    Ok(Holding::read_all(cx).await?.into_iter().filter_map(|(_, record)| Some(record?.value)).collect())
+    let with_site = |(file, record): (Place, Option<Holding<Timeline>>)| {
+        let (timeline, key) = (record?.value, Hash::from_canonical(file.path.name())?);
+        timeline.latest.is_some().then(|| (Site { project: timeline.project.clone(), key }, timeline))
+    };
+    Ok(Holding::read_all(cx).await?.into_iter().filter_map(with_site).collect())
+}
+
+/// `None` if it is busy.
+async fn begin_pass(cx: &Context, site: &Site) -> Result<Option<Recorder>> {
+    match Recorder::begin(cx, site, PASS_PATIENCE).await {
+        Err(TimelineError::Busy) => Ok(None),
+        recorder => recorder.map(Some),
+    }
 }
 
 /// Returns whether anything has expired. It leaves the packs as they are.
@@ -82,30 +100,29 @@ pub async fn expire(cx: &Context) -> Result<bool> {
         return Ok(false);
     }
     let (timelines, packs) = Packs::after(cx, read_all(cx)).await?;
-    let (by_quota, mut weights) = (cutoff_for_quota(&packs, &timelines).await?, Vec::new());
-    for timeline in &timelines {
-        weights.push(match timeline.added_bytes {
-            0 => timeline.weighed_bytes,
-            _ => Scales::new(&packs).add(&holds(&timeline.latest)).await?,
-        });
-    }
-    drop(packs);
-    let turns = older_than(retention.turn_life).max(by_quota);
+    let turns = older_than(retention.turn_life).max(cutoff_for_quota(packs, &timelines).await?);
     let (cutoffs, mut has_expired) =
         (Cutoffs { turns, steps: older_than(retention.step_life).max(turns) }, false);
-    for (seen, weighed_bytes) in timelines.into_iter().zip(weights).filter(|(seen, _)| seen.latest.is_some())
-    {
-        let site = Site { project: seen.project };
-        let mut recorder = match Recorder::begin(cx, &site, PASS_PATIENCE).await {
-            Err(TimelineError::Busy) => continue,
-            recorder => recorder?,
-        };
-        let timeline = &mut recorder.timeline;
-        timeline.added_bytes = timeline.added_bytes.saturating_sub(seen.added_bytes);
-        (timeline.weighed_bytes, timeline.weighed_at) = (weighed_bytes, now);
-        has_expired |= cutoffs.apply(cx, &mut recorder).await?;
+    for (site, _) in timelines {
+        if let Some(mut recorder) = begin_pass(cx, &site).await? {
+            has_expired |= cutoffs.apply(cx, &mut recorder).await?;
+        }
     }
     Ok(has_expired)
+}
+
+async fn weigh(cx: &Context) -> Result<()> {
+    for (site, _) in read_all(cx).await? {
+        let Some(mut recorder) = begin_pass(cx, &site).await? else { continue };
+        let timeline = &mut recorder.timeline;
+        if timeline.added_bytes > 0 {
+            timeline.weighed_bytes =
+                Scales::new(&Packs::open(cx).await?).add(&holds(&timeline.latest)).await?;
+        }
+        (timeline.added_bytes, timeline.weighed_at) = (0, cx.now().await?);
+        recorder.commit().await?;
+    }
+    Ok(())
 }
 
 /// Lets all of a project's checkpoints go. Its turns keep their numbers, so that none is ever used twice.
@@ -174,13 +191,13 @@ impl<'a> Scales<'a> {
 }
 
 /// The time from which on all turns and steps fit. The newest turn is kept in any case.
-async fn cutoff_for_quota(packs: &Packs, timelines: &[Timeline]) -> Result<Timestamp> {
-    let room = packs.cx.tuning().retention.quota_bytes - 2 * margin(&packs.cx);
+async fn cutoff_for_quota(packs: Packs, timelines: &[(Site, Timeline)]) -> Result<Timestamp> {
+    let (packs, room) = (&packs, room(&packs.cx));
     if packs.stored_bytes() <= room {
         return Ok(Timestamp::MIN);
     }
     let mut items = Vec::new();
-    for timeline in timelines {
+    for (_, timeline) in timelines {
         add_items(packs, &timeline.steps, &mut items).await;
         add_items(packs, &timeline.turns, &mut items).await;
     }

@@ -135,6 +135,10 @@ impl Timeline {
         let is_late = flaws.contains(&Flaw::Late);
         if is_late && moment != Moment::Start {
             self.add_gap(Gap { at: *at, moment, cause: Cause::Late, count: 1 });
+            // Whoever took a checkpoint meanwhile has got this agent's changes.
+            for turn in self.turns.recent.iter_mut().filter(|turn| turn.until > *at && !turn.is_first) {
+                turn.flaws.insert(Flaw::Late);
+            }
         }
         let is_agents =
             moment == Moment::Tool || moment == Moment::End && !known.as_ref().is_some_and(|it| it.has_ended);
@@ -202,7 +206,9 @@ impl Timeline {
             (turn.at, turn.client) = (conversation.prompted_at, conversation.client);
             (turn.conversation, conversation.turn) = (Some(conversation.id.clone()), Some(turn.number));
         }
-        let Some(turn) = self.turn_mut(conversation.turn) else { return };
+        let Some(turn) = self.turn_mut(conversation.turn) else {
+            return self.mark_overlaps(conversation, at);
+        };
         turn.flaws.extend(&conversation.flaws);
         if has_changed || report.moment == Moment::End {
             turn.until = at;
@@ -214,19 +220,21 @@ impl Timeline {
             self.steps.recent.push(step);
             self.latest_turn = number;
         }
-        self.mark_overlaps(number, conversation);
+        self.mark_overlaps(conversation, at);
     }
 
-    fn mark_overlaps(&mut self, number: u64, conversation: &Conversation) {
-        let Some((at, until)) = self.turn_mut(Some(number)).map(|turn| (turn.at, turn.until)) else { return };
+    /// The conversation was at work `until` then. So a turn of the person's in that time may hold its changes, as when
+    /// another conversation's prompt came in the middle of a long command.
+    fn mark_overlaps(&mut self, conversation: &Conversation, until: Timestamp) {
         let mut overlaps = false;
-        for other in &mut self.turns.recent {
-            let is_others = other.conversation.as_ref().is_some_and(|id| *id != conversation.id);
-            if is_others && other.until > at && other.at < until {
+        for other in self.turns.recent.iter_mut().filter(|other| other.kind != Kind::Undo && !other.is_first)
+        {
+            let is_others = other.conversation.as_ref() != Some(&conversation.id);
+            if is_others && other.until > conversation.prompted_at && other.at < until {
                 (other.overlaps, overlaps) = (true, true);
             }
         }
-        if let Some(turn) = self.turn_mut(Some(number)) {
+        if let Some(turn) = self.turn_mut(conversation.turn) {
             turn.overlaps |= overlaps;
         }
     }
@@ -256,7 +264,10 @@ impl Timeline {
     pub fn add_gap(&mut self, gap: Gap) {
         let active_at = self.active_at;
         match self.gaps.last_mut().filter(|last| last.cause == gap.cause && last.at >= active_at) {
-            Some(last) => *last = Gap { count: last.count + 1, ..gap },
+            Some(last) => {
+                let moment = if last.moment == gap.moment { gap.moment } else { Moment::Unknown };
+                *last = Gap { count: last.count + 1, moment, ..gap };
+            }
             None => self.gaps.push(gap),
         }
         keep_last(&mut self.gaps, GAPS);

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{
     Kind, Moment, Point, Result, Site, Timeline,
     attempts::{self, Attempt},
-    capture::{Budget, Capture},
+    capture::Capture,
     coverage::Coverage,
     expiry,
     history::{self, RECENT_TURNS},
@@ -17,12 +17,10 @@ use super::{
 use crate::{
     engine::{
         effect::Change,
-        error::ErrorKind,
-        hash::Hash,
         task::{Context, Held},
     },
     snapshot::{
-        directory::{Checkout, GitHead, Located, Skipped},
+        directory::{Checkout, GitHead, Located, Skipped, Stamps},
         tree::Selection,
     },
     stash::{holds::Holding, to_checked_line},
@@ -43,6 +41,8 @@ pub struct Recorder {
     stored: Option<Timeline>,
     /// The hooks that are done with once the record is written.
     settled: Vec<Attempt>,
+    /// Of the last capture.
+    stamps: Option<Stamps>,
     /// Whether a hook has failed since the last checkpoint.
     pub follows_failure: bool,
     pub writing: Writing,
@@ -59,23 +59,19 @@ impl Recorder {
     pub async fn in_line(cx: &Context, site: &Site, own: &Attempt, patience: Duration) -> Result<Self> {
         store::prepare(cx).await?;
         let (lock, settled) = attempts::wait_in_line(cx, site, own, patience).await?;
-        let (writing, stored) = (Writing::begin(cx).await?, site.read(cx).await?);
-        if let Some(moved) = stored.as_ref().filter(|stored| stored.project.path != site.project.path) {
-            let from = Site { project: moved.project.clone() }.record_file();
-            if cx.inspect(&site.record_file()).await?.is_none() {
-                cx.apply([Change::Rename { from, to: site.record_file() }]).await?;
-            }
-        }
+        let (writing, stored) = (Writing::begin(cx).await?, site.claim(cx).await?);
         let mut timeline = stored.clone().unwrap_or_else(|| Timeline::new(site.project.clone(), own.at));
         timeline.project = site.project.clone();
-        settled.iter().for_each(|attempt| timeline.note_failure(attempt));
-        let follows_failure = !settled.is_empty();
+        let failed = Vec::from_iter(settled.iter().filter(|attempt| !own.continues(attempt)));
+        failed.iter().for_each(|attempt| timeline.note_failure(attempt));
+        let follows_failure = !failed.is_empty();
         Ok(Self {
             cx: cx.clone(),
             site: site.clone(),
             timeline,
             stored,
             settled,
+            stamps: None,
             follows_failure,
             writing,
             _lock: lock,
@@ -89,47 +85,14 @@ impl Recorder {
             Some(checkout) => checkout.head(cx).await?,
             None => GitHead::default(),
         };
-        let Written { value: [root, coverage], stored_bytes, .. } =
-            self.store_files(top, paths, &head).await?;
+        let is_enough =
+            !self.follows_failure && self.timeline.latest.as_ref().is_some_and(|last| last.head == head);
+        let capture = Capture::new(cx, &self.writing, top, &self.timeline).await?;
+        let (Written { value: [root, coverage], stored_bytes, .. }, stamps) =
+            capture.run(if is_enough { paths } else { Selection::default() }).await?;
+        self.stamps = stamps;
         self.timeline.added_bytes += stored_bytes;
         Ok(Checkpoint { root, coverage, head })
-    }
-
-    async fn store_files(
-        &self,
-        top: &Located,
-        paths: Selection,
-        head: &GitHead,
-    ) -> Result<Written<[Hash; 2]>> {
-        let Timeline { project, latest, weighed_bytes, added_bytes, .. } = &self.timeline;
-        let capture = Capture {
-            top,
-            is_git: project.is_git,
-            budget: Budget::new(&self.cx, weighed_bytes + added_bytes),
-        };
-        let packs = Packs::open(&self.cx).await?;
-        let is_enough =
-            |last: &&Checkpoint| !paths.is_everything() && !self.follows_failure && last.head == *head;
-        if let Some(last) = latest.as_ref().filter(is_enough) {
-            match PackWriter::run(&packs, &self.writing, async |writer| {
-                capture.some(writer, last, paths).await
-            })
-            .await
-            {
-                // A whole walk needs nothing of the last checkpoint, and stores afresh what that has lost.
-                Err(error) if error.kind() == ErrorKind::Damaged => {}
-                written => return written,
-            }
-        }
-        let mut cache = capture.stat_cache(&packs, latest.as_ref()).await?;
-        let written =
-            PackWriter::run(&packs, &self.writing, async |writer| capture.all(writer, &mut cache).await)
-                .await;
-        match &written {
-            Ok(written) => cache.store(written.value[0]).await,
-            Err(_) => cache.abandon().await,
-        }
-        written
     }
 
     /// Takes a checkpoint, and gives what has changed to the person.
@@ -165,6 +128,9 @@ impl Recorder {
             let record = to_checked_line(&Holding { holds: self.timeline.holds(), value: &self.timeline });
             store::replace_file(cx, &self.writing, self.site.record_file(), record.into()).await?;
             self.stored = Some(self.timeline.clone());
+        }
+        if let Some(stamps) = self.stamps.take() {
+            stamps.store(cx).await;
         }
         cx.apply_regardless(&Vec::from_iter(self.settled.drain(..).map(|attempt| attempt.removal()))).await;
         Ok(())

@@ -5,8 +5,9 @@ use alloc::{string::ToString, vec::Vec};
 use super::{Result, Timeline, TimelineError};
 use crate::{
     engine::{
-        effect::{Place, ask},
+        effect::{Change, Place, ask},
         hash::Hash,
+        json,
         path::RelPath,
         task::Context,
     },
@@ -19,6 +20,14 @@ use crate::{
 #[derive(Clone)]
 pub struct Site {
     pub project: Project,
+    /// The name of its record.
+    pub(super) key: Hash,
+}
+
+impl From<Project> for Site {
+    fn from(project: Project) -> Self {
+        Self { key: key(&project.path), project }
+    }
 }
 
 fn key(project: &RelPath) -> Hash {
@@ -45,7 +54,7 @@ impl Site {
         let records = cx.ask(ask::Inspect { places: upwards.iter().map(record_file).collect() }).await?;
         let is_granted = |at: &RelPath| cx.settings().roots.iter().any(|root| root.real == *at);
         match upwards.into_iter().zip(records).find(|(at, record)| record.is_ok() || is_granted(at)) {
-            Some((top, _)) if top != *directory => Ok(Self { project: Project::alone(cx, top).await? }),
+            Some((top, _)) if top != *directory => Ok(Project::alone(cx, top).await?.into()),
             _ => Ok(site),
         }
     }
@@ -54,12 +63,12 @@ impl Site {
     pub async fn beginning_at(cx: &Context, directory: &RelPath) -> Result<Self> {
         let project = Project::of(cx, directory).await?;
         if !is_too_wide(cx, &project.path) {
-            return Ok(Self { project });
+            return Ok(project.into());
         }
         if is_too_wide(cx, directory) {
             return Err(TimelineError::TooWide);
         }
-        Ok(Self { project: Project::alone(cx, directory.clone()).await? })
+        Ok(Project::alone(cx, directory.clone()).await?.into())
     }
 
     /// The one that a path argument names. A blank one means a server's first root.
@@ -86,31 +95,53 @@ impl Site {
         real.strip_prefix(&self.project.path).ok_or_else(|| TimelineError::OutsideProject(spelling.into()))
     }
 
-    pub(super) fn key(&self) -> Hash {
-        key(&self.project.path)
-    }
-
     pub(super) fn record_file(&self) -> Place {
-        record_file(&self.project.path)
+        layout::timelines().child(self.key.to_string())
     }
 
-    /// Its timeline, which may still be under the path that the project had before a move.
     pub async fn read(&self, cx: &Context) -> Result<Option<Timeline>> {
+        Ok(self.find(cx).await?.map(|(_, timeline)| timeline))
+    }
+
+    /// Its timeline, and the file of that, which may still be named for the path that the project had before a move.
+    async fn find(&self, cx: &Context) -> Result<Option<(Place, Timeline)>> {
         store::check(cx).await?;
-        if let Some(own) = self.read_own(cx).await? {
-            return Ok(Some(own));
-        }
-        for timeline in Holding::<Timeline>::read_all(cx).await?.into_iter().filter_map(|(_, record)| record)
+        if let Some(timeline) =
+            self.read_record(cx).await?.filter(|timeline| !self.has_replaced(&timeline.project))
         {
-            if timeline.value.project.has_become(cx, &self.project).await? {
-                return Ok(Some(timeline.value));
+            return Ok(Some((self.record_file(), timeline)));
+        }
+        for (file, record) in Holding::<Timeline>::read_all(cx).await? {
+            let Some(Holding { value: timeline, .. }) = record else { continue };
+            if timeline.project.has_become(cx, &self.project).await? {
+                return Ok(Some((file, timeline)));
             }
         }
         Ok(None)
     }
 
-    pub(super) async fn read_own(&self, cx: &Context) -> Result<Option<Timeline>> {
+    /// Whether another repository had this path. Outside git, a directory that was restored would look the same.
+    fn has_replaced(&self, earlier: &Project) -> bool {
+        earlier.is_git && self.project.is_git && !earlier.is_same_directory(&self.project)
+    }
+
+    async fn read_record(&self, cx: &Context) -> Result<Option<Timeline>> {
         let Some(record) = cx.read_file(&self.record_file(), RECORD_BYTES).await? else { return Ok(None) };
         Ok(Some(Holding::decode(&record).ok_or(StashError::DamagedTimeline)?.value))
+    }
+
+    /// Reads its timeline, and gives the record its name. That of a repository which had the path before is moved
+    /// aside, where that repository can still find it. The caller holds the timeline's lock and the store's.
+    pub(super) async fn claim(&self, cx: &Context) -> Result<Option<Timeline>> {
+        let ((file, timeline), own) = (self.find(cx).await?.unzip(), self.record_file());
+        if file.as_ref() != Some(&own) {
+            let aside = self.read_record(cx).await?.map(|other| {
+                let name = Hash::of(json::to_string(&other.project).as_bytes());
+                Change::Replace { from: own.clone(), to: layout::timelines().child(name.to_string()) }
+            });
+            let here = file.map(|from| Change::Rename { from, to: own.clone() });
+            cx.apply(Vec::from_iter(aside.into_iter().chain(here))).await?;
+        }
+        Ok(timeline)
     }
 }

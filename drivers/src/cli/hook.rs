@@ -1,32 +1,41 @@
 //! `cairn hook`, which must never get in an agent's way.
 //!
-//! The process that the client starts only starts a second one, and waits for it for a few seconds. So whatever befalls
-//! the work, be it a stalled disk or an abort, the client hears nothing of it, and work that takes longer goes on.
+//! The work runs on a thread, so that neither a panic nor a stalled disk keeps this process from ending well and in time.
+//! Work that takes long is handed to a second process, which can go on after this one has ended.
 
 use std::{
     env,
     ffi::{OsStr, OsString},
-    io::{self, IsTerminal, Read},
+    fs::File,
+    io::{self, IsTerminal, Read, Write},
     os::unix::{ffi::OsStrExt, process::CommandExt},
-    panic,
     process::{Command, Stdio},
-    sync::mpsc,
+    sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
 };
 
-use cairn_core::internal::{HOOK_PAYLOAD_BYTES, Hook};
+use bytes::Bytes;
+use cairn_core::{
+    Input,
+    internal::{HOOK_PAYLOAD_BYTES, Hook},
+};
 use clap::Args;
+use jiff::Timestamp;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use signal_hook::consts::SIGXFSZ;
 
 use super::{Global, Result, Session, config::Config, machine, terminal};
+use crate::driver::Mailbox;
 
 /// The promise is five seconds.
 const WAIT: Duration = Duration::from_millis(4500);
-/// What it takes to start the second process, and to end it.
-const OVERHEAD: Duration = Duration::from_millis(100);
+/// The second process begins anew, so this is both what it may waste, and what a checkpoint must take to need it.
+const OWN_TIME: Duration = Duration::from_millis(1200);
 /// A client that is silent for this long has sent all that it will, although it has not closed the pipe.
-const SILENCE: Duration = Duration::from_secs(1);
-const IS_WORKER: &str = "CAIRN_HOOK_WORKER";
+const SILENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+/// The second process is told when the first was called.
+const CALLED_AT: &str = "CAIRN_HOOK_CALLED_AT";
 
 /// Only for the help. The arguments are read by [`Arguments`], which refuses none.
 #[derive(Args)]
@@ -72,62 +81,94 @@ pub fn run_if_asked() -> bool {
     if arguments.asks_for_help || arguments.words.first().is_none_or(|command| command != "hook") {
         return false;
     }
-    panic::set_hook(Box::new(|_| {}));
-    if env::var_os(IS_WORKER).is_some() {
-        let _ = work(&arguments);
-        return true;
-    }
-    let (done, is_done) = mpsc::channel();
-    let _ = thread::Builder::new().spawn(move || {
-        // A sandbox may forbid a second process. What is unfinished at the deadline is then lost, and shows as a gap.
-        if run_worker().is_err() {
-            let _ = work(&arguments);
-        }
-        done.send(())
-    });
-    let _ = is_done.recv_timeout(WAIT);
+    let (began, inherited) = (Instant::now(), env::var(CALLED_AT).ok().and_then(|time| time.parse().ok()));
+    let _ = File::create("/dev/null").map(rustix::stdio::dup2_stderr);
+    // A limit on the size of files then fails a write, and does not end the process.
+    let _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
+    let call = Call {
+        arguments,
+        called_at: inherited.unwrap_or_else(Timestamp::now),
+        takes_over: inherited.is_some(),
+        payload: read_payload(began).into(),
+    };
+    let _ = if call.takes_over { call.work(drop) } else { call.work_until(began + WAIT) };
     true
 }
 
-/// It holds none of the pipes that a client waits on, and is spared when the client kills the hook's group.
-fn run_worker() -> io::Result<()> {
-    let input = if io::stdin().is_terminal() { Stdio::null() } else { Stdio::inherit() };
-    let mut worker = Command::new(env::current_exe()?);
-    worker.args(env::args_os().skip(1)).env(IS_WORKER, "1").process_group(0);
-    let _ = worker.stdin(input).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?.wait();
-    Ok(())
+struct Call {
+    arguments: Arguments,
+    called_at: Timestamp,
+    takes_over: bool,
+    payload: Bytes,
 }
 
-fn work(Arguments { global, words, .. }: &Arguments) -> Result {
-    let (began, payload) = (Instant::now(), read_payload());
-    let (config, is_misconfigured) = match Config::load(global) {
-        Ok(config) => (config, false),
-        Err(_) => (Config::guess(global)?, true),
-    };
-    Session::new(config, global).run(Hook {
-        client: words.get(1).and_then(|client| terminal::parse_word(client).ok()),
-        event: words.get(2).cloned(),
-        payload: payload.into(),
-        working_directory: machine::argument(".").unwrap_or_default(),
-        project_directory: env::var_os("CLAUDE_PROJECT_DIR").and_then(|path| machine::argument(path).ok()),
-        patience: WAIT.saturating_sub(OVERHEAD + began.elapsed()),
-        is_misconfigured,
-    })
+/// The receiver is disconnected when `work` has ended, in whatever way.
+fn start<T>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<mpsc::Receiver<()>> {
+    let (sender, ended) = mpsc::channel();
+    thread::Builder::new().stack_size(8 << 20).spawn(move || drop((work(), sender)))?;
+    Ok(ended)
 }
 
-fn read_payload() -> Vec<u8> {
-    let (sender, pieces) = mpsc::channel();
-    thread::spawn(move || {
-        let (mut input, mut piece) = (io::stdin().take(HOOK_PAYLOAD_BYTES as u64), vec![0; 64 * 1024]);
-        while let Ok(length @ 1..) = input.read(&mut piece) {
-            let _ = sender.send(piece[..length].to_vec());
+impl Call {
+    fn work_until(self, deadline: Instant) -> Result {
+        let time_left = || deadline.saturating_duration_since(Instant::now());
+        let (called_at, payload, (sender, mailbox)) = (self.called_at, self.payload.clone(), mpsc::channel());
+        let mut ended = start(move || self.work(|mailbox| drop(sender.send(mailbox))))?;
+        if ended.recv_timeout(OWN_TIME.min(time_left())) != Err(mpsc::RecvTimeoutError::Timeout) {
+            return Ok(());
         }
-    });
-    let (mut payload, began) = (Vec::new(), Instant::now());
-    while began.elapsed() < WAIT
-        && let Ok(piece) = pieces.recv_timeout(SILENCE)
+        // It holds none of the pipes that a client waits on, and is spared when the client kills the hook's group.
+        let mut second = Command::new(env::current_exe().unwrap_or_default());
+        second.args(env::args_os().skip(1)).env(CALLED_AT, called_at.to_string()).process_group(0);
+        // A sandbox may forbid it. What is unfinished at the deadline is then lost, and shows as a gap.
+        if let Ok(mut second) =
+            second.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+        {
+            mailbox.try_iter().for_each(|mailbox| mailbox.post(Input::Interrupt));
+            ended = start(move || {
+                let _ = second.stdin.take().map(|mut input| input.write_all(&payload));
+                second.wait()
+            })?;
+        }
+        let _ = ended.recv_timeout(time_left());
+        Ok(())
+    }
+
+    /// `share` is given the way to interrupt it.
+    fn work(self, share: impl FnOnce(Mailbox)) -> Result {
+        let Self { arguments: Arguments { global, words, .. }, called_at, takes_over, payload } = self;
+        let (config, is_misconfigured) = match Config::load(&global) {
+            Ok(config) => (config, false),
+            Err(_) => (Config::guess(&global)?, true),
+        };
+        let mut session = Session::new(config, &global);
+        share(session.driver()?.mailbox());
+        session.run(Hook {
+            client: words.get(1).and_then(|client| terminal::parse_word(client).ok()),
+            event: words.get(2).cloned(),
+            payload,
+            working_directory: machine::argument(".").unwrap_or_default(),
+            project_directory: env::var_os("CLAUDE_PROJECT_DIR")
+                .and_then(|path| machine::argument(path).ok()),
+            called_at,
+            takes_over,
+            patience: WAIT,
+            is_misconfigured,
+        })
+    }
+}
+
+fn read_payload(began: Instant) -> Vec<u8> {
+    let (input, mut payload, mut piece) = (io::stdin(), Vec::new(), vec![0; 64 * 1024]);
+    let is_ready =
+        || poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&SILENCE)).is_ok_and(|ready| ready > 0);
+    while !input.is_terminal()
+        && payload.len() < HOOK_PAYLOAD_BYTES
+        && began.elapsed() < WAIT - 2 * OWN_TIME
+        && is_ready()
+        && let Ok(length @ 1..) = input.lock().read(&mut piece)
     {
-        payload.extend(piece);
+        payload.extend(&piece[..length]);
     }
     payload
 }

@@ -55,7 +55,8 @@ impl Session {
                 let driver = Blocking::new(
                     State::new(settings, machine::seed()?),
                     machine::executor(&self.config, world),
-                );
+                )
+                .solitary(self.remote.is_none());
                 driver.mailbox().post_signals()?;
                 driver
             }

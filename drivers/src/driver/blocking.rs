@@ -21,6 +21,13 @@ impl Blocking {
         Self(Runner::new(state, executor, None))
     }
 
+    /// For commands that use no remote. It spares them a change of threads for most of their effects.
+    pub fn solitary(self, is_solitary: bool) -> Self {
+        let Self(mut runner) = self;
+        runner.is_solitary = is_solitary;
+        Self(runner)
+    }
+
     pub fn mailbox(&self) -> Mailbox {
         self.0.mailbox.clone()
     }

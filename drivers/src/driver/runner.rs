@@ -9,7 +9,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use cairn_core::{Effect, Input, State, effect::Lane, step};
+use cairn_core::{
+    Effect, Input, State,
+    effect::{Lane, Request},
+    step,
+};
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGTERM},
     iterator::Signals,
@@ -74,6 +78,9 @@ pub struct Runner {
     bulk: Pool,
     pub mailbox: Mailbox,
     pub inputs: mpsc::Receiver<Input>,
+    /// Whether the engine has only one call, and only local disks.
+    pub is_solitary: bool,
+    unanswered: usize,
 }
 
 impl Runner {
@@ -86,6 +93,8 @@ impl Runner {
             executor: Arc::new(executor),
             mailbox: Mailbox { sender, waker: waker.map(Arc::new) },
             inputs,
+            is_solitary: false,
+            unanswered: 0,
         }
     }
 
@@ -93,7 +102,10 @@ impl Runner {
     pub fn feed(&mut self, input: Input) -> Vec<Effect> {
         let (mut inputs, mut rest) = (VecDeque::from([input]), Vec::new());
         while let Some(input) = inputs.pop_front() {
-            for effect in self.engine.step(input) {
+            self.unanswered -= usize::from(matches!(input, Input::Answered(..) | Input::Panicked(_)));
+            let effects = self.engine.step(input);
+            self.unanswered += effects.iter().filter(|effect| matches!(effect, Effect::Perform(..))).count();
+            for effect in effects {
                 let Effect::Perform(ticket, request) = effect else {
                     match effect {
                         Effect::Upkeep => self.executor.start_upkeep(),
@@ -101,6 +113,8 @@ impl Runner {
                     }
                     continue;
                 };
+                // Nothing else can happen until it is answered, so handing it to a thread would only add delay.
+                let is_all_there_is = self.is_solitary && self.unanswered == 1 && is_about_disk(&request);
                 let (executor, mailbox) = (self.executor.clone(), self.mailbox.clone());
                 let answer = move || {
                     let answer = catch_unwind(AssertUnwindSafe(|| executor.perform(request)));
@@ -108,6 +122,7 @@ impl Runner {
                 };
                 match ticket.lane() {
                     Lane::Instant => inputs.push_back(answer()),
+                    _ if is_all_there_is => mailbox.post(answer()),
                     Lane::Waiting => self.waiting.run(move || mailbox.post(answer())),
                     Lane::Bulk => self.bulk.run(move || mailbox.post(answer())),
                 }
@@ -115,4 +130,19 @@ impl Runner {
         }
         rest
     }
+}
+
+/// The others may wait for as long as a pipe or a server likes, and a signal must be heard meanwhile.
+fn is_about_disk(request: &Request) -> bool {
+    use Request::{Apply, Describe, Inspect, List, Names, Read, Work};
+    matches!(
+        request,
+        Apply { .. }
+            | Describe { .. }
+            | Inspect { .. }
+            | List { .. }
+            | Names { .. }
+            | Read { .. }
+            | Work { .. }
+    )
 }

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Bench, Report, Run, git::check_out, median, report::Amount, shell, timed, typical};
+use super::{Bench, Report, Run, git::check_out, medians, report::Amount, shell, timed};
 use crate::{
     client::{Event, Home, assert_silent, files_below, items, noise, output_of},
     repositories::git,
@@ -79,14 +79,11 @@ impl<'a> Project<'a> {
 
     /// The medians of cairn and of git.
     fn contest(&mut self, names_file: bool) -> Result<[Run; 2]> {
-        let mut seconds = [Vec::new(), Vec::new()];
-        for _ in 0..SAMPLES {
+        medians(SAMPLES, || {
             let file = self.edit()?.display().to_string();
             rustix::fs::sync();
-            seconds[0].push(self.hook(if names_file { Event::Edit(&file) } else { Event::Shell })?.seconds);
-            seconds[1].push(self.shadow()?.seconds);
-        }
-        Ok(seconds.map(|seconds| Run { seconds: median(seconds), mebibytes: 0.0 }))
+            Ok([self.hook(if names_file { Event::Edit(&file) } else { Event::Shell })?, self.shadow()?])
+        })
     }
 
     fn timeline(&self) -> Result<serde_json::Value> {
@@ -130,11 +127,12 @@ pub fn large(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// Some C files of the source, in their directories.
+/// The first C files of the source's `lib` and `kernel`, in their directories.
 fn copy_small_project(bench: &Bench, home: &Home) -> Result<()> {
-    let mut files = files_below(&bench.source)?;
+    let mut files =
+        [files_below(&bench.source.join("lib"))?, files_below(&bench.source.join("kernel"))?].concat();
     files.retain(|file| file.extension().is_some_and(|extension| extension == "c") && !file.is_symlink());
-    for file in files.iter().skip(files.len() / 2).take(SMALL_PROJECT_FILES) {
+    for file in files.iter().take(SMALL_PROJECT_FILES) {
         home.write(Path::new("small").join(file.strip_prefix(&bench.source)?), fs::read(file)?)?;
     }
     git::run(home, &home.work().join("small"), "init -q")?;
@@ -144,28 +142,26 @@ fn copy_small_project(bench: &Bench, home: &Home) -> Result<()> {
 }
 
 /// Each checkpoint is a turn of its own, which gives `timeline` the most to read.
+fn take_turn(project: &mut Project) -> Result<Run> {
+    project.hook(Event::Prompt(&format!("Make edit number {}", project.edits)))?;
+    project.edit()?;
+    project.hook(Event::Shell)
+}
+
 pub fn many(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
-    copy_small_project(bench, home)?;
-    let (mut project, mut seconds, mut listings) =
-        (Project::new(home, "small")?, [Vec::new(), Vec::new()], Vec::new());
-    for number in 1..=CHECKPOINTS {
-        project.hook(Event::Prompt(&format!("Make edit number {number}")))?;
-        project.edit()?;
-        seconds[0].push(project.hook(Event::Shell)?.seconds);
-        seconds[1].push(project.shadow()?.seconds);
-        if number == 30 || number == CHECKPOINTS {
-            rest();
-            listings.push(typical(SAMPLES, |_| project.timeline())?);
-        }
-    }
-    ensure!(project.timeline()?["turns"][0]["turn"] == CHECKPOINTS + 1, "some hook took no checkpoint");
-    let around = |contender: usize, end: usize| {
-        Amount::Seconds(median(seconds[contender][end - SAMPLES..end].to_vec()))
-    };
-    let overall = |contender: usize| Amount::Seconds(median(seconds[contender].clone()));
-    report.ratio("checkpoint of 300 files", overall(0), "shadow git", overall(1), Some(1.0));
-    report.ratio("the 3,000th checkpoint", around(0, CHECKPOINTS), "the 30th", around(0, 40), Some(1.3));
-    report.ratio("`timeline` after 3,000", listings[1], "after 30", listings[0], Some(1.3));
+    let young_home = Home::new(&bench.cairn)?;
+    [home, &young_home].into_iter().try_for_each(|home| copy_small_project(bench, home))?;
+    let (mut old, mut young) = (Project::new(home, "small")?, Project::new(&young_home, "small")?);
+    let [ours, gits] = medians(CHECKPOINTS - SAMPLES, || Ok([take_turn(&mut old)?, old.shadow()?]))?;
+    report.ratio("checkpoint of 300 files", ours, "shadow git", gits, Some(1.0));
+    (0..30 - SAMPLES / 2).try_for_each(|_| take_turn(&mut young).map(drop))?;
+    let [late, early, _] =
+        medians(SAMPLES, || Ok([take_turn(&mut old)?, take_turn(&mut young)?, old.shadow()?]))?;
+    report.ratio("the 3,000th checkpoint", late, "the 30th", early, Some(1.3));
+    rest();
+    let [late, early] = medians(SAMPLES, || Ok([timed(|| old.timeline())?, timed(|| young.timeline())?]))?;
+    report.ratio("`timeline` after 3,000", late, "after 40", early, Some(1.3));
+    ensure!(old.timeline()?["turns"][0]["turn"] == CHECKPOINTS + 1, "some hook took no checkpoint");
     report.limit(
         "files in the store after 3,000",
         Amount::Count(files_below(&home.store())?.len()),

@@ -114,14 +114,18 @@ impl Bench {
         Ok(())
     }
 
-    /// The median of each contender, over rounds in which they take turns.
-    fn contest<const N: usize>(&self, mut round: impl FnMut() -> Result<[Run; N]>) -> Result<[Run; N]> {
-        let rounds: Vec<_> = (0..self.rounds).map(|_| round()).collect::<Result<_>>()?;
-        Ok(std::array::from_fn(|at| Run {
-            seconds: median(rounds.iter().map(|round| round[at].seconds).collect()),
-            mebibytes: rounds.iter().map(|round| round[at].mebibytes).fold(0.0, f64::max),
-        }))
+    fn contest<const N: usize>(&self, round: impl FnMut() -> Result<[Run; N]>) -> Result<[Run; N]> {
+        medians(self.rounds, round)
     }
+}
+
+/// The median of each contender, over rounds in which they take turns.
+fn medians<const N: usize>(rounds: usize, mut round: impl FnMut() -> Result<[Run; N]>) -> Result<[Run; N]> {
+    let rounds: Vec<_> = (0..rounds).map(|_| round()).collect::<Result<_>>()?;
+    Ok(std::array::from_fn(|at| Run {
+        seconds: median(rounds.iter().map(|round| round[at].seconds).collect()),
+        mebibytes: rounds.iter().map(|round| round[at].mebibytes).fold(0.0, f64::max),
+    }))
 }
 
 #[derive(Clone, Copy, Default)]

@@ -180,7 +180,7 @@ fn a_hook_that_meets_a_locked_store_returns_and_its_work_goes_on() -> Result<()>
 }
 
 #[test]
-fn a_hook_that_is_killed_as_it_writes_shows_as_a_gap() -> Result<()> {
+fn a_hook_that_may_not_write_shows_as_a_gap() -> Result<()> {
     let home = home()?;
     home.hook("one", Event::Prompt("struck"))?;
     home.write("a", "x")?;
@@ -197,12 +197,44 @@ fn a_hook_that_is_killed_as_it_writes_shows_as_a_gap() -> Result<()> {
             .stderr(Stdio::piped())
             .spawn()?,
     )?;
-    assert_eq!(causes(&home)?, ["unfinished"]);
+    assert_eq!(causes(&home)?, ["failed"]);
     home.hook("one", Event::Stop)?;
     assert_eq!(
         (causes(&home)?, turns(&home)?),
-        (vec!["unfinished".into()], vec!["agent struck: added a [missed]".into()])
+        (vec!["failed".into()], vec!["agent struck: added a [missed]".into()])
     );
+    Ok(())
+}
+
+#[test]
+fn a_hook_that_is_killed_shows_as_a_gap() -> Result<()> {
+    let home = home()?;
+    home.hook("one", Event::Prompt("struck"))?;
+    let lock = File::open(home.store().join("_cairn/locks/store"))?;
+    lock.lock()?;
+    let mut hook = home.start_hook("claude", Event::Shell.payload("one", &home.work()).to_string())?;
+    while files_below(&home.store().join("_cairn/attempts"))?.is_empty() {
+        thread::sleep(Duration::from_millis(1));
+    }
+    hook.kill()?;
+    hook.wait()?;
+    drop(lock);
+    assert_eq!(causes(&home)?, ["unfinished"]);
+    Ok(())
+}
+
+#[test]
+fn a_prompt_in_the_middle_of_anothers_command_marks_both_turns() -> Result<()> {
+    let home = home()?;
+    home.hook("one", Event::Prompt("long"))?;
+    home.write("a", "a")?;
+    send(&home, "claude", json!({ "hook_event_name": "SessionStart", "session_id": "two" }))?;
+    home.hook("one", Event::Shell)?;
+    home.write("b", "b")?;
+    home.hook("two", Event::Prompt("question"))?;
+    home.hook("one", Event::Shell)?;
+    assert_eq!(turns(&home)?, ["outside : added b [overlapping]", "agent long: added a [overlapping]"]);
+    assert_holds(&home.json("undo")?["warnings"][0], "overlaps");
     Ok(())
 }
 

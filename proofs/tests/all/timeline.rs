@@ -8,7 +8,10 @@ use cairn_core::{
     RelPath, Root, Settings, State,
     internal::{RestoreStash, TimelineList},
 };
-use cairn_proofs::client::{Event, Home, files_below, items, noise, output_of, text};
+use cairn_proofs::{
+    client::{Event, Home, files_below, items, noise, output_of, text},
+    repositories::git,
+};
 use serde_json::json;
 
 use crate::{assert_holds, home, in_repository, read, turn, turns};
@@ -57,6 +60,53 @@ fn a_long_timeline_is_whole_after_a_vacuum_and_a_move() -> Result<()> {
     fs::rename(home.work(), home.path("moved"))?;
     assert_eq!(output_of(home.command(["undo", "2"]).current_dir(home.path("moved")))?, "D file2");
     assert_eq!(files_below(&home.store().join("_cairn/timelines"))?.len(), 1);
+    Ok(())
+}
+
+#[test]
+fn a_new_repository_at_the_old_path_does_not_take_a_moved_ones_timeline() -> Result<()> {
+    let home = home()?;
+    for name in ["old", "new"] {
+        git::run(&home, &home.work(), "init -q")?;
+        turn(&home, name, || home.write(name, "x"))?;
+        assert_eq!(turns(&home)?, [format!("agent {name}: added {name}")]);
+        fs::rename(home.work(), home.path(name))?;
+        fs::create_dir(home.work())?;
+    }
+    home.run("vacuum")?;
+    assert_eq!(output_of(home.command(["undo"]).current_dir(home.path("old")))?, "D old");
+    Ok(())
+}
+
+/// Stamps count only for files that are two seconds old.
+#[test]
+fn a_checkpoint_from_stamps_follows_each_change_of_what_git_sees() -> Result<()> {
+    let home = home()?;
+    let git = |line: &str| git::run(&home, &home.work(), line).map(drop);
+    git("init -q")?;
+    for path in ["out/forced", "d/e/f", "d/gone", "hidden/file", "nested/file", "kind"] {
+        home.write(path, path)?;
+    }
+    home.write(".gitignore", "out/\n")?;
+    std::thread::sleep(std::time::Duration::from_millis(2100));
+    home.run("checkpoint")?;
+    let changes: [(&dyn Fn() -> Result<()>, &str); 7] = [
+        (&|| home.write("d/e/f", "other"), "M d/e/f"),
+        (&|| Ok(fs::remove_file(home.work().join("d/gone"))?), "D d/gone"),
+        (
+            &|| fs::remove_file(home.work().join("kind")).map_err(Into::into).and(home.write("kind/x", "x")),
+            "D kind\nA kind/x",
+        ),
+        (&|| git("add -f out/forced"), "A out/forced"),
+        (&|| home.write(".git/info/exclude", "hidden/\n"), "D hidden/file"),
+        (&|| git("init -q nested"), ""),
+        (&|| home.write("d/.gitignore", "e/\n"), "A d/.gitignore\nD d/e/f"),
+    ];
+    for (number, (change, expected)) in (2..).zip(changes) {
+        change()?;
+        assert_eq!(home.run("checkpoint")?, format!("@{number}"));
+        assert_eq!(home.run(&format!("diff @{number}^ @{number}"))?, expected);
+    }
     Ok(())
 }
 

@@ -172,6 +172,51 @@ fn a_change_of_branch_is_refused_and_a_commit_is_mentioned() -> Result<()> {
 }
 
 #[test]
+fn a_branch_that_is_made_and_committed_to_in_one_command_is_no_switch() -> Result<()> {
+    let home = home()?;
+    let git = |line: &str| git::run(&home, &home.work(), line).map(drop);
+    home.write("a", "old")?;
+    ["init -q -b main", "add -A", "commit -qm one"].into_iter().try_for_each(git)?;
+    turn(&home, "commit", || git("switch -qc new").and(home.write("a", "new")).and(git("commit -qam two")))?;
+    // Where the turn's change is absent, undoing it does not make it count as undone.
+    git("switch -q main")?;
+    home.run("undo")?;
+    git("switch -q new")?;
+    assert_eq!(home.run("undo")?, "M a");
+    Ok(())
+}
+
+#[test]
+fn what_a_move_has_brought_into_view_is_not_deleted_as_new() -> Result<()> {
+    let home = home()?;
+    for (path, content) in [(".gitignore", "/data/\n"), ("data/precious", "only copy")] {
+        home.write(path, content)?;
+    }
+    turn(&home, "move", || {
+        // A file's time of birth may lag the clock by a tick.
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        fs::rename(home.work().join("data"), home.work().join("moved"))?;
+        home.write("moved/new", "x")
+    })?;
+    assert_eq!(home.run("undo")?, "D moved/new");
+    assert_eq!(read(&home, "moved/precious").as_deref(), Some("only copy"));
+    Ok(())
+}
+
+#[test]
+fn a_database_with_later_transactions_in_its_journal_conflicts() -> Result<()> {
+    let home = home()?;
+    let page = |fill: &str| format!("SQLite format 3\0{}", fill.repeat(496));
+    home.write("db", page("a"))?;
+    turn(&home, "migrate", || home.write("db", page("b")))?;
+    home.write("db-wal", "a later commit")?;
+    assert_holds(home.refuse("undo")?, "later changes in its journal");
+    remove(&home, "db-wal")?;
+    assert_eq!(home.run("undo")?, "M db");
+    Ok(())
+}
+
+#[test]
 fn the_tools_list_read_and_undo_turns_within_the_grant() -> Result<()> {
     let home = home()?;
     git::run(&home, &home.work(), "init -q")?;

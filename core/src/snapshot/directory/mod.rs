@@ -10,6 +10,7 @@ mod large;
 mod project;
 mod reach;
 mod spelling;
+mod stamps;
 mod stat_cache;
 mod walk;
 
@@ -25,6 +26,7 @@ pub use self::{
         resolve_path, within_grant,
     },
     spelling::{Aliases, Spellings},
+    stamps::Stamps,
     stat_cache::{Known, StatCache, is_settled},
     walk::{Beside, Found, GitStatus, Presence, Seen, SkipReason, Skipped, Walk, Want},
 };

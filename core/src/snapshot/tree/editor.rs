@@ -52,6 +52,14 @@ impl Editor {
         Ok(self.nodes.get(path).cloned())
     }
 
+    /// The paths of a directory's entries.
+    pub async fn entries(&mut self, directory: &RelPath) -> Result<Vec<RelPath>> {
+        self.get(directory).await?;
+        self.enter(directory.as_bytes()).await?;
+        let paths = self.below(directory).map(|(path, _)| path);
+        Ok(paths.filter(|path| path.split().0 == directory.as_bytes()).cloned().collect())
+    }
+
     pub async fn is_empty_directory(&mut self, path: &RelPath) -> Result<bool> {
         let is_directory = self.get(path).await?.is_some_and(|node| node.is_directory());
         self.enter(path.as_bytes()).await?;

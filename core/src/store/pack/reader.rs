@@ -84,6 +84,11 @@ impl Packs {
         Self { cx: cx.clone(), view: Rc::new(view), backing: None, shared }
     }
 
+    /// It changes when damage is found or mended.
+    pub fn known_damage(&self) -> [usize; 2] {
+        [self.view.set_aside.borrow().len(), self.view.unreadable.borrow().len()]
+    }
+
     pub fn stored_bytes(&self) -> u64 {
         self.view.files.pack_bytes()
     }

@@ -35,7 +35,10 @@ pub struct Hook {
     pub working_directory: String,
     /// Claude Code's project, which stays while its working directory moves.
     pub project_directory: Option<String>,
-    /// After this long, the agent goes on.
+    pub called_at: Timestamp,
+    /// Whether the process that the client started has run out of time, and left the work to this one.
+    pub takes_over: bool,
+    /// So long after the call, the agent goes on.
     pub patience: Duration,
     /// The settings are then only a guess, so it leaves a gap and takes no checkpoint.
     pub is_misconfigured: bool,
@@ -43,7 +46,6 @@ pub struct Hook {
 
 impl Hook {
     pub(crate) async fn take_checkpoints(self, cx: &Context) -> Result<()> {
-        let called_at = cx.now().await?;
         let report = match Report::parse(&self.payload, self.client, self.event.as_deref()) {
             Ok(None) => return Ok(()),
             Ok(Some(report)) => Report { label: history::label(cx, &report.label), ..report },
@@ -51,7 +53,7 @@ impl Hook {
         };
         let mut outcome = Ok(());
         for site in self.sites(cx, &report).await? {
-            outcome = outcome.and(self.attempt(cx, &site, &report, called_at).await);
+            outcome = outcome.and(self.attempt(cx, &site, &report).await);
         }
         outcome
     }
@@ -87,9 +89,18 @@ impl Hook {
         Site::of_argument(cx, project).await.or(current)
     }
 
-    async fn attempt(&self, cx: &Context, site: &Site, report: &Report, called_at: Timestamp) -> Result<()> {
-        let (top, attempt) =
-            (site.top(cx).await?, Attempt::new(cx, site, called_at, report.moment, &report.conversation));
+    async fn attempt(&self, cx: &Context, site: &Site, report: &Report) -> Result<()> {
+        let top = site.top(cx).await?;
+        // A session's start only gets the first checkpoint under way. Later it would take another agent's changes for
+        // the person's.
+        if report.moment == Moment::Start
+            && report.parent.is_none()
+            && site.read(cx).await.is_ok_and(|it| it.is_some_and(|it| it.latest.is_some()))
+        {
+            return Ok(());
+        }
+        let mut attempt = Attempt::new(cx, site, self.called_at, report.moment, &report.conversation);
+        attempt.takes_over = self.takes_over;
         // A checkpoint is worth trying even where a failure can leave no trace.
         let announced = attempt.announce(cx).await;
         if self.is_misconfigured || report.moment == Moment::Unknown {

@@ -4,9 +4,15 @@
 //! if that has no conflict are the files that differ from it written.
 
 mod apply;
+mod hazards;
+mod merge;
 mod revert;
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use serde::Serialize;
 
@@ -24,7 +30,7 @@ use super::{
 use crate::{
     engine::task::Context,
     snapshot::{
-        directory::GitHead,
+        directory::{GitHead, Located},
         restore::{Claim, Mismatch},
         tree::Selection,
     },
@@ -90,13 +96,16 @@ impl TakeBack {
         if !self.is_dry_run {
             recorder.commit().await?;
         }
-        let (goal, mut result) = self.work_out(cx, &recorder, &target, &now).await?;
+        let (goal, mut result) = self.work_out(cx, &recorder, &top, &target, &now).await?;
         if result.status != Status::Done {
             return Ok(result);
         }
         let failed = apply::write(cx, &recorder.writing, &top, [now.root, goal.root]).await?;
         let is_whole = self.paths.is_everything() && failed.is_empty();
-        if goal.root != now.root || is_whole && !is_undone && !matches!(self.aim, Aim::Rewind(_)) {
+        // On another branch, that there is nothing to take back does not mean that the turn is undone.
+        let is_elsewhere = target.checkpoint()?.head.is_switch_to(&now.head);
+        let settles_turn = is_whole && !is_undone && !is_elsewhere && !matches!(self.aim, Aim::Rewind(_));
+        if goal.root != now.root || settles_turn {
             // The files have changed, so the timeline must learn of it even if the call is cancelled.
             let cx = &recorder.shield();
             let reversal = self.reversal(&target, is_whole, recorder.timeline.last_turn);
@@ -155,6 +164,7 @@ impl TakeBack {
         &self,
         cx: &Context,
         recorder: &Recorder,
+        top: &Located,
         target: &Resolved,
         now: &Checkpoint,
     ) -> Result<(Checkpoint, TakenBack)> {
@@ -172,7 +182,9 @@ impl TakeBack {
         // What an undo wrote, taking it back must be able to remove again.
         let is_of_undo = target.turn.kind == Kind::Undo && !matches!(self.aim, Aim::Rewind(_));
         let ignored = if is_of_undo { IgnoredFiles::Reverted } else { IgnoredFiles::Spared };
-        let mut reverter = Reverter::new(&self.paths, ignored, now.clone());
+        let began_at =
+            if matches!(self.aim, Aim::Rewind(Point::After(_))) { target.turn.until } else { target.turn.at };
+        let mut reverter = Reverter::new(&self.paths, ignored, now.clone(), (top.place.clone(), began_at));
         for stretch in stretches.iter().rev() {
             reverter.revert(cx, &recorder.writing, stretch).await?;
         }
@@ -228,15 +240,19 @@ impl TakeBack {
 }
 
 fn warnings(Resolved { point, turn, .. }: &Resolved, then: Option<&GitHead>, now: &GitHead) -> Vec<String> {
-    let moved = then.filter(|then| *then != now).map(|then| {
+    let moved = then.filter(|then| then.has_moved_to(now)).map(|then| {
         format!(
             "HEAD has moved from {} to {} since {point}; only files are changed, and no commit",
             then.describe(),
             now.describe()
         )
     });
+    let overlap = turn
+        .overlaps
+        .then(|| "it overlaps with another, and each has the changes that its own hooks found".into());
+    let doubts = turn.flaws.iter().map(ToString::to_string).chain(overlap);
     moved
         .into_iter()
-        .chain(turn.flaws.iter().map(|flaw| format!("turn {} may not be exact: {flaw}", turn.number)))
+        .chain(doubts.map(|doubt| format!("turn {} may not be exact: {doubt}", turn.number)))
         .collect()
 }

@@ -1,19 +1,22 @@
-//! The three-way merge that takes a stretch back and keeps all that came after it, as `git revert` does.
+//! Taking a stretch back and keeping all that came after it, as `git revert` does: which files are merged, and which are
+//! left alone.
 
 use alloc::{
     collections::{BTreeMap, BTreeSet},
-    rc::Rc,
     vec::Vec,
 };
 
-use bytes::Bytes;
+use jiff::Timestamp;
 use serde::Serialize;
 
+use super::{
+    hazards,
+    merge::{Edit, Merge, source},
+};
 use crate::{
-    content::text::merge::MergeCleanly,
-    engine::{effect::Kind, hash::Hash, limits::DIFF_BYTES, path::RelPath, task::Context},
-    snapshot::tree::{Difference, Editor, Entry, Node, Selection},
-    stash::versions::{FileChange, merge::one_sided, renames},
+    engine::{effect::Place, path::RelPath, task::Context},
+    snapshot::tree::{Difference, Editor, Selection},
+    stash::versions::{FileChange, renames},
     store::{
         Writing,
         pack::{PackWriter, Packs, Role, Sink},
@@ -21,7 +24,6 @@ use crate::{
     timeline::{
         Result, TimelineError,
         changes::{Compared, Comparer},
-        coverage::Coverage,
         model::{Checkpoint, Stretch},
     },
 };
@@ -44,6 +46,8 @@ pub enum Clash {
     Renamed,
     #[serde(rename = "something else is in its place now")]
     Occupied,
+    #[serde(rename = "the database has later changes in its journal; close the program that has it open")]
+    Journal,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -60,6 +64,10 @@ pub enum Reason {
     Ignored,
     #[serde(rename = "git ignores it, so it is never deleted")]
     IgnoredAndNew,
+    #[serde(
+        rename = "it is older than the turn, so it may have been moved here from where no checkpoint looked"
+    )]
+    MovedIntoView,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,6 +79,9 @@ pub enum IgnoredFiles {
 pub struct Reverter<'a> {
     paths: &'a Selection,
     ignored: IgnoredFiles,
+    top: Place,
+    /// When the first stretch began.
+    began_at: Timestamp,
     /// The project as it is now, with the stretches so far taken back.
     pub goal: Checkpoint,
     pub conflicts: BTreeSet<Conflict>,
@@ -79,30 +90,15 @@ pub struct Reverter<'a> {
     touched: BTreeSet<RelPath>,
 }
 
-/// What taking back one file comes to.
-#[derive(Default)]
-struct Edit {
-    removed: Option<RelPath>,
-    written: Option<Entry>,
-    merged_text: Option<Bytes>,
-}
-
-type Merged<T> = core::result::Result<T, Clash>;
-
-/// One stretch, on its way into the goal.
-struct Merge {
-    packs: Packs,
-    editor: Editor,
-    /// Before the stretch, after it, and now.
-    coverages: [Rc<Coverage>; 3],
-    /// Where files have been moved to since the stretch.
-    moved: BTreeMap<RelPath, RelPath>,
-}
-
 impl<'a> Reverter<'a> {
-    pub fn new(paths: &'a Selection, ignored: IgnoredFiles, now: Checkpoint) -> Self {
+    pub fn new(
+        paths: &'a Selection,
+        ignored: IgnoredFiles,
+        now: Checkpoint,
+        (top, began_at): (Place, Timestamp),
+    ) -> Self {
         let (conflicts, spared, touched) = Default::default();
-        Self { paths, ignored, goal: now, conflicts, spared, touched }
+        Self { paths, ignored, top, began_at, goal: now, conflicts, spared, touched }
     }
 
     pub fn untouched_path(&self) -> Option<&RelPath> {
@@ -134,12 +130,17 @@ impl<'a> Reverter<'a> {
 
         let Compared { differences, blind_spots } =
             comparer.compare(after, before, &Selection::default()).await?;
+        let has_unseen_moved =
+            hazards::has_unseen_moved(&merge.coverages[0], &merge.coverages[1], &blind_spots);
         for path in blind_spots {
             if self.is_chosen(&path) {
                 self.spared.insert(Spared { path, reason: Reason::NotCaptured });
             }
         }
-        let files = self.choose_files(&comparer, &mut merge, &differences).await?;
+        let mut files = self.choose_files(&comparer, &mut merge, &differences).await?;
+        if has_unseen_moved {
+            self.spare_old_files(cx, &mut files).await?;
+        }
         if merge.lacks_any(&files).await? {
             let since =
                 comparer.files(&[Stretch { before: after.clone(), after: self.goal.clone() }]).await?.files;
@@ -148,13 +149,7 @@ impl<'a> Reverter<'a> {
                 .filter_map(|file| Some((file.rename?.from, file.difference.path)))
                 .collect();
         }
-        let mut edits = Vec::new();
-        for file in &files {
-            match merge.file(file).await? {
-                Ok(edit) => edits.push(edit),
-                Err(reason) => _ = self.conflicts.insert(Conflict { path: source(file).clone(), reason }),
-            }
-        }
+        let edits = self.merge_files(&mut merge, &files).await?;
         let is_wanted =
             |it: &&Difference| self.paths.touches(&it.path) && merge.blind_spot(&it.path).is_none();
         let directories = Vec::from_iter(differences.iter().filter(is_wanted));
@@ -169,6 +164,28 @@ impl<'a> Reverter<'a> {
         });
         self.goal.root = writing.await?.value;
         Ok(())
+    }
+
+    async fn spare_old_files(&mut self, cx: &Context, files: &mut Vec<FileChange>) -> Result<()> {
+        let deleted = files.iter().filter(|file| file.difference.new.is_none()).map(source).collect();
+        let old = hazards::older_than(cx, &self.top, deleted, self.began_at).await?;
+        files.retain(|file| !old.contains(source(file)));
+        self.spared.extend(old.into_iter().map(|path| Spared { path, reason: Reason::MovedIntoView }));
+        Ok(())
+    }
+
+    async fn merge_files(&mut self, merge: &mut Merge, files: &[FileChange]) -> Result<Vec<Edit>> {
+        let (changed, mut edits) = (files.iter().map(source).collect(), Vec::new());
+        for file in files {
+            let is_open =
+                hazards::has_live_journal(&mut merge.editor, &merge.coverages[2], source(file), &changed)
+                    .await?;
+            match if is_open { Err(Clash::Journal) } else { merge.file(file).await? } {
+                Ok(edit) => edits.push(edit),
+                Err(reason) => _ = self.conflicts.insert(Conflict { path: source(file).clone(), reason }),
+            }
+        }
+        Ok(edits)
     }
 
     /// The changes to make, from the files after the stretch to those before it.
@@ -203,144 +220,5 @@ impl<'a> Reverter<'a> {
             }
         }
         Ok(chosen)
-    }
-}
-
-/// The file's path after the stretch.
-fn source(file: &FileChange) -> &RelPath {
-    file.rename.as_ref().map_or(&file.difference.path, |rename| &rename.from)
-}
-
-/// Whether git would see no difference.
-fn is_alike(a: &Node, b: &Node) -> bool {
-    a.has_content_of(b) && (a.mode ^ b.mode) & 0o100 == 0
-}
-
-impl Merge {
-    fn is_ignored(&self, path: &RelPath) -> bool {
-        self.coverages.iter().any(|coverage| coverage.ignored.contains(path))
-    }
-
-    /// What the checkpoint of the present has not seen may be there.
-    fn blind_spot(&self, path: &RelPath) -> Option<&RelPath> {
-        self.coverages[2].blind_spot(path)
-    }
-
-    async fn present_file(&mut self, path: &RelPath) -> Result<Option<Node>> {
-        Ok(self.editor.get(path).await?.filter(|node| !node.is_directory()))
-    }
-
-    async fn lacks_any(&mut self, files: &[FileChange]) -> Result<bool> {
-        for file in files.iter().filter(|file| file.difference.old.is_some()) {
-            if self.present_file(source(file)).await?.is_none() {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    async fn file(&mut self, file: &FileChange) -> Result<Merged<Edit>> {
-        let (Difference { path: wanted_path, old: base, new: wanted }, base_path) =
-            (&file.difference, source(file));
-        let present_path = self.moved.get(base_path).filter(|_| base.is_some()).unwrap_or(base_path).clone();
-        let Some(present) = self.present_file(&present_path).await? else {
-            let written = wanted.clone().map(|node| Entry { path: wanted_path.clone(), node });
-            // A rename that has been taken back already leaves the file where it is wanted.
-            let is_lost =
-                base.is_some() && wanted.is_some() && self.present_file(wanted_path).await? != *wanted;
-            return Ok(if is_lost { Err(Clash::Deleted) } else { Ok(Edit { written, ..Edit::default() }) });
-        };
-        let Some(wanted) = wanted else {
-            return Ok(match base {
-                _ if present_path != *base_path => Err(Clash::Renamed),
-                Some(base) if is_alike(base, &present) => {
-                    Ok(Edit { removed: Some(present_path), ..Edit::default() })
-                }
-                _ => Err(Clash::Changed),
-            });
-        };
-        let Some(path) = one_sided([base_path, &present_path, wanted_path]).cloned() else {
-            return Ok(Err(Clash::Renamed));
-        };
-        Ok(self.content(base.as_ref(), &present, wanted).await?.map(|(node, merged_text)| Edit {
-            removed: Some(present_path),
-            written: Some(Entry { path, node }),
-            merged_text,
-        }))
-    }
-
-    async fn content(
-        &self,
-        base: Option<&Node>,
-        present: &Node,
-        wanted: &Node,
-    ) -> Result<Merged<(Node, Option<Bytes>)>> {
-        let sides = [base, Some(present), Some(wanted)];
-        if let Some(Some(node)) = one_sided(sides) {
-            return Ok(Ok((node.clone(), None)));
-        }
-        let refusal = if base.is_some() { Clash::Changed } else { Clash::Occupied };
-        if sides.iter().flatten().any(|node| node.kind != Kind::File) {
-            return Ok(Err(refusal));
-        }
-        // Each permission bit that the stretch changed goes back.
-        let changed_bits = base.map_or(0, |base| base.mode ^ wanted.mode);
-        let mode = present.mode & !changed_bits | wanted.mode & changed_bits;
-        if let Some(Some((size, hash))) = one_sided(sides.map(|node| node.map(|node| (node.size, node.hash))))
-        {
-            return Ok(Ok((Node::file(mode, size, hash), None)));
-        }
-        if sides.iter().flatten().any(|node| node.size > DIFF_BYTES as u64) {
-            return Ok(Err(refusal));
-        }
-        let mut texts = <[Bytes; 3]>::default();
-        for (text, node) in texts.iter_mut().zip(sides) {
-            if let Some(node) = node {
-                *text = self.packs.read_all(node.hash, node.size).await?;
-            }
-        }
-        Ok(match self.packs.cx.compute(MergeCleanly(texts)).await? {
-            Some(text) => Ok((Node::file(mode, text.len() as u64, Hash::of(&text)), Some(text))),
-            None if base.is_some() => Err(Clash::Lines),
-            None => Err(refusal),
-        })
-    }
-
-    /// All that goes makes room before anything comes. `differences` ascend by path.
-    async fn carry_out(&mut self, edits: Vec<Edit>, differences: &[&Difference]) -> Result<Vec<Conflict>> {
-        let editor = &mut self.editor;
-        for path in edits.iter().filter_map(|edit| edit.removed.as_ref()) {
-            editor.remove(path).await?;
-        }
-        let mode =
-            |node: &Option<Node>| node.as_ref().filter(|node| node.is_directory()).map(|node| node.mode);
-        for Difference { path, old, new } in differences.iter().rev() {
-            if mode(old).is_some() && mode(new).is_none() && editor.is_empty_directory(path).await? {
-                editor.remove(path).await?;
-            }
-        }
-        for Difference { path, old, new } in differences {
-            let Some(wanted) = mode(new).filter(|wanted| mode(old) != Some(*wanted)) else { continue };
-            let present = editor.get(path).await?;
-            let is_as_it_was_left =
-                mode(&present) == mode(old) && present.as_ref().is_none_or(Node::is_directory);
-            if is_as_it_was_left && editor.file_above(path).await?.is_none() {
-                editor.put(path, Node::directory(wanted)).await?;
-            }
-        }
-        let mut conflicts = Vec::new();
-        for Entry { path, node } in edits.into_iter().filter_map(|edit| edit.written) {
-            let is_occupied = match editor.get(&path).await? {
-                Some(other) if other.is_directory() => editor.holds_files(&path).await?,
-                Some(other) => !is_alike(&other, &node),
-                None => editor.file_above(&path).await?.is_some(),
-            };
-            if is_occupied {
-                conflicts.push(Conflict { path, reason: Clash::Occupied });
-            } else {
-                editor.put(&path, node).await?;
-            }
-        }
-        Ok(conflicts)
     }
 }

@@ -4,7 +4,7 @@ use std::{
     path::PathBuf,
 };
 
-use cairn_core::internal::{Binaries, Compared, Diff, LeftOut, LineCounts};
+use cairn_core::internal::{Binaries, Compared, Diff, LeftOut, LineCounts, Point};
 use clap::Args;
 
 use crate::cli::{
@@ -22,7 +22,7 @@ const SHOWN_OMISSIONS: usize = 10;
 pub struct Compare {
     /// An id, the start of one, a name, `latest`, or a checkpoint such as @12
     id: String,
-    /// The directory
+    /// The directory, or another checkpoint
     #[arg(required_unless_present = "stash")]
     dir: Option<PathBuf>,
     /// Compare with this stash instead
@@ -40,7 +40,13 @@ pub struct Compare {
 }
 
 impl Compare {
-    pub fn run(self, session: &mut Session) -> Result {
+    pub fn run(mut self, session: &mut Session) -> Result {
+        let is_checkpoint = |dir: &mut PathBuf| {
+            !dir.exists() && dir.to_str().is_some_and(|it| it.starts_with('@') && it.parse::<Point>().is_ok())
+        };
+        if let Some(checkpoint) = self.dir.take_if(is_checkpoint) {
+            self.stash = Some(checkpoint.display().to_string());
+        }
         let target_dir = self.dir.map(machine::argument).transpose()?.unwrap_or_default();
         let diff = Diff {
             stash_id: self.id,

@@ -59,7 +59,7 @@ impl List {
         let page = session.present(list, |page| rows(&page.overview))?;
         let Overview { turns, first, has_checkpoints, skipped, .. } = &page.overview;
         if !has_checkpoints {
-            session.remark("This project has no checkpoints. `cairn init` sets them up.");
+            session.remark("This project has no checkpoints in this store, or they have expired. `cairn init` sets them up.");
         } else if page.next_cursor.is_some() {
             session.remark("There are earlier turns; --all lists them.");
         } else if turns.is_empty() {

@@ -127,7 +127,7 @@ impl Command {
                     TakeCheckpoint::ByHand { directory: project, message: message.unwrap_or_default() };
                 let taken = session.present(checkpoint, |taken| lines([taken.checkpoint]))?;
                 if !taken.is_new {
-                    session.remark("Nothing has changed since that checkpoint, so no new one was stored.");
+                    session.remark("Nothing has changed since that checkpoint, so no new one was stored, and no message.");
                 }
                 tell_skipped(session, &taken.skipped);
                 Ok(())

@@ -53,7 +53,10 @@ pub fn report(session: &Session, undone: &Undone, verb: Verb) -> Result {
         UndoStatus::DryRun => {
             session.remark(format!("Dry run. {to_do} {what} would change {}.", count(*files, "file")))
         }
-        _ if *files == 0 => session.remark(format!("{to_do} {what} changed no file.")),
+        _ if *files == 0 => {
+            let mark = if turn.is_some() { " It now counts as taken back." } else { "" };
+            session.remark(format!("{to_do} {what} changed no file.{mark}"));
+        }
         _ => {
             let way_back = turn.map_or(String::new(), |turn| match verb {
                 Verb::Redo => format!(" To take that back: cairn undo {turn}"),
@@ -108,6 +111,13 @@ fn ways_on(Undone { outcome, project, .. }: &Undone, verb: Verb) -> Result<Vec<S
         let rewind = command(&["rewind", &before.to_string()], conflicted)?;
         ways.push(format!("{rewind}  # drop the later edits to these files too"));
     }
-    ways.push("cairn timeline  # find the later turns, and undo those first".into());
+    // A name with a control code cannot be shown as a shell would take it.
+    ways.retain(|way| !way.contains(char::is_control));
+    ways.push(match verb {
+        Verb::Rewind => {
+            "Or do what the reasons above ask for, or move those files aside, and try again.".into()
+        }
+        Verb::Undo | Verb::Redo => "cairn timeline  # find the later turns, and undo those first".into(),
+    });
     Ok(ways)
 }

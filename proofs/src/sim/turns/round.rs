@@ -39,7 +39,7 @@ pub enum Job {
 }
 
 impl Job {
-    fn input(self) -> Input {
+    fn input(self, now: i64) -> Input {
         let (project, undo) = (String::from("/work"), TimelineUndo::default());
         Input::Command(match self {
             Self::Hook(conversation, event) => Hook {
@@ -48,6 +48,8 @@ impl Job {
                 payload: event.payload(conversation, Path::new(&project)).to_string().into(),
                 working_directory: project,
                 project_directory: None,
+                called_at: jiff::Timestamp::from_nanosecond(now.into()).unwrap_or_default(),
+                takes_over: false,
                 patience: Duration::from_secs(4),
                 is_misconfigured: false,
             }
@@ -120,7 +122,7 @@ pub fn play(
     let played = Played { endings, has_had_fault: false, has_lost_power: false, has_announced: false };
     let mut round =
         Round { around, processes: jobs.iter().map(start).collect(), effects: Vec::new(), played };
-    (0..jobs.len()).for_each(|engine| round.feed(engine, jobs[engine].input()));
+    (0..jobs.len()).for_each(|engine| round.feed(engine, jobs[engine].input(around.now.load(Relaxed))));
     for steps in 0.. {
         if round.effects.is_empty() {
             break;

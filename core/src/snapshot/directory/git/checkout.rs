@@ -9,16 +9,22 @@ use super::{
     files::{inspect, read},
     pointer,
 };
-use crate::engine::{
-    effect::IoResult,
-    limits::MIB,
-    path::{RelPath, spell},
-    task::Context,
+use crate::{
+    engine::{
+        effect::{IoResult, Stamp},
+        limits::{KIB, MIB},
+        path::{RelPath, spell},
+        task::Context,
+    },
+    snapshot::directory::reach::anywhere,
+    store::pages::read_cached,
 };
 
+/// Its end, with some dozens of commits.
+const REFLOG_BYTES: usize = 8 * KIB;
 const PACKED_REFS_BYTES: usize = 256 * MIB;
 
-/// Both are `None` outside git, and where references are kept in a reftable.
+/// All are `None` outside git, and where references are kept in a reftable.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct GitHead {
@@ -28,12 +34,22 @@ pub struct GitHead {
     /// `None` before the first commit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+    /// The branch that the last checkout left, if that changed no commit, as `git switch -c` does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<String>,
 }
 
 impl GitHead {
     /// Whether getting there took a checkout that may have changed files, as making a branch does not.
     pub fn is_switch_to(&self, later: &Self) -> bool {
-        self.branch != later.branch && self.commit != later.commit && self.commit.is_some()
+        self.branch != later.branch
+            && self.commit != later.commit
+            && self.commit.is_some()
+            && (later.forked_from.is_none() || later.forked_from != self.branch)
+    }
+
+    pub fn has_moved_to(&self, later: &Self) -> bool {
+        (&self.branch, &self.commit) != (&later.branch, &later.commit)
     }
 
     pub fn describe(&self) -> String {
@@ -71,14 +87,33 @@ impl Checkout {
     pub async fn head(&self, cx: &Context) -> IoResult<GitHead> {
         let Some(head) = pointer(cx, &self.own.child("HEAD")).await? else { return Ok(GitHead::default()) };
         let Some(reference) = head.strip_prefix(b"ref: ").and_then(RelPath::new) else {
-            return Ok(GitHead { branch: None, commit: commit(&head) });
+            return Ok(GitHead { branch: None, commit: commit(&head), forked_from: None });
         };
         let branch = reference.as_bytes().strip_prefix(b"refs/heads/").filter(|name| *name != b".invalid");
         let commit = match pointer(cx, &self.common.join(&reference)).await? {
             Some(loose) => commit(&loose),
             None => self.packed(cx, &reference).await?,
         };
-        Ok(GitHead { branch: branch.map(spell), commit })
+        Ok(GitHead { branch: branch.map(spell), commit, forked_from: self.forked_from(cx).await? })
+    }
+
+    /// A line of the reflog is the old commit, the new one, who and when, a tab, and what was done.
+    async fn forked_from(&self, cx: &Context) -> IoResult<Option<String>> {
+        let log = self.own.child("logs/HEAD");
+        let Some((place, stat)) = anywhere(cx, &log).zip(inspect(cx, &log).await?) else { return Ok(None) };
+        let start = stat.stamp.size.saturating_sub(REFLOG_BYTES as u64);
+        let lines = spell(&read_cached(cx, place.span(start, REFLOG_BYTES)).await?.unwrap_or_default());
+        let last = lines.lines().rev().find_map(|line| line.split_once("\tcheckout: moving from "));
+        Ok(last.and_then(|(commits, branches)| {
+            let mut commits = commits.split(' ');
+            (commits.next()? == commits.next()?).then(|| branches.split(' ').next().map(String::from))?
+        }))
+    }
+
+    /// One of these changes whenever git comes to track other files, or to ignore others by `info/exclude`.
+    pub async fn stamps(&self, cx: &Context) -> IoResult<[Option<Stamp>; 2]> {
+        let stats = [inspect(cx, &self.own.child("index")).await?, inspect(cx, &self.exclude_file()).await?];
+        Ok(stats.map(|stat| stat.map(|stat| stat.stamp)))
     }
 
     async fn packed(&self, cx: &Context, reference: &RelPath) -> IoResult<Option<String>> {

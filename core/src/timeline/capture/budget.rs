@@ -1,0 +1,44 @@
+//! Keeping the latest checkpoint within the quota, since that one cannot give way.
+
+use crate::{
+    engine::{
+        limits::{CHECKPOINT_FILE_BYTES, KIB, MIB},
+        task::Context,
+    },
+    snapshot::directory::SkipReason,
+};
+
+const SMALL_FILE_BYTES: u64 = 256 * KIB as u64;
+/// More than is ever read and not yet written.
+const IN_FLIGHT_BYTES: u64 = 16 * MIB as u64;
+
+pub struct Budget {
+    quota_bytes: u64,
+    held_bytes: u64,
+    admitted_bytes: u64,
+}
+
+impl Budget {
+    pub fn new(cx: &Context, held_bytes: u64) -> Self {
+        Self { quota_bytes: cx.tuning().retention.quota_bytes, held_bytes, admitted_bytes: 0 }
+    }
+
+    /// Large new files are refused first, so that a flood of them leaves room for source code. A file is established
+    /// if git tracks it, or it is known to be in the last checkpoint.
+    pub fn refusal(&mut self, size: u64, is_established: bool, stored_bytes: u64) -> Option<SkipReason> {
+        if size > CHECKPOINT_FILE_BYTES {
+            return Some(SkipReason::TooLarge);
+        }
+        let sixteenths = match (size <= SMALL_FILE_BYTES, is_established) {
+            (true, true) => 13,
+            (true, false) | (false, true) => 12,
+            (false, false) => 10,
+        };
+        let spent_bytes = self.admitted_bytes.min(stored_bytes + IN_FLIGHT_BYTES);
+        if self.held_bytes + spent_bytes + size > self.quota_bytes / 16 * sixteenths {
+            return Some(SkipReason::OverQuota);
+        }
+        self.admitted_bytes += size;
+        None
+    }
+}

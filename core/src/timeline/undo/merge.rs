@@ -1,0 +1,178 @@
+//! Taking back one file at a time, by a three-way merge with the present.
+
+use alloc::{collections::BTreeMap, rc::Rc, vec::Vec};
+
+use bytes::Bytes;
+
+use super::revert::{Clash, Conflict};
+use crate::{
+    content::text::merge::MergeCleanly,
+    engine::{effect::Kind, hash::Hash, limits::DIFF_BYTES, path::RelPath},
+    snapshot::tree::{Difference, Editor, Entry, Node},
+    stash::versions::{FileChange, merge::one_sided},
+    store::pack::Packs,
+    timeline::{Result, coverage::Coverage},
+};
+
+/// What taking back one file comes to.
+#[derive(Default)]
+pub struct Edit {
+    removed: Option<RelPath>,
+    written: Option<Entry>,
+    pub merged_text: Option<Bytes>,
+}
+
+type Merged<T> = core::result::Result<T, Clash>;
+
+/// One stretch, on its way into the goal.
+pub struct Merge {
+    pub packs: Packs,
+    pub editor: Editor,
+    /// Before the stretch, after it, and now.
+    pub coverages: [Rc<Coverage>; 3],
+    /// Where files have been moved to since the stretch.
+    pub moved: BTreeMap<RelPath, RelPath>,
+}
+
+/// The file's path after the stretch.
+pub fn source(file: &FileChange) -> &RelPath {
+    file.rename.as_ref().map_or(&file.difference.path, |rename| &rename.from)
+}
+
+/// Whether git would see no difference.
+fn is_alike(a: &Node, b: &Node) -> bool {
+    a.has_content_of(b) && (a.mode ^ b.mode) & 0o100 == 0
+}
+
+impl Merge {
+    pub fn is_ignored(&self, path: &RelPath) -> bool {
+        self.coverages.iter().any(|coverage| coverage.ignored.contains(path))
+    }
+
+    /// What the checkpoint of the present has not seen may be there.
+    pub fn blind_spot(&self, path: &RelPath) -> Option<&RelPath> {
+        self.coverages[2].blind_spot(path)
+    }
+
+    async fn present_file(&mut self, path: &RelPath) -> Result<Option<Node>> {
+        Ok(self.editor.get(path).await?.filter(|node| !node.is_directory()))
+    }
+
+    pub async fn lacks_any(&mut self, files: &[FileChange]) -> Result<bool> {
+        for file in files.iter().filter(|file| file.difference.old.is_some()) {
+            if self.present_file(source(file)).await?.is_none() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub async fn file(&mut self, file: &FileChange) -> Result<Merged<Edit>> {
+        let (Difference { path: wanted_path, old: base, new: wanted }, base_path) =
+            (&file.difference, source(file));
+        let present_path = self.moved.get(base_path).filter(|_| base.is_some()).unwrap_or(base_path).clone();
+        let Some(present) = self.present_file(&present_path).await? else {
+            let written = wanted.clone().map(|node| Entry { path: wanted_path.clone(), node });
+            // A rename that has been taken back already leaves the file where it is wanted.
+            let is_lost =
+                base.is_some() && wanted.is_some() && self.present_file(wanted_path).await? != *wanted;
+            return Ok(if is_lost { Err(Clash::Deleted) } else { Ok(Edit { written, ..Edit::default() }) });
+        };
+        let Some(wanted) = wanted else {
+            return Ok(match base {
+                _ if present_path != *base_path => Err(Clash::Renamed),
+                Some(base) if is_alike(base, &present) => {
+                    Ok(Edit { removed: Some(present_path), ..Edit::default() })
+                }
+                _ => Err(Clash::Changed),
+            });
+        };
+        let Some(path) = one_sided([base_path, &present_path, wanted_path]).cloned() else {
+            return Ok(Err(Clash::Renamed));
+        };
+        Ok(self.content(base.as_ref(), &present, wanted).await?.map(|(node, merged_text)| Edit {
+            removed: Some(present_path),
+            written: Some(Entry { path, node }),
+            merged_text,
+        }))
+    }
+
+    async fn content(
+        &self,
+        base: Option<&Node>,
+        present: &Node,
+        wanted: &Node,
+    ) -> Result<Merged<(Node, Option<Bytes>)>> {
+        let sides = [base, Some(present), Some(wanted)];
+        if let Some(Some(node)) = one_sided(sides) {
+            return Ok(Ok((node.clone(), None)));
+        }
+        let refusal = if base.is_some() { Clash::Changed } else { Clash::Occupied };
+        if sides.iter().flatten().any(|node| node.kind != Kind::File) {
+            return Ok(Err(refusal));
+        }
+        // Each permission bit that the stretch changed goes back.
+        let changed_bits = base.map_or(0, |base| base.mode ^ wanted.mode);
+        let mode = present.mode & !changed_bits | wanted.mode & changed_bits;
+        if let Some(Some((size, hash))) = one_sided(sides.map(|node| node.map(|node| (node.size, node.hash))))
+        {
+            return Ok(Ok((Node::file(mode, size, hash), None)));
+        }
+        if sides.iter().flatten().any(|node| node.size > DIFF_BYTES as u64) {
+            return Ok(Err(refusal));
+        }
+        let mut texts = <[Bytes; 3]>::default();
+        for (text, node) in texts.iter_mut().zip(sides) {
+            if let Some(node) = node {
+                *text = self.packs.read_all(node.hash, node.size).await?;
+            }
+        }
+        Ok(match self.packs.cx.compute(MergeCleanly(texts)).await? {
+            Some(text) => Ok((Node::file(mode, text.len() as u64, Hash::of(&text)), Some(text))),
+            None if base.is_some() => Err(Clash::Lines),
+            None => Err(refusal),
+        })
+    }
+
+    /// All that goes makes room before anything comes. `differences` ascend by path.
+    pub async fn carry_out(
+        &mut self,
+        edits: Vec<Edit>,
+        differences: &[&Difference],
+    ) -> Result<Vec<Conflict>> {
+        let editor = &mut self.editor;
+        for path in edits.iter().filter_map(|edit| edit.removed.as_ref()) {
+            editor.remove(path).await?;
+        }
+        let mode =
+            |node: &Option<Node>| node.as_ref().filter(|node| node.is_directory()).map(|node| node.mode);
+        for Difference { path, old, new } in differences.iter().rev() {
+            if mode(old).is_some() && mode(new).is_none() && editor.is_empty_directory(path).await? {
+                editor.remove(path).await?;
+            }
+        }
+        for Difference { path, old, new } in differences {
+            let Some(wanted) = mode(new).filter(|wanted| mode(old) != Some(*wanted)) else { continue };
+            let present = editor.get(path).await?;
+            let is_as_it_was_left =
+                mode(&present) == mode(old) && present.as_ref().is_none_or(Node::is_directory);
+            if is_as_it_was_left && editor.file_above(path).await?.is_none() {
+                editor.put(path, Node::directory(wanted)).await?;
+            }
+        }
+        let mut conflicts = Vec::new();
+        for Entry { path, node } in edits.into_iter().filter_map(|edit| edit.written) {
+            let is_occupied = match editor.get(&path).await? {
+                Some(other) if other.is_directory() => editor.holds_files(&path).await?,
+                Some(other) => !is_alike(&other, &node),
+                None => editor.file_above(&path).await?.is_some(),
+            };
+            if is_occupied {
+                conflicts.push(Conflict { path, reason: Clash::Occupied });
+            } else {
+                editor.put(&path, node).await?;
+            }
+        }
+        Ok(conflicts)
+    }
+}
