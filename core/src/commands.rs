@@ -24,9 +24,9 @@ macro_rules! built_in {
 }
 
 built_in! {
-    AddInput, CasDiff, CasGet, CasList, CasRead, RemoveBlob, WriteBlob,
+    AddInput, Digest, LearnBaseline, CasDiff, CasGet, CasList, CasRead, RemoveBlob, WriteBlob,
     EvoAdd, EvoHead, EvoList, EvoLog, EvoMerge, EvoRevision,
-    Analyze, Cleanup, Connect, Diff, Docs, DropStash, Info, List, RestoreStash, SaveStash, Search, Sweep, Tag, Ttl, Vacuum,
-    ClearTimeline, FindProject, Hook, Rewind, ShowTurn, TakeCheckpoint, TimelineList, TimelineUndo,
+    Analyze, Cleanup, Connect, Diff, Docs, DropStash, Info, List, RestoreStash, SaveInput, SaveStash, Search, Sweep, Tag, Ttl, Vacuum,
+    ClearTimeline, FindProject, Hook, KeepRun, ListRuns, TidyRuns, Rewind, ShowTurn, TakeCheckpoint, TimelineList, TimelineUndo,
     Doctor, Import, ListRemote, Pull, Push, Upkeep, Verify,
 }

@@ -74,12 +74,12 @@ pub mod internal {
         commands::BuiltIn,
         content::{
             detect::{Detector, Format, Verdict, condense},
-            text::{Line, patch::unified_diff},
+            text::{Line, patch::unified_diff, strip_colours},
         },
         engine::{
             error::ErrorKind,
             hash::{Hash, Reference},
-            limits::HOOK_PAYLOAD_BYTES,
+            limits::{BUDGET_BYTES, DIGEST_BYTES, HOOK_PAYLOAD_BYTES},
             path::{spell, unspell},
             tuning::{Machine, Retention, Tuning},
         },

@@ -24,6 +24,8 @@ refuses "no space left" cairn evo add --subject plan --content text
 refuses "no space left" cairn ttl kept 1d
 refuses "no space left" cairn restore "$spare" --to disk/copy
 echo new >tree/new
+long_failure() { TMPDIR=$scratch cairn run -- sh -c 'seq 9999; exit 5' || test $? = 5; }
+long_failure | grep "exit 5, 9999 lines"
 test -z "$(hook PostToolUse)"
 (cd tree && cairn timeline | grep "gap.*the disk was full")
 cairn drop "$spare" --force
@@ -37,6 +39,8 @@ mount -o remount,ro disk
 refuses read-only cairn cas add large
 refuses read-only cairn save tree
 refuses read-only cairn vacuum
+id=$(long_failure | grep -o 'run-[0-9a-f]*')
+TMPDIR=$scratch cairn cas get "$id" - | cmp - <(seq 9999)
 test -z "$(hook UserPromptSubmit)"
 test "$(cairn cas get "$blob" -)" = needle
 test "$(cairn evo list)" = plan

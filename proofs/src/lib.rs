@@ -7,6 +7,7 @@ pub mod conformance;
 pub mod eval;
 pub mod fuzz;
 pub mod kills;
+pub mod logs;
 pub mod repositories;
 pub mod reverts;
 pub mod rig;

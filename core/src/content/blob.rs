@@ -10,11 +10,11 @@ use super::{
 };
 use crate::{
     engine::{
-        effect::{IoError, IoResult, Piece},
+        effect::{IoError, IoResult, Piece, Place},
         error::{Error, Result},
         hash::{Hash, HashFunction},
         limits::INLINE_BYTES,
-        task::{Access, Context, Domain},
+        task::{Access, Context, Domain, Held},
     },
     store::{
         self, layout,
@@ -80,11 +80,18 @@ impl Blob {
             read => read.map_err(|error| Error::Unreadable(hash, error))?,
         };
         let body = match stamp.size {
-            size if size > INLINE_BYTES as u64 => Body::Loose(LooseFile { cx: cx.clone(), hash, stamp }),
+            size if size > INLINE_BYTES as u64 => Body::Loose(LooseFile::of_blob(cx, hash, stamp)),
             _ if HashFunction::either_gives(hash, &bytes) => Body::Whole(bytes),
             _ => return Err(Error::Damaged(hash)),
         };
         Ok(Some(Self { cx: cx.clone(), hash, length: stamp.size, body }))
+    }
+
+    /// What a file that may still be growing holds now. `lock` is kept for as long as that is read.
+    pub async fn of_log(cx: &Context, place: Place, lock: Option<Held>) -> Result<Self> {
+        let stamp = cx.inspect(&place).await?.ok_or(IoError::NotFound)?.stamp;
+        let file = LooseFile::of_log(cx, place, stamp, lock).await?;
+        Ok(Self { cx: cx.clone(), hash: file.hash, length: stamp.size, body: Body::Loose(file) })
     }
 
     pub async fn in_packs(packs: &Packs, hash: Hash) -> Result<Self> {

@@ -1,4 +1,4 @@
-//! Reading a loose blob that is too large to hold in memory.
+//! Reading a loose blob that is too large to hold in memory, or any plain file as if it were one.
 
 use alloc::{collections::BTreeMap, rc::Rc, vec::Vec};
 use core::cell::RefCell;
@@ -8,11 +8,11 @@ use bytes::Bytes;
 use super::detect;
 use crate::{
     engine::{
-        effect::{Compute, IoResult, Piece, Stamp, only},
+        effect::{Compute, IoResult, Piece, Place, Stamp, only},
         error::{Error, Result},
         hash::{Hash, HashFunction, Hasher},
         limits::{KIB, MIB},
-        task::{Context, Turns, Window},
+        task::{Context, Held, Turns, Window},
     },
     store::{
         self, layout,
@@ -61,10 +61,25 @@ impl CheckedBlobs {
 pub struct LooseFile {
     pub cx: Context,
     pub hash: Hash,
-    pub stamp: Stamp,
+    stamp: Stamp,
+    place: Place,
+    /// If it is no blob but a log, which may still grow. The lock keeps it where it is.
+    log: Option<Rc<Option<Held>>>,
 }
 
 impl LooseFile {
+    pub fn of_blob(cx: &Context, hash: Hash, stamp: Stamp) -> Self {
+        Self { cx: cx.clone(), hash, stamp, place: layout::blob(hash), log: None }
+    }
+
+    /// It stands for as much of the log as `stamp` has seen.
+    pub async fn of_log(cx: &Context, place: Place, stamp: Stamp, lock: Option<Held>) -> Result<Self> {
+        let unnamed = Self { cx: cx.clone(), hash: Hash::of(b""), stamp, place, log: Some(lock.into()) };
+        let (hash, parts) = unnamed.survey(HashFunction::Blake3).await?;
+        cx.caches().checked_blobs.entry(hash).result.replace(Some((stamp, parts)));
+        Ok(Self { hash, ..unnamed })
+    }
+
     /// Hashes it, once for as long as it is unchanged.
     pub async fn check(&self) -> Result<Rc<[Part]>> {
         let checked = self.cx.caches().checked_blobs.entry(self.hash);
@@ -80,21 +95,26 @@ impl LooseFile {
     pub async fn check_afresh(&self) -> Result<Rc<[Part]>> {
         let likely = store::check(&self.cx).await?.unwrap_or(HashFunction::Sha256);
         for function in [likely, likely.other()] {
-            let (mut windows, mut parts, mut hasher) = (self.windows(0), Vec::new(), function.hasher());
-            while let Some(bytes) = windows.next().await? {
-                let counted;
-                (hasher, counted) = self.cx.compute(Tally { hasher, bytes }).await?;
-                parts.extend(counted.into_iter().map(|(size, newlines)| Part {
-                    hash: self.hash,
-                    size,
-                    newlines,
-                }));
-            }
-            if hasher.finish() == self.hash {
-                return Ok(parts.into());
+            let (hash, parts) = self.survey(function).await?;
+            if hash == self.hash {
+                return Ok(parts);
             }
         }
         Err(Error::Damaged(self.hash))
+    }
+
+    async fn survey(&self, function: HashFunction) -> Result<(Hash, Rc<[Part]>)> {
+        let (mut windows, mut parts, mut hasher) = (self.windows(0), Vec::new(), function.hasher());
+        while let Some(bytes) = windows.next().await? {
+            let counted;
+            (hasher, counted) = self.cx.compute(Tally { hasher, bytes }).await?;
+            parts.extend(counted.into_iter().map(|(size, newlines)| Part {
+                hash: self.hash,
+                size,
+                newlines,
+            }));
+        }
+        Ok((hasher.finish(), parts.into()))
     }
 
     pub fn windows(&self, offset: u64) -> Windows {
@@ -119,20 +139,21 @@ pub struct Windows {
 
 impl Windows {
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
-        let LooseFile { cx, hash, stamp: opened } = &self.file;
+        let LooseFile { cx, hash, stamp: opened, place, log } = &self.file;
         let is_frugal = core::mem::take(&mut self.is_first) || cx.is_crowded();
         let length = if is_frugal { PART_BYTES } else { WINDOW_BYTES };
         let at_once = if is_frugal { 1 } else { WINDOWS_AT_ONCE };
         while self.offset < opened.size && self.reading.len() < at_once {
-            self.reading
-                .push((), cx.work(Vec::from([layout::blob(*hash).span(self.offset, length)]), self.job));
+            let span = place.span(self.offset, length.min((opened.size - self.offset) as usize));
+            self.reading.push((), cx.work(Vec::from([span]), self.job));
             self.offset += length as u64;
         }
         let Some(((), read)) = self.reading.next().await? else { return Ok(None) };
         let Piece { bytes, stamp } = read.map_err(|error| Error::Unreadable(*hash, error))?;
         // Another inode is the same blob, added again. The same inode with another stamp was written to.
         let is_sound = stamp == *opened || stamp.inode != opened.inode && stamp.size == opened.size;
-        if is_sound { Ok(Some(bytes)) } else { Err(Error::ChangedWhileRead(*hash)) }
+        let has_only_grown = log.is_some() && stamp.size >= opened.size;
+        if is_sound || has_only_grown { Ok(Some(bytes)) } else { Err(Error::ChangedWhileRead(*hash)) }
     }
 }
 

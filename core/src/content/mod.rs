@@ -1,7 +1,8 @@
-//! Reading a blob, loose or packed: its type, its lines, its secrets, its picture.
+//! Reading a blob, loose or packed: its type, its lines, its digest, its secrets, its picture.
 
 mod blob;
 pub mod detect;
+pub mod digest;
 pub mod download;
 mod loose_file;
 pub mod picture;

@@ -102,3 +102,15 @@ pub const HOOK_PAYLOAD_BYTES: usize = 256 * MIB;
 
 /// A turn's label.
 pub const LABEL_CHARACTERS: usize = 200;
+
+/// A digest, unless the call asks for another size.
+pub const DIGEST_BYTES: usize = 4 * KIB;
+
+/// The budget of a digest or a read. A smaller one has no room for a line beside what must be said.
+pub const BUDGET_BYTES: core::ops::RangeInclusive<usize> = 256..=MIB;
+
+/// The files of a stash that one digest reads.
+pub const DIGEST_FILES: usize = 1000;
+
+/// The runs that a store keeps.
+pub const KEPT_RUNS: usize = 2000;

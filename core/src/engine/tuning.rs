@@ -49,6 +49,9 @@ pub struct Machine {
     pub git_configs: Vec<RelPath>,
     /// What git takes for `core.excludesFile` unless that is set.
     pub git_ignore: Option<RelPath>,
+    pub store: RelPath,
+    /// The directories for temporary files, the preferred one first, with symlinks resolved.
+    pub temps: Vec<RelPath>,
 }
 
 impl Tuning {

@@ -39,7 +39,7 @@ pub enum StashError {
     )]
     DamagedRecord(StashId),
     #[displaydoc(
-        "the record of a timeline is damaged; `cairn verify --repair` sets it aside, and it starts anew"
+        "the record of a timeline or a run is damaged; `cairn verify --repair` sets it aside, and a timeline then starts anew"
     )]
     DamagedTimeline,
     #[displaydoc(

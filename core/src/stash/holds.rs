@@ -1,5 +1,5 @@
-//! What the timelines keep alive. Each record says so in a form that the collector and `verify` can read without
-//! knowing what a timeline is.
+//! What the timelines and the runs keep alive. Each record says so in a form that the collector and `verify` can read without
+//! knowing what either is.
 
 use alloc::vec::Vec;
 
@@ -45,11 +45,17 @@ impl<T: DeserializeOwned> Holding<T> {
 
     /// Every timeline's record, with `None` for one that is damaged.
     pub async fn read_all(cx: &Context) -> IoResult<Vec<(Place, Option<Self>)>> {
+        Self::read_in(cx, layout::timelines(), |name| Hash::from_canonical(name).is_some()).await
+    }
+
+    async fn read_in(
+        cx: &Context,
+        directory: Place,
+        is_record: fn(&[u8]) -> bool,
+    ) -> IoResult<Vec<(Place, Option<Self>)>> {
         let mut all = Vec::new();
-        for name in
-            cx.names(&layout::timelines()).await?.iter().filter(|name| Hash::from_canonical(name).is_some())
-        {
-            let file = layout::timelines().child(name);
+        for name in cx.names(&directory).await?.iter().filter(|name| is_record(name)) {
+            let file = directory.child(name);
             if let Some(record) = cx.read_file(&file, RECORD_BYTES).await? {
                 all.push((file, Self::decode(&record)));
             }
@@ -58,8 +64,17 @@ impl<T: DeserializeOwned> Holding<T> {
     }
 }
 
-/// All that a report needs of a timeline.
+/// All that a report needs of a timeline or a run.
 #[derive(Deserialize)]
 pub struct Holder {
     pub project: Project,
+}
+
+impl Holder {
+    /// The records of both kinds, with `None` for one that is damaged.
+    pub async fn all(cx: &Context) -> IoResult<Vec<(Place, Option<Holding<Self>>)>> {
+        let runs =
+            Holding::read_in(cx, layout::runs(), |name| name.first().is_some_and(u8::is_ascii_digit)).await?;
+        Ok(Holding::read_all(cx).await?.into_iter().chain(runs).collect())
+    }
 }

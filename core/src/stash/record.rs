@@ -70,9 +70,9 @@ pub struct Record {
     /// `None` if it was imported, or saved by the first release or by a server that records.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub home: Option<Home>,
-    /// A checkpoint that stands in for a stash has no record on the disk.
+    /// A checkpoint or a run that stands in for a stash has no such record on the disk.
     #[serde(skip)]
-    pub is_checkpoint: bool,
+    pub is_stand_in: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,7 +106,7 @@ impl Record {
             tags_edited: BTreeMap::new(),
             expiry_edited: None,
             home: None,
-            is_checkpoint: false,
+            is_stand_in: false,
         }
     }
 

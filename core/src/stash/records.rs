@@ -28,7 +28,7 @@ pub async fn read(cx: &Context, id: &StashId) -> Result<Record> {
 
 /// Packs that hold all of a stash whose record was read earlier. It fails if that has been dropped since.
 pub async fn packs_of(cx: &Context, record: &Record) -> Result<Packs> {
-    if record.is_checkpoint {
+    if record.is_stand_in {
         return Ok(Packs::open(cx).await?);
     }
     Ok(Packs::after(cx, read(cx, &record.id)).await?.1)

@@ -1,10 +1,10 @@
-//! What the collector must keep: all that a stash, a timeline or a revision leads to.
+//! What the collector must keep: all that a stash, a timeline, a run or a revision leads to.
 
 use alloc::{string::ToString, vec::Vec};
 
 use super::{
     Marks, Provenance, StashError,
-    holds::{Holder, Holding, Holds},
+    holds::{Holder, Holds},
     records::{self, Records},
 };
 use crate::{
@@ -25,13 +25,13 @@ use crate::{
 pub struct AllRoots<'a> {
     cx: &'a Context,
     records: Records,
-    timelines: Vec<Holds>,
+    held: Vec<Holds>,
     marks: Marks,
 }
 
 impl<'a> AllRoots<'a> {
     pub fn new(cx: &'a Context) -> Self {
-        Self { cx, records: Records::default(), timelines: Vec::new(), marks: Marks::default() }
+        Self { cx, records: Records::default(), held: Vec::new(), marks: Marks::default() }
     }
 }
 
@@ -49,12 +49,14 @@ impl Roots for AllRoots<'_> {
             StashError::Store(error) => Stop::Failed(error),
             other => unsure(other),
         })?;
-        self.timelines.clear();
-        for (_, timeline) in Holding::<Holder>::read_all(self.cx).await? {
-            self.timelines.push(timeline.ok_or_else(|| unsure(StashError::DamagedTimeline))?.holds);
+        self.held.clear();
+        for (_, record) in Holder::all(self.cx).await? {
+            self.held.push(record.ok_or_else(|| unsure(StashError::DamagedTimeline))?.holds);
         }
         // A hook may have died between changing a record and syncing it. What was seen must hold.
-        if_present(self.cx.apply([Change::Sync { places: Vec::from([layout::timelines()]) }]).await)?;
+        for directory in [layout::timelines(), layout::runs()] {
+            if_present(self.cx.apply([Change::Sync { places: Vec::from([directory]) }]).await)?;
+        }
         Ok(())
     }
 
@@ -63,7 +65,7 @@ impl Roots for AllRoots<'_> {
     }
 
     async fn mark_rest(&mut self, packs: &AllPacks) -> Result<(), Stop> {
-        for holds in &self.timelines {
+        for holds in &self.held {
             self.marks.mark_holds(packs, holds).await.map_err(unsure)?;
         }
         self.marks.mark_revisions(self.cx, packs).await.map_err(unsure)

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::{
-        effect::{Change, IoResult, Kind},
+        effect::{Change, IoError, IoResult, Kind, Place},
         json,
         page::Page,
         path::{RelPath, spell},
@@ -35,7 +35,10 @@ pub enum OnSecrets {
 }
 
 pub struct Save {
+    /// For a stream, the directory where the command runs.
     pub source: Located,
+    /// The file that a stream was written to.
+    pub stream: Option<Place>,
     pub rules: Rules,
     pub on_secrets: OnSecrets,
     /// Whether files are read even if their stamps have not changed.
@@ -62,20 +65,25 @@ pub struct Saved {
 
 impl Save {
     pub async fn run(self, cx: &Context) -> Result<Saved> {
-        let Self { source, rules, on_secrets, rehashes, labels, ttl, listed_files } = self;
+        let Self { source, stream, rules, on_secrets, rehashes, labels, ttl, listed_files } = self;
         check_labels(&labels)?;
         let now = cx.now().await?;
         let expires_at = When::expiry(&ttl, now, now)?;
-        let cache = StatCache::open(cx, &source.real, &rules).await?;
-        let mut cache = if rehashes { cache.emptied() } else { cache }.for_update();
-        let ((walk, scope), home) = (walk(cx, &source, &rules).await?, Home::of(cx, &source).await?);
-
+        let (walk, scope, mut cache) = match &stream {
+            Some(file) => (walk_file(cx, file).await?, Scope::File, None),
+            None => {
+                let cache = StatCache::open(cx, &source.real, &rules).await?;
+                let (walk, scope) = walk(cx, &source, &rules).await?;
+                (walk, scope, Some(if rehashes { cache.emptied() } else { cache }.for_update()))
+            }
+        };
+        let home = Home::of(cx, &source).await?;
         let writing = Writing::begin(cx).await?;
         let packs = Packs::open(cx).await?;
         let scans = on_secrets != OnSecrets::DoNotLook;
         let written = PackWriter::run(&packs, &writing, async |writer| {
             let snapshot =
-                save::take(writer, walk, Options { scans, listed_files, cache: Some(&mut cache) }).await?;
+                save::take(writer, walk, Options { scans, listed_files, cache: cache.as_mut() }).await?;
             if on_secrets == OnSecrets::Fail && snapshot.secrets.count() > 0 {
                 let listed = json::to_string(&Page::of(3000).cut(snapshot.secrets.listed()));
                 return Err(StashError::Secrets { count: snapshot.secrets.count(), listed });
@@ -83,16 +91,18 @@ impl Save {
             Ok(snapshot)
         });
         let written = written.await;
-        match &written {
-            Ok(written) => cache.store(written.value.tree.root).await,
-            Err(_) => cache.abandon().await,
+        match (cache, &written) {
+            (Some(cache), Ok(written)) => cache.store(written.value.tree.root).await,
+            (Some(mut cache), Err(_)) => cache.abandon().await,
+            (None, _) => {}
         }
         let Written { value: snapshot, stored_bytes, .. } = written?;
 
-        let label = if labels.name.is_empty() { spell(source.given.name()) } else { labels.name.clone() };
+        let path = stream.as_ref().map_or(&source.given, |file| &file.path);
+        let label = if labels.name.is_empty() { spell(path.name()) } else { labels.name.clone() };
         let mut record = Record {
             name: labels.name,
-            source_path: Some(source.given),
+            source_path: stream.is_none().then_some(source.given),
             tool: labels.tool,
             tags: labels.tags,
             expires_at,
@@ -125,6 +135,12 @@ pub async fn publish(cx: &Context, writing: &Writing, record: &Record) -> IoResu
     written
 }
 
+pub async fn walk_file(cx: &Context, file: &Place) -> IoResult<Walk<'static>> {
+    let stat = cx.inspect(file).await?.ok_or(IoError::NotFound)?;
+    let found = Found { path: RelPath::default().child(file.path.name()), stat };
+    Ok(Walk::of(cx, file.parent(), Vec::from([found])))
+}
+
 async fn walk(cx: &Context, source: &Located, rules: &Rules) -> Result<(Walk<'static>, Scope)> {
     let stat = source.existing()?.clone();
     match stat.kind {
@@ -135,10 +151,7 @@ async fn walk(cx: &Context, source: &Located, rules: &Rules) -> Result<(Walk<'st
                 Scope::Directory,
             ))
         }
-        Kind::File => {
-            let found = Found { path: RelPath::default().child(source.real.name()), stat };
-            Ok((Walk::of(cx, source.place.parent(), Vec::from([found])), Scope::File))
-        }
+        Kind::File => Ok((walk_file(cx, &source.place).await?, Scope::File)),
         Kind::Symlink(_) | Kind::Special => Err(FileError::Special(format!("/{}", source.given)).into()),
     }
 }

@@ -86,6 +86,16 @@ pub fn timelines() -> Place {
     own().child("timelines")
 }
 
+/// The records of the runs whose output is in the packs.
+pub fn runs() -> Place {
+    own().child("runs")
+}
+
+/// A directory for each stream that is not in the packs yet.
+pub fn spools() -> Place {
+    own().child("spool")
+}
+
 /// An empty file for each hook that is running, or has failed.
 pub fn attempts() -> Place {
     own().child("attempts")

@@ -17,9 +17,9 @@ use crate::engine::{
     task::{Context, Held},
 };
 
-/// A store has this format until its first checkpoint, so that the first release can share it for as long as is safe.
+/// A store has this format until it has a checkpoint or a packed run, so that the first release can share it for as long as is safe.
 const FIRST_FORMAT: u64 = 1;
-/// It adds timelines, whose content the first release would collect as garbage.
+/// It adds timelines and runs, whose content the first release would collect as garbage.
 const NEWEST_FORMAT: u64 = 2;
 
 const MARKER_BYTES: usize = 4096;
@@ -71,14 +71,16 @@ fn judge(cx: &Context, marker: IoResult<Piece>) -> Result<Option<Marker>> {
     }
 }
 
-/// Makes the store one that may have timelines, durably.
+/// Makes the store one that may have timelines and packed runs, durably.
 pub async fn allow_timelines(cx: &Context, writing: &Writing) -> Result<()> {
     if read(cx).await?.is_none_or(|marker| marker.format < NEWEST_FORMAT) {
         let text = Marker { format: NEWEST_FORMAT, hash: writing.hash }.encode();
         super::replace_file(cx, writing, layout::marker(), text.into()).await?;
     }
     let sync = Change::Sync { places: vec![layout::own()] };
-    Ok(cx.apply([sync.clone(), make_directory(layout::timelines()), sync]).await?)
+    Ok(cx
+        .apply([sync.clone(), make_directory(layout::timelines()), make_directory(layout::runs()), sync])
+        .await?)
 }
 
 /// Permission to read packs: while it lasts, the collector removes nothing.

@@ -9,6 +9,7 @@ mod marker;
 pub mod pack;
 pub mod pages;
 pub mod sealed;
+pub mod spool;
 pub mod stage;
 
 use alloc::vec;

@@ -4,7 +4,7 @@ use alloc::string::String;
 
 use displaydoc::Display;
 
-use super::Point;
+use super::{Point, runs::RunId};
 use crate::{
     engine::{
         effect::IoError,
@@ -73,6 +73,16 @@ pub enum TimelineError {
         "another cairn process has been at work on this project's timeline for minutes; it may be stopped"
     )]
     Busy,
+    #[displaydoc(
+        "there is no run {0}. It may have expired, or lie in a temporary directory of the sandbox that ran it; `cairn runs` lists those that are kept"
+    )]
+    NoSuchRun(String),
+    #[displaydoc("{0} is still running, or is being read; until then only reading and `digest` take it")]
+    RunInUse(RunId),
+    #[displaydoc(
+        "{0} is not in the packs yet, and this process may not put it there; until then only reading and `digest` take it"
+    )]
+    RunNotPacked(RunId),
 }
 
 wraps!(TimelineError: Stash(StashError));
@@ -82,9 +92,11 @@ impl TimelineError {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Stash(error) => error.kind(),
-            Self::TooWide | Self::HoldsStore | Self::TopNotGranted | Self::Switched { .. } => {
-                ErrorKind::Refused
-            }
+            Self::TooWide
+            | Self::HoldsStore
+            | Self::TopNotGranted
+            | Self::Switched { .. }
+            | Self::RunNotPacked(_) => ErrorKind::Refused,
             Self::InvalidPoint(_) | Self::NotAChange(_) | Self::First(_) | Self::OutsideProject(_) => {
                 ErrorKind::Invalid
             }
@@ -95,8 +107,9 @@ impl TimelineError {
             | Self::NothingToUndo
             | Self::NothingToRedo
             | Self::NothingToShow
+            | Self::NoSuchRun(_)
             | Self::Untouched(..) => ErrorKind::NotFound,
-            Self::Uncaptured(_) | Self::Busy => ErrorKind::Conflict,
+            Self::Uncaptured(_) | Self::Busy | Self::RunInUse(_) => ErrorKind::Conflict,
         }
     }
 }

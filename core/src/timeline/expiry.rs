@@ -1,4 +1,4 @@
-//! Letting go of the oldest checkpoints, by age and by the quota. Nothing here touches a stash.
+//! Letting go of the oldest checkpoints and runs, by age and by the quota. Nothing here touches a stash.
 
 use alloc::vec::Vec;
 use core::{cmp::Reverse, time::Duration};
@@ -10,11 +10,12 @@ use super::{
     model::holds,
     paged::{Item, Paged},
     recorder::{PATIENCE, Recorder},
+    runs,
+    scales::Scales,
 };
 use crate::{
-    engine::{effect::Place, error::ErrorKind, hash::Hash, task::Context},
+    engine::{effect::Place, hash::Hash, task::Context},
     stash::{
-        Marks,
         holds::{Holding, Holds},
         roots::AllRoots,
         upkeep,
@@ -27,6 +28,8 @@ use crate::{
 };
 
 const TIME_BETWEEN_PASSES: SignedDuration = SignedDuration::from_hours(24);
+/// Large new files may not push out turns of this age.
+const RECENT: SignedDuration = SignedDuration::from_hours(24);
 /// A hook holds a timeline for less. One that is held longer waits for the next pass.
 const PASS_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -57,10 +60,13 @@ pub async fn after_checkpoint(cx: &Context, timeline: &Timeline) {
 
 pub async fn run_if_due(cx: &Context) -> Result<()> {
     let now = cx.now().await?;
-    if read_all(cx).await?.iter().any(|(_, timeline)| is_due(cx, timeline, now)) {
+    let are_runs_due = runs::upkeep::urgency(cx).await? > runs::upkeep::Urgency::None;
+    // On a full disk this fails, and the rest may make room.
+    let packed = if are_runs_due { runs::upkeep::pack_all(cx).await } else { Ok(()) };
+    if are_runs_due || read_all(cx).await?.iter().any(|(_, timeline)| is_due(cx, timeline, now)) {
         expire_and_collect(cx).await?;
     }
-    Ok(())
+    packed
 }
 
 /// Weighing comes last, so that a pass that is cut short stays due.
@@ -96,13 +102,15 @@ pub async fn expire(cx: &Context) -> Result<bool> {
     let stale =
         attempts::all(cx).await?.into_iter().filter(|attempt| attempt.at < older_than(retention.turn_life));
     cx.apply_regardless(&Vec::from_iter(stale.map(|attempt| attempt.removal()))).await;
+    let runs = runs::upkeep::expire(cx).await?;
     if read_all(cx).await?.is_empty() {
-        return Ok(false);
+        return Ok(runs.has_expired);
     }
     let (timelines, packs) = Packs::after(cx, read_all(cx)).await?;
-    let turns = older_than(retention.turn_life).max(cutoff_for_quota(packs, &timelines).await?);
+    let turns = older_than(retention.turn_life)
+        .max(cutoff_for_quota(packs, &timelines, room(cx) - runs.bytes).await?);
     let (cutoffs, mut has_expired) =
-        (Cutoffs { turns, steps: older_than(retention.step_life).max(turns) }, false);
+        (Cutoffs { turns, steps: older_than(retention.step_life).max(turns) }, runs.has_expired);
     for (site, _) in timelines {
         if let Some(mut recorder) = begin_pass(cx, &site).await? {
             has_expired |= cutoffs.apply(cx, &mut recorder).await?;
@@ -115,11 +123,16 @@ async fn weigh(cx: &Context) -> Result<()> {
     for (site, _) in read_all(cx).await? {
         let Some(mut recorder) = begin_pass(cx, &site).await? else { continue };
         let timeline = &mut recorder.timeline;
-        if timeline.added_bytes > 0 {
-            timeline.weighed_bytes =
-                Scales::new(&Packs::open(cx).await?).add(&holds(&timeline.latest)).await?;
+        let now = cx.now().await?;
+        if timeline.added_bytes > 0 || timeline.recent_bytes > 0 {
+            let packs = Packs::open(cx).await?;
+            let mut scales = Scales::new(&packs);
+            let recent = timeline.turns.recent.iter().filter(|turn| now.duration_since(turn.until) < RECENT);
+            let recent = holds(recent.flat_map(Item::checkpoints));
+            timeline.weighed_bytes = scales.add(&holds(&timeline.latest)).await?;
+            timeline.recent_bytes = scales.add(&recent).await? - timeline.weighed_bytes;
         }
-        (timeline.added_bytes, timeline.weighed_at) = (0, cx.now().await?);
+        (timeline.added_bytes, timeline.weighed_at) = (0, now);
         recorder.commit().await?;
     }
     Ok(())
@@ -166,33 +179,9 @@ impl Cutoffs {
     }
 }
 
-/// Adds up what checkpoints take in the packs, counting what they share once.
-struct Scales<'a> {
-    packs: &'a Packs,
-    marks: Marks,
-    bytes: u64,
-}
-
-impl<'a> Scales<'a> {
-    fn new(packs: &'a Packs) -> Self {
-        let mut marks = Marks::default();
-        marks.take_new();
-        Self { packs, marks, bytes: 0 }
-    }
-
-    /// Returns the sum so far. What is damaged weighs nothing, so that it cannot keep the rest from expiring.
-    async fn add(&mut self, holds: &Holds) -> Result<u64> {
-        match self.marks.mark_holds(self.packs, holds).await {
-            Err(error) if error.kind() != ErrorKind::Damaged => return Err(error.into()),
-            _ => self.bytes += self.packs.estimate(&self.marks.take_new()).await?.stored_bytes,
-        }
-        Ok(self.bytes)
-    }
-}
-
 /// The time from which on all turns and steps fit. The newest turn is kept in any case.
-async fn cutoff_for_quota(packs: Packs, timelines: &[(Site, Timeline)]) -> Result<Timestamp> {
-    let (packs, room) = (&packs, room(&packs.cx));
+async fn cutoff_for_quota(packs: Packs, timelines: &[(Site, Timeline)], room: u64) -> Result<Timestamp> {
+    let packs = &packs;
     if packs.stored_bytes() <= room {
         return Ok(Timestamp::MIN);
     }

@@ -1,4 +1,5 @@
-//! Each project's timeline: checkpoints that hooks take, grouped into turns that can be taken back.
+//! Each project's timeline: checkpoints that hooks take, grouped into turns that can be taken back, and
+//! the output of the commands that were run there.
 
 mod attempts;
 mod capture;
@@ -13,6 +14,8 @@ mod model;
 mod paged;
 mod point;
 mod recorder;
+pub mod runs;
+mod scales;
 mod site;
 pub mod stand_in;
 pub mod undo;

@@ -32,6 +32,9 @@ pub struct Timeline {
     pub gaps: Vec<Gap>,
     /// About what `latest` took in the packs when it was last weighed.
     pub weighed_bytes: u64,
+    /// What the turns of the day before that took besides.
+    #[serde(default)]
+    pub recent_bytes: u64,
     /// What checkpoints have stored since.
     pub added_bytes: u64,
     pub weighed_at: Timestamp,
@@ -40,7 +43,7 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(project: Project, now: Timestamp) -> Self {
         let (latest, latest_turn, last_turn, turns, steps) = Default::default();
-        let (conversations, gaps, weighed_bytes, added_bytes) = Default::default();
+        let (conversations, gaps, weighed_bytes, recent_bytes, added_bytes) = Default::default();
         let (active_at, weighed_at) = (now, now);
         Self {
             project,
@@ -53,6 +56,7 @@ impl Timeline {
             conversations,
             gaps,
             weighed_bytes,
+            recent_bytes,
             added_bytes,
             weighed_at,
         }

@@ -1,4 +1,4 @@
-//! A checkpoint in the place of a stash.
+//! A checkpoint or a run in the place of a stash.
 
 use alloc::{
     format,
@@ -6,7 +6,7 @@ use alloc::{
     vec::Vec,
 };
 
-use super::{Point, Result, Site, Timeline, TimelineError, coverage::Coverage};
+use super::{Point, Result, Site, Timeline, TimelineError, coverage::Coverage, runs};
 use crate::{
     engine::{
         hash::Hash,
@@ -28,13 +28,16 @@ fn point_of(argument: &str) -> Option<Point> {
     argument.parse().ok().filter(|_| argument.trim().starts_with('@'))
 }
 
-/// The stash or the checkpoint that an argument names.
+/// The stash, the checkpoint or the run that an argument names.
 pub async fn named(cx: &Context, argument: &str) -> Result<Record> {
     named_for(cx, argument, None).await
 }
 
 /// The same, to be set beside a directory.
 pub async fn named_for(cx: &Context, argument: &str, target: Option<&Located>) -> Result<Record> {
+    if let Some(run) = runs::named(cx, argument).await? {
+        return run.into_record(cx).await;
+    }
     match point_of(argument) {
         Some(point) => match record_of(cx, point, target).await {
             // An imported stash may have any id, and a stash any name.
@@ -45,19 +48,19 @@ pub async fn named_for(cx: &Context, argument: &str, target: Option<&Located>) -
     }
 }
 
-/// A stash, for what only a stash can have. A checkpoint is made one, which outlives it.
+/// A stash, for what only a stash can have. A checkpoint or a run is made one, which outlives it.
 pub async fn kept(cx: &Context, argument: &str) -> Result<Record> {
-    if point_of(argument).is_none() {
+    if point_of(argument).is_none() && runs::named(cx, argument).await?.is_none() {
         return named(cx, argument).await;
     }
     let (writing, record) = (Writing::begin(cx).await?, named(cx, argument).await?);
-    if !record.is_checkpoint {
+    if !record.is_stand_in {
         return Ok(record);
     }
     let id = id_as_stash(&record);
     match records::read(cx, &id).await {
         Err(StashError::NotFound(_)) => {
-            let record = Record { id, is_checkpoint: false, ..record };
+            let record = Record { id, is_stand_in: false, ..record };
             publish(cx, &writing, &record).await?;
             Ok(record)
         }
@@ -67,7 +70,7 @@ pub async fn kept(cx: &Context, argument: &str) -> Result<Record> {
 
 /// The id that [`kept`] gives it, which is the same each time.
 pub fn id_as_stash(record: &Record) -> StashId {
-    if !record.is_checkpoint {
+    if !record.is_stand_in {
         return record.id.clone();
     }
     let unique = Hash::of(json::to_string(&(&record.source_path, &record.id, record.root)).as_bytes());
@@ -113,7 +116,7 @@ async fn record_of(cx: &Context, point: Point, target: Option<&Located>) -> Resu
         home: Some(Home { project: timeline.project, directory: RelPath::default(), ran_in: Vec::new() }),
         rules,
         skipped: skipped.into_keys().collect(),
-        is_checkpoint: true,
+        is_stand_in: true,
         ..Record::new(point.to_string().try_into()?, at, &tree)
     })
 }

@@ -7,7 +7,7 @@ use crate::{
     engine::{
         error::Error,
         hash::{Hash, Reference},
-        limits::{PATHS_PER_CALL, QUERY_BYTES},
+        limits::{BUDGET_BYTES, PATHS_PER_CALL, QUERY_BYTES},
         path::RelPath,
     },
     snapshot::tree::Selection,
@@ -58,6 +58,18 @@ pub fn query(text: &str) -> Result<&str, ToolError> {
         )));
     }
     Ok(text)
+}
+
+/// In bytes. Zero means "not given".
+pub fn budget(bytes: i64) -> Result<Option<usize>, ToolError> {
+    match count(bytes) {
+        Some(bytes) if !BUDGET_BYTES.contains(&bytes) => Err(ToolError::invalid_arguments(format!(
+            "`budget` is in bytes, from {} to {}",
+            BUDGET_BYTES.start(),
+            BUDGET_BYTES.end()
+        ))),
+        budget => Ok(budget),
+    }
 }
 
 pub fn keep_tag(tag: &str) -> &str {

@@ -27,7 +27,7 @@ pub enum Command {
         /// The file, or - for standard input
         path: PathBuf,
     },
-    /// Write a blob or stashed file out, or show its length and type
+    /// Write a blob, a stashed file or a run out, or show its length and type
     #[command(after_help = "Example: cairn cas get <hash> - | less")]
     Get {
         hash: String,
@@ -47,7 +47,7 @@ pub enum Command {
     /// Remove a loose blob that no revision names
     #[command(after_help = "Example: cairn cas rm <hash>")]
     Rm { hash: String },
-    /// Show part of a blob or stashed file
+    /// Show part of a blob, a stashed file or a run
     #[command(after_help = "Example: cairn cas read --stash latest --grep 'error|FAILED' --context 3")]
     Read(Read),
     /// Show how two blobs, trees or revisions differ
@@ -66,6 +66,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Read {
+    /// A hash, or a run
     #[arg(required_unless_present = "stash")]
     hash: Option<String>,
     /// Read from this stash
@@ -95,6 +96,24 @@ pub struct Read {
     /// Stop after N matches
     #[arg(long, value_name = "N", requires = "grep")]
     max_matches: Option<u32>,
+    /// Only the last N matches
+    #[arg(long, value_name = "N", requires = "grep", conflicts_with = "max_matches", alias = "last")]
+    last_matches: Option<u32>,
+    /// Only count the matching lines
+    #[arg(long, requires = "grep")]
+    count: bool,
+    /// Show in brief what went wrong, as `cairn digest` does
+    #[arg(long)]
+    digest: bool,
+    /// For --digest: a passing run, or its stash or hash
+    #[arg(long, value_name = "ID")]
+    against: Option<String>,
+    /// The most bytes to print
+    #[arg(long, value_name = "N", value_parser = super::digest::budget)]
+    budget: Option<usize>,
+    /// Leave out the time at the start of each line
+    #[arg(long)]
+    no_timestamps: bool,
     /// The first byte
     #[arg(long, value_name = "N")]
     offset: Option<u64>,
@@ -192,6 +211,12 @@ impl Read {
             ignore_case: self.ignore_case,
             context: number(self.context),
             max_matches: number(self.max_matches),
+            last_matches: number(self.last_matches),
+            count: self.count,
+            digest: self.digest,
+            against: self.against.unwrap_or_default(),
+            budget: self.budget.unwrap_or_default() as i64,
+            no_timestamps: self.no_timestamps,
             offset: self.offset,
             byte_count: number(self.byte_count),
             max_edge: number(self.max_edge),
@@ -210,12 +235,19 @@ impl Read {
         };
         let excerpt = session.present(call, |excerpt| match &excerpt.view {
             View::Lines { lines, .. } => lines.iter().map(line).collect(),
+            View::Count { count, files, .. } => {
+                lines(files.iter().map(|file| format!("{}:{}", file.path, file.count))) + &lines([count])
+            }
+            View::Digest { digest, .. } => digest.clone(),
             View::Bytes { body: Body::Text(text), .. } => content(text),
             View::Bytes { body: Body::Blob(base64), .. } => lines([base64]),
             View::Image { mime_type, width, height, .. } => {
                 format!("{mime_type}, {width}x{height}, {}\n", size(excerpt.length))
             }
         })?;
+        if matches!(excerpt.view, View::Lines { omits_earlier: true, .. }) {
+            session.remark("Earlier lines are over the budget.");
+        }
         if excerpt.next_cursor.is_some() {
             session.remark("There is more.");
         }

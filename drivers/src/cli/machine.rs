@@ -59,7 +59,7 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
     settings.tuning.has_upkeep = config.upkeep;
     settings.tuning.has_details = true;
     settings.tuning.retention = config.retention()?;
-    settings.tuning.machine = Some(this_machine());
+    settings.tuning.machine = Some(this_machine(config, &temp));
     let world = World {
         disk: Arc::new(RealDisk::new(config.store.clone(), temp, &real_roots)?),
         clock: Arc::new(SystemClock),
@@ -74,7 +74,7 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
 }
 
 /// Git's files are where git-config(1) and gitignore(5) have them.
-fn this_machine() -> Machine {
+fn this_machine(config: &Config, temp: &Path) -> Machine {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let in_home = |name| Some(dirs::home_dir()?.join(name));
     let own_directory = variable("XDG_CONFIG_HOME").or_else(|| in_home(".config")).map(|all| all.join("git"));
@@ -91,6 +91,8 @@ fn this_machine() -> Machine {
         working_directory: env::current_dir().ok().as_deref().and_then(from_top),
         git_configs: configs.iter().filter_map(|path| from_top(path)).collect(),
         git_ignore: in_own("ignore").as_deref().and_then(from_top),
+        store: from_resolved(&resolved(&config.store)),
+        temps: [temp, &resolved(Path::new("/tmp"))].map(from_resolved).into(),
     }
 }
 

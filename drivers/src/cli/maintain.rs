@@ -208,8 +208,8 @@ fn findings(Audit { sound, state, repaired, fetched }: &Audit, has_tried_repair:
             .map(|snapshot| format!("revision {} has lost part of {}", snapshot.revision, snapshot.hash)),
     );
     report.extend(state.damaged_timelines.iter().map(|project| match project {
-        Some(project) => format!("the checkpoints of {project} have lost something; `cairn timeline --clear --force` there forgets them"),
-        None => "the record of a timeline is damaged".into(),
+        Some(project) => format!("the checkpoints or runs of {project} have lost something; runs expire, and `cairn timeline --clear --force` there forgets the checkpoints"),
+        None => "the record of a timeline or a run is damaged".into(),
     }));
     report.extend(
         fetched
@@ -244,6 +244,7 @@ fn health(
         ("packs", census.packs),
         ("stashes", census.records),
         ("caches", census.caches),
+        ("spooled runs", census.spooled),
         ("leftovers", census.leftovers),
     ];
     let mut rows = vec![[

@@ -2,12 +2,14 @@
 
 mod blobs;
 mod config;
+mod digest;
 mod files;
 mod hook;
 mod init;
 mod machine;
 mod maintain;
 mod revisions;
+mod run;
 mod search;
 mod serve;
 mod session;
@@ -33,6 +35,7 @@ const EXAMPLES: &str = "Examples:
   cairn init                        keep a checkpoint of every turn in this project
   cairn timeline                    see what each turn changed
   cairn undo                        take back the last turn of an agent
+  cairn run -- make test            keep a long output, and show what matters of it
   cairn save logs --name outage     keep a directory
   cairn docs show getting-started   read the manual";
 
@@ -72,6 +75,12 @@ enum Command {
     Init(init::Init),
     #[command(flatten)]
     Timeline(timeline::Command),
+    /// Run a command, keep all its output, and print only what matters of it
+    Run(run::Run),
+    /// List the runs that are kept of this project
+    Runs(run::List),
+    /// Show in brief what went wrong in a long log
+    Digest(digest::Digest),
     /// Take a checkpoint for an agent's hook. It prints nothing, and always exits with 0
     Hook(hook::Usage),
     /// Serve MCP, on standard input and output or over HTTP
@@ -117,6 +126,8 @@ enum Failure {
     Interrupted,
     /// Whoever read the output has gone, as `head` does.
     OutputClosed,
+    /// That of a command that was run.
+    Status(u8),
 }
 
 type Result<T = ()> = std::result::Result<T, Failure>;
@@ -145,6 +156,7 @@ pub fn main() -> ExitCode {
     }
     match Cli::parse().run() {
         Ok(()) | Err(Failure::OutputClosed) => ExitCode::SUCCESS,
+        Err(Failure::Status(status)) => status.into(),
         Err(Failure::Partial) => ExitCode::FAILURE,
         Err(Failure::Incomplete) => ExitCode::from(3),
         Err(Failure::Interrupted) => {
@@ -165,6 +177,9 @@ impl Cli {
         match command {
             Command::Init(init) => init.run(&global, &mut session()?),
             Command::Timeline(command) => command.run(&mut session()?),
+            Command::Run(run) => run.run(&global),
+            Command::Runs(list) => list.run(&mut session()?),
+            Command::Digest(digest) => digest.run(&mut session()?),
             Command::Hook(_) => Ok(()),
             Command::Mcp(serve) => serve.run(&Config::load(&global)?),
             Command::Setup(setup) => setup.run(&global),

@@ -22,13 +22,23 @@ pub struct Session {
     is_quiet: bool,
     has_colour: bool,
     remote: Option<String>,
+    /// Otherwise the command deals with them itself.
+    pub is_interrupted_by_signals: bool,
     driver: Option<Blocking>,
 }
 
 impl Session {
     pub fn new(config: Config, global: &Global) -> Self {
         let has_colour = !global.no_color && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        Self { config, is_json: global.json, is_quiet: global.quiet, has_colour, remote: None, driver: None }
+        Self {
+            config,
+            is_json: global.json,
+            is_quiet: global.quiet,
+            has_colour,
+            remote: None,
+            is_interrupted_by_signals: true,
+            driver: None,
+        }
     }
 
     /// `remote` is a name from the configuration, an S3 address or a directory.
@@ -57,7 +67,9 @@ impl Session {
                     machine::executor(&self.config, world),
                 )
                 .solitary(self.remote.is_none());
-                driver.mailbox().post_signals()?;
+                if self.is_interrupted_by_signals {
+                    driver.mailbox().post_signals()?;
+                }
                 driver
             }
         };

@@ -5,6 +5,7 @@ mod embedding;
 mod index;
 mod network;
 mod pool;
+mod process;
 mod trust;
 
 use std::{
@@ -27,6 +28,7 @@ pub use self::{
     index::{IndexWriter, Indexes, Tantivy},
     network::{Fetched, Network, RealNetwork},
     pool::Pool,
+    process::{Channel, Process},
 };
 #[cfg(feature = "object-storage")]
 pub(crate) use self::{network::client, trust::distrust};
@@ -52,6 +54,7 @@ pub struct Executor {
     world: World,
     input: Stream,
     output: Mutex<Box<dyn Write + Send>>,
+    process: Mutex<Option<Arc<Process>>>,
     upkeep: Option<Mutex<Command>>,
     handles: AtomicU64,
     locks: Mutex<BTreeMap<Handle, LockGuard>>,
@@ -65,6 +68,7 @@ impl Executor {
             world,
             input: Arc::new(Mutex::new(Box::new(io::empty()))),
             output: Mutex::new(Box::new(io::sink())),
+            process: Mutex::default(),
             upkeep: None,
             handles: AtomicU64::new(0),
             locks: Mutex::default(),
@@ -81,6 +85,11 @@ impl Executor {
     /// Sets where a command writes.
     pub fn set_output(&self, output: impl Write + Send + 'static) {
         *locked(&self.output) = Box::new(output);
+    }
+
+    /// Sets whose output a command keeps.
+    pub fn set_process(&self, process: Arc<Process>) {
+        *locked(&self.process) = Some(process);
     }
 
     /// `command` runs the engine's upkeep in a process of its own.
@@ -125,6 +134,7 @@ impl Executor {
                 Answer::Release(())
             }
             Request::Receive { source, length } => Answer::Receive(self.receive(source, length)),
+            Request::AwaitExit {} => Answer::AwaitExit(self.process().map(|process| process.wait())),
             Request::Emit { bytes } => Answer::Emit(locked(&self.output).write_all(&bytes).map_err(io_error)),
             Request::Download { url, stall, total } => Answer::Download(network.get(&url, stall, total).map(
                 |Fetched { status, location, length, body }| Response {
@@ -165,9 +175,14 @@ impl Executor {
         locked(&self.writers).get(&handle).cloned().ok_or(IoError::Cancelled)
     }
 
+    fn process(&self) -> IoResult<Arc<Process>> {
+        locked(&self.process).clone().ok_or(IoError::NotFound)
+    }
+
     fn receive(&self, source: Source, length: usize) -> IoResult<Bytes> {
         let stream = match source {
             Source::Body(handle) => locked(&self.bodies).get(&handle).cloned().ok_or(IoError::Cancelled)?,
+            Source::Process => return self.process()?.read(length).map_err(io_error),
             _ => self.input.clone(),
         };
         let mut bytes = Vec::with_capacity(length);

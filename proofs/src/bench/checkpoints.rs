@@ -195,11 +195,14 @@ pub fn junk(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
         let (listed, name) =
             (project.timeline()?, file.strip_prefix(&project.top)?.to_str().context("it is UTF-8")?);
         ensure!(
-            items(&listed["turns"][0]["changes"]).any(|change| change["path"] == name),
+            items(&listed["turns"])
+                .flat_map(|turn| items(&turn["changes"]))
+                .any(|change| change["path"] == name),
             "{name} gave way to junk"
         );
         most = most.max(super::megabytes(&home.store())?);
     }
+    ensure!(items(&project.timeline()?["turns"]).count() > 5, "most turns gave way to junk");
     home.run(&format!("restore {kept} --to kept"))?;
     report.limit(
         "the store, while an agent writes 10 GB of junk",

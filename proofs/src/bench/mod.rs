@@ -9,6 +9,7 @@ mod git;
 mod growth;
 mod large;
 mod report;
+mod runs;
 mod saves;
 mod search;
 mod shapes;
@@ -46,7 +47,7 @@ pub struct Bench {
     /// Write a chart of the part `tree` to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
-    #[arg(value_enum, default_values = ["tree", "checkout", "hooks", "timeline", "junk", "diffs", "large", "log", "calls", "busy", "http", "reads", "search", "growth", "saves", "versions", "vacuum", "huge", "shapes"])]
+    #[arg(value_enum, default_values = ["tree", "checkout", "hooks", "timeline", "junk", "diffs", "large", "log", "runs", "calls", "busy", "http", "reads", "search", "growth", "saves", "versions", "vacuum", "huge", "shapes"])]
     parts: Vec<Part>,
 }
 
@@ -60,6 +61,7 @@ enum Part {
     Diffs,
     Large,
     Log,
+    Runs,
     Calls,
     Busy,
     Http,
@@ -88,6 +90,7 @@ impl Bench {
                 Part::Diffs => git::diffs,
                 Part::Large => large::run,
                 Part::Log => large::log,
+                Part::Runs => runs::run,
                 Part::Calls => calls::small,
                 Part::Busy => calls::busy,
                 Part::Http => calls::http,

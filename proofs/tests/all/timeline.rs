@@ -206,7 +206,7 @@ fn a_damaged_timeline_stops_the_collector_until_it_is_set_aside() -> Result<()> 
     let bytes = pack_bytes(&home)?;
     home.hook("one", Event::Prompt("lost"))?;
     for line in ["timeline", "vacuum", "verify"] {
-        assert_holds(home.refuse(line)?, "the record of a timeline is damaged");
+        assert_holds(home.refuse(line)?, "the record of a timeline or a run is damaged");
     }
     assert_eq!(pack_bytes(&home)?, bytes);
     home.run("verify --repair")?;

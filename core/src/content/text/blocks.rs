@@ -47,32 +47,62 @@ impl TextBlock {
 
 pub struct Blocks {
     reader: Reader,
-    open: TextBlock,
+    cutter: BlockCutter,
 }
 
 impl Blocks {
     pub async fn open(blob: &Blob, seek: Seek) -> Result<Self> {
         let reader = blob.reader(seek).await?;
-        Ok(Self { open: TextBlock { start: reader.start, ..TextBlock::whole(Bytes::new()) }, reader })
+        Ok(Self { cutter: BlockCutter::at(reader.start), reader })
     }
 
     pub async fn next(&mut self) -> Result<Option<TextBlock>> {
-        while let Some(mut piece) = self.reader.next().await? {
-            let length = self.open.length() + piece.len();
-            match memchr::memrchr(b'\n', &piece) {
-                Some(newline) if length >= BLOCK_BYTES => {
-                    self.open.pieces.push(piece.split_to(newline + 1));
-                    return Ok(Some(self.close(piece, 0)));
-                }
-                None if length >= 2 * BLOCK_BYTES => {
-                    let overlap = piece.slice(piece.len().saturating_sub(OVERLAP_BYTES)..);
-                    self.open.pieces.push(piece);
-                    return Ok(Some(self.close(overlap.clone(), overlap.len())));
-                }
-                _ => self.open.pieces.push(piece),
+        while let Some(piece) = self.reader.next().await? {
+            if let Some(block) = self.cutter.push(piece) {
+                return Ok(Some(block));
             }
         }
-        Ok((self.open.length() > 0).then(|| self.close(Bytes::new(), 0)))
+        Ok(self.cutter.finish())
+    }
+}
+
+pub struct BlockCutter {
+    open: TextBlock,
+    length: usize,
+}
+
+impl BlockCutter {
+    pub fn at(start: Position) -> Self {
+        Self { open: TextBlock { start, ..TextBlock::whole(Bytes::new()) }, length: 0 }
+    }
+
+    /// Returns the block that this piece completes.
+    pub fn push(&mut self, mut piece: Bytes) -> Option<TextBlock> {
+        self.length += piece.len();
+        match memchr::memrchr(b'\n', &piece) {
+            Some(newline) if self.length >= BLOCK_BYTES => {
+                self.open.pieces.push(piece.split_to(newline + 1));
+                Some(self.close(piece, 0))
+            }
+            None if self.length >= 2 * BLOCK_BYTES => {
+                let overlap = piece.slice(piece.len().saturating_sub(OVERLAP_BYTES)..);
+                self.open.pieces.push(piece);
+                Some(self.close(overlap.clone(), overlap.len()))
+            }
+            _ => {
+                self.open.pieces.push(piece);
+                None
+            }
+        }
+    }
+
+    pub fn finish(&mut self) -> Option<TextBlock> {
+        (self.length > 0).then(|| self.close(Bytes::new(), 0))
+    }
+
+    /// Of all the blocks so far.
+    pub fn newlines(&self) -> u64 {
+        self.open.start.newlines
     }
 
     /// Starts the next block with `rest`, of which `repeated` bytes are in this one too.
@@ -82,6 +112,7 @@ impl Blocks {
             newlines: self.open.start.newlines
                 + self.open.pieces.iter().map(|piece| count_newlines(piece)).sum::<u64>(),
         };
+        self.length = rest.len();
         let next = TextBlock { start, starts_mid_line: repeated > 0, ..TextBlock::whole(rest) };
         TextBlock { ends_mid_line: repeated > 0, ..core::mem::replace(&mut self.open, next) }
     }

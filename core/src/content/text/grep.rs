@@ -6,7 +6,7 @@ use core::ops::Range;
 use bytes::Bytes;
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::{Blocks, Line, Lines, TextBlock, strip_colours};
+use super::{Blocks, Line, Lines, Style, TextBlock};
 use crate::{
     content::{Blob, detect::reads_as_text},
     engine::{
@@ -21,7 +21,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Pattern {
     regex: Regex,
-    keeps_colours: bool,
+    style: Style,
 }
 
 #[derive(Debug)]
@@ -32,21 +32,17 @@ struct Match {
 }
 
 impl Pattern {
-    pub fn new(
-        pattern: &str,
-        ignores_case: bool,
-        keeps_colours: bool,
-    ) -> core::result::Result<Self, regex::Error> {
+    pub fn new(pattern: &str, ignores_case: bool, style: Style) -> core::result::Result<Self, regex::Error> {
         let regex =
             RegexBuilder::new(pattern).case_insensitive(ignores_case).multi_line(true).crlf(true).build()?;
-        Ok(Self { regex, keeps_colours })
+        Ok(Self { regex, style })
     }
 
     fn search(&self, block: &TextBlock, limit: usize) -> Vec<Match> {
         let whole = block.text();
         let whole =
             whole.strip_prefix("\u{feff}".as_bytes()).filter(|_| block.start.offset == 0).unwrap_or(&whole);
-        let text = if self.keeps_colours { whole.into() } else { strip_colours(whole) };
+        let text = self.style.apply(whole);
         // Where a line was cut is neither its start nor its end.
         let mut from = usize::from(block.starts_mid_line);
         let is_real =
@@ -117,6 +113,30 @@ impl Compute for Search {
     }
 }
 
+/// Shows `visit` the number of each line that matches, in order.
+pub async fn each_match(
+    cx: &Context,
+    blob: &Blob,
+    pattern: &Pattern,
+    mut visit: impl FnMut(u64),
+) -> Result<()> {
+    let (mut blocks, mut window, mut last) = (Blocks::open(blob, Seek::Byte(0)).await?, Window::new(cx), 0);
+    loop {
+        while window.has_room()
+            && let Some(block) = blocks.next().await?
+        {
+            window.push((), cx.compute(Search { pattern: pattern.clone(), block, limit: usize::MAX }));
+        }
+        let Some(((), matches)) = window.next().await? else { return Ok(()) };
+        for Match { n, .. } in matches {
+            // A very long line is in several blocks.
+            if core::mem::replace(&mut last, n) < n {
+                visit(n);
+            }
+        }
+    }
+}
+
 /// The matching lines of one blob and the lines around them, in order and each once.
 pub struct Grep<'a> {
     lines: Lines<'a>,
@@ -162,7 +182,7 @@ impl<'a> Grep<'a> {
         let shown = matches.partition_point(|found| found.n < first);
         let trailing = matches.drain(..shown).next_back().map_or(0, |found| found.n + context);
         matches.truncate(limit);
-        Ok(Self { lines: Lines::new(blob, pattern.keeps_colours), context, matches, next: first, trailing })
+        Ok(Self { lines: Lines::new(blob, pattern.style), context, matches, next: first, trailing })
     }
 
     pub async fn next(&mut self) -> Result<Option<Line>> {

@@ -1,11 +1,11 @@
 //! Reading numbered lines from anywhere in content of any size.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{borrow::Cow, string::String, vec::Vec};
 
 use bytes::{Buf, Bytes};
 use serde::Serialize;
 
-use super::strip_colours;
+use super::{strip_colours, timestamps::strip_timestamps};
 use crate::{
     content::{Blob, Reader},
     engine::{error::Result, limits::LINE_BYTES, path::RelPath},
@@ -27,6 +27,20 @@ pub struct Line {
     pub offset: Option<u64>,
 }
 
+/// What is taken out of lines before they are matched or shown.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Style {
+    pub keeps_colours: bool,
+    pub drops_timestamps: bool,
+}
+
+impl Style {
+    pub fn apply(self, text: &[u8]) -> Cow<'_, [u8]> {
+        let text = if self.keeps_colours { text.into() } else { strip_colours(text) };
+        if self.drops_timestamps { strip_timestamps(&text).into() } else { text }
+    }
+}
+
 /// Colour codes may take up most of a line, so more is read of it than is shown.
 const KEPT_BYTES: usize = 8 * LINE_BYTES;
 
@@ -35,14 +49,14 @@ const NEAR_LINES: u64 = 4096;
 
 pub struct Lines<'a> {
     blob: &'a Blob,
-    keeps_colours: bool,
+    style: Style,
     reading: Option<(Reader, Bytes)>,
     at: Position,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(blob: &'a Blob, keeps_colours: bool) -> Self {
-        Self { blob, keeps_colours, reading: None, at: Position::default() }
+    pub fn new(blob: &'a Blob, style: Style) -> Self {
+        Self { blob, style, reading: None, at: Position::default() }
     }
 
     /// A last line counts even if no newline ends it.
@@ -95,8 +109,7 @@ impl<'a> Lines<'a> {
         let line = line.strip_suffix(b"\n").unwrap_or(line);
         let line = line.strip_suffix(b"\r").unwrap_or(line);
         let line = line.strip_prefix("\u{feff}".as_bytes()).filter(|_| start.offset == 0).unwrap_or(line);
-        let plain = if self.keeps_colours { line.into() } else { strip_colours(line) };
-        let mut text = String::from_utf8_lossy(&plain).into_owned();
+        let mut text = String::from_utf8_lossy(&self.style.apply(line)).into_owned();
         let truncated = is_cut || text.len() > LINE_BYTES;
         text.truncate(text.floor_char_boundary(LINE_BYTES));
         Line {

@@ -7,9 +7,11 @@ pub mod grep;
 mod lines;
 pub mod merge;
 pub mod patch;
+mod timestamps;
 
 pub use self::{
-    blocks::{Blocks, TextBlock},
+    blocks::{BlockCutter, Blocks, TextBlock},
     colours::strip_colours,
-    lines::{Line, Lines},
+    lines::{Line, Lines, Style},
+    timestamps::without_timestamp,
 };

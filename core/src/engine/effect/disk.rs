@@ -19,7 +19,7 @@ pub enum Base {
     Temp,
     /// The object storage that a push or pull works with. It has only files, made by [`Change::Put`].
     Remote,
-    /// `/`, which is only read, and only to learn what git would ignore.
+    /// `/`, which is only read, and only to learn what git would ignore and to find runs that were spooled outside the store.
     #[doc(hidden)]
     Machine,
 }

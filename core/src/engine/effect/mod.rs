@@ -7,9 +7,10 @@ mod index;
 mod job;
 
 use alloc::{string::String, sync::Arc, vec::Vec};
-use core::time::Duration;
+use core::{fmt, time::Duration};
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
     disk::if_present,
@@ -100,6 +101,9 @@ requests! {
     Release { handle: Handle } -> ();
     /// Reads at most `length` bytes of the command's input, or of a download. None means the end.
     Receive { source: Source, length: usize } -> IoResult<Bytes>;
+    /// Waits for the end of the process whose output is `Source::Process`.
+    #[doc(hidden)]
+    AwaitExit {} -> IoResult<Exit>;
     /// Writes to the command's output.
     Emit { bytes: Bytes } -> IoResult<()>;
     /// Sends an HTTP GET and follows no redirect. It fails after `stall` of silence or `total` in all.
@@ -128,6 +132,27 @@ pub enum Source {
     Input,
     /// The body of a [`Response`].
     Body(Handle),
+    /// What a process that the driver has started writes. A read returns what there is so far.
+    #[doc(hidden)]
+    Process,
+}
+
+/// How a process ended.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Exit {
+    Status(i32),
+    Signal(i32),
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Status(status) => write!(f, "exit {status}"),
+            Self::Signal(signal) => write!(f, "signal {signal}"),
+        }
+    }
 }
 
 /// The start of an HTTP response.

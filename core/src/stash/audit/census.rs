@@ -23,6 +23,8 @@ pub struct Census {
     pub packs: Share,
     pub records: Share,
     pub caches: Share,
+    /// The output of runs that is not in the packs yet.
+    pub spooled: Share,
     /// Staging files. Those of no running process go with a vacuum.
     pub leftovers: Share,
     pub blocks_set_aside: u64,
@@ -65,6 +67,8 @@ impl Census {
             &mut self.blobs
         } else if path.starts_with(&layout::stage().path) {
             &mut self.leftovers
+        } else if path.starts_with(&layout::spools().path) {
+            &mut self.spooled
         } else if path.starts_with(&layout::cache().path) {
             &mut self.caches
         } else if path.starts_with(&layout::stashes().path) {

@@ -26,7 +26,7 @@ use crate::{
     },
     stash::{
         Marks, Record, Result, StashId,
-        holds::{Holder, Holding, Holds},
+        holds::{Holder, Holds},
         records,
     },
     store::{
@@ -47,7 +47,7 @@ pub struct Verified {
     pub damaged_packs: Vec<String>,
     pub damaged_stashes: Vec<Touched>,
     pub damaged_snapshots: Vec<Snapshot>,
-    /// The projects that have lost part of a checkpoint, or `None` for a record that no longer says which it is.
+    /// The projects that have lost part of a checkpoint or a run, or `None` for a record that no longer says which it is.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub damaged_timelines: Vec<Option<String>>,
     #[serde(skip)]
@@ -87,7 +87,7 @@ pub async fn verify(cx: &Context) -> Result<Verified> {
     // A stash's packs are there before its record is, and its record goes before they do.
     let _reading = crate::store::Reading::begin(cx).await?;
     let (records, blobs) = (records::load_all(cx).await?, listing::all(cx).await?);
-    let timelines = Holding::<Holder>::read_all(cx).await?;
+    let timelines = Holder::all(cx).await?;
     // A blob that this cannot read is reported below.
     let named = Named::find(cx).await.unwrap_or_default();
     let packs = AllPacks::read(cx, Base::Store).await?;

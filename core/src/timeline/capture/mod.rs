@@ -11,6 +11,7 @@ use super::{
     Result, Timeline,
     coverage::{Coverage, Skip},
     model::Checkpoint,
+    runs::SPOOLS_PREFIX,
 };
 use crate::{
     engine::{
@@ -68,7 +69,7 @@ pub struct Capture<'a> {
     top: &'a Located,
     is_git: bool,
     last: Option<&'a Checkpoint>,
-    held_bytes: u64,
+    budget: Budget,
 }
 
 /// A whole walk needs nothing of the last checkpoint, and stores afresh what that has lost.
@@ -90,7 +91,7 @@ impl<'a> Capture<'a> {
             top,
             is_git,
             last,
-            held_bytes: timeline.weighed_bytes + timeline.added_bytes,
+            budget: Budget::new(cx, timeline),
         })
     }
 
@@ -120,8 +121,7 @@ impl<'a> Capture<'a> {
         stamps.forget(&RelPath::default());
         stamps.enter(RelPath::default());
         let stored = PackWriter::run(&self.packs, self.writing, async |writer| {
-            let (walk, mut budget) =
-                (self.walk(&rules, Selection::default()).await?, Budget::new(cx, self.held_bytes));
+            let (walk, mut budget) = (self.walk(&rules, Selection::default()).await?, self.budget);
             let mut intake = Intake::new(cx, walk, Purpose::Store { writer, scans: false }, Some(&mut cache))
                 .gated(move |file, stored_bytes| {
                     budget.refusal(size(file), file.status == GitStatus::Tracked, stored_bytes)
@@ -159,7 +159,12 @@ impl<'a> Capture<'a> {
 
     async fn rules(&self) -> Result<Rules> {
         let histories = OTHER_HISTORIES.map(|name| format!("{}/", spell(name)));
-        let exclude = Vec::from_iter(histories.into_iter().chain(OPENCODE_FILES.map(String::from)));
+        let exclude = Vec::from_iter(
+            histories
+                .into_iter()
+                .chain(OPENCODE_FILES.map(String::from))
+                .chain([format!("/{SPOOLS_PREFIX}*/")]),
+        );
         if self.is_git {
             return Ok(Rules::of_git(&self.packs.cx, self.top, exclude).await?);
         }

@@ -38,7 +38,7 @@ impl<'a> Reviser<'a> {
         let (packs, Some(last)) = (&capture.packs, capture.last) else { return Ok(None) };
         let (coverage, editor) =
             (Coverage::read(packs, last.coverage).await?, Editor::open(packs, last.root).await?);
-        Ok(Some(Self { capture, last, editor, coverage, budget: Budget::new(&packs.cx, capture.held_bytes) }))
+        Ok(Some(Self { capture, last, editor, coverage, budget: capture.budget }))
     }
 
     /// `None` if it takes a whole walk.

@@ -12,7 +12,7 @@ pub use self::{
     diff::CasDiff,
     get::{BlobResource, CasGet},
     list::CasList,
-    read::{CasRead, View},
+    read::{CasRead, Digest, LearnBaseline, LogSource, View},
     stream::{AddInput, RemoveBlob, WriteBlob},
 };
 

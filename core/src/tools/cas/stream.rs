@@ -12,6 +12,7 @@ use crate::{
     },
     evo,
     store::pack::Seek,
+    timeline::runs,
     tools::{Operation, ToolError, argument},
 };
 
@@ -26,7 +27,7 @@ impl Operation for AddInput {
     }
 }
 
-/// Writes a blob to the command's output.
+/// Writes a blob, or a run's output, to the command's output.
 pub struct WriteBlob {
     pub hash: String,
 }
@@ -35,15 +36,21 @@ impl Operation for WriteBlob {
     type Output = Added;
 
     async fn run(self, cx: &Context) -> Result<Added, ToolError> {
-        let hash = argument::hash(&self.hash)?;
+        let run = runs::named(cx, &self.hash).await?;
         // The output may be a pager that nobody scrolls, so the store is locked only until the first piece is read.
         let open_at = async |offset| {
-            let blob = Blob::open(cx, hash).await?.ok_or_else(|| Error::NoSuchHash(self.hash.clone()))?;
+            let blob = match &run {
+                Some(run) => run.output(cx).await?,
+                None => {
+                    let blob = Blob::open(cx, argument::hash(&self.hash)?).await?;
+                    blob.ok_or_else(|| Error::NoSuchHash(self.hash.clone()))?
+                }
+            };
             let reader = blob.reader(Seek::Byte(offset)).await?;
             blob.unlock();
-            Ok::<_, Error>((blob.length, reader))
+            Ok::<_, ToolError>((blob.hash, blob.length, reader))
         };
-        let ((length, mut reader), mut writing, mut done) = (open_at(0).await?, Window::of_width(1), 0);
+        let ((hash, length, mut reader), mut writing, mut done) = (open_at(0).await?, Window::of_width(1), 0);
         loop {
             match reader.next().await {
                 Ok(Some(bytes)) => {
@@ -54,7 +61,7 @@ impl Operation for WriteBlob {
                 }
                 Ok(None) => break,
                 Err(Error::Unreadable(_, IoError::NotFound) | Error::ContentMissing(_)) => {
-                    reader = open_at(done).await?.1
+                    reader = open_at(done).await?.2
                 }
                 Err(error) => return Err(error.into()),
             }

@@ -31,13 +31,14 @@ const PAGES: &[(&str, &str)] = pages![
     "reading.md",
     "replay.md",
     "revisions.md",
+    "runs.md",
     "search.md",
     "security.md",
     "sharing.md",
     "timeline.md",
 ];
 
-const ADDED_SINCE_FIRST_RELEASE: &[&str] = &["timeline.md"];
+const ADDED_SINCE_FIRST_RELEASE: &[&str] = &["runs.md", "timeline.md"];
 
 /// Read cairn's manual: `list` its pages, or `show` one.
 #[derive(Deserialize, JsonSchema)]

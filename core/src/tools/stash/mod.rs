@@ -31,7 +31,7 @@ pub use self::{
     manifest::Manifest,
     prompts::{FindAcrossStashes, InvestigateStash},
     restore::RestoreStash,
-    save::SaveStash,
+    save::{SaveInput, SaveStash},
     search::Search,
     sweep::{Removal, Sweep},
     vacuum::Vacuum,

@@ -210,14 +210,14 @@ impl RestoreStash {
         target: &Located,
     ) -> Result<Option<StashError>, ToolError> {
         let name = self.stash_id.trim();
-        let is_by_name = |record: &&Record| record.is_checkpoint || !record.id.is_singled_out_by(name);
+        let is_by_name = |record: &&Record| record.is_stand_in || !record.id.is_singled_out_by(name);
         let by_name = record.filter(|_| target.stat.is_some()).filter(is_by_name);
         let Some(record) = by_name else { return Ok(None) };
         if project::may_overwrite(cx, record, target).await? {
             return Ok(None);
         }
         let (name, target) = (name.into(), target.given.absolute());
-        Ok(Some(match record.is_checkpoint {
+        Ok(Some(match record.is_stand_in {
             true => StashError::OtherProjectsCheckpoint { name, target },
             false => {
                 let source = record.source_path.as_ref().map(RelPath::absolute).unwrap_or_default();

@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Manifest;
 use crate::{
+    content::digest::Pieces,
     engine::{
+        effect::{Place, Source},
+        error::Error,
         page::Page,
         task::{Access, Context, Domain},
     },
@@ -20,9 +23,11 @@ use crate::{
         scope::Scope,
     },
     stash::{
+        When,
         save::{Labels, OnSecrets, Save, Saved},
         upkeep,
     },
+    store::{self, layout, spool::Spool},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
@@ -110,6 +115,40 @@ impl Operation for SaveStash {
     type Output = SaveResult;
 
     async fn run(self, cx: &Context) -> Result<SaveResult, ToolError> {
+        self.save(cx, None).await
+    }
+}
+
+/// Saves the command's input as a stash of one file. `path` is where the command runs.
+pub struct SaveInput(pub SaveStash);
+
+impl Operation for SaveInput {
+    type Output = SaveResult;
+
+    async fn run(self, cx: &Context) -> Result<SaveResult, ToolError> {
+        // An input cannot be read again, so a mistyped argument must show before it is taken.
+        let (Self(save), now) = (self, cx.now().await.map_err(ToolError::io)?);
+        When::expiry(&save.ttl, now, now)?;
+        store::prepare(cx).await?;
+        let spool = Spool(layout::spools().child(format!("input.{}", cx.random_name())));
+        let saving = async {
+            let mut writer = spool.create(cx, "stdin").await.map_err(Error::Store)?;
+            let mut pieces = Pieces::from(cx, Source::Input);
+            while let Some(piece) = pieces.next().await? {
+                writer.append(piece).await.map_err(Error::Store)?;
+            }
+            writer.flush().await.map_err(Error::Store)?;
+            save.save(cx, Some(writer.file.clone())).await
+        };
+        let saved = saving.await;
+        cx.settle().await;
+        let _ = spool.remove(&cx.shielded()).await;
+        saved
+    }
+}
+
+impl SaveStash {
+    async fn save(self, cx: &Context, stream: Option<Place>) -> Result<SaveResult, ToolError> {
         let source = directory::locate(cx, &self.path).await?;
         let exclude = argument::few(self.exclude)?;
         let rules = if self.gitignore {
@@ -129,10 +168,18 @@ impl Operation for SaveStash {
             source: argument::given(self.source),
         };
         let listed_files = if self.omits_files { 0 } else { cx.page_items() };
-        let Saved { record, snapshot, stored_bytes } =
-            Save { source, rules, on_secrets, rehashes: self.rehash, labels, ttl: self.ttl, listed_files }
-                .run(cx)
-                .await?;
+        let Saved { record, snapshot, stored_bytes } = Save {
+            source,
+            stream,
+            rules,
+            on_secrets,
+            rehashes: self.rehash,
+            labels,
+            ttl: self.ttl,
+            listed_files,
+        }
+        .run(cx)
+        .await?;
         let indexed = if self.index { Some(search::analyze(cx, &record).await) } else { None };
         upkeep::request_if_due(cx).await;
         let index_error = indexed.as_ref().and_then(|indexed| Some(indexed.as_ref().err()?.to_string()));

@@ -66,7 +66,7 @@ impl Search {
     async fn stash(&self, cx: &Context) -> Result<StashId, ToolError> {
         let record = stand_in::named(cx, &self.stash_id).await?;
         let id = stand_in::id_as_stash(&record);
-        if record.is_checkpoint && cx.inspect(&id.record_file()).await.map_err(ToolError::io)?.is_none() {
+        if record.is_stand_in && cx.inspect(&id.record_file()).await.map_err(ToolError::io)?.is_none() {
             let why = "is not indexed; fcheap_analyze or `cairn analyze` does that, and keeps it as a stash";
             return Err(ToolError::invalid(alloc::format!("{} {why}", record.id)));
         }

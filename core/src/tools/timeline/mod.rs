@@ -2,12 +2,14 @@
 
 mod commands;
 mod list;
+mod runs;
 mod show;
 mod undo;
 
 pub use self::{
     commands::{CheckpointHealth, ClearTimeline, FindProject, FoundProject, TakeCheckpoint},
     list::{TimelineList, TimelinePage},
+    runs::{KeepRun, ListRuns, ListedRun, TidyRuns},
     show::{ShowTurn, Shown},
     undo::{Rewind, TimelineUndo, Undone},
 };

@@ -33,6 +33,9 @@ pub struct Init {
     /// claude, codex, gemini, copilot, cursor or opencode [default: those that are installed]
     #[arg(value_name = "CLIENT", value_delimiter = ',', value_parser = client)]
     clients: Vec<Client>,
+    /// Also add two lines to AGENTS.md, which tell an agent about `cairn run`
+    #[arg(long, conflicts_with = "remove")]
+    agents_md: bool,
     /// Only list what would change
     #[arg(long)]
     dry_run: bool,
@@ -77,6 +80,12 @@ impl Init {
             (self.chosen_clients()?, Plan::new(&registration, exclude_file.as_ref().map(absolute))?);
         for client in &clients {
             if self.remove { plan.remove(*client)? } else { plan.add(*client)? }
+        }
+        match (self.remove, self.agents_md) {
+            (true, _) if self.clients.is_empty() => plan.remove_advice()?,
+            (true, _) => {}
+            (false, true) => plan.add_advice()?,
+            (false, false) => plan.offer_advice(),
         }
         let mut outcome = Outcome {
             project: registration.top.clone(),

@@ -19,6 +19,11 @@ use crate::cli::{
     terminal::{plain, word},
 };
 
+const ADVICE: [&str; 2] = [
+    "Run builds, tests and other noisy commands as `cairn run -- COMMAND`: it keeps all the output, and prints only what matters.",
+    "To see more, do not run the command again: use `cairn cas read ID --grep PATTERN` or `--start-line N`, with the id that it printed.",
+];
+
 #[derive(Serialize)]
 pub struct FileChange {
     pub path: PathBuf,
@@ -139,6 +144,35 @@ impl<'a> Plan<'a> {
                 *self.text(&path)? =
                     content.take_out_of(&old, self.receipt.of(&path)).map_err(refusal(&path))?;
             }
+        }
+        Ok(())
+    }
+
+    fn advice(&self) -> Document {
+        Document {
+            path: Path::new(&self.registration.top).join("AGENTS.md"),
+            content: Content::Lines(ADVICE.join("\n")),
+        }
+    }
+
+    pub fn add_advice(&mut self) -> Result {
+        self.put(&self.advice(), false)
+    }
+
+    pub fn offer_advice(&mut self) {
+        let top = Path::new(&self.registration.top);
+        let has_advice =
+            |name| fs::read_to_string(top.join(name)).is_ok_and(|text| text.contains("cairn run"));
+        if !["AGENTS.md", "CLAUDE.md", "GEMINI.md"].into_iter().any(has_advice) {
+            self.notes.push("To spare agents long outputs, put these lines in AGENTS.md, or run `cairn init --agents-md`:".into());
+            self.notes.extend(ADVICE.map(|line| format!("  {line}")));
+        }
+    }
+
+    pub fn remove_advice(&mut self) -> Result {
+        let Document { path, content } = self.advice();
+        if let Ok(Some(old)) = self.text(&path).cloned() {
+            *self.text(&path)? = content.take_out_of(&old, self.receipt.of(&path)).map_err(refusal(&path))?;
         }
         Ok(())
     }

@@ -1,12 +1,16 @@
-use std::path::PathBuf;
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
-use cairn_core::internal::SaveStash;
+use cairn_core::internal::{SaveInput, SaveStash};
 use clap::Args;
 
 use crate::cli::{
     Failure, Result, Session, machine,
     terminal::{count, lines, size, word},
 };
+use crate::driver::Patient;
 
 const SHOWN_PROBLEMS: usize = 10;
 
@@ -15,7 +19,7 @@ const SHOWN_PROBLEMS: usize = 10;
     after_help = "Examples:\n  cairn save . --gitignore --name before\n  cairn save ci-logs --tag ci --ttl 30d --index"
 )]
 pub struct Save {
-    /// The file or directory
+    /// The file or directory, or - for standard input
     path: PathBuf,
     /// A name to find it by
     #[arg(long)]
@@ -55,8 +59,14 @@ pub struct Save {
 impl Save {
     pub fn run(self, session: &mut Session) -> Result {
         let tool = self.tool.unwrap_or_default();
+        let is_input = self.path == Path::new("-");
+        if is_input && (self.gitignore || !self.exclude.is_empty()) {
+            return Err(
+                "standard input is one file, so --gitignore and --exclude have nothing to leave out".into()
+            );
+        }
         let save = SaveStash {
-            path: machine::argument(self.path)?,
+            path: machine::argument(if is_input { ".".into() } else { self.path })?,
             name: self.name.unwrap_or_default(),
             tags: self.tags,
             ttl: self.ttl.unwrap_or_else(|| session.config.ttl_for(&tool)),
@@ -70,7 +80,13 @@ impl Save {
             rehash: self.rehash,
             omits_files: !session.is_json,
         };
-        let saved = session.present(save, |saved| lines([&saved.manifest.id]))?;
+        let saved = if is_input {
+            session.driver()?.executor().set_input(Patient(io::stdin()));
+            session.run(SaveInput(save))?
+        } else {
+            session.run(save)?
+        };
+        session.show(&saved, |saved| lines([&saved.manifest.id]))?;
         let manifest = &saved.manifest;
         session.remark(format!(
             "Saved {} ({}), which added {} to the store.",

@@ -1,6 +1,6 @@
 //! The commands that show a project's turns, and take them back.
 
-mod list;
+pub mod list;
 mod undo;
 
 use std::path::PathBuf;

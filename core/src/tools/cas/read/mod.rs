@@ -1,29 +1,24 @@
+mod digest;
 mod grep;
+mod target;
 mod window;
 
-use alloc::{boxed::Box, format, string::String, vec::Vec};
+use alloc::{format, string::String, vec::Vec};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
+pub use self::digest::{Digest, LearnBaseline, LogSource};
+use self::target::Target;
 use crate::{
     content::{
         Blob,
         detect::{Format, SAMPLE_BYTES},
         picture::{Fit, Picture, PictureError},
-        text::Line,
+        text::{Line, Style},
     },
-    engine::{
-        effect::Kind,
-        json,
-        limits::IMAGE_FILE_BYTES,
-        path::{RelPath, spell},
-        task::Context,
-    },
-    snapshot::tree,
-    stash::Record,
-    store::pack::Packs,
-    timeline::stand_in,
+    engine::{json, limits::IMAGE_FILE_BYTES, page::Page, path::RelPath, settings::Settings, task::Context},
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::Body},
 };
 
@@ -34,6 +29,7 @@ use crate::{
 #[serde(default)]
 pub struct CasRead {
     pub hash: String,
+    /// Also the id that `cairn run` printed.
     pub stash_id: String,
     /// A path inside the stash.
     pub path: String,
@@ -49,6 +45,18 @@ pub struct CasRead {
     /// Lines to show around each match.
     pub context: i64,
     pub max_matches: i64,
+    /// Show only this many last matches.
+    pub last_matches: i64,
+    /// Only count the matching lines.
+    pub count: bool,
+    /// Show in brief what went wrong in a long log, or in a stash of logs. Try this first.
+    pub digest: bool,
+    /// For `digest`: a passing run's id, stash or hash. What that lacks comes first.
+    pub against: String,
+    /// The most bytes to reply with. Default for `digest`: 4096.
+    pub budget: i64,
+    /// Leave out the time at the start of each line.
+    pub no_timestamps: bool,
     /// The first byte to show.
     pub offset: Option<u64>,
     pub byte_count: i64,
@@ -76,6 +84,21 @@ pub enum View {
         #[serde(skip_serializing_if = "Option::is_none")]
         total_lines: Option<u64>,
         lines: Vec<Line>,
+        /// Whether earlier ones of the last lines or matches gave way to the budget.
+        #[serde(skip_serializing_if = "core::ops::Not::not")]
+        omits_earlier: bool,
+    },
+    Count {
+        count: u64,
+        /// The files that have a match, as far as they fit.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        files: Vec<FileCount>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        file_count: Option<usize>,
+    },
+    Digest {
+        total_lines: u64,
+        digest: String,
     },
     Bytes {
         offset: u64,
@@ -93,8 +116,24 @@ pub enum View {
     },
 }
 
+#[derive(Debug, Serialize)]
+pub struct FileCount {
+    pub path: RelPath,
+    pub count: u64,
+}
+
+/// The last of `lines` that fit, and whether there were more.
+fn last_that_fit(mut page: Page, lines: impl DoubleEndedIterator<Item = Line>) -> (Vec<Line>, bool) {
+    let (mut lines, omits_earlier) = page.fill(lines.rev());
+    lines.reverse();
+    (lines, omits_earlier)
+}
+
 impl Reply for Excerpt {
     fn content(&self) -> Vec<Block> {
+        if let View::Digest { digest, .. } = &self.view {
+            return Vec::from([Block::text(digest)]);
+        }
         let mut blocks = Vec::from([Block::text(json::to_string(self))]);
         if let View::Image { image, .. } = &self.view {
             blocks.push(image.clone());
@@ -106,6 +145,16 @@ impl Reply for Excerpt {
 impl Tool for CasRead {
     const NAME: &str = "cas_read";
     const HINTS: Hints = Hints::READS;
+
+    fn adjust_schema(schema: &mut Value, settings: &Settings) {
+        const LATER: [&str; 6] = ["last_matches", "count", "digest", "against", "budget", "no_timestamps"];
+        if let Some(properties) =
+            schema["properties"].as_object_mut().filter(|_| settings.tuning.is_first_release)
+        {
+            properties.retain(|name, _| !LATER.contains(&name.as_str()));
+            properties["stash_id"] = json!({ "type": "string" });
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -114,13 +163,11 @@ enum Mode {
     Tail,
     Grep,
     Bytes,
+    Digest,
 }
 
-enum Target {
-    File(Blob),
-    Directory(Packs, Box<Record>, RelPath),
-}
-
+/// The fields around the lines of a reply.
+const ENVELOPE_BYTES: usize = 112;
 const DEFAULT_EDGE: u32 = 1568;
 
 impl Operation for CasRead {
@@ -128,11 +175,11 @@ impl Operation for CasRead {
 
     async fn run(self, cx: &Context) -> Result<Excerpt, ToolError> {
         let mode = self.mode()?;
+        argument::budget(self.budget)?;
         let blob = match (self.target(cx).await?, mode) {
+            (target, Some(Mode::Digest)) => return self.digest(cx, target).await,
             (Target::File(blob), _) => blob,
-            (Target::Directory(packs, record, path), Some(Mode::Grep)) => {
-                return self.grep_directory(cx, &packs, &record, path).await;
-            }
+            (target @ Target::Directory(..), Some(Mode::Grep)) => return self.grep(cx, &target).await,
             (Target::Directory(.., path), _) => {
                 return Err(ToolError::invalid(format!(
                     "{:?} is a directory; give a file's `path`, or `grep`. fcheap_info lists the files",
@@ -151,8 +198,8 @@ impl Operation for CasRead {
             (Some(_), _, false) => Err(ToolError::invalid(
                 "this is not text, so it has no lines; read it with `offset` and `byte_count`, or with no other argument if it is an image",
             )),
-            (Some(Mode::Grep), ..) => self.grep_blob(cx, &blob).await,
-            (Some(Mode::Window | Mode::Tail) | None, ..) => self.read_lines(cx, &blob, mode.is_none()).await,
+            (Some(Mode::Grep), ..) => self.grep(cx, &Target::File(blob)).await,
+            _ => self.read_lines(cx, &blob, mode.is_none()).await,
         }
     }
 }
@@ -165,6 +212,8 @@ impl CasRead {
             self.tail,
             self.context,
             self.max_matches,
+            self.last_matches,
+            self.budget,
             self.byte_count,
             self.max_edge,
         ]
@@ -175,7 +224,17 @@ impl CasRead {
                 "no number may be negative; `tail` counts from the end",
             ));
         }
+        if self.grep.is_empty() && (self.count || self.last_matches > 0) {
+            return Err(ToolError::invalid_arguments("`count` and `last_matches` need `grep`"));
+        }
+        if self.max_matches > 0 && self.last_matches > 0 {
+            return Err(ToolError::invalid_arguments(
+                "give `max_matches` for the first matches, or `last_matches`",
+            ));
+        }
+        let is_digest = self.digest || !self.against.is_empty();
         let asked = [
+            (Mode::Digest, is_digest),
             (Mode::Window, self.start_line > 0 || self.line_count > 0),
             (Mode::Tail, self.tail > 0),
             (Mode::Grep, !self.grep.is_empty()),
@@ -184,6 +243,9 @@ impl CasRead {
         let mut modes = asked.into_iter().filter_map(|(mode, is_asked)| is_asked.then_some(mode));
         match (modes.next(), modes.next()) {
             (mode, None) => Ok(mode.or(self.offset.map(|_| Mode::Bytes))),
+            _ if is_digest => Err(ToolError::invalid_arguments(
+                "`digest` chooses its own lines; read others in a second call",
+            )),
             _ => Err(ToolError::invalid_arguments(
                 "give only one of `start_line` with `line_count`, `tail`, `grep`, and `offset` with `byte_count`",
             )),
@@ -192,29 +254,34 @@ impl CasRead {
 
     async fn target(&self, cx: &Context) -> Result<Target, ToolError> {
         match (self.hash.is_empty(), self.stash_id.is_empty(), self.path.is_empty()) {
-            (false, true, true) => {
-                return Ok(Target::File(Blob::require(cx, argument::hash(&self.hash)?).await?));
+            (false, true, true) => Target::of_hash(cx, &self.hash).await,
+            // A stash of one file needs no path, unless the lines are to carry theirs.
+            (true, false, _) if self.grep.is_empty() => {
+                Target::in_stash(cx, &self.stash_id, &self.path).await?.narrowed().await
             }
-            (true, false, _) => {}
-            _ => return Err(ToolError::invalid_arguments("give either `hash`, or `stash_id` and `path`")),
+            (true, false, _) => Target::in_stash(cx, &self.stash_id, &self.path).await,
+            _ => Err(ToolError::invalid_arguments("give either `hash`, or `stash_id` and `path`")),
         }
-        let (record, packs) = Packs::after(cx, stand_in::named(cx, &self.stash_id)).await?;
-        let mut path = argument::inner_path(&self.path)?;
-        // A stash of one file needs no path, unless the lines are to carry theirs.
-        if path.is_empty() && self.grep.is_empty() && record.entry_count() == 1 {
-            path = tree::read_tree(&packs, &path, record.root).await?.pop().map_or(path, |entry| entry.path);
+    }
+
+    fn style(&self) -> Style {
+        Style { keeps_colours: self.raw, drops_timestamps: self.no_timestamps }
+    }
+
+    fn page(&self, cx: &Context) -> Result<Page, ToolError> {
+        let page = Page::new(cx);
+        Ok(argument::budget(self.budget)?
+            .map_or(page, |budget| Page::of(page.room().min(budget - ENVELOPE_BYTES))))
+    }
+
+    /// A page takes its first line whatever the size, so that line must be within the budget.
+    fn within_budget(&self, mut line: Line) -> Line {
+        let room = argument::count(self.budget).map_or(usize::MAX, |budget| budget - ENVELOPE_BYTES);
+        while room < usize::MAX && !line.text.is_empty() && json::to_string(&line).len() > room {
+            line.text.truncate(line.text.floor_char_boundary(line.text.len() * 7 / 8));
+            line.truncated = true;
         }
-        let node = tree::find(&packs, record.root, &path)
-            .await?
-            .ok_or_else(|| tree::TreeError::NoSuchPath(path.clone()))?;
-        match node.kind {
-            Kind::Directory => Ok(Target::Directory(packs, record.into(), path)),
-            Kind::Symlink(target) => Err(ToolError::invalid(format!(
-                "{path:?} is a symlink to {:?}; give the path of a file",
-                spell(&target)
-            ))),
-            Kind::File | Kind::Special => Ok(Target::File(Blob::in_packs(&packs, node.hash).await?)),
-        }
+        line
     }
 
     async fn look(&self, cx: &Context, blob: &Blob, format: Format) -> Result<Excerpt, ToolError> {

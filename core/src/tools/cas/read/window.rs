@@ -2,10 +2,10 @@
 
 use alloc::{format, string::ToString, vec::Vec};
 
-use super::{CasRead, Excerpt, View};
+use super::{CasRead, Excerpt, View, grep::SHORTEST_LINE_BYTES, last_that_fit};
 use crate::{
     content::{Blob, text::Lines},
-    engine::{json, page::Page, task::Context},
+    engine::{json, task::Context},
     tools::{ToolError, argument, declaration::Body},
 };
 
@@ -23,6 +23,9 @@ impl CasRead {
         pages_on: bool,
     ) -> Result<Excerpt, ToolError> {
         let total = Lines::count(blob).await?;
+        if self.tail > 0 && self.budget > 0 {
+            return self.read_end(cx, blob, total).await;
+        }
         let (start, count) = match self.tail.unsigned_abs() {
             0 => (
                 self.start_line.unsigned_abs().max(1),
@@ -38,10 +41,10 @@ impl CasRead {
             )));
         }
         let end = if pages_on { first } else { start }.saturating_add(count).min(total + 1);
-        let (mut reader, mut page, mut lines) = (Lines::new(blob, self.raw), Page::new(cx), Vec::new());
+        let (mut reader, mut page, mut lines) = (Lines::new(blob, self.style()), self.page(cx)?, Vec::new());
         let mut next = first;
         while next < end
-            && let Some(line) = reader.get(next).await?
+            && let Some(line) = reader.get(next).await?.map(|line| self.within_budget(line))
             && page.admits(&line)
         {
             lines.push(line);
@@ -50,9 +53,21 @@ impl CasRead {
         let next_cursor = (next < end || pages_on && next <= total).then(|| next.to_string());
         Ok(Excerpt {
             length: blob.length,
-            view: View::Lines { total_lines: Some(total), lines },
+            view: View::Lines { total_lines: Some(total), lines, omits_earlier: false },
             next_cursor,
         })
+    }
+
+    /// Of a tail that is over the budget, it is the end that matters.
+    async fn read_end(&self, cx: &Context, blob: &Blob, total: u64) -> Result<Excerpt, ToolError> {
+        let (page, mut reader, mut lines) = (self.page(cx)?, Lines::new(blob, self.style()), Vec::new());
+        let count = self.tail.unsigned_abs().min(total).min((page.room() / SHORTEST_LINE_BYTES * 2) as u64);
+        for n in total + 1 - count..=total {
+            lines.extend(reader.get(n).await?.map(|line| self.within_budget(line)));
+        }
+        let (lines, omits_earlier) = last_that_fit(page, lines.into_iter());
+        let view = View::Lines { total_lines: Some(total), lines, omits_earlier };
+        Ok(Excerpt { length: blob.length, view, next_cursor: None })
     }
 
     pub(super) async fn read_bytes(&self, cx: &Context, blob: &Blob) -> Result<Excerpt, ToolError> {
@@ -66,7 +81,7 @@ impl CasRead {
         }
         let end = argument::count(self.byte_count)
             .map_or(blob.length, |count| start.saturating_add(count as u64).min(blob.length));
-        let (room, is_text) = (Page::new(cx).room().min(UNPAGED_BYTES), blob.reads_as_text().await?);
+        let (room, is_text) = (self.page(cx)?.room().min(UNPAGED_BYTES), blob.reads_as_text().await?);
         let mut bytes = blob.range(first, (end.saturating_sub(first) as usize).min(room)).await?;
         loop {
             // Only an offset that the caller chose may skip bytes, and no page comes after the last.

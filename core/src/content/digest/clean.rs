@@ -1,0 +1,137 @@
+//! A line as a terminal would leave it, without what a CI service has put around it.
+
+use alloc::{borrow::Cow, format, string::String, vec::Vec};
+
+use super::signals::find_stem;
+use crate::content::text::{strip_colours, without_timestamp};
+
+/// More of a line is never shown, nor judged.
+pub const LONGEST_LINE_BYTES: usize = 500;
+
+/// What a CI service says of a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Marker {
+    /// A step begins with it.
+    Step,
+    /// It says why the step failed.
+    Failure,
+}
+
+/// The start of a line, what takes its place, and what it means. `None` takes the place of the whole line.
+const MARKERS: [(&str, Option<&str>, Option<Marker>); 19] = [
+    ("##[group]Run ", Some("Run "), Some(Marker::Step)),
+    ("##[group]", Some(""), None),
+    ("##[endgroup]", Some(""), None),
+    ("##[command]", Some(""), None),
+    ("##[section]", Some(""), Some(Marker::Step)),
+    ("##[error]", Some("error: "), Some(Marker::Failure)),
+    ("##[warning]", Some("warning: "), None),
+    ("##[debug]", Some("debug: "), None),
+    ("::group::", Some(""), None),
+    ("::endgroup::", Some(""), None),
+    ("Post job cleanup.", None, Some(Marker::Step)),
+    ("Cleaning up orphan processes", None, Some(Marker::Step)),
+    ("travis_time:start:", None, Some(Marker::Step)),
+    ("travis_time:end:", None, None),
+    ("travis_fold:start:", None, Some(Marker::Step)),
+    ("travis_fold:end:", None, None),
+    ("section_start:", None, Some(Marker::Step)),
+    ("section_end:", None, None),
+    ("[Pipeline] ", None, None),
+];
+
+/// Some tools put these before blank lines too.
+const LEVELS: [&str; 7] = ["[INFO]", "[WARNING]", "[ERROR]", "[info]", "[error]", "npm ERR!", "npm error"];
+
+#[derive(Debug, Default)]
+pub struct Cleaned {
+    /// Empty if it has nothing to say, as a rule of dashes has not.
+    pub text: String,
+    pub marker: Option<Marker>,
+    pub is_red: bool,
+}
+
+pub fn clean(raw: &[u8]) -> Cleaned {
+    let raw = with_real_escapes(raw.strip_prefix("\u{feff}".as_bytes()).unwrap_or(raw));
+    let (mut cleaned, plain) = (Cleaned { is_red: has_red(&raw), ..Cleaned::default() }, strip_colours(&raw));
+    for drawing in plain.split(|byte| *byte == b'\r').filter(|drawing| !drawing.is_empty()) {
+        let mut text = String::from_utf8_lossy(without_timestamp(drawing));
+        if let Some((start, replacement, marker)) = MARKERS.iter().find(|(start, ..)| text.starts_with(start))
+        {
+            cleaned.marker = marker.or(cleaned.marker);
+            text = replacement.map_or(String::new(), |new| format!("{new}{}", &text[start.len()..])).into();
+        }
+        // A progress bar must not hide the error that it has drawn over.
+        let hides_alarm =
+            || find_stem(cleaned.text.as_bytes()).is_some() && find_stem(text.as_bytes()).is_none();
+        if has_content(&text) && (cleaned.text.is_empty() || !hides_alarm()) {
+            cleaned.text = printable(&shorten(text.trim_end(), LONGEST_LINE_BYTES));
+        }
+    }
+    cleaned
+}
+
+/// `gh run view --log` and `cat -v` spell the escape as `^[`.
+fn with_real_escapes(raw: &[u8]) -> Cow<'_, [u8]> {
+    let (mut real, mut from) = (Vec::new(), 0);
+    for at in memchr::memchr_iter(b'^', raw).filter(|at| raw[*at..].starts_with(b"^[[")) {
+        let parameters = raw[at + 3..].iter().take_while(|byte| matches!(byte, b'0'..=b'9' | b';' | b'?'));
+        if raw.get(at + 3 + parameters.count()).is_some_and(u8::is_ascii_alphabetic) {
+            real.extend_from_slice(&raw[from..at]);
+            real.push(0x1b);
+            from = at + 2;
+        }
+    }
+    if from == 0 { raw.into() } else { [&real, &raw[from..]].concat().into() }
+}
+
+fn has_red(raw: &[u8]) -> bool {
+    memchr::memchr_iter(0x1b, raw).any(|at| {
+        let rest = raw[at + 1..].strip_prefix(b"[").unwrap_or_default();
+        let parameters = &rest[..rest.iter().take_while(|byte| matches!(byte, b'0'..=b'9' | b';')).count()];
+        let is_red = match parameters.strip_prefix(b"38;") {
+            Some(extended) => matches!(extended, b"5;1" | b"5;9" | b"5;196"),
+            None => parameters.split(|byte| *byte == b';').any(|code| matches!(code, b"31" | b"41" | b"91")),
+        };
+        is_red && rest.get(parameters.len()) == Some(&b'm')
+    })
+}
+
+fn has_content(text: &str) -> bool {
+    let is_rule =
+        |character| matches!(character, '-' | '=' | '_' | '*' | '#' | '+' | '|' | '\u{2500}'..='\u{259f}');
+    let text = LEVELS.iter().find_map(|level| text.strip_prefix(level)).unwrap_or(text);
+    !text.chars().all(|character| character.is_whitespace() || character.is_control() || is_rule(character))
+}
+
+/// A backspace takes back the character before it, and other control codes go.
+fn printable(text: &str) -> String {
+    let mut printed = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\u{8}' => drop(printed.pop()),
+            '\t' => printed.push(character),
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {}
+            _ if character.is_control() => {}
+            _ => printed.push(character),
+        }
+    }
+    printed
+}
+
+/// At most about `limit` bytes from the start. If the first sign of trouble comes later, also some from there.
+pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+    const SLACK_BYTES: usize = 12;
+    if text.len() <= limit + SLACK_BYTES {
+        return text.into();
+    }
+    let cut = |from: usize, to: usize| &text[text.floor_char_boundary(from)..text.floor_char_boundary(to)];
+    let ending = |end: usize| if end < text.len() { "…" } else { "" };
+    match find_stem(text.as_bytes()).filter(|at| *at > limit) {
+        Some(at) => {
+            let (start, end) = (at - limit / 4, at + limit / 2);
+            format!("{}…{}{}", cut(0, limit / 2), cut(start, end), ending(end)).into()
+        }
+        None => format!("{}…", cut(0, limit)).into(),
+    }
+}

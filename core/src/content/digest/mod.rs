@@ -1,0 +1,224 @@
+//! A long log in brief: what went wrong first, how it ended, and where the rest lies.
+//!
+//! All but this file is pure. A log is read once, in blocks. `log` keeps its end whole and has `sift` thin out the
+//! rest. Each line that is left is cleaned, judged alone by `signals`, and then weighed among the others. `choose` offers
+//! the lines in pieces that belong together, and `render` fills the budget with the best.
+
+mod choose;
+mod clean;
+mod entry;
+mod log;
+mod render;
+mod sift;
+mod signals;
+mod structure;
+mod template;
+mod weigh;
+
+use alloc::{boxed::Box, vec::Vec};
+
+use bytes::Bytes;
+
+pub use self::{choose::Offers, render::render, template::Baseline};
+use self::{
+    log::Log,
+    sift::{Known, Sifted, Stretch, sift, templates},
+    template::Template,
+};
+use super::{
+    Blob, Reader,
+    detect::{SAMPLE_BYTES, reads_as_text},
+    text::{BlockCutter, TextBlock},
+};
+use crate::{
+    engine::{
+        effect::{Compute, IoResult, Piece, Source},
+        error::{Error, Result},
+        limits::MIB,
+        task::{Context, Pending, Window},
+    },
+    store::pack::{Position, Seek},
+};
+
+/// More would hold more blocks in memory than the reading can keep busy.
+const BLOCKS_AT_ONCE: usize = 6;
+
+/// A log's bytes, in order.
+pub enum Pieces {
+    Stored(Box<Reader>),
+    /// The next piece is already asked for.
+    Received(Context, Source, Pending<Bytes>),
+}
+
+impl Pieces {
+    pub async fn of(blob: &Blob) -> Result<Self> {
+        Ok(Self::Stored(blob.reader(Seek::Byte(0)).await?.into()))
+    }
+
+    pub fn from(cx: &Context, source: Source) -> Self {
+        Self::Received(cx.clone(), source, cx.receive(source, MIB))
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Bytes>> {
+        let (cx, source, pending) = match self {
+            Self::Stored(reader) => return reader.next().await,
+            Self::Received(cx, source, pending) => (cx, source, pending),
+        };
+        let piece = (&mut *pending).await.map_err(Error::Input)?;
+        if piece.is_empty() {
+            return Ok(None);
+        }
+        *pending = cx.receive(*source, MIB);
+        Ok(Some(piece))
+    }
+}
+
+/// Takes in a log piece by piece, in bounded memory.
+pub struct Digester {
+    cx: Context,
+    baseline: Option<Baseline>,
+    cutter: BlockCutter,
+    log: Log,
+    sifting: Window<(), Sifted>,
+    sample: Vec<u8>,
+    pub length: u64,
+    /// Whether part of the log has been let go, so that it must be read again for another baseline.
+    pub has_sifted: bool,
+}
+
+impl Digester {
+    pub fn new(cx: &Context, baseline: Option<Baseline>) -> Self {
+        Self {
+            cx: cx.clone(),
+            baseline,
+            cutter: BlockCutter::at(Position::default()),
+            log: Log::default(),
+            sifting: Window::of_width(BLOCKS_AT_ONCE),
+            sample: Vec::new(),
+            length: 0,
+            has_sifted: false,
+        }
+    }
+
+    /// It stops early if the content is not text.
+    pub async fn read(cx: &Context, mut pieces: Pieces, baseline: Option<Baseline>) -> Result<Self> {
+        let mut digester = Self::new(cx, baseline);
+        while let Some(piece) = pieces.next().await? {
+            digester.add(piece).await?;
+            if !digester.is_text() {
+                break;
+            }
+        }
+        Ok(digester)
+    }
+
+    pub fn is_text(&self) -> bool {
+        reads_as_text(&self.sample)
+    }
+
+    pub fn compare_with(&mut self, baseline: Baseline) {
+        self.baseline = Some(baseline);
+    }
+
+    pub async fn add(&mut self, piece: Bytes) -> IoResult<()> {
+        self.length += piece.len() as u64;
+        self.sample.extend(piece.iter().take(SAMPLE_BYTES - self.sample.len()));
+        match self.cutter.push(piece) {
+            Some(block) => self.add_block(block).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn add_block(&mut self, block: TextBlock) -> IoResult<()> {
+        let is_unfinished = block.pieces.iter().rev().find_map(|piece| piece.last()) != Some(&b'\n');
+        for block in self.log.push(stretch(&block), self.cutter.newlines() + u64::from(is_unfinished)) {
+            self.has_sifted = true;
+            let job = self.cx.compute(Sift {
+                block,
+                known: self.log.known.clone(),
+                baseline: self.baseline.clone(),
+            });
+            if let Some(((), sifted)) = self.sifting.admit((), job).await? {
+                self.log.add_sifted(sifted);
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn finish(mut self, budget: usize) -> IoResult<Offers> {
+        if let Some(block) = self.cutter.finish() {
+            self.add_block(block).await?;
+        }
+        while let Some(((), sifted)) = self.sifting.next().await? {
+            self.log.add_sifted(sifted);
+        }
+        self.cx.compute(Choose { log: self.log, baseline: self.baseline, budget }).await
+    }
+}
+
+impl Baseline {
+    /// Adds the lines of a passing run's log.
+    pub async fn learn(&mut self, cx: &Context, mut pieces: Pieces) -> Result<()> {
+        let (mut cutter, mut window) =
+            (BlockCutter::at(Position::default()), Window::of_width(BLOCKS_AT_ONCE));
+        while let Some(piece) = pieces.next().await? {
+            if let Some(block) = cutter.push(piece)
+                && let Some(((), learned)) = window.admit((), cx.compute(Learn(block))).await?
+            {
+                self.extend(learned);
+            }
+        }
+        if let Some(block) = cutter.finish() {
+            window.push((), cx.compute(Learn(block)));
+        }
+        while let Some(((), learned)) = window.next().await? {
+            self.extend(learned);
+        }
+        Ok(())
+    }
+}
+
+fn stretch(block: &TextBlock) -> Stretch {
+    Stretch { first_line: block.start.newlines + 1, text: block.text() }
+}
+
+#[derive(Debug)]
+struct Sift {
+    block: Stretch,
+    known: Known,
+    baseline: Option<Baseline>,
+}
+
+impl Compute for Sift {
+    type Output = Sifted;
+
+    fn run(self, _: Vec<IoResult<Piece>>) -> Sifted {
+        sift(&self.block, &self.known, self.baseline.as_ref())
+    }
+}
+
+#[derive(Debug)]
+struct Learn(TextBlock);
+
+impl Compute for Learn {
+    type Output = Vec<Template>;
+
+    fn run(self, _: Vec<IoResult<Piece>>) -> Vec<Template> {
+        templates(&stretch(&self.0))
+    }
+}
+
+#[derive(Debug)]
+struct Choose {
+    log: Log,
+    baseline: Option<Baseline>,
+    budget: usize,
+}
+
+impl Compute for Choose {
+    type Output = Offers;
+
+    fn run(self, _: Vec<IoResult<Piece>>) -> Offers {
+        self.log.into_offers(self.baseline.as_ref(), self.budget)
+    }
+}

@@ -1,0 +1,57 @@
+//! Where runs are spooled. A sandbox may allow writing only to a temporary directory, or only to the project.
+
+use alloc::{format, vec::Vec};
+
+use crate::{
+    engine::{
+        effect::{Base, IoResult, Kind, Place, Stat, ask},
+        hash::Hash,
+        task::{Caller, Context},
+    },
+    snapshot::directory::Project,
+    store::layout,
+};
+
+pub const SPOOLS_PREFIX: &str = ".cairn-runs-";
+
+/// A server's first root comes before the directory that its client happened to start it in.
+pub async fn projects(cx: &Context) -> IoResult<Vec<Project>> {
+    let roots = cx.settings().roots.iter().map(|root| &root.real).filter(|root| !root.is_empty());
+    let mut projects = Vec::new();
+    for directory in roots.chain(cx.tuning().working_directory()) {
+        projects.push(Project::of(cx, directory).await?);
+    }
+    Ok(projects)
+}
+
+/// In the order in which they are tried. Each store has its own, and only a command can write to them.
+pub async fn outside(cx: &Context) -> IoResult<Vec<Place>> {
+    let Some(machine) = &cx.tuning().machine else { return Ok(Vec::new()) };
+    let has_top = cx.settings().roots.first().is_some_and(|root| root.real.is_empty());
+    let top = Place::at(if has_top && cx.caller() == Caller::Person { Base::Root(0) } else { Base::Machine });
+    let name = format!("{SPOOLS_PREFIX}{:.8}", Hash::of(machine.store.as_bytes()));
+    let projects = projects(cx).await?.into_iter().map(|project| project.path);
+    let mut places = Vec::new();
+    for place in machine.temps.iter().cloned().chain(projects).map(|parent| top.join(&parent).child(&name)) {
+        if !places.contains(&place) {
+            places.push(place);
+        }
+    }
+    Ok(places)
+}
+
+/// Anyone can make a directory of that name in `/tmp`, and would then choose what a run seems to have printed.
+pub fn is_private(stat: &Stat) -> bool {
+    stat.kind == Kind::Directory && stat.mode & 0o077 == 0
+}
+
+/// The store's, and those outside it that have been used and can be read.
+pub async fn existing(cx: &Context) -> IoResult<Vec<Place>> {
+    let (places, mut existing) = (outside(cx).await?, Vec::from([layout::spools()]));
+    for (stat, place) in cx.ask(ask::Inspect { places: places.clone() }).await?.into_iter().zip(places) {
+        if stat.is_ok_and(|stat| is_private(&stat)) && cx.names(&place).await.is_ok() {
+            existing.push(place);
+        }
+    }
+    Ok(existing)
+}

@@ -1,0 +1,91 @@
+//! What a read is of.
+
+use alloc::{boxed::Box, format};
+
+use crate::{
+    content::Blob,
+    engine::{
+        effect::Kind,
+        error::ErrorKind,
+        hash::Reference,
+        path::{RelPath, spell},
+        task::{Caller, Context},
+    },
+    snapshot::tree::{self, TreeError},
+    stash::Record,
+    store::pack::Packs,
+    timeline::{
+        runs::{self, RunId},
+        stand_in,
+    },
+    tools::{ToolError, argument},
+};
+
+const NO_SUCH_LOG: &str = "there is no such file, run or stash; `cairn runs` and `cairn list` show what is kept, and `cairn save` keeps a directory";
+
+pub enum Target {
+    File(Blob),
+    Directory(Packs, Box<Record>, RelPath),
+}
+
+impl Target {
+    /// A run's id is as good as a hash.
+    pub async fn of_hash(cx: &Context, hash: &str) -> Result<Self, ToolError> {
+        Ok(Self::File(match runs::named(cx, hash).await? {
+            Some(run) => run.output(cx).await?,
+            None => Blob::require(cx, argument::hash(hash)?).await?,
+        }))
+    }
+
+    pub async fn in_stash(cx: &Context, stash: &str, path: &str) -> Result<Self, ToolError> {
+        if path.is_empty()
+            && let Some(run) = runs::named(cx, stash).await?
+        {
+            return Ok(Self::File(run.output(cx).await?));
+        }
+        let (record, packs) = Packs::after(cx, stand_in::named(cx, stash)).await?;
+        Self::at(packs, record.into(), argument::inner_path(path)?).await
+    }
+
+    /// A hash, a run, or all of a stash.
+    pub async fn of_any(cx: &Context, argument: &str) -> Result<Self, ToolError> {
+        if Reference::from_argument(argument).is_some_and(|reference| reference.hash().is_some()) {
+            return Self::of_hash(cx, argument).await;
+        }
+        match Self::in_stash(cx, argument, "").await {
+            Err(error)
+                if error.kind() == ErrorKind::NotFound
+                    && cx.caller() == Caller::Person
+                    && RunId::parse(argument).is_none() =>
+            {
+                Err(ToolError::of(ErrorKind::NotFound, NO_SUCH_LOG))
+            }
+            target => target?.narrowed().await,
+        }
+    }
+
+    /// The only file, in place of a stash that has no other.
+    pub async fn narrowed(self) -> Result<Self, ToolError> {
+        match self {
+            Self::Directory(packs, record, top) if top.is_empty() && record.entry_count() == 1 => {
+                let only = tree::read_tree(&packs, &top, record.root).await?.pop();
+                Self::at(packs, record, only.map_or(top, |entry| entry.path)).await
+            }
+            other => Ok(other),
+        }
+    }
+
+    async fn at(packs: Packs, record: Box<Record>, path: RelPath) -> Result<Self, ToolError> {
+        let node = tree::find(&packs, record.root, &path)
+            .await?
+            .ok_or_else(|| TreeError::NoSuchPath(path.clone()))?;
+        match node.kind {
+            Kind::Directory => Ok(Self::Directory(packs, record, path)),
+            Kind::Symlink(target) => Err(ToolError::invalid(format!(
+                "{path:?} is a symlink to {:?}; give the path of a file",
+                spell(&target)
+            ))),
+            Kind::File | Kind::Special => Ok(Self::File(Blob::in_packs(&packs, node.hash).await?)),
+        }
+    }
+}

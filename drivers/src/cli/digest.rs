@@ -1,0 +1,93 @@
+//! `cairn digest`.
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal},
+    path::{Path, PathBuf},
+};
+
+use cairn_core::internal::{self, BUDGET_BYTES, DIGEST_BYTES, LearnBaseline, LogSource, View};
+use clap::Args;
+
+use super::{Failure, Result, Session, about};
+use crate::driver::Patient;
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  cairn digest build.log
+  gh run view --log-failed | cairn digest - --budget 8192
+  cairn digest failed.log --against passed.log")]
+pub struct Digest {
+    /// A file, - for standard input, a run, a stash or a hash
+    #[arg(value_name = "FILE|-|ID")]
+    log: PathBuf,
+    /// The most bytes to print
+    #[arg(long, value_name = "N", default_value_t = DIGEST_BYTES, value_parser = budget)]
+    budget: usize,
+    /// The log of a passing run. What that lacks comes first
+    #[arg(long, value_name = "FILE|ID")]
+    against: Option<PathBuf>,
+    /// A file or directory in the stash
+    #[arg(long)]
+    path: Option<String>,
+}
+
+pub fn budget(text: &str) -> std::result::Result<usize, String> {
+    let bytes =
+        parse_size::Config::new().with_binary().parse_size(text.trim()).ok().map(|bytes| bytes as usize);
+    let (least, most) = BUDGET_BYTES.into_inner();
+    bytes
+        .filter(|bytes| BUDGET_BYTES.contains(bytes))
+        .ok_or(format!("give a number of bytes from {least} to {most}"))
+}
+
+/// A file that exists comes before an id.
+fn open(session: &mut Session, argument: &Path) -> Result<LogSource> {
+    let executor = session.driver()?.executor();
+    match (argument.to_str(), File::open(argument)) {
+        (Some("-"), _) if io::stdin().is_terminal() => {
+            return Err("pipe a log into `-`, or name a file".into());
+        }
+        (Some("-"), _) => executor.set_input(Patient(io::stdin())),
+        (Some(id), _) if !id.contains('/') && (argument.is_dir() || !argument.exists()) => {
+            return Ok(LogSource::Stored(id.into()));
+        }
+        _ if argument.is_dir() => {
+            return Err(about(argument)("it is a directory; `cairn save` it, and digest that stash"));
+        }
+        (_, file) => executor.set_input(file.map_err(about(argument))?),
+    }
+    Ok(LogSource::Input)
+}
+
+fn explain(argument: &Path) -> impl FnOnce(Failure) -> Failure {
+    move |failure| if let Failure::Error(why) = failure { about(argument)(why) } else { failure }
+}
+
+impl Digest {
+    pub fn run(self, session: &mut Session) -> Result {
+        if self.log == Path::new("-") && self.against.as_ref() == Some(&self.log) {
+            return Err("only one of the two logs can come from standard input".into());
+        }
+        let mut baseline = None;
+        if let Some(against) = &self.against {
+            let log = open(session, against)?;
+            baseline = Some(session.run(LearnBaseline(log)).map_err(explain(against))?);
+        }
+        let log = open(session, &self.log)?;
+        if self.path.is_some() && matches!(log, LogSource::Input) {
+            return Err("--path is for a file in a stash, and this log is no stash".into());
+        }
+        let digest =
+            internal::Digest { log, path: self.path.unwrap_or_default(), baseline, budget: self.budget };
+        let excerpt = session.run(digest).map_err(explain(&self.log))?;
+        session.show(&excerpt, |excerpt| match &excerpt.view {
+            View::Digest { digest, .. } => digest.clone(),
+            _ => String::new(),
+        })?;
+        if excerpt.length == 0 {
+            session.remark("The log is empty.");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,182 @@
+//! A child process whose output is read as it comes.
+
+use std::{
+    io::{self, ErrorKind, PipeReader},
+    os::{fd::AsFd, unix::process::ExitStatusExt},
+    process::Command,
+    sync::{Arc, Mutex, OnceLock},
+    thread,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use cairn_core::effect::Exit;
+use rustix::{
+    buffer::spare_capacity,
+    event::{PollFd, PollFlags, Timespec, poll},
+    process::{Pid, Signal, kill_process},
+};
+
+use crate::locked;
+
+/// A read waits this long for more, but hands over what it has after [`GATHERING`].
+const PAUSE: Duration = Duration::from_millis(1);
+const GATHERING: Duration = Duration::from_millis(10);
+/// A daemon that the process has left behind holds the pipe open. It is heard until it is quiet, but not for ever.
+const QUIET: Duration = Duration::from_millis(100);
+const LINGERING: Duration = Duration::from_secs(1);
+const LATEST_BYTES: usize = 400;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channel {
+    Output,
+    Errors,
+}
+
+pub struct Process {
+    id: Pid,
+    ending: Arc<OnceLock<(Exit, Instant)>>,
+    pipes: Mutex<Pipes>,
+    heard: Mutex<Heard>,
+}
+
+struct Pipes {
+    /// One that is in the middle of a line comes first.
+    open: Vec<(Channel, PipeReader)>,
+    lingered: Duration,
+}
+
+#[derive(Default)]
+struct Heard {
+    first: Vec<(Channel, Vec<u8>)>,
+    room: usize,
+    latest: Vec<u8>,
+    bytes: u64,
+}
+
+fn pipe() -> io::Result<(PipeReader, io::PipeWriter)> {
+    let (reader, writer) = io::pipe()?;
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(&reader, 1 << 20);
+    Ok((reader, writer))
+}
+
+fn is_same_file(one: impl AsFd, other: impl AsFd) -> bool {
+    let identity = |file: &dyn AsFd| rustix::fs::fstat(file).ok().map(|stat| (stat.st_dev, stat.st_ino));
+    identity(&one) == identity(&other)
+}
+
+impl Process {
+    /// It remembers the first `remembered_bytes`. Only one pipe keeps the exact order of output and errors, so it has
+    /// two only if this process's own go to different places.
+    pub fn start(mut command: Command, remembered_bytes: usize) -> io::Result<Self> {
+        let (output, writer) = pipe()?;
+        let mut open = vec![(Channel::Output, output)];
+        if is_same_file(io::stdout(), io::stderr()) {
+            command.stderr(writer.try_clone()?);
+        } else {
+            let (errors, writer) = pipe()?;
+            open.push((Channel::Errors, errors));
+            command.stderr(writer);
+        }
+        let mut child = command.stdout(writer).spawn()?;
+        let (id, ending) = (Pid::from_child(&child), Arc::new(OnceLock::new()));
+        let shared = ending.clone();
+        thread::spawn(move || {
+            let status = child.wait().ok();
+            let signal = status.and_then(|status| status.signal()).map(Exit::Signal);
+            let exit = signal.unwrap_or(Exit::Status(status.and_then(|status| status.code()).unwrap_or(1)));
+            shared.set((exit, Instant::now()))
+        });
+        let heard = Heard { room: remembered_bytes, ..Heard::default() };
+        Ok(Self {
+            id,
+            ending,
+            pipes: Mutex::new(Pipes { open, lingered: Duration::ZERO }),
+            heard: heard.into(),
+        })
+    }
+
+    pub fn wait(&self) -> Exit {
+        self.ending.wait().0
+    }
+
+    pub fn ended_at(&self) -> Option<Instant> {
+        self.ending.get().map(|(_, at)| *at)
+    }
+
+    pub fn signal(&self, signal: i32) {
+        if let Some(signal) = Signal::from_named_raw(signal).filter(|_| self.ended_at().is_none()) {
+            let _ = kill_process(self.id, signal);
+        }
+    }
+
+    /// The start of its output, as each channel had it.
+    pub fn first_output(&self) -> Vec<(Channel, Vec<u8>)> {
+        locked(&self.heard).first.clone()
+    }
+
+    /// How much it has printed, and the end of that.
+    pub fn latest_output(&self) -> (u64, Vec<u8>) {
+        let heard = locked(&self.heard);
+        (heard.bytes, heard.latest.clone())
+    }
+
+    /// Waits for some output. None means the end.
+    pub fn read(&self, length: usize) -> io::Result<Bytes> {
+        let (mut pipes, mut bytes, mut first_at) = (locked(&self.pipes), Vec::with_capacity(length), None);
+        while !pipes.open.is_empty()
+            && bytes.len() < length
+            && first_at.is_none_or(|at: Instant| at.elapsed() < GATHERING)
+        {
+            let (began, has_ended, start) = (Instant::now(), self.ended_at().is_some(), bytes.len());
+            match pipes.read(&mut bytes, if start == 0 { QUIET } else { PAUSE }) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+                Ok(Some(channel)) if bytes.len() > start => {
+                    locked(&self.heard).add(channel, &bytes[start..]);
+                    first_at.get_or_insert_with(Instant::now);
+                }
+                Ok(Some(_)) => {}
+                Ok(None) if start > 0 => break,
+                Ok(None) if has_ended => pipes.open.clear(),
+                Ok(None) => {}
+            }
+            pipes.lingered += if has_ended { began.elapsed() } else { Duration::ZERO };
+            if pipes.lingered > LINGERING {
+                pipes.open.clear();
+            }
+        }
+        bytes.shrink_to_fit();
+        Ok(bytes.into())
+    }
+}
+
+impl Pipes {
+    /// Reads once, and says from which. `None` if all are silent for `patience`.
+    fn read(&mut self, bytes: &mut Vec<u8>, patience: Duration) -> io::Result<Option<Channel>> {
+        let mut polled = Vec::from_iter(self.open.iter().map(|(_, pipe)| PollFd::new(pipe, PollFlags::IN)));
+        poll(&mut polled, Timespec::try_from(patience).ok().as_ref())?;
+        let Some(ready) = polled.iter().position(|pipe| !pipe.revents().is_empty()) else { return Ok(None) };
+        let (channel, pipe) = self.open.remove(ready);
+        let length = rustix::io::retry_on_intr(|| rustix::io::read(&pipe, spare_capacity(bytes)))?;
+        if length > 0 {
+            // After a whole line the other has its turn, and so cannot starve.
+            self.open.insert(if bytes.ends_with(b"\n") { self.open.len() } else { 0 }, (channel, pipe));
+        }
+        Ok(Some(channel))
+    }
+}
+
+impl Heard {
+    fn add(&mut self, channel: Channel, bytes: &[u8]) {
+        let remembered = &bytes[..bytes.len().min(self.room)];
+        if !remembered.is_empty() {
+            self.first.push((channel, remembered.into()));
+            self.room -= remembered.len();
+        }
+        self.latest.extend(&bytes[bytes.len().saturating_sub(LATEST_BYTES)..]);
+        self.latest.drain(..self.latest.len().saturating_sub(LATEST_BYTES));
+        self.bytes += bytes.len() as u64;
+    }
+}

@@ -1,0 +1,51 @@
+//! Digests and runs of a gibibyte.
+
+use std::{fs::File, io::Write};
+
+use anyhow::Result;
+
+use super::{Bench, Report, report::Amount, shell, warmed};
+use crate::{client::Home, logs::passing};
+
+const MIB: usize = 1 << 20;
+/// `cat` would have the kernel copy or share the file, and so print nothing itself.
+const PRINT: &str = "dd if=log bs=128K status=none";
+const FAILURE: &str = "thread 'ledger::balances' panicked at src/ledger.rs:88:9:";
+
+pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
+    let mut file = File::create(home.work().join("log"))?;
+    for seed in 0..1024 {
+        file.write_all(passing(seed, MIB).as_bytes())?;
+        if seed == 512 {
+            writeln!(file, "{FAILURE}")?;
+        }
+    }
+    let [digest, search] = bench.contest(|| {
+        Ok([
+            warmed(home, "log", "cairn digest log > digest")?,
+            warmed(home, "log", "rg -ci 'error|fail' log")?,
+        ])
+    })?;
+    report.ratio("digest of a 1 GiB log", digest, "rg -ci", search, Some(3.0));
+    report.limit("its memory", Amount::Mebibytes(digest.mebibytes), Amount::Mebibytes(100.0));
+    let [run, packing, redirect] = bench.contest(|| {
+        shell(home, "rm -rf ../.cas copy")?;
+        Ok([
+            warmed(home, "log", &format!("cairn run -- {PRINT} > printed"))?,
+            shell(
+                home,
+                "timeout 300 sh -c 'while test -n \"$(ls ../.cas/_cairn/spool)\"; do sleep 0.1; done'",
+            )?,
+            warmed(home, "log", &format!("{PRINT} > copy && sync"))?,
+        ])
+    })?;
+    shell(
+        home,
+        &format!(
+            "grep -F \"{FAILURE}\" digest; grep -F \"{FAILURE}\" printed; cairn cas get last-run - | cmp - log"
+        ),
+    )?;
+    report.ratio("`run` of a command that prints it", run, "> file && sync", redirect, Some(1.5));
+    report.figure("packing it, afterwards and in the background", packing.into());
+    Ok(())
+}

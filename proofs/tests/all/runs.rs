@@ -1,0 +1,220 @@
+//! `cairn run` around real processes.
+
+use std::{
+    fs,
+    io::Write,
+    os::unix::process::{CommandExt, ExitStatusExt},
+    process::{Child, Command, Output, Stdio},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use cairn_proofs::{
+    client::{Home, files_below, items, noise, output_of, text},
+    logs::passing,
+};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use serde_json::json;
+
+use crate::{assert_holds, home, read, turn, turns};
+
+fn script(home: &Home, script: &str) -> Command {
+    let mut command = home.command(["run", "--", "sh", "-c", script]);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+fn printed(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stdout).into()
+}
+
+fn id_in(digest: &str) -> Result<&str> {
+    let at = digest.rfind("run-").with_context(|| format!("no id is in {digest}"))?;
+    Ok(&digest[at..at + 14])
+}
+
+fn all_of(home: &Home, id: &str) -> Result<Vec<u8>> {
+    Ok(home.command(["cas", "get", id, "-"]).output()?.stdout)
+}
+
+fn without_upkeep(settings: &str) -> Result<Home> {
+    let home = home()?;
+    home.write(home.run("config path")?, format!("upkeep = false\n{settings}"))?;
+    Ok(home)
+}
+
+/// Returns once the run has printed `line`.
+fn start_until(home: &Home, command: &mut Command, line: &str) -> Result<Child> {
+    let child = command.process_group(0).spawn()?;
+    for _ in 0..2000 {
+        if home.run("cas read last-run --tail 1").is_ok_and(|last| last.ends_with(line)) {
+            return Ok(child);
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+    bail!("it never printed {line}")
+}
+
+#[test]
+fn output_that_fits_and_the_status_and_the_input_pass_through() -> Result<()> {
+    let home = home()?;
+    let mut child = script(&home, r"cat; printf '\033[31m\377\r' >&2; exit 42").spawn()?;
+    child.stdin.take().unwrap().write_all(b"typed")?;
+    let output = child.wait_with_output()?;
+    assert_eq!(
+        (output.status.code(), &output.stdout[..], &output.stderr[..]),
+        (Some(42), &b"typed"[..], &b"\x1b[31m\xff\r"[..])
+    );
+    let both = fs::File::create(home.work().join("both"))?;
+    script(&home, "echo 1; echo 2 >&2; echo 3").stdout(both.try_clone()?).stderr(both).status()?;
+    assert_eq!(read(&home, "both").as_deref(), Some("1\n2\n3\n"));
+    assert_eq!(all_of(&home, "last-run")?, b"1\n2\n3\n");
+    assert_eq!(home.command(["run", "no-such-program", "--json"]).output()?.status.code(), Some(127));
+    Ok(())
+}
+
+#[test]
+fn a_long_output_is_kept_to_the_byte_and_compared_with_the_last_that_passed() -> Result<()> {
+    let (home, command) = (without_upkeep("")?, "cat log; test ! -e broken");
+    home.write("log", passing(1, 1_000_000))?;
+    let passed = printed(&script(&home, command).output()?);
+    let failed = [passing(2, 50_000), "picked the slow resolver\n".into(), passing(3, 50_000)].concat();
+    home.write("log", &failed)?;
+    home.write("broken", "")?;
+    let output = script(&home, command).output()?;
+    let digest = printed(&output);
+    assert!(
+        digest.len() <= 4096 && output.status.code() == Some(1) && output.stderr.is_empty(),
+        "{output:?}"
+    );
+    assert_holds(&digest, "+picked the slow resolver\n");
+    assert_holds(&digest, &format!("new since {} passed", id_in(&passed)?));
+    let (id, mut client) = (id_in(&digest)?, home.serve(&[])?);
+    for is_packed in [false, true] {
+        assert!(all_of(&home, id)? == failed.as_bytes());
+        assert_eq!(
+            client.call("cas_read", json!({ "stash_id": id, "grep": "resolver", "count": true }))?["count"],
+            1
+        );
+        assert_holds(home.run(&format!("digest {id} --against {}", id_in(&passed)?))?, "+picked the slow");
+        assert_eq!(home.store().join("_cairn/runs").exists(), is_packed);
+        assert_eq!(home.json(&format!("info {id}"))?["custom"]["exit"], "exit 1");
+        home.run("vacuum")?;
+    }
+    assert_eq!(home.json("list")?, json!([]));
+    home.run("verify").map(drop)
+}
+
+#[test]
+fn a_signal_reaches_the_command_and_a_kill_keeps_what_it_wrote() -> Result<()> {
+    let home = home()?;
+    let child = start_until(
+        &home,
+        &mut script(&home, "trap 'echo bye; exit 7' TERM; echo one; while :; do sleep 0.05; done"),
+        "one",
+    )?;
+    assert_eq!(home.json("runs")?["runs"][0]["is_running"], true);
+    assert_holds(home.refuse("tag last-run --add keep")?, "still running");
+    kill_process(Pid::from_child(&child), Signal::TERM)?;
+    let output = child.wait_with_output()?;
+    assert_eq!((output.status.code(), printed(&output).as_str()), (Some(7), "one\nbye\n"));
+    for (signal, line) in [(Signal::INT, "two"), (Signal::KILL, "three")] {
+        let child = start_until(&home, &mut script(&home, &format!("printf {line}; exec sleep 100")), line)?;
+        kill_process_group(Pid::from_child(&child), signal)?;
+        assert_eq!(child.wait_with_output()?.status.signal(), Some(signal.as_raw()));
+        assert_eq!(all_of(&home, "last-run")?, line.as_bytes());
+    }
+    assert_holds(home.run("runs")?, "cut off");
+    Ok(())
+}
+
+#[test]
+fn a_daemon_that_the_command_leaves_does_not_hold_it_up() -> Result<()> {
+    let home = home()?;
+    assert_eq!(printed(&script(&home, "sleep 30 & echo $! > pid; echo started").output()?), "started\n");
+    output_of(Command::new("sh").args(["-c", "kill $(cat pid)"]).current_dir(home.work()))?;
+    assert!(script(&home, "(while echo; do sleep 0.01; done) &").output()?.status.success());
+    Ok(())
+}
+
+#[test]
+fn a_store_that_cannot_be_written_changes_nothing_and_the_id_still_works() -> Result<()> {
+    let (home, log) = (home()?, passing(1, 50_000));
+    home.write("log", &log)?;
+    home.run("checkpoint")?;
+    home.write(home.store().join("_cairn/spool"), "in the way")?;
+    let output = script(&home, "cat log; exit 3").output()?;
+    fs::remove_file(home.store().join("_cairn/spool"))?;
+    let digest = printed(&output);
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(3), &b""[..]));
+    assert!(all_of(&home, id_in(&digest)?)? == log.as_bytes());
+    let read =
+        home.serve(&["--read-only"])?.call("cas_read", json!({ "stash_id": id_in(&digest)?, "tail": 1 }))?;
+    assert_eq!(read["total_lines"], log.lines().count());
+    home.write(home.run("config path")?, "stoer = 1")?;
+    let output = script(&home, "cat log; exit 3").output()?;
+    assert!(output.status.code() == Some(3) && printed(&output) == log);
+    assert_holds(String::from_utf8(output.stderr)?, "unknown key");
+    Ok(())
+}
+
+#[test]
+fn runs_give_way_within_the_quota_and_take_no_checkpoint_or_stash_with_them() -> Result<()> {
+    let home = without_upkeep("checkpoint_quota = '4 MB'")?;
+    home.write("source", "one")?;
+    turn(&home, "Edit", || home.write("source", "two"))?;
+    for seed in 0..20 {
+        fs::write(home.path("junk"), noise(seed, 400_000))?;
+        assert_holds(home.run("run -- cat ../junk")?, "400000 bytes that are not text");
+        if seed == 0 {
+            home.run("tag last-run --add keep")?;
+        }
+    }
+    let stored: u64 =
+        files_below(&home.store())?.iter().map(|file| file.metadata().map_or(0, |it| it.len())).sum();
+    assert!(stored < 4_000_000, "{stored}");
+    assert_eq!(
+        (home.json("runs")?["total"].clone(), turns(&home)?),
+        (json!(2), vec!["agent Edit: modified source".into()])
+    );
+    home.run("restore latest --to ../kept")?;
+    assert!(fs::read(home.path("kept/output.log"))? == noise(0, 400_000));
+    assert_holds(
+        printed(&script(&home, "yes | head -c 5000000").output()?),
+        "only 4000000 of 5000000 bytes are kept",
+    );
+    output_of(home.command(["vacuum"]).env("CAIRN_CHECKPOINT_STEP_TTL", "1ms"))?;
+    assert_eq!(home.json("runs")?["total"], 0);
+    home.run("verify").map(drop)
+}
+
+#[test]
+fn standard_input_is_saved_as_a_stash_of_this_project() -> Result<()> {
+    let (home, log) = (home()?, passing(1, 3_000_000));
+    fs::write(home.path("log"), &log)?;
+    let save = |flags: &[&str]| {
+        output_of(home.command(["save", "-"]).args(flags).stdin(fs::File::open(home.path("log"))?))
+    };
+    assert!(save(&["--name", "ci"])?.starts_with("ci_"));
+    home.run("restore ci --to out")?;
+    assert!(read(&home, "out/stdin") == Some(log));
+    assert_holds(save(&["--ttl", "soon"]).unwrap_err(), "invalid time");
+    assert_eq!(items(&home.json("list")?).count(), 1);
+    assert_eq!(fs::read_dir(home.store().join("_cairn/spool"))?.count(), 0);
+    Ok(())
+}
+
+#[test]
+fn init_offers_two_lines_for_agents_and_takes_them_out_again() -> Result<()> {
+    let home = home()?;
+    home.write("AGENTS.md", "# Mine\r\n")?;
+    assert_holds(home.run("init codex")?, "`cairn run -- COMMAND`");
+    assert_eq!(read(&home, "AGENTS.md").as_deref(), Some("# Mine\r\n"));
+    home.run("init codex --agents-md")?;
+    assert_eq!(read(&home, "AGENTS.md").unwrap().matches("\r\n").count(), 3);
+    assert!(!items(&home.json("init codex")?["notes"]).any(|note| text(note).contains("AGENTS.md")));
+    home.run("init --remove")?;
+    assert_eq!(read(&home, "AGENTS.md").as_deref(), Some("# Mine\r\n"));
+    Ok(())
+}
