@@ -9,7 +9,7 @@ use crate::{
     timeline::Timeline,
 };
 
-const SMALL_FILE_BYTES: u64 = 256 * KIB as u64;
+pub const SMALL_FILE_BYTES: u64 = 256 * KIB as u64;
 /// More than is ever read and not yet written.
 const IN_FLIGHT_BYTES: u64 = 16 * MIB as u64;
 
@@ -32,7 +32,7 @@ impl Budget {
     }
 
     /// Large new files are refused first, so that a flood of them leaves room for source code and for the last day's
-    /// turns. A file is established if git tracks it, or it is known to be in the last checkpoint.
+    /// turns. A file is established if git tracks it, or it is small and was in the last checkpoint.
     pub fn refusal(&mut self, size: u64, is_established: bool, stored_bytes: u64) -> Option<SkipReason> {
         if size > CHECKPOINT_FILE_BYTES {
             return Some(SkipReason::TooLarge);

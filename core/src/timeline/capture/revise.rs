@@ -2,11 +2,14 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::{Capture, Stored, budget::Budget, learn, size, sort};
+use super::{
+    Capture, Stored,
+    budget::{Budget, SMALL_FILE_BYTES},
+    learn, size, sort,
+};
 use crate::{
     engine::{
         effect::{Kind, Stat, ask},
-        limits::CHECKPOINT_IGNORED_BYTES,
         path::{RelPath, covering},
     },
     snapshot::{
@@ -129,17 +132,14 @@ impl<'a> Reviser<'a> {
         stored.await
     }
 
-    /// A file that has only been edited stays in the checkpoint, so neither rules nor git's index need be read for it.
+    /// A small file that has only been edited stays in the checkpoint, so neither rules nor git's index need be read for it.
     async fn divide(&mut self, paths: Vec<RelPath>) -> Result<(Vec<Found>, Selection)> {
         let (paths, mut edited, mut others) = (BTreeSet::from_iter(paths), Vec::new(), Selection::default());
         let places = paths.iter().map(|path| self.capture.top.place.join(path)).collect();
         for (path, stat) in paths.into_iter().zip(self.capture.packs.cx.ask(ask::Inspect { places }).await?) {
             let was_file = self.editor.get(&path).await?.is_some_and(|node| node.kind == Kind::File);
-            let has_outgrown = |stat: &Stat| {
-                stat.stamp.size > CHECKPOINT_IGNORED_BYTES && self.coverage.ignored.contains(&path)
-            };
             match stat {
-                Ok(stat) if was_file && stat.kind == Kind::File && !has_outgrown(&stat) => {
+                Ok(stat) if was_file && stat.kind == Kind::File && stat.stamp.size <= SMALL_FILE_BYTES => {
                     edited.push(Found { path, stat })
                 }
                 _ => others.0.push(path),

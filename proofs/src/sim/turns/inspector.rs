@@ -23,6 +23,8 @@ pub struct Seen {
     /// The name of each step that is listed, and its time in seconds.
     pub steps: BTreeMap<String, i64>,
     pub last_gap_second: Option<i64>,
+    /// Whether the latest checkpoint says that it lacks something.
+    pub has_skips: bool,
 }
 
 fn damage(error: ToolError) -> Violation {
@@ -38,7 +40,7 @@ impl Inspector {
 
     pub fn timeline(&mut self) -> Verdict<Seen> {
         let list = TimelineList { steps: true, limit: i64::MAX, ..TimelineList::default() };
-        let Overview { turns, gaps, .. } = self.engine.run(list).map_err(damage)?.overview;
+        let Overview { turns, gaps, skipped, .. } = self.engine.run(list).map_err(damage)?.overview;
         let mut steps = BTreeMap::new();
         for turn in &turns {
             if turn.kind == TurnKind::Agent {
@@ -47,7 +49,11 @@ impl Inspector {
                 steps.insert(format!("@{}", turn.turn), turn.at.as_second());
             }
         }
-        Ok(Seen { steps, last_gap_second: gaps.iter().map(|gap| gap.at.as_second()).max() })
+        Ok(Seen {
+            steps,
+            has_skips: !skipped.is_empty(),
+            last_gap_second: gaps.iter().map(|gap| gap.at.as_second()).max(),
+        })
     }
 
     /// Whether the project is as the latest checkpoint has it.

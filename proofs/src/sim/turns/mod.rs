@@ -151,19 +151,32 @@ impl Story {
             3 | 4 if self.is_captured && self.files().contains_key(path.as_bytes()) => Event::Edit(path),
             _ => Event::Shell,
         };
+        let hook_count = self.random.usize(1..4);
         let copies =
-            (0..self.random.usize(1..4)).map(|_| Job::Hook(["one", "two"][self.random.usize(..2)], event));
-        let copies = copies.collect();
+            (0..hook_count).map(|_| Job::Hook(["one", "two"][self.random.usize(..2)], event)).collect();
         let played = self.play(copies)?;
         let is_taken = played.endings.iter().any(|ending| matches!(ending, (Job::Hook(..), Ending::Done(_))));
         let (seen, is_captured) = (self.inspector().timeline()?, self.inspector().is_captured()?);
-        if is_taken {
+        if is_taken && seen.has_skips {
+            require!(FailureIsExplained, played.has_had_io_error, "{played:?} skipped a file");
+            let again = play(
+                &self.around,
+                &self.settings,
+                &[Job::Hook("one", Event::Shell)],
+                &CALM,
+                &mut self.random,
+            )?;
+            require!(CheckpointIsTrue, self.inspector().is_captured()?, "{again:?} still skips a file");
+        } else if is_taken {
             require!(CheckpointIsTrue, is_captured, "{played:?} left changes out");
             let is_new = |(_, second): &(&String, &i64)| **second >= began / SECOND;
             let new = Vec::from_iter(seen.steps.iter().filter(is_new).map(|(name, _)| name.clone()));
-            require!(CheckpointIsTrue, new.len() <= 1, "{played:?} left the steps {new:?}");
-            let files = self.files();
-            self.acknowledged.extend(new.into_iter().map(|name| (name, (began, files.clone()))));
+            // One hook may have skipped a file that it could not read, which the next one then took.
+            if !played.has_had_io_error || hook_count == 1 {
+                require!(CheckpointIsTrue, new.len() <= 1, "{played:?} left the steps {new:?}");
+                let files = self.files();
+                self.acknowledged.extend(new.into_iter().map(|name| (name, (began, files.clone()))));
+            }
         } else if played.has_announced && !played.has_lost_power && !is_captured {
             require!(GapIsShown, seen.last_gap_second >= Some(began / SECOND), "{played:?} left no gap");
         }

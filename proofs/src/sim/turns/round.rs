@@ -95,6 +95,7 @@ pub struct Weather {
 pub struct Played {
     pub endings: Vec<(Job, Ending)>,
     pub has_had_fault: bool,
+    pub has_had_io_error: bool,
     pub has_lost_power: bool,
     pub has_announced: bool,
 }
@@ -119,7 +120,13 @@ pub fn play(
         Some((Engine::new(state), Executor::new(around.world())))
     };
     let endings = jobs.iter().map(|job| (*job, Ending::Killed)).collect();
-    let played = Played { endings, has_had_fault: false, has_lost_power: false, has_announced: false };
+    let played = Played {
+        endings,
+        has_had_fault: false,
+        has_had_io_error: false,
+        has_lost_power: false,
+        has_announced: false,
+    };
     let mut round =
         Round { around, processes: jobs.iter().map(start).collect(), effects: Vec::new(), played };
     (0..jobs.len()).for_each(|engine| round.feed(engine, jobs[engine].input(around.now.load(Relaxed))));
@@ -174,6 +181,7 @@ impl Round<'_> {
             self.feed(engine, Input::Interrupt);
         } else if strikes(weather.io_error) {
             self.around.is_failing.store(true, Relaxed);
+            self.played.has_had_io_error = true;
         } else if strikes(weather.full_disk) {
             self.around.disk.set_room(Some(random.usize(..2000)));
         } else if strikes(weather.power_failure) {
