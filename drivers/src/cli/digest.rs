@@ -53,15 +53,22 @@ fn open(session: &mut Session, argument: &Path) -> Result<LogSource> {
             return Ok(LogSource::Stored(id.into()));
         }
         _ if argument.is_dir() => {
-            return Err(about(argument)("it is a directory; `cairn save` it, and digest that stash"));
+            return Err(about(argument)(SAVE_FIRST));
         }
         (_, file) => executor.set_input(file.map_err(about(argument))?),
     }
     Ok(LogSource::Input)
 }
 
+const SAVE_FIRST: &str = "it is a directory; `cairn save` it, and digest that stash";
+
 fn explain(argument: &Path) -> impl FnOnce(Failure) -> Failure {
-    move |failure| if let Failure::Error(why) = failure { about(argument)(why) } else { failure }
+    move |failure| match failure {
+        Failure::Error(_) if argument.is_dir() => about(argument)(SAVE_FIRST),
+        Failure::Error(why) if argument.exists() || argument == Path::new("-") => about(argument)(why),
+        Failure::Error(why) => about(argument)(format!("no such file, and {why}")),
+        other => other,
+    }
 }
 
 impl Digest {

@@ -2,11 +2,11 @@
 
 use std::{
     ffi::OsString,
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind, IsTerminal, Write},
     process::Command,
-    sync::Arc,
+    sync::{Arc, mpsc},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use cairn_core::{
@@ -14,7 +14,6 @@ use cairn_core::{
     internal::{DIGEST_BYTES, KeepRun, ListRuns, ListedRun, TidyRuns, strip_colours},
 };
 use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ},
     iterator::{SignalsInfo, exfiltrator::WithOrigin},
@@ -36,7 +35,10 @@ use crate::{
 
 /// The signal that ended the command may reach this process a little later.
 const SIGNAL_ECHO: Duration = Duration::from_millis(500);
-const REDRAW: Duration = Duration::from_millis(100);
+const REDRAW: Duration = Duration::from_millis(150);
+const CLEAR: &str = "\r\x1b[K";
+/// A line that wrapped could not be cleared.
+const TICKER_WIDTH: usize = 68;
 
 #[derive(Args)]
 #[command(
@@ -83,7 +85,7 @@ impl Run {
         command.args(&self.command[1..]);
         let process = Arc::new(Process::start(command, self.budget).map_err(|error| {
             let is_missing = error.kind() == ErrorKind::NotFound;
-            let advice = match program.to_string_lossy().contains(' ') {
+            let advice = match program.to_string_lossy().contains([' ', '=']) {
                 true => "; for a line of shell, use `cairn run -- sh -c '…'`",
                 false => "",
             };
@@ -117,10 +119,12 @@ impl Run {
         let words = self.command.iter().map(|word| word.to_string_lossy());
         let quoted =
             words.map(|word| shlex::try_quote(&word).map_or_else(|_| word.to_string(), String::from));
-        let bar = if global.quiet { ProgressBar::hidden() } else { progress(process.clone()) };
+        let ticker = (!global.quiet && io::stderr().is_terminal()).then(|| Ticker::start(process.clone()));
         let captured =
             session.run(KeepRun { command: Vec::from_iter(quoted).join(" "), budget: self.budget });
-        bar.finish_and_clear();
+        if let Some(ticker) = ticker {
+            ticker.finish();
+        }
         let captured = captured?;
         // The command's status stands even if nobody reads what it printed.
         let _ = match (&captured.digest, session.is_json) {
@@ -156,22 +160,43 @@ fn pass_through(process: &Process) {
     }
 }
 
-/// It is drawn only on a terminal.
-fn progress(process: Arc<Process>) -> ProgressBar {
-    let style = ProgressStyle::with_template("{elapsed:>4} {bytes:>10}  {wide_msg}");
-    let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
-    let shown = bar.clone();
-    thread::spawn(move || {
-        thread::sleep(2 * REDRAW);
-        while !shown.is_hidden() && !shown.is_finished() {
-            let (bytes, latest) = process.latest_output();
-            let text = String::from_utf8_lossy(&strip_colours(&latest)).replace('\t', " ");
-            shown.set_position(bytes);
-            shown.set_message(plain(text.trim_end().rsplit(['\n', '\r']).next().unwrap_or_default()));
-            thread::sleep(REDRAW);
-        }
-    });
-    bar
+/// The latest line of output, on a terminal. It is drawn again only when there is more, so that a prompt and what is
+/// typed after it stay as they are.
+struct Ticker {
+    stop: mpsc::Sender<()>,
+    drawing: thread::JoinHandle<()>,
+}
+
+impl Ticker {
+    fn start(process: Arc<Process>) -> Self {
+        let ((stop, stopped), began) = (mpsc::channel(), Instant::now());
+        let drawing = thread::spawn(move || {
+            let mut drawn_bytes = 0;
+            while stopped.recv_timeout(REDRAW) == Err(mpsc::RecvTimeoutError::Timeout) {
+                let (bytes, latest) = process.latest_output();
+                if std::mem::replace(&mut drawn_bytes, bytes) < bytes {
+                    let text = String::from_utf8_lossy(&strip_colours(&latest)).replace('\t', " ");
+                    let line =
+                        text.rsplit(['\n', '\r']).find(|line| !line.trim().is_empty()).unwrap_or_default();
+                    let _ = write!(
+                        io::stderr(),
+                        "{CLEAR}[{}s] {:.TICKER_WIDTH$}",
+                        began.elapsed().as_secs(),
+                        plain(line)
+                    );
+                }
+            }
+            if drawn_bytes > 0 {
+                let _ = write!(io::stderr(), "{CLEAR}");
+            }
+        });
+        Self { stop, drawing }
+    }
+
+    fn finish(self) {
+        drop(self.stop);
+        let _ = self.drawing.join();
+    }
 }
 
 #[derive(Args)]

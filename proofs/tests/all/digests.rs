@@ -129,6 +129,35 @@ fn against_a_passing_run_only_what_is_new_counts() -> Result<()> {
 }
 
 #[test]
+fn one_failure_is_told_from_lines_that_look_like_it() -> Result<()> {
+    let ticks = String::from_iter((0..900).map(|n| format!("✔ case {n} ({n}ms)\n")));
+    assert_holds(
+        digest_with(ticks.replace("✔ case 500", "✖ case 500"), Some(&ticks), 1000)?,
+        "\n501+✖ case 500 (500ms)\n",
+    );
+    let entries = |level: &str, error: &str| format!("{{\"level\":\"{level}\",\"error\":{error}}}\n");
+    let calm = String::from_iter((0..900).map(|n| n.to_string() + &entries("info", "null")));
+    assert_holds(digest(format!("{calm}{}{calm}", entries("error", "\"no route\"")))?, "no route");
+    let overdrawn = "test_error ... ok\r".repeat(500);
+    assert_holds(digest(format!("{overdrawn}--- FAIL: TestSum\r{overdrawn}"))?, "1:--- FAIL: TestSum");
+    assert_holds(
+        digest([&b"\xcf\xf0\xe8\xe2\xe5\xf2\n".repeat(500)[..], b"error: boom\n"].concat())?,
+        "501:error: boom",
+    );
+    let small = digest_with(
+        format!(
+            "{}{}",
+            TRACE.replace("    start()\n", &"    start()\n    ^^^^^^^\n  File \"x.py\", line 1\n".repeat(20)),
+            passing(1, 9000)
+        ),
+        None,
+        500,
+    )?;
+    assert_holds(small, "KeyError: 'port'");
+    Ok(())
+}
+
+#[test]
 fn in_a_stash_the_log_that_failed_gets_the_room_and_the_rest_is_counted() -> Result<()> {
     let (mut rig, quiet) = (Rig::default(), "compiled one more file\n".repeat(3) + "done\n");
     let failed = format!("{}{TRACE}", passing(1, 50_000));

@@ -32,6 +32,7 @@ const ERROR_LINE_BYTES: usize = 200;
 /// With so few, there is room for long ones.
 const FEW_LINES: usize = 8;
 const MOST_REPEATS: u64 = 30;
+const DETAIL_LINES: usize = 4;
 const DEEPEST_INDENT: usize = 4;
 
 /// A line as it would be shown.
@@ -141,7 +142,8 @@ impl Chooser {
     fn groups(&self, budget: usize) -> Vec<(f32, Vec<usize>)> {
         let (mut groups, mut head) = (Vec::new(), 0);
         while head < self.entries.len() {
-            let is_head = matches!(self.entries[head].signal, Signal::Alarm | Signal::Error);
+            let is_head =
+                matches!(self.entries[head].signal, Signal::Warning | Signal::Alarm | Signal::Error);
             let piece = head..if is_head { end_of_piece(&self.entries, head) } else { head + 1 };
             let share =
                 if self.causes.iter().any(|cause| piece.contains(cause)) { CAUSE_SHARE } else { PIECE_SHARE };
@@ -150,10 +152,8 @@ impl Chooser {
             for index in
                 piece.clone().filter(|index| !is_torn(index) || self.entries[*index].signal >= Signal::Alarm)
             {
-                groups.push((
-                    self.worth(&[index]) * if is_torn(&index) { TORN } else { 1.0 },
-                    Vec::from([index]),
-                ));
+                let group = self.with_subject(index);
+                groups.push((self.worth(&group) * if is_torn(&index) { TORN } else { 1.0 }, group));
             }
             if core.len() > 1 {
                 groups.push((self.worth(&core), core));
@@ -173,19 +173,31 @@ impl Chooser {
         groups
     }
 
-    /// All of a piece if it fits. Otherwise it loses the frames of libraries, and then its end.
+    /// Quoted source and underlines say nothing without the lines that they belong to.
+    fn with_subject(&self, index: usize) -> Vec<usize> {
+        let earliest = index.saturating_sub(DETAIL_LINES);
+        let is_subject = |at: &usize| self.entries[*at].role != Role::Detail;
+        ((earliest..=index).rfind(is_subject).unwrap_or(earliest)..=index).collect()
+    }
+
+    /// All of a piece if it fits. Otherwise it loses the frames of libraries, and then its end, but never
+    /// the error that a trace ends with.
     fn core(&self, piece: Range<usize>, room: usize) -> Vec<usize> {
         let bytes = |index: usize| self.entries[index].text.len().min(SHORT_LINE_BYTES);
         if piece.len() == 1 || piece.clone().map(bytes).sum::<usize>() <= room {
             return piece.collect();
         }
         let (mut core, mut taken) = (Vec::from([piece.start]), 0);
-        for index in piece.skip(1).filter(|index| self.entries[*index].role != Role::ForeignFrame) {
+        for index in piece.clone().skip(1).filter(|index| self.entries[*index].role != Role::ForeignFrame) {
             taken += bytes(index);
             if taken > room / 2 {
                 break;
             }
             core.push(index);
+        }
+        let last = piece.end - 1;
+        if self.entries[last].signal == Signal::Error && !core.contains(&last) {
+            core.push(last);
         }
         core
     }

@@ -51,24 +51,25 @@ pub struct Cleaned {
     pub is_red: bool,
 }
 
-pub fn clean(raw: &[u8]) -> Cleaned {
+/// Shows `visit` each thing that was drawn on the line, of which a terminal would leave only the last.
+pub fn clean(raw: &[u8], mut visit: impl FnMut(Cleaned)) {
     let raw = with_real_escapes(raw.strip_prefix("\u{feff}".as_bytes()).unwrap_or(raw));
-    let (mut cleaned, plain) = (Cleaned { is_red: has_red(&raw), ..Cleaned::default() }, strip_colours(&raw));
+    let (is_red, plain) = (has_red(&raw), strip_colours(&raw));
     for drawing in plain.split(|byte| *byte == b'\r').filter(|drawing| !drawing.is_empty()) {
-        let mut text = String::from_utf8_lossy(without_timestamp(drawing));
-        if let Some((start, replacement, marker)) = MARKERS.iter().find(|(start, ..)| text.starts_with(start))
+        let (mut text, mut marker) = (String::from_utf8_lossy(without_timestamp(drawing)), None);
+        if let Some((start, replacement, meaning)) =
+            MARKERS.iter().find(|(start, ..)| text.starts_with(start))
         {
-            cleaned.marker = marker.or(cleaned.marker);
+            marker = *meaning;
             text = replacement.map_or(String::new(), |new| format!("{new}{}", &text[start.len()..])).into();
         }
-        // A progress bar must not hide the error that it has drawn over.
-        let hides_alarm =
-            || find_stem(cleaned.text.as_bytes()).is_some() && find_stem(text.as_bytes()).is_none();
-        if has_content(&text) && (cleaned.text.is_empty() || !hides_alarm()) {
-            cleaned.text = printable(&shorten(text.trim_end(), LONGEST_LINE_BYTES));
-        }
+        let text = if has_content(&text) {
+            printable(&shorten(text.trim_end(), LONGEST_LINE_BYTES))
+        } else {
+            String::new()
+        };
+        visit(Cleaned { text, marker, is_red });
     }
-    cleaned
 }
 
 /// `gh run view --log` and `cat -v` spell the escape as `^[`.

@@ -3,8 +3,8 @@
 use alloc::{string::String, vec::Vec};
 
 use super::{
-    clean::{Marker, clean},
-    signals::{Role, Signal, judge},
+    clean::{Cleaned, Marker, clean},
+    signals::{Role, Signal, find_stem, judge},
     template::{Baseline, Template},
 };
 
@@ -41,11 +41,11 @@ pub enum Company {
 impl Entry {
     /// Its text is empty if the line is blank.
     pub fn new(n: u64, raw: &[u8], baseline: Option<&Baseline>) -> Self {
-        let cleaned = clean(raw);
+        let cleaned = most_telling(raw);
         let (signal, role) =
             if cleaned.text.is_empty() { (Signal::None, Role::None) } else { judge(&cleaned) };
         let (template, family) = Template::with_family(&cleaned.text);
-        let template = template.marked(signal >= Signal::Tally);
+        let template = template.marked(signal >= Signal::Alarm);
         Self {
             n,
             last: n,
@@ -69,6 +69,24 @@ impl Entry {
     pub fn is_next_to(&self, next: &Self) -> bool {
         self.last + 1 == next.n
     }
+}
+
+/// The last drawing on a line, unless that has drawn over an error.
+fn most_telling(raw: &[u8]) -> Cleaned {
+    let (mut last, mut error, mut marker) = (Cleaned::default(), None, None);
+    clean(raw, |drawing| {
+        marker = drawing.marker.or(marker);
+        if !drawing.text.is_empty() {
+            let hidden = core::mem::replace(&mut last, drawing);
+            if error.is_none()
+                && find_stem(hidden.text.as_bytes()).is_some()
+                && judge(&hidden).0 == Signal::Error
+            {
+                error = Some(hidden);
+            }
+        }
+    });
+    Cleaned { marker, ..error.unwrap_or(last) }
 }
 
 /// Entries in the order of their lines.

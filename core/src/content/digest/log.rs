@@ -24,7 +24,7 @@ const HEAD_BYTES: usize = 2 * KIB;
 const TAIL_BYTES: usize = 64 * KIB;
 const FINDS: usize = 256;
 /// Each block in flight may hold a copy of them.
-const KNOWN_OUTLINES: usize = 20_000;
+const KNOWN_OUTLINES: usize = 50_000;
 const COUNTED_TEMPLATES: usize = 200_000;
 
 /// How many lines have each template, and each family. Past the limit, a new one counts as rare.

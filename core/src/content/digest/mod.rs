@@ -27,7 +27,7 @@ use self::{
 };
 use super::{
     Blob, Reader,
-    detect::{SAMPLE_BYTES, reads_as_text},
+    detect::{Format, SAMPLE_BYTES, reads_as_text},
     text::{BlockCutter, TextBlock},
 };
 use crate::{
@@ -112,8 +112,11 @@ impl Digester {
         Ok(digester)
     }
 
+    /// A log in a legacy encoding counts, since its errors are mostly in ASCII.
     pub fn is_text(&self) -> bool {
-        reads_as_text(&self.sample)
+        let is_stray = |byte: &&u8| matches!(byte, 0x00..=0x06 | 0x0e..=0x1a | 0x1c..=0x1f);
+        let has_few_strays = self.sample.iter().filter(is_stray).count() <= self.sample.len() / 64;
+        reads_as_text(&self.sample) || has_few_strays && Format::of(&self.sample).is_none()
     }
 
     pub fn compare_with(&mut self, baseline: Baseline) {

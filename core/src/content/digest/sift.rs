@@ -83,6 +83,7 @@ pub fn sift(block: &Stretch, known: &Known, baseline: Option<&Baseline>) -> Sift
         }
         let is_odd = are_singles_odd && kind.count == 1;
         if !is_odd && baseline.is_none() && find_stem(kind.line).is_none() {
+            judged.push((kind.outline, None));
             continue;
         }
         let entry = Entry {

@@ -95,7 +95,7 @@ const PATTERNS: &[(Pattern, &str)] = {
         ),
         (
             Is(Error),
-            r"[:)\]-] (?i:(?:fatal |parse |syntax )?error)(?:[:\[]| \w*\d+:)|^\s*\d+:\d+\s+error\s|^E {2,}\S",
+            r"[:)\]-] (?i:(?:fatal |parse |syntax )?error)(?:[:\[]| \w*\d+:)|^\s*\d+:\d+\s+error\s|^E {2,}\S|(?i:(?:level|severity)\x22?[:=] ?\x22?(?:error|fatal|critical))",
         ),
         (
             Is(Error),
@@ -103,7 +103,7 @@ const PATTERNS: &[(Pattern, &str)] = {
         ),
         (
             Is(Error),
-            r"(?i)panicked at|segmentation fault|core dumped|undefined reference|command not found|assertion .*failed|‹fatal \w* ?error|out of memory",
+            r"(?i)panicked at|segmentation fault|core dumped|undefined reference|command not found|assertion .*failed|‹fatal \w* ?error|out of memory|\d Killed\b",
         ),
         (Is(Error), r"^\s*(?:\d+\) \S|(?u:[✗✘✕✖×❌●⨯]) ?\S)|^_{3,} .* _{3,}$"),
         (
@@ -126,7 +126,7 @@ const PATTERNS: &[(Pattern, &str)] = {
         ),
         (
             AllClear,
-            r"(?i)(?:\b0|\bno|without) (?:\w+ )?(?:errors?|fail\w+)|(?:errors?|fail\w+)\s?[:=]\s*(?:0|false|none|null)\b",
+            r"(?i)(?:\b0|\bno|without) (?:\w+ )?(?:errors?|fail\w+)|(?:errors?|fail\w+)\x22?\s?[:=]\s*(?:(?:0|false|none|null|nil)\b|\x22\x22|\[\])",
         ),
         (Routine, r"‹(?:INFO|DEBUG|TRACE|info|debug)›|^\s*(?:checking|Checking for|-- |\+ |\$ )"),
         (

@@ -40,7 +40,7 @@ impl Template {
         (whole, family)
     }
 
-    /// Keeps "1 failed" apart from "0 failed".
+    /// Keeps "1 failed" apart from "0 failed", and a cross from a tick.
     pub fn marked(self, is_failure: bool) -> Self {
         self.mixed(is_failure.into())
     }

@@ -21,6 +21,8 @@ const LOCATION: f32 = 0.25;
 const WARNING: f32 = 0.06;
 const ODD: f32 = 0.12;
 const NEW: f32 = 0.1;
+const UNHEARD_OF: f32 = 0.6;
+const OLD_NEIGHBOUR: f32 = 0.4;
 /// What is said far from the verdict keeps this share.
 const FAR: f32 = 0.33;
 const FAR_BYTES: f32 = 8000.0;
@@ -74,7 +76,9 @@ pub fn weigh(entries: &[Entry], counts: &Counts, has_baseline: bool) -> Vec<f32>
         let range = step.entries;
         let (entries, distances) = (&entries[range.clone()], &distances[range.clone()]);
         let babble = |signal| {
-            1.0 / (1.0 + entries.iter().filter(|entry| entry.signal == signal).count() as f32 / BABBLE)
+            let voices =
+                entries.iter().filter(|entry| entry.signal == signal && counts.alike(entry) <= COMMON_COUNT);
+            1.0 / (1.0 + voices.count() as f32 / BABBLE)
         };
         let (alarm_share, complaint_share) = (babble(Signal::Alarm), babble(Signal::Complaint));
         let own = Vec::from_iter(entries.iter().zip(distances).map(|(entry, distance)| {
@@ -91,6 +95,7 @@ pub fn weigh(entries: &[Entry], counts: &Counts, has_baseline: bool) -> Vec<f32>
             let near = NEAR / (1.0 + (distances[index] / NEAR_BYTES) * (distances[index] / NEAR_BYTES));
             let opening = if step.verdict.is_some() { OPENING / (1 + index * index) as f32 } else { 0.0 };
             let placed = (near + opening) * if entry.is_old { OLD } else { 1.0 };
+            let weight = weight * if entry.is_old { OLD_NEIGHBOUR } else { 1.0 };
             let borrowed = (weight + placed) * kind_share(entries, index, counts);
             weights[range.start + index] = share * own[index].max(borrowed);
         }
@@ -164,6 +169,7 @@ impl Said {
             Entry { is_old: true, .. } => return 0.0,
             Entry { signal: Signal::Passed | Signal::Advice | Signal::Succeeded, .. } => return 0.0,
             Entry { company: Company::Odd, .. } => severity.max(ODD),
+            _ if has_baseline && counts.related(entry) == 1 => severity.max(UNHEARD_OF),
             _ if has_baseline => severity.max(NEW),
             _ => severity,
         };

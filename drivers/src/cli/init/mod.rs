@@ -111,7 +111,7 @@ impl Init {
             false => self.clients.contains(client),
         };
         let chosen = Vec::from_iter(clients::ALL.into_iter().filter(is_chosen));
-        if chosen.is_empty() {
+        if chosen.is_empty() && !self.agents_md {
             return Err("no agent was found on this machine; name one, as in `cairn init claude` (or codex, gemini, copilot, cursor, opencode)".into());
         }
         Ok(chosen)

@@ -21,7 +21,7 @@ use crate::{
     tools::{ToolError, argument},
 };
 
-const NO_SUCH_LOG: &str = "there is no such file, run or stash; `cairn runs` and `cairn list` show what is kept, and `cairn save` keeps a directory";
+const WHAT_IS_KEPT: &str = "`cairn runs` and `cairn list` show what is kept";
 
 pub enum Target {
     File(Blob),
@@ -58,7 +58,10 @@ impl Target {
                     && cx.caller() == Caller::Person
                     && RunId::parse(argument).is_none() =>
             {
-                Err(ToolError::of(ErrorKind::NotFound, NO_SUCH_LOG))
+                Err(ToolError::of(
+                    ErrorKind::NotFound,
+                    format!("no run or stash is called {argument:?}; {WHAT_IS_KEPT}"),
+                ))
             }
             target => target?.narrowed().await,
         }
