@@ -26,7 +26,7 @@ macro_rules! built_in {
 built_in! {
     AddInput, Digest, LearnBaseline, CasDiff, CasGet, CasList, CasRead, RemoveBlob, WriteBlob,
     EvoAdd, EvoHead, EvoList, EvoLog, EvoMerge, EvoRevision,
-    Analyze, Cleanup, Connect, Diff, Docs, DropStash, Info, List, RestoreStash, SaveInput, SaveStash, Search, Sweep, Tag, Ttl, Vacuum,
-    ClearTimeline, FindProject, Hook, KeepRun, ListRuns, TidyRuns, Rewind, ShowTurn, TakeCheckpoint, TimelineList, TimelineUndo,
+    Analyze, Cleanup, Connect, Diff, Docs, DropMany, DropStash, Info, List, RestoreStash, SaveInput, SaveStash, Search, Sweep, Tag, Ttl, Vacuum,
+    ClearTimeline, FindProject, Hook, KeepRun, ListRuns, TidyRuns, Rewind, ShowTurn, TakeCheckpoint, TimelineList, TimelineStatus, TimelineUndo,
     Doctor, Import, ListRemote, Pull, Push, Upkeep, Verify,
 }

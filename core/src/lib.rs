@@ -100,6 +100,6 @@ pub mod internal {
             listing::{First, Lines, ListedTurn, Overview, Summary as ChangeSummary},
             undo::{Status as UndoStatus, TakenBack},
         },
-        tools::{Body, Listed, cas::*, evo::*, stash::*, store::*, timeline::*},
+        tools::{Body, Listed, brief, cas::*, evo::*, stash::*, store::*, timeline::*},
     };
 }

@@ -88,6 +88,10 @@ pub enum Error {
     InvalidHash(String),
     #[displaydoc("no such hash: {0}")]
     NoSuchHash(String),
+    #[displaydoc("no hash begins with {0}; give at least 8 characters of one")]
+    NoSuchPrefix(String),
+    #[displaydoc("{0:?} begins several hashes; give more of one: {1}")]
+    AmbiguousHash(String, String),
     #[displaydoc("content {0} is missing from the store; {MEND}")]
     ContentMissing(Hash),
     #[displaydoc("content {0} is damaged; {MEND}")]
@@ -172,12 +176,14 @@ impl Error {
             | Self::MaybeRevision(_)
             | Self::ChangedWhileRead(_) => ErrorKind::Damaged,
             Self::NoSuchHash(_)
+            | Self::NoSuchPrefix(_)
             | Self::SnapshotIncomplete(_)
             | Self::NotLoose(_)
             | Self::RevisionNotFound(_) => ErrorKind::NotFound,
             Self::NamedByRevision { .. } | Self::HeadsMoved(_) => ErrorKind::Conflict,
             Self::DownloadTooLarge
             | Self::InvalidHash(_)
+            | Self::AmbiguousHash(..)
             | Self::InvalidRevisionHash(_)
             | Self::NotARevision(_)
             | Self::InvalidParent(_)

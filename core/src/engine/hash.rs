@@ -1,7 +1,7 @@
 //! Content addresses and their cBase32 spelling.
 
 use alloc::{boxed::Box, string::String};
-use core::{fmt, str::FromStr};
+use core::{fmt, ops::RangeInclusive, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::Digest;
@@ -98,15 +98,49 @@ impl<'de> Deserialize<'de> for Hash {
 #[serde(transparent)]
 pub struct Reference(Box<str>);
 
+/// In lower case, and with the letters that are mistaken for digits replaced.
+fn fold(spelling: &str) -> Option<String> {
+    let fold = |byte: u8| match byte.to_ascii_lowercase() {
+        b'i' | b'l' => Some('1'),
+        b'o' => Some('0'),
+        other => ALPHABET.contains(&other).then_some(char::from(other)),
+    };
+    spelling.bytes().map(fold).collect()
+}
+
+/// The start of a hash's spelling.
+#[derive(Clone, Debug)]
+pub struct Prefix(String);
+
+impl Prefix {
+    pub const SHORTEST: usize = 8;
+
+    pub fn from_argument(argument: &str) -> Option<Self> {
+        let argument = argument.trim();
+        let folded = fold(argument.strip_prefix("cas:").unwrap_or(argument))?;
+        (Self::SHORTEST..SPELLED_LENGTH).contains(&folded.len()).then_some(Self(folded))
+    }
+
+    pub fn lacks_only_one(&self) -> bool {
+        self.0.len() + 1 == SPELLED_LENGTH
+    }
+
+    /// The least and the greatest hash that begin so.
+    pub fn range(&self) -> RangeInclusive<Hash> {
+        let padded = |digit: u8, last: u8| {
+            let mut spelling = [digit; SPELLED_LENGTH];
+            spelling[..self.0.len()].copy_from_slice(self.0.as_bytes());
+            spelling[SPELLED_LENGTH - 1] = last;
+            Hash::from_canonical(&spelling).expect("it ends as every hash does")
+        };
+        padded(b'0', b'8')..=padded(b'z', b'r')
+    }
+}
+
 impl Reference {
     /// Reads a hash as stored documents spell it: any letter case, aliases, trailing zeros.
     pub fn parse(spelling: &str) -> Option<Self> {
-        let fold = |byte: u8| match byte.to_ascii_lowercase() {
-            b'i' | b'l' => Some('1'),
-            b'o' => Some('0'),
-            other => ALPHABET.contains(&other).then_some(char::from(other)),
-        };
-        let folded: String = spelling.bytes().map(fold).collect::<Option<_>>()?;
+        let folded = fold(spelling)?;
         let canonical = folded.trim_end_matches('0');
         (!canonical.is_empty()).then(|| Self(canonical.into()))
     }

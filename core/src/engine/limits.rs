@@ -10,6 +10,12 @@ pub const INLINE_BYTES: usize = 128 * KIB;
 /// The text of one page. Clients refuse results near 25,000 tokens.
 pub const PAGE_BYTES: usize = 32 * KIB;
 
+/// The same for a brief server, unless the call asks for more.
+pub const BRIEF_PAGE_BYTES: usize = 8 * KIB;
+
+/// What is said of one revision.
+pub const MESSAGE_BYTES: usize = 2 * KIB;
+
 /// One request line or HTTP body: room for inline content in its longest JSON spelling.
 pub const REQUEST_BYTES: usize = 4 * MIB;
 

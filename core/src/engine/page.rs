@@ -4,7 +4,11 @@ use alloc::vec::Vec;
 
 use serde::Serialize;
 
-use super::{json, limits::REPLY_BYTES, task::Context};
+use super::{
+    json,
+    limits::{PAGE_BYTES, REPLY_BYTES},
+    task::Context,
+};
 
 /// Room for a result's field names, counts and cursor.
 const ENVELOPE_BYTES: usize = 512;
@@ -19,6 +23,11 @@ pub struct Page {
 impl Page {
     pub fn new(cx: &Context) -> Self {
         Self::of(cx.page_bytes() - ENVELOPE_BYTES)
+    }
+
+    /// For a call that asks for a size.
+    pub fn largest(cx: &Context) -> Self {
+        Self::of(cx.page_bytes().max(PAGE_BYTES) - ENVELOPE_BYTES)
     }
 
     pub fn of(room: usize) -> Self {

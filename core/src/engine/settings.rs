@@ -27,6 +27,9 @@ pub struct Settings {
     pub read_only: bool,
     /// Keep `$ref`, `$defs` and `anyOf` out of schemas.
     pub plain_schemas: bool,
+    /// Reply in short plain text, and offer the tools of a day's work beside those of `families`.
+    #[serde(skip_serializing_if = "core::ops::Not::not")]
+    pub brief: bool,
     /// The hosts that `cas_add` may download from.
     pub allowed_hosts: Vec<String>,
     /// What turns text into vectors, for semantic search.
@@ -58,6 +61,7 @@ impl Default for Settings {
             families: Vec::from([Family::Cas, Family::Evo, Family::Stash, Family::Timeline]),
             read_only: false,
             plain_schemas: false,
+            brief: false,
             allowed_hosts: Vec::new(),
             embedder: None,
             allow_remote_secrets: false,

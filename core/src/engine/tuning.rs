@@ -1,6 +1,6 @@
 //! Sizes and switches that are no part of any promise.
 
-use alloc::vec::Vec;
+use alloc::{string::String, vec::Vec};
 
 use jiff::SignedDuration;
 
@@ -50,6 +50,7 @@ pub struct Machine {
     /// What git takes for `core.excludesFile` unless that is set.
     pub git_ignore: Option<RelPath>,
     pub store: RelPath,
+    pub user: Option<String>,
     /// The directories for temporary files, the preferred one first, with symlinks resolved.
     pub temps: Vec<RelPath>,
 }

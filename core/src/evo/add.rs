@@ -13,7 +13,7 @@ use super::{Document, LockedIndex, Revision, document::MAX_GENERATION, lock::Loc
 use crate::{
     content::Blob,
     engine::{
-        effect::Source,
+        effect::{Change, IoResult, Source},
         error::{Error, Result},
         hash::{Hash, Reference},
         limits::INLINE_BYTES,
@@ -22,6 +22,7 @@ use crate::{
     store::{
         self, Writing, layout,
         loose::{self, STREAM_PIECE_BYTES},
+        make_directory,
     },
 };
 
@@ -60,7 +61,11 @@ pub async fn remove_blob(cx: &Context, hash: Hash) -> Result<()> {
     let named = named::Named::find(cx).await?;
     match named.by.get(&hash).filter(|_| !named.damaged.contains(&hash)) {
         Some(revision) => Err(Error::NamedByRevision { hash, revision: *revision }),
-        None => index.remove(hash).await,
+        None => {
+            index.remove(hash).await?;
+            cx.discard([layout::annotation(hash)]).await;
+            Ok(())
+        }
     }
 }
 
@@ -96,15 +101,20 @@ pub struct Draft {
     pub lock: Option<Value>,
     /// Add the revision only if these are the subject's heads.
     pub expect_heads: Option<BTreeSet<Reference>>,
+    /// Kept beside the revision, unless that is there already.
+    pub annotation: Option<Bytes>,
 }
 
 impl Draft {
     /// The checks run in fjs's order, so that the same failure is the one reported.
     pub async fn add(self, cx: &Context) -> Result<(Hash, Revision)> {
         let parents = read_parents(cx, &self.parents).await?;
+        // fjs takes the subject from one parent only, and has no `content`.
+        let may_share = matches!(self.snapshot, Snapshot::Content(_)) || cx.is_brief();
         let subject = match (self.subject, parents.as_slice()) {
             (Some(subject), _) => subject,
             (None, [(_, only)]) => only.subject.clone(),
+            (None, [(_, first), ..]) if may_share => first.subject.clone(),
             (None, _) => return Err(Error::SubjectRequired),
         };
         if let Some((_, foreign)) = parents.iter().find(|(_, parent)| parent.subject != subject) {
@@ -134,7 +144,8 @@ impl Draft {
         let parents = parents.into_iter().map(|(reference, _)| reference).collect();
         let revision = Revision { subject, parents, snapshot, generation, archived: self.archived, lock };
         let bytes = revision.encode()?;
-        let stored = store_revision(cx, &revision.subject, self.expect_heads, blobs, bytes).await;
+        let stored =
+            store_revision(cx, &revision.subject, self.expect_heads, blobs, bytes, self.annotation).await;
         let hash = stored.map_err(|error| match error {
             Error::Store(cause) => Error::RevisionNotWritten(cause),
             other => other,
@@ -169,6 +180,7 @@ async fn store_revision(
     expect_heads: Option<BTreeSet<Reference>>,
     content: Vec<(Hash, Bytes)>,
     revision: Bytes,
+    annotation: Option<Bytes>,
 ) -> Result<Hash> {
     let writing = Writing::begin(cx).await?;
     let locked = LockedIndex::open(cx, &writing).await?;
@@ -185,6 +197,28 @@ async fn store_revision(
         loose::add_all(cx, &writing, content).await?;
     }
     let hash = writing.hash.hash(&revision);
+    if let Some(annotation) = annotation
+        && cx.inspect(&layout::blob(hash)).await?.is_none()
+    {
+        annotate(cx, &writing, Vec::from([(hash, annotation)])).await?;
+    }
     locked.add(Vec::from([(hash, revision)])).await?;
     Ok(hash)
+}
+
+/// Call it before the revisions appear. One that a crash has torn then belongs to none, and is written again.
+pub async fn annotate(cx: &Context, _: &Writing, annotations: Vec<(Hash, Bytes)>) -> IoResult<()> {
+    let Some(directory) = annotations.first().map(|(hash, _)| layout::annotation(*hash).parent()) else {
+        return Ok(());
+    };
+    let (mut changes, mut places) =
+        (Vec::from([make_directory(directory.clone())]), Vec::from([layout::own(), directory]));
+    for (hash, bytes) in annotations {
+        let place = layout::annotation(hash);
+        changes.push(Change::Remove { place: place.clone() });
+        changes.push(Change::Create { place: place.clone(), mode: layout::FILE_MODE, bytes });
+        places.push(place);
+    }
+    changes.push(Change::Sync { places });
+    cx.apply(changes).await
 }

@@ -10,7 +10,7 @@ mod log;
 mod named;
 
 pub use self::{
-    add::{Draft, Snapshot, add_blob, add_stream, read_revision, remove_blob},
+    add::{Draft, Snapshot, add_blob, add_stream, annotate, read_revision, remove_blob},
     document::{Document, Revision},
     history::{Entry, History},
     index::{Extent, Index, IndexState},

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Who may cancel a call: request ids are unique only within one of these.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Client {
     Connection(ConnectionId),
     Session(String),

@@ -3,6 +3,7 @@
 use alloc::{
     collections::{BTreeMap, BTreeSet},
     format,
+    rc::Rc,
     vec::Vec,
 };
 use core::ops::ControlFlow;
@@ -22,7 +23,7 @@ use super::{
 use crate::{
     boundary::{ConnectionId, Effect, HttpHead},
     engine::{
-        limits::REQUESTS_IN_FLIGHT,
+        limits::{HTTP_SESSIONS, REQUESTS_IN_FLIGHT},
         task::{Caller, Progress, Scheduler, TaskId},
     },
     tools::Registry,
@@ -35,6 +36,8 @@ pub struct Server {
     /// The connections that something has happened to since they last advanced.
     woken: BTreeSet<ConnectionId>,
     calls: BTreeMap<TaskId, Call>,
+    /// What each client called itself in its handshake.
+    client_names: BTreeMap<Client, Rc<str>>,
     exchanges_begun: u64,
     /// A process serves one stream, and ends with it.
     has_lost_stream: bool,
@@ -48,6 +51,7 @@ impl Server {
             connections: BTreeMap::new(),
             woken: BTreeSet::new(),
             calls: BTreeMap::new(),
+            client_names: BTreeMap::new(),
             exchanges_begun: 0,
             has_lost_stream: false,
         }
@@ -242,11 +246,13 @@ impl Server {
             }
         };
         let meter = request.meta("progressToken").cloned().and_then(Id::new).map(Meter::new);
+        let name = self.client_name(&connection.client, &request);
         match methods::dispatch(&self.registry, version, request) {
             Ok(Dispatched::Now(result)) => exchange.add(Some(&id), version, Ok(result)),
             Ok(Dispatched::Later(access, work)) => {
-                let task =
-                    tasks.spawn(connection.id.0, access, Caller::Client, async |cx| work(cx).await.into());
+                let task = tasks.spawn(connection.id.0, access, Caller::Client, async |cx| {
+                    work(cx.for_client(name)).await.into()
+                });
                 let (client, connection) = (connection.client.clone(), connection.id);
                 let call = Call {
                     client,
@@ -267,6 +273,18 @@ impl Server {
                 exchange.add(Some(&id), version, Err(failure));
             }
         }
+    }
+
+    fn client_name(&mut self, client: &Client, request: &Request) -> Option<Rc<str>> {
+        let stated = session::client_name(request).map(Rc::from);
+        if let Some(name) = stated.clone().filter(|_| request.method == "initialize") {
+            // Sessions expire without a word, so the names are bounded here.
+            if self.client_names.len() >= 2 * HTTP_SESSIONS {
+                self.client_names.pop_first();
+            }
+            self.client_names.insert(client.clone(), name);
+        }
+        stated.or_else(|| self.client_names.get(client).cloned())
     }
 
     fn admit(&mut self, connection: &mut Connection, request: &Request) -> Result<Version, Failure> {

@@ -10,6 +10,7 @@ use super::{
 };
 
 const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
+const CLIENT_KEY: &str = "io.modelcontextprotocol/clientInfo";
 const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
 
 /// The handshake of the revisions before 2026-07-28. Later requests neither read nor change it.
@@ -73,4 +74,11 @@ pub fn supported(requested: &str) -> Result<Version, Failure> {
         let data = json!({ "supported": Version::ALL.map(Version::date), "requested": requested });
         Code::UnsupportedVersion.because("Unsupported protocol version").with(data)
     })
+}
+
+/// From the handshake, or from any request that needs none.
+pub fn client_name(request: &Request) -> Option<&str> {
+    const NAME_BYTES: usize = 40;
+    let name = request.meta(CLIENT_KEY).or(request.params.get("clientInfo"))?.get("name")?.as_str()?;
+    Some(&name[..name.floor_char_boundary(NAME_BYTES)])
 }

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::hash::{Hash, HashFunction};
+use crate::{
+    engine::hash::{Hash, HashFunction},
+    stash::notes::Annotation,
+};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Listed {
@@ -12,6 +15,15 @@ pub struct Listed {
     pub content: Hash,
     /// The hash of its subject, if it is a revision.
     pub subject: Option<Hash>,
+}
+
+/// As a remote's lists have it.
+#[derive(Serialize, Deserialize)]
+pub struct Annotated {
+    #[serde(flatten)]
+    pub listed: Listed,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub annotation: Option<Annotation>,
 }
 
 impl Listed {

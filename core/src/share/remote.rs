@@ -12,7 +12,11 @@ use core::cmp::Reverse;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Result, ShareError, ledger::Listed, versions};
+use super::{
+    Result, ShareError,
+    ledger::{Annotated, Listed},
+    versions,
+};
 use crate::{
     engine::{
         effect::{Base, Change, Place, ask},
@@ -20,7 +24,7 @@ use crate::{
         json,
         task::Context,
     },
-    stash::{Provenance, Record, StashId, records::RECORD_BYTES},
+    stash::{Provenance, Record, StashId, notes::Annotation, records::RECORD_BYTES},
 };
 
 /// The newest format of a remote that this version reads, and the one that it writes.
@@ -54,6 +58,7 @@ pub struct Remote {
     /// The versions of each stash, united. Newest first.
     pub records: Vec<Rc<Record>>,
     pub(super) blobs: BTreeMap<Hash, Listed>,
+    pub(super) annotations: BTreeMap<Hash, Annotation>,
     pub(super) rules: BTreeMap<Hash, Provenance>,
     /// The objects that are not what their names say.
     pub damaged: Vec<String>,
@@ -83,13 +88,12 @@ impl Remote {
         }
         remote.records = by_id.into_values().map(Rc::new).collect();
         remote.records.sort_by_cached_key(|record| Reverse((record.created_at, record.id.clone())));
-        remote.blobs = remote
-            .objects::<Vec<Listed>>(cx, BLOBS)
-            .await?
-            .into_iter()
-            .flatten()
-            .map(|listed| (listed.name, listed))
-            .collect();
+        for Annotated { listed, annotation } in
+            remote.objects::<Vec<_>>(cx, BLOBS).await?.into_iter().flatten()
+        {
+            remote.blobs.insert(listed.name, listed);
+            remote.annotations.extend(annotation.map(|annotation| (listed.name, annotation)));
+        }
         for TreeRules { root, rules } in remote.objects(cx, RULES).await? {
             let united = remote.rules.remove(&root).into_iter().fold(rules, Provenance::united);
             remote.rules.insert(root, united);
@@ -145,7 +149,15 @@ impl Remote {
     /// A list appears whole, so what an earlier one names comes first.
     pub(super) async fn add_blobs(cx: &Context, blobs: &[Listed]) -> Result<()> {
         for batch in blobs.chunks(LISTED_PER_OBJECT) {
-            put_object(cx, BLOBS, &batch).await?;
+            let revisions =
+                || batch.iter().filter(|listed| listed.subject.is_some()).map(|listed| listed.name);
+            let mut annotations =
+                BTreeMap::from_iter(revisions().zip(Annotation::of_each(cx, revisions()).await?));
+            let annotated = |listed: &Listed| Annotated {
+                listed: *listed,
+                annotation: annotations.remove(&listed.name).flatten(),
+            };
+            put_object(cx, BLOBS, &Vec::from_iter(batch.iter().map(annotated))).await?;
         }
         Ok(())
     }

@@ -29,11 +29,11 @@ pub enum StashError {
     #[displaydoc("stash not found: {0}; fcheap_list and `cairn list` show what there is")]
     NotFound(String),
     #[displaydoc(
-        "stash not found: {0}; drop takes an id from `cairn list`, or its start, and never a name or `latest`"
+        "stash not found: {0}; drop takes an id from fcheap_list or `cairn list`, or its start, and never a name or `latest`"
     )]
     NoSuchId(String),
-    #[displaydoc("{0:?} begins {1} stash ids; give more of it")]
-    Ambiguous(String, usize),
+    #[displaydoc("{0:?} begins {1} stash ids; give more of it, such as: {2}")]
+    Ambiguous(String, usize, String),
     #[displaydoc(
         "the record of stash {0} is damaged; mend it with `cairn verify --repair --from REMOTE`, or drop the stash"
     )]

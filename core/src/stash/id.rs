@@ -43,6 +43,12 @@ impl StashId {
         &self.0
     }
 
+    /// A start that no other id is likely to have: as far as the milliseconds.
+    pub fn shortened(&self) -> &str {
+        let end = self.name_length().map(|name| name + "_20270131_120000.000".len());
+        end.and_then(|end| self.0.get(..end)).unwrap_or(&self.0)
+    }
+
     /// Whether `start` may stand for this id. It must hold all of the name that the id begins with, so that `v1` never
     /// means `v10`, and after that at least the year, so that `v1_2` never means `v1`.
     pub fn is_shortened_to(&self, start: &str) -> bool {

@@ -22,6 +22,8 @@ use crate::{
 /// A reader waits this long for a writer, and then reads all the records instead.
 const PATIENCE: Duration = Duration::from_millis(200);
 
+const LISTED_CANDIDATES: usize = 8;
+
 pub struct Query<'a> {
     /// It may take more than `is_wanted` does, and no less.
     pub is_candidate: &'a dyn Fn(&Entry) -> bool,
@@ -101,14 +103,18 @@ pub async fn undo_stashes(cx: &Context) -> Result<Vec<Rc<Record>>> {
         .await
 }
 
-/// The record that an argument names. A person may also use any name that [`pick`] knows, and then means this
+/// The record that an argument names. It may also be any name that [`pick`] knows, and then means this
 /// project's stash, if it has one, or else one of the `target` that it is to be set beside.
 pub async fn named_for(cx: &Context, argument: &str, target: Option<&Located>) -> Result<Record> {
     let exact = async { records::read(cx, &StashId::from_argument(argument)?).await };
-    match exact.await {
-        Err(StashError::NotFound(_) | StashError::InvalidId(_)) if cx.caller() == Caller::Person => {}
+    let missed = match exact.await {
+        Err(missed @ (StashError::NotFound(_) | StashError::InvalidId(_)))
+            if !cx.tuning().is_first_release =>
+        {
+            missed
+        }
         exact => return exact,
-    }
+    };
     let argument = argument.trim();
     let mut projects = Vec::from_iter(Here::current(cx).await?);
     if let Some(target) = target {
@@ -116,13 +122,14 @@ pub async fn named_for(cx: &Context, argument: &str, target: Option<&Located>) -
     }
     match Alias::newest(cx, argument, &mut projects).await? {
         Some(record) => Ok(Rc::unwrap_or_clone(record)),
-        None => {
-            records::read(cx, by_prefix(records::ids(cx).await?.iter().map(|id| (id, id)), argument)?).await
-        }
+        None => match by_prefix(records::ids(cx).await?.iter().map(|id| (id, id)), argument) {
+            Err(StashError::NotFound(_)) if cx.caller() == Caller::Client => Err(missed),
+            found => records::read(cx, found?).await,
+        },
     }
 }
 
-/// What a person may give in place of an id.
+/// What may be given in place of an id.
 #[derive(Clone, Copy)]
 enum Alias<'a> {
     Name(&'a str, Hash),
@@ -199,10 +206,10 @@ pub fn pick<'a>(records: &'a [Rc<Record>], argument: &str) -> Result<&'a Record>
     named.map_or_else(|| by_prefix(records.iter().map(|record| (&record.id, &**record)), argument), Ok)
 }
 
-/// The id that an argument spells, or for a person the only one that begins so.
+/// The id that an argument spells, or the only one that begins so. A client must give more of that than the name in it.
 pub async fn identified(cx: &Context, argument: &str) -> Result<StashId> {
     let id = StashId::from_argument(argument)?;
-    if cx.caller() == Caller::Client {
+    if cx.tuning().is_first_release {
         return Ok(id);
     }
     store::check(cx).await?;
@@ -210,7 +217,9 @@ pub async fn identified(cx: &Context, argument: &str) -> Result<StashId> {
         return Ok(id);
     }
     let ids = records::ids(cx).await?;
-    match by_prefix(ids.iter().map(|id| (id, id.clone())), id.as_str()) {
+    let is_candidate =
+        |other: &&StashId| cx.caller() == Caller::Person || other.is_singled_out_by(id.as_str());
+    match by_prefix(ids.iter().filter(is_candidate).map(|id| (id, id.clone())), id.as_str()) {
         Err(StashError::NotFound(argument)) => Err(StashError::NoSuchId(argument)),
         found => found,
     }
@@ -221,6 +230,10 @@ fn by_prefix<'a, T>(stashes: impl Iterator<Item = (&'a StashId, T)>, prefix: &st
     match found.len() {
         0 => Err(StashError::NotFound(prefix.into())),
         1 => Ok(found.remove(0).1),
-        count => Err(StashError::Ambiguous(prefix.into(), count)),
+        count => {
+            let listed =
+                Vec::from_iter(found.iter().rev().take(LISTED_CANDIDATES).map(|(id, _)| id.as_str()));
+            Err(StashError::Ambiguous(prefix.into(), count, listed.join(", ")))
+        }
     }
 }

@@ -94,9 +94,9 @@ impl Here {
         Ok(Self { keys: keys(&project).collect(), project, former_paths: BTreeSet::new() })
     }
 
-    /// The one where the command runs.
+    /// The one where the caller works.
     pub async fn current(cx: &Context) -> IoResult<Option<Self>> {
-        let Some(directory) = cx.tuning().working_directory() else { return Ok(None) };
+        let Some(directory) = cx.home_directory() else { return Ok(None) };
         Ok(Some(Self::at(cx, directory).await?))
     }
 

@@ -85,7 +85,8 @@ impl Save {
             let snapshot =
                 save::take(writer, walk, Options { scans, listed_files, cache: cache.as_mut() }).await?;
             if on_secrets == OnSecrets::Fail && snapshot.secrets.count() > 0 {
-                let listed = json::to_string(&Page::of(3000).cut(snapshot.secrets.listed()));
+                let room = if cx.is_brief() { 250 } else { 3000 };
+                let listed = json::to_string(&Page::of(room).cut(snapshot.secrets.listed()));
                 return Err(StashError::Secrets { count: snapshot.secrets.count(), listed });
             }
             Ok(snapshot)

@@ -78,6 +78,15 @@ pub fn rules() -> Place {
     own().child("rules")
 }
 
+/// Who made a revision, when and why.
+pub fn annotations() -> Place {
+    own().child("annotations")
+}
+
+pub fn annotation(revision: Hash) -> Place {
+    annotations().child(revision.to_string())
+}
+
 pub fn unignored() -> Place {
     own().child("unignored")
 }

@@ -8,6 +8,7 @@ pub mod loose;
 mod marker;
 pub mod pack;
 pub mod pages;
+pub mod prefix;
 pub mod sealed;
 pub mod spool;
 pub mod stage;

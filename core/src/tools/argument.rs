@@ -9,15 +9,19 @@ use crate::{
         hash::{Hash, Reference},
         limits::{BUDGET_BYTES, PATHS_PER_CALL, QUERY_BYTES},
         path::RelPath,
+        task::Context,
     },
     snapshot::tree::Selection,
     stash::StashError,
+    store::prefix,
 };
 
-/// A well-formed hash of another length is merely absent.
-pub fn hash(spelling: &str) -> Result<Hash, Error> {
-    let reference = Reference::from_argument(spelling).ok_or_else(|| Error::InvalidHash(spelling.into()))?;
-    reference.hash().ok_or_else(|| Error::NoSuchHash(spelling.into()))
+/// All of one, or a start that only one has. A well-formed hash of another length is merely absent.
+pub async fn hash(cx: &Context, spelling: &str) -> Result<Hash, Error> {
+    let whole = prefix::complete(cx, spelling).await?;
+    let reference = Reference::from_argument(&whole).ok_or_else(|| Error::InvalidHash(spelling.into()))?;
+    let missing = if cx.is_brief() { Error::NoSuchPrefix } else { Error::NoSuchHash };
+    reference.hash().ok_or_else(|| missing(spelling.into()))
 }
 
 /// Zero and below mean "not given".

@@ -1,6 +1,8 @@
 //! The tools, resources and prompts: each is declared once, in its own file, and listed here.
 
 mod argument;
+pub mod brief;
+mod call;
 pub mod cas;
 mod declaration;
 mod error;
@@ -24,7 +26,7 @@ impl Registry {
     /// All that cairn offers under `settings`.
     pub fn cairn(settings: &Settings) -> Self {
         let is_offered = |family: &Family| {
-            settings.families.contains(family)
+            (settings.brief || settings.families.contains(family))
                 && !(*family == Family::Timeline && settings.tuning.is_first_release)
         };
         let all = [Family::Cas, Family::Evo, Family::Stash, Family::Timeline];
@@ -35,37 +37,37 @@ impl Registry {
         match family {
             Family::Cas => self
                 .advice(cas::ADVICE)
-                .tool::<cas::CasAdd>()
-                .tool::<cas::CasGet>()
-                .tool::<cas::CasList>()
-                .tool::<cas::CasRead>()
-                .tool::<cas::CasDiff>()
+                .told::<cas::CasAdd>(family)
+                .told::<cas::CasGet>(family)
+                .told::<cas::CasList>(family)
+                .told::<cas::CasRead>(family)
+                .told::<cas::CasDiff>(family)
                 .resource::<cas::BlobResource>(),
             Family::Evo => self
                 .advice(evo::ADVICE)
-                .tool::<evo::EvoList>()
-                .tool::<evo::EvoHead>()
-                .tool::<evo::EvoRevision>()
-                .tool::<evo::EvoAdd>()
-                .tool::<evo::EvoLog>()
-                .tool::<evo::EvoMerge>(),
+                .told::<evo::EvoList>(family)
+                .told::<evo::EvoHead>(family)
+                .told::<evo::EvoRevision>(family)
+                .told::<evo::EvoAdd>(family)
+                .told::<evo::EvoLog>(family)
+                .told::<evo::EvoMerge>(family),
             Family::Stash => self
                 .advice(stash::ADVICE)
-                .tool::<stash::SaveStash>()
-                .tool::<stash::List>()
-                .tool::<stash::Info>()
-                .tool::<stash::RestoreStash>()
-                .tool::<stash::DropStash>()
-                .tool::<stash::Search>()
-                .tool::<stash::Analyze>()
-                .tool::<stash::Diff>()
-                .tool::<stash::Connect>()
-                .tool::<stash::Vacuum>()
-                .tool::<stash::Ttl>()
-                .tool::<stash::Tag>()
-                .tool::<stash::Sweep>()
-                .tool::<stash::Cleanup>()
-                .tool::<stash::Docs>()
+                .told::<stash::SaveStash>(family)
+                .told::<stash::List>(family)
+                .told::<stash::Info>(family)
+                .told::<stash::RestoreStash>(family)
+                .told::<stash::DropStash>(family)
+                .told::<stash::Search>(family)
+                .told::<stash::Analyze>(family)
+                .told::<stash::Diff>(family)
+                .told::<stash::Connect>(family)
+                .told::<stash::Vacuum>(family)
+                .told::<stash::Ttl>(family)
+                .told::<stash::Tag>(family)
+                .told::<stash::Sweep>(family)
+                .told::<stash::Cleanup>(family)
+                .told::<stash::Docs>(family)
                 .resource::<stash::StashesResource>()
                 .resource::<stash::StashResource>()
                 .prompt::<stash::InvestigateStash>()
@@ -73,8 +75,9 @@ impl Registry {
                 .completer(stash::ID_COMPLETER),
             Family::Timeline => self
                 .advice(timeline::ADVICE)
-                .tool::<timeline::TimelineList>()
-                .tool::<timeline::TimelineUndo>(),
+                .told::<timeline::TimelineList>(family)
+                .told::<timeline::TimelineUndo>(family)
+                .told::<timeline::TimelineStatus>(family),
         }
     }
 }

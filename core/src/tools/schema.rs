@@ -1,6 +1,6 @@
 //! One type gives both the schema that clients see and the parser of what they send.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{format, string::String, vec::Vec};
 
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
@@ -82,4 +82,21 @@ fn coerce(given: &Value, property: &Value) -> Option<Value> {
         _ if property["enum"].is_array() => Some(given.as_str()?.trim().to_ascii_lowercase().into()),
         _ => None,
     }
+}
+
+/// Names the first argument that the schema lacks, and the one that was likely meant.
+pub fn unknown_argument(schema: &Value, arguments: &Map<String, Value>) -> Option<String> {
+    const SHOWN_BYTES: usize = 60;
+    let known = schema["properties"].as_object()?;
+    let (name, _) = arguments.iter().find(|(name, value)| !value.is_null() && !known.contains_key(*name))?;
+    let name = &name[..name.floor_char_boundary(SHOWN_BYTES)];
+    let likeness = |other: &String| strsim::jaro_winkler(&name.to_lowercase(), other);
+    let nearest = known.keys().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    Some(match nearest.filter(|nearest| likeness(nearest) > 0.8) {
+        Some(nearest) => format!("unknown argument `{name}`; did you mean `{nearest}`?"),
+        None => format!(
+            "unknown argument `{name}`; the tool takes: {}",
+            Vec::from_iter(known.keys().cloned()).join(", ")
+        ),
+    })
 }

@@ -27,6 +27,7 @@ use crate::{
             verify::{Verified, verify},
         },
         upkeep,
+        usage::{Portion, Usage},
     },
     timeline::expiry,
 };
@@ -140,6 +141,8 @@ pub struct Checkup {
     pub embedder_dimensions: Option<usize>,
     pub embedder_error: Option<String>,
     pub checkpoints: Option<CheckpointHealth>,
+    /// What takes the space in the packs.
+    pub space: Vec<Portion>,
 }
 
 impl Operation for Doctor {
@@ -151,6 +154,7 @@ impl Operation for Doctor {
             embedder_dimensions: None,
             embedder_error: None,
             checkpoints: None,
+            space: Usage::open(cx).await?.portions().await?,
         };
         if let Some(directory) = cx.tuning().working_directory() {
             checkup.checkpoints = Some(CheckpointHealth::of(cx, directory).await?);

@@ -7,16 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use cairn_core::internal::{
-    AddInput, Body, CasDiff, CasGet, CasList, CasRead, Line, RemoveBlob, View, WriteBlob,
-};
+use cairn_core::internal::{AddInput, CasDiff, CasGet, CasList, CasRead, RemoveBlob, WriteBlob};
 use clap::{Args, Subcommand};
 
-use super::{
-    Failure, Result, Session, about,
-    stashes::diff::{binaries, tell_omissions},
-    terminal::{content, lines, plain, size},
-};
+use super::{Failure, Result, Session, about, stashes::diff::binaries};
 use crate::driver::{Patient, is_abandoned};
 
 #[derive(Subcommand)]
@@ -67,13 +61,16 @@ pub enum Command {
 #[derive(Args)]
 pub struct Read {
     /// A hash, or a run
-    #[arg(required_unless_present = "stash")]
+    #[arg(required_unless_present_any = ["stash", "subject"])]
     hash: Option<String>,
     /// Read from this stash
     #[arg(long, value_name = "ID", conflicts_with = "hash")]
     stash: Option<String>,
+    /// Read the newest text of this plan or note
+    #[arg(long, conflicts_with_all = ["hash", "stash"])]
+    subject: Option<String>,
     /// A file in the stash, or for --grep a directory
-    #[arg(long, requires = "stash")]
+    #[arg(long, conflicts_with = "hash")]
     path: Option<String>,
     /// The first line, counted from 1
     #[arg(long, value_name = "N")]
@@ -126,6 +123,9 @@ pub struct Read {
     /// Keep colour codes
     #[arg(long)]
     raw: bool,
+    /// Go on where the same command stopped
+    #[arg(long)]
+    cursor: Option<String>,
 }
 
 impl Command {
@@ -140,26 +140,20 @@ impl Command {
                     }
                     _ => executor.set_input(File::open(&path).map_err(about(&path))?),
                 }
-                session.present(AddInput, |added| lines([added.hash])).map(drop)
+                session.report(AddInput).map(drop)
             }
-            Self::Get { hash, path: None, .. } => session
-                .present(CasGet { hash, content: false }, |blob| {
-                    format!("{}, {}\n", size(blob.length), blob.mime_type)
-                })
-                .map(drop),
+            Self::Get { hash, path: None, .. } => session.report(CasGet { hash, content: false }).map(drop),
             Self::Get { hash, path: Some(path), force } => write_out(session, hash, &path, force),
             Self::List { limit } => {
-                let hashes = session.run(CasList { limit: limit.into(), ..CasList::default() })?.result;
-                session.show(&hashes, |hashes| lines(hashes))
+                let mut hashes = session.run(CasList { limit: limit.into(), ..CasList::default() })?;
+                hashes.next_cursor = None;
+                session.tell_as(&hashes.result, &hashes)
             }
             Self::Rm { hash } => session.present(RemoveBlob { hash }, |_| String::new()).map(drop),
             Self::Read(read) => read.run(session),
             Self::Diff { from, to, context, path } => {
                 let (path, cursor) = (path.unwrap_or_default(), String::new());
-                let diff = CasDiff { from, to, context, path, cursor, binaries: binaries() };
-                let diffed = session.present(diff, |diffed| content(&diffed.patch))?;
-                tell_omissions(session, &diffed.left_out, diffed.warning);
-                Ok(())
+                session.report(CasDiff { from, to, context, path, cursor, binaries: binaries() }).map(drop)
             }
         }
     }
@@ -199,10 +193,10 @@ fn write_out(session: &mut Session, hash: String, path: &Path, overwrites: bool)
 impl Read {
     fn run(self, session: &mut Session) -> Result {
         let number = |number: Option<u32>| i64::from(number.unwrap_or_default());
-        let is_grep = self.grep.is_some();
         let call = CasRead {
             hash: self.hash.unwrap_or_default(),
             stash_id: self.stash.unwrap_or_default(),
+            subject: self.subject.unwrap_or_default(),
             path: self.path.unwrap_or_default(),
             start_line: number(self.start_line),
             line_count: number(self.line_count),
@@ -221,36 +215,8 @@ impl Read {
             byte_count: number(self.byte_count),
             max_edge: number(self.max_edge),
             raw: self.raw,
-            cursor: String::new(),
+            cursor: self.cursor.unwrap_or_default(),
         };
-        let line = |line: &Line| {
-            let mark = if is_grep && !line.is_match { '-' } else { ':' };
-            let path: String = line.path.iter().map(|path| format!("{}{mark}", plain(path))).collect();
-            format!(
-                "{path}{}{mark}{}{}\n",
-                line.n,
-                content(&line.text),
-                if line.truncated { " [cut]" } else { "" }
-            )
-        };
-        let excerpt = session.present(call, |excerpt| match &excerpt.view {
-            View::Lines { lines, .. } => lines.iter().map(line).collect(),
-            View::Count { count, files, .. } => {
-                lines(files.iter().map(|file| format!("{}:{}", file.path, file.count))) + &lines([count])
-            }
-            View::Digest { digest, .. } => digest.clone(),
-            View::Bytes { body: Body::Text(text), .. } => content(text),
-            View::Bytes { body: Body::Blob(base64), .. } => lines([base64]),
-            View::Image { mime_type, width, height, .. } => {
-                format!("{mime_type}, {width}x{height}, {}\n", size(excerpt.length))
-            }
-        })?;
-        if matches!(excerpt.view, View::Lines { omits_earlier: true, .. }) {
-            session.remark("Earlier lines are over the budget.");
-        }
-        if excerpt.next_cursor.is_some() {
-            session.remark("There is more.");
-        }
-        Ok(())
+        session.report(call).map(drop)
     }
 }

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use cairn_core::internal::{self, BUDGET_BYTES, DIGEST_BYTES, LearnBaseline, LogSource, View};
+use cairn_core::internal::{self, BUDGET_BYTES, DIGEST_BYTES, LearnBaseline, LogSource};
 use clap::Args;
 
 use super::{Failure, Result, Session, about};
@@ -88,10 +88,7 @@ impl Digest {
         let digest =
             internal::Digest { log, path: self.path.unwrap_or_default(), baseline, budget: self.budget };
         let excerpt = session.run(digest).map_err(explain(&self.log))?;
-        session.show(&excerpt, |excerpt| match &excerpt.view {
-            View::Digest { digest, .. } => digest.clone(),
-            _ => String::new(),
-        })?;
+        session.tell(&excerpt)?;
         if excerpt.length == 0 {
             session.remark("The log is empty.");
         }

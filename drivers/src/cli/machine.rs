@@ -92,6 +92,7 @@ fn this_machine(config: &Config, temp: &Path) -> Machine {
         git_configs: configs.iter().filter_map(|path| from_top(path)).collect(),
         git_ignore: in_own("ignore").as_deref().and_then(from_top),
         store: from_resolved(&resolved(&config.store)),
+        user: env::var("USER").or_else(|_| env::var("LOGNAME")).ok(),
         temps: [temp, &resolved(Path::new("/tmp"))].map(from_resolved).into(),
     }
 }

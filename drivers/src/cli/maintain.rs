@@ -1,15 +1,18 @@
 //! The commands that keep a store small and sound.
 
-use cairn_core::internal::{
-    Audit, Category, CheckpointHealth, Checkup, Cleaned, Cleanup, Doctor, Removal, Sweep, Vacuum, Verify,
+use cairn_core::{
+    Reply,
+    internal::{
+        Audit, Category, CheckpointHealth, Checkup, Cleanup, Doctor, Sweep, Vacuum, Verify,
+        brief::describe_gap,
+    },
 };
 use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::{
     Result, Session, succeed_if,
-    terminal::{self, count, lines, size, table, word},
-    timeline::{age, describe_gap},
+    terminal::{self, count, lines, size, table, voice, word},
 };
 
 #[derive(Subcommand)]
@@ -85,24 +88,15 @@ impl Command {
     pub fn run(self, session: &mut Session) -> Result {
         match self {
             Self::Sweep { deletion: Deletion { apply, keep_tag }, include_tag } => {
-                let swept = session.present(
-                    Sweep { apply, keep_tag, include_tag: include_tag.unwrap_or_default() },
-                    |swept| lines(&swept.expired),
-                )?;
-                conclude(session, &swept.removal)
+                let swept = session.report(Sweep {
+                    apply,
+                    keep_tag,
+                    include_tag: include_tag.unwrap_or_default(),
+                })?;
+                succeed_if(swept.removal.failed.is_empty())
             }
             Self::Cleanup(judgement) => judgement.run(session),
-            Self::Vacuum => {
-                let vacuumed = session.present(Vacuum {}, |vacuumed| {
-                    format!(
-                        "Freed {}. The store holds {}.\n",
-                        size(vacuumed.freed_bytes),
-                        count(vacuumed.on_disk, "stash")
-                    )
-                })?;
-                vacuumed.warning.iter().for_each(|warning| session.warn(warning));
-                succeed_if(vacuumed.warning.is_none())
-            }
+            Self::Vacuum => succeed_if(session.report(Vacuum {})?.warning.is_none()),
             Self::Verify { repair, from } => {
                 from.iter().try_for_each(|remote| session.use_remote(remote))?;
                 let verify = if from.is_some() {
@@ -150,45 +144,10 @@ impl Judgement {
         } = self;
         let (tool, tag, stale_days) =
             (tool.unwrap_or_default(), tag.unwrap_or_default(), stale_days.unwrap_or_default().into());
-        let cleaned = session.present(
-            Cleanup { apply, keep_tag, tool, tag, drop_only, expired, smart, categories, stale_days },
-            |cleaned| match cleaned {
-                Cleaned::Scored { candidates, .. } => table(
-                    ["ID", "VERDICT", "SCORE", "SIZE", "REASONS"],
-                    candidates.iter().map(|stash| {
-                        [
-                            stash.stash_id.to_string(),
-                            word(&stash.verdict),
-                            stash.score.to_string(),
-                            size(stash.size),
-                            stash.reasons.join("; "),
-                        ]
-                    }),
-                ),
-                Cleaned::Smart { analysis, .. } => table(
-                    ["ID", "CATEGORY", "SIZE", "REASON"],
-                    analysis.recommendations.iter().map(|stash| {
-                        [stash.id.to_string(), word(&stash.category), size(stash.size), stash.reason.clone()]
-                    }),
-                ),
-            },
-        )?;
-        let (Cleaned::Scored { removal, .. } | Cleaned::Smart { removal, .. }) = cleaned;
-        conclude(session, &removal)
+        let cleanup =
+            Cleanup { apply, keep_tag, tool, tag, drop_only, expired, smart, categories, stale_days };
+        succeed_if(!session.report(cleanup)?.is_error())
     }
-}
-
-fn conclude(session: &Session, removal: &Removal) -> Result {
-    removal.failed.iter().for_each(|failure| session.warn(format!("{}: {}", failure.id, failure.error)));
-    session.remark(match removal.applied {
-        true => format!(
-            "Dropped {}, and freed {}.",
-            count(removal.dropped_count, "stash"),
-            size(removal.freed_bytes)
-        ),
-        false => "Nothing was deleted; --apply does that.".into(),
-    });
-    succeed_if(removal.failed.is_empty())
 }
 
 fn findings(Audit { sound, state, repaired, fetched }: &Audit, has_tried_repair: bool) -> String {
@@ -211,6 +170,12 @@ fn findings(Audit { sound, state, repaired, fetched }: &Audit, has_tried_repair:
         Some(project) => format!("the checkpoints or runs of {project} have lost something; runs expire, and `cairn timeline --clear --force` there forgets the checkpoints"),
         None => "the record of a timeline or a run is damaged".into(),
     }));
+    report.extend(
+        state
+            .damaged_annotations
+            .iter()
+            .map(|revision| format!("the time, author and message of revision {revision} are lost")),
+    );
     report.extend(
         fetched
             .iter()
@@ -235,7 +200,7 @@ fn findings(Audit { sound, state, repaired, fetched }: &Audit, has_tried_repair:
 }
 
 fn health(
-    Checkup { census, embedder_dimensions, embedder_error, checkpoints }: &Checkup,
+    Checkup { census, embedder_dimensions, embedder_error, checkpoints, space }: &Checkup,
     store: &str,
     embedder: &str,
 ) -> String {
@@ -266,7 +231,9 @@ fn health(
         .or(embedder_error.clone());
     rows.push(["embedder".into(), answer.map_or(embedder.into(), |answer| format!("{embedder}: {answer}"))]);
     rows.extend(checkpoints.iter().flat_map(checkpoint_rows));
-    table(["", ""], rows)
+    let portions =
+        space.iter().map(|it| [size(it.bytes), word(&it.kind), it.project.clone().unwrap_or_default()]);
+    [table(&[], rows), table(&["IN THE PACKS", "KIND", "PROJECT"], portions)].join("\n")
 }
 
 fn checkpoint_rows(
@@ -274,11 +241,13 @@ fn checkpoint_rows(
 ) -> Vec<[String; 2]> {
     let state = match (project, changed_at) {
         (Some(project), Some(at)) => {
-            format!("{project}: {}, last changed {}", count(*turns, "turn"), age(*at))
+            format!("{project}: {}, last changed {}", count(*turns, "turn"), voice().age(*at))
         }
         _ => format!("none here: {}", problem.as_deref().unwrap_or_default()),
     };
-    let gaps =
-        gaps.iter().rev().map(|gap| [String::new(), format!("{}: {}", age(gap.at), describe_gap(gap))]);
+    let gaps = gaps
+        .iter()
+        .rev()
+        .map(|gap| [String::new(), format!("{}: {}", voice().age(gap.at), describe_gap(gap))]);
     [["checkpoints".into(), state]].into_iter().chain(gaps).collect()
 }

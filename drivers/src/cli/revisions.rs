@@ -5,10 +5,7 @@ use cairn_core::internal::{
 };
 use clap::{Args, Subcommand};
 
-use super::{
-    Result, Session, succeed_if,
-    terminal::{self, lines, table},
-};
+use super::{Result, Session, succeed_if, terminal};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -27,7 +24,7 @@ pub enum Command {
     Revision { hash: String },
     /// Add a revision, and print its hash
     #[command(
-        after_help = "Example: cairn evo add --parent $(cairn evo head plan) --snapshot $(cairn cas add plan.md)"
+        after_help = "Examples:\n  cairn evo add --subject plan --next --content 'Ship it' -m 'Agreed today'\n  cairn evo add --parent $(cairn evo head plan) --snapshot $(cairn cas add plan.md)"
     )]
     Add(Add),
     /// Show a subject's history, newest first
@@ -53,6 +50,12 @@ pub struct Add {
     /// A revision that this one builds on (repeatable)
     #[arg(long = "parent", alias = "parents", value_name = "HASH", value_delimiter = ',')]
     parents: Vec<String>,
+    /// Build on the subject's only head, or start the subject
+    #[arg(long, conflicts_with = "parents", requires = "subject")]
+    next: bool,
+    /// Why, for the log
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    message: Option<String>,
     /// The history's name [default: that of the only parent]
     #[arg(long)]
     subject: Option<String>,
@@ -86,54 +89,44 @@ impl Command {
         let cursor = String::new();
         match self {
             Self::List { archived } => {
-                let subjects = session.run(EvoList { archived, cursor })?.result;
-                session.show(&subjects, |subjects| lines(subjects))
+                let subjects = session.run(EvoList { archived, cursor })?;
+                session.tell_as(&subjects.result, &subjects)
             }
             Self::Head { subject } => {
-                let heads = session.run(EvoHead { subject, cursor })?.result;
-                session.show(&heads, |heads| lines(heads))
+                let heads = session.run(EvoHead { subject, cursor })?;
+                session.tell_as(&heads.result, &heads)
             }
             Self::Revision { hash } => terminal::print(&terminal::json(&session.run(EvoRevision { hash })?)?),
-            Self::Add(Add { parents, subject, snapshot, content, archived, lock, expect_heads }) => session
-                .present(
-                    EvoAdd { parents, snapshot, subject, archived, lock, content, expect_heads },
-                    |added| lines([added.hash]),
-                )
-                .map(drop),
+            Self::Add(Add {
+                parents,
+                next,
+                subject,
+                snapshot,
+                content,
+                message,
+                archived,
+                lock,
+                expect_heads,
+            }) => {
+                let (parents, message) = ((!next).then_some(parents), message.unwrap_or_default());
+                session
+                    .report(EvoAdd {
+                        parents,
+                        snapshot,
+                        subject,
+                        archived,
+                        lock,
+                        content,
+                        expect_heads,
+                        message,
+                    })
+                    .map(drop)
+            }
             Self::Log { subject, limit } => {
-                let log = session.run(EvoLog { subject, limit: limit.into(), cursor })?;
-                let rows = log.revisions.iter().map(|revision| {
-                    let marks = [
-                        (log.heads.contains(&revision.hash), "head"),
-                        (revision.parents.len() > 1, "merge"),
-                        (revision.archived, "archived"),
-                    ];
-                    let marks = Vec::from_iter(
-                        marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)),
-                    );
-                    [
-                        revision.generation.to_string(),
-                        revision.hash.to_string(),
-                        revision.snapshot.to_string(),
-                        marks.join(", "),
-                    ]
-                });
-                session.show(&log, |_| table(["GEN", "REVISION", "SNAPSHOT", ""], rows))
+                session.report(EvoLog { subject, limit: limit.into(), cursor }).map(drop)
             }
             Self::Merge { subject, heads } => {
-                let result = session.present(EvoMerge { subject, heads }, |result| match result {
-                    MergeResult::Clean { revision, .. } => lines([revision]),
-                    MergeResult::Conflicted { conflicts, .. } => table(
-                        ["CONFLICT IN", "MARKED TEXT"],
-                        conflicts.iter().map(|conflict| {
-                            [
-                                conflict.path.as_ref().map_or("the text".into(), ToString::to_string),
-                                conflict.marked.to_string(),
-                            ]
-                        }),
-                    ),
-                })?;
-                succeed_if(matches!(result, MergeResult::Clean { .. }))
+                succeed_if(matches!(session.report(EvoMerge { subject, heads })?, MergeResult::Clean { .. }))
             }
         }
     }

@@ -11,7 +11,7 @@ use std::{
 
 use cairn_core::{
     effect::Exit,
-    internal::{DIGEST_BYTES, KeepRun, ListRuns, ListedRun, TidyRuns, strip_colours},
+    internal::{DIGEST_BYTES, KeepRun, ListRuns, TidyRuns, strip_colours},
 };
 use clap::Args;
 use signal_hook::{
@@ -25,8 +25,7 @@ use super::{
     config::Config,
     digest::budget,
     machine,
-    terminal::{self, plain, size, table},
-    timeline::list::{age, one_line},
+    terminal::{self, plain},
 };
 use crate::{
     driver::Patient,
@@ -209,22 +208,6 @@ pub struct List {
 
 impl List {
     pub fn run(self, session: &mut Session) -> Result {
-        let row = |run: &ListedRun| {
-            let ending = match (run.exit, run.is_running) {
-                (Some(exit), _) => exit.to_string(),
-                (None, true) => "running".into(),
-                (None, false) => "cut off".into(),
-            };
-            let printed = run.printed_bytes.map(size).unwrap_or_default();
-            [run.id.to_string(), age(run.started_at), ending, printed, one_line(&run.command)]
-        };
-        let list = ListRuns { project: machine::argument(".")?, limit: self.limit };
-        let list = session.present(list, |list| table([""; 5], list.runs.iter().map(row)))?;
-        match list.total {
-            0 => session.remark("This project has no runs. `cairn run -- COMMAND` keeps one."),
-            total if total > self.limit => session.remark(format!("There are {total}; -n lists more.")),
-            _ => {}
-        }
-        Ok(())
+        session.report(ListRuns { project: machine::argument(".")?, limit: self.limit }).map(drop)
     }
 }

@@ -2,13 +2,10 @@
 
 use std::path::PathBuf;
 
-use cairn_core::internal::{Analyze, Connect, Docs, DocsAction, Hit, Manual, Mode, Search};
+use cairn_core::internal::{Analyze, Connect, Docs, DocsAction, Mode, Search};
 use clap::{Args, Subcommand};
 
-use super::{
-    Result, Session, machine, succeed_if,
-    terminal::{self, count, lines, plain},
-};
+use super::{Result, Session, machine, succeed_if, terminal};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -74,17 +71,7 @@ impl Command {
     pub fn run(self, session: &mut Session) -> Result {
         match self {
             Self::Analyze { id, query } => {
-                let analyzed = session
-                    .present(Analyze { stash_id: id, query: query.unwrap_or_default() }, |analyzed| {
-                        listed(analyzed.search_results.iter().flatten(), false)
-                    })?;
-                session.remark(format!("Indexed {}.", count(analyzed.indexed.files_indexed, "document")));
-                analyzed
-                    .indexed
-                    .embed_error
-                    .iter()
-                    .chain(&analyzed.search_error)
-                    .for_each(|warning| session.warn(warning));
+                let analyzed = session.report(Analyze { stash_id: id, query: query.unwrap_or_default() })?;
                 succeed_if(analyzed.indexed.embed_error.is_none())
             }
             Self::Search { query, stash, ranking: Ranking { limit, mode } } => {
@@ -95,12 +82,7 @@ impl Command {
                     stash_id: stash.unwrap_or_default(),
                     cursor: String::new(),
                 })?;
-                match &hits.warning {
-                    Some(warning) => session.warn(warning),
-                    None if hits.result.is_empty() => session.remark("Nothing found."),
-                    None => {}
-                }
-                session.show(&hits.result, |hits| listed(hits, true))
+                session.tell_as(&hits.result, &hits)
             }
             Self::Connect { id, dir, query, index, ranking: Ranking { limit, mode } } => {
                 let connect = Connect {
@@ -111,38 +93,11 @@ impl Command {
                     index,
                     mode,
                 };
-                session
-                    .present(connect, |connected| listed(&connected.matches, false))?
-                    .warning
-                    .iter()
-                    .for_each(|warning| session.warn(warning));
-                Ok(())
+                session.report(connect).map(drop)
             }
             Self::Docs { action, page } => {
-                let shown =
-                    session.present(Docs { action, page: page.unwrap_or_default() }, |manual| match manual {
-                        Manual::Pages { pages, .. } => lines(pages),
-                        Manual::Page { content, .. } => (*content).into(),
-                        Manual::Site { url, local, local_requirement } => {
-                            format!("`{local}` serves it at {url}. That needs {local_requirement}.\n")
-                        }
-                    });
-                shown.map(drop)
+                session.report(Docs { action, page: page.unwrap_or_default() }).map(drop)
             }
         }
     }
-}
-
-fn listed<'a>(hits: impl IntoIterator<Item = &'a Hit>, names_stash: bool) -> String {
-    let entry = |hit: &Hit| {
-        let line: String = hit.line.iter().map(|line| format!(":{line}")).collect();
-        let stash = if names_stash { format!("  in {}", hit.stash_id) } else { String::new() };
-        let text = Vec::from_iter(hit.text.split_whitespace()).join(" ");
-        format!(
-            "{}\n    {}\n",
-            plain(format_args!("{}{line}  ({:.2}){stash}", hit.file, hit.score)),
-            plain(text)
-        )
-    };
-    hits.into_iter().map(entry).collect()
 }

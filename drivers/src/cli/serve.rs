@@ -35,7 +35,10 @@ pub struct Serve {
     /// Let tools read and write below this directory (repeatable)
     #[arg(long = "root", value_name = "DIR")]
     roots: Vec<PathBuf>,
-    /// Offer only these families: cas, evo, stash, timeline
+    /// Reply in short plain text, and offer only the tools of a day's work
+    #[arg(long)]
+    brief: bool,
+    /// Offer only these families, or with --brief these as well: cas, evo, stash, timeline
     #[arg(long, value_delimiter = ',', value_name = "LIST", value_parser = terminal::parse_word::<Family>)]
     tools: Vec<Family>,
     /// Offer nothing that writes
@@ -88,7 +91,8 @@ impl Serve {
             self.roots.iter().map(absolute).collect::<Result<_>>()?
         };
         let (mut settings, world) = machine::assemble(config, &roots)?;
-        if !self.tools.is_empty() {
+        settings.brief = self.brief;
+        if self.brief || !self.tools.is_empty() {
             settings.families.clone_from(&self.tools);
         }
         (settings.read_only, settings.plain_schemas) = (self.read_only, self.plain_schemas);

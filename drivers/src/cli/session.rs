@@ -8,7 +8,10 @@ use std::{
 
 use cairn_core::{
     Progress, State,
-    internal::{BuiltIn, ErrorKind},
+    internal::{
+        BuiltIn, ErrorKind,
+        brief::{Part, Tell},
+    },
 };
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
@@ -121,6 +124,35 @@ impl Session {
     ) -> Result<O::Output> {
         let result = self.run(operation)?;
         self.show(&result, for_people).map(|()| result)
+    }
+
+    /// Prints a result's own rendering, or with `--json` the result itself.
+    pub fn tell<T: Tell + Serialize>(&self, result: &T) -> Result {
+        self.tell_as(result, result)
+    }
+
+    /// The same, for a command whose JSON is only a part of the result.
+    pub fn tell_as(&self, json: &impl Serialize, result: &impl Tell) -> Result {
+        if self.is_json {
+            terminal::print(&terminal::json(json)?)?;
+        }
+        for part in result.tell(&terminal::voice()).0 {
+            match part {
+                Part::Content(_) | Part::Table { .. } if self.is_json => {}
+                Part::Content(text) => terminal::print(&terminal::content(&text))?,
+                Part::Table { header, rows } => terminal::print(&terminal::table(header, rows))?,
+                Part::Remark(remark) => self.remark(remark),
+                Part::Warning(warning) => self.warn(warning),
+                Part::More(cursor) => self.remark(format!("There is more: add --cursor {cursor}")),
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs an operation and tells its result.
+    pub fn report<O: BuiltIn<Output: Tell + Serialize>>(&mut self, operation: O) -> Result<O::Output> {
+        let result = self.run(operation)?;
+        self.tell(&result).map(|()| result)
     }
 
     /// Says on standard error what a person would like to know, and a script would not.

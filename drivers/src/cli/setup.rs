@@ -56,7 +56,7 @@ pub fn text(path: &Path) -> Result<String> {
 impl Setup {
     pub fn run(self, global: &Global) -> Result {
         let (program, project) = (text(&env::current_exe()?)?, env::current_dir()?);
-        let mut arguments = vec!["mcp".into(), "--root".into(), text(&project)?];
+        let mut arguments = vec!["mcp".into(), "--root".into(), text(&project)?, "--brief".into()];
         let store = if self.private {
             // Not in the project: a directory that contains its store cannot be saved.
             let name = format!(

@@ -4,9 +4,12 @@ use std::{env, path::PathBuf};
 
 use cairn_core::internal::{Choice, Import, Pull, Push, Transfer};
 use clap::{Args, Subcommand};
+use yaml_rust2::YamlLoader;
 
 use super::{
-    Result, Session, machine, succeed_if,
+    Result, Session, about,
+    config::absolute,
+    files, machine, succeed_if,
     terminal::{count, lines, size},
 };
 
@@ -78,10 +81,7 @@ impl Command {
                 session.run(pull).and_then(|transfer| report(session, "Pulled", &transfer))
             }
             Self::Import { vault } => {
-                let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-                let vault = vault
-                    .or(variable("FCHEAP_STASH_DIR"))
-                    .unwrap_or(variable("XDG_DATA_HOME").unwrap_or("~/.local/share".into()).join("fcheap"));
+                let vault = vault.map_or_else(fcheap_vault, Ok)?;
                 let report = session
                     .present(Import { vault: machine::argument(vault)? }, |report| lines(&report.imported))?;
                 report
@@ -98,6 +98,27 @@ impl Command {
             }
         }
     }
+}
+
+/// Where fcheap would look: its variable, `stash_dir` in its configuration, and then its default.
+fn fcheap_vault() -> Result<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let settings = absolute(variable("XDG_CONFIG_HOME").unwrap_or("~/.config".into()))?.join("fcheap");
+    let chosen = match variable("FCHEAP_STASH_DIR") {
+        Some(vault) => return Ok(vault),
+        None => {
+            let file = settings.join("config.yaml");
+            let text = files::read(&file)?.unwrap_or_default();
+            let documents = YamlLoader::load_from_str(text.trim_start_matches('\u{feff}'))
+                .map_err(|error| about(&file)(format!("{error}; mend that, or name the vault")))?;
+            documents.first().and_then(|config| config["stash_dir"].as_str()).unwrap_or_default().to_owned()
+        }
+    };
+    Ok(match chosen.as_str() {
+        "" => variable("XDG_DATA_HOME").unwrap_or("~/.local/share".into()).join("fcheap"),
+        home if home.starts_with('~') => home.into(),
+        path => settings.join(path),
+    })
 }
 
 fn report(session: &Session, verb: &str, transfer: &Transfer) -> Result {

@@ -5,32 +5,15 @@ use std::{
     io::{self, ErrorKind, IsTerminal, Write},
 };
 
+use cairn_core::internal::brief::{Reader, Voice, escape};
+pub use cairn_core::internal::brief::{count, one_line, plain, size, word};
 use comfy_table::{Table, presets::NOTHING};
-use indicatif::HumanBytes;
 use serde::Serialize;
 
 use super::{Failure, Result};
 
-/// Control codes, and the marks that reorder the text around them.
-fn is_unsafe(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-fn escape(text: &str, kept: &[char], spell: impl Fn(char) -> String) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        if is_unsafe(character) && !kept.contains(&character) {
-            safe += &spell(character)
-        } else {
-            safe.push(character)
-        }
-    }
-    safe
-}
-
-/// A name, on one line.
-pub fn plain(text: impl Display) -> String {
-    escape(&text.to_string(), &[], |character| character.escape_default().to_string())
+pub fn voice() -> Voice {
+    Voice { now: jiff::Timestamp::now(), reader: Reader::Person }
 }
 
 pub fn plain_lines(text: &str) -> String {
@@ -48,41 +31,32 @@ pub fn json(value: &impl Serialize) -> Result<String> {
     }) + "\n")
 }
 
-pub fn size(bytes: u64) -> String {
-    HumanBytes(bytes).to_string()
-}
-
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    match number.try_into().unwrap_or(u64::MAX) {
-        1 => format!("1 {noun}"),
-        number => format!("{number} {noun}{}", if noun.ends_with("sh") { "es" } else { "s" }),
-    }
-}
-
 pub fn lines(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| plain(item) + "\n").collect()
 }
 
-/// Nothing, if there are no rows. A header that is blank is left out.
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let mut table = Table::new();
-    table.load_style(NOTHING).add_rows(rows.into_iter().map(|row| row.map(plain)));
-    if table.is_empty() {
-        return String::new();
-    }
-    if header != [""; N] {
-        table.set_header(header);
+/// Nothing, if there are no rows. A row of one cell spans all the columns, and a column that is blank has no header.
+pub fn table<R: AsRef<[String]>>(header: &[&str], rows: impl IntoIterator<Item = R>) -> String {
+    let (mut table, rows) = (Table::new(), Vec::from_iter(rows));
+    let split = Vec::from_iter(rows.iter().map(R::as_ref).filter(|row| row.len() > 1));
+    let is_used = |column: &usize| header.is_empty() || split.iter().any(|row| !row[*column].is_empty());
+    let columns = Vec::from_iter((0..split.first().map_or(0, |row| row.len())).filter(is_used));
+    table
+        .load_style(NOTHING)
+        .add_rows(split.iter().map(|row| columns.iter().map(|column| plain(&row[*column]))));
+    let has_header = !header.is_empty() && !split.is_empty();
+    if has_header {
+        table.set_header(columns.iter().map(|column| header[*column]));
     }
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt() + "\n"
+    let mut aligned = table.lines().map(|line| line.trim_end().to_owned() + "\n");
+    let top = if has_header { aligned.next().unwrap_or_default() } else { String::new() };
+    let line =
+        |row: &R| if let [only] = row.as_ref() { lines([only]) } else { aligned.next().unwrap_or_default() };
+    top + &String::from_iter(rows.iter().map(line))
 }
 
-/// The name that JSON gives a value of a plain enum.
-pub fn word(value: &impl Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(String::from)).unwrap_or_default()
-}
-
-/// Parses such a name, for clap.
+/// Parses the name that JSON gives a value of a plain enum, for clap.
 pub fn parse_word<T: serde::de::DeserializeOwned>(word: &str) -> serde_json::Result<T> {
     serde_json::from_value(word.trim().to_lowercase().into())
 }

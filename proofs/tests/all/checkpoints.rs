@@ -204,6 +204,6 @@ fn an_expired_undo_stash_outlives_a_restore_of_part_of_it() -> anyhow::Result<()
         home.run(&format!("restore {undo} --to tree --path {name}"))?;
         assert_eq!(std::fs::read(home.work().join("tree").join(name))?, b"edited");
     }
-    assert!(home.run("list")?.contains(&undo), "it has expired, and upkeep may take it");
+    assert!(home.run("list --tool cairn-undo")?.contains(&undo), "it has expired, and upkeep may take it");
     Ok(())
 }

@@ -98,3 +98,20 @@ fn every_kind_of_payload_is_imported_once_and_bad_stashes_are_reported() -> Resu
     assert_eq!(files_below(&home.work().join("vault"))?, before);
     Ok(())
 }
+
+#[test]
+fn the_vault_is_where_fcheaps_settings_say() -> Result<()> {
+    let home = home()?;
+    let mut manifest = write_tree(&home)?;
+    manifest["id"] = "moved".into();
+    home.write("my vault/moved/manifest.json", manifest.to_string())?;
+    fs::rename(home.work().join("tree"), home.work().join("my vault/moved/content"))?;
+    home.write(
+        "../.config/fcheap/config.yaml",
+        "\u{feff}compression: zstd\r\nstash_dir: \"~/work/my vault\" # moved\r\n",
+    )?;
+    assert_eq!(home.json("import")?["imported"], json!(["moved"]));
+    home.write("../.config/fcheap/config.yaml", "stash_dir: [")?;
+    assert_holds(home.refuse("import")?, "config.yaml");
+    Ok(())
+}

@@ -1,6 +1,7 @@
 //! One test binary, since linking is most of what a test costs here.
 
 mod awkward_trees;
+mod brief;
 mod checkpoints;
 mod collection;
 mod damage;
@@ -8,12 +9,14 @@ mod diffs;
 mod digests;
 mod disk_contract;
 mod hooks;
+mod housekeeping;
 mod import;
 mod init;
 mod layers;
 mod local_model;
 mod macos;
 mod manual;
+mod names;
 mod path_rules;
 mod projects;
 mod properties;

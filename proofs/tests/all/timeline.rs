@@ -136,7 +136,9 @@ fn junk_makes_the_oldest_turns_give_way_and_neither_source_nor_stashes() -> Resu
     home.write("../kept/file", noise(1000, 100_000))?;
     let kept = home.run("save ../kept")?;
     for number in 1..=12 {
-        turn(&home, "replace", || home.write("output", noise(number, 1_000_000)))?;
+        let replace =
+            |part: u64| home.write(format!("output{part}"), noise(2000 + number * 4 + part, 250_000));
+        turn(&home, "replace", || (0..4).try_for_each(replace))?;
         assert!(pack_bytes(&home)? < QUOTA + 110_000);
     }
     assert!((4..8).contains(&turns(&home)?.len()));
@@ -150,6 +152,19 @@ fn junk_makes_the_oldest_turns_give_way_and_neither_source_nor_stashes() -> Resu
     assert_eq!(read(&home, "source"), None);
     home.run(&format!("restore {kept} --to ../copy"))?;
     home.run("verify").map(drop)
+}
+
+#[test]
+fn a_large_file_that_is_rewritten_each_turn_gives_way_before_the_days_turns() -> Result<()> {
+    let home = home()?;
+    home.run("config set checkpoint_quota 8MB")?;
+    turn(&home, "edit", || home.write("source", "small"))?;
+    for number in 1..=12 {
+        turn(&home, "replace", || home.write("output", noise(number, 1_000_000)))?;
+    }
+    assert_eq!(home.json("timeline")?["skipped"][0]["path"], "output");
+    assert_eq!(home.run("undo 1")?, "D source");
+    Ok(())
 }
 
 #[test]

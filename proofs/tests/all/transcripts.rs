@@ -82,6 +82,56 @@ fn every_transcript_holds_under_the_mio_driver() -> Result<()> {
     })
 }
 
+/// Whether `now` has all that `then` had. Descriptions and other prose for a model may be reworded.
+fn keeps(then: &Value, now: &Value) -> bool {
+    match (then, now) {
+        (Value::Object(then), Value::Object(_)) => then.iter().all(|(key, value)| match key.as_str() {
+            "description" | "instructions" => true,
+            "tools" | "pages" if value.is_array() => {
+                items(value).all(|then| items(&now[key]).any(|now| keeps(then, now)))
+            }
+            "count" if then.contains_key("pages") => true,
+            "required" => items(&now[key]).all(|name| items(value).any(|earlier| earlier == name)),
+            _ => keeps(value, &now[key]),
+        }),
+        (Value::Array(then), Value::Array(now)) => {
+            then.len() == now.len() && then.iter().zip(now).all(|(then, now)| keeps(then, now))
+        }
+        (Value::String(then), Value::String(now)) => {
+            match [then, now].map(|text| serde_json::from_str::<Value>(text)) {
+                [Ok(then @ (Value::Object(_) | Value::Array(_))), Ok(now)] => keeps(&then, &now),
+                _ => then == now,
+            }
+        }
+        _ => then == now,
+    }
+}
+
+/// A transcript of the first release is otherwise played with all later features off.
+#[test]
+fn with_every_feature_on_the_first_releases_replies_have_only_grown() -> Result<()> {
+    let mut changed = Vec::new();
+    for_each_transcript(|transcript| {
+        let mut start = transcript.start();
+        if std::mem::replace(&mut start.format, 2) == 1 {
+            let text = transcript.to_string();
+            let rest = Vec::from_iter(text.lines().filter(|line| !line.starts_with(r#"{"start""#)));
+            let today = format!("{}\n{}", json!({ "start": start }), rest.join("\n"))
+                .parse::<Transcript>()?
+                .updated()?;
+            for ((_, then), (_, now)) in transcript.exchanges().into_iter().zip(today.exchanges()) {
+                let was_too_new = json!(then).to_string().contains("the store has format 2");
+                if !was_too_new && !keeps(&json!(then), &json!(now)) {
+                    changed.push(format!("{}\n{}", json!(then), json!(now)));
+                }
+            }
+        }
+        Ok(())
+    })?;
+    assert!(changed.is_empty(), "{}", changed.join("\n\n"));
+    Ok(())
+}
+
 #[test]
 fn the_transcripts_call_every_tool() -> Result<()> {
     let mut called = BTreeSet::new();
@@ -100,7 +150,7 @@ fn the_transcripts_call_every_tool() -> Result<()> {
     )?;
     assert_eq!(
         items(&listed["result"]["tools"]).filter(|tool| called.contains(&text(&tool["name"]))).count(),
-        28
+        29
     );
     Ok(())
 }

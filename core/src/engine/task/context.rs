@@ -17,7 +17,8 @@ use crate::{
     caches::Caches,
     engine::{
         effect::{IoError, IoResult, Request},
-        limits::PAGE_BYTES,
+        limits::{BRIEF_PAGE_BYTES, PAGE_BYTES},
+        path::RelPath,
         settings::Settings,
         tuning::Tuning,
     },
@@ -53,11 +54,13 @@ pub struct Context {
     task: TaskId,
     caller: Caller,
     shielded: bool,
+    /// What the client calls itself.
+    client_name: Option<Rc<str>>,
 }
 
 impl Context {
     pub(super) fn new(shared: Rc<Shared>, task: TaskId, caller: Caller) -> Self {
-        Self { shared, task, caller, shielded: false }
+        Self { shared, task, caller, shielded: false, client_name: None }
     }
 
     pub(super) fn queues(&self) -> RefMut<'_, Queues> {
@@ -89,9 +92,33 @@ impl Context {
         self.caller
     }
 
+    pub(crate) fn for_client(self, client_name: Option<Rc<str>>) -> Self {
+        Self { client_name, ..self }
+    }
+
+    /// The client's name, or the person's.
+    pub(crate) fn author(&self) -> Option<&str> {
+        match self.caller {
+            Caller::Client => self.client_name.as_deref(),
+            Caller::Person => self.tuning().machine.as_ref()?.user.as_deref(),
+        }
+    }
+
+    /// Where the caller works. A server's first root comes before wherever its client happened to start it.
+    pub(crate) fn home_directory(&self) -> Option<&RelPath> {
+        let root = self.settings().roots.first().map(|root| &root.real);
+        root.filter(|root| self.caller == Caller::Client && !root.is_empty())
+            .or(self.tuning().working_directory())
+    }
+
+    pub(crate) fn is_brief(&self) -> bool {
+        self.caller == Caller::Client && self.settings().brief
+    }
+
     /// How much text a reply may hold. The command line is not paged.
     pub(crate) fn page_bytes(&self) -> usize {
         match self.caller {
+            Caller::Client if self.settings().brief => BRIEF_PAGE_BYTES,
             Caller::Client => PAGE_BYTES,
             Caller::Person => usize::MAX / 2,
         }

@@ -13,7 +13,7 @@ use super::{Pull, blame_remote};
 use crate::{
     content::Blob,
     engine::{error::Error, hash::Hash},
-    evo::{Document, LockedIndex},
+    evo::{Document, LockedIndex, annotate},
     share::{Choice, Remote, Result, ShareError, Transfer, ledger::Listed},
     stash::Marks,
     store::{
@@ -122,6 +122,9 @@ impl Pull<'_> {
             for (root, provenance) in remote.rules.iter().filter(|(root, _)| marks.is_live(**root)) {
                 provenance.clone().note(self.cx, writing, *root).await?;
             }
+            let annotated =
+                |listed: &Listed| Some((listed.name, remote.annotations.get(&listed.name)?.encode()));
+            annotate(self.cx, writing, new.iter().filter_map(annotated).collect()).await?;
         }
         // What a revision names is durable before the revision is.
         new.sort_by_key(|listed| listed.subject.is_some());

@@ -44,6 +44,9 @@ pub async fn repair(cx: &Context, damage: &Verified) -> Result<()> {
     for file in &damage.unreadable_timelines {
         set_aside(cx, file.clone(), spell(file.path.name())).await?;
     }
+    for revision in &damage.damaged_annotations {
+        set_aside(cx, layout::annotation(*revision), revision).await?;
+    }
     StatCache::prune(cx, |_| false).await?;
     index::erase(cx).await?;
     index::update(cx, Stale::Erased).await?;

@@ -27,7 +27,7 @@ use crate::{
     stash::{
         Marks, Record, Result, StashId,
         holds::{Holder, Holds},
-        records,
+        notes, records,
     },
     store::{
         layout, listing,
@@ -50,6 +50,9 @@ pub struct Verified {
     /// The projects that have lost part of a checkpoint or a run, or `None` for a record that no longer says which it is.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub damaged_timelines: Vec<Option<String>>,
+    /// The revisions whose time, author and message are lost.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub damaged_annotations: Vec<Hash>,
     #[serde(skip)]
     pub(super) unreadable_timelines: Vec<Place>,
     #[serde(skip)]
@@ -80,6 +83,7 @@ impl Verified {
             && self.damaged_stashes.is_empty()
             && self.damaged_snapshots.is_empty()
             && self.damaged_timelines.is_empty()
+            && self.damaged_annotations.is_empty()
     }
 }
 
@@ -139,6 +143,7 @@ pub async fn verify(cx: &Context) -> Result<Verified> {
         }
     }
     report.damaged_blobs = damaged_blobs(cx, &blobs).await?;
+    report.damaged_annotations = notes::damaged_annotations(cx, &blobs).await?;
     if cx.is_cancelled() { Err(IoError::Cancelled.into()) } else { Ok(report) }
 }
 

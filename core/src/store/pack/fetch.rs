@@ -1,6 +1,11 @@
 //! Getting objects out of packs, each checked against its hash.
 
-use alloc::{collections::VecDeque, rc::Rc, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, VecDeque},
+    rc::Rc,
+    vec::Vec,
+};
+use core::cell::Cell;
 
 use super::{
     Fault, Packs,
@@ -207,6 +212,27 @@ impl Packs {
     pub async fn fetch(&self, hash: Hash) -> IoResult<Fetched> {
         let fetch = Fetch::new(self, Vec::from([hash]), self.locate(&[hash]).await?, Reuse::Unlikely);
         fetch.finish().await.map(only)
+    }
+
+    /// What `hashes` take on disk. Their share of a block that also holds others goes by size if `reads` are left to
+    /// look into it, and otherwise by number.
+    pub async fn weigh(&self, hashes: &[Hash], reads: &Cell<usize>) -> IoResult<u64> {
+        let mut by_block = BTreeMap::<_, (Vec<Hash>, Vec<Located>)>::new();
+        for (hash, location) in hashes.iter().zip(self.locate(hashes).await?) {
+            let Ok(location) = location else { continue };
+            by_block.entry(*location.block).or_default().extend([(*hash, Ok(location))]);
+        }
+        let mut total = 0;
+        for (block, (hashes, located)) in by_block {
+            let (mut part, mut whole) = (hashes.len() as u64, u64::from(block.objects));
+            if part < whole && reads.replace(reads.get().saturating_sub(1)) > 0 {
+                let objects = Fetch::new(self, hashes, located, Reuse::Likely).finish().await?;
+                part = objects.iter().flatten().map(|object| object.bytes.len() as u64).sum();
+                whole = block.frame.plain_length.into();
+            }
+            total += u64::from(block.frame.stored_length) * part / whole.max(1);
+        }
+        Ok(total)
     }
 
     /// For trees, whose neighbours are wanted next.

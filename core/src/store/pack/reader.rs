@@ -1,9 +1,13 @@
 //! The packs, held open for one operation.
 
-use alloc::{collections::BTreeMap, rc::Rc, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+    vec::Vec,
+};
 use core::{
     cell::{Cell, RefCell},
-    ops::Deref,
+    ops::{Deref, RangeInclusive},
 };
 
 use bytes::Bytes;
@@ -173,6 +177,10 @@ impl Packs {
         let located = self.locate(hashes).await?;
         let sum = |share: fn(&Location) -> u64| located.iter().flatten().map(share).sum();
         Ok(Estimate { plain_bytes: sum(Location::plain_share), stored_bytes: sum(Location::stored_share) })
+    }
+
+    pub async fn hashes_in(&self, range: &RangeInclusive<Hash>) -> IoResult<BTreeSet<Hash>> {
+        self.view.hashes_in(&self.cx, range).await
     }
 
     /// Notes the damage for every process, so that the next save of this content heals it.

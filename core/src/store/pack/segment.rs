@@ -3,7 +3,10 @@
 //! The pages come first, and then a sealed header. The file's name ends with the header's offset.
 
 use alloc::{collections::BTreeSet, format, rc::Rc, vec::Vec};
-use core::cell::{Cell, RefCell};
+use core::{
+    cell::{Cell, RefCell},
+    ops::RangeInclusive,
+};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -199,6 +202,26 @@ impl Segment {
                 .into_iter()
                 .all(|(page, at)| self.search(page, &hashes[at], |object| visit(at, object)));
         Ok(if is_found { Ok(()) } else { Err(Damaged) })
+    }
+
+    /// The positions in [`Self::packs`] of those that may have an object in `range`.
+    pub async fn packs_with(
+        &self,
+        cx: &Context,
+        range: &RangeInclusive<Hash>,
+    ) -> IoResult<Result<BTreeSet<usize>, Damaged>> {
+        let keys = leading(&range.start().0)..=leading(&range.end().0);
+        let pages_up_to = |key: &u64| self.first_keys.partition_point(|first| first <= key);
+        let pages = pages_up_to(keys.start()).saturating_sub(1)..pages_up_to(keys.end());
+        if let Err(damaged) = self.load(cx, pages.clone().collect(), Room::ForSome).await? {
+            return Ok(Err(damaged));
+        }
+        let cached = self.cached.borrow();
+        let entries =
+            cached[pages].iter().flatten().flat_map(|page| page.as_chunks::<{ size_of::<Entry>() }>().0);
+        let numbers =
+            entries.filter(|entry| keys.contains(&leading(*entry))).filter_map(|entry| entry.last_chunk());
+        Ok(Ok(numbers.map(|number| self.pack_of(u32::from_le_bytes(*number))).collect()))
     }
 
     /// Returns whether the page is in memory.

@@ -8,10 +8,10 @@ use alloc::{
     rc::Rc,
     vec::Vec,
 };
-use core::{cell::RefCell, cmp::Reverse};
+use core::{cell::RefCell, cmp::Reverse, ops::RangeInclusive};
 
 use super::{
-    catalog::{BlockId, Catalog, Location, PackFile, Unreadable, pack_directory},
+    catalog::{BlockId, Catalog, Location, Pack, PackFile, Unreadable, pack_directory, read_indexes},
     segment::{Room, Segment, header_offset},
 };
 use crate::{
@@ -211,6 +211,22 @@ impl View {
             }
         }
         Ok(())
+    }
+
+    /// The index has only the start of each hash, so the packs that it names are asked for the rest.
+    pub async fn hashes_in(&self, cx: &Context, range: &RangeInclusive<Hash>) -> IoResult<BTreeSet<Hash>> {
+        let (mut files, mut found) = (Vec::new(), BTreeSet::new());
+        for cover in self.covers.iter().flatten() {
+            let likely = cover.segment.packs_with(cx, range).await?.ok();
+            let is_likely =
+                |at: &usize| cover.counts[*at] && likely.as_ref().is_none_or(|likely| likely.contains(at));
+            files.extend((0..cover.counts.len()).filter(is_likely).map(|at| cover.segment.packs[at].0));
+        }
+        let mut search =
+            |pack: &Pack| found.extend(pack.index.objects.iter().filter(|hash| range.contains(hash)));
+        self.catalog.packs().iter().for_each(|pack| search(pack));
+        read_indexes(cx, self.base, &files, |pack| search(&pack)).await?;
+        Ok(found)
     }
 
     async fn copies_in_cover(

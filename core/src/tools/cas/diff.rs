@@ -79,8 +79,8 @@ impl Operation for CasDiff {
 impl CasDiff {
     async fn compare(&self, cx: &Context) -> Result<([Side; 2], Vec<Difference>), ToolError> {
         match (
-            Versioned::open(cx, argument::hash(&self.from)?).await?,
-            Versioned::open(cx, argument::hash(&self.to)?).await?,
+            Versioned::open(cx, argument::hash(cx, &self.from).await?).await?,
+            Versioned::open(cx, argument::hash(cx, &self.to).await?).await?,
         ) {
             (Versioned::Tree(from), Versioned::Tree(to)) => {
                 let packs = Packs::open(cx).await?;

@@ -29,7 +29,7 @@ pub struct Described {
     r#type: Encoding,
     uri: String,
     #[serde(flatten)]
-    body: Option<Body>,
+    pub body: Option<Body>,
 }
 
 #[derive(Debug, Serialize)]
@@ -50,7 +50,9 @@ impl Operation for CasGet {
     type Output = Described;
 
     async fn run(self, cx: &Context) -> Result<Described, ToolError> {
-        let blob = Blob::open(cx, argument::hash(&self.hash)?).await?.ok_or(Error::NoSuchHash(self.hash))?;
+        let blob = Blob::open(cx, argument::hash(cx, &self.hash).await?)
+            .await?
+            .ok_or(Error::NoSuchHash(self.hash))?;
         if self.content { with_content(&blob).await } else { Ok(describe(&blob).await?) }
     }
 }
@@ -93,7 +95,7 @@ impl Resource for BlobResource {
     const MIME_TYPE: Option<&str> = None;
 
     async fn read(hash: String, cx: &Context) -> Result<Option<Contents>, ToolError> {
-        let Ok(hash) = argument::hash(&hash) else { return Ok(None) };
+        let Ok(hash) = argument::hash(cx, &hash).await else { return Ok(None) };
         let Some(blob) = Blob::open(cx, hash).await? else { return Ok(None) };
         let Described { mime_type, body, .. } = with_content(&blob).await?;
         Ok(body.map(|body| Contents::immutable(mime_type, body)))

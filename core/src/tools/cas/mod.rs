@@ -9,10 +9,10 @@ mod stream;
 
 pub use self::{
     add::{Added, CasAdd},
-    diff::CasDiff,
-    get::{BlobResource, CasGet},
+    diff::{CasDiff, Diffed},
+    get::{BlobResource, CasGet, Described},
     list::CasList,
-    read::{CasRead, Digest, LearnBaseline, LogSource, View},
+    read::{CasRead, Digest, Excerpt, LearnBaseline, LogSource, View},
     stream::{AddInput, RemoveBlob, WriteBlob},
 };
 

@@ -42,7 +42,7 @@ impl Operation for WriteBlob {
             let blob = match &run {
                 Some(run) => run.output(cx).await?,
                 None => {
-                    let blob = Blob::open(cx, argument::hash(&self.hash)?).await?;
+                    let blob = Blob::open(cx, argument::hash(cx, &self.hash).await?).await?;
                     blob.ok_or_else(|| Error::NoSuchHash(self.hash.clone()))?
                 }
             };
@@ -80,7 +80,7 @@ impl Operation for RemoveBlob {
     type Output = Added;
 
     async fn run(self, cx: &Context) -> Result<Added, ToolError> {
-        let hash = argument::hash(&self.hash)?;
+        let hash = argument::hash(cx, &self.hash).await?;
         evo::remove_blob(cx, hash).await?;
         Ok(Added { hash })
     }

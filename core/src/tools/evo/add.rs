@@ -1,4 +1,9 @@
-use alloc::{collections::BTreeSet, string::String, vec::Vec};
+use alloc::{
+    collections::BTreeSet,
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -6,13 +11,18 @@ use serde_json::{Value, json};
 
 use crate::{
     engine::{
-        error::Error,
-        hash::Reference,
+        error::{Error, ErrorKind},
+        hash::{Hash, Reference},
+        limits::{MESSAGE_BYTES, PATHS_PER_CALL},
         settings::Settings,
-        task::{Access, Context, Domain},
+        task::{Access, Caller, Context, Domain},
     },
-    evo::{Draft, Snapshot},
-    stash::keep_whole,
+    evo::{Draft, Extent, Index, Snapshot, read_revision},
+    stash::{
+        keep_whole,
+        notes::{self, Annotation},
+    },
+    store::{self, prefix},
     tools::{
         Hints, Operation, Tool, ToolError,
         cas::{Added, add::within_limit},
@@ -23,8 +33,9 @@ use crate::{
 /// as a plan or notes, or to version a stash's `content_hash`.
 #[derive(Deserialize, JsonSchema)]
 pub struct EvoAdd {
-    /// The revisions that this one builds on: the subject's heads, or [] for the first.
-    pub parents: Vec<String>,
+    /// The revisions that this one builds on: the subject's heads, or [] for the first. With `content`
+    /// it may be left out, to continue from `expect_heads` or else from the only head.
+    pub parents: Option<Vec<String>>,
     /// The hash of what this revision holds. Default: that of the only parent.
     pub snapshot: Option<String>,
     /// The history's name. Default: that of the only parent.
@@ -38,6 +49,9 @@ pub struct EvoAdd {
     pub content: Option<String>,
     /// Add only if these are exactly the subject's heads; otherwise fail and list them.
     pub expect_heads: Option<Vec<String>>,
+    /// Why, for the log.
+    #[serde(default)]
+    pub message: String,
 }
 
 /// A string, or objects whose leaves are strings.
@@ -66,6 +80,12 @@ impl Tool for EvoAdd {
     const ACCESS: Access = Access::NONE.changes(Domain::Blobs);
 
     fn adjust_schema(schema: &mut Value, settings: &Settings) {
+        if settings.tuning.is_first_release {
+            let parents = "The revisions that this one builds on: the subject's heads, or [] for the first.";
+            (schema["properties"]["parents"]["description"], schema["required"]) =
+                (parents.into(), json!(["parents"]));
+            schema["properties"].as_object_mut().map(|properties| properties.remove("message"));
+        }
         let description =
             "Hashes that this revision depends on, by name, nested to any depth; or the hash of a lock blob.";
         if settings.plain_schemas {
@@ -78,17 +98,95 @@ impl Tool for EvoAdd {
     }
 }
 
+impl LockArgument {
+    fn hashes(&mut self) -> Vec<&mut String> {
+        let (mut hashes, mut unvisited) = (Vec::new(), Vec::from([&mut self.0]));
+        while let Some(value) = unvisited.pop() {
+            match value {
+                Value::String(hash) => hashes.push(hash),
+                Value::Object(map) => unvisited.extend(map.values_mut()),
+                _ => {}
+            }
+        }
+        hashes
+    }
+}
+
+/// Each follows another agent's add, so only a stampede uses them up.
+const ATTEMPTS: usize = 64;
+const NAME_BYTES: usize = 200;
+
 impl Operation for EvoAdd {
     type Output = Added;
 
-    async fn run(self, cx: &Context) -> Result<Added, ToolError> {
-        let Self { parents, snapshot, subject, archived, lock, content, expect_heads } = self;
-        let spelled = snapshot.as_deref().and_then(Reference::from_argument).and_then(|named| named.hash());
+    async fn run(mut self, cx: &Context) -> Result<Added, ToolError> {
+        if self.message.len() > MESSAGE_BYTES {
+            return Err(ToolError::invalid_arguments(format!(
+                "`message` may have {MESSAGE_BYTES} bytes; put the rest in `content`"
+            )));
+        }
+        let is_unfit = |name: &String| name.trim().is_empty() || name.len() > NAME_BYTES;
+        if cx.is_brief() && self.parents.is_none() && self.subject.as_ref().is_some_and(is_unfit) {
+            return Err(ToolError::invalid_arguments(format!(
+                "`subject` is a name of 1 to {NAME_BYTES} bytes"
+            )));
+        }
+        self.complete(cx).await?;
+        let spelled = self.snapshot.as_deref().and_then(Reference::from_argument).map(|named| named.hash());
         let _kept = match spelled {
-            Some(hash) => keep_whole(cx, hash).await?,
-            None => None,
+            Some(Some(hash)) => keep_whole(cx, hash).await?,
+            // fjs takes a hash of any length, but here it is the start of one that is not there.
+            Some(None) if cx.is_brief() => {
+                return Err(Error::NoSuchHash(self.snapshot.unwrap_or_default()).into());
+            }
+            _ => None,
         };
-        let snapshot = match (snapshot, content) {
+        // fjs refuses a call without `parents`, and has no `content`.
+        let may_continue = self.content.is_some() || cx.is_brief() || cx.caller() == Caller::Person;
+        let hash = match (&self.parents, &self.subject) {
+            (Some(parents), _) => {
+                self.draft(cx, parents.clone(), self.expect_heads.clone()).await?.add(cx).await?.0
+            }
+            (None, Some(subject)) if may_continue && !cx.tuning().is_first_release => {
+                self.add_next(cx, subject).await?
+            }
+            (None, _) if cx.is_brief() => {
+                return Err(ToolError::invalid_arguments("give `subject`, or `parents`"));
+            }
+            (None, _) => return Err(ToolError::invalid_arguments("missing field `parents`")),
+        };
+        Ok(Added { hash })
+    }
+}
+
+impl EvoAdd {
+    /// Gives each hash in full, and the subject as the store has it.
+    async fn complete(&mut self, cx: &Context) -> Result<(), Error> {
+        let listed =
+            self.parents.iter_mut().chain(&mut self.expect_heads).flatten().chain(&mut self.snapshot);
+        prefix::complete_all(
+            cx,
+            listed.chain(self.lock.iter_mut().flat_map(LockArgument::hashes)).take(PATHS_PER_CALL),
+        )
+        .await?;
+        if let Some(name) = self.subject.take() {
+            let is_next_here = self.parents.is_none() && cx.caller() == Caller::Person;
+            self.subject = Some(if is_next_here {
+                notes::claim(cx, name).await?
+            } else {
+                notes::resolve(cx, name).await?
+            });
+        }
+        Ok(())
+    }
+
+    async fn draft(
+        &self,
+        cx: &Context,
+        parents: Vec<String>,
+        expect_heads: Option<Vec<String>>,
+    ) -> Result<Draft, ToolError> {
+        let snapshot = match (self.snapshot.clone(), self.content.clone()) {
             (None, None) => Snapshot::Implied,
             (Some(hash), None) => Snapshot::Spelled(hash),
             (None, Some(text)) => Snapshot::Content(within_limit(text.into())?.into()),
@@ -96,10 +194,65 @@ impl Operation for EvoAdd {
                 return Err(ToolError::invalid_arguments("give `snapshot` or `content`, not both"));
             }
         };
-        let expect_heads = expect_heads.map(references).transpose()?;
-        let draft =
-            Draft { parents, subject, snapshot, archived, lock: lock.map(|lock| lock.0), expect_heads };
-        Ok(Added { hash: draft.add(cx).await?.0 })
+        Ok(Draft {
+            parents,
+            subject: self.subject.clone(),
+            snapshot,
+            archived: self.archived,
+            lock: self.lock.clone().map(|lock| lock.0),
+            expect_heads: expect_heads.map(references).transpose()?,
+            annotation: Annotation::encode_new(cx, self.message.clone()).await.map_err(ToolError::io)?,
+        })
+    }
+
+    /// Builds on the heads that are expected, or else on the only one. It never forks.
+    async fn add_next(&self, cx: &Context, subject: &str) -> Result<Hash, ToolError> {
+        if let Some(expected) = &self.expect_heads {
+            return match self.draft(cx, expected.clone(), Some(expected.clone())).await?.add(cx).await {
+                Err(Error::ParentIsNoRevision(_)) => {
+                    let heads = Index::open(cx, Extent::Recent).await?.heads(subject);
+                    Err(Error::HeadsMoved(Vec::from_iter(heads.iter().map(Hash::to_string)).join(", "))
+                        .into())
+                }
+                added => Ok(added?.0),
+            };
+        }
+        let mut attempts = 0;
+        loop {
+            let heads = Index::open(cx, Extent::Recent).await?.heads(subject);
+            let spelled = Vec::from_iter(heads.iter().map(Hash::to_string));
+            match heads[..] {
+                [] => {}
+                [head] if self.repeats(cx, head).await? => return Ok(head),
+                [_] => {}
+                _ => {
+                    return Err(ToolError::of(
+                        ErrorKind::Conflict,
+                        format!(
+                            "nothing was added, because {subject:?} has forked into [{}]; join them with evo_merge, or give them all as `parents`",
+                            spelled.join(", ")
+                        ),
+                    ));
+                }
+            }
+            match self.draft(cx, spelled.clone(), Some(spelled)).await?.add(cx).await {
+                Err(Error::HeadsMoved(_)) if attempts < ATTEMPTS => attempts += 1,
+                added => return Ok(added?.0),
+            }
+        }
+    }
+
+    /// Whether it says what `head` does, as a call that is sent twice would.
+    async fn repeats(&self, cx: &Context, head: Hash) -> Result<bool, Error> {
+        let head = read_revision(cx, &head.to_string()).await?;
+        let snapshot = match (&self.content, store::check(cx).await?) {
+            (Some(text), Some(function)) => Some(function.hash(text.as_bytes()).into()),
+            _ => self.snapshot.as_deref().and_then(Reference::from_argument),
+        };
+        Ok(snapshot == Some(head.snapshot)
+            && head.archived == self.archived
+            && head.lock.is_none()
+            && self.lock.is_none())
     }
 }
 

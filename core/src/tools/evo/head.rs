@@ -10,6 +10,7 @@ use crate::{
         task::{Access, Context, Domain},
     },
     evo::{Extent, Index},
+    stash::notes,
     tools::{Hints, Listed, Operation, Tool, ToolError, argument},
 };
 
@@ -35,7 +36,8 @@ impl Operation for EvoHead {
 
     async fn run(self, cx: &Context) -> Result<Listed<Hash>, ToolError> {
         let after = argument::cursor(&self.cursor, |cursor| Hash::from_canonical(cursor.as_bytes()))?;
-        let heads = Index::open(cx, Extent::Recent).await?.heads(&self.subject);
+        let subject = notes::resolve(cx, self.subject).await?;
+        let heads = Index::open(cx, Extent::Recent).await?.heads(&subject);
         Ok(Listed::new(
             Page::new(cx).fill(heads.into_iter().filter(|head| Some(*head) > after)),
             Hash::to_string,

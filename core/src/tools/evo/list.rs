@@ -9,6 +9,7 @@ use crate::{
         task::{Access, Context, Domain},
     },
     evo::{Extent, Index},
+    stash::notes,
     tools::{Hints, Listed, Operation, Tool, ToolError, argument},
 };
 
@@ -34,6 +35,13 @@ impl Operation for EvoList {
     async fn run(self, cx: &Context) -> Result<Listed<String>, ToolError> {
         // A subject may be longer than a page, so the cursor counts. Subjects are only ever added.
         let skipped = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
+        if cx.is_brief() {
+            let own =
+                notes::of_project(cx).await?.into_iter().filter(|note| note.is_archived == self.archived);
+            let page = Page::new(cx).fill(own.skip(skipped).map(|note| note.name));
+            let next = skipped + page.0.len();
+            return Ok(Listed::new(page, |_| next.to_string()));
+        }
         let index = Index::open(cx, Extent::Recent).await?;
         let subjects = index.subjects();
         let chosen = subjects

@@ -13,6 +13,7 @@ use crate::{
         task::{Access, Context, Domain},
     },
     evo::{Entry, Extent, Index},
+    stash::notes::{self, Annotation, Credit},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument},
 };
 
@@ -46,6 +47,8 @@ pub struct Logged {
     pub generation: u64,
     #[serde(skip_serializing_if = "core::ops::Not::not")]
     pub archived: bool,
+    #[serde(flatten)]
+    pub credit: Option<Credit>,
 }
 
 impl Reply for Log {}
@@ -59,13 +62,24 @@ impl Tool for EvoLog {
 impl Operation for EvoLog {
     type Output = Log;
 
-    async fn run(self, cx: &Context) -> Result<Log, ToolError> {
+    async fn run(mut self, cx: &Context) -> Result<Log, ToolError> {
         let start = argument::cursor(&self.cursor, |cursor| Hash::from_canonical(cursor.as_bytes()))?;
+        self.subject = notes::resolve(cx, self.subject).await?;
         let recent = self.page(cx, &Index::open(cx, Extent::Recent).await?, start);
-        match recent {
-            Some(log) => Ok(log),
-            None => Ok(self.page(cx, &Index::open(cx, Extent::Whole).await?, start).unwrap_or_default()),
+        let mut log = match recent {
+            Some(log) => log,
+            None => self.page(cx, &Index::open(cx, Extent::Whole).await?, start).unwrap_or_default(),
+        };
+        let annotations = Annotation::of_each(cx, log.revisions.iter().map(|revision| revision.hash)).await;
+        for (revision, annotation) in log.revisions.iter_mut().zip(annotations.map_err(ToolError::io)?) {
+            revision.credit = annotation.map(|annotation| annotation.credit);
         }
+        let mut page = Page::new(cx).beside(&log.heads);
+        if let Some(over) = log.revisions.iter().position(|revision| !page.admits(revision)) {
+            log.next_cursor = Some(log.revisions[over].hash.to_string());
+            log.revisions.truncate(over);
+        }
+        Ok(log)
     }
 }
 
@@ -80,7 +94,7 @@ impl EvoLog {
         let mut log = Log { heads, ..Log::default() };
         for (hash, entry) in history.log().skip_while(|(hash, _)| start.is_some_and(|start| start != *hash)) {
             let Entry { parents, snapshot, generation, archived } = entry.clone();
-            let logged = Logged { hash, parents, snapshot, generation, archived };
+            let logged = Logged { hash, parents, snapshot, generation, archived, credit: None };
             if log.revisions.len() == limit || !page.admits(&logged) {
                 log.next_cursor = Some(hash.to_string());
                 break;

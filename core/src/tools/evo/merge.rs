@@ -9,7 +9,10 @@ use crate::{
         page::Page,
         task::{Access, Context, Domain},
     },
-    stash::versions::merge::{Conflict, Merge, merge},
+    stash::{
+        notes,
+        versions::merge::{Conflict, Merge, merge},
+    },
     tools::{Hints, Operation, Reply, Tool, ToolError, argument},
 };
 
@@ -28,8 +31,18 @@ pub struct EvoMerge {
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
 pub enum MergeResult {
-    Clean { merged: bool, revision: Hash, snapshot: Reference },
-    Conflicted { merged: bool, conflicts: Vec<Conflict>, conflict_count: usize },
+    Clean {
+        merged: bool,
+        revision: Hash,
+        snapshot: Reference,
+    },
+    Conflicted {
+        merged: bool,
+        conflicts: Vec<Conflict>,
+        conflict_count: usize,
+        #[serde(skip)]
+        heads: [Hash; 2],
+    },
 }
 
 impl Reply for MergeResult {}
@@ -44,10 +57,14 @@ impl Operation for EvoMerge {
     type Output = MergeResult;
 
     async fn run(self, cx: &Context) -> Result<MergeResult, ToolError> {
-        let heads = self.heads.iter().map(|head| argument::hash(head)).collect::<Result<_, _>>()?;
-        Ok(match merge(cx, self.subject, heads).await? {
+        let (subject, mut heads) = (notes::resolve(cx, self.subject).await?, Vec::new());
+        for head in argument::few(self.heads)? {
+            heads.push(argument::hash(cx, &head).await?);
+        }
+        Ok(match merge(cx, subject, heads).await? {
             Merge::Clean { revision, snapshot } => MergeResult::Clean { merged: true, revision, snapshot },
-            Merge::Conflicted(conflicts) => MergeResult::Conflicted {
+            Merge::Conflicted(heads, conflicts) => MergeResult::Conflicted {
+                heads,
                 merged: false,
                 conflict_count: conflicts.len(),
                 conflicts: Page::new(cx).cut(conflicts),

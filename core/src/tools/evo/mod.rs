@@ -11,9 +11,9 @@ pub use self::{
     add::{EvoAdd, LockArgument},
     head::EvoHead,
     list::EvoList,
-    log::EvoLog,
+    log::{EvoLog, Log},
     merge::{EvoMerge, MergeResult},
-    revision::EvoRevision,
+    revision::{EvoRevision, Shown as ShownRevision},
 };
 
 pub(super) const ADVICE: &str = "Documents that change, such as a plan: evo_add with `subject` and `content`. Pass \

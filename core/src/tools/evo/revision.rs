@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::{
     engine::{error::Error, hash::Reference, task::Context},
     evo::{self, KeyOrder, Revision},
+    store::prefix,
     tools::{Hints, Operation, Reply, Tool, ToolError},
 };
 
@@ -20,14 +21,14 @@ pub struct EvoRevision {
 
 #[derive(Debug, Serialize)]
 pub struct Shown {
-    subject: String,
-    parents: Vec<Reference>,
-    snapshot: Reference,
-    generation: u64,
+    pub subject: String,
+    pub parents: Vec<Reference>,
+    pub snapshot: Reference,
+    pub generation: u64,
     #[serde(skip_serializing_if = "core::ops::Not::not")]
-    archived: bool,
+    pub archived: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    lock: Option<Value>,
+    pub lock: Option<Value>,
 }
 
 impl Reply for Shown {}
@@ -42,7 +43,7 @@ impl Operation for EvoRevision {
 
     async fn run(self, cx: &Context) -> Result<Shown, ToolError> {
         let Revision { subject, parents, snapshot, generation, archived, lock } =
-            evo::read_revision(cx, &self.hash).await?;
+            evo::read_revision(cx, &prefix::complete(cx, &self.hash).await?).await?;
         let lock = lock.map(|lock| lock.to_json(KeyOrder::Shown)).transpose();
         let lock = lock.map_err(|cause| Error::RevisionUnreadable(self.hash, cause.into()))?;
         Ok(Shown { subject, parents, snapshot, generation, archived, lock })

@@ -9,12 +9,13 @@ use super::{DropStash, sweep::Removal};
 use crate::{
     engine::{
         page::Page,
-        task::{Access, Context},
+        task::{Access, Caller, Context},
     },
     stash::{
         Record, StashId,
         cleanup::{Category, Judge, Score, Verdict},
         records,
+        usage::Usage,
     },
     tools::{Hints, Operation, Reply, Tool, ToolError, argument},
 };
@@ -77,6 +78,9 @@ pub struct Candidate {
     pub verdict: Verdict,
     pub reasons: Vec<&'static str>,
     pub size: u64,
+    /// About what dropping it alone would free. Only in plain text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frees: Option<u64>,
     created_at: Timestamp,
 }
 
@@ -84,7 +88,7 @@ pub struct Candidate {
 pub struct Analysis {
     total: usize,
     pub recommendations: Vec<Recommendation>,
-    by_category: BTreeMap<Category, usize>,
+    pub by_category: BTreeMap<Category, usize>,
     reclaimable: u64,
 }
 
@@ -98,6 +102,9 @@ pub struct Recommendation {
     pub category: Category,
     pub reason: String,
     pub size: u64,
+    /// About what dropping it alone would free. Only in plain text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frees: Option<u64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -129,7 +136,25 @@ impl Operation for Cleanup {
             keep_tag: argument::keep_tag(&self.keep_tag),
         };
         let records = &records::all(cx).await?.valid;
-        Ok(if self.smart { self.classify(&judge, records).await } else { self.score(&judge, records).await })
+        let mut frees = BTreeMap::new();
+        if cx.caller() == Caller::Person || cx.is_brief() {
+            frees = Usage::open(cx)
+                .await?
+                .freed_by(records.iter().map(|record| &record.id).collect())
+                .await?
+                .each;
+        }
+        let mut cleaned =
+            if self.smart { self.classify(&judge, records).await } else { self.score(&judge, records).await };
+        match &mut cleaned {
+            Cleaned::Scored { candidates, .. } => {
+                candidates.iter_mut().for_each(|it| it.frees = frees.get(&it.stash_id).copied())
+            }
+            Cleaned::Smart { analysis, .. } => {
+                analysis.recommendations.iter_mut().for_each(|it| it.frees = frees.get(&it.id).copied())
+            }
+        }
+        Ok(cleaned)
     }
 }
 
@@ -159,6 +184,7 @@ impl Cleanup {
                 verdict,
                 reasons,
                 size: total_size,
+                frees: None,
                 created_at: record.created_second(),
             }
         };
@@ -201,6 +227,7 @@ impl Cleanup {
             category,
             reason,
             size: record.total_size,
+            frees: None,
         };
         let page = Page::new(judge.cx);
         let recommendations = page.share(2).cut(classified.into_iter().map(recommend));
@@ -221,8 +248,12 @@ impl Cleanup {
         condemned: impl Iterator<Item = &'a Record>,
     ) -> (Removal, Vec<&'a Record>) {
         let (deletable, mut spared): (Vec<_>, Vec<_>) =
-            condemned.filter(|_| self.apply).partition(|record| judge.is_deletable(record));
+            condemned.partition(|record| judge.is_deletable(record));
         spared.sort_by_key(|record| &record.id);
-        (Removal::make(judge.cx, self.apply, &deletable, |record| judge.is_deletable(record)).await, spared)
+        let mut removal =
+            Removal::make(judge.cx, self.apply, &deletable, |record| judge.is_deletable(record)).await;
+        removal.left_to_drop =
+            spared.iter().filter(|it| !it.has_tag(judge.keep_tag)).map(|it| it.id.clone()).collect();
+        (removal, if self.apply { spared } else { Vec::new() })
     }
 }

@@ -70,7 +70,7 @@ pub struct Compared {
     #[serde(rename = "warning", skip_serializing_if = "Option::is_none")]
     pub warning: Option<&'static str>,
     #[serde(rename = "next_cursor", skip_serializing_if = "Option::is_none")]
-    next_cursor: Option<String>,
+    pub next_cursor: Option<String>,
 }
 
 #[derive(Debug, Serialize)]

@@ -23,6 +23,7 @@ const PAGES: &[(&str, &str)] = pages![
     "getting-started.md",
     "guarantees.md",
     "limits.md",
+    "mcp/brief.md",
     "mcp/http.md",
     "mcp/overview.md",
     "mcp/tools.md",
@@ -38,7 +39,7 @@ const PAGES: &[(&str, &str)] = pages![
     "timeline.md",
 ];
 
-const ADDED_SINCE_FIRST_RELEASE: &[&str] = &["runs.md", "timeline.md"];
+const ADDED_SINCE_FIRST_RELEASE: &[&str] = &["mcp/brief.md", "runs.md", "timeline.md"];
 
 /// Read cairn's manual: `list` its pages, or `show` one.
 #[derive(Deserialize, JsonSchema)]

@@ -1,4 +1,6 @@
 use alloc::{
+    collections::BTreeSet,
+    format,
     string::{String, ToString},
     vec::Vec,
 };
@@ -6,16 +8,19 @@ use alloc::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{List, Removal, Summary};
 use crate::{
     engine::{
         error::ErrorKind,
+        path::RelPath,
         task::{Access, Context, Domain},
     },
     search,
     stash::{
-        StashId,
+        KEEP_TAG, Record, StashId,
         lifecycle::{self, Dropped, Failure, Stage},
-        lookup, upkeep,
+        lookup, records, upkeep,
+        usage::Usage,
     },
     tools::{Hints, Operation, Reply, Tool, ToolError},
 };
@@ -77,6 +82,62 @@ impl Operation for DropStash {
             status: if failed.is_empty() { Status::Dropped } else { Status::DroppedWithFailures },
             failed,
             freed_bytes,
+        })
+    }
+}
+
+/// Drops stashes by their ids, or all that a list would show. Without `force` it only says what it would do.
+pub struct DropMany {
+    pub ids: Vec<String>,
+    pub filter: Option<List>,
+    pub force: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct DroppedMany {
+    pub stashes: Vec<Summary>,
+    /// Those that the filter matches, and the tag `keep` spares.
+    pub kept: Vec<StashId>,
+    /// About what they free together, by the next vacuum at the latest.
+    pub frees: u64,
+    #[serde(flatten)]
+    pub removal: Removal,
+}
+
+impl Operation for DropMany {
+    type Output = DroppedMany;
+
+    async fn run(self, cx: &Context) -> Result<DroppedMany, ToolError> {
+        let (mut ids, is_filtered) = (Vec::new(), self.filter.is_some());
+        for argument in &self.ids {
+            ids.push(lookup::identified(cx, argument).await?);
+        }
+        if let Some(filter) = self.filter {
+            ids.extend(filter.run(cx).await?.result.into_iter().map(|stash| stash.id));
+        }
+        let mut seen = BTreeSet::new();
+        ids.retain(|id| seen.insert(id.clone()));
+        let records = records::load(cx, &ids).await?;
+        if let Some(id) = records.damaged.first() {
+            return Err(ToolError::invalid(format!(
+                "nothing was dropped: the record of {id} is damaged, so drop it by itself"
+            )));
+        }
+        let is_eligible = |record: &Record| !is_filtered || !record.has_tag(KEEP_TAG);
+        let (chosen, kept): (Vec<_>, Vec<_>) =
+            records.valid.iter().map(|record| &**record).partition(|it| is_eligible(it));
+        let freed = Usage::open(cx).await?.freed_by(chosen.iter().map(|record| &record.id).collect()).await?;
+        let summary = |record: &&Record| {
+            let mut summary = Summary::from(*record);
+            summary.source_path = record.source_path.as_ref().map(RelPath::absolute);
+            summary.frees = freed.each.get(&record.id).copied();
+            summary
+        };
+        Ok(DroppedMany {
+            stashes: chosen.iter().map(summary).collect(),
+            kept: kept.iter().map(|record| record.id.clone()).collect(),
+            frees: freed.together,
+            removal: Removal::make(cx, self.force, &chosen, is_eligible).await,
         })
     }
 }

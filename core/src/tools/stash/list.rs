@@ -6,6 +6,7 @@ use alloc::{
     string::{String, ToString},
     vec::Vec,
 };
+use core::cell::Cell;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -20,8 +21,15 @@ use crate::{
         task::{Access, Caller, Context, Domain},
     },
     stash::{
-        BundleType, Record, StashId, When, catalogue::Entry, custom, lookup::Query, project::Here, records,
+        BundleType, Record, StashId, When,
+        catalogue::{Entry, Head},
+        custom,
+        lookup::Query,
+        project::Here,
+        records,
+        usage::Usage,
     },
+    store::pack::Packs,
     tools::{
         Contents, Hints, Listed, Operation, Resource, Tool, ToolError, argument, listed::ListItem,
         registry::Completer,
@@ -48,6 +56,37 @@ pub struct List {
     /// Only those of the project where the command runs.
     #[serde(skip)]
     pub is_here_only: bool,
+    /// Only those made before a duration ago, or before a date.
+    #[serde(skip)]
+    pub before: String,
+    /// Unless `tool` asks for them.
+    #[serde(skip)]
+    pub hides_undo: bool,
+    #[serde(skip)]
+    pub weighing: Weighing,
+}
+
+/// Whether to work out what dropping each would free, which takes reading every stash's directories.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Weighing {
+    #[default]
+    Never,
+    IfQuick,
+    Always,
+}
+
+const QUICK_STASHES: usize = 200;
+const QUICK_BYTES: u64 = 1 << 30;
+
+impl Weighing {
+    async fn is_due(self, cx: &Context) -> Result<bool, ToolError> {
+        if self != Self::IfQuick {
+            return Ok(self == Self::Always);
+        }
+        let head = Head::current(cx).await.map_err(ToolError::io)?;
+        Ok(head.is_none_or(|head| head.backlog.stashes <= QUICK_STASHES)
+            && Packs::open(cx).await?.stored_bytes() <= QUICK_BYTES)
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -72,6 +111,9 @@ pub struct Summary {
     /// Only for a person.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source_path: Option<String>,
+    /// About what dropping it alone would free.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frees: Option<u64>,
     #[serde(skip)]
     saved_at: Timestamp,
 }
@@ -105,6 +147,7 @@ impl From<&Record> for Summary {
             expires_at: record.expires_at,
             video: record.custom.get(custom::SOURCE_VIDEO).map(video),
             source_path: None,
+            frees: None,
             saved_at: record.created_at,
         }
     }
@@ -133,6 +176,9 @@ impl List {
     ) -> Result<Listed<Summary>, ToolError> {
         let now = cx.now().await.map_err(ToolError::io)?;
         let cutoff = When::cutoff(&self.since, now)?;
+        let before = if self.before.is_empty() { Timestamp::MAX } else { When::cutoff(&self.before, now)? };
+        let (hides_undo, has_hidden) =
+            ((self.hides_undo || cx.is_brief()) && self.tool.is_empty(), Cell::new(false));
         let last = argument::cursor(&self.cursor, |cursor| {
             let (time, id) = cursor.split_once('/')?;
             Some((time.parse::<Timestamp>().ok()?, StashId::from_argument(id).ok()?))
@@ -146,13 +192,18 @@ impl List {
                 && here.as_ref().is_none_or(|here| here.may_hold(entry))
                 && last.as_ref().is_none_or(|(time, id)| entry.is_before(*time, id))
         };
-        let is_wanted = &|record: &Record| {
-            record.created_at >= cutoff
+        let is_match = |record: &Record| {
+            (cutoff..before).contains(&record.created_at)
                 && (!self.is_here_only || here.as_ref().is_some_and(|here| here.holds_or_inherits(record)))
                 && last.as_ref().is_none_or(|(time, id)| (record.created_at, &record.id) < (*time, id))
                 && self.tags.iter().chain([&self.tag]).all(|tag| tag.is_empty() || record.has_tag(tag))
                 && (self.tool.is_empty() || record.tool == self.tool)
                 && (self.include_expired || !record.is_expired(now))
+        };
+        let is_wanted = &|record: &Record| {
+            let (is_match, is_hidden) = (is_match(record), hides_undo && record.is_undo());
+            has_hidden.update(|has_hidden| has_hidden || is_match && is_hidden);
+            is_match && !is_hidden
         };
         let most =
             argument::count(self.limit).unwrap_or(usize::MAX).min(cx.page_bytes() / SHORTEST_SUMMARY_BYTES);
@@ -165,11 +216,25 @@ impl List {
             }
             None => query.among(&records::all(cx).await?.valid),
         };
+        let mut frees = BTreeMap::new();
+        if remote.is_none() && !records.is_empty() && self.weighing.is_due(cx).await? {
+            frees = Usage::open(cx)
+                .await?
+                .freed_by(records.iter().map(|record| &record.id).collect())
+                .await?
+                .each;
+        }
         let summaries = records.iter().map(|record| {
             let source = record.source_path.as_ref().filter(|_| cx.caller() == Caller::Person);
-            Summary { source_path: source.map(RelPath::absolute), ..Summary::from(&**record) }
+            Summary {
+                source_path: source.map(RelPath::absolute),
+                frees: frees.get(&record.id).copied(),
+                ..Summary::from(&**record)
+            }
         });
-        Ok(Listed::new(Page::new(cx).fill(summaries), |last| format!("{}/{}", last.saved_at, last.id)))
+        let listed =
+            Listed::new(Page::new(cx).fill(summaries), |last| format!("{}/{}", last.saved_at, last.id));
+        Ok(Listed { has_hidden: has_hidden.get(), ..listed })
     }
 }
 

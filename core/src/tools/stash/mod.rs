@@ -19,22 +19,22 @@ mod vacuum;
 
 pub(super) use self::list::ID_COMPLETER;
 pub use self::{
-    analyze::Analyze,
+    analyze::{Analyze, Analyzed},
     cleanup::{Cleaned, Cleanup},
-    connect::Connect,
+    connect::{Connect, Connected},
     diff::{Compared, Diff},
     docs::{Docs, DocsAction, Manual},
-    drop::DropStash,
+    drop::{DropMany, DropResult, DropStash, DroppedMany},
     info::{Info, StashResource},
-    label::{Tag, Ttl},
-    list::{List, StashesResource, Summary},
+    label::{Expiry, Tag, Tags, Ttl},
+    list::{List, StashesResource, Summary, Weighing},
     manifest::Manifest,
     prompts::{FindAcrossStashes, InvestigateStash},
-    restore::RestoreStash,
-    save::{SaveInput, SaveStash},
-    search::Search,
-    sweep::{Removal, Sweep},
-    vacuum::Vacuum,
+    restore::{RestoreResult, RestoreStash},
+    save::{SaveInput, SaveResult, SaveStash},
+    search::{Hits, Search},
+    sweep::{Removal, Sweep, Swept},
+    vacuum::{Vacuum, Vacuumed},
 };
 
 pub(super) const ADVICE: &str = "Files and directories: fcheap_save takes a snapshot. For a checkpoint before a risky \

@@ -76,6 +76,12 @@ pub struct RestoreResult {
     has_failed: bool,
 }
 
+impl RestoreResult {
+    pub fn is_dry_run(&self) -> bool {
+        matches!(self.status, Status::DryRun)
+    }
+}
+
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Status {
@@ -192,7 +198,7 @@ impl RestoreStash {
                 Ok((Some(record), origin, target))
             }
             (true, false) => {
-                let root = match Versioned::open(cx, argument::hash(&self.hash)?).await? {
+                let root = match Versioned::open(cx, argument::hash(cx, &self.hash).await?).await? {
                     Versioned::Tree(root) => root,
                     Versioned::Blob(blob) => return Err(TreeError::NotATree(blob.hash).into()),
                 };
@@ -220,7 +226,8 @@ impl RestoreStash {
         Ok(Some(match record.is_stand_in {
             true => StashError::OtherProjectsCheckpoint { name, target },
             false => {
-                let source = record.source_path.as_ref().map(RelPath::absolute).unwrap_or_default();
+                let source = record.source_path.as_ref().filter(|source| directory::is_granted(cx, source));
+                let source = source.map_or("another directory".into(), RelPath::absolute);
                 StashError::OtherProject { name, source, target, id: record.id.clone() }
             }
         }))

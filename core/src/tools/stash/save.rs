@@ -88,6 +88,8 @@ pub struct SaveResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub index_error: Option<String>,
     pub stored_bytes: u64,
+    #[serde(skip)]
+    pub secret_count: u64,
     pub skipped: Vec<Skipped>,
     pub skipped_count: usize,
     /// Of those, the ones that could not be read or kept changing.
@@ -167,7 +169,7 @@ impl SaveStash {
             tool: self.tool,
             source: argument::given(self.source),
         };
-        let listed_files = if self.omits_files { 0 } else { cx.page_items() };
+        let listed_files = if self.omits_files || cx.is_brief() { 0 } else { cx.page_items() };
         let Saved { record, snapshot, stored_bytes } = Save {
             source,
             stream,
@@ -203,6 +205,7 @@ impl SaveStash {
             indexed,
             index_error,
             stored_bytes,
+            secret_count: found,
             skipped,
             skipped_count: snapshot.skipped.len(),
             failed_count,

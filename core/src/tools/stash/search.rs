@@ -38,7 +38,7 @@ pub struct Search {
 pub struct Hits {
     pub result: Vec<Hit>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    next_cursor: Option<String>,
+    pub next_cursor: Option<String>,
     /// Why the search was less than what was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,

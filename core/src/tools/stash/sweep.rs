@@ -49,6 +49,12 @@ pub struct Removal {
     pub applied: bool,
     pub reclaimed: u64,
     pub freed_bytes: u64,
+    /// How many it drops when it is applied.
+    #[serde(skip)]
+    pub chosen_count: usize,
+    /// Those that seem unneeded, and that only a drop by id removes.
+    #[serde(skip)]
+    pub left_to_drop: Vec<StashId>,
 }
 
 impl Removal {
@@ -70,6 +76,8 @@ impl Removal {
             applied,
             reclaimed,
             freed_bytes,
+            chosen_count: chosen.len(),
+            left_to_drop: Vec::new(),
         }
     }
 }

@@ -44,6 +44,8 @@ pub struct TimelinePage {
     pub skipped_count: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_cursor: Option<String>,
+    #[serde(skip)]
+    pub is_filtered: bool,
 }
 
 impl Reply for TimelinePage {}
@@ -72,6 +74,10 @@ impl Operation for TimelineList {
         let skipped_count = Some(overview.skipped.len()).filter(|count| *count > 0);
         overview.skipped = page.share(16).cut(overview.skipped);
         for turn in &mut overview.turns {
+            // A brief reply has only their number.
+            if cx.is_brief() {
+                turn.summary.changes.clear();
+            }
             for step in &mut turn.step_list {
                 step.summary.changes = page.share(64).cut(step.summary.changes.drain(..));
             }
@@ -83,7 +89,7 @@ impl Operation for TimelineList {
             page.beside(&(&overview.gaps, &overview.skipped, &overview.first)).fill(overview.turns);
         let next_cursor =
             overview.turns.last().filter(|_| is_cut || overview.has_more).map(|last| last.turn.to_string());
-        Ok(TimelinePage { overview, skipped_count, next_cursor })
+        Ok(TimelinePage { overview, skipped_count, next_cursor, is_filtered: !filter.paths.is_everything() })
     }
 }
 

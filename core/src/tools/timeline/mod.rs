@@ -4,13 +4,15 @@ mod commands;
 mod list;
 mod runs;
 mod show;
+mod status;
 mod undo;
 
 pub use self::{
     commands::{CheckpointHealth, ClearTimeline, FindProject, FoundProject, TakeCheckpoint},
     list::{TimelineList, TimelinePage},
-    runs::{KeepRun, ListRuns, ListedRun, TidyRuns},
+    runs::{KeepRun, ListRuns, ListedRun, RunList, TidyRuns},
     show::{ShowTurn, Shown},
+    status::{Bearings, TimelineStatus},
     undo::{Rewind, TimelineUndo, Undone},
 };
 

@@ -43,7 +43,7 @@ pub struct Undone {
     pub project: String,
     /// The ways on from a conflict.
     #[serde(skip_serializing_if = "Option::is_none")]
-    hint: Option<String>,
+    pub hint: Option<String>,
 }
 
 impl Reply for Undone {

@@ -106,7 +106,8 @@ impl Registration {
     }
 
     fn server(&self, client: Client) -> Value {
-        let mut arguments = [&["mcp".into(), "--root".into(), self.top.clone()], &self.store[..]].concat();
+        let mut arguments =
+            [&["mcp".into(), "--root".into(), self.top.clone(), "--brief".into()], &self.store[..]].concat();
         arguments.extend((client == Client::Gemini).then(|| "--plain-schemas".into()));
         let mut server = json!({ "command": self.program, "args": arguments });
         let references = |spell: fn(&str) -> String| {

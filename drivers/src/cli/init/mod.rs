@@ -23,8 +23,7 @@ use self::{
 use super::{
     Global, Result, Session, machine,
     setup::{given_store, text},
-    terminal::{self, lines, table, word},
-    timeline::tell_skipped,
+    terminal::{self, count, lines, table, word},
 };
 
 #[derive(Args)]
@@ -101,7 +100,12 @@ impl Init {
             outcome.checkpoint = Some(session.run(TakeCheckpoint::AtInit { directory })?);
         }
         session.show(&outcome, |outcome| self.describe(outcome))?;
-        outcome.checkpoint.iter().for_each(|taken| tell_skipped(session, &taken.skipped));
+        if let Some(taken) = outcome.checkpoint.filter(|taken| !taken.skipped.is_empty()) {
+            session.remark(format!(
+                "It lacks {}; `cairn timeline` says why.",
+                count(taken.skipped.len(), "path")
+            ));
+        }
         Ok(())
     }
 
@@ -130,7 +134,7 @@ impl Init {
         let changes = match (files.is_empty(), self.remove) {
             (true, true) => "There is nothing to take out.\n".into(),
             (true, false) => "All is set up already.\n".into(),
-            (false, _) => table(["", ""], files.iter().map(row)),
+            (false, _) => table(&[], files.iter().map(row)),
         };
         let taken = checkpoint
             .iter()

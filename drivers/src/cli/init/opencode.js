@@ -24,7 +24,7 @@ export const Cairn = async ({ directory, worktree }) => {
   const root = worktree && worktree !== "/" ? worktree : directory;
   return {
     config: async (config) => {
-      config.mcp = { cairn: { type: "local", command: [...CAIRN, "mcp", "--root", root] }, ...config.mcp };
+      config.mcp = { cairn: { type: "local", command: [...CAIRN, "mcp", "--root", root, "--brief"] }, ...config.mcp };
     },
     "chat.message": (input, { parts }) =>
       report("chat.message", { input, output: { parts: parts.filter((part) => part.type === "text") } }),

@@ -43,7 +43,8 @@ pub fn updated_server(old: &Value, new: &Value) -> Value {
     let mut updated = if old.is_object() { old.clone() } else { new.clone() };
     updated["command"] = new["command"].clone();
     let (mut theirs, ours) = (items(&old["args"]), items(&new["args"]));
-    for (flag, length) in [("mcp", 1), ("--root", 2), ("--store", 2), ("--plain-schemas", 1)] {
+    for (flag, length) in [("mcp", 1), ("--root", 2), ("--brief", 1), ("--store", 2), ("--plain-schemas", 1)]
+    {
         if let Some(at) = theirs.iter().position(|argument| argument == flag) {
             theirs.drain(at..theirs.len().min(at + length));
         }

@@ -3,10 +3,7 @@ use std::path::PathBuf;
 use cairn_core::{Reply, internal::RestoreStash};
 use clap::{Args, builder::NonEmptyStringValueParser};
 
-use crate::cli::{
-    Result, Session, machine, succeed_if,
-    terminal::{lines, word},
-};
+use crate::cli::{Result, Session, machine, succeed_if};
 
 #[derive(Args)]
 #[command(
@@ -54,30 +51,13 @@ impl Restore {
             overwrites_git: overwrite_git,
             omits_changes: !session.is_json && !dry_run,
         };
-        let restored = session.present(restore, |restored| match dry_run {
-            true => lines(
-                restored.changes.iter().map(|change| format!("{:8}{}", word(&change.action), change.path)),
-            ),
-            false => lines([&restored.target]),
-        })?;
-        let counts = format!(
-            "{} written, {} deleted, {} unchanged.",
-            restored.written, restored.deleted, restored.unchanged
-        );
-        session.remark(if dry_run { format!("Dry run. It would be: {counts}") } else { counts });
-        for kept in &restored.left_alone {
-            session.remark(format!("Spared {}: {}.", kept.path, word(&kept.reason)));
-        }
+        let restored = session.report(restore)?;
         if let Some(undo) = &restored.undo_stash_id {
             let words = ["cairn", "restore", undo.as_str(), "--to", &restored.target];
             let command =
                 shlex::try_join(words.into_iter().chain(overwrite_git.then_some("--overwrite-git")))?;
             session.remark(format!("To take it back: {command}"));
         }
-        if let Some(warning) = restored.warning {
-            session.warn(warning);
-        }
-        restored.mismatches.iter().for_each(|mismatch| session.warn(format!("not restored: {mismatch}")));
         succeed_if(!restored.is_error())
     }
 }

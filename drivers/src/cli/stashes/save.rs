@@ -6,13 +6,8 @@ use std::{
 use cairn_core::internal::{SaveInput, SaveStash};
 use clap::Args;
 
-use crate::cli::{
-    Failure, Result, Session, machine,
-    terminal::{count, lines, size, word},
-};
+use crate::cli::{Failure, Result, Session, machine};
 use crate::driver::Patient;
-
-const SHOWN_PROBLEMS: usize = 10;
 
 #[derive(Args)]
 #[command(
@@ -86,35 +81,7 @@ impl Save {
         } else {
             session.run(save)?
         };
-        session.show(&saved, |saved| lines([&saved.manifest.id]))?;
-        let manifest = &saved.manifest;
-        session.remark(format!(
-            "Saved {} ({}), which added {} to the store.",
-            count(manifest.file_count, "file"),
-            size(manifest.total_size),
-            size(saved.stored_bytes)
-        ));
-        if !session.is_json {
-            let embed_error = saved.indexed.as_ref().and_then(|indexed| indexed.embed_error.as_ref());
-            saved
-                .secrets_warning
-                .iter()
-                .chain(&saved.index_error)
-                .chain(embed_error)
-                .for_each(|warning| session.warn(warning));
-            if let Some(warning) = saved.warning {
-                session.warn(warning);
-            }
-            for finding in saved.secrets.iter().take(SHOWN_PROBLEMS) {
-                session.remark(format!("  {}:{}: {}", finding.file, finding.line, finding.rule));
-            }
-            for skipped in saved.skipped.iter().take(SHOWN_PROBLEMS) {
-                session.warn(format!("skipped {}: {}", skipped.path, word(&skipped.reason)));
-            }
-            if saved.secrets.len().max(saved.skipped.len()) > SHOWN_PROBLEMS {
-                session.remark("  There are more; --json lists them.");
-            }
-        }
+        session.tell(&saved)?;
         if saved.failed_count == 0 { Ok(()) } else { Err(Failure::Incomplete) }
     }
 }

@@ -1,24 +1,20 @@
 //! The commands that show a project's turns, and take them back.
 
-pub mod list;
+mod list;
 mod undo;
 
 use std::path::PathBuf;
 
-use cairn_core::internal::{Point, Rewind, ShowTurn, Skipped, TakeCheckpoint, TimelineUndo};
+use cairn_core::internal::{Point, Rewind, ShowTurn, TakeCheckpoint, TimelineStatus, TimelineUndo};
 use clap::Subcommand;
 
-pub use self::list::{age, describe_gap};
-use super::{
-    Result, Session, machine,
-    stashes::diff::{binaries, chart, tell_omissions},
-    terminal::{content, lines, word},
-};
-
-const SHOWN_SKIPS: usize = 5;
+use super::{Result, Session, machine, stashes::diff::binaries};
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Show this project's recent turns, runs, stashes and notes
+    #[command(after_help = "Example: cairn status")]
+    Status,
     /// List the turns that changed something, newest first
     Timeline(list::List),
     /// Print what a turn or a step changed
@@ -90,20 +86,9 @@ impl Command {
         let project = machine::argument(".")?;
         match self {
             Self::Timeline(list) => list.run(session, project),
+            Self::Status => session.report(TimelineStatus {}).map(drop),
             Self::Show { turn, stat } => {
-                let shown = session.run(ShowTurn { project, point: turn, stat, binaries: binaries() })?;
-                session.remark(format!(
-                    "{}  {}  {}",
-                    shown.of,
-                    list::who(shown.kind, shown.client),
-                    list::one_line(&shown.label)
-                ));
-                session.show(&shown, |shown| match &shown.stat {
-                    Some(files) => chart(files),
-                    None => content(shown.patch.as_deref().unwrap_or_default()),
-                })?;
-                tell_omissions(session, &shown.left_out, shown.warning);
-                Ok(())
+                session.report(ShowTurn { project, point: turn, stat, binaries: binaries() }).map(drop)
             }
             Self::Undo { turn, paths, dry_run } => {
                 let step = if let Some(Point::Step(_, step)) = turn { Some(step) } else { None };
@@ -125,23 +110,8 @@ impl Command {
             Self::Checkpoint { message } => {
                 let checkpoint =
                     TakeCheckpoint::ByHand { directory: project, message: message.unwrap_or_default() };
-                let taken = session.present(checkpoint, |taken| lines([taken.checkpoint]))?;
-                if !taken.is_new {
-                    session.remark("Nothing has changed since that checkpoint, so no new one was stored, and no message.");
-                }
-                tell_skipped(session, &taken.skipped);
-                Ok(())
+                session.report(checkpoint).map(drop)
             }
         }
-    }
-}
-
-pub fn tell_skipped(session: &Session, skipped: &[Skipped]) {
-    for Skipped { path, reason } in skipped.iter().take(SHOWN_SKIPS) {
-        session.remark(format!("Not in the latest checkpoint: {path} ({})", word(reason)));
-    }
-    if skipped.len() > SHOWN_SKIPS {
-        session
-            .remark(format!("And {} more; `cairn timeline --json` lists them.", skipped.len() - SHOWN_SKIPS));
     }
 }

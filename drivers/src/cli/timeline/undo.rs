@@ -4,13 +4,12 @@ use std::{env, path::Path};
 
 use cairn_core::{
     RelPath, Reply,
-    internal::{ChangeKind, PathChange, Point, TakenBack, UndoStatus, Undone},
+    internal::{Point, TakenBack, UndoStatus, Undone},
 };
 
-use super::list::one_line;
 use crate::cli::{
     Result, Session, succeed_if,
-    terminal::{count, lines, word},
+    terminal::{count, one_line},
 };
 
 const SHOWN_PATHS: usize = 10;
@@ -23,22 +22,8 @@ pub enum Verb {
 }
 
 pub fn report(session: &Session, undone: &Undone, verb: Verb) -> Result {
-    let TakenBack { status, of, label, changes, files, turn, conflicts, left_alone, failed, warnings } =
-        &undone.outcome;
-    session.show(undone, |_| match status {
-        UndoStatus::Conflict => {
-            lines(conflicts.iter().map(|it| format!("conflict  {}: {}", it.path, word(&it.reason))))
-        }
-        _ => lines(changes.iter().map(change_line)),
-    })?;
-    for spared in left_alone.iter().take(SHOWN_PATHS) {
-        session.remark(format!("Left {} alone: {}.", spared.path, word(&spared.reason)));
-    }
-    if left_alone.len() > SHOWN_PATHS {
-        session.remark(format!("Left {} more alone; --json lists them.", left_alone.len() - SHOWN_PATHS));
-    }
-    warnings.iter().for_each(|warning| session.warn(warning));
-    failed.iter().for_each(|failure| session.warn(format!("not taken back: {failure}")));
+    let TakenBack { status, of, label, files, turn, .. } = &undone.outcome;
+    session.tell(undone)?;
     let what = if label.is_empty() { of.to_string() } else { format!("{of} ({})", one_line(label)) };
     let [done, to_do] =
         if verb == Verb::Rewind { ["Went back to", "Going back to"] } else { ["Took back", "Taking back"] };
@@ -66,15 +51,6 @@ pub fn report(session: &Session, undone: &Undone, verb: Verb) -> Result {
         }
     }
     succeed_if(!undone.is_error())
-}
-
-fn change_line(PathChange { path, change, from }: &PathChange) -> String {
-    match (change, from) {
-        (_, Some(from)) => format!("R {from} -> {path}"),
-        (ChangeKind::Added, _) => format!("A {path}"),
-        (ChangeKind::Deleted, _) => format!("D {path}"),
-        _ => format!("M {path}"),
-    }
 }
 
 /// Each is a command, with what it does as a comment.

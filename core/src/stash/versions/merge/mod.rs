@@ -29,7 +29,7 @@ use crate::{
     },
     evo::{Draft, Extent, Index, Snapshot},
     snapshot::tree::TreeError,
-    stash::StashError,
+    stash::{StashError, notes::Annotation},
     store::{Writing, loose},
 };
 
@@ -89,7 +89,7 @@ pub struct Conflict {
 
 pub enum Merge {
     Clean { revision: Hash, snapshot: Reference },
-    Conflicted(Vec<Conflict>),
+    Conflicted([Hash; 2], Vec<Conflict>),
 }
 
 #[derive(PartialEq)]
@@ -124,8 +124,16 @@ pub async fn merge(cx: &Context, subject: String, heads: Vec<Hash>) -> Result<Me
         _ => return Err(MergeError::Unrelated),
     };
     let parents = heads.iter().map(Hash::to_string).collect();
-    let draft =
-        Draft { parents, subject: Some(subject), snapshot, archived: false, lock: None, expect_heads: None };
+    let annotation = Annotation::encode_new(cx, String::new()).await?;
+    let draft = Draft {
+        parents,
+        subject: Some(subject),
+        snapshot,
+        archived: false,
+        lock: None,
+        expect_heads: None,
+        annotation,
+    };
     let (revision, stored) = draft.add(cx).await?;
     Ok(Merge::Clean { revision, snapshot: stored.snapshot })
 }
@@ -218,6 +226,6 @@ impl Merger<'_> {
             blobs.push((marked, text.into()));
         }
         loose::add_all(self.cx, &self.writing, blobs).await?;
-        Ok(Merge::Conflicted(conflicts))
+        Ok(Merge::Conflicted(self.heads, conflicts))
     }
 }

@@ -91,7 +91,7 @@ impl CasRead {
             Some(against) => Some(LearnBaseline(LogSource::Stored(against)).run(cx).await?),
             None => None,
         };
-        let budget = argument::budget(self.budget)?.unwrap_or(DIGEST_BYTES).min(Page::new(cx).room());
+        let budget = argument::budget(self.budget)?.unwrap_or(DIGEST_BYTES).min(Page::largest(cx).room());
         Brief { cx, baseline, budget }.of(target).await
     }
 }
@@ -149,7 +149,7 @@ impl Brief<'_> {
         let (total_lines, logs) = (offers.line_count, [(String::new(), offers)]);
         let legend = self.legend(&logs);
         let digest = format!("{legend}{}", render(&logs, self.budget - legend.len()).0);
-        Ok(Excerpt { length, view: View::Digest { total_lines, digest }, next_cursor: None })
+        Ok(Excerpt::new(length, View::Digest { total_lines, digest }, None))
     }
 
     async fn of_files(&self, packs: &Packs, files: Vec<Entry>) -> Result<Excerpt, ToolError> {
@@ -175,6 +175,6 @@ impl Brief<'_> {
             }
         };
         let digest = format!("{legend}{text}{trailer}");
-        Ok(Excerpt { length, view: View::Digest { total_lines, digest }, next_cursor: None })
+        Ok(Excerpt::new(length, View::Digest { total_lines, digest }, None))
     }
 }

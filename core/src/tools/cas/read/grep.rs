@@ -186,7 +186,7 @@ impl CasRead {
         let file_count = matches!(search.target, Target::Directory(..)).then_some(tally.files.len());
         let view =
             View::Count { count: tally.count, files: self.page(search.cx)?.cut(tally.files), file_count };
-        Ok(Excerpt { length, view, next_cursor: None })
+        Ok(Excerpt::new(length, view, None))
     }
 
     async fn list_matches(&self, search: &Search<'_>) -> Result<Excerpt, ToolError> {
@@ -212,6 +212,6 @@ impl CasRead {
         let (lines, is_over) =
             if keeps_end { last_that_fit(page, matches.lines.into_iter()) } else { (matches.lines, false) };
         let view = View::Lines { total_lines: None, lines, omits_earlier: is_cut || is_over };
-        Ok(Excerpt { length, view, next_cursor: matches.next.map(Cursor::spell) })
+        Ok(Excerpt::new(length, view, matches.next.map(Cursor::spell)))
     }
 }

@@ -1,5 +1,6 @@
 mod digest;
 mod grep;
+mod subject;
 mod target;
 mod window;
 
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use self::digest::{Digest, LearnBaseline, LogSource};
-use self::target::Target;
+use self::{subject::Head, target::Target};
 use crate::{
     content::{
         Blob,
@@ -18,7 +19,10 @@ use crate::{
         picture::{Fit, Picture, PictureError},
         text::{Line, Style},
     },
-    engine::{json, limits::IMAGE_FILE_BYTES, page::Page, path::RelPath, settings::Settings, task::Context},
+    engine::{
+        hash::Hash, json, limits::IMAGE_FILE_BYTES, page::Page, path::RelPath, settings::Settings,
+        task::Context,
+    },
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::Body},
 };
 
@@ -31,6 +35,8 @@ pub struct CasRead {
     pub hash: String,
     /// Also the id that `cairn run` printed.
     pub stash_id: String,
+    /// A plan or note: read its newest text, and get the `head` to expect.
+    pub subject: String,
     /// A path inside the stash.
     pub path: String,
     /// The first line to show, counted from 1.
@@ -71,6 +77,9 @@ pub struct CasRead {
 #[derive(Debug, Serialize)]
 pub struct Excerpt {
     pub length: u64,
+    /// Of the subject that was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub head: Option<Hash>,
     #[serde(flatten)]
     pub view: View,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -87,6 +96,10 @@ pub enum View {
         /// Whether earlier ones of the last lines or matches gave way to the budget.
         #[serde(skip_serializing_if = "core::ops::Not::not")]
         omits_earlier: bool,
+    },
+    Fork {
+        heads: Vec<Head>,
+        head_count: usize,
     },
     Count {
         count: u64,
@@ -129,6 +142,12 @@ fn last_that_fit(mut page: Page, lines: impl DoubleEndedIterator<Item = Line>) -
     (lines, omits_earlier)
 }
 
+impl Excerpt {
+    fn new(length: u64, view: View, next_cursor: Option<String>) -> Self {
+        Self { length, head: None, view, next_cursor }
+    }
+}
+
 impl Reply for Excerpt {
     fn content(&self) -> Vec<Block> {
         if let View::Digest { digest, .. } = &self.view {
@@ -147,7 +166,8 @@ impl Tool for CasRead {
     const HINTS: Hints = Hints::READS;
 
     fn adjust_schema(schema: &mut Value, settings: &Settings) {
-        const LATER: [&str; 6] = ["last_matches", "count", "digest", "against", "budget", "no_timestamps"];
+        const LATER: [&str; 7] =
+            ["subject", "last_matches", "count", "digest", "against", "budget", "no_timestamps"];
         if let Some(properties) =
             schema["properties"].as_object_mut().filter(|_| settings.tuning.is_first_release)
         {
@@ -176,7 +196,17 @@ impl Operation for CasRead {
     async fn run(self, cx: &Context) -> Result<Excerpt, ToolError> {
         let mode = self.mode()?;
         argument::budget(self.budget)?;
-        let blob = match (self.target(cx).await?, mode) {
+        if self.subject.is_empty() {
+            self.read(cx, self.target(cx).await?, mode).await
+        } else {
+            self.read_subject(cx, mode).await
+        }
+    }
+}
+
+impl CasRead {
+    async fn read(&self, cx: &Context, target: Target, mode: Option<Mode>) -> Result<Excerpt, ToolError> {
+        let blob = match (target, mode) {
             (target, Some(Mode::Digest)) => return self.digest(cx, target).await,
             (Target::File(blob), _) => blob,
             (target @ Target::Directory(..), Some(Mode::Grep)) => return self.grep(cx, &target).await,
@@ -202,9 +232,7 @@ impl Operation for CasRead {
             _ => self.read_lines(cx, &blob, mode.is_none()).await,
         }
     }
-}
 
-impl CasRead {
     fn mode(&self) -> Result<Option<Mode>, ToolError> {
         if [
             self.start_line,
@@ -260,6 +288,9 @@ impl CasRead {
                 Target::in_stash(cx, &self.stash_id, &self.path).await?.narrowed().await
             }
             (true, false, _) => Target::in_stash(cx, &self.stash_id, &self.path).await,
+            _ if cx.is_brief() => {
+                Err(ToolError::invalid_arguments("give `hash`, `subject`, or `stash_id` and `path`"))
+            }
             _ => Err(ToolError::invalid_arguments("give either `hash`, or `stash_id` and `path`")),
         }
     }
@@ -269,9 +300,8 @@ impl CasRead {
     }
 
     fn page(&self, cx: &Context) -> Result<Page, ToolError> {
-        let page = Page::new(cx);
         Ok(argument::budget(self.budget)?
-            .map_or(page, |budget| Page::of(page.room().min(budget - ENVELOPE_BYTES))))
+            .map_or(Page::new(cx), |budget| Page::of(Page::largest(cx).room().min(budget - ENVELOPE_BYTES))))
     }
 
     /// A page takes its first line whatever the size, so that line must be within the budget.
@@ -295,6 +325,6 @@ impl CasRead {
             cx.compute(fit).await.map_err(ToolError::io)??;
         let image = Block::image(sent.mime_type(), &file);
         let view = View::Image { mime_type: format.mime_type(), width, height, scaled: is_scaled, image };
-        Ok(Excerpt { length: blob.length, view, next_cursor: None })
+        Ok(Excerpt::new(blob.length, view, None))
     }
 }

@@ -1,19 +1,21 @@
 //! What a read is of.
 
-use alloc::{boxed::Box, format};
+use alloc::{boxed::Box, format, string::ToString, vec::Vec};
+
+use jiff::Timestamp;
 
 use crate::{
     content::Blob,
     engine::{
         effect::Kind,
         error::ErrorKind,
-        hash::Reference,
+        hash::{Hash, Reference},
         path::{RelPath, spell},
         task::{Caller, Context},
     },
-    snapshot::tree::{self, TreeError},
+    snapshot::tree::{self, Built, Cursor, Selection, TreeError},
     stash::Record,
-    store::pack::Packs,
+    store::{pack::Packs, prefix},
     timeline::{
         runs::{self, RunId},
         stand_in,
@@ -33,7 +35,7 @@ impl Target {
     pub async fn of_hash(cx: &Context, hash: &str) -> Result<Self, ToolError> {
         Ok(Self::File(match runs::named(cx, hash).await? {
             Some(run) => run.output(cx).await?,
-            None => Blob::require(cx, argument::hash(hash)?).await?,
+            None => Blob::require(cx, argument::hash(cx, hash).await?).await?,
         }))
     }
 
@@ -47,10 +49,22 @@ impl Target {
         Self::at(packs, record.into(), argument::inner_path(path)?).await
     }
 
+    pub async fn in_tree(cx: &Context, root: Hash, path: RelPath) -> Result<Self, ToolError> {
+        let packs = Packs::open(cx).await?;
+        let totals = Cursor::new(&packs, root, Selection::default(), u64::MAX).count().await?;
+        let record = Record::new(
+            root.to_string().try_into()?,
+            Timestamp::UNIX_EPOCH,
+            &Built { root, top: Vec::new(), totals },
+        );
+        Self::at(packs, record.into(), path).await
+    }
+
     /// A hash, a run, or all of a stash.
     pub async fn of_any(cx: &Context, argument: &str) -> Result<Self, ToolError> {
-        if Reference::from_argument(argument).is_some_and(|reference| reference.hash().is_some()) {
-            return Self::of_hash(cx, argument).await;
+        let whole = prefix::complete(cx, argument).await?;
+        if Reference::from_argument(&whole).is_some_and(|reference| reference.hash().is_some()) {
+            return Self::of_hash(cx, &whole).await;
         }
         match Self::in_stash(cx, argument, "").await {
             Err(error)

@@ -51,11 +51,11 @@ impl CasRead {
             next += 1;
         }
         let next_cursor = (next < end || pages_on && next <= total).then(|| next.to_string());
-        Ok(Excerpt {
-            length: blob.length,
-            view: View::Lines { total_lines: Some(total), lines, omits_earlier: false },
+        Ok(Excerpt::new(
+            blob.length,
+            View::Lines { total_lines: Some(total), lines, omits_earlier: false },
             next_cursor,
-        })
+        ))
     }
 
     /// Of a tail that is over the budget, it is the end that matters.
@@ -67,7 +67,7 @@ impl CasRead {
         }
         let (lines, omits_earlier) = last_that_fit(page, lines.into_iter());
         let view = View::Lines { total_lines: Some(total), lines, omits_earlier };
-        Ok(Excerpt { length: blob.length, view, next_cursor: None })
+        Ok(Excerpt::new(blob.length, view, None))
     }
 
     pub(super) async fn read_bytes(&self, cx: &Context, blob: &Blob) -> Result<Excerpt, ToolError> {
@@ -98,7 +98,7 @@ impl CasRead {
             if size <= room {
                 let (offset, next) = (first + skipped as u64, first + (skipped + length) as u64);
                 let next_cursor = (first + (bytes.len() as u64) < end).then(|| next.to_string());
-                return Ok(Excerpt { length: blob.length, view: View::Bytes { offset, body }, next_cursor });
+                return Ok(Excerpt::new(blob.length, View::Bytes { offset, body }, next_cursor));
             }
             bytes.truncate(bytes.len() * room / size - 16);
         }

@@ -1,0 +1,100 @@
+//! How two things differ.
+
+use alloc::{
+    collections::BTreeSet,
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use super::{Brief, Tell, Voice, count, first_few, one_line, turns::who, word};
+use crate::{
+    stash::versions::{LeftOut, LineCounts},
+    tools::{cas::Diffed, stash::Compared, timeline::Shown},
+};
+
+const BAR_WIDTH: u64 = 40;
+
+fn omissions(voice: &Voice, left_out: &[LeftOut], warning: Option<&str>) -> Brief {
+    let lines = left_out.iter().map(|LeftOut { path, reason }| format!("left out {path}: {}", word(reason)));
+    Brief::default().warnings(first_few(voice, lines, left_out.len())).warnings(warning)
+}
+
+fn chart(files: &[LineCounts]) -> Brief {
+    let most = files.iter().map(|file| file.added + file.removed).fold(BAR_WIDTH, u64::max);
+    let bar = |sign: &str, lines: u64| sign.repeat((lines * BAR_WIDTH).div_ceil(most) as usize);
+    let row = |LineCounts { path, from, added, removed, note }: &LineCounts| {
+        let name = from.as_ref().map_or_else(|| path.to_string(), |from| format!("{from} -> {path}"));
+        match note {
+            Some(note) => [name, String::new(), note.clone()],
+            None => [name, format!("+{added} -{removed}"), bar("+", *added) + &bar("-", *removed)],
+        }
+    };
+    let (added, removed) =
+        files.iter().fold((0, 0), |sums, file| (sums.0 + file.added, sums.1 + file.removed));
+    Brief::default()
+        .table(&[], files.iter().map(row))
+        .lines([format!("{}, +{added} -{removed}", count(files.len(), "file"))])
+}
+
+fn body(stat: &Option<Vec<LineCounts>>, patch: &Option<String>) -> Brief {
+    stat.as_deref().map(chart).unwrap_or_default().content(patch.clone().unwrap_or_default())
+}
+
+impl Tell for Diffed {
+    fn tell(&self, voice: &Voice) -> Brief {
+        Brief::default()
+            .content(&self.patch)
+            .and(omissions(voice, &self.left_out, self.warning))
+            .more(&self.next_cursor)
+    }
+}
+
+impl Tell for Shown {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let title = format!("{}  {}  {}", self.of, who(self.kind, self.client), one_line(&self.label));
+        Brief::default().remarks([title]).and(body(&self.stat, &self.patch)).and(omissions(
+            voice,
+            &self.left_out,
+            self.warning,
+        ))
+    }
+}
+
+/// As `git diff --name-status` has them.
+fn statuses(Compared { only_in_stash, only_in_target, changed, renamed, .. }: &Compared) -> Vec<String> {
+    let paired = BTreeSet::from_iter(renamed.iter().flat_map(|file| [&file.from, &file.to]));
+    let mut rows =
+        Vec::from_iter(renamed.iter().map(|file| (&file.to, format!("R {} -> {}", file.from, file.to))));
+    for (mark, paths) in [('D', only_in_stash), ('A', only_in_target)] {
+        rows.extend(
+            paths.iter().filter(|path| !paired.contains(path)).map(|path| (path, format!("{mark} {path}"))),
+        );
+    }
+    rows.extend(changed.iter().map(|file| (&file.path, format!("M {}", file.path))));
+    rows.sort();
+    rows.into_iter().map(|(_, row)| row).collect()
+}
+
+impl Tell for Compared {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let (statuses, renamed) = (statuses(self), self.renamed.len());
+        let totals = format!(
+            "{} changed, {} added, {} deleted, {}{} unchanged.",
+            self.changed.len(),
+            self.only_in_target.len() - renamed,
+            self.only_in_stash.len() - renamed,
+            if renamed > 0 { format!("{renamed} renamed, ") } else { String::new() },
+            self.unchanged
+        );
+        let is_same = statuses.is_empty() && self.patch.as_ref().is_none_or(String::is_empty);
+        let brief = match (&self.stat, &self.patch) {
+            (None, None) => Brief::default().lines(statuses),
+            (stat, patch) => body(stat, patch),
+        };
+        brief
+            .and(omissions(voice, &self.left_out, self.warning))
+            .remarks(voice.either(is_same.then(|| "no changes".into()), Some(totals)))
+            .more(&self.next_cursor)
+    }
+}

@@ -1,0 +1,135 @@
+//! What can be dropped, and what was. Each way on that is offered does what it says.
+
+use alloc::{
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use super::{Brief, Tell, Voice, count, size, stashes::listing, word};
+use crate::tools::stash::{Cleaned, DropResult, DroppedMany, Removal, Swept, Vacuumed};
+
+const NAMED_IN_ADVICE: usize = 20;
+
+impl Tell for Removal {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let outcome = match (self.applied, self.chosen_count) {
+            (true, _) => format!(
+                "Dropped {}, and freed {}.",
+                count(self.dropped_count, "stash"),
+                size(self.freed_bytes)
+            ),
+            (false, 0) => "Nothing was deleted, and nothing here is safe to delete unasked.".into(),
+            (false, chosen) => format!(
+                "Nothing was deleted; {} drops {}.",
+                voice.either("`apply`", "--apply"),
+                count(chosen, "stash")
+            ),
+        };
+        // An imported id may hold anything, and is then left for the person to quote.
+        let is_word = |id: &&str| {
+            id.starts_with(char::is_alphanumeric)
+                && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+        };
+        let named = Vec::from_iter(
+            self.left_to_drop.iter().map(|id| id.as_str()).filter(is_word).take(NAMED_IN_ADVICE),
+        );
+        let by_hand = (!named.is_empty()).then(|| {
+            let way = voice.either(
+                "fcheap_drop removes each.".into(),
+                format!("To drop {}: cairn drop {} --force", count(named.len(), "stash"), named.join(" ")),
+            );
+            format!(
+                "{} may be the only copy of something, and cleanup never drops those. {way}",
+                count(self.left_to_drop.len(), "stash")
+            )
+        });
+        Brief::default()
+            .warnings(self.failed.iter().map(|failure| format!("{}: {}", failure.id, failure.error)))
+            .remarks([outcome])
+            .remarks(by_hand)
+    }
+}
+
+impl Tell for Swept {
+    fn tell(&self, voice: &Voice) -> Brief {
+        Brief::default().lines(self.expired.iter().map(|id| voice.id(id))).and(self.removal.tell(voice))
+    }
+}
+
+impl Tell for Cleaned {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let frees = |bytes: Option<u64>| {
+            bytes.map(|bytes| format!("{}{}", voice.either("frees ", ""), size(bytes))).unwrap_or_default()
+        };
+        let (table, unlisted, removal) = match self {
+            Self::Scored { candidates, candidate_count, removal, .. } => {
+                let rows = candidates.iter().map(|it| {
+                    [
+                        voice.id(&it.stash_id),
+                        word(&it.verdict),
+                        it.score.to_string(),
+                        size(it.size),
+                        frees(it.frees),
+                        it.reasons.join("; "),
+                    ]
+                });
+                (
+                    Brief::default().table(&["ID", "VERDICT", "SCORE", "SIZE", "FREES", "REASONS"], rows),
+                    candidate_count - candidates.len(),
+                    removal,
+                )
+            }
+            Self::Smart { analysis, removal, .. } => {
+                let rows = analysis.recommendations.iter().map(|it| {
+                    [voice.id(&it.id), word(&it.category), size(it.size), frees(it.frees), it.reason.clone()]
+                });
+                let unlisted = analysis.by_category.values().sum::<usize>() - analysis.recommendations.len();
+                (
+                    Brief::default().table(&["ID", "CATEGORY", "SIZE", "FREES", "REASON"], rows),
+                    unlisted,
+                    removal,
+                )
+            }
+        };
+        table
+            .remarks((unlisted > 0).then(|| format!("and {unlisted} more; `cairn cleanup` lists all")))
+            .and(removal.tell(voice))
+    }
+}
+
+impl Tell for DropResult {
+    fn tell(&self, voice: &Voice) -> Brief {
+        Brief::default()
+            .lines([format!("Dropped {}, and freed {}.", voice.id(&self.stash_id), size(self.freed_bytes))])
+            .warnings(self.failed.iter().map(|failure| &failure.error))
+    }
+}
+
+impl Tell for DroppedMany {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let kept = (!self.kept.is_empty())
+            .then(|| format!("Spared {} with the tag keep.", count(self.kept.len(), "stash")));
+        let brief = listing(voice, &self.stashes).remarks(kept);
+        let (stashes, frees): (String, _) = (count(self.stashes.len(), "stash"), size(self.frees));
+        match self.removal.applied {
+            _ if self.stashes.is_empty() => brief.remarks(["No stash is left to drop."]),
+            true => {
+                let is_more_to_free = self.removal.freed_bytes < self.frees / 2;
+                let rest = is_more_to_free.then(|| format!("`cairn vacuum` frees the rest of about {frees}."));
+                brief.and(self.removal.tell(voice)).remarks(rest)
+            }
+            false => brief.warnings([format!(
+                "nothing was dropped: it cannot be undone, so it needs --force. That drops {stashes}, and frees about {frees}"
+            )]),
+        }
+    }
+}
+
+impl Tell for Vacuumed {
+    fn tell(&self, _: &Voice) -> Brief {
+        let outcome =
+            format!("Freed {}. The store holds {}.", size(self.freed_bytes), count(self.on_disk, "stash"));
+        Brief::default().lines([outcome]).warnings(&self.warning)
+    }
+}

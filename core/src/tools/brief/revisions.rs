@@ -1,0 +1,89 @@
+//! Histories.
+
+use alloc::{
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use super::{Brief, Tell, Voice};
+use crate::{
+    engine::json,
+    stash::notes::Credit,
+    tools::evo::{Log, MergeResult, ShownRevision},
+};
+
+/// When, who and why.
+pub fn credit_cells(voice: &Voice, credit: &Option<Credit>) -> [String; 3] {
+    let cells = |Credit { at, by, message }: &Credit| {
+        [voice.age(*at), by.clone().unwrap_or_default(), Vec::from_iter(message.split_whitespace()).join(" ")]
+    };
+    credit.as_ref().map(cells).unwrap_or_default()
+}
+
+impl Tell for Log {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let rows = self.revisions.iter().map(|revision| {
+            let marks = [
+                (self.heads.contains(&revision.hash), "head"),
+                (revision.parents.len() > 1, "merge"),
+                (revision.archived, "archived"),
+            ];
+            let marks =
+                Vec::from_iter(marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)));
+            let snapshot = format!("{}{}", voice.either("text ", ""), voice.hash(&revision.snapshot));
+            let names =
+                [revision.generation.to_string(), voice.hash(revision.hash), snapshot, marks.join(", ")];
+            [&names[..], &credit_cells(voice, &revision.credit)].concat()
+        });
+        let cursor = self.next_cursor.clone().filter(|_| voice.is_for_model());
+        Brief::default().table(&["GEN", "REVISION", "SNAPSHOT", "", "WHEN", "WHO", "WHY"], rows).more(&cursor)
+    }
+}
+
+impl Tell for ShownRevision {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let parents = Vec::from_iter(self.parents.iter().map(|parent| voice.hash(parent))).join(" ");
+        let fields = [
+            ("subject", self.subject.clone()),
+            ("generation", self.generation.to_string()),
+            ("parents", parents),
+            ("snapshot", voice.hash(&self.snapshot)),
+            ("archived", if self.archived { "yes".into() } else { String::new() }),
+            ("lock", self.lock.as_ref().map(json::to_string).unwrap_or_default()),
+        ];
+        let rows =
+            fields.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| [key.into(), value]);
+        Brief::default().table(&[], rows)
+    }
+}
+
+impl Tell for MergeResult {
+    fn tell(&self, voice: &Voice) -> Brief {
+        match self {
+            Self::Clean { revision, .. } => Brief::default().lines([voice.hash(revision)]),
+            Self::Conflicted { conflicts, conflict_count, heads, .. } => {
+                let rows = conflicts.iter().map(|conflict| {
+                    [
+                        conflict.path.as_ref().map_or("the text".into(), ToString::to_string),
+                        voice.hash(conflict.marked),
+                    ]
+                });
+                let heads = heads.map(|head| voice.hash(head));
+                let way_on = voice.either(
+                    format!(
+                        "cas_read each hash, then evo_add {{\"parents\":{},\"content\":…}}",
+                        json::to_string(&heads)
+                    ),
+                    format!(
+                        "`cairn cas get HASH -` shows each. Then: cairn evo add --parent {} --content TEXT",
+                        heads.join(",")
+                    ),
+                );
+                let verdict =
+                    format!("Not merged, for {}. {way_on}", super::count(*conflict_count, "conflict"));
+                Brief::default().table(&["CONFLICT IN", "MARKED TEXT"], rows).remarks([verdict])
+            }
+        }
+    }
+}

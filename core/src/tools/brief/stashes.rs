@@ -1,0 +1,202 @@
+//! Saving, listing, restoring and searching stashes.
+
+use alloc::{
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use serde_json::json;
+
+use super::{Brief, Tell, Voice, count, first_few, one_line, size, word};
+use crate::{
+    search::Hit,
+    tools::{
+        Listed,
+        stash::{Analyzed, Connected, Expiry, Hits, Manifest, RestoreResult, SaveResult, Summary, Tags},
+    },
+};
+
+impl Tell for SaveResult {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let Manifest { id, file_count, total_size, .. } = &self.manifest;
+        let totals = format!(
+            "Saved {} ({}), which added {} to the store.",
+            count(*file_count, "file"),
+            size(*total_size),
+            size(self.stored_bytes)
+        );
+        let embed_error = self.indexed.as_ref().and_then(|indexed| indexed.embed_error.as_ref());
+        let secrets = self
+            .secrets
+            .iter()
+            .map(|finding| format!("  {}:{}: {}", finding.file, finding.line, finding.rule));
+        let skipped =
+            self.skipped.iter().map(|skipped| format!("skipped {}: {}", skipped.path, word(&skipped.reason)));
+        Brief::default()
+            .lines([voice.id(id)])
+            .remarks([totals])
+            .warnings(self.index_error.iter().chain(embed_error))
+            .warnings(self.warning)
+            .warnings(&self.secrets_warning)
+            .remarks(first_few(voice, secrets, self.secret_count as usize))
+            .warnings(first_few(voice, skipped, self.skipped_count))
+    }
+}
+
+pub fn listing(voice: &Voice, stashes: &[Summary]) -> Brief {
+    let row = |stash: &Summary| {
+        let expiry = stash.expires_at.map(|at| format!("expires {}", at.strftime("%F")));
+        let secrets = stash.secrets_found.as_ref().map(|found| format!("secrets: {found}"));
+        let tags = stash.tags.join(",");
+        let notes = [Some(if voice.is_for_model() { one_line(&tags) } else { tags }), expiry, secrets];
+        [
+            voice.id(&stash.id),
+            voice.either(voice.age(stash.created_at), stash.created_at.strftime("%F %H:%M").to_string()),
+            voice.either(count(stash.file_count, "file"), stash.file_count.to_string()),
+            size(stash.total_size),
+            stash.frees.map(size).unwrap_or_default(),
+            stash.source_path.clone().unwrap_or_default(),
+            Vec::from_iter(notes.into_iter().flatten().filter(|note| !note.is_empty())).join("; "),
+        ]
+    };
+    Brief::default()
+        .table(&["ID", "SAVED (UTC)", "FILES", "SIZE", "FREES", "FROM", "TAGS"], stashes.iter().map(row))
+}
+
+impl Tell for Listed<Summary> {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let hidden = voice.either(
+            "Undo stashes are not shown; \"tool\":\"cairn-undo\" lists them.",
+            "Undo stashes are not shown. To list them: cairn list --tool cairn-undo",
+        );
+        listing(voice, &self.result)
+            .remarks(self.result.is_empty().then_some("No stashes."))
+            .remarks(self.has_hidden.then_some(hidden))
+            .more(&self.next_cursor)
+    }
+}
+
+impl Tell for Manifest {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let fields = [
+            ("id", voice.id(&self.id)),
+            ("name", self.name.clone()),
+            ("created", self.created_at.to_string()),
+            ("expires", self.expires_at.map(|at| at.to_string()).unwrap_or_default()),
+            ("path", self.source_path.clone().unwrap_or_default()),
+            ("tool", self.tool.clone()),
+            ("tags", self.tags.join(", ")),
+            ("content", format!("{}, {}", count(self.file_count, "file"), size(self.total_size))),
+            ("tree", voice.hash(self.content_hash)),
+        ];
+        let custom = self.custom.iter().map(|(key, value)| (key.as_str(), value.clone()));
+        let fields = fields
+            .into_iter()
+            .chain(custom)
+            .chain(self.skipped.iter().map(|path| ("skipped", path.to_string())));
+        let fields = fields.filter(|(_, value)| !value.is_empty());
+        let rows = fields.map(|(key, value)| {
+            [key.into(), if voice.is_for_model() && key != "path" { one_line(&value) } else { value }]
+        });
+        let files = self.files.iter().map(|file| {
+            let link: String = file.link.iter().map(|link| format!(" -> {link}")).collect();
+            let size = voice.either(file.size.to_string(), format!("{:>11}", size(file.size)));
+            format!("{size}  {}{link}", file.path)
+        });
+        Brief::default().table(&[], rows).lines([""]).lines(files).more(&self.next_cursor)
+    }
+}
+
+impl Tell for RestoreResult {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let counts =
+            format!("{} written, {} deleted, {} unchanged.", self.written, self.deleted, self.unchanged);
+        let brief = if self.is_dry_run() {
+            let changes =
+                self.changes.iter().map(|change| format!("{:8}{}", word(&change.action), change.path));
+            let is_cut = self.changes.len() < self.written + self.deleted;
+            let preface =
+                if is_cut { "Dry run, of which only the first changes are listed." } else { "Dry run." };
+            Brief::default().lines(changes).remarks([format!("{preface} It would be: {counts}")])
+        } else {
+            Brief::default().lines([&self.target]).remarks([counts])
+        };
+        let spared =
+            self.left_alone.iter().map(|kept| format!("Spared {}: {}.", kept.path, word(&kept.reason)));
+        let failed = self.mismatches.iter().map(|mismatch| format!("not restored: {mismatch}"));
+        // The command line quotes its own way back for a shell.
+        let way_back = self.undo_stash_id.as_ref().filter(|_| voice.is_for_model()).map(|undo| {
+            format!(
+                "To take it back: fcheap_restore {}",
+                json!({ "stash_id": voice.id(undo), "target": self.target })
+            )
+        });
+        brief
+            .remarks(first_few(voice, spared, self.left_alone.len()))
+            .remarks(way_back)
+            .warnings(self.warning)
+            .warnings(first_few(voice, failed, self.mismatch_count))
+    }
+}
+
+impl Tell for Tags {
+    fn tell(&self, voice: &Voice) -> Brief {
+        Brief::default().remarks(voice.either(Some(voice.id(&self.stash_id)), None)).lines(&self.tags)
+    }
+}
+
+impl Tell for Expiry {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let when = if self.expires_at.is_empty() {
+            "never expires".into()
+        } else {
+            format!("expires at {}", self.expires_at)
+        };
+        Brief::default().lines([format!("{} {when}", voice.id(&self.stash_id))])
+    }
+}
+
+fn hits<'a>(
+    voice: &Voice,
+    hits: impl IntoIterator<Item = &'a Hit>,
+    name_stash: fn(&Voice, &Hit) -> String,
+) -> Brief {
+    let entry = |hit: &Hit| {
+        let line: String = hit.line.iter().map(|line| format!(":{line}")).collect();
+        let score = voice.either(String::new(), format!("  ({:.2})", hit.score));
+        let text = Vec::from_iter(hit.text.split_whitespace()).join(" ");
+        [
+            format!("{}{line}{score}{}", hit.file, name_stash(voice, hit)),
+            format!("{}{text}", voice.either(" ", "    ")),
+        ]
+    };
+    Brief::default().lines(hits.into_iter().flat_map(entry))
+}
+
+impl Tell for Hits {
+    fn tell(&self, voice: &Voice) -> Brief {
+        hits(voice, &self.result, |voice, hit| format!("  in {}", voice.id(&hit.stash_id)))
+            .remarks((self.result.is_empty() && self.warning.is_none()).then_some("Nothing found."))
+            .warnings(&self.warning)
+            .more(&self.next_cursor)
+    }
+}
+
+impl Tell for Analyzed {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let pending = self.indexed.vectors_pending.filter(|pending| *pending > 0);
+        hits(voice, self.search_results.iter().flatten(), |_, _| String::new())
+            .remarks([format!("Indexed {}.", count(self.indexed.files_indexed, "document"))])
+            .remarks(pending.map(|pending| {
+                format!("{} still lack vectors; repeat this to go on.", count(pending, "passage"))
+            }))
+            .warnings(self.indexed.embed_error.iter().chain(&self.search_error))
+    }
+}
+
+impl Tell for Connected {
+    fn tell(&self, voice: &Voice) -> Brief {
+        hits(voice, &self.matches, |_, _| String::new()).warnings(&self.warning)
+    }
+}

@@ -1,0 +1,258 @@
+//! Turns, runs, and a project at a glance.
+
+use alloc::{
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use super::{
+    Brief, Tell, Voice, count, first_few, one_line, plain, revisions::credit_cells, size, word,
+    words::grouped,
+};
+use crate::{
+    snapshot::directory::Skipped,
+    timeline::{
+        Cause, Client, Gap, Kind, Taken,
+        changes::{ChangeKind, PathChange},
+        listing::{Lines, ListedTurn, Overview, Summary},
+        undo::{Status, TakenBack},
+    },
+    tools::timeline::{Bearings, ListedRun, RunList, TimelinePage, Undone},
+};
+
+const LISTED_PATHS: usize = 20;
+/// With the headings, the most rows that a status has then fit 1,500 bytes.
+const STATUS_ROW_BYTES: usize = 94;
+
+pub fn who(kind: Kind, client: Option<Client>) -> String {
+    match (kind, client) {
+        (_, Some(client)) => word(&client),
+        (Kind::Agent, None) => "agent".into(),
+        (Kind::Undo, None) => "undo".into(),
+        (Kind::Outside | Kind::Manual, None) => "you".into(),
+    }
+}
+
+/// To a model, "you" would be itself.
+fn who_for(voice: &Voice, turn: &ListedTurn) -> String {
+    if voice.is_for_model() && matches!(turn.kind, Kind::Outside | Kind::Manual) {
+        "person".into()
+    } else {
+        who(turn.kind, turn.client)
+    }
+}
+
+pub fn describe_gap(Gap { moment, cause, count, .. }: &Gap) -> String {
+    let timely = if *cause == Cause::Late { " in time" } else { "" };
+    let repeats = if *count > 1 { format!(" ({count} times)") } else { String::new() };
+    format!("gap, no checkpoint{timely} {moment}{repeats}: {cause}")
+}
+
+fn extent(summary: &Summary) -> [String; 2] {
+    let lines =
+        summary.lines.map(|Lines { added, removed }| format!("+{} -{}", grouped(added), grouped(removed)));
+    [count(summary.files, "file"), lines.unwrap_or_default()]
+}
+
+fn turn_rows(voice: &Voice, turn: &ListedTurn) -> Vec<Vec<String>> {
+    let marks = [(turn.undone, "undone"), (turn.overlapping, "overlapping")];
+    let marks = marks.into_iter().filter(|(is_marked, _)| *is_marked).map(|(_, mark)| mark.to_string());
+    let notes = Vec::from_iter(marks.chain(turn.gaps.iter().map(ToString::to_string))).join("; ");
+    let [files, lines] = extent(&turn.summary);
+    let own = [
+        turn.turn.to_string(),
+        voice.age(turn.at),
+        who_for(voice, turn),
+        one_line(&turn.label),
+        files,
+        lines,
+        notes,
+    ];
+    let steps = turn.step_list.iter().map(|step| {
+        let [files, lines] = extent(&step.summary);
+        let paths = Vec::from_iter(
+            step.summary.changes.iter().take(LISTED_PATHS).map(|change| change.path.to_string()),
+        );
+        let number = step.step.to_string().replace('@', "  ");
+        [
+            number,
+            voice.age(step.at),
+            step.tool.clone(),
+            one_line(&paths.join(", ")),
+            files,
+            lines,
+            String::new(),
+        ]
+    });
+    [own].into_iter().chain(steps).map(Vec::from).collect()
+}
+
+fn skips(voice: &Voice, skipped: &[Skipped], total: usize) -> Vec<String> {
+    let lines =
+        skipped.iter().map(|it| format!("Not in the latest checkpoint: {} ({})", it.path, word(&it.reason)));
+    first_few(voice, lines, total)
+}
+
+impl Tell for TimelinePage {
+    /// Each gap comes between the turns where it happened.
+    fn tell(&self, voice: &Voice) -> Brief {
+        let Overview { turns, gaps, first, has_checkpoints, skipped, .. } = &self.overview;
+        let (mut rows, mut gaps) = (Vec::new(), gaps.iter().peekable());
+        let gap_row = |gap: &Gap| Vec::from([format!("!  {}: {}", voice.age(gap.at), describe_gap(gap))]);
+        for turn in turns {
+            while let Some(gap) = gaps.next_if(|gap| gap.at >= turn.at) {
+                rows.push(gap_row(gap));
+            }
+            rows.extend(turn_rows(voice, turn));
+        }
+        rows.extend(gaps.map(gap_row));
+        let state = match &self.next_cursor {
+            _ if !has_checkpoints => Some(
+                "This project has no checkpoints in this store, or they have expired. `cairn init` sets them up.",
+            ),
+            Some(_) => voice.either(None, Some("There are earlier turns; --all lists them.")),
+            None if turns.is_empty() && self.is_filtered => Some("No turn has changed that yet."),
+            None => turns.is_empty().then_some("No turn has changed anything yet."),
+        };
+        let first = first.as_ref().filter(|first| turns.is_empty() || !first.label.is_empty()).map(|first| {
+            let text = format!(
+                "The first checkpoint is @{}, from {}. {}",
+                first.turn,
+                voice.age(first.at),
+                one_line(&first.label)
+            );
+            text.trim_end().to_string()
+        });
+        Brief::default()
+            .table(&[], rows)
+            .remarks(state)
+            .remarks(first)
+            .remarks(skips(voice, skipped, self.skipped_count.unwrap_or(0)))
+            .more(&self.next_cursor.clone().filter(|_| voice.is_for_model()))
+    }
+}
+
+impl Tell for Taken {
+    fn tell(&self, voice: &Voice) -> Brief {
+        Brief::default()
+            .lines([self.checkpoint])
+            .remarks((!self.is_new).then_some(
+                "Nothing has changed since that checkpoint, so no new one was stored, and no message.",
+            ))
+            .remarks(skips(voice, &self.skipped, self.skipped.len()))
+    }
+}
+
+fn change_line(PathChange { path, change, from }: &PathChange) -> String {
+    match (change, from) {
+        (_, Some(from)) => format!("R {from} -> {path}"),
+        (ChangeKind::Added, _) => format!("A {path}"),
+        (ChangeKind::Deleted, _) => format!("D {path}"),
+        _ => format!("M {path}"),
+    }
+}
+
+impl Tell for Undone {
+    /// The command line adds its own conclusion, with commands for a shell.
+    fn tell(&self, voice: &Voice) -> Brief {
+        let TakenBack { status, of, changes, files, conflicts, left_alone, failed, warnings, .. } =
+            &self.outcome;
+        let brief = match status {
+            Status::Conflict => Brief::default()
+                .lines(conflicts.iter().map(|it| format!("conflict  {}: {}", it.path, word(&it.reason)))),
+            _ => Brief::default().lines(changes.iter().map(change_line)),
+        };
+        let conclusion = match status {
+            Status::Conflict => self.hint.clone().unwrap_or_default(),
+            Status::DryRun => format!("Dry run. Taking back {of} would change {}.", count(*files, "file")),
+            _ => format!("Took back {of}, in {}.", count(*files, "file")),
+        };
+        let spared = left_alone.iter().map(|it| format!("Left {} alone: {}.", it.path, word(&it.reason)));
+        brief
+            .remarks(first_few(voice, spared, left_alone.len()))
+            .warnings(warnings)
+            .warnings(failed.iter().map(|failure| format!("not taken back: {failure}")))
+            .remarks(voice.either(Some(conclusion), None))
+    }
+}
+
+fn run_row(voice: &Voice, run: &ListedRun) -> Vec<String> {
+    let ending = match (run.exit, run.is_running) {
+        (Some(exit), _) => exit.to_string(),
+        (None, true) => "running".into(),
+        (None, false) => "cut off".into(),
+    };
+    let printed = run.printed_bytes.map(size).unwrap_or_default();
+    [run.id.to_string(), voice.age(run.started_at), ending, printed, one_line(&run.command)].into()
+}
+
+impl Tell for RunList {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let state = match self.total {
+            0 => Some("This project has no runs. `cairn run -- COMMAND` keeps one.".into()),
+            total => (total > self.runs.len()).then(|| format!("There are {total}; -n lists more.")),
+        };
+        Brief::default().table(&[], self.runs.iter().map(|run| run_row(voice, run))).remarks(state)
+    }
+}
+
+/// One line, whose end gives way. So the last cell is the one of any length.
+fn status_row(cells: impl IntoIterator<Item = String>) -> String {
+    let mut row = plain(Vec::from_iter(cells.into_iter().filter(|cell| !cell.is_empty())).join("  "));
+    if row.len() > STATUS_ROW_BYTES {
+        row.replace_range(row.floor_char_boundary(STATUS_ROW_BYTES - '…'.len_utf8()).., "…");
+    }
+    format!(" {row}")
+}
+
+impl Tell for Bearings {
+    fn tell(&self, voice: &Voice) -> Brief {
+        // An id is of use only whole, and a short one leaves room for the rest.
+        let short = &Voice { now: voice.now, reader: super::Reader::Model };
+        let turns = self.turns.iter().map(|turn| {
+            let [files, _] = extent(&turn.summary);
+            let undone = if turn.undone { "undone".into() } else { String::new() };
+            status_row([
+                format!("@{}", turn.turn),
+                voice.age(turn.at),
+                who_for(voice, turn),
+                files,
+                undone,
+                one_line(&turn.label),
+            ])
+        });
+        let turns =
+            Vec::from_iter(turns.chain(self.turns_problem.clone().map(|problem| status_row([problem]))));
+        let runs = self.runs.iter().map(|run| status_row(run_row(voice, run)));
+        let stashes = self.stashes.iter().map(|it| {
+            status_row([
+                short.id(&it.id),
+                voice.age(it.created_at),
+                count(it.file_count, "file"),
+                it.tags.join(","),
+            ])
+        });
+        let notes = self.notes.iter().map(|note| {
+            let forked = if note.heads.len() > 1 { "forked".into() } else { String::new() };
+            status_row([note.name.clone(), forked].into_iter().chain(credit_cells(voice, &note.credit)))
+        });
+        let more = (self.note_count > self.notes.len()).then(|| {
+            format!(
+                " {} more: {}",
+                self.note_count - self.notes.len(),
+                voice.either("evo_list", "cairn evo list")
+            )
+        });
+        let sections = [
+            ("turns", turns),
+            ("runs", runs.collect()),
+            ("stashes", stashes.collect()),
+            ("notes", notes.chain(more).collect()),
+        ];
+        let section = |(title, rows): (&str, Vec<String>)| {
+            [format!("{title}:{}", if rows.is_empty() { " none" } else { "" })].into_iter().chain(rows)
+        };
+        Brief::default().lines(sections.into_iter().flat_map(section))
+    }
+}

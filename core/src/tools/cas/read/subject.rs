@@ -1,0 +1,102 @@
+//! The newest text of a plan or a note.
+
+use alloc::{format, vec::Vec};
+
+use serde::Serialize;
+
+use super::{CasRead, Excerpt, Mode, Target, View};
+use crate::{
+    engine::{
+        error::ErrorKind,
+        hash::{Hash, Reference},
+        page::Page,
+        task::{Access, Context, Domain},
+    },
+    evo::{Extent, Index},
+    stash::{
+        notes::{self, Annotation, Credit},
+        versions::Versioned,
+    },
+    tools::{ToolError, argument},
+};
+
+#[derive(Debug, Serialize)]
+pub struct Head {
+    pub hash: Hash,
+    pub snapshot: Reference,
+    #[serde(flatten)]
+    pub credit: Option<Credit>,
+}
+
+impl CasRead {
+    pub(super) async fn read_subject(
+        mut self,
+        cx: &Context,
+        mode: Option<Mode>,
+    ) -> Result<Excerpt, ToolError> {
+        if !self.hash.is_empty() || !self.stash_id.is_empty() {
+            return Err(ToolError::invalid_arguments("give only one of `subject`, `hash` and `stash_id`"));
+        }
+        cx.after_earlier(Access::NONE.reads(Domain::Blobs)).await.map_err(ToolError::io)?;
+        let mut heads = heads(cx, &notes::resolve(cx, self.subject.clone()).await?).await?;
+        let head = match heads.pop() {
+            Some(only) if heads.is_empty() => only.hash,
+            Some(last) => {
+                let head_count = heads.len() + 1;
+                let heads = Page::new(cx).cut(heads.into_iter().chain([last]));
+                return Ok(Excerpt::new(0, View::Fork { heads, head_count }, None));
+            }
+            None => {
+                let why = format!(
+                    "there is no subject {:?}; evo_list shows what there is, and evo_add starts one",
+                    self.subject
+                );
+                return Err(ToolError::of(ErrorKind::NotFound, why));
+            }
+        };
+        // Pages of two versions must not be joined into one text.
+        let version = format!("{head:.8}/");
+        if !self.cursor.is_empty() {
+            let changed = || {
+                ToolError::of(
+                    ErrorKind::Conflict,
+                    "it has changed since the page before; read it again without `cursor`",
+                )
+            };
+            self.cursor = self.cursor.strip_prefix(&version).ok_or_else(changed)?.into();
+        }
+        let (target, mode) = match Versioned::open(cx, head).await? {
+            // Text that is to be edited is of more use without numbers.
+            Versioned::Blob(blob) if blob.reads_as_text().await? => {
+                (Target::File(blob), mode.or(Some(Mode::Bytes)))
+            }
+            Versioned::Blob(blob) => (Target::File(blob), mode),
+            Versioned::Tree(root) => {
+                (Target::in_tree(cx, root, argument::inner_path(&self.path)?).await?, mode)
+            }
+        };
+        let excerpt = self.read(cx, target, mode).await?;
+        Ok(Excerpt {
+            head: Some(head),
+            next_cursor: excerpt.next_cursor.map(|cursor| version + &cursor),
+            ..excerpt
+        })
+    }
+}
+
+async fn heads(cx: &Context, subject: &str) -> Result<Vec<Head>, ToolError> {
+    let index = Index::open(cx, Extent::Recent).await?;
+    let mut heads = Vec::from_iter(index.subjects().get(subject).into_iter().flat_map(|history| {
+        history.heads.iter().map(|hash| Head {
+            hash: *hash,
+            snapshot: history.revisions[hash].snapshot.clone(),
+            credit: None,
+        })
+    }));
+    let annotations =
+        Annotation::of_each(cx, heads.iter().map(|head| head.hash)).await.map_err(ToolError::io)?;
+    for (head, annotation) in heads.iter_mut().zip(annotations) {
+        head.credit = annotation.map(|annotation| annotation.credit);
+    }
+    Ok(heads)
+}

@@ -1,0 +1,126 @@
+//! `cairn list` and `cairn drop`, which choose stashes by the same filters.
+
+use cairn_core::internal::{DropMany, DropStash, List, ListRemote, Weighing};
+use clap::Args;
+
+use crate::cli::{Result, Session, succeed_if};
+
+#[derive(Args, Default, PartialEq)]
+struct Filter {
+    /// Only those with all of these tags
+    #[arg(long = "tag", value_name = "TAG", value_delimiter = ',')]
+    tags: Vec<String>,
+    /// Only those from this tool. Undo stashes are from cairn-undo
+    #[arg(long)]
+    tool: Option<String>,
+    /// Only those made within a duration, or since a date
+    #[arg(long, value_name = "WHEN")]
+    since: Option<String>,
+    /// Only those older than a duration, or made before a date
+    #[arg(long, value_name = "WHEN")]
+    before: Option<String>,
+    /// At most this many, the newest first
+    #[arg(long, default_value_t, hide_default_value = true)]
+    limit: u32,
+    /// Also those that have expired
+    #[arg(long)]
+    include_expired: bool,
+    /// Only those of the project that the current directory is in
+    #[arg(long)]
+    here: bool,
+}
+
+impl Filter {
+    /// A variable that is not set must not turn `--tag "$TAG"` into "all".
+    fn narrows(&self) -> bool {
+        let given =
+            Vec::from_iter([&self.tool, &self.since, &self.before].into_iter().flatten().chain(&self.tags));
+        (self.here || !given.is_empty()) && given.iter().all(|value| !value.trim().is_empty())
+    }
+}
+
+impl From<Filter> for List {
+    fn from(Filter { tags, tool, since, before, limit, include_expired, here }: Filter) -> Self {
+        Self {
+            tags,
+            tool: tool.unwrap_or_default(),
+            since: since.unwrap_or_default(),
+            before: before.unwrap_or_default(),
+            limit: limit.into(),
+            include_expired,
+            is_here_only: here,
+            hides_undo: true,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(after_help = "Example: cairn list --tag ci --since 7d")]
+pub struct Listing {
+    #[command(flatten)]
+    filter: Filter,
+    /// Work out what dropping each would free, even in a large store or for --json
+    #[arg(long, conflicts_with = "remote")]
+    frees: bool,
+    /// List what a remote holds
+    #[arg(long)]
+    remote: Option<String>,
+}
+
+impl Listing {
+    pub fn run(self, session: &mut Session) -> Result {
+        let weighing = match (self.frees, session.is_json) {
+            (true, _) => Weighing::Always,
+            (false, true) => Weighing::Never,
+            (false, false) => Weighing::IfQuick,
+        };
+        let list = List { hides_undo: !session.is_json, weighing, ..self.filter.into() };
+        let listed = match &self.remote {
+            Some(remote) => session.use_remote(remote).and_then(|()| session.run(ListRemote(list))),
+            None => session.run(list),
+        }?;
+        session.tell_as(&listed.result, &listed)?;
+        if self.remote.is_none() && listed.result.iter().any(|stash| stash.frees.is_none()) {
+            session.remark("The store is large, so only --frees shows what dropping each would free.");
+        }
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  cairn drop logs_20270131 --force\n  cairn drop --tag ci --before 30d")]
+pub struct Dropping {
+    /// An id, or the start of one. In place of these, filters drop all that they match and that lacks the tag `keep`
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+    #[command(flatten)]
+    filter: Filter,
+    /// Really delete. Without this, only show what would go
+    #[arg(long)]
+    force: bool,
+}
+
+impl Dropping {
+    pub fn run(self, session: &mut Session) -> Result {
+        let Self { mut ids, filter, force } = self;
+        let filter = match (ids.len(), filter) {
+            (0, filter) if filter.narrows() => Some(filter.into()),
+            (0, _) => {
+                return Err(
+                    "give ids, or a filter that is not blank: --tag, --tool, --since, --before or --here"
+                        .into(),
+                );
+            }
+            (_, filter) if filter != Filter::default() => return Err("give ids or filters, not both".into()),
+            (1, _) if force || session.is_json => {
+                return succeed_if(
+                    session.report(DropStash { stash_id: ids.remove(0), force })?.failed.is_empty(),
+                );
+            }
+            _ => None,
+        };
+        let dropped = session.report(DropMany { ids, filter, force })?;
+        succeed_if((force || dropped.stashes.is_empty()) && dropped.removal.failed.is_empty())
+    }
+}
