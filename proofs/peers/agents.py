@@ -1,11 +1,13 @@
 """Real agents and recorded payloads must each leave one turn that can be undone: agents.py PAYLOADS [CLIENT...]
 
-Each agent is set up once by `cairn init` and once by its plugin, and talks to a scripted model. It needs `cairn` and the
+Each agent is set up once by `cairn init` and once by its plugin, and talks to a scripted model. Two must also show it an image. It needs `cairn` and the
 agents' commands on the path.
 """
 
+import base64
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
 from scripted_model import Model, script
 
 PACKAGING = Path(__file__).resolve().parents[2] / "packaging"
@@ -128,7 +131,8 @@ def opencode(machine: Machine, url: str, uses_plugin: bool) -> list[str]:
     for feature in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"):
         machine.environment[f"OPENCODE_DISABLE_{feature}"] = "1"
     options = {"baseURL": f"{url}/v1", "apiKey": "dummy"}
-    provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"mock": {}}}
+    abilities = {"modalities": {"input": ["text", "image"], "output": ["text"]}}
+    provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"mock": abilities}}
     plugins = [(PACKAGING / "plugins/opencode/cairn.js").as_uri()] if uses_plugin else []
     machine.write(
         ".config/opencode/opencode.json", {"model": "mock/mock", "provider": {"mock": provider}, "plugin": plugins}
@@ -168,6 +172,28 @@ def run_agent(client: str, uses_plugin: bool) -> None:
     print(f"{client}, set up by {'its plugin' if uses_plugin else 'init'}: one turn, undone")
 
 
+def show_image(client: str, is_brief: bool) -> None:
+    with new_machine() as machine:
+        picture = machine.project / "shot.png"
+        Image.effect_noise((40, 30), 60).save(picture)
+        tool = {"codex": "mcp__cairn/cas_read", "opencode": "cairn_cas_read"}[client]
+        model = Model([(tool, {"hash": machine.run("cairn", "cas", "add", picture).strip()})])
+        command = AGENTS[client](machine, model.url, False)
+        machine.run("cairn", "init", client)
+        if not is_brief:
+            settings = (
+                machine.project / {"codex": ".codex/config.toml", "opencode": ".opencode/plugins/cairn.js"}[client]
+            )
+            registration, count = re.subn(r', ?"--brief"', "", settings.read_text())
+            assert count == 1
+            settings.write_text(registration)
+        output = machine.run(*command)
+        image = f"data:image/png;base64,{base64.b64encode(picture.read_bytes()).decode()}"
+        assert any(image in request for request in model.requests), f"the model saw no image: {output}"
+        model.shutdown()
+    print(f"{client}, {'with' if is_brief else 'without'} --brief: the model sees an image")
+
+
 def replay(payloads: Path) -> None:
     client = payloads.stem.split("-")[0]
     with new_machine() as machine:
@@ -193,3 +219,5 @@ if __name__ == "__main__":
     for name in sys.argv[2:] or AGENTS:
         for with_plugin in (False, True):
             run_agent(name, with_plugin)
+            if name in ("codex", "opencode"):
+                show_image(name, is_brief=with_plugin)

@@ -44,6 +44,8 @@ def responses(call: Call | None, number: int) -> list[Any]:
         item = {"type": "custom_tool_call", "call_id": f"call_{number}", "name": call[0], "input": call[1]}
     elif call:
         item = {"type": "function_call", "call_id": f"call_{number}", "name": call[0], "arguments": json.dumps(call[1])}
+        if "/" in call[0]:
+            item["namespace"], item["name"] = call[0].split("/")
     response = {"id": f"response_{number}"}
     return [
         {"type": "response.created", "response": response},

@@ -76,6 +76,12 @@ pub const RENAME_BYTES: u64 = 64 * MIB as u64;
 /// Pixels that an image's header may claim before it is decoded.
 pub const IMAGE_PIXELS: u64 = 100_000_000;
 
+/// Those of two images that are compared, laid over each other.
+pub const COMPARED_PIXELS: u64 = 50_000_000;
+
+/// Models refuse an image with a longer edge.
+pub const IMAGE_EDGE: u32 = 8000;
+
 /// An image as it is sent to a model.
 pub const IMAGE_REPLY_BYTES: usize = MIB;
 

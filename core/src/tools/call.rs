@@ -18,6 +18,13 @@ pub type Teller<T> = fn(&T, &Voice) -> Brief;
 /// A longer call is not spelled out again.
 const REPEATED_BYTES: usize = 360;
 
+/// These clients give a model `structuredContent` in place of the blocks, and so would lose an image.
+const SHOW_ONLY_STRUCTURE: [&str; 2] = ["codex-mcp-client", "opencode"];
+
+fn is_picture(block: &Block) -> bool {
+    block.0["type"] == "image"
+}
+
 pub fn prepare<T: Tool>(
     settings: &Settings,
     schema: &Value,
@@ -35,7 +42,10 @@ pub fn prepare<T: Tool>(
             let reply = call.run(&cx).await?;
             let (content, is_error) = (reply.content(), reply.is_error());
             let Some((tell, repeat)) = repeat else {
-                return Ok(full(T::NAME, content, json::to_value(&reply), is_error, stray));
+                let mut rendered = full(T::NAME, content, json::to_value(&reply), is_error, stray);
+                let hides_blocks = cx.author().is_some_and(|client| SHOW_ONLY_STRUCTURE.contains(&client));
+                rendered.structured.take_if(|_| hides_blocks && rendered.content.iter().any(is_picture));
+                return Ok(rendered);
             };
             let voice = Voice { now: cx.now().await.map_err(ToolError::io)?, reader: Reader::Model };
             Ok(repeat.brief(tell(&reply, &voice), content, is_error))
@@ -100,7 +110,7 @@ impl Repeat {
         if text.len() > BRIEF_PAGE_BYTES && !self.asks_for_more {
             text.replace_range(text.floor_char_boundary(BRIEF_PAGE_BYTES - CUT.len()).., CUT);
         }
-        let pictures = full.into_iter().filter(|block| block.0["type"] != "text");
+        let pictures = full.into_iter().filter(is_picture);
         Rendered {
             content: [Block::text(text)].into_iter().chain(pictures).collect(),
             structured: None,

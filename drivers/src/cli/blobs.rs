@@ -194,6 +194,7 @@ impl Read {
     fn run(self, session: &mut Session) -> Result {
         let number = |number: Option<u32>| i64::from(number.unwrap_or_default());
         let call = CasRead {
+            region: None,
             hash: self.hash.unwrap_or_default(),
             stash_id: self.stash.unwrap_or_default(),
             subject: self.subject.unwrap_or_default(),

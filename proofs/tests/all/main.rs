@@ -10,6 +10,7 @@ mod digests;
 mod disk_contract;
 mod hooks;
 mod housekeeping;
+mod images;
 mod import;
 mod init;
 mod layers;

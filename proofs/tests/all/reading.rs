@@ -4,14 +4,13 @@ use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use cairn_proofs::{
     client::{items, noise, text},
-    conformance::png,
     rig::Rig,
 };
 use serde_json::{Value, json};
 
 use crate::assert_holds;
 
-fn stashed(files: &[(&str, &[u8])]) -> Result<(Rig, Value)> {
+pub fn stashed(files: &[(&str, &[u8])]) -> Result<(Rig, Value)> {
     let mut rig = Rig::default();
     files.iter().for_each(|(name, bytes)| rig.put(&format!("tree/{name}"), *bytes));
     let id = rig.call("fcheap_save", json!({ "path": "tree" }))?["manifest"]["id"].clone();
@@ -91,23 +90,6 @@ fn byte_pages_join_into_the_content() -> Result<()> {
     assert_eq!(
         Vec::from_iter(read.iter().flat_map(|page| BASE64_STANDARD.decode(text(&page["blob"])).unwrap())),
         binary
-    );
-    Ok(())
-}
-
-#[test]
-fn a_wide_image_is_scaled_and_a_broken_or_enormous_one_is_refused() -> Result<()> {
-    let wide = png(4000, 100);
-    let enormous = [&wide[..16], &20_000u32.to_be_bytes(), &20_000u32.to_be_bytes(), &wide[24..]].concat();
-    let (mut rig, id) = stashed(&[("wide", &wide), ("broken", &wide[..200]), ("enormous", &enormous)])?;
-    let reply = rig.reply("cas_read", json!({ "stash_id": id, "path": "wide" }))?;
-    let shown =
-        image::load_from_memory(&BASE64_STANDARD.decode(text(&reply["result"]["content"][1]["data"]))?)?;
-    assert_eq!((shown.width(), &reply["result"]["structuredContent"]["width"]), (1568, &json!(4000)));
-    assert_holds(rig.call("cas_read", json!({ "stash_id": id, "path": "broken" })).unwrap_err(), "broken");
-    assert_holds(
-        rig.call("cas_read", json!({ "stash_id": id, "path": "enormous" })).unwrap_err(),
-        "20000x20000",
     );
     Ok(())
 }

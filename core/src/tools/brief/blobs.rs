@@ -82,8 +82,10 @@ impl Tell for Excerpt {
             }
             View::Digest { digest, .. } => brief.content(digest),
             View::Bytes { body, .. } => brief.and(body.tell(voice)),
-            View::Image { mime_type, width, height, .. } => {
-                brief.lines([format!("{mime_type}, {width}x{height}, {}", size(self.length))])
+            View::Image { mime_type, width, height, scaled, .. } => {
+                brief.lines([format!("{mime_type}, {width}x{height}, {}", size(self.length))]).remarks(
+                    (*scaled && voice.is_for_model()).then_some("Scaled down; a small `region` shows more."),
+                )
             }
             View::Fork { heads, head_count } => {
                 let join = match head_count {

@@ -22,7 +22,7 @@ const TOOLS: [Daily; 15] = [
             ("hash", ""), ("stash_id", ""), ("path", ""), ("subject", ""),
             ("digest", "What went wrong in a long log. Try it first"), ("against", "A passing run, for digest"),
             ("grep", "Regex. With no path, all files"), ("ignore_case", ""), ("context", ""), ("count", ""), ("last_matches", ""),
-            ("start_line", ""), ("line_count", ""), ("tail", ""), ("no_timestamps", ""), ("budget", "Bytes, up to 32000"), ("cursor", ""),
+            ("start_line", ""), ("line_count", ""), ("tail", ""), ("no_timestamps", ""), ("budget", "Bytes, up to 32000"), ("region", "Of an image"), ("cursor", ""),
         ],
     },
     Daily { name: "evo_list", purpose: "List this project's plans and notes.", arguments: &[("cursor", "")] },

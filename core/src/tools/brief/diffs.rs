@@ -9,6 +9,8 @@ use alloc::{
 
 use super::{Brief, Tell, Voice, count, first_few, one_line, turns::who, word};
 use crate::{
+    content::picture::Comparison,
+    engine::json,
     stash::versions::{LeftOut, LineCounts},
     tools::{cas::Diffed, stash::Compared, timeline::Shown},
 };
@@ -41,10 +43,25 @@ fn body(stat: &Option<Vec<LineCounts>>, patch: &Option<String>) -> Brief {
     stat.as_deref().map(chart).unwrap_or_default().content(patch.clone().unwrap_or_default())
 }
 
+fn changed_regions(
+    Comparison { from_size, to_size, changed_pixels, regions, region_count, .. }: &Comparison,
+) -> Vec<String> {
+    let [from, to] = [from_size, to_size].map(|[width, height]| format!("{width}x{height}"));
+    let sizes = if from == to { to } else { format!("{from} -> {to}") };
+    let totals = format!(
+        "{sizes}: {} changed, in {}",
+        count(*changed_pixels, "pixel"),
+        count(*region_count, "region")
+    );
+    [totals].into_iter().chain(regions.iter().map(json::to_string)).collect()
+}
+
 impl Tell for Diffed {
     fn tell(&self, voice: &Voice) -> Brief {
         Brief::default()
             .content(&self.patch)
+            .remarks(self.image.iter().flat_map(changed_regions))
+            .warnings(self.image_error.iter().map(|error| format!("the pixels were not compared: {error}")))
             .and(omissions(voice, &self.left_out, self.warning))
             .more(&self.next_cursor)
     }

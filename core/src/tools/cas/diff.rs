@@ -1,19 +1,29 @@
-use alloc::{format, string::String, vec::Vec};
+use alloc::{
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
 
+use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    content::{Blob, text::patch::Patch},
-    engine::{limits::DIFF_BYTES, page::Page, task::Context},
+    content::{
+        Blob,
+        detect::{Format, SAMPLE_BYTES},
+        picture::{Compare, Comparison},
+        text::patch::Patch,
+    },
+    engine::{json, limits::DIFF_BYTES, page::Page, task::Context},
     snapshot::tree::{Diff, Difference, Node, Selection},
     stash::versions::{Binaries, Cursor, LeftOut, PatchPage, Side, Versioned, renames},
     store::pack::Packs,
-    tools::{Hints, Operation, Reply, Tool, ToolError, argument},
+    tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument},
 };
 
 /// Show how two blobs, trees or revisions differ, as a unified diff that `git apply` accepts. A
-/// revision stands for its snapshot.
+/// revision stands for its snapshot. Of two images, it shows where they differ.
 #[derive(Deserialize, JsonSchema)]
 pub struct CasDiff {
     /// The hash of the old version.
@@ -41,11 +51,22 @@ pub struct Diffed {
     pub left_out: Vec<LeftOut>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<&'static str>,
+    /// Of two images.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<Comparison>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_cursor: Option<String>,
 }
 
-impl Reply for Diffed {}
+impl Reply for Diffed {
+    fn content(&self) -> Vec<Block> {
+        let marked = self.image.iter().flat_map(|image| &image.marked);
+        let images = marked.map(|marked| Block::image(marked.format.mime_type(), &marked.file));
+        [Block::text(json::to_string(self))].into_iter().chain(images).collect()
+    }
+}
 
 impl Tool for CasDiff {
     const NAME: &str = "cas_diff";
@@ -57,7 +78,15 @@ impl Operation for CasDiff {
 
     async fn run(self, cx: &Context) -> Result<Diffed, ToolError> {
         let start = argument::cursor(&self.cursor, Cursor::parse)?.unwrap_or_default();
-        let (sides, differences) = self.compare(cx).await?;
+        let from = Versioned::open(cx, argument::hash(cx, &self.from).await?).await?;
+        let versions = (from, Versioned::open(cx, argument::hash(cx, &self.to).await?).await?);
+        let compared = match image_files(&versions).await? {
+            Some(files) => Some(cx.compute(Compare(files)).await.map_err(ToolError::io)?),
+            None => None,
+        };
+        let image_error =
+            compared.as_ref().and_then(|compared| compared.as_ref().err()).map(ToString::to_string);
+        let (sides, differences) = self.compare(cx, versions).await?;
         let changes = renames::pair(cx, &sides, differences).await?;
         let mut patches = PatchPage::new(cx, sides, self.context.unwrap_or(3), self.binaries);
         let (mut page, mut next) = (PatchPage::reserve(Page::new(cx)), None);
@@ -72,16 +101,32 @@ impl Operation for CasDiff {
         }
         let Patch { text, added, removed } = patches.patch;
         let (left_out, warning) = (patches.left_out, changes.warning());
-        Ok(Diffed { patch: text, added, removed, left_out, warning, next_cursor: next.map(Cursor::spell) })
+        let (image, next_cursor) = (compared.and_then(Result::ok), next.map(Cursor::spell));
+        Ok(Diffed { patch: text, added, removed, left_out, warning, image, image_error, next_cursor })
     }
 }
 
+/// If they are two different images, and not too large for a diff.
+async fn image_files(versions: &(Versioned, Versioned)) -> Result<Option<[Bytes; 2]>, ToolError> {
+    let (Versioned::Blob(from), Versioned::Blob(to)) = versions else { return Ok(None) };
+    for blob in [from, to] {
+        if from.hash == to.hash
+            || blob.length > DIFF_BYTES as u64
+            || !Format::of(&blob.range(0, SAMPLE_BYTES).await?).is_some_and(|format| format.is_image())
+        {
+            return Ok(None);
+        }
+    }
+    Ok(Some([from.range(0, DIFF_BYTES).await?, to.range(0, DIFF_BYTES).await?]))
+}
+
 impl CasDiff {
-    async fn compare(&self, cx: &Context) -> Result<([Side; 2], Vec<Difference>), ToolError> {
-        match (
-            Versioned::open(cx, argument::hash(cx, &self.from).await?).await?,
-            Versioned::open(cx, argument::hash(cx, &self.to).await?).await?,
-        ) {
+    async fn compare(
+        &self,
+        cx: &Context,
+        versions: (Versioned, Versioned),
+    ) -> Result<([Side; 2], Vec<Difference>), ToolError> {
+        match versions {
             (Versioned::Tree(from), Versioned::Tree(to)) => {
                 let packs = Packs::open(cx).await?;
                 let (mut diff, mut differences) =

@@ -16,7 +16,7 @@ use crate::{
     content::{
         Blob,
         detect::{Format, SAMPLE_BYTES},
-        picture::{Fit, Picture, PictureError},
+        picture::{DEFAULT_EDGE, Fit, Picture, PictureError, Region},
         text::{Line, Style},
     },
     engine::{
@@ -68,6 +68,8 @@ pub struct CasRead {
     pub byte_count: i64,
     /// Scale an image to at most this many pixels. Default: 1568.
     pub max_edge: i64,
+    /// Show only this part of an image, in pixels of the original, to read its small print.
+    pub region: Option<Region>,
     /// Keep colour codes.
     pub raw: bool,
     /// The `next_cursor` of the page before.
@@ -124,6 +126,8 @@ pub enum View {
         width: u32,
         height: u32,
         scaled: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        region: Option<Region>,
         #[serde(skip)]
         image: Block,
     },
@@ -166,8 +170,8 @@ impl Tool for CasRead {
     const HINTS: Hints = Hints::READS;
 
     fn adjust_schema(schema: &mut Value, settings: &Settings) {
-        const LATER: [&str; 7] =
-            ["subject", "last_matches", "count", "digest", "against", "budget", "no_timestamps"];
+        const LATER: [&str; 8] =
+            ["subject", "last_matches", "count", "digest", "against", "budget", "no_timestamps", "region"];
         if let Some(properties) =
             schema["properties"].as_object_mut().filter(|_| settings.tuning.is_first_release)
         {
@@ -188,7 +192,6 @@ enum Mode {
 
 /// The fields around the lines of a reply.
 const ENVELOPE_BYTES: usize = 112;
-const DEFAULT_EDGE: u32 = 1568;
 
 impl Operation for CasRead {
     type Output = Excerpt;
@@ -224,6 +227,9 @@ impl CasRead {
             crate::content::detect::reads_as_text(&head),
         ) {
             (None, Some(format), _) => self.look(cx, &blob, format).await,
+            (_, None, _) if self.region.is_some() => {
+                Err(ToolError::invalid("`region` is for a PNG, JPEG, GIF or WebP image, and this is none"))
+            }
             (Some(Mode::Bytes), ..) | (None, _, false) => self.read_bytes(cx, &blob).await,
             (Some(_), _, false) => Err(ToolError::invalid(
                 "this is not text, so it has no lines; read it with `offset` and `byte_count`, or with no other argument if it is an image",
@@ -270,7 +276,10 @@ impl CasRead {
         ];
         let mut modes = asked.into_iter().filter_map(|(mode, is_asked)| is_asked.then_some(mode));
         match (modes.next(), modes.next()) {
-            (mode, None) => Ok(mode.or(self.offset.map(|_| Mode::Bytes))),
+            (Some(_), _) if self.region.is_some() => Err(ToolError::invalid_arguments(
+                "`region` goes only with `max_edge`, since an image has no lines",
+            )),
+            (mode, None) => Ok(mode.or(self.offset.filter(|_| self.region.is_none()).map(|_| Mode::Bytes))),
             _ if is_digest => Err(ToolError::invalid_arguments(
                 "`digest` chooses its own lines; read others in a second call",
             )),
@@ -320,11 +329,11 @@ impl CasRead {
         }
         let max_edge =
             argument::count(self.max_edge).map_or(DEFAULT_EDGE, |edge| edge.try_into().unwrap_or(u32::MAX));
-        let fit = Fit { format, file: blob.range(0, IMAGE_FILE_BYTES).await?, max_edge };
-        let Picture { size: (width, height), is_scaled, format: sent, file } =
+        let fit = Fit { format, file: blob.range(0, IMAGE_FILE_BYTES).await?, max_edge, region: self.region };
+        let Picture { size: (width, height), region, encoded } =
             cx.compute(fit).await.map_err(ToolError::io)??;
-        let image = Block::image(sent.mime_type(), &file);
-        let view = View::Image { mime_type: format.mime_type(), width, height, scaled: is_scaled, image };
+        let (image, scaled) = (Block::image(encoded.format.mime_type(), &encoded.file), encoded.is_scaled);
+        let view = View::Image { mime_type: format.mime_type(), width, height, scaled, region, image };
         Ok(Excerpt::new(blob.length, view, None))
     }
 }

@@ -1,0 +1,153 @@
+//! Where two images differ.
+
+use alloc::{collections::BTreeMap, vec::Vec};
+use core::cmp::Reverse;
+
+use bytes::Bytes;
+use image::{DynamicImage, GenericImageView, Pixel, Rgb, RgbImage};
+use serde::Serialize;
+
+use super::{
+    DEFAULT_EDGE, Encoded, PictureError, Region, check_pixels, decode, on_white, orientation, shrink,
+};
+use crate::{
+    content::detect::Format,
+    engine::{
+        effect::{Compute, IoResult, Piece},
+        limits::COMPARED_PIXELS,
+    },
+};
+
+/// Changes in cells of this size that touch make one region.
+const CELL: u32 = 16;
+const LISTED_REGIONS: usize = 20;
+/// What encoding a JPEG anew does to a channel.
+const JPEG_NOISE: u8 = 24;
+const RED: Rgb<u8> = Rgb([255, 0, 0]);
+/// Between a region and its frame.
+const MARGIN: u32 = 4;
+
+/// The old file, and the new.
+#[derive(Debug)]
+pub struct Compare(pub [Bytes; 2]);
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub from_size: [u32; 2],
+    pub to_size: [u32; 2],
+    pub changed_pixels: u64,
+    /// The largest first.
+    pub regions: Vec<Region>,
+    pub region_count: usize,
+    /// The new image in pale grey, with what has changed in red.
+    #[serde(skip)]
+    pub marked: Option<Encoded>,
+}
+
+impl Compute for Compare {
+    type Output = Result<Comparison, PictureError>;
+
+    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
+        let upright = |file: &Bytes| decode(file, orientation(file), COMPARED_PIXELS);
+        let (old, new) = (upright(&self.0[0])?, upright(&self.0[1])?);
+        let (width, height) = (old.width().max(new.width()), old.height().max(new.height()));
+        check_pixels(width as usize, height as usize, COMPARED_PIXELS)?;
+        let is_lossy = self.0.iter().any(|file| Format::of(file) == Some(Format::Jpeg));
+        let (noise, mut changes) = (if is_lossy { JPEG_NOISE } else { 0 }, Changes::default());
+        let mut marked =
+            RgbImage::from_fn(width, height, |x, y| match [&old, &new].map(|image| pixel(image, x, y)) {
+                [Some(old), Some(new)]
+                    if old.iter().zip(new).all(|(old, new)| old.abs_diff(new) <= noise) =>
+                {
+                    Rgb([160 + Rgb([new[0], new[1], new[2]]).to_luma()[0] / 3; 3])
+                }
+                [None, None] => Rgb([u8::MAX; 3]),
+                _ => {
+                    changes.add(x, y);
+                    RED
+                }
+            });
+        let (changed_pixels, mut regions) = (changes.pixels, changes.into_regions());
+        let region_count = regions.len();
+        regions.sort_by_key(|region| Reverse(u64::from(region.width) * u64::from(region.height)));
+        regions.truncate(LISTED_REGIONS);
+        regions.iter().for_each(|region| frame(&mut marked, region));
+        let marked =
+            (changed_pixels > 0).then(|| shrink(&marked.into(), Format::Png, DEFAULT_EDGE)).transpose()?;
+        let [from_size, to_size] = [old, new].map(|image| image.dimensions().into());
+        Ok(Comparison { from_size, to_size, changed_pixels, regions, region_count, marked })
+    }
+}
+
+/// As it looks, and how opaque it is.
+fn pixel(image: &DynamicImage, x: u32, y: u32) -> Option<[u8; 4]> {
+    let pixel = image.in_bounds(x, y).then(|| image.get_pixel(x, y))?;
+    let [red, green, blue] = on_white(pixel);
+    Some([red, green, blue, pixel[3]])
+}
+
+/// So that a small change still shows when the image is scaled.
+fn frame(image: &mut RgbImage, region: &Region) {
+    let thickness = 2 * image.width().max(image.height()).div_ceil(DEFAULT_EDGE);
+    let span = |start: u32, length: u32, end: u32, margin: u32| {
+        start.saturating_sub(margin)..end.min(start + length + margin)
+    };
+    let spans = |margin| {
+        (
+            span(region.x, region.width, image.width(), margin),
+            span(region.y, region.height, image.height(), margin),
+        )
+    };
+    let (inner, outer) = (spans(MARGIN), spans(MARGIN + thickness));
+    for y in outer.1 {
+        for x in outer.0.clone().filter(|x| !(inner.0.contains(x) && inner.1.contains(&y))) {
+            image.put_pixel(x, y, RED);
+        }
+    }
+}
+
+#[derive(Default)]
+struct Changes {
+    pixels: u64,
+    /// By row and column, what each cell's changed pixels span.
+    cells: BTreeMap<(u32, u32), Region>,
+}
+
+impl Changes {
+    fn add(&mut self, x: u32, y: u32) {
+        let pixel = Region { x, y, width: 1, height: 1 };
+        self.pixels += 1;
+        self.cells
+            .entry((y / CELL, x / CELL))
+            .and_modify(|span| *span = around(*span, pixel))
+            .or_insert(pixel);
+    }
+
+    fn into_regions(mut self) -> Vec<Region> {
+        let mut regions = Vec::new();
+        while let Some((cell, mut region)) = self.cells.pop_first() {
+            let mut unvisited = Vec::from([cell]);
+            while let Some((row, column)) = unvisited.pop() {
+                let beside = |at: u32| at.saturating_sub(1)..=at + 1;
+                for neighbour in beside(row).flat_map(|row| beside(column).map(move |column| (row, column))) {
+                    if let Some(span) = self.cells.remove(&neighbour) {
+                        region = around(region, span);
+                        unvisited.push(neighbour);
+                    }
+                }
+            }
+            regions.push(region);
+        }
+        regions
+    }
+}
+
+fn around(a: Region, b: Region) -> Region {
+    let (x, y) = (a.x.min(b.x), a.y.min(b.y));
+    Region {
+        x,
+        y,
+        width: (a.x + a.width).max(b.x + b.width) - x,
+        height: (a.y + a.height).max(b.y + b.height) - y,
+    }
+}
