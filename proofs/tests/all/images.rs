@@ -3,7 +3,7 @@
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use cairn_proofs::{
-    client::{initialize, noise, request, text, tool_call},
+    client::{noise, text, tool_call},
     conformance::png,
     rig::Rig,
 };
@@ -124,10 +124,13 @@ fn a_diff_of_two_images_shows_where_they_differ() -> Result<()> {
 #[test]
 fn only_clients_that_would_lose_the_image_go_without_structure() -> Result<()> {
     for (client, has_structure) in [("codex-mcp-client", false), ("opencode", false), ("claude-code", true)] {
-        let (mut rig, mut hello) = (Rig::default(), initialize("2025-11-25"));
-        hello["clientInfo"]["name"] = client.into();
-        rig.engine.send(format!("{}\n", request(0, "initialize", hello)).as_bytes());
-        let call = tool_call(1, "cas_read", json!({ "hash": add(&mut rig, &png(9, 9))? }));
+        let mut rig = Rig::default();
+        let mut call = tool_call(1, "cas_read", json!({ "hash": add(&mut rig, &png(9, 9))? }));
+        call["params"]["_meta"] = json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {},
+            "io.modelcontextprotocol/clientInfo": { "name": client, "version": "1" },
+        });
         let reply: Value = serde_json::from_str(&rig.engine.send(format!("{call}\n").as_bytes())[0])?;
         assert_eq!(reply["result"]["content"][1]["type"], "image");
         assert_eq!(reply["result"]["structuredContent"].is_object(), has_structure, "{client}");

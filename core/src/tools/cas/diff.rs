@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Show how two blobs, trees or revisions differ, as a unified diff that `git apply` accepts. A
-/// revision stands for its snapshot. Of two images, it shows where they differ.
+/// revision stands for its snapshot.
 #[derive(Deserialize, JsonSchema)]
 pub struct CasDiff {
     /// The hash of the old version.
