@@ -26,6 +26,7 @@ mod reading;
 mod rollback;
 mod runs;
 mod search;
+mod secrets;
 mod serving;
 mod sharing;
 mod simulation;

@@ -1,65 +1,22 @@
 //! Looking for credentials in text. Only a rule and a line are ever kept, never what matched.
 
+mod rules;
+mod value;
+
 use alloc::{collections::BTreeSet, string::String, sync::Arc, vec::Vec};
+use core::ops::Range;
 
 use aho_corasick::{AhoCorasick, MatchKind};
-use memchr::memmem::Finder;
 use once_cell::race::OnceBox;
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
+use self::rules::{PRIVATE_KEY, RULES};
 use super::detect::reads_as_text;
 use crate::{
     engine::{limits::KIB, task::Context},
     store::pack::recipe::count_newlines,
 };
-
-struct Definition {
-    name: &'static str,
-    /// One of these, in any case, is in every match. Finding them is far cheaper than the pattern.
-    anchors: &'static [&'static str],
-    pattern: &'static str,
-}
-
-const PRIVATE_KEY: &str = "private-key";
-
-const RULES: [Definition; 11] = [
-    Definition { name: "aws-access-key", anchors: &["akia"], pattern: r"AKIA[A-Z0-9]{16}" },
-    Definition {
-        name: "github-token",
-        anchors: &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_"],
-        pattern: r"gh[pousr]_[A-Za-z0-9]{20}|github_pat_\w{22}",
-    },
-    Definition {
-        name: "slack-token",
-        anchors: &["xoxb", "xoxa", "xoxp", "xoxr", "xoxs"],
-        pattern: r"xox[baprs]-[A-Za-z0-9-]{10}",
-    },
-    Definition { name: "google-api-key", anchors: &["aiza"], pattern: r"AIza[\w-]{35}" },
-    Definition {
-        name: PRIVATE_KEY,
-        anchors: &["-begin "],
-        pattern: r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)?-----",
-    },
-    Definition { name: "jwt", anchors: &["eyj"], pattern: r"eyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{10}" },
-    Definition {
-        name: "sk-api-key",
-        anchors: &["sk-"],
-        pattern: r"\bsk-((proj|ant|svcacct|admin|or)-[\w-]{20}|[A-Za-z0-9]{20})",
-    },
-    Definition {
-        name: "stripe-secret-key",
-        anchors: &["k_live", "k_test"],
-        pattern: r"\b[sr]k_(live|test)_[A-Za-z0-9]{16}",
-    },
-    Definition { name: "npm-token", anchors: &["npm_"], pattern: r"npm_[A-Za-z0-9]{36}" },
-    Definition { name: "bearer-token", anchors: &["bearer"], pattern: r"(?i)\bbearer[ \t]+[\w.~+/-]{20}" },
-    Definition {
-        name: "generic-secret",
-        anchors: &["secret", "token", "passw", "apikey", "i_key", "i-key", "sskey", "s_key", "s-key"],
-        pattern: r#"(?i)(secret|token|password|passwd|(api|access)[_-]?key)["' \t]*[:=]["' \t]*[\w/+-]{16}"#,
-    },
-];
 
 /// Setting this bit folds letters to lower case. It merges other bytes too, which an anchor can afford.
 const FOLD: u8 = 0x20;
@@ -88,12 +45,30 @@ pub struct Findings {
     pub listed: Vec<(u64, Rule)>,
 }
 
+/// A search for more than this many at once runs at half the speed.
+const ANCHORS_AT_ONCE: usize = 32;
+
+#[derive(Debug)]
+struct Anchors {
+    finder: AhoCorasick,
+    rules: Vec<Rule>,
+}
+
+impl Anchors {
+    fn new(anchors: &[(Rule, &str)]) -> Self {
+        let folded = anchors.iter().map(|(_, anchor)| Vec::from_iter(anchor.bytes().map(|byte| byte | FOLD)));
+        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(folded);
+        Self {
+            finder: finder.expect("the anchors are few"),
+            rules: anchors.iter().map(|(rule, _)| *rule).collect(),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Scanner {
-    /// One short anchor would make the search for all the others stop far more often, so those go apart.
-    anchors: AhoCorasick,
-    rule_of_anchor: Vec<Rule>,
-    short_anchors: Vec<(Rule, Finder<'static>)>,
+    /// One short anchor would make the search for all the others stop far more often, so the shortest go apart.
+    anchors: [Anchors; 2],
     /// Compiling them all would cost more than the rest of a small save.
     patterns: [OnceBox<Regex>; RULES.len()],
 }
@@ -104,31 +79,26 @@ impl Scanner {
     }
 
     fn new() -> Self {
-        let anchors = (0..)
-            .zip(&RULES)
-            .flat_map(|(number, rule)| rule.anchors.iter().map(move |anchor| (Rule(number), anchor)));
-        let folded =
-            anchors.map(|(rule, anchor)| (rule, Vec::from_iter(anchor.bytes().map(|byte| byte | FOLD))));
-        let (short, long): (Vec<_>, Vec<_>) = folded.partition(|(_, anchor)| anchor.len() < 4);
-        let (rule_of_anchor, anchors): (_, Vec<_>) = long.into_iter().unzip();
-
-        Self {
-            anchors: AhoCorasick::builder()
-                .match_kind(MatchKind::LeftmostFirst)
-                .build(anchors)
-                .expect("the anchors are few"),
-            rule_of_anchor,
-            short_anchors: short
-                .iter()
-                .map(|(rule, anchor)| (*rule, Finder::new(anchor).into_owned()))
-                .collect(),
-            patterns: Default::default(),
-        }
+        let mut anchors = Vec::from_iter(
+            (0..)
+                .zip(&RULES)
+                .flat_map(|(number, rule)| rule.anchors.iter().map(move |anchor| (Rule(number), *anchor))),
+        );
+        anchors.sort_by_key(|(_, anchor)| anchor.len());
+        let (short, long) = anchors.split_at(anchors.len() - ANCHORS_AT_ONCE);
+        Self { anchors: [short, long].map(Anchors::new), patterns: Default::default() }
     }
 
     fn pattern(&self, Rule(number): Rule) -> &Regex {
-        let compile = || RegexBuilder::new(RULES[usize::from(number)].pattern).unicode(false).build();
+        let compile = || RegexBuilder::new(&RULES[usize::from(number)].pattern()).unicode(false).build();
         self.patterns[usize::from(number)].get_or_init(|| compile().expect("the rules are valid").into())
+    }
+
+    /// Where `text` meets the rule.
+    fn secrets_in<'a>(&'a self, rule: Rule, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
+        let values = self.pattern(rule).captures_iter(text).filter_map(|found| found.name("value"));
+        let is_secret = RULES[usize::from(rule.0)].is_secret;
+        values.map(|value| value.range()).filter(move |at| is_secret(&value::Value::at(text, at.clone())))
     }
 
     /// What a whole file holds. One that is not text holds nothing.
@@ -144,10 +114,10 @@ impl Scanner {
     pub fn mask(&self, text: &str) -> String {
         let mut secrets = Vec::new();
         for rule in BTreeSet::from_iter(self.find(text.as_bytes()).into_iter().map(|(_, rule)| rule)) {
-            for found in self.pattern(rule).find_iter(text.as_bytes()) {
-                let rest =
-                    text[found.end()..].find(char::is_whitespace).filter(|_| rule.name() != PRIVATE_KEY);
-                secrets.push((found.start(), rest.map_or(text.len(), |length| found.end() + length)));
+            for Range { start, end } in self.secrets_in(rule, text.as_bytes()) {
+                let (start, end) = (text.floor_char_boundary(start), text.ceil_char_boundary(end));
+                let rest = text[end..].find(char::is_whitespace).filter(|_| rule.name() != PRIVATE_KEY);
+                secrets.push((start, rest.map_or(text.len(), |length| end + length)));
             }
         }
         secrets.sort_unstable();
@@ -163,14 +133,13 @@ impl Scanner {
 
     /// Where in `folded` each anchor starts, in order.
     fn anchors_in(&self, folded: &[u8]) -> Vec<(usize, Rule)> {
-        let short = self
-            .short_anchors
-            .iter()
-            .flat_map(|(rule, anchor)| anchor.find_iter(folded).map(|at| (at, *rule)));
-        let (mut hits, mut from) = (Vec::from_iter(short), 0);
-        while let Some(hit) = self.anchors.find(&folded[from..]) {
-            hits.push((from + hit.start(), self.rule_of_anchor[hit.pattern()]));
-            from += hit.start() + 1;
+        let mut hits = Vec::new();
+        for Anchors { finder, rules } in &self.anchors {
+            let mut from = 0;
+            while let Some(hit) = finder.find(&folded[from..]) {
+                hits.push((from + hit.start(), rules[hit.pattern()]));
+                from += hit.start() + 1;
+            }
         }
         hits.sort_unstable();
         hits
@@ -196,7 +165,7 @@ impl Scanner {
                         0,
                     );
                 }
-                if tried & 1 << rule.0 == 0 && self.pattern(rule).is_match(&text[line.clone()]) {
+                if tried & 1 << rule.0 == 0 && self.secrets_in(rule, &text[line.clone()]).next().is_some() {
                     newlines += count_newlines(&text[counted..line.start]);
                     counted = line.start;
                     found.push((newlines, rule));
