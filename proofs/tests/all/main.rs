@@ -45,6 +45,13 @@ fn home() -> Result<Home> {
     Home::new(env!("CARGO_BIN_EXE_cairn-under-test"))
 }
 
+/// Upkeep runs in the background, and holds two copies of a pack while it merges.
+fn without_upkeep(settings: &str) -> Result<Home> {
+    let home = home()?;
+    home.write(home.run("config path")?, format!("upkeep = false\n{settings}"))?;
+    Ok(home)
+}
+
 /// One whole turn of an agent, in which a shell command does `work`.
 fn turn(home: &Home, prompt: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
     home.hook("one", Event::Prompt(prompt))?;

@@ -17,7 +17,7 @@ use cairn_proofs::{
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::json;
 
-use crate::{assert_holds, home, read, turn, turns};
+use crate::{assert_holds, home, read, turn, turns, without_upkeep};
 
 fn script(home: &Home, script: &str) -> Command {
     let mut command = home.command(["run", "--", "sh", "-c", script]);
@@ -36,12 +36,6 @@ fn id_in(digest: &str) -> Result<&str> {
 
 fn all_of(home: &Home, id: &str) -> Result<Vec<u8>> {
     Ok(home.command(["cas", "get", id, "-"]).output()?.stdout)
-}
-
-fn without_upkeep(settings: &str) -> Result<Home> {
-    let home = home()?;
-    home.write(home.run("config path")?, format!("upkeep = false\n{settings}"))?;
-    Ok(home)
 }
 
 /// Returns once the run has printed `line`.

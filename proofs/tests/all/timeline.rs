@@ -14,7 +14,7 @@ use cairn_proofs::{
 };
 use serde_json::json;
 
-use crate::{assert_holds, home, in_repository, read, turn, turns};
+use crate::{assert_holds, home, in_repository, read, turn, turns, without_upkeep};
 
 fn pack_bytes(home: &Home) -> Result<u64> {
     files_below(&home.store().join("_cairn/packs"))?.iter().map(|pack| Ok(pack.metadata()?.len())).sum()
@@ -112,7 +112,7 @@ fn a_checkpoint_from_stamps_follows_each_change_of_what_git_sees() -> Result<()>
 
 #[test]
 fn steps_expire_before_their_turns_and_no_number_is_used_twice() -> Result<()> {
-    let home = home()?;
+    let home = without_upkeep("")?;
     home.hook("one", Event::Prompt("two steps"))?;
     for seed in 0..2 {
         home.write("a", noise(seed, 100_000))?;
@@ -131,8 +131,7 @@ fn steps_expire_before_their_turns_and_no_number_is_used_twice() -> Result<()> {
 #[test]
 fn junk_makes_the_oldest_turns_give_way_and_neither_source_nor_stashes() -> Result<()> {
     const QUOTA: u64 = 8_000_000;
-    let home = home()?;
-    home.run("config set checkpoint_quota 8MB")?;
+    let home = without_upkeep("checkpoint_quota = '8MB'")?;
     home.write("../kept/file", noise(1000, 100_000))?;
     let kept = home.run("save ../kept")?;
     for number in 1..=12 {
@@ -156,8 +155,7 @@ fn junk_makes_the_oldest_turns_give_way_and_neither_source_nor_stashes() -> Resu
 
 #[test]
 fn a_large_file_that_is_rewritten_each_turn_gives_way_before_the_days_turns() -> Result<()> {
-    let home = home()?;
-    home.run("config set checkpoint_quota 8MB")?;
+    let home = without_upkeep("checkpoint_quota = '8MB'")?;
     turn(&home, "edit", || home.write("source", "small"))?;
     for number in 1..=12 {
         turn(&home, "replace", || home.write("output", noise(number, 1_000_000)))?;
@@ -215,7 +213,7 @@ fn the_store_of_format_2_opens_whole() -> Result<()> {
 
 #[test]
 fn a_damaged_timeline_stops_the_collector_until_it_is_set_aside() -> Result<()> {
-    let home = home()?;
+    let home = without_upkeep("")?;
     turn(&home, "edit", || home.write("a", "x"))?;
     fs::write(&files_below(&home.store().join("_cairn/timelines"))?[0], "damaged")?;
     let bytes = pack_bytes(&home)?;
