@@ -72,6 +72,10 @@ impl Snipper {
         let first = words(line).find_map(|(at, word)| {
             // In a script without spaces, the word may be a whole paragraph.
             let within = |term: &String| word.find(term).filter(|_| !word.is_ascii()).unwrap_or(0);
+            let word = line[..at + word.len()]
+                .get(at.saturating_sub(1)..)
+                .filter(|it| it.starts_with('\\'))
+                .unwrap_or(word);
             matched(word).into_keys().map(|term| at + within(term)).min()
         });
         start + first.unwrap_or(0)

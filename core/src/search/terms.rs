@@ -8,13 +8,16 @@ use alloc::{borrow::Cow, collections::BTreeMap, string::String, vec::Vec};
 use hashbrown::HashMap;
 use rust_stemmers::{Algorithm, Stemmer};
 
-use super::words::{Script, parts, plain, script, words};
+use super::words::{Script, parts, plain, script, unescaped, words};
 
 /// Longer words are encoded data, and are found by their start.
 const TERM_BYTES: usize = 96;
 
 /// Further repeats within a passage hardly move its score, and are half of what source code would cost to index.
 const REPEATS_PER_PASSAGE: u32 = 4;
+
+/// A hash is also indexed by its start, as git shortens it, so that every longer start finds it too.
+const SHORT_HASH_BYTES: usize = 7;
 
 const STOP_WORDS: &str = "a about after all also am an and any are as at be because been before being between \
     both but by can could did do does doing each for from had has have having he her here him his how i if \
@@ -66,11 +69,16 @@ impl Analyzer {
     /// The terms of `text`, shortest first, each followed by a space.
     pub fn terms(&mut self, text: &str) -> String {
         self.passage += 1;
-        let text = plain(text);
+        let text = unescaped(text);
+        let text = plain(&text);
         let (parts, mut lower) = (parts(&text), [&*text, &" ".repeat(SHORT_BYTES)].concat());
         lower.make_ascii_lowercase();
         for [start, end] in &parts {
-            self.add_part(&lower[*start as usize..], (end - start) as usize);
+            let (rest, length) = (&lower[*start as usize..], (end - start) as usize);
+            self.add_part(rest, length);
+            if length > SHORT_HASH_BYTES && is_hash(&rest.as_bytes()[..length]) {
+                self.add_part(rest, SHORT_HASH_BYTES);
+            }
         }
         let is_one_word = |[_, end]: &[u32; 2], [start, _]: &[u32; 2]| {
             lower.as_bytes()[*end as usize..*start as usize].iter().all(|byte| *byte == b'_')
@@ -127,7 +135,11 @@ impl Analyzer {
         let telling = Vec::from_iter(words(text).filter(is_telling));
         let mut weights = BTreeMap::new();
         for (_, word) in if telling.is_empty() { words(text).collect() } else { telling } {
-            let terms = self.terms(word);
+            let mut terms = self.terms(word);
+            // The start of a hash may happen to have no letter.
+            if word.len() > SHORT_HASH_BYTES && word.bytes().all(|byte| byte.is_ascii_digit()) {
+                terms += &self.terms(&word[..SHORT_HASH_BYTES]);
+            }
             // One character alone says little where its neighbours are known.
             let has_pairs = word.starts_with(|character| script(character) == Script::Unspaced)
                 && word.chars().count() > 1;
@@ -137,6 +149,10 @@ impl Analyzer {
         }
         weights
     }
+}
+
+fn is_hash(part: &[u8]) -> bool {
+    part.iter().all(u8::is_ascii_hexdigit) && part.iter().any(u8::is_ascii_alphabetic)
 }
 
 fn start_of(word: &str) -> &str {

@@ -40,6 +40,31 @@ pub fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
     })
 }
 
+/// `text`, followed by each word that an escape runs into, as in `stopped\ndeadlock` or `\u001b[31merror`.
+///
+/// Both readings are kept, since `C:\temp` looks the same.
+pub fn unescaped(text: &str) -> Cow<'_, str> {
+    let mut both = Cow::Borrowed(text);
+    for backslash in memchr::memchr_iter(b'\\', text.as_bytes()) {
+        let escape = &text[backslash + 1..];
+        let colour =
+            ["u001b[", "u001B[", "x1b[", "033[", "e["].iter().find_map(|start| escape.strip_prefix(start));
+        let rest = match (colour, escape.as_bytes()) {
+            (Some(codes), _) => {
+                codes.trim_start_matches(|code: char| code.is_ascii_digit() || code == ';').get(1..)
+            }
+            (_, [b'n' | b'r' | b't' | b'f' | b'b', ..]) => escape.get(1..),
+            (_, [b'u', b'0', b'0', ..]) => escape.get(5..),
+            _ => None,
+        };
+        let starts_word = |rest: &&str| rest.starts_with(|character| script(character) == Script::Spaced);
+        if let Some((_, word)) = rest.filter(starts_word).and_then(|rest| words(rest).next()) {
+            both.to_mut().extend([" ", word]);
+        }
+    }
+    both
+}
+
 /// The words of `text`, with no accents or compatibility forms, and with case only in ASCII.
 /// An unspaced word is given as its characters and their pairs.
 pub fn plain(text: &str) -> Cow<'_, str> {
