@@ -80,7 +80,7 @@ pub mod internal {
             error::ErrorKind,
             hash::{Hash, Reference},
             limits::{BUDGET_BYTES, DIGEST_BYTES, HOOK_PAYLOAD_BYTES},
-            path::{spell, unspell},
+            path::{closest, spell, unspell},
             tuning::{Machine, Retention, Tuning},
         },
         search::{Hit, Mode, is_loopback},

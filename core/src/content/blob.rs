@@ -1,12 +1,13 @@
 //! Reading any content by its hash, loose or packed. Nothing is handed out unchecked.
 
-use alloc::vec::Vec;
+use alloc::{rc::Rc, vec::Vec};
 
 use bytes::Bytes;
 
 use super::{
     detect::{self, Detector, Verdict},
     loose_file::{LooseFile, Windows},
+    view::{Decoded, Reason},
 };
 use crate::{
     engine::{
@@ -25,18 +26,23 @@ use crate::{
     },
 };
 
+#[derive(Clone)]
 pub struct Blob {
     cx: Context,
+    /// Of what is stored, even if this is only a view of that.
     pub hash: Hash,
+    /// For decoded content it is `u64::MAX`, until that is [`measured`](Self::measured).
     pub length: u64,
     body: Body,
 }
 
+#[derive(Clone)]
 enum Body {
     /// Checked, and in memory.
     Whole(Bytes),
     Loose(LooseFile),
     Chunked(Packs, Recipe),
+    Decoded(Rc<Decoded>),
 }
 
 impl Blob {
@@ -107,6 +113,37 @@ impl Blob {
         Self { cx: packs.cx.clone(), hash, length, body }
     }
 
+    /// Content that is in no store, and has no hash.
+    pub fn held(cx: &Context, bytes: Bytes) -> Self {
+        Self { cx: cx.clone(), hash: Hash([0; 32]), length: bytes.len() as u64, body: Body::Whole(bytes) }
+    }
+
+    pub(super) fn decoded(&self, decoded: Decoded) -> Self {
+        Self { cx: self.cx.clone(), hash: self.hash, length: u64::MAX, body: Body::Decoded(decoded.into()) }
+    }
+
+    pub(super) fn is_decoded(&self) -> bool {
+        matches!(self.body, Body::Decoded(_))
+    }
+
+    pub(super) fn context(&self) -> &Context {
+        &self.cx
+    }
+
+    /// Why decoded content has ended early.
+    pub fn flaw(&self) -> Option<Reason> {
+        if let Body::Decoded(decoded) = &self.body { decoded.flaw() } else { None }
+    }
+
+    /// With its true length. Decoded content is read to its end for that.
+    pub async fn measured(&self) -> Result<Self> {
+        let length = match &self.body {
+            Body::Decoded(decoded) => decoded.before_newline(u64::MAX).await?.offset,
+            _ => self.length,
+        };
+        Ok(Self { length, ..self.clone() })
+    }
+
     /// Lets the collector move the content, after which a read fails and the blob must be opened again.
     pub fn unlock(&self) {
         if let Body::Chunked(packs, _) = &self.body {
@@ -122,13 +159,17 @@ impl Blob {
         }
     }
 
-    /// Whether it can be read by line, scanned and indexed.
+    /// Whether it is UTF-8 as it lies, or nearly so.
     pub async fn reads_as_text(&self) -> Result<bool> {
         Ok(detect::reads_as_text(&self.range(0, detect::SAMPLE_BYTES).await?))
     }
 
     /// At most `length` bytes from `offset`.
     pub async fn range(&self, offset: u64, length: usize) -> Result<Bytes> {
+        if let Body::Whole(bytes) = &self.body {
+            let rest = bytes.slice(offset.min(self.length) as usize..);
+            return Ok(rest.slice(..length.min(rest.len())));
+        }
         let (mut reader, mut bytes) = (self.reader(Seek::Byte(offset)).await?, Vec::new());
         while bytes.len() < length
             && let Some(piece) = reader.next().await?
@@ -144,6 +185,7 @@ impl Blob {
             Body::Whole(bytes) => count_newlines(bytes),
             Body::Loose(file) => sum(&file.check().await?),
             Body::Chunked(_, recipe) => sum(&recipe.segments),
+            Body::Decoded(decoded) => decoded.before_newline(u64::MAX).await?.newlines,
         })
     }
 
@@ -159,6 +201,14 @@ impl Blob {
                 let mut chunks = Chunks::new(packs, self.hash, recipe.clone());
                 start = chunks.skip_to(seek).await?;
                 Rest::Chunked(chunks)
+            }
+            Body::Decoded(decoded) => {
+                start = match seek {
+                    // No reader by offset asks for the line, and an archive's would pay for it at each member.
+                    Seek::Byte(offset) => Position { offset, newlines: 0 },
+                    Seek::AfterNewlines(newlines) => decoded.before_newline(newlines).await?,
+                };
+                Rest::Decoded(decoded.clone(), start.offset)
             }
         };
         let first = rest.next().await?.map(|part| start.trim(seek, &part));
@@ -189,7 +239,7 @@ impl Blob {
     /// Reads all of it, and fails if it is not what its name says.
     pub async fn verify(&self) -> Result<()> {
         match &self.body {
-            Body::Whole(_) => Ok(()),
+            Body::Whole(_) | Body::Decoded(_) => Ok(()),
             Body::Loose(file) => file.check_afresh().await.map(drop),
             Body::Chunked(..) => {
                 let (mut reader, mut hasher) =
@@ -214,6 +264,8 @@ enum Rest {
     Whole(Option<Bytes>),
     Loose(Windows),
     Chunked(Chunks),
+    /// With the offset to go on from.
+    Decoded(Rc<Decoded>, u64),
 }
 
 impl Reader {
@@ -231,6 +283,9 @@ impl Rest {
             Self::Whole(bytes) => Ok(bytes.take()),
             Self::Loose(windows) => windows.next().await,
             Self::Chunked(chunks) => chunks.next().await,
+            Self::Decoded(decoded, offset) => {
+                Ok(decoded.read(*offset).await?.inspect(|piece| *offset += piece.len() as u64))
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Reading a blob, loose or packed: its type, its lines, its digest, its secrets, its picture.
+//! Reading a blob, loose or packed: its type, what it holds, its lines, its digest, its secrets, its picture.
 
 mod blob;
 pub mod detect;
@@ -6,10 +6,13 @@ pub mod digest;
 pub mod download;
 mod loose_file;
 pub mod picture;
+mod pieces;
 pub mod secrets;
 pub mod text;
+pub mod view;
 
 pub use self::{
     blob::{Blob, Reader},
     loose_file::CheckedBlobs,
+    pieces::Pieces,
 };

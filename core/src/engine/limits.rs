@@ -126,3 +126,28 @@ pub const DIGEST_FILES: usize = 1000;
 
 /// The runs that a store keeps.
 pub const KEPT_RUNS: usize = 2000;
+
+/// Archives and compressed streams, one inside another.
+pub const NESTING: u8 = 6;
+
+/// What the layers of a stored file may expand to, together: this many times its size, and a fixed amount more.
+pub const EXPANSION_FACTOR: u64 = 100;
+pub const READ_EXPANSION_BYTES: u64 = 1 << 30;
+pub const INDEX_EXPANSION_BYTES: u64 = 64 * MIB as u64;
+
+/// A file that the secret scan opens, and all that it may expand to. Every save waits for the scan.
+pub const SCANNED_ARCHIVE_BYTES: u64 = 32 * MIB as u64;
+pub const SCAN_EXPANSION_BYTES: u64 = 128 * MIB as u64;
+
+/// A zip archive, which is held in memory whole. Also any archive on standard input.
+pub const ZIP_BYTES: usize = 256 * MIB;
+
+/// A PDF, or a zip archive inside something else. Also all the instructions that draw a PDF's pages.
+pub const DOCUMENT_BYTES: usize = 64 * MIB;
+
+/// How long a grep waits for its pattern: this long, and a second more for each `GREP_BYTES_A_SECOND` searched.
+pub const GREP_SECONDS: i64 = 10;
+pub const GREP_BYTES_A_SECOND: u64 = 4 * MIB as u64;
+
+/// The matches that are counted in one line.
+pub const MATCHES_PER_LINE: usize = 1000;

@@ -4,6 +4,7 @@ use alloc::{collections::BTreeSet, string::String, vec::Vec};
 use core::{borrow::Borrow, fmt, fmt::Write};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use unicode_normalization::UnicodeNormalization;
 
 /// Names joined by `/`. No name is empty, `.` or `..`, or holds a NUL, so the path cannot leave
 /// the directory that it starts from. The empty path is that directory itself.
@@ -103,6 +104,15 @@ impl RelPath {
         self.starts_with(other) || other.starts_with(self)
     }
 
+    /// This path in `other`'s spelling, if the two look alike for as long as both go on.
+    pub(crate) fn respelt_as(&self, other: &Self) -> Option<Self> {
+        let mut theirs = other.names();
+        self.names().try_fold(Self::default(), |path, name| {
+            let spelt = theirs.next().unwrap_or(name);
+            looks_like(name, spelt).then(|| path.child(spelt))
+        })
+    }
+
     /// The spelling of this path when it starts at `/`.
     pub(crate) fn absolute(&self) -> String {
         alloc::format!("/{self}")
@@ -117,6 +127,25 @@ pub fn segments(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
 /// Whether `name` can be one entry of a directory.
 pub fn is_name(name: &[u8]) -> bool {
     !matches!(name, b"" | b"." | b"..") && memchr::memchr2(b'/', 0, name).is_none()
+}
+
+/// Whether two names are the same, or differ only in what a reader cannot see: normalisation, or the kind of a space.
+pub fn looks_like(a: &[u8], b: &[u8]) -> bool {
+    fn seen(name: &str) -> impl Iterator<Item = char> {
+        let visible =
+            name.nfkd().filter(|it| !matches!(it, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}'));
+        visible.map(|character| if character == '\u{2019}' { '\'' } else { character })
+    }
+    let may_differ_unseen = !(a.is_ascii() && b.is_ascii());
+    a == b || may_differ_unseen && seen(&spell(a)).eq(seen(&spell(b)))
+}
+
+/// The one of `names` that is `name`, or else the only one that looks like it.
+pub fn closest<'a>(name: &[u8], names: impl Iterator<Item = &'a [u8]> + Clone) -> Option<&'a [u8]> {
+    names.clone().find(|it| *it == name).or_else(|| {
+        let mut alike = names.filter(|it| looks_like(it, name));
+        alike.next().filter(|_| alike.next().is_none())
+    })
 }
 
 const ESCAPE: char = char::REPLACEMENT_CHARACTER;

@@ -12,7 +12,7 @@ use super::{
     embed::{self, Deadline},
     fulltext::{FullText, WriteLock, Writer, extents_of},
     library::{self, Document, Library, Source},
-    passages::{MakePassages, blank},
+    passages::{MakePassages, TEXT_STRIDE, blank, passed_over},
     terms::Analyzer,
     vectors::Vectors,
 };
@@ -20,9 +20,11 @@ use crate::{
     content::{
         Blob,
         text::{Blocks, TextBlock},
+        view::{PassedOver, Shape, with_line_ends},
     },
     engine::{
         effect::{Compute, Extent, Inventory, IoResult, Passage, Piece},
+        page::Page,
         task::Context,
     },
     stash::{BundleType, Record, custom, records, scan},
@@ -33,6 +35,8 @@ use crate::{
 pub struct Indexed {
     bundle_type: BundleType,
     pub files_indexed: usize,
+    #[serde(skip_serializing_if = "PassedOver::is_empty")]
+    pub passed_over: PassedOver,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vectors_pending: Option<usize>,
     /// Why vectors are pending, if not for lack of time.
@@ -59,8 +63,14 @@ pub async fn analyze(cx: &Context, record: &Record) -> Result<Indexed> {
     records::update(cx, &record.id, mark).await?;
     drop((packs, lock));
 
-    let mut indexed =
-        Indexed { bundle_type: record.bundle_type, files_indexed, vectors_pending: None, embed_error: None };
+    let passed_over = library.passed_over(&inventory).within(cx, Page::new(cx).share(16).room());
+    let mut indexed = Indexed {
+        bundle_type: record.bundle_type,
+        files_indexed,
+        passed_over,
+        vectors_pending: None,
+        embed_error: None,
+    };
     if cx.settings().embedder.is_some() {
         let stored_vectors = Vectors::of_stashes(cx).await?;
         let extents = library
@@ -130,8 +140,10 @@ async fn add_texts(packs: &Packs, writer: &mut Writer, documents: &[&Document]) 
         for (key, hash, content) in batch.0 {
             done += content.size();
             match content {
-                Content::Whole(bytes) => small.push((key, TextBlock::whole(bytes))),
-                large => add_large(cx, writer, key, &Blob::packed(packs, hash, large)).await?,
+                Content::Whole(bytes) if Shape::of(&bytes, None) == Shape::Text => {
+                    small.push((key, TextBlock::whole(with_line_ends(bytes))))
+                }
+                other => add_opened(cx, writer, key, Blob::packed(packs, hash, other)).await?,
             }
         }
         writer.add(cx.compute(MakePassages(small))).await?;
@@ -140,15 +152,23 @@ async fn add_texts(packs: &Packs, writer: &mut Writer, documents: &[&Document]) 
     Ok(())
 }
 
-async fn add_large(cx: &Context, writer: &mut Writer, key: u64, blob: &Blob) -> Result<()> {
-    if !blob.reads_as_text().await? {
-        return writer.add_made(Vec::from([blank(key)])).await;
+async fn add_opened(cx: &Context, writer: &mut Writer, key: u64, blob: Blob) -> Result<()> {
+    let (mut texts, mut passed) = (library::texts_of(blob), PassedOver::default());
+    let (mut start, mut has_passages) = (0, false);
+    while let Some(text) = texts.next(&mut passed).await? {
+        let mut blocks = Blocks::open(&text.blob, Seek::Byte(0)).await?;
+        while let Some(mut block) = blocks.next().await? {
+            block.start.offset += start;
+            writer.add(cx.compute(MakePassages(Vec::from([(key, block)])))).await?;
+            has_passages = true;
+        }
+        start += TEXT_STRIDE;
     }
-    let mut blocks = Blocks::open(blob, Seek::Byte(0)).await?;
-    while let Some(block) = blocks.next().await? {
-        writer.add(cx.compute(MakePassages(Vec::from([(key, block)])))).await?;
+    let mut notes = Vec::from_iter(passed.by_reason().map(|why| passed_over(key, why)));
+    if notes.is_empty() && !has_passages {
+        notes.push(blank(key));
     }
-    Ok(())
+    if notes.is_empty() { Ok(()) } else { writer.add_made(notes).await }
 }
 
 #[derive(Debug)]
@@ -180,7 +200,8 @@ async fn embed_passages(
         let passages =
             Vec::from_iter(extents.iter().filter_map(|extent| Some((library.by_key(extent.key)?, *extent))));
         let texts = library::read(&Packs::open(cx).await?, &passages).await?;
-        let readable = passages.iter().zip(texts).filter_map(|((_, extent), text)| Some((*extent, text?)));
+        let readable =
+            passages.iter().zip(texts).filter_map(|((_, extent), text)| Some((*extent, text?.text)));
         stored_vectors.fill(readable.collect(), &deadline).await?;
         if deadline.has_passed(cx).await? {
             break;

@@ -8,12 +8,14 @@ use super::{
     fulltext::{FullText, WriteLock, extents_of, rank},
     fused, keywords_only,
     library::{self, Document, Library, Source},
+    passages::TEXT_STRIDE,
     rounded,
-    snippet::{Snipper, rarities},
+    snippet::{Snipper, Snippet, rarities},
     terms::Analyzer,
     vectors::Vectors,
 };
 use crate::{
+    content::view::PassedOver,
     engine::{
         effect::{Compute, Extent, IoResult, Piece},
         task::Context,
@@ -37,6 +39,7 @@ struct Scope {
     library: Library,
     /// The versions of the two indexes when they were last seen to hold all of it.
     complete_at: Cell<[Option<u64>; 2]>,
+    passed_over: RefCell<PassedOver>,
 }
 
 /// The last scope of all stashes, and the last of one.
@@ -53,8 +56,8 @@ pub async fn find(cx: &Context, query: &Query<'_>, only: Option<&StashId>) -> Re
     if records.is_empty() || terms.is_empty() {
         let hint = "No stash in this search is indexed; fcheap_analyze, or `cairn analyze`, indexes one.";
         return Ok(SearchResult {
-            hits: Vec::new(),
             warning: (records.is_empty() && !all.valid.is_empty()).then(|| hint.into()),
+            ..SearchResult::default()
         });
     }
     let scope = Scope::open(cx, &records, only.is_some()).await?;
@@ -80,7 +83,8 @@ pub async fn find(cx: &Context, query: &Query<'_>, only: Option<&StashId>) -> Re
     }
     let mut shown = BTreeMap::new();
     ranking.retain(|(extent, _)| {
-        *shown.entry(extent.key).and_modify(|count| *count += 1).or_insert(1) <= HITS_PER_DOCUMENT
+        *shown.entry((extent.key, extent.offset / TEXT_STRIDE)).and_modify(|count| *count += 1).or_insert(1)
+            <= HITS_PER_DOCUMENT
     });
     let document = |(extent, score): (Extent, f32)| {
         Some((labelled.get(&extent.key).copied().or(library.by_key(extent.key))?, extent, score))
@@ -89,6 +93,7 @@ pub async fn find(cx: &Context, query: &Query<'_>, only: Option<&StashId>) -> Re
     Ok(SearchResult {
         hits: show(cx, &best, Snip { query: query.text.into(), weights, texts: Vec::new() }, mode).await?,
         warning,
+        passed_over: scope.passed_over.borrow().clone(),
     })
 }
 
@@ -105,7 +110,8 @@ impl Scope {
             return Ok(scope);
         }
         let (library, _) = Library::open(cx, records).await?;
-        Ok(last.borrow_mut().insert(Rc::new(Self { stashes, library, complete_at: Cell::default() })).clone())
+        let (complete_at, passed_over) = Default::default();
+        Ok(last.borrow_mut().insert(Rc::new(Self { stashes, library, complete_at, passed_over })).clone())
     }
 
     /// The indexes are a cache, so they may have been damaged or deleted since a stash was indexed.
@@ -124,6 +130,7 @@ impl Scope {
                     && (is_labelled || !analyze::has_text(&passages, document))
             };
             if self.library.documents.iter().all(is_there) {
+                self.passed_over.replace(self.library.passed_over(&passages));
                 self.complete_at.set([Some(passages.version), Some(labels.version)]);
                 return Ok(());
             }
@@ -131,7 +138,8 @@ impl Scope {
         let lock = WriteLock::take(cx).await?;
         // What is missing may be of a stash that was dropped a moment ago.
         let (mut library, packs) = Library::open(cx, records).await?;
-        analyze::index(&packs, &lock, &library).await?;
+        let inventory = analyze::index(&packs, &lock, &library).await?;
+        self.passed_over.replace(library.passed_over(&inventory));
         library.failure.take().map_or(Ok(()), Err)
     }
 }
@@ -198,13 +206,12 @@ fn fuse(
 
 async fn show(cx: &Context, best: &[(&Document, Extent, f32)], snip: Snip, mode: Mode) -> Result<Vec<Hit>> {
     let passages = Vec::from_iter(best.iter().map(|(document, extent, _)| (*document, *extent)));
-    let texts = library::read(&Packs::open(cx).await?, &passages).await?;
+    let found = library::read(&Packs::open(cx).await?, &passages).await?;
+    let (members, texts): (Vec<_>, _) =
+        found.into_iter().map(|it| it.map(|it| (it.member, it.text)).unzip()).unzip();
     let snippets = cx.compute(Snip { texts, ..snip }).await?;
-    let hit = |((document, extent, score), snippet): (
-        &(&Document, Extent, f32),
-        Option<super::snippet::Snippet>,
-    )| {
-        let snippet = snippet?;
+    let hit = |(at, snippet): (usize, Option<Snippet>)| {
+        let ((document, extent, score), snippet, member) = (&best[at], snippet?, members[at].as_ref()?);
         Some(Hit {
             stash_id: (*document.stash).clone(),
             score: rounded(if snippet.holds_whole_query && mode != Mode::Semantic {
@@ -213,12 +220,16 @@ async fn show(cx: &Context, best: &[(&Document, Extent, f32)], snip: Snip, mode:
                 *score
             }),
             text: snippet.text,
-            file: document.label.clone(),
+            file: if member.is_empty() {
+                document.label.clone()
+            } else {
+                format!("{}/{member}", document.label)
+            },
             line: matches!(document.source, Source::File(_)).then_some(extent.line + snippet.newlines),
             source: mode,
         })
     };
-    let mut hits = Vec::from_iter(best.iter().zip(snippets).filter_map(hit));
+    let mut hits = Vec::from_iter(snippets.into_iter().enumerate().filter_map(hit));
     hits.sort_by(|a, b| b.score.total_cmp(&a.score));
     Ok(hits)
 }
@@ -231,7 +242,7 @@ struct Snip {
 }
 
 impl Compute for Snip {
-    type Output = Vec<Option<super::snippet::Snippet>>;
+    type Output = Vec<Option<Snippet>>;
 
     fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
         let mut snipper = Snipper::new(&self.query, self.weights);

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// It is part of each name, so that a version of cairn with other terms builds its own indexes.
-const TERMS_VERSION: u32 = 1;
+const TERMS_VERSION: u32 = 2;
 
 /// A document's number. Whatever is shown is read by its full hash, so a collision could only misplace a hit.
 pub fn key_of(hash: Hash) -> u64 {
@@ -50,6 +50,13 @@ impl FullText {
     /// Only for erasing.
     pub fn all_codebases(cx: &Context) -> Self {
         Self::named(cx, "code-".into())
+    }
+
+    /// Those of the stashes that earlier versions have built. Only for erasing.
+    pub fn outdated(cx: &Context) -> impl Iterator<Item = Self> {
+        let names = (1..TERMS_VERSION)
+            .flat_map(|version| [format!("passages-{version}"), format!("labels-{version}")]);
+        names.map(|name| Self::named(cx, name))
     }
 
     /// Only for erasing.

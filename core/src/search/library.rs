@@ -1,7 +1,7 @@
 //! The documents of some stashes: each distinct pair of a label and a text, once.
 
 use alloc::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     rc::Rc,
     string::{String, ToString},
     sync::Arc,
@@ -10,13 +10,21 @@ use alloc::{
 
 use bytes::Bytes;
 
-use super::{Result, fulltext::key_of, passages::legible};
+use super::{
+    Result,
+    fulltext::{extents_of, key_of},
+    passages::{TEXT_STRIDE, legible, why_passed_over},
+};
 use crate::{
-    content::Blob,
+    content::{
+        Blob,
+        view::{Item, Passed, PassedOver, Purpose, Texts},
+    },
     engine::{
-        effect::{Extent, Kind},
-        error::ErrorKind,
+        effect::{Extent, Inventory, Kind},
+        error::{Error, ErrorKind},
         hash::Hash,
+        path::RelPath,
         task::Context,
     },
     snapshot::tree::{Entry, Node, Selection},
@@ -118,6 +126,18 @@ impl Library {
         library
     }
 
+    /// What indexing could not read of the documents.
+    pub fn passed_over(&self, inventory: &Inventory) -> PassedOver {
+        let mut passed = PassedOver::default();
+        for document in &self.documents {
+            for (reason, members) in extents_of(inventory, document.key).iter().filter_map(why_passed_over) {
+                let path = RelPath::from_spelling(&document.label).unwrap_or_default();
+                passed.add_entry(Passed { path, reason, members });
+            }
+        }
+        passed
+    }
+
     pub fn by_key(&self, key: u64) -> Option<&Document> {
         self.documents
             .get(self.documents.partition_point(|document| document.key < key))
@@ -129,30 +149,52 @@ impl Library {
     }
 }
 
-/// The text of each passage, or `None` where the content is damaged or has been collected.
-pub async fn read(packs: &Packs, passages: &[(&Document, Extent)]) -> Result<Vec<Option<String>>> {
-    let mut texts = alloc::vec![None; passages.len()];
-    let mut wanted = Vec::new();
+pub fn texts_of(file: Blob) -> Texts {
+    Texts::of(Item::new(file, RelPath::default(), Purpose::Index))
+}
+
+#[derive(Clone)]
+pub struct PassageText {
+    /// Empty unless it is in an archive.
+    pub member: RelPath,
+    pub text: String,
+}
+
+/// Each passage, or `None` where the content is damaged or has been collected.
+pub async fn read(packs: &Packs, passages: &[(&Document, Extent)]) -> Result<Vec<Option<PassageText>>> {
+    let (mut found, mut files) = (alloc::vec![None; passages.len()], BTreeMap::new());
     for (at, (document, extent)) in passages.iter().enumerate() {
         match &document.source {
-            Source::File(node) => wanted.push(node.wanted((at, node.hash, extent))),
+            Source::File(node) => files.entry(node.hash).or_insert((node, Vec::new())).1.push((*extent, at)),
             Source::Derived(text) => {
-                texts[at] =
-                    text.get(extent.offset as usize..(extent.offset + extent.length) as usize).map(legible)
+                let text = text.get(extent.offset as usize..(extent.offset + extent.length) as usize);
+                found[at] = text.map(|text| PassageText { member: RelPath::default(), text: legible(text) });
             }
         }
     }
+    let wanted = files.into_iter().map(|(hash, (node, extents))| node.wanted((hash, extents)));
     let mut objects = packs.stream_unordered(wanted);
-    while let Some(((at, hash, extent), fetched)) = objects.next().await? {
+    while let Some(((hash, mut extents), fetched)) = objects.next().await? {
+        extents.sort_unstable();
         let read = async {
             let content = fetched.and_then(Content::from_object).map_err(|fault| fault.about(hash))?;
-            Blob::packed(packs, hash, content).range(extent.offset, extent.length as usize).await
+            let (mut texts, mut extents) =
+                (texts_of(Blob::packed(packs, hash, content)), extents.iter().peekable());
+            let mut end = 0;
+            while extents.peek().is_some()
+                && let Some(text) = texts.next(&mut PassedOver::default()).await?
+            {
+                end += TEXT_STRIDE;
+                while let Some((extent, at)) = extents.next_if(|(extent, _)| extent.offset < end) {
+                    let bytes = text.blob.range(extent.offset % TEXT_STRIDE, extent.length as usize).await?;
+                    found[*at] = Some(PassageText { member: text.path.clone(), text: legible(&bytes) });
+                }
+            }
+            Ok::<_, Error>(())
         };
-        match read.await {
-            Ok(bytes) => texts[at] = Some(legible(&bytes)),
-            Err(error) if error.kind() == ErrorKind::Damaged => {}
-            Err(error) => return Err(error.into()),
+        if let Some(error) = read.await.err().filter(|error| error.kind() != ErrorKind::Damaged) {
+            return Err(error.into());
         }
     }
-    Ok(texts)
+    Ok(found)
 }

@@ -28,6 +28,7 @@ pub use self::{
     vectors::VectorMirrors,
 };
 use crate::{
+    content::view::PassedOver,
     engine::task::Context,
     engine::{
         effect::IoError,
@@ -113,6 +114,7 @@ pub struct Hit {
 pub struct SearchResult {
     pub hits: Vec<Hit>,
     pub warning: Option<String>,
+    pub passed_over: PassedOver,
 }
 
 /// Sums of floats differ in their last digits with the order of an index's segments.

@@ -5,8 +5,8 @@ use alloc::{string::String, vec::Vec};
 use super::terms::Analyzer;
 use crate::{
     content::{
-        detect::reads_as_text,
         text::{TextBlock, strip_colours},
+        view::Reason,
     },
     engine::{
         effect::{Compute, Extent, IoResult, Passage, Piece},
@@ -45,7 +45,23 @@ pub fn blank(key: u64) -> Passage {
     Passage { extent: Extent { key, ..Extent::default() }, terms: String::new() }
 }
 
-/// Makes the passages of whole documents, or of blocks of a large one that is known to be text.
+/// Records that a document, or so many of its members, could not be read. It is a blank whose numbers say so.
+pub fn passed_over(key: u64, (reason, members): (Reason, Option<u64>)) -> Passage {
+    let extent = Extent { key, offset: members.unwrap_or(0), length: 0, line: reason as u64 + 1 };
+    Passage { extent, terms: String::new() }
+}
+
+/// What [`passed_over`] has recorded.
+pub fn why_passed_over(extent: &Extent) -> Option<(Reason, Option<u64>)> {
+    let reason =
+        Reason::ALL.into_iter().find(|reason| extent.length == 0 && extent.line == *reason as u64 + 1)?;
+    Some((reason, Some(extent.offset).filter(|members| *members > 0)))
+}
+
+/// The texts of an archive count as one document, in which each begins at a multiple of this.
+pub const TEXT_STRIDE: u64 = 1 << 40;
+
+/// Makes the passages of whole texts, or of blocks of a large one.
 #[derive(Debug)]
 pub struct MakePassages(pub Vec<(u64, TextBlock)>);
 
@@ -56,7 +72,7 @@ impl Compute for MakePassages {
         let (mut analyzer, mut passages) = (Analyzer::for_passages(), Vec::new());
         for (key, block) in self.0 {
             let text = block.text();
-            if text.is_empty() || block.start.offset == 0 && !reads_as_text(&text) {
+            if text.is_empty() {
                 passages.push(blank(key));
                 continue;
             }

@@ -22,6 +22,9 @@ pub async fn forget_dropped(cx: &Context) -> Result<()> {
 pub async fn purge(cx: &Context) -> Result<()> {
     let lock = WriteLock::take(cx).await?;
     FullText::all_codebases(cx).erase(&lock).await?;
+    for index in FullText::outdated(cx) {
+        index.erase(&lock).await?;
+    }
     retain_stashes(cx, &lock, true).await
 }
 

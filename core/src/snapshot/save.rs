@@ -12,7 +12,10 @@ use super::{
     tree::{Builder, Built, Entry},
 };
 use crate::{
-    content::secrets::Findings,
+    content::{
+        secrets::{Findings, Listed},
+        view::{Passed, PassedOver},
+    },
     engine::path::RelPath,
     store::pack::{PackWriter, Sink},
 };
@@ -55,8 +58,8 @@ pub async fn take(
             }
             let Some(node) = entry.node() else { continue };
             let findings = entry.known().and_then(|known| known.findings.as_ref());
-            if let Some(findings) = findings.filter(|findings| scans && findings.count > 0) {
-                secrets.0.push((entry.seen.path.clone(), findings.clone()));
+            if let Some(findings) = findings.filter(|_| scans) {
+                secrets.add(&entry.seen.path, findings);
             }
             let entry = Entry { path: entry.seen.path, node };
             if first_files.len() < listed_files && !entry.node.is_directory() {
@@ -95,9 +98,12 @@ impl Databases {
     }
 }
 
-/// The files that the scan found something in, in order.
 #[derive(Default)]
-pub struct Secrets(Vec<(RelPath, Findings)>);
+pub struct Secrets {
+    /// The files that the scan found something in, in order.
+    found: Vec<(RelPath, Findings)>,
+    pub not_scanned: PassedOver,
+}
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
@@ -107,16 +113,25 @@ pub struct Finding {
 }
 
 impl Secrets {
+    fn add(&mut self, path: &RelPath, findings: &Findings) {
+        if findings.count > 0 {
+            self.found.push((path.clone(), findings.clone()));
+        }
+        for &(reason, members) in &findings.passed {
+            self.not_scanned.add_entry(Passed { path: path.clone(), reason, members });
+        }
+    }
+
     pub fn count(&self) -> u64 {
-        self.0.iter().map(|(_, findings)| findings.count).sum()
+        self.found.iter().map(|(_, findings)| findings.count).sum()
     }
 
     pub fn listed(&self) -> impl Iterator<Item = Finding> {
-        self.0.iter().flat_map(|(file, findings)| {
-            findings.listed.iter().map(|(line, rule)| Finding {
-                file: file.clone(),
-                rule: rule.name(),
-                line: *line,
+        self.found.iter().flat_map(|(file, findings)| {
+            findings.listed.iter().map(|found| Finding {
+                file: file.join(&found.member),
+                rule: found.rule.name(),
+                line: found.line,
             })
         })
     }
@@ -124,7 +139,7 @@ impl Secrets {
     /// In the order in which they were first met.
     pub fn rules(&self) -> Vec<&'static str> {
         let mut rules = Vec::new();
-        for (_, rule) in self.0.iter().flat_map(|(_, findings)| &findings.listed) {
+        for Listed { rule, .. } in self.found.iter().flat_map(|(_, findings)| &findings.listed) {
             if !rules.contains(&rule.name()) {
                 rules.push(rule.name());
             }

@@ -78,7 +78,7 @@ pub async fn with_directory(
             }
         }
     }
-    unmet.finish()?;
+    unmet.finish(packs, record.root).await?;
     Ok(comparison)
 }
 
@@ -91,7 +91,7 @@ pub async fn with_stash(packs: &Packs, [old, new]: [&Record; 2], selection: Sele
         unmet.meet(&difference.path);
         differences.extend(difference.in_files());
     }
-    unmet.finish()?;
+    unmet.finish(packs, old.root).await?;
     let lost_or_changed = differences.iter().filter(|difference| difference.old.is_some()).count() as u64;
     // What the second save could not take was not deleted.
     let (skipped, mut left_out) = (BTreeSet::from_iter(new.skipped.iter().cloned()), BTreeSet::new());

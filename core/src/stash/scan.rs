@@ -6,16 +6,20 @@ use bytes::Bytes;
 
 use super::{Record, Result, records};
 use crate::{
-    content::{Blob, secrets::Scanner, text::Blocks},
+    content::{
+        Blob,
+        secrets::{Scanner, scan_blob},
+        view::Shape,
+    },
     engine::{
         effect::{Compute, IoResult, Piece},
         task::Context,
     },
     snapshot::tree::{Cursor, Entry, Selection},
-    store::pack::{Packs, Seek},
+    store::pack::{Content, Packs},
 };
 
-/// Says whether any of these whole files, or parts of one text, hold a secret.
+/// Says whether any of these whole files, or parts of one text, hold a secret. It opens no archive.
 #[derive(Debug)]
 pub struct HoldsSecret {
     scanner: Arc<Scanner>,
@@ -33,21 +37,15 @@ impl Compute for HoldsSecret {
 
     fn run(self, pieces: Vec<IoResult<Piece>>) -> bool {
         let read = pieces.into_iter().flatten().map(|piece| piece.bytes);
-        self.texts.into_iter().chain(read).any(|text| self.scanner.scan(&text).count > 0)
+        self.texts
+            .into_iter()
+            .chain(read)
+            .any(|text| self.scanner.scan(&text).is_some_and(|findings| findings.count > 0))
     }
 }
 
 pub async fn blob_holds_secret(cx: &Context, blob: &Blob) -> Result<bool> {
-    if !blob.reads_as_text().await? {
-        return Ok(false);
-    }
-    let mut blocks = Blocks::open(blob, Seek::Byte(0)).await?;
-    while let Some(block) = blocks.next().await? {
-        if cx.compute(HoldsSecret::new(cx, Vec::from([block.text()]))).await? {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    Ok(scan_blob(cx, blob.clone()).await?.count > 0)
 }
 
 pub async fn tree_holds_secret(packs: &Packs, mut tree: Cursor) -> Result<bool> {
@@ -65,8 +63,10 @@ async fn files_hold_secret(packs: &Packs, files: &[Entry]) -> Result<bool> {
         if cx.compute(HoldsSecret::new(cx, batch.whole_contents())).await? {
             return Ok(true);
         }
-        for ((), hash, content) in batch.0.into_iter().filter(|(.., content)| content.is_chunked()) {
-            if blob_holds_secret(cx, &Blob::packed(packs, hash, content)).await? {
+        for ((), hash, content) in batch.0 {
+            let is_scanned =
+                matches!(&content, Content::Whole(bytes) if !Shape::of(bytes, None).needs_opening());
+            if !is_scanned && blob_holds_secret(cx, &Blob::packed(packs, hash, content)).await? {
                 return Ok(true);
             }
         }

@@ -4,6 +4,7 @@ use alloc::{format, string::String, vec::Vec};
 
 use super::ToolError;
 use crate::{
+    content::view::Encoding,
     engine::{
         error::Error,
         hash::{Hash, Reference},
@@ -82,4 +83,15 @@ pub fn keep_tag(tag: &str) -> &str {
 
 pub fn hits(limit: i64, default: usize) -> usize {
     count(limit).unwrap_or(default).min(crate::engine::limits::HITS)
+}
+
+/// By any of the labels that browsers know.
+pub fn encoding(label: &str) -> Result<Option<&'static Encoding>, ToolError> {
+    let spellings = [label.into(), label.replace('_', "-"), label.replace('-', "")];
+    match spellings.iter().find_map(|label: &String| Encoding::for_label_no_replacement(label.as_bytes())) {
+        None if !label.is_empty() => Err(ToolError::invalid_arguments(format_args!(
+            "{label:?} is no `encoding` that cairn knows; some are utf-16le, latin1, windows-1251, gbk, shift_jis and euc-kr"
+        ))),
+        encoding => Ok(encoding),
+    }
 }

@@ -43,7 +43,7 @@ pub enum Command {
     Rm { hash: String },
     /// Show part of a blob, a stashed file or a run
     #[command(after_help = "Example: cairn cas read --stash latest --grep 'error|FAILED' --context 3")]
-    Read(Read),
+    Read(Box<Read>),
     /// Show how two blobs, trees or revisions differ
     #[command(after_help = "Example: cairn cas diff <old> <new> | git apply")]
     Diff {
@@ -69,8 +69,8 @@ pub struct Read {
     /// Read the newest text of this plan or note
     #[arg(long, conflicts_with_all = ["hash", "stash"])]
     subject: Option<String>,
-    /// A file in the stash, or for --grep a directory
-    #[arg(long, conflicts_with = "hash")]
+    /// A file in the stash or the archive, such as logs.zip/build.txt, or for --grep a directory
+    #[arg(long)]
     path: Option<String>,
     /// The first line, counted from 1
     #[arg(long, value_name = "N")]
@@ -120,9 +120,12 @@ pub struct Read {
     /// The size that an image would be scaled to
     #[arg(long, value_name = "PIXELS")]
     max_edge: Option<u32>,
-    /// Keep colour codes
+    /// Keep colour codes, and what carriage returns draw over
     #[arg(long)]
     raw: bool,
+    /// Read all text that has no byte order mark as this, such as gbk or latin1
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
     /// Go on where the same command stopped
     #[arg(long)]
     cursor: Option<String>,
@@ -216,6 +219,8 @@ impl Read {
             byte_count: number(self.byte_count),
             max_edge: number(self.max_edge),
             raw: self.raw,
+            encoding: self.encoding.unwrap_or_default(),
+            is_for_reading: !session.is_json,
             cursor: self.cursor.unwrap_or_default(),
         };
         session.report(call).map(drop)

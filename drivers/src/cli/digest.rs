@@ -16,6 +16,7 @@ use crate::driver::Patient;
 #[command(after_help = "Examples:
   cairn digest build.log
   gh run view --log-failed | cairn digest - --budget 8192
+  cairn digest logs.zip
   cairn digest failed.log --against passed.log")]
 pub struct Digest {
     /// A file, - for standard input, a run, a stash or a hash
@@ -27,9 +28,12 @@ pub struct Digest {
     /// The log of a passing run. What that lacks comes first
     #[arg(long, value_name = "FILE|ID")]
     against: Option<PathBuf>,
-    /// A file or directory in the stash
+    /// A file or directory in the stash or the archive
     #[arg(long)]
     path: Option<String>,
+    /// Read all text that has no byte order mark as this, such as gbk or latin1
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
 }
 
 pub fn budget(text: &str) -> std::result::Result<usize, String> {
@@ -76,17 +80,21 @@ impl Digest {
         if self.log == Path::new("-") && self.against.as_ref() == Some(&self.log) {
             return Err("only one of the two logs can come from standard input".into());
         }
-        let mut baseline = None;
+        let (mut baseline, encoding) = (None, self.encoding.unwrap_or_default());
         if let Some(against) = &self.against {
             let log = open(session, against)?;
-            baseline = Some(session.run(LearnBaseline(log)).map_err(explain(against))?);
+            baseline = Some(
+                session.run(LearnBaseline { log, encoding: encoding.clone() }).map_err(explain(against))?,
+            );
         }
         let log = open(session, &self.log)?;
-        if self.path.is_some() && matches!(log, LogSource::Input) {
-            return Err("--path is for a file in a stash, and this log is no stash".into());
-        }
-        let digest =
-            internal::Digest { log, path: self.path.unwrap_or_default(), baseline, budget: self.budget };
+        let digest = internal::Digest {
+            log,
+            path: self.path.unwrap_or_default(),
+            encoding,
+            baseline,
+            budget: self.budget,
+        };
         let excerpt = session.run(digest).map_err(explain(&self.log))?;
         session.tell(&excerpt)?;
         if excerpt.length == 0 {

@@ -33,7 +33,10 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
     let real_root = |root: &PathBuf| match root.canonicalize() {
         Ok(real) if real.is_dir() => Ok(real),
         Ok(_) => Err(about(root)("a root must be a directory")),
-        Err(error) => Err(about(root)(format!("cannot grant this root: {error}"))),
+        Err(error) => {
+            let hint = lookalike(root).map(|actual| format!("; this looks the same: {}", actual.display()));
+            Err(about(root)(format!("cannot grant this root: {error}{}", hint.unwrap_or_default())))
+        }
     };
     let (real_roots, temp) =
         (roots.iter().map(real_root).collect::<Result<Vec<_>>>()?, resolved(&absolute(env::temp_dir())?));
@@ -134,4 +137,17 @@ fn from_top(path: &Path) -> Option<RelPath> {
 
 fn from_resolved(path: &Path) -> RelPath {
     from_top(path).expect("a resolved path holds neither `..` nor a NUL")
+}
+
+/// A path that exists, and differs from `missing` only in what cannot be seen.
+fn lookalike(missing: &Path) -> Option<PathBuf> {
+    let found = missing.iter().try_fold(PathBuf::new(), |path, name| {
+        if path.join(name).exists() {
+            return Some(path.join(name));
+        }
+        let names = Vec::from_iter(path.read_dir().ok()?.flatten().map(|entry| entry.file_name()));
+        let name = cairn_core::internal::closest(name.as_bytes(), names.iter().map(|it| it.as_bytes()))?;
+        Some(path.join(std::ffi::OsStr::from_bytes(name)))
+    });
+    found.filter(|found| found != missing)
 }

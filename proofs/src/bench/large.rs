@@ -113,5 +113,13 @@ pub fn log(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     report.ratio("tail of a stashed 1 GiB log", tail, "reading it all", all, Some(0.05));
     report.ratio("a window in its middle", window, "reading it all", all, Some(0.05));
     report.ratio("grep in it", grep, "zstd -dc and rg", peer, Some(2.0));
+    shell(home, "gzip -1 log && cairn save log.gz")?;
+    let [grep, peer] = bench.contest(|| {
+        Ok([
+            warmed(home, "log.gz", "cairn cas read --stash latest --grep FAILED | grep FAILED")?,
+            warmed(home, "log.gz", "rg -z FAILED log.gz")?,
+        ])
+    })?;
+    report.ratio("grep in it, stashed as a `.gz`", grep, "rg -z", peer, Some(1.5));
     Ok(())
 }

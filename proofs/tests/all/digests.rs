@@ -167,7 +167,7 @@ fn in_a_stash_the_log_that_failed_gets_the_room_and_the_rest_is_counted() -> Res
         text(&rig.call("cas_read", json!({ "stash_id": id, "digest": true, "budget": 600 }))?["digest"]);
     assert!(digest.starts_with("== b/test.txt\n") && digest.len() <= 600, "{digest}");
     assert_holds(&digest, "KeyError: 'port'\n");
-    assert_holds(&digest, "of 3 files, 1 of them not text.\n");
+    assert_holds(&digest, "Passed over: core (not text)\n");
     assert_holds(
         rig.call("cas_read", json!({ "stash_id": id, "path": "core", "digest": true })).unwrap_err(),
         "not text",

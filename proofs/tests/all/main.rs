@@ -14,10 +14,12 @@ mod images;
 mod import;
 mod init;
 mod layers;
+mod lines;
 mod local_model;
 mod macos;
 mod manual;
 mod names;
+mod packing;
 mod path_rules;
 mod projects;
 mod properties;
@@ -35,6 +37,7 @@ mod timeline;
 mod transcripts;
 mod undo;
 mod upkeep;
+mod views;
 
 use std::path::{Path, PathBuf};
 

@@ -18,7 +18,7 @@ pub fn stashed(files: &[(&str, &[u8])]) -> Result<(Rig, Value)> {
 }
 
 /// Follows the cursors, and holds each page to the limit.
-fn pages(rig: &mut Rig, tool: &str, mut arguments: Value) -> Result<Vec<Value>> {
+pub fn pages(rig: &mut Rig, tool: &str, mut arguments: Value) -> Result<Vec<Value>> {
     let mut pages = Vec::new();
     loop {
         let page = rig.call(tool, arguments.clone())?;

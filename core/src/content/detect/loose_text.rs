@@ -1,4 +1,4 @@
-//! The forgiving notion of text that reading by line, scanning and indexing use.
+//! The forgiving notion of text that every reader shares.
 
 use super::Format;
 
@@ -18,4 +18,24 @@ pub fn reads_as_text(head: &[u8]) -> bool {
     Format::of(sample).is_none()
         && nuls <= sample.len() / 64
         && invalid <= sample.len().div_ceil(8).min(sample.len() / 3)
+}
+
+/// The same, but it also takes text in a legacy encoding, and a log in which a crash left a hole of NULs.
+///
+/// Such text has hardly any control codes. Random bytes have one in ten.
+pub fn is_legible(head: &[u8]) -> bool {
+    const HOLE_BYTES: usize = 256;
+    if reads_as_text(head) {
+        return true;
+    }
+    let sample = &head[..head.len().min(SAMPLE_BYTES)];
+    let runs = sample.chunk_by(|a, b| a == b).filter(|run| run[0] != 0 || run.len() < HOLE_BYTES);
+    let (mut length, mut controls) = (0, 0);
+    for run in runs {
+        length += run.len();
+        controls += run.len() * usize::from(matches!(run[0], 0x00..=0x06 | 0x0e..=0x1a | 0x1c..=0x1f));
+    }
+    // A few random bytes may have none by chance.
+    let is_telling = length >= 64 || sample.ends_with(b"\n");
+    Format::of(sample).is_none() && is_telling && controls <= length / 64
 }

@@ -5,5 +5,5 @@ mod loose_text;
 
 pub use self::{
     detector::{Detector, Format, Verdict, condense},
-    loose_text::{SAMPLE_BYTES, reads_as_text},
+    loose_text::{SAMPLE_BYTES, is_legible, reads_as_text},
 };

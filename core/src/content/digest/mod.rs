@@ -15,7 +15,7 @@ mod structure;
 mod template;
 mod weigh;
 
-use alloc::{boxed::Box, vec::Vec};
+use alloc::vec::Vec;
 
 use bytes::Bytes;
 
@@ -26,52 +26,21 @@ use self::{
     template::Template,
 };
 use super::{
-    Blob, Reader,
-    detect::{Format, SAMPLE_BYTES, reads_as_text},
+    Pieces,
+    detect::{SAMPLE_BYTES, is_legible},
     text::{BlockCutter, TextBlock},
 };
 use crate::{
     engine::{
-        effect::{Compute, IoResult, Piece, Source},
-        error::{Error, Result},
-        limits::MIB,
-        task::{Context, Pending, Window},
+        effect::{Compute, IoResult, Piece},
+        error::Result,
+        task::{Context, Window},
     },
-    store::pack::{Position, Seek},
+    store::pack::Position,
 };
 
 /// More would hold more blocks in memory than the reading can keep busy.
 const BLOCKS_AT_ONCE: usize = 6;
-
-/// A log's bytes, in order.
-pub enum Pieces {
-    Stored(Box<Reader>),
-    /// The next piece is already asked for.
-    Received(Context, Source, Pending<Bytes>),
-}
-
-impl Pieces {
-    pub async fn of(blob: &Blob) -> Result<Self> {
-        Ok(Self::Stored(blob.reader(Seek::Byte(0)).await?.into()))
-    }
-
-    pub fn from(cx: &Context, source: Source) -> Self {
-        Self::Received(cx.clone(), source, cx.receive(source, MIB))
-    }
-
-    pub async fn next(&mut self) -> Result<Option<Bytes>> {
-        let (cx, source, pending) = match self {
-            Self::Stored(reader) => return reader.next().await,
-            Self::Received(cx, source, pending) => (cx, source, pending),
-        };
-        let piece = (&mut *pending).await.map_err(Error::Input)?;
-        if piece.is_empty() {
-            return Ok(None);
-        }
-        *pending = cx.receive(*source, MIB);
-        Ok(Some(piece))
-    }
-}
 
 /// Takes in a log piece by piece, in bounded memory.
 pub struct Digester {
@@ -112,11 +81,8 @@ impl Digester {
         Ok(digester)
     }
 
-    /// A log in a legacy encoding counts, since its errors are mostly in ASCII.
     pub fn is_text(&self) -> bool {
-        let is_stray = |byte: &&u8| matches!(byte, 0x00..=0x06 | 0x0e..=0x1a | 0x1c..=0x1f);
-        let has_few_strays = self.sample.iter().filter(is_stray).count() <= self.sample.len() / 64;
-        reads_as_text(&self.sample) || has_few_strays && Format::of(&self.sample).is_none()
+        is_legible(&self.sample)
     }
 
     pub fn compare_with(&mut self, baseline: Baseline) {

@@ -1,5 +1,6 @@
 //! Looking for credentials in text. Only a rule and a line are ever kept, never what matched.
 
+mod opened;
 mod rules;
 mod value;
 
@@ -7,14 +8,16 @@ use alloc::{collections::BTreeSet, string::String, sync::Arc, vec::Vec};
 use core::ops::Range;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use bytes::Bytes;
 use once_cell::race::OnceBox;
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
+pub use self::opened::{scan_blob, scan_packed};
 use self::rules::{PRIVATE_KEY, RULES};
-use super::detect::reads_as_text;
+use super::view::{Reason, Shape, with_line_ends};
 use crate::{
-    engine::{limits::KIB, task::Context},
+    engine::{limits::KIB, path::RelPath, task::Context},
     store::pack::recipe::count_newlines,
 };
 
@@ -42,11 +45,27 @@ impl Rule {
 pub struct Findings {
     pub count: u64,
     /// By line, counted from 1.
-    pub listed: Vec<(u64, Rule)>,
+    pub listed: Vec<Listed>,
+    /// Why it was not all scanned, and for how many of its members if that was the cause.
+    pub passed: Vec<(Reason, Option<u64>)>,
 }
 
-/// A search for more than this many at once runs at half the speed.
-const ANCHORS_AT_ONCE: usize = 32;
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listed {
+    /// Empty unless it is in an archive.
+    pub member: RelPath,
+    pub line: u64,
+    pub rule: Rule,
+}
+
+impl Findings {
+    pub fn passed_over(reason: Reason) -> Self {
+        Self { passed: Vec::from([(reason, None)]), ..Self::default() }
+    }
+}
+
+/// A search for more at once stops so often in vain that two searches are quicker.
+const ANCHORS_AT_ONCE: usize = 16;
 
 #[derive(Debug)]
 struct Anchors {
@@ -68,7 +87,7 @@ impl Anchors {
 #[derive(Debug)]
 pub struct Scanner {
     /// One short anchor would make the search for all the others stop far more often, so the shortest go apart.
-    anchors: [Anchors; 2],
+    anchors: Vec<Anchors>,
     /// Compiling them all would cost more than the rest of a small save.
     patterns: [OnceBox<Regex>; RULES.len()],
 }
@@ -85,8 +104,10 @@ impl Scanner {
                 .flat_map(|(number, rule)| rule.anchors.iter().map(move |anchor| (Rule(number), *anchor))),
         );
         anchors.sort_by_key(|(_, anchor)| anchor.len());
-        let (short, long) = anchors.split_at(anchors.len() - ANCHORS_AT_ONCE);
-        Self { anchors: [short, long].map(Anchors::new), patterns: Default::default() }
+        Self {
+            anchors: anchors.rchunks(ANCHORS_AT_ONCE).map(Anchors::new).collect(),
+            patterns: Default::default(),
+        }
     }
 
     fn pattern(&self, Rule(number): Rule) -> &Regex {
@@ -101,13 +122,17 @@ impl Scanner {
         values.map(|value| value.range()).filter(move |at| is_secret(&value::Value::at(text, at.clone())))
     }
 
-    /// What a whole file holds. One that is not text holds nothing.
-    pub fn scan(&self, bytes: &[u8]) -> Findings {
-        let mut scan = Scan::default();
-        if reads_as_text(bytes) {
-            scan.add(0, self.find(bytes));
+    /// What a whole file holds. `None` if it takes [`scan_blob`] to tell.
+    pub fn scan(&self, bytes: &Bytes) -> Option<Findings> {
+        match Shape::of(bytes, None) {
+            Shape::Text => {
+                let mut scan = Scan::default();
+                scan.add(0, self.find(&with_line_ends(bytes.clone())));
+                Some(scan.findings)
+            }
+            Shape::Binary => Some(Findings::passed_over(Reason::NotText)),
+            _ => None,
         }
-        scan.findings
     }
 
     /// `text` with each secret replaced, up to the end of its word. A private key takes all that follows with it.
@@ -196,9 +221,9 @@ impl Scan {
             let (line, last) = (newlines + before + 1, &mut self.last_lines[usize::from(rule.0)]);
             if line > *last {
                 self.findings.count += 1;
-                self.findings.listed.extend(
-                    (*last == 0 || self.findings.listed.len() < LISTED_PER_FILE).then_some((line, rule)),
-                );
+                if *last == 0 || self.findings.listed.len() < LISTED_PER_FILE {
+                    self.findings.listed.push(Listed { member: RelPath::default(), line, rule });
+                }
                 *last = line;
             }
         }

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use bytes::Bytes;
 
 use crate::{
-    content::{Blob, Reader},
+    content::{Blob, Reader, view::with_line_ends},
     engine::{
         error::Result,
         limits::{KIB, MIB},
@@ -13,7 +13,7 @@ use crate::{
     store::pack::{Position, Seek, recipe::count_newlines},
 };
 
-const BLOCK_BYTES: usize = MIB;
+pub const BLOCK_BYTES: usize = MIB;
 
 /// A line longer than a block is cut, and this much of it is repeated so that the cut hides nothing.
 const OVERLAP_BYTES: usize = 16 * KIB;
@@ -23,7 +23,8 @@ pub struct TextBlock {
     pub start: Position,
     pub pieces: Vec<Bytes>,
     pub starts_mid_line: bool,
-    pub ends_mid_line: bool,
+    /// If it ends in the middle of a line: how much of its end the next block has too.
+    pub repeated_bytes: usize,
 }
 
 impl TextBlock {
@@ -32,7 +33,7 @@ impl TextBlock {
             start: Position::default(),
             pieces: Vec::from([text]),
             starts_mid_line: false,
-            ends_mid_line: false,
+            repeated_bytes: 0,
         }
     }
 
@@ -47,44 +48,60 @@ impl TextBlock {
 
 pub struct Blocks {
     reader: Reader,
+    unread: Bytes,
     cutter: BlockCutter,
 }
 
 impl Blocks {
     pub async fn open(blob: &Blob, seek: Seek) -> Result<Self> {
         let reader = blob.reader(seek).await?;
-        Ok(Self { cutter: BlockCutter::at(reader.start), reader })
+        Ok(Self { cutter: BlockCutter::at(reader.start), reader, unread: Bytes::new() })
+    }
+
+    /// For work that is slow, so that no job takes long.
+    pub fn of_size(mut self, block_bytes: usize) -> Self {
+        self.cutter.block_bytes = block_bytes;
+        self
     }
 
     pub async fn next(&mut self) -> Result<Option<TextBlock>> {
-        while let Some(piece) = self.reader.next().await? {
+        loop {
+            if self.unread.is_empty() {
+                let Some(piece) = self.reader.next().await? else { return Ok(self.cutter.finish()) };
+                self.unread = piece;
+            }
+            let piece = self.unread.split_to(self.unread.len().min(self.cutter.block_bytes));
             if let Some(block) = self.cutter.push(piece) {
                 return Ok(Some(block));
             }
         }
-        Ok(self.cutter.finish())
     }
 }
 
 pub struct BlockCutter {
     open: TextBlock,
     length: usize,
+    block_bytes: usize,
 }
 
 impl BlockCutter {
     pub fn at(start: Position) -> Self {
-        Self { open: TextBlock { start, ..TextBlock::whole(Bytes::new()) }, length: 0 }
+        Self {
+            open: TextBlock { start, ..TextBlock::whole(Bytes::new()) },
+            length: 0,
+            block_bytes: BLOCK_BYTES,
+        }
     }
 
     /// Returns the block that this piece completes.
     pub fn push(&mut self, mut piece: Bytes) -> Option<TextBlock> {
         self.length += piece.len();
         match memchr::memrchr(b'\n', &piece) {
-            Some(newline) if self.length >= BLOCK_BYTES => {
+            Some(newline) if self.length >= self.block_bytes => {
                 self.open.pieces.push(piece.split_to(newline + 1));
                 Some(self.close(piece, 0))
             }
-            None if self.length >= 2 * BLOCK_BYTES => {
+            None if self.length >= 2 * self.block_bytes => {
                 let overlap = piece.slice(piece.len().saturating_sub(OVERLAP_BYTES)..);
                 self.open.pieces.push(piece);
                 Some(self.close(overlap.clone(), overlap.len()))
@@ -97,6 +114,9 @@ impl BlockCutter {
     }
 
     pub fn finish(&mut self) -> Option<TextBlock> {
+        if self.open.start.offset == 0 && self.open.pieces.iter().all(|piece| !piece.contains(&b'\n')) {
+            self.open.pieces = Vec::from([with_line_ends(self.open.text())]);
+        }
         (self.length > 0).then(|| self.close(Bytes::new(), 0))
     }
 
@@ -114,6 +134,6 @@ impl BlockCutter {
         };
         self.length = rest.len();
         let next = TextBlock { start, starts_mid_line: repeated > 0, ..TextBlock::whole(rest) };
-        TextBlock { ends_mid_line: repeated > 0, ..core::mem::replace(&mut self.open, next) }
+        TextBlock { repeated_bytes: repeated, ..core::mem::replace(&mut self.open, next) }
     }
 }

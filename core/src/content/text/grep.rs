@@ -1,100 +1,100 @@
 //! Finding the lines that match a pattern, on all cores.
 
-use alloc::{collections::VecDeque, string::String, vec::Vec};
-use core::ops::Range;
+use alloc::{collections::VecDeque, vec::Vec};
+use core::cell::Cell;
 
-use bytes::Bytes;
-use regex::bytes::{Regex, RegexBuilder};
+use jiff::SignedDuration;
 
-use super::{Blocks, Line, Lines, Style, TextBlock};
+use super::{
+    Blocks, Line, Lines, Pattern, TextBlock,
+    pattern::{Detail, Match},
+};
 use crate::{
-    content::{Blob, detect::reads_as_text},
+    content::Blob,
     engine::{
         effect::{Compute, IoResult, Piece},
         error::Result,
-        limits::LINE_BYTES,
+        limits::{GREP_BYTES_A_SECOND, GREP_SECONDS},
         task::{Context, Window},
     },
-    store::pack::{Seek, recipe::count_newlines},
+    store::pack::{Position, Seek},
 };
 
-#[derive(Clone, Debug)]
-pub struct Pattern {
-    regex: Regex,
-    style: Style,
-}
-
-#[derive(Debug)]
-struct Match {
-    n: u64,
-    /// The part around the match, if the line is too long to show whole.
-    excerpt: Option<String>,
-}
-
-impl Pattern {
-    pub fn new(pattern: &str, ignores_case: bool, style: Style) -> core::result::Result<Self, regex::Error> {
-        let regex =
-            RegexBuilder::new(pattern).case_insensitive(ignores_case).multi_line(true).crlf(true).build()?;
-        Ok(Self { regex, style })
-    }
-
-    fn search(&self, block: &TextBlock, limit: usize) -> Vec<Match> {
-        let whole = block.text();
-        let whole =
-            whole.strip_prefix("\u{feff}".as_bytes()).filter(|_| block.start.offset == 0).unwrap_or(&whole);
-        let text = self.style.apply(whole);
-        // Where a line was cut is neither its start nor its end.
-        let mut from = usize::from(block.starts_mid_line);
-        let is_real =
-            |found: &Range<usize>| !block.ends_mid_line || found.end < text.len() || found.len() > LINE_BYTES;
-        let (mut matches, mut counted, mut newlines, mut spans_lines) =
-            (Vec::new(), 0, block.start.newlines, false);
-        while from < text.len() && matches.len() < limit {
-            // A pattern that can run over newlines would make leaping ahead quadratic.
-            let leap = if spans_lines {
-                Some(from..from)
-            } else {
-                self.regex.find_at(&text, from).map(|found| found.range())
-            };
-            let Some(leap) = leap else { break };
-            let start = memchr::memrchr(b'\n', &text[..leap.start]).map_or(0, |newline| newline + 1);
-            let end =
-                memchr::memchr(b'\n', &text[leap.start..]).map_or(text.len(), |length| leap.start + length);
-            spans_lines |= leap.end > end;
-            let found = if spans_lines {
-                self.regex.find_at(&text[..end], from.max(start)).map(|found| found.range())
-            } else {
-                Some(leap)
-            };
-            if let Some(found) = found.filter(|found| start < text.len() && is_real(found)) {
-                newlines += count_newlines(&text[counted..start]);
-                counted = start;
-                let is_hidden = found.end - start > LINE_BYTES || start == 0 && block.starts_mid_line;
-                let around = found.start.saturating_sub(LINE_BYTES / 4).max(start);
-                let excerpt = is_hidden
-                    .then(|| String::from_utf8_lossy(&text[around..end.min(around + LINE_BYTES / 2)]).into());
-                matches.push(Match { n: newlines + 1, excerpt });
-            }
-            from = end + 1;
-        }
-        matches
-    }
-}
-
-/// Says which of many small files are text and have a match.
-#[derive(Debug)]
-pub struct Sift {
+/// A pattern, and the time that it may still take.
+pub struct Searcher {
+    pub cx: Context,
     pub pattern: Pattern,
-    pub files: Vec<Bytes>,
+    time_left: Cell<SignedDuration>,
+    /// How far it had come in the last text when the time ran out.
+    pub stopped_at: Cell<Option<Position>>,
 }
 
-impl Compute for Sift {
-    type Output = Vec<bool>;
+impl Searcher {
+    pub fn new(cx: &Context, pattern: Pattern) -> Self {
+        let time_left = SignedDuration::from_secs(GREP_SECONDS).into();
+        Self { cx: cx.clone(), pattern, time_left, stopped_at: None.into() }
+    }
 
-    fn run(self, _: Vec<IoResult<Piece>>) -> Vec<bool> {
-        let has_match =
-            |file: Bytes| reads_as_text(&file) && !self.pattern.search(&TextBlock::whole(file), 1).is_empty();
-        self.files.into_iter().map(has_match).collect()
+    /// The oldest answer. Only this wait counts against the pattern, since reading and unpacking are not its fault.
+    pub async fn wait<N, T>(&self, jobs: &mut Window<(N, u64), T>) -> IoResult<Option<(N, T)>> {
+        let began = self.cx.now().await?;
+        let Some(((note, bytes), answer)) = jobs.next().await? else { return Ok(None) };
+        let earned = SignedDuration::from_secs_f64(bytes as f64 / GREP_BYTES_A_SECOND as f64);
+        self.time_left.set(self.time_left.get() + earned - self.cx.now().await?.duration_since(began));
+        Ok(Some((note, answer)))
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        self.time_left.get().is_negative()
+    }
+
+    /// Shows `visit` each line that matches, in order, for as long as it wants more. A very long line may come again.
+    async fn each(
+        &self,
+        blob: &Blob,
+        from: Seek,
+        limit: usize,
+        detail: Detail,
+        mut visit: impl FnMut(Match) -> bool,
+    ) -> Result<()> {
+        let mut blocks = Blocks::open(blob, from).await?.of_size(self.pattern.block_bytes());
+        let (mut window, mut starts) = (Window::new(&self.cx), VecDeque::new());
+        loop {
+            while window.has_room()
+                && let Some(block) = blocks.next().await?
+            {
+                starts.push_back(block.start);
+                let bytes = block.length() as u64;
+                if self.is_out_of_time() {
+                    break;
+                }
+                window.push(
+                    ((), bytes),
+                    self.cx.compute(Search { pattern: self.pattern.clone(), block, limit, detail }),
+                );
+            }
+            let Some(start) = starts.pop_front() else { return Ok(()) };
+            if self.is_out_of_time() {
+                self.stopped_at.set(Some(start));
+                return Ok(());
+            }
+            let Some(((), matches)) = self.wait(&mut window).await? else { return Ok(()) };
+            if !matches.into_iter().all(&mut visit) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Shows `visit` the number of each line that matches, in order.
+    pub async fn each_line(&self, blob: &Blob, mut visit: impl FnMut(u64)) -> Result<()> {
+        let mut last = 0;
+        let note = |Match { n, .. }| {
+            if core::mem::replace(&mut last, n) < n {
+                visit(n);
+            }
+            true
+        };
+        self.each(blob, Seek::Byte(0), usize::MAX, Detail::LineNumbers, note).await
     }
 }
 
@@ -103,37 +103,14 @@ struct Search {
     pattern: Pattern,
     block: TextBlock,
     limit: usize,
+    detail: Detail,
 }
 
 impl Compute for Search {
     type Output = Vec<Match>;
 
     fn run(self, _: Vec<IoResult<Piece>>) -> Vec<Match> {
-        self.pattern.search(&self.block, self.limit)
-    }
-}
-
-/// Shows `visit` the number of each line that matches, in order.
-pub async fn each_match(
-    cx: &Context,
-    blob: &Blob,
-    pattern: &Pattern,
-    mut visit: impl FnMut(u64),
-) -> Result<()> {
-    let (mut blocks, mut window, mut last) = (Blocks::open(blob, Seek::Byte(0)).await?, Window::new(cx), 0);
-    loop {
-        while window.has_room()
-            && let Some(block) = blocks.next().await?
-        {
-            window.push((), cx.compute(Search { pattern: pattern.clone(), block, limit: usize::MAX }));
-        }
-        let Some(((), matches)) = window.next().await? else { return Ok(()) };
-        for Match { n, .. } in matches {
-            // A very long line is in several blocks.
-            if core::mem::replace(&mut last, n) < n {
-                visit(n);
-            }
-        }
+        self.pattern.search(&self.block, self.limit, self.detail)
     }
 }
 
@@ -152,37 +129,27 @@ pub struct Grep<'a> {
 impl<'a> Grep<'a> {
     /// Shows the lines from `first` on, for at most `limit` matches.
     pub async fn new(
-        cx: &Context,
+        searcher: &Searcher,
         blob: &'a Blob,
-        pattern: &Pattern,
         first: u64,
         context: u64,
         limit: usize,
     ) -> Result<Self> {
         // A match just before `first` may still be owed some of its context.
-        let mut blocks = Blocks::open(blob, Seek::AfterNewlines(first.saturating_sub(context + 1))).await?;
-        let (mut window, mut matches) = (Window::new(cx), VecDeque::<Match>::new());
-        let wanted = limit.saturating_add(context as usize);
-        while matches.len() < wanted {
-            let found = match blocks.next().await? {
-                Some(block) => {
-                    window
-                        .admit((), cx.compute(Search { pattern: pattern.clone(), block, limit: wanted }))
-                        .await?
-                }
-                None => match window.next().await? {
-                    None => break,
-                    found => found,
-                },
-            };
-            for found in found.into_iter().flat_map(|((), found)| found) {
-                matches.extend(matches.back().is_none_or(|last| last.n < found.n).then_some(found));
+        let from = Seek::AfterNewlines(first.saturating_sub(context + 1));
+        let (mut matches, wanted) = (VecDeque::<Match>::new(), limit.saturating_add(context as usize));
+        let keep = |found: Match| {
+            match matches.back_mut() {
+                Some(last) if last.n == found.n => last.absorb(found),
+                _ => matches.push_back(found),
             }
-        }
+            matches.len() < wanted
+        };
+        searcher.each(blob, from, wanted, Detail::Excerpts, keep).await?;
         let shown = matches.partition_point(|found| found.n < first);
         let trailing = matches.drain(..shown).next_back().map_or(0, |found| found.n + context);
         matches.truncate(limit);
-        Ok(Self { lines: Lines::new(blob, pattern.style), context, matches, next: first, trailing })
+        Ok(Self { lines: Lines::new(blob, searcher.pattern.style), context, matches, next: first, trailing })
     }
 
     pub async fn next(&mut self) -> Result<Option<Line>> {
@@ -195,6 +162,7 @@ impl<'a> Grep<'a> {
         if let Some(found) = self.matches.pop_front_if(|found| found.n == line.n) {
             (line.is_match, self.trailing) = (true, line.n + self.context);
             line.text = found.excerpt.unwrap_or(line.text);
+            line.match_count = Some(found.count).filter(|count| *count > 1);
         }
         Ok(Some(line))
     }

@@ -25,18 +25,25 @@ pub struct Line {
     /// Where a truncated line starts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<u64>,
+    /// Whether a carriage return has drawn this over other text. `raw` shows all of it.
+    #[serde(skip_serializing_if = "core::ops::Not::not")]
+    pub redrawn: bool,
+    /// Of a line that is not shown whole, if it has several matches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub match_count: Option<usize>,
 }
 
 /// What is taken out of lines before they are matched or shown.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Style {
-    pub keeps_colours: bool,
+    /// With colour codes, and all that carriage returns have drawn over.
+    pub is_raw: bool,
     pub drops_timestamps: bool,
 }
 
 impl Style {
     pub fn apply(self, text: &[u8]) -> Cow<'_, [u8]> {
-        let text = if self.keeps_colours { text.into() } else { strip_colours(text) };
+        let text = if self.is_raw { text.into() } else { strip_colours(text) };
         if self.drops_timestamps { strip_timestamps(&text).into() } else { text }
     }
 }
@@ -72,52 +79,77 @@ impl<'a> Lines<'a> {
             let reader = self.blob.reader(Seek::AfterNewlines(before)).await?;
             (self.at, self.reading) = (reader.start, Some((reader, Bytes::new())));
         }
-        while self.at.offset < self.blob.length {
-            let start = self.at;
-            let kept = self.take_line().await?;
-            if start.newlines == before {
-                let is_cut = self.at.offset - start.offset > kept.len() as u64;
-                return Ok(Some(self.show(start, &kept, is_cut)));
+        loop {
+            let newlines = self.at.newlines;
+            let Some((drawing, redrawn)) = self.take_line().await? else { return Ok(None) };
+            if newlines == before {
+                return Ok(Some(Line { n, redrawn, ..self.show(&drawing) }));
             }
         }
-        Ok(None)
     }
 
-    /// Moves over one line, and returns the start of it.
-    async fn take_line(&mut self) -> Result<Vec<u8>> {
-        let mut kept = Vec::new();
+    /// Moves over one line. Returns what a terminal would leave of it, and whether that has drawn over other text.
+    async fn take_line(&mut self) -> Result<Option<(Drawing, bool)>> {
+        let (start, mut shown, mut is_redrawn) = (self.at.offset, Drawing::default(), false);
+        loop {
+            let (drawing, end) = self.take_drawing().await?;
+            if shown.kept.is_empty() {
+                shown = drawing;
+            } else if !drawing.is_blank() {
+                is_redrawn |= !shown.is_blank();
+                shown = drawing;
+            }
+            if end != Some(b'\r') {
+                self.at.newlines += u64::from(end.is_some());
+                return Ok((self.at.offset > start).then_some((shown, is_redrawn)));
+            }
+        }
+    }
+
+    /// With the byte that has ended it.
+    async fn take_drawing(&mut self) -> Result<(Drawing, Option<u8>)> {
+        let mut drawing = Drawing { offset: self.at.offset, ..Drawing::default() };
+        let other_end = if self.style.is_raw { b'\n' } else { b'\r' };
         while let Some((reader, unread)) = &mut self.reading {
             if unread.is_empty() {
                 let Some(piece) = reader.next().await? else { break };
                 *unread = piece;
             }
-            let newline = memchr::memchr(b'\n', unread);
-            let length = newline.map_or(unread.len(), |at| at + 1);
-            kept.extend_from_slice(&unread[..length.min(KEPT_BYTES - kept.len())]);
-            unread.advance(length);
-            self.at.offset += length as u64;
-            if newline.is_some() {
-                self.at.newlines += 1;
-                return Ok(kept);
+            let length = memchr::memchr2(b'\n', other_end, unread).unwrap_or(unread.len());
+            let (end, room) = (unread.get(length).copied(), KEPT_BYTES - drawing.kept.len());
+            drawing.kept.extend_from_slice(&unread[..length.min(room)]);
+            drawing.is_cut |= length > room;
+            let taken = length + usize::from(end.is_some());
+            unread.advance(taken);
+            self.at.offset += taken as u64;
+            if end.is_some() {
+                return Ok((drawing, end));
             }
         }
-        self.at.offset = self.blob.length;
-        Ok(kept)
+        Ok((drawing, None))
     }
 
-    fn show(&self, start: Position, line: &[u8], is_cut: bool) -> Line {
-        let line = line.strip_suffix(b"\n").unwrap_or(line);
-        let line = line.strip_suffix(b"\r").unwrap_or(line);
-        let line = line.strip_prefix("\u{feff}".as_bytes()).filter(|_| start.offset == 0).unwrap_or(line);
+    fn show(&self, Drawing { offset, kept, is_cut }: &Drawing) -> Line {
+        let line = kept.strip_suffix(b"\r").unwrap_or(kept);
+        let line = line.strip_prefix("\u{feff}".as_bytes()).filter(|_| *offset == 0).unwrap_or(line);
         let mut text = String::from_utf8_lossy(&self.style.apply(line)).into_owned();
-        let truncated = is_cut || text.len() > LINE_BYTES;
+        let truncated = *is_cut || text.len() > LINE_BYTES;
         text.truncate(text.floor_char_boundary(LINE_BYTES));
-        Line {
-            n: start.newlines + 1,
-            text,
-            truncated,
-            offset: truncated.then_some(start.offset),
-            ..Line::default()
-        }
+        Line { text, truncated, offset: truncated.then_some(*offset), ..Line::default() }
+    }
+}
+
+/// A line, or the part of one between two carriage returns.
+#[derive(Default)]
+struct Drawing {
+    offset: u64,
+    /// Its start.
+    kept: Vec<u8>,
+    is_cut: bool,
+}
+
+impl Drawing {
+    fn is_blank(&self) -> bool {
+        !self.is_cut && strip_colours(&self.kept).trim_ascii().is_empty()
     }
 }

@@ -7,11 +7,14 @@ pub mod grep;
 mod lines;
 pub mod merge;
 pub mod patch;
+mod pattern;
+pub mod preview;
 mod timestamps;
 
 pub use self::{
     blocks::{BlockCutter, Blocks, TextBlock},
     colours::strip_colours,
     lines::{Line, Lines, Style},
+    pattern::{Pattern, Sift},
     timestamps::without_timestamp,
 };

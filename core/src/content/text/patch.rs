@@ -90,6 +90,8 @@ pub struct Patch {
     pub text: String,
     pub added: u64,
     pub removed: u64,
+    /// Whether it has the data of a binary file, and no lines.
+    pub is_binary: bool,
 }
 
 pub fn as_text(bytes: &[u8]) -> Option<&str> {
@@ -162,6 +164,7 @@ impl MakePatch {
             patch.text += &format!("--- {from}{}\n+++ {to}{}\n", tab(from), tab(to));
             patch.write_hunks(&lines(before), &lines(after), self.context);
         } else if after.len() < self.binary_bytes {
+            patch.is_binary = true;
             let is_reversible = before.len() < self.binary_bytes;
             patch.text += &binary_patch(old_bytes, new_bytes, is_reversible).ok_or(Omission::Binary)?;
         } else {
@@ -179,7 +182,7 @@ pub fn unified_diff(old: &str, new: &str) -> String {
 }
 
 impl Patch {
-    fn write_hunks(&mut self, old: &[&str], new: &[&str], context: u32) {
+    pub(super) fn write_hunks(&mut self, old: &[&str], new: &[&str], context: u32) {
         let input = intern(old, new);
         let mut diff = Diff::compute(Algorithm::Myers, &input);
         diff.postprocess_lines(&input);

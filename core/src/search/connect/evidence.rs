@@ -77,12 +77,13 @@ pub async fn evidence(cx: &Context, record: &Record) -> Result<String> {
         match source {
             Source::Derived(text) => drop(sift(TextBlock::whole(text.clone())).await?),
             Source::File(node) => {
-                let blob = Blob::in_packs(&packs, node.hash).await?;
-                if blob.reads_as_text().await? {
-                    let mut blocks = Blocks::open(&blob, Seek::Byte(0)).await?;
-                    while let Some(block) = blocks.next().await?
-                        && !sift(block).await?
-                    {}
+                let (mut texts, mut is_full) =
+                    (library::texts_of(Blob::in_packs(&packs, node.hash).await?), false);
+                while !is_full && let Some(text) = texts.next(&mut Default::default()).await? {
+                    let mut blocks = Blocks::open(&text.blob, Seek::Byte(0)).await?;
+                    while !is_full && let Some(block) = blocks.next().await? {
+                        is_full = sift(block).await?;
+                    }
                 }
             }
         }

@@ -95,6 +95,7 @@ impl Connect<'_> {
             source: mode,
         };
         Ok(SearchResult {
+            passed_over: Default::default(),
             hits: suspects
                 .into_iter()
                 .filter(|suspect| suspect.score > 0.0)

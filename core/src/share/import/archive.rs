@@ -2,7 +2,7 @@
 
 use alloc::{collections::BTreeMap, vec::Vec};
 
-use tar::{EntryType, Header, PaxExtensions};
+use tar::{EntryType, Header};
 
 use super::{
     ImportError::Archive,
@@ -10,44 +10,14 @@ use super::{
     unpack::{CUT_SHORT, Unpacker},
 };
 use crate::{
+    content::view::tar::{BLOCK_BYTES, Overrides},
     engine::{limits::MIB, path::RelPath},
     snapshot::tree::{Builder, Built, Entry, Node},
     store::pack::{BlobWriter, PackWriter, Role},
 };
 
-const BLOCK_BYTES: usize = 512;
-
 /// fcheap's own limit on what it extracts.
 const ARCHIVE_BYTES: u64 = 20 << 30;
-
-/// What members that describe the next one have said.
-#[derive(Default)]
-struct Overrides {
-    path: Option<Vec<u8>>,
-    link: Option<Vec<u8>>,
-    size: Option<u64>,
-}
-
-impl Overrides {
-    fn learn(&mut self, kind: EntryType, mut body: Vec<u8>) {
-        match kind {
-            EntryType::XHeader => {
-                for extension in PaxExtensions::new(&body).flatten() {
-                    match extension.key_bytes() {
-                        b"path" => self.path = Some(extension.value_bytes().into()),
-                        b"linkpath" => self.link = Some(extension.value_bytes().into()),
-                        b"size" => self.size = extension.value().ok().and_then(|size| size.parse().ok()),
-                        _ => {}
-                    }
-                }
-            }
-            _ => {
-                body.pop_if(|last| *last == 0);
-                *if kind == EntryType::GNULongName { &mut self.path } else { &mut self.link } = Some(body);
-            }
-        }
-    }
-}
 
 pub async fn store(writer: &mut PackWriter<'_>, mut tar: Unpacker) -> Result<Built> {
     let (mut nodes, mut next, mut total) = (BTreeMap::new(), Overrides::default(), 0u64);
@@ -60,8 +30,7 @@ pub async fn store(writer: &mut PackWriter<'_>, mut tar: Unpacker) -> Result<Bui
         let (Ok(size), kind) = (header.entry_size(), header.entry_type()) else {
             return Err(Archive("a header is damaged"));
         };
-        let describes_next =
-            matches!(kind, EntryType::XHeader | EntryType::GNULongName | EntryType::GNULongLink);
+        let describes_next = Overrides::come_in(kind);
         let size = if describes_next { size } else { next.size.unwrap_or(size) };
         total = total.saturating_add(size).saturating_add(BLOCK_BYTES as u64);
         if total > ARCHIVE_BYTES || describes_next && size > MIB as u64 {

@@ -24,6 +24,8 @@ pub enum FileError {
         "{0:?} is outside the granted directories, or leads outside through a symlink; grant it with `--root DIR`"
     )]
     Outside(String),
+    #[displaydoc("there is no {typed:?} to use, but one that looks the same; copy this: {actual}")]
+    SpeltOtherwise { typed: String, actual: String },
     #[displaydoc(
         "{0:?} is, contains or lies in cairn's store or configuration; name a directory beside them"
     )]
@@ -63,6 +65,7 @@ impl FileError {
             | Self::Store(cause) => cause.into(),
             Self::Git(_, GitError::Unreadable(cause)) => cause.into(),
             Self::Tree(error) => error.kind(),
+            Self::SpeltOtherwise { .. } => ErrorKind::NotFound,
             Self::NoGrant | Self::Outside(_) | Self::Protected(_) => ErrorKind::Refused,
             Self::Malformed(_)
             | Self::SymlinkLoop(_)

@@ -9,7 +9,7 @@ use super::{
     stat_cache::Cached,
 };
 use crate::{
-    content::secrets::Scanner,
+    content::secrets::{Scanner, scan_packed},
     engine::{
         effect::{Compute, IoResult, Kind, Piece, Stamp},
         hash::Hash,
@@ -242,11 +242,14 @@ impl<'a, 'w> Intake<'a, 'w> {
         let small = run.iter_mut().filter_map(|entry| Some((entry.small_and_unknown()?, entry)));
         let mut read_bytes = 0;
         for ((listed, entry), digest) in small.zip(digests) {
-            let Ok((Piece { bytes, stamp }, known)) = digest else { continue };
+            let Ok((Piece { bytes, stamp }, mut known)) = digest else { continue };
             if stamp != listed || bytes.len() as u64 != stamp.size {
                 continue;
             }
-            if let Purpose::Store { writer, .. } = &mut self.purpose {
+            if let Purpose::Store { writer, scans } = &mut self.purpose {
+                if *scans && known.findings.is_none() {
+                    known.findings = Some(scan_packed(&self.cx, bytes.clone()).await?);
+                }
                 writer.put(Role::Content, known.hash, Object::whole(bytes)).await?;
             }
             read_bytes += stamp.size;
@@ -322,7 +325,7 @@ impl Compute for DigestFiles {
 
     fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
         let digest = |piece: Piece| {
-            let findings = self.scanner.as_ref().map(|scanner| scanner.scan(&piece.bytes));
+            let findings = self.scanner.as_ref().and_then(|scanner| scanner.scan(&piece.bytes));
             let known = Known { hash: Hash::of(&piece.bytes), findings };
             (piece, known)
         };

@@ -10,14 +10,14 @@ use super::{
 };
 use crate::{
     content::{
-        detect::reads_as_text,
-        secrets::{Rule, Scan, Scanner},
+        secrets::{Findings, Rule, Scan, Scanner, scan_packed},
+        view::{Reason, Shape},
     },
     engine::{
         effect::{Compute, IoError, IoResult, Kind, Piece, Place, Stamp, only},
         error::wraps,
         hash::{Hash, HashFunction, Hasher},
-        limits::MIB,
+        limits::{MIB, SCANNED_ARCHIVE_BYTES},
         task::{Context, Window},
     },
     store::pack::{
@@ -108,10 +108,17 @@ impl FileReader<'_, '_> {
         let (mut file, mut was_replaced) = (Assembly::default(), false);
         let (mut digests, mut offset, mut is_steady) = (Window::of_width(cx.settings().workers), 0, true);
         let (mut cutting, mut scanner) = (start(0, HashFunction::Blake3.hasher()), self.scanner.clone());
+        let mut scanning = Scanning::AsItPasses;
         let hash = loop {
             let Cuts { hasher, text, overlap, mut chunks, stamp: now, is_last } =
                 cutting.await?.map_err(ReadError::File)?;
-            scanner = scanner.filter(|_| offset > 0 || reads_as_text(&text));
+            if offset == 0 && scanner.is_some() {
+                scanning = Scanning::of(&text, stamp.size);
+                scanner = scanner.filter(|_| matches!(scanning, Scanning::AsItPasses));
+            }
+            if let Scanning::Afterwards(gathered) = &mut scanning {
+                gathered.extend_from_slice(&text[overlap..]);
+            }
             is_steady &= now == stamp;
             writer = writer.filter(|_| is_steady || storing == Storing::Regardless);
             was_replaced |= now.inode != stamp.inode;
@@ -141,8 +148,30 @@ impl FileReader<'_, '_> {
             file.store_held(writer, 0).await?;
             writer.put_recipe(file.recipe, hash).await?;
         }
-        let findings = self.scanner.is_some().then_some(file.scan.findings);
+        let findings = match scanning {
+            Scanning::AsItPasses => scanner.map(|_| file.scan.findings),
+            Scanning::Afterwards(gathered) => Some(scan_packed(cx, gathered.into()).await?),
+            Scanning::Never(reason) => Some(Findings::passed_over(reason)),
+        };
         Ok(Pass { known: Known { hash, findings }, length: offset, is_steady, was_replaced })
+    }
+}
+
+enum Scanning {
+    AsItPasses,
+    /// It is gathered, to be opened.
+    Afterwards(Vec<u8>),
+    Never(Reason),
+}
+
+impl Scanning {
+    fn of(head: &[u8], size: u64) -> Self {
+        match Shape::of(head, None) {
+            Shape::Text | Shape::Padded => Self::AsItPasses,
+            Shape::Binary => Self::Never(Reason::NotText),
+            _ if size > SCANNED_ARCHIVE_BYTES => Self::Never(Reason::TooLarge),
+            _ => Self::Afterwards(Vec::with_capacity(size as usize)),
+        }
     }
 }
 

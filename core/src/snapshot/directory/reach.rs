@@ -9,7 +9,7 @@ use core::cell::RefCell;
 use super::FileError;
 use crate::engine::{
     effect::{Base, IoError, IoResult, Kind, Place, Stat},
-    path::{RelPath, segments, unspell},
+    path::{RelPath, closest, segments, unspell},
     settings::Root,
     task::Context,
 };
@@ -30,11 +30,18 @@ pub struct Located {
     pub given: RelPath,
     /// `None` if nothing is there.
     pub stat: Option<Stat>,
+    /// What was probably meant, if nothing is there.
+    lookalike: Option<RelPath>,
 }
 
 impl Located {
     pub fn existing(&self) -> Result<&Stat, FileError> {
-        self.stat.as_ref().ok_or_else(|| FileError::Unusable(self.given.absolute(), IoError::NotFound))
+        self.stat.as_ref().ok_or_else(|| match &self.lookalike {
+            Some(actual) => {
+                FileError::SpeltOtherwise { typed: self.given.absolute(), actual: actual.absolute() }
+            }
+            None => FileError::Unusable(self.given.absolute(), IoError::NotFound),
+        })
     }
 
     pub fn directory(self) -> Result<Self, FileError> {
@@ -57,7 +64,13 @@ pub fn grant_restore_directory(cx: &Context, name: RelPath) -> Located {
     granted.truncate(RESTORE_DIRECTORIES - 1);
     granted.push_front(name.clone());
     let real = cx.settings().temp.join(&name);
-    Located { place: Place { base: Base::Temp, path: name }, given: real.clone(), real, stat: None }
+    Located {
+        place: Place { base: Base::Temp, path: name },
+        given: real.clone(),
+        real,
+        stat: None,
+        lookalike: None,
+    }
 }
 
 /// The place of a resolved path, if it lies in a grant.
@@ -94,7 +107,16 @@ pub fn is_granted(cx: &Context, path: &RelPath) -> bool {
 }
 
 fn outside(cx: &Context, spelling: &str) -> FileError {
-    if cx.settings().roots.is_empty() { FileError::NoGrant } else { FileError::Outside(spelling.into()) }
+    let typed = from_top(cx, spelling).ok().flatten().and_then(|absolute| RelPath::new(&absolute));
+    let in_root = |root: &Root| {
+        let typed = typed.as_ref()?;
+        typed.respelt_as(&root.given).filter(|actual| actual != typed && actual.starts_with(&root.given))
+    };
+    match cx.settings().roots.iter().find_map(in_root) {
+        Some(actual) => FileError::SpeltOtherwise { typed: spelling.into(), actual: actual.absolute() },
+        None if cx.settings().roots.is_empty() => FileError::NoGrant,
+        None => FileError::Outside(spelling.into()),
+    }
 }
 
 /// Where a path leads within the grants, from `/`. Unlike [`locate`], this gives no right to use what is there.
@@ -127,7 +149,21 @@ pub async fn locate(cx: &Context, spelling: &str) -> Result<Located, FileError> 
     let stat = cx.inspect(&place).await.map_err(|error| FileError::Unusable(spelling.into(), error))?;
     let given = from_top(cx, spelling)?.and_then(|absolute| RelPath::new(&absolute));
     let given = given.filter(|given| is_granted(cx, given)).unwrap_or_else(|| real.clone());
-    Ok(Located { place, real, given, stat })
+    let lookalike = if stat.is_none() { lookalike(cx, &place, &real).await } else { None };
+    Ok(Located { place, real, given, stat, lookalike })
+}
+
+/// It is only ever suggested: with files at stake, a path must not stand for another.
+async fn lookalike(cx: &Context, missing: &Place, real: &RelPath) -> Option<RelPath> {
+    if missing.path.as_bytes().iter().all(|byte| byte.is_ascii_graphic() && *byte != b'\'') {
+        return None;
+    }
+    let mut found = Place { path: RelPath::default(), ..missing.clone() };
+    for name in missing.path.names() {
+        let names = cx.names(&found).await.ok()?;
+        found.path = found.path.child(closest(name, names.iter().map(Vec::as_slice))?);
+    }
+    Some(missing.path.names().fold(real.clone(), |path, _| path.parent()).join(&found.path))
 }
 
 /// The path as it reads from `/`, if there is a directory for it to start at.

@@ -30,7 +30,7 @@ use crate::{
     },
 };
 
-const KIND: &str = "cairn stat cache 3";
+const KIND: &str = "cairn stat cache 4";
 const PAGES_SUFFIX: &str = ".pages";
 const PAGE_FILES: usize = 256;
 const WRITE_BYTES: usize = MIB;

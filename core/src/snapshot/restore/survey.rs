@@ -122,7 +122,7 @@ impl Survey {
         for path in extras.created() {
             unmet.meet(path);
         }
-        unmet.finish()?;
+        unmet.finish(packs, origin.root).await?;
         let Walk { aliases, ignore, histories, .. } = intake.walk;
         Ok((Self { aliases: aliases.unwrap_or_default(), histories, ..survey }, ignore))
     }

@@ -19,6 +19,8 @@ pub enum TreeError {
     Explodes(Hash),
     #[displaydoc("the stash has no {0:?}; fcheap_info lists its files")]
     NoSuchPath(RelPath),
+    #[displaydoc("the stash has no {typed:?}, but one that looks the same; copy this: {stored}")]
+    SpeltOtherwise { typed: RelPath, stored: RelPath },
     #[displaydoc("{STORE_FAILED}: {0}")]
     Io(IoError),
 }
@@ -30,7 +32,7 @@ impl TreeError {
         match self {
             Self::Unreadable { cause, .. } => cause.kind(),
             Self::Io(cause) => cause.into(),
-            Self::NoSuchPath(_) => ErrorKind::NotFound,
+            Self::NoSuchPath(_) | Self::SpeltOtherwise { .. } => ErrorKind::NotFound,
             Self::NotATree(_) | Self::Explodes(_) => ErrorKind::Invalid,
         }
     }

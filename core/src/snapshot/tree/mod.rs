@@ -20,7 +20,7 @@ pub use self::{
     editor::Editor,
     error::TreeError,
     node::{Entry, Node, decode, encode},
-    read::{Expansion, TreeRequest, children, find, read_tree},
+    read::{Expansion, TreeRequest, children, find, find_as_typed, read_tree},
     selection::{Selection, Unmet},
 };
 pub use crate::store::pack::format::is_tree;

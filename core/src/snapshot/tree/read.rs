@@ -9,7 +9,7 @@ use crate::{
         error::Error,
         hash::Hash,
         limits::{MIB, TREE_BYTES},
-        path::RelPath,
+        path::{RelPath, closest},
     },
     store::pack::{Chunks, Content, Fetch, HashSet, Packs},
 };
@@ -53,6 +53,28 @@ pub async fn find(packs: &Packs, root: Hash, path: &RelPath) -> Result<Option<No
         at = entry;
     }
     Ok(Some(at.node))
+}
+
+/// The same for a path that someone typed. It takes a name that only looks right, and stops at the first entry that is
+/// no directory. With the entry comes what is left of the path.
+pub async fn find_as_typed(
+    packs: &Packs,
+    root: Hash,
+    path: &RelPath,
+) -> Result<Option<(Entry, RelPath)>, TreeError> {
+    let mut at = Entry { path: RelPath::default(), node: Node { hash: root, ..Node::directory(0) } };
+    let mut names = path.names();
+    while at.node.is_directory()
+        && let Some(name) = names.next()
+    {
+        let entries = read_tree(packs, &at.path, at.node.hash).await?;
+        let name = closest(name, entries.iter().map(|entry| entry.path.name()));
+        let Some(entry) = entries.iter().find(|entry| Some(entry.path.name()) == name) else {
+            return Ok(None);
+        };
+        at = entry.clone();
+    }
+    Ok(Some((at, names.fold(RelPath::default(), |rest, name| rest.child(name)))))
 }
 
 /// Trees that are on their way out of the packs.

@@ -2,8 +2,11 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::TreeError;
-use crate::engine::path::RelPath;
+use super::{TreeError, find_as_typed};
+use crate::{
+    engine::{hash::Hash, path::RelPath},
+    store::pack::Packs,
+};
 
 /// Files and directories. None means all.
 #[derive(Clone, Debug, Default)]
@@ -40,7 +43,14 @@ impl Unmet {
         self.0.retain(|path| !path.starts_with(directory));
     }
 
-    pub fn finish(mut self) -> Result<(), TreeError> {
-        self.0.pop_first().map_or(Ok(()), |path| Err(TreeError::NoSuchPath(path)))
+    /// `root` is the tree in which they were meant to be.
+    pub async fn finish(mut self, packs: &Packs, root: Hash) -> Result<(), TreeError> {
+        let Some(typed) = self.0.pop_first() else { return Ok(()) };
+        Err(match find_as_typed(packs, root, &typed).await? {
+            Some((entry, rest)) if rest.is_empty() && entry.path != typed => {
+                TreeError::SpeltOtherwise { typed, stored: entry.path }
+            }
+            _ => TreeError::NoSuchPath(typed),
+        })
     }
 }

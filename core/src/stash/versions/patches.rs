@@ -8,7 +8,10 @@ use serde::Serialize;
 use crate::{
     content::{
         Blob,
-        text::patch::{GitMode, MakePatch, Omission, Patch, Rename, Version, forbidden_part},
+        text::{
+            patch::{GitMode, MakePatch, Omission, Patch, Rename, Version, forbidden_part},
+            preview::{is_document, preview},
+        },
     },
     engine::{
         effect::{IoError, Kind, Place},
@@ -174,7 +177,13 @@ impl<'a> PatchPage<'a> {
         Self { cx, sides, context, binaries, patch: Patch::default(), left_out: Vec::new() }
     }
 
-    async fn make(&self, change: &FileChange, binary_bytes: usize) -> Result<OrOmitted<Patch>> {
+    /// With the changed lines of a file that git takes for binary. Archives are opened for that only if `unpacks`.
+    async fn make(
+        &self,
+        change: &FileChange,
+        binary_bytes: usize,
+        unpacks: bool,
+    ) -> Result<(OrOmitted<Patch>, Option<Patch>)> {
         let mut versions = [None, None];
         for (at, (path, node)) in change.paths().into_iter().zip(change.nodes()).enumerate() {
             let Some(node) = node else { continue };
@@ -184,15 +193,29 @@ impl<'a> PatchPage<'a> {
             };
             match content {
                 Ok(bytes) => versions[at] = Some(Version { mode: git_mode(node), bytes }),
-                Err(omission) => return Ok(Err(omission)),
+                Err(omission) => return Ok((Err(omission), None)),
             }
         }
+        let sides = versions.clone().map(|version| Some(version?.bytes));
         let ([old, new], path, rename) = (versions, change.difference.path.clone(), change.rename.clone());
-        Ok(self.cx.compute(MakePatch { path, rename, old, new, context: self.context, binary_bytes }).await?)
+        let made = self
+            .cx
+            .compute(MakePatch { path, rename, old, new, context: self.context, binary_bytes })
+            .await?;
+        let is_binary =
+            made.as_ref().map_or_else(|omission| *omission == Omission::Binary, |patch| patch.is_binary);
+        // All the text of a new archive would bury the rest of the patch.
+        let is_wanted = unpacks && sides.iter().all(Option::is_some)
+            || sides.iter().flatten().all(|side| is_document(side));
+        if is_binary && is_wanted {
+            return Ok((made, preview(self.cx, &change.difference.path, sides, self.context).await?));
+        }
+        Ok((made, None))
     }
 
     pub async fn count(&self, change: &FileChange) -> Result<LineCounts> {
-        let (made, [old, new]) = (self.make(change, 0).await?, change.nodes());
+        let ((made, preview), [old, new]) = (self.make(change, 0, false).await?, change.nodes());
+        let made = preview.map_or(made, Ok);
         let (added, removed) = made.as_ref().map_or((0, 0), |patch| (patch.added, patch.removed));
         let [old_size, new_size] = [old, new].map(|node| node.map_or(0, |node| node.size));
         let note = match old.zip(new) {
@@ -216,26 +239,23 @@ impl<'a> PatchPage<'a> {
             Binaries::Small => SHOWN_BINARY_BYTES,
             Binaries::All => usize::MAX,
         };
-        let made = match change.forbidden_part() {
-            Some(path) => Err(LeftOut { path, reason: Omission::ForbiddenPath }),
-            None if change.is_blocked => {
-                Err(LeftOut { path: change.difference.path.clone(), reason: Omission::Blocked })
-            }
-            None => {
-                let made = self.make(change, binary_bytes).await?;
-                made.map_err(|reason| LeftOut { path: change.difference.path.clone(), reason })
-            }
+        let (path, (made, preview)) = match change.forbidden_part() {
+            Some(path) => (path, (Err(Omission::ForbiddenPath), None)),
+            None if change.is_blocked => (change.difference.path.clone(), (Err(Omission::Blocked), None)),
+            None => (change.difference.path.clone(), self.make(change, binary_bytes, true).await?),
         };
-        let made = match made {
-            Ok(made) => made,
-            Err(left_out) => {
-                if self.left_out.last() != Some(&left_out) {
-                    // Like the first piece of a patch, it is taken in any case.
-                    page.admits(&left_out);
-                    self.left_out.push(left_out);
-                }
-                return Ok(None);
+        let made = made.unwrap_or_else(|reason| {
+            let left_out = LeftOut { path, reason };
+            if offset == 0 && self.left_out.last() != Some(&left_out) {
+                // Like the first piece of a patch, it is taken in any case.
+                page.admits(&left_out);
+                self.left_out.push(left_out);
             }
+            Patch::default()
+        });
+        let made = match preview {
+            Some(preview) => Patch { text: preview.text + &made.text, ..preview },
+            None => made,
         };
         if offset == 0 {
             self.patch.added += made.added;

@@ -11,7 +11,10 @@ use serde::Serialize;
 
 use super::{Ending, Kept, OUTPUT_FILE, RECORD_FILE, Run, RunId, all, name::Name, places};
 use crate::{
-    content::digest::{Baseline, Digester, Pieces, render},
+    content::{
+        Pieces,
+        digest::{Baseline, Digester, render},
+    },
     engine::{
         effect::{Base, Change, Exit, IoResult, Place, Source, ask},
         error::Error,

@@ -1,11 +1,14 @@
 //! Blobs, what is read of them, and the manual.
 
-use alloc::{format, string::String};
+use alloc::{
+    format,
+    string::{String, ToString},
+};
 
 use super::{Brief, Tell, Voice, count, plain, revisions::credit_cells, size};
 use crate::{
     content::text::Line,
-    engine::hash::Hash,
+    engine::{hash::Hash, limits::MATCHES_PER_LINE},
     tools::{
         Body, Listed,
         cas::{Added, Described, Excerpt, View},
@@ -60,7 +63,13 @@ fn numbered(line: &Line, is_grep: bool) -> String {
         (true, Some(offset)) => format!(" [cut; it starts at offset {offset}]"),
         (true, None) => " [cut]".into(),
     };
-    format!("{path}{}{mark}{}{cut}\n", line.n, line.text)
+    let count = match line.match_count {
+        Some(MATCHES_PER_LINE) => format!(" [{MATCHES_PER_LINE} or more matches]"),
+        Some(count) => format!(" [{count} matches]"),
+        None => String::new(),
+    };
+    let redrawn = if line.redrawn { " [redrawn]" } else { "" };
+    format!("{path}{}{mark}{}{count}{cut}{redrawn}\n", line.n, line.text)
 }
 
 impl Tell for Excerpt {
@@ -79,6 +88,12 @@ impl Tell for Excerpt {
                     .lines(files.iter().map(|file| format!("{}:{}", file.path, file.count)))
                     .remarks(others.map(|others| format!("and {} with matches", count(others, "other file"))))
                     .lines([total])
+            }
+            View::Members { members } => {
+                let row = |path, bytes: u64| {
+                    format!("{}  {path}", voice.either(bytes.to_string(), format!("{:>11}", size(bytes))))
+                };
+                brief.lines(members.iter().map(|member| row(&member.path, member.size)))
             }
             View::Digest { digest, .. } => brief.content(digest),
             View::Bytes { body, .. } => brief.and(body.tell(voice)),
@@ -107,7 +122,10 @@ impl Tell for Excerpt {
                     .remarks([format!("It has forked into {head_count} heads. Join them with {join}.")])
             }
         };
-        brief.more(&self.next_cursor)
+        brief
+            .passed_over(voice, "Passed over", &self.passed_over)
+            .warnings(&self.warning)
+            .more(&self.next_cursor)
     }
 }
 

@@ -17,12 +17,12 @@ const TOOLS: [Daily; 15] = [
     Daily { name: "cas_add", purpose: "Store text, to pass on by its hash.", arguments: &[("content", "")] },
     Daily {
         name: "cas_read",
-        purpose: "Read part of a blob (hash), a run or stashed file (stash_id, path), or a plan or note (subject). Also shows images.",
+        purpose: "Read part of a blob (hash), a run or stashed file (stash_id, path), or a plan or note (subject). Also shows images, and opens archives and PDFs: logs.zip/a.txt.",
         arguments: &[
             ("hash", ""), ("stash_id", ""), ("path", ""), ("subject", ""),
             ("digest", "What went wrong in a long log. Try it first"), ("against", "A passing run, for digest"),
             ("grep", "Regex. With no path, all files"), ("ignore_case", ""), ("context", ""), ("count", ""), ("last_matches", ""),
-            ("start_line", ""), ("line_count", ""), ("tail", ""), ("no_timestamps", ""), ("budget", "Bytes, up to 32000"), ("region", "Of an image"), ("cursor", ""),
+            ("start_line", ""), ("line_count", ""), ("tail", ""), ("no_timestamps", ""), ("budget", "Bytes, up to 32000"), ("region", "Of an image"), ("encoding", ""), ("cursor", ""),
         ],
     },
     Daily { name: "evo_list", purpose: "List this project's plans and notes.", arguments: &[("cursor", "")] },

@@ -22,7 +22,7 @@ pub use self::{
     turns::describe_gap,
     words::{count, escape, one_line, plain, size, word},
 };
-use crate::stash::StashId;
+use crate::{content::view::PassedOver, stash::StashId};
 
 pub trait Tell {
     fn tell(&self, voice: &Voice) -> Brief;
@@ -127,6 +127,12 @@ impl Brief {
 
     fn warnings(self, warnings: impl IntoIterator<Item = impl Display>) -> Self {
         self.with(warnings.into_iter().map(|warning| Part::Warning(warning.to_string())))
+    }
+
+    /// That pictures and programs are no text is only a remark.
+    fn passed_over(self, voice: &Voice, what: &str, passed: &PassedOver) -> Self {
+        let line = (!passed.is_empty()).then(|| format!("{what}: {}", passed.describe(voice.either(2, 5))));
+        if passed.is_surprising() { self.warnings(line) } else { self.remarks(line) }
     }
 
     fn more(self, cursor: &Option<String>) -> Self {

@@ -40,6 +40,12 @@ impl Tell for SaveResult {
             .warnings(self.warning)
             .warnings(&self.secrets_warning)
             .remarks(first_few(voice, secrets, self.secret_count as usize))
+            .passed_over(voice, "Not scanned for secrets", &self.not_scanned)
+            .passed_over(
+                voice,
+                "Not indexed",
+                self.indexed.as_ref().map_or(&Default::default(), |it| &it.passed_over),
+            )
             .warnings(first_few(voice, skipped, self.skipped_count))
     }
 }
@@ -104,7 +110,12 @@ impl Tell for Manifest {
             let size = voice.either(file.size.to_string(), format!("{:>11}", size(file.size)));
             format!("{size}  {}{link}", file.path)
         });
-        Brief::default().table(&[], rows).lines([""]).lines(files).more(&self.next_cursor)
+        Brief::default()
+            .table(&[], rows)
+            .lines([""])
+            .lines(files)
+            .passed_over(voice, "Passed over", &self.passed_over)
+            .more(&self.next_cursor)
     }
 }
 
@@ -178,6 +189,7 @@ impl Tell for Hits {
     fn tell(&self, voice: &Voice) -> Brief {
         hits(voice, &self.result, |voice, hit| format!("  in {}", voice.id(&hit.stash_id)))
             .remarks((self.result.is_empty() && self.warning.is_none()).then_some("Nothing found."))
+            .passed_over(voice, "Passed over", &self.passed_over)
             .warnings(&self.warning)
             .more(&self.next_cursor)
     }
@@ -188,6 +200,7 @@ impl Tell for Analyzed {
         let pending = self.indexed.vectors_pending.filter(|pending| *pending > 0);
         hits(voice, self.search_results.iter().flatten(), |_, _| String::new())
             .remarks([format!("Indexed {}.", count(self.indexed.files_indexed, "document"))])
+            .passed_over(voice, "Passed over", &self.indexed.passed_over)
             .remarks(pending.map(|pending| {
                 format!("{} still lack vectors; repeat this to go on.", count(pending, "passage"))
             }))

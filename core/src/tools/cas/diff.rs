@@ -99,7 +99,7 @@ impl Operation for CasDiff {
                 break;
             }
         }
-        let Patch { text, added, removed } = patches.patch;
+        let Patch { text, added, removed, .. } = patches.patch;
         let (left_out, warning) = (patches.left_out, changes.warning());
         let (image, next_cursor) = (compared.and_then(Result::ok), next.map(Cursor::spell));
         Ok(Diffed { patch: text, added, removed, left_out, warning, image, image_error, next_cursor })

@@ -69,7 +69,7 @@ impl Operation for Connect {
         };
         let query = Query { text: &text, limit: argument::hits(self.limit, 10), mode: self.mode };
         let source = self.query.trim().is_empty().then_some(&record);
-        let SearchResult { hits, warning } = connect::Connect {
+        let SearchResult { hits, warning, .. } = connect::Connect {
             stash: &record.id,
             drawn_from: source,
             codebase: &codebase,

@@ -3,15 +3,21 @@ use alloc::{string::String, vec::Vec};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Manifest;
+use super::{Manifest, manifest::File};
 use crate::{
+    content::{
+        Blob,
+        view::{Item, Opened, PassedOver, Purpose, Reason},
+    },
     engine::{
+        effect::Kind,
+        hash::Hash,
         json,
         page::Page,
-        path::{RelPath, unspell},
+        path::{RelPath, segments, unspell},
         task::{Access, Caller, Context, Domain},
     },
-    snapshot::tree::Selection,
+    snapshot::tree::{self, Selection},
     stash::StashError,
     store::pack::Packs,
     timeline::{TimelineError, stand_in},
@@ -51,6 +57,13 @@ impl Operation for Info {
 async fn describe(cx: &Context, id: &str, prefix: &[u8], skipped: usize) -> Result<Manifest, TimelineError> {
     let (record, packs) = Packs::after(cx, stand_in::named(cx, id)).await?;
     let directory = memchr::memrchr(b'/', prefix).and_then(|slash| RelPath::new(&prefix[..slash]));
+    let mut passed = PassedOver::default();
+    if let Some(members) = in_archive(&packs, record.root, prefix, skipped, &mut passed).await? {
+        let passed = passed.within(cx, Page::new(cx).share(16).room());
+        let mut manifest = Manifest::new(cx, &record, members, skipped, Page::new(cx).beside(&passed));
+        manifest.passed_over = passed;
+        return Ok(manifest);
+    }
     let mut cursor = record.cursor(&packs, Selection(Vec::from_iter(directory)));
     let (mut files, mut to_skip) = (Vec::new(), skipped);
     while files.len() < cx.page_items()
@@ -63,7 +76,7 @@ async fn describe(cx: &Context, id: &str, prefix: &[u8], skipped: usize) -> Resu
         if path.starts_with(prefix) && !entry.node.is_directory() {
             match to_skip.checked_sub(1) {
                 Some(fewer) => to_skip = fewer,
-                None => files.push(entry),
+                None => files.push(entry.into()),
             }
         }
     }
@@ -72,6 +85,48 @@ async fn describe(cx: &Context, id: &str, prefix: &[u8], skipped: usize) -> Resu
         manifest.skipped = record.skipped;
     }
     Ok(manifest)
+}
+
+/// A page of members, if `prefix` leads into an archive.
+async fn in_archive(
+    packs: &Packs,
+    root: Hash,
+    prefix: &[u8],
+    mut to_skip: usize,
+    passed: &mut PassedOver,
+) -> Result<Option<Vec<File>>, StashError> {
+    let Some(slash) = memchr::memrchr(b'/', prefix) else { return Ok(None) };
+    let found = tree::find_as_typed(packs, root, &RelPath::new(&prefix[..slash]).unwrap_or_default()).await?;
+    let Some((file, rest)) = found.filter(|(entry, _)| entry.node.kind == Kind::File) else {
+        return Ok(None);
+    };
+    let item = Item::new(Blob::in_packs(packs, file.node.hash).await?, file.path.clone(), Purpose::Read);
+    let opened = match item.find(&rest).await? {
+        Ok(archive) => archive.open().await?,
+        Err(flaw) => Opened::Closed(flaw.unwrap_or(Reason::NotText)),
+    };
+    let mut members = match opened {
+        Opened::Archive(members) => members,
+        Opened::Text(_) | Opened::Closed(Reason::NotText) => return Ok(None),
+        Opened::Closed(reason) => {
+            passed.add(file.path.join(&rest), reason);
+            return Ok(Some(Vec::new()));
+        }
+    };
+    let (depth, start_of_name, mut files) =
+        (segments(&prefix[..slash]).count(), &prefix[slash + 1..], Vec::new());
+    while files.len() < packs.cx.page_items()
+        && let Some(Item { path, size, .. }) = members.next().await?
+    {
+        if path.names().nth(depth).is_some_and(|name| name.starts_with(start_of_name)) {
+            match to_skip.checked_sub(1) {
+                Some(fewer) => to_skip = fewer,
+                None => files.push(File::member(path, size)),
+            }
+        }
+    }
+    members.note_flaw(passed);
+    Ok(Some(files))
 }
 
 pub struct StashResource;

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
+    content::view::PassedOver,
     engine::{
         effect::Kind,
         hash::Hash,
@@ -49,6 +50,9 @@ pub struct Manifest {
     /// Only in a person's `info`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<RelPath>,
+    /// An archive that could not be listed to its end.
+    #[serde(skip_serializing_if = "PassedOver::is_empty")]
+    pub passed_over: PassedOver,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_cursor: Option<String>,
 }
@@ -57,7 +61,9 @@ pub struct Manifest {
 pub struct File {
     pub path: RelPath,
     pub size: u64,
-    hash: Hash,
+    /// A member of an archive has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hash: Option<Hash>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link: Option<String>,
 }
@@ -65,13 +71,19 @@ pub struct File {
 impl From<Entry> for File {
     fn from(Entry { path, node }: Entry) -> Self {
         let link = if let Kind::Symlink(target) = &node.kind { Some(spell(target)) } else { None };
-        Self { path, size: node.size, hash: node.hash, link }
+        Self { path, size: node.size, hash: Some(node.hash), link }
+    }
+}
+
+impl File {
+    pub(super) fn member(path: RelPath, size: u64) -> Self {
+        Self { path, size, hash: None, link: None }
     }
 }
 
 impl Manifest {
     /// It lists those of `files` that fit `page`, which follow `skipped` others.
-    pub(super) fn new(cx: &Context, record: &Record, files: Vec<Entry>, skipped: usize, page: Page) -> Self {
+    pub(super) fn new(cx: &Context, record: &Record, files: Vec<File>, skipped: usize, page: Page) -> Self {
         let mut manifest = Self {
             schema_version: "1.0",
             id: record.id.clone(),
@@ -93,9 +105,10 @@ impl Manifest {
             files: Vec::new(),
             custom: record.custom.clone(),
             skipped: Vec::new(),
+            passed_over: PassedOver::default(),
             next_cursor: None,
         };
-        let (files, more) = page.beside(&manifest).fill(files.into_iter().map(File::from));
+        let (files, more) = page.beside(&manifest).fill(files);
         manifest.next_cursor = more.then(|| (skipped + files.len()).to_string());
         Self { files, ..manifest }
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Manifest;
 use crate::{
-    content::digest::Pieces,
+    content::{Pieces, view::PassedOver},
     engine::{
         effect::{Place, Source},
         error::Error,
@@ -83,6 +83,9 @@ pub struct SaveResult {
     pub secrets_warning: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<Finding>,
+    /// They are saved all the same.
+    #[serde(skip_serializing_if = "PassedOver::is_empty")]
+    pub not_scanned: PassedOver,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub indexed: Option<Indexed>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -196,12 +199,20 @@ impl SaveStash {
             page.share(8).cut(failed.into_iter().chain(others).cloned()),
         );
         let is_ignored = record.scope == Scope::Directory && Ignore::new(&record.rules).leaves_out_top();
-        let rest = page.beside(&(&secrets, &skipped, &indexed, &index_error));
+        let not_scanned = snapshot.secrets.not_scanned.within(cx, page.share(16).room());
+        let rest = page.beside(&(&secrets, &not_scanned, &skipped, &indexed, &index_error));
         Ok(SaveResult {
-            manifest: Manifest::new(cx, &record, snapshot.first_files, 0, rest),
+            manifest: Manifest::new(
+                cx,
+                &record,
+                snapshot.first_files.into_iter().map(Into::into).collect(),
+                0,
+                rest,
+            ),
             secrets_warning: (found > 0)
                 .then(|| format!("{found} possible secret(s) in this stash; check them before it is shared")),
             secrets,
+            not_scanned,
             indexed,
             index_error,
             stored_bytes,

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    content::view::PassedOver,
     engine::{
         json,
         page::Page,
@@ -42,6 +43,8 @@ pub struct Hits {
     /// Why the search was less than what was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
+    #[serde(skip_serializing_if = "PassedOver::is_empty")]
+    pub passed_over: PassedOver,
 }
 
 impl Reply for Hits {
@@ -50,6 +53,8 @@ impl Reply for Hits {
             Some(json::to_string(&self.result)),
             self.next_cursor.as_deref().map(go_on),
             self.warning.clone(),
+            (!self.passed_over.is_empty())
+                .then(|| alloc::format!("Passed over: {}", self.passed_over.describe(3))),
         ];
         texts.into_iter().flatten().map(Block::text).collect()
     }
@@ -85,8 +90,15 @@ impl Operation for Search {
             limit: argument::hits(self.limit, 20),
             mode: self.mode,
         };
-        let SearchResult { hits, warning } = search::find(cx, &query, only.as_ref()).await?;
-        let (result, more) = Page::new(cx).beside(&warning).fill(hits.into_iter().skip(skipped));
-        Ok(Hits { next_cursor: more.then(|| alloc::format!("{}", skipped + result.len())), result, warning })
+        let SearchResult { hits, warning, passed_over } = search::find(cx, &query, only.as_ref()).await?;
+        let passed_over = passed_over.within(cx, Page::new(cx).share(16).room());
+        let (result, more) =
+            Page::new(cx).beside(&(&warning, &passed_over)).fill(hits.into_iter().skip(skipped));
+        Ok(Hits {
+            next_cursor: more.then(|| alloc::format!("{}", skipped + result.len())),
+            result,
+            warning,
+            passed_over,
+        })
     }
 }

@@ -5,12 +5,14 @@ use alloc::{format, string::String, vec::Vec};
 use super::{CasRead, Excerpt, Target, View};
 use crate::{
     content::{
-        Blob,
-        digest::{Baseline, Digester, Offers, Pieces, render},
+        Blob, Pieces,
+        detect::SAMPLE_BYTES,
+        digest::{Baseline, Digester, Offers, render},
+        view::{Encoding, Item, PassedOver, Purpose, Reason, Shape, Texts},
     },
     engine::{
-        effect::{Kind, Source},
-        limits::{DIGEST_BYTES, DIGEST_FILES},
+        effect::Source,
+        limits::{DIGEST_BYTES, DIGEST_FILES, MIB, ZIP_BYTES},
         page::Page,
         path::RelPath,
         task::Context,
@@ -18,14 +20,14 @@ use crate::{
     snapshot::tree::{Entry, Selection},
     stash::Record,
     store::pack::Packs,
-    tools::{Operation, ToolError, argument},
+    tools::{Operation, ToolError, argument, brief::plain},
 };
 
 /// No budget has room for more files, and each takes memory.
 const COMPETING_FILES: usize = 64;
 const LEGEND: &str = "Lines with + are new.\n";
-/// For what is said of the files that are not shown.
-const TRAILER_BYTES: usize = 72;
+/// For the count of the files that are not shown.
+const TRAILER_BYTES: usize = 48;
 
 pub enum LogSource {
     /// The command's.
@@ -34,40 +36,98 @@ pub enum LogSource {
     Stored(String),
 }
 
+enum Logs {
+    /// Plain text on the command's input, which may be of any length.
+    Streamed(Pieces),
+    Held(Target),
+}
+
+impl Logs {
+    async fn open(
+        cx: &Context,
+        source: LogSource,
+        path: &str,
+        encoding: Option<&'static Encoding>,
+    ) -> Result<Self, ToolError> {
+        let target = match source {
+            LogSource::Stored(id) if path.is_empty() => {
+                return Ok(Self::Held(Target::of_any(cx, &id).await?));
+            }
+            LogSource::Stored(id) => return Ok(Self::Held(Target::in_stash(cx, &id, path).await?)),
+            LogSource::Input => {
+                let mut pieces = Pieces::from(cx, Source::Input);
+                let head = pieces.peek(SAMPLE_BYTES).await?;
+                if Shape::of(&head, encoding) == Shape::Text && path.is_empty() {
+                    return Ok(Self::Streamed(pieces));
+                }
+                let file = if Shape::of(&head, encoding).needs_opening() {
+                    pieces.peek(ZIP_BYTES + 1).await?
+                } else {
+                    head
+                };
+                if file.len() > ZIP_BYTES {
+                    return Err(ToolError::invalid(format!(
+                        "it is packed or encoded, and over {} MiB; `cairn save` it, and digest that stash",
+                        ZIP_BYTES / MIB
+                    )));
+                }
+                Target::of_blob(Blob::held(cx, file))
+            }
+        };
+        Ok(Self::Held(target.inside(&argument::inner_path(path)?).await?))
+    }
+
+    /// Shows `visit` each text, with its path unless it is all that was asked for.
+    async fn each(
+        self,
+        encoding: Option<&'static Encoding>,
+        mut visit: impl AsyncFnMut(Option<RelPath>, Pieces) -> Result<(), ToolError>,
+    ) -> Result<PassedOver, ToolError> {
+        let mut passed = PassedOver::default();
+        let mut each_in = async |file: Item, is_alone: bool| {
+            let (own_path, mut texts) = (file.path.clone(), Texts::of(file.encoded(encoding)));
+            while let Some(text) = texts.next(&mut passed).await? {
+                let pieces = Pieces::of(&text.blob).await?;
+                visit(Some(text.path).filter(|path| !is_alone || *path != own_path), pieces).await?;
+            }
+            Ok::<_, ToolError>(())
+        };
+        match self {
+            Self::Streamed(pieces) => visit(None, pieces).await?,
+            Self::Held(Target::File(file)) => each_in(*file, true).await?,
+            Self::Held(Target::Directory(packs, record, path)) => {
+                for Entry { path, node } in files(&packs, &record, path).await? {
+                    each_in(Item::new(Blob::in_packs(&packs, node.hash).await?, path, Purpose::Read), false)
+                        .await?;
+                }
+            }
+        }
+        Ok(passed)
+    }
+}
+
 /// Reads the log of a passing run.
-pub struct LearnBaseline(pub LogSource);
+pub struct LearnBaseline {
+    pub log: LogSource,
+    pub encoding: String,
+}
 
 impl Operation for LearnBaseline {
     type Output = Baseline;
 
     async fn run(self, cx: &Context) -> Result<Baseline, ToolError> {
-        let mut baseline = Baseline::default();
-        let target = match self.0 {
-            LogSource::Stored(argument) => Target::of_any(cx, &argument).await?,
-            LogSource::Input => {
-                baseline.learn(cx, Pieces::from(cx, Source::Input)).await?;
-                return Ok(baseline);
-            }
-        };
-        match target {
-            Target::File(blob) => baseline.learn(cx, Pieces::of(&blob).await?).await?,
-            Target::Directory(packs, record, path) => {
-                for file in files(&packs, &record, path).await? {
-                    let blob = Blob::in_packs(&packs, file.node.hash).await?;
-                    if blob.reads_as_text().await? {
-                        baseline.learn(cx, Pieces::of(&blob).await?).await?;
-                    }
-                }
-            }
-        }
+        let (mut baseline, encoding) = (Baseline::default(), argument::encoding(&self.encoding)?);
+        let logs = Logs::open(cx, self.log, "", encoding).await?;
+        logs.each(encoding, async |_, pieces| Ok(baseline.learn(cx, pieces).await?)).await?;
         Ok(baseline)
     }
 }
 
 pub struct Digest {
     pub log: LogSource,
-    /// Inside a stash.
+    /// Inside a stash or an archive.
     pub path: String,
+    pub encoding: String,
     pub baseline: Option<Baseline>,
     pub budget: usize,
 }
@@ -76,30 +136,29 @@ impl Operation for Digest {
     type Output = Excerpt;
 
     async fn run(self, cx: &Context) -> Result<Excerpt, ToolError> {
-        let brief = Brief { cx, baseline: self.baseline, budget: self.budget };
-        match self.log {
-            LogSource::Input => brief.of_log(Pieces::from(cx, Source::Input)).await,
-            LogSource::Stored(id) if self.path.is_empty() => brief.of(Target::of_any(cx, &id).await?).await,
-            LogSource::Stored(id) => brief.of(Target::in_stash(cx, &id, &self.path).await?).await,
-        }
+        let encoding = argument::encoding(&self.encoding)?;
+        let logs = Logs::open(cx, self.log, &self.path, encoding).await?;
+        Brief { cx, encoding, baseline: self.baseline, budget: self.budget }.of(logs).await
     }
 }
 
 impl CasRead {
     pub(super) async fn digest(&self, cx: &Context, target: Target) -> Result<Excerpt, ToolError> {
-        let baseline = match argument::given(self.against.clone()) {
-            Some(against) => Some(LearnBaseline(LogSource::Stored(against)).run(cx).await?),
+        let baseline = match argument::given(self.against.clone()).map(LogSource::Stored) {
+            Some(log) => Some(LearnBaseline { log, encoding: self.encoding.clone() }.run(cx).await?),
             None => None,
         };
         let budget = argument::budget(self.budget)?.unwrap_or(DIGEST_BYTES).min(Page::largest(cx).room());
-        Brief { cx, baseline, budget }.of(target).await
+        Brief { cx, encoding: argument::encoding(&self.encoding)?, baseline, budget }
+            .of(Logs::Held(target))
+            .await
     }
 }
 
 async fn files(packs: &Packs, record: &Record, path: RelPath) -> Result<Vec<Entry>, ToolError> {
     let (mut cursor, mut files) = (record.cursor(packs, Selection(Vec::from([path]))), Vec::new());
     while let Some(batch) = cursor.next_files().await? {
-        files.extend(batch.into_iter().filter(|file| file.node.kind == Kind::File));
+        files.extend(batch);
         if files.len() > DIGEST_FILES {
             return Err(ToolError::invalid(format!(
                 "a digest reads at most {DIGEST_FILES} files; give the `path` of the logs in the stash"
@@ -111,27 +170,41 @@ async fn files(packs: &Packs, record: &Record, path: RelPath) -> Result<Vec<Entr
 
 struct Brief<'a> {
     cx: &'a Context,
+    encoding: Option<&'static Encoding>,
     baseline: Option<Baseline>,
     budget: usize,
 }
 
 impl Brief<'_> {
-    async fn of(&self, target: Target) -> Result<Excerpt, ToolError> {
-        match target {
-            Target::File(blob) => self.of_log(Pieces::of(&blob).await?).await,
-            Target::Directory(packs, record, path) => {
-                self.of_files(&packs, files(&packs, &record, path).await?).await
-            }
+    async fn of(&self, logs: Logs) -> Result<Excerpt, ToolError> {
+        let is_directory = matches!(logs, Logs::Held(Target::Directory(..)));
+        let (mut best, mut length, mut total_lines, mut titled) = (Vec::<(String, Offers)>::new(), 0, 0, 0);
+        let read = async |path: Option<RelPath>, pieces| {
+            let digester = Digester::read(self.cx, pieces, self.baseline.clone()).await?;
+            length += digester.length;
+            let offers = digester.finish(self.budget).await.map_err(ToolError::io)?;
+            (total_lines, titled) = (total_lines + offers.line_count, titled + usize::from(path.is_some()));
+            let title = path.map(|path| format!("== {}\n", format!("{path}").escape_debug()));
+            best.insert(
+                best.partition_point(|(_, other)| other.trouble >= offers.trouble),
+                (title.unwrap_or_default(), offers),
+            );
+            best.truncate(COMPETING_FILES);
+            Ok(())
+        };
+        let passed = logs.each(self.encoding, read).await?;
+        if best.is_empty() && !is_directory {
+            return Err(no_text(&passed));
         }
-    }
-
-    /// With its length. `None` if it is not text.
-    async fn read(&self, pieces: Pieces) -> Result<Option<(u64, Offers)>, ToolError> {
-        let digester = Digester::read(self.cx, pieces, self.baseline.clone()).await?;
-        if !digester.is_text() {
-            return Ok(None);
-        }
-        Ok(Some((digester.length, digester.finish(self.budget).await.map_err(ToolError::io)?)))
+        let (legend, omissions) = (self.legend(&best), self.omissions(&passed));
+        let room = self.budget - legend.len() - omissions.len() - if titled > 0 { TRAILER_BYTES } else { 0 };
+        let (text, shown) = render(&best, room);
+        let trailer = match titled.saturating_sub(shown) {
+            0 => String::new(),
+            others => format!("Not shown: {others} of {titled} files.\n"),
+        };
+        let digest = format!("{legend}{text}{trailer}{omissions}");
+        Ok(Excerpt::new(length, View::Digest { total_lines, digest }, None))
     }
 
     fn legend(&self, logs: &[(String, Offers)]) -> &'static str {
@@ -142,39 +215,23 @@ impl Brief<'_> {
         }
     }
 
-    async fn of_log(&self, pieces: Pieces) -> Result<Excerpt, ToolError> {
-        let (length, offers) = self.read(pieces).await?.ok_or_else(|| {
-            ToolError::invalid("this is not text, so it has no digest; unpack it, or convert it to UTF-8")
-        })?;
-        let (total_lines, logs) = (offers.line_count, [(String::new(), offers)]);
-        let legend = self.legend(&logs);
-        let digest = format!("{legend}{}", render(&logs, self.budget - legend.len()).0);
-        Ok(Excerpt::new(length, View::Digest { total_lines, digest }, None))
-    }
-
-    async fn of_files(&self, packs: &Packs, files: Vec<Entry>) -> Result<Excerpt, ToolError> {
-        let (mut logs, mut length, mut total_lines, mut binaries) = (Vec::<(String, Offers)>::new(), 0, 0, 0);
-        for file in &files {
-            let pieces = Pieces::of(&Blob::in_packs(packs, file.node.hash).await?).await?;
-            let Some((size, offers)) = self.read(pieces).await? else {
-                binaries += 1;
-                continue;
-            };
-            (length, total_lines) = (length + size, total_lines + offers.line_count);
-            let at = logs.partition_point(|(_, other)| other.trouble >= offers.trouble);
-            logs.insert(at, (format!("== {}\n", format!("{}", file.path).escape_debug()), offers));
-            logs.truncate(COMPETING_FILES);
+    /// As many names as a small part of the budget has room for.
+    fn omissions(&self, passed: &PassedOver) -> String {
+        let mut spellings = [3, 1, 0].into_iter().map(|most| plain(passed.describe(most)));
+        match spellings.find(|names| names.len() <= self.budget / 8) {
+            _ if passed.is_empty() => String::new(),
+            Some(names) => format!("Passed over: {names}\n"),
+            None => format!("Passed over: {}\n", passed.count()),
         }
-        let legend = self.legend(&logs);
-        let (text, shown) = render(&logs, self.budget - legend.len() - TRAILER_BYTES);
-        let trailer = match (files.len() - shown, binaries) {
-            (0, _) => String::new(),
-            (others, 0) => format!("Not shown: {others} of {} files.\n", files.len()),
-            (others, _) => {
-                format!("Not shown: {others} of {} files, {binaries} of them not text.\n", files.len())
-            }
-        };
-        let digest = format!("{legend}{text}{trailer}");
-        Ok(Excerpt::new(length, View::Digest { total_lines, digest }, None))
     }
+}
+
+fn no_text(passed: &PassedOver) -> ToolError {
+    ToolError::invalid(match Vec::from_iter(passed.by_reason())[..] {
+        [] => "the archive is empty, so it has no digest".into(),
+        [(Reason::NotText, _)] => {
+            "this is not text, so it has no digest; give its `encoding`, if it is UTF-16".into()
+        }
+        _ => format!("there is no text to digest in {}", passed.describe(3)),
+    })
 }

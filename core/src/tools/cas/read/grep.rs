@@ -1,114 +1,51 @@
-//! Matching lines, of one blob or of all the files below a directory.
+//! Matching lines, of one file or of all the files below a directory.
 
 use alloc::{collections::VecDeque, format, vec::Vec};
 
-use super::{CasRead, Excerpt, FileCount, Target, View, last_that_fit};
+use super::{
+    CasRead, Excerpt, FileCount, Target, View, last_that_fit,
+    search::{Search, Searched, Spot, Visitor},
+};
 use crate::{
     content::{
-        Blob,
         text::{
-            Line,
-            grep::{Grep, Pattern, Sift, each_match},
+            Line, Pattern,
+            grep::{Grep, Searcher},
         },
+        view::Text,
     },
     engine::{
         limits::{CONTEXT_LINES, MIB},
         page::Page,
         path::RelPath,
-        task::{Context, Window},
+        task::Context,
     },
-    snapshot::tree::Selection,
-    stash::versions::Cursor,
-    store::pack::Batch,
     tools::{ToolError, argument},
 };
 
 /// No line takes less of a page.
 pub const SHORTEST_LINE_BYTES: usize = 30;
 
-/// A file that may have a match.
-struct Candidate<'a> {
-    /// Its number among the target's files.
-    index: usize,
-    path: Option<&'a RelPath>,
-    blob: &'a Blob,
-}
-
-/// What is done with each such file.
-trait Visitor {
-    /// Returns whether it wants more.
-    async fn visit(&mut self, file: Candidate<'_>) -> Result<bool, ToolError>;
-}
-
-struct Search<'a> {
-    cx: &'a Context,
-    target: &'a Target,
-    pattern: Pattern,
-}
-
-impl Search<'_> {
-    /// Begins at file number `first`. Workers sift out the small files that have no match. Returns the length of all.
-    async fn each_file(&self, first: usize, visitor: &mut impl Visitor) -> Result<u64, ToolError> {
-        let (packs, record, path) = match self.target {
-            Target::File(blob) => {
-                return visitor.visit(Candidate { index: 0, path: None, blob }).await.map(|_| blob.length);
-            }
-            Target::Directory(packs, record, path) => (packs, record, path),
-        };
-        let mut cursor = record.cursor(packs, Selection(Vec::from([path.clone()])));
-        let (mut passed, mut length, mut wants_more) = (0, 0u64, true);
-        while let Some(files) = cursor.next_files().await? {
-            let wanted = (passed..).zip(&files).filter(|(index, _)| *index >= first);
-            let wanted = wanted.map(|(index, file)| file.node.wanted((index, &file.path)));
-            let (mut batches, mut sifting) = (packs.batches(wanted), Window::new(self.cx));
-            while wants_more {
-                while sifting.has_room()
-                    && let Some(batch) = batches.next().await?
-                {
-                    let sift = self
-                        .cx
-                        .compute(Sift { pattern: self.pattern.clone(), files: batch.whole_contents() });
-                    sifting.push(batch, sift);
-                }
-                let Some((Batch(files), has_match)) = sifting.next().await.map_err(ToolError::io)? else {
-                    break;
-                };
-                for (((index, path), hash, content), has_match) in files.into_iter().zip(has_match) {
-                    let is_large = content.is_chunked();
-                    let blob = &Blob::packed(packs, hash, content);
-                    if wants_more && (has_match || is_large && blob.reads_as_text().await?) {
-                        wants_more = visitor.visit(Candidate { index, path: Some(path), blob }).await?;
-                    }
-                }
-            }
-            passed += files.len();
-            length = files.iter().map(|file| file.node.size).fold(length, u64::saturating_add);
-        }
-        Ok(length)
-    }
-}
-
-/// A page of matches that is being filled. Its cursors name a file and a line.
+/// A page of matches that is being filled.
 struct Matches<'a> {
-    search: &'a Search<'a>,
+    searcher: &'a Searcher,
     call: &'a CasRead,
-    start: Cursor,
     page: Page,
     wanted: usize,
     lines: Vec<Line>,
-    next: Option<Cursor>,
+    next: Option<Spot>,
 }
 
 impl Visitor for Matches<'_> {
-    async fn visit(&mut self, Candidate { index, path, blob }: Candidate<'_>) -> Result<bool, ToolError> {
-        let (Search { cx, pattern, .. }, context) = (self.search, self.call.context.unsigned_abs());
-        let first = if index == self.start.index { self.start.offset.max(1) as u64 } else { 1 };
+    async fn visit(&mut self, start: Spot, path: Option<&RelPath>, text: &Text) -> Result<bool, ToolError> {
+        let context = self.call.context.unsigned_abs();
         // One more than is wanted shows whether there is a next page.
-        let mut grep = Grep::new(cx, blob, pattern, first, context, self.wanted + 1).await?;
+        let mut grep = Grep::new(self.searcher, &text.blob, start.line, context, self.wanted + 1).await?;
         while let Some(line) = grep.next().await? {
-            let line = self.call.within_budget(Line { path: path.cloned(), ..line });
+            let offset = line.offset.filter(|_| text.is_verbatim);
+            let line = self.call.within_budget(Line { path: path.cloned(), offset, ..line });
             if self.wanted == 0 && (line.is_match || !grep.is_trailing()) || !self.page.admits(&line) {
-                self.next = Some(Cursor { index, offset: line.n as usize });
+                self.next = Some(Spot { line: line.n, ..start });
                 return Ok(false);
             }
             self.wanted -= usize::from(line.is_match);
@@ -120,24 +57,24 @@ impl Visitor for Matches<'_> {
 
 /// How many matches there are, and where the last ones lie.
 struct Tally<'a> {
-    search: &'a Search<'a>,
+    searcher: &'a Searcher,
     count: u64,
     files: Vec<FileCount>,
     remembered: usize,
-    last: VecDeque<Cursor>,
+    last: VecDeque<Spot>,
 }
 
 impl Visitor for Tally<'_> {
-    async fn visit(&mut self, Candidate { index, path, blob }: Candidate<'_>) -> Result<bool, ToolError> {
+    async fn visit(&mut self, start: Spot, path: Option<&RelPath>, text: &Text) -> Result<bool, ToolError> {
         let mut count = 0;
-        let note = |n| {
+        let note = |line| {
             count += 1;
-            self.last.push_back(Cursor { index, offset: n as usize });
+            self.last.push_back(Spot { line, ..start });
             if self.last.len() > self.remembered {
                 self.last.pop_front();
             }
         };
-        each_match(self.search.cx, blob, &self.search.pattern, note).await?;
+        self.searcher.each_line(&text.blob, note).await?;
         self.count += count;
         self.files.extend(path.filter(|_| count > 0).map(|path| FileCount { path: path.clone(), count }));
         Ok(true)
@@ -146,24 +83,16 @@ impl Visitor for Tally<'_> {
 
 impl<'a> Tally<'a> {
     fn new(search: &'a Search<'a>, remembered: usize) -> Self {
-        Self { search, count: 0, files: Vec::new(), remembered, last: VecDeque::new() }
+        Self { searcher: &search.searcher, count: 0, files: Vec::new(), remembered, last: VecDeque::new() }
     }
-}
 
-/// Where to start for the last `wanted` matches with their context, and whether any come before.
-async fn start_of_last(
-    search: &Search<'_>,
-    wanted: usize,
-    context: usize,
-) -> Result<(Cursor, bool), ToolError> {
-    let mut tally = Tally::new(search, wanted + 1);
-    search.each_file(0, &mut tally).await?;
-    if tally.last.len() <= wanted {
-        return Ok((Cursor::default(), false));
+    /// Where to start for all but the first of the remembered matches, with their context. `None` if there are fewer.
+    fn start_of_last(&self, context: u64) -> Option<Spot> {
+        let (before, first) =
+            (self.last.front()?, self.last.get(1).filter(|_| self.last.len() == self.remembered)?);
+        let earliest = if before.is_in_text_of(*first) { before.line + 1 } else { 1 };
+        Some(Spot { line: first.line.saturating_sub(context).max(earliest), ..*first })
     }
-    let (before, Cursor { index, offset }) = (tally.last[0], tally.last[1]);
-    let earliest = if before.index == index { before.offset + 1 } else { 1 };
-    Ok((Cursor { index, offset: offset.saturating_sub(context).max(earliest) }, true))
 }
 
 impl CasRead {
@@ -176,42 +105,75 @@ impl CasRead {
                 "`context` may be {CONTEXT_LINES}; read more with `start_line`"
             )));
         }
-        let search = Search { cx, target, pattern };
-        if self.count { self.count_matches(&search).await } else { self.list_matches(&search).await }
+        let search = Search {
+            searcher: Searcher::new(cx, pattern),
+            target,
+            encoding: argument::encoding(&self.encoding)?,
+        };
+        let page = self.page(cx)?;
+        let room_for_names = page.share(16).room();
+        let page = Page::of(page.room() - room_for_names);
+        let (view, next, Searched { length, passed, warning }) = if self.count {
+            count_matches(&search, page).await?
+        } else {
+            self.list_matches(&search, page).await?
+        };
+        let passed_over = passed.within(cx, room_for_names);
+        Ok(Excerpt { passed_over, warning, ..Excerpt::new(length, view, next.map(Spot::spell)) })
     }
 
-    async fn count_matches(&self, search: &Search<'_>) -> Result<Excerpt, ToolError> {
-        let mut tally = Tally::new(search, 0);
-        let length = search.each_file(0, &mut tally).await?;
-        let file_count = matches!(search.target, Target::Directory(..)).then_some(tally.files.len());
-        let view =
-            View::Count { count: tally.count, files: self.page(search.cx)?.cut(tally.files), file_count };
-        Ok(Excerpt::new(length, view, None))
-    }
-
-    async fn list_matches(&self, search: &Search<'_>) -> Result<Excerpt, ToolError> {
-        let page = self.page(search.cx)?;
-        let (most, last) = (page.room() / SHORTEST_LINE_BYTES, argument::count(self.last_matches));
+    async fn list_matches(
+        &self,
+        search: &Search<'_>,
+        page: Page,
+    ) -> Result<(View, Option<Spot>, Searched), ToolError> {
+        let (most, last) = ((page.room() / SHORTEST_LINE_BYTES).max(1), argument::count(self.last_matches));
         // Of the last matches that are over the budget, it is the end that matters.
         let keeps_end = last.is_some() && self.budget > 0;
-        let (start, is_cut) = match (argument::cursor(&self.cursor, Cursor::parse)?, last) {
+        let (start, is_cut, whole) = match (argument::cursor(&self.cursor, Spot::parse)?, last) {
             (None, Some(last)) => {
                 let wanted = if keeps_end { last.min(most) } else { last };
-                let (start, has_earlier) = start_of_last(search, wanted, self.context as usize).await?;
-                (start, has_earlier && wanted < last)
+                let mut tally = Tally::new(search, wanted + 1);
+                let whole = search.each_text(Spot::default(), &mut tally).await?;
+                let start = tally.start_of_last(self.context.unsigned_abs());
+                (start.unwrap_or_default(), start.is_some() && wanted < last, Some(whole))
             }
-            (cursor, _) => (cursor.unwrap_or_default(), false),
+            (cursor, _) => (cursor.unwrap_or_default(), false, None),
         };
         let (wanted, room) = (
             argument::count(self.max_matches).unwrap_or(most).min(most),
             if keeps_end { Page::of(4 * MIB) } else { page },
         );
-        let mut matches =
-            Matches { search, call: self, start, page: room, wanted, lines: Vec::new(), next: None };
-        let length = search.each_file(start.index, &mut matches).await?;
+        let mut matches = Matches {
+            searcher: &search.searcher,
+            call: self,
+            page: room,
+            wanted,
+            lines: Vec::new(),
+            next: None,
+        };
+        let searched = search.each_text(start, &mut matches).await?;
         let (lines, is_over) =
             if keeps_end { last_that_fit(page, matches.lines.into_iter()) } else { (matches.lines, false) };
-        let view = View::Lines { total_lines: None, lines, omits_earlier: is_cut || is_over };
-        Ok(Excerpt::new(length, view, matches.next.map(Cursor::spell)))
+        let searched = match whole {
+            Some(whole) => Searched { warning: whole.warning.or(searched.warning), ..whole },
+            None => searched,
+        };
+        Ok((
+            View::Lines { total_lines: None, lines, omits_earlier: is_cut || is_over },
+            matches.next,
+            searched,
+        ))
     }
+}
+
+async fn count_matches(
+    search: &Search<'_>,
+    mut page: Page,
+) -> Result<(View, Option<Spot>, Searched), ToolError> {
+    let mut tally = Tally::new(search, 0);
+    let searched = search.each_text(Spot::default(), &mut tally).await?;
+    let has_files = matches!(search.target, Target::Directory(..)) || !tally.files.is_empty();
+    let file_count = has_files.then_some(tally.files.len());
+    Ok((View::Count { count: tally.count, files: page.cut(tally.files), file_count }, None, searched))
 }

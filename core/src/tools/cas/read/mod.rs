@@ -1,5 +1,7 @@
 mod digest;
+mod file;
 mod grep;
+mod search;
 mod subject;
 mod target;
 mod window;
@@ -11,18 +13,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use self::digest::{Digest, LearnBaseline, LogSource};
-use self::{subject::Head, target::Target};
+use self::{file::Member, subject::Head, target::Target};
 use crate::{
     content::{
-        Blob,
-        detect::{Format, SAMPLE_BYTES},
-        picture::{DEFAULT_EDGE, Fit, Picture, PictureError, Region},
+        picture::Region,
         text::{Line, Style},
+        view::PassedOver,
     },
-    engine::{
-        hash::Hash, json, limits::IMAGE_FILE_BYTES, page::Page, path::RelPath, settings::Settings,
-        task::Context,
-    },
+    engine::{hash::Hash, json, page::Page, path::RelPath, settings::Settings, task::Context},
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::Body},
 };
 
@@ -37,7 +35,7 @@ pub struct CasRead {
     pub stash_id: String,
     /// A plan or note: read its newest text, and get the `head` to expect.
     pub subject: String,
-    /// A path inside the stash.
+    /// A path inside the stash. It may go on into an archive or a PDF: logs.zip/build/3.txt, a.pdf/page-2.
     pub path: String,
     /// The first line to show, counted from 1.
     pub start_line: i64,
@@ -70,10 +68,15 @@ pub struct CasRead {
     pub max_edge: i64,
     /// Show only this part of an image, in pixels of the original, to read its small print.
     pub region: Option<Region>,
-    /// Keep colour codes.
+    /// Keep colour codes, and what carriage returns draw over.
     pub raw: bool,
+    /// Read all text that has no byte order mark as this, such as gbk or latin1.
+    pub encoding: String,
     /// The `next_cursor` of the page before.
     pub cursor: String,
+    /// Whether the caller is no program, which may count on the bytes of what is not UTF-8.
+    #[serde(skip)]
+    pub is_for_reading: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -84,6 +87,13 @@ pub struct Excerpt {
     pub head: Option<Hash>,
     #[serde(flatten)]
     pub view: View,
+    /// Beside the first bytes of a packed or encoded file: the start of what it holds.
+    #[serde(flatten)]
+    pub preview: Option<View>,
+    #[serde(skip_serializing_if = "PassedOver::is_empty")]
+    pub passed_over: PassedOver,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_cursor: Option<String>,
 }
@@ -98,6 +108,9 @@ pub enum View {
         /// Whether earlier ones of the last lines or matches gave way to the budget.
         #[serde(skip_serializing_if = "core::ops::Not::not")]
         omits_earlier: bool,
+    },
+    Members {
+        members: Vec<Member>,
     },
     Fork {
         heads: Vec<Head>,
@@ -148,7 +161,15 @@ fn last_that_fit(mut page: Page, lines: impl DoubleEndedIterator<Item = Line>) -
 
 impl Excerpt {
     fn new(length: u64, view: View, next_cursor: Option<String>) -> Self {
-        Self { length, head: None, view, next_cursor }
+        Self {
+            length,
+            head: None,
+            view,
+            preview: None,
+            passed_over: PassedOver::default(),
+            warning: None,
+            next_cursor,
+        }
     }
 }
 
@@ -170,13 +191,24 @@ impl Tool for CasRead {
     const HINTS: Hints = Hints::READS;
 
     fn adjust_schema(schema: &mut Value, settings: &Settings) {
-        const LATER: [&str; 8] =
-            ["subject", "last_matches", "count", "digest", "against", "budget", "no_timestamps", "region"];
+        const LATER: [&str; 9] = [
+            "subject",
+            "last_matches",
+            "count",
+            "digest",
+            "against",
+            "budget",
+            "no_timestamps",
+            "region",
+            "encoding",
+        ];
         if let Some(properties) =
             schema["properties"].as_object_mut().filter(|_| settings.tuning.is_first_release)
         {
             properties.retain(|name, _| !LATER.contains(&name.as_str()));
             properties["stash_id"] = json!({ "type": "string" });
+            properties["path"]["description"] = "A path inside the stash.".into();
+            properties["raw"]["description"] = "Keep colour codes.".into();
         }
     }
 }
@@ -209,33 +241,16 @@ impl Operation for CasRead {
 
 impl CasRead {
     async fn read(&self, cx: &Context, target: Target, mode: Option<Mode>) -> Result<Excerpt, ToolError> {
-        let blob = match (target, mode) {
-            (target, Some(Mode::Digest)) => return self.digest(cx, target).await,
-            (Target::File(blob), _) => blob,
-            (target @ Target::Directory(..), Some(Mode::Grep)) => return self.grep(cx, &target).await,
-            (Target::Directory(.., path), _) => {
-                return Err(ToolError::invalid(format!(
-                    "{:?} is a directory; give a file's `path`, or `grep`. fcheap_info lists the files",
-                    path.absolute()
-                )));
+        match (target, mode) {
+            (target, Some(Mode::Digest)) => self.digest(cx, target).await,
+            (Target::File(file), _) => {
+                self.read_file(cx, file.encoded(argument::encoding(&self.encoding)?), mode).await
             }
-        };
-        let head = blob.range(0, SAMPLE_BYTES).await?;
-        match (
-            mode,
-            Format::of(&head).filter(|format| format.is_image()),
-            crate::content::detect::reads_as_text(&head),
-        ) {
-            (None, Some(format), _) => self.look(cx, &blob, format).await,
-            (_, None, _) if self.region.is_some() => {
-                Err(ToolError::invalid("`region` is for a PNG, JPEG, GIF or WebP image, and this is none"))
-            }
-            (Some(Mode::Bytes), ..) | (None, _, false) => self.read_bytes(cx, &blob).await,
-            (Some(_), _, false) => Err(ToolError::invalid(
-                "this is not text, so it has no lines; read it with `offset` and `byte_count`, or with no other argument if it is an image",
-            )),
-            (Some(Mode::Grep), ..) => self.grep(cx, &Target::File(blob)).await,
-            _ => self.read_lines(cx, &blob, mode.is_none()).await,
+            (target, Some(Mode::Grep)) => self.grep(cx, &target).await,
+            (Target::Directory(.., path), _) => Err(ToolError::invalid(format!(
+                "{:?} is a directory; give a file's `path`, or `grep`. fcheap_info lists the files",
+                path.absolute()
+            ))),
         }
     }
 
@@ -291,7 +306,9 @@ impl CasRead {
 
     async fn target(&self, cx: &Context) -> Result<Target, ToolError> {
         match (self.hash.is_empty(), self.stash_id.is_empty(), self.path.is_empty()) {
-            (false, true, true) => Target::of_hash(cx, &self.hash).await,
+            (false, true, _) => {
+                Target::of_hash(cx, &self.hash).await?.inside(&argument::inner_path(&self.path)?).await
+            }
             // A stash of one file needs no path, unless the lines are to carry theirs.
             (true, false, _) if self.grep.is_empty() => {
                 Target::in_stash(cx, &self.stash_id, &self.path).await?.narrowed().await
@@ -305,7 +322,7 @@ impl CasRead {
     }
 
     fn style(&self) -> Style {
-        Style { keeps_colours: self.raw, drops_timestamps: self.no_timestamps }
+        Style { is_raw: self.raw, drops_timestamps: self.no_timestamps }
     }
 
     fn page(&self, cx: &Context) -> Result<Page, ToolError> {
@@ -321,19 +338,5 @@ impl CasRead {
             line.truncated = true;
         }
         line
-    }
-
-    async fn look(&self, cx: &Context, blob: &Blob, format: Format) -> Result<Excerpt, ToolError> {
-        if blob.length > IMAGE_FILE_BYTES as u64 {
-            return Err(PictureError::FileTooLarge(blob.length).into());
-        }
-        let max_edge =
-            argument::count(self.max_edge).map_or(DEFAULT_EDGE, |edge| edge.try_into().unwrap_or(u32::MAX));
-        let fit = Fit { format, file: blob.range(0, IMAGE_FILE_BYTES).await?, max_edge, region: self.region };
-        let Picture { size: (width, height), region, encoded } =
-            cx.compute(fit).await.map_err(ToolError::io)??;
-        let (image, scaled) = (Block::image(encoded.format.mime_type(), &encoded.file), encoded.is_scaled);
-        let view = View::Image { mime_type: format.mime_type(), width, height, scaled, region, image };
-        Ok(Excerpt::new(blob.length, view, None))
     }
 }

@@ -68,9 +68,9 @@ impl CasRead {
         let (target, mode) = match Versioned::open(cx, head).await? {
             // Text that is to be edited is of more use without numbers.
             Versioned::Blob(blob) if blob.reads_as_text().await? => {
-                (Target::File(blob), mode.or(Some(Mode::Bytes)))
+                (Target::of_blob(blob), mode.or(Some(Mode::Bytes)))
             }
-            Versioned::Blob(blob) => (Target::File(blob), mode),
+            Versioned::Blob(blob) => (Target::of_blob(blob), mode),
             Versioned::Tree(root) => {
                 (Target::in_tree(cx, root, argument::inner_path(&self.path)?).await?, mode)
             }

@@ -5,7 +5,11 @@ use alloc::{boxed::Box, format, string::ToString, vec::Vec};
 use jiff::Timestamp;
 
 use crate::{
-    content::Blob,
+    content::{
+        Blob,
+        detect::SAMPLE_BYTES,
+        view::{Item, Purpose, Shape},
+    },
     engine::{
         effect::Kind,
         error::ErrorKind,
@@ -13,7 +17,7 @@ use crate::{
         path::{RelPath, spell},
         task::{Caller, Context},
     },
-    snapshot::tree::{self, Built, Cursor, Selection, TreeError},
+    snapshot::tree::{self, Built, Cursor, Entry, Selection, TreeError},
     stash::Record,
     store::{pack::Packs, prefix},
     timeline::{
@@ -26,24 +30,59 @@ use crate::{
 const WHAT_IS_KEPT: &str = "`cairn runs` and `cairn list` show what is kept";
 
 pub enum Target {
-    File(Blob),
+    /// Also a member of an archive, or a directory in one.
+    File(Box<Item>),
     Directory(Packs, Box<Record>, RelPath),
 }
 
 impl Target {
+    pub fn of_blob(blob: Blob) -> Self {
+        Self::File(Item::new(blob, RelPath::default(), Purpose::Read).into())
+    }
+
     /// A run's id is as good as a hash.
     pub async fn of_hash(cx: &Context, hash: &str) -> Result<Self, ToolError> {
-        Ok(Self::File(match runs::named(cx, hash).await? {
+        Ok(Self::of_blob(match runs::named(cx, hash).await? {
             Some(run) => run.output(cx).await?,
             None => Blob::require(cx, argument::hash(cx, hash).await?).await?,
         }))
+    }
+
+    /// A member, if this is an archive. An empty `path` leaves it as it is.
+    pub async fn inside(self, path: &RelPath) -> Result<Self, ToolError> {
+        match self {
+            Self::File(archive) if !path.is_empty() => {
+                let head = match &archive.content {
+                    Ok(blob) => blob.range(0, SAMPLE_BYTES).await?,
+                    Err(_) => Default::default(),
+                };
+                if !Shape::of(&head, None).needs_opening() {
+                    return Err(ToolError::invalid_arguments(
+                        "`path` is for a file in a stash or an archive, and this is neither",
+                    ));
+                }
+                let member = archive.clone().find(path).await?;
+                member.map(|member| Self::File(member.into())).map_err(|flaw| {
+                    let why = match flaw {
+                        Some(reason) => {
+                            format!("{path:?} is not in what can be read of the archive: {reason}")
+                        }
+                        None => format!(
+                            "the archive has no {path:?}; read the archive itself for a list of its members"
+                        ),
+                    };
+                    ToolError::of(ErrorKind::NotFound, why)
+                })
+            }
+            other => Ok(other),
+        }
     }
 
     pub async fn in_stash(cx: &Context, stash: &str, path: &str) -> Result<Self, ToolError> {
         if path.is_empty()
             && let Some(run) = runs::named(cx, stash).await?
         {
-            return Ok(Self::File(run.output(cx).await?));
+            return Ok(Self::of_blob(run.output(cx).await?));
         }
         let (record, packs) = Packs::after(cx, stand_in::named(cx, stash)).await?;
         Self::at(packs, record.into(), argument::inner_path(path)?).await
@@ -93,16 +132,22 @@ impl Target {
     }
 
     async fn at(packs: Packs, record: Box<Record>, path: RelPath) -> Result<Self, ToolError> {
-        let node = tree::find(&packs, record.root, &path)
-            .await?
-            .ok_or_else(|| TreeError::NoSuchPath(path.clone()))?;
+        let missing = || TreeError::NoSuchPath(path.clone());
+        let (Entry { path, node }, rest) =
+            tree::find_as_typed(&packs, record.root, &path).await?.ok_or_else(missing)?;
         match node.kind {
             Kind::Directory => Ok(Self::Directory(packs, record, path)),
             Kind::Symlink(target) => Err(ToolError::invalid(format!(
                 "{path:?} is a symlink to {:?}; give the path of a file",
                 spell(&target)
             ))),
-            Kind::File | Kind::Special => Ok(Self::File(Blob::in_packs(&packs, node.hash).await?)),
+            Kind::File | Kind::Special => {
+                let file = Item::new(Blob::in_packs(&packs, node.hash).await?, path, Purpose::Read);
+                match Self::File(file.into()).inside(&rest).await {
+                    Err(error) if error.kind() == ErrorKind::Invalid => Err(missing().into()),
+                    inside => inside,
+                }
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use alloc::{format, string::ToString, vec::Vec};
 use super::{CasRead, Excerpt, View, grep::SHORTEST_LINE_BYTES, last_that_fit};
 use crate::{
     content::{Blob, text::Lines},
-    engine::{json, task::Context},
+    engine::{json, page::Page},
     tools::{ToolError, argument, declaration::Body},
 };
 
@@ -18,13 +18,13 @@ impl CasRead {
     /// A window ends where it was asked to. With `pages_on`, each page leads to the next.
     pub(super) async fn read_lines(
         &self,
-        cx: &Context,
         blob: &Blob,
+        mut page: Page,
         pages_on: bool,
     ) -> Result<Excerpt, ToolError> {
         let total = Lines::count(blob).await?;
         if self.tail > 0 && self.budget > 0 {
-            return self.read_end(cx, blob, total).await;
+            return self.read_end(blob, page, total).await;
         }
         let (start, count) = match self.tail.unsigned_abs() {
             0 => (
@@ -41,7 +41,7 @@ impl CasRead {
             )));
         }
         let end = if pages_on { first } else { start }.saturating_add(count).min(total + 1);
-        let (mut reader, mut page, mut lines) = (Lines::new(blob, self.style()), self.page(cx)?, Vec::new());
+        let (mut reader, mut lines) = (Lines::new(blob, self.style()), Vec::new());
         let mut next = first;
         while next < end
             && let Some(line) = reader.get(next).await?.map(|line| self.within_budget(line))
@@ -59,8 +59,8 @@ impl CasRead {
     }
 
     /// Of a tail that is over the budget, it is the end that matters.
-    async fn read_end(&self, cx: &Context, blob: &Blob, total: u64) -> Result<Excerpt, ToolError> {
-        let (page, mut reader, mut lines) = (self.page(cx)?, Lines::new(blob, self.style()), Vec::new());
+    async fn read_end(&self, blob: &Blob, page: Page, total: u64) -> Result<Excerpt, ToolError> {
+        let (mut reader, mut lines) = (Lines::new(blob, self.style()), Vec::new());
         let count = self.tail.unsigned_abs().min(total).min((page.room() / SHORTEST_LINE_BYTES * 2) as u64);
         for n in total + 1 - count..=total {
             lines.extend(reader.get(n).await?.map(|line| self.within_budget(line)));
@@ -70,18 +70,19 @@ impl CasRead {
         Ok(Excerpt::new(blob.length, view, None))
     }
 
-    pub(super) async fn read_bytes(&self, cx: &Context, blob: &Blob) -> Result<Excerpt, ToolError> {
-        let start = self.offset.unwrap_or_default();
+    pub(super) async fn read_bytes(&self, blob: &Blob, page: Page) -> Result<Excerpt, ToolError> {
+        let (blob, start) = (blob.measured().await?, self.offset.unwrap_or_default());
         let first = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(start);
         if first >= blob.length.max(1) {
+            let flaw = blob.flaw().map(|flaw| format!(" ({flaw})")).unwrap_or_default();
             return Err(ToolError::invalid(format!(
-                "offset {first} is past the end: there are {} bytes",
+                "offset {first} is past the end: there are {} bytes{flaw}",
                 blob.length
             )));
         }
         let end = argument::count(self.byte_count)
             .map_or(blob.length, |count| start.saturating_add(count as u64).min(blob.length));
-        let (room, is_text) = (self.page(cx)?.room().min(UNPAGED_BYTES), blob.reads_as_text().await?);
+        let (room, is_text) = (page.room().min(UNPAGED_BYTES), blob.reads_as_text().await?);
         let mut bytes = blob.range(first, (end.saturating_sub(first) as usize).min(room)).await?;
         loop {
             // Only an offset that the caller chose may skip bytes, and no page comes after the last.
@@ -98,7 +99,11 @@ impl CasRead {
             if size <= room {
                 let (offset, next) = (first + skipped as u64, first + (skipped + length) as u64);
                 let next_cursor = (first + (bytes.len() as u64) < end).then(|| next.to_string());
-                return Ok(Excerpt::new(blob.length, View::Bytes { offset, body }, next_cursor));
+                let warning = blob.flaw().map(|flaw| format!("this is not the whole, sound content: {flaw}"));
+                return Ok(Excerpt {
+                    warning,
+                    ..Excerpt::new(blob.length, View::Bytes { offset, body }, next_cursor)
+                });
             }
             bytes.truncate(bytes.len() * room / size - 16);
         }

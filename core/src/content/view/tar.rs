@@ -1,0 +1,101 @@
+//! Where the members of a tar archive lie.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use tar::{EntryType, Header, PaxExtensions};
+
+use super::{Openable, Reason, first_non_zero};
+use crate::{
+    content::Blob,
+    engine::{error::Result, limits::MIB},
+};
+
+pub const BLOCK_BYTES: usize = 512;
+
+/// What members that describe the next one have said.
+#[derive(Default)]
+pub struct Overrides {
+    pub path: Option<Vec<u8>>,
+    pub link: Option<Vec<u8>>,
+    pub size: Option<u64>,
+    is_sparse: bool,
+    /// The real name of a sparse file.
+    sparse_path: Option<Vec<u8>>,
+}
+
+impl Overrides {
+    pub fn come_in(kind: EntryType) -> bool {
+        matches!(kind, EntryType::XHeader | EntryType::GNULongName | EntryType::GNULongLink)
+    }
+
+    pub fn learn(&mut self, kind: EntryType, mut body: Vec<u8>) {
+        match kind {
+            EntryType::XHeader => {
+                for extension in PaxExtensions::new(&body).flatten() {
+                    match extension.key_bytes() {
+                        b"path" => self.path = Some(extension.value_bytes().into()),
+                        b"linkpath" => self.link = Some(extension.value_bytes().into()),
+                        b"size" => self.size = extension.value().ok().and_then(|size| size.parse().ok()),
+                        b"GNU.sparse.name" => self.sparse_path = Some(extension.value_bytes().into()),
+                        key => self.is_sparse |= key.starts_with(b"GNU.sparse."),
+                    }
+                }
+            }
+            _ => {
+                body.pop_if(|last| *last == 0);
+                *if kind == EntryType::GNULongName { &mut self.path } else { &mut self.link } = Some(body);
+            }
+        }
+    }
+}
+
+pub(super) struct Entry {
+    pub name: Vec<u8>,
+    pub range: Range<u64>,
+    pub is_sparse: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Tar {
+    /// Of the next header.
+    offset: u64,
+}
+
+impl Tar {
+    pub async fn next(&mut self, archive: &Blob) -> Result<Openable<Option<Entry>>> {
+        let mut overrides = Overrides::default();
+        loop {
+            let block = archive.range(self.offset, BLOCK_BYTES).await?;
+            if block.len() < BLOCK_BYTES {
+                return Ok(Err(Reason::Damaged));
+            }
+            if block.iter().all(|byte| *byte == 0) {
+                // That is the end, unless `cat` has put another archive after it.
+                let Some(more) = first_non_zero(archive, self.offset).await? else { return Ok(Ok(None)) };
+                self.offset = more - more % BLOCK_BYTES as u64;
+                continue;
+            }
+            let header = Header::from_byte_slice(&block);
+            let (kind, start) = (header.entry_type(), self.offset + BLOCK_BYTES as u64);
+            let describes_next = Overrides::come_in(kind);
+            let size = overrides.size.filter(|_| !describes_next).or(header.entry_size().ok());
+            let most = if describes_next { MIB as u64 } else { 1 << 60 };
+            let Some(size) = size.filter(|size| *size <= most) else { return Ok(Err(Reason::Damaged)) };
+            self.offset = start + size.next_multiple_of(BLOCK_BYTES as u64);
+            if describes_next {
+                overrides.learn(kind, archive.range(start, size as usize).await?.into());
+                continue;
+            }
+            let Overrides { path, sparse_path, is_sparse, .. } = core::mem::take(&mut overrides);
+            let name = sparse_path.or(path).unwrap_or_else(|| header.path_bytes().into());
+            if matches!(kind, EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse) {
+                return Ok(Ok(Some(Entry {
+                    name,
+                    range: start..start + size,
+                    is_sparse: is_sparse || kind.is_gnu_sparse(),
+                })));
+            }
+        }
+    }
+}
