@@ -9,13 +9,13 @@ use cairn_core::{
         spell, unspell,
     },
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::rig::Rig;
+use crate::{client::items, rig::Rig};
 
 pub type Target = fn(&[u8]);
 
-pub const TARGETS: [(&str, Target); 7] = [
+pub const TARGETS: [(&str, Target); 8] = [
     ("dispatch", dispatch),
     ("cbase32", cbase32),
     ("pack", pack),
@@ -23,6 +23,7 @@ pub const TARGETS: [(&str, Target); 7] = [
     ("record", record),
     ("duration", duration),
     ("transcript", transcript),
+    ("view", view),
 ];
 
 /// Framing and dispatch: every reply is one line of JSON-RPC, and the server goes on.
@@ -107,5 +108,18 @@ pub fn transcript(bytes: &[u8]) {
     }
     if let Ok(updated) = text.parse::<Transcript>().and_then(|transcript| transcript.updated()) {
         assert_eq!(updated.to_string().parse::<Transcript>().and_then(|again| again.replay()), Ok(()));
+    }
+}
+
+/// Any file can be saved, scanned, indexed and grepped, and a line that grep finds is where it says.
+pub fn view(bytes: &[u8]) {
+    let mut rig = Rig::default();
+    rig.put("tree/file", bytes);
+    let saved = rig.call("fcheap_save", json!({ "path": "tree", "index": true })).expect("it is saved");
+    assert_eq!(saved["index_error"], Value::Null);
+    let found = rig.call("cas_read", json!({ "stash_id": "latest", "grep": "E4711", "max_matches": 2 }));
+    for line in items(&found.expect("it is searched")["lines"]).filter(|line| line["path"] == "file") {
+        let window = json!({ "stash_id": "latest", "start_line": line["n"], "line_count": 1 });
+        assert_eq!(rig.call("cas_read", window).expect("it is read")["lines"][0]["n"], line["n"]);
     }
 }
