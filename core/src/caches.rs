@@ -6,7 +6,7 @@ use core::cell::{Cell, OnceCell};
 use crate::{
     content::{CheckedBlobs, secrets::Scanner},
     evo::IndexState,
-    search::{LastScopes, VectorMirrors},
+    search::{EmbedderState, LastScopes, VectorMirrors},
     snapshot::directory::RestoreDirectories,
     stash::records::RememberedRecords,
     store::{loose::AddQueue, pack::LastView},
@@ -33,4 +33,5 @@ pub struct Caches {
     pub search_scopes: LastScopes,
     /// One copy of the vectors of the configured model.
     pub vectors: VectorMirrors,
+    pub embedder: EmbedderState,
 }

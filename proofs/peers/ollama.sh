@@ -37,6 +37,17 @@ for embedder in ollama:minilm openai:minilm "local:$scratch/minilm" local:; do
   cairn search "dessert cooking" --limit 1 --json | tr -d '\n' | grep '"file": "recipe".*"source": "hybrid"'
   cairn connect latest "$scratch/notes" --query "postgres is down" --mode semantic --limit 1 | grep '^outage'
 done
+
+echo "the end of a passage that is longer than the model's context reaches the model"
+mkdir "$scratch/dense"
+{ seq -s, 100 380; echo "The volcano erupted, and lava buried the village under ash."; } | tr '\n' ' ' >"$scratch/dense/long"
+echo "The hill stands near a quiet town." >"$scratch/dense/decoy"
+cairn save "$scratch/dense"
+for embedder in ollama:minilm "local:$scratch/minilm"; do
+  export CAIRN_EMBEDDER=${embedder%%:*} CAIRN_EMBED_MODEL=${embedder#*:}
+  cairn analyze latest
+  cairn search "magma eruption" --mode semantic --limit 1 | grep long
+done
 cairn-proofs agree "$scratch/minilm" "$CAIRN_OLLAMA_URL" minilm
 
 echo "a dead embedder leaves keyword search"

@@ -49,9 +49,9 @@ impl Home {
     /// A command that sees none of the caller's own configuration.
     pub fn command<S: AsRef<std::ffi::OsStr>>(&self, arguments: impl IntoIterator<Item = S>) -> Command {
         let mut command = Command::new(&self.program);
-        for (name, _) in std::env::vars()
-            .filter(|(name, _)| ["CAIRN_", "CLAUDE_", "GIT_", "XDG_"].iter().any(|own| name.starts_with(own)))
-        {
+        for (name, _) in std::env::vars().filter(|(name, _)| {
+            ["CAIRN_", "CLAUDE_", "GIT_", "HF_", "XDG_"].iter().any(|own| name.starts_with(own))
+        }) {
             command.env_remove(name);
         }
         command

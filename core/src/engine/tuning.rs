@@ -17,6 +17,8 @@ pub struct Tuning {
     pub has_upkeep: bool,
     /// Whether the driver answers `Request::Describe` and makes `Change::SetOwner`.
     pub has_details: bool,
+    /// Whether the driver answers `Request::Tokenize`.
+    pub has_tokenizer: bool,
     /// With it, the driver also has `Base::Machine`.
     pub machine: Option<Machine>,
     /// A transcript of the first release pins what that offered, and which formats it refused.

@@ -42,6 +42,9 @@ pub struct Indexed {
     /// Why vectors are pending, if not for lack of time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub embed_error: Option<String>,
+    /// What the embedder refused, and will not be asked again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub embed_warning: Option<String>,
 }
 
 pub async fn analyze(cx: &Context, record: &Record) -> Result<Indexed> {
@@ -70,6 +73,7 @@ pub async fn analyze(cx: &Context, record: &Record) -> Result<Indexed> {
         passed_over,
         vectors_pending: None,
         embed_error: None,
+        embed_warning: None,
     };
     if cx.settings().embedder.is_some() {
         let stored_vectors = Vectors::of_stashes(cx).await?;
@@ -85,6 +89,7 @@ pub async fn analyze(cx: &Context, record: &Record) -> Result<Indexed> {
             .err()
             .map(|error| error.to_string());
         indexed.vectors_pending = Some(pending().len());
+        indexed.embed_warning = stored_vectors.warning();
     }
     Ok(indexed)
 }

@@ -194,7 +194,7 @@ fn fuse(
     let mut scores =
         BTreeMap::from_iter(nearest.iter().enumerate().map(|(place, (extent, _))| (*extent, fused(place))));
     for (place, (extent, _)) in keywords.iter().enumerate() {
-        let votes = usize::from(mode == Mode::Hybrid) + usize::from(!stored_vectors.holds(*extent));
+        let votes = usize::from(mode == Mode::Hybrid) + usize::from(!stored_vectors.has_vector(*extent));
         if votes > 0 {
             *scores.entry(*extent).or_default() += votes as f32 * fused(place);
         }

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     analyze::{Indexed, analyze},
-    embed::{embed, is_loopback},
+    embed::{EmbedderState, is_loopback, probe as probe_embedder},
     find::LastScopes,
     find::find,
     upkeep::{erase, forget_dropped, purge},
@@ -54,6 +54,10 @@ pub enum SearchError {
     NoVectors,
     #[displaydoc("the embedder failed: {0}")]
     Embedder(IoError),
+    #[displaydoc("the embedder's server asks for no request in the next {0} seconds; try again after that")]
+    EmbedderBusy(u64),
+    #[displaydoc("the query holds nothing that the model can read")]
+    BlankQuery,
     #[displaydoc(
         "the secret scan flagged this content, and the embedder is on another machine, so nothing was sent; use a local embedder, or set `allow_remote_secrets`"
     )]
@@ -69,6 +73,8 @@ impl SearchError {
         match self {
             Self::Stash(error) => error.kind(),
             Self::Index(cause) | Self::Embedder(cause) => cause.into(),
+            Self::EmbedderBusy(_) => ErrorKind::Io,
+            Self::BlankQuery => ErrorKind::Invalid,
             Self::ReadOnly | Self::NoEmbedder | Self::Guarded => ErrorKind::Refused,
             Self::NoVectors | Self::NoEvidence => ErrorKind::NotFound,
         }

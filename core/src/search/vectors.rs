@@ -1,25 +1,18 @@
 //! The cache of vectors, by content and model: small immutable files, mirrored in memory.
 
-use alloc::{
-    collections::{BTreeMap, BTreeSet},
-    format,
-    rc::Rc,
-    string::String,
-    sync::Arc,
-    vec::Vec,
-};
+use alloc::{collections::BTreeMap, format, rc::Rc, string::String, sync::Arc, vec::Vec};
 use core::cell::RefCell;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
     Result, SearchError,
-    embed::{self, Deadline, embed},
+    embed::{self, Deadline, Prefixes},
     fulltext::{WriteLock, rank},
 };
 use crate::{
     engine::{
-        effect::{Change, Compute, Extent, IoResult, Piece},
+        effect::{Change, Compute, Extent, IoError, IoResult, Piece},
         hash::Hash,
         json,
         settings::Embedder,
@@ -32,8 +25,6 @@ use crate::{
 const KIND: &str = "cairn vectors 1";
 const CODE_PREFIX: &str = "code-";
 
-/// About what a small model reads of a text. A passage gets a vector for each piece of this size.
-const PIECE_BYTES: usize = 1200;
 const PASSAGES_PER_REQUEST: usize = 8;
 
 /// Scaled so that its largest component is ±127: a quarter of the size, and the same ranking.
@@ -68,12 +59,13 @@ type Segment = Vec<(Extent, Vec<Vector>)>;
 #[derive(Default)]
 struct Mirror {
     segments: BTreeMap<Vec<u8>, Arc<Segment>>,
-    held: BTreeSet<Extent>,
+    /// How many vectors each passage has.
+    held: BTreeMap<Extent, usize>,
 }
 
 impl Mirror {
     fn insert(&mut self, name: Vec<u8>, segment: Arc<Segment>) {
-        self.held.extend(segment.iter().map(|(extent, _)| *extent));
+        self.held.extend(segment.iter().map(|(extent, vectors)| (*extent, vectors.len())));
         self.segments.insert(name, segment);
     }
 }
@@ -86,6 +78,8 @@ pub struct Vectors {
     cx: Context,
     prefix: String,
     mirror: Rc<RefCell<Mirror>>,
+    /// For each passage of which the embedder has just refused a part, why.
+    refusals: RefCell<Vec<IoError>>,
 }
 
 async fn load(cx: &Context, name: &[u8]) -> IoResult<Option<Segment>> {
@@ -93,6 +87,16 @@ async fn load(cx: &Context, name: &[u8]) -> IoResult<Option<Segment>> {
         .read_file(&layout::vectors().child(name), usize::MAX)
         .await?
         .and_then(|bytes| sealed::unseal(KIND, &bytes)))
+}
+
+/// Vectors that were made in another way are not used. Those of a paid model stay in use while they can.
+fn method(embedder: &Embedder) -> String {
+    let (provider, model) = match embedder {
+        Embedder::Local { model } => ("local, by tokens", model),
+        Embedder::Ollama { model, .. } => ("ollama, whole", model),
+        Embedder::OpenAi { model, .. } => ("openai", model),
+    };
+    json::to_string(&(provider, model)) + Prefixes::of(embedder).document
 }
 
 impl Vectors {
@@ -105,12 +109,7 @@ impl Vectors {
     }
 
     async fn open(cx: &Context, kind: &str) -> Result<Self> {
-        let model = match cx.settings().embedder.as_ref().ok_or(SearchError::NoEmbedder)? {
-            Embedder::Local { model } => ("local", model),
-            Embedder::Ollama { model, .. } => ("ollama", model),
-            Embedder::OpenAi { model, .. } => ("openai", model),
-        };
-        let prefix = format!("{kind}{}-", Hash::of(json::to_string(&model).as_bytes()));
+        let prefix = format!("{kind}{}-", Hash::of(method(embed::configured(cx)?).as_bytes()));
         let mirror = cx.caches().vectors.0.borrow_mut().entry(prefix.clone()).or_default().clone();
         let mut names = cx.names(&layout::vectors()).await?;
         names.retain(|name| name.starts_with(prefix.as_bytes()));
@@ -124,11 +123,25 @@ impl Vectors {
                 mirror.borrow_mut().insert(name, Arc::new(segment));
             }
         }
-        Ok(Self { cx: cx.clone(), prefix, mirror })
+        Ok(Self { cx: cx.clone(), prefix, mirror, refusals: RefCell::default() })
     }
 
+    /// Whether the embedder has been given it.
     pub fn holds(&self, extent: Extent) -> bool {
-        self.mirror.borrow().held.contains(&extent)
+        self.mirror.borrow().held.contains_key(&extent)
+    }
+
+    pub fn has_vector(&self, extent: Extent) -> bool {
+        self.mirror.borrow().held.get(&extent).is_some_and(|count| *count > 0)
+    }
+
+    /// What `fill` has had to leave out.
+    pub fn warning(&self) -> Option<String> {
+        let refusals = self.refusals.borrow();
+        let (count, why) = (refusals.len(), refusals.first()?);
+        Some(format!(
+            "The embedder refused part of {count} of the passages, which only keywords will find: {why}."
+        ))
     }
 
     /// Embeds passages until the deadline, and keeps what it has got even if it then fails.
@@ -141,18 +154,11 @@ impl Vectors {
                 if embed::is_guarded(cx) && cx.compute(HoldsSecret::new(cx, texts.collect())).await? {
                     return Err(SearchError::Guarded);
                 }
-                let texts = Vec::from_iter(batch.iter().flat_map(|(_, text)| pieces(text)).map(String::from));
-                let mut vectors =
-                    if texts.is_empty() { Vec::new() } else { embed(cx, texts).await? }.into_iter();
-                for (extent, text) in batch {
-                    segment.push((
-                        *extent,
-                        vectors
-                            .by_ref()
-                            .take(pieces(text).count())
-                            .map(|vector| Vector::new(&vector))
-                            .collect(),
-                    ));
+                let texts = Vec::from_iter(batch.iter().map(|(_, text)| text.as_str()));
+                for ((extent, _), embedded) in batch.iter().zip(embed::embed_passages(cx, &texts).await?) {
+                    segment
+                        .push((*extent, embedded.vectors.iter().map(|vector| Vector::new(vector)).collect()));
+                    self.refusals.borrow_mut().extend(embedded.refusal);
                 }
                 if deadline.has_passed(cx).await? {
                     break;
@@ -180,8 +186,7 @@ impl Vectors {
         if segments.is_empty() {
             return Err(SearchError::NoVectors);
         }
-        let text = query[..query.floor_char_boundary(PIECE_BYTES)].into();
-        let query = Vector::new(&embed(&self.cx, Vec::from([text])).await?[0]);
+        let query = Vector::new(&embed::embed_query(&self.cx, query).await?);
         let nearest = self.cx.compute(Nearest { segments, query, among, limit }).await?;
         if nearest.is_empty() { Err(SearchError::NoVectors) } else { Ok(nearest) }
     }
@@ -204,19 +209,6 @@ impl Vectors {
         }
         Ok(())
     }
-}
-
-/// Cuts between words where it can. A short remainder says too little to stand for the passage.
-fn pieces(text: &str) -> impl Iterator<Item = &str> {
-    let (mut rest, mut is_first) = (text.trim(), true);
-    core::iter::from_fn(move || {
-        let size = rest.floor_char_boundary(PIECE_BYTES);
-        let between_words =
-            rest[..size].rfind(char::is_whitespace).filter(|at| size < rest.len() && *at > size / 2);
-        let piece;
-        (piece, rest) = rest.split_at(between_words.unwrap_or(size));
-        (piece.len() > if core::mem::take(&mut is_first) { 0 } else { PIECE_BYTES / 8 }).then_some(piece)
-    })
 }
 
 #[derive(Debug)]

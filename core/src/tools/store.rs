@@ -160,8 +160,8 @@ impl Operation for Doctor {
             checkup.checkpoints = Some(CheckpointHealth::of(cx, directory).await?);
         }
         if cx.settings().embedder.is_some() {
-            match search::embed(cx, Vec::from(["cairn".into()])).await {
-                Ok(vectors) => checkup.embedder_dimensions = vectors.first().map(Vec::len),
+            match search::probe_embedder(cx).await {
+                Ok(dimensions) => checkup.embedder_dimensions = Some(dimensions),
                 Err(error) => checkup.embedder_error = Some(error.to_string()),
             }
         }

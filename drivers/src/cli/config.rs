@@ -207,13 +207,19 @@ impl Config {
 
     /// The variables that a server needs for this embedder. Most clients pass on only those that they are told to.
     pub fn embedder_variables(&self) -> Vec<&'static str> {
-        const IF_SET: [&str; 15] = [
+        const IF_SET: [&str; 21] = [
             "CAIRN_EMBEDDER",
             "CAIRN_EMBED_MODEL",
             "CAIRN_OLLAMA_URL",
             "CAIRN_OPENAI_URL",
             "CAIRN_ALLOW_REMOTE_SECRETS",
             "HF_ENDPOINT",
+            "HF_HOME",
+            "HF_HUB_CACHE",
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN",
+            "HF_HUB_OFFLINE",
+            "HF_TOKEN",
+            "HF_TOKEN_PATH",
             "SSL_CERT_FILE",
             "XDG_CONFIG_HOME",
             "XDG_CACHE_HOME",

@@ -61,6 +61,7 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
     settings.tuning.lists_below_from = Some(DEEP);
     settings.tuning.has_upkeep = config.upkeep;
     settings.tuning.has_details = true;
+    settings.tuning.has_tokenizer = true;
     settings.tuning.retention = config.retention()?;
     settings.tuning.machine = Some(this_machine(config, &temp));
     let world = World {

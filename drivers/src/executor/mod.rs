@@ -161,6 +161,7 @@ impl Executor {
             Request::Embed { embedder, texts, timeout } => {
                 Answer::Embed(embedding.embed(&embedder, &texts, timeout))
             }
+            Request::Tokenize { embedder, texts } => Answer::Tokenize(embedding.tokenize(&embedder, &texts)),
             other => unreachable!("{other:?} is newer than this driver"),
         }
     }

@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use cairn_core::{
     RelPath, Settings,
-    effect::{Base, IoError, Place},
+    effect::{Base, HttpFailure, IoError, Place, Tokens},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,8 @@ pub enum Line {
     Serve(Page),
     /// What the embedder answers for a text. For any other, a stand-in does.
     Embed(Embedded),
+    /// The tokens of a text. Any other is cut by its length.
+    Tokenize(Tokenized),
     Send(Box<RawValue>),
     /// A line that is not plain JSON.
     SendRaw(Content),
@@ -204,4 +206,36 @@ pub struct Page {
 pub struct Embedded {
     pub text: String,
     pub answer: Result<Vec<f32>, String>,
+    /// With an error, what the server's answer had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<String>,
+}
+
+impl Embedded {
+    pub fn new(text: String, answer: Result<Vec<f32>, &IoError>) -> Self {
+        let (status, retry_after) = match answer {
+            Err(IoError::Http(failure)) => (Some(failure.status), failure.retry_after.clone()),
+            _ => (None, None),
+        };
+        Self { text, answer: answer.map_err(ToString::to_string), status, retry_after }
+    }
+
+    pub fn outcome(&self) -> Result<Vec<f32>, IoError> {
+        self.answer.clone().map_err(|message| match self.status {
+            Some(status) => IoError::Http(Box::new(HttpFailure {
+                status,
+                retry_after: self.retry_after.clone(),
+                message,
+            })),
+            None => IoError::Other(message),
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tokenized {
+    pub text: String,
+    pub answer: Result<Tokens, String>,
 }

@@ -14,7 +14,7 @@ use std::{
 
 use cairn_core::{
     Embedder, Settings,
-    effect::{Change, Details, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
+    effect::{Change, Details, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped, Tokens},
     internal::{spell, stamped_caches},
 };
 use jiff::Timestamp;
@@ -22,7 +22,7 @@ use serde_json::value::RawValue;
 
 use super::{
     Stage,
-    line::{Address, Body, Content, Embedded, Entry, FORMAT, Line, Page, Start},
+    line::{Address, Body, Content, Embedded, Entry, FORMAT, Line, Page, Start, Tokenized},
 };
 use crate::{
     disk::{Disk, Listing, LockGuard, ancestry, apply_each, child, io_error, places_of},
@@ -269,19 +269,22 @@ impl Network for Recorder {
 impl Embedding for Recorder {
     fn embed(&self, embedder: &Embedder, texts: &[String], timeout: Duration) -> IoResult<Vec<Vec<f32>>> {
         let vectors = self.real.embedding.embed(embedder, texts, timeout);
-        let answer = |at: usize| {
-            vectors
-                .as_ref()
-                .map(|vectors| vectors.get(at).cloned().unwrap_or_default())
-                .map_err(ToString::to_string)
-        };
-        locked(&self.page).scene.extend(
-            texts
-                .iter()
-                .enumerate()
-                .map(|(at, text)| Line::Embed(Embedded { text: text.clone(), answer: answer(at) })),
-        );
+        for (at, text) in texts.iter().enumerate() {
+            let answer = vectors.as_ref().map(|vectors| vectors.get(at).cloned().unwrap_or_default());
+            locked(&self.page).scene.push(Line::Embed(Embedded::new(text.clone(), answer)));
+        }
         vectors
+    }
+
+    fn tokenize(&self, embedder: &Embedder, texts: &[String]) -> IoResult<Vec<Option<Tokens>>> {
+        let tokens = self.real.embedding.tokenize(embedder, texts);
+        for (at, text) in texts.iter().enumerate() {
+            let answer = tokens.as_ref().map(|tokens| tokens[at].clone()).map_err(ToString::to_string);
+            if let Some(answer) = answer.transpose() {
+                locked(&self.page).scene.push(Line::Tokenize(Tokenized { text: text.clone(), answer }));
+            }
+        }
+        tokens
     }
 }
 

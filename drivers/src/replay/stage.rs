@@ -13,11 +13,11 @@ use std::{
 
 use cairn_core::{
     Embedder,
-    effect::{Base, Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
+    effect::{Base, Change, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped, Tokens},
     internal::{stamped_caches, unspell},
 };
 
-use super::line::{Body, Embedded, Entry, Fault, Line, Page, Use};
+use super::line::{Body, Entry, Fault, Line, Page, Tokenized, Use};
 use crate::{
     disk::{Disk, Listing, LockGuard, SimulatedDisk, ancestry, apply_each, child, parent, places_of},
     executor::{Clock, Embedding, Fetched, Network, Tantivy, World, stand_in_vector},
@@ -34,7 +34,8 @@ pub struct Stage {
     now: AtomicI64,
     fault: Mutex<Option<Fault>>,
     pages: Mutex<BTreeMap<String, Page>>,
-    vectors: Mutex<BTreeMap<String, Result<Vec<f32>, String>>>,
+    vectors: Mutex<BTreeMap<String, IoResult<Vec<f32>>>>,
+    tokens: Mutex<BTreeMap<String, Result<Tokens, String>>>,
 }
 
 impl Stage {
@@ -46,6 +47,7 @@ impl Stage {
             fault: Mutex::default(),
             pages: Mutex::default(),
             vectors: Mutex::default(),
+            tokens: Mutex::default(),
         }
     }
 
@@ -83,8 +85,11 @@ impl Stage {
             Line::Remove(at) => self.in_parent(&at.0, || self.remove(&at.0))?,
             Line::Fail(fault) => locked(&self.fault).clone_from(fault),
             Line::Serve(page) => drop(locked(&self.pages).insert(page.url.clone(), page.clone())),
-            Line::Embed(Embedded { text, answer }) => {
-                drop(locked(&self.vectors).insert(text.clone(), answer.clone()))
+            Line::Embed(embedded) => {
+                drop(locked(&self.vectors).insert(embedded.text.clone(), embedded.outcome()))
+            }
+            Line::Tokenize(Tokenized { text, answer }) => {
+                drop(locked(&self.tokens).insert(text.clone(), answer.clone()))
             }
             Line::Start(_) | Line::Note(_) | Line::Send(_) | Line::SendRaw(_) | Line::Expect(_) => {}
         }
@@ -233,13 +238,12 @@ impl Embedding for Stage {
         let vectors = locked(&self.vectors);
         texts
             .iter()
-            .map(|text| {
-                vectors
-                    .get(text)
-                    .cloned()
-                    .unwrap_or_else(|| Ok(stand_in_vector(text)))
-                    .map_err(IoError::Other)
-            })
+            .map(|text| vectors.get(text).cloned().unwrap_or_else(|| Ok(stand_in_vector(text))))
             .collect()
+    }
+
+    fn tokenize(&self, _: &Embedder, texts: &[String]) -> IoResult<Vec<Option<Tokens>>> {
+        let tokens = locked(&self.tokens);
+        texts.iter().map(|text| tokens.get(text).cloned().transpose().map_err(IoError::Other)).collect()
     }
 }

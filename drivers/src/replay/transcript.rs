@@ -113,6 +113,7 @@ impl Transcript {
         });
         let mut start = start.unwrap_or_default();
         start.settings.tuning.is_first_release = start.format == FIRST_FORMAT;
+        start.settings.tuning.has_tokenizer = true;
         start
     }
 

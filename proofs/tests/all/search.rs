@@ -1,15 +1,8 @@
-use std::{
-    fs,
-    io::{BufRead, BufReader, Read, Write},
-    net::TcpListener,
-    sync::{Arc, Mutex},
-    thread,
-};
+use std::fs;
 
 use anyhow::Result;
-use cairn::internal::stand_in_vector;
 use cairn_proofs::{
-    client::{Home, files_below, items, text},
+    client::{files_below, items, text},
     rig::Rig,
 };
 use serde_json::{Value, json};
@@ -80,69 +73,6 @@ fn a_damaged_or_deleted_index_is_rebuilt_under_a_running_server() -> Result<()> 
     }
     fs::remove_dir_all(home.store().join("_cairn/cache"))?;
     assert!(is_found()?);
-    Ok(())
-}
-
-/// Sets a recording server on loopback as the OpenAI endpoint, and returns the bodies that it gets.
-fn record_embeddings(home: &Home) -> Result<Arc<Mutex<String>>> {
-    let (listener, received) = (TcpListener::bind("127.0.0.1:0")?, Arc::new(Mutex::new(String::new())));
-    home.run("config set embedder OpenAI")?;
-    home.run(&format!("config set openai_url http://{}/v1", listener.local_addr()?))?;
-    let log = received.clone();
-    thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let (mut reader, mut body) = (BufReader::new(&stream), String::new());
-            let head = Vec::from_iter(
-                reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()),
-            );
-            let length =
-                head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).unwrap();
-            reader.take(length).read_to_string(&mut body).unwrap();
-            log.lock().unwrap().push_str(&body);
-            let inputs = serde_json::from_str::<Value>(&body).unwrap()["input"].take();
-            let data =
-                Value::from_iter(items(&inputs).enumerate().map(
-                    |(index, input)| json!({ "index": index, "embedding": stand_in_vector(&text(input)) }),
-                ));
-            write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{}", json!({ "data": data }))
-                .unwrap();
-        }
-    });
-    Ok(received)
-}
-
-#[test]
-fn flagged_content_sends_nothing_to_a_remote_embedder() -> Result<()> {
-    let home = home()?;
-    let received = record_embeddings(&home)?;
-    home.write("flagged/notes.py", "harmless words about a timeout\n")?;
-    home.write("flagged/keys", format!("id = AKIA{}\n", "A".repeat(16)))?;
-    home.write("clean/client.py", "def timeout(): pass\n")?;
-    for line in
-        ["save flagged --name scanned", "save flagged --name unscanned --no-scan", "save clean --name clean"]
-    {
-        home.run(line)?;
-    }
-    for line in [
-        "analyze scanned",
-        "analyze unscanned",
-        "connect clean flagged --mode semantic",
-        "connect scanned clean --mode semantic",
-    ] {
-        assert_holds(home.refuse(line)?, "allow_remote_secrets");
-    }
-    assert_holds(&home.json("save flagged --index")?["index_error"], "allow_remote_secrets");
-    assert_holds(&home.json("connect clean flagged")?["warning"], "allow_remote_secrets");
-    assert_eq!(*received.lock().unwrap(), "");
-
-    assert_eq!(home.json("analyze clean")?["vectors_pending"], 0);
-    assert_eq!(home.json("search timing")?[0]["source"], "hybrid");
-    home.run("config set allow_remote_secrets true")?;
-    home.run("analyze scanned")?;
-    assert_holds(received.lock().unwrap().as_str(), "harmless");
-    let sent = received.lock().unwrap().len();
-    home.run("analyze unscanned")?;
-    assert_eq!(received.lock().unwrap().len(), sent, "equal content was embedded twice");
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! The words that the engine has for a file system.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{boxed::Box, string::String, vec::Vec};
 use core::fmt;
 
 use bytes::Bytes;
@@ -205,6 +205,18 @@ pub enum IoError {
     Cancelled,
     /// Anything else, in the system's words.
     Other(String),
+    /// A server's answer that is no success.
+    #[doc(hidden)]
+    Http(Box<HttpFailure>),
+}
+
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HttpFailure {
+    pub status: u16,
+    /// The `Retry-After` header.
+    pub retry_after: Option<String>,
+    pub message: String,
 }
 
 impl fmt::Display for IoError {
@@ -221,6 +233,7 @@ impl fmt::Display for IoError {
             Self::Busy => "it is a mount point, or otherwise in use",
             Self::Cancelled => "cancelled",
             Self::Other(words) => words,
+            Self::Http(failure) => &failure.message,
         })
     }
 }

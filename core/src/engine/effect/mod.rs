@@ -18,8 +18,8 @@ pub(crate) use self::{
 };
 pub use self::{
     disk::{
-        Base, Change, Details, Handle, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat,
-        Stopped,
+        Base, Change, Details, Handle, HttpFailure, IoError, IoResult, Kind, LockMode, Piece, Place, Span,
+        Stamp, Stat, Stopped,
     },
     index::{Extent, IndexName, Inventory, Passage, Scores},
     job::{Job, JobOutput},
@@ -122,6 +122,19 @@ requests! {
     Score { index: IndexName, terms: Vec<(String, f32)>, among: Arc<[u64]>, limit: usize } -> IoResult<Scores>;
     /// Turns each text into a vector, in one attempt.
     Embed { embedder: Embedder, texts: Vec<String>, timeout: Duration } -> IoResult<Vec<Vec<f32>>>;
+    /// Finds each text's tokens, if the model's tokenizer is at hand.
+    #[doc(hidden)]
+    Tokenize { embedder: Embedder, texts: Vec<String> } -> IoResult<Vec<Option<Tokens>>>;
+}
+
+/// A text as a model sees it.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tokens {
+    /// The byte at which each begins.
+    pub starts: Vec<usize>,
+    /// How many the model reads of one text.
+    pub most: usize,
 }
 
 /// A stream of bytes that is read once, in order.

@@ -9,7 +9,12 @@ mod evidence;
 mod judge;
 mod source;
 
-use alloc::{collections::BTreeMap, string::ToString, sync::Arc, vec::Vec};
+use alloc::{
+    collections::BTreeMap,
+    string::{String, ToString},
+    sync::Arc,
+    vec::Vec,
+};
 
 use bytes::Bytes;
 
@@ -81,7 +86,7 @@ impl Connect<'_> {
                 .await?;
         if mode != Mode::Keyword {
             match self.rank_by_vectors(cx, &codebase, query.text, mode, &mut suspects).await {
-                Ok(()) => {}
+                Ok(left_out) => warning = left_out,
                 Err(SearchError::Guarded) if mode == Mode::Semantic => return Err(SearchError::Guarded),
                 Err(why) => (mode, warning) = (Mode::Keyword, Some(keywords_only(&why))),
             }
@@ -106,6 +111,7 @@ impl Connect<'_> {
         })
     }
 
+    /// Returns a warning if the embedder refused something.
     async fn rank_by_vectors(
         &self,
         cx: &Context,
@@ -113,7 +119,7 @@ impl Connect<'_> {
         query: &str,
         mode: Mode,
         suspects: &mut [Suspect],
-    ) -> Result<()> {
+    ) -> Result<Option<String>> {
         let stored_vectors = Vectors::of_codebases(cx).await?;
         if embed::is_guarded(cx) {
             let is_flagged = match self.drawn_from {
@@ -151,7 +157,7 @@ impl Connect<'_> {
                 if mode == Mode::Semantic { by_vectors } else { fused(place) + VECTORS * by_vectors };
         }
         sort(suspects);
-        Ok(())
+        Ok(stored_vectors.warning())
     }
 }
 

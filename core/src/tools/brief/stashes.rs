@@ -26,7 +26,7 @@ impl Tell for SaveResult {
             size(*total_size),
             size(self.stored_bytes)
         );
-        let embed_error = self.indexed.as_ref().and_then(|indexed| indexed.embed_error.as_ref());
+        let of_embedder = self.indexed.iter().flat_map(|it| it.embed_error.iter().chain(&it.embed_warning));
         let secrets = self
             .secrets
             .iter()
@@ -36,7 +36,7 @@ impl Tell for SaveResult {
         Brief::default()
             .lines([voice.id(id)])
             .remarks([totals])
-            .warnings(self.index_error.iter().chain(embed_error))
+            .warnings(self.index_error.iter().chain(of_embedder))
             .warnings(self.warning)
             .warnings(&self.secrets_warning)
             .remarks(first_few(voice, secrets, self.secret_count as usize))
@@ -204,7 +204,9 @@ impl Tell for Analyzed {
             .remarks(pending.map(|pending| {
                 format!("{} still lack vectors; repeat this to go on.", count(pending, "passage"))
             }))
-            .warnings(self.indexed.embed_error.iter().chain(&self.search_error))
+            .warnings(
+                self.indexed.embed_error.iter().chain(&self.indexed.embed_warning).chain(&self.search_error),
+            )
     }
 }
 

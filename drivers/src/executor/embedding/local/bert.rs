@@ -1,13 +1,16 @@
 //! BERT's encoder. A tensor framework would take longer to build than all the rest of cairn.
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::ops::Range;
 
-use ndarray::{Array1, Array2, Axis, Slice, linalg::general_mat_mul};
+use ndarray::{Array2, Axis, Slice, linalg::general_mat_mul};
 use serde::Deserialize;
 
-use super::weights::{ModelError, Weights};
+use super::{
+    maths,
+    weights::{ModelError, Weights},
+};
 
-/// A row for each token.
+/// A row for each token. Several texts follow each other, which needs no padding.
 type Rows = Array2<f32>;
 
 /// What is needed of a model's `config.json`.
@@ -19,7 +22,7 @@ pub struct Config {
     num_attention_heads: usize,
     intermediate_size: usize,
     hidden_act: Activation,
-    max_position_embeddings: usize,
+    pub max_position_embeddings: usize,
     type_vocab_size: usize,
     layer_norm_eps: f32,
     /// Read only to refuse the other kinds.
@@ -68,12 +71,12 @@ struct Layer {
 struct Linear {
     /// A row for each input.
     weight: Array2<f32>,
-    bias: Array1<f32>,
+    bias: Vec<f32>,
 }
 
 struct Norm {
-    scale: Array1<f32>,
-    bias: Array1<f32>,
+    scale: Vec<f32>,
+    bias: Vec<f32>,
     epsilon: f32,
 }
 
@@ -94,17 +97,29 @@ impl Bert {
         })
     }
 
-    /// The mean over the tokens of what the last layer makes of each.
-    pub fn embed(&self, tokens: &[u32]) -> Result<Vec<f32>, ModelError> {
-        let tokens = Vec::from_iter(tokens.iter().map(|token| *token as usize));
-        if tokens.len() > self.positions.nrows() || tokens.iter().any(|token| *token >= self.words.nrows()) {
-            return Err(ModelError::Tokens);
+    /// For each text, the mean over its tokens of what the last layer makes of each.
+    pub fn embed(&self, texts: &[&[u32]]) -> Result<Vec<Vec<f32>>, ModelError> {
+        let (mut tokens, mut positions, mut spans) = (Vec::new(), Vec::new(), Vec::new());
+        for text in texts {
+            let is_known = text.iter().all(|token| (*token as usize) < self.words.nrows());
+            if !is_known || !(1..=self.positions.nrows()).contains(&text.len()) {
+                return Err(ModelError::Tokens);
+            }
+            spans.push(tokens.len()..tokens.len() + text.len());
+            tokens.extend(text.iter().map(|token| *token as usize));
+            positions.extend(0..text.len());
         }
-        let embedded = self.words.select(Axis(0), &tokens)
-            + self.positions.slice_axis(Axis(0), Slice::from(..tokens.len()));
-        let encoded = self.layers.iter().fold(self.norm.apply(embedded), |rows, layer| layer.apply(rows));
-        Ok(encoded.mean_axis(Axis(0)).ok_or(ModelError::Tokens)?.to_vec())
+        let embedded =
+            self.norm.apply(self.words.select(Axis(0), &tokens), &self.positions.select(Axis(0), &positions));
+        let encoded = self.layers.iter().fold(embedded, |rows, layer| layer.apply(&rows, &spans));
+        let mean = |span: Range<usize>| encoded.slice_axis(Axis(0), span.into()).mean_axis(Axis(0));
+        spans.into_iter().map(|span| Ok(mean(span).ok_or(ModelError::Tokens)?.to_vec())).collect()
     }
+}
+
+/// Every matrix here is stored row by row.
+fn rows_of(matrix: &mut Array2<f32>) -> impl Iterator<Item = &mut [f32]> {
+    matrix.rows_mut().into_iter().map(|row| row.into_slice().expect("a row is contiguous"))
 }
 
 impl Layer {
@@ -126,40 +141,45 @@ impl Layer {
         })
     }
 
-    fn apply(&self, input: Rows) -> Rows {
-        let attended = self.attention_norm.apply(self.attention_output.apply(&self.attend(&input)) + input);
-        let widened = self.intermediate.apply(&attended).mapv_into(|x| self.activation.apply(x));
-        self.output_norm.apply(self.output.apply(&widened) + attended)
+    fn apply(&self, input: &Rows, texts: &[Range<usize>]) -> Rows {
+        let attended =
+            self.attention_norm.apply(self.attention_output.apply(&self.attend(input, texts)), input);
+        let mut widened = self.intermediate.apply(&attended);
+        rows_of(&mut widened).for_each(|row| self.activation.apply(row));
+        self.output_norm.apply(self.output.apply(&widened), &attended)
     }
 
-    fn attend(&self, input: &Rows) -> Rows {
+    /// A token attends only to those of its own text.
+    fn attend(&self, input: &Rows, texts: &[Range<usize>]) -> Rows {
         let [query, key, value] = [&self.query, &self.key, &self.value].map(|linear| linear.apply(input));
-        let (tokens, width) = (input.nrows(), input.ncols() / self.heads);
-        let (mut scores, mut mixed) = (Array2::zeros((tokens, tokens)), Array2::zeros(input.dim()));
-        for head in 0..self.heads {
-            let columns = Slice::from(head * width..(head + 1) * width);
-            let [query, key, value] = [&query, &key, &value].map(|rows| rows.slice_axis(Axis(1), columns));
-            let scale = (width as f32).sqrt().recip();
-            general_mat_mul(scale, &query, &key.t(), 0.0, &mut scores);
-            for mut row in scores.rows_mut() {
-                let most = row.fold(f32::MIN, |most, score| most.max(*score));
-                row.mapv_inplace(|score| (score - most).exp());
-                row *= row.sum().recip();
+        let (width, mut mixed) = (input.ncols() / self.heads, Array2::zeros(input.dim()));
+        for text in texts {
+            let mut scores = Array2::zeros((text.len(), text.len()));
+            for head in 0..self.heads {
+                let part = [Slice::from(text.clone()), Slice::from(head * width..(head + 1) * width)];
+                let [query, key, value] =
+                    [&query, &key, &value].map(|rows| rows.slice_each_axis(|it| part[it.axis.0]));
+                general_mat_mul((width as f32).sqrt().recip(), &query, &key.t(), 0.0, &mut scores);
+                rows_of(&mut scores).for_each(maths::softmax);
+                general_mat_mul(
+                    1.0,
+                    &scores,
+                    &value,
+                    0.0,
+                    &mut mixed.slice_each_axis_mut(|it| part[it.axis.0]),
+                );
             }
-            general_mat_mul(1.0, &scores, &value, 0.0, &mut mixed.slice_axis_mut(Axis(1), columns));
         }
         mixed
     }
 }
 
 impl Activation {
-    fn apply(self, x: f32) -> f32 {
+    fn apply(self, row: &mut [f32]) {
         match self {
-            Self::Gelu => x * 0.5 * (1.0 + libm::erff(x * FRAC_1_SQRT_2)),
-            Self::GeluApproximate => {
-                x * 0.5 * (1.0 + (FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x.powi(3))).tanh())
-            }
-            Self::Relu => x.max(0.0),
+            Self::Gelu => maths::map(row, maths::gelu),
+            Self::GeluApproximate => maths::map(row, maths::gelu_by_tanh),
+            Self::Relu => maths::map(row, |x| maths::larger(x, 0.0)),
         }
     }
 }
@@ -172,7 +192,11 @@ impl Linear {
     }
 
     fn apply(&self, input: &Rows) -> Rows {
-        input.dot(&self.weight) + &self.bias
+        let shape = (input.nrows(), self.bias.len());
+        let mut output =
+            Array2::from_shape_vec(shape, self.bias.repeat(shape.0)).expect("the length is the shape's");
+        general_mat_mul(1.0, input, &self.weight, 1.0, &mut output);
+        output
     }
 }
 
@@ -187,12 +211,14 @@ impl Norm {
         })
     }
 
-    fn apply(&self, mut rows: Rows) -> Rows {
-        for mut row in rows.rows_mut() {
-            let count = row.len() as f32;
-            row -= row.sum() / count;
-            row *= (row.dot(&row) / count + self.epsilon).sqrt().recip();
+    /// Normalises the sum of the two.
+    fn apply(&self, mut rows: Rows, others: &Rows) -> Rows {
+        rows += others;
+        for row in rows_of(&mut rows) {
+            maths::standardise(row, self.epsilon);
+            maths::combine(row, &self.scale, |x, scale| x * scale);
+            maths::combine(row, &self.bias, |x, bias| x + bias);
         }
-        rows * &self.scale + &self.bias
+        rows
     }
 }

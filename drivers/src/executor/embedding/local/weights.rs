@@ -1,6 +1,6 @@
 //! A model's tensors, from a safetensors file.
 
-use ndarray::{Array1, Array2};
+use ndarray::Array2;
 use safetensors::{Dtype, SafeTensors};
 
 #[derive(Debug, thiserror::Error)]
@@ -27,8 +27,8 @@ impl<'a> Weights<'a> {
         Ok(Self { tensors, prefixes: [String::new(), "bert.".into(), format!("{model_type}.")] })
     }
 
-    pub fn vector(&self, name: &str, length: usize) -> Result<Array1<f32>, ModelError> {
-        self.floats(name, &[length]).map(Array1::from_vec)
+    pub fn vector(&self, name: &str, length: usize) -> Result<Vec<f32>, ModelError> {
+        self.floats(name, &[length])
     }
 
     pub fn matrix(&self, name: &str, rows: usize, columns: usize) -> Result<Array2<f32>, ModelError> {
