@@ -68,10 +68,14 @@ impl Inspector {
         Ok(read_tree(&*self.disk, &at(Base::Temp, copy.trim_start_matches("/tmp"))))
     }
 
-    /// Whether some turn begins or ends with just these files.
-    pub fn has_held(&mut self, files: &Tree) -> bool {
+    /// Whether some turn begins or ends with just these files. It may lack those that are the same in `spared`.
+    pub fn has_held(&mut self, files: &Tree, spared: &Tree) -> bool {
+        let is_whole = |held: Tree| {
+            held.keys().all(|path| files.contains_key(path))
+                && files.iter().all(|(path, item)| held.get(path).or(spared.get(path)) == Some(item))
+        };
         let mut names = (0..200).flat_map(|turn| [format!("@{turn}"), format!("@{turn}^")]);
-        names.any(|name| self.files_at(&name).is_ok_and(|held| held == *files))
+        names.any(|name| self.files_at(&name).is_ok_and(is_whole))
     }
 
     pub fn verify(&mut self) -> Verdict {

@@ -198,7 +198,10 @@ impl Story {
                 require!(UndoLosesNothing, self.files() == before, "{redone:?} is not exact");
             }
             _ if !is_unchanged => {
-                require!(UndoLosesNothing, self.inspector().has_held(&before), "{played:?} has lost files");
+                // A file that could not be read is in no checkpoint, and must then have been left as it was.
+                let spared = if played.has_had_io_error { self.files() } else { Tree::new() };
+                let is_held = self.inspector().has_held(&before, &spared);
+                require!(UndoLosesNothing, is_held, "{played:?} has lost files");
             }
             _ => {}
         }
