@@ -83,7 +83,7 @@ pub mod internal {
             path::{closest, spell, unspell},
             tuning::{Machine, Retention, Tuning},
         },
-        search::{Hit, Mode, is_loopback},
+        search::{Mode, Sought, is_loopback},
         share::{Choice, Push, Transfer},
         snapshot::{directory::Skipped, restore::Action},
         stash::{

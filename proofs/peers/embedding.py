@@ -1,5 +1,7 @@
 """The local embedder beside ONNX Runtime, on one model and the same texts and cores: embedding.py CAIRN SOURCE_TREE
 
+It needs numpy, onnxruntime, huggingface_hub and tokenizers below 1.0.
+
 cairn's time is that of a whole `cairn analyze`, with loading the model and indexing keywords. ONNX Runtime's is that of
 tokenizing and running alone, at the best of several batch sizes, with the texts sorted by length.
 """

@@ -1,17 +1,16 @@
-//! Scoring search and connect on public test collections, through the real tools.
+//! Scoring search on public test collections, through the real tools.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::{Value, json};
 
-use crate::client::{Client, Home, items, output_of, text};
+use crate::client::{Client, Home, items, text};
 
 #[derive(Args)]
 pub struct Eval {
@@ -23,12 +22,6 @@ pub struct Eval {
     /// Flags for the server's embedder, as KEY=VALUE of its environment. With any, hybrid is scored too
     #[arg(long)]
     env: Vec<String>,
-    /// JSON Lines of bug reports: repo, base_commit, problem_statement, gold_files
-    #[arg(long, requires = "clones")]
-    bugs: Option<PathBuf>,
-    /// A directory with a git clone of each repository, as OWNER/NAME
-    #[arg(long)]
-    clones: Option<PathBuf>,
     /// Fail if any score is below this
     #[arg(long, default_value_t = 0.0)]
     at_least: f64,
@@ -45,10 +38,7 @@ impl Eval {
         for collection in &self.collection {
             scores.extend(self.search(collection)?);
         }
-        if let Some((bugs, clones)) = self.bugs.as_ref().zip(self.clones.as_ref()) {
-            scores.push(self.connect(bugs, clones)?);
-        }
-        ensure!(!scores.is_empty(), "give --collection or --bugs");
+        ensure!(!scores.is_empty(), "give --collection");
         ensure!(scores.iter().all(|score| *score >= self.at_least), "a score is below {}", self.at_least);
         Ok(())
     }
@@ -112,43 +102,6 @@ impl Eval {
             Ok(mean)
         };
         ["keyword", "hybrid"].iter().take(if self.env.is_empty() { 1 } else { 2 }).map(&mut score).collect()
-    }
-
-    fn connect(&self, bugs: &Path, clones: &Path) -> Result<f64> {
-        let mut worst_ranks = Vec::new();
-        for bug in json_lines(bugs)? {
-            let home = Home::new(&self.cairn)?;
-            home.write("report/issue.md", text(&bug["problem_statement"]))?;
-            fs::create_dir(home.work().join("code"))?;
-            output_of(
-                Command::new("git")
-                    .arg("-C")
-                    .arg(clones.join(text(&bug["repo"])))
-                    .args(["archive", &text(&bug["base_commit"]), "-o"])
-                    .arg(home.path("code.tar")),
-            )?;
-            output_of(
-                Command::new("tar")
-                    .arg("xf")
-                    .arg(home.path("code.tar"))
-                    .current_dir(home.work().join("code")),
-            )?;
-            let mut client = self.serve(&home)?;
-            let id = client.call("fcheap_save", json!({ "path": "report" }))?["manifest"]["id"].clone();
-            let matches = client.call("fcheap_connect", json!({ "stash_id": id, "codebase_dir": "code" }))?;
-            let rank = |file: &Value| {
-                items(&matches["matches"]).position(|found| found["file"] == *file).unwrap_or(usize::MAX)
-            };
-            worst_ranks.push(items(&bug["gold_files"]).map(rank).max().unwrap_or(0));
-        }
-        let share =
-            |top| worst_ranks.iter().filter(|rank| **rank < top).count() as f64 / worst_ranks.len() as f64;
-        let [one, five, ten] = [1, 5, 10].map(|top| share(top) * 100.0);
-        println!(
-            "connect, {} reports: every fixed file in the top 1: {one:.0}%, top 5: {five:.0}%, top 10: {ten:.0}%",
-            worst_ranks.len()
-        );
-        Ok(share(5))
     }
 }
 

@@ -14,7 +14,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// Run cairn beside its peers, and print the ratios
     Bench(Bench),
-    /// Score search and connect on public collections
+    /// Score search on public collections
     Eval(Eval),
     /// Run the simulator on a range of seeds
     Simulate {

@@ -55,6 +55,19 @@ pub const QUERY_BYTES: usize = 16 * KIB;
 /// Hits of one search.
 pub const HITS: usize = 1000;
 
+/// How long one search goes on finding the documents of what is kept, and then indexing the new ones.
+pub const LISTING_SECONDS: i64 = 3;
+pub const INDEXING_SECONDS: i64 = 5;
+
+/// The largest file, blob or run that a search indexes by itself, and what it indexes of one turn.
+pub const ON_DEMAND_BYTES: u64 = 64 * MIB as u64;
+
+/// A file whose changed lines are indexed with a turn.
+pub const TURN_FILE_BYTES: u64 = 4 * MIB as u64;
+
+/// The loose blobs that a search of several kinds lists.
+pub const SEARCHED_BLOBS: usize = 50_000;
+
 /// How long one call goes on embedding before it reports what is pending.
 pub const EMBEDDING_SECONDS: i64 = 20;
 

@@ -1,12 +1,14 @@
 //! The full-text indexes, as the rest of search uses them.
 
 use alloc::{collections::BTreeMap, format, string::String, sync::Arc, vec::Vec};
+use core::time::Duration;
 
 use super::{Result, SearchError};
 use crate::{
     engine::{
-        effect::{Extent, Handle, IndexName, Inventory, IoError, IoResult, Passage, Scores, ask},
+        effect::{Extent, Handle, IndexName, Inventory, IoError, IoResult, LockMode, Passage, Scores, ask},
         hash::Hash,
+        limits::INDEXING_SECONDS,
         task::{Context, Held, Pending, Window},
     },
     store::{self, Lock},
@@ -130,11 +132,23 @@ pub struct WriteLock {
 
 impl WriteLock {
     pub async fn take(cx: &Context) -> Result<Self> {
+        Self::prepare(cx).await?;
+        Ok(Self { _held: Lock::Search.exclusive(cx).await? })
+    }
+
+    /// `None` unless another search is done with it in about the time that one may take.
+    pub async fn take_soon(cx: &Context) -> Result<Option<Self>> {
+        Self::prepare(cx).await?;
+        let patience = Duration::from_secs(INDEXING_SECONDS.unsigned_abs() + 2);
+        Ok(Lock::Search.within(cx, LockMode::Exclusive, patience).await?.map(|held| Self { _held: held }))
+    }
+
+    async fn prepare(cx: &Context) -> Result<()> {
         if cx.settings().read_only {
             return Err(SearchError::ReadOnly);
         }
         store::prepare(cx).await?;
-        Ok(Self { _held: Lock::Search.exclusive(cx).await? })
+        Ok(())
     }
 }
 

@@ -1,4 +1,4 @@
-//! The documents of some stashes: each distinct pair of a label and a text, once.
+//! The documents of what is kept: each distinct pair of a label and a text, once.
 
 use alloc::{
     collections::{BTreeMap, BTreeSet},
@@ -11,31 +11,48 @@ use alloc::{
 use bytes::Bytes;
 
 use super::{
-    Result,
+    Result, SearchError,
+    deadline::Deadline,
+    filter::PathFilter,
     fulltext::{extents_of, key_of},
-    passages::{TEXT_STRIDE, legible, why_passed_over},
+    owners::{Body, Owner},
+    passages::why_passed_over,
+    turns,
 };
 use crate::{
-    content::{
-        Blob,
-        view::{Item, Passed, PassedOver, Purpose, Texts},
-    },
+    content::view::{Passed, PassedOver},
     engine::{
-        effect::{Extent, Inventory, Kind},
-        error::{Error, ErrorKind},
+        effect::{Inventory, Kind},
+        error::ErrorKind,
         hash::Hash,
         path::RelPath,
         task::Context,
     },
-    snapshot::tree::{Entry, Node, Selection},
-    stash::{BundleType, Record, StashId, custom, records, vidtrace},
-    store::pack::{Content, HashSet, Packs},
+    snapshot::tree::{Diff, Difference, Entry, Node, Selection},
+    stash::{BundleType, Record, custom, records, versions::Versioned, vidtrace},
+    store::pack::{HashSet, Packs, Wanted},
 };
 
 pub enum Source {
-    File(Node),
+    File {
+        hash: Hash,
+        size: u64,
+    },
     /// Drawn from a bundle's JSON.
     Derived(Bytes),
+    /// It may be loose.
+    Blob {
+        hash: Hash,
+        size: u64,
+    },
+    /// The run or the turn that the document's owner is.
+    Owner,
+}
+
+impl Source {
+    fn of(node: &Node) -> Self {
+        Self::File { hash: node.hash, size: node.size }
+    }
 }
 
 pub struct Document {
@@ -43,17 +60,39 @@ pub struct Document {
     pub key: u64,
     /// Of its label and its text.
     pub label_key: u64,
+    /// Its path, if it has one.
     pub label: String,
-    /// The newest that holds it.
-    pub stash: Rc<StashId>,
+    /// The first that holds it.
+    pub owner: Rc<Owner>,
+    /// Its place in the order of the owners.
+    pub order: usize,
     pub source: Source,
+}
+
+impl Document {
+    /// That of a turn is not known before it is read.
+    pub fn size(&self) -> Option<u64> {
+        match (&self.source, &self.owner.body) {
+            (Source::File { size, .. } | Source::Blob { size, .. }, _) | (_, Body::Run { size, .. }) => {
+                Some(*size)
+            }
+            (Source::Derived(text), _) => Some(text.len() as u64),
+            (Source::Owner, _) => None,
+        }
+    }
+
+    /// If it is a file in the packs.
+    pub fn wanted<N>(&self, note: N) -> Option<Wanted<N>> {
+        let Source::File { hash, size } = self.source else { return None };
+        Some(Node::file(0, size, hash).wanted(note))
+    }
 }
 
 /// The label and the source of each document of a stash. Some files will turn out not to be text.
 pub async fn contents(packs: &Packs, record: &Record) -> Result<Vec<(String, Source)>> {
     let entries = record.cursor(packs, Selection::default()).collect().await?;
     let files = entries.iter().filter(|file| file.node.kind == Kind::File);
-    let document = |Entry { path, node }: &Entry| (path.to_string(), Source::File(node.clone()));
+    let document = |Entry { path, node }: &Entry| (path.to_string(), Source::of(node));
     if record.bundle_type == BundleType::Generic {
         return Ok(files.map(document).collect());
     }
@@ -72,58 +111,149 @@ pub async fn contents(packs: &Packs, record: &Record) -> Result<Vec<(String, Sou
     Ok(files.filter(is_words).map(document).chain(video).collect())
 }
 
+/// The files of `root` that `known` does not have at the same path.
+async fn new_files(
+    packs: &Packs,
+    known: Option<Hash>,
+    root: Hash,
+    entries: u64,
+) -> Result<Vec<(String, Source)>> {
+    let (mut diff, mut files) = (Diff::new(packs, known, root, Selection::default(), entries), Vec::new());
+    while let Some(Difference { path, new, .. }) = diff.next().await? {
+        files.extend(
+            new.filter(|node| node.kind == Kind::File).map(|node| (path.to_string(), Source::of(&node))),
+        );
+    }
+    Ok(files)
+}
+
+/// Reads which documents each owner adds to those before it.
+struct Loader<'a> {
+    packs: &'a Packs,
+    path: &'a PathFilter,
+    roots: HashSet,
+    /// The last stash of each directory. The next one most likely differs from it in little.
+    last_of: BTreeMap<Option<RelPath>, Rc<Record>>,
+}
+
+impl Loader<'_> {
+    async fn documents(&mut self, owner: &Owner) -> Result<Vec<(String, Source)>> {
+        let mut documents = match &owner.body {
+            Body::Stash(record) => self.of_stash(record).await?,
+            Body::Run { .. } => Vec::from([(String::new(), Source::Owner)]),
+            Body::Blob { hash, size } => {
+                Vec::from([(String::new(), Source::Blob { hash: *hash, size: *size })])
+            }
+            Body::Note { snapshot, .. } => match Versioned::snapshot(&self.packs.cx, snapshot).await {
+                Ok(Versioned::Tree(root)) => new_files(self.packs, None, root, u64::MAX).await?,
+                Ok(Versioned::Blob(blob)) => {
+                    Vec::from([(String::new(), Source::Blob { hash: blob.hash, size: blob.length })])
+                }
+                // A revision may name what this store never had.
+                Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+                Err(error) => return Err(error.into()),
+            },
+            Body::Turn(turn) => {
+                let is_admitted = |file: &Difference| self.path.admits(&file.path.to_string());
+                let is_wanted = !self.path.is_set()
+                    || turns::changed_files(self.packs, turn).await?.iter().any(is_admitted);
+                return Ok(Vec::from_iter(is_wanted.then(|| (String::new(), Source::Owner))));
+            }
+        };
+        documents.retain(|(label, _)| self.path.may_admit(label));
+        Ok(documents)
+    }
+
+    async fn of_stash(&mut self, record: &Rc<Record>) -> Result<Vec<(String, Source)>> {
+        if !self.roots.insert(record.root) {
+            return Ok(Vec::new());
+        }
+        if record.bundle_type != BundleType::Generic {
+            return contents(self.packs, record).await;
+        }
+        let last = self.last_of.remove(&record.source_path);
+        let entries = record.entry_count().saturating_add(last.as_ref().map_or(0, |last| last.entry_count()));
+        let files = new_files(self.packs, last.map(|last| last.root), record.root, entries).await?;
+        self.last_of.insert(record.source_path.clone(), record.clone());
+        Ok(files)
+    }
+}
+
 #[derive(Default)]
 pub struct Library {
-    /// Ascending by key, and then newest first.
+    /// Ascending by key, and then in the order of their owners.
     pub documents: Vec<Document>,
-    /// Distinct and ascending, as are the label keys.
+    /// Distinct and ascending, as are the other keys.
     pub keys: Arc<[u64]>,
+    /// Of the caller's project.
+    pub own_keys: Arc<[u64]>,
     pub label_keys: Arc<[u64]>,
     /// The document of each label key.
     labelled: Vec<usize>,
-    /// Why a stash was left out.
-    pub failure: Option<super::SearchError>,
+    /// Those for which there was no time.
+    pub unread: Vec<Rc<Owner>>,
+    /// Why an owner was left out.
+    pub failure: Option<SearchError>,
 }
 
 impl Library {
-    /// The library of those of `records` that have not been dropped since they were read, and packs that hold it.
-    pub async fn open(cx: &Context, records: &[&Record]) -> Result<(Self, Packs)> {
+    /// It leaves out the stashes that have been dropped since they were listed. The packs hold all the rest.
+    pub async fn open(
+        cx: &Context,
+        owners: &[Rc<Owner>],
+        path: &PathFilter,
+        deadline: &Deadline,
+    ) -> Result<(Self, Packs)> {
         let (ids, packs) = Packs::after(cx, records::ids(cx)).await?;
         let ids = BTreeSet::from_iter(ids);
-        let present = Vec::from_iter(records.iter().copied().filter(|record| ids.contains(&record.id)));
-        Ok((Self::load(&packs, &present).await, packs))
+        let is_dropped = |owner: &Owner| matches!(&owner.body, Body::Stash(record) if !record.is_stand_in && !ids.contains(&record.id));
+        let present = Vec::from_iter(owners.iter().filter(|owner| !is_dropped(owner)).cloned());
+        Ok((Self::load(&packs, &present, path, deadline).await?, packs))
     }
 
-    /// `records` come newest first.
-    pub async fn load(packs: &Packs, records: &[&Record]) -> Self {
-        let (mut library, mut roots, mut seen) = (Self::default(), HashSet::default(), HashSet::default());
-        for record in records.iter().filter(|record| roots.insert(record.root)) {
-            let stash = Rc::new(record.id.clone());
-            let contents = contents(packs, record).await.map_err(|error| library.failure = Some(error));
-            for (label, source) in contents.unwrap_or_default() {
+    pub async fn load(
+        packs: &Packs,
+        owners: &[Rc<Owner>],
+        path: &PathFilter,
+        deadline: &Deadline,
+    ) -> Result<Self> {
+        let (mut library, mut seen) = (Self::default(), HashSet::default());
+        let mut loader = Loader { packs, path, roots: HashSet::default(), last_of: BTreeMap::new() };
+        for owner in owners {
+            if !owner.is_promised() && (!library.unread.is_empty() || deadline.has_passed(&packs.cx).await?) {
+                library.unread.push(owner.clone());
+                continue;
+            }
+            let documents = loader.documents(owner).await.map_err(|error| library.failure = Some(error));
+            for (label, source) in documents.unwrap_or_default() {
                 let hash = match &source {
-                    Source::File(node) => node.hash,
+                    Source::File { hash, .. } | Source::Blob { hash, .. } => *hash,
                     Source::Derived(text) => Hash::of(text),
+                    Source::Owner => owner.version(),
                 };
-                let labelled = Hash::of(&[&hash.0, label.as_bytes()].concat());
+                let labelled = Hash::of(&[&hash.0, owner.title().as_bytes(), label.as_bytes()].concat());
                 if seen.insert(labelled) {
+                    let (key, label_key, order) = (key_of(hash), key_of(labelled), library.documents.len());
                     library.documents.push(Document {
-                        key: key_of(hash),
-                        label_key: key_of(labelled),
+                        key,
+                        label_key,
                         label,
-                        stash: stash.clone(),
+                        owner: owner.clone(),
+                        order,
                         source,
                     });
                 }
             }
         }
         let documents = &mut library.documents;
-        documents.sort_by_key(|document| document.key);
-        library.keys = documents.chunk_by(|a, b| a.key == b.key).map(|same| same[0].key).collect();
+        documents.sort_unstable_by_key(|document| (document.key, document.order));
+        let firsts = documents.chunk_by(|a, b| a.key == b.key).map(|same| &same[0]);
+        library.keys = firsts.clone().map(|first| first.key).collect();
+        library.own_keys = firsts.filter(|first| first.owner.is_own).map(|first| first.key).collect();
         library.labelled = (0..documents.len()).collect();
         library.labelled.sort_by_key(|at| documents[*at].label_key);
         library.label_keys = library.labelled.iter().map(|at| documents[*at].label_key).collect();
-        library
+        Ok(library)
     }
 
     /// What indexing could not read of the documents.
@@ -131,7 +261,8 @@ impl Library {
         let mut passed = PassedOver::default();
         for document in &self.documents {
             for (reason, members) in extents_of(inventory, document.key).iter().filter_map(why_passed_over) {
-                let path = RelPath::from_spelling(&document.label).unwrap_or_default();
+                let name = if document.label.is_empty() { &document.owner.name() } else { &document.label };
+                let path = RelPath::from_spelling(name).unwrap_or_default();
                 passed.add_entry(Passed { path, reason, members });
             }
         }
@@ -147,54 +278,4 @@ impl Library {
     pub fn by_label_key(&self, key: u64) -> Option<&Document> {
         self.label_keys.binary_search(&key).ok().map(|at| &self.documents[self.labelled[at]])
     }
-}
-
-pub fn texts_of(file: Blob) -> Texts {
-    Texts::of(Item::new(file, RelPath::default(), Purpose::Index))
-}
-
-#[derive(Clone)]
-pub struct PassageText {
-    /// Empty unless it is in an archive.
-    pub member: RelPath,
-    pub text: String,
-}
-
-/// Each passage, or `None` where the content is damaged or has been collected.
-pub async fn read(packs: &Packs, passages: &[(&Document, Extent)]) -> Result<Vec<Option<PassageText>>> {
-    let (mut found, mut files) = (alloc::vec![None; passages.len()], BTreeMap::new());
-    for (at, (document, extent)) in passages.iter().enumerate() {
-        match &document.source {
-            Source::File(node) => files.entry(node.hash).or_insert((node, Vec::new())).1.push((*extent, at)),
-            Source::Derived(text) => {
-                let text = text.get(extent.offset as usize..(extent.offset + extent.length) as usize);
-                found[at] = text.map(|text| PassageText { member: RelPath::default(), text: legible(text) });
-            }
-        }
-    }
-    let wanted = files.into_iter().map(|(hash, (node, extents))| node.wanted((hash, extents)));
-    let mut objects = packs.stream_unordered(wanted);
-    while let Some(((hash, mut extents), fetched)) = objects.next().await? {
-        extents.sort_unstable();
-        let read = async {
-            let content = fetched.and_then(Content::from_object).map_err(|fault| fault.about(hash))?;
-            let (mut texts, mut extents) =
-                (texts_of(Blob::packed(packs, hash, content)), extents.iter().peekable());
-            let mut end = 0;
-            while extents.peek().is_some()
-                && let Some(text) = texts.next(&mut PassedOver::default()).await?
-            {
-                end += TEXT_STRIDE;
-                while let Some((extent, at)) = extents.next_if(|(extent, _)| extent.offset < end) {
-                    let bytes = text.blob.range(extent.offset % TEXT_STRIDE, extent.length as usize).await?;
-                    found[*at] = Some(PassageText { member: text.path.clone(), text: legible(&bytes) });
-                }
-            }
-            Ok::<_, Error>(())
-        };
-        if let Some(error) = read.await.err().filter(|error| error.kind() != ErrorKind::Damaged) {
-            return Err(error.into());
-        }
-    }
-    Ok(found)
 }

@@ -2,18 +2,26 @@
 
 mod analyze;
 pub mod connect;
+mod deadline;
 mod embed;
+mod filter;
 mod find;
 mod fulltext;
+mod hits;
+mod indexing;
 mod library;
+mod owners;
 mod passages;
+mod reading;
+mod scope;
 mod snippet;
 mod terms;
+mod turns;
 mod upkeep;
 mod vectors;
 mod words;
 
-use alloc::{string::String, vec::Vec};
+use alloc::string::String;
 
 use displaydoc::Display;
 use schemars::JsonSchema;
@@ -22,30 +30,41 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     analyze::{Indexed, analyze},
     embed::{EmbedderState, is_loopback, probe as probe_embedder},
-    find::LastScopes,
-    find::find,
+    filter::{Filter, Only, PathFilter, Sought},
+    find::{SearchResult, find},
+    hits::{Hit, Origin},
+    owners::project_around,
+    scope::{LastScopes, Patience, Shortfall, Unsearched},
+    turns::TurnPart,
     upkeep::{erase, forget_dropped, purge},
     vectors::VectorMirrors,
 };
 use crate::{
-    content::view::PassedOver,
-    engine::task::Context,
     engine::{
         effect::IoError,
         error::{Error, ErrorKind, wraps},
+        limits::SEARCHED_BLOBS,
+        task::Context,
     },
     snapshot::{directory::FileError, tree::TreeError},
-    stash::{StashError, StashId},
+    stash::StashError,
+    timeline::TimelineError,
 };
 
 #[derive(Debug, Display)]
 pub enum SearchError {
     #[displaydoc("{0}")]
     Stash(StashError),
+    #[displaydoc("{0}")]
+    Timeline(TimelineError),
+    #[displaydoc(
+        "the store has over {SEARCHED_BLOBS} blobs; a search for the kind `blob` alone covers them all"
+    )]
+    ManyBlobs,
     #[displaydoc("the search index failed: {0}; `cairn verify --repair` resets it")]
     Index(IoError),
     #[displaydoc(
-        "the search index is out of date, and a server with --read-only cannot rebuild it; run `cairn analyze`"
+        "the search index is out of date, and a server with --read-only cannot add to it; run `cairn search --wait` once"
     )]
     ReadOnly,
     #[displaydoc("no embedder is set; `cairn config set embedder local` turns one on")]
@@ -62,19 +81,20 @@ pub enum SearchError {
         "the secret scan flagged this content, and the embedder is on another machine, so nothing was sent; use a local embedder, or set `allow_remote_secrets`"
     )]
     Guarded,
-    #[displaydoc("the stash holds no text to search the codebase for; give a `query`")]
+    #[displaydoc("the evidence holds no text to search the codebase for; give a `query`")]
     NoEvidence,
 }
 
-wraps!(SearchError: Stash(StashError));
+wraps!(SearchError: Stash(StashError), Timeline(TimelineError));
 
 impl SearchError {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Stash(error) => error.kind(),
+            Self::Timeline(error) => error.kind(),
             Self::Index(cause) | Self::Embedder(cause) => cause.into(),
             Self::EmbedderBusy(_) => ErrorKind::Io,
-            Self::BlankQuery => ErrorKind::Invalid,
+            Self::BlankQuery | Self::ManyBlobs => ErrorKind::Invalid,
             Self::ReadOnly | Self::NoEmbedder | Self::Guarded => ErrorKind::Refused,
             Self::NoVectors | Self::NoEvidence => ErrorKind::NotFound,
         }
@@ -103,24 +123,6 @@ impl Query<'_> {
     fn mode(&self, cx: &Context) -> Mode {
         self.mode.unwrap_or(if cx.settings().embedder.is_some() { Mode::Hybrid } else { Mode::Keyword })
     }
-}
-
-#[derive(Debug, Serialize)]
-pub struct Hit {
-    pub stash_id: StashId,
-    pub score: f64,
-    pub text: String,
-    pub file: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub line: Option<u64>,
-    pub source: Mode,
-}
-
-#[derive(Default)]
-pub struct SearchResult {
-    pub hits: Vec<Hit>,
-    pub warning: Option<String>,
-    pub passed_over: PassedOver,
 }
 
 /// Sums of floats differ in their last digits with the order of an index's segments.

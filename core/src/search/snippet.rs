@@ -13,6 +13,8 @@ pub struct Snippet {
     /// Before its line, in the passage.
     pub newlines: u64,
     pub holds_whole_query: bool,
+    /// Of the distinct terms of the query that the passage holds.
+    pub weight: f32,
 }
 
 pub struct Snipper {
@@ -49,20 +51,20 @@ impl Snipper {
             ),
             newlines: crate::store::pack::recipe::count_newlines(&passage.as_bytes()[..at]),
             holds_whole_query: whole.is_some(),
+            weight: self.matched(passage).into_values().sum(),
         }
+    }
+
+    fn matched(&mut self, text: &str) -> BTreeMap<&String, &f32> {
+        let terms = self.analyzer.terms(text);
+        terms.split_terminator(' ').filter_map(|term| self.weights.get_key_value(term)).collect()
     }
 
     /// Where the first matching word is, on the line whose distinct terms weigh most.
     fn best_line(&mut self, passage: &str) -> usize {
-        let mut matched = |text: &str| {
-            let terms = self.analyzer.terms(text);
-            BTreeMap::from_iter(
-                terms.split_terminator(' ').filter_map(|term| self.weights.get_key_value(term)),
-            )
-        };
         let (mut most, mut best, mut start) = (0.0, (0, ""), 0);
         for line in passage.split_inclusive('\n') {
-            let weight: f32 = matched(line).into_values().sum();
+            let weight: f32 = self.matched(line).into_values().sum();
             if weight > most {
                 (most, best) = (weight, (start, line));
             }
@@ -76,7 +78,7 @@ impl Snipper {
                 .get(at.saturating_sub(1)..)
                 .filter(|it| it.starts_with('\\'))
                 .unwrap_or(word);
-            matched(word).into_keys().map(|term| at + within(term)).min()
+            self.matched(word).into_keys().map(|term| at + within(term)).min()
         });
         start + first.unwrap_or(0)
     }

@@ -44,7 +44,7 @@ pub struct Analyzer {
     /// By their bytes in lower case. Looked up, never iterated.
     seen: HashMap<u128, Seen>,
     /// The terms so far. An index takes them in much faster when equal lengths follow each other.
-    by_length: [Vec<u8>; TERM_BYTES + 1],
+    by_length: [Vec<u8>; SHORT_BYTES],
     passage: u32,
     most_repeats: u32,
 }
@@ -122,9 +122,19 @@ impl Analyzer {
     }
 
     fn add(&mut self, term: &[u8]) {
+        let term = if term.len() < SHORT_BYTES { term } else { &abbreviation(term) };
         let terms = &mut self.by_length[term.len()];
         terms.extend_from_slice(term);
         terms.push(b' ');
+    }
+
+    /// The one of a word's terms that stands for all of it.
+    pub fn term_of(&mut self, word: &str) -> Option<String> {
+        let terms = self.terms(word);
+        let term = terms
+            .split_terminator(' ')
+            .max_by_key(|term| (term.as_bytes().first() == Some(&ABBREVIATED), term.len()));
+        term.map(String::from)
     }
 
     /// The terms of a query, each with the number of times that it is there. Stop words count only
@@ -148,6 +158,30 @@ impl Analyzer {
             }
         }
         weights
+    }
+}
+
+/// What an abbreviation begins with, and no other term.
+const ABBREVIATED: u8 = b'#';
+
+/// Stands for a long term. Most distinct terms of source code are long, and an index spends its time and memory on them.
+fn abbreviation(term: &[u8]) -> [u8; 9] {
+    let mix = |sum: u64, chunk: &[u8; 8]| {
+        let product = u128::from(sum ^ u64::from_le_bytes(*chunk)) * 0x9e37_79b9_7f4a_7c15;
+        product as u64 ^ (product >> 64) as u64
+    };
+    let sum = term.as_chunks().0.iter().chain(term.last_chunk()).fold(term.len() as u64, mix);
+    let mut letters = [ABBREVIATED; 9];
+    letters[1..].copy_from_slice(&sum.to_le_bytes().map(|byte| b'0' + byte % 64));
+    letters
+}
+
+/// The term for an identifier as a whole, from its parts joined in lower case.
+pub fn whole(joined: &str) -> String {
+    if joined.len() < SHORT_BYTES {
+        joined.into()
+    } else {
+        abbreviation(start_of(joined).as_bytes()).map(char::from).iter().collect()
     }
 }
 

@@ -4,28 +4,43 @@ use alloc::vec::Vec;
 
 use super::{
     Result,
+    deadline::Deadline,
+    filter::{Filter, PathFilter},
     fulltext::{FullText, WriteLock},
     library::Library,
+    owners::{Owners, Sight},
+    reading::is_lost,
     vectors::Vectors,
 };
-use crate::{
-    engine::{error::ErrorKind, task::Context},
-    stash::records,
-};
+use crate::{engine::task::Context, store::layout};
 
 /// No search finds it afterwards, but its terms may stay on the disk until [`purge`].
 pub async fn forget_dropped(cx: &Context) -> Result<()> {
-    retain_stashes(cx, &WriteLock::take(cx).await?, false).await
+    if is_unused(cx).await {
+        return Ok(());
+    }
+    retain_kept(cx, &WriteLock::take(cx).await?, false).await
 }
 
-/// Leaves nothing but what the stashes hold. A codebase's index may hold the same words, so it goes too.
+/// Leaves nothing but what is kept. A codebase's index may hold the same words, so it goes too.
 pub async fn purge(cx: &Context) -> Result<()> {
     let lock = WriteLock::take(cx).await?;
     FullText::all_codebases(cx).erase(&lock).await?;
     for index in FullText::outdated(cx) {
         index.erase(&lock).await?;
     }
-    retain_stashes(cx, &lock, true).await
+    if is_unused(cx).await {
+        FullText::labels(cx).erase(&lock).await
+    } else {
+        retain_kept(cx, &lock, true).await
+    }
+}
+
+/// Listing all that is kept takes time, which a store that was never searched need not spend.
+async fn is_unused(cx: &Context) -> bool {
+    // An index that does not exist has version 0.
+    matches!(FullText::passages(cx).list(Some(0)).await, Ok(None))
+        && cx.names(&layout::vectors()).await.is_ok_and(|names| names.is_empty())
 }
 
 /// The next search builds the indexes again.
@@ -33,13 +48,12 @@ pub async fn erase(cx: &Context) -> Result<()> {
     FullText::all(cx).erase(&WriteLock::take(cx).await?).await
 }
 
-async fn retain_stashes(cx: &Context, lock: &WriteLock, scrubs: bool) -> Result<()> {
-    let all = records::all(cx).await?;
-    let indexed =
-        Vec::from_iter(all.valid.iter().map(|record| &**record).filter(|record| record.is_indexed()));
-    let (mut library, _) = Library::open(cx, &indexed).await?;
-    // A stash that could not be read just now must not lose its place. One that is damaged must not keep others'.
-    if let Some(failure) = library.failure.take_if(|failure| failure.kind() != ErrorKind::Damaged) {
+async fn retain_kept(cx: &Context, lock: &WriteLock, scrubs: bool) -> Result<()> {
+    let Owners { listed, failure } = Owners::list(cx, &Filter::everything(), Sight::Store).await?;
+    let (mut library, _) = Library::open(cx, &listed, &PathFilter::default(), &Deadline::NONE).await?;
+    // What could not be read just now must not lose its place. What is damaged must not keep others'.
+    if let Some(failure) = failure.into_iter().chain(library.failure.take()).find(|failure| !is_lost(failure))
+    {
         return Err(failure);
     }
     for (index, keys) in

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Result, SearchError,
-    embed::{self, Deadline, Prefixes},
+    deadline::Deadline,
+    embed::{self, Prefixes},
     fulltext::{WriteLock, rank},
 };
 use crate::{

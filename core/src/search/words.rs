@@ -79,7 +79,14 @@ pub fn plain(text: &str) -> Cow<'_, str> {
                 word.nfkd().filter(|character| !is_accent(*character) && !character.is_whitespace());
             let lower =
                 |own: char| own.to_lowercase().map(move |lower| if own.is_ascii() { own } else { lower });
-            plain.extend(letters.flat_map(lower).chain([' ']));
+            for letter in letters.flat_map(lower).chain([' ']) {
+                match letter {
+                    // Their capitals are `SS` and `Σ`.
+                    'ß' => plain.push_str("ss"),
+                    'ς' => plain.push('σ'),
+                    _ => plain.push(letter),
+                }
+            }
             continue;
         }
         let mut previous = None;

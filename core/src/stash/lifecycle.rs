@@ -105,9 +105,6 @@ async fn remove(
     let total_size = record.as_ref().map_or(0, |record| record.total_size);
     catalogue.remove(id, total_size).await?;
     dropped.ids.push(id.clone());
-    if record.is_none_or(|record| record.is_indexed()) {
-        dropped.indexed.push(id.clone());
-    }
     dropped.reclaimed = dropped.reclaimed.saturating_add(total_size);
     dropped.freed_bytes += size;
     Ok(())
@@ -117,8 +114,6 @@ async fn remove(
 #[derive(Debug, Default)]
 pub struct Dropped {
     pub ids: Vec<StashId>,
-    /// Those that the search index may hold.
-    pub indexed: Vec<StashId>,
     pub failed: Vec<Failure>,
     /// The sum of their `total_size`.
     pub reclaimed: u64,

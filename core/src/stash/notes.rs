@@ -103,7 +103,7 @@ pub async fn damaged_annotations(cx: &Context, blobs: &[Hash]) -> IoResult<Vec<H
 }
 
 /// The name without the project's, if it has one.
-fn unscoped(subject: &str) -> Option<&str> {
+pub fn unscoped(subject: &str) -> Option<&str> {
     let (name, scope) = subject.rsplit_once('@')?;
     scope.rsplit_once('-').filter(|(_, key)| key.len() == KEY_LENGTH).map(|_| name)
 }

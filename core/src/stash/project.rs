@@ -88,10 +88,15 @@ pub struct Here {
     former_paths: BTreeSet<RelPath>,
 }
 
+impl From<Project> for Here {
+    fn from(project: Project) -> Self {
+        Self { keys: keys(&project).collect(), project, former_paths: BTreeSet::new() }
+    }
+}
+
 impl Here {
     pub async fn at(cx: &Context, directory: &RelPath) -> IoResult<Self> {
-        let project = Project::of(cx, directory).await?;
-        Ok(Self { keys: keys(&project).collect(), project, former_paths: BTreeSet::new() })
+        Ok(Project::of(cx, directory).await?.into())
     }
 
     /// The one where the caller works.

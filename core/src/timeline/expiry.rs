@@ -58,23 +58,24 @@ pub async fn after_checkpoint(cx: &Context, timeline: &Timeline) {
     upkeep::request_if_due(cx).await;
 }
 
-pub async fn run_if_due(cx: &Context) -> Result<()> {
+/// Returns whether anything has expired.
+pub async fn run_if_due(cx: &Context) -> Result<bool> {
     let now = cx.now().await?;
     let are_runs_due = runs::upkeep::urgency(cx).await? > runs::upkeep::Urgency::None;
     // On a full disk this fails, and the rest may make room.
     let packed = if are_runs_due { runs::upkeep::pack_all(cx).await } else { Ok(()) };
-    if are_runs_due || read_all(cx).await?.iter().any(|(_, timeline)| is_due(cx, timeline, now)) {
-        expire_and_collect(cx).await?;
-    }
-    packed
+    let is_due = are_runs_due || read_all(cx).await?.iter().any(|(_, timeline)| is_due(cx, timeline, now));
+    let has_expired = is_due && expire_and_collect(cx).await?;
+    packed.map(|()| has_expired)
 }
 
 /// Weighing comes last, so that a pass that is cut short stays due.
-async fn expire_and_collect(cx: &Context) -> Result<()> {
-    if expire(cx).await? || Packs::open(cx).await?.stored_bytes() > room(cx) {
+async fn expire_and_collect(cx: &Context) -> Result<bool> {
+    let has_expired = expire(cx).await?;
+    if has_expired || Packs::open(cx).await?.stored_bytes() > room(cx) {
         collect(cx, AllRoots::new(cx), Effort::Tight).await;
     }
-    weigh(cx).await
+    weigh(cx).await.map(|()| has_expired)
 }
 
 /// Those that have checkpoints.

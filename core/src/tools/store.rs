@@ -127,7 +127,10 @@ impl Operation for Upkeep {
         // On a full disk either may fail, and the other may make room.
         let expired = expiry::run_if_due(cx).await;
         upkeep::run(cx).await?;
-        Ok(expired?)
+        if expired? {
+            search::forget_dropped(cx).await?;
+        }
+        Ok(())
     }
 }
 

@@ -46,7 +46,7 @@ pub fn budget(text: &str) -> std::result::Result<usize, String> {
 }
 
 /// A file that exists comes before an id.
-fn open(session: &mut Session, argument: &Path) -> Result<LogSource> {
+pub(super) fn open(session: &mut Session, argument: &Path) -> Result<LogSource> {
     let executor = session.driver()?.executor();
     match (argument.to_str(), File::open(argument)) {
         (Some("-"), _) if io::stdin().is_terminal() => {

@@ -1,15 +1,15 @@
 //! The commands that index and search, the manual included.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use cairn_core::internal::{Analyze, Connect, Docs, DocsAction, Mode, Search};
+use cairn_core::internal::{Analyze, Connect, Docs, DocsAction, LogSource, Mode, Search, Sought};
 use clap::{Args, Subcommand};
 
-use super::{Result, Session, machine, succeed_if, terminal};
+use super::{Result, Session, digest, machine, succeed_if, terminal};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Index a stash, so that search finds what is in it
+    /// Index all of a stash now, and embed it if an embedder is set
     #[command(after_help = "Example: cairn analyze latest --query timeout")]
     Analyze {
         /// An id, the start of one, a name, `latest`, or a checkpoint such as @12
@@ -18,26 +18,33 @@ pub enum Command {
         #[arg(long, allow_hyphen_values = true)]
         query: Option<String>,
     },
-    /// Find the stash, file and line where something appears
-    #[command(after_help = "Example: cairn search 'connection refused' --limit 5")]
+    /// Find words in all that is kept: stashes, runs, blobs, notes, and the prompts and changed lines of turns
+    #[command(
+        after_help = "Examples:\n  cairn search 'connection refused' --since 7d\n  cairn search parse_config --kind turn --here"
+    )]
     Search {
         /// Plain words: an error message, an identifier, a path or a question
         #[arg(required = true)]
         query: Vec<String>,
-        /// Only this stash
-        #[arg(long, value_name = "ID")]
-        stash: Option<String>,
+        #[command(flatten)]
+        filters: Filters,
+        /// Index everything first, however long that takes
+        #[arg(long)]
+        wait: bool,
         #[command(flatten)]
         ranking: Ranking,
     },
-    /// Rank the source files most likely at fault for a stash's evidence
-    #[command(after_help = "Example: cairn connect latest ~/project")]
+    /// Find the files, lines and functions most likely at fault for a failed run, a trace or a report
+    #[command(
+        after_help = "Examples:\n  cairn connect last-run\n  cairn connect crash.log ~/project\n  cairn connect --query 'sorting loses the last row'"
+    )]
     Connect {
-        /// An id, the start of one, a name, `latest`, or a checkpoint such as @12
-        id: String,
-        /// The source code
-        dir: PathBuf,
-        /// Search for this instead of the stash's own text
+        /// A run, a stash, a hash, a file, or - for standard input
+        #[arg(required_unless_present = "query")]
+        id: Option<String>,
+        /// The source code [default: this project]
+        dir: Option<PathBuf>,
+        /// Take this text as the evidence
         #[arg(long, allow_hyphen_values = true)]
         query: Option<String>,
         /// Index the source code afresh
@@ -58,6 +65,31 @@ pub enum Command {
 }
 
 #[derive(Args)]
+pub struct Filters {
+    /// Only this stash, run or checkpoint
+    #[arg(long, value_name = "ID")]
+    stash: Option<String>,
+    /// Only these: stash, run, blob, note or turn
+    #[arg(long, value_delimiter = ',', value_parser = terminal::parse_word::<Sought>)]
+    kind: Vec<Sought>,
+    /// Only the project that holds this directory
+    #[arg(long, value_name = "DIR")]
+    project: Option<PathBuf>,
+    /// Only this project
+    #[arg(long, conflicts_with = "project")]
+    here: bool,
+    /// Only what was made within a duration such as 24h, or since a date
+    #[arg(long, value_name = "WHEN")]
+    since: Option<String>,
+    /// Only what was made before a duration ago, or before a date
+    #[arg(long, value_name = "WHEN")]
+    before: Option<String>,
+    /// Only files whose path has this name, directory or glob in it
+    #[arg(long)]
+    path: Option<String>,
+}
+
+#[derive(Args)]
 pub struct Ranking {
     /// At most this many hits
     #[arg(long, default_value_t, hide_default_value = true)]
@@ -74,21 +106,35 @@ impl Command {
                 let analyzed = session.report(Analyze { stash_id: id, query: query.unwrap_or_default() })?;
                 succeed_if(analyzed.indexed.embed_error.is_none())
             }
-            Self::Search { query, stash, ranking: Ranking { limit, mode } } => {
+            Self::Search { query, filters, wait, ranking: Ranking { limit, mode } } => {
+                let Filters { stash, kind, project, here, since, before, path } = filters;
+                let project = project.or(here.then(|| ".".into())).map(machine::argument).transpose()?;
                 let hits = session.run(Search {
                     query: query.join(" "),
                     limit: limit.into(),
                     mode,
                     stash_id: stash.unwrap_or_default(),
                     cursor: String::new(),
+                    kinds: kind,
+                    project: project.unwrap_or_default(),
+                    since: since.unwrap_or_default(),
+                    before: before.unwrap_or_default(),
+                    path: path.unwrap_or_default(),
+                    waits: wait,
                 })?;
                 session.tell_as(&hits.result, &hits)
             }
             Self::Connect { id, dir, query, index, ranking: Ranking { limit, mode } } => {
+                let (id, codebase_dir) =
+                    (id.unwrap_or_default(), dir.map(machine::argument).transpose()?.unwrap_or_default());
+                let is_file = id == "-" || id.contains('/') || Path::new(&id).is_file();
+                let has_input = is_file && matches!(digest::open(session, Path::new(&id))?, LogSource::Input);
+                let query = query.unwrap_or_default();
                 let connect = Connect {
                     stash_id: id,
-                    codebase_dir: machine::argument(dir)?,
-                    query: query.unwrap_or_default(),
+                    has_input,
+                    codebase_dir,
+                    query,
                     limit: limit.into(),
                     index,
                     mode,

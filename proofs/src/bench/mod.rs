@@ -47,7 +47,7 @@ pub struct Bench {
     /// Write a chart of the part `tree` to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
-    #[arg(value_enum, default_values = ["tree", "checkout", "hooks", "timeline", "junk", "diffs", "large", "log", "runs", "calls", "busy", "http", "reads", "search", "growth", "saves", "versions", "vacuum", "huge", "shapes"])]
+    #[arg(value_enum, default_values = ["tree", "checkout", "hooks", "timeline", "junk", "diffs", "large", "log", "runs", "calls", "busy", "http", "reads", "search", "connect", "growth", "saves", "versions", "vacuum", "huge", "shapes"])]
     parts: Vec<Part>,
 }
 
@@ -66,6 +66,7 @@ enum Part {
     Busy,
     Http,
     Search,
+    Connect,
     Reads,
     Growth,
     Saves,
@@ -95,6 +96,7 @@ impl Bench {
                 Part::Busy => calls::busy,
                 Part::Http => calls::http,
                 Part::Search => search::run,
+                Part::Connect => search::connect,
                 Part::Growth => growth::run,
                 Part::Reads => calls::pipelined_reads,
                 Part::Saves => saves::many,

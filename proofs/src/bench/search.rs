@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::{Bench, Report, Run, median, report::Amount, shell, typical, warmed};
+use super::{Bench, Report, Run, git::check_out, median, report::Amount, shell, typical, warmed};
 use crate::client::{Home, items};
 
 const FTS5: &str = "create virtual table files using fts5(name, body, content='', tokenize='porter'); \
@@ -31,7 +31,7 @@ pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
         ])
     })?;
     report.ratio("keyword indexing", first, "SQLite FTS5", sqlite, Some(0.5));
-    report.limit("its peak memory", Amount::Mebibytes(first.mebibytes), Amount::Mebibytes(500.0));
+    report.limit("its peak memory", Amount::Mebibytes(first.mebibytes), Amount::Mebibytes(250.0));
     report.ratio("indexing a stash that differs by one file", second, "the first", first, Some(0.05));
     let (mut client, mut ours, mut theirs) = (home.serve(&[])?, Vec::new(), Vec::new());
     for query in QUERIES {
@@ -50,5 +50,18 @@ pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     }
     let [ours, theirs] = [ours, theirs].map(|seconds| Run { seconds: median(seconds), mebibytes: 0.0 });
     report.ratio("a query on a running server", ours, "rg -l", theirs, Some(0.05));
+    Ok(())
+}
+
+pub fn connect(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
+    const CONNECT: &str = "cairn connect report tree | grep net/ipv4/tcp_timer.c:480";
+    check_out(bench, home)?;
+    home.write("report", "Retransmission stalls\nWARNING: CPU: 1 PID: 0 at net/ipv4/tcp_timer.c:480 tcp_retransmit_timer+0x8e\n")?;
+    report.figure("first connect", warmed(home, "tree", CONNECT)?.into());
+    let [ours, theirs] = bench.contest(|| {
+        shell(home, "echo '/* edit */' >> tree/kernel/fork.c")?;
+        Ok([shell(home, CONNECT)?, shell(home, "rg -l --no-ignore -F tcp_retransmit_timer tree")?])
+    })?;
+    report.ratio("connect after one edit", ours, "rg -l", theirs, Some(2.0));
     Ok(())
 }

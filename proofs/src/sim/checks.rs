@@ -31,7 +31,7 @@ pub fn check_result(model: &Model, intent: &Intent, result: &Value) -> Verdict {
         Intent::Drain { hash, .. } => {
             require!(RightBytes, result["written"] == **hash, "{hash} is written out as {result}");
         }
-        Intent::Search { word, indexed, dropped } => check_hits(model, word, indexed, dropped, result)?,
+        Intent::Search { word, saved, dropped } => check_hits(model, word, saved, dropped, result)?,
         Intent::Heads { superseded, has_any, .. } => {
             let heads = Vec::from_iter(items(&result["result"]).map(text));
             let are_current = !heads.iter().any(|head| superseded.contains(head));
@@ -50,7 +50,7 @@ pub fn check_result(model: &Model, intent: &Intent, result: &Value) -> Verdict {
     Ok(())
 }
 
-fn check_hits(model: &Model, word: &str, indexed: &[String], dropped: &[String], result: &Value) -> Verdict {
+fn check_hits(model: &Model, word: &str, saved: &[String], dropped: &[String], result: &Value) -> Verdict {
     for hit in items(&result["result"]) {
         require!(RightBytes, text(&hit["text"]).contains(word), "a search for {word} gave {hit}");
         let id = text(&hit["stash_id"]);
@@ -61,7 +61,7 @@ fn check_hits(model: &Model, word: &str, indexed: &[String], dropped: &[String],
         return Ok(());
     }
     let files =
-        indexed.iter().filter(|id| model.is_present(id)).flat_map(|id| model.stashes[id].files.values());
+        saved.iter().filter(|id| model.is_present(id)).flat_map(|id| model.stashes[id].files.values());
     // All the lines of a text are the same, and no other text has them.
     for line in files.filter_map(|entry| entry.text()?.lines().next()).filter(|line| line.starts_with(word)) {
         let is_found = items(&result["result"]).any(|hit| text(&hit["text"]).contains(line));
@@ -151,7 +151,6 @@ fn saved_stash(model: &Model, name: &str, result: &Value) -> Verdict<Stash> {
         fate: Fate::Present,
         removals_begun: 0,
         tags: BTreeSet::new(),
-        is_indexed: result["indexed"].is_object(),
         must_expire: false,
         was_pulled: false,
     })

@@ -87,10 +87,10 @@ pub fn check_complaints(model: &Model, intent: &Intent, troubles: Troubles, resu
             Intent::Restore { .. } => false,
             _ if troubles.io_error || troubles.full_disk => true,
             Intent::Vacuum => troubles.waited_for_locks >= VACUUM_PATIENCE,
-            Intent::Search { indexed, .. } => {
-                text(complaint).starts_with("No stash in this search is indexed")
-                    && !indexed.iter().any(|id| model.is_present(id))
-            }
+            // The simulated clock may leap past a search's deadline.
+            Intent::Search { .. } => ["Not all searched yet", "Not searched, for lack of time"]
+                .iter()
+                .any(|start| text(complaint).starts_with(start)),
             Intent::Push(_) => {
                 !model.named_unchecked.is_empty() && text(&complaint["what"]).starts_with("subject ")
             }

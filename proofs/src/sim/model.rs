@@ -57,7 +57,6 @@ pub struct Stash {
     /// The calls that drop it, or let a sweep do so.
     pub removals_begun: usize,
     pub tags: BTreeSet<String>,
-    pub is_indexed: bool,
     pub must_expire: bool,
     pub was_pulled: bool,
 }

@@ -16,7 +16,7 @@ pub enum Check {
     RestoreSpares,
     /// An acknowledged restore is complete. After any other, each file is old or new.
     RestoreIsExact,
-    /// A search finds each text that an indexed stash holds, and none of a dropped one.
+    /// A search finds each text that a stash holds, and none of a dropped one.
     SearchFinds,
     HeadsAreCurrent,
     /// What was acknowledged is there, and what was dropped is not.

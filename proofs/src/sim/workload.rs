@@ -93,10 +93,10 @@ pub enum Intent {
     Drop(String),
     Vacuum,
     Upkeep,
-    /// With the stashes that were indexed, and those that were dropped, when it began.
+    /// With the stashes that were saved, and those that were dropped, when it began.
     Search {
         word: String,
-        indexed: Vec<String>,
+        saved: Vec<String>,
         dropped: Vec<String>,
     },
     /// A call that needs this stash, and whose result is not checked.
@@ -290,12 +290,12 @@ impl Planner<'_> {
             Action::Upkeep => command(Upkeep, Intent::Upkeep),
             Action::Search => {
                 let word = files::word(self.random);
-                let indexed = self.model.ids(|stash| stash.is_indexed);
+                let saved = self.model.ids(|_| true);
                 let dropped = self.model.ids(|stash| stash.fate == Fate::Dropped);
                 tool(
                     "fcheap_search",
                     json!({ "query": word, "limit": 100 }),
-                    Intent::Search { word, indexed, dropped },
+                    Intent::Search { word, saved, dropped },
                 )
             }
             Action::Browse => self.browse(),

@@ -49,7 +49,15 @@ fn the_tools_and_instructions_fit_7000_bytes_and_tools_adds_the_rest() -> Result
     let writers = items(&listed["tools"]).filter(|tool| tool["annotations"]["readOnlyHint"] != true);
     assert_eq!(
         Vec::from_iter(writers.map(|tool| text(&tool["name"]))),
-        ["cas_add", "evo_add", "evo_merge", "fcheap_save", "fcheap_restore", "timeline_undo"]
+        [
+            "cas_add",
+            "evo_add",
+            "evo_merge",
+            "fcheap_save",
+            "fcheap_restore",
+            "fcheap_connect",
+            "timeline_undo"
+        ]
     );
     assert_eq!(items(&offered(&["--brief", "--tools", "cas,evo,stash,timeline"])?.1["tools"]).count(), 29);
     Ok(())

@@ -4,6 +4,7 @@ mod awkward_trees;
 mod brief;
 mod checkpoints;
 mod collection;
+mod connect;
 mod damage;
 mod diffs;
 mod digests;

@@ -2,12 +2,12 @@ use std::fs;
 
 use anyhow::Result;
 use cairn_proofs::{
-    client::{files_below, items, text},
+    client::{Client, Home, files_below, items, output_of, text},
     rig::Rig,
 };
 use serde_json::{Value, json};
 
-use crate::{assert_holds, home};
+use crate::{assert_holds, home, turn, without_upkeep};
 
 fn places(hits: &Value) -> Vec<String> {
     items(hits).map(|hit| format!("{}:{}", text(&hit["file"]), hit["line"])).collect()
@@ -24,13 +24,14 @@ fn identifiers_paths_codes_and_scripts_without_spaces_are_found() -> Result<()> 
         ("prose", "We parse the config.\n"),
         ("ci/build-output.log", &long),
         ("japanese", "一行目\nデータベース接続に失敗しました\n"),
+        ("german", "Die Straße, ΟΔΟΣ"),
         ("french", "un cafe\u{301} noir"),
     ];
     files.iter().for_each(|(name, content)| rig.put(&format!("tree/{name}"), *content));
     for _ in 0..2 {
         assert_eq!(
             rig.call("fcheap_save", json!({ "path": "tree", "index": true }))?["indexed"]["files_indexed"],
-            6
+            7
         );
     }
     let mut find = |query: &str| {
@@ -43,6 +44,9 @@ fn identifiers_paths_codes_and_scripts_without_spaces_are_found() -> Result<()> 
     }
     for query in ["e0308", "error[E0308]: \"mismatched", "field:(types AND -x* ^"] {
         assert!(find(query).contains(&"ci/build-output.log:100001".into()), "{query}");
+    }
+    for query in ["STRASSE", "straße", "οδος"] {
+        assert_eq!(find(query), ["german:1"]);
     }
     assert_eq!(
         [find("build-output.log"), find("接続"), find("CAFÉ"), find("  ")],
@@ -76,33 +80,164 @@ fn a_damaged_or_deleted_index_is_rebuilt_under_a_running_server() -> Result<()> 
     Ok(())
 }
 
-#[test]
-fn connect_uses_frames_and_definitions_in_any_language() -> Result<()> {
-    let mut rig = Rig::default();
-    for (name, content) in [
-        ("pkg/store/cache.go", "package store\n\nfunc (c *Cache) evictOldest() {\n}\n"),
-        ("pkg/api/handler.go", "package api\n// calls evictOldest\nfunc Handle() { c.evictOldest() }\n"),
-        ("pkg/store/cache_test.go", "func TestEvictOldest() { c.evictOldest(); c.evictOldest() }\n"),
-        ("src/Billing.java", "class Billing {\n  int sum(List items) {\n  }\n}\n"),
-        ("docs/billing.md", "Billing sum NullPointerException Billing sum\n"),
-        ("build/Billing.java", "class Billing { }\n"),
-        (".gitignore", "build/\n"),
+/// Each hit as `kind place`.
+fn found(home: &Home, arguments: &str) -> Result<Vec<String>> {
+    let describe = |hit: &Value| {
+        let kind = hit["part"].as_str().or(hit["kind"].as_str()).unwrap_or("stash");
+        format!("{kind} {}:{}", text(&hit["file"]), hit["line"])
+    };
+    Ok(items(&home.json(&format!("search {arguments}"))?).map(describe).collect())
+}
+
+/// A word is planted in each kind of thing, and `everywhere` in them all.
+fn planted() -> Result<Home> {
+    let home = without_upkeep("")?;
+    home.write("src/lib.rs", "fn kept() {}\n\nfn walrus() { everywhere() }\n")?;
+    home.write("src/moved.rs", "fn unicorn() {}\n")?;
+    turn(&home, "Drop the tapir", || {
+        fs::rename(home.work().join("src/moved.rs"), home.work().join("src/there.rs"))?;
+        home.write("src/lib.rs", "fn kept() {}\nfn gecko() {}\n\n")
+    })?;
+    home.write("../logs/ci/app.log", "one\nan ibex, everywhere\n")?;
+    home.write("../blob", "a lemur, everywhere\n")?;
+    for line in [
+        "save ../logs",
+        "cas add ../blob",
+        "run -- echo everywhere",
+        "run -- printf \\n\\nok%s api",
+        "evo add --next --subject plan --content dodo",
+        "evo add --next --subject plan --content heron,everywhere",
     ] {
-        rig.put(&format!("code/{name}"), content);
+        home.run(line)?;
     }
-    let noisy = format!(
-        "{}java.lang.NullPointerException\n\tat shop.Billing.sum(Billing.java:2)\n",
-        "handler api ok\n".repeat(5000)
+    Ok(home)
+}
+
+#[test]
+fn a_word_in_each_kind_of_thing_is_found_by_the_next_search() -> Result<()> {
+    let home = planted()?;
+    for (word, expected) in [
+        ("ibex", &["stash ci/app.log:2"][..]),
+        ("okapi", &["run :3"]),
+        ("lemur", &["blob :1"]),
+        ("heron", &["note :1"]),
+        ("tapir", &["prompt :null"]),
+        ("walrus", &["removed src/lib.rs:3"]),
+        ("gecko", &["added src/lib.rs:2"]),
+        ("dodo", &[]),
+        ("kept", &[]),
+        ("unicorn", &[]),
+    ] {
+        assert_eq!(found(&home, word)?, expected, "{word}");
+    }
+    let removed = text(&home.json("search walrus")?[0]["stash_id"]);
+    assert_holds(home.run(&format!("cas read --stash {removed} --path src/lib.rs"))?, "walrus");
+    home.run("vacuum")?;
+    assert_eq!(found(&home, "everywhere")?.len(), 5);
+    Ok(())
+}
+
+#[test]
+fn filters_narrow_by_kind_age_and_path() -> Result<()> {
+    let home = planted()?;
+    for (filter, expected) in [
+        ("--kind Blob", &["blob :1"][..]),
+        ("--kind notes --since 1h", &["note :1"]),
+        ("--before 1h", &[]),
+        ("--path *.log", &["stash ci/app.log:2"]),
+        ("--path ./src/", &["removed src/lib.rs:3"]),
+        ("--path rc", &[]),
+    ] {
+        assert_eq!(found(&home, &format!("everywhere {filter}"))?, expected, "{filter}");
+    }
+    assert_eq!(found(&home, "okapi --stash last-run")?, ["run :3"]);
+    assert_eq!(found(&home, "unicorn --stash @1")?, ["stash src/there.rs:1"]);
+    Ok(())
+}
+
+#[test]
+fn only_stashes_are_found_by_a_released_call_and_everything_in_brief() -> Result<()> {
+    let home = planted()?;
+    let mut client = home.serve(&[])?;
+    let mut count =
+        |arguments| client.call("fcheap_search", arguments).map(|hits| items(&hits["result"]).count());
+    assert_eq!(count(json!({ "query": "everywhere" }))?, 1);
+    assert_eq!(count(json!({ "query": "everywhere", "kinds": ["run", "turn"] }))?, 2);
+    let mut client = home.serve(&["--brief"])?;
+    client.begin("fcheap_search", json!({ "query": "everywhere" }))?;
+    let reply = text(&client.receive()?["result"]["content"][0]["text"]);
+    for part in [
+        "src/lib.rs:3  in @1^, removed by turn 1 (Drop the tapir)",
+        "(echo everywhere)",
+        "in note plan",
+        "in blob ",
+    ] {
+        assert_holds(&reply, part);
+    }
+    Ok(())
+}
+
+#[test]
+fn this_project_comes_first_unless_it_has_only_a_poor_answer() -> Result<()> {
+    let home = home()?;
+    home.write("../other/theirs", "timeout timeout in zebra quagga\n")?;
+    home.write("ours", format!("{} one timeout\n", "filler ".repeat(300)))?;
+    home.run("save ours")?;
+    output_of(home.command(["save", "theirs"]).current_dir(home.path("other")))?;
+    assert_eq!(found(&home, "timeout")?, ["stash ours:1", "stash theirs:1"]);
+    assert_eq!(found(&home, "timeout --limit 1")?, ["stash ours:1"]);
+    assert_eq!(found(&home, "timeout zebra quagga")?, ["stash theirs:1", "stash ours:1"]);
+    assert_eq!(found(&home, "timeout --here")?, ["stash ours:1"]);
+    assert_eq!(found(&home, "timeout --project ../other")?, ["stash theirs:1"]);
+    Ok(())
+}
+
+#[test]
+fn a_client_is_not_shown_the_turns_of_a_project_that_it_was_not_granted() -> Result<()> {
+    let home = planted()?;
+    home.write("../other/file", "")?;
+    let mut client = Client::start(&mut home.command(["mcp", "--root", "../other"]))?;
+    let hits = client.call("fcheap_search", json!({ "query": "everywhere", "kinds": ["turn", "run"] }))?;
+    assert_eq!(Vec::from_iter(items(&hits["result"]).map(|hit| text(&hit["kind"]))), ["run"]);
+    assert!(!hits.to_string().contains(&*home.work().to_string_lossy()));
+    Ok(())
+}
+
+#[test]
+fn what_is_not_searched_is_named() -> Result<()> {
+    let home = home()?;
+    home.write("small/log", "a needle\n")?;
+    home.run("save small")?;
+    let hits = home.serve(&["--read-only"])?.call("fcheap_search", json!({ "query": "needle" }))?;
+    assert_eq!(hits["unsearched"][0]["reason"], "not_indexed_yet");
+    assert_holds(&hits["warning"], "--read-only");
+
+    home.write("large/core", vec![0; 65 << 20])?;
+    home.run("save large")?;
+    let mut client = home.serve(&[])?;
+    let hits = client.call("fcheap_search", json!({ "query": "needle" }))?;
+    assert_eq!(
+        (places(&hits["result"]), &hits["unsearched"][0]["reason"]),
+        (vec!["log:1".into()], &json!("too_large"))
     );
-    for (evidence, culprit) in [("evictOldest() hangs", "pkg/store/cache.go:"), (&noisy, "src/Billing.java:")]
-    {
-        rig.put("bug/log", evidence);
-        let id = rig.call("fcheap_save", json!({ "path": "bug" }))?["manifest"]["id"].take();
-        let found = places(
-            &rig.call("fcheap_connect", json!({ "stash_id": id, "codebase_dir": "code" }))?["matches"],
-        );
-        assert_holds(&found[0], culprit);
-        assert!(!found.iter().any(|place| place.starts_with("build/")));
-    }
+    assert_holds(&hits["unsearched"][0]["names"], "large_");
+    home.run("search needle --wait")?;
+    assert_eq!(client.call("fcheap_search", json!({ "query": "needle" }))?["unsearched"], Value::Null);
+    Ok(())
+}
+
+#[test]
+fn a_damaged_blob_holds_up_nothing_else() -> Result<()> {
+    let home = planted()?;
+    let hash = text(&home.json("search lemur")?[0]["hash"]);
+    fs::remove_dir_all(home.store().join("_cairn/cache/search"))?;
+    let file = home.store().join(&hash[..2]).join(&hash[2..4]).join(&hash[4..]);
+    fs::remove_file(&file)?;
+    fs::write(file, "spoilt")?;
+    let hits = home
+        .serve(&[])?
+        .call("fcheap_search", json!({ "query": "everywhere", "kinds": ["blob", "stash", "turn"] }))?;
+    assert_eq!(items(&hits["result"]).count(), 2);
+    assert_holds(&hits["warning"], "damaged");
     Ok(())
 }

@@ -30,7 +30,7 @@ fn a_checkpoint_stands_in_for_a_stash_and_a_tag_makes_it_one() -> Result<()> {
     assert_holds(home.run("show")?, "-old needle\n+new");
     assert_holds(home.run("connect @1^ . --query new")?, "a:1");
     home.run("restore @1^ --to ../copy")?;
-    assert_holds(home.refuse("search needle --stash @1^")?, "not indexed");
+    assert_holds(home.run("search needle --stash @1^")?, "a:1");
     assert_eq!(home.json("list")?, json!([]));
     fs::create_dir(home.path("remote"))?;
     home.run("push ../remote")?;
@@ -38,7 +38,6 @@ fn a_checkpoint_stands_in_for_a_stash_and_a_tag_makes_it_one() -> Result<()> {
 
     let id = text(&home.json("tag @1^ --add keep")?["stash_id"]);
     assert_eq!(home.json("analyze @1^")?["stash_id"], id);
-    assert_holds(home.run("search needle --stash @1^")?, "a:1");
     home.run("timeline --clear --force")?;
     home.run("vacuum")?;
     assert_holds(home.refuse("info @1")?, "expired");

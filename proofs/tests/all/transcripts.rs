@@ -90,6 +90,10 @@ fn keeps(then: &Value, now: &Value) -> bool {
             "tools" | "pages" if value.is_array() => {
                 items(value).all(|then| items(&now[key]).any(|now| keeps(then, now)))
             }
+            // Connect now leads to the line that a frame names, and its scores are no part of any promise.
+            "matches" => {
+                items(value).map(|lead| &lead["file"]).eq(items(&now[key]).map(|lead| &lead["file"]))
+            }
             "count" if then.contains_key("pages") => true,
             "required" => items(&now[key]).all(|name| items(value).any(|earlier| earlier == name)),
             _ => keeps(value, &now[key]),
@@ -121,7 +125,8 @@ fn with_every_feature_on_the_first_releases_replies_have_only_grown() -> Result<
                 .updated()?;
             for ((_, then), (_, now)) in transcript.exchanges().into_iter().zip(today.exchanges()) {
                 let was_too_new = json!(then).to_string().contains("the store has format 2");
-                if !was_too_new && !keeps(&json!(then), &json!(now)) {
+                let was_unindexed = json!(then).to_string().contains("No stash in this search is indexed");
+                if !was_too_new && !was_unindexed && !keeps(&json!(then), &json!(now)) {
                     changed.push(format!("{}\n{}", json!(then), json!(now)));
                 }
             }

@@ -42,6 +42,8 @@ pub struct Shown {
     /// The last line that it stands for.
     pub last: u64,
     pub text: String,
+    /// Not shortened.
+    pub words: String,
     pub is_new: bool,
 }
 
@@ -266,7 +268,7 @@ impl Chooser {
         };
         let count = Some(self.times(index)).filter(|times| *times > 1).map(|times| format!(" [×{times}]"));
         let text = [indent, shorten(&words, limit).into(), count.unwrap_or_default()].concat();
-        Shown { n: entry.n, last: entry.last, text, is_new: self.has_baseline && !entry.is_old }
+        Shown { n: entry.n, last: entry.last, text, words, is_new: self.has_baseline && !entry.is_old }
     }
 }
 

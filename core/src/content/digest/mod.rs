@@ -19,7 +19,11 @@ use alloc::vec::Vec;
 
 use bytes::Bytes;
 
-pub use self::{choose::Offers, render::render, template::Baseline};
+pub use self::{
+    choose::Offers,
+    render::{best_lines, render},
+    template::Baseline,
+};
 use self::{
     log::Log,
     sift::{Known, Sifted, Stretch, sift, templates},

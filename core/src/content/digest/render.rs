@@ -62,6 +62,18 @@ impl<'a> Excerpt<'a> {
 
 /// Each log comes with its heading, which may be empty. Also returns how many of them are shown.
 pub fn render(logs: &[(String, Offers)], budget: usize) -> (String, usize) {
+    let excerpts = fill(logs, budget);
+    (excerpts.iter().map(Excerpt::text).collect(), excerpts.len())
+}
+
+/// The same lines, whole, with no numbers or gaps.
+pub fn best_lines(logs: Vec<Offers>, budget: usize) -> String {
+    let logs = Vec::from_iter(logs.into_iter().map(|log| (String::new(), log)));
+    let lines = fill(&logs, budget).into_iter().flat_map(|excerpt| excerpt.lines.into_values());
+    lines.flat_map(|line| [&line.words, "\n"]).collect()
+}
+
+fn fill(logs: &[(String, Offers)], budget: usize) -> Vec<Excerpt<'_>> {
     let mut excerpts = Vec::from_iter(logs.iter().map(|(heading, log)| Excerpt {
         heading,
         line_count: log.line_count,
@@ -78,5 +90,5 @@ pub fn render(logs: &[(String, Offers)], budget: usize) -> (String, usize) {
         excerpts[index].consider(offer, &mut room);
     }
     excerpts.retain(|excerpt| !excerpt.lines.is_empty());
-    (excerpts.iter().map(Excerpt::text).collect(), excerpts.len())
+    excerpts
 }

@@ -1,15 +1,24 @@
-//! What a bug report holds: words, the names of code, and paths.
+//! What a bug report holds: words, phrases, the names of code, and paths.
 
-use alloc::{collections::BTreeMap, string::String, vec::Vec};
-
-use super::source::definition_term;
-use crate::{
-    engine::path::RelPath,
-    search::{
-        terms::Analyzer,
-        words::{parts, words},
-    },
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    string::String,
+    vec::Vec,
 };
+
+use regex::Regex;
+
+use super::{
+    paths::{folded, segments},
+    source::{definition_term, phrases},
+};
+use crate::search::{
+    terms::{Analyzer, whole},
+    words::{parts, words},
+};
+
+/// The instructions of an issue's template, and the addresses of its pictures.
+const CLUTTER: &str = r"(?s-u)<!--(?u:.)*?-->|!\[[ -\\]*\]\([!-(*-~]*\)|<img [ -=?-~]*>";
 
 /// A report's first line is as a rule its title, and counts this many times more.
 const TITLE_WEIGHT: f32 = 2.0;
@@ -17,25 +26,39 @@ const TITLE_WEIGHT: f32 = 2.0;
 /// A repeated term counts more, but never more than this, or a pasted log would drown the rest.
 const MOST_REPEATS: f32 = 4.0;
 
+#[derive(Debug)]
 pub struct Clues {
     pub words: BTreeMap<String, f32>,
+    pub title: BTreeMap<String, f32>,
     /// The terms for definitions of the identifiers that it names.
     pub names: BTreeMap<String, f32>,
     /// Paths and dotted module names, in lower case.
-    paths: Vec<Vec<String>>,
-}
-
-fn segments(path: &str) -> Vec<String> {
-    path.split(['/', '\\', '.', ':']).filter(|name| !name.is_empty()).map(str::to_lowercase).collect()
+    pub paths: Vec<Vec<String>>,
+    pub phrases: BTreeSet<u64>,
 }
 
 impl Clues {
     pub fn find(text: &str) -> Self {
+        let text = &*Regex::new(CLUTTER).expect("the pattern is valid").replace_all(text, " ");
         let (mut analyzer, title) =
             (Analyzer::default(), text.trim_start().lines().next().unwrap_or_default());
         let mut terms = analyzer.query(text);
         for (term, count) in analyzer.query(title) {
             terms.entry(term).and_modify(|weight| *weight += TITLE_WEIGHT * count);
+        }
+        // `--dry-run` is `dry_run` in the code.
+        for token in text.split(|sign: char| !sign.is_alphanumeric() && sign != '-') {
+            if token.trim_matches('-').contains('-') && token.len() < 40 && !token.contains(char::is_numeric)
+            {
+                *terms.entry(whole(&folded(token))).or_default() += 1.0;
+            }
+        }
+        let mut title_terms = analyzer.query(title);
+        for pair in Vec::from_iter(words(title).map(|(_, word)| folded(word))).windows(2) {
+            let joined = pair.concat();
+            title_terms.extend(
+                joined.strip_suffix('s').into_iter().chain([&*joined]).map(|term| (whole(term), 0.5)),
+            );
         }
         let mut names = BTreeMap::new();
         for (at, word) in words(text).filter(|(_, word)| word.len() > 2) {
@@ -55,41 +78,12 @@ impl Clues {
         let mut paths = Vec::from_iter(tokens.map(segments).filter(|segments| segments.len() > 1));
         paths.sort();
         paths.dedup();
-        Self { words: terms, names, paths }
-    }
-
-    /// How clearly the report names each file, up to 1. Of the files that a mention fits, those
-    /// that share most of its directories share it.
-    pub fn mentions<'a>(&self, files: impl Iterator<Item = (u64, &'a RelPath)>) -> BTreeMap<u64, f32> {
-        let mut by_stem: BTreeMap<String, Vec<(u64, Vec<String>, String)>> = BTreeMap::new();
-        for (key, path) in files {
-            let mut own = segments(&alloc::format!("{path}"));
-            let extension = if path.name().contains(&b'.') { own.pop() } else { None }.unwrap_or_default();
-            if let Some(stem) = own.pop() {
-                by_stem.entry(stem).or_default().push((key, own, extension));
-            }
+        Self {
+            words: terms,
+            title: title_terms,
+            names,
+            paths,
+            phrases: text.lines().flat_map(phrases).collect(),
         }
-        let mut strengths = BTreeMap::new();
-        for (mention, at) in
-            self.paths.iter().flat_map(|mention| (0..mention.len()).map(move |at| (mention, at)))
-        {
-            let fit = |(key, directories, extension): &(u64, Vec<String>, String)| {
-                let shared = directories
-                    .iter()
-                    .rev()
-                    .zip(mention[..at].iter().rev())
-                    .take_while(|(a, b)| a == b)
-                    .count();
-                (*key, shared + usize::from(mention.get(at + 1) == Some(extension)))
-            };
-            let fits = Vec::from_iter(by_stem.get(&mention[at]).into_iter().flatten().map(fit));
-            let best = fits.iter().map(|(_, fit)| *fit).max().unwrap_or(0);
-            let named = Vec::from_iter(fits.iter().filter(|(_, fit)| best > 0 && *fit == best));
-            for (key, _) in &named {
-                let strength: &mut f32 = strengths.entry(*key).or_default();
-                *strength = strength.max(if best > 1 { 1.0 } else { 0.7 } / named.len() as f32);
-            }
-        }
-        strengths
     }
 }

@@ -1,133 +1,110 @@
-//! Drawing the telling parts out of a whole stash.
+//! Drawing the telling parts out of a stash, a run or a blob.
 
-use alloc::{collections::BTreeSet, string::String, vec::Vec};
-
-use regex::Regex;
+use alloc::{boxed::Box, collections::BTreeSet, string::String, vec::Vec};
 
 use crate::{
     content::{
-        Blob,
-        text::{Blocks, TextBlock},
+        Blob, Pieces,
+        digest::{Digester, Offers, best_lines},
+        text::Style,
     },
-    engine::{
-        effect::{Compute, IoResult, Piece},
-        limits::QUERY_BYTES,
-        task::Context,
-    },
+    engine::{effect::Source as Stream, limits::QUERY_BYTES, task::Context},
     search::{
         Result, SearchError,
         library::{self, Source},
         passages::legible,
+        reading::texts_of,
     },
     stash::{Record, records},
-    store::pack::Seek,
+    timeline::runs,
 };
 
-/// Failures, and the stack frames of most languages.
-const TELLING: &str = r#"(?i-u)error|exception|panic|fatal|fail|traceback|assert|segfault|cannot|undefined|\.[a-z]{1,5}(:[0-9]|", line [0-9])"#;
-
-const LINE_BYTES: usize = 400;
-
 /// A text of this size was most likely written by a person, and is taken whole.
-const REPORT_BYTES: u64 = QUERY_BYTES as u64;
+const REPORT_BYTES: usize = QUERY_BYTES;
 
-/// Text that is being gathered. Lines that differ only in their digits count as one.
+/// What is taken of a log. More would add more noise than clues.
+const DIGEST_BYTES: usize = 4096;
+
+/// Of the long texts, those with the most telling errors compete for that room.
+const COMPETING_LOGS: usize = 16;
+
+pub enum Evidence {
+    Stash(Box<Record>),
+    Run(runs::Kept),
+    Blob(Blob),
+    /// The command's.
+    Input,
+}
+
 #[derive(Default)]
 struct Gathered {
-    text: String,
+    reports: String,
     seen: BTreeSet<String>,
+    logs: Vec<Offers>,
 }
 
 impl Gathered {
-    fn is_full(&self) -> bool {
-        self.text.len() >= QUERY_BYTES
-    }
-
-    fn add(&mut self, text: &str) {
+    fn add_report(&mut self, text: &str) {
         for line in text.lines() {
-            if !self.is_full()
-                && self.seen.insert(line.trim().replace(|character: char| character.is_ascii_digit(), ""))
-            {
-                self.text.extend([&line[..line.floor_char_boundary(QUERY_BYTES / 4)], "\n"]);
+            if self.reports.len() < QUERY_BYTES && self.seen.insert(line.trim().into()) {
+                self.reports.extend([&line[..line.floor_char_boundary(QUERY_BYTES / 4)], "\n"]);
             }
         }
     }
-}
 
-/// Small files first, and whole while they fill half the room. Of the rest, the telling lines.
-pub async fn evidence(cx: &Context, record: &Record) -> Result<String> {
-    let packs = records::packs_of(cx, record).await?;
-    let mut sources =
-        Vec::from_iter(library::contents(&packs, record).await?.into_iter().map(|(_, source)| source));
-    let size = |source: &Source| match source {
-        Source::File(node) => node.size,
-        Source::Derived(text) => text.len() as u64,
-    };
-    sources.sort_by_key(|source| size(source) > REPORT_BYTES);
-    let telling = Regex::new(TELLING).expect("the pattern is valid");
-    let (mut gathered, mut openings) = (Gathered::default(), Gathered::default());
-    for source in &sources {
-        let takes_all = size(source) <= REPORT_BYTES && gathered.text.len() < QUERY_BYTES / 2;
-        let mut sift = async |block: TextBlock| {
-            let sifted = cx.compute(Sift { block, telling: telling.clone(), takes_all }).await?;
-            gathered.add(&sifted.lines);
-            openings.add(&sifted.opening);
-            IoResult::Ok(gathered.is_full())
-        };
-        match source {
-            Source::Derived(text) => drop(sift(TextBlock::whole(text.clone())).await?),
-            Source::File(node) => {
-                let (mut texts, mut is_full) =
-                    (library::texts_of(Blob::in_packs(&packs, node.hash).await?), false);
-                while !is_full && let Some(text) = texts.next(&mut Default::default()).await? {
-                    let mut blocks = Blocks::open(&text.blob, Seek::Byte(0)).await?;
-                    while !is_full && let Some(block) = blocks.next().await? {
-                        is_full = sift(block).await?;
-                    }
+    /// A text of more than `whole_bytes` is taken for a log.
+    async fn add(&mut self, cx: &Context, mut pieces: Pieces, whole_bytes: usize) -> Result<()> {
+        let start = pieces.peek(whole_bytes + 1).await?;
+        if start.len() <= whole_bytes {
+            self.add_report(&legible(&Style { is_raw: false, drops_timestamps: true }.apply(&start)));
+            return Ok(());
+        }
+        self.logs.push(Digester::read(cx, pieces, None).await?.finish(DIGEST_BYTES).await?);
+        self.logs.sort_by(|a, b| b.trouble.total_cmp(&a.trouble));
+        self.logs.truncate(COMPETING_LOGS);
+        Ok(())
+    }
+
+    async fn add_blob(&mut self, cx: &Context, blob: Blob, whole_bytes: usize) -> Result<()> {
+        let mut texts = texts_of(blob);
+        while let Some(text) = texts.next(&mut Default::default()).await? {
+            let has_room = self.reports.len() < QUERY_BYTES / 2;
+            self.add(cx, Pieces::of(&text.blob).await?, if has_room { whole_bytes } else { 0 }).await?;
+        }
+        Ok(())
+    }
+
+    async fn add_stash(&mut self, cx: &Context, record: &Record) -> Result<()> {
+        let packs = records::packs_of(cx, record).await?;
+        for (_, source) in library::contents(&packs, record).await? {
+            match source {
+                Source::Derived(text) => self.add_report(&legible(&text)),
+                Source::File { hash, .. } => {
+                    self.add_blob(cx, Blob::in_packs(&packs, hash).await?, REPORT_BYTES).await?
                 }
+                Source::Blob { .. } | Source::Owner => {}
             }
         }
-        if gathered.is_full() {
-            break;
-        }
+        Ok(())
     }
-    [gathered.text, openings.text]
-        .into_iter()
-        .find(|text| !text.trim().is_empty())
-        .ok_or(SearchError::NoEvidence)
 }
 
-#[derive(Debug)]
-struct Sift {
-    block: TextBlock,
-    telling: Regex,
-    takes_all: bool,
-}
-
-struct Sifted {
-    lines: String,
-    /// For a stash in which no line tells anything.
-    opening: String,
-}
-
-impl Compute for Sift {
-    type Output = Sifted;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Sifted {
-        let text = legible(&self.block.text());
-        let opening = text
-            [..text.floor_char_boundary(if self.block.start.offset == 0 { QUERY_BYTES / 4 } else { 0 })]
-            .into();
-        if self.takes_all {
-            return Sifted { lines: text, opening };
-        }
+impl Evidence {
+    /// Short texts whole, while they fill half the room, and then the digest of the others.
+    pub async fn text(&self, cx: &Context) -> Result<String> {
         let mut gathered = Gathered::default();
-        for line in text.lines() {
-            if let Some(found) = self.telling.find(line) {
-                let line = &line[line.floor_char_boundary(found.start().saturating_sub(LINE_BYTES / 2))..];
-                gathered.add(&line[..line.floor_char_boundary(LINE_BYTES)]);
-            }
+        match self {
+            Self::Stash(record) => gathered.add_stash(cx, record).await?,
+            Self::Run(run) => gathered.add_blob(cx, run.output(cx).await?, DIGEST_BYTES).await?,
+            Self::Blob(blob) => gathered.add_blob(cx, blob.clone(), REPORT_BYTES).await?,
+            Self::Input => gathered.add(cx, Pieces::from(cx, Stream::Input), REPORT_BYTES).await?,
         }
-        Sifted { lines: gathered.text, opening }
+        // The first line counts as the title. That of a log is its most telling one.
+        let cause = gathered.logs.first().and_then(|log| log.offers.first()?.lines.first());
+        if let Some(cause) = cause.filter(|_| gathered.reports.is_empty()) {
+            gathered.reports = alloc::format!("{}\n", cause.words);
+        }
+        let text = gathered.reports + &best_lines(gathered.logs, DIGEST_BYTES);
+        if text.trim().is_empty() { Err(SearchError::NoEvidence) } else { Ok(text) }
     }
 }

@@ -1,18 +1,26 @@
 //! Looking closely at a suspect file.
 
-use alloc::{collections::BTreeMap, string::String, sync::Arc, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    string::String,
+    sync::Arc,
+    vec::Vec,
+};
 
 use bytes::Bytes;
 
+use super::{
+    clues::Clues,
+    source::{defined, definition_term, imports, is_import, phrases},
+};
 use crate::{
     content::detect::reads_as_text,
     engine::{
-        effect::{Compute, IoResult, Piece},
+        effect::{Compute, Extent, IoResult, Piece},
         path::RelPath,
     },
     search::{
         passages::{cut, legible},
-        snippet::Snipper,
         terms::Analyzer,
     },
     store::pack::Position,
@@ -21,76 +29,103 @@ use crate::{
 /// BM25's `k1`: how soon further occurrences of a term stop counting.
 const SATURATION: f32 = 1.2;
 
-/// A file's best passage.
+/// Words within so many lines are likely to be about one thing.
+const NEAR_LINES: usize = 16;
+
+#[derive(Clone, Debug)]
 pub struct Examined {
+    pub text: Bytes,
+    /// The best passage, and its score.
+    pub passage: Extent,
     pub score: f32,
-    pub offset: u64,
-    pub line: u64,
-    pub snippet: String,
+    /// That of the few lines that fit the title best.
+    pub title_score: f32,
+    /// The evidence's terms that the file holds.
+    pub terms: BTreeSet<String>,
+    /// The evidence's phrases that it holds, each with the index of its first line.
+    pub phrases: BTreeMap<u64, usize>,
+    /// The evidence's names that it defines, each with the index of its line.
+    pub definitions: Vec<(String, usize)>,
+    pub imports: Vec<Vec<String>>,
+}
+
+/// A block of imports is full of names, and is hardly ever where the fault is.
+pub fn without_imports(passage: &str) -> String {
+    passage.split_inclusive('\n').map(|line| if is_import(line) { "\n" } else { line }).collect()
 }
 
 #[derive(Debug)]
 pub struct Examine {
-    pub weights: Arc<BTreeMap<String, f32>>,
+    pub paths: Vec<RelPath>,
+    pub clues: Arc<Clues>,
+    /// Each with how much it tells.
+    pub terms: Arc<BTreeMap<String, f32>>,
+    pub title_terms: Arc<BTreeMap<String, f32>>,
 }
 
 impl Compute for Examine {
     /// `None` for a file that is gone or is not text.
-    type Output = Vec<Option<(Bytes, Examined)>>;
+    type Output = Vec<Option<Examined>>;
 
     fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        let (mut analyzer, mut snipper) = (Analyzer::default(), Snipper::by_terms((*self.weights).clone()));
-        let examine = |piece: IoResult<Piece>| {
-            let text = Some(piece.ok()?.bytes).filter(|bytes| reads_as_text(bytes))?;
-            let scored = cut(0, Position::default(), &text)
-                .map(|(extent, passage)| (self.score(&analyzer.terms(&legible(passage))), extent, passage));
-            let (score, extent, passage) =
-                scored.reduce(|best, next| if next.0 > best.0 { next } else { best })?;
-            let snippet = snipper.snip(&legible(passage));
-            Some((
-                text.clone(),
-                Examined {
-                    score,
-                    offset: extent.offset,
-                    line: extent.line + snippet.newlines,
-                    snippet: snippet.text,
-                },
-            ))
-        };
-        pieces.into_iter().map(examine).collect()
+        let mut analyzer = Analyzer::default();
+        let examine =
+            |(path, piece): (_, IoResult<Piece>)| self.examine(&mut analyzer, path, piece.ok()?.bytes);
+        self.paths.iter().zip(pieces).map(examine).collect()
     }
 }
 
 impl Examine {
-    fn score(&self, terms: &str) -> f32 {
-        let mut counts: BTreeMap<&str, f32> = BTreeMap::new();
-        for term in terms.split_terminator(' ').filter(|term| self.weights.contains_key(*term)) {
-            *counts.entry(term).or_default() += 1.0;
+    fn examine(&self, analyzer: &mut Analyzer, path: &RelPath, bytes: Bytes) -> Option<Examined> {
+        if !reads_as_text(&bytes) {
+            return None;
         }
-        counts.into_iter().map(|(term, count)| self.weights[term] * count / (count + SATURATION)).sum()
+        let (mut terms, mut best, mut title_score) = (BTreeSet::new(), None, 0.0);
+        for (extent, passage) in cut(0, Position::default(), &bytes) {
+            let passage = without_imports(&legible(passage));
+            let mut counts = BTreeMap::new();
+            for lines in Vec::from_iter(passage.split_inclusive('\n')).chunks(NEAR_LINES) {
+                let own = analyzer.terms(&lines.concat());
+                count(&own, &self.terms, &mut counts);
+                let mut of_title = BTreeMap::new();
+                count(&own, &self.title_terms, &mut of_title);
+                title_score = score(&of_title, &self.title_terms).max(title_score);
+            }
+            let score = score(&counts, &self.terms);
+            terms.extend(counts.into_keys().cloned());
+            best = best.filter(|(best, _)| *best >= score).or(Some((score, extent)));
+        }
+        let (score, passage) = best?;
+        let (text, mut shared, mut definitions) = (legible(&bytes), BTreeMap::new(), Vec::new());
+        for (index, line) in text.lines().enumerate().filter(|(_, line)| !is_import(line)) {
+            for phrase in phrases(line).filter(|phrase| self.clues.phrases.contains(phrase)) {
+                shared.entry(phrase).or_insert(index);
+            }
+            if let Some(name) =
+                defined(line).filter(|name| self.clues.names.contains_key(&definition_term(name)))
+            {
+                definitions.push((name.into(), index));
+            }
+        }
+        Some(Examined {
+            text: bytes,
+            passage,
+            score,
+            title_score,
+            terms,
+            phrases: shared,
+            definitions,
+            imports: imports(path, &text),
+        })
     }
 }
 
-/// Tells how much of a file's name is among the evidence's words.
-pub struct Namer<'a> {
-    analyzer: Analyzer,
-    rarities: &'a BTreeMap<String, f32>,
+fn count<'a>(terms: &str, weights: &'a BTreeMap<String, f32>, counts: &mut BTreeMap<&'a String, f32>) {
+    for (term, _) in terms.split_terminator(' ').filter_map(|term| weights.get_key_value(term)) {
+        *counts.entry(term).or_default() += 1.0;
+    }
 }
 
-impl<'a> Namer<'a> {
-    pub fn new(rarities: &'a BTreeMap<String, f32>) -> Self {
-        Self { analyzer: Analyzer::default(), rarities }
-    }
-
-    /// Up to 1. A word that most files hold counts for little.
-    pub fn likeness(&mut self, path: &RelPath) -> f32 {
-        const RARE: f32 = 2.5;
-        let name = String::from_utf8_lossy(path.name());
-        let terms = self.analyzer.terms(name.rsplit_once('.').map_or(&name, |(stem, _)| stem));
-        let found = terms
-            .split_terminator(' ')
-            .filter_map(|term| self.rarities.get(term))
-            .map(|rarity| rarity.min(RARE) / RARE);
-        found.sum::<f32>() / terms.split_terminator(' ').count().max(1) as f32
-    }
+fn score(counts: &BTreeMap<&String, f32>, weights: &BTreeMap<String, f32>) -> f32 {
+    counts.iter().map(|(term, count)| weights[*term] * count / (count + SATURATION)).sum()
 }

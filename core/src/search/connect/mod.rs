@@ -1,89 +1,88 @@
 //! From a bug's evidence to the source files most likely at fault.
-//!
-//! Whole files are ranked by the evidence's words and by the names that they define. The best are
-//! then read, and ranked again with their best passage, their path and their kind.
 
 mod clues;
 mod codebase;
 mod evidence;
+mod frames;
 mod judge;
+mod leads;
+mod paths;
+mod signals;
 mod source;
+mod suspects;
 
 use alloc::{
     collections::BTreeMap,
     string::{String, ToString},
-    sync::Arc,
     vec::Vec,
 };
 
-use bytes::Bytes;
-
-pub use self::evidence::evidence;
 use self::{
-    clues::Clues,
     codebase::Codebase,
-    judge::{Examine, Examined},
+    leads::MakeLeads,
+    signals::Signal,
+    suspects::{Suspect, Suspects, order},
 };
+pub use self::{evidence::Evidence, leads::Lead};
 use super::{
-    Hit, Mode, Query, Result, SearchError, SearchResult,
-    embed::{self, Deadline},
+    Mode, Query, Result, SearchError, embed,
     fulltext::key_of,
     fused, keywords_only,
     passages::{cut, legible},
-    rounded,
-    snippet::rarities,
     vectors::Vectors,
 };
 use crate::{
-    engine::{
-        hash::Hash,
-        limits::{MIB, SOURCE_FILE_BYTES},
-        path::RelPath,
-        task::Context,
-    },
-    snapshot::directory::Located,
-    stash::{Record, StashId, scan},
+    engine::{hash::Hash, limits::MIB, task::Context},
+    snapshot::directory::{Located, Project},
+    stash::{StashId, scan},
     store::pack::Position,
+    timeline::runs,
 };
 
-/// Files that are scored, and of those the ones that are read, beyond the number of hits.
-const SCORED: usize = 1000;
+/// Files that are read, beyond the number of leads.
 const EXAMINED: usize = 40;
-
-// What each signal adds at its strongest. The evidence's words add 1.
-const DEFINITION: f32 = 0.35;
-const MENTION: f32 = 0.5;
-const FILE_NAME: f32 = 0.25;
-const PASSAGE: f32 = 0.6;
 
 /// In hybrid mode, a place by vectors counts this much of a place by keywords.
 const VECTORS: f32 = 0.25;
 
 /// How much source the semantic mode goes through, likeliest files first.
-const SEMANTIC_BYTES: usize = 16 * MIB;
+const SEMANTIC_BYTES: u64 = 16 * MIB as u64;
+
+const NO_FILES: &str = "The codebase has no files, or git's rules ignore them all.";
+const NOTHING_LIKELY: &str = "No file here is likely: the evidence names none, and none has much of its words. \
+    Check that this is the right codebase, or give a stack trace or the message of the error.";
 
 pub struct Connect<'a> {
-    pub stash: &'a StashId,
-    /// The stash that the query is from, unless the caller gave one.
-    pub drawn_from: Option<&'a Record>,
+    pub stash_id: Option<StashId>,
+    /// What the query is drawn from, unless the caller typed it.
+    pub evidence: Option<&'a Evidence>,
     pub codebase: &'a Located,
     pub rebuilds: bool,
 }
 
-struct Suspect {
-    path: RelPath,
-    score: f32,
-    text: Bytes,
-    best: Examined,
+pub struct Leads {
+    pub leads: Vec<Lead>,
+    pub warning: Option<String>,
 }
 
 impl Connect<'_> {
-    pub async fn run(self, cx: &Context, query: &Query<'_>) -> Result<SearchResult> {
+    pub async fn run(self, cx: &Context, query: &Query<'_>) -> Result<Leads> {
         let codebase = Codebase::refresh(cx, self.codebase, self.rebuilds).await?;
-        let (mut mode, mut warning) = (query.mode(cx), None);
+        let (mut mode, mut warning, is_bare) = (query.mode(cx), None, cx.tuning().is_first_release);
+        let failed = if let Some(Evidence::Run(run)) = self.evidence { Some(run) } else { None };
+        let passing = match is_bare {
+            true => None,
+            false => runs::last_passing(cx, &Project::of(cx, &self.codebase.real).await?, failed).await?,
+        };
+        let mut gathered =
+            Suspects::gather(cx, &codebase, query.text, passing.as_ref().map(runs::Kept::started_at)).await?;
+        let goes_wide = mode == Mode::Semantic && cx.settings().embedder.is_some();
         let mut suspects =
-            suspects(cx, &codebase, query, mode == Mode::Semantic && cx.settings().embedder.is_some())
-                .await?;
+            gathered.likeliest(query.limit + EXAMINED, if goes_wide { SEMANTIC_BYTES } else { 0 }).await?;
+        if !goes_wide && !is_bare && !suspects.iter().take(10).any(|suspect| gathered.is_likely(suspect)) {
+            let why = if codebase.files.is_empty() { NO_FILES } else { NOTHING_LIKELY };
+            return Ok(Leads { leads: Vec::new(), warning: Some(why.into()) });
+        }
         if mode != Mode::Keyword {
             match self.rank_by_vectors(cx, &codebase, query.text, mode, &mut suspects).await {
                 Ok(left_out) => warning = left_out,
@@ -91,24 +90,23 @@ impl Connect<'_> {
                 Err(why) => (mode, warning) = (Mode::Keyword, Some(keywords_only(&why))),
             }
         }
-        let hit = |Suspect { path, score, best, .. }| Hit {
-            stash_id: self.stash.clone(),
-            score: rounded(score),
-            text: best.snippet,
-            file: path.to_string(),
-            line: Some(best.line),
-            source: mode,
-        };
-        Ok(SearchResult {
-            passed_over: Default::default(),
-            hits: suspects
-                .into_iter()
-                .filter(|suspect| suspect.score > 0.0)
-                .take(query.limit)
-                .map(hit)
-                .collect(),
-            warning,
-        })
+        suspects.retain(|suspect| suspect.score > 0.0);
+        suspects.truncate(query.limit);
+        let (evidence, terms, passing_run) = (query.text.into(), gathered.terms, passing.map(|run| run.id()));
+        let leads =
+            MakeLeads { suspects, evidence, terms, stash_id: self.stash_id, mode, passing_run, is_bare };
+        Ok(Leads { leads: cx.compute(leads).await?, warning })
+    }
+
+    async fn is_flagged(&self, cx: &Context, codebase: &Codebase, query: &str) -> Result<bool> {
+        if let Some(Evidence::Stash(record)) = self.evidence
+            && scan::stash_holds_secret(cx, record).await?
+        {
+            return Ok(true);
+        }
+        let drawn = self.evidence.map(|_| query.to_string().into());
+        Ok(cx.compute(scan::HoldsSecret::new(cx, Vec::from_iter(drawn))).await?
+            || codebase.holds_secret(cx).await?)
     }
 
     /// Returns a warning if the embedder refused something.
@@ -121,29 +119,19 @@ impl Connect<'_> {
         suspects: &mut [Suspect],
     ) -> Result<Option<String>> {
         let stored_vectors = Vectors::of_codebases(cx).await?;
-        if embed::is_guarded(cx) {
-            let is_flagged = match self.drawn_from {
-                Some(record) => {
-                    scan::stash_holds_secret(cx, record).await?
-                        || cx
-                            .compute(scan::HoldsSecret::new(cx, Vec::from([query.to_string().into()])))
-                            .await?
-                }
-                None => false,
-            };
-            if is_flagged || codebase.holds_secret(cx).await? {
-                return Err(SearchError::Guarded);
-            }
+        if embed::is_guarded(cx) && self.is_flagged(cx, codebase, query).await? {
+            return Err(SearchError::Guarded);
         }
-        let keys = Vec::from_iter(suspects.iter().map(|suspect| key_of(Hash::of(&suspect.text))));
-        let passages = suspects.iter().zip(&keys).flat_map(|(suspect, key)| {
-            cut(*key, Position::default(), &suspect.text)
-                .filter(|(extent, _)| mode == Mode::Semantic || extent.offset == suspect.best.offset)
+        let examined = Vec::from_iter(suspects.iter().flat_map(|suspect| &suspect.examined));
+        let keys = Vec::from_iter(examined.iter().map(|examined| key_of(Hash::of(&examined.text))));
+        let passages = examined.iter().zip(&keys).flat_map(|(examined, key)| {
+            cut(*key, Position::default(), &examined.text)
+                .filter(|(extent, _)| mode == Mode::Semantic || extent.offset == examined.passage.offset)
         });
         let pending = passages
             .filter(|(extent, _)| !stored_vectors.holds(*extent))
             .map(|(extent, text)| (extent, legible(text)));
-        stored_vectors.fill(pending.collect(), &Deadline::start(cx).await?).await?;
+        stored_vectors.fill(pending.collect(), &embed::deadline(cx).await?).await?;
         let mut among = keys.clone();
         among.sort_unstable();
         let mut places = BTreeMap::new();
@@ -153,77 +141,14 @@ impl Connect<'_> {
         }
         for (place, (suspect, key)) in suspects.iter_mut().zip(keys).enumerate() {
             let by_vectors = fused(places.get(&key).copied().unwrap_or(place));
-            suspect.score =
-                if mode == Mode::Semantic { by_vectors } else { fused(place) + VECTORS * by_vectors };
+            // No likeness of meaning outweighs a frame.
+            let is_pinned = place == 0 && suspect.strengths[Signal::Innermost] > 0.0;
+            suspect.score = match mode {
+                Mode::Semantic => by_vectors,
+                _ => fused(place) + VECTORS * if is_pinned { 1.0 } else { by_vectors },
+            };
         }
-        sort(suspects);
+        suspects.sort_by(order);
         Ok(stored_vectors.warning())
     }
-}
-
-fn sort(suspects: &mut [Suspect]) {
-    suspects.sort_by(|a, b| rounded(b.score).total_cmp(&rounded(a.score)).then(a.path.cmp(&b.path)));
-}
-
-/// The likeliest files, best first. With `goes_wide`, the others follow as far as there is room.
-async fn suspects(
-    cx: &Context,
-    codebase: &Codebase,
-    query: &Query<'_>,
-    goes_wide: bool,
-) -> Result<Vec<Suspect>> {
-    let clues = Clues::find(query.text);
-    let by_words = codebase.index.score(&clues.words, codebase.keys(), SCORED).await?;
-    let by_names = codebase.index.score(&clues.names, codebase.keys(), SCORED).await?;
-    let rarities = rarities(&clues.words, &by_words.frequencies, codebase.files.len());
-    let mut scores = BTreeMap::from_iter(codebase.files.iter().map(|(key, file)| (*key, (file, 0.0))));
-    for (weight, ranking) in [(1.0, &by_words.passages), (DEFINITION, &by_names.passages)] {
-        let weighed = Vec::from_iter(ranking.iter().filter_map(|(extent, score)| {
-            Some((extent.key, score * source::prior(&codebase.files.get(&extent.key)?.path)))
-        }));
-        let best = weighed.iter().map(|(_, score)| *score).fold(f32::MIN_POSITIVE, f32::max);
-        for (key, score) in weighed {
-            scores.entry(key).and_modify(|(_, sum)| *sum += weight * score / best);
-        }
-    }
-    let mentions = clues.mentions(codebase.files.iter().map(|(key, file)| (*key, &file.path)));
-    let mut namer = judge::Namer::new(&rarities);
-    for (key, (file, score)) in &mut scores {
-        let named = if *score > 0.0 { namer.likeness(&file.path) } else { 0.0 };
-        *score +=
-            source::prior(&file.path) * (MENTION * mentions.get(key).unwrap_or(&0.0) + FILE_NAME * named);
-    }
-    let mut ranked = Vec::from_iter(scores.into_values().filter(|(_, score)| goes_wide || *score > 0.0));
-    ranked.sort_by(|a, b| rounded(b.1).total_cmp(&rounded(a.1)).then(a.0.path.cmp(&b.0.path)));
-    let mut room = if goes_wide { SEMANTIC_BYTES as u64 } else { 0 };
-    let fitting = ranked
-        .iter()
-        .map_while(|(file, _)| room.checked_sub(file.stat.stamp.size).map(|left| room = left))
-        .count();
-    ranked.truncate(fitting.max(query.limit + EXAMINED));
-
-    let weights = Arc::new(BTreeMap::from_iter(
-        rarities.iter().map(|(term, rarity)| (term.clone(), rarity * clues.words[term])),
-    ));
-    let examine = |batch: &[(&crate::snapshot::directory::Found, f32)]| {
-        let spans =
-            batch.iter().map(|(file, _)| codebase.top.join(&file.path).span(0, SOURCE_FILE_BYTES)).collect();
-        cx.work(spans, Examine { weights: weights.clone() })
-    };
-    let mut suspects = Vec::new();
-    for (batch, examined) in Vec::from_iter(ranked.chunks(8).map(|batch| (batch, examine(batch)))) {
-        let found =
-            batch.iter().zip(examined.await?).filter_map(|(ranked, examined)| Some((ranked, examined?)));
-        suspects.extend(found.map(|((file, score), (text, best))| Suspect {
-            path: file.path.clone(),
-            score: *score,
-            text,
-            best,
-        }));
-    }
-    let passage_score = |suspect: &Suspect| suspect.best.score * source::prior(&suspect.path);
-    let best = suspects.iter().map(passage_score).fold(f32::MIN_POSITIVE, f32::max);
-    suspects.iter_mut().for_each(|suspect| suspect.score += PASSAGE * passage_score(suspect) / best);
-    sort(&mut suspects);
-    Ok(suspects)
 }

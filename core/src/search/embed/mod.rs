@@ -6,7 +6,6 @@ mod request;
 
 use alloc::{format, vec, vec::Vec};
 
-use jiff::{SignedDuration, Timestamp};
 use url::{Host, Url};
 
 use self::request::{Retry, blames_input, request};
@@ -14,7 +13,7 @@ pub use self::{
     prefixes::Prefixes,
     request::{EmbedderState, probe},
 };
-use super::{Result, SearchError};
+use super::{Result, SearchError, deadline::Deadline};
 use crate::engine::{
     effect::IoError,
     limits::EMBEDDING_SECONDS,
@@ -109,16 +108,10 @@ async fn embed_pieces(cx: &Context, prefix: &str, texts: Vec<Vec<&str>>) -> Resu
 }
 
 /// When a client's call stops embedding. A person's command runs to the end.
-pub struct Deadline(Option<Timestamp>);
-
-impl Deadline {
-    pub async fn start(cx: &Context) -> Result<Self> {
-        let end = cx.now().await?.checked_add(SignedDuration::from_secs(EMBEDDING_SECONDS)).ok();
-        Ok(Self(end.filter(|_| cx.caller() == Caller::Client)))
-    }
-
-    pub async fn has_passed(&self, cx: &Context) -> Result<bool> {
-        let now = cx.now().await?;
-        Ok(self.0.is_some_and(|end| now >= end))
+pub async fn deadline(cx: &Context) -> Result<Deadline> {
+    if cx.caller() == Caller::Client {
+        Deadline::after(cx, EMBEDDING_SECONDS).await
+    } else {
+        Ok(Deadline::NONE)
     }
 }

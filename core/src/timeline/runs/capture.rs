@@ -9,7 +9,7 @@ use alloc::{
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::{Ending, Kept, OUTPUT_FILE, RECORD_FILE, Run, RunId, all, name::Name, places};
+use super::{Ending, Kept, OUTPUT_FILE, RECORD_FILE, Run, RunId, last_passing, name::Name, places};
 use crate::{
     content::{
         Pieces,
@@ -134,17 +134,12 @@ impl Recording {
     }
 
     async fn last_passing(&self, cx: &Context) -> Result<Option<(RunId, Baseline)>> {
-        let own = &self.kept.name;
-        let is_same = |run: &Kept| run.name.project == own.project && run.name.command == own.command;
-        for earlier in all(cx).await?.into_iter().filter(is_same) {
-            let ending = earlier.read(cx).await?.and_then(|run| run.ending);
-            if ending.is_some_and(|ending| ending.exit == Exit::Status(0)) {
-                let mut baseline = Baseline::default();
-                baseline.learn(cx, Pieces::of(&earlier.output(cx).await?).await?).await?;
-                return Ok(Some((earlier.id(), baseline)));
-            }
-        }
-        Ok(None)
+        let Some(earlier) = last_passing(cx, &self.run.project, Some(&self.kept)).await? else {
+            return Ok(None);
+        };
+        let mut baseline = Baseline::default();
+        baseline.learn(cx, Pieces::of(&earlier.output(cx).await?).await?).await?;
+        Ok(Some((earlier.id(), baseline)))
     }
 
     /// Returns the run that `digester` now compares with, if there is one.

@@ -70,7 +70,7 @@ pub struct Kept {
 }
 
 /// Newest first.
-async fn all(cx: &Context) -> Result<Vec<Kept>> {
+pub async fn all(cx: &Context) -> Result<Vec<Kept>> {
     store::check(cx).await?;
     // A run is packed before its spool goes, so in this order none is missed.
     let mut runs = Vec::new();
@@ -100,6 +100,23 @@ pub async fn of_project(cx: &Context, project: &Project) -> Result<Vec<Kept>> {
     Ok(all(cx).await?.into_iter().filter(|run| run.name.project == key).collect())
 }
 
+/// The last run that passed before `failed`, of the same command. Without `failed`, the project's newest run
+/// stands for it, unless that has passed itself.
+pub async fn last_passing(cx: &Context, project: &Project, failed: Option<&Kept>) -> Result<Option<Kept>> {
+    let (runs, mut failed) = (of_project(cx, project).await?, failed);
+    for run in &runs {
+        if failed.is_some_and(|failed| run.name >= failed.name || run.name.command != failed.name.command) {
+            continue;
+        }
+        match run.read(cx).await?.and_then(|run| run.ending) {
+            Some(Ending { exit: Exit::Status(0), .. }) => return Ok(Some(run.clone())),
+            Some(_) => failed = failed.or(Some(run)),
+            None => {}
+        }
+    }
+    Ok(None)
+}
+
 /// `None` if the argument means something else. A stash that goes by it comes first.
 pub async fn named(cx: &Context, argument: &str) -> Result<Option<Kept>> {
     let (id, is_last) = (RunId::parse(argument), argument.trim().eq_ignore_ascii_case(LAST));
@@ -119,6 +136,10 @@ pub async fn named(cx: &Context, argument: &str) -> Result<Option<Kept>> {
 impl Kept {
     pub fn id(&self) -> RunId {
         self.name.id
+    }
+
+    pub fn started_at(&self) -> Timestamp {
+        self.name.at
     }
 
     fn packed_file(&self) -> Place {

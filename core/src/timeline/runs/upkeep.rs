@@ -88,7 +88,7 @@ pub async fn after_run(cx: &Context) -> Result<()> {
     match urgency(cx).await? {
         Urgency::None => {}
         Urgency::Due if cx.tuning().has_upkeep => cx.request_upkeep(),
-        Urgency::Due | Urgency::Overdue => expiry::run_if_due(cx).await?,
+        Urgency::Due | Urgency::Overdue => _ = expiry::run_if_due(cx).await?,
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ pub struct Daily {
 }
 
 #[rustfmt::skip]
-const TOOLS: [Daily; 15] = [
+const TOOLS: [Daily; 16] = [
     Daily { name: "cas_add", purpose: "Store text, to pass on by its hash.", arguments: &[("content", "")] },
     Daily {
         name: "cas_read",
@@ -39,7 +39,7 @@ const TOOLS: [Daily; 15] = [
     Daily {
         name: "fcheap_save",
         purpose: "Snapshot a file or directory as a stash, before a risky edit or to keep evidence. Unchanged content is free.",
-        arguments: &[("path", ""), ("name", ""), ("tags", ""), ("gitignore", "Only what git sees"), ("index", "For fcheap_search"), ("ttl", "Such as 7d")],
+        arguments: &[("path", ""), ("name", ""), ("tags", ""), ("gitignore", "Only what git sees"), ("ttl", "Such as 7d")],
     },
     Daily { name: "fcheap_list", purpose: "List stashes, newest first.", arguments: &[("tag", ""), ("tool", ""), ("since", "Such as 24h"), ("cursor", "")] },
     Daily { name: "fcheap_info", purpose: "List a stash's files.", arguments: &[("stash_id", ""), ("prefix", ""), ("cursor", "")] },
@@ -48,7 +48,16 @@ const TOOLS: [Daily; 15] = [
         purpose: "Write a stash's files into a directory, to roll back. It can be undone.",
         arguments: &[("stash_id", ""), ("target", "Default: a temporary one"), ("paths", ""), ("delete", "Remove what the stash lacks"), ("dry_run", "")],
     },
-    Daily { name: "fcheap_search", purpose: "Find words in the indexed stashes.", arguments: &[("query", ""), ("stash_id", ""), ("limit", ""), ("cursor", "")] },
+    Daily {
+        name: "fcheap_search",
+        purpose: "Find words in all that is kept: stashes, runs, blobs, notes, and the prompts and changed lines of turns.",
+        arguments: &[("query", ""), ("kinds", ""), ("project", "Only this one: ."), ("since", ""), ("path", "Or a glob"), ("stash_id", ""), ("limit", ""), ("cursor", "")],
+    },
+    Daily {
+        name: "fcheap_connect",
+        purpose: "Find the code most likely at fault for a failed run, a stash or a blob (stash_id), or a pasted trace or report (query).",
+        arguments: &[("stash_id", ""), ("query", ""), ("limit", "")],
+    },
     Daily {
         name: "fcheap_diff",
         purpose: "List the files that differ between a stash and a directory, or another stash.",

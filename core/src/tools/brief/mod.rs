@@ -5,6 +5,7 @@ pub mod daily;
 mod diffs;
 mod housekeeping;
 mod revisions;
+mod search;
 mod stashes;
 mod turns;
 mod words;

@@ -1,4 +1,4 @@
-//! Saving, listing, restoring and searching stashes.
+//! Saving, listing and restoring stashes.
 
 use alloc::{
     format,
@@ -9,12 +9,9 @@ use alloc::{
 use serde_json::json;
 
 use super::{Brief, Tell, Voice, count, first_few, one_line, size, word};
-use crate::{
-    search::Hit,
-    tools::{
-        Listed,
-        stash::{Analyzed, Connected, Expiry, Hits, Manifest, RestoreResult, SaveResult, Summary, Tags},
-    },
+use crate::tools::{
+    Listed,
+    stash::{Expiry, Manifest, RestoreResult, SaveResult, Summary, Tags},
 };
 
 impl Tell for SaveResult {
@@ -165,53 +162,5 @@ impl Tell for Expiry {
             format!("expires at {}", self.expires_at)
         };
         Brief::default().lines([format!("{} {when}", voice.id(&self.stash_id))])
-    }
-}
-
-fn hits<'a>(
-    voice: &Voice,
-    hits: impl IntoIterator<Item = &'a Hit>,
-    name_stash: fn(&Voice, &Hit) -> String,
-) -> Brief {
-    let entry = |hit: &Hit| {
-        let line: String = hit.line.iter().map(|line| format!(":{line}")).collect();
-        let score = voice.either(String::new(), format!("  ({:.2})", hit.score));
-        let text = Vec::from_iter(hit.text.split_whitespace()).join(" ");
-        [
-            format!("{}{line}{score}{}", hit.file, name_stash(voice, hit)),
-            format!("{}{text}", voice.either(" ", "    ")),
-        ]
-    };
-    Brief::default().lines(hits.into_iter().flat_map(entry))
-}
-
-impl Tell for Hits {
-    fn tell(&self, voice: &Voice) -> Brief {
-        hits(voice, &self.result, |voice, hit| format!("  in {}", voice.id(&hit.stash_id)))
-            .remarks((self.result.is_empty() && self.warning.is_none()).then_some("Nothing found."))
-            .passed_over(voice, "Passed over", &self.passed_over)
-            .warnings(&self.warning)
-            .more(&self.next_cursor)
-    }
-}
-
-impl Tell for Analyzed {
-    fn tell(&self, voice: &Voice) -> Brief {
-        let pending = self.indexed.vectors_pending.filter(|pending| *pending > 0);
-        hits(voice, self.search_results.iter().flatten(), |_, _| String::new())
-            .remarks([format!("Indexed {}.", count(self.indexed.files_indexed, "document"))])
-            .passed_over(voice, "Passed over", &self.indexed.passed_over)
-            .remarks(pending.map(|pending| {
-                format!("{} still lack vectors; repeat this to go on.", count(pending, "passage"))
-            }))
-            .warnings(
-                self.indexed.embed_error.iter().chain(&self.indexed.embed_warning).chain(&self.search_error),
-            )
-    }
-}
-
-impl Tell for Connected {
-    fn tell(&self, voice: &Voice) -> Brief {
-        hits(voice, &self.matches, |_, _| String::new()).warnings(&self.warning)
     }
 }

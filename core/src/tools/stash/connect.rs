@@ -1,29 +1,43 @@
-use alloc::{string::String, vec::Vec};
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::{
+    content::Blob,
     engine::{
+        error::ErrorKind,
+        limits::QUERY_BYTES,
         page::Page,
+        settings::Settings,
         task::{Access, Context, Domain},
     },
-    search::{Hit, Mode, Query, SearchResult, connect},
-    snapshot::directory,
+    search::{
+        self, Mode, Query,
+        connect::{self, Evidence, Lead, Leads},
+    },
+    snapshot::directory::{self, Located},
     stash::StashId,
-    timeline::stand_in,
+    timeline::{runs, stand_in},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
-/// Rank the source files most likely at fault for the evidence in a stash: a bug report, logs,
-/// stack traces or on-screen text.
+/// Find the files, lines and functions most likely at fault for some evidence: a bug report, a log,
+/// a stack trace or on-screen text. Give a stash, a run or a blob, or paste it as `query`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Connect {
+    /// A stash, a run, or the hash of a blob.
+    #[serde(default)]
     pub stash_id: String,
-    /// The source code, below a granted root.
+    /// The source code, below a granted root. Default: the project.
+    #[serde(default)]
     pub codebase_dir: String,
-    /// Search for this instead of the stash's own text.
+    /// The evidence itself.
     #[serde(default)]
     pub query: String,
     /// Default: 10.
@@ -34,14 +48,18 @@ pub struct Connect {
     pub index: bool,
     /// Default: hybrid if an embedder is set, else keyword.
     pub mode: Option<Mode>,
+    /// Unless `stash_id` names something, the evidence is the command's input.
+    #[serde(skip)]
+    pub has_input: bool,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Connected {
-    stash_id: StashId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stash_id: Option<StashId>,
     codebase: String,
     query: String,
-    pub matches: Vec<Hit>,
+    pub matches: Vec<Lead>,
     index_status: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
@@ -53,40 +71,86 @@ impl Tool for Connect {
     const NAME: &str = "fcheap_connect";
     const HINTS: Hints = Hints::ADDS.idempotent().reaching(World::Open);
     const ACCESS: Access = Access::NONE.reads(Domain::NamedStash).reads(Domain::Files);
+    const FIRST_DESCRIPTION: Option<&str> = Some(
+        "Rank the source files most likely at fault for the evidence in a stash: a bug report, logs, stack traces or on-screen text.",
+    );
+
+    fn adjust_schema(schema: &mut Value, settings: &Settings) {
+        if settings.tuning.is_first_release {
+            schema["required"] = json!(["stash_id", "codebase_dir"]);
+            let properties = &mut schema["properties"];
+            properties["stash_id"] = json!({ "type": "string" });
+            properties["codebase_dir"]["description"] = "The source code, below a granted root.".into();
+            properties["query"]["description"] = "Search for this instead of the stash's own text.".into();
+        }
+    }
 }
 
 const SHOWN_QUERY_BYTES: usize = 2000;
+
+impl Connect {
+    async fn named(&self, cx: &Context) -> Result<(Option<StashId>, Option<Evidence>), ToolError> {
+        if self.stash_id.trim().is_empty() {
+            return Ok((None, None));
+        }
+        if let Some(run) = runs::named(cx, &self.stash_id).await? {
+            return Ok((Some(run.id().to_string().try_into()?), Some(Evidence::Run(run))));
+        }
+        match stand_in::named(cx, &self.stash_id).await {
+            Ok(record) => Ok((Some(record.id.clone()), Some(Evidence::Stash(record.into())))),
+            Err(_) if self.has_input => Ok((None, Some(Evidence::Input))),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let hash = argument::hash(cx, &self.stash_id).await.map_err(|_| error)?;
+                Ok((None, Some(Evidence::Blob(Blob::require(cx, hash).await?))))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The project's top may lie above what a server was granted.
+    async fn codebase(&self, cx: &Context) -> Result<Located, ToolError> {
+        let path = match cx.home_directory().filter(|_| self.codebase_dir.is_empty()) {
+            Some(here) => {
+                let top = search::project_around(cx, here).await?.path;
+                if directory::is_granted(cx, &top) { &top } else { here }.absolute()
+            }
+            None => self.codebase_dir.clone(),
+        };
+        Ok(directory::locate(cx, &path).await?.directory()?)
+    }
+}
 
 impl Operation for Connect {
     type Output = Connected;
 
     async fn run(self, cx: &Context) -> Result<Connected, ToolError> {
-        let record = stand_in::named(cx, &self.stash_id).await?;
-        let codebase = directory::locate(cx, &self.codebase_dir).await?.directory()?;
-        let mut text = match argument::query(&self.query)?.trim() {
-            "" => connect::evidence(cx, &record).await?,
-            given => given.into(),
+        let ((stash_id, named), codebase) = (self.named(cx).await?, self.codebase(cx).await?);
+        let evidence = match self.query.trim() {
+            "" => Some(named.ok_or_else(|| {
+                ToolError::invalid_arguments(
+                    "give the evidence as `query`, or a stash, a run or a hash as `stash_id`",
+                )
+            })?),
+            long if long.len() > QUERY_BYTES => {
+                Some(Evidence::Blob(Blob::held(cx, String::from(long).into())))
+            }
+            _ => None,
+        };
+        let mut text = match &evidence {
+            Some(evidence) => evidence.text(cx).await?,
+            None => self.query.trim().into(),
         };
         let query = Query { text: &text, limit: argument::hits(self.limit, 10), mode: self.mode };
-        let source = self.query.trim().is_empty().then_some(&record);
-        let SearchResult { hits, warning, .. } = connect::Connect {
-            stash: &record.id,
-            drawn_from: source,
+        let connect = connect::Connect {
+            stash_id: stash_id.clone(),
+            evidence: evidence.as_ref(),
             codebase: &codebase,
             rebuilds: self.index,
-        }
-        .run(cx, &query)
-        .await?;
+        };
+        let Leads { leads, warning } = connect.run(cx, &query).await?;
         text.truncate(text.floor_char_boundary(SHOWN_QUERY_BYTES));
         let codebase = codebase.given.absolute();
-        let matches = Page::new(cx).beside(&(&codebase, &text, &warning)).cut(hits);
-        Ok(Connected {
-            stash_id: record.id,
-            codebase,
-            query: text,
-            matches,
-            index_status: "indexed",
-            warning,
-        })
+        let matches = Page::new(cx).beside(&(&codebase, &text, &warning)).cut(leads);
+        Ok(Connected { stash_id, codebase, query: text, matches, index_status: "indexed", warning })
     }
 }

@@ -144,12 +144,12 @@ impl Operation for DropMany {
 
 /// Takes what was dropped out of the search index, and leaves the rest to upkeep.
 pub(super) async fn unindex(cx: &Context, mut dropped: Dropped) -> Dropped {
-    if !dropped.indexed.is_empty()
+    if !dropped.ids.is_empty()
         && let Err(error) = search::forget_dropped(cx).await
     {
         let failure =
             |id: &StashId| Failure { id: id.clone(), stage: Stage::Index, error: error.to_string() };
-        dropped.failed.extend(dropped.indexed.iter().map(failure));
+        dropped.failed.extend(dropped.ids.iter().map(failure));
         dropped.failed.sort();
     }
     if !dropped.ids.is_empty() {

@@ -1,23 +1,32 @@
-use alloc::{string::String, vec::Vec};
+use alloc::{format, string::String, vec::Vec};
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     content::view::PassedOver,
     engine::{
         json,
+        limits::{MIB, ON_DEMAND_BYTES},
         page::Page,
-        task::{Access, Context, Domain},
+        settings::Settings,
+        task::{Access, Caller, Context, Domain},
     },
-    search::{self, Hit, Mode, Query, SearchResult},
-    stash::StashId,
-    timeline::stand_in,
+    search::{
+        self, Filter, Hit, Mode, Only, PathFilter, Patience, Query, SearchResult, Shortfall, Sought,
+        Unsearched,
+    },
+    snapshot::directory,
+    stash::When,
+    timeline::{runs, stand_in},
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::World, listed::go_on},
 };
 
-/// Find the stash, file and line where something appears, across all indexed stashes. The query is
-/// plain words: an error message, an identifier, a path or a question.
+/// Find where something appears: in any stash, and with `kinds` also in runs, blobs, notes and
+/// turns. The query is plain words: an error message, an identifier, a path or a question. Nothing
+/// needs indexing first.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Search {
@@ -33,6 +42,24 @@ pub struct Search {
     /// The `next_cursor` of the page before.
     #[serde(default)]
     pub cursor: String,
+    /// Default: stash. A turn is its prompt and the lines that it changed.
+    #[serde(default)]
+    pub kinds: Vec<Sought>,
+    /// Only the project that holds this directory, such as ".".
+    #[serde(default)]
+    pub project: String,
+    /// Only what was made within a duration such as 24h, or since a date.
+    #[serde(default)]
+    pub since: String,
+    /// Only what was made before a duration ago, or before a date.
+    #[serde(default)]
+    pub before: String,
+    /// Only files whose path has this name, directory or glob in it.
+    #[serde(default)]
+    pub path: String,
+    /// Index everything first, however long that takes.
+    #[serde(skip)]
+    pub waits: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -43,6 +70,8 @@ pub struct Hits {
     /// Why the search was less than what was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unsearched: Vec<Unsearched>,
     #[serde(skip_serializing_if = "PassedOver::is_empty")]
     pub passed_over: PassedOver,
 }
@@ -53,8 +82,7 @@ impl Reply for Hits {
             Some(json::to_string(&self.result)),
             self.next_cursor.as_deref().map(go_on),
             self.warning.clone(),
-            (!self.passed_over.is_empty())
-                .then(|| alloc::format!("Passed over: {}", self.passed_over.describe(3))),
+            (!self.passed_over.is_empty()).then(|| format!("Passed over: {}", self.passed_over.describe(3))),
         ];
         texts.into_iter().flatten().map(Block::text).collect()
     }
@@ -63,19 +91,70 @@ impl Reply for Hits {
 impl Tool for Search {
     const NAME: &str = "fcheap_search";
     const HINTS: Hints = Hints::READS.reaching(World::OpenWithEmbedder);
-    const ACCESS: Access = Access::NONE.reads(Domain::Stashes).reads(Domain::Labels).reads(Domain::Index);
+    const ACCESS: Access =
+        Access::NONE.reads(Domain::Stashes).reads(Domain::Labels).reads(Domain::Index).reads(Domain::Blobs);
+    const FIRST_DESCRIPTION: Option<&str> = Some(
+        "Find the stash, file and line where something appears, across all indexed stashes. The query is plain words: an error message, an identifier, a path or a question.",
+    );
+
+    fn adjust_schema(schema: &mut Value, settings: &Settings) {
+        const LATER: [&str; 5] = ["kinds", "project", "since", "before", "path"];
+        if let Some(properties) =
+            schema["properties"].as_object_mut().filter(|_| settings.tuning.is_first_release)
+        {
+            properties.retain(|name, _| !LATER.contains(&name.as_str()));
+        }
+    }
 }
 
 impl Search {
-    /// A checkpoint is indexed as the stash that it is made.
-    async fn stash(&self, cx: &Context) -> Result<StashId, ToolError> {
-        let record = stand_in::named(cx, &self.stash_id).await?;
-        let id = stand_in::id_as_stash(&record);
-        if record.is_stand_in && cx.inspect(&id.record_file()).await.map_err(ToolError::io)?.is_none() {
-            let why = "is not indexed; fcheap_analyze or `cairn analyze` does that, and keeps it as a stash";
-            return Err(ToolError::invalid(alloc::format!("{} {why}", record.id)));
+    async fn only(&self, cx: &Context) -> Result<Only, ToolError> {
+        if let Some(run) = runs::named(cx, &self.stash_id).await? {
+            return Ok(Only::Run(run.id()));
         }
-        Ok(id)
+        Ok(Only::Stash(stand_in::named(cx, &self.stash_id).await?.into()))
+    }
+
+    async fn filter(&self, cx: &Context) -> Result<Filter, ToolError> {
+        let (mut filter, now) = (Filter::everything(), cx.now().await.map_err(ToolError::io)?);
+        if !self.kinds.is_empty() {
+            filter.kinds = self.kinds.clone();
+        } else if cx.caller() == Caller::Client && !cx.is_brief() {
+            // Programs that were written for the first release expect every hit to be in a stash.
+            filter.kinds = Vec::from([Sought::Stash]);
+        }
+        if !self.stash_id.is_empty() {
+            filter.only = Some(self.only(cx).await?);
+        }
+        if !self.project.is_empty() {
+            filter.project = Some(directory::resolve_path(cx, &self.project).await?);
+        }
+        let before =
+            if self.before.trim().is_empty() { Timestamp::MAX } else { When::cutoff(&self.before, now)? };
+        Ok(Filter {
+            made: When::cutoff(&self.since, now)?..before,
+            path: PathFilter::new(&self.path),
+            ..filter
+        })
+    }
+}
+
+fn explain(Unsearched { reason, count, names }: &Unsearched) -> String {
+    let more =
+        if *count > names.len() { format!(" and {} more", count - names.len()) } else { String::new() };
+    let (names, most) = (names.join(", ") + &more, ON_DEMAND_BYTES / MIB as u64);
+    match reason {
+        Shortfall::NotIndexedYet => {
+            format!(
+                "Not all searched yet: {names}. The next search indexes more, and `cairn search --wait` all."
+            )
+        }
+        Shortfall::TooLarge => format!(
+            "Not searched, for being over {most} MiB in one piece: some of {names}. Grep it, or index it with `cairn search --wait`."
+        ),
+        Shortfall::TooMany => {
+            format!("Not searched, for lack of time to list their files: {names}. Filters narrow a search.")
+        }
     }
 }
 
@@ -84,21 +163,21 @@ impl Operation for Search {
 
     async fn run(self, cx: &Context) -> Result<Hits, ToolError> {
         let skipped: usize = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
-        let only = if self.stash_id.is_empty() { None } else { Some(self.stash(cx).await?) };
+        let filter = self.filter(cx).await?;
         let query = Query {
             text: argument::query(&self.query)?,
             limit: argument::hits(self.limit, 20),
             mode: self.mode,
         };
-        let SearchResult { hits, warning, passed_over } = search::find(cx, &query, only.as_ref()).await?;
+        let patience = if self.waits { Patience::Endless } else { Patience::Brief };
+        let SearchResult { hits, mut warnings, unsearched, passed_over } =
+            search::find(cx, &query, &filter, patience).await?;
+        warnings.extend(unsearched.iter().map(explain));
+        let warning = argument::given(warnings.join(" "));
         let passed_over = passed_over.within(cx, Page::new(cx).share(16).room());
-        let (result, more) =
-            Page::new(cx).beside(&(&warning, &passed_over)).fill(hits.into_iter().skip(skipped));
-        Ok(Hits {
-            next_cursor: more.then(|| alloc::format!("{}", skipped + result.len())),
-            result,
-            warning,
-            passed_over,
-        })
+        let mut page = Page::new(cx).beside(&(&warning, &unsearched, &passed_over));
+        let (result, more) = page.fill(hits.into_iter().skip(skipped));
+        let next_cursor = more.then(|| format!("{}", skipped + result.len()));
+        Ok(Hits { result, next_cursor, warning, unsearched, passed_over })
     }
 }

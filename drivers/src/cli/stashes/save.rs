@@ -11,7 +11,7 @@ use crate::driver::Patient;
 
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  cairn save . --gitignore --name before\n  cairn save ci-logs --tag ci --ttl 30d --index"
+    after_help = "Examples:\n  cairn save . --gitignore --name before\n  cairn save ci-logs --tag ci --ttl 30d"
 )]
 pub struct Save {
     /// The file or directory, or - for standard input
@@ -31,7 +31,7 @@ pub struct Save {
     /// When it expires: a duration such as 7d, a date, or never [default: from the config]
     #[arg(long, allow_hyphen_values = true)]
     ttl: Option<String>,
-    /// Index it for `cairn search`
+    /// Index it now, and embed it if an embedder is set
     #[arg(long)]
     index: bool,
     /// Save only what git would list: no .git, and nothing ignored unless it is tracked

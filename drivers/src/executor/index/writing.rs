@@ -14,11 +14,11 @@ use super::{
     schema::{GivenTerms, KEY, TERMS, TOKENIZER},
 };
 
-const MEMORY_PER_THREAD: usize = 96 << 20;
+const MEMORY_PER_THREAD: usize = 28 << 20;
 const MOST_THREADS: usize = 3;
 
 /// Each segment costs every search a lookup of each term. Beyond this many, the smaller half is merged.
-const MOST_SEGMENTS: usize = 24;
+const MOST_SEGMENTS: usize = 56;
 
 pub struct Writer(RwLock<tantivy::IndexWriter>);
 

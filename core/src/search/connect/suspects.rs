@@ -1,0 +1,381 @@
+//! Gathering what speaks for each file.
+//!
+//! The index and the paths say much about every file. The likeliest are then read, which tells more about them, and
+//! points to the files that they import.
+
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    string::String,
+    sync::Arc,
+    vec::Vec,
+};
+
+use jiff::Timestamp;
+
+use super::{
+    clues::Clues,
+    codebase::Codebase,
+    frames::{self, Frame, Role},
+    judge::{Examine, Examined},
+    paths::Paths,
+    signals::{FIRST_WEIGHTS, Signal, Strengths, WEIGHTS, Weights},
+    source,
+};
+use crate::{
+    engine::{limits::SOURCE_FILE_BYTES, path::RelPath, task::Context},
+    search::{Result, rounded, snippet, terms::Analyzer},
+};
+
+/// Files that each query of the index scores.
+const SCORED: usize = 1000;
+/// Those whose imports count, tests among them.
+const IMPORTERS: usize = 8;
+/// A word that is rarer than this tells no more about a name.
+const RARE: f32 = 2.5;
+/// With more changed files than this, as after a change of branch, it says nothing that one is among them.
+const MOST_CHANGED: usize = 100;
+/// Unless the evidence points to it, a likely file holds such a share of the weight of these words.
+const LIKELY_OF_TITLE: f32 = 0.4;
+const LIKELY_OF_ALL: f32 = 0.15;
+
+#[derive(Clone, Debug)]
+pub struct Suspect {
+    pub path: RelPath,
+    pub size: u64,
+    /// How likely a file of its kind is at fault.
+    pub prior: f32,
+    pub strengths: Strengths,
+    pub score: f32,
+    /// The strongest that names it.
+    pub frame: Option<Frame>,
+    pub twin: Option<RelPath>,
+    pub importer: Option<RelPath>,
+    pub examined: Option<Examined>,
+}
+
+pub struct Suspects<'a> {
+    cx: &'a Context,
+    codebase: &'a Codebase,
+    paths: Paths<'a>,
+    clues: Arc<Clues>,
+    /// How much each of the evidence's terms tells.
+    pub terms: Arc<BTreeMap<String, f32>>,
+    title_terms: Arc<BTreeMap<String, f32>>,
+    weights: &'static Weights,
+    by_key: BTreeMap<u64, Suspect>,
+    /// Those that have been read, whatever came of it.
+    read: BTreeSet<u64>,
+}
+
+impl<'a> Suspects<'a> {
+    pub async fn gather(
+        cx: &'a Context,
+        codebase: &'a Codebase,
+        evidence: &str,
+        passed_at: Option<Timestamp>,
+    ) -> Result<Self> {
+        let (clues, keys) = (Arc::new(Clues::find(evidence)), codebase.keys());
+        let score = |terms| codebase.index.score(terms, keys.clone(), SCORED);
+        let (by_words, by_names, by_title) =
+            (score(&clues.words).await?, score(&clues.names).await?, score(&clues.title).await?);
+        let rarities = snippet::rarities(&clues.words, &by_words.frequencies, codebase.files.len());
+        let title_terms =
+            Arc::new(snippet::rarities(&clues.title, &by_title.frequencies, codebase.files.len()));
+        let mut suspects = Self {
+            title_terms,
+            cx,
+            codebase,
+            paths: Paths::new(codebase.files.iter().map(|(key, file)| (*key, &file.path))),
+            terms: Arc::new(
+                rarities.iter().map(|(term, rarity)| (term.clone(), rarity * clues.words[term])).collect(),
+            ),
+            clues: clues.clone(),
+            weights: if cx.tuning().is_first_release { FIRST_WEIGHTS } else { WEIGHTS },
+            by_key: BTreeMap::new(),
+            read: BTreeSet::new(),
+        };
+        for (signal, scores) in
+            [(Signal::Words, by_words), (Signal::Definition, by_names), (Signal::Title, by_title)]
+        {
+            suspects.relative(
+                signal,
+                scores.passages.iter().map(|(extent, score)| (extent.key, *score)).collect(),
+            );
+        }
+        suspects.note_frames(evidence);
+        suspects.note_changes(passed_at);
+        suspects.note_mentions();
+        suspects.note_title_in_names();
+        suspects.note_paths(&rarities);
+        suspects.note_twins();
+        Ok(suspects)
+    }
+
+    fn suspect(&mut self, key: u64) -> &mut Suspect {
+        let file = &self.codebase.files[&key];
+        self.by_key.entry(key).or_insert_with(|| {
+            let (size, mut strengths) = (file.stat.stamp.size, Strengths::default());
+            strengths[Signal::Size] = ((size as f32 / 1e3).ln() / 100f32.ln()).clamp(0.0, 1.0);
+            let (path, prior) = (file.path.clone(), source::prior(&file.path));
+            Suspect {
+                path,
+                size,
+                prior,
+                strengths,
+                score: 0.0,
+                frame: None,
+                twin: None,
+                importer: None,
+                examined: None,
+            }
+        })
+    }
+
+    /// Scales the scores so that the best one, once its prior has been applied, is 1.
+    fn relative(&mut self, signal: Signal, scores: Vec<(u64, f32)>) {
+        let best = scores
+            .iter()
+            .map(|(key, score)| score * self.suspect(*key).prior)
+            .fold(f32::MIN_POSITIVE, f32::max);
+        for (key, score) in scores {
+            self.suspect(key).strengths[signal] = score / best;
+        }
+    }
+
+    /// Frames that are in no file here are passed over, and those in tests do not count as a step outwards.
+    fn note_frames(&mut self, evidence: &str) {
+        let mut has_innermost = false;
+        for trace in frames::traces(evidence) {
+            let mut seen = BTreeSet::new();
+            for frame in trace {
+                let (files, depth) = (self.paths.of_frame(&frame.path), seen.len() as f32);
+                let is_first = !has_innermost && frame.role != Role::Warning;
+                for (key, certainty) in files {
+                    let suspect = self.suspect(key);
+                    let is_own = suspect.prior >= source::CODE || frame.role == Role::Error;
+                    let strength = certainty
+                        * if frame.role == Role::Warning { 0.15 } else { 1.0 / (1.0 + depth / 3.0) };
+                    if is_first && is_own && certainty >= 0.5 {
+                        (suspect.strengths[Signal::Innermost], has_innermost) = (certainty, true);
+                        (suspect.prior, suspect.frame) = (1.0, Some(frame.clone()));
+                    } else if strength > suspect.strengths[Signal::Frame]
+                        && suspect.strengths[Signal::Innermost] == 0.0
+                    {
+                        suspect.frame = Some(frame.clone());
+                    }
+                    suspect.strengths.raise(Signal::Frame, strength);
+                    seen.extend(Some(key).filter(|_| is_own && frame.role != Role::Warning));
+                }
+            }
+        }
+    }
+
+    fn note_changes(&mut self, passed_at: Option<Timestamp>) {
+        let Some(passed_at) = passed_at else { return };
+        let files = self.codebase.files.iter();
+        let changed =
+            files.filter(|(_, file)| i128::from(file.stat.stamp.modified) > passed_at.as_nanosecond());
+        let changed = Vec::from_iter(changed.map(|(key, _)| *key));
+        for key in changed.iter().filter(|_| changed.len() <= MOST_CHANGED) {
+            self.suspect(*key).strengths[Signal::Changed] = (3.0 / changed.len() as f32).sqrt().min(1.0);
+        }
+    }
+
+    fn note_mentions(&mut self) {
+        for (key, strength) in self.paths.mentioned(&self.clues.paths) {
+            self.suspect(key).strengths[Signal::Mention] = strength;
+        }
+    }
+
+    /// A word of the title counts the more, the fewer names have it.
+    fn note_title_in_names(&mut self) {
+        let (mut analyzer, mut by_term) = (Analyzer::default(), BTreeMap::<_, Vec<u64>>::new());
+        let starts = Vec::from_iter(self.clues.title.keys().map(|term| &term[..term.floor_char_boundary(3)]));
+        for (key, name) in self.paths.names_with(&starts) {
+            let terms = analyzer.terms(name);
+            for term in BTreeSet::from_iter(terms.split_terminator(' ')) {
+                if let Some((term, _)) = self.clues.title.get_key_value(term) {
+                    by_term.entry(term).or_default().push(key);
+                }
+            }
+        }
+        let mut scores = BTreeMap::new();
+        for keys in by_term.into_values().filter(|keys| keys.len() <= SCORED) {
+            let code = keys
+                .iter()
+                .filter(|key| source::prior(&self.codebase.files[*key].path) >= source::CODE)
+                .count();
+            for key in keys {
+                *scores.entry(key).or_insert(0.0) += (code.max(1) as f32).sqrt().recip();
+            }
+        }
+        for (key, score) in scores {
+            self.suspect(key).strengths[Signal::TitleInName] = score / (score + 0.5);
+        }
+    }
+
+    fn note_paths(&mut self, rarities: &BTreeMap<String, f32>) {
+        let (mut analyzer, mut directories, mut counts) = (Analyzer::default(), Vec::new(), BTreeMap::new());
+        for (key, suspect) in &mut self.by_key {
+            let name = String::from_utf8_lossy(suspect.path.name());
+            let terms = analyzer.terms(name.rsplit_once('.').map_or(&name, |(stem, _)| stem));
+            let found = terms.split_terminator(' ').filter_map(|term| rarities.get(term));
+            suspect.strengths[Signal::FileName] = found.map(|rarity| rarity.min(RARE) / RARE).sum::<f32>()
+                / terms.split_terminator(' ').count().max(1) as f32;
+            let terms = analyzer.terms(&String::from_utf8_lossy(suspect.path.parent().as_bytes()));
+            let found = BTreeMap::from_iter(
+                terms.split_terminator(' ').filter_map(|term| self.clues.words.get_key_value(term)),
+            );
+            found.keys().for_each(|term| *counts.entry(*term).or_insert(0.0) += 1.0);
+            directories.push((*key, found));
+        }
+        let total = directories.len() as f32;
+        let score = |found: BTreeMap<&String, &f32>| {
+            found.into_iter().map(|(term, weight)| weight * (total / counts[term]).ln()).sum()
+        };
+        let scores = directories.into_iter().map(|(key, found)| (key, score(found))).collect();
+        self.relative(Signal::Directory, scores);
+    }
+
+    /// The keys of the best, with the share of the best's score that each has. Tests count as much as other files.
+    fn best_of_any_kind(&self, count: usize) -> Vec<(u64, f32)> {
+        let mut scored = Vec::from_iter(
+            self.by_key.iter().map(|(key, suspect)| (*key, suspect.strengths.weighed(self.weights))),
+        );
+        scored.sort_by(|a, b| {
+            rounded(b.1).total_cmp(&rounded(a.1)).then(self.by_key[&a.0].path.cmp(&self.by_key[&b.0].path))
+        });
+        let best = scored.first().map_or(1.0, |(_, score)| *score);
+        scored.into_iter().take(count).map(|(key, score)| (key, score / best)).collect()
+    }
+
+    fn note_twins(&mut self) {
+        for (key, share) in self.best_of_any_kind(30) {
+            let Suspect { path, prior, .. } = self.suspect(key).clone();
+            for (topic, part) in source::topics(&path).iter().zip([1.0, 0.7]).filter(|_| prior < source::CODE)
+            {
+                let mut sources = Vec::from_iter(self.paths.called(topic).map(|(key, _)| *key));
+                sources.retain(|key| source::prior(&self.codebase.files[key].path) >= source::CODE);
+                let strength = part * share * share / (sources.len() as f32).sqrt();
+                for key in sources {
+                    let source = self.suspect(key);
+                    if source.strengths[Signal::Twin] < strength {
+                        (source.strengths[Signal::Twin], source.twin) = (strength, Some(path.clone()));
+                    }
+                }
+            }
+        }
+    }
+
+    async fn note_imports(&mut self) -> Result<()> {
+        let importers = self.best_of_any_kind(IMPORTERS);
+        self.examine(importers.iter().map(|(key, _)| *key).collect()).await?;
+        for (importer, share) in importers {
+            let Suspect { path, examined: Some(examined), .. } = &self.by_key[&importer] else { continue };
+            let (path, mut imported) = (path.clone(), self.paths.mentioned(&examined.imports));
+            imported.remove(&importer);
+            let dilution = imported.values().sum::<f32>().max(1.0).sqrt();
+            for (key, certainty) in imported {
+                let suspect = self.suspect(key);
+                let sum = suspect.strengths[Signal::Imported] + share * certainty / dilution;
+                suspect.strengths[Signal::Imported] = sum.min(1.0);
+                if certainty > 0.5 {
+                    suspect.importer.get_or_insert_with(|| path.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn examine(&mut self, mut keys: Vec<u64>) -> Result<()> {
+        keys.retain(|key| self.read.insert(*key));
+        let start = |batch: &[u64]| {
+            let paths = Vec::from_iter(batch.iter().map(|key| self.by_key[key].path.clone()));
+            let spans =
+                paths.iter().map(|path| self.codebase.top.join(path).span(0, SOURCE_FILE_BYTES)).collect();
+            self.cx.work(
+                spans,
+                Examine {
+                    paths,
+                    clues: self.clues.clone(),
+                    terms: self.terms.clone(),
+                    title_terms: self.title_terms.clone(),
+                },
+            )
+        };
+        for (batch, examined) in Vec::from_iter(keys.chunks(4).map(|batch| (batch, start(batch)))) {
+            for (key, examined) in batch.iter().zip(examined.await?) {
+                self.suspect(*key).examined = examined;
+            }
+        }
+        Ok(())
+    }
+
+    /// A phrase counts the less, the more files hold it.
+    fn note_contents(&mut self) {
+        let examined = Vec::from_iter(
+            self.by_key.iter().filter_map(|(key, suspect)| Some((*key, suspect.examined.as_ref()?))),
+        );
+        let mut counts = BTreeMap::new();
+        for phrase in examined.iter().flat_map(|(_, examined)| examined.phrases.keys()) {
+            *counts.entry(*phrase).or_insert(0.0) += 1.0;
+        }
+        let passages = examined.iter().map(|(key, examined)| (*key, examined.score)).collect();
+        let titles = examined.iter().map(|(key, examined)| (*key, examined.title_score)).collect();
+        self.relative(Signal::Passage, passages);
+        self.relative(Signal::TitlePassage, titles);
+        for suspect in self.by_key.values_mut() {
+            let phrases = suspect.examined.iter().flat_map(|examined| examined.phrases.keys());
+            let sum: f32 = phrases.map(|phrase| 1.0 / counts[phrase]).sum();
+            suspect.strengths[Signal::Phrase] = sum / (sum + 5.0);
+        }
+    }
+
+    /// Scores only compare files with each other. This says whether one has anything to do with the evidence.
+    pub fn is_likely(&self, suspect: &Suspect) -> bool {
+        let Some(examined) = &suspect.examined else { return false };
+        let share_of = |is_counted: &dyn Fn(&String) -> bool| {
+            let counted = self.terms.iter().filter(|(term, _)| is_counted(term));
+            let held = counted.clone().filter(|(term, _)| examined.terms.contains(*term));
+            held.map(|(_, weight)| weight).sum::<f32>() / counted.map(|(_, weight)| weight).sum::<f32>()
+        };
+        let is_in_title = |term: &String| self.title_terms.contains_key(term);
+        let has_body = !self.terms.keys().all(is_in_title);
+        let pointers = [Signal::Mention, Signal::Changed, Signal::Definition, Signal::Phrase];
+        pointers.iter().any(|signal| suspect.strengths[*signal] > 0.5)
+            || suspect.frame.is_some()
+            || share_of(&is_in_title) >= LIKELY_OF_TITLE
+            || has_body && share_of(&|_| true) >= LIKELY_OF_ALL
+    }
+
+    fn ranked(&mut self) -> Vec<u64> {
+        for suspect in self.by_key.values_mut() {
+            suspect.score = suspect.prior * suspect.strengths.weighed(self.weights);
+        }
+        let mut keys = Vec::from_iter(self.by_key.keys().copied());
+        keys.sort_by(|a, b| order(&self.by_key[a], &self.by_key[b]));
+        keys
+    }
+
+    /// The likeliest `count`, best first. Any other files follow as far as `room` bytes go.
+    pub async fn likeliest(&mut self, count: usize, mut room: u64) -> Result<Vec<Suspect>> {
+        self.note_imports().await?;
+        if room > 0 {
+            self.codebase.files.keys().for_each(|key| _ = self.suspect(*key));
+        }
+        let mut keys = self.ranked();
+        let fitting = keys
+            .iter()
+            .map_while(|key| room.checked_sub(self.by_key[key].size).map(|left| room = left))
+            .count();
+        keys.truncate(fitting.max(count));
+        self.examine(keys).await?;
+        self.note_contents();
+        let suspects = self.ranked().into_iter().filter_map(|key| self.by_key.remove(&key));
+        Ok(suspects.filter(|suspect| suspect.examined.is_some()).collect())
+    }
+}
+
+pub fn order(a: &Suspect, b: &Suspect) -> core::cmp::Ordering {
+    rounded(b.score).total_cmp(&rounded(a.score)).then(a.path.cmp(&b.path))
+}

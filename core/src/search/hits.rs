@@ -1,0 +1,161 @@
+//! What a search shows of the passages that it has found, and in which order.
+
+use alloc::{
+    collections::BTreeMap,
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use serde::Serialize;
+
+use super::{
+    Mode, Result,
+    library::{Document, Source},
+    owners::Body,
+    reading::{self, PassageText},
+    rounded,
+    snippet::{Snipper, Snippet},
+    turns::TurnPart,
+};
+use crate::{
+    engine::{
+        effect::{Compute, Extent, IoResult, Piece},
+        hash::Hash,
+        task::Context,
+    },
+    snapshot::directory::is_granted,
+    stash::{StashId, notes},
+    store::pack::Packs,
+    timeline::Point,
+};
+
+/// What a passage's score is multiplied by if it holds the query letter for letter.
+const EXACT_BOOST: f32 = 1.5;
+
+/// A hit that holds less than this share of what the best one holds of the query is a poor answer.
+const POOR: f32 = 0.5;
+
+const PROMPT_CHARACTERS: usize = 80;
+
+#[derive(Debug, Serialize)]
+pub struct Hit {
+    /// What `cas_read` takes to read it, which may be a run or a checkpoint.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stash_id: Option<StashId>,
+    pub score: f64,
+    pub text: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub file: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u64>,
+    pub source: Mode,
+    /// `None` for a stash.
+    #[serde(flatten)]
+    pub origin: Option<Origin>,
+    /// If it is not the caller's, and the caller may know its path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Origin {
+    Run { command: String },
+    Blob { hash: Hash },
+    Note { subject: String },
+    Turn { turn: u64, part: TurnPart, prompt: String },
+}
+
+pub struct Candidate<'a> {
+    pub document: &'a Document,
+    pub extent: Extent,
+    pub score: f32,
+}
+
+/// The caller's project comes first, but a poor answer there does not come before a good one elsewhere.
+pub async fn show(
+    cx: &Context,
+    candidates: &[Candidate<'_>],
+    query: &str,
+    weights: BTreeMap<String, f32>,
+    mode: Mode,
+) -> Result<Vec<Hit>> {
+    let passages = Vec::from_iter(candidates.iter().map(|candidate| (candidate.document, candidate.extent)));
+    let texts = reading::read(&Packs::open(cx).await?, &passages).await?;
+    let snipped = cx.compute(Snip { query: query.into(), weights, texts }).await?;
+    let found =
+        Vec::from_iter(candidates.iter().zip(snipped).filter_map(|(candidate, it)| Some((candidate, it?))));
+    let is_mixed =
+        found.windows(2).any(|pair| pair[0].0.document.owner.is_own != pair[1].0.document.owner.is_own);
+    let most = found.iter().map(|(_, (_, snippet))| snippet.weight).fold(0.0, f32::max);
+    let mut hits = Vec::from_iter(found.into_iter().map(|(candidate, (passage, snippet))| {
+        let tier = (is_mixed && snippet.weight < POOR * most, !candidate.document.owner.is_own);
+        (tier, candidate.hit(cx, passage, snippet, mode))
+    }));
+    hits.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.score.total_cmp(&a.1.score)));
+    // Programs may sort by score.
+    let mut ceiling = f64::MAX;
+    for (_, hit) in &mut hits {
+        ceiling = ceiling.min(hit.score);
+        hit.score = ceiling;
+    }
+    Ok(hits.into_iter().map(|(_, hit)| hit).collect())
+}
+
+impl Candidate<'_> {
+    fn hit(&self, cx: &Context, passage: PassageText, snippet: Snippet, mode: Mode) -> Hit {
+        let Document { label, owner, source, .. } = self.document;
+        let (id, origin) = match &owner.body {
+            Body::Stash(record) => (Some(record.id.to_string()), None),
+            Body::Run { run, command, .. } => {
+                (Some(run.id().to_string()), Some(Origin::Run { command: command.clone() }))
+            }
+            Body::Blob { hash, .. } => (None, Some(Origin::Blob { hash: *hash })),
+            Body::Note { subject, .. } => {
+                let name = notes::unscoped(subject).filter(|_| owner.is_own).unwrap_or(subject);
+                (None, Some(Origin::Note { subject: name.into() }))
+            }
+            Body::Turn(turn) => {
+                let part = passage.part.unwrap_or(TurnPart::Prompt);
+                let point = if part == TurnPart::Removed { Point::Before } else { Point::After }(turn.number);
+                let prompt = turn.label.chars().take(PROMPT_CHARACTERS).collect();
+                (Some(point.to_string()), Some(Origin::Turn { turn: turn.number, part, prompt }))
+            }
+        };
+        let is_exact = snippet.holds_whole_query && mode != Mode::Semantic;
+        let has_lines = !matches!(source, Source::Derived(_)) && passage.part != Some(TurnPart::Prompt);
+        let slash = if label.is_empty() || passage.member.is_empty() { "" } else { "/" };
+        let project = owner.project.as_ref().filter(|path| !owner.is_own && is_granted(cx, path));
+        Hit {
+            stash_id: id.and_then(|id| id.try_into().ok()),
+            score: rounded(if is_exact { self.score * EXACT_BOOST } else { self.score }),
+            text: snippet.text,
+            file: format!("{label}{slash}{}", passage.member),
+            line: has_lines.then_some(self.extent.line + snippet.newlines),
+            source: mode,
+            origin,
+            project: project.map(|path| path.absolute()),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Snip {
+    query: String,
+    weights: BTreeMap<String, f32>,
+    texts: Vec<Option<PassageText>>,
+}
+
+impl Compute for Snip {
+    type Output = Vec<Option<(PassageText, Snippet)>>;
+
+    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
+        let mut snipper = Snipper::new(&self.query, self.weights);
+        let mut snip = |passage: PassageText| {
+            let snippet = snipper.snip(&passage.text);
+            (passage, snippet)
+        };
+        self.texts.into_iter().map(|passage| passage.map(&mut snip)).collect()
+    }
+}

@@ -1,0 +1,112 @@
+//! A turn as a document: its prompt, and then for each file the lines that it removed and those that it added.
+//!
+//! The lines that stayed are left empty, so that every line keeps its number.
+
+use alloc::{collections::BTreeSet, vec::Vec};
+
+use bytes::Bytes;
+use gix_imara_diff::{Algorithm, Diff, InternedInput};
+use serde::Serialize;
+
+use super::Result;
+use crate::{
+    content::{detect::reads_as_text, view::Reason},
+    engine::{
+        effect::{Compute, IoResult, Kind, Piece},
+        limits::TURN_FILE_BYTES,
+        path::RelPath,
+    },
+    snapshot::tree::{Difference, Node, Selection},
+    store::pack::Packs,
+    timeline::{Turn, changes::Comparer},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TurnPart {
+    Prompt,
+    Removed,
+    Added,
+}
+
+/// The files whose lines changed. One that only moved is left out.
+pub async fn changed_files(packs: &Packs, turn: &Turn) -> Result<Vec<Difference>> {
+    let mut files = Comparer::new(packs.clone()).differences(&turn.stretches, &Selection::default()).await?;
+    for file in &mut files {
+        for side in [&mut file.old, &mut file.new] {
+            side.take_if(|node| node.kind != Kind::File);
+        }
+    }
+    let alone =
+        |one: &Option<Node>, other: &Option<Node>| Some(one.as_ref().filter(|_| other.is_none())?.hash);
+    let deleted = BTreeSet::from_iter(files.iter().filter_map(|file| alone(&file.old, &file.new)));
+    let added = BTreeSet::from_iter(files.iter().filter_map(|file| alone(&file.new, &file.old)));
+    files.retain(|Difference { old, new, .. }| match (old, new) {
+        (Some(old), Some(new)) => old.hash != new.hash,
+        (Some(old), None) => !added.contains(&old.hash),
+        (None, Some(new)) => !deleted.contains(&new.hash),
+        (None, None) => false,
+    });
+    Ok(files)
+}
+
+/// The number of the text that a file's removed lines are. The next is its added lines.
+pub fn first_text(file: usize) -> u64 {
+    1 + 2 * file as u64
+}
+
+/// The removed and the added lines, or why they cannot be had.
+pub async fn changed_lines(
+    packs: &Packs,
+    file: &Difference,
+) -> Result<core::result::Result<[Bytes; 2], Reason>> {
+    let mut versions = [Bytes::new(), Bytes::new()];
+    for (bytes, node) in versions.iter_mut().zip([&file.old, &file.new]) {
+        match node {
+            Some(node) if node.size > TURN_FILE_BYTES => return Ok(Err(Reason::TooLarge)),
+            Some(node) => *bytes = packs.read_all(node.hash, TURN_FILE_BYTES).await?,
+            None => {}
+        }
+    }
+    Ok(packs.cx.compute(ChangedLines(versions)).await?.ok_or(Reason::NotText))
+}
+
+/// The text of that number, with its file.
+pub async fn text(
+    packs: &Packs,
+    turn: &Turn,
+    files: &[Difference],
+    number: u64,
+) -> Result<Option<(RelPath, TurnPart, Bytes)>> {
+    let Some(number) = (number as usize).checked_sub(1) else {
+        return Ok(Some((RelPath::default(), TurnPart::Prompt, turn.label.clone().into())));
+    };
+    let Some(file) = files.get(number / 2) else { return Ok(None) };
+    let Ok([removed, added]) = changed_lines(packs, file).await? else { return Ok(None) };
+    let (part, lines) = if number % 2 == 0 { (TurnPart::Removed, removed) } else { (TurnPart::Added, added) };
+    Ok(Some((file.path.clone(), part, lines)))
+}
+
+#[derive(Debug)]
+struct ChangedLines([Bytes; 2]);
+
+impl Compute for ChangedLines {
+    type Output = Option<[Bytes; 2]>;
+
+    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
+        if !self.0.iter().all(|version| version.is_empty() || reads_as_text(version)) {
+            return None;
+        }
+        let [old, new] =
+            self.0.each_ref().map(|text| Vec::from_iter(text.split_inclusive(|byte| *byte == b'\n')));
+        let mut input = InternedInput::default();
+        input.update_before(old.iter().copied());
+        input.update_after(new.iter().copied());
+        let diff = Diff::compute(Algorithm::Myers, &input);
+        let keep = |lines: &[&[u8]], is_changed: &dyn Fn(u32) -> bool| {
+            let kept = (0..).zip(lines).map(|(number, line)| if is_changed(number) { *line } else { b"\n" });
+            Bytes::from(Vec::from_iter(kept).concat())
+        };
+        Some([keep(&old, &|line| diff.is_removed(line)), keep(&new, &|line| diff.is_added(line))])
+    }
+}

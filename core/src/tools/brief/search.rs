@@ -1,0 +1,87 @@
+//! What search and connect have found.
+
+use alloc::{format, string::String, vec::Vec};
+
+use super::{Brief, Tell, Voice, count, one_line};
+use crate::{
+    search::{Hit, Origin, TurnPart, connect::Lead},
+    tools::stash::{Analyzed, Connected, Hits},
+};
+
+fn place(file: &str, line: Option<u64>) -> String {
+    match line {
+        Some(line) if file.is_empty() => format!("line {line}"),
+        Some(line) => format!("{file}:{line}"),
+        None => file.into(),
+    }
+}
+
+/// A heading of the parts that are not empty, and the text below it.
+fn entry(voice: &Voice, [place, note]: [String; 2], score: f64, text: &str) -> [String; 2] {
+    let mut heading = Vec::from([place, voice.either(String::new(), format!("({score:.2})")), note]);
+    heading.retain(|part| !part.is_empty());
+    let text = Vec::from_iter(text.split_whitespace()).join(" ");
+    [heading.join("  "), format!("{}{text}", voice.either(" ", "    "))]
+}
+
+fn whereabouts(voice: &Voice, hit: &Hit) -> String {
+    let id = hit.stash_id.as_ref().map(|id| voice.id(id)).unwrap_or_default();
+    let titled = |title: &str| match title {
+        "" => String::new(),
+        _ => format!(" ({})", one_line(title)),
+    };
+    let holder = match &hit.origin {
+        None => format!("in {id}"),
+        Some(Origin::Run { command }) => format!("in {id}{}", titled(command)),
+        Some(Origin::Blob { hash }) => format!("in blob {}", voice.hash(hash)),
+        Some(Origin::Note { subject }) => format!("in note {subject}"),
+        Some(Origin::Turn { turn, part, prompt }) => match part {
+            TurnPart::Prompt => format!("the prompt of turn {turn}"),
+            TurnPart::Removed => format!("in {id}, removed by turn {turn}{}", titled(prompt)),
+            TurnPart::Added => format!("in {id}, added by turn {turn}{}", titled(prompt)),
+        },
+    };
+    hit.project.iter().fold(holder, |holder, project| format!("{holder} of {project}"))
+}
+
+fn hits(voice: &Voice, hits: &[Hit], note: fn(&Voice, &Hit) -> String) -> Brief {
+    let lines =
+        |hit: &Hit| entry(voice, [place(&hit.file, hit.line), note(voice, hit)], hit.score, &hit.text);
+    Brief::default().lines(hits.iter().flat_map(lines))
+}
+
+impl Tell for Hits {
+    fn tell(&self, voice: &Voice) -> Brief {
+        hits(voice, &self.result, whereabouts)
+            .remarks((self.result.is_empty() && self.warning.is_none()).then_some("Nothing found."))
+            .passed_over(voice, "Passed over", &self.passed_over)
+            .warnings(&self.warning)
+            .more(&self.next_cursor)
+    }
+}
+
+impl Tell for Analyzed {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let (indexed, pending) = (&self.indexed, self.indexed.vectors_pending.filter(|pending| *pending > 0));
+        hits(voice, self.search_results.as_deref().unwrap_or_default(), |_, _| String::new())
+            .remarks([format!("Indexed {}.", count(indexed.files_indexed, "document"))])
+            .passed_over(voice, "Passed over", &indexed.passed_over)
+            .remarks(pending.map(|pending| {
+                format!("{} still lack vectors; repeat this to go on.", count(pending, "passage"))
+            }))
+            .warnings(
+                [&indexed.embed_error, &indexed.embed_warning, &self.search_error].into_iter().flatten(),
+            )
+    }
+}
+
+impl Tell for Connected {
+    fn tell(&self, voice: &Voice) -> Brief {
+        let lines = |lead: &Lead| {
+            let function = lead.function.iter().map(|function| format!("in {function}: "));
+            let note = String::from_iter(function) + &lead.why.join("; ");
+            entry(voice, [place(&lead.file, Some(lead.line)), note], lead.score, &lead.text)
+        };
+        Brief::default().lines(self.matches.iter().flat_map(lines)).warnings(&self.warning)
+    }
+}
