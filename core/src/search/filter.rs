@@ -51,11 +51,12 @@ impl Filter {
     }
 
     pub(super) fn wants(&self, kind: Sought) -> bool {
-        match self.only {
+        let is_only = match self.only {
             Some(Only::Stash(_)) => kind == Sought::Stash,
             Some(Only::Run(_)) => kind == Sought::Run,
-            None => self.kinds.contains(&kind),
-        }
+            None => true,
+        };
+        is_only && self.kinds.contains(&kind)
     }
 }
 

@@ -58,13 +58,28 @@ pub struct Hit {
     pub project: Option<String>,
 }
 
+/// A subject or a turn's number means another thing in another project, so a hit there is read by its hash.
 #[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Origin {
-    Run { command: String },
-    Blob { hash: Hash },
-    Note { subject: String },
-    Turn { turn: u64, part: TurnPart, prompt: String },
+    Run {
+        command: String,
+    },
+    Blob {
+        hash: Hash,
+    },
+    Note {
+        subject: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        hash: Option<Hash>,
+    },
+    Turn {
+        turn: u64,
+        part: TurnPart,
+        prompt: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        hash: Option<Hash>,
+    },
 }
 
 pub struct Candidate<'a> {
@@ -114,13 +129,21 @@ impl Candidate<'_> {
             Body::Blob { hash, .. } => (None, Some(Origin::Blob { hash: *hash })),
             Body::Note { subject, .. } => {
                 let name = notes::unscoped(subject).filter(|_| owner.is_own).unwrap_or(subject);
-                (None, Some(Origin::Note { subject: name.into() }))
+                let hash = match source {
+                    Source::File { hash, .. } | Source::Blob { hash, .. } if !owner.is_own => Some(*hash),
+                    _ => None,
+                };
+                (None, Some(Origin::Note { subject: name.into(), hash }))
             }
             Body::Turn(turn) => {
                 let part = passage.part.unwrap_or(TurnPart::Prompt);
                 let point = if part == TurnPart::Removed { Point::Before } else { Point::After }(turn.number);
                 let prompt = turn.label.chars().take(PROMPT_CHARACTERS).collect();
-                (Some(point.to_string()), Some(Origin::Turn { turn: turn.number, part, prompt }))
+                let hash = passage.hash.filter(|_| !owner.is_own);
+                (
+                    owner.is_own.then(|| point.to_string()),
+                    Some(Origin::Turn { turn: turn.number, part, prompt, hash }),
+                )
             }
         };
         let is_exact = snippet.holds_whole_query && mode != Mode::Semantic;

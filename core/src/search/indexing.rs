@@ -33,6 +33,11 @@ pub fn has_text(inventory: &Inventory, document: &Document) -> bool {
     extents_of(inventory, document.key).iter().any(|extent| extent.length > 0)
 }
 
+/// A run that printed nothing is still found by its command.
+pub fn needs_label(passages: &Inventory, document: &Document) -> bool {
+    has_text(passages, document) || document.size() == Some(0) && !document.owner.title().is_empty()
+}
+
 /// A document is indexed in one go, so one like this would overrun any deadline.
 pub fn is_too_large(document: &Document, deadline: &Deadline) -> bool {
     deadline.is_set() && !document.owner.is_promised() && document.size() > Some(ON_DEMAND_BYTES)
@@ -73,7 +78,7 @@ async fn add_labels(packs: &Packs, lock: &WriteLock, library: &Library, passages
     let labels = FullText::labels(&packs.cx);
     let known = labels.list_or_reset(lock).await?;
     let is_missing = |document: &&Document| {
-        extents_of(&known, document.label_key).is_empty() && has_text(passages, document)
+        extents_of(&known, document.label_key).is_empty() && needs_label(passages, document)
     };
     let missing = Vec::from_iter(library.documents.iter().filter(is_missing));
     if missing.is_empty() {

@@ -119,18 +119,17 @@ struct Lister<'a> {
     cx: &'a Context,
     filter: &'a Filter,
     sight: Sight,
-    here: Option<Project>,
+    here: Option<Territory>,
+    only: Option<Territory>,
     owners: Vec<Owner>,
 }
 
 impl Owners {
     pub async fn list(cx: &Context, filter: &Filter, sight: Sight) -> Result<Self> {
-        let directory = filter.project.as_ref().or(cx.home_directory());
-        let here = match directory.filter(|_| sight == Sight::Caller && !cx.tuning().is_first_release) {
-            Some(directory) => Some(project_around(cx, directory).await?),
-            None => None,
-        };
-        let (mut lister, mut failure) = (Lister { cx, filter, sight, here, owners: Vec::new() }, None);
+        let here = cx.home_directory().filter(|_| sight == Sight::Caller && !cx.tuning().is_first_release);
+        let (here, only) =
+            (Territory::around(cx, here).await?, Territory::around(cx, filter.project.as_ref()).await?);
+        let (mut lister, mut failure) = (Lister { cx, filter, sight, here, only, owners: Vec::new() }, None);
         if filter.wants(Sought::Stash) {
             lister.stashes().await?;
         }
@@ -141,7 +140,7 @@ impl Owners {
             }
         }
         let mut owners = lister.owners;
-        owners.retain(|owner| filter.made.contains(&owner.at) && (owner.is_own || filter.project.is_none()));
+        owners.retain(|owner| filter.made.contains(&owner.at));
         owners.sort_by_key(|owner| Reverse((owner.is_own, owner.at)));
         Ok(Self { listed: owners.into_iter().map(Rc::new).collect(), failure })
     }
@@ -154,24 +153,53 @@ pub async fn project_around(cx: &Context, directory: &RelPath) -> Result<Project
     }
 }
 
-impl Lister<'_> {
-    /// Outside git, each directory that something was done in counts as a project, so those below count too.
-    fn is_own(&self, project: &Project) -> bool {
-        self.here.as_ref().is_some_and(|here| {
-            project.is_same_directory(here)
-                || project.path == here.path
-                || !project.is_git && project.path.starts_with(&here.path)
-        })
+/// Tells what belongs to one project.
+struct Territory {
+    project: Project,
+    stashes: Here,
+}
+
+impl Territory {
+    async fn around(cx: &Context, directory: Option<&RelPath>) -> Result<Option<Self>> {
+        let Some(directory) = directory else { return Ok(None) };
+        let project = project_around(cx, directory).await?;
+        Ok(Some(Self { stashes: project.clone().into(), project }))
     }
 
+    fn is(&self, project: &Project) -> bool {
+        project.is_same_directory(&self.project) || project.path == self.project.path
+    }
+
+    /// Outside git, each directory that something was done in counts as a project, so those below count too. Not so
+    /// for turns and notes, whose numbers and names mean something else there.
+    fn holds(&self, body: &Body, project: Option<&Project>) -> bool {
+        let is_below = |project: &Project| !project.is_git && project.path.starts_with(&self.project.path);
+        project.is_some_and(|project| self.is(project))
+            || match body {
+                Body::Stash(record) => {
+                    self.stashes.holds_or_inherits(record) || project.is_some_and(is_below)
+                }
+                Body::Run { .. } => project.is_some_and(is_below),
+                Body::Blob { .. } | Body::Note { .. } | Body::Turn(_) => false,
+            }
+    }
+}
+
+impl Lister<'_> {
     fn add(&mut self, body: Body, at: Timestamp, project: Option<&Project>) {
-        let is_own = project.is_some_and(|project| self.is_own(project));
-        self.owners.push(Owner { body, at, project: project.map(|project| project.path.clone()), is_own });
+        if self.only.as_ref().is_none_or(|only| only.holds(&body, project)) {
+            let is_own = self.here.as_ref().is_some_and(|here| here.holds(&body, project));
+            self.owners.push(Owner {
+                body,
+                at,
+                project: project.map(|project| project.path.clone()),
+                is_own,
+            });
+        }
     }
 
     async fn stashes(&mut self) -> Result<()> {
         let (cx, now) = (self.cx, self.cx.now().await?);
-        let here = self.here.clone().map(Here::from);
         let covered = match &self.filter.only {
             Some(Only::Stash(record)) => Vec::from([record.clone()]),
             _ => {
@@ -180,11 +208,11 @@ impl Lister<'_> {
             }
         };
         for record in covered {
-            let project = record.home.as_ref().map(|home| &home.project);
-            let is_own = project.is_some_and(|project| self.is_own(project))
-                || here.as_ref().is_some_and(|here| here.holds_or_inherits(&record));
-            let (at, project) = (record.created_at, project.map(|project| project.path.clone()));
-            self.owners.push(Owner { body: Body::Stash(record), at, project, is_own });
+            self.add(
+                Body::Stash(record.clone()),
+                record.created_at,
+                record.home.as_ref().map(|home| &home.project),
+            );
         }
         Ok(())
     }
@@ -279,7 +307,7 @@ impl Lister<'_> {
         let is_whole = timelines.iter().all(|(_, record)| record.is_some());
         for timeline in timelines.into_iter().filter_map(|(_, record)| Some(record?.value)) {
             let project = &timeline.project;
-            if self.sight == Sight::Caller && !self.is_own(project) && !is_granted(self.cx, &project.path) {
+            if self.sight == Sight::Caller && !is_granted(self.cx, &project.path) {
                 continue;
             }
             let mut turns = timeline.turns.newest_first(&packs);

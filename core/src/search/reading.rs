@@ -7,14 +7,14 @@ use super::{
     library::{Document, Source},
     owners::Body,
     passages::{TEXT_STRIDE, legible},
-    turns::{self, TurnPart},
+    turns::{self, TurnPart, TurnText},
 };
 use crate::{
     content::{
         Blob,
         view::{Item, PassedOver, Purpose, Texts},
     },
-    engine::{effect::Extent, error::ErrorKind, path::RelPath},
+    engine::{effect::Extent, error::ErrorKind, hash::Hash, path::RelPath},
     store::pack::{Content, Packs},
     timeline::Turn,
 };
@@ -49,6 +49,8 @@ pub struct PassageText {
     /// Its path in an archive, or the file that a turn changed.
     pub member: RelPath,
     pub part: Option<TurnPart>,
+    /// Of that version of a turn's file.
+    pub hash: Option<Hash>,
     pub text: String,
 }
 
@@ -103,7 +105,12 @@ async fn read_blob(blob: Blob, places: &Places, found: &mut [Option<PassageText>
         end += TEXT_STRIDE;
         while let Some((extent, at)) = places.next_if(|(extent, _)| extent.offset < end) {
             let bytes = text.blob.range(extent.offset % TEXT_STRIDE, extent.length as usize).await?;
-            found[*at] = Some(PassageText { member: text.path.clone(), part: None, text: legible(&bytes) });
+            found[*at] = Some(PassageText {
+                member: text.path.clone(),
+                part: None,
+                hash: None,
+                text: legible(&bytes),
+            });
         }
     }
     Ok(())
@@ -117,10 +124,11 @@ async fn read_turn(
 ) -> Result<()> {
     let files = turns::changed_files(packs, turn).await?;
     for (extent, at) in places {
-        if let Some((member, part, text)) =
+        if let Some(TurnText { path: member, part, hash, text }) =
             turns::text(packs, turn, &files, extent.offset / TEXT_STRIDE).await?
         {
-            found[*at] = within(&text, *extent).map(|text| PassageText { member, part: Some(part), text });
+            found[*at] =
+                within(&text, *extent).map(|text| PassageText { member, part: Some(part), hash, text });
         }
     }
     Ok(())

@@ -10,7 +10,7 @@ use super::{
     deadline::Deadline,
     filter::PathFilter,
     fulltext::{FullText, WriteLock, extents_of},
-    indexing::{self, Indexing, has_text, is_too_large},
+    indexing::{self, Indexing, is_too_large, needs_label},
     library::{Document, Library},
     owners::Owner,
 };
@@ -125,7 +125,8 @@ impl Scope {
             .map(|listed| listed.ok().flatten().unwrap_or_default());
         let is_missing = |document: &&Document| {
             let is_unlabelled = extents_of(&labels, document.label_key).is_empty();
-            extents_of(&passages, document.key).is_empty() || is_unlabelled && has_text(&passages, document)
+            extents_of(&passages, document.key).is_empty()
+                || is_unlabelled && needs_label(&passages, document)
         };
         let missing = Vec::from_iter(self.library.documents.iter().filter(is_missing));
         let omissions = omissions(&self.library, &passages, &deadline);

@@ -13,6 +13,7 @@ use crate::{
     content::{detect::reads_as_text, view::Reason},
     engine::{
         effect::{Compute, IoResult, Kind, Piece},
+        hash::Hash,
         limits::TURN_FILE_BYTES,
         path::RelPath,
     },
@@ -71,20 +72,27 @@ pub async fn changed_lines(
     Ok(packs.cx.compute(ChangedLines(versions)).await?.ok_or(Reason::NotText))
 }
 
-/// The text of that number, with its file.
-pub async fn text(
-    packs: &Packs,
-    turn: &Turn,
-    files: &[Difference],
-    number: u64,
-) -> Result<Option<(RelPath, TurnPart, Bytes)>> {
+pub struct TurnText {
+    pub part: TurnPart,
+    pub path: RelPath,
+    /// Of the version of the file that has these lines.
+    pub hash: Option<Hash>,
+    pub text: Bytes,
+}
+
+pub async fn text(packs: &Packs, turn: &Turn, files: &[Difference], number: u64) -> Result<Option<TurnText>> {
     let Some(number) = (number as usize).checked_sub(1) else {
-        return Ok(Some((RelPath::default(), TurnPart::Prompt, turn.label.clone().into())));
+        let text = turn.label.clone().into();
+        return Ok(Some(TurnText { part: TurnPart::Prompt, path: RelPath::default(), hash: None, text }));
     };
     let Some(file) = files.get(number / 2) else { return Ok(None) };
     let Ok([removed, added]) = changed_lines(packs, file).await? else { return Ok(None) };
-    let (part, lines) = if number % 2 == 0 { (TurnPart::Removed, removed) } else { (TurnPart::Added, added) };
-    Ok(Some((file.path.clone(), part, lines)))
+    let (part, node, text) = if number % 2 == 0 {
+        (TurnPart::Removed, &file.old, removed)
+    } else {
+        (TurnPart::Added, &file.new, added)
+    };
+    Ok(Some(TurnText { part, path: file.path.clone(), hash: node.as_ref().map(|node| node.hash), text }))
 }
 
 #[derive(Debug)]

@@ -125,6 +125,11 @@ impl Command {
                 session.tell_as(&hits.result, &hits)
             }
             Self::Connect { id, dir, query, index, ranking: Ranking { limit, mode } } => {
+                // With --query, a lone directory is the codebase.
+                let (id, dir) = match (id, dir) {
+                    (Some(id), None) if query.is_some() && Path::new(&id).is_dir() => (None, Some(id.into())),
+                    given => given,
+                };
                 let (id, codebase_dir) =
                     (id.unwrap_or_default(), dir.map(machine::argument).transpose()?.unwrap_or_default());
                 let is_file = id == "-" || id.contains('/') || Path::new(&id).is_file();

@@ -110,6 +110,11 @@ fn a_frame_or_a_diagnostic_leads_to_its_line_and_function() -> Result<()> {
              example.com/m/pool.(*Pool).Take(0x0)\n\t/build/pool/pool.go:8 +0x1d\nexample.com/m/pool.TestTake()\n\t/build/pool/pool_test.go:4",
             "pool/pool.go:8 Take",
         ),
+        ("tests/test_cart.py:2: NameError", "tests/test_cart.py:2 test_total"),
+        (
+            "Failed\n\tat com.shop.menu.Item.other(Item.java:4)\nCaused by: Null\n\tat com.shop.order.Item.names(Item.java:4)",
+            "api/main/com/shop/order/Item.java:4 names",
+        ),
         ("./pool_test.go:4:2: undefined: p", "pool/pool_test.go:4 TestTake"),
         (
             "panicked at /root/.cargo/registry/src/x/slab-0.4/src/lib.rs:1:9:\n   4: ledger::Ledger::post\n             at ./src/lib.rs:5:9",
@@ -186,6 +191,8 @@ fn what_changed_since_the_last_pass_and_what_is_imported_count() -> Result<()> {
 
 #[test]
 fn evidence_about_something_else_gets_no_list() -> Result<()> {
+    let foreign = connect("at serve (/opt/other/index.js:812:1)")?;
+    assert!(!foreign["matches"].to_string().contains("frame"), "{foreign}");
     let connected = connect("The espresso machine leaks water when you start the descaling programme twice")?;
     assert_eq!(connected["matches"], json!([]));
     assert_holds(&connected["warning"], "No file here is likely");

@@ -104,6 +104,7 @@ fn planted() -> Result<Home> {
         "save ../logs",
         "cas add ../blob",
         "run -- echo everywhere",
+        "run -- true dingo",
         "run -- printf \\n\\nok%s api",
         "evo add --next --subject plan --content dodo",
         "evo add --next --subject plan --content heron,everywhere",
@@ -119,6 +120,7 @@ fn a_word_in_each_kind_of_thing_is_found_by_the_next_search() -> Result<()> {
     for (word, expected) in [
         ("ibex", &["stash ci/app.log:2"][..]),
         ("okapi", &["run :3"]),
+        ("dingo", &["run :1"]),
         ("lemur", &["blob :1"]),
         ("heron", &["note :1"]),
         ("tapir", &["prompt :null"]),
@@ -200,6 +202,20 @@ fn a_client_is_not_shown_the_turns_of_a_project_that_it_was_not_granted() -> Res
     let hits = client.call("fcheap_search", json!({ "query": "everywhere", "kinds": ["turn", "run"] }))?;
     assert_eq!(Vec::from_iter(items(&hits["result"]).map(|hit| text(&hit["kind"]))), ["run"]);
     assert!(!hits.to_string().contains(&*home.work().to_string_lossy()));
+    Ok(())
+}
+
+#[test]
+fn a_turn_or_a_note_of_another_project_is_read_by_its_hash() -> Result<()> {
+    let home = planted()?;
+    home.write("../other/file", "")?;
+    for (word, filter) in [("walrus", "--kind=turn"), ("heron", "--project=../work")] {
+        let search =
+            output_of(home.command(["search", word, filter, "--json"]).current_dir(home.path("other")))?;
+        let hit = serde_json::from_str::<Value>(&search)?[0].take();
+        assert_eq!((&hit["stash_id"], &hit["project"]), (&Value::Null, &json!(home.work())));
+        assert_holds(home.run(&format!("cas read {}", text(&hit["hash"])))?, word);
+    }
     Ok(())
 }
 

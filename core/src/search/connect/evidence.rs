@@ -45,9 +45,12 @@ struct Gathered {
 
 impl Gathered {
     fn add_report(&mut self, text: &str) {
-        for line in text.lines() {
-            if self.reports.len() < QUERY_BYTES && self.seen.insert(line.trim().into()) {
+        // What stays on a screen is in many frames of a video.
+        let new = Vec::from_iter(text.lines().filter(|line| !self.seen.contains(*line)));
+        for line in new {
+            if self.reports.len() < QUERY_BYTES {
                 self.reports.extend([&line[..line.floor_char_boundary(QUERY_BYTES / 4)], "\n"]);
+                self.seen.insert(line.into());
             }
         }
     }

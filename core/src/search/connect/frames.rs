@@ -4,6 +4,7 @@ use alloc::{string::String, vec::Vec};
 
 use regex::Regex;
 
+use super::source::{defined, enclosing};
 use crate::search::words::words;
 
 /// A path with an extension, and its line: `a.rs:7`, `"a.py", line 7`, `a.ts(7,2)`, `A.java:[7,2]` or `a.js#L7`.
@@ -30,19 +31,39 @@ pub struct Frame {
     pub role: Role,
 }
 
-/// The traces in the order of the text, each with its innermost frame first.
+impl Frame {
+    /// The index of its line. Its number is wrong if the file has changed since, or was compiled to another, but the
+    /// function's name still holds.
+    pub fn line_in(&self, lines: &[&str]) -> Option<usize> {
+        let given = (self.line as usize).saturating_sub(1);
+        let moved = self.function.as_deref().filter(|name| !enclosing(lines, given).contains(name)).and_then(
+            |name| {
+                let definitions = (0..lines.len()).filter(|index| defined(lines[*index]) == Some(name));
+                definitions.min_by_key(|index| index.abs_diff(given))
+            },
+        );
+        moved.or(Some(given).filter(|given| *given < lines.len()))
+    }
+}
+
+/// The traces, each after its cause and with its innermost frame first.
 pub fn traces(text: &str) -> Vec<Vec<Frame>> {
     let place = Regex::new(PLACE).expect("the pattern is valid");
     let (mut traces, mut last_at, mut previous) = (Vec::<Vec<Frame>>::new(), None, "");
+    // Java prints a cause after the exception that wraps it.
+    let (mut current, mut is_cause) = (0, false);
     for (at, line) in text.lines().enumerate() {
         if line.contains("Traceback (most") || line.trim_start().starts_with("Caused by:") {
-            last_at = None;
+            (last_at, is_cause) = (None, line.contains("Caused by:"));
         }
         for found in place.captures_iter(line) {
             let (Some(path), Ok(number)) = (found.get(1), found[2].parse()) else { continue };
             let (before, after) = (&line[..path.start()], &line[found.get_match().end()..]);
             if last_at.replace(at).is_none_or(|last| at - last > GAP_LINES) {
-                traces.push(Vec::new());
+                if !core::mem::take(&mut is_cause) {
+                    current = traces.len();
+                }
+                traces.insert(current, Vec::new());
             }
             let frame = Frame {
                 path: package(before, path.as_str())
@@ -54,9 +75,7 @@ pub fn traces(text: &str) -> Vec<Vec<Frame>> {
                 function: function(previous, before, after, path.as_str()).map(String::from),
                 role: role(previous, before, after, found.get(3).is_some()),
             };
-            if let Some(trace) = traces.last_mut() {
-                trace.push(frame);
-            }
+            traces[current].push(frame);
         }
         previous = line;
     }

@@ -11,10 +11,10 @@ use alloc::{
 use serde::Serialize;
 
 use super::{
-    frames::{Frame, Role},
+    frames::Role,
     judge::{Examined, without_imports},
     signals::{Signal, WEIGHTS},
-    source::{defined, enclosing},
+    source::enclosing,
     suspects::Suspect,
 };
 use crate::{
@@ -114,7 +114,7 @@ fn telling_line(suspect: &Suspect, examined: &Examined, lines: &[&str]) -> Optio
             < examined.passage.length
             && *index >= first
     };
-    let by_frame = suspect.frame.as_ref().and_then(|frame| line_of_frame(frame, lines));
+    let by_frame = suspect.frame.as_ref().and_then(|frame| frame.line_in(lines));
     by_frame
         .or(quoted_line(examined))
         .or(nearest_definition.filter(|index| examined.definitions.len() == 1 || in_passage(index)))
@@ -130,17 +130,6 @@ fn quoted_line(examined: &Examined) -> Option<usize> {
         .max_by_key(|(_, count)| *count)
         .filter(|(_, count)| *count >= 3)
         .map(|(index, _)| index)
-}
-
-/// The number is wrong if the file has changed since, or was compiled to another. The function's name still holds.
-fn line_of_frame(frame: &Frame, lines: &[&str]) -> Option<usize> {
-    let given = (frame.line as usize).saturating_sub(1);
-    let moved =
-        frame.function.as_deref().filter(|name| !enclosing(lines, given).contains(name)).and_then(|name| {
-            let definitions = (0..lines.len()).filter(|index| defined(lines[*index]) == Some(name));
-            definitions.min_by_key(|index| index.abs_diff(given))
-        });
-    moved.or(Some(given).filter(|given| *given < lines.len()))
 }
 
 impl MakeLeads {

@@ -97,8 +97,7 @@ impl<'a> Paths<'a> {
                 let has_extension = mention
                     .get(at + 1)
                     .is_some_and(|next| next.eq_ignore_ascii_case(stem_and_extension(name).1));
-                let is_at_top = directories.is_empty() && at == 0;
-                (*key, shared + usize::from(has_extension || is_at_top))
+                (*key, shared + usize::from(has_extension))
             };
             let (best, named) =
                 fittest(self.called(&folded(&mention[at])).map(fit).filter(|(_, fit)| *fit > 0));
@@ -127,13 +126,14 @@ impl<'a> Paths<'a> {
             let is_usual = |name: &str| USUAL_DIRECTORIES.contains(&name);
             // The project itself may have been installed, and its files then lie among the libraries.
             let is_told_apart = shared.iter().any(|(own, _)| !is_usual(own));
+            let is_whole = own.clone().count() == shared.len();
             let is_contradicted =
                 own.nth(shared.len()).is_some_and(|next| !is_usual(next)) && shared.len() < directories.len();
             let is_sure = is_told_apart || !is_contradicted;
             (is_told_apart || !is_library)
-                .then_some((*key, (shared.len(), is_sure, own_extension == extension)))
+                .then_some((*key, (shared.len(), is_sure, is_whole, own_extension == extension)))
         };
-        let ((_, is_sure, _), keys) =
+        let ((_, is_sure, ..), keys) =
             fittest(self.by_stem.get(&folded(stem)).into_iter().flatten().filter_map(fit));
         let certainty = if is_sure { 1.0 } else { 0.3 } / keys.len() as f32;
         keys.into_iter().map(|key| (key, certainty)).collect()

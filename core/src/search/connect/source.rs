@@ -144,7 +144,9 @@ pub fn is_import(line: &str) -> bool {
 
 /// What the file at `path` imports, each with the directory in front that a relative one starts at.
 pub fn imports(path: &RelPath, text: &str) -> Vec<Vec<String>> {
-    let directory = segments(&String::from_utf8_lossy(path.parent().as_bytes()));
+    // The top is a directory with an empty name.
+    let directory =
+        [Vec::from([String::new()]), segments(&String::from_utf8_lossy(path.parent().as_bytes()))].concat();
     let mut imports = Vec::new();
     for line in text.lines().filter(|line| is_import(line)) {
         let named = line.split(['"', '\'', '<', '>']).nth(1).map(String::from);
@@ -175,6 +177,8 @@ pub fn enclosing<'a>(lines: &[&'a str], index: usize) -> Vec<&'a str> {
             names.extend(opened_by(line));
         }
     }
+    // A closure has only the keyword.
+    names.retain(|name| !matches!(*name, "func" | "function"));
     names
 }
 

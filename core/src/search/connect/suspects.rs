@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     engine::{limits::SOURCE_FILE_BYTES, path::RelPath, task::Context},
-    search::{Result, rounded, snippet, terms::Analyzer},
+    search::{Result, passages::legible, rounded, snippet, terms::Analyzer},
 };
 
 /// Files that each query of the index scores.
@@ -144,7 +144,7 @@ impl<'a> Suspects<'a> {
 
     /// Frames that are in no file here are passed over, and those in tests do not count as a step outwards.
     fn note_frames(&mut self, evidence: &str) {
-        let mut has_innermost = false;
+        let (mut has_innermost, mut first_in_test) = (false, None);
         for trace in frames::traces(evidence) {
             let mut seen = BTreeSet::new();
             for frame in trace {
@@ -164,7 +164,34 @@ impl<'a> Suspects<'a> {
                         suspect.frame = Some(frame.clone());
                     }
                     suspect.strengths.raise(Signal::Frame, strength);
+                    first_in_test = first_in_test.or((is_first && certainty == 1.0).then_some(key));
                     seen.extend(Some(key).filter(|_| is_own && frame.role != Role::Warning));
+                }
+            }
+        }
+        // With no frame of the product's, the test itself has crashed, unless one of its checks has failed.
+        if let Some(key) = first_in_test.filter(|_| !has_innermost) {
+            let evidence = evidence.to_lowercase();
+            let is_check = ["assert", "expect", "want", " got "].iter().any(|word| evidence.contains(word));
+            if !is_check {
+                let suspect = self.suspect(key);
+                (suspect.strengths[Signal::Innermost], suspect.prior) = (1.0, 1.0);
+            }
+        }
+    }
+
+    /// A frame whose line and function the file both lacks is of another program, with a file of the same name.
+    fn check_frames(&mut self) {
+        for suspect in self.by_key.values_mut() {
+            let Some((frame, examined)) = suspect.frame.as_ref().zip(suspect.examined.as_ref()) else {
+                continue;
+            };
+            if frame.line_in(&Vec::from_iter(legible(&examined.text).lines())).is_none()
+                && frame.function.is_some()
+            {
+                (suspect.frame, suspect.prior) = (None, source::prior(&suspect.path));
+                for signal in [Signal::Innermost, Signal::Frame, Signal::Mention] {
+                    suspect.strengths[signal] = 0.0;
                 }
             }
         }
@@ -370,6 +397,7 @@ impl<'a> Suspects<'a> {
             .count();
         keys.truncate(fitting.max(count));
         self.examine(keys).await?;
+        self.check_frames();
         self.note_contents();
         let suspects = self.ranked().into_iter().filter_map(|key| self.by_key.remove(&key));
         Ok(suspects.filter(|suspect| suspect.examined.is_some()).collect())

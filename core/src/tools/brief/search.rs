@@ -2,7 +2,7 @@
 
 use alloc::{format, string::String, vec::Vec};
 
-use super::{Brief, Tell, Voice, count, one_line};
+use super::{Brief, Tell, Voice, count, one_line, word};
 use crate::{
     search::{Hit, Origin, TurnPart, connect::Lead},
     tools::stash::{Analyzed, Connected, Hits},
@@ -34,12 +34,15 @@ fn whereabouts(voice: &Voice, hit: &Hit) -> String {
         None => format!("in {id}"),
         Some(Origin::Run { command }) => format!("in {id}{}", titled(command)),
         Some(Origin::Blob { hash }) => format!("in blob {}", voice.hash(hash)),
-        Some(Origin::Note { subject }) => format!("in note {subject}"),
-        Some(Origin::Turn { turn, part, prompt }) => match part {
-            TurnPart::Prompt => format!("the prompt of turn {turn}"),
-            TurnPart::Removed => format!("in {id}, removed by turn {turn}{}", titled(prompt)),
-            TurnPart::Added => format!("in {id}, added by turn {turn}{}", titled(prompt)),
-        },
+        Some(Origin::Note { subject, hash: None }) => format!("in note {subject}"),
+        Some(Origin::Note { subject, hash: Some(hash) }) => {
+            format!("in blob {}, the note {subject}", voice.hash(hash))
+        }
+        Some(Origin::Turn { turn, part: TurnPart::Prompt, .. }) => format!("the prompt of turn {turn}"),
+        Some(Origin::Turn { turn, part, prompt, hash }) => {
+            let version = hash.map_or(id, |hash| format!("blob {}", voice.hash(hash)));
+            format!("in {version}, {} by turn {turn}{}", word(part), titled(prompt))
+        }
     };
     hit.project.iter().fold(holder, |holder, project| format!("{holder} of {project}"))
 }

@@ -1,4 +1,5 @@
 use alloc::{
+    format,
     string::{String, ToString},
     vec::Vec,
 };
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     content::Blob,
     engine::{
+        effect::Exit,
         error::ErrorKind,
         limits::QUERY_BYTES,
         page::Page,
@@ -147,7 +149,24 @@ impl Operation for Connect {
             codebase: &codebase,
             rebuilds: self.index,
         };
-        let Leads { leads, warning } = connect.run(cx, &query).await?;
+        let Leads { leads, mut warning } = connect.run(cx, &query).await?;
+        if let Some(Evidence::Run(run)) = &evidence
+            && run
+                .read(cx)
+                .await?
+                .and_then(|run| run.ending)
+                .is_some_and(|ending| ending.exit == Exit::Status(0))
+        {
+            warning = Some(
+                format!(
+                    "{} passed, so its output may point to no fault. {}",
+                    run.id(),
+                    warning.unwrap_or_default()
+                )
+                .trim_end()
+                .into(),
+            );
+        }
         text.truncate(text.floor_char_boundary(SHOWN_QUERY_BYTES));
         let codebase = codebase.given.absolute();
         let matches = Page::new(cx).beside(&(&codebase, &text, &warning)).cut(leads);

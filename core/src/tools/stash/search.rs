@@ -115,11 +115,20 @@ impl Search {
         Ok(Only::Stash(stand_in::named(cx, &self.stash_id).await?.into()))
     }
 
+    /// Stored paths are relative, so an absolute one counts from the project's top.
+    async fn path_filter(&self, cx: &Context) -> Result<PathFilter, ToolError> {
+        let Some(here) = cx.home_directory().filter(|_| self.path.starts_with('/')) else {
+            return Ok(PathFilter::new(&self.path));
+        };
+        let top = search::project_around(cx, here).await?.path.absolute() + "/";
+        Ok(PathFilter::new(self.path.strip_prefix(&top).unwrap_or(&self.path)))
+    }
+
     async fn filter(&self, cx: &Context) -> Result<Filter, ToolError> {
         let (mut filter, now) = (Filter::everything(), cx.now().await.map_err(ToolError::io)?);
         if !self.kinds.is_empty() {
             filter.kinds = self.kinds.clone();
-        } else if cx.caller() == Caller::Client && !cx.is_brief() {
+        } else if cx.caller() == Caller::Client && !cx.is_brief() && self.stash_id.is_empty() {
             // Programs that were written for the first release expect every hit to be in a stash.
             filter.kinds = Vec::from([Sought::Stash]);
         }
@@ -127,13 +136,13 @@ impl Search {
             filter.only = Some(self.only(cx).await?);
         }
         if !self.project.is_empty() {
-            filter.project = Some(directory::resolve_path(cx, &self.project).await?);
+            filter.project = Some(directory::locate(cx, &self.project).await?.directory()?.real);
         }
         let before =
             if self.before.trim().is_empty() { Timestamp::MAX } else { When::cutoff(&self.before, now)? };
         Ok(Filter {
             made: When::cutoff(&self.since, now)?..before,
-            path: PathFilter::new(&self.path),
+            path: self.path_filter(cx).await?,
             ..filter
         })
     }
