@@ -19,7 +19,7 @@ from pathlib import Path
 
 TOPS = (1, 5, 10)
 TEST = re.compile(r"(^|[/_.-])(tests?|testing|specs?)[/_.-]", re.IGNORECASE)
-STOP_WORDS = set("a an and are as at be but by for from i if in is it not of on or that the this to was when with".split())
+WORD = re.compile(r"\b(?!(?:an?|and|are|as|at|be|by|for|from|i|if|in|is|it|of|on|or|that|the|this|to|with)\b)[a-z0-9]+")
 
 
 class Checkout:
@@ -33,10 +33,14 @@ class Checkout:
         self.table.execute("create virtual table files using fts5(path, body, tokenize='porter')")
 
     def git(self, *arguments: str, given: bytes = b"") -> bytes:
-        return subprocess.run(["git", "-C", self.clone, *arguments], input=given, capture_output=True, check=True).stdout
+        return subprocess.run(
+            ["git", "-C", self.clone, *arguments], input=given, capture_output=True, check=True
+        ).stdout
 
     def move_to(self, commit: str) -> None:
-        entries = (os.fsdecode(entry).split(None, 3) for entry in self.git("ls-tree", "-rz", commit).split(b"\0") if entry)
+        entries = (
+            os.fsdecode(entry).split(None, 3) for entry in self.git("ls-tree", "-rz", commit).split(b"\0") if entry
+        )
         blobs = {path: blob for mode, _, blob, path in entries if mode.startswith("100")}
         for path in [path for path, blob in self.blobs.items() if blobs.get(path) != blob]:
             (self.top / path).unlink(missing_ok=True)
@@ -61,7 +65,7 @@ class Checkout:
             self.rows[path] = self.table.execute("insert into files values (?, ?)", row).lastrowid
 
     def bm25(self, report: str, extensions: tuple[str, ...]) -> list[str]:
-        words = [word for word in re.findall(r"[a-z0-9]+", report.lower()) if word not in STOP_WORDS]
+        words = WORD.findall(report.lower().replace("_", " "))
         query = " OR ".join(f'"{word}"' for word in words[:500])
         rows = self.table.execute("select path from files where files match ? order by rank", [query])
         return [path for (path,) in rows if path.endswith(extensions)]

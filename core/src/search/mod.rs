@@ -83,6 +83,8 @@ pub enum SearchError {
     Guarded,
     #[displaydoc("the evidence holds no text to search the codebase for; give a `query`")]
     NoEvidence,
+    #[displaydoc("the evidence is large and not plain text; `cairn save` it, and connect that stash")]
+    PackedInput,
 }
 
 wraps!(SearchError: Stash(StashError), Timeline(TimelineError));
@@ -94,7 +96,7 @@ impl SearchError {
             Self::Timeline(error) => error.kind(),
             Self::Index(cause) | Self::Embedder(cause) => cause.into(),
             Self::EmbedderBusy(_) => ErrorKind::Io,
-            Self::BlankQuery | Self::ManyBlobs => ErrorKind::Invalid,
+            Self::BlankQuery | Self::PackedInput | Self::ManyBlobs => ErrorKind::Invalid,
             Self::ReadOnly | Self::NoEmbedder | Self::Guarded => ErrorKind::Refused,
             Self::NoVectors | Self::NoEvidence => ErrorKind::NotFound,
         }

@@ -110,6 +110,7 @@ fn a_frame_or_a_diagnostic_leads_to_its_line_and_function() -> Result<()> {
              example.com/m/pool.(*Pool).Take(0x0)\n\t/build/pool/pool.go:8 +0x1d\nexample.com/m/pool.TestTake()\n\t/build/pool/pool_test.go:4",
             "pool/pool.go:8 Take",
         ),
+        ("File\u{a0}\"/a/shop/cart.py\",\u{a0}line\u{a0}6", "shop/cart.py:6 total"),
         ("tests/test_cart.py:2: NameError", "tests/test_cart.py:2 test_total"),
         (
             "Failed\n\tat com.shop.menu.Item.other(Item.java:4)\nCaused by: Null\n\tat com.shop.order.Item.names(Item.java:4)",
@@ -155,9 +156,10 @@ fn a_trace_in_a_long_log_counts_whether_pasted_or_kept() -> Result<()> {
     assert_eq!(places(&connect(&log)?)[0], "pool/pool.go:8 Take");
     let home = home()?;
     SOURCES.iter().try_for_each(|(name, content)| home.write(name, content))?;
+    home.write("../log.zst", zstd::encode_all(log.as_bytes(), 1)?)?;
     home.write("../log", log)?;
     home.run("run -- cat ../log")?;
-    for evidence in ["../log", "last-run", &home.run("cas add ../log")?[..10]] {
+    for evidence in ["../log", "../log.zst", "last-run", &home.run("cas add ../log")?[..10]] {
         assert_eq!(
             places(&home.json(&format!("connect {evidence}"))?)[0],
             "pool/pool.go:8 Take",

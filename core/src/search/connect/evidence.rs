@@ -7,8 +7,13 @@ use crate::{
         Blob, Pieces,
         digest::{Digester, Offers, best_lines},
         text::Style,
+        view::{Shape, with_line_ends},
     },
-    engine::{effect::Source as Stream, limits::QUERY_BYTES, task::Context},
+    engine::{
+        effect::Source as Stream,
+        limits::{QUERY_BYTES, ZIP_BYTES},
+        task::Context,
+    },
     search::{
         Result, SearchError,
         library::{self, Source},
@@ -59,7 +64,9 @@ impl Gathered {
     async fn add(&mut self, cx: &Context, mut pieces: Pieces, whole_bytes: usize) -> Result<()> {
         let start = pieces.peek(whole_bytes + 1).await?;
         if start.len() <= whole_bytes {
-            self.add_report(&legible(&Style { is_raw: false, drops_timestamps: true }.apply(&start)));
+            self.add_report(&legible(
+                &Style { is_raw: false, drops_timestamps: true }.apply(&with_line_ends(start)),
+            ));
             return Ok(());
         }
         self.logs.push(Digester::read(cx, pieces, None).await?.finish(DIGEST_BYTES).await?);
@@ -75,6 +82,18 @@ impl Gathered {
             self.add(cx, Pieces::of(&text.blob).await?, if has_room { whole_bytes } else { 0 }).await?;
         }
         Ok(())
+    }
+
+    /// Only plain text can be read as it comes.
+    async fn add_input(&mut self, cx: &Context) -> Result<()> {
+        let mut pieces = Pieces::from(cx, Stream::Input);
+        if Shape::of(&pieces.peek(REPORT_BYTES + 1).await?, None) == Shape::Text {
+            return self.add(cx, pieces, REPORT_BYTES).await;
+        }
+        match pieces.peek(ZIP_BYTES + 1).await? {
+            whole if whole.len() <= ZIP_BYTES => self.add_blob(cx, Blob::held(cx, whole), REPORT_BYTES).await,
+            _ => Err(SearchError::PackedInput),
+        }
     }
 
     async fn add_stash(&mut self, cx: &Context, record: &Record) -> Result<()> {
@@ -100,7 +119,7 @@ impl Evidence {
             Self::Stash(record) => gathered.add_stash(cx, record).await?,
             Self::Run(run) => gathered.add_blob(cx, run.output(cx).await?, DIGEST_BYTES).await?,
             Self::Blob(blob) => gathered.add_blob(cx, blob.clone(), REPORT_BYTES).await?,
-            Self::Input => gathered.add(cx, Pieces::from(cx, Stream::Input), REPORT_BYTES).await?,
+            Self::Input => gathered.add_input(cx).await?,
         }
         // The first line counts as the title. That of a log is its most telling one.
         let cause = gathered.logs.first().and_then(|log| log.offers.first()?.lines.first());

@@ -3,6 +3,9 @@
 //! The index and the paths say much about every file. The likeliest are then read, which tells more about them, and
 //! points to the files that they import.
 
+mod failure;
+mod names;
+
 use alloc::{
     collections::{BTreeMap, BTreeSet},
     string::String,
@@ -15,7 +18,7 @@ use jiff::Timestamp;
 use super::{
     clues::Clues,
     codebase::Codebase,
-    frames::{self, Frame, Role},
+    frames::Frame,
     judge::{Examine, Examined},
     paths::Paths,
     signals::{FIRST_WEIGHTS, Signal, Strengths, WEIGHTS, Weights},
@@ -23,17 +26,13 @@ use super::{
 };
 use crate::{
     engine::{limits::SOURCE_FILE_BYTES, path::RelPath, task::Context},
-    search::{Result, passages::legible, rounded, snippet, terms::Analyzer},
+    search::{Result, rounded, snippet},
 };
 
 /// Files that each query of the index scores.
 const SCORED: usize = 1000;
 /// Those whose imports count, tests among them.
 const IMPORTERS: usize = 8;
-/// A word that is rarer than this tells no more about a name.
-const RARE: f32 = 2.5;
-/// With more changed files than this, as after a change of branch, it says nothing that one is among them.
-const MOST_CHANGED: usize = 100;
 /// Unless the evidence points to it, a likely file holds such a share of the weight of these words.
 const LIKELY_OF_TITLE: f32 = 0.4;
 const LIKELY_OF_ALL: f32 = 0.15;
@@ -142,128 +141,6 @@ impl<'a> Suspects<'a> {
         }
     }
 
-    /// Frames that are in no file here are passed over, and those in tests do not count as a step outwards.
-    fn note_frames(&mut self, evidence: &str) {
-        let (mut has_innermost, mut first_in_test) = (false, None);
-        for trace in frames::traces(evidence) {
-            let mut seen = BTreeSet::new();
-            for frame in trace {
-                let (files, depth) = (self.paths.of_frame(&frame.path), seen.len() as f32);
-                let is_first = !has_innermost && frame.role != Role::Warning;
-                for (key, certainty) in files {
-                    let suspect = self.suspect(key);
-                    let is_own = suspect.prior >= source::CODE || frame.role == Role::Error;
-                    let strength = certainty
-                        * if frame.role == Role::Warning { 0.15 } else { 1.0 / (1.0 + depth / 3.0) };
-                    if is_first && is_own && certainty >= 0.5 {
-                        (suspect.strengths[Signal::Innermost], has_innermost) = (certainty, true);
-                        (suspect.prior, suspect.frame) = (1.0, Some(frame.clone()));
-                    } else if strength > suspect.strengths[Signal::Frame]
-                        && suspect.strengths[Signal::Innermost] == 0.0
-                    {
-                        suspect.frame = Some(frame.clone());
-                    }
-                    suspect.strengths.raise(Signal::Frame, strength);
-                    first_in_test = first_in_test.or((is_first && certainty == 1.0).then_some(key));
-                    seen.extend(Some(key).filter(|_| is_own && frame.role != Role::Warning));
-                }
-            }
-        }
-        // With no frame of the product's, the test itself has crashed, unless one of its checks has failed.
-        if let Some(key) = first_in_test.filter(|_| !has_innermost) {
-            let evidence = evidence.to_lowercase();
-            let is_check = ["assert", "expect", "want", " got "].iter().any(|word| evidence.contains(word));
-            if !is_check {
-                let suspect = self.suspect(key);
-                (suspect.strengths[Signal::Innermost], suspect.prior) = (1.0, 1.0);
-            }
-        }
-    }
-
-    /// A frame whose line and function the file both lacks is of another program, with a file of the same name.
-    fn check_frames(&mut self) {
-        for suspect in self.by_key.values_mut() {
-            let Some((frame, examined)) = suspect.frame.as_ref().zip(suspect.examined.as_ref()) else {
-                continue;
-            };
-            if frame.line_in(&Vec::from_iter(legible(&examined.text).lines())).is_none()
-                && frame.function.is_some()
-            {
-                (suspect.frame, suspect.prior) = (None, source::prior(&suspect.path));
-                for signal in [Signal::Innermost, Signal::Frame, Signal::Mention] {
-                    suspect.strengths[signal] = 0.0;
-                }
-            }
-        }
-    }
-
-    fn note_changes(&mut self, passed_at: Option<Timestamp>) {
-        let Some(passed_at) = passed_at else { return };
-        let files = self.codebase.files.iter();
-        let changed =
-            files.filter(|(_, file)| i128::from(file.stat.stamp.modified) > passed_at.as_nanosecond());
-        let changed = Vec::from_iter(changed.map(|(key, _)| *key));
-        for key in changed.iter().filter(|_| changed.len() <= MOST_CHANGED) {
-            self.suspect(*key).strengths[Signal::Changed] = (3.0 / changed.len() as f32).sqrt().min(1.0);
-        }
-    }
-
-    fn note_mentions(&mut self) {
-        for (key, strength) in self.paths.mentioned(&self.clues.paths) {
-            self.suspect(key).strengths[Signal::Mention] = strength;
-        }
-    }
-
-    /// A word of the title counts the more, the fewer names have it.
-    fn note_title_in_names(&mut self) {
-        let (mut analyzer, mut by_term) = (Analyzer::default(), BTreeMap::<_, Vec<u64>>::new());
-        let starts = Vec::from_iter(self.clues.title.keys().map(|term| &term[..term.floor_char_boundary(3)]));
-        for (key, name) in self.paths.names_with(&starts) {
-            let terms = analyzer.terms(name);
-            for term in BTreeSet::from_iter(terms.split_terminator(' ')) {
-                if let Some((term, _)) = self.clues.title.get_key_value(term) {
-                    by_term.entry(term).or_default().push(key);
-                }
-            }
-        }
-        let mut scores = BTreeMap::new();
-        for keys in by_term.into_values().filter(|keys| keys.len() <= SCORED) {
-            let code = keys
-                .iter()
-                .filter(|key| source::prior(&self.codebase.files[*key].path) >= source::CODE)
-                .count();
-            for key in keys {
-                *scores.entry(key).or_insert(0.0) += (code.max(1) as f32).sqrt().recip();
-            }
-        }
-        for (key, score) in scores {
-            self.suspect(key).strengths[Signal::TitleInName] = score / (score + 0.5);
-        }
-    }
-
-    fn note_paths(&mut self, rarities: &BTreeMap<String, f32>) {
-        let (mut analyzer, mut directories, mut counts) = (Analyzer::default(), Vec::new(), BTreeMap::new());
-        for (key, suspect) in &mut self.by_key {
-            let name = String::from_utf8_lossy(suspect.path.name());
-            let terms = analyzer.terms(name.rsplit_once('.').map_or(&name, |(stem, _)| stem));
-            let found = terms.split_terminator(' ').filter_map(|term| rarities.get(term));
-            suspect.strengths[Signal::FileName] = found.map(|rarity| rarity.min(RARE) / RARE).sum::<f32>()
-                / terms.split_terminator(' ').count().max(1) as f32;
-            let terms = analyzer.terms(&String::from_utf8_lossy(suspect.path.parent().as_bytes()));
-            let found = BTreeMap::from_iter(
-                terms.split_terminator(' ').filter_map(|term| self.clues.words.get_key_value(term)),
-            );
-            found.keys().for_each(|term| *counts.entry(*term).or_insert(0.0) += 1.0);
-            directories.push((*key, found));
-        }
-        let total = directories.len() as f32;
-        let score = |found: BTreeMap<&String, &f32>| {
-            found.into_iter().map(|(term, weight)| weight * (total / counts[term]).ln()).sum()
-        };
-        let scores = directories.into_iter().map(|(key, found)| (key, score(found))).collect();
-        self.relative(Signal::Directory, scores);
-    }
-
     /// The keys of the best, with the share of the best's score that each has. Tests count as much as other files.
     fn best_of_any_kind(&self, count: usize) -> Vec<(u64, f32)> {
         let mut scored = Vec::from_iter(
@@ -274,24 +151,6 @@ impl<'a> Suspects<'a> {
         });
         let best = scored.first().map_or(1.0, |(_, score)| *score);
         scored.into_iter().take(count).map(|(key, score)| (key, score / best)).collect()
-    }
-
-    fn note_twins(&mut self) {
-        for (key, share) in self.best_of_any_kind(30) {
-            let Suspect { path, prior, .. } = self.suspect(key).clone();
-            for (topic, part) in source::topics(&path).iter().zip([1.0, 0.7]).filter(|_| prior < source::CODE)
-            {
-                let mut sources = Vec::from_iter(self.paths.called(topic).map(|(key, _)| *key));
-                sources.retain(|key| source::prior(&self.codebase.files[key].path) >= source::CODE);
-                let strength = part * share * share / (sources.len() as f32).sqrt();
-                for key in sources {
-                    let source = self.suspect(key);
-                    if source.strengths[Signal::Twin] < strength {
-                        (source.strengths[Signal::Twin], source.twin) = (strength, Some(path.clone()));
-                    }
-                }
-            }
-        }
     }
 
     async fn note_imports(&mut self) -> Result<()> {
