@@ -84,8 +84,11 @@ impl Snipper {
     }
 }
 
-/// How telling each term is, from how many of `total` passages hold it.
+/// How telling a term is that so many of `total` passages hold.
+pub fn rarity(frequency: u64, total: usize) -> f32 {
+    (1.0 + total as f32 / (frequency as f32 + 0.5)).ln()
+}
+
 pub fn rarities(terms: &BTreeMap<String, f32>, frequencies: &[u64], total: usize) -> BTreeMap<String, f32> {
-    let rarity = |frequency: &u64| (1.0 + total as f32 / (*frequency as f32 + 0.5)).ln();
-    terms.keys().cloned().zip(frequencies.iter().map(rarity)).collect()
+    terms.keys().cloned().zip(frequencies.iter().map(|frequency| rarity(*frequency, total))).collect()
 }

@@ -47,7 +47,7 @@ fn serve(
 fn flagged_content_sends_nothing_to_a_remote_embedder() -> Result<()> {
     let home = home()?;
     let server = serve(&home, "OpenAI", vectors)?;
-    home.write("flagged/notes.py", "harmless = timeout()\n")?;
+    home.write("flagged/notes.py", "harmless words about a timeout\n")?;
     home.write("flagged/keys", format!("id = AKIA{}\n", "A".repeat(16)))?;
     home.write("clean/client.py", "def timeout(): pass\n")?;
     for line in

@@ -34,7 +34,7 @@ const SCORED: usize = 1000;
 /// Those whose imports count, tests among them.
 const IMPORTERS: usize = 8;
 /// Unless the evidence points to it, a likely file holds such a share of the weight of these words.
-const LIKELY_OF_TITLE: f32 = 0.4;
+const LIKELY_OF_TITLE: f32 = 0.33;
 const LIKELY_OF_ALL: f32 = 0.15;
 
 #[derive(Clone, Debug)]
@@ -220,10 +220,13 @@ impl<'a> Suspects<'a> {
     /// Scores only compare files with each other. This says whether one has anything to do with the evidence.
     pub fn is_likely(&self, suspect: &Suspect) -> bool {
         let Some(examined) = &suspect.examined else { return false };
+        // In a small codebase most words are absent, so such a word weighs no more than one that a single file has.
+        let rarest = snippet::rarity(1, self.codebase.files.len());
+        let weight = |term: &String| self.terms[term].min(rarest * self.clues.words[term]);
         let share_of = |is_counted: &dyn Fn(&String) -> bool| {
-            let counted = self.terms.iter().filter(|(term, _)| is_counted(term));
-            let held = counted.clone().filter(|(term, _)| examined.terms.contains(*term));
-            held.map(|(_, weight)| weight).sum::<f32>() / counted.map(|(_, weight)| weight).sum::<f32>()
+            let counted = self.terms.keys().filter(|term| is_counted(term));
+            let held = counted.clone().filter(|term| examined.terms.contains(*term));
+            held.map(weight).sum::<f32>() / counted.map(weight).sum::<f32>()
         };
         let is_in_title = |term: &String| self.title_terms.contains_key(term);
         let has_body = !self.terms.keys().all(is_in_title);
