@@ -91,6 +91,9 @@ pub fn check_complaints(model: &Model, intent: &Intent, troubles: Troubles, resu
             Intent::Search { .. } => ["Not all searched yet", "Not searched, for lack of time"]
                 .iter()
                 .any(|start| text(complaint).starts_with(start)),
+            Intent::Describe(_) => ["No file here is likely", "The codebase has no files"]
+                .iter()
+                .any(|start| text(complaint).starts_with(start)),
             Intent::Push(_) => {
                 !model.named_unchecked.is_empty() && text(&complaint["what"]).starts_with("subject ")
             }
