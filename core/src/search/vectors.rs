@@ -43,12 +43,44 @@ impl Vector {
         Self { squared_length: dot(&components, &components), components }
     }
 
+    /// One for each piece of a passage. Its cosine with a query is the mean of the piece's own and that of the whole
+    /// passage, so that neither a few stray words nor sheer length win.
+    fn of_pieces(pieces: Vec<(Vec<f32>, usize)>) -> Vec<Self> {
+        if let [(only, _)] = &pieces[..] {
+            return Vec::from([Self::new(only)]);
+        }
+        let pieces = Vec::from_iter(pieces.into_iter().map(|(vector, bytes)| (unit(vector), bytes as f32)));
+        let mut whole = alloc::vec![0.0; pieces.first().map_or(0, |(vector, _)| vector.len())];
+        for (vector, bytes) in &pieces {
+            for (sum, component) in whole.iter_mut().zip(vector) {
+                *sum += bytes * component;
+            }
+        }
+        let whole = unit(whole);
+        let blend = |(vector, _): &(Vec<f32>, f32)| {
+            let mean = Vec::from_iter(vector.iter().zip(&whole).map(|(own, all)| own.midpoint(*all)));
+            // The mean is shorter than 1, and must not be scaled up again.
+            let blended = Self::new(&mean);
+            Self { squared_length: (blended.squared_length as f32 / length(&mean).powi(2)) as i32, ..blended }
+        };
+        pieces.iter().map(blend).collect()
+    }
+
     /// `None` if the two are not from one model.
     fn cosine(&self, other: &Self) -> Option<f32> {
         let lengths = (self.squared_length as f32 * other.squared_length as f32).sqrt().max(1.0);
         (self.components.len() == other.components.len())
             .then(|| dot(&self.components, &other.components) as f32 / lengths)
     }
+}
+
+fn length(vector: &[f32]) -> f32 {
+    vector.iter().map(|component| component * component).sum::<f32>().sqrt().max(f32::MIN_POSITIVE)
+}
+
+fn unit(vector: Vec<f32>) -> Vec<f32> {
+    let length = length(&vector);
+    vector.into_iter().map(|component| component / length).collect()
 }
 
 fn dot(a: &[i8], b: &[i8]) -> i32 {
@@ -157,8 +189,7 @@ impl Vectors {
                 }
                 let texts = Vec::from_iter(batch.iter().map(|(_, text)| text.as_str()));
                 for ((extent, _), embedded) in batch.iter().zip(embed::embed_passages(cx, &texts).await?) {
-                    segment
-                        .push((*extent, embedded.vectors.iter().map(|vector| Vector::new(vector)).collect()));
+                    segment.push((*extent, Vector::of_pieces(embedded.vectors)));
                     self.refusals.borrow_mut().extend(embedded.refusal);
                 }
                 if deadline.has_passed(cx).await? {

@@ -137,7 +137,7 @@ fn a_passage_is_cut_by_tokens_and_its_recording_replays() -> Result<()> {
     let recording = fs::read_to_string(recording)?;
     let lines = recording.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let embedded = Vec::from_iter(lines.filter_map(|line| line["embed"]["text"].as_str().map(String::from)));
-    assert_eq!(embedded, ["1 2 3 4 5 6 7 8", "9 10 11 12 13 14 15 16", "14 15 16 b", "a"]);
+    assert_eq!(embedded, ["1 2 3 4 5 6 7 8", "9 10 11 12 13 14 15 16", "b", "a"]);
     Ok(recording.parse::<cairn::Transcript>()?.replay()?)
 }
 

@@ -49,8 +49,8 @@ pub fn configured(cx: &Context) -> Result<&Embedder> {
 
 #[derive(Clone, Default)]
 pub struct Embedded {
-    /// One for each piece of the text.
-    pub vectors: Vec<Vec<f32>>,
+    /// One for each piece of the text, with the length of that piece.
+    pub vectors: Vec<(Vec<f32>, usize)>,
     /// Why the embedder would not take some part of it.
     pub refusal: Option<IoError>,
 }
@@ -66,7 +66,11 @@ pub async fn embed_query(cx: &Context, query: &str) -> Result<Vec<f32>> {
     let mut pieces = pieces::of(cx, prefix, &[&query[..query.floor_char_boundary(QUERY_BYTES)]]).await?;
     pieces[0].truncate(1);
     let Embedded { vectors, refusal } = embed_pieces(cx, prefix, pieces).await?.swap_remove(0);
-    vectors.into_iter().next().ok_or(refusal.map_or(SearchError::BlankQuery, SearchError::Embedder))
+    vectors
+        .into_iter()
+        .map(|(vector, _)| vector)
+        .next()
+        .ok_or(refusal.map_or(SearchError::BlankQuery, SearchError::Embedder))
 }
 
 /// A server refuses a whole request for one text that is too long for its model, or that it dislikes. So a refused
@@ -86,8 +90,8 @@ async fn embed_pieces(cx: &Context, prefix: &str, texts: Vec<Vec<&str>>) -> Resu
         let retry = if smaller.is_some() { Retry::UnlessInputIsBlamed } else { Retry::Always };
         match request(cx, batch.iter().map(|(_, piece)| format!("{prefix}{piece}")).collect(), retry).await {
             Ok(vectors) => {
-                for ((number, _), vector) in batch.iter().zip(vectors) {
-                    embedded[*number].vectors.push(vector);
+                for ((number, piece), vector) in batch.iter().zip(vectors) {
+                    embedded[*number].vectors.push((vector, piece.len()));
                 }
             }
             Err(SearchError::Embedder(error)) if blames_input(&error) => {

@@ -8,7 +8,7 @@ use crate::engine::{
     task::Context,
 };
 
-/// For a model whose tokenizer is out of reach. If that is too much, its server says so.
+/// Longer pieces rank worse, even if they fit. A server whose model reads less says so.
 const PIECE_BYTES: usize = 1200;
 
 /// A refused piece that is shorter is given up.
@@ -42,21 +42,21 @@ pub fn halves(piece: &str) -> Option<[&str; 2]> {
 /// Pieces of at most `room` units, which begin at `starts`. They end between words where they can.
 fn cut<'a>(text: &'a str, starts: &[usize], room: usize) -> Vec<&'a str> {
     let offset = |unit: usize| text.floor_char_boundary(starts.get(unit).copied().unwrap_or(usize::MAX));
+    let follows_space = |unit: &usize| text[..offset(*unit)].ends_with(char::is_whitespace);
     let is_between_words = |unit: &usize| !is_in_word(text, offset(*unit));
-    let (room, mut first, mut ranges) = (room.max(1), 0, Vec::new());
-    while starts.len() - first > room {
-        let end = (first + room / 2 + 1..=first + room).rev().find(is_between_words).unwrap_or(first + room);
-        ranges.push(offset(first)..offset(end));
+    let (mut first, mut pieces) = (0, Vec::new());
+    while first < starts.len() {
+        let fitting = (first + 1..=starts.len())
+            .take(room)
+            .take_while(|end| offset(*end) <= offset(first) + PIECE_BYTES);
+        let most = fitting.last().unwrap_or(first + 1);
+        let ends = (first.midpoint(most) + 1..=most).rev().filter(|_| most < starts.len());
+        let end =
+            ends.clone().find(follows_space).or_else(|| ends.clone().find(is_between_words)).unwrap_or(most);
+        pieces.extend(text.get(offset(first)..offset(end)).map(str::trim).filter(|piece| !piece.is_empty()));
         first = end;
     }
-    // A few words alone say too little to stand for the passage, so a short last piece repeats some.
-    let latest = starts.len().saturating_sub(room / 2);
-    if first > latest {
-        first = (latest..first).find(is_between_words).unwrap_or(latest);
-    }
-    ranges.push(offset(first)..text.len());
-    let pieces = ranges.into_iter().filter_map(|range| text.get(range));
-    pieces.map(str::trim).filter(|piece| !piece.is_empty()).collect()
+    pieces
 }
 
 fn is_in_word(text: &str, at: usize) -> bool {
