@@ -129,7 +129,7 @@ impl Scope {
                 || is_unlabelled && needs_label(&passages, document)
         };
         let missing = Vec::from_iter(self.library.documents.iter().filter(is_missing));
-        let omissions = omissions(&self.library, &passages, &deadline);
+        let omissions = self.omissions(&self.library, &passages, &deadline);
         if omissions.unsearched.is_empty() && missing.is_empty() {
             self.passed_over.replace(omissions.passed_over.clone());
             self.complete_at.set([Some(passages.version), Some(labels.version)]);
@@ -156,26 +156,27 @@ impl Scope {
         let (library, packs) = Library::open(cx, &self.owners, &self.path, &deadline).await?;
         let deadline = patience.deadline(cx, INDEXING_SECONDS).await?;
         let Indexing { inventory, loss } = indexing::index(&packs, &lock, &library, &deadline).await?;
-        let omissions = omissions(&library, &inventory, &deadline);
+        let omissions = self.omissions(&library, &inventory, &deadline);
         Ok(Some(Omissions { failure: library.failure.or(loss), ..omissions }))
     }
-}
 
-fn omissions(library: &Library, passages: &Inventory, deadline: &Deadline) -> Omissions {
-    let mut missing = Vec::from_iter(
-        library.documents.iter().filter(|document| extents_of(passages, document.key).is_empty()),
-    );
-    missing.sort_by_key(|document| document.order);
-    let (large, others): (Vec<_>, Vec<_>) =
-        missing.into_iter().partition(|document| is_too_large(document, deadline));
-    let unsearched = [
-        Unsearched::of(Shortfall::NotIndexedYet, others.iter().map(|document| &document.owner)),
-        Unsearched::of(Shortfall::TooLarge, large.iter().map(|document| &document.owner)),
-        Unsearched::of(Shortfall::TooMany, library.unread.iter()),
-    ];
-    Omissions {
-        unsearched: unsearched.into_iter().flatten().collect(),
-        passed_over: library.passed_over(passages),
-        failure: None,
+    /// `library` may have been read a second time, and have got further or less far than the one that is searched.
+    fn omissions(&self, library: &Library, passages: &Inventory, deadline: &Deadline) -> Omissions {
+        let mut missing = Vec::from_iter(
+            library.documents.iter().filter(|document| extents_of(passages, document.key).is_empty()),
+        );
+        missing.sort_by_key(|document| document.order);
+        let (large, others): (Vec<_>, Vec<_>) =
+            missing.into_iter().partition(|document| is_too_large(document, deadline));
+        let unsearched = [
+            Unsearched::of(Shortfall::NotIndexedYet, others.iter().map(|document| &document.owner)),
+            Unsearched::of(Shortfall::TooLarge, large.iter().map(|document| &document.owner)),
+            Unsearched::of(Shortfall::TooMany, self.library.unread.iter().chain(&library.unread)),
+        ];
+        Omissions {
+            unsearched: unsearched.into_iter().flatten().collect(),
+            passed_over: library.passed_over(passages),
+            failure: None,
+        }
     }
 }
