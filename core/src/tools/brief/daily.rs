@@ -50,13 +50,13 @@ const TOOLS: [Daily; 16] = [
     },
     Daily {
         name: "fcheap_search",
-        purpose: "Find words in all that is kept: stashes, runs, blobs, notes, and the prompts and changed lines of turns.",
-        arguments: &[("query", ""), ("kinds", ""), ("project", "Only this one: ."), ("since", ""), ("path", "Or a glob"), ("stash_id", ""), ("limit", ""), ("cursor", "")],
+        purpose: "Find words in all that is kept, also in the lines that turns changed.",
+        arguments: &[("query", ""), ("kinds", ""), ("since", ""), ("path", ""), ("stash_id", ""), ("limit", ""), ("cursor", "")],
     },
     Daily {
         name: "fcheap_connect",
-        purpose: "Find the code most likely at fault for a failed run, a stash or a blob (stash_id), or a pasted trace or report (query).",
-        arguments: &[("stash_id", ""), ("query", ""), ("limit", "")],
+        purpose: "Find the code at fault for a failed run (stash_id) or a pasted trace (query).",
+        arguments: &[("stash_id", ""), ("query", "")],
     },
     Daily {
         name: "fcheap_diff",
