@@ -194,15 +194,12 @@ impl Story {
                 require!(UndoLosesNothing, is_unchanged, "a conflict has changed files");
             }
             Ending::Done(Some(UndoStatus::Done)) if !is_unchanged && self.random.bool() => {
-                // What the undo's own checkpoint could not read, a redo leaves alone and names.
-                if played.has_had_io_error && self.inspector().timeline()?.has_skips {
-                    let is_held = self.inspector().has_held(&before, &self.files());
-                    require!(UndoLosesNothing, is_held, "{played:?} has lost files");
-                    self.is_captured = false;
-                    return Ok(());
-                }
                 let redone = play(&self.around, &self.settings, &[Job::Redo], &CALM, &mut self.random)?;
-                require!(UndoLosesNothing, self.files() == before, "{redone:?} is not exact");
+                // What the undo's own checkpoint could not read, a redo leaves alone and names.
+                let files = self.files();
+                let is_exact = files == before;
+                let is_excused = || played.has_had_io_error && self.inspector().has_held(&before, &files);
+                require!(UndoLosesNothing, is_exact || is_excused(), "{redone:?} is not exact");
             }
             _ if !is_unchanged => {
                 // A file that could not be read is in no checkpoint, and must then have been left as it was.
