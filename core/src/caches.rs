@@ -7,6 +7,7 @@ use crate::{
     content::{CheckedBlobs, secrets::Scanner},
     evo::IndexState,
     search::{EmbedderState, LastScopes, VectorMirrors},
+    share::DerivedKeys,
     snapshot::directory::RestoreDirectories,
     stash::records::RememberedRecords,
     store::{loose::AddQueue, pack::LastView},
@@ -34,4 +35,6 @@ pub struct Caches {
     /// One copy of the vectors of the configured model.
     pub vectors: VectorMirrors,
     pub embedder: EmbedderState,
+    /// One for each encrypted remote.
+    pub remote_keys: DerivedKeys,
 }

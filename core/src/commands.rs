@@ -2,9 +2,9 @@
 
 use crate::{
     boundary::Command,
-    share::Push,
+    share::{Push, VacuumRemote},
     timeline::hook::Hook,
-    tools::{Operation, cas::*, evo::*, stash::*, store::*, timeline::*},
+    tools::{Operation, cas::*, evo::*, remote::*, stash::*, store::*, timeline::*},
 };
 
 /// [`Command::new`] is generic, so a crate that calls it compiles all of the operation again. This does not.
@@ -28,5 +28,5 @@ built_in! {
     EvoAdd, EvoHead, EvoList, EvoLog, EvoMerge, EvoRevision,
     Analyze, Cleanup, Connect, Diff, Docs, DropMany, DropStash, Info, List, RestoreStash, SaveInput, SaveStash, Search, Sweep, Tag, Ttl, Vacuum,
     ClearTimeline, FindProject, Hook, KeepRun, ListRuns, TidyRuns, Rewind, ShowTurn, TakeCheckpoint, TimelineList, TimelineStatus, TimelineUndo,
-    Doctor, Import, ListRemote, Pull, Push, Upkeep, Verify,
+    Doctor, DropRemote, Import, Pull, Push, Upkeep, VacuumRemote, Verify,
 }

@@ -81,10 +81,10 @@ pub mod internal {
             hash::{Hash, Reference},
             limits::{BUDGET_BYTES, DIGEST_BYTES, HOOK_PAYLOAD_BYTES},
             path::{closest, spell, unspell},
-            tuning::{Machine, Retention, Tuning},
+            tuning::{Machine, RemoteAccess, RemoteKeys, Retention, Tuning},
         },
         search::{Mode, Sought, is_loopback},
-        share::{Choice, Push, Transfer},
+        share::{Choice, PARTIAL_SUFFIX, Push, Reclaimed, Transfer, VacuumRemote},
         snapshot::{directory::Skipped, restore::Action},
         stash::{
             StashId,
@@ -100,6 +100,6 @@ pub mod internal {
             listing::{First, Lines, ListedTurn, Overview, Summary as ChangeSummary},
             undo::{Status as UndoStatus, TakenBack},
         },
-        tools::{Body, Listed, brief, cas::*, evo::*, stash::*, store::*, timeline::*},
+        tools::{Body, Listed, brief, cas::*, evo::*, remote::*, stash::*, store::*, timeline::*},
     };
 }

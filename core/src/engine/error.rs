@@ -96,6 +96,10 @@ pub enum Error {
     ContentMissing(Hash),
     #[displaydoc("content {0} is damaged; {MEND}")]
     Damaged(Hash),
+    #[displaydoc(
+        "content {0} is damaged or missing on the remote. If that was vacuumed just now, try again; otherwise run `cairn push --repair` in a store that has it"
+    )]
+    LostOnRemote(Hash),
     #[displaydoc("content {0} is unreadable: {1}")]
     Unreadable(Hash, IoError),
     #[displaydoc("{0} is in no readable pack, but a damaged one may hold it; run `cairn verify --repair`")]
@@ -172,6 +176,7 @@ impl Error {
             Self::DamagedMarker
             | Self::ContentMissing(_)
             | Self::Damaged(_)
+            | Self::LostOnRemote(_)
             | Self::MaybeInDamagedPack(_)
             | Self::MaybeRevision(_)
             | Self::ChangedWhileRead(_) => ErrorKind::Damaged,

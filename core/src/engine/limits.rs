@@ -164,3 +164,13 @@ pub const GREP_BYTES_A_SECOND: u64 = 4 * MIB as u64;
 
 /// The matches that are counted in one line.
 pub const MATCHES_PER_LINE: usize = 1000;
+
+/// What a store keeps of what it has read on remotes.
+pub const REMOTE_CACHE_BYTES: usize = 512 * MIB;
+pub const REMOTE_CACHE_FILES: usize = 16_384;
+
+/// Each half of a file of a remote's index, which is held in memory.
+pub const REMOTE_INDEX_BYTES: usize = 1024 * MIB;
+
+/// The shortest key that a remote is made with. Whoever has the bucket can guess at leisure.
+pub const REMOTE_KEY_CHARACTERS: usize = 16;

@@ -1,10 +1,11 @@
 //! Sizes and switches that are no part of any promise.
 
 use alloc::{string::String, vec::Vec};
+use core::fmt;
 
 use jiff::SignedDuration;
 
-use super::path::RelPath;
+use super::{effect::Base, path::RelPath};
 
 /// The default asks of a driver only what every release has.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -24,6 +25,36 @@ pub struct Tuning {
     /// A transcript of the first release pins what that offered, and which formats it refused.
     pub is_first_release: bool,
     pub retention: Retention,
+    /// The remotes that the driver can reach.
+    pub remotes: Vec<RemoteAccess>,
+    pub remote_keys: RemoteKeys,
+    /// What deriving the key of a new remote takes, in place of the usual. The simulator derives thousands.
+    pub key_memory_kib: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RemoteAccess {
+    /// From the configuration, or else the address as it was typed.
+    pub name: String,
+    /// In one spelling, by which a store knows the remote again. No reply shows it.
+    pub address: String,
+    pub base: Base,
+}
+
+/// The keys that may open an encrypted remote, or why they could not be read. The first one makes a new remote.
+#[derive(Clone, PartialEq, Eq)]
+pub struct RemoteKeys(pub Result<Vec<String>, String>);
+
+impl Default for RemoteKeys {
+    fn default() -> Self {
+        Self(Ok(Vec::new()))
+    }
+}
+
+impl fmt::Debug for RemoteKeys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("RemoteKeys")
+    }
 }
 
 /// How much is kept of what cairn stores by itself.
@@ -58,6 +89,10 @@ pub struct Machine {
 }
 
 impl Tuning {
+    pub(crate) fn remote(&self, name: &str) -> Option<&RemoteAccess> {
+        self.remotes.iter().find(|remote| remote.name == name)
+    }
+
     pub(crate) fn working_directory(&self) -> Option<&RelPath> {
         self.machine.as_ref()?.working_directory.as_ref()
     }

@@ -1,13 +1,24 @@
-//! Sharing through object storage.
+//! Sharing through object storage, which has no locks, and whose clients may vanish at any moment.
 //!
-//! A remote holds only immutable objects, each named by its content, so any number of stores can
-//! push at once with no lock. Data goes first, and the record or list that refers to it last.
+//! A remote has packs, and an index that says which stashes there are and which packs each needs. All are immutable.
+//! Pushes and vacuums each write first and look afterwards, so of two that race, at least one sees the other:
+//!
+//! - A push uploads packs, lists its stashes, and reads the index again. If a pack has been condemned meanwhile, it
+//!   sends again what it needed of that.
+//! - A vacuum condemns packs, and reads the index again. It moves each stash that still needs one, and only then notes
+//!   the packs as deleted and removes them.
+//!
+//! No clock plays a part in that. A stash whose push died before its second look is either whole or not listed.
 
+mod bundle;
+mod drop;
+mod error;
 pub mod import;
-mod ledger;
+pub mod in_place;
 mod pull;
 mod push;
 mod remote;
+mod vacuum;
 mod versions;
 
 use alloc::{
@@ -15,83 +26,30 @@ use alloc::{
     vec::Vec,
 };
 
-use displaydoc::Display;
 use serde::Serialize;
 
+use self::error::Result;
 pub use self::{
+    drop::drop_stashes,
+    error::ShareError,
     pull::{mend, pull},
     push::{Push, push},
-    remote::Remote,
+    remote::{Depth, DerivedKeys, PARTIAL_SUFFIX, Remote},
+    vacuum::{Reclaimed, VacuumRemote, vacuum},
 };
 use crate::{
-    engine::{
-        effect::IoError,
-        error::{Error, ErrorKind, wraps},
-        hash::Hash,
-    },
+    engine::error::Error,
     snapshot::tree::TreeError,
     stash::{Record, StashError, StashId, lookup},
 };
 
-#[derive(Debug, Display)]
-pub enum ShareError {
-    #[displaydoc("{0}")]
-    Stash(StashError),
-    #[displaydoc("cannot use the remote: {0}")]
-    Remote(IoError),
-    #[displaydoc("nothing has been pushed to this remote; check its address")]
-    Empty,
-    #[displaydoc(
-        "the remote has format {0}, which is newer than this cairn; upgrade cairn. Nothing was changed"
-    )]
-    NewerFormat(u64),
-    #[displaydoc("the remote's format.json is damaged, or is not cairn's; check its address")]
-    DamagedMarker,
-    #[displaydoc(
-        "the remote's {0} is damaged; delete it there, and push again from a store that has the content"
-    )]
-    DamagedObject(String),
-    #[displaydoc(
-        "content {0} is damaged or missing on the remote; run `cairn push --repair` in a store that has it"
-    )]
-    LostThere(Hash),
-    #[displaydoc("the secret scan flagged it; push it with --allow-secrets if that is safe")]
-    Secrets,
-    #[displaydoc("an undo stash belongs to one machine, and is never shared")]
-    Undo,
-    #[displaydoc("the two sides have other content under this id, so neither was changed")]
-    OtherContent,
-    #[displaydoc("its record does not agree with its tree")]
-    FalseRecord,
-    #[displaydoc("there is no subject {0:?} to carry")]
-    NoSuchSubject(String),
-}
-
-wraps!(ShareError: Stash(StashError));
-
-impl ShareError {
-    pub fn kind(&self) -> ErrorKind {
-        match self {
-            Self::Stash(error) => error.kind(),
-            Self::Remote(cause) => cause.into(),
-            Self::Empty | Self::NoSuchSubject(_) => ErrorKind::NotFound,
-            Self::NewerFormat(_) => ErrorKind::NewerFormat,
-            Self::DamagedMarker | Self::DamagedObject(_) | Self::LostThere(_) | Self::FalseRecord => {
-                ErrorKind::Damaged
-            }
-            Self::Secrets | Self::Undo => ErrorKind::Refused,
-            Self::OtherContent => ErrorKind::Conflict,
-        }
-    }
-}
-
-crate::stash::through_stash_error!(ShareError: IoError, Error, TreeError);
-
-type Result<T> = core::result::Result<T, ShareError>;
+/// How often a command starts again because a vacuum got in its way.
+const ROUNDS: usize = 8;
 
 /// What to carry. Nothing chosen means everything.
 #[derive(Clone, Debug, Default)]
 pub struct Choice {
+    pub remote: String,
     pub stashes: Vec<String>,
     pub tags: Vec<String>,
     pub subjects: Vec<String>,
@@ -132,6 +90,14 @@ pub struct Transfer {
     pub bytes: u64,
     pub failed: Vec<Failure>,
     pub dry_run: bool,
+    /// Not pushed, because they were dropped on the remote.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dropped_there: Vec<StashId>,
+    /// Whether there was no remote at that address before.
+    #[serde(skip_serializing_if = "core::ops::Not::not")]
+    pub new_remote: bool,
+    #[serde(skip_serializing_if = "core::ops::Not::not")]
+    pub encrypted: bool,
 }
 
 #[derive(Debug, Serialize)]

@@ -39,6 +39,11 @@ impl StashId {
         String::from(argument.trim()).try_into()
     }
 
+    /// For replies only: it is no file's name.
+    pub(crate) fn on_remote(&self, remote: &str) -> Self {
+        Self(format!("{remote}:{self}"))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

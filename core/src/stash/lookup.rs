@@ -225,7 +225,7 @@ pub async fn identified(cx: &Context, argument: &str) -> Result<StashId> {
     }
 }
 
-fn by_prefix<'a, T>(stashes: impl Iterator<Item = (&'a StashId, T)>, prefix: &str) -> Result<T> {
+pub fn by_prefix<'a, T>(stashes: impl Iterator<Item = (&'a StashId, T)>, prefix: &str) -> Result<T> {
     let mut found = Vec::from_iter(stashes.filter(|(id, _)| id.is_shortened_to(prefix)));
     match found.len() {
         0 => Err(StashError::NotFound(prefix.into())),

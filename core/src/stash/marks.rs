@@ -119,6 +119,11 @@ impl Marks {
         refuse(&self.mark_trees(packs, records.iter().map(|record| record.root).collect()).await?)
     }
 
+    /// Marks these files, none of which may have a gap.
+    pub async fn mark_files(&mut self, packs: &Packs, files: Vec<Hash>) -> Result<()> {
+        refuse(&self.mark_content(packs, files).await?)
+    }
+
     pub async fn mark_holds(&mut self, packs: &Packs, holds: &Holds) -> Result<()> {
         let (mut trees, mut files) = (holds.trees.clone(), holds.files.clone());
         for page in holds.pages.iter().copied() {

@@ -16,7 +16,7 @@ use super::{
     stage,
 };
 use crate::engine::{
-    effect::{Base, Change, IoError, LockMode, Place},
+    effect::{Change, IoError, LockMode, Place},
     error::{Error, ErrorKind},
     hash::Hash,
     limits::MIB,
@@ -191,7 +191,7 @@ impl<R: Roots> Collector<'_, R> {
     async fn current_packs(&mut self) -> Result<AllPacks, IoError> {
         let packs = match &self.packs {
             Some(earlier) => earlier.again().await?,
-            None => AllPacks::read(self.cx, Base::Store).await?,
+            None => AllPacks::read(self.cx).await?,
         };
         Ok(self.packs.insert(packs).clone())
     }

@@ -110,6 +110,11 @@ pub fn attempts() -> Place {
     own().child("attempts")
 }
 
+/// A note for each encrypted remote that this store has used.
+pub fn remotes() -> Place {
+    own().child("remotes")
+}
+
 pub fn cache() -> Place {
     own().child("cache")
 }
@@ -133,6 +138,10 @@ pub fn catalogue() -> Place {
 /// The indexes that trust the stamps of the store's own files.
 pub fn stamped_caches() -> [Place; 2] {
     [pack_index(), catalogue()]
+}
+
+pub fn remote_cache() -> Place {
+    cache().child("remotes")
 }
 
 pub fn stat_caches() -> Place {

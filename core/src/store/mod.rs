@@ -12,6 +12,7 @@ pub mod prefix;
 pub mod sealed;
 pub mod spool;
 pub mod stage;
+pub mod storage;
 
 use alloc::vec;
 

@@ -63,6 +63,7 @@ pub(crate) enum World {
     Open,
     OpenWithDownloads,
     OpenWithEmbedder,
+    OpenWithRemote,
 }
 
 impl Hints {

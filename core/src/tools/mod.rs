@@ -8,12 +8,15 @@ mod declaration;
 mod error;
 pub mod evo;
 mod listed;
+mod named;
 mod registry;
+pub mod remote;
 mod schema;
 pub mod stash;
 pub mod store;
 pub mod timeline;
 
+use self::named::Named;
 pub use self::{
     declaration::{Block, Body, Contents, Hints, Operation, Prompt, Reply, Resource, Tool},
     error::ToolError,

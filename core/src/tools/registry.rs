@@ -202,6 +202,7 @@ impl Registry {
             World::Closed => false,
             World::Open => true,
             World::OpenWithEmbedder => self.settings.embedder.is_some(),
+            World::OpenWithRemote => !self.settings.tuning.remotes.is_empty(),
             World::OpenWithDownloads => !self.settings.allowed_hosts.is_empty(),
         };
         // A hint that is left out has the protocol's default, which is the most cautious.

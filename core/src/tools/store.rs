@@ -7,16 +7,12 @@ use alloc::{
 
 use serde::Serialize;
 
-use super::{
-    Listed, Operation, ToolError,
-    stash::{List, Summary},
-    timeline::CheckpointHealth,
-};
+use super::{Operation, ToolError, timeline::CheckpointHealth};
 use crate::{
     engine::task::Context,
     search,
     share::{
-        self, Choice, Push, Remote, Transfer,
+        self, Transfer,
         import::{Imported, import},
     },
     snapshot::directory,
@@ -32,38 +28,6 @@ use crate::{
     timeline::expiry,
 };
 
-impl Operation for Push {
-    type Output = Transfer;
-
-    async fn run(self, cx: &Context) -> Result<Transfer, ToolError> {
-        Ok(share::push(cx, &self).await?)
-    }
-}
-
-pub struct Pull(pub Choice);
-
-impl Operation for Pull {
-    type Output = Transfer;
-
-    async fn run(self, cx: &Context) -> Result<Transfer, ToolError> {
-        let transfer = share::pull(cx, &self.0).await?;
-        if !self.0.is_dry_run {
-            upkeep::request_if_due(cx).await;
-        }
-        Ok(transfer)
-    }
-}
-
-pub struct ListRemote(pub List);
-
-impl Operation for ListRemote {
-    type Output = Listed<Summary>;
-
-    async fn run(self, cx: &Context) -> Result<Listed<Summary>, ToolError> {
-        self.0.choose(cx, Some(&Remote::read_existing(cx).await?.records)).await
-    }
-}
-
 pub struct Import {
     pub vault: String,
 }
@@ -78,11 +42,11 @@ impl Operation for Import {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum Verify {
     Only,
     Repair,
-    RepairFromRemote,
+    RepairFromRemote(String),
 }
 
 #[derive(Debug, Serialize)]
@@ -106,8 +70,8 @@ impl Operation for Verify {
         if self != Self::Only {
             repair(cx, &state).await?;
             search::erase(cx).await?;
-            if self == Self::RepairFromRemote {
-                fetched = Some(share::mend(cx, &state).await?);
+            if let Self::RepairFromRemote(remote) = &self {
+                fetched = Some(share::mend(cx, remote, &state).await?);
             }
             if !state.is_sound() {
                 (state, repaired) = (verify(cx).await?, true);

@@ -63,7 +63,7 @@ pub struct Read {
     /// A hash, or a run
     #[arg(required_unless_present_any = ["stash", "subject"])]
     hash: Option<String>,
-    /// Read from this stash
+    /// Read from this stash, which may be REMOTE:STASH
     #[arg(long, value_name = "ID", conflicts_with = "hash")]
     stash: Option<String>,
     /// Read the newest text of this plan or note

@@ -31,6 +31,7 @@ pub struct Config {
     ollama_url: String,
     openai_url: String,
     pub allow_remote_secrets: bool,
+    pub remote_key_file: String,
     pub upkeep: bool,
     checkpoint_quota: String,
     checkpoint_step_ttl: String,
@@ -66,6 +67,7 @@ impl Default for Config {
             ollama_url: OLLAMA_URL.into(),
             openai_url: OPENAI_URL.into(),
             allow_remote_secrets: false,
+            remote_key_file: String::new(),
             upkeep: true,
             checkpoint_quota: "2 GiB".into(),
             checkpoint_step_ttl: "7d".into(),
@@ -205,7 +207,7 @@ impl Config {
         })
     }
 
-    /// The variables that a server needs for this embedder. Most clients pass on only those that they are told to.
+    /// The variables that a server needs for this embedder.
     pub fn embedder_variables(&self) -> Vec<&'static str> {
         const IF_SET: [&str; 21] = [
             "CAIRN_EMBEDDER",
@@ -275,7 +277,12 @@ fn parse(text: &str) -> Result<Table> {
         Table::from_iter(text.parse::<Table>()?.into_iter().map(|(key, value)| (key.to_lowercase(), value)));
     // A server starts in whatever directory its client chooses.
     let roots = table.get("roots").and_then(Value::as_array).into_iter().flatten();
-    match roots.chain(table.get("store")).filter_map(Value::as_str).find(|path| !path.starts_with(['/', '~']))
+    let key_file = table.get("remote_key_file").and_then(Value::as_str).filter(|path| !path.is_empty());
+    match roots
+        .chain(table.get("store"))
+        .filter_map(Value::as_str)
+        .chain(key_file)
+        .find(|path| !path.starts_with(['/', '~']))
     {
         Some(path) => Err(format!("the path {path:?} is relative; begin it with / or ~/").into()),
         None => Ok(table),

@@ -19,7 +19,7 @@ use crate::driver::Patient;
   cairn digest logs.zip
   cairn digest failed.log --against passed.log")]
 pub struct Digest {
-    /// A file, - for standard input, a run, a stash or a hash
+    /// A file, - for standard input, a run, a stash, REMOTE:STASH or a hash
     #[arg(value_name = "FILE|-|ID")]
     log: PathBuf,
     /// The most bytes to print

@@ -3,8 +3,8 @@
 use cairn_core::{
     Reply,
     internal::{
-        Audit, Category, CheckpointHealth, Checkup, Cleanup, Doctor, Sweep, Vacuum, Verify,
-        brief::describe_gap,
+        Audit, Category, CheckpointHealth, Checkup, Cleanup, Doctor, DropRemote, Sweep, Vacuum, VacuumRemote,
+        Verify, Which, brief::describe_gap,
     },
 };
 use clap::{Args, Subcommand};
@@ -25,13 +25,23 @@ pub enum Command {
         /// Only those with this tag
         #[arg(long, value_name = "TAG")]
         include_tag: Option<String>,
+        /// Delete them from this remote, for everyone, and not from the store
+        #[arg(long)]
+        remote: Option<String>,
     },
     /// Suggest stashes to delete
     #[command(after_help = "Example: cairn cleanup --smart --stale-days 90")]
     Cleanup(Judgement),
     /// Give disk space back, and erase what dropped stashes have left
     #[command(after_help = "Example: cairn drop <id> --force && cairn vacuum")]
-    Vacuum,
+    Vacuum {
+        /// Vacuum this remote, and not the store
+        #[arg(long)]
+        remote: Option<String>,
+        /// No push is running, so do not give unfinished ones a day
+        #[arg(long, requires = "remote")]
+        idle: bool,
+    },
     /// Read and check everything in the store
     #[command(after_help = "Example: cairn verify --repair --from s3://bucket/cairn")]
     Verify {
@@ -87,24 +97,31 @@ pub struct Judgement {
 impl Command {
     pub fn run(self, session: &mut Session) -> Result {
         match self {
-            Self::Sweep { deletion: Deletion { apply, keep_tag }, include_tag } => {
-                let swept = session.report(Sweep {
-                    apply,
-                    keep_tag,
-                    include_tag: include_tag.unwrap_or_default(),
-                })?;
-                succeed_if(swept.removal.failed.is_empty())
+            Self::Sweep { deletion: Deletion { apply, keep_tag }, include_tag, remote } => {
+                let sweep = Sweep { apply, keep_tag, include_tag: include_tag.unwrap_or_default() };
+                let Some(remote) = remote else {
+                    return succeed_if(session.report(sweep)?.removal.failed.is_empty());
+                };
+                session.use_remote(&remote)?;
+                let swept =
+                    session.report(DropRemote { remote, which: Which::Expired(sweep), applies: apply })?;
+                if !apply && !swept.stashes.is_empty() {
+                    session.remark("--apply drops them.");
+                }
+                Ok(())
             }
             Self::Cleanup(judgement) => judgement.run(session),
-            Self::Vacuum => succeed_if(session.report(Vacuum {})?.warning.is_none()),
+            Self::Vacuum { remote: None, .. } => succeed_if(session.report(Vacuum {})?.warning.is_none()),
+            Self::Vacuum { remote: Some(remote), idle } => {
+                session.use_remote(&remote)?;
+                session.report(VacuumRemote { remote, is_idle: idle }).map(drop)
+            }
             Self::Verify { repair, from } => {
                 from.iter().try_for_each(|remote| session.use_remote(remote))?;
-                let verify = if from.is_some() {
-                    Verify::RepairFromRemote
-                } else if repair {
-                    Verify::Repair
-                } else {
-                    Verify::Only
+                let verify = match from {
+                    Some(remote) => Verify::RepairFromRemote(remote),
+                    None if repair => Verify::Repair,
+                    None => Verify::Only,
                 };
                 succeed_if(session.present(verify, |audit| findings(audit, repair))?.sound)
             }

@@ -8,6 +8,7 @@ mod hook;
 mod init;
 mod machine;
 mod maintain;
+mod remotes;
 mod revisions;
 mod run;
 mod search;

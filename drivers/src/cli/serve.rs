@@ -15,7 +15,7 @@ use serde_json::json;
 use super::{
     Global, Result, about,
     config::{Config, absolute},
-    machine, succeed_if, terminal,
+    machine, remotes, succeed_if, terminal,
 };
 use crate::{
     Transcript,
@@ -90,7 +90,11 @@ impl Serve {
         } else {
             self.roots.iter().map(absolute).collect::<Result<_>>()?
         };
-        let (mut settings, world) = machine::assemble(config, &roots)?;
+        let (mut settings, mut world) = machine::assemble(config, &roots)?;
+        // A transcript could not replay what a remote answered.
+        if self.record.is_none() {
+            remotes::attach(config, None, &mut settings, &mut world);
+        }
         settings.brief = self.brief;
         if self.brief || !self.tools.is_empty() {
             settings.families.clone_from(&self.tools);

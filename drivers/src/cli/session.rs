@@ -9,22 +9,23 @@ use std::{
 use cairn_core::{
     Progress, State,
     internal::{
-        BuiltIn, ErrorKind,
+        BuiltIn, ErrorKind, RemoteAccess,
         brief::{Part, Tell},
     },
 };
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::{Failure, Global, Result, config::Config, machine, terminal};
-use crate::{driver::Blocking, executor::World};
+use super::{Failure, Global, Result, config::Config, machine, remotes, terminal};
+use crate::driver::Blocking;
 
 pub struct Session {
     pub config: Config,
     pub is_json: bool,
     is_quiet: bool,
     has_colour: bool,
-    remote: Option<String>,
+    /// One that has no name in the configuration.
+    remote: Option<RemoteAccess>,
     /// Otherwise the command deals with them itself.
     pub is_interrupted_by_signals: bool,
     driver: Option<Blocking>,
@@ -46,14 +47,7 @@ impl Session {
 
     /// `remote` is a name from the configuration, an S3 address or a directory.
     pub fn use_remote(&mut self, remote: &str) -> Result {
-        let address = self.config.remotes.get(remote).map_or(remote, String::as_str);
-        self.remote = Some(match address.split_once("://") {
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") => format!("s3://{rest}"),
-            None if address.contains('/') || std::path::Path::new(address).is_dir() => {
-                machine::resolved(&super::config::absolute(address)?).to_string_lossy().into()
-            }
-            _ => return Err(format!("{address:?} is no remote; give s3://bucket/prefix, a directory such as ./shared, or a name from `remotes` in the config").into()),
-        });
+        self.remote = remotes::unnamed(&self.config, remote)?;
         Ok(())
     }
 
@@ -62,14 +56,13 @@ impl Session {
         let driver = match self.driver.take() {
             Some(driver) => driver,
             None => {
-                let (settings, world) = machine::assemble(&self.config, &["/".into()])?;
-                let world =
-                    self.remote.iter().try_fold(world, |world, address| with_remote(world, address))?;
+                let (mut settings, mut world) = machine::assemble(&self.config, &["/".into()])?;
+                remotes::attach(&self.config, self.remote.clone(), &mut settings, &mut world);
                 let driver = Blocking::new(
                     State::new(settings, machine::seed()?),
                     machine::executor(&self.config, world),
                 )
-                .solitary(self.remote.is_none());
+                .solitary();
                 if self.is_interrupted_by_signals {
                     driver.mailbox().post_signals()?;
                 }
@@ -165,17 +158,4 @@ impl Session {
     pub fn warn(&self, text: impl AsRef<str>) {
         let _ = writeln!(io::stderr(), "warning: {}", terminal::plain(text.as_ref()));
     }
-}
-
-#[cfg(feature = "object-storage")]
-fn with_remote(world: World, address: &str) -> Result<World> {
-    Ok(World {
-        disk: std::sync::Arc::new(crate::disk::WithRemote::new(world.disk.clone(), address)?),
-        ..world
-    })
-}
-
-#[cfg(not(feature = "object-storage"))]
-fn with_remote(_: World, _: &str) -> Result<World> {
-    Err("this cairn was built without the feature `object-storage`; install it with that feature to use a remote".into())
 }

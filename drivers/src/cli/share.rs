@@ -2,16 +2,11 @@
 
 use std::{env, path::PathBuf};
 
-use cairn_core::internal::{Choice, Import, Pull, Push, Transfer};
+use cairn_core::internal::{Choice, Import, Pull, Push, Transfer, brief::Carried};
 use clap::{Args, Subcommand};
 use yaml_rust2::YamlLoader;
 
-use super::{
-    Result, Session, about,
-    config::absolute,
-    files, machine, succeed_if,
-    terminal::{count, lines, size},
-};
+use super::{Result, Session, about, config::absolute, files, machine, succeed_if, terminal::lines};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -26,6 +21,9 @@ pub enum Command {
         /// Read and check all that the remote holds, and send again what is damaged or missing
         #[arg(long)]
         repair: bool,
+        /// Make a new remote an encrypted one, with the key in CAIRN_REMOTE_KEY, and refuse one that is not
+        #[arg(long)]
+        encrypt: bool,
     },
     /// Fetch stashes and histories from a remote
     #[command(after_help = "Example: cairn pull s3://bucket/cairn --stash latest")]
@@ -60,6 +58,7 @@ impl Cargo {
     fn choose(self, session: &mut Session) -> Result<Choice> {
         session.use_remote(&self.remote)?;
         Ok(Choice {
+            remote: self.remote,
             stashes: self.stashes,
             tags: self.tags,
             subjects: self.subjects,
@@ -71,9 +70,13 @@ impl Cargo {
 impl Command {
     pub fn run(self, session: &mut Session) -> Result {
         match self {
-            Self::Push { cargo, allow_secrets, repair } => {
-                let push =
-                    Push { choice: cargo.choose(session)?, allows_secrets: allow_secrets, repairs: repair };
+            Self::Push { cargo, allow_secrets, repair, encrypt } => {
+                let push = Push {
+                    choice: cargo.choose(session)?,
+                    allows_secrets: allow_secrets,
+                    repairs: repair,
+                    encrypts: encrypt,
+                };
                 session.run(push).and_then(|transfer| report(session, "Pushed", &transfer))
             }
             Self::Pull(cargo) => {
@@ -121,16 +124,7 @@ fn fcheap_vault() -> Result<PathBuf> {
     })
 }
 
-fn report(session: &Session, verb: &str, transfer: &Transfer) -> Result {
-    session.show(transfer, |transfer| lines(transfer.stashes.iter().chain(&transfer.relabelled)))?;
-    transfer.failed.iter().for_each(|failure| session.warn(format!("{}: {}", failure.what, failure.error)));
-    session.remark(format!(
-        "{} {} and {} ({}), and new labels for {}.",
-        if transfer.dry_run { "Dry run. It would carry" } else { verb },
-        count(transfer.stashes.len(), "stash"),
-        count(transfer.blobs, "blob"),
-        size(transfer.bytes),
-        transfer.relabelled.len()
-    ));
+fn report(session: &Session, verb: &'static str, transfer: &Transfer) -> Result {
+    session.tell_as(transfer, &Carried { verb, transfer })?;
     succeed_if(transfer.failed.is_empty())
 }

@@ -1,7 +1,6 @@
 //! The small interface that the executor has to a file system, and its two sides.
 
 mod real;
-#[cfg(feature = "object-storage")]
 mod remote;
 mod simulated;
 mod volume;
@@ -15,10 +14,11 @@ use cairn_core::{
 };
 
 #[cfg(feature = "object-storage")]
-pub use self::remote::WithRemote;
+pub use self::remote::s3;
 pub use self::{
     real::RealDisk,
     real::io_error,
+    remote::WithRemotes,
     simulated::{Quirks, SimulatedDisk},
 };
 

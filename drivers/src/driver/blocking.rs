@@ -21,10 +21,10 @@ impl Blocking {
         Self(Runner::new(state, executor, None))
     }
 
-    /// For commands that use no remote. It spares them a change of threads for most of their effects.
-    pub fn solitary(self, is_solitary: bool) -> Self {
+    /// For commands. It spares them a change of threads for most of their effects.
+    pub fn solitary(self) -> Self {
         let Self(mut runner) = self;
-        runner.is_solitary = is_solitary;
+        runner.is_solitary = true;
         Self(runner)
     }
 

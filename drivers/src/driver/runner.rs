@@ -78,7 +78,7 @@ pub struct Runner {
     bulk: Pool,
     pub mailbox: Mailbox,
     pub inputs: mpsc::Receiver<Input>,
-    /// Whether the engine has only one call, and only local disks.
+    /// Whether the engine has only one call.
     pub is_solitary: bool,
     unanswered: usize,
 }
@@ -114,7 +114,10 @@ impl Runner {
                     continue;
                 };
                 // Nothing else can happen until it is answered, so handing it to a thread would only add delay.
-                let is_all_there_is = self.is_solitary && self.unanswered == 1 && is_about_disk(&request);
+                let is_all_there_is = self.is_solitary
+                    && self.unanswered == 1
+                    && is_about_disk(&request)
+                    && !request.is_remote();
                 let (executor, mailbox) = (self.executor.clone(), self.mailbox.clone());
                 let answer = move || {
                     let answer = catch_unwind(AssertUnwindSafe(|| executor.perform(request)));

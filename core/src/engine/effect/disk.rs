@@ -17,11 +17,21 @@ pub enum Base {
     Root(usize),
     /// The system's directory for temporary files.
     Temp,
-    /// The object storage that a push or pull works with. It has only files, made by [`Change::Put`].
+    /// The object storage that a push or pull works with. It has only files, which appear whole or not at all.
     Remote,
     /// `/`, which is only read, and only to learn what git would ignore and to find runs that were spooled outside the store.
     #[doc(hidden)]
     Machine,
+    /// Like [`Self::Remote`]: the remote at this position in the configuration.
+    #[doc(hidden)]
+    NamedRemote(usize),
+}
+
+impl Base {
+    #[doc(hidden)]
+    pub fn is_remote(self) -> bool {
+        matches!(self, Self::Remote | Self::NamedRemote(_))
+    }
 }
 
 /// A path below a base. Drivers follow no symlink on the way, nor at its end.

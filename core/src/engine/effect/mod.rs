@@ -193,6 +193,25 @@ pub enum Lane {
 }
 
 impl Request {
+    /// Whether it goes to a remote. A batch is for one remote throughout, or for none.
+    #[doc(hidden)]
+    pub fn is_remote(&self) -> bool {
+        let place = match self {
+            Self::Names { directories: places }
+            | Self::List { directories: places }
+            | Self::Inspect { places } => places.first(),
+            Self::Read { spans } | Self::Work { spans, .. } => spans.first().map(|span| &span.place),
+            Self::Apply { changes } => match changes.first() {
+                Some(Change::Put { place, .. } | Change::Create { place, .. } | Change::Remove { place }) => {
+                    Some(place)
+                }
+                _ => None,
+            },
+            _ => None,
+        };
+        place.is_some_and(|place| place.base.is_remote())
+    }
+
     pub(crate) fn lane(&self) -> Lane {
         const FEW: usize = 4;
         let small = |spans: &[Span]| {
@@ -207,9 +226,7 @@ impl Request {
             {
                 Lane::Instant
             }
-            Self::Work { spans, .. } if spans.iter().any(|span| span.place.base == Base::Remote) => {
-                Lane::Waiting
-            }
+            _ if self.is_remote() => Lane::Waiting,
             Self::Work { .. } | Self::List { .. } | Self::ListBelow { .. } => Lane::Bulk,
             _ => Lane::Waiting,
         }

@@ -20,7 +20,8 @@ use crate::{
         passages::legible,
         reading::texts_of,
     },
-    stash::{Record, records},
+    stash::Record,
+    store::pack::Packs,
     timeline::runs,
 };
 
@@ -34,7 +35,7 @@ const DIGEST_BYTES: usize = 4096;
 const COMPETING_LOGS: usize = 16;
 
 pub enum Evidence {
-    Stash(Box<Record>),
+    Stash(Box<Record>, Packs),
     Run(runs::Kept),
     Blob(Blob),
     /// The command's.
@@ -96,13 +97,12 @@ impl Gathered {
         }
     }
 
-    async fn add_stash(&mut self, cx: &Context, record: &Record) -> Result<()> {
-        let packs = records::packs_of(cx, record).await?;
-        for (_, source) in library::contents(&packs, record).await? {
+    async fn add_stash(&mut self, packs: &Packs, record: &Record) -> Result<()> {
+        for (_, source) in library::contents(packs, record).await? {
             match source {
                 Source::Derived(text) => self.add_report(&legible(&text)),
                 Source::File { hash, .. } => {
-                    self.add_blob(cx, Blob::in_packs(&packs, hash).await?, REPORT_BYTES).await?
+                    self.add_blob(&packs.cx, Blob::in_packs(packs, hash).await?, REPORT_BYTES).await?
                 }
                 Source::Blob { .. } | Source::Owner => {}
             }
@@ -116,7 +116,7 @@ impl Evidence {
     pub async fn text(&self, cx: &Context) -> Result<String> {
         let mut gathered = Gathered::default();
         match self {
-            Self::Stash(record) => gathered.add_stash(cx, record).await?,
+            Self::Stash(record, packs) => gathered.add_stash(packs, record).await?,
             Self::Run(run) => gathered.add_blob(cx, run.output(cx).await?, DIGEST_BYTES).await?,
             Self::Blob(blob) => gathered.add_blob(cx, blob.clone(), REPORT_BYTES).await?,
             Self::Input => gathered.add_input(cx).await?,

@@ -99,7 +99,7 @@ impl Connect<'_> {
     }
 
     async fn is_flagged(&self, cx: &Context, codebase: &Codebase, query: &str) -> Result<bool> {
-        if let Some(Evidence::Stash(record)) = self.evidence
+        if let Some(Evidence::Stash(record, _)) = self.evidence
             && scan::stash_holds_secret(cx, record).await?
         {
             return Ok(true);

@@ -9,12 +9,15 @@ use alloc::{
 
 use bytes::Bytes;
 
-use super::{Pull, blame_remote};
+use super::Pull;
 use crate::{
     content::Blob,
     engine::{error::Error, hash::Hash},
     evo::{Document, LockedIndex, annotate},
-    share::{Choice, Remote, Result, ShareError, Transfer, ledger::Listed},
+    share::{
+        Choice, Result, ShareError, Transfer,
+        bundle::{Blobs, Listed},
+    },
     stash::Marks,
     store::{
         listing,
@@ -33,9 +36,9 @@ pub struct Group {
 }
 
 /// The blobs that are no revision, then each subject's revisions.
-pub fn groups(remote: &Remote, choice: &Choice) -> Result<Vec<Group>> {
+pub fn groups(remote: &Blobs, choice: &Choice) -> Result<Vec<Group>> {
     let mut by_subject: BTreeMap<Option<Hash>, Vec<Hash>> = BTreeMap::new();
-    remote.blobs.values().for_each(|listed| by_subject.entry(listed.subject).or_default().push(listed.name));
+    remote.listed.values().for_each(|listed| by_subject.entry(listed.subject).or_default().push(listed.name));
     if choice.is_everything() {
         let describe = |(subject, names): (Option<Hash>, Vec<Hash>)| Group {
             history: subject.map(|_| format!("the history of {}", names[0])),
@@ -55,7 +58,7 @@ pub fn groups(remote: &Remote, choice: &Choice) -> Result<Vec<Group>> {
 impl Pull<'_> {
     pub(super) async fn groups(
         &mut self,
-        remote: &Remote,
+        remote: &Blobs,
         mut groups: Vec<Group>,
         transfer: &mut Transfer,
     ) -> Result<()> {
@@ -73,7 +76,8 @@ impl Pull<'_> {
                 }
                 outcome => {
                     let what = history.unwrap_or_else(|| names[0].to_string());
-                    transfer.blobs += transfer.tolerate(what, outcome.map_err(blame_remote))?.unwrap_or(0);
+                    transfer.blobs +=
+                        transfer.tolerate(what, outcome.map_err(ShareError::blaming_remote))?.unwrap_or(0);
                 }
             }
         }
@@ -83,7 +87,7 @@ impl Pull<'_> {
     /// Fetches loose blobs and all that they name. Returns how many were new.
     async fn blobs(
         &mut self,
-        remote: &Remote,
+        remote: &Blobs,
         held: &mut BTreeSet<Hash>,
         mut level: Vec<Hash>,
     ) -> Result<usize> {
@@ -96,11 +100,11 @@ impl Pull<'_> {
         while !level.is_empty() {
             level.retain(|hash| !held.contains(hash) && seen.insert(*hash));
             let (loose, packed): (Vec<_>, Vec<_>) =
-                level.drain(..).partition(|hash| remote.blobs.contains_key(hash));
+                level.drain(..).partition(|hash| remote.listed.contains_key(hash));
             for hash in packed {
                 level.extend(marks.mark_unknown(&both, hash).await?.iter().flat_map(Document::hashes));
             }
-            let wanted = loose.iter().map(|name| remote.blobs[name]).map(|listed| Wanted {
+            let wanted = loose.iter().map(|name| remote.listed[name]).map(|listed| Wanted {
                 hash: listed.content,
                 size: 0,
                 note: listed,

@@ -6,16 +6,12 @@ mod objects;
 
 use alloc::collections::BTreeSet;
 
-use super::{Choice, Remote, Result, ShareError, Transfer, versions};
+use super::{Choice, Depth, ROUNDS, Remote, Result, ShareError, Transfer, versions};
 use crate::{
-    engine::{
-        effect::{Base, Change},
-        error::Error,
-        task::Context,
-    },
+    engine::{effect::Change, task::Context},
     snapshot::{
         scope::Scope,
-        tree::{Cursor, Selection, TreeError},
+        tree::{Cursor, Selection},
     },
     stash::{
         Marks, Record, StashError, audit::verify::Verified, catalogue::Catalogue, check_labels, records,
@@ -35,12 +31,32 @@ struct Pull<'a> {
 }
 
 pub async fn pull(cx: &Context, choice: &Choice) -> Result<Transfer> {
-    let remote = Remote::read_existing(cx).await?;
-    let chosen = choice.among(&remote.records)?;
-    let groups = blobs::groups(&remote, choice)?;
-    let mut pull = Pull::start(cx, choice.is_dry_run).await?;
-    let mut transfer = Transfer { dry_run: choice.is_dry_run, ..Transfer::default() };
-    remote.report_damage(&mut transfer);
+    let mut remote = Remote::open(cx, &choice.remote, Depth::Whole).await?.existing()?;
+    let mut transfer =
+        Transfer { dry_run: choice.is_dry_run, encrypted: remote.is_encrypted(), ..Transfer::default() };
+    for _ in 0..ROUNDS {
+        transfer.failed.clear();
+        pull_once(&remote, choice, &mut transfer).await?;
+        if transfer.failed.is_empty() || choice.is_dry_run {
+            break;
+        }
+        // A vacuum may have moved what could not be had.
+        let later = remote.reopen(Depth::Whole).await?;
+        if !later.has_moved_on_from(&remote) {
+            break;
+        }
+        remote = later;
+    }
+    Ok(transfer)
+}
+
+async fn pull_once(remote: &Remote, choice: &Choice, transfer: &mut Transfer) -> Result<()> {
+    let (cx, records, blobs) =
+        (&remote.storage.cx, remote.records(|_| true, usize::MAX)?, remote.blobs(|_| true)?);
+    let chosen = choice.among(&records).map_err(|error| remote.require_sound().err().unwrap_or(error))?;
+    let groups = blobs::groups(&blobs, choice)?;
+    let mut pull = Pull::start(remote, choice.is_dry_run).await?;
+    remote.report_damage(transfer);
     let here = BTreeSet::from_iter(records::ids(cx).await?);
     for (record, is_named) in chosen {
         if here.contains(&record.id) {
@@ -48,22 +64,26 @@ pub async fn pull(cx: &Context, choice: &Choice) -> Result<Transfer> {
                 transfer.relabelled.push(record.id.clone());
             }
         } else if (is_named || cx.inspect(&record.id.tombstone()).await?.is_none())
-            && transfer.tolerate(&record.id, pull.stash(record).await.map_err(blame_remote))?.is_some()
+            && transfer
+                .tolerate(&record.id, pull.stash(record).await.map_err(ShareError::blaming_remote))?
+                .is_some()
         {
             transfer.stashes.push(record.id.clone());
         }
     }
-    pull.groups(&remote, groups, &mut transfer).await?;
-    Ok(Transfer { bytes: pull.bytes, ..transfer })
+    pull.groups(&blobs, groups, transfer).await?;
+    transfer.bytes += pull.bytes;
+    Ok(())
 }
 
 /// Fetches again what is damaged here, as far as it is sound there.
-pub async fn mend(cx: &Context, damage: &Verified) -> Result<Transfer> {
-    let remote = Remote::read_existing(cx).await?;
-    let (mut pull, mut transfer) = (Pull::start(cx, false).await?, Transfer::default());
+pub async fn mend(cx: &Context, remote: &str, damage: &Verified) -> Result<Transfer> {
+    let remote = Remote::open(cx, remote, Depth::Whole).await?.existing()?;
+    let (records, blobs) = (remote.records(|_| true, usize::MAX)?, remote.blobs(|_| true)?);
+    let (mut pull, mut transfer) = (Pull::start(&remote, false).await?, Transfer::default());
     for id in damage.damaged_stashes.iter().map(|touched| &touched.stash_id).chain(&damage.damaged_records) {
         let mended = async {
-            match (records::read(cx, id).await, remote.records.iter().find(|record| record.id == *id)) {
+            match (records::read(cx, id).await, records.iter().find(|record| record.id == *id)) {
                 (Ok(record), _) => pull.tree(&record).await,
                 (Err(StashError::DamagedRecord(_)), Some(record)) => pull.stash(record).await,
                 (Err(error), _) => Err(error.into()),
@@ -78,7 +98,7 @@ pub async fn mend(cx: &Context, damage: &Verified) -> Result<Transfer> {
         let mended = async { pull.objects(&Marks::of(&both, &[snapshot.hash]).await?).await };
         transfer.tolerate(snapshot.hash, mended.await)?;
     }
-    for listed in damage.damaged_blobs.iter().filter_map(|name| remote.blobs.get(name)) {
+    for listed in damage.damaged_blobs.iter().filter_map(|name| blobs.listed.get(name)) {
         let both = Packs::open(cx).await?.backed_by(&pull.there);
         transfer.blobs +=
             transfer.tolerate(listed.name, pull.store_loose(&both, &[*listed]).await)?.map_or(0, |()| 1);
@@ -86,23 +106,10 @@ pub async fn mend(cx: &Context, damage: &Verified) -> Result<Transfer> {
     Ok(Transfer { bytes: pull.bytes, ..transfer })
 }
 
-/// What is damaged here is read from the remote instead, so a failure is the remote's.
-fn blame_remote(error: ShareError) -> ShareError {
-    match error {
-        ShareError::Stash(
-            StashError::Store(Error::Damaged(hash) | Error::ContentMissing(hash))
-            | StashError::Tree(TreeError::Unreadable {
-                cause: Error::Damaged(hash) | Error::ContentMissing(hash),
-                ..
-            }),
-        ) => ShareError::LostThere(hash),
-        other => other,
-    }
-}
-
 impl<'a> Pull<'a> {
-    async fn start(cx: &'a Context, is_dry_run: bool) -> Result<Self> {
-        let there = AllPacks::read(cx, Base::Remote).await.map_err(ShareError::Remote)?;
+    async fn start(remote: &'a Remote, is_dry_run: bool) -> Result<Self> {
+        let (cx, there) =
+            (&remote.storage.cx, AllPacks::of_remote(remote.storage.uncached(), remote.all_packs().await?.0));
         Ok(Self {
             cx,
             there,

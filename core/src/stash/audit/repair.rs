@@ -30,7 +30,7 @@ use crate::{
 /// A damaged loose blob or stash's record stays where it is, and is replaced when it is stored again.
 pub async fn repair(cx: &Context, damage: &Verified) -> Result<()> {
     let writing = Writing::begin(cx).await?;
-    let packs = AllPacks::read(cx, Base::Store).await?;
+    let packs = AllPacks::read(cx).await?;
     for block in &damage.new_blocks {
         packs.set_aside(*block).await;
     }

@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::{
     content::Blob,
     engine::{
-        effect::{Base, Compute, IoError, IoResult, Kind, Piece, Place},
+        effect::{Compute, IoError, IoResult, Kind, Piece, Place},
         error::Error,
         hash::{Hash, HashFunction},
         limits::INLINE_BYTES,
@@ -94,7 +94,7 @@ pub async fn verify(cx: &Context) -> Result<Verified> {
     let timelines = Holder::all(cx).await?;
     // A blob that this cannot read is reported below.
     let named = Named::find(cx).await.unwrap_or_default();
-    let packs = AllPacks::read(cx, Base::Store).await?;
+    let packs = AllPacks::read(cx).await?;
     let (blocks, pack_bytes) = damaged_blocks(&packs).await?;
     let mut report = Verified {
         blobs: blobs.len(),

@@ -7,12 +7,12 @@ use hashbrown::HashTable;
 use super::format::{Block, Frame, Index};
 use crate::{
     engine::{
-        effect::{Base, Compute, IoError, IoResult, Piece, Place, ask, only},
+        effect::{Base, Compute, IoError, IoResult, Piece, Place, only},
         hash::Hash,
         limits::KIB,
-        task::{Context, Window},
+        task::Window,
     },
-    store::layout,
+    store::{layout, storage::Storage},
 };
 
 /// This much of a pack's end is read first. It holds the whole index of a small one.
@@ -44,6 +44,16 @@ pub struct Pack {
 }
 
 impl Pack {
+    /// From its index alone, if that is the one which `name` is the hash of.
+    pub fn decode(base: Base, name: Hash, encoded: &[u8]) -> Option<Self> {
+        let index = Index::decode(name, encoded)?;
+        Some(Self {
+            base,
+            file: PackFile { name, size: index.end() + encoded.len() as u64, modified: 0 },
+            index,
+        })
+    }
+
     pub fn place(&self) -> Place {
         pack_file(self.base, self.file.name)
     }
@@ -133,8 +143,7 @@ fn table_key(hash: &Hash) -> u64 {
 impl Catalog {
     /// It takes from `earlier` the indexes that it has read, and is that one if nothing has changed.
     pub async fn of(
-        cx: &Context,
-        base: Base,
+        storage: &Storage,
         files: &[PackFile],
         earlier: &Rc<Self>,
         unreadable: &mut Unreadable,
@@ -145,25 +154,31 @@ impl Catalog {
         let known = BTreeMap::from_iter(earlier.packs.iter().map(|pack| (pack.file, pack)));
         let mut packs = Vec::from_iter(files.iter().filter_map(|file| known.get(file).copied().cloned()));
         let new = Vec::from_iter(files.iter().copied().filter(|file| !known.contains_key(file)));
-        unreadable.extend(read_indexes(cx, base, &new, |pack| packs.push(Rc::new(pack))).await?);
+        unreadable.extend(read_indexes(storage, &new, |pack| packs.push(Rc::new(pack))).await?);
         packs.sort_by_key(|pack| pack.file.name);
         Ok(Rc::new(Self::new(packs)))
     }
 
-    fn new(packs: Vec<Rc<Pack>>) -> Self {
-        let mut table = HashTable::with_capacity(packs.iter().map(|pack| pack.index.objects.len()).sum());
-        let mut blocks = Vec::new();
-        for (number, pack) in (0..).zip(&packs) {
-            let mut objects = 0..;
-            for (block, hashes) in pack.blocks() {
-                for (hash, object) in hashes.iter().zip(objects.by_ref()) {
-                    let slot = Slot { pack: number, object, block: blocks.len() as u32 };
-                    table.insert_unique(table_key(hash), slot, |slot| table_key(hash_at(&packs, slot)));
-                }
-                blocks.push(Rc::new(block));
-            }
+    pub fn new(packs: Vec<Rc<Pack>>) -> Self {
+        let table = HashTable::with_capacity(packs.iter().map(|pack| pack.index.objects.len()).sum());
+        let mut catalog = Self { packs: Vec::with_capacity(packs.len()), blocks: Vec::new(), table };
+        for pack in packs {
+            catalog.add(pack);
         }
-        Self { packs, blocks, table }
+        catalog
+    }
+
+    pub fn add(&mut self, pack: Rc<Pack>) {
+        let Self { packs, blocks, table } = self;
+        let (number, mut objects) = (packs.len() as u32, 0..);
+        packs.push(pack.clone());
+        for (block, hashes) in pack.blocks() {
+            for (hash, object) in hashes.iter().zip(objects.by_ref()) {
+                let slot = Slot { pack: number, object, block: blocks.len() as u32 };
+                table.insert_unique(table_key(hash), slot, |slot| table_key(hash_at(packs, slot)));
+            }
+            blocks.push(Rc::new(block));
+        }
     }
 
     pub fn packs(&self) -> &[Rc<Pack>] {
@@ -174,10 +189,17 @@ impl Catalog {
         self.table.len()
     }
 
+    fn slots(&self, hash: Hash) -> impl Iterator<Item = &Slot> {
+        self.table.iter_hash(table_key(&hash)).filter(move |slot| *hash_at(&self.packs, slot) == hash)
+    }
+
+    /// The earliest that has it.
+    pub fn pack_with(&self, hash: Hash) -> Option<&Rc<Pack>> {
+        self.slots(hash).map(|slot| slot.pack).min().map(|pack| &self.packs[pack as usize])
+    }
+
     pub fn copies(&self, hash: Hash) -> impl Iterator<Item = Location> {
-        let slots =
-            self.table.iter_hash(table_key(&hash)).filter(move |slot| *hash_at(&self.packs, slot) == hash);
-        slots.map(|slot| {
+        self.slots(hash).map(|slot| {
             let block = self.blocks[slot.block as usize].clone();
             let first = self.packs[slot.pack as usize].index.blocks[block.id.number as usize].objects.start;
             Location { block, position: slot.object - first as u32 }
@@ -191,11 +213,11 @@ fn hash_at<'a>(packs: &'a [Rc<Pack>], slot: &Slot) -> &'a Hash {
 
 /// Shows `visit` each pack whose index is sound, and returns the others.
 pub async fn read_indexes(
-    cx: &Context,
-    base: Base,
+    storage: &Storage,
     files: &[PackFile],
     mut visit: impl FnMut(Pack),
 ) -> IoResult<Unreadable> {
+    let base = storage.base;
     let end = |file: &PackFile, length| {
         pack_file(base, file.name).span(file.size.saturating_sub(length as u64), length)
     };
@@ -205,8 +227,7 @@ pub async fn read_indexes(
         failed => _ = unreadable.insert(file.name, failed.err()),
     };
     for batch in files.chunks(TAILS_AT_ONCE) {
-        let tails =
-            cx.ask(ask::Read { spans: batch.iter().map(|file| end(file, TAIL_BYTES)).collect() }).await?;
+        let tails = storage.read(batch.iter().map(|file| end(file, TAIL_BYTES)).collect()).await?;
         for (file, tail) in batch.iter().zip(tails) {
             match tail.map(|tail| (Index::length(&tail.bytes), tail.bytes)) {
                 Ok((Some(length), tail)) if length > tail.len() => long.push((*file, length)),
@@ -217,10 +238,11 @@ pub async fn read_indexes(
             }
         }
     }
-    let (mut window, mut long) = (Window::new(cx), long.into_iter());
+    let (mut window, mut long) = (Window::new(&storage.cx), long.into_iter());
     let mut start = || {
-        long.next()
-            .map(|(file, length)| (file, cx.work(Vec::from([end(&file, length)]), DecodeIndex(file.name))))
+        long.next().map(|(file, length)| {
+            (file, storage.work(Vec::from([end(&file, length)]), DecodeIndex(file.name)))
+        })
     };
     while let Some((file, index)) = window.pull(&mut start).await? {
         take(file, index);

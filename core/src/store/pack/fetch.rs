@@ -10,14 +10,14 @@ use core::cell::Cell;
 use super::{
     Fault, Packs,
     catalog::{BlockId, Location},
-    format::{Frame, Object, decode_block, decode_some},
+    format::Object,
     reader::Located,
+    unpack::{Unpack, UnpackAll, Unpacking, pick},
 };
 use crate::engine::{
-    effect::{Compute, IoResult, Piece, only},
+    effect::{IoError, IoResult, only},
     hash::Hash,
     limits::MIB,
-    task::Pending,
 };
 
 pub type Fetched = Result<Object, Fault>;
@@ -55,8 +55,8 @@ enum Reuse {
 
 enum Source {
     /// Only the wanted objects, checked by the worker.
-    Some(Pending<Result<Vec<Object>, Fault>>),
-    All(Pending<Result<Vec<Object>, Fault>>, usize),
+    Some(Unpacking<Unpack>),
+    All(Unpacking<UnpackAll>, usize),
     Recent(Rc<[Object]>),
 }
 
@@ -102,16 +102,16 @@ impl Fetch {
     }
 
     fn source(&self, Location { block, .. }: &Location, wanted: &[(u32, usize)]) -> Source {
-        let (cx, size) = (&self.packs.cx, block.frame.plain_length as usize);
+        let size = block.frame.plain_length as usize;
         if let Some(objects) = self.packs.shared.recent.borrow().get(block.id) {
             return Source::Recent(objects);
         }
         if self.reuse == Reuse::Likely && size <= RECENT_BLOCK_BYTES {
-            return Source::All(cx.work(Vec::from([block.span()]), UnpackAll(block.frame)), size);
+            return Source::All(Unpacking::start(&self.packs, block, UnpackAll(block.frame)), size);
         }
         let wanted = wanted.iter().map(|(position, at)| (*position as usize, self.hashes[*at])).collect();
         let unpack = Unpack { frame: block.frame, objects: block.objects as usize, wanted };
-        Source::Some(cx.work(Vec::from([block.span()]), unpack))
+        Source::Some(Unpacking::start(&self.packs, block, unpack))
     }
 
     /// Item for item. It turns to other copies where a block fails.
@@ -119,9 +119,9 @@ impl Fetch {
         while let Some(BlockRead { id, wanted, source }) = self.reads.pop() {
             let positions = wanted.iter().map(|(position, at)| (*position as usize, self.hashes[*at]));
             let objects = match source {
-                Source::Some(objects) => objects.await?,
+                Source::Some(objects) => objects.finish(&self.packs.cx).await?,
                 Source::Recent(all) => pick(&all, positions),
-                Source::All(all, size) => all.await?.and_then(|all| {
+                Source::All(all, size) => all.finish(&self.packs.cx).await?.and_then(|all| {
                     let objects = pick(&all, positions);
                     self.packs.shared.recent.borrow_mut().add(id, size, all.into());
                     objects
@@ -145,52 +145,12 @@ impl Fetch {
         if fault == Fault::Damaged {
             self.packs.set_aside(block).await;
         }
+        let is_lost = matches!(fault, Fault::Damaged | Fault::Unreadable(IoError::NotFound));
+        let fault = if is_lost && block.base.is_remote() { Fault::LostOnRemote } else { fault };
         self.packs.shared.failed.borrow_mut().insert(block, fault);
         let located = self.packs.locate(&Vec::from_iter(wanted.iter().map(|at| self.hashes[*at]))).await?;
         self.start(located.into_iter().zip(wanted));
         Ok(())
-    }
-}
-
-fn pick(all: &[Object], wanted: impl Iterator<Item = (usize, Hash)>) -> Result<Vec<Object>, Fault> {
-    let checked = |(position, hash): (usize, Hash)| {
-        all.get(position).filter(|object| object.name() == Some(hash)).cloned()
-    };
-    wanted.map(checked).collect::<Option<_>>().ok_or(Fault::Damaged)
-}
-
-#[derive(Debug)]
-struct UnpackAll(Frame);
-
-impl Compute for UnpackAll {
-    type Output = Result<Vec<Object>, Fault>;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        decode_block(self.0, &only(pieces).map_err(Fault::Unreadable)?.bytes).ok_or(Fault::Damaged)
-    }
-}
-
-/// Decompresses a block, and checks the objects wanted from it. They ascend by position.
-#[derive(Debug)]
-pub(super) struct Unpack {
-    pub frame: Frame,
-    pub objects: usize,
-    pub wanted: Vec<(usize, Hash)>,
-}
-
-impl Compute for Unpack {
-    type Output = Result<Vec<Object>, Fault>;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        let stored = only(pieces).map_err(Fault::Unreadable)?.bytes;
-        let mut positions = Vec::from_iter(self.wanted.iter().map(|(position, _)| *position));
-        positions.dedup();
-        if 2 * positions.len() > self.objects {
-            return pick(&decode_block(self.frame, &stored).ok_or(Fault::Damaged)?, self.wanted.into_iter());
-        }
-        let some = decode_some(self.frame, &stored, &positions).ok_or(Fault::Damaged)?;
-        let among_some = |(position, hash)| (positions.partition_point(|other| *other < position), hash);
-        pick(&some, self.wanted.iter().copied().map(among_some))
     }
 }
 

@@ -134,6 +134,13 @@ pub fn encode_block(objects: &[Object], compression: Compression) -> (Frame, Byt
     (Frame::of(&stored, plain.len()), stored.into())
 }
 
+/// A block with no objects. It gives a pack a name that no other will ever have.
+pub fn encode_salt(random: &[u8]) -> (Frame, Bytes) {
+    let plain = [&0u32.to_le_bytes(), random].concat();
+    let stored = zstd::bulk::compress(&plain, ZSTD_LEVEL).expect("zstd compresses any bytes");
+    (Frame::of(&stored, plain.len()), stored.into())
+}
+
 /// No writer puts more into one block.
 const BLOCK_MAX_OBJECTS: usize = MIB;
 

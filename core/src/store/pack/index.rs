@@ -12,10 +12,10 @@ use super::{
 };
 use crate::{
     engine::{
-        effect::{Base, Change, IoResult},
+        effect::{Change, IoResult},
         task::Context,
     },
-    store::{layout, make_directory},
+    store::{layout, make_directory, storage::Storage},
 };
 
 /// A segment is made in memory, at 28 bytes an object.
@@ -39,12 +39,12 @@ pub enum Stale {
 }
 
 pub async fn erase(cx: &Context) -> IoResult<()> {
-    let segments = Files::list(cx, Base::Store).await?.segments.into_iter();
+    let segments = Files::list(cx).await?.segments.into_iter();
     cx.apply(Vec::from_iter(segments.map(|(place, _)| Change::Remove { place }))).await
 }
 
 pub async fn update(cx: &Context, stale: Stale) -> IoResult<()> {
-    let files = Files::list(cx, Base::Store).await?;
+    let files = Files::list(cx).await?;
     let (covers, mut uncovered) = files.cover(cx, &[]).await?;
     let is_worth_keeping = |cover: &Cover| match stale {
         Stale::Tolerated => 2 * cover.object_count() > cover.segment.object_count(),
@@ -85,7 +85,7 @@ async fn add(cx: &Context, builder: &mut SegmentBuilder, packs: &[PackFile]) -> 
         if builder.len() >= SEGMENT_OBJECTS {
             write(cx, core::mem::take(builder)).await?;
         }
-        read_indexes(cx, Base::Store, batch, |pack| builder.add(&pack)).await?;
+        read_indexes(&Storage::local(cx), batch, |pack| builder.add(&pack)).await?;
     }
     Ok(())
 }

@@ -14,12 +14,12 @@ use super::{
 };
 use crate::{
     engine::{
-        effect::{Base, Change, LockMode},
+        effect::{Change, LockMode},
         error::Result,
         limits::{KIB, MIB},
         task::{Context, Held},
     },
-    store::{Lock, Writing},
+    store::{Lock, Writing, storage::Storage},
 };
 
 /// A merge is worth a process at this many packs, or at fewer that have [`WORTHWHILE_BYTES`] between them.
@@ -62,7 +62,7 @@ fn choose(files: &Files, worthwhile_packs: usize) -> Vec<PackFile> {
 
 /// How many packs a merge would take now.
 pub async fn due_packs(cx: &Context) -> Result<usize> {
-    Ok(choose(&Files::list(cx, Base::Store).await?, cx.tuning().batch(WORTHWHILE_PACKS)).len())
+    Ok(choose(&Files::list(cx).await?, cx.tuning().batch(WORTHWHILE_PACKS)).len())
 }
 
 /// Returns whether it removed any packs. It waits for `patience` until nobody else uses the store.
@@ -81,7 +81,7 @@ pub async fn merge(cx: &Context, _collector: &Held, patience: Duration) -> Resul
 async fn copy(cx: &Context) -> Result<Vec<Change>> {
     let (writing, packs) = (Writing::begin(cx).await?, Packs::open(cx).await?);
     let (chosen, mut sources) = (choose(&packs.view.files, cx.tuning().batch(WORTHWHILE_PACKS)), Vec::new());
-    read_indexes(cx, Base::Store, &chosen, |pack| sources.push(Rc::new(pack))).await?;
+    read_indexes(&Storage::local(cx), &chosen, |pack| sources.push(Rc::new(pack))).await?;
     if sources.len() < 2 {
         return Ok(Vec::new());
     }

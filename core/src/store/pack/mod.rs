@@ -14,6 +14,7 @@ mod regroup;
 mod repack;
 mod segment;
 mod sink;
+mod unpack;
 mod uploader;
 pub mod verify;
 mod view;
@@ -21,7 +22,7 @@ mod writer;
 
 pub use self::{
     batches::Batch,
-    catalog::{BlockId, HashSet, Pack, pack_file},
+    catalog::{BlockId, HashSet, Pack, PackFile, pack_directory, pack_file, read_indexes},
     content::{Chunks, Content, Position, Seek},
     fetch::{Fetch, Stream, Wanted},
     format::{Form, Object, Role},

@@ -25,7 +25,7 @@ use crate::{
         hash::Hash,
         task::Context,
     },
-    store::{Reading, layout},
+    store::{Reading, layout, storage::Storage},
 };
 
 /// Why an object could not be had.
@@ -33,6 +33,8 @@ use crate::{
 pub enum Fault {
     Missing,
     Damaged,
+    /// Damaged or missing there.
+    LostOnRemote,
     Unreadable(IoError),
 }
 
@@ -41,6 +43,7 @@ impl Fault {
         match self {
             Self::Missing => Error::ContentMissing(hash),
             Self::Damaged => Error::Damaged(hash),
+            Self::LostOnRemote => Error::LostOnRemote(hash),
             Self::Unreadable(error) => Error::Unreadable(hash, error),
         }
     }
@@ -53,8 +56,8 @@ pub type Located = core::result::Result<Location, Fault>;
 pub struct Packs {
     pub cx: Context,
     pub(super) view: Rc<View>,
-    /// A remote, for what these lack.
-    backing: Option<Rc<View>>,
+    /// Remotes, for what these lack.
+    backing: Vec<Rc<View>>,
     pub(super) shared: Rc<PerOperation>,
 }
 
@@ -85,7 +88,7 @@ impl Packs {
 
     fn new(cx: &Context, view: View, reading: Option<Reading>) -> Self {
         let shared = Rc::new(PerOperation { reading: reading.into(), ..PerOperation::default() });
-        Self { cx: cx.clone(), view: Rc::new(view), backing: None, shared }
+        Self { cx: cx.clone(), view: Rc::new(view), backing: Vec::new(), shared }
     }
 
     /// It changes when damage is found or mended.
@@ -103,7 +106,14 @@ impl Packs {
     }
 
     pub fn backed_by(&self, remote: &Self) -> Self {
-        Self { backing: Some(remote.view.clone()), ..self.clone() }
+        let mut both = self.clone();
+        both.backing.push(remote.view.clone());
+        both
+    }
+
+    pub(super) fn storage_of(&self, block: BlockId) -> &Storage {
+        let mut storages = self.views().map(|view| &view.storage);
+        storages.find(|storage| storage.base == block.base).unwrap_or(&self.view.storage)
     }
 
     fn views(&self) -> impl Iterator<Item = &View> {
@@ -185,7 +195,7 @@ impl Packs {
 
     /// Notes the damage for every process, so that the next save of this content heals it.
     pub async fn set_aside(&self, block: BlockId) {
-        let Some(view) = self.views().find(|view| view.base == block.base) else { return };
+        let Some(view) = self.views().find(|view| view.storage.base == block.base) else { return };
         let is_new = !self.cx.settings().read_only && view.set_aside.borrow_mut().insert(block);
         if is_new && block.base == Base::Store {
             let note =
@@ -207,19 +217,22 @@ pub struct Estimate {
     pub stored_bytes: u64,
 }
 
-/// Every pack with its own index in memory, for work on a whole store or remote. The caller holds the store's lock.
-/// Nothing is ever removed from a remote.
+/// Every pack with its own index in memory, for work on a whole store or remote. For a store, the caller holds its lock.
 #[derive(Clone)]
 pub struct AllPacks(Packs);
 
 impl AllPacks {
-    pub async fn read(cx: &Context, base: Base) -> IoResult<Self> {
-        Ok(Self(Packs::new(cx, View::of_own_indexes(cx, base, &Rc::default()).await?, None)))
+    pub async fn read(cx: &Context) -> IoResult<Self> {
+        Ok(Self(Packs::new(cx, View::of_own_indexes(cx, &Rc::default()).await?, None)))
+    }
+
+    pub fn of_remote(storage: Storage, packs: Vec<Rc<Pack>>) -> Self {
+        Self(Packs::new(&storage.cx.clone(), View::of_remote(storage, packs), None))
     }
 
     /// The packs as they are by now. It reads only the new indexes.
     pub async fn again(&self) -> IoResult<Self> {
-        let view = View::of_own_indexes(&self.cx, self.view.base, &self.view.catalog).await?;
+        let view = View::of_own_indexes(&self.cx, &self.view.catalog).await?;
         Ok(Self(Packs::new(&self.cx, view, None)))
     }
 
@@ -234,11 +247,6 @@ impl AllPacks {
     /// The blocks that have a copy of it.
     pub fn blocks_with(&self, hash: Hash) -> impl Iterator<Item = BlockId> {
         self.view.catalog.copies(hash).map(|copy| copy.block.id)
-    }
-
-    /// Whether it has a copy that is not known to be damaged.
-    pub fn holds(&self, hash: Hash) -> bool {
-        self.blocks_with(hash).any(|block| !self.is_set_aside(&block))
     }
 }
 

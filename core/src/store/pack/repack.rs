@@ -8,9 +8,9 @@ use super::{
     Fault, Form, HashSet, Pack, PackWriter, Role, Sink,
     blocks::MadeBlock,
     catalog::StoredBlock,
-    fetch::Unpack,
     format::{Frame, Object, is_tree},
     regroup::{Regroup, is_full},
+    unpack::{OverBytes, Unpack},
 };
 use crate::engine::{
     effect::{Compute, IoResult, Piece, only},
@@ -47,7 +47,9 @@ pub async fn repack(
         };
         match copied {
             Err(Fault::Unreadable(error)) => return Err(error),
-            Err(Fault::Damaged | Fault::Missing) => copier.writer.packs().set_aside(block.id).await,
+            Err(Fault::Damaged | Fault::Missing | Fault::LostOnRemote) => {
+                copier.writer.packs().set_aside(block.id).await
+            }
             Ok(()) => {}
         }
         done += u64::from(block.frame.stored_length);
@@ -78,7 +80,7 @@ impl Copier<'_, '_> {
             self.writer.append(MadeBlock { hashes: hashes.into(), frame: block.frame, stored }).await?;
         } else {
             let unpack = Unpack { frame: block.frame, objects: hashes.len(), wanted: wanted.clone() };
-            match self.writer.packs().cx.compute(UnpackRead { unpack, stored }).await? {
+            match self.writer.packs().cx.compute(OverBytes { job: unpack, stored }).await? {
                 Ok(objects) => {
                     self.add_to_pool(wanted.iter().map(|(_, hash)| *hash).zip(objects).collect()).await?
                 }
@@ -122,19 +124,5 @@ impl Compute for Check {
     fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
         let stored = only(pieces).map_err(Fault::Unreadable)?.bytes;
         if self.0.matches(&stored) { Ok(stored) } else { Err(Fault::Damaged) }
-    }
-}
-
-#[derive(Debug)]
-struct UnpackRead {
-    unpack: Unpack,
-    stored: Bytes,
-}
-
-impl Compute for UnpackRead {
-    type Output = Result<Vec<Object>, Fault>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        self.unpack.run(Vec::from([Ok(Piece { bytes: self.stored, stamp: Default::default() })]))
     }
 }

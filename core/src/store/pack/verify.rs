@@ -23,7 +23,9 @@ pub async fn damaged_blocks(packs: &AllPacks) -> Result<(Vec<BlockId>, u64)> {
         let (block, hashes) = blocks.next()?;
         Some((
             block,
-            cx.work(Vec::from([block.span()]), CheckBlock { frame: block.frame, hashes: hashes.into() }),
+            packs
+                .storage_of(block.id)
+                .work(Vec::from([block.span()]), CheckBlock { frame: block.frame, hashes: hashes.into() }),
         ))
     };
     let (mut window, mut damaged) = (Window::new(cx), Vec::new());

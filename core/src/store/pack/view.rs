@@ -11,7 +11,7 @@ use alloc::{
 use core::{cell::RefCell, cmp::Reverse, ops::RangeInclusive};
 
 use super::{
-    catalog::{BlockId, Catalog, Location, Pack, PackFile, Unreadable, pack_directory, read_indexes},
+    catalog::{BlockId, Catalog, Location, Pack, PackFile, Unreadable, read_indexes},
     segment::{Room, Segment, header_offset},
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
         limits::MIB,
         task::{Context, Turns},
     },
-    store::layout,
+    store::{layout, storage::Storage},
 };
 
 /// Pages of the index that an engine keeps in memory: those of about a million objects.
@@ -39,11 +39,8 @@ pub struct Files {
 }
 
 impl Files {
-    pub async fn list(cx: &Context, base: Base) -> IoResult<Self> {
-        let mut directories = Vec::from([pack_directory(base)]);
-        if base == Base::Store {
-            directories.push(layout::pack_index());
-        }
+    pub async fn list(cx: &Context) -> IoResult<Self> {
+        let (base, directories) = (Base::Store, Vec::from([layout::packs(), layout::pack_index()]));
         let (mut listings, mut files) =
             (cx.ask(ask::List { directories }).await?.into_iter(), Self::default());
         for (name, Stat { stamp, .. }) in
@@ -136,7 +133,7 @@ pub struct LastView {
 pub type Visit<'a> = dyn FnMut(usize, &dyn Fn() -> Location) + 'a;
 
 pub struct View {
-    pub base: Base,
+    pub storage: Storage,
     pub files: Files,
     /// The packs that no segment covers.
     pub catalog: Rc<Catalog>,
@@ -152,33 +149,37 @@ impl View {
     pub async fn through_index(cx: &Context) -> IoResult<Self> {
         let last = &cx.caches().packs;
         let _turn = cx.take_turn(&last.turns).await?;
-        let (files, (catalog, segments)) = (Files::list(cx, Base::Store).await?, last.parts.borrow().clone());
+        let (files, (catalog, segments)) = (Files::list(cx).await?, last.parts.borrow().clone());
         let (mut covers, uncovered) = files.cover(cx, &segments).await?;
         covers.retain(|cover| cover.packs().next().is_some());
-        let view = Self::reading(cx, Base::Store, files, &uncovered, &catalog).await?;
+        let view = Self::reading(cx, files, &uncovered, &catalog).await?;
         last.parts
             .replace((view.catalog.clone(), covers.iter().map(|cover| cover.segment.clone()).collect()));
         Ok(Self { covers: Some(covers), ..view })
     }
 
     /// It takes nothing from a cache.
-    pub async fn of_own_indexes(cx: &Context, base: Base, earlier: &Rc<Catalog>) -> IoResult<Self> {
-        let files = Files::list(cx, base).await?;
+    pub async fn of_own_indexes(cx: &Context, earlier: &Rc<Catalog>) -> IoResult<Self> {
+        let files = Files::list(cx).await?;
         let all = files.packs.clone();
-        Self::reading(cx, base, files, &all, earlier).await
+        Self::reading(cx, files, &all, earlier).await
+    }
+
+    pub fn of_remote(storage: Storage, packs: Vec<Rc<Pack>>) -> Self {
+        let (files, unreadable, set_aside) = Default::default();
+        Self { storage, files, catalog: Rc::new(Catalog::new(packs)), covers: None, unreadable, set_aside }
     }
 
     async fn reading(
         cx: &Context,
-        base: Base,
         files: Files,
         packs: &[PackFile],
         earlier: &Rc<Catalog>,
     ) -> IoResult<Self> {
-        let mut unreadable = Unreadable::new();
-        let catalog = Catalog::of(cx, base, packs, earlier, &mut unreadable).await?;
+        let (storage, mut unreadable) = (Storage::local(cx), Unreadable::new());
+        let catalog = Catalog::of(&storage, packs, earlier, &mut unreadable).await?;
         let set_aside = RefCell::new(files.set_aside.clone());
-        Ok(Self { base, files, catalog, covers: None, unreadable: unreadable.into(), set_aside })
+        Ok(Self { storage, files, catalog, covers: None, unreadable: unreadable.into(), set_aside })
     }
 
     /// The packs and the objects that the index lacks, if it is used.
@@ -225,7 +226,7 @@ impl View {
         let mut search =
             |pack: &Pack| found.extend(pack.index.objects.iter().filter(|hash| range.contains(hash)));
         self.catalog.packs().iter().for_each(|pack| search(pack));
-        read_indexes(cx, self.base, &files, |pack| search(&pack)).await?;
+        read_indexes(&self.storage, &files, |pack| search(&pack)).await?;
         Ok(found)
     }
 
@@ -258,7 +259,7 @@ impl View {
     async fn fall_back(&self, cx: &Context, cover: &Cover) -> IoResult<()> {
         let (packs, mut unreadable) =
             (Vec::from_iter(cover.packs().map(|(pack, _)| pack)), Unreadable::new());
-        let catalog = Catalog::of(cx, self.base, &packs, &Rc::default(), &mut unreadable).await?;
+        let catalog = Catalog::of(&self.storage, &packs, &Rc::default(), &mut unreadable).await?;
         cover.fallback.replace(Some(catalog));
         self.unreadable.borrow_mut().append(&mut unreadable);
         if !cx.settings().read_only {

@@ -41,7 +41,7 @@ const TOOLS: [Daily; 16] = [
         purpose: "Snapshot a file or directory as a stash, before a risky edit or to keep evidence. Unchanged content is free.",
         arguments: &[("path", ""), ("name", ""), ("tags", ""), ("gitignore", "Only what git sees"), ("ttl", "Such as 7d")],
     },
-    Daily { name: "fcheap_list", purpose: "List stashes, newest first.", arguments: &[("tag", ""), ("tool", ""), ("since", "Such as 24h"), ("cursor", "")] },
+    Daily { name: "fcheap_list", purpose: "List stashes, newest first.", arguments: &[("tag", ""), ("tool", ""), ("since", "Such as 24h"), ("remote", ""), ("cursor", "")] },
     Daily { name: "fcheap_info", purpose: "List a stash's files.", arguments: &[("stash_id", ""), ("prefix", ""), ("cursor", "")] },
     Daily {
         name: "fcheap_restore",
@@ -88,8 +88,8 @@ impl Daily {
             property.extend((!hint.is_empty()).then(|| ("description".into(), (*hint).into())));
             ((*name).into(), property.into())
         };
-        let mut narrow =
-            json!({ "type": "object", "properties": Map::from_iter(self.arguments.iter().map(property)) });
+        let is_offered = |(name, _): &&(&str, &str)| schema["properties"].get(name).is_some();
+        let mut narrow = json!({ "type": "object", "properties": Map::from_iter(self.arguments.iter().filter(is_offered).map(property)) });
         if let Some(required) = schema.get("required") {
             narrow["required"] = required.clone();
         }

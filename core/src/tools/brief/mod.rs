@@ -4,6 +4,7 @@ mod blobs;
 pub mod daily;
 mod diffs;
 mod housekeeping;
+mod remote;
 mod revisions;
 mod search;
 mod stashes;
@@ -20,6 +21,7 @@ use core::fmt::Display;
 use jiff::Timestamp;
 
 pub use self::{
+    remote::Carried,
     turns::describe_gap,
     words::{count, escape, one_line, plain, size, word},
 };

@@ -24,8 +24,8 @@ use crate::{
     },
     snapshot::directory::{self, Located},
     stash::StashId,
-    timeline::{runs, stand_in},
-    tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
+    timeline::runs,
+    tools::{Hints, Named, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
 /// Find the files, lines and functions most likely at fault for some evidence: a bug report, a log,
@@ -98,14 +98,14 @@ impl Connect {
         if let Some(run) = runs::named(cx, &self.stash_id).await? {
             return Ok((Some(run.id().to_string().try_into()?), Some(Evidence::Run(run))));
         }
-        match stand_in::named(cx, &self.stash_id).await {
-            Ok(record) => Ok((Some(record.id.clone()), Some(Evidence::Stash(record.into())))),
+        match Named::open(cx, &self.stash_id).await {
+            Ok((record, packs)) => Ok((Some(record.id.clone()), Some(Evidence::Stash(record.into(), packs)))),
             Err(_) if self.has_input => Ok((None, Some(Evidence::Input))),
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let hash = argument::hash(cx, &self.stash_id).await.map_err(|_| error)?;
                 Ok((None, Some(Evidence::Blob(Blob::require(cx, hash).await?))))
             }
-            Err(error) => Err(error.into()),
+            Err(error) => Err(error),
         }
     }
 
@@ -142,6 +142,10 @@ impl Operation for Connect {
             Some(evidence) => evidence.text(cx).await?,
             None => self.query.trim().into(),
         };
+        // The codebase may take long to index, and the collector must not wait for that.
+        if let Some(Evidence::Stash(_, packs)) = &evidence {
+            packs.unlock();
+        }
         let query = Query { text: &text, limit: argument::hits(self.limit, 10), mode: self.mode };
         let connect = connect::Connect {
             stash_id: stash_id.clone(),

@@ -14,13 +14,12 @@ use crate::{
         tree::{Difference, Node},
     },
     stash::{
-        Record, StashError,
+        StashError,
         compare::{self, Comparison},
         versions::{Binaries, Cursor, FileChange, LeftOut, LineCounts, PatchPage, Side, renames},
     },
     store::pack::Packs,
-    timeline::stand_in,
-    tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
+    tools::{Hints, Named, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
 /// Compare a stash with a directory, or with another stash. Use it to see what changed since a
@@ -149,7 +148,7 @@ impl Tool for Diff {
 
 /// What the stash is set beside.
 enum Other {
-    Stash(Box<Record>),
+    Stash(Box<Named>),
     Directory(Located),
 }
 
@@ -158,14 +157,19 @@ impl Operation for Diff {
 
     async fn run(self, cx: &Context) -> Result<Compared, ToolError> {
         let start = argument::cursor(&self.cursor, Cursor::parse)?;
-        let ((record, other), packs) = Packs::after(cx, self.sides(cx)).await?;
+        let ((named, other), packs) = Packs::after(cx, self.sides(cx)).await?;
+        let (record, mut packs) = (&named.record, named.back(packs));
         let selection = argument::selection(self.paths.clone())?;
         let (Comparison { differences, unchanged, left_out }, side) = match other {
             Other::Stash(other) => {
-                (compare::with_stash(&packs, [&record, &other], selection).await?, Side::Packs(packs.clone()))
+                packs = other.back(packs);
+                (
+                    compare::with_stash(&packs, [record, &other.record], selection).await?,
+                    Side::Packs(packs.clone()),
+                )
             }
             Other::Directory(target) => (
-                compare::with_directory(&packs, &record, &target, selection).await?,
+                compare::with_directory(&packs, record, &target, selection).await?,
                 Side::Directory(target.place),
             ),
         };
@@ -181,17 +185,17 @@ impl Operation for Diff {
 }
 
 impl Diff {
-    async fn sides(&self, cx: &Context) -> Result<(Record, Other), ToolError> {
+    async fn sides(&self, cx: &Context) -> Result<(Named, Other), ToolError> {
         match (self.target_dir.as_str(), self.other_stash_id.as_str()) {
             ("", "") => Err(ToolError::invalid_arguments(EITHER)),
             ("", other) => Ok((
-                stand_in::named(cx, &self.stash_id).await?,
-                Other::Stash(stand_in::named(cx, other).await?.into()),
+                Named::find(cx, &self.stash_id, None).await?,
+                Other::Stash(Named::find(cx, other, None).await?.into()),
             )),
             (directory, "") => {
                 let target = directory::locate(cx, directory).await.and_then(Located::directory);
-                let record = stand_in::named_for(cx, &self.stash_id, target.as_ref().ok()).await?;
-                Ok((record, Other::Directory(target?)))
+                let named = Named::find(cx, &self.stash_id, target.as_ref().ok()).await?;
+                Ok((named, Other::Directory(target?)))
             }
             _ => Err(ToolError::invalid_arguments(EITHER)),
         }

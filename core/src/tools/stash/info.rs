@@ -18,10 +18,12 @@ use crate::{
         task::{Access, Caller, Context, Domain},
     },
     snapshot::tree::{self, Selection},
-    stash::StashError,
+    stash::{Record, StashError},
     store::pack::Packs,
     timeline::{TimelineError, stand_in},
-    tools::{Contents, Hints, Operation, Reply, Resource, Tool, ToolError, argument},
+    tools::{
+        Contents, Hints, Named, Operation, Reply, Resource, Tool, ToolError, argument, declaration::World,
+    },
 };
 
 /// Show a stash's metadata and its files, each with a hash that cas_read takes, a page at a time.
@@ -41,7 +43,7 @@ impl Reply for Manifest {}
 
 impl Tool for Info {
     const NAME: &str = "fcheap_info";
-    const HINTS: Hints = Hints::READS;
+    const HINTS: Hints = Hints::READS.reaching(World::OpenWithRemote);
     const ACCESS: Access = Access::NONE.reads(Domain::NamedStash).reads(Domain::Labels);
 }
 
@@ -50,21 +52,27 @@ impl Operation for Info {
 
     async fn run(self, cx: &Context) -> Result<Manifest, ToolError> {
         let skipped = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
-        Ok(describe(cx, &self.stash_id, &unspell(self.prefix.trim_start_matches("./")), skipped).await?)
+        let (record, packs) = Named::open(cx, &self.stash_id).await?;
+        Ok(describe(record, &packs, &unspell(self.prefix.trim_start_matches("./")), skipped).await?)
     }
 }
 
-async fn describe(cx: &Context, id: &str, prefix: &[u8], skipped: usize) -> Result<Manifest, TimelineError> {
-    let (record, packs) = Packs::after(cx, stand_in::named(cx, id)).await?;
+async fn describe(
+    record: Record,
+    packs: &Packs,
+    prefix: &[u8],
+    skipped: usize,
+) -> Result<Manifest, StashError> {
+    let cx = &packs.cx;
     let directory = memchr::memrchr(b'/', prefix).and_then(|slash| RelPath::new(&prefix[..slash]));
     let mut passed = PassedOver::default();
-    if let Some(members) = in_archive(&packs, record.root, prefix, skipped, &mut passed).await? {
+    if let Some(members) = in_archive(packs, record.root, prefix, skipped, &mut passed).await? {
         let passed = passed.within(cx, Page::new(cx).share(16).room());
         let mut manifest = Manifest::new(cx, &record, members, skipped, Page::new(cx).beside(&passed));
         manifest.passed_over = passed;
         return Ok(manifest);
     }
-    let mut cursor = record.cursor(&packs, Selection(Vec::from_iter(directory)));
+    let mut cursor = record.cursor(packs, Selection(Vec::from_iter(directory)));
     let (mut files, mut to_skip) = (Vec::new(), skipped);
     while files.len() < cx.page_items()
         && let Some(entry) = cursor.next().await?
@@ -139,9 +147,13 @@ impl Resource for StashResource {
     const ACCESS: Access = Info::ACCESS;
 
     async fn read(id: String, cx: &Context) -> Result<Option<Contents>, ToolError> {
-        match describe(cx, &id, &[], 0).await {
-            Err(TimelineError::Stash(StashError::NotFound(_) | StashError::InvalidId(_))) => Ok(None),
-            manifest => Ok(Some(Contents::text("application/json", json::to_string(&manifest?)))),
-        }
+        let (record, packs) = match Packs::after(cx, stand_in::named(cx, &id)).await {
+            Err(TimelineError::Stash(StashError::NotFound(_) | StashError::InvalidId(_))) => return Ok(None),
+            found => found?,
+        };
+        Ok(Some(Contents::text(
+            "application/json",
+            json::to_string(&describe(record, &packs, &[], 0).await?),
+        )))
     }
 }

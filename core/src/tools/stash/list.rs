@@ -2,7 +2,6 @@ use alloc::{
     boxed::Box,
     collections::BTreeMap,
     format,
-    rc::Rc,
     string::{String, ToString},
     vec::Vec,
 };
@@ -11,6 +10,7 @@ use core::cell::Cell;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::manifest::COMPRESSION;
 use crate::{
@@ -18,8 +18,10 @@ use crate::{
         json,
         page::Page,
         path::RelPath,
+        settings::Settings,
         task::{Access, Caller, Context, Domain},
     },
+    share::{Depth, Remote},
     stash::{
         BundleType, Record, StashId, When,
         catalogue::{Entry, Head},
@@ -31,8 +33,8 @@ use crate::{
     },
     store::pack::Packs,
     tools::{
-        Contents, Hints, Listed, Operation, Resource, Tool, ToolError, argument, listed::ListItem,
-        registry::Completer,
+        Contents, Hints, Listed, Operation, Resource, Tool, ToolError, argument, declaration::World,
+        listed::ListItem, registry::Completer,
     },
 };
 
@@ -53,6 +55,8 @@ pub struct List {
     pub include_expired: bool,
     /// The `next_cursor` of the page before.
     pub cursor: String,
+    /// List what this remote holds. Other tools read those stashes by the ids that it gives.
+    pub remote: String,
     /// Only those of the project where the command runs.
     #[serde(skip)]
     pub is_here_only: bool,
@@ -114,8 +118,6 @@ pub struct Summary {
     /// About what dropping it alone would free.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub frees: Option<u64>,
-    #[serde(skip)]
-    saved_at: Timestamp,
 }
 
 /// Less than any takes, so a page never has room for all that are read for it.
@@ -148,22 +150,36 @@ impl From<&Record> for Summary {
             video: record.custom.get(custom::SOURCE_VIDEO).map(video),
             source_path: None,
             frees: None,
-            saved_at: record.created_at,
         }
     }
 }
 
 impl Tool for List {
     const NAME: &str = "fcheap_list";
-    const HINTS: Hints = Hints::READS;
+    const HINTS: Hints = Hints::READS.reaching(World::OpenWithRemote);
     const ACCESS: Access = Access::NONE.reads(Domain::Stashes).reads(Domain::Labels);
+
+    fn adjust_schema(schema: &mut Value, settings: &Settings) {
+        let names = Vec::from_iter(settings.tuning.remotes.iter().map(|remote| remote.name.as_str()));
+        match schema["properties"].as_object_mut() {
+            Some(properties) if names.is_empty() => _ = properties.shift_remove("remote"),
+            _ => schema["properties"]["remote"]["enum"] = names.into(),
+        }
+    }
 }
 
 impl Operation for List {
     type Output = Listed<Summary>;
 
     async fn run(self, cx: &Context) -> Result<Listed<Summary>, ToolError> {
-        self.choose(cx, None).await
+        // Before there were remotes, the argument was ignored with a warning.
+        match self.remote.trim() {
+            name if name.is_empty() || cx.tuning().remotes.is_empty() => self.choose(cx, None).await,
+            name => {
+                let remote = Remote::open_sound(cx, name, Depth::Stashes).await?;
+                self.choose(cx, Some(&remote)).await
+            }
+        }
     }
 }
 
@@ -172,7 +188,7 @@ impl List {
     pub(crate) async fn choose(
         self,
         cx: &Context,
-        remote: Option<&[Rc<Record>]>,
+        remote: Option<&Remote>,
     ) -> Result<Listed<Summary>, ToolError> {
         let now = cx.now().await.map_err(ToolError::io)?;
         let cutoff = When::cutoff(&self.since, now)?;
@@ -209,7 +225,7 @@ impl List {
             argument::count(self.limit).unwrap_or(usize::MAX).min(cx.page_bytes() / SHORTEST_SUMMARY_BYTES);
         let query = Query { is_candidate, is_wanted, most };
         let records = match remote {
-            Some(records) => query.among(records),
+            Some(remote) => remote.records(is_wanted, most)?,
             // The catalogue has no labels, and a server remembers the records that it has read.
             None if self.tag.is_empty() && self.tags.is_empty() && self.tool.is_empty() => {
                 query.run(cx).await?
@@ -224,17 +240,21 @@ impl List {
                 .await?
                 .each;
         }
+        // A model passes an id on as it is, and a script may have been written for the bare one.
+        let prefix = remote.filter(|_| cx.caller() == Caller::Client);
         let summaries = records.iter().map(|record| {
             let source = record.source_path.as_ref().filter(|_| cx.caller() == Caller::Person);
             Summary {
+                id: prefix.map_or(record.id.clone(), |remote| remote.qualify(&record.id)),
                 source_path: source.map(RelPath::absolute),
                 frees: frees.get(&record.id).copied(),
                 ..Summary::from(&**record)
             }
         });
-        let listed =
-            Listed::new(Page::new(cx).fill(summaries), |last| format!("{}/{}", last.saved_at, last.id));
-        Ok(Listed { has_hidden: has_hidden.get(), ..listed })
+        let (page, has_more) = Page::new(cx).fill(summaries);
+        let last = page.len().checked_sub(1).map(|at| &records[at]).filter(|_| has_more);
+        let next_cursor = last.map(|last| format!("{}/{}", last.created_at, last.id));
+        Ok(Listed { result: page, next_cursor, has_hidden: has_hidden.get() })
     }
 }
 

@@ -20,8 +20,7 @@ use crate::{
     },
     stash::{Record, StashError, StashId, lifecycle, project, undo, unignored, upkeep, versions::Versioned},
     store::pack::Packs,
-    timeline::stand_in,
-    tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
+    tools::{Hints, Named, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
 /// Write a stash's files into a directory. Use it to roll back to a checkpoint, whole or by `paths`,
@@ -110,7 +109,9 @@ impl Operation for RestoreStash {
 
     async fn run(self, cx: &Context) -> Result<RestoreResult, ToolError> {
         let (given, claim) = self.wait_for_target(cx).await?;
-        let ((record, origin, target), packs) = Packs::after(cx, self.resolve(cx, given.as_ref())).await?;
+        let ((named, origin, target), packs) = Packs::after(cx, self.resolve(cx, given.as_ref())).await?;
+        let packs = named.iter().fold(packs, |packs, named| named.back(packs));
+        let record = named.map(|named| named.record);
         let stash_id = record.as_ref().map(|record| record.id.to_string()).unwrap_or_default();
         let (shown, may_be_partial) = (target.given.absolute(), record.is_none() && origin.scope.is_none());
         let objection = self.objection(cx, record.as_ref(), &target).await?;
@@ -185,17 +186,17 @@ impl RestoreStash {
         &self,
         cx: &Context,
         given: Option<&Located>,
-    ) -> Result<(Option<Record>, Origin, Located), ToolError> {
+    ) -> Result<(Option<Named>, Origin, Located), ToolError> {
         let target = |label: &str| given.cloned().unwrap_or_else(|| temporary_target(cx, label));
         match (self.stash_id.is_empty(), self.hash.is_empty()) {
             (false, true) => {
-                let record = stand_in::named_for(cx, &self.stash_id, given).await?;
+                let named = Named::find(cx, &self.stash_id, given).await?;
                 if !self.dry_run {
                     // A store that cannot be written to can still be restored from.
-                    let _ = undo::reprieve(cx, &record).await;
+                    let _ = undo::reprieve(cx, &named.record).await;
                 }
-                let (origin, target) = (Origin::from(&record), target(record.id.as_str()));
-                Ok((Some(record), origin, target))
+                let (origin, target) = (Origin::from(&named.record), target(named.record.id.as_str()));
+                Ok((Some(named), origin, target))
             }
             (true, false) => {
                 let root = match Versioned::open(cx, argument::hash(cx, &self.hash).await?).await? {

@@ -1,5 +1,6 @@
 use alloc::{string::String, vec::Vec};
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -94,15 +95,19 @@ impl Tool for Sweep {
     const ACCESS: Access = DropStash::ACCESS;
 }
 
+impl Sweep {
+    pub(in crate::tools) fn is_due(&self, record: &Record, now: Timestamp) -> bool {
+        let is_included = self.include_tag.is_empty() || record.has_tag(&self.include_tag);
+        record.is_expired(now) && is_included && !record.has_tag(argument::keep_tag(&self.keep_tag))
+    }
+}
+
 impl Operation for Sweep {
     type Output = Swept;
 
     async fn run(self, cx: &Context) -> Result<Swept, ToolError> {
         let (now, records) = (cx.now().await.map_err(ToolError::io)?, records::all(cx).await?);
-        let is_due = |record: &Record| {
-            let is_included = self.include_tag.is_empty() || record.has_tag(&self.include_tag);
-            record.is_expired(now) && is_included && !record.has_tag(argument::keep_tag(&self.keep_tag))
-        };
+        let is_due = |record: &Record| self.is_due(record, now);
         let mut due =
             Vec::from_iter(records.valid.iter().map(|record| &**record).filter(|record| is_due(record)));
         due.sort_by_key(|record| &record.id);

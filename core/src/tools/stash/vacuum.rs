@@ -16,6 +16,7 @@ use crate::{
         self, Writing,
         collect::{Collected, Effort, Stop, collect},
         pack::index::{self, Stale},
+        storage::SpanCache,
     },
     timeline::expiry,
     tools::{Hints, Operation, Reply, Tool, ToolError},
@@ -65,6 +66,7 @@ impl Operation for Vacuum {
         index::update(cx, Stale::Erased).await.map_err(ToolError::io)?;
         Catalogue::lock(cx).await.map_err(ToolError::io)?.rebuild().await.map_err(ToolError::io)?;
         search::purge(cx).await?;
+        SpanCache::erase(cx).await.map_err(ToolError::io)?;
         LockedIndex::open(cx, &Writing::begin(cx).await?).await?.rescan().await?;
         let records = records::all(cx).await?;
         let orphans = Page::new(cx).beside(&warning).cut(records.damaged.iter().cloned());

@@ -58,7 +58,7 @@ pub struct Registration {
     pub store: Vec<String>,
     pub top: String,
     /// What the server needs of the environment.
-    pub variables: Vec<&'static str>,
+    pub variables: Vec<String>,
 }
 
 impl Registration {

@@ -73,7 +73,7 @@ impl Init {
                 .flat_map(|store| ["--store".into(), store])
                 .collect(),
             top: text(&absolute(&top))?,
-            variables: session.config.embedder_variables(),
+            variables: server_variables(&session.config),
         };
         let (clients, mut plan) =
             (self.chosen_clients()?, Plan::new(&registration, exclude_file.as_ref().map(absolute))?);
@@ -141,4 +141,13 @@ impl Init {
             .map(|taken| format!("The latest checkpoint of {project} is {}.", taken.checkpoint));
         changes + &lines(taken.chain(notes.iter().cloned()))
     }
+}
+
+/// Most clients pass on to a server only the variables that they are told to.
+fn server_variables(config: &super::Config) -> Vec<String> {
+    let mut names = Vec::from_iter(config.embedder_variables().into_iter().map(String::from));
+    let mut for_remotes = super::remotes::variables(config);
+    for_remotes.retain(|name| !names.contains(name));
+    names.append(&mut for_remotes);
+    names
 }

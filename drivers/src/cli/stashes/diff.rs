@@ -13,7 +13,7 @@ use crate::cli::{Result, Session, machine};
     after_help = "Examples:\n  cairn diff latest . --stat\n  cairn diff before --stash after --patch | git apply"
 )]
 pub struct Compare {
-    /// An id, the start of one, a name, `latest`, or a checkpoint such as @12
+    /// An id, the start of one, a name, `latest`, a checkpoint such as @12, or REMOTE:STASH
     id: String,
     /// The directory, or another checkpoint
     #[arg(required_unless_present = "stash")]

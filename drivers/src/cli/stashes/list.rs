@@ -1,6 +1,6 @@
 //! `cairn list` and `cairn drop`, which choose stashes by the same filters.
 
-use cairn_core::internal::{DropMany, DropStash, List, ListRemote, Weighing};
+use cairn_core::internal::{DropMany, DropRemote, DropStash, List, Weighing, Which};
 use clap::Args;
 
 use crate::cli::{Result, Session, succeed_if};
@@ -66,22 +66,29 @@ pub struct Listing {
     /// List what a remote holds
     #[arg(long)]
     remote: Option<String>,
+    /// The same, spelled as in REMOTE:STASH
+    #[arg(value_name = "REMOTE:", conflicts_with_all = ["remote", "frees"])]
+    prefix: Option<String>,
 }
 
 impl Listing {
     pub fn run(self, session: &mut Session) -> Result {
+        let remote = self.remote.or(self.prefix.map(|prefix| prefix.trim_end_matches(':').into()));
+        remote.iter().try_for_each(|remote| session.use_remote(remote))?;
         let weighing = match (self.frees, session.is_json) {
             (true, _) => Weighing::Always,
             (false, true) => Weighing::Never,
             (false, false) => Weighing::IfQuick,
         };
-        let list = List { hides_undo: !session.is_json, weighing, ..self.filter.into() };
-        let listed = match &self.remote {
-            Some(remote) => session.use_remote(remote).and_then(|()| session.run(ListRemote(list))),
-            None => session.run(list),
-        }?;
+        let list = List {
+            hides_undo: !session.is_json,
+            weighing,
+            remote: remote.clone().unwrap_or_default(),
+            ..self.filter.into()
+        };
+        let listed = session.run(list)?;
         session.tell_as(&listed.result, &listed)?;
-        if self.remote.is_none() && listed.result.iter().any(|stash| stash.frees.is_none()) {
+        if remote.is_none() && listed.result.iter().any(|stash| stash.frees.is_none()) {
             session.remark("The store is large, so only --frees shows what dropping each would free.");
         }
         Ok(())
@@ -99,11 +106,14 @@ pub struct Dropping {
     /// Really delete. Without this, only show what would go
     #[arg(long)]
     force: bool,
+    /// Drop them from this remote, for everyone, and not from the store
+    #[arg(long)]
+    remote: Option<String>,
 }
 
 impl Dropping {
     pub fn run(self, session: &mut Session) -> Result {
-        let Self { mut ids, filter, force } = self;
+        let Self { mut ids, filter, force, remote } = self;
         let filter = match (ids.len(), filter) {
             (0, filter) if filter.narrows() => Some(filter.into()),
             (0, _) => {
@@ -113,13 +123,20 @@ impl Dropping {
                 );
             }
             (_, filter) if filter != Filter::default() => return Err("give ids or filters, not both".into()),
-            (1, _) if force || session.is_json => {
+            (1, _) if remote.is_none() && (force || session.is_json) => {
                 return succeed_if(
                     session.report(DropStash { stash_id: ids.remove(0), force })?.failed.is_empty(),
                 );
             }
             _ => None,
         };
+        if let Some(remote) = remote {
+            session.use_remote(&remote)?;
+            let which = filter.map_or(Which::Ids(ids), Which::Listed);
+            let is_undone =
+                !session.report(DropRemote { remote, which, applies: force })?.stashes.is_empty() && !force;
+            return if is_undone { Err("it cannot be undone, so it needs --force".into()) } else { Ok(()) };
+        }
         let dropped = session.report(DropMany { ids, filter, force })?;
         succeed_if((force || dropped.stashes.is_empty()) && dropped.removal.failed.is_empty())
     }

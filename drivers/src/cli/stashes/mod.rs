@@ -19,7 +19,7 @@ pub enum Command {
     /// Show a stash and its files
     #[command(after_help = "Example: cairn info latest --prefix src/")]
     Info {
-        /// An id, the start of one, a name, `latest`, or a checkpoint such as @12
+        /// An id, the start of one, a name, `latest`, a checkpoint such as @12, or REMOTE:STASH
         id: String,
         /// Only the paths that begin so
         #[arg(long)]

@@ -10,7 +10,7 @@ use crate::cli::{Result, Session, machine, succeed_if};
     after_help = "Examples:\n  cairn restore before --to . --delete --dry-run\n  cairn restore before --to . --path src/main.rs"
 )]
 pub struct Restore {
-    /// An id, the start of one, a name, `latest`, or a checkpoint such as @12
+    /// An id, the start of one, a name, `latest`, a checkpoint such as @12, or REMOTE:STASH
     #[arg(required_unless_present = "hash")]
     id: Option<String>,
     /// A tree, or a revision whose snapshot is one, in place of the stash

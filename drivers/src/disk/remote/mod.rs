@@ -1,159 +1,99 @@
-//! Object storage as one more base, beside those of another disk.
+//! Remotes as further bases, beside those of another disk.
 
-mod transport;
+mod directory;
+#[cfg(feature = "object-storage")]
+pub mod s3;
 
-use std::{env, error::Error, path::Path as LocalPath, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
-use cairn_core::effect::{
-    Base, Change, Details, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped,
+use bytes::Bytes;
+use cairn_core::{
+    RelPath,
+    effect::{
+        Base, Change, Details, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped,
+    },
+    internal::RemoteAccess,
 };
-use object_store::{
-    ClientOptions, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig,
-    aws::{AmazonS3Builder, AmazonS3ConfigKey},
-    local::LocalFileSystem,
-    path::Path,
-};
-use tokio::{runtime::Runtime, sync::Semaphore};
 
-use self::transport::{Connector, Untrusted};
+use self::directory::Directory;
 use super::{Disk, Listing, LockGuard, apply_each, places_of};
 
-const REQUESTS_AT_ONCE: usize = 16;
+/// Objects that appear whole or not at all. What one request has done, every later one sees.
+trait Objects: Send + Sync {
+    /// It may show what has gone meanwhile, and must show what was there when it began, or what came in its place.
+    fn names(&self, directory: &RelPath) -> IoResult<Vec<Vec<u8>>>;
+    fn list(&self, directory: &RelPath) -> IoResult<Listing>;
+    fn inspect(&self, path: &RelPath) -> IoResult<Stat>;
+    fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>>;
+    fn put(&self, path: &RelPath, pieces: &[Bytes], taken: IfTaken) -> IoResult<()>;
+    fn remove(&self, path: &RelPath) -> IoResult<()>;
+}
 
-/// Any one of these tells the client where its credentials are. With none it would probe for a cloud's metadata service.
-const CREDENTIALS: [&str; 6] = [
-    "AWS_ACCESS_KEY_ID",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-    "AWS_METADATA_ENDPOINT",
-    "AWS_SKIP_SIGNATURE",
-];
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum IfTaken {
+    Replace,
+    Fail,
+}
 
-pub struct WithRemote {
+fn stat(size: u64, modified: i64) -> Stat {
+    Stat { kind: Kind::File, mode: 0o600, stamp: Stamp { size, modified, ..Stamp::default() } }
+}
+
+pub struct WithRemotes {
     local: Arc<dyn Disk>,
-    store: Arc<dyn ObjectStore>,
-    prefix: Path,
-    runtime: Runtime,
-    room: Arc<Semaphore>,
+    remotes: BTreeMap<Base, IoResult<Box<dyn Objects>>>,
 }
 
-impl WithRemote {
-    /// `address` is `s3://bucket/prefix`, or an absolute directory.
-    pub fn new(local: Arc<dyn Disk>, address: &str) -> Result<Self, Box<dyn Error>> {
-        let (store, prefix): (Arc<dyn ObjectStore>, _) = match address.strip_prefix("s3://") {
-            Some(rest) => {
-                let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-                (Arc::new(s3(bucket)?), Path::parse(prefix)?)
-            }
-            None => (
-                Arc::new(LocalFileSystem::new().with_fsync(true)),
-                Path::from_absolute_path(LocalPath::new(address))?,
-            ),
-        };
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-        Ok(Self { local, store, prefix, runtime, room: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)) })
-    }
-
-    fn path(&self, place: &Place) -> Path {
-        self.prefix.parts().chain(Path::from(place.path.to_string()).parts()).collect()
-    }
-
-    /// Runs a request for each item, side by side.
-    fn each<T: Send + 'static, F>(&self, requests: impl Iterator<Item = F>) -> Vec<IoResult<T>>
-    where
-        F: Future<Output = object_store::Result<T>> + Send + 'static,
-    {
-        let start = |request: F| {
-            let room = self.room.clone();
-            self.runtime
-                .spawn(async move { (room.acquire().await.ok(), request.await).1.map_err(remote_error) })
-        };
-        Vec::from_iter(requests.map(start))
-            .into_iter()
-            .map(|task| self.runtime.block_on(task).unwrap_or(Err(IoError::Cancelled)))
-            .collect()
-    }
-}
-
-fn s3(bucket: &str) -> Result<impl ObjectStore, Box<dyn Error>> {
-    if !CREDENTIALS.iter().any(|name| env::var_os(name).is_some()) {
-        return Err("S3 needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY".into());
-    }
-    let builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
-    let is_plain_http = builder
-        .get_config_value(&AmazonS3ConfigKey::Endpoint)
-        .is_some_and(|endpoint| endpoint.starts_with("http://"));
-    let options = ClientOptions::new().with_allow_http(is_plain_http).with_timeout(Duration::from_secs(300));
-    Ok(builder
-        .with_client_options(options)
-        .with_http_connector(Connector)
-        .with_retry(RetryConfig { max_retries: 4, ..RetryConfig::default() })
-        .build()?)
-}
-
-fn remote_error(error: object_store::Error) -> IoError {
-    tracing::info!("remote: {error}");
-    let text = error.to_string();
-    let cause =
-        std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last().unwrap_or(&error);
-    IoError::Other(match error {
-        _ if cause.is::<Untrusted>() => cause.to_string(),
-        _ if text.contains("NoSuchBucket") => "the bucket does not exist; create it, or check the remote's address".into(),
-        object_store::Error::NotFound { .. } => return IoError::NotFound,
-        _ if text.contains("403 Forbidden") || text.contains("401 Unauthorized") => {
-            "the remote refuses these credentials; check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION".into()
+impl WithRemotes {
+    /// Nothing is looked at before a remote is used, so one that is set up wrongly hinders nothing else.
+    pub fn new(local: Arc<dyn Disk>, remotes: &[RemoteAccess]) -> Self {
+        Self {
+            local,
+            remotes: remotes.iter().map(|remote| (remote.base, objects(&remote.address))).collect(),
         }
-        _ => format!("the remote failed ({cause}); when it is back, run the command again and it goes on from here"),
-    })
+    }
+
+    /// A batch is for one remote throughout, or for none.
+    fn remote_of(&self, place: Option<&Place>) -> Option<IoResult<&dyn Objects>> {
+        Some(self.remotes.get(&place?.base)?.as_deref().map_err(IoError::clone))
+    }
 }
 
-fn stamp(size: u64) -> Stamp {
-    Stamp { size, ..Stamp::default() }
+fn objects(address: &str) -> IoResult<Box<dyn Objects>> {
+    match address.strip_prefix("s3://") {
+        #[cfg(feature = "object-storage")]
+        Some(rest) => Ok(Box::new(s3::Bucket::new(rest))),
+        #[cfg(not(feature = "object-storage"))]
+        Some(_) => Err(IoError::Other("this cairn was built without the feature `object-storage`; install it with that feature to use S3".into())),
+        None if address.starts_with('/') => Ok(Box::new(Directory(address.into()))),
+        None => Err(IoError::Other("its address is neither s3://bucket/prefix nor a directory; correct `remotes` in the config".into())),
+    }
 }
 
-fn stat(size: u64) -> Stat {
-    Stat { kind: Kind::File, mode: 0o600, stamp: stamp(size) }
-}
-
-/// A batch is for one base throughout.
-fn is_remote<'a>(mut places: impl Iterator<Item = &'a Place>) -> bool {
-    places.next().is_some_and(|place| place.base == Base::Remote)
-}
-
-impl Disk for WithRemote {
+impl Disk for WithRemotes {
     fn names(&self, directories: &[Place]) -> Vec<IoResult<Vec<Vec<u8>>>> {
-        if !is_remote(directories.iter()) {
-            return self.local.names(directories);
+        match self.remote_of(directories.first()) {
+            Some(remote) => directories.iter().map(|place| remote.clone()?.names(&place.path)).collect(),
+            None => self.local.names(directories),
         }
-        let names = |listing: Listing| listing.into_iter().map(|(name, _)| name).collect();
-        self.list(directories).into_iter().map(|listing| listing.map(names)).collect()
     }
 
     fn list(&self, directories: &[Place]) -> Vec<IoResult<Listing>> {
-        if !is_remote(directories.iter()) {
-            return self.local.list(directories);
+        match self.remote_of(directories.first()) {
+            Some(remote) => directories.iter().map(|place| remote.clone()?.list(&place.path)).collect(),
+            None => self.local.list(directories),
         }
-        self.each(directories.iter().map(|place| {
-            let (store, path) = (self.store.clone(), self.path(place));
-            async move {
-                let objects = store.list_with_delimiter(Some(&path)).await?.objects;
-                Ok(objects
-                    .iter()
-                    .filter_map(|object| Some((object.location.filename()?.into(), stat(object.size))))
-                    .collect())
-            }
-        }))
+    }
+
+    fn list_below(&self, directories: Vec<Place>, most_entries: usize) -> Vec<(Place, IoResult<Listing>)> {
+        self.local.list_below(directories, most_entries)
     }
 
     fn inspect(&self, places: &[Place]) -> Vec<IoResult<Stat>> {
-        if !is_remote(places.iter()) {
-            return self.local.inspect(places);
+        match self.remote_of(places.first()) {
+            Some(remote) => places.iter().map(|place| remote.clone()?.inspect(&place.path)).collect(),
+            None => self.local.inspect(places),
         }
-        self.each(places.iter().map(|place| {
-            let (store, path) = (self.store.clone(), self.path(place));
-            async move { Ok(stat(store.head(&path).await?.size)) }
-        }))
     }
 
     fn describe(&self, places: &[Place]) -> Vec<IoResult<Details>> {
@@ -161,43 +101,24 @@ impl Disk for WithRemote {
     }
 
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>> {
-        if !is_remote(spans.iter().map(|span| &span.place)) {
-            return self.local.read(spans);
+        match self.remote_of(spans.first().map(|span| &span.place)) {
+            Some(Ok(remote)) => remote.read(spans),
+            Some(Err(error)) => vec![Err(error); spans.len()],
+            None => self.local.read(spans),
         }
-        self.each(spans.iter().map(|span| {
-            let (store, path, range) =
-                (self.store.clone(), self.path(&span.place), span.offset..span.offset + span.length as u64);
-            async move {
-                match store
-                    .get_opts(
-                        &path,
-                        GetOptions { range: Some(range.clone().into()), ..GetOptions::default() },
-                    )
-                    .await
-                {
-                    Ok(object) => Ok(Piece { stamp: stamp(object.meta.size), bytes: object.bytes().await? }),
-                    // Object storage refuses a range that starts at the end, where a disk reads nothing.
-                    Err(error) => match store.head(&path).await {
-                        Ok(object) if object.size <= range.start => {
-                            Ok(Piece { stamp: stamp(object.size), bytes: Default::default() })
-                        }
-                        _ => Err(error),
-                    },
-                }
-            }
-        }))
     }
 
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped> {
-        if !is_remote(changes.iter().flat_map(places_of)) {
+        let Some(remote) = self.remote_of(changes.iter().flat_map(places_of).next()) else {
             return self.local.apply(changes);
-        }
-        apply_each(changes, |change| {
-            let Change::Put { place, pieces } = change else { return Err(IoError::WrongKind) };
-            self.runtime
-                .block_on(self.store.put(&self.path(place), pieces.iter().cloned().collect()))
-                .map(drop)
-                .map_err(remote_error)
+        };
+        apply_each(changes, |change| match change {
+            Change::Put { place, pieces } => remote.clone()?.put(&place.path, pieces, IfTaken::Replace),
+            Change::Create { place, bytes, .. } => {
+                remote.clone()?.put(&place.path, std::slice::from_ref(bytes), IfTaken::Fail)
+            }
+            Change::Remove { place } => remote.clone()?.remove(&place.path),
+            _ => Err(IoError::WrongKind),
         })
     }
 

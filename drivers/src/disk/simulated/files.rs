@@ -6,7 +6,7 @@ use bytes::Bytes;
 use cairn_core::effect::{Base, Change, IoError, IoResult, Kind, Piece, Place, Span, Stamp, Stat};
 
 use super::volume::{Quirks, is_same_folded};
-use crate::disk::{Listing, ancestry, volume};
+use crate::disk::{Listing, ancestry, parent, volume};
 
 pub type Inode = usize;
 pub type Entries = BTreeMap<Vec<u8>, Inode>;
@@ -118,6 +118,14 @@ impl Files {
                 Ok(inode) => self.entries(inode, 0).map(drop),
                 Err(_) => self.add(place, Body::directory(Entries::new()), mode & !UMASK).map(drop),
             },
+            Change::Create { place, bytes, .. } if place.base.is_remote() => match self.find(place) {
+                Ok(_) => Err(IoError::AlreadyExists),
+                Err(_) => self.put(place, bytes.to_vec()),
+            },
+            Change::Remove { place } if place.base.is_remote() && self.find(place).is_ok() => {
+                self.link(place, None)?;
+                self.find(&parent(place)).map(|directory| self.make_durable(directory))
+            }
             Change::Create { place, mode, bytes } => {
                 let inode =
                     self.add(place, Body::File { bytes: Arc::default(), synced: Arc::default() }, *mode)?;

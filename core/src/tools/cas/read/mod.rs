@@ -21,7 +21,10 @@ use crate::{
         view::PassedOver,
     },
     engine::{hash::Hash, json, page::Page, path::RelPath, settings::Settings, task::Context},
-    tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::Body},
+    tools::{
+        Block, Hints, Operation, Reply, Tool, ToolError, argument,
+        declaration::{Body, World},
+    },
 };
 
 /// Read part of a blob or stashed file of any size: a window of lines, the tail, the lines that
@@ -188,7 +191,7 @@ impl Reply for Excerpt {
 
 impl Tool for CasRead {
     const NAME: &str = "cas_read";
-    const HINTS: Hints = Hints::READS;
+    const HINTS: Hints = Hints::READS.reaching(World::OpenWithRemote);
 
     fn adjust_schema(schema: &mut Value, settings: &Settings) {
         const LATER: [&str; 9] = [

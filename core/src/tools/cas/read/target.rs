@@ -17,14 +17,12 @@ use crate::{
         path::{RelPath, spell},
         task::{Caller, Context},
     },
+    share::in_place,
     snapshot::tree::{self, Built, Cursor, Entry, Selection, TreeError},
     stash::Record,
     store::{pack::Packs, prefix},
-    timeline::{
-        runs::{self, RunId},
-        stand_in,
-    },
-    tools::{ToolError, argument},
+    timeline::runs::{self, RunId},
+    tools::{Named, ToolError, argument},
 };
 
 const WHAT_IS_KEPT: &str = "`cairn runs` and `cairn list` show what is kept";
@@ -84,7 +82,7 @@ impl Target {
         {
             return Ok(Self::of_blob(run.output(cx).await?));
         }
-        let (record, packs) = Packs::after(cx, stand_in::named(cx, stash)).await?;
+        let (record, packs) = Named::open(cx, stash).await?;
         Self::at(packs, record.into(), argument::inner_path(path)?).await
     }
 
@@ -109,7 +107,8 @@ impl Target {
             Err(error)
                 if error.kind() == ErrorKind::NotFound
                     && cx.caller() == Caller::Person
-                    && RunId::parse(argument).is_none() =>
+                    && RunId::parse(argument).is_none()
+                    && in_place::split(cx, argument).is_none() =>
             {
                 Err(ToolError::of(
                     ErrorKind::NotFound,
