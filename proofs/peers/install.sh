@@ -29,6 +29,6 @@ cairn search needle | grep file:1
 cairn docs show mcp/overview | grep '^# '
 echo '{"jsonrpc":"2.0","id":1,"method":"ping"}' | cairn mcp | grep result
 if [[ $1 == small ]]; then
-  refuses "built without" cairn push ../remote
+  refuses "built without" cairn push s3://bucket/prefix
   CAIRN_EMBEDDER=local refuses "built without" cairn analyze latest
 fi

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Push and pull against a real S3 server on loopback. Needs cairn and SeaweedFS's weed.
+# Remotes on a real S3 server on loopback. Needs cairn and SeaweedFS's weed.
 # With arguments, it runs them as a command against that server instead.
 source "$(dirname "$0")/common.sh"
 
@@ -26,6 +26,7 @@ if (($#)); then
   exit
 fi
 
+manual=$(realpath "$(dirname "$0")/../../docs/sharing.md")
 cd "$scratch" || exit
 remote=s3://team/cairn
 on() { cairn --quiet --store "$scratch/store-$1" "${@:2}"; }
@@ -53,6 +54,34 @@ for n in 1 2 3 4; do
   diff -r "tree$n" "copy$n"
 done
 test "$(on all evo head plan | wc -l)" = 4
+
+echo "the manual's example, with CI and the laptop in homes of their own"
+await s3 example-bucket -X PUT
+mkdir -p ci/test-output laptop
+{ seq -f 'test %g ... ok' 5000; echo 'FAILED: planted_marker timed out'; } >ci/test-output/test.log
+echo '<report/>' >ci/test-output/report.xml
+example() (
+  cd "$2" || exit
+  export HOME=$PWD XDG_CONFIG_HOME=$PWD/config BUILD=1234 CAIRN_REMOTE_KEY="the key of this team"
+  bash -e <(awk -v wanted="$1" '/^```/ { inside = $0 == "```sh" && ++block == wanted; next } inside' "$manual")
+)
+keys() { s3 "example-bucket?list-type=2" | grep -o '<Key>[^<]*' | cut -c6-; }
+example 1 ci
+test "$(example 2 laptop | grep -c planted_marker)" -ge 2
+cmp ci/test-output/report.xml laptop/evidence/report.xml
+for key in $(keys); do echo "$key" && s3 "example-bucket/$key"; done >bucket
+hash=$(cairn --store ci/.cas info latest --json | grep content_hash | cut -d'"' -f4)
+test "$(grep -caE "planted_marker|report.xml|build.1234|$hash" bucket)" = 0
+example 3 laptop | grep "holds 1 stash"
+cairn --store ci/.cas ttl latest 0s
+CAIRN_REMOTE_KEY="the key of this team" cairn --store ci/.cas push s3://example-bucket/cairn
+example 3 laptop | grep "holds 0 stashes"
+test "$(keys | grep -c pack)" = 0
+
+echo "a profile signs in"
+printf '[profile team]\nendpoint_url = %s\ncredential_process = cat %s\n' "$AWS_ENDPOINT" "$scratch/keys" >config
+echo "{\"Version\": 1, \"AccessKeyId\": \"$AWS_ACCESS_KEY_ID\", \"SecretAccessKey\": \"$AWS_SECRET_ACCESS_KEY\"}" >keys
+AWS_ACCESS_KEY_ID='' AWS_SECRET_ACCESS_KEY='' AWS_ENDPOINT='' AWS_CONFIG_FILE=config AWS_PROFILE=team on all list --remote $remote | grep tree4
 
 echo "each failure has its own message"
 AWS_SECRET_ACCESS_KEY=wrong refuses "refuses these credentials" on all push $remote

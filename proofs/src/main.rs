@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cairn_proofs::{agree, bench::Bench, conformance, eval::Eval, kills, repositories, reverts, sim};
+use cairn_proofs::{
+    agree, bench::Bench, conformance, eval::Eval, kills, remote_kills, repositories, reverts, sim,
+};
 use clap::Parser;
 
 #[cfg(target_env = "musl")]
@@ -22,6 +24,19 @@ enum Command {
         first: u64,
         #[arg(long, default_value_t = 1000)]
         count: u64,
+        /// Histories of stores that share one remote
+        #[arg(long)]
+        remote: bool,
+    },
+    /// Kill real pushes and vacuums of a remote, beside live ones
+    KillRemote {
+        #[arg(long, default_value = "target/release/cairn")]
+        cairn: PathBuf,
+        #[arg(long, default_value_t = 100)]
+        count: usize,
+        /// A new prefix, as s3://bucket/prefix [default: a directory]
+        #[arg(long)]
+        remote: Option<String>,
     },
     /// Kill real processes in mid-save and mid-vacuum, beside a live one
     Kill {
@@ -59,7 +74,15 @@ fn main() -> Result<()> {
         Command::Agree { folder, url, model } => agree::run(folder, url, model),
         Command::Bench(bench) => bench.run(),
         Command::Eval(eval) => eval.run(),
-        Command::Simulate { first, count } => sim::run_seeds(first..first + count),
+        Command::Simulate { first, count, remote: false } => {
+            sim::run_seeds(first..first + count, sim::simulate_any)
+        }
+        Command::Simulate { first, count, remote: true } => {
+            sim::run_seeds(first..first + count, |seed| sim::simulate_remote(seed, sim::Sabotage::None))
+        }
+        Command::KillRemote { cairn, count, remote } => {
+            remote_kills::run(&cairn, count, remote.as_deref().unwrap_or("../remote"))
+        }
         Command::Kill { cairn, count } => kills::run(&cairn, count),
         Command::Repositories { cairn, first, count } => repositories::run(&cairn, first..first + count),
         Command::Reverts { cairn, first, count } => {

@@ -7,7 +7,7 @@ use cairn::internal::{Disk, InMemory, SimulatedDisk, Stage, World, ancestry, chi
 use cairn_core::{
     RelPath, Root, Settings, State,
     effect::{Base, Change, Kind, Place, Span},
-    internal::Tuning,
+    internal::{Choice, RemoteAccess, Tuning},
 };
 use serde_json::Value;
 
@@ -16,11 +16,25 @@ use crate::client::{initialize, outcome, request, tool_call};
 /// No reply may hold it.
 pub const STORE_PATH: &str = "/home/someone/private-store";
 
+pub const REMOTE: &str = "team";
+
+/// All that a store or a remote has.
+pub fn everything() -> Choice {
+    Choice { remote: REMOTE.into(), ..Choice::default() }
+}
+
 pub fn settings() -> Settings {
     let path = |path: &str| RelPath::new(path.as_bytes()).unwrap_or_default();
     let mut settings = Settings::default();
     settings.roots = vec![Root { given: path("work"), real: path("work") }];
     settings.protected = vec![path(STORE_PATH)];
+    settings
+}
+
+pub fn settings_with_remote() -> Settings {
+    let mut settings = settings();
+    settings.tuning.remotes =
+        vec![RemoteAccess { name: REMOTE.into(), address: "simulated".into(), base: Base::Remote }];
     settings
 }
 
@@ -120,7 +134,7 @@ impl Rig {
         Self::with_settings(disk.clone(), Arc::new(Stage::simulated(disk)).world(), [1; 32], settings)
     }
 
-    fn with_settings(disk: Arc<SimulatedDisk>, world: World, seed: [u8; 32], settings: Settings) -> Self {
+    pub fn with_settings(disk: Arc<SimulatedDisk>, world: World, seed: [u8; 32], settings: Settings) -> Self {
         [Base::Root(0), Base::Temp].iter().for_each(|base| write_tree(&*disk, &at(*base, ""), &Tree::new()));
         let mut engine = InMemory::new(State::new(settings, seed), world);
         engine.send(format!("{}\n", request(0, "initialize", initialize("2025-11-25"))).as_bytes());

@@ -8,7 +8,7 @@ use std::{
 use cairn::internal::{Disk, Stage};
 use cairn_core::{
     effect::{Base, Change},
-    internal::{Choice, Pull, Verify},
+    internal::{Pull, Verify},
 };
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     client::{items, text},
-    rig::{Item, Rig, at, read_tree},
+    rig::{Item, Rig, at, everything, read_tree, settings_with_remote},
 };
 
 pub struct Auditor<'a> {
@@ -171,8 +171,13 @@ impl Auditor<'_> {
         };
         let removals = Vec::from_iter(read_tree(&*disk, &at(Base::Store, "")).into_iter().rev().map(removal));
         disk.apply(&removals).expect("a store can be emptied");
-        self.rig = Rig::on(disk.clone(), Arc::new(Stage::on(disk)).world(), [3; 32]);
-        let pulled = self.rig.engine.run(Pull(Choice::default()));
+        self.rig = Rig::with_settings(
+            disk.clone(),
+            Arc::new(Stage::on(disk)).world(),
+            [3; 32],
+            settings_with_remote(),
+        );
+        let pulled = self.rig.engine.run(Pull(everything()));
         let pulled = pulled.map_err(|error| Check::NothingIsDamaged.fails(format!("the remote: {error}")))?;
         require!(NothingIsDamaged, pulled.failed.is_empty(), "the remote: {:?}", pulled.failed);
         let listed = self.listed()?;

@@ -11,6 +11,7 @@ mod files;
 mod in_flight;
 mod model;
 mod process;
+mod remote;
 mod restores;
 mod sabotage;
 mod space;
@@ -29,6 +30,7 @@ use anyhow::{Result, anyhow, bail};
 
 pub use self::{
     cluster::Cluster,
+    remote::simulate_remote,
     sabotage::Sabotage,
     turns::simulate_turns,
     violation::{Check, Verdict, Violation},
@@ -103,16 +105,16 @@ pub fn simulate(seed: u64, sabotage: Sabotage) -> Verdict {
 }
 
 /// Every fifth seed also has a history of hooks and undos.
-fn simulate_any(seed: u64) -> Verdict {
+pub fn simulate_any(seed: u64) -> Verdict {
     simulate(seed, Sabotage::None)?;
     if seed.is_multiple_of(5) { simulate_turns(seed / 5, Sabotage::None) } else { Ok(()) }
 }
 
-pub fn run_seeds(seeds: Range<u64>) -> Result<()> {
+pub fn run_seeds(seeds: Range<u64>, history: fn(u64) -> Verdict) -> Result<()> {
     let threads = thread::available_parallelism()?.get();
     let run = |seed| {
-        let outcome = catch_unwind(AssertUnwindSafe(|| Ok(simulate_any(seed)?)))
-            .unwrap_or_else(|_| Err(anyhow!("a panic")));
+        let outcome =
+            catch_unwind(AssertUnwindSafe(|| Ok(history(seed)?))).unwrap_or_else(|_| Err(anyhow!("a panic")));
         outcome.inspect_err(|error| eprintln!("seed {seed}: {error:#}")).is_err()
     };
     let failures: usize = thread::scope(|scope| {
@@ -125,7 +127,7 @@ pub fn run_seeds(seeds: Range<u64>) -> Result<()> {
         Vec::from_iter((0..threads).map(start)).into_iter().map(|thread| thread.join().unwrap_or(1)).sum()
     });
     if failures > 0 {
-        bail!("{failures} seeds failed; `simulate --first SEED --count 1` runs one again");
+        bail!("{failures} seeds failed; the same command with `--first SEED --count 1` runs one again");
     }
     println!("seeds {seeds:?} passed");
     Ok(())

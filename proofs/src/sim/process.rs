@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     client::{initialize, request, text},
-    rig::{STORE_PATH, settings},
+    rig::{STORE_PATH, settings_with_remote},
 };
 
 #[derive(Debug)]
@@ -40,7 +40,7 @@ pub struct Process {
 
 impl Process {
     pub fn start(around: &Arc<Surroundings>, seed: [u8; 32]) -> Self {
-        let mut settings = settings();
+        let mut settings = settings_with_remote();
         settings.tuning.largest_batch = [None, Some(1), Some(2), Some(5)][usize::from(seed[0] % 4)];
         settings.tuning.lists_below_from = seed[1].is_multiple_of(2).then_some(0);
         settings.tuning.has_upkeep = seed[2].is_multiple_of(2);

@@ -31,6 +31,12 @@ pub enum Sabotage {
     HideTimelines,
     /// A hook removes its announcement at once.
     ForgetAttempts,
+    /// A push sees nothing that others add to the remote's index while it runs.
+    BlindPush,
+    /// The same for a vacuum.
+    BlindVacuum,
+    /// The last vacuum of a remote removes no pack.
+    KeepRemotePacks,
 }
 
 pub fn is_attempt(place: &Place) -> bool {

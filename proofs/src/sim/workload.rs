@@ -15,6 +15,7 @@ use super::{
     model::{Attempt, Fate, Model},
     restores::Goal,
 };
+use crate::rig::everything;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -299,9 +300,10 @@ impl Planner<'_> {
                 )
             }
             Action::Browse => self.browse(),
-            Action::Push => {
-                command(Push::default(), Intent::Push(self.model.ids(|stash| stash.fate == Fate::Present)))
-            }
+            Action::Push => command(
+                Push { choice: everything(), ..Push::default() },
+                Intent::Push(self.model.ids(|stash| stash.fate == Fate::Present)),
+            ),
             Action::Pull => self.pull(),
         }
     }
@@ -437,6 +439,6 @@ impl Planner<'_> {
                 stash.fate = Fate::Uncertain;
             }
         });
-        command(Pull(Choice { stashes: vec![id], ..Choice::default() }), Intent::Pull)
+        command(Pull(Choice { stashes: vec![id], ..everything() }), Intent::Pull)
     }
 }

@@ -10,6 +10,7 @@ mod diffs;
 mod digests;
 mod disk_contract;
 mod embedders;
+mod encryption;
 mod hooks;
 mod housekeeping;
 mod images;
@@ -28,8 +29,11 @@ mod projects;
 mod properties;
 mod races;
 mod reading;
+mod reclaiming;
+mod remote_reads;
 mod rollback;
 mod runs;
+mod s3;
 mod search;
 mod secrets;
 mod serving;
@@ -49,6 +53,23 @@ use cairn_proofs::client::{Event, Home, items, text};
 
 fn home() -> Result<Home> {
     Home::new(env!("CARGO_BIN_EXE_cairn-under-test"))
+}
+
+/// With the directory `remote` beside the work directory, under the name `team`.
+fn with_remote() -> Result<Home> {
+    let home = home()?;
+    home.run(&format!("config set remotes.team {}", home.path("remote").display()))?;
+    Ok(home)
+}
+
+/// Every object of that remote, one after another.
+fn remote_bytes(home: &Home) -> Result<Vec<u8>> {
+    let files = cairn_proofs::client::files_below(&home.path("remote"))?;
+    Ok(files.iter().map(std::fs::read).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+fn has_part(bytes: &[u8], part: impl AsRef<[u8]>) -> bool {
+    bytes.windows(part.as_ref().len()).any(|window| window == part.as_ref())
 }
 
 /// Upkeep runs in the background, and holds two copies of a pack while it merges.

@@ -10,7 +10,7 @@ use cairn_core::{
 };
 use cairn_proofs::{
     client::noise,
-    rig::{Rig, at},
+    rig::{Rig, at, everything, settings_with_remote},
 };
 use serde_json::{Value, json};
 
@@ -82,9 +82,15 @@ fn at_every_point(
         let disk = Arc::new(rig.disk.fork());
         let world = Arc::new(Stage::simulated(disk.clone())).world();
         let intruded = Arc::new(Intruded { disk: disk.clone(), waiting: Mutex::default() });
-        let mut caller = Rig::on(disk.clone(), World { disk: intruded.clone(), ..world.clone() }, [2; 32]);
+        let mut caller = Rig::with_settings(
+            disk.clone(),
+            World { disk: intruded.clone(), ..world.clone() },
+            [2; 32],
+            settings_with_remote(),
+        );
         let intrusion = intrusion.clone();
-        let intrude = move || intrusion(&mut Rig::on(disk, world, [3; 32])).unwrap();
+        let intrude =
+            move || intrusion(&mut Rig::with_settings(disk, world, [3; 32], settings_with_remote())).unwrap();
         *intruded.waiting.lock().unwrap() = Some((uses, Box::new(intrude)));
         call(&mut caller).with_context(|| format!("after {uses} uses of the disk"))?;
         if intruded.waiting.lock().unwrap().take().is_some() {
@@ -109,7 +115,7 @@ fn a_save_in_the_middle_of_a_vacuum_or_a_push_is_not_taken_for_damage() -> Resul
     let save_new = |rig: &mut Rig| save(rig, "new").map(drop);
     at_every_point(&rig, save_new, vacuum_is_content)?;
     at_every_point(&rig, save_new, |rig| {
-        assert!(rig.engine.run(Push::default()).unwrap().failed.is_empty());
+        assert!(rig.engine.run(Push { choice: everything(), ..Push::default() }).unwrap().failed.is_empty());
         Ok(())
     })
 }

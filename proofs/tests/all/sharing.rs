@@ -3,16 +3,12 @@
 use std::fs;
 
 use anyhow::Result;
-use cairn_proofs::client::{Home, assert_same, files_below, items, noise};
+use cairn_proofs::client::{assert_same, files_below, items, noise};
 use serde_json::json;
 
-use crate::{assert_holds, damage::flip, home};
+use crate::{assert_holds, damage::flip, has_part, home, remote_bytes};
 
 const OTHER: &str = "--store ../other";
-
-fn remote_bytes(home: &Home) -> Result<Vec<u8>> {
-    Ok(files_below(&home.path("remote"))?.iter().flat_map(|file| fs::read(file).unwrap()).collect())
-}
 
 #[test]
 fn a_stash_travels_alone_once_and_whole() -> Result<()> {
@@ -25,7 +21,7 @@ fn a_stash_travels_alone_once_and_whole() -> Result<()> {
     assert_eq!(items(&home.json("push ../remote --tag shared --dry-run")?["stashes"]).count(), 1);
     assert_holds(home.refuse("pull ../remote")?, "nothing has been pushed");
     home.run("push ../remote --tag shared")?;
-    assert!(!remote_bytes(&home)?.windows(100).any(|window| window == noise(2, 100)));
+    assert!(!has_part(&remote_bytes(&home)?, noise(2, 100)));
     assert_eq!(home.json("push ../remote --tag shared")?["bytes"], 0);
     assert_eq!(items(&home.json("list --remote ../remote")?).count(), 1);
     home.run(&format!("pull ../remote {OTHER}"))?;
@@ -124,6 +120,8 @@ fn a_damaged_remote_object_is_named_and_publishes_nothing() -> Result<()> {
             assert!(message.contains("damaged") || message.contains("missing"), "{message}");
             assert_eq!(home.json(&format!("list {OTHER}"))?, json!([]));
             home.run(&format!("verify {OTHER}"))?;
+            // Its cache would stand in for what is damaged next.
+            let _ = fs::remove_dir_all(home.path("other"));
         }
         fs::write(&file, original)?;
     }
@@ -166,5 +164,39 @@ fn a_damaged_blob_on_the_remote_holds_back_no_other_and_a_push_mends_it() -> Res
     home.run("push ../remote --repair")?;
     home.run(&format!("pull ../remote {OTHER}"))?;
     assert_eq!(home.run(&format!("cas list {OTHER}"))?, home.run("cas list")?);
+    Ok(())
+}
+
+#[test]
+fn a_new_remote_is_announced_once() -> Result<()> {
+    let home = home()?;
+    let remarks = |line: &str| {
+        home.command(line.split(' '))
+            .output()
+            .map(|output| String::from_utf8_lossy(&output.stderr).into_owned())
+    };
+    assert_holds(remarks("push ../remot --dry-run")?, "It would make a new one");
+    assert!(!home.path("remot").exists());
+    assert_holds(remarks("push ../remot")?, "Made a new one, which is not encrypted");
+    assert!(!remarks("push ../remot")?.contains("new one"));
+    Ok(())
+}
+
+#[test]
+fn a_repair_writes_a_damaged_index_again_from_the_cache() -> Result<()> {
+    let home = home()?;
+    home.write("file", "from another store")?;
+    for line in
+        ["save file --name theirs --store ../third", "push ../remote --store ../third", "push ../remote"]
+    {
+        home.run(line)?;
+    }
+    let segment = files_below(&home.path("remote/index"))?.remove(0);
+    fs::write(&segment, flip(&fs::read(&segment)?, 4))?;
+    for line in ["list --remote ../remote", "push ../remote", "vacuum --remote ../remote"] {
+        assert_holds(home.refuse(&format!("{line} {OTHER}"))?, "push --repair");
+    }
+    home.run("push ../remote --repair")?;
+    assert_holds(home.run(&format!("pull ../remote {OTHER}"))?, "theirs");
     Ok(())
 }

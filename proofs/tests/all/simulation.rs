@@ -1,12 +1,17 @@
 use anyhow::{Context, Result};
 use cairn_proofs::sim::{
     Action::{self, *},
-    Check, Cluster, Sabotage, Verdict, run_seeds, simulate, simulate_turns,
+    Check, Cluster, Sabotage, Verdict, run_seeds, simulate, simulate_any, simulate_remote, simulate_turns,
 };
 
 #[test]
 fn some_seeds_pass() -> Result<()> {
-    run_seeds(0..100)
+    run_seeds(0..100, simulate_any)
+}
+
+#[test]
+fn some_histories_of_a_shared_remote_pass() -> Result<()> {
+    run_seeds(0..100, |seed| simulate_remote(seed, Sabotage::None))
 }
 
 /// A writer dies before its sync, another process indexes its revision, and then the power fails.
@@ -120,4 +125,11 @@ sabotage_tests! {
     a_failed_hook_that_leaves_no_gap_is_caught: Sabotage::ForgetAttempts => GapIsShown;
     a_checkpoint_that_misses_a_change_is_caught: Sabotage::IgnoreTimes => CheckpointIsTrue;
     a_redo_that_removes_too_little_is_caught: Sabotage::RemoveNothing => UndoLosesNothing;
+}
+
+sabotage_tests! {
+    simulate_remote;
+    a_push_that_does_not_look_again_is_caught: Sabotage::BlindPush => AcknowledgedLasts;
+    a_vacuum_that_does_not_look_again_is_caught: Sabotage::BlindVacuum => AcknowledgedLasts;
+    a_remote_that_is_never_freed_is_caught: Sabotage::KeepRemotePacks => SpaceIsFreed;
 }
