@@ -19,7 +19,7 @@ fn write_noise(home: &Home, name: &str, mebibytes: u64) -> Result<()> {
 }
 
 /// A CI log of 1 GiB, with one failure in the middle. Returns the number of its lines.
-fn write_log(home: &Home) -> Result<u64> {
+pub(super) fn write_log(home: &Home) -> Result<u64> {
     let (mut file, mut random) =
         (BufWriter::new(File::create(home.work().join("log"))?), fastrand::Rng::with_seed(1));
     let lines = 1024 * MIB as u64 / 80;

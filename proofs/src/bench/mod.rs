@@ -8,12 +8,14 @@ mod checkpoints;
 mod git;
 mod growth;
 mod large;
+mod remote;
 mod report;
 mod runs;
 mod saves;
 mod search;
 mod shapes;
 mod share;
+mod slow_link;
 mod tree;
 
 use std::{
@@ -41,7 +43,7 @@ pub struct Bench {
     source: PathBuf,
     #[arg(long, default_value_t = 3)]
     rounds: usize,
-    /// A bucket to push to, as s3://bucket, for the part `share`. The AWS_* variables say where it is
+    /// A bucket to push to, as s3://bucket, for the parts `share` and `remote`. The AWS_* variables say where it is
     #[arg(long)]
     bucket: Option<String>,
     /// Write a chart of the part `tree` to this SVG file
@@ -75,6 +77,7 @@ enum Part {
     Huge,
     Shapes,
     Share,
+    Remote,
 }
 
 impl Bench {
@@ -105,6 +108,7 @@ impl Bench {
                 Part::Huge => shapes::huge,
                 Part::Shapes => shapes::deep_and_wide,
                 Part::Share => share::run,
+                Part::Remote => remote::run,
             };
             run(&self, &home, &mut report)?;
         }
