@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{engine::task::Context, store::layout};
 
-/// No search finds it afterwards, but its terms may stay on the disk until [`purge`].
+/// Its terms may stay on the disk until [`purge`].
 pub async fn forget_dropped(cx: &Context) -> Result<()> {
     if is_unused(cx).await {
         return Ok(());

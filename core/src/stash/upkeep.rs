@@ -73,14 +73,14 @@ async fn request(cx: &Context) -> Result<()> {
     Ok(())
 }
 
-/// Does a bounded amount of what is due. It leaves at once if another process is at it.
-pub async fn run(cx: &Context) -> Result<()> {
+/// Does a bounded amount of what is due. It leaves at once if another process is at it. Returns whether it collected.
+pub async fn run(cx: &Context) -> Result<bool> {
     if store::check(cx).await?.is_none() {
-        return Ok(());
+        return Ok(false);
     }
     let Some(collector) = Lock::Collector.within(cx, LockMode::Exclusive, Duration::from_millis(50)).await?
     else {
-        return Ok(());
+        return Ok(false);
     };
     // On a full disk a merge fails, and the collection is then all the more urgent.
     let merged = merge_packs(cx, &collector).await;
@@ -94,7 +94,7 @@ pub async fn run(cx: &Context) -> Result<()> {
     }
     index::update(cx, Stale::Tolerated).await?;
     StatCache::evict(cx).await?;
-    merged
+    merged.map(|()| due.is_some())
 }
 
 async fn merge_packs(cx: &Context, collector: &Held) -> Result<()> {

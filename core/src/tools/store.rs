@@ -90,8 +90,8 @@ impl Operation for Upkeep {
     async fn run(self, cx: &Context) -> Result<(), ToolError> {
         // On a full disk either may fail, and the other may make room.
         let expired = expiry::run_if_due(cx).await;
-        upkeep::run(cx).await?;
-        if expired? {
+        let has_collected = upkeep::run(cx).await?;
+        if expired? || has_collected {
             search::forget_dropped(cx).await?;
         }
         Ok(())

@@ -257,3 +257,17 @@ fn a_damaged_blob_holds_up_nothing_else() -> Result<()> {
     assert_holds(&hits["warning"], "damaged");
     Ok(())
 }
+
+#[test]
+fn a_pulled_stash_is_found_until_it_is_dropped() -> Result<()> {
+    let home = home()?;
+    home.write("log", "one\nthe quokka escaped\n")?;
+    for line in ["save log --store ../ci", "push ../remote --store ../ci"] {
+        home.run(line)?;
+    }
+    let id = home.run("pull ../remote")?;
+    assert_holds(home.run("search quokka")?, "log:2");
+    home.run(&format!("drop {id} --force"))?;
+    assert!(!home.run("search quokka")?.contains("log:2"));
+    Ok(())
+}

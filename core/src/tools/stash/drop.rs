@@ -142,9 +142,11 @@ impl Operation for DropMany {
     }
 }
 
-/// Takes what was dropped out of the search index, and leaves the rest to upkeep.
+/// No search finds what was dropped. Taking it out of the index means listing all that is kept, which is left to upkeep
+/// wherever that runs.
 pub(super) async fn unindex(cx: &Context, mut dropped: Dropped) -> Dropped {
     if !dropped.ids.is_empty()
+        && !cx.tuning().has_upkeep
         && let Err(error) = search::forget_dropped(cx).await
     {
         let failure =
