@@ -38,11 +38,17 @@ async function drive(client, subject) {
 
 const store = mkdtempSync(join(tmpdir(), "cairn-"));
 const args = [...before, "mcp", "--store", store];
-const server = spawn(command, [...args, "--http", "0"], { env: { ...process.env, CAIRN_TOKEN: "token" } });
-try {
+let server;
+
+async function listen(port) {
+  server = spawn(command, [...args, "--http", port], { env: { ...process.env, CAIRN_TOKEN: "token" } });
   let said = "";
   while (!/http:\S+/.test(said)) said += await once(server.stderr, "data");
-  const url = new URL(said.match(/http:\S+/)[0]);
+  return new URL(said.match(/http:\S+/)[0]);
+}
+
+try {
+  const url = await listen("0");
   const authorized = { requestInit: { headers: { Authorization: "Bearer token" } } };
   const info = { name: "proofs", version: "1" };
   const modern = { versionNegotiation: { mode: { pin: "2026-07-28" } } };
@@ -58,6 +64,13 @@ try {
       await drive(client, `${name}, over ${way}`);
     }
   }
+  // This client never starts a new session by itself.
+  const patient = new SdkClient(info);
+  await patient.connect(new SdkHttp(url, authorized));
+  server.kill();
+  await once(server, "close");
+  await listen(url.port);
+  await drive(patient, "sdk, after a restart of the server");
 } finally {
   server.kill();
   rmSync(store, { recursive: true });

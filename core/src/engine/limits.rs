@@ -37,11 +37,8 @@ pub const CUSTOM_BYTES: usize = 20 * KIB;
 /// Paths or patterns in one argument, each of which is tried on every file.
 pub const PATHS_PER_CALL: usize = 1000;
 
-/// Legacy HTTP sessions kept at once.
+/// Legacy HTTP sessions whose end is remembered.
 pub const HTTP_SESSIONS: usize = 1024;
-
-/// How long an HTTP session may go unused.
-pub const HTTP_SESSION_IDLE_SECONDS: u64 = 60 * 60;
 
 /// One line as `cas_read` shows it. Escaped as JSON, the longest still fits a page.
 pub const LINE_BYTES: usize = 4 * KIB;

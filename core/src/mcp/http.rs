@@ -1,10 +1,6 @@
-//! Streamable HTTP: who is let in, which headers must agree with the body, and sessions.
+//! Streamable HTTP: who is let in, and which headers must agree with the body.
 
-use alloc::{
-    collections::BTreeMap,
-    format,
-    string::{String, ToString},
-};
+use alloc::{format, string::String};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use subtle::ConstantTimeEq;
@@ -12,16 +8,12 @@ use url::Url;
 
 use super::{
     message::{Code, Failure, Request},
-    session::{self, Session},
+    session,
     version::Version,
 };
 use crate::{
     boundary::HttpHead,
-    engine::{
-        hash::Hash,
-        limits::{HTTP_SESSION_IDLE_SECONDS, HTTP_SESSIONS, REQUEST_BYTES},
-        settings::HttpAccess,
-    },
+    engine::{hash::Hash, limits::REQUEST_BYTES, settings::HttpAccess},
     search::is_loopback,
 };
 
@@ -31,7 +23,7 @@ const VERSION_HEADER: &str = "mcp-protocol-version";
 /// A status code, and the error that goes in the body.
 pub struct Refusal(pub u16, pub Failure);
 
-fn refuse(status: u16, why: impl Into<String>) -> Refusal {
+pub fn refuse(status: u16, why: impl Into<String>) -> Refusal {
     Refusal(status, Code::InvalidRequest.because(why))
 }
 
@@ -127,52 +119,5 @@ fn decode_header(value: &str) -> Option<String> {
     match value.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
         Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok(),
         None => Some(value.into()),
-    }
-}
-
-/// The legacy sessions, each with the second of its last use.
-pub struct Sessions {
-    key: [u8; 32],
-    opened: u64,
-    open: BTreeMap<String, (Version, u64)>,
-}
-
-impl Sessions {
-    pub fn new(seed: [u8; 32]) -> Self {
-        Self { key: blake3::derive_key("cairn session ids", &seed), opened: 0, open: BTreeMap::new() }
-    }
-
-    /// At the limit the least recently used session ends. Its client gets a 404 and starts anew.
-    pub fn open(&mut self, version: Version, second: u64) -> String {
-        if self.open.len() >= HTTP_SESSIONS
-            && let Some(oldest) =
-                self.open.iter().min_by_key(|(_, (_, used))| *used).map(|(id, _)| id.clone())
-        {
-            self.open.remove(&oldest);
-        }
-        self.opened += 1;
-        let id = Hash::from(blake3::keyed_hash(&self.key, &self.opened.to_le_bytes())).to_string();
-        self.open.insert(id.clone(), (version, second));
-        id
-    }
-
-    /// The session that `head` names, if it names one.
-    pub fn resume(&mut self, head: &HttpHead) -> Result<Session, Refusal> {
-        let Some(id) = head.header(SESSION_HEADER) else { return Ok(Session::New) };
-        let live = self.open.get_mut(id).filter(|(_, used)| head.second <= *used + HTTP_SESSION_IDLE_SECONDS);
-        let (version, used) =
-            live.ok_or_else(|| refuse(404, "Session not found: it has ended; send `initialize` again"))?;
-        *used = head.second;
-        Ok(Session::Open(*version))
-    }
-
-    /// Returns the id of the session that ended.
-    pub fn end(&mut self, head: &HttpHead) -> Result<String, Refusal> {
-        self.resume(head)?;
-        let id = head
-            .header(SESSION_HEADER)
-            .ok_or_else(|| refuse(400, "Bad request: DELETE needs `Mcp-Session-Id`"))?;
-        self.open.remove(id);
-        Ok(id.into())
     }
 }

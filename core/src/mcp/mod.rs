@@ -4,6 +4,7 @@ mod call;
 mod connection;
 mod framing;
 mod http;
+mod http_sessions;
 mod message;
 mod methods;
 mod server;

@@ -14,7 +14,8 @@ use super::{
     call::{Call, Client, Exchange, Meter},
     connection::{Connection, Response, Transport},
     framing::Frame,
-    http::{self, SESSION_HEADER, Sessions},
+    http::{self, SESSION_HEADER},
+    http_sessions::Sessions,
     message::{Code, Failure, Id, Message, Packet, Request, Served},
     methods::{self, Dispatched},
     session::{self, Session},
@@ -278,7 +279,7 @@ impl Server {
     fn client_name(&mut self, client: &Client, request: &Request) -> Option<Rc<str>> {
         let stated = session::client_name(request).map(Rc::from);
         if let Some(name) = stated.clone().filter(|_| request.method == "initialize") {
-            // Sessions expire without a word, so the names are bounded here.
+            // Clients leave without a word, so the names are bounded here.
             if self.client_names.len() >= 2 * HTTP_SESSIONS {
                 self.client_names.pop_first();
             }
@@ -297,7 +298,7 @@ impl Server {
         let was_new = connection.session == Session::New;
         let version = connection.session.admit(request)?;
         if was_new && connection.session != Session::New {
-            connection.client = Client::Session(self.sessions.open(version, head.second));
+            connection.client = Client::Session(self.sessions.open(version));
         }
         Ok(version)
     }
