@@ -54,7 +54,7 @@ def attempts(home: Path, port: int, trust: dict[str, str]) -> dict[str, str]:
     )
     return {
         "download": cairn("mcp", "--allow-url", f"127.0.0.1:{port}", given=requests),
-        "remote": cairn("pull", "s3://bucket").replace("refuses these credentials", "403"),
+        "remote": cairn("pull", "s3://bucket").replace("access is denied", "403"),
         "embedder": cairn("doctor", CAIRN_EMBEDDER="ollama"),
         "model": cairn("doctor", CAIRN_EMBEDDER="local"),
     }

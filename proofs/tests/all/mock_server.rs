@@ -46,7 +46,7 @@ impl MockServer {
         let server = Self { url: format!("http://{}", listener.local_addr()?), requests: requests.clone() };
         thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
-                let request = receive(&stream);
+                let Some(request) = receive(&stream) else { continue };
                 let Response { status, header, body } = answer(&request);
                 requests.lock().unwrap().push(request);
                 let header = header.map(|header| header + "\r\n").unwrap_or_default();
@@ -66,16 +66,17 @@ impl MockServer {
     }
 }
 
-fn receive(stream: &TcpStream) -> Request {
+/// `None` if the client left before it asked.
+fn receive(stream: &TcpStream) -> Option<Request> {
     let mut reader = BufReader::new(stream);
     let head =
         Vec::from_iter(reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()));
     let header = |name| head.iter().find_map(|line| line.strip_prefix(name));
     let length = header("content-length: ").map_or(0, |length| length.parse().unwrap());
-    Request {
-        target: head[0].split(' ').nth(1).unwrap().into(),
+    Some(Request {
+        target: head.first()?.split(' ').nth(1)?.into(),
         authorization: header("authorization: ").map(String::from),
         body: serde_json::from_reader(reader.take(length)).unwrap_or_default(),
         time: SystemTime::now(),
-    }
+    })
 }

@@ -151,16 +151,23 @@ fn each_refusal_names_its_cause_and_is_no_outage() -> Result<()> {
 
 #[test]
 fn a_proxy_is_used_for_its_scheme_and_not_for_what_is_excluded() -> Result<()> {
-    let (home, server, proxy) =
-        (home()?, refusing(403, "AccessDenied", "")?, refusing(403, "AccessDenied", "")?);
-    for (variables, is_proxied) in [
-        (&[("AWS_PROXY_URL", proxy.url.as_str())][..], true),
-        (&[("HTTP_PROXY", &proxy.url), ("HTTPS_PROXY", &server.url)], true),
-        (&[("HTTPS_PROXY", &proxy.url)], false),
-        (&[("AWS_PROXY_URL", &proxy.url), ("AWS_PROXY_EXCLUDES", "other.invalid, 127.0.0.1")], false),
-        (&[("http_proxy", &proxy.url), ("NO_PROXY", "127.0.0.1")], false),
+    let home = home()?;
+    for (given, is_proxied) in [
+        (&[("AWS_PROXY_URL", "proxy")][..], true),
+        (&[("HTTP_PROXY", "proxy"), ("HTTPS_PROXY", "server")], true),
+        (&[("HTTPS_PROXY", "proxy")], false),
+        (&[("AWS_PROXY_URL", "proxy"), ("AWS_PROXY_EXCLUDES", "other.invalid, 127.0.0.1")], false),
+        (&[("http_proxy", "proxy"), ("NO_PROXY", "127.0.0.1")], false),
     ] {
-        listing(&home, &[&KEYS, &[("AWS_ENDPOINT_URL", server.url.as_str())][..], variables].concat())?;
+        // New ones each time, since a command may end with a request on its way.
+        let (server, proxy) = (refusing(403, "AccessDenied", "")?, refusing(403, "AccessDenied", "")?);
+        let variables = given.iter().chain(&KEYS).chain(&[("AWS_ENDPOINT_URL", "server")]);
+        let variables = Vec::from_iter(variables.map(|(name, value)| match *value {
+            "proxy" => (*name, proxy.url.as_str()),
+            "server" => (*name, server.url.as_str()),
+            value => (*name, value),
+        }));
+        listing(&home, &variables)?;
         assert_eq!(
             (proxy.requests().is_empty(), server.requests().is_empty()),
             (!is_proxied, is_proxied),
