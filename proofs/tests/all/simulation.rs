@@ -14,6 +14,12 @@ fn some_histories_of_a_shared_remote_pass() -> Result<()> {
     run_seeds(0..100, |seed| simulate_remote(seed, Sabotage::None))
 }
 
+/// A vacuum comes between the two looks that a read in place takes at a remote of the first format.
+#[test]
+fn a_read_in_place_notices_a_vacuum_between_its_looks() -> Result<()> {
+    Ok([1712, 5277, 7972].into_iter().try_for_each(|seed| simulate_remote(seed, Sabotage::None))?)
+}
+
 /// A writer dies before its sync, another process indexes its revision, and then the power fails.
 #[test]
 fn the_index_never_vouches_for_an_unsynced_revision() -> Result<()> {

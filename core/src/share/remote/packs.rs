@@ -82,7 +82,9 @@ impl Remote {
         let preferred = stash.placement_without(|pack| self.ledger.is_retired(pack));
         for placement in preferred.into_iter().chain(&stash.placements) {
             let packs = if placement.is_unknown() {
-                Some(self.reopen(super::Depth::Whole).await?.all_packs().await?.0)
+                // The later look may already lack the packs that this one has the stash in.
+                let later = self.reopen(super::Depth::Whole).await?;
+                if later.has_moved_on_from(self) { None } else { Some(later.all_packs().await?.0) }
             } else {
                 self.load_indexes(&placement.0).await?
             };
