@@ -81,7 +81,7 @@ pub mod internal {
             hash::{Hash, Reference},
             limits::{BUDGET_BYTES, DIGEST_BYTES, HOOK_PAYLOAD_BYTES},
             path::{closest, spell, unspell},
-            tuning::{Machine, RemoteAccess, RemoteKeys, Retention, Tuning},
+            tuning::{Machine, PageAccess, RemoteAccess, RemoteKeys, Retention, Tuning},
         },
         search::{Mode, Sought, is_loopback},
         share::{Choice, PARTIAL_SUFFIX, Push, Reclaimed, Transfer, VacuumRemote},

@@ -221,6 +221,37 @@ impl Drop for Client {
     }
 }
 
+/// A running `cairn ui`.
+pub struct PageServer {
+    process: Child,
+    /// As it was printed.
+    pub url: String,
+}
+
+impl PageServer {
+    pub fn start(mut command: Command) -> Result<Self> {
+        let mut process = command.arg("--quiet").stdout(Stdio::piped()).spawn()?;
+        let mut lines = BufReader::new(process.stdout.take().context("it was piped")?).lines();
+        Ok(Self { url: lines.next().context("the server ended")??, process })
+    }
+
+    /// Its host and port.
+    pub fn site(&self) -> &str {
+        self.url.split('/').nth(2).unwrap_or_default()
+    }
+
+    pub fn token(&self) -> &str {
+        self.url.rsplit('=').next().unwrap_or_default()
+    }
+}
+
+impl Drop for PageServer {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
 /// Every file below `directory`, in ascending order.
 pub fn files_below(directory: &Path) -> Result<Vec<PathBuf>> {
     let (mut files, mut unlisted) = (Vec::new(), vec![directory.to_owned()]);

@@ -13,6 +13,9 @@ pub const PAGE_BYTES: usize = 32 * KIB;
 /// The same for a brief server, unless the call asks for more.
 pub const BRIEF_PAGE_BYTES: usize = 8 * KIB;
 
+/// The same for `cairn ui`.
+pub const UI_PAGE_BYTES: usize = 512 * KIB;
+
 /// What is said of one revision.
 pub const MESSAGE_BYTES: usize = 2 * KIB;
 

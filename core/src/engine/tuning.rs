@@ -30,6 +30,14 @@ pub struct Tuning {
     pub remote_keys: RemoteKeys,
     /// What deriving the key of a new remote takes, in place of the usual. The simulator derives thousands.
     pub key_memory_kib: Option<u32>,
+    /// With it, HTTP serves the page of `cairn ui`, whose calls are the person's own.
+    pub page: Option<PageAccess>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PageAccess {
+    /// It is given to the browser on a command line, which other users can see. So it buys the token only once.
+    pub entry_code: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

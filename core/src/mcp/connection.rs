@@ -7,6 +7,7 @@ use super::{
     framing::Inbox,
     http::{Refusal, SESSION_HEADER},
     message::encode_reply,
+    page::Document,
     session::Session,
 };
 use crate::boundary::{ConnectionId, Effect, HttpHead, HttpStatus};
@@ -48,6 +49,13 @@ impl Connection {
             unsent: 0,
             effects: Vec::new(),
         }
+    }
+
+    /// A request that is answered at once, with a file.
+    pub fn serving(id: ConnectionId, head: HttpHead, Document { headers, body }: Document) -> Self {
+        let effects =
+            Vec::from([Effect::Respond(id, HttpStatus { code: 200, headers }), Effect::Send(id, body)]);
+        Self { effects, ..Self::new(id, Transport::Http(head, Response::Complete)) }
     }
 
     /// Replies that the client has not read count too, so one that stops reading stops being read.

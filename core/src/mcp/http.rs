@@ -90,7 +90,7 @@ pub fn check_head(head: &HttpHead, access: &HttpAccess) -> Result<(), Refusal> {
 }
 
 /// Comparing hashes keeps the token's length secret too.
-fn bears(head: &HttpHead, token: &str) -> bool {
+pub fn bears(head: &HttpHead, token: &str) -> bool {
     let (scheme, given) =
         head.header("authorization").and_then(|value| value.split_once(' ')).unwrap_or_default();
     let is_equal = Hash::of(given.trim().as_bytes()).0.ct_eq(&Hash::of(token.as_bytes()).0);

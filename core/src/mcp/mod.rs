@@ -7,6 +7,7 @@ mod http;
 mod http_sessions;
 mod message;
 mod methods;
+mod page;
 mod server;
 mod session;
 mod version;

@@ -18,6 +18,7 @@ use super::{
     http_sessions::Sessions,
     message::{Code, Failure, Id, Message, Packet, Request, Served},
     methods::{self, Dispatched},
+    page::Page,
     session::{self, Session},
     version::Version,
 };
@@ -33,6 +34,7 @@ use crate::{
 pub struct Server {
     registry: Registry,
     sessions: Sessions,
+    page: Page,
     connections: BTreeMap<ConnectionId, Connection>,
     /// The connections that something has happened to since they last advanced.
     woken: BTreeSet<ConnectionId>,
@@ -49,6 +51,7 @@ impl Server {
         Self {
             registry,
             sessions: Sessions::new(seed),
+            page: Page::default(),
             connections: BTreeMap::new(),
             woken: BTreeSet::new(),
             calls: BTreeMap::new(),
@@ -73,7 +76,13 @@ impl Server {
     }
 
     pub fn open_http<T>(&mut self, id: ConnectionId, head: HttpHead, tasks: &mut Scheduler<T>) {
-        let checked = http::check_head(&head, &tasks.settings().http);
+        let settings = tasks.settings();
+        let checked =
+            match settings.tuning.page.as_ref().map(|access| self.page.serve(&head, settings, access)) {
+                Some(Ok(Some(document))) => return self.insert(Connection::serving(id, head, document)),
+                Some(Err(refusal)) => Err(refusal),
+                Some(Ok(None)) | None => http::check_head(&head, &settings.http),
+            };
         let ended =
             checked.and_then(|()| (head.method == "DELETE").then(|| self.sessions.end(&head)).transpose());
         let mut connection = Connection::new(id, Transport::Http(head, Response::Plain(200)));
@@ -251,7 +260,9 @@ impl Server {
         match methods::dispatch(&self.registry, version, request) {
             Ok(Dispatched::Now(result)) => exchange.add(Some(&id), version, Ok(result)),
             Ok(Dispatched::Later(access, work)) => {
-                let task = tasks.spawn(connection.id.0, access, Caller::Client, async |cx| {
+                let caller =
+                    if tasks.settings().tuning.page.is_some() { Caller::Person } else { Caller::Client };
+                let task = tasks.spawn(connection.id.0, access, caller, async |cx| {
                     work(cx.for_client(name)).await.into()
                 });
                 let (client, connection) = (connection.client.clone(), connection.id);

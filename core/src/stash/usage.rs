@@ -87,6 +87,8 @@ pub enum Use {
     Checkpoints,
     Runs,
     Revisions,
+    Blobs,
+    Caches,
     #[serde(rename = "indexes, and what a vacuum frees")]
     Other,
 }

@@ -4,7 +4,7 @@ use alloc::{string::String, vec::Vec};
 use core::ops::{Not, RangeInclusive};
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Client, Flaw, Gap, Kind, Point, Result, Site, Timeline, Turn, attempts,
@@ -120,7 +120,24 @@ pub struct Overview {
     pub has_checkpoints: bool,
 }
 
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(untagged)]
+pub enum Author {
+    Agent(Client),
+    Other(Kind),
+}
+
+impl Author {
+    fn made(self, turn: &Turn) -> bool {
+        match self {
+            Self::Agent(client) => turn.client == Some(client),
+            Self::Other(kind) => turn.kind == kind,
+        }
+    }
+}
+
 pub struct Filter {
+    pub author: Option<Author>,
     /// Only the turns that changed something here.
     pub paths: Selection,
     /// Only those with a lower number.
@@ -146,7 +163,8 @@ pub async fn overview(cx: &Context, site: &Site, filter: &Filter) -> Result<Over
     let (mut turns, mut comparer) = (Turns::of(&timeline, &packs), Comparer::new(packs));
     let mut overview = Overview { has_checkpoints: timeline.latest.is_some(), ..Overview::default() };
     while let Some((turn, is_undone)) = turns.next().await? {
-        if filter.below.is_some_and(|below| turn.number >= below) {
+        let is_by_another = filter.author.is_some_and(|author| !author.made(&turn));
+        if is_by_another || filter.below.is_some_and(|below| turn.number >= below) {
             continue;
         }
         if turn.is_first {

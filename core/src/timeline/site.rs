@@ -95,7 +95,7 @@ impl Site {
         real.strip_prefix(&self.project.path).ok_or_else(|| TimelineError::OutsideProject(spelling.into()))
     }
 
-    pub(super) fn record_file(&self) -> Place {
+    pub fn record_file(&self) -> Place {
         layout::timelines().child(self.key.to_string())
     }
 

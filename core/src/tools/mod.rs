@@ -9,6 +9,7 @@ mod error;
 pub mod evo;
 mod listed;
 mod named;
+mod page;
 mod registry;
 pub mod remote;
 mod schema;
@@ -28,6 +29,9 @@ use crate::engine::settings::{Family, Settings};
 impl Registry {
     /// All that cairn offers under `settings`.
     pub fn cairn(settings: &Settings) -> Self {
+        if settings.tuning.page.is_some() {
+            return page::registry(settings);
+        }
         let is_offered = |family: &Family| {
             (settings.brief || settings.families.contains(family))
                 && !(*family == Family::Timeline && settings.tuning.is_first_release)

@@ -19,6 +19,7 @@ mod share;
 mod stashes;
 mod terminal;
 mod timeline;
+mod ui;
 
 use std::{
     fmt,
@@ -36,6 +37,7 @@ const EXAMPLES: &str = "Examples:
   cairn init                        keep a checkpoint of every turn in this project
   cairn timeline                    see what each turn changed
   cairn undo                        take back the last turn of an agent
+  cairn ui                          see it all in a browser
   cairn run -- make test            keep a long output, and show what matters of it
   cairn save logs --name outage     keep a directory
   cairn docs show getting-started   read the manual";
@@ -76,6 +78,8 @@ enum Command {
     Init(init::Init),
     #[command(flatten)]
     Timeline(timeline::Command),
+    /// See in a browser what the agents did
+    Ui(ui::Ui),
     /// Run a command, keep all its output, and print only what matters of it
     Run(run::Run),
     /// List the runs that are kept of this project
@@ -178,6 +182,7 @@ impl Cli {
         match command {
             Command::Init(init) => init.run(&global, &mut session()?),
             Command::Timeline(command) => command.run(&mut session()?),
+            Command::Ui(ui) => ui.run(&global),
             Command::Run(run) => run.run(&global),
             Command::Runs(list) => list.run(&mut session()?),
             Command::Digest(digest) => digest.run(&mut session()?),

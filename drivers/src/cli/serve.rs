@@ -151,7 +151,7 @@ impl Serve {
     }
 }
 
-fn event_loop(settings: Settings, executor: Executor) -> Result<EventLoop> {
+pub(super) fn event_loop(settings: Settings, executor: Executor) -> Result<EventLoop> {
     let driver = EventLoop::new(State::new(settings, machine::seed()?), executor)?;
     driver.mailbox().post_signals()?;
     Ok(driver)

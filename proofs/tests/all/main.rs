@@ -24,6 +24,7 @@ mod manual;
 mod mock_server;
 mod names;
 mod packing;
+mod page;
 mod path_rules;
 mod projects;
 mod properties;

@@ -64,6 +64,8 @@ pub struct Offers {
     pub offers: Vec<Offer>,
     /// The weight of its most telling error.
     pub trouble: f32,
+    /// The line to read first, if anything went wrong.
+    pub cause_line: Option<u64>,
 }
 
 impl Offers {
@@ -104,6 +106,7 @@ impl Log {
         };
         let (cause, trouble) =
             (heaviest(|signal| signal == Signal::Error), heaviest(|signal| signal >= Signal::Alarm));
+        let cause_line = cause.or(trouble).map(|index| entries[index].n);
         let trouble = trouble.map_or(0.0, |index| weights[index]);
         let is_first_cause = |index: &usize| {
             entries[*index].signal == Signal::Error
@@ -119,7 +122,7 @@ impl Log {
             extremes.entry(entry.template).or_insert((index, index)).1 = index;
         }
         let chooser = Chooser { entries, counts, weights, causes, has_baseline, extremes };
-        Offers { line_count, offers: chooser.offers(budget), trouble }
+        Offers { line_count, offers: chooser.offers(budget), trouble, cause_line }
     }
 }
 

@@ -21,7 +21,7 @@ use bytes::Bytes;
 
 pub use self::{
     choose::Offers,
-    render::{best_lines, render},
+    render::{best_lines, numbered_lines, render},
     template::Baseline,
 };
 use self::{

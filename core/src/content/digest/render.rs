@@ -66,6 +66,13 @@ pub fn render(logs: &[(String, Offers)], budget: usize) -> (String, usize) {
     (excerpts.iter().map(Excerpt::text).collect(), excerpts.len())
 }
 
+/// The same lines of one log, each after its number.
+pub fn numbered_lines(log: Offers, budget: usize) -> Vec<(u64, String)> {
+    let logs = [(String::new(), log)];
+    let lines = fill(&logs, budget).into_iter().flat_map(|excerpt| excerpt.lines.into_values());
+    lines.map(|line| (line.n, line.text.clone())).collect()
+}
+
 /// The same lines, whole, with no numbers or gaps.
 pub fn best_lines(logs: Vec<Offers>, budget: usize) -> String {
     let logs = Vec::from_iter(logs.into_iter().map(|log| (String::new(), log)));

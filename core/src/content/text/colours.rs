@@ -23,7 +23,7 @@ pub fn strip_colours(text: &[u8]) -> Cow<'_, [u8]> {
 }
 
 /// The length of what follows an escape, by ECMA-48.
-fn sequence_length(rest: &[u8]) -> usize {
+pub(super) fn sequence_length(rest: &[u8]) -> usize {
     let through_final = |start: usize, inner: core::ops::RangeInclusive<u8>| {
         let end = start + rest[start..].iter().take_while(|byte| inner.contains(byte)).count();
         end + usize::from(rest.get(end).is_some_and(u8::is_ascii_graphic))

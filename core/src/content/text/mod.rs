@@ -1,11 +1,13 @@
 //! Content as text: lines, matches, differences and merges.
 
+pub mod aligned;
 mod binary_patch;
 mod blocks;
 mod colours;
 pub mod grep;
 mod lines;
 pub mod merge;
+pub mod paint;
 pub mod patch;
 mod pattern;
 pub mod preview;

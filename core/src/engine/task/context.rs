@@ -17,7 +17,7 @@ use crate::{
     caches::Caches,
     engine::{
         effect::{IoError, IoResult, Request},
-        limits::{BRIEF_PAGE_BYTES, PAGE_BYTES},
+        limits::{BRIEF_PAGE_BYTES, PAGE_BYTES, UI_PAGE_BYTES},
         path::RelPath,
         settings::Settings,
         tuning::Tuning,
@@ -29,7 +29,7 @@ use crate::{
 pub enum Caller {
     /// A model, whose context is small and who may be steered by what it reads.
     Client,
-    /// The person at the command line.
+    /// The person, at the command line or on the page.
     Person,
 }
 
@@ -120,6 +120,7 @@ impl Context {
         match self.caller {
             Caller::Client if self.settings().brief => BRIEF_PAGE_BYTES,
             Caller::Client => PAGE_BYTES,
+            Caller::Person if self.tuning().page.is_some() => UI_PAGE_BYTES,
             Caller::Person => usize::MAX / 2,
         }
     }

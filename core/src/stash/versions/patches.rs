@@ -35,15 +35,10 @@ pub enum Side {
     Directory(Place),
 }
 
-type OrOmitted<T> = core::result::Result<T, Omission>;
+pub type OrOmitted<T> = core::result::Result<T, Omission>;
 
 impl Side {
-    pub(super) async fn content(
-        &self,
-        cx: &Context,
-        path: &RelPath,
-        node: &Node,
-    ) -> Result<OrOmitted<Bytes>> {
+    pub async fn content(&self, cx: &Context, path: &RelPath, node: &Node) -> Result<OrOmitted<Bytes>> {
         if let Kind::Symlink(target) = &node.kind {
             return Ok(Ok(target.clone().into()));
         }
@@ -85,12 +80,12 @@ impl From<Difference> for FileChange {
 }
 
 impl FileChange {
-    fn paths(&self) -> [&RelPath; 2] {
+    pub fn paths(&self) -> [&RelPath; 2] {
         [self.rename.as_ref().map_or(&self.difference.path, |rename| &rename.from), &self.difference.path]
     }
 
     /// A FIFO, socket or device counts as absent.
-    fn nodes(&self) -> [Option<&Node>; 2] {
+    pub fn nodes(&self) -> [Option<&Node>; 2] {
         [&self.difference.old, &self.difference.new]
             .map(|node| node.as_ref().filter(|node| node.kind != Kind::Special))
     }

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Kept, OUTPUT_FILE, RECORD_FILE, packed, places, spooled_in};
+use super::{Kept, OUTPUT_FILE, RECORD_FILE, Run, packed, places, spooled_in};
 use crate::{
     engine::{
         effect::{Base, Change, IoResult, LockMode, Place, ask},
@@ -56,6 +56,15 @@ async fn with_sizes(cx: &Context, directory: &Place) -> IoResult<Vec<(Kept, u64)
     let sizes =
         cx.ask(ask::Inspect { places }).await?.into_iter().map(|stat| stat.map_or(0, |stat| stat.stamp.size));
     Ok(runs.into_iter().zip(sizes).collect())
+}
+
+/// Each run that is not in the packs yet, with the size of its output.
+pub async fn spooled_sizes(cx: &Context) -> Result<Vec<(Run, u64)>> {
+    let mut sizes = Vec::new();
+    for (kept, size) in with_sizes(cx, &layout::spools()).await? {
+        sizes.extend(kept.read_spooled(cx).await?.map(|run| (run, size)));
+    }
+    Ok(sizes)
 }
 
 pub async fn urgency(cx: &Context) -> Result<Urgency> {

@@ -86,7 +86,8 @@ impl Operation for CasDiff {
         };
         let image_error =
             compared.as_ref().and_then(|compared| compared.as_ref().err()).map(ToString::to_string);
-        let (sides, differences) = self.compare(cx, versions).await?;
+        let (sides, differences) =
+            Self::compare(cx, versions, if self.path.is_empty() { "blob" } else { &self.path }).await?;
         let changes = renames::pair(cx, &sides, differences).await?;
         let mut patches = PatchPage::new(cx, sides, self.context.unwrap_or(3), self.binaries);
         let (mut page, mut next) = (PatchPage::reserve(Page::new(cx)), None);
@@ -121,10 +122,11 @@ async fn image_files(versions: &(Versioned, Versioned)) -> Result<Option<[Bytes;
 }
 
 impl CasDiff {
-    async fn compare(
-        &self,
+    /// Two blobs are taken for versions of the file `path`.
+    pub(in crate::tools) async fn compare(
         cx: &Context,
         versions: (Versioned, Versioned),
+        path: &str,
     ) -> Result<([Side; 2], Vec<Difference>), ToolError> {
         match versions {
             (Versioned::Tree(from), Versioned::Tree(to)) => {
@@ -144,7 +146,7 @@ impl CasDiff {
                 )))
             }
             (Versioned::Blob(from), Versioned::Blob(to)) => {
-                let path = argument::inner_path(if self.path.is_empty() { "blob" } else { &self.path })?;
+                let path = argument::inner_path(path)?;
                 let node = |blob: Blob| Some(Node::file(0o644, blob.length, blob.hash));
                 Ok((
                     [Side::Blobs, Side::Blobs],

@@ -7,6 +7,7 @@ mod list;
 mod read;
 mod stream;
 
+pub(super) use self::read::Target;
 pub use self::{
     add::{Added, CasAdd},
     diff::{CasDiff, Diffed},

@@ -37,9 +37,10 @@ const PAGES: &[(&str, &str)] = pages![
     "security.md",
     "sharing.md",
     "timeline.md",
+    "ui.md",
 ];
 
-const ADDED_SINCE_FIRST_RELEASE: &[&str] = &["mcp/brief.md", "runs.md", "timeline.md"];
+const ADDED_SINCE_FIRST_RELEASE: &[&str] = &["mcp/brief.md", "runs.md", "timeline.md", "ui.md"];
 
 /// Read cairn's manual: `list` its pages, or `show` one.
 #[derive(Deserialize, JsonSchema)]

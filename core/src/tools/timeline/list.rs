@@ -14,7 +14,7 @@ use crate::{
     snapshot::tree::Selection,
     timeline::{
         Site,
-        listing::{Filter, Overview, overview},
+        listing::{Author, Filter, Overview, overview},
     },
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
@@ -34,6 +34,8 @@ pub struct TimelineList {
     pub limit: i64,
     /// The `next_cursor` of the page before.
     pub cursor: String,
+    #[serde(skip)]
+    pub author: Option<Author>,
 }
 
 #[derive(Debug, Serialize)]
@@ -65,6 +67,7 @@ impl Operation for TimelineList {
         let site = Site::of_argument(cx, &self.project).await?;
         site.top(cx).await?;
         let filter = Filter {
+            author: self.author,
             paths: selection(cx, &site, Vec::from_iter(argument::given(self.path))).await?,
             below: argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?,
             most: argument::count(self.limit).unwrap_or(DEFAULT_TURNS).min(cx.page_items()),

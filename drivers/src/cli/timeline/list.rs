@@ -40,7 +40,7 @@ impl List {
         let path = self.path.map(machine::argument).transpose()?.unwrap_or_default();
         let limit = if self.all { i64::MAX } else { self.limit };
         session
-            .report(TimelineList { project, path, steps: self.steps, limit, cursor: String::new() })
+            .report(TimelineList { project, path, steps: self.steps, limit, ..TimelineList::default() })
             .map(drop)
     }
 }

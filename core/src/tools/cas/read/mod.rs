@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use self::digest::{Digest, LearnBaseline, LogSource};
-use self::{file::Member, subject::Head, target::Target};
+pub(in crate::tools) use self::target::Target;
+use self::{file::Member, subject::Head};
 use crate::{
     content::{
         picture::Region,
@@ -243,6 +244,15 @@ impl Operation for CasRead {
 }
 
 impl CasRead {
+    /// For a caller that has found what to read in its own way.
+    pub(in crate::tools) async fn read_target(
+        &self,
+        cx: &Context,
+        target: Target,
+    ) -> Result<Excerpt, ToolError> {
+        self.read(cx, target, self.mode()?).await
+    }
+
     async fn read(&self, cx: &Context, target: Target, mode: Option<Mode>) -> Result<Excerpt, ToolError> {
         match (target, mode) {
             (target, Some(Mode::Digest)) => self.digest(cx, target).await,

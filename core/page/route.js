@@ -1,0 +1,93 @@
+// Addresses. All that a view shows follows from the part after the `#`.
+
+/** @import { Child } from "./types.js" */
+/** @typedef {Record<string, string | number | undefined | null>} Params */
+
+import { h } from "./dom.js";
+
+export function current() {
+  const [, view = "", query = ""] = /^#\/([^?]*)\??(.*)$/.exec(location.hash) ?? [];
+  return { view: view || "timeline", params: new URLSearchParams(query) };
+}
+
+/**
+ * @param {string} view
+ * @param {Params} params
+ */
+export function address(view, params = {}) {
+  const given = Object.entries(params).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
+  return `#/${view}${given.length > 0 ? "?" : ""}${new URLSearchParams(given)}`;
+}
+
+/**
+ * The current view, with some parameters changed.
+ * @param {Params} changes
+ */
+export function altered(changes) {
+  const { view, params } = current();
+  return address(view, { ...Object.fromEntries(params), ...changes });
+}
+
+export function reload() {
+  dispatchEvent(new HashChangeEvent("hashchange"));
+}
+
+/** @param {string} target */
+export function go(target) {
+  if (location.hash === target) reload();
+  else location.hash = target;
+}
+
+/**
+ * Its fields become parameters of the current view.
+ * @param {string} label
+ * @param {Child[]} fields
+ * @param {Params} cleared
+ */
+export function form(label, fields, cleared = {}) {
+  const element = h("form", { class: "filters", "aria-label": label }, fields, h("button", {}, label));
+  const submit = () =>
+    go(
+      altered({
+        ...cleared,
+        ...Object.fromEntries([...new FormData(element)].map(([name, value]) => [name, String(value)])),
+      }),
+    );
+  element.addEventListener("submit", (event) => {
+    event.preventDefault();
+    submit();
+  });
+  return element;
+}
+
+/**
+ * @param {string} label
+ * @param {string} name
+ * @param {Record<string, string | boolean>} attributes
+ */
+export const field = (label, name, attributes = {}) =>
+  h(
+    "label",
+    {},
+    label,
+    h("input", {
+      name,
+      value: current().params.get(name) ?? "",
+      spellcheck: "false",
+      autocomplete: "off",
+      ...attributes,
+    }),
+  );
+
+/**
+ * @param {string} label
+ * @param {string} name
+ * @param {Record<string, string>} options By their values.
+ */
+export function choice(label, name, options) {
+  const chosen = current().params.get(name) ?? "";
+  const items = Object.entries(options).map(([value, text]) =>
+    h("option", { value, selected: value === chosen }, text),
+  );
+  return h("label", {}, label, h("select", { name }, items));
+}

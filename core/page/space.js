@@ -1,0 +1,146 @@
+// What takes the space in the store, and giving it back.
+
+/** @import { Portion, Stash, View } from "./types.js" */
+
+import { call } from "./api.js";
+import { announce, button, confirmIn, empty, h, heading, warning } from "./dom.js";
+import { stashMarks } from "./lists.js";
+import { address, reload } from "./route.js";
+import { count, size, time } from "./words.js";
+
+/** In the order of their colours. What is none of these comes last. */
+const KINDS = ["stashes", "checkpoints", "runs", "revisions", "undo stashes", "blobs", "caches"];
+
+/** @param {Portion[]} portions */
+const total = (portions) => portions.reduce((sum, { bytes }) => sum + bytes, 0);
+
+/** @param {string} kind */
+const shade = (kind) => `kind-${KINDS.indexOf(kind) + 1}`;
+
+/** @param {Portion[]} portions */
+function chart(portions) {
+  const projects = [...Map.groupBy(portions, ({ project }) => project)].toSorted(
+    ([, a], [, b]) => total(b) - total(a),
+  );
+  const largest = total(projects[0]?.[1] ?? []);
+  const segment = (/** @type {Portion} */ { kind, bytes }) => {
+    const element = h("span", { class: shade(kind) });
+    element.style.width = `${(100 * bytes) / largest}%`;
+    return element;
+  };
+  const legend = (/** @type {Portion} */ { kind, bytes }) =>
+    h("li", {}, h("span", { class: `swatch ${shade(kind)}` }), `${kind} ${size(bytes)}`);
+  const bar = (/** @type {[string | null, Portion[]]} */ [project, own]) =>
+    h(
+      "li",
+      {},
+      h(
+        "div",
+        { class: "toolbar" },
+        h("bdi", { class: "path" }, project ?? "Of no one project"),
+        h("strong", {}, size(total(own))),
+      ),
+      h("div", { class: "stack", "aria-hidden": "true" }, own.map(segment)),
+      h("ul", { class: "legend" }, own.map(legend)),
+    );
+  return h("ul", { class: "card chart plain", "aria-label": "Space by project and kind" }, projects.map(bar));
+}
+
+/** @param {number} freedBefore */
+async function vacuum(freedBefore) {
+  const vacuumed = await call("fcheap_vacuum", {});
+  announce(
+    h("p", { class: "success" }, `Freed ${size(freedBefore + vacuumed.freed_bytes)}.`),
+    warning(vacuumed.warning),
+  );
+  reload();
+}
+
+/** @param {string[]} ids */
+async function drop(ids) {
+  if (ids.length === 0) throw new Error("Tick the stashes to drop first.");
+  const { stashes, frees } = await call("page_weigh", { ids });
+  const names = stashes.map((stash) =>
+    h("li", {}, h("bdi", {}, stash.name || stash.id), " ", stashMarks(stash)),
+  );
+  const content = [h("p", {}, `This frees about ${size(frees)}. It cannot be undone.`), h("ul", {}, names)];
+  if (!(await confirmIn(`Drop ${count(stashes.length, "stash")}?`, content, "Drop for good"))) return;
+  const dropped = await call("page_drop", { ids });
+  if (dropped.failed.length > 0)
+    throw new Error(dropped.failed.map(({ id, error }) => `${id}: ${error}`).join("\n"));
+  await vacuum(dropped.freed_bytes);
+}
+
+/** @type {View} */
+export async function space({ status, signal }) {
+  const { portions, stashes, stash_count } = await call("page_space", {}, signal);
+  if (portions.length === 0)
+    return [
+      heading("Space"),
+      empty("The store is empty", "Checkpoints, runs and stashes show here, by project.", "cairn init"),
+    ];
+  const row = (/** @type {Stash} */ stash) =>
+    h(
+      "tr",
+      {},
+      h(
+        "td",
+        {},
+        !status.read_only &&
+          h("input", {
+            type: "checkbox",
+            value: stash.id,
+            "aria-label": `Drop ${stash.name || stash.id}`,
+            "data-row": true,
+          }),
+        h("a", { href: address("file", { source: stash.id }) }, h("bdi", {}, stash.name || stash.id)),
+        " ",
+        stashMarks(stash),
+      ),
+      h("td", {}, time(stash.created_at)),
+      h("td", {}, size(stash.total_size)),
+      h("td", {}, size(stash.frees ?? 0)),
+    );
+  const head = h(
+    "tr",
+    {},
+    ["Stash", "Saved", "Size", "Dropping frees"].map((name) => h("th", { scope: "col" }, name)),
+  );
+  const table = h("table", { class: "sheet" }, h("thead", {}, head), h("tbody", {}, stashes.map(row)));
+  const ticked = () =>
+    [...table.querySelectorAll("input")].filter((box) => box.checked).map((box) => box.value);
+  return [
+    heading(
+      ["Space ", h("span", { class: "quiet" }, size(total(portions)))],
+      !status.read_only && button("Vacuum", () => vacuum(0)),
+    ),
+    chart(portions),
+    h(
+      "p",
+      { class: "quiet" },
+      "Checkpoints and runs expire by themselves. What several things share counts once.",
+    ),
+    stashes.length > 0 &&
+      h(
+        "section",
+        { class: "card" },
+        h(
+          "header",
+          {},
+          h(
+            "h2",
+            {},
+            stash_count > stashes.length
+              ? `The ${stashes.length} largest of ${count(stash_count, "stash")}`
+              : "Stashes",
+          ),
+          h(
+            "span",
+            { class: "actions" },
+            !status.read_only && button("Drop the ticked ones", () => drop(ticked())),
+          ),
+        ),
+        table,
+      ),
+  ];
+}

@@ -1,0 +1,123 @@
+// The project's turns, newest first.
+
+/** @import { Child, Turn, Turns, View } from "./types.js" */
+
+import { call } from "./api.js";
+import { empty, h, heading, more, refill, warning } from "./dom.js";
+import { address, choice, field, form } from "./route.js";
+import { undoButton } from "./undo.js";
+import { AUTHORS, author, changeName, count, lineCounts, marks, prompt, time } from "./words.js";
+
+const PAGE_TURNS = 30;
+const NAMED_FILES = 4;
+
+/** @param {Turn} turn */
+function row(turn) {
+  const named = turn.changes.slice(0, NAMED_FILES);
+  return h(
+    "li",
+    {},
+    h(
+      "a",
+      {
+        class: `row turn ${turn.undone ? "undone" : ""}`,
+        href: address("turn", { n: turn.turn }),
+        "data-row": true,
+      },
+      h("span", { class: "number" }, String(turn.turn)),
+      h(
+        "span",
+        { class: "what" },
+        h("bdi", { class: "title" }, prompt(turn)),
+        h(
+          "span",
+          { class: "files" },
+          named.map((change) => h("span", {}, changeName(change))),
+          turn.files > named.length && h("span", {}, `and ${count(turn.files - named.length, "more file")}`),
+        ),
+      ),
+      h(
+        "span",
+        { class: "facts" },
+        marks(turn),
+        author(turn),
+        h("span", {}, count(turn.files, "file")),
+        lineCounts(turn),
+        time(turn.at),
+      ),
+    ),
+  );
+}
+
+/**
+ * @param {Turns} page
+ * @param {boolean} isFiltered
+ */
+function nothing(page, isFiltered) {
+  if (isFiltered)
+    return empty(
+      "No turn matches",
+      "Give a file or directory as it is named from the project's top, or clear the filters.",
+    );
+  if (page.first)
+    return empty(
+      "No turn has changed a file yet",
+      "Ask an agent for a change. It appears here while it works.",
+    );
+  return empty(
+    "This project has no checkpoints",
+    "Set up your agents once, and each of their turns appears here.",
+    "cairn init",
+  );
+}
+
+/** @param {Turns} page */
+const doubts = (page) => [
+  page.gaps
+    ?.slice(0, 3)
+    .map((gap) =>
+      warning([
+        `${count(gap.count, "checkpoint")} not taken in time or at all (${gap.cause.replaceAll("_", " ")}), `,
+        time(gap.at),
+      ]),
+    ),
+  page.skipped_count !== undefined &&
+    warning(`The latest checkpoint lacks ${count(page.skipped_count, "file")}. cairn timeline names them.`),
+];
+
+/** @type {View} */
+export async function timeline({ params, status, signal, onChange }) {
+  const filters = { path: params.get("path") ?? "", author: params.get("author") ?? undefined };
+  const [list, redo] = [h("div"), h("span")];
+  let limit = PAGE_TURNS;
+
+  /** @returns {Promise<Child>} */
+  async function load() {
+    const page = await call("page_turns", { ...filters, limit }, signal);
+    const canRedo = page.turns.some((turn) => turn.kind === "undo");
+    refill(redo, canRedo && undoButton(status, "Redo", { redo: true }));
+    if (page.turns.length === 0)
+      return [doubts(page), nothing(page, Boolean(filters.path || filters.author))];
+    const rows = h("ol", { class: "rows" }, page.turns.map(row));
+    let cursor = page.next_cursor;
+    const older = async () => {
+      const next = await call("page_turns", { ...filters, limit: PAGE_TURNS, cursor }, signal);
+      rows.append(...next.turns.map(row));
+      [limit, cursor] = [rows.childElementCount, next.next_cursor];
+      return cursor !== undefined;
+    };
+    return [doubts(page), rows, cursor && more("Older turns", older)];
+  }
+
+  const refresh = async () => refill(list, await load());
+  await refresh();
+  onChange(refresh);
+  return [
+    heading("Timeline", redo, h("a", { class: "button", href: address("compare") }, "Compare")),
+    form("Filter", [
+      field("File or directory", "path", { placeholder: "src/main.rs" }),
+      choice("By", "author", { "": "Anyone", ...AUTHORS }),
+    ]),
+    list,
+  ];
+}

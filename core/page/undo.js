@@ -1,0 +1,90 @@
+// Undo and redo, each after a preview.
+
+/** @import { Status, Undone, UndoRequest } from "./types.js" */
+
+import { call } from "./api.js";
+import { announce, button, confirmIn, h, warning } from "./dom.js";
+import { address, go } from "./route.js";
+import { changeName, count, explained } from "./words.js";
+
+/** @param {Undone} undone */
+const details = (undone) => [
+  undone.changes.length > 0 &&
+    h(
+      "ul",
+      { class: "plain" },
+      undone.changes.map((change) => h("li", {}, changeName(change))),
+    ),
+  undone.files > undone.changes.length &&
+    h("p", {}, `and ${count(undone.files - undone.changes.length, "more file")}`),
+  explained("Left as they are:", undone.left_alone),
+  undone.failed?.map(warning),
+  undone.warnings?.map(warning),
+];
+
+/** @param {Undone} undone */
+function showConflict(undone) {
+  const conflicts = undone.conflicts?.map(({ path, reason }) =>
+    h(
+      "li",
+      {},
+      h("bdi", { class: "path" }, path),
+      `: ${reason}. `,
+      h("a", { href: address("timeline", { path }) }, "See which turns changed it"),
+    ),
+  );
+  return confirmIn("Later changes are in the way", [
+    h("p", {}, "Nothing was changed. Undo the later turns first, or undo the other files one by one."),
+    h("div", { class: "problem" }, h("ul", {}, conflicts)),
+    undone.files > 0 && h("p", {}, "These could be taken back:"),
+    details(undone),
+  ]);
+}
+
+/**
+ * @param {Status} status
+ * @param {UndoRequest} request
+ */
+async function undo(status, request) {
+  const run = (/** @type {boolean} */ dry_run) =>
+    call("timeline_undo", { ...request, project: status.project, dry_run });
+  const [preview, verb] = [await run(true), request.redo ? "Redo" : "Undo"];
+  if (preview.status === "conflict") return showConflict(preview);
+  const title = request.redo ? `Redo, taking back ${preview.of}?` : `Undo ${preview.of}?`;
+  if (preview.files === 0)
+    return confirmIn("There is nothing to take back", [
+      h("p", {}, "No file would change."),
+      details(preview),
+    ]);
+  if (
+    !(await confirmIn(
+      title,
+      [
+        h(
+          "p",
+          {},
+          `This changes ${count(preview.files, "file")}. Later edits stay, and it can be taken back.`,
+        ),
+        details(preview),
+      ],
+      verb,
+    ))
+  )
+    return;
+  const done = await run(false);
+  if (done.status === "conflict") return showConflict(done);
+  announce(
+    h("p", { class: "success" }, `${verb} changed ${count(done.files, "file")}.`),
+    done.failed?.map(warning),
+  );
+  return go(address("timeline"));
+}
+
+/**
+ * @param {Status} status
+ * @param {string} label
+ * @param {UndoRequest} request
+ * @param {string} [style]
+ */
+export const undoButton = (status, label, request, style) =>
+  !status.read_only && button(label, () => undo(status, request), { class: style });

@@ -1,0 +1,111 @@
+// Numbers, times and changes as people read them.
+
+/** @import { Child, Explained, PassedOver, PathChange, Turn } from "./types.js" */
+
+import { h, warning } from "./dom.js";
+
+export const AUTHORS = {
+  claude: "Claude Code",
+  codex: "Codex",
+  gemini: "Gemini CLI",
+  copilot: "Copilot CLI",
+  cursor: "Cursor",
+  opencode: "OpenCode",
+  outside: "You",
+  manual: "Checkpoint",
+  undo: "Undo",
+};
+
+/** @param {number} number */
+export const grouped = (number) => number.toLocaleString("en");
+
+/**
+ * @param {number} number
+ * @param {string} noun
+ */
+export const count = (number, noun) =>
+  `${grouped(number)} ${noun}${number === 1 ? "" : /[sc]h$/.test(noun) ? "es" : "s"}`;
+
+/** @param {number} bytes */
+export function size(bytes) {
+  const power = Math.floor(Math.log2(Math.max(bytes, 1)) / 10);
+  return power === 0 ? `${bytes} B` : `${(bytes / 1024 ** power).toFixed(1)} ${"KMGTPE"[power - 1]}iB`;
+}
+
+/** @param {string} at */
+export function age(at) {
+  const minutes = Math.floor((Date.now() - Date.parse(at)) / 60_000);
+  if (minutes < 1) return "just now";
+  if (minutes < 120) return `${minutes} min ago`;
+  return minutes < 2880 ? `${Math.floor(minutes / 60)} hours ago` : `${Math.floor(minutes / 1440)} days ago`;
+}
+
+/** @param {string | undefined} at */
+export const time = (at) => at && h("time", { datetime: at, title: at }, age(at));
+
+/**
+ * @param {string} text
+ * @param {string} [tone]
+ */
+export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
+
+/** @param {Turn} turn */
+export const author = ({ client, kind }) =>
+  badge(AUTHORS[/** @type {keyof typeof AUTHORS} */ (client ?? kind)] ?? "Agent", kind);
+
+/** @param {Turn} turn */
+export const prompt = ({ label, kind }) =>
+  label || (kind === "outside" ? "Edits outside any agent's turn" : "No prompt was recorded");
+
+/** @param {Turn} turn */
+export const marks = (turn) => [
+  turn.undone && badge("undone", "caution"),
+  turn.overlapping && badge("overlaps another turn", "caution"),
+  turn.gaps?.map((gap) => badge(gap.replaceAll("_", " "), "caution")),
+];
+
+/** @param {{ added?: number, removed?: number }} lines */
+export const lineCounts = ({ added, removed }) =>
+  added !== undefined &&
+  removed !== undefined &&
+  h(
+    "span",
+    { class: "counts" },
+    h("span", { class: "added" }, `+${grouped(added)}`),
+    " ",
+    h("span", { class: "deleted" }, `−${grouped(removed)}`),
+  );
+
+/** @param {PathChange} change */
+export const changeName = ({ change, path, from }) => [
+  h("abbr", { class: `letter ${change}`, title: change }, change.charAt(0).toUpperCase()),
+  h("bdi", { class: "path" }, from && `${from} → `, path),
+];
+
+/**
+ * @param {string} title
+ * @param {Explained[] | undefined} files
+ * @returns {Child}
+ */
+export const explained = (title, files) =>
+  files !== undefined &&
+  files.length > 0 &&
+  h(
+    "div",
+    { class: "warning" },
+    title,
+    h(
+      "ul",
+      {},
+      files.map(({ path, reason }) => h("li", {}, h("bdi", { class: "path" }, path), `: ${reason}`)),
+    ),
+  );
+
+/** @param {PassedOver | undefined} passed */
+export function passedOver(passed) {
+  if (!passed?.count) return null;
+  const named = passed.files.slice(0, 3).map(({ path, reason }) => `${path} (${reason})`);
+  return warning(
+    `Passed over ${count(passed.count, "file")}: ${named.join(", ")}${passed.count > named.length ? ", …" : ""}`,
+  );
+}

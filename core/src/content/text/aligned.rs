@@ -1,0 +1,225 @@
+//! Two texts side by side, with the words that differ marked.
+
+use alloc::{string::String, vec::Vec};
+use core::ops::{Not, Range};
+
+use bytes::Bytes;
+use gix_imara_diff::{Algorithm, Diff};
+use serde::Serialize;
+
+use super::patch::{intern, lines};
+use crate::{
+    content::detect::reads_as_text,
+    engine::{
+        effect::{Compute, IoResult, Piece},
+        json,
+        limits::LINE_BYTES,
+    },
+};
+
+const CONTEXT: u32 = 3;
+
+#[derive(Debug, PartialEq, Eq, Serialize)]
+pub struct Words {
+    text: String,
+    #[serde(skip_serializing_if = "Not::not")]
+    marked: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Cell {
+    n: u32,
+    words: Vec<Words>,
+    #[serde(skip_serializing_if = "Not::not")]
+    truncated: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Row {
+    /// The equal lines before it that are not shown.
+    skipped: u32,
+    changed: bool,
+    old: Option<Cell>,
+    new: Option<Cell>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Aligned {
+    added: u32,
+    removed: u32,
+    rows: Vec<Row>,
+    /// The first row that is left for another call.
+    next_row: Option<usize>,
+}
+
+#[derive(Debug)]
+pub struct Align {
+    pub texts: [Bytes; 2],
+    pub rows: Range<usize>,
+    pub most_bytes: usize,
+}
+
+/// The lines of a row, counted from 0.
+#[derive(Clone, Copy)]
+struct Pairing {
+    skipped: u32,
+    changed: bool,
+    lines: [Option<u32>; 2],
+}
+
+impl Compute for Align {
+    /// `None` unless both are text.
+    type Output = Option<Aligned>;
+
+    fn run(self, _: Vec<IoResult<Piece>>) -> Option<Aligned> {
+        if !self.texts.iter().all(|text| text.is_empty() || reads_as_text(text)) {
+            return None;
+        }
+        let texts = self.texts.each_ref().map(|text| String::from_utf8_lossy(text));
+        let sides = texts.each_ref().map(|text| lines(text));
+        let input = intern(&sides[0], &sides[1]);
+        let mut diff = Diff::compute(Algorithm::Myers, &input);
+        diff.postprocess_lines(&input);
+        let mut aligned =
+            Aligned { added: diff.count_additions(), removed: diff.count_removals(), ..Aligned::default() };
+        let mut bytes = 0;
+        for (number, pairing) in
+            pairings(&diff, sides[0].len() as u32).into_iter().enumerate().skip(self.rows.start)
+        {
+            if number >= self.rows.end || bytes > self.most_bytes {
+                aligned.next_row = Some(number);
+                break;
+            }
+            let row = row(pairing, &sides);
+            bytes += json::to_string(&row).len();
+            aligned.rows.push(row);
+        }
+        Some(aligned)
+    }
+}
+
+fn pairings(diff: &Diff, old_length: u32) -> Vec<Pairing> {
+    let (mut pairings, mut shown) = (Vec::new(), 0);
+    let equal = |old: u32, new: u32| Pairing { skipped: 0, changed: false, lines: [Some(old), Some(new)] };
+    let mut hunks = diff.hunks().peekable();
+    while let Some(hunk) = hunks.next() {
+        let (before, after, first) = (hunk.before, hunk.after, pairings.len());
+        let lead = CONTEXT.min(before.start - shown);
+        pairings.extend((1..=lead).rev().map(|back| equal(before.start - back, after.start - back)));
+        let paired = |at| Pairing {
+            skipped: 0,
+            changed: true,
+            lines: [before.clone().nth(at), after.clone().nth(at)],
+        };
+        pairings.extend((0..before.len().max(after.len())).map(paired));
+        pairings[first].skipped = before.start - lead - shown;
+        let trail = CONTEXT.min(hunks.peek().map_or(old_length, |next| next.before.start) - before.end);
+        pairings.extend((0..trail).map(|on| equal(before.end + on, after.end + on)));
+        shown = before.end + trail;
+    }
+    pairings
+}
+
+fn row(Pairing { skipped, changed, lines }: Pairing, sides: &[Vec<&str>; 2]) -> Row {
+    let whole = [0, 1].map(|side| lines[side].map_or("", |line| sides[side][line as usize]));
+    let tokens = whole.map(|line| tokens(&line[..line.floor_char_boundary(LINE_BYTES)]));
+    let marks = if changed && lines.iter().all(Option::is_some) { marks(&tokens) } else { None };
+    let [old, new] = [0, 1].map(|side| {
+        let is_marked = |at: usize| marks.as_ref().is_some_and(|marks| marks[side][at]);
+        Some(Cell {
+            n: lines[side]? + 1,
+            words: join(&tokens[side], is_marked),
+            truncated: whole[side].len() > LINE_BYTES,
+        })
+    });
+    Row { skipped, changed, old, new }
+}
+
+/// Each word, and each other character.
+fn tokens(mut line: &str) -> Vec<&str> {
+    let (mut tokens, is_in_word) =
+        (Vec::new(), |character: char| character.is_alphanumeric() || character == '_');
+    while let Some(first) = line.chars().next() {
+        let length = line.find(|next| !is_in_word(next)).unwrap_or(line.len()).max(first.len_utf8());
+        tokens.push(&line[..length]);
+        line = &line[length..];
+    }
+    tokens
+}
+
+/// `None` if the lines have too little in common for marks to help.
+fn marks([old, new]: &[Vec<&str>; 2]) -> Option<[Vec<bool>; 2]> {
+    let diff = Diff::compute(Algorithm::Myers, &intern(old, new));
+    let marks = [
+        Vec::from_iter((0..old.len() as u32).map(|at| diff.is_removed(at))),
+        Vec::from_iter((0..new.len() as u32).map(|at| diff.is_added(at))),
+    ];
+    let printed = |tokens: &[&str]| tokens.iter().map(|token| token.trim().len()).sum::<usize>();
+    let kept = Vec::from_iter(
+        old.iter().zip(&marks[0]).filter(|(_, is_marked)| !**is_marked).map(|(token, _)| *token),
+    );
+    (3 * printed(&kept) >= printed(old).min(printed(new))).then_some(marks)
+}
+
+/// The end of a line is shown only if it is what differs.
+fn join(tokens: &[&str], is_marked: impl Fn(usize) -> bool) -> Vec<Words> {
+    let mut joined = Vec::<Words>::new();
+    for (at, token) in tokens.iter().enumerate() {
+        let marked = is_marked(at);
+        let text = match (*token, marked) {
+            ("\n" | "\r", false) => continue,
+            ("\n", true) => "⏎",
+            ("\r", true) => "␍",
+            _ => token,
+        };
+        match joined.last_mut().filter(|last| last.marked == marked) {
+            Some(last) => last.text += text,
+            None => joined.push(Words { text: text.into(), marked }),
+        }
+    }
+    joined
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::format;
+
+    use super::*;
+
+    fn align(old: &str, new: &str, rows: Range<usize>) -> (Vec<String>, Option<usize>) {
+        let texts = [old, new].map(|text| Bytes::copy_from_slice(text.as_bytes()));
+        let aligned = Align { texts, rows, most_bytes: usize::MAX }.run(Vec::new()).unwrap();
+        let words =
+            |words: &Words| if words.marked { format!("[{}]", words.text) } else { words.text.clone() };
+        let cell = |cell: &Option<Cell>| {
+            cell.as_ref().map_or(String::new(), |cell| {
+                format!("{}:{}", cell.n, String::from_iter(cell.words.iter().map(words)))
+            })
+        };
+        (
+            aligned
+                .rows
+                .iter()
+                .map(|row| format!("{}|{}|{}", row.skipped, cell(&row.old), cell(&row.new)))
+                .collect(),
+            aligned.next_row,
+        )
+    }
+
+    #[test]
+    fn changed_words_and_line_ends_are_marked_among_their_neighbours() {
+        let (old, new) =
+            ("a\nb\nc\nd\ne\nlet port = 80;\nf\r\ngone\n", "a\nb\nc\nd\ne\nlet port = 8080;\nf\n");
+        let rows = [
+            "2|3:c|3:c",
+            "0|4:d|4:d",
+            "0|5:e|5:e",
+            "0|6:let port = [80];|6:let port = [8080];",
+            "0|7:f[␍]|7:f",
+            "0|8:gone|",
+        ];
+        assert_eq!(align(old, new, 0..9), (rows.map(String::from).into(), None));
+        assert_eq!(align(old, new, 3..4), ([rows[3].into()].into(), Some(4)));
+        assert_eq!(align("one thing\n", "quite another\n", 0..9).0, ["0|1:one thing|1:quite another"]);
+    }
+}

@@ -1,0 +1,147 @@
+//! A log's lines in the colours that a terminal would give them.
+
+use alloc::{string::String, vec::Vec};
+use core::ops::Not;
+
+use serde::Serialize;
+
+use super::colours::{sequence_length, strip_colours};
+
+/// Every colour is brought to one of these, for which a page has shades that can be read in light and in dark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Colour {
+    Grey,
+    Red,
+    Green,
+    Yellow,
+    Blue,
+    Magenta,
+    Cyan,
+}
+
+impl Colour {
+    /// One bit each for red, green and blue. Black and white are left to the page.
+    fn of_bits(bits: u32) -> Option<Self> {
+        [Self::Red, Self::Green, Self::Yellow, Self::Blue, Self::Magenta, Self::Cyan]
+            .get((bits as usize).checked_sub(1)?)
+            .copied()
+    }
+
+    fn of_channels(channels: [u32; 3]) -> Option<Self> {
+        let (least, most) = (channels.into_iter().min()?, channels.into_iter().max()?);
+        let bits = (0..)
+            .zip(channels)
+            .map(|(bit, channel)| u32::from(channel - least > (most - least) / 2) << bit)
+            .sum();
+        if most - least <= most / 4 { Some(Self::Grey) } else { Self::of_bits(bits) }
+    }
+
+    fn of_index(index: u32) -> Option<Self> {
+        match index {
+            8 | 232.. => Some(Self::Grey),
+            ..16 => Self::of_bits(index % 8),
+            _ => Self::of_channels([36, 6, 1].map(|place| (index - 16) / place % 6)),
+        }
+    }
+
+    /// From what follows 38 or 48.
+    fn extended(codes: &mut impl Iterator<Item = u32>) -> Option<Self> {
+        match codes.next()? {
+            5 => Self::of_index(codes.next()?),
+            _ => Self::of_channels([codes.next()?, codes.next()?, codes.next()?]),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Pen {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    colour: Option<Colour>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    background: Option<Colour>,
+    #[serde(skip_serializing_if = "Not::not")]
+    bold: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize)]
+pub struct Stroke {
+    text: String,
+    #[serde(flatten)]
+    pen: Pen,
+}
+
+impl Pen {
+    /// The pen goes on to the next line as this one leaves it.
+    pub fn paint(&mut self, line: &str) -> Vec<Stroke> {
+        let mut shown = Vec::new();
+        for drawing in line.split('\r') {
+            let strokes = self.draw(drawing);
+            if shown.is_empty() || !strip_colours(drawing.as_bytes()).trim_ascii().is_empty() {
+                shown = strokes;
+            }
+        }
+        shown
+    }
+
+    fn draw(&mut self, drawing: &str) -> Vec<Stroke> {
+        let mut strokes = Vec::new();
+        for (number, part) in drawing.split('\x1b').enumerate() {
+            let length = if number == 0 { 0 } else { sequence_length(part.as_bytes()) };
+            let (sequence, text) = part.split_at_checked(length).unwrap_or(("", part));
+            if let Some(codes) = sequence.strip_prefix('[').and_then(|rest| rest.strip_suffix('m')) {
+                self.obey(codes);
+            }
+            if !text.is_empty() {
+                strokes.push(Stroke { text: text.into(), pen: *self });
+            }
+        }
+        strokes
+    }
+
+    /// By ECMA-48's "select graphic rendition".
+    fn obey(&mut self, codes: &str) {
+        let codes = codes.replace("::", ":");
+        let mut codes = codes.split([';', ':']).map(|code| code.parse().unwrap_or(0));
+        while let Some(code) = codes.next() {
+            match code {
+                0 => *self = Self::default(),
+                1 | 22 => self.bold = code == 1,
+                30..=37 | 39 => self.colour = Colour::of_bits(code - 30),
+                40..=47 | 49 => self.background = Colour::of_bits(code - 40),
+                90..=97 => self.colour = Colour::of_index(code - 82),
+                100..=107 => self.background = Colour::of_index(code - 92),
+                38 => self.colour = Colour::extended(&mut codes),
+                48 => self.background = Colour::extended(&mut codes),
+                _ => {}
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Colour::*, *};
+
+    #[test]
+    fn each_way_to_name_a_colour_is_read_and_lasts_until_it_is_reset() {
+        let mut pen = Pen::default();
+        let mut paint =
+            |line| Vec::from_iter(pen.paint(line).into_iter().map(|stroke| (stroke.text, stroke.pen.colour)));
+        assert_eq!(
+            paint("a\x1b[1;31mb\x1b[2Ké"),
+            [("a".into(), None), ("b".into(), Some(Red)), ("é".into(), Some(Red))]
+        );
+        assert_eq!(paint("10%\rdone\x1b[m\r"), [("done".into(), Some(Red))]);
+        for (line, colour) in [
+            ("x", None),
+            ("\x1b[92mx", Some(Green)),
+            ("\x1b[38;5;226mx", Some(Yellow)),
+            ("\x1b[38:2::10:20:240mx", Some(Blue)),
+            ("\x1b[38;2;90;90;99;4mx", Some(Grey)),
+            ("\x1b[38;5mx\x1b", None),
+        ] {
+            assert_eq!(paint(line), [("x".into(), colour)], "{line:?}");
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! A text's lines in their colours, and a log's digest.
+
+use alloc::{string::String, vec::Vec};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{files::Location, page_tool};
+use crate::{
+    content::{
+        Pieces,
+        digest::{Digester, numbered_lines},
+        text::paint::{Pen, Stroke},
+        view::{Opened, PassedOver},
+    },
+    engine::{limits::DIGEST_BYTES, path::RelPath, task::Context},
+    tools::{
+        Operation, ToolError,
+        cas::{CasRead, Excerpt, Target, View},
+    },
+};
+
+const LINES_AT_ONCE: i64 = 200;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct PageLines {
+    at: Location,
+    start_line: i64,
+    /// At most [`LINES_AT_ONCE`].
+    line_count: i64,
+    /// In place of a window. It minds case only if it has a capital.
+    grep: String,
+    cursor: String,
+}
+
+#[derive(Serialize)]
+pub struct Painted {
+    total_lines: Option<u64>,
+    lines: Vec<PaintedLine>,
+    next_cursor: Option<String>,
+    passed_over: PassedOver,
+    warning: Option<String>,
+}
+
+#[derive(Serialize)]
+struct PaintedLine {
+    path: Option<RelPath>,
+    n: u64,
+    strokes: Vec<Stroke>,
+    truncated: bool,
+}
+
+page_tool!(PageLines => Painted, "page_lines", READS);
+
+impl Operation for PageLines {
+    type Output = Painted;
+
+    async fn run(self, cx: &Context) -> Result<Painted, ToolError> {
+        let Self { at, start_line, line_count, grep, cursor } = self;
+        let read = if grep.is_empty() {
+            CasRead {
+                start_line: start_line.max(1),
+                line_count: line_count.clamp(1, LINES_AT_ONCE),
+                raw: true,
+                ..CasRead::default()
+            }
+        } else {
+            // A pattern must not meet colour codes, so matches come without them.
+            CasRead {
+                ignore_case: !grep.contains(char::is_uppercase),
+                grep,
+                max_matches: LINES_AT_ONCE,
+                ..CasRead::default()
+            }
+        };
+        let excerpt =
+            CasRead { cursor, is_for_reading: true, ..read }.read_target(cx, at.target(cx).await?).await?;
+        let Excerpt {
+            view: View::Lines { total_lines, lines, .. }, next_cursor, passed_over, warning, ..
+        } = excerpt
+        else {
+            return Err(ToolError::invalid("this has no lines"));
+        };
+        let mut pen = Pen::default();
+        let lines = lines.into_iter().map(|line| PaintedLine {
+            strokes: pen.paint(&line.text),
+            path: line.path,
+            n: line.n,
+            truncated: line.truncated,
+        });
+        Ok(Painted {
+            total_lines,
+            lines: lines.collect(),
+            next_cursor,
+            passed_over,
+            warning: warning.filter(|_| total_lines.is_none()),
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct PageDigest {
+    at: Location,
+}
+
+#[derive(Serialize)]
+pub struct Digested {
+    lines: Vec<(u64, String)>,
+    /// The most telling line.
+    cause: Option<u64>,
+}
+
+page_tool!(PageDigest => Digested, "page_digest", READS);
+
+impl Operation for PageDigest {
+    type Output = Digested;
+
+    async fn run(self, cx: &Context) -> Result<Digested, ToolError> {
+        let no_text = || ToolError::invalid("only a text has a digest");
+        let Target::File(file) = self.at.target(cx).await? else { return Err(no_text()) };
+        let Opened::Text(text) = file.open().await? else { return Err(no_text()) };
+        let digester = Digester::read(cx, Pieces::of(&text.blob).await?, None).await?;
+        let log = digester.finish(DIGEST_BYTES).await.map_err(ToolError::io)?;
+        Ok(Digested { cause: log.cause_line, lines: numbered_lines(log, DIGEST_BYTES) })
+    }
+}

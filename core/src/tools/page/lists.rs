@@ -1,0 +1,115 @@
+//! The project, and its turns, runs and plans.
+
+use alloc::{format, string::String, vec::Vec};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::page_tool;
+use crate::{
+    engine::{effect::ask, hash::Hash, path::RelPath, task::Context},
+    stash::notes::{self, Note},
+    store::layout,
+    timeline::{Site, listing::Author},
+    tools::{
+        Operation, ToolError,
+        timeline::{ListRuns, RunList, TimelineList, TimelinePage},
+    },
+};
+
+/// Where `cairn ui` was started.
+pub fn here(cx: &Context) -> String {
+    cx.home_directory().map(RelPath::absolute).unwrap_or_default()
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct PageStatus {}
+
+#[derive(Serialize)]
+pub struct Status {
+    project: String,
+    read_only: bool,
+    /// It changes when a list may have.
+    version: Hash,
+}
+
+page_tool!(PageStatus => Status, "page_status", READS);
+
+impl Operation for PageStatus {
+    type Output = Status;
+
+    async fn run(self, cx: &Context) -> Result<Status, ToolError> {
+        // A directory that can have no timeline still has runs and stashes. The timeline says what is wrong with it.
+        let site = Site::of_argument(cx, &here(cx)).await.ok();
+        let directories =
+            [layout::stashes(), layout::runs(), layout::spools(), layout::attempts(), layout::evo_index()];
+        let places = directories.into_iter().chain(site.as_ref().map(Site::record_file)).collect();
+        let stamps = cx.ask(ask::Inspect { places }).await.map_err(ToolError::io)?;
+        Ok(Status {
+            project: site.map_or_else(|| here(cx), |site| site.project.path.absolute()),
+            read_only: cx.settings().read_only,
+            version: Hash::of(format!("{stamps:?}").as_bytes()),
+        })
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct PageTurns {
+    /// From the project's top.
+    path: String,
+    #[schemars(with = "Option<String>")]
+    author: Option<Author>,
+    steps: bool,
+    limit: i64,
+    cursor: String,
+}
+
+page_tool!(PageTurns, "page_turns", READS);
+
+impl Operation for PageTurns {
+    type Output = TimelinePage;
+
+    async fn run(self, cx: &Context) -> Result<TimelinePage, ToolError> {
+        let Self { path, author, steps, limit, cursor } = self;
+        let project = Site::of_argument(cx, &here(cx)).await?.project.path.absolute();
+        let path = match path.trim() {
+            whole if whole.is_empty() || whole.starts_with('/') => whole.into(),
+            inner => format!("{project}/{inner}"),
+        };
+        TimelineList { project, path, steps, limit, cursor, author }.run(cx).await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct PageRuns {
+    limit: usize,
+}
+
+page_tool!(PageRuns => RunList, "page_runs", READS);
+
+impl Operation for PageRuns {
+    type Output = RunList;
+
+    async fn run(self, cx: &Context) -> Result<RunList, ToolError> {
+        ListRuns { project: here(cx), limit: self.limit }.run(cx).await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct PageNotes {}
+
+#[derive(Serialize)]
+pub struct Notes {
+    notes: Vec<Note>,
+}
+
+page_tool!(PageNotes => Notes, "page_notes", READS);
+
+impl Operation for PageNotes {
+    type Output = Notes;
+
+    async fn run(self, cx: &Context) -> Result<Notes, ToolError> {
+        Ok(Notes { notes: notes::of_project(cx).await? })
+    }
+}

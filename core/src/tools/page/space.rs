@@ -1,0 +1,103 @@
+//! What takes the store's space, and giving it back.
+
+use alloc::{collections::BTreeMap, string::String, vec::Vec};
+use core::cmp::Reverse;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::page_tool;
+use crate::{
+    engine::{path::RelPath, task::Context},
+    stash::{
+        audit::census::census,
+        records,
+        usage::{Portion, Usage, Use},
+    },
+    timeline::runs::upkeep::spooled_sizes,
+    tools::{
+        Operation, ToolError,
+        stash::{DropMany, DroppedMany, Summary},
+    },
+};
+
+/// Each is weighed by reading its directories.
+const WEIGHED_STASHES: usize = 100;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct PageSpace {}
+
+#[derive(Serialize)]
+pub struct Space {
+    portions: Vec<Portion>,
+    /// Of the largest, those that would free most come first.
+    stashes: Vec<Summary>,
+    stash_count: usize,
+}
+
+page_tool!(PageSpace => Space, "page_space", READS);
+
+impl Operation for PageSpace {
+    type Output = Space;
+
+    async fn run(self, cx: &Context) -> Result<Space, ToolError> {
+        let (mut records, usage) = (records::all(cx).await?.valid.clone(), Usage::open(cx).await?);
+        let stash_count = records.len();
+        records.sort_by_key(|record| Reverse(record.total_size));
+        records.truncate(WEIGHED_STASHES);
+        let freed = usage.freed_by(records.iter().map(|record| &record.id).collect()).await?;
+        let mut stashes = Vec::from_iter(records.iter().map(|record| {
+            let mut summary = Summary::from(&**record);
+            (summary.frees, summary.source_path) =
+                (freed.each.get(&record.id).copied(), record.source_path.as_ref().map(RelPath::absolute));
+            summary
+        }));
+        stashes.sort_by_key(|stash| Reverse(stash.frees));
+        Ok(Space { portions: portions(cx).await?, stashes, stash_count })
+    }
+}
+
+/// Of the packs and of what lies beside them, the largest first.
+async fn portions(cx: &Context) -> Result<Vec<Portion>, ToolError> {
+    let (packed, census) = (Usage::open(cx).await?.portions().await?, census(cx).await?);
+    let mut sizes = BTreeMap::from_iter(packed.into_iter().map(|it| ((it.project, it.kind), it.bytes)));
+    sizes.extend([((None, Use::Blobs), census.blobs.bytes), ((None, Use::Caches), census.caches.bytes)]);
+    for (run, bytes) in spooled_sizes(cx).await? {
+        *sizes.entry((Some(run.project.path.absolute()), Use::Runs)).or_default() += bytes;
+    }
+    let all = sizes.into_iter().map(|((project, kind), bytes)| Portion { project, kind, bytes });
+    let mut portions = Vec::from_iter(all.filter(|portion| portion.bytes > 0));
+    portions.sort_by_key(|portion| Reverse(portion.bytes));
+    Ok(portions)
+}
+
+/// What dropping these together would free.
+#[derive(Deserialize, JsonSchema)]
+pub struct PageWeigh {
+    ids: Vec<String>,
+}
+
+page_tool!(PageWeigh => DroppedMany, "page_weigh", READS);
+
+impl Operation for PageWeigh {
+    type Output = DroppedMany;
+
+    async fn run(self, cx: &Context) -> Result<DroppedMany, ToolError> {
+        DropMany { ids: self.ids, filter: None, force: false }.run(cx).await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct PageDrop {
+    ids: Vec<String>,
+}
+
+page_tool!(PageDrop, "page_drop", DESTROYS);
+
+impl Operation for PageDrop {
+    type Output = DroppedMany;
+
+    async fn run(self, cx: &Context) -> Result<DroppedMany, ToolError> {
+        DropMany { ids: self.ids, filter: None, force: true }.run(cx).await
+    }
+}
