@@ -148,6 +148,16 @@ fn take_turn(project: &mut Project) -> Result<Run> {
     project.hook(Event::Shell)
 }
 
+/// A home whose project `small` has had so many turns.
+pub fn with_turns(bench: &Bench, turns: usize) -> Result<Home> {
+    let home = Home::new(&bench.cairn)?;
+    copy_small_project(bench, &home)?;
+    let mut project = Project::new(&home, "small")?;
+    (0..turns).try_for_each(|_| take_turn(&mut project).map(drop))?;
+    rest();
+    Ok(home)
+}
+
 pub fn many(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     let young_home = Home::new(&bench.cairn)?;
     [home, &young_home].into_iter().try_for_each(|home| copy_small_project(bench, home))?;

@@ -8,6 +8,7 @@ mod checkpoints;
 mod git;
 mod growth;
 mod large;
+mod page;
 mod remote;
 mod report;
 mod runs;
@@ -78,6 +79,7 @@ enum Part {
     Shapes,
     Share,
     Remote,
+    Page,
 }
 
 impl Bench {
@@ -109,6 +111,7 @@ impl Bench {
                 Part::Shapes => shapes::deep_and_wide,
                 Part::Share => share::run,
                 Part::Remote => remote::run,
+                Part::Page => page::run,
             };
             run(&self, &home, &mut report)?;
         }

@@ -1,0 +1,129 @@
+// An hour's work on a small shop: turns of two agents, runs, stashes and a plan.
+
+/** @import { Browser } from "playwright-core" */
+/** @import { Project } from "./rig.mjs" */
+
+import { execFileSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
+
+export const COUPONS =
+  'export const coupons = new Map([["WELCOME", 0.1]]);\nexport const redeemVoucher = (code) => coupons.get(code) ?? 0;\n';
+export const CAUSE = "AssertionError: expected 1799 to equal 1800";
+export const CAUSE_LINE = 3002;
+
+const CART = `import { formatPrice } from "./money.js";
+
+export class Cart {
+  items = [];
+
+  add(product, quantity = 1) {
+    this.items.push({ product, quantity });
+  }
+
+  total() {
+    const sum = this.items.reduce((sum, item) => sum + item.product.price * item.quantity, 0);
+    return sum * (1 + TAX);
+  }
+
+  summary() {
+    return \`\${this.items.length} items, \${formatPrice(this.total())}\`;
+  }
+}
+`;
+const CART_IN_CENTS = CART.replace("./money.js", "./price.js")
+  .replace("product.price", "product.cents")
+  .replace("const sum", "const cents")
+  .replace(
+    "return sum * (1 + TAX);",
+    "// Round once, so that the lines add up to the total.\n    return Math.round(cents * (1 + TAX));",
+  );
+const MONEY =
+  'const format = new Intl.NumberFormat("en", { style: "currency", currency: "EUR" });\n\nexport function formatPrice(amount) {\n  return format.format(amount);\n}\n';
+
+/**
+ * @param {Browser} browser
+ * @param {string} total
+ * @param {string} colour
+ */
+async function screenshot(browser, total, colour) {
+  const page = await browser.newPage({ viewport: { width: 320, height: 150 } });
+  await page.setContent(`<body style="font: 16px sans-serif; margin: 20px"><b>Your cart</b><p>Total: ${total}</p>
+    <p style="background: ${colour}; color: white; padding: 8px; text-align: center; border-radius: 6px">Check out</p>`);
+  const picture = await page.screenshot();
+  await page.close();
+  return picture;
+}
+
+/**
+ * @param {number} from
+ * @param {number} length
+ */
+const passing = (from, length) =>
+  Array.from({ length }, (_, at) => `  \x1b[32m✓\x1b[0m adds product ${from + at} (${at % 9} ms)\n`).join("");
+
+/**
+ * @param {Project} project
+ * @param {Browser} browser
+ */
+export async function fill(project, browser) {
+  const [before, after] = [
+    await screenshot(browser, "€17.99", "#555"),
+    await screenshot(browser, "€18.00", "#1558b8"),
+  ];
+  project.write({
+    ".gitignore": "out/\n",
+    "src/cart.js": CART,
+    "src/money.js": MONEY,
+    "src/coupons.js": COUPONS,
+    "README.md": "# Shop\n",
+    "test/cart.png": before,
+  });
+  project.turn("claude", "Say in the README how to run the tests", {
+    "README.md": "# Shop\n\nRun `npm test`.\n",
+  });
+  project.turn("codex", "Remove the code that nothing uses", { "src/coupons.js": null });
+  project.turn(
+    "claude",
+    "Keep prices in cents, and round the total once",
+    { "src/cart.js": CART_IN_CENTS },
+    { "src/money.js": null, "src/price.js": MONEY.replace("(amount);", "(amount / 100);") },
+    { "test/cart.png": after },
+  );
+  project.turn("codex", "Say what the cart's summary looks like", {
+    "README.md": "# Shop\n\nRun `npm test` to see a summary.\n",
+  });
+
+  const failure = `  \x1b[31m✗ rounds the total\x1b[0m\n\x1b[1;31m${CAUSE}\x1b[0m\n    at Cart.total (src/cart.js:13:5)\n`;
+  project.write({
+    "out/test.log": `${passing(0, 3000)}${failure}${passing(3000, 3000)}6000 passed, 1 failed\n`,
+    "out/shots/before.png": before,
+    "out/shots/after.png": after,
+    "out/trace/network.txt": `${"GET /cart 200\n".repeat(700)}POST /checkout 502 gateway_unreachable\n${"GET /cart 200\n".repeat(300)}`,
+    "out/recording.bin": randomBytes(3_000_000),
+  });
+  execFileSync("tar", ["czf", "shots/trace.tar.gz", "trace"], { cwd: `${project.top}/out` });
+  project.cairn(["run", "--", "echo", "built"]);
+  project.cairn(["run", "--", "sh", "-c", "cat out/test.log; exit 1"], { status: 1 });
+  project.cairn(["save", "out/shots", "--name", "evidence", "--tag", "ci"]);
+  project.cairn(["save", "out/recording.bin", "--name", "recording"]);
+  const first = project.cairn(["evo", "add", "--subject", "plan", "--content", "1. Prices in cents\n"]);
+  project.cairn(["evo", "add", "--parent", first, "--content", "1. Prices in cents: done\n2. Taxes\n"]);
+}
+
+/** Each kind of view, with something in it. */
+export const VIEWS = [
+  "#/timeline",
+  "#/turn?n=3",
+  "#/turn?n=3&step=2&layout=unified",
+  "#/compare?from=@1^&to=@4",
+  "#/runs",
+  "#/stashes",
+  "#/file?source=evidence",
+  "#/file?source=evidence&path=after.png",
+  "#/file?source=evidence&path=trace.tar.gz/trace/network.txt&line=701",
+  "#/file?source=evidence&grep=checkout",
+  "#/plans",
+  "#/plan?subject=plan",
+  "#/search?q=total",
+  "#/space",
+];
