@@ -1,0 +1,181 @@
+// What a person comes to the page for, done in a real browser.
+
+/** @import { Page } from "playwright-core" */
+
+import assert from "node:assert/strict";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+
+import { job, settled, visit } from "./rig.mjs";
+import { CAUSE, CAUSE_LINE, COUPONS, VIEWS } from "./scene.mjs";
+
+/**
+ * @param {Page} page
+ * @param {"link" | "button"} role
+ * @param {string | RegExp} name
+ */
+const press = (page, role, name) => page.getByRole(role, { name, exact: true }).first().click();
+
+/**
+ * @param {Page} page
+ * @param {string} selector
+ * @param {string | RegExp} text
+ */
+const shows = (page, selector, text) => page.locator(selector, { hasText: text }).first().waitFor();
+
+/**
+ * The line that the view has gone to must be this one, and on the screen.
+ * @param {Page} page
+ * @param {number} number
+ * @param {string} text
+ */
+async function assertAtLine(page, number, text) {
+  await shows(page, "tr.wanted", text);
+  assert.equal(await page.locator("tr.wanted .n").textContent(), String(number));
+  const box = await page.locator("tr.wanted").boundingBox();
+  assert.ok(box && box.y > 0 && box.y < 800, `the line is at ${box?.y}`);
+}
+
+job("find the turn that deleted a file, undo it, and redo", async (page, project) => {
+  const file = join(project.top, "src/coupons.js");
+  await page.getByLabel("File or directory").fill("src/coupons.js");
+  await page.keyboard.press("Enter");
+  await page.locator(".turn", { hasText: "README" }).first().waitFor({ state: "detached" });
+  assert.equal(await page.locator(".turn").count(), 1);
+  await press(page, "link", /Remove the code that nothing uses/);
+  await shows(page, "del", "redeemVoucher");
+  await press(page, "button", "Undo this turn");
+  await shows(page, "dialog", "src/coupons.js");
+  assert.ok(!existsSync(file), "a preview changes nothing");
+  await press(page, "button", "Undo");
+  await shows(page, ".turn.undone", "Remove the code");
+  assert.equal(readFileSync(file, "utf8"), COUPONS);
+
+  await press(page, "button", "Redo");
+  await page.getByRole("dialog").getByRole("button", { name: "Redo" }).click();
+  await shows(page, "#notice", "Redo changed 1 file");
+  assert.ok(!existsSync(file));
+});
+
+job("read a turn, and undo one of its files", async (page, project) => {
+  await press(page, "link", /Keep prices in cents/);
+  await shows(page, "ins mark", /^cents$/);
+  await shows(page, "h2", "src/money.js → src/price.js");
+  await page.getByRole("img", { name: "Difference" }).waitFor();
+  await press(page, "link", /^1\. Bash/);
+  await shows(page, "button", "Undo this step");
+  assert.equal(await page.locator(".changed section").count(), 1);
+  await press(page, "link", /^Whole turn/);
+  await page
+    .locator("section", { hasText: "src/price.js" })
+    .getByRole("button", { name: "Undo this file" })
+    .click();
+  await press(page, "button", "Undo");
+  await shows(page, "#notice", "Undo changed");
+  assert.ok(existsSync(join(project.top, "src/money.js")) && !existsSync(join(project.top, "src/price.js")));
+  assert.match(readFileSync(join(project.top, "src/cart.js"), "utf8"), /Round once/);
+});
+
+job("a conflict is shown, and changes nothing", async (page, project) => {
+  await press(page, "link", /Say in the README how/);
+  await press(page, "button", "Undo this turn");
+  await shows(page, "dialog .problem", "README.md");
+  assert.match(readFileSync(join(project.top, "README.md"), "utf8"), /to see a summary/);
+  await press(page, "link", "See which turns changed it");
+  await shows(page, ".turn", "Say what the cart's summary");
+});
+
+job("open a failed run and reach its cause", async (page) => {
+  await press(page, "link", "Runs");
+  await press(page, "link", /failed with 1/);
+  await assertAtLine(page, CAUSE_LINE, CAUSE);
+  await shows(page, "tr.wanted .ink-red", CAUSE);
+  await page
+    .getByRole("navigation", { name: "Digest" })
+    .getByRole("link", { name: /6000 passed/ })
+    .click();
+  await assertAtLine(page, 6004, "6000 passed");
+  await page.getByLabel("Grep").fill("product 4321 ");
+  await page.keyboard.press("Enter");
+  await press(page, "link", "4325");
+  await assertAtLine(page, 4325, "adds product 4321");
+});
+
+job("compare two screenshots", async (page) => {
+  for (const [name, action] of [
+    ["before.png", "Pick to compare"],
+    ["after.png", "Compare with the picked file"],
+  ]) {
+    await press(page, "link", "Stashes");
+    await press(page, "link", /^evidence/);
+    await press(page, "link", new RegExp(`^${name}`));
+    await press(page, "button", String(action));
+  }
+  for (const name of ["Before", "After", "Difference"]) {
+    const width = await page
+      .getByRole("img", { name })
+      .evaluate(async (/** @type {HTMLImageElement} */ image) => {
+        await image.decode();
+        return image.naturalWidth;
+      });
+    assert.ok(width >= 100, `${name} is ${width} wide`);
+  }
+  await shows(page, "figcaption", /Difference [\d,]+ pixels in \d+ region/);
+});
+
+job("search by keyboard, and land on the line", async (page) => {
+  const found = /** @type {const} */ ([
+    ["gateway_unreachable", 701],
+    ["redeemVoucher", 2],
+    ["Taxes", 2],
+    ["AssertionError", CAUSE_LINE],
+  ]);
+  for (const [word, line] of found) {
+    await page.keyboard.type(`/${word}\n`);
+    await shows(page, "a.row", word);
+    await page.keyboard.press("j");
+    await page.keyboard.press("Enter");
+    await assertAtLine(page, line, word);
+  }
+});
+
+job("free space", async (page, project) => {
+  await press(page, "link", "Space");
+  await shows(page, ".chart", /stashes 2\.9 MiB/);
+  await page.getByLabel("Drop recording").check();
+  await press(page, "button", "Drop the ticked ones");
+  await shows(page, "dialog", "frees about 2.9 MiB");
+  await press(page, "button", "Drop for good");
+  await shows(page, "#notice", "Freed 2.9 MiB");
+  assert.match(project.cairn(["list"]), /evidence/);
+  assert.doesNotMatch(project.cairn(["list"]), /recording/);
+});
+
+job("see how a plan has changed", async (page) => {
+  await press(page, "link", "Plans");
+  await press(page, "link", /^plan/);
+  await press(page, "link", "Changes");
+  await shows(page, "ins", "2. Taxes");
+});
+
+job("a new turn appears by itself, and turns are filtered by agent", async (page, project) => {
+  project.turn("codex", "Add a licence", { LICENSE: "MIT\n" });
+  await shows(page, ".turn", "Add a licence");
+  await page.getByLabel("By").selectOption("Claude Code");
+  await press(page, "button", "Filter");
+  await page.locator(".turn", { hasText: "Add a licence" }).waitFor({ state: "detached" });
+  assert.deepEqual(await page.locator(".turn .number").allTextContents(), ["3", "1"]);
+});
+
+job("each view comes back after a reload", async (page) => {
+  const content = () => page.locator("main").innerText();
+  for (const view of VIEWS) {
+    await page.evaluate((hash) => (location.hash = hash), view);
+    await page.waitForTimeout(50);
+    await settled(page);
+    const before = await content();
+    await visit(page, view);
+    assert.equal(await content(), before);
+    assert.equal(await page.locator(".problem, .empty").count(), 0, view);
+  }
+});
