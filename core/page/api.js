@@ -46,6 +46,7 @@ export async function call(name, args, signal) {
       params: { name, arguments: args, _meta },
     }),
   }).catch(() => {
+    signal?.throwIfAborted();
     throw new Error("cairn ui is not running. Start it again, and open the address that it prints.");
   });
   if (response.status === 401)

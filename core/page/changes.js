@@ -23,6 +23,7 @@ function code(cell, tag) {
   return h(
     "td",
     { class: `code ${cell ? (tag ?? "") : "void"}` },
+    cell?.begins_late && "… ",
     tag && cell ? h(tag, {}, words) : words,
     cell?.truncated && " …",
   );
@@ -89,7 +90,8 @@ function content(file, isSplit, fetchRest) {
   let next = file.next_row;
   const goOn = async () => {
     const rest = await fetchRest(next ?? 0);
-    if (rest?.content !== "text") return false;
+    if (rest?.content !== "text" || rest.new?.hash !== file.new?.hash)
+      throw new Error("This diff has changed. Reload the page.");
     table.append(body(rest.rows));
     next = rest.next_row;
     return next !== null;

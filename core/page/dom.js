@@ -65,7 +65,8 @@ export function button(label, work, attributes = {}) {
     try {
       await work();
     } catch (error) {
-      if (element.isConnected) announce(problem(error));
+      // Another view has been opened.
+      if (!(error instanceof DOMException && error.name === "AbortError")) announce(problem(error));
     }
     element.ariaBusy = null;
   });

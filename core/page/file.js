@@ -7,7 +7,7 @@ import { announce, button, empty, h, heading, later, more, problem } from "./dom
 import { grepForm, matches, text } from "./lines.js";
 import { picture } from "./pictures.js";
 import { address, go } from "./route.js";
-import { count, passedOver, size } from "./words.js";
+import { count, passedOver, size, withoutStamp } from "./words.js";
 
 const PICKED_KEY = "cairn-picked";
 
@@ -87,13 +87,15 @@ async function listing(screen, at, { entries, entry_count, passed_over }) {
 
 /**
  * The first click picks a file, and one on another file compares the two.
+ * @param {Place} at
  * @param {string} hash
  */
-function compareButton(hash) {
-  const picked = sessionStorage.getItem(PICKED_KEY);
-  if (picked === null || picked === hash) {
+function compareButton(at, hash) {
+  const own = address("file", { ...at });
+  const [picked, place] = sessionStorage.getItem(PICKED_KEY)?.split(" ") ?? [];
+  if (picked === undefined || place === own) {
     return button("Pick to compare", () => {
-      sessionStorage.setItem(PICKED_KEY, hash);
+      sessionStorage.setItem(PICKED_KEY, `${hash} ${own}`);
       announce(h("p", { class: "success" }, "Picked. Now open the file to compare it with."));
     });
   }
@@ -114,7 +116,7 @@ function content(screen, at, found) {
     case "directory":
       return listing(screen, at, found);
     case "text":
-      return text(screen, at, found.is_log);
+      return text(screen, at, found);
     case "image":
       return picture(at, at.path || "The image").then(
         (figure) => h("div", { class: "pictures card" }, figure),
@@ -137,7 +139,8 @@ export async function file(screen) {
   // A stash of one file opens at that file.
   const only = top.kind === "directory" && top.entry_count === 1 ? top.entries[0] : undefined;
   if (!at.path && only && !only.is_directory && only.link === null) at = inside(at, only.name);
-  const found = await callOnce("page_files", { at });
+  // A run grows, and nothing else in the store shows that.
+  const found = await (top.command === null ? callOnce : call)("page_files", { at });
 
   const names = at.path.split("/").filter(Boolean);
   const crumb = (/** @type {string} */ name, /** @type {number} */ depth) =>
@@ -154,9 +157,9 @@ export async function file(screen) {
   const turn = /^@(\d+)/.exec(at.source)?.[1];
   return [
     heading(
-      [found.command ?? at.source.replace(/_\d{8}_\d{6}\..*/, ""), ...names].map(crumb),
+      [found.command ?? withoutStamp(at.source), ...names].map(crumb),
       turn && h("a", { class: "button", href: address("turn", { n: turn }) }, `Turn ${turn}`),
-      found.kind !== "directory" && found.hash && compareButton(found.hash),
+      found.kind !== "directory" && found.hash && compareButton(at, found.hash),
     ),
     h(
       "div",

@@ -1,9 +1,9 @@
 // A text of any length: a window of its lines, the lines that match, and a log's digest.
 
-/** @import { Child, Line, Place, Screen } from "./types.js" */
+/** @import { Calls, Child, Genre, Line, Place, Screen, Text } from "./types.js" */
 
-import { call, callOnce } from "./api.js";
-import { empty, h, later, more, problem, warning } from "./dom.js";
+import { call } from "./api.js";
+import { empty, h, later, more, nodes, problem, warning } from "./dom.js";
 import { altered, field, form } from "./route.js";
 import { count, grouped, passedOver } from "./words.js";
 
@@ -44,12 +44,13 @@ function row({ path, n, strokes, truncated }, isWanted) {
 /**
  * @param {Screen} screen
  * @param {Place} at
+ * @param {Genre} genre
  * @param {number} wanted The line to go to, or 0.
  * @returns {Promise<Child>}
  */
-async function windowAround({ signal }, at, wanted) {
+async function windowAround({ signal }, at, genre, wanted) {
   const fetchLines = (/** @type {number} */ start_line, line_count = WINDOW_LINES) =>
-    call("page_lines", { at, start_line, line_count }, signal);
+    call("page_lines", { at, genre, start_line, line_count }, signal);
   const { lines, total_lines, passed_over } = await fetchLines(Math.max(wanted - LINES_BEFORE, 1));
   let [first, last] = [lines[0]?.n ?? 1, lines.at(-1)?.n ?? 0];
   const total = total_lines ?? last;
@@ -74,7 +75,7 @@ async function windowAround({ signal }, at, wanted) {
     const next = await fetchLines(last + 1);
     body.append(...next.lines.map((line) => row(line, false)));
     last += next.lines.length;
-    return last < total;
+    return last < (next.total_lines ?? 0);
   };
   return [
     passedOver(passed_over),
@@ -113,17 +114,18 @@ export async function matches({ signal }, at, grep) {
     {},
     page.lines.map((line) => row(line)),
   );
+  const doubts = h("div", {}, warning(page.warning), passedOver(page.passed_over));
   let cursor = page.next_cursor;
   const goOn = async () => {
     const next = await fetchMatches(cursor ?? "");
     body.append(...next.lines.map((line) => row(line)));
+    doubts.append(...nodes([warning(next.warning), passedOver(next.passed_over)]));
     cursor = next.next_cursor;
     return cursor !== null;
   };
   return [
-    warning(page.warning),
-    passedOver(page.passed_over),
-    page.lines.length === 0
+    doubts,
+    page.lines.length === 0 && cursor === null
       ? empty(
           "No line matches",
           "The pattern is a regular expression, which minds case only if it has a capital.",
@@ -141,12 +143,30 @@ export async function matches({ signal }, at, grep) {
 export const grepForm = (...further) =>
   form("Show", [field("Grep", "grep", { placeholder: "error|FAILED" }), further]);
 
+/** @typedef {Calls["page_digest"][1]} Digest */
+/** @type {{ key: string, digest: Promise<Digest>, controller: AbortController } | undefined} */
+let latest;
+
 /**
+ * A digest reads all of a log, so it is kept from click to click, until another log is opened or this one has grown.
  * @param {Place} at
+ * @param {Text} file
+ */
+function digestOf(at, { size, hash }) {
+  const key = JSON.stringify([at, size, hash]);
+  if (latest?.key === key) return latest.digest;
+  latest?.controller.abort();
+  const controller = new AbortController();
+  const own = (latest = { key, controller, digest: call("page_digest", { at }, controller.signal) });
+  own.digest.catch(() => (own.key = ""));
+  return own.digest;
+}
+
+/**
+ * @param {Digest} digest
  * @param {number} wanted
  */
-async function digest(at, wanted) {
-  const { lines, cause } = await callOnce("page_digest", { at });
+function digestLinks({ lines, cause }, wanted) {
   const item = (/** @type {[number, string]} */ [n, text]) =>
     h(
       "li",
@@ -170,16 +190,19 @@ async function digest(at, wanted) {
  * A log opens at the line that its digest finds most telling.
  * @param {Screen} screen
  * @param {Place} at
- * @param {boolean} isLog
+ * @param {Text} file
  * @returns {Promise<Child>}
  */
-export async function text(screen, at, isLog) {
+export async function text(screen, at, file) {
+  const isLog = file.genre === "log";
   const [grep, given] = [
     screen.params.get("grep"),
     Math.max(Math.trunc(Number(screen.params.get("line"))) || 0, 0),
   ];
-  const wanted = given || (isLog && !grep && (await callOnce("page_digest", { at })).cause) || 0;
-  const body = await (grep ? matches(screen, at, grep) : windowAround(screen, at, wanted)).catch(problem);
+  const wanted = given || (isLog && !grep && (await digestOf(at, file)).cause) || 0;
+  const body = await (grep ? matches(screen, at, grep) : windowAround(screen, at, file.genre, wanted)).catch(
+    problem,
+  );
   return [
     grepForm(field("Line", "line", { type: "number", min: "1" })),
     h(
@@ -190,7 +213,10 @@ export async function text(screen, at, isLog) {
           "nav",
           { class: "card digest", "aria-label": "Digest" },
           h("header", {}, h("h2", {}, "Digest")),
-          later("Reading the log…", digest(at, given)),
+          later(
+            "Reading the log…",
+            digestOf(at, file).then((digest) => digestLinks(digest, given)),
+          ),
         ),
       h("div", {}, body),
     ),

@@ -5,7 +5,7 @@
 import { call } from "./api.js";
 import { empty, h, heading, more, refill } from "./dom.js";
 import { address, field, form } from "./route.js";
-import { badge, count, size, time } from "./words.js";
+import { badge, count, size, time, withoutStamp } from "./words.js";
 
 const PAGE_ROWS = 50;
 /** That a run has ended shows in no version of the store. */
@@ -121,15 +121,24 @@ export async function stashes(screen) {
   const { holder } = await liveList(
     screen,
     async (limit) => {
-      const { result } = await call(
-        "fcheap_list",
-        { tag, include_expired: true, limit: limit + 1 },
-        screen.signal,
-      );
+      /** @type {Stash[]} */
+      const result = [];
+      /** @type {string | undefined} */
+      let cursor;
+      do {
+        // oxlint-disable-next-line no-await-in-loop -- each page names the next
+        const page = await call(
+          "fcheap_list",
+          { tag, include_expired: true, limit: limit + 1 - result.length, cursor },
+          screen.signal,
+        );
+        result.push(...page.result);
+        cursor = page.next_cursor;
+      } while (cursor && result.length <= limit);
       const each = (/** @type {Stash} */ stash) =>
         row(
           address("file", { source: stash.id }),
-          stash.name || stash.id,
+          stash.name || withoutStamp(stash.id),
           stash.source_path,
           stashMarks(stash),
           h("span", {}, count(stash.file_count, "file")),

@@ -6,7 +6,7 @@ import { call } from "./api.js";
 import { empty, h, heading, problem, warning } from "./dom.js";
 import { row } from "./lists.js";
 import { address, choice, field, form } from "./route.js";
-import { badge, passedOver } from "./words.js";
+import { badge, passedOver, withoutStamp } from "./words.js";
 
 const HITS = 50;
 const KINDS = {
@@ -35,7 +35,7 @@ function target({ kind, stash_id, hash, subject = "", turn, part, file, line }, 
 /** @param {Hit} hit */
 function origin({ kind, stash_id, command, subject, turn, part, prompt, hash }) {
   if (kind === "turn") return `Turn ${turn}${part === "prompt" ? "" : `, ${part}`}: ${prompt}`;
-  return command ?? subject ?? stash_id?.replace(/_\d{8}_\d{6}\..*/, "") ?? hash?.slice(0, 10);
+  return command ?? subject ?? (stash_id ? withoutStamp(stash_id) : hash?.slice(0, 10));
 }
 
 /**

@@ -53,7 +53,6 @@ async function vacuum(freedBefore) {
     h("p", { class: "success" }, `Freed ${size(freedBefore + vacuumed.freed_bytes)}.`),
     warning(vacuumed.warning),
   );
-  reload();
 }
 
 /** @param {string[]} ids */
@@ -65,10 +64,9 @@ async function drop(ids) {
   );
   const content = [h("p", {}, `This frees about ${size(frees)}. It cannot be undone.`), h("ul", {}, names)];
   if (!(await confirmIn(`Drop ${count(stashes.length, "stash")}?`, content, "Drop for good"))) return;
-  const dropped = await call("page_drop", { ids });
-  if (dropped.failed.length > 0)
-    throw new Error(dropped.failed.map(({ id, error }) => `${id}: ${error}`).join("\n"));
-  await vacuum(dropped.freed_bytes);
+  const { failed, freed_bytes } = await call("page_drop", { ids });
+  await vacuum(freed_bytes).finally(reload);
+  if (failed.length > 0) throw new Error(failed.map(({ id, error }) => `${id}: ${error}`).join("\n"));
 }
 
 /** @type {View} */
@@ -112,7 +110,7 @@ export async function space({ status, signal }) {
   return [
     heading(
       ["Space ", h("span", { class: "quiet" }, size(total(portions)))],
-      !status.read_only && button("Vacuum", () => vacuum(0)),
+      !status.read_only && button("Vacuum", () => vacuum(0).finally(reload)),
     ),
     chart(portions),
     h(

@@ -88,14 +88,13 @@ const doubts = (page) => [
 /** @type {View} */
 export async function timeline({ params, status, signal, onChange }) {
   const filters = { path: params.get("path") ?? "", author: params.get("author") ?? undefined };
-  const [list, redo] = [h("div"), h("span")];
+  const [list, redo] = [h("div"), h("span", { hidden: true }, undoButton(status, "Redo", { redo: true }))];
   let limit = PAGE_TURNS;
 
   /** @returns {Promise<Child>} */
   async function load() {
     const page = await call("page_turns", { ...filters, limit }, signal);
-    const canRedo = page.turns.some((turn) => turn.kind === "undo");
-    refill(redo, canRedo && undoButton(status, "Redo", { redo: true }));
+    if (page.turns.some((turn) => turn.kind === "undo" || turn.undone)) redo.hidden = false;
     if (page.turns.length === 0)
       return [doubts(page), nothing(page, Boolean(filters.path || filters.author))];
     const rows = h("ol", { class: "rows" }, page.turns.map(row));

@@ -4,8 +4,8 @@
 
 import { call } from "./api.js";
 import { changes } from "./changes.js";
-import { h, heading, refill } from "./dom.js";
-import { address, altered } from "./route.js";
+import { button, h, heading, refill } from "./dom.js";
+import { address, altered, reload } from "./route.js";
 import { undoButton } from "./undo.js";
 import { author, count, lineCounts, marks, prompt, time } from "./words.js";
 
@@ -37,12 +37,16 @@ export async function turn(screen) {
   const [number, step] = [Number(params.get("n")), params.get("step") ?? ""];
   const point = step ? `@${number}.${step}` : `@${number}`;
   const target = { turn: number, step: step ? Number(step) : undefined };
-  const fileActions = (/** @type {ChangedFile} */ { path, from, change }) => [
-    h("a", { href: address("file", { source: change === "deleted" ? `@${number}^` : point, path }) }, "View"),
+  const fileActions = (/** @type {ChangedFile} */ { path, from, change, old }) => [
+    h(
+      "a",
+      { href: address("file", change === "deleted" ? { source: old?.hash } : { source: point, path }) },
+      "View",
+    ),
     h("a", { href: address("timeline", { path }) }, "History"),
     undoButton(status, "Undo this file", {
       ...target,
-      paths: (from ? [from, path] : [path]).map((inner) => `${status.project}/${inner}`),
+      paths: from ? [from, path] : [path],
     }),
   ];
   const describe = async () =>
@@ -69,7 +73,16 @@ export async function turn(screen) {
       ],
     );
   tell(listed);
-  screen.onChange(async () => tell(await describe()));
+  screen.onChange(async () => {
+    const now = await describe();
+    tell(now);
+    // A diff that changed by itself would move under the reader's eyes.
+    const isStale = !step && now?.steps !== listed?.steps;
+    if (isStale)
+      facts.append(
+        h("p", { class: "warning" }, "This turn has gone on. ", button("Show its new diff", reload)),
+      );
+  });
   return [
     heading(
       [h("span", { class: "quiet" }, `Turn ${number} `), h("bdi", {}, listed && prompt(listed))],

@@ -19,6 +19,8 @@ export interface Screen {
 export type Child = Node | string | false | null | undefined | Child[];
 export type View = (screen: Screen) => Promise<Child>;
 
+export type Genre = "log" | "other";
+
 export interface Place {
   source: string;
   path: string;
@@ -43,6 +45,7 @@ export interface Turn extends Extent {
   at: string;
   client?: string;
   label: string;
+  steps: number;
   undone: boolean;
   overlapping?: boolean;
   gaps?: string[];
@@ -82,6 +85,7 @@ export interface Undone {
 export interface Cell {
   n: number;
   words: { text: string; marked?: boolean }[];
+  begins_late?: boolean;
   truncated?: boolean;
 }
 
@@ -131,9 +135,11 @@ export interface Directory {
 export type Described = { command: string | null } & (
   | Directory
   | ({ size: number; hash: string | null } & (
-      { kind: "text"; is_log: boolean } | { kind: "image" } | { kind: "closed"; reason: string }
+      { kind: "text"; genre: Genre } | { kind: "image" } | { kind: "closed"; reason: string }
     ))
 );
+
+export type Text = Extract<Described, { kind: "text" }>;
 
 export interface Line {
   path: string | null;
@@ -231,7 +237,7 @@ export interface Calls {
   page_files: [{ at: Place; first_entry?: number }, Described];
   page_picture: [{ at: Place }, { width: number; height: number; scaled: boolean }];
   page_lines: [
-    { at: Place; start_line?: number; line_count?: number; grep?: string; cursor?: string },
+    { at: Place; genre?: Genre; start_line?: number; line_count?: number; grep?: string; cursor?: string },
     Lines,
   ];
   page_digest: [{ at: Place }, { lines: [number, string][]; cause: number | null }];
@@ -252,5 +258,5 @@ export interface Calls {
     Listed<Hit> & { warning?: string; passed_over?: PassedOver },
   ];
   fcheap_vacuum: [Nothing, { freed_bytes: number; warning?: string }];
-  timeline_undo: [UndoRequest & { project: string; dry_run: boolean }, Undone];
+  page_undo: [UndoRequest & { dry_run: boolean }, Undone];
 }

@@ -3,7 +3,7 @@
 /** @import { Status, Undone, UndoRequest } from "./types.js" */
 
 import { call } from "./api.js";
-import { announce, button, confirmIn, h, warning } from "./dom.js";
+import { announce, button, confirmIn, h, problem, warning } from "./dom.js";
 import { address, go } from "./route.js";
 import { changeName, count, explained } from "./words.js";
 
@@ -41,13 +41,9 @@ function showConflict(undone) {
   ]);
 }
 
-/**
- * @param {Status} status
- * @param {UndoRequest} request
- */
-async function undo(status, request) {
-  const run = (/** @type {boolean} */ dry_run) =>
-    call("timeline_undo", { ...request, project: status.project, dry_run });
+/** @param {UndoRequest} request */
+async function undo(request) {
+  const run = (/** @type {boolean} */ dry_run) => call("page_undo", { ...request, dry_run });
   const [preview, verb] = [await run(true), request.redo ? "Redo" : "Undo"];
   if (preview.status === "conflict") return showConflict(preview);
   const title = request.redo ? `Redo, taking back ${preview.of}?` : `Undo ${preview.of}?`;
@@ -74,7 +70,9 @@ async function undo(status, request) {
   const done = await run(false);
   if (done.status === "conflict") return showConflict(done);
   announce(
-    h("p", { class: "success" }, `${verb} changed ${count(done.files, "file")}.`),
+    done.status === "done"
+      ? h("p", { class: "success" }, `${verb} changed ${count(done.files, "file")}.`)
+      : problem(`${verb} could not change every file.`),
     done.failed?.map(warning),
   );
   return go(address("timeline"));
@@ -87,4 +85,4 @@ async function undo(status, request) {
  * @param {string} [style]
  */
 export const undoButton = (status, label, request, style) =>
-  !status.read_only && button(label, () => undo(status, request), { class: style });
+  !status.read_only && button(label, () => undo(request), { class: style });

@@ -109,3 +109,9 @@ export function passedOver(passed) {
     `Passed over ${count(passed.count, "file")}: ${named.join(", ")}${passed.count > named.length ? ", …" : ""}`,
   );
 }
+
+/**
+ * A stash's id begins with its name, or that of what was saved.
+ * @param {string} id
+ */
+export const withoutStamp = (id) => id.replace(/_\d{8}_\d{6}\..*/, "");

@@ -221,6 +221,7 @@ impl Read {
             raw: self.raw,
             encoding: self.encoding.unwrap_or_default(),
             is_for_reading: !session.is_json,
+            keeps_colours: false,
             cursor: self.cursor.unwrap_or_default(),
         };
         session.report(call).map(drop)

@@ -179,3 +179,37 @@ job("each view comes back after a reload", async (page) => {
     assert.equal(await page.locator(".problem, .empty").count(), 0, view);
   }
 });
+
+job(
+  "an error that was drawn over a progress bar is shown, and code hides nothing",
+  async (page) => {
+    await visit(page, "#/file?source=latest&path=get.log");
+    await assertAtLine(page, 1, "error: connection reset");
+    await visit(page, "#/file?source=latest&path=log.sh");
+    await shows(page, "td.code", "rm x‹U+000D›# harmless");
+    assert.equal(await page.locator(".digest").count(), 0);
+  },
+  {
+    prepare(project) {
+      project.write({
+        "d/get.log": `${"12% done\r".repeat(9000)}\x1b[31merror: connection reset\n`,
+        "d/log.sh": "rm x\r# harmless\n",
+      });
+      project.cairn(["save", "d"]);
+    },
+  },
+);
+
+job("a turn that goes on offers its new diff", async (page, project) => {
+  const edit = (/** @type {string} */ name) => {
+    project.write({ [name]: name });
+    project.hook("codex", "PostToolUse", { tool_name: "Bash", tool_input: {} });
+  };
+  project.hook("codex", "UserPromptSubmit", { prompt: "Add two files" });
+  edit("one");
+  await press(page, "link", /Add two files/);
+  await shows(page, "ins", "one");
+  edit("two");
+  await press(page, "button", "Show its new diff");
+  await shows(page, "ins", "two");
+});

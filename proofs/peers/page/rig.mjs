@@ -58,22 +58,28 @@ export class Project {
   }
 
   /**
+   * @param {"claude" | "codex"} client
+   * @param {string} hook_event_name
+   */
+  hook(client, hook_event_name, more = {}) {
+    this.cairn(["hook", client], {
+      input: JSON.stringify({ session_id: client, cwd: this.top, hook_event_name, ...more }),
+    });
+  }
+
+  /**
    * An agent's turn, as its hooks report it.
    * @param {"claude" | "codex"} client
    * @param {string} prompt
    * @param {Parameters<Project["write"]>[0][]} steps
    */
   turn(client, prompt, ...steps) {
-    const hook = (/** @type {string} */ hook_event_name, more = {}) =>
-      this.cairn(["hook", client], {
-        input: JSON.stringify({ session_id: client, cwd: this.top, hook_event_name, ...more }),
-      });
-    hook("UserPromptSubmit", { prompt });
+    this.hook(client, "UserPromptSubmit", { prompt });
     for (const files of steps) {
       this.write(files);
-      hook("PostToolUse", { tool_name: "Bash", tool_input: {} });
+      this.hook(client, "PostToolUse", { tool_name: "Bash", tool_input: {} });
     }
-    hook("Stop");
+    this.hook(client, "Stop");
   }
 
   /** The address that `cairn ui` prints. */

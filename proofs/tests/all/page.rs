@@ -123,7 +123,7 @@ fn read_only_refuses_every_change() -> Result<()> {
     for (name, arguments) in [
         ("page_drop", json!({ "ids": [id] })),
         ("fcheap_vacuum", json!({})),
-        ("timeline_undo", json!({ "turn": 2, "project": home.work() })),
+        ("page_undo", json!({ "turn": 2 })),
     ] {
         assert_holds(call(&server, &signed(&server, server.token()), name, arguments)?, "read-only");
     }

@@ -1,6 +1,6 @@
 //! Two texts side by side, with the words that differ marked.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{format, string::String, vec::Vec};
 use core::ops::{Not, Range};
 
 use bytes::Bytes;
@@ -18,6 +18,8 @@ use crate::{
 };
 
 const CONTEXT: u32 = 3;
+/// What is shown of two long lines before they differ.
+const LEAD_BYTES: usize = 200;
 
 #[derive(Debug, PartialEq, Eq, Serialize)]
 pub struct Words {
@@ -30,6 +32,8 @@ pub struct Words {
 pub struct Cell {
     n: u32,
     words: Vec<Words>,
+    #[serde(skip_serializing_if = "Not::not")]
+    begins_late: bool,
     #[serde(skip_serializing_if = "Not::not")]
     truncated: bool,
 }
@@ -75,7 +79,7 @@ impl Compute for Align {
         if !self.texts.iter().all(|text| text.is_empty() || reads_as_text(text)) {
             return None;
         }
-        let texts = self.texts.each_ref().map(|text| String::from_utf8_lossy(text));
+        let texts = self.texts.each_ref().map(|text| spelled_out(text));
         let sides = texts.each_ref().map(|text| lines(text));
         let input = intern(&sides[0], &sides[1]);
         let mut diff = Diff::compute(Algorithm::Myers, &input);
@@ -96,6 +100,23 @@ impl Compute for Align {
         }
         Some(aligned)
     }
+}
+
+/// Two bytes that are not UTF-8 must still differ.
+fn spelled_out(text: &[u8]) -> String {
+    let mut spelled = String::with_capacity(text.len());
+    for chunk in text.utf8_chunks() {
+        spelled += chunk.valid();
+        spelled.extend(chunk.invalid().iter().map(|byte| format!("‹{byte:02X}›")));
+    }
+    spelled
+}
+
+/// Where to begin, so that lines which are too long to show whole show their first difference.
+fn first_shown([old, new]: [&str; 2]) -> usize {
+    let equal = old.bytes().zip(new.bytes()).take_while(|(old, new)| old == new).count();
+    let is_long = old.len().max(new.len()) > LINE_BYTES && old != new;
+    if is_long { old.floor_char_boundary(equal.saturating_sub(LEAD_BYTES)) } else { 0 }
 }
 
 fn pairings(diff: &Diff, old_length: u32) -> Vec<Pairing> {
@@ -122,14 +143,17 @@ fn pairings(diff: &Diff, old_length: u32) -> Vec<Pairing> {
 
 fn row(Pairing { skipped, changed, lines }: Pairing, sides: &[Vec<&str>; 2]) -> Row {
     let whole = [0, 1].map(|side| lines[side].map_or("", |line| sides[side][line as usize]));
-    let tokens = whole.map(|line| tokens(&line[..line.floor_char_boundary(LINE_BYTES)]));
+    let start = first_shown(whole);
+    let rests = whole.map(|line| &line[start..]);
+    let tokens = rests.map(|line| tokens(&line[..line.floor_char_boundary(LINE_BYTES)]));
     let marks = if changed && lines.iter().all(Option::is_some) { marks(&tokens) } else { None };
     let [old, new] = [0, 1].map(|side| {
         let is_marked = |at: usize| marks.as_ref().is_some_and(|marks| marks[side][at]);
         Some(Cell {
             n: lines[side]? + 1,
             words: join(&tokens[side], is_marked),
-            truncated: whole[side].len() > LINE_BYTES,
+            begins_late: start > 0,
+            truncated: rests[side].len() > LINE_BYTES,
         })
     });
     Row { skipped, changed, old, new }
@@ -167,9 +191,10 @@ fn join(tokens: &[&str], is_marked: impl Fn(usize) -> bool) -> Vec<Words> {
     for (at, token) in tokens.iter().enumerate() {
         let marked = is_marked(at);
         let text = match (*token, marked) {
-            ("\n" | "\r", false) => continue,
+            ("\n", false) => continue,
+            ("\r", false) if tokens.get(at + 1) == Some(&"\n") => continue,
             ("\n", true) => "⏎",
-            ("\r", true) => "␍",
+            ("\r", _) => "␍",
             _ => token,
         };
         match joined.last_mut().filter(|last| last.marked == marked) {
@@ -182,12 +207,10 @@ fn join(tokens: &[&str], is_marked: impl Fn(usize) -> bool) -> Vec<Words> {
 
 #[cfg(test)]
 mod tests {
-    use alloc::format;
-
     use super::*;
 
-    fn align(old: &str, new: &str, rows: Range<usize>) -> (Vec<String>, Option<usize>) {
-        let texts = [old, new].map(|text| Bytes::copy_from_slice(text.as_bytes()));
+    fn align<T: AsRef<[u8]>>(old: T, new: T, rows: Range<usize>) -> (Vec<String>, Option<usize>) {
+        let texts = [old, new].map(|text| Bytes::copy_from_slice(text.as_ref()));
         let aligned = Align { texts, rows, most_bytes: usize::MAX }.run(Vec::new()).unwrap();
         let words =
             |words: &Words| if words.marked { format!("[{}]", words.text) } else { words.text.clone() };
@@ -221,5 +244,16 @@ mod tests {
         assert_eq!(align(old, new, 0..9), (rows.map(String::from).into(), None));
         assert_eq!(align(old, new, 3..4), ([rows[3].into()].into(), Some(4)));
         assert_eq!(align("one thing\n", "quite another\n", 0..9).0, ["0|1:one thing|1:quite another"]);
+    }
+
+    #[test]
+    fn no_difference_is_hidden() {
+        assert_eq!(
+            align(b"un caf\xe9 noir", b"un caf\xe8 noir", 0..9).0,
+            ["0|1:un caf‹[E9]› noir|1:un caf‹[E8]› noir"]
+        );
+        assert_eq!(align("", "rm x\r# y\r\n", 0..9).0, ["0||1:rm x␍# y"]);
+        let [old, new] = ["1", "2"].map(|end| "é, ".repeat(9000) + end);
+        assert!(align(old, new, 0..9).0[0].ends_with("é, [2]"));
     }
 }

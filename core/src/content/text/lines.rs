@@ -38,12 +38,14 @@ pub struct Line {
 pub struct Style {
     /// With colour codes, and all that carriage returns have drawn over.
     pub is_raw: bool,
+    /// With colour codes, even if it is not raw.
+    pub keeps_colours: bool,
     pub drops_timestamps: bool,
 }
 
 impl Style {
     pub fn apply(self, text: &[u8]) -> Cow<'_, [u8]> {
-        let text = if self.is_raw { text.into() } else { strip_colours(text) };
+        let text = if self.is_raw || self.keeps_colours { text.into() } else { strip_colours(text) };
         if self.drops_timestamps { strip_timestamps(&text).into() } else { text }
     }
 }

@@ -3,9 +3,10 @@
 use alloc::{string::String, vec::Vec};
 use core::ops::Not;
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::colours::{sequence_length, strip_colours};
+use super::colours::sequence_length;
 
 /// Every colour is brought to one of these, for which a page has shades that can be read in light and in dark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -71,29 +72,30 @@ pub struct Stroke {
     pen: Pen,
 }
 
+/// Only of a log may anything be hidden that sets no colour.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Genre {
+    Log,
+    #[default]
+    Other,
+}
+
 impl Pen {
     /// The pen goes on to the next line as this one leaves it.
-    pub fn paint(&mut self, line: &str) -> Vec<Stroke> {
-        let mut shown = Vec::new();
-        for drawing in line.split('\r') {
-            let strokes = self.draw(drawing);
-            if shown.is_empty() || !strip_colours(drawing.as_bytes()).trim_ascii().is_empty() {
-                shown = strokes;
-            }
-        }
-        shown
-    }
-
-    fn draw(&mut self, drawing: &str) -> Vec<Stroke> {
+    pub fn paint(&mut self, line: &str, genre: Genre) -> Vec<Stroke> {
         let mut strokes = Vec::new();
-        for (number, part) in drawing.split('\x1b').enumerate() {
+        for (number, part) in line.split('\x1b').enumerate() {
             let length = if number == 0 { 0 } else { sequence_length(part.as_bytes()) };
-            let (sequence, text) = part.split_at_checked(length).unwrap_or(("", part));
-            if let Some(codes) = sequence.strip_prefix('[').and_then(|rest| rest.strip_suffix('m')) {
+            let (sequence, rest) = part.split_at_checked(length).unwrap_or(("", part));
+            let codes = sequence.strip_prefix('[').and_then(|rest| rest.strip_suffix('m'));
+            if let Some(codes) = codes {
                 self.obey(codes);
             }
+            let is_hidden = number == 0 || codes.is_some() || genre == Genre::Log;
+            let text = if is_hidden { rest.into() } else { ["\x1b", part].concat() };
             if !text.is_empty() {
-                strokes.push(Stroke { text: text.into(), pen: *self });
+                strokes.push(Stroke { text, pen: *self });
             }
         }
         strokes
@@ -126,13 +128,16 @@ mod tests {
     #[test]
     fn each_way_to_name_a_colour_is_read_and_lasts_until_it_is_reset() {
         let mut pen = Pen::default();
-        let mut paint =
-            |line| Vec::from_iter(pen.paint(line).into_iter().map(|stroke| (stroke.text, stroke.pen.colour)));
+        let mut paint = |line| {
+            Vec::from_iter(
+                pen.paint(line, Genre::Log).into_iter().map(|stroke| (stroke.text, stroke.pen.colour)),
+            )
+        };
         assert_eq!(
             paint("a\x1b[1;31mb\x1b[2Ké"),
             [("a".into(), None), ("b".into(), Some(Red)), ("é".into(), Some(Red))]
         );
-        assert_eq!(paint("10%\rdone\x1b[m\r"), [("done".into(), Some(Red))]);
+        assert_eq!(paint("done\x1b[m"), [("done".into(), Some(Red))]);
         for (line, colour) in [
             ("x", None),
             ("\x1b[92mx", Some(Green)),
@@ -143,5 +148,6 @@ mod tests {
         ] {
             assert_eq!(paint(line), [("x".into(), colour)], "{line:?}");
         }
+        assert_eq!(pen.paint("\x1b[2Kx", Genre::Other)[0].text, "\x1b[2Kx");
     }
 }

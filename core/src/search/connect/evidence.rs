@@ -29,7 +29,7 @@ use crate::{
 const REPORT_BYTES: usize = QUERY_BYTES;
 
 /// What is taken of a log. More would add more noise than clues.
-const DIGEST_BYTES: usize = 4096;
+const LOG_BYTES: usize = 4096;
 
 /// Of the long texts, those with the most telling errors compete for that room.
 const COMPETING_LOGS: usize = 16;
@@ -66,11 +66,11 @@ impl Gathered {
         let start = pieces.peek(whole_bytes + 1).await?;
         if start.len() <= whole_bytes {
             self.add_report(&legible(
-                &Style { is_raw: false, drops_timestamps: true }.apply(&with_line_ends(start)),
+                &Style { drops_timestamps: true, ..Style::default() }.apply(&with_line_ends(start)),
             ));
             return Ok(());
         }
-        self.logs.push(Digester::read(cx, pieces, None).await?.finish(DIGEST_BYTES).await?);
+        self.logs.push(Digester::read(cx, pieces, None).await?.finish(LOG_BYTES).await?);
         self.logs.sort_by(|a, b| b.trouble.total_cmp(&a.trouble));
         self.logs.truncate(COMPETING_LOGS);
         Ok(())
@@ -117,7 +117,7 @@ impl Evidence {
         let mut gathered = Gathered::default();
         match self {
             Self::Stash(record, packs) => gathered.add_stash(packs, record).await?,
-            Self::Run(run) => gathered.add_blob(cx, run.output(cx).await?, DIGEST_BYTES).await?,
+            Self::Run(run) => gathered.add_blob(cx, run.output(cx).await?, LOG_BYTES).await?,
             Self::Blob(blob) => gathered.add_blob(cx, blob.clone(), REPORT_BYTES).await?,
             Self::Input => gathered.add_input(cx).await?,
         }
@@ -126,7 +126,7 @@ impl Evidence {
         if let Some(cause) = cause.filter(|_| gathered.reports.is_empty()) {
             gathered.reports = alloc::format!("{}\n", cause.words);
         }
-        let text = gathered.reports + &best_lines(gathered.logs, DIGEST_BYTES);
+        let text = gathered.reports + &best_lines(gathered.logs, LOG_BYTES);
         if text.trim().is_empty() { Err(SearchError::NoEvidence) } else { Ok(text) }
     }
 }

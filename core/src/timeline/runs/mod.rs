@@ -4,7 +4,7 @@
 
 pub mod capture;
 mod name;
-mod places;
+pub mod places;
 pub mod upkeep;
 
 use alloc::{

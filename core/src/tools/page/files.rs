@@ -9,6 +9,7 @@ use super::page_tool;
 use crate::{
     content::{
         detect::{Format, SAMPLE_BYTES},
+        text::paint::Genre,
         view::{Item, Members, Opened, PassedOver, Reason},
     },
     engine::{
@@ -73,7 +74,7 @@ enum What {
         passed_over: PassedOver,
     },
     Text {
-        is_log: bool,
+        genre: Genre,
         #[serde(flatten)]
         file: File,
     },
@@ -154,7 +155,9 @@ impl PageFiles {
             return Ok(What::Image(file));
         }
         Ok(match item.open().await? {
-            Opened::Text(_) => What::Text { is_log: is_run || is_named_like_log(&item.path), file },
+            Opened::Text(_) => {
+                What::Text { genre: if is_run { Genre::Log } else { genre_of(&item.path) }, file }
+            }
             Opened::Closed(reason) => What::Closed { reason, file },
             Opened::Archive(members) => self.of_archive(*members).await?,
         })
@@ -175,9 +178,13 @@ impl PageFiles {
     }
 }
 
-fn is_named_like_log(path: &RelPath) -> bool {
+fn genre_of(path: &RelPath) -> Genre {
     let name = spell(path.name()).to_lowercase();
-    name.split('.').any(|part| matches!(part, "log" | "out" | "output" | "err" | "stdout" | "stderr" | "txt"))
+    // Neither `log.rs` nor `err.go` is a log, but `out` and `app.log.1` are.
+    let mut endings = name.split('.').skip(usize::from(name.contains('.')));
+    let is_log =
+        endings.any(|part| matches!(part, "log" | "out" | "output" | "err" | "stdout" | "stderr" | "txt"));
+    if is_log { Genre::Log } else { Genre::Other }
 }
 
 /// An image, scaled to fit a reply.

@@ -10,7 +10,7 @@ use crate::{
     content::{
         Pieces,
         digest::{Digester, numbered_lines},
-        text::paint::{Pen, Stroke},
+        text::paint::{Genre, Pen, Stroke},
         view::{Opened, PassedOver},
     },
     engine::{limits::DIGEST_BYTES, path::RelPath, task::Context},
@@ -26,6 +26,7 @@ const LINES_AT_ONCE: i64 = 200;
 #[serde(default)]
 pub struct PageLines {
     at: Location,
+    genre: Genre,
     start_line: i64,
     /// At most [`LINES_AT_ONCE`].
     line_count: i64,
@@ -57,12 +58,13 @@ impl Operation for PageLines {
     type Output = Painted;
 
     async fn run(self, cx: &Context) -> Result<Painted, ToolError> {
-        let Self { at, start_line, line_count, grep, cursor } = self;
+        let Self { at, genre, start_line, line_count, grep, cursor } = self;
         let read = if grep.is_empty() {
             CasRead {
                 start_line: start_line.max(1),
                 line_count: line_count.clamp(1, LINES_AT_ONCE),
-                raw: true,
+                raw: genre == Genre::Other,
+                keeps_colours: true,
                 ..CasRead::default()
             }
         } else {
@@ -84,7 +86,7 @@ impl Operation for PageLines {
         };
         let mut pen = Pen::default();
         let lines = lines.into_iter().map(|line| PaintedLine {
-            strokes: pen.paint(&line.text),
+            strokes: pen.paint(&line.text, genre),
             path: line.path,
             n: line.n,
             truncated: line.truncated,

@@ -10,10 +10,10 @@ use crate::{
     engine::{effect::ask, hash::Hash, path::RelPath, task::Context},
     stash::notes::{self, Note},
     store::layout,
-    timeline::{Site, listing::Author},
+    timeline::{Site, listing::Author, runs::places, undo::TakeBack},
     tools::{
-        Operation, ToolError,
-        timeline::{ListRuns, RunList, TimelineList, TimelinePage},
+        Operation, ToolError, argument,
+        timeline::{ListRuns, RunList, TimelineList, TimelinePage, TimelineUndo, Undone, carry_out},
     },
 };
 
@@ -41,9 +41,9 @@ impl Operation for PageStatus {
     async fn run(self, cx: &Context) -> Result<Status, ToolError> {
         // A directory that can have no timeline still has runs and stashes. The timeline says what is wrong with it.
         let site = Site::of_argument(cx, &here(cx)).await.ok();
-        let directories =
-            [layout::stashes(), layout::runs(), layout::spools(), layout::attempts(), layout::evo_index()];
-        let places = directories.into_iter().chain(site.as_ref().map(Site::record_file)).collect();
+        let mut places = places::existing(cx).await.map_err(ToolError::io)?;
+        places.extend([layout::stashes(), layout::runs(), layout::attempts(), layout::evo_index()]);
+        places.extend(site.as_ref().map(Site::record_file));
         let stamps = cx.ask(ask::Inspect { places }).await.map_err(ToolError::io)?;
         Ok(Status {
             project: site.map_or_else(|| here(cx), |site| site.project.path.absolute()),
@@ -72,12 +72,26 @@ impl Operation for PageTurns {
 
     async fn run(self, cx: &Context) -> Result<TimelinePage, ToolError> {
         let Self { path, author, steps, limit, cursor } = self;
-        let project = Site::of_argument(cx, &here(cx)).await?.project.path.absolute();
-        let path = match path.trim() {
-            whole if whole.is_empty() || whole.starts_with('/') => whole.into(),
-            inner => format!("{project}/{inner}"),
-        };
-        TimelineList { project, path, steps, limit, cursor, author }.run(cx).await
+        let site = Site::of_argument(cx, &here(cx)).await?;
+        let inner = path.strip_prefix(&format!("{}/", site.project.path.absolute())).unwrap_or(&path);
+        let paths = argument::selection(Vec::from_iter(argument::given(inner.into())))?;
+        TimelineList { steps, limit, cursor, ..TimelineList::default() }.page(cx, &site, paths, author).await
+    }
+}
+
+/// Its paths are as the timeline has them, so no symlink that is there now can lead them elsewhere.
+#[derive(Deserialize, JsonSchema)]
+pub struct PageUndo(TimelineUndo);
+
+page_tool!(PageUndo, "page_undo", DESTROYS);
+
+impl Operation for PageUndo {
+    type Output = Undone;
+
+    async fn run(self, cx: &Context) -> Result<Undone, ToolError> {
+        let (site, aim) = (Site::of_argument(cx, &here(cx)).await?, self.0.aim()?);
+        let paths = argument::selection(self.0.paths)?;
+        carry_out(cx, TakeBack { site, aim, paths, is_dry_run: self.0.dry_run }).await
     }
 }
 

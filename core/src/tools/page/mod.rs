@@ -8,7 +8,7 @@ mod lines;
 mod lists;
 mod space;
 
-use super::{Registry, cas, evo, stash, timeline};
+use super::{Registry, cas, evo, stash};
 use crate::engine::settings::Settings;
 
 /// Makes an operation one that the page can call. It reads only the structured result.
@@ -51,5 +51,5 @@ pub fn registry(settings: &Settings) -> Registry {
         .tool::<stash::List>()
         .tool::<stash::Search>()
         .tool::<stash::Vacuum>()
-        .tool::<timeline::TimelineUndo>()
+        .tool::<lists::PageUndo>()
 }

@@ -34,8 +34,6 @@ pub struct TimelineList {
     pub limit: i64,
     /// The `next_cursor` of the page before.
     pub cursor: String,
-    #[serde(skip)]
-    pub author: Option<Author>,
 }
 
 #[derive(Debug, Serialize)]
@@ -66,14 +64,27 @@ impl Operation for TimelineList {
     async fn run(self, cx: &Context) -> Result<TimelinePage, ToolError> {
         let site = Site::of_argument(cx, &self.project).await?;
         site.top(cx).await?;
+        let paths = selection(cx, &site, Vec::from_iter(argument::given(self.path.clone()))).await?;
+        self.page(cx, &site, paths, None).await
+    }
+}
+
+impl TimelineList {
+    pub(crate) async fn page(
+        self,
+        cx: &Context,
+        site: &Site,
+        paths: Selection,
+        author: Option<Author>,
+    ) -> Result<TimelinePage, ToolError> {
         let filter = Filter {
-            author: self.author,
-            paths: selection(cx, &site, Vec::from_iter(argument::given(self.path))).await?,
+            author,
+            paths,
             below: argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?,
             most: argument::count(self.limit).unwrap_or(DEFAULT_TURNS).min(cx.page_items()),
             lists_steps: self.steps,
         };
-        let (mut overview, page) = (overview(cx, &site, &filter).await?, Page::new(cx));
+        let (mut overview, page) = (overview(cx, site, &filter).await?, Page::new(cx));
         let skipped_count = Some(overview.skipped.len()).filter(|count| *count > 0);
         overview.skipped = page.share(16).cut(overview.skipped);
         for turn in &mut overview.turns {

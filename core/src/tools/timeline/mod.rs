@@ -7,6 +7,7 @@ mod show;
 mod status;
 mod undo;
 
+pub(crate) use self::undo::carry_out;
 pub use self::{
     commands::{CheckpointHealth, ClearTimeline, FindProject, FoundProject, TakeCheckpoint},
     list::{TimelineList, TimelinePage},

@@ -58,18 +58,23 @@ impl Tool for TimelineUndo {
     const ACCESS: Access = Access::NONE.changes(Domain::Files);
 }
 
-impl Operation for TimelineUndo {
-    type Output = Undone;
-
-    async fn run(self, cx: &Context) -> Result<Undone, ToolError> {
-        let aim = match (self.redo, self.turn, self.step) {
+impl TimelineUndo {
+    pub(crate) fn aim(&self) -> Result<Aim, ToolError> {
+        Ok(match (self.redo, self.turn, self.step) {
             (true, None, None) => Aim::Redo,
             (true, ..) => return Err(ToolError::invalid_arguments("`redo` takes no `turn` or `step`")),
             (false, None, Some(_)) => return Err(ToolError::invalid_arguments("`step` needs its `turn`")),
             (false, Some(turn), Some(step)) => Aim::Undo(Some(Point::Step(turn, step))),
             (false, turn, None) => Aim::Undo(turn.map(Point::After)),
-        };
-        take_back(cx, &self.project, aim, self.paths, self.dry_run).await
+        })
+    }
+}
+
+impl Operation for TimelineUndo {
+    type Output = Undone;
+
+    async fn run(self, cx: &Context) -> Result<Undone, ToolError> {
+        take_back(cx, &self.project, self.aim()?, self.paths, self.dry_run).await
     }
 }
 
@@ -97,8 +102,13 @@ async fn take_back(
     is_dry_run: bool,
 ) -> Result<Undone, ToolError> {
     let site = Site::of_argument(cx, project).await?;
-    let (project, paths) = (site.project.path.absolute(), selection(cx, &site, paths).await?);
-    let mut outcome = TakeBack { site, aim, paths, is_dry_run }.run(cx).await?;
+    let paths = selection(cx, &site, paths).await?;
+    carry_out(cx, TakeBack { site, aim, paths, is_dry_run }).await
+}
+
+pub(crate) async fn carry_out(cx: &Context, request: TakeBack) -> Result<Undone, ToolError> {
+    let project = request.site.project.path.absolute();
+    let mut outcome = request.run(cx).await?;
     let page = Page::new(cx).share(5);
     outcome.changes = { page }.cut(outcome.changes);
     outcome.conflicts = { page }.cut(outcome.conflicts);

@@ -81,6 +81,8 @@ pub struct CasRead {
     /// Whether the caller is no program, which may count on the bytes of what is not UTF-8.
     #[serde(skip)]
     pub is_for_reading: bool,
+    #[serde(skip)]
+    pub keeps_colours: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -335,7 +337,7 @@ impl CasRead {
     }
 
     fn style(&self) -> Style {
-        Style { is_raw: self.raw, drops_timestamps: self.no_timestamps }
+        Style { is_raw: self.raw, keeps_colours: self.keeps_colours, drops_timestamps: self.no_timestamps }
     }
 
     fn page(&self, cx: &Context) -> Result<Page, ToolError> {
