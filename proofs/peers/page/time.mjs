@@ -13,7 +13,10 @@ const [selector = "", ...given] = process.argv.slice(2);
  */
 async function drawn(wanted) {
   const frame = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
-  while (!document.querySelector(wanted)) await new Promise((resolve) => setTimeout(resolve));
+  while (!document.querySelector(wanted)) {
+    if (performance.now() > 60_000) throw new Error(`It shows only: ${document.body.innerText}`);
+    await new Promise((resolve) => setTimeout(resolve));
+  }
   await frame();
   return performance.now();
 }

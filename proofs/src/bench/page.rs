@@ -2,7 +2,7 @@
 
 use std::{path::Path, process::Command};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{Bench, Report, checkpoints::with_turns, large::write_log, report::Amount, shell};
 use crate::client::{Home, PageServer, files_below, output_of};
@@ -26,9 +26,12 @@ pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     timelines(bench, report)?;
     diffs(bench, report)?;
     let lines = write_log(home)?;
-    shell(home, "head -n 1000 log > short.log; mv log long.log; cairn save long.log; cairn save short.log")?;
+    shell(
+        home,
+        "head -n 1000 log > short.log; cairn save log --name long; cairn save short.log --name short",
+    )?;
     let (server, middle) = (PageServer::start(home.command(["ui", "--no-open"]))?, lines / 2);
-    let (long, short) = (format!("#/file?source=long.log&line={middle}"), "#/file?source=short.log&line=500");
+    let (long, short) = (format!("#/file?source=long&line={middle}"), "#/file?source=short&line=500");
     compare(
         report,
         ["the middle of a 1 GiB log", "of 1,000 lines"],
@@ -62,6 +65,7 @@ fn diffs(bench: &Bench, report: &mut Report) -> Result<()> {
         // Unlike a hook, this does not go on in the background.
         home.run("checkpoint")?;
     }
+    ensure!(home.json("timeline")?["turns"][1]["files"] == 5000, "some file is in no checkpoint");
     let server = serve(&home, "")?;
     let views = [("#/turn?n=2", &server), ("#/turn?n=3", &server)];
     compare(report, ["a diff of 5,000 files", "of 10"], ".diff", views)
