@@ -88,8 +88,8 @@ job("a conflict is shown, and changes nothing", async (page, project) => {
 job("open a failed run and reach its cause", async (page) => {
   await press(page, "link", "Runs");
   await press(page, "link", /failed with 1/);
-  await assertAtLine(page, CAUSE_LINE, CAUSE);
-  await shows(page, "tr.wanted .ink-red", CAUSE);
+  await assertAtLine(page, CAUSE_LINE - 1, "✗ rounds the total");
+  await shows(page, "tr.wanted + tr .ink-red.bold", CAUSE);
   await page
     .getByRole("navigation", { name: "Digest" })
     .getByRole("link", { name: /6000 passed/ })

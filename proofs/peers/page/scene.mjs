@@ -99,7 +99,7 @@ export async function fill(project, browser) {
     "out/shots/before.png": before,
     "out/shots/after.png": after,
     "out/trace/network.txt": `${"GET /cart 200\n".repeat(700)}POST /checkout 502 gateway_unreachable\n${"GET /cart 200\n".repeat(300)}`,
-    "out/recording.bin": randomBytes(3_000_000),
+    "out/recording.bin": randomBytes(3_040_000),
   });
   execFileSync("tar", ["czf", "shots/trace.tar.gz", "trace"], { cwd: `${project.top}/out` });
   project.cairn(["run", "--", "echo", "built"]);
