@@ -84,7 +84,7 @@ pub mod internal {
             tuning::{Machine, PageAccess, RemoteAccess, RemoteKeys, Retention, Tuning},
         },
         search::{Mode, Sought, is_loopback},
-        share::{Choice, PARTIAL_SUFFIX, Push, Reclaimed, Transfer, VacuumRemote},
+        share::{Choice, PARTIAL_SUFFIX, Push, Reclaimed, Secrecy, Transfer, VacuumRemote},
         snapshot::{directory::Skipped, restore::Action},
         stash::{
             StashId,

@@ -98,7 +98,8 @@ pub struct Machine {
 
 impl Tuning {
     pub(crate) fn remote(&self, name: &str) -> Option<&RemoteAccess> {
-        self.remotes.iter().find(|remote| remote.name == name)
+        // People also give it as `list` takes it.
+        self.remotes.iter().find(|remote| remote.name == name || name.strip_suffix(':') == Some(&remote.name))
     }
 
     pub(crate) fn working_directory(&self) -> Option<&RelPath> {

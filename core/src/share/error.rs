@@ -18,7 +18,7 @@ use crate::{
 pub type Result<T> = core::result::Result<T, ShareError>;
 
 const GIVE_KEY: &str = "set CAIRN_REMOTE_KEY, or name a file that holds it in `remote_key_file`";
-const FORGET: &str = "If it was made anew on purpose, delete this file of the store";
+const FORGET: &str = "If it was deleted or made anew on purpose, delete this file of the store";
 
 #[derive(Debug, Display)]
 pub enum ShareError {
@@ -68,6 +68,14 @@ pub enum ShareError {
     )]
     NotEncrypted,
     #[displaydoc(
+        "there is no remote at this address, so nothing was pushed; check it, or make a new remote with --encrypt or --no-encrypt"
+    )]
+    SecrecyUnstated,
+    #[displaydoc(
+        "nothing is at this address, where this store has used an encrypted remote; check that it is mounted. {FORGET}: _cairn/remotes/{0}"
+    )]
+    Vanished(Hash),
+    #[displaydoc(
         "this is not the encrypted remote that this store has used at that address, so it may have been tampered with. {FORGET}: _cairn/remotes/{0}"
     )]
     Replaced(Hash),
@@ -82,6 +90,10 @@ pub enum ShareError {
         "the remote has no stash {0:?}; fcheap_list with `remote`, and `cairn list --remote`, show what it has"
     )]
     NoSuchStash(String),
+    #[displaydoc(
+        "no id on the remote begins with {0:?}; drop takes an id from `cairn list --remote`, or its start, and never a name or `latest`"
+    )]
+    NoSuchId(String),
     #[displaydoc("the secret scan flagged it; push it with --allow-secrets if that is safe")]
     Secrets,
     #[displaydoc("an undo stash belongs to one machine, and is never shared")]
@@ -102,18 +114,23 @@ impl ShareError {
         match self {
             Self::Stash(error) => error.kind(),
             Self::Remote(cause) => cause.into(),
-            Self::Empty | Self::NoSuchRemote(_) | Self::NoSuchStash(_) | Self::NoSuchSubject(_) => {
-                ErrorKind::NotFound
-            }
+            Self::Empty
+            | Self::NoSuchRemote(_)
+            | Self::NoSuchStash(_)
+            | Self::NoSuchId(_)
+            | Self::NoSuchSubject(_) => ErrorKind::NotFound,
             Self::NewerFormat(_) => ErrorKind::NewerFormat,
             Self::DamagedMarker
             | Self::DamagedObject(_)
             | Self::DamagedIndex(_)
             | Self::Replaced(_)
+            | Self::Vanished(_)
             | Self::NotWhole(..)
             | Self::FalseRecord => ErrorKind::Damaged,
             Self::NoKey | Self::UnreadableKey(_) | Self::WeakKey | Self::IndexTooLarge => ErrorKind::Invalid,
-            Self::WrongKey | Self::NotEncrypted | Self::Secrets | Self::Undo => ErrorKind::Refused,
+            Self::WrongKey | Self::NotEncrypted | Self::SecrecyUnstated | Self::Secrets | Self::Undo => {
+                ErrorKind::Refused
+            }
             Self::OtherContent | Self::Busy => ErrorKind::Conflict,
         }
     }

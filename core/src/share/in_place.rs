@@ -18,6 +18,11 @@ pub fn split<'a>(cx: &Context, argument: &'a str) -> Option<(&'a str, &'a str)> 
 /// The stash, and packs that fetch only the blocks which are read.
 pub async fn open(cx: &Context, remote: &str, stash: &str) -> Result<(Record, AllPacks)> {
     let mut remote = Remote::open_sound(cx, remote, Depth::Stashes).await?;
+    // A stash of the first format does not name its packs, and they must come from the same look as itself.
+    if remote.has_unplaced_items() {
+        remote = remote.reopen(Depth::Whole).await?;
+        remote.require_sound()?;
+    }
     for _ in 0..ROUNDS {
         let stash = pick(&remote, stash.trim())?;
         let record = stash.item.record()?;
@@ -30,7 +35,7 @@ pub async fn open(cx: &Context, remote: &str, stash: &str) -> Result<(Record, Al
             Err(error) if error.kind() == ErrorKind::Damaged => error,
             Err(error) => return Err(error),
         };
-        let later = remote.reopen(Depth::Stashes).await?;
+        let later = remote.reopen(Depth::Whole).await?;
         if !later.has_moved_on_from(&remote) {
             return Err(error);
         }
@@ -71,7 +76,14 @@ fn by_id<'a>(remote: &'a Remote, id: &str) -> Result<&'a Placed<SharedStash>> {
 impl Remote {
     /// The id may have the remote's name before it.
     pub fn identified(&self, id: &str) -> Result<StashId> {
-        let bare = split(&self.storage.cx, id).filter(|(remote, _)| *remote == self.name());
-        Ok(by_id(self, bare.map_or(id.trim(), |(_, bare)| bare))?.item.id.clone())
+        match by_id(self, self.unqualified(id)) {
+            Err(ShareError::NoSuchStash(id)) => Err(ShareError::NoSuchId(id)),
+            found => Ok(found?.item.id.clone()),
+        }
+    }
+
+    pub(super) fn unqualified<'a>(&self, name: &'a str) -> &'a str {
+        let parts = split(&self.storage.cx, name).filter(|(remote, _)| *remote == self.name());
+        parts.map_or(name.trim(), |(_, bare)| bare)
     }
 }

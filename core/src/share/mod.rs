@@ -33,7 +33,7 @@ pub use self::{
     drop::drop_stashes,
     error::ShareError,
     pull::{mend, pull},
-    push::{Push, push},
+    push::{Push, Secrecy, push},
     remote::{Depth, DerivedKeys, PARTIAL_SUFFIX, Remote},
     vacuum::{Reclaimed, VacuumRemote, vacuum},
 };

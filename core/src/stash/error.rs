@@ -32,6 +32,10 @@ pub enum StashError {
         "stash not found: {0}; drop takes an id from fcheap_list or `cairn list`, or its start, and never a name or `latest`"
     )]
     NoSuchId(String),
+    #[displaydoc(
+        "stash not found: {0}; REMOTE:STASH takes a name from `remotes` in the config, and only reads. To label or search a remote's stash, pull it"
+    )]
+    NotHere(String),
     #[displaydoc("{0:?} begins {1} stash ids; give more of it, such as: {2}")]
     Ambiguous(String, usize, String),
     #[displaydoc(
@@ -86,7 +90,7 @@ impl StashError {
             Self::Tree(error) => error.kind(),
             Self::Restore(error) => error.kind(),
             Self::Undoable(error, _) => error.kind(),
-            Self::NotFound(_) | Self::NoSuchId(_) => ErrorKind::NotFound,
+            Self::NotFound(_) | Self::NoSuchId(_) | Self::NotHere(_) => ErrorKind::NotFound,
             Self::DamagedRecord(_) | Self::DamagedTimeline => ErrorKind::Damaged,
             Self::Secrets { .. } | Self::OtherProject { .. } | Self::OtherProjectsCheckpoint { .. } => {
                 ErrorKind::Refused

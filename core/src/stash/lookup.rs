@@ -123,6 +123,7 @@ pub async fn named_for(cx: &Context, argument: &str, target: Option<&Located>) -
     match Alias::newest(cx, argument, &mut projects).await? {
         Some(record) => Ok(Rc::unwrap_or_clone(record)),
         None => match by_prefix(records::ids(cx).await?.iter().map(|id| (id, id)), argument) {
+            Err(StashError::NotFound(name)) if name.contains(':') => Err(StashError::NotHere(name)),
             Err(StashError::NotFound(_)) if cx.caller() == Caller::Client => Err(missed),
             found => records::read(cx, found?).await,
         },

@@ -30,7 +30,7 @@ fn address(typed: &str) -> Option<String> {
 
 /// What a command was given in place of a name. `None` if it is a name.
 pub fn unnamed(config: &Config, typed: &str) -> Result<Option<RemoteAccess>> {
-    if config.remotes.contains_key(typed) {
+    if [typed, typed.trim_end_matches(':')].iter().any(|name| config.remotes.contains_key(*name)) {
         return Ok(None);
     }
     let address = address(typed).ok_or_else(|| {

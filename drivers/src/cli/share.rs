@@ -2,7 +2,7 @@
 
 use std::{env, path::PathBuf};
 
-use cairn_core::internal::{Choice, Import, Pull, Push, Transfer, brief::Carried};
+use cairn_core::internal::{Choice, Import, Pull, Push, Secrecy, Transfer, brief::Carried};
 use clap::{Args, Subcommand};
 use yaml_rust2::YamlLoader;
 
@@ -24,6 +24,9 @@ pub enum Command {
         /// Make a new remote an encrypted one, with the key in CAIRN_REMOTE_KEY, and refuse one that is not
         #[arg(long)]
         encrypt: bool,
+        /// Make a new remote a plain one, although a key is set
+        #[arg(long, conflicts_with = "encrypt")]
+        no_encrypt: bool,
     },
     /// Fetch stashes and histories from a remote
     #[command(after_help = "Example: cairn pull s3://bucket/cairn --stash latest")]
@@ -70,12 +73,16 @@ impl Cargo {
 impl Command {
     pub fn run(self, session: &mut Session) -> Result {
         match self {
-            Self::Push { cargo, allow_secrets, repair, encrypt } => {
+            Self::Push { cargo, allow_secrets, repair, encrypt, no_encrypt } => {
                 let push = Push {
                     choice: cargo.choose(session)?,
                     allows_secrets: allow_secrets,
                     repairs: repair,
-                    encrypts: encrypt,
+                    secrecy: match (encrypt, no_encrypt) {
+                        (true, _) => Secrecy::Required,
+                        (_, true) => Secrecy::Declined,
+                        _ => Secrecy::Unstated,
+                    },
                 };
                 session.run(push).and_then(|transfer| report(session, "Pushed", &transfer))
             }

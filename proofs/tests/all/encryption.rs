@@ -55,7 +55,9 @@ fn each_fault_of_the_key_has_its_message() -> Result<()> {
     assert!(!home.path("remote").exists());
     home.write("key", KEY)?;
     home.run("push team --encrypt")?;
-    home.run("push ../plain")?;
+    assert_holds(home.refuse("push ../plain")?, "--encrypt or --no-encrypt");
+    assert!(!home.path("plain").exists());
+    home.run("push ../plain --no-encrypt")?;
     assert_holds(home.refuse("push ../plain --encrypt")?, "is not encrypted");
     for (key, message) in [("", "there is no key"), ("another key that is long", "the key is wrong")] {
         home.write("key", key)?;
@@ -102,8 +104,21 @@ fn every_object_that_is_changed_swapped_or_removed_is_noticed() -> Result<()> {
     assert_eq!(pull_afresh(&home)?.lines().count(), 2);
 
     fs::remove_dir_all(home.path("remote"))?;
-    home.run("push team --store ../empty")?;
+    home.run("push team --no-encrypt --store ../empty")?;
     assert_holds(home.refuse("push team")?, "not the encrypted remote that this store has used");
     assert_eq!(files_below(&home.path("remote"))?.len(), 1);
+    Ok(())
+}
+
+#[test]
+fn a_key_is_the_same_however_its_accents_are_spelled_and_a_missing_share_is_named() -> Result<()> {
+    let home = with_key()?;
+    home.write("key", "un caf\u{e9} noir, sans sucre")?;
+    home.run("save tree")?;
+    home.run("push team --encrypt")?;
+    home.write("key", "un cafe\u{301} noir, sans sucre")?;
+    assert_holds(home.run("list team:")?, "tree");
+    fs::rename(home.path("remote"), home.path("away"))?;
+    assert_holds(home.refuse("push team")?, "check that it is mounted");
     Ok(())
 }

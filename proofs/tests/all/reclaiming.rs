@@ -32,7 +32,7 @@ fn a_vacuum_erases_what_was_dropped_and_a_push_does_not_bring_it_back() -> Resul
     home.run("save tree --name second")?;
     home.run("push team")?;
     assert_holds(home.refuse(&format!("drop {first} --remote team"))?, "--force");
-    assert_holds(home.refuse("drop latest --remote team --force")?, "no stash");
+    assert_holds(home.refuse("drop latest --remote team --force")?, "never a name");
     home.run(&format!("drop team:{first} --remote team --force"))?;
     assert_eq!(home.json("push team")?["dropped_there"][0], *first);
     assert_eq!(names(&home)?, ["second"]);

@@ -47,6 +47,9 @@ fn commands_fetch_only_what_they_show_and_keep_no_stash() -> Result<()> {
     assert!(cached_bytes(&home)? < 2_500_000);
     assert_eq!(home.json("list")?, json!([]));
     assert_holds(home.refuse("info team:missing")?, "the remote has no stash");
+    assert_holds(home.refuse("pull team --stash missing")?, "the remote has no stash");
+    assert_holds(home.refuse("info taem:failed")?, "a name from `remotes`");
+    assert_holds(home.run("pull team: --stash team:failed --dry-run --store ../other")?, "failed_");
 
     // The cache serves, and is checked like the remote.
     fs::rename(home.path("remote/packs"), home.path("packs"))?;

@@ -14,10 +14,10 @@ fn some_histories_of_a_shared_remote_pass() -> Result<()> {
     run_seeds(0..100, |seed| simulate_remote(seed, Sabotage::None))
 }
 
-/// A vacuum comes between the two looks that a read in place takes at a remote of the first format.
+/// A drop or a vacuum comes while a stash of the first format is being opened.
 #[test]
-fn a_read_in_place_notices_a_vacuum_between_its_looks() -> Result<()> {
-    Ok([1712, 5277, 7972].into_iter().try_for_each(|seed| simulate_remote(seed, Sabotage::None))?)
+fn a_read_in_place_finds_a_stash_and_its_packs_in_one_look() -> Result<()> {
+    Ok([1712, 5277, 18517, 18522].into_iter().try_for_each(|seed| simulate_remote(seed, Sabotage::None))?)
 }
 
 /// A writer dies before its sync, another process indexes its revision, and then the power fails.

@@ -53,7 +53,14 @@ pub async fn pull(cx: &Context, choice: &Choice) -> Result<Transfer> {
 async fn pull_once(remote: &Remote, choice: &Choice, transfer: &mut Transfer) -> Result<()> {
     let (cx, records, blobs) =
         (&remote.storage.cx, remote.records(|_| true, usize::MAX)?, remote.blobs(|_| true)?);
-    let chosen = choice.among(&records).map_err(|error| remote.require_sound().err().unwrap_or(error))?;
+    let stashes = choice.stashes.iter().map(|name| remote.unqualified(name).into()).collect();
+    let chosen = Choice { stashes, ..choice.clone() }.among(&records).map_err(|error| {
+        match (remote.require_sound(), error) {
+            (Err(damage), _) => damage,
+            (_, ShareError::Stash(StashError::NotFound(name))) => ShareError::NoSuchStash(name),
+            (_, error) => error,
+        }
+    })?;
     let groups = blobs::groups(&blobs, choice)?;
     let mut pull = Pull::start(remote, choice.is_dry_run).await?;
     remote.report_damage(transfer);

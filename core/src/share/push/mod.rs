@@ -21,12 +21,23 @@ pub struct Push {
     pub allows_secrets: bool,
     /// Read all that the remote holds, and take nothing there on trust.
     pub repairs: bool,
+    pub secrecy: Secrecy,
+}
+
+/// What the person has said about encryption.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Secrecy {
     /// Make a new remote an encrypted one, and refuse one that is not.
-    pub encrypts: bool,
+    Required,
+    /// Make a new remote a plain one.
+    Declined,
+    /// With a key at hand, a new remote is more likely a mistyped address than meant to be plain.
+    #[default]
+    Unstated,
 }
 
 pub async fn push(cx: &Context, request: &Push) -> Result<Transfer> {
-    let Push { choice, encrypts, .. } = request;
+    let (choice, encrypts) = (&request.choice, request.secrecy == Secrecy::Required);
     let (all, local) = Packs::after(cx, records::all(cx)).await?;
     let (mut chosen, groups) = (choice.among(&all.valid)?, blobs::groups(cx, choice).await?);
     chosen.retain(|(record, is_named)| *is_named || !record.is_undo());
@@ -35,10 +46,14 @@ pub async fn push(cx: &Context, request: &Push) -> Result<Transfer> {
     let mut transfer =
         Transfer { dry_run: choice.is_dry_run, new_remote: !remote.exists(), ..Transfer::default() };
     if transfer.new_remote {
-        remote = remote.create(*encrypts, choice.is_dry_run).await?;
+        let has_key = !cx.tuning().remote_keys.0.as_ref().is_ok_and(Vec::is_empty);
+        if has_key && request.secrecy == Secrecy::Unstated {
+            return Err(ShareError::SecrecyUnstated);
+        }
+        remote = remote.create(encrypts, choice.is_dry_run).await?;
     }
-    transfer.encrypted = if remote.exists() { remote.is_encrypted() } else { *encrypts };
-    if *encrypts && !transfer.encrypted {
+    transfer.encrypted = if remote.exists() { remote.is_encrypted() } else { encrypts };
+    if encrypts && !transfer.encrypted {
         return Err(ShareError::NotEncrypted);
     }
     let mut damaged = BTreeSet::new();

@@ -6,6 +6,7 @@ use core::cell::RefCell;
 use argon2::{Algorithm, Argon2, Params, Version};
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::{
     engine::{
@@ -165,6 +166,8 @@ impl Compute for Derive {
         }
         let argon2 =
             Argon2::new(Algorithm::Argon2id, Version::V0x13, Params::new(memory_kib, passes, 1, None).ok()?);
+        // Keyboards differ in how they spell an accent.
+        let key = String::from_iter(key.nfkc());
         argon2.hash_password_into(key.as_bytes(), &salt.0, &mut master).ok()?;
         let check = Hash(blake3::derive_key("cairn remote 2 key check", &master));
         Some((check, Cipher(blake3::derive_key("cairn remote 2 objects", &master))))

@@ -82,7 +82,9 @@ impl Remote {
             let (mut names, marker) = (listing.names().await?, Marker::parse(marker.await)?);
             let encryption = marker.and_then(|marker| marker.encryption);
             if seen.is_some_and(|seen| Some(seen.check) != encryption.map(|encryption| encryption.check)) {
-                return Err(ShareError::Replaced(seen::name(access)));
+                let is_empty = marker.is_none() && names.is_empty();
+                let error = if is_empty { ShareError::Vanished } else { ShareError::Replaced };
+                return Err(error(seen::name(access)));
             }
             storage.cipher = match encryption {
                 Some(encryption) => Some(encryption.unlock(&cx, storage.base).await?),

@@ -77,14 +77,12 @@ impl Remote {
         Ok((packs, has_unreadable))
     }
 
-    /// Only the packs that one stash needs.
+    /// Only the packs that one stash needs. If it does not name them, this must be a look of [`super::Depth::Whole`].
     pub async fn packs_of(&self, stash: &Placed<SharedStash>) -> Result<AllPacks> {
         let preferred = stash.placement_without(|pack| self.ledger.is_retired(pack));
         for placement in preferred.into_iter().chain(&stash.placements) {
             let packs = if placement.is_unknown() {
-                // The later look may already lack the packs that this one has the stash in.
-                let later = self.reopen(super::Depth::Whole).await?;
-                if later.has_moved_on_from(self) { None } else { Some(later.all_packs().await?.0) }
+                Some(self.all_packs().await?.0)
             } else {
                 self.load_indexes(&placement.0).await?
             };

@@ -13,7 +13,7 @@ use cairn::internal::SimulatedDisk;
 use cairn_core::{
     Command, Input,
     effect::Change,
-    internal::{BuiltIn, CasRead, Choice, DropRemote, Pull, Push, VacuumRemote, Which},
+    internal::{BuiltIn, CasRead, Choice, DropRemote, Pull, Push, Secrecy, VacuumRemote, Which},
 };
 use fastrand::Rng;
 use serde_json::json;
@@ -193,7 +193,7 @@ impl History {
         let repairs = !is_first_release && self.random.u8(..12) == 0;
         let push = Push {
             choice: Choice { stashes, tags, subjects, ..everything() },
-            encrypts: self.is_encrypted,
+            secrecy: if self.is_encrypted { Secrecy::Required } else { Secrecy::Declined },
             allows_secrets: true,
             repairs,
         };
