@@ -183,7 +183,12 @@ function digestLinks({ lines, cause }, wanted) {
         h("span", { class: "code" }, text),
       ),
     );
-  return h("ol", { class: "plain" }, lines.map(item));
+  const list = h("ol", { class: "plain" }, lines.map(item));
+  requestAnimationFrame(() => {
+    const [pane, chosen] = [list.closest("nav"), list.querySelector("a[aria-current]")];
+    if (pane && chosen instanceof HTMLElement) pane.scrollTop = chosen.offsetTop - pane.clientHeight / 3;
+  });
+  return list;
 }
 
 /**

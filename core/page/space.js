@@ -37,7 +37,7 @@ function chart(portions) {
       h(
         "div",
         { class: "toolbar" },
-        h("bdi", { class: "path" }, project ?? "Of no one project"),
+        h("bdi", { class: "path" }, project ?? "Shared, or of no project"),
         h("strong", {}, size(total(own))),
       ),
       h("div", { class: "stack", "aria-hidden": "true" }, own.map(segment)),

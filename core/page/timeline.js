@@ -10,9 +10,13 @@ import { AUTHORS, author, changeName, count, lineCounts, marks, prompt, time } f
 
 const PAGE_TURNS = 30;
 const NAMED_FILES = 4;
+const SUGGESTED_PATHS = 500;
 
-/** @param {Turn} turn */
-function row(turn) {
+/**
+ * @param {Turn} turn
+ * @param {string} file It opens at this file or directory.
+ */
+function row(turn, file) {
   const named = turn.changes.slice(0, NAMED_FILES);
   return h(
     "li",
@@ -21,7 +25,7 @@ function row(turn) {
       "a",
       {
         class: `row turn ${turn.undone ? "undone" : ""}`,
-        href: address("turn", { n: turn.turn }),
+        href: address("turn", { n: turn.turn, file }),
         "data-row": true,
       },
       h("span", { class: "number" }, String(turn.turn)),
@@ -89,19 +93,28 @@ const doubts = (page) => [
 export async function timeline({ params, status, signal, onChange }) {
   const filters = { path: params.get("path") ?? "", author: params.get("author") ?? undefined };
   const [list, redo] = [h("div"), h("span", { hidden: true }, undoButton(status, "Redo", { redo: true }))];
+  const suggestions = h("datalist", { id: "paths" });
   let limit = PAGE_TURNS;
 
   /** @returns {Promise<Child>} */
   async function load() {
     const page = await call("page_turns", { ...filters, limit }, signal);
     if (page.turns.some((turn) => turn.kind === "undo" || turn.undone)) redo.hidden = false;
+    const paths = new Set(page.turns.flatMap((turn) => turn.changes.map((change) => change.path)));
+    suggestions.replaceChildren(
+      ...[...paths].slice(0, SUGGESTED_PATHS).map((value) => h("option", { value })),
+    );
     if (page.turns.length === 0)
       return [doubts(page), nothing(page, Boolean(filters.path || filters.author))];
-    const rows = h("ol", { class: "rows" }, page.turns.map(row));
+    const rows = h(
+      "ol",
+      { class: "rows" },
+      page.turns.map((turn) => row(turn, filters.path)),
+    );
     let cursor = page.next_cursor;
     const older = async () => {
       const next = await call("page_turns", { ...filters, limit: PAGE_TURNS, cursor }, signal);
-      rows.append(...next.turns.map(row));
+      rows.append(...next.turns.map((turn) => row(turn, filters.path)));
       [limit, cursor] = [rows.childElementCount, next.next_cursor];
       return cursor !== undefined;
     };
@@ -114,7 +127,8 @@ export async function timeline({ params, status, signal, onChange }) {
   return [
     heading("Timeline", redo, h("a", { class: "button", href: address("compare") }, "Compare")),
     form("Filter", [
-      field("File or directory", "path", { placeholder: "src/main.rs" }),
+      field("File or directory", "path", { placeholder: "src/main.rs", list: "paths" }),
+      suggestions,
       choice("By", "author", { "": "Anyone", ...AUTHORS }),
     ]),
     list,

@@ -22,8 +22,13 @@ const details = (undone) => [
   undone.warnings?.map(warning),
 ];
 
-/** @param {Undone} undone */
-function showConflict(undone) {
+/**
+ * It offers to take back the other files, if it knows them all.
+ * @param {UndoRequest} request
+ * @param {Undone} undone
+ * @returns {Promise<unknown>}
+ */
+async function showConflict(request, undone) {
   const conflicts = undone.conflicts?.map(({ path, reason }) =>
     h(
       "li",
@@ -33,19 +38,22 @@ function showConflict(undone) {
       h("a", { href: address("timeline", { path }) }, "See which turns changed it"),
     ),
   );
-  return confirmIn("Later changes are in the way", [
-    h("p", {}, "Nothing was changed. Undo the later turns first, or undo the other files one by one."),
+  const content = [
+    h("p", {}, "Nothing was changed. Undo the later turns first, or only the other files."),
     h("div", { class: "problem" }, h("ul", {}, conflicts)),
     undone.files > 0 && h("p", {}, "These could be taken back:"),
     details(undone),
-  ]);
+  ];
+  const paths = undone.changes.flatMap(({ path, from }) => (from ? [from, path] : [path]));
+  const action = undone.files > 0 && undone.files === undone.changes.length ? "Only these files…" : undefined;
+  return (await confirmIn("Later changes are in the way", content, action)) && undo({ ...request, paths });
 }
 
 /** @param {UndoRequest} request */
 async function undo(request) {
   const run = (/** @type {boolean} */ dry_run) => call("page_undo", { ...request, dry_run });
   const [preview, verb] = [await run(true), request.redo ? "Redo" : "Undo"];
-  if (preview.status === "conflict") return showConflict(preview);
+  if (preview.status === "conflict") return showConflict(request, preview);
   const title = request.redo ? `Redo, taking back ${preview.of}?` : `Undo ${preview.of}?`;
   if (preview.files === 0)
     return confirmIn("There is nothing to take back", [
@@ -68,7 +76,7 @@ async function undo(request) {
   )
     return;
   const done = await run(false);
-  if (done.status === "conflict") return showConflict(done);
+  if (done.status === "conflict") return showConflict(request, done);
   announce(
     done.status === "done"
       ? h("p", { class: "success" }, `${verb} changed ${count(done.files, "file")}.`)

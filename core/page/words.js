@@ -4,6 +4,9 @@
 
 import { h, warning } from "./dom.js";
 
+/** Of a prompt. */
+const KEPT_CHARACTERS = 200;
+
 export const AUTHORS = {
   claude: "Claude Code",
   codex: "Codex",
@@ -55,7 +58,8 @@ export const author = ({ client, kind }) =>
 
 /** @param {Turn} turn */
 export const prompt = ({ label, kind }) =>
-  label || (kind === "outside" ? "Edits outside any agent's turn" : "No prompt was recorded");
+  ([...label].length >= KEPT_CHARACTERS ? `${label}…` : label) ||
+  (kind === "outside" ? "Edits outside any agent's turn" : "No prompt was recorded");
 
 /** @param {Turn} turn */
 export const marks = (turn) => [

@@ -104,7 +104,10 @@ impl Page {
 }
 
 fn file(name: &str) -> Result<Document, Refusal> {
-    let (_, text) = FILES.iter().find(|(known, _)| *known == name).ok_or_else(|| refuse(404, "Not found"))?;
+    let (_, text) = FILES
+        .iter()
+        .find(|(known, _)| *known == name)
+        .ok_or_else(|| refuse(404, "Not found: the page is at /"))?;
     let media_type = match name.rsplit('.').next() {
         Some("html") => "text/html",
         Some("css") => "text/css",

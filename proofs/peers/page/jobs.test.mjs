@@ -85,6 +85,18 @@ job("a conflict is shown, and changes nothing", async (page, project) => {
   await shows(page, ".turn", "Say what the cart's summary");
 });
 
+job("beside a conflict, the other files can be undone", async (page, project) => {
+  project.turn("codex", "Round down", { "src/cart.js": "export const total = Math.floor;\n" });
+  await press(page, "link", /Keep prices in cents/);
+  await press(page, "button", "Undo this turn");
+  await shows(page, "dialog .problem", "src/cart.js");
+  await press(page, "button", "Only these files…");
+  await press(page, "button", "Undo");
+  await shows(page, "#notice", "Undo changed");
+  assert.ok(existsSync(join(project.top, "src/money.js")));
+  assert.match(readFileSync(join(project.top, "src/cart.js"), "utf8"), /Math.floor/);
+});
+
 job("open a failed run and reach its cause", async (page) => {
   await press(page, "link", "Runs");
   await press(page, "link", /failed with 1/);

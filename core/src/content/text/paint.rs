@@ -84,6 +84,8 @@ pub enum Genre {
 impl Pen {
     /// The pen goes on to the next line as this one leaves it.
     pub fn paint(&mut self, line: &str, genre: Genre) -> Vec<Stroke> {
+        // `gh run view --log` spells the escape out.
+        let line = if genre == Genre::Log { line.replace("^[[", "\x1b[") } else { line.into() };
         let mut strokes = Vec::new();
         for (number, part) in line.split('\x1b').enumerate() {
             let length = if number == 0 { 0 } else { sequence_length(part.as_bytes()) };
@@ -140,6 +142,7 @@ mod tests {
         assert_eq!(paint("done\x1b[m"), [("done".into(), Some(Red))]);
         for (line, colour) in [
             ("x", None),
+            ("^[[35mx", Some(Magenta)),
             ("\x1b[92mx", Some(Green)),
             ("\x1b[38;5;226mx", Some(Yellow)),
             ("\x1b[38:2::10:20:240mx", Some(Blue)),
