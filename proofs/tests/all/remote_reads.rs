@@ -84,7 +84,7 @@ fn a_model_lists_a_remote_and_passes_on_the_ids() -> Result<()> {
     );
     assert_holds(
         client.call("fcheap_info", json!({ "stash_id": "../remote:latest" })).unwrap_err(),
-        "invalid stash id",
+        "a name from `remotes`",
     );
     Ok(())
 }
