@@ -20,6 +20,12 @@ fn a_read_in_place_finds_a_stash_and_its_packs_in_one_look() -> Result<()> {
     Ok([1712, 5277, 18517, 18522].into_iter().try_for_each(|seed| simulate_remote(seed, Sabotage::None))?)
 }
 
+/// A vacuum deletes a pack before the record that needs it arrives, and that push then fails.
+#[test]
+fn a_late_record_of_the_first_format_is_listed_only_if_it_is_whole() -> Result<()> {
+    Ok(simulate_remote(10352, Sabotage::None)?)
+}
+
 /// A writer dies before its sync, another process indexes its revision, and then the power fails.
 #[test]
 fn the_index_never_vouches_for_an_unsynced_revision() -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod first_format;
 mod index;
+mod latecomers;
 pub(super) mod ledger;
 mod marker;
 mod packs;
@@ -70,7 +71,7 @@ impl Remote {
         Self::read(&self.access, self.storage.clone(), depth).await
     }
 
-    async fn read(access: &RemoteAccess, mut storage: Storage, depth: Depth) -> Result<Self> {
+    async fn read(access: &RemoteAccess, mut storage: Storage, mut depth: Depth) -> Result<Self> {
         let (cx, mut has_had_second_look) = (storage.cx.clone(), false);
         // Another process of this store may note a later write, which a listing from before would lack.
         let seen = Seen::read(&cx, access).await?;
@@ -112,7 +113,20 @@ impl Remote {
             if lacks_marker || is_unreadable {
                 return Err(ShareError::DamagedMarker);
             }
-            let remote = Self { access: access.clone(), storage, marker, index, first_objects, ledger };
+            let mut remote = Self {
+                access: access.clone(),
+                storage: storage.clone(),
+                marker,
+                index,
+                first_objects,
+                ledger,
+            };
+            if !remote.latecomers().is_empty() {
+                if core::mem::replace(&mut depth, Depth::Whole) != Depth::Whole {
+                    continue;
+                }
+                remote.leave_out_broken_latecomers().await?;
+            }
             remote.remember(seen).await;
             return Ok(remote);
         }

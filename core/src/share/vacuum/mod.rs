@@ -9,7 +9,8 @@ use alloc::{collections::BTreeSet, string::String, vec::Vec};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use self::{evacuate::evacuate, items::Item, survey::Survey};
+pub(super) use self::items::Item;
+use self::{evacuate::evacuate, survey::Survey};
 use super::{
     Depth, ROUNDS, Remote, Result, ShareError,
     remote::ledger::{Fate, Key},
