@@ -266,7 +266,8 @@ impl Timeline {
         match self.gaps.last_mut().filter(|last| last.cause == gap.cause && last.at >= active_at) {
             Some(last) => {
                 let moment = if last.moment == gap.moment { gap.moment } else { Moment::Unknown };
-                *last = Gap { count: last.count + 1, moment, ..gap };
+                // An older one comes again if its file could not be removed.
+                *last = Gap { count: last.count + 1, moment, at: last.at.max(gap.at), ..gap };
             }
             None => self.gaps.push(gap),
         }

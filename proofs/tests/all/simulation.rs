@@ -26,6 +26,11 @@ fn a_late_record_of_the_first_format_is_listed_only_if_it_is_whole() -> Result<(
     Ok(simulate_remote(10352, Sabotage::None)?)
 }
 
+#[test]
+fn a_failed_hook_that_is_noted_twice_hides_no_later_gap() -> Result<()> {
+    Ok(simulate_turns(3939, Sabotage::None)?)
+}
+
 /// A writer dies before its sync, another process indexes its revision, and then the power fails.
 #[test]
 fn the_index_never_vouches_for_an_unsynced_revision() -> Result<()> {
