@@ -7,6 +7,7 @@ use super::{
     model::{Attempt, Model, Stash, Undo, is_within},
     violation::{Verdict, require},
 };
+use crate::client::items;
 
 #[derive(Clone, Debug)]
 pub enum Goal {
@@ -107,7 +108,10 @@ impl Goal {
             require!(RestoreIsExact, is_right, "{self:?} left {path} as it was");
         }
         let mut displaced = old.clone();
-        displaced.retain(|path, entry| actual.get(path) != Some(entry));
+        // A restore may write a file anew with the content that it had, and must then keep that too.
+        let is_replaced =
+            |path: &str| items(&result["changes"]).any(|it| it["path"] == path && it["action"] == "replace");
+        displaced.retain(|path, entry| actual.get(path) != Some(entry) || is_replaced(path));
         let created = actual.keys().filter(|path| !old.contains_key(*path)).cloned().collect();
         let id = result["undo_stash_id"].as_str();
         require!(RestoreSpares, id.is_some() || displaced.is_empty(), "{self:?} made no undo stash");
