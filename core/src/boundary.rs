@@ -19,7 +19,6 @@ pub struct ConnectionId(pub u64);
 
 /// Something that happened.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Input {
     /// A client has opened a stream of JSON lines.
     Connected(ConnectionId),
@@ -46,7 +45,6 @@ pub enum Input {
 
 /// Something for the driver to do. Effects on one connection are carried out in order.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Effect {
     /// Read once from the connection. The engine holds this back while it has enough to do.
     Read(ConnectionId),

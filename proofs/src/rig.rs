@@ -120,12 +120,7 @@ impl Rig {
 
     /// Even a small tree crosses the seams between its batches.
     pub fn with_small_batches() -> Self {
-        Self::tuned(Tuning { largest_batch: Some(3), lists_below_from: Some(1), ..Tuning::default() })
-    }
-
-    /// It asks for upkeep, which nobody starts.
-    pub fn with_upkeep() -> Self {
-        Self::tuned(Tuning { has_upkeep: true, ..Tuning::default() })
+        Self::tuned(Tuning { largest_batch: Some(3), lists_below_from: 1, ..Tuning::default() })
     }
 
     fn tuned(tuning: Tuning) -> Self {

@@ -175,7 +175,6 @@ impl fmt::Display for Reference {
 /// The function that names a store's loose blobs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum HashFunction {
     /// The default for a new store.
     #[default]

@@ -85,7 +85,6 @@ pub struct Root {
 /// A group of tools that is switched on or off together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Family {
     /// `cas_*`: blobs.
     Cas,
@@ -110,7 +109,6 @@ pub struct HttpAccess {
 /// A model that turns text into vectors, and where it runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "provider", rename_all = "lowercase")]
-#[non_exhaustive]
 #[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Embedder {
     /// In this process. `model` is a name on the Hugging Face hub, or a folder.

@@ -4,26 +4,20 @@ use alloc::{string::String, vec::Vec};
 use core::fmt;
 
 use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
 
 use super::{effect::Base, path::RelPath};
 
-/// The default asks of a driver only what every release has.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// The default is what the binary runs with, on a machine of which nothing is known.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tuning {
     /// Every batch holds at most this much. With it, the simulator's small trees cross the seams between batches.
     pub largest_batch: Option<usize>,
-    /// Below so many directories, a walk may ask for `Request::ListBelow`.
-    pub lists_below_from: Option<usize>,
-    /// Whether the driver obeys `Effect::Upkeep`.
+    /// Below so many directories, a walk lists many levels in one effect.
+    pub lists_below_from: usize,
+    /// The setting `upkeep`. Without it, a call does at once what it would leave to `Effect::Upkeep`.
     pub has_upkeep: bool,
-    /// Whether the driver answers `Request::Describe` and makes `Change::SetOwner`.
-    pub has_details: bool,
-    /// Whether the driver answers `Request::Tokenize`.
-    pub has_tokenizer: bool,
-    /// With it, the driver also has `Base::Machine`.
-    pub machine: Option<Machine>,
-    /// A transcript of the first release pins what that offered, and which formats it refused.
-    pub is_first_release: bool,
+    pub machine: Machine,
     pub retention: Retention,
     /// The remotes that the driver can reach.
     pub remotes: Vec<RemoteAccess>,
@@ -32,6 +26,25 @@ pub struct Tuning {
     pub key_memory_kib: Option<u32>,
     /// With it, HTTP serves the page of `cairn ui`, whose calls are the person's own.
     pub page: Option<PageAccess>,
+}
+
+/// Few trees have more levels, and those that do may have thousands.
+const DEEP: usize = 16;
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            largest_batch: None,
+            lists_below_from: DEEP,
+            has_upkeep: true,
+            machine: Machine::default(),
+            retention: Retention::default(),
+            remotes: Vec::new(),
+            remote_keys: RemoteKeys::default(),
+            key_memory_kib: None,
+            page: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,7 +95,8 @@ impl Default for Retention {
 }
 
 /// Where the process runs. Every path starts at `/`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Machine {
     /// With symlinks resolved.
     pub working_directory: Option<RelPath>,
@@ -103,7 +117,7 @@ impl Tuning {
     }
 
     pub(crate) fn working_directory(&self) -> Option<&RelPath> {
-        self.machine.as_ref()?.working_directory.as_ref()
+        self.machine.working_directory.as_ref()
     }
 
     pub(crate) fn batch(&self, usual: usize) -> usize {

@@ -102,7 +102,7 @@ pub struct Draft {
     /// Add the revision only if these are the subject's heads.
     pub expect_heads: Option<BTreeSet<Reference>>,
     /// Kept beside the revision, unless that is there already.
-    pub annotation: Option<Bytes>,
+    pub annotation: Bytes,
 }
 
 impl Draft {
@@ -180,7 +180,7 @@ async fn store_revision(
     expect_heads: Option<BTreeSet<Reference>>,
     content: Vec<(Hash, Bytes)>,
     revision: Bytes,
-    annotation: Option<Bytes>,
+    annotation: Bytes,
 ) -> Result<Hash> {
     let writing = Writing::begin(cx).await?;
     let locked = LockedIndex::open(cx, &writing).await?;
@@ -197,9 +197,7 @@ async fn store_revision(
         loose::add_all(cx, &writing, content).await?;
     }
     let hash = writing.hash.hash(&revision);
-    if let Some(annotation) = annotation
-        && cx.inspect(&layout::blob(hash)).await?.is_none()
-    {
+    if cx.inspect(&layout::blob(hash)).await?.is_none() {
         annotate(cx, &writing, Vec::from([(hash, annotation)])).await?;
     }
     locked.add(Vec::from([(hash, revision)])).await?;

@@ -63,7 +63,7 @@ pub async fn analyze(cx: &Context, record: &Record) -> Result<Indexed> {
     records::update(cx, &record.id, mark).await?;
     drop((packs, lock));
 
-    let passed_over = library.passed_over(&inventory).within(cx, Page::new(cx).share(16).room());
+    let passed_over = library.passed_over(&inventory).within(Page::new(cx).share(16).room());
     let mut indexed = Indexed {
         bundle_type: record.bundle_type,
         files_indexed,

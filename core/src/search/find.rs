@@ -43,14 +43,9 @@ pub async fn find(
     filter: &Filter,
     patience: Patience,
 ) -> Result<SearchResult> {
-    let Owners { mut listed, failure } = Owners::list(cx, filter, Sight::Caller).await?;
+    let Owners { listed, failure } = Owners::list(cx, filter, Sight::Caller).await?;
     let not_searched = |why| format!("Some of what is kept was not searched: {why}.");
     let mut warnings = Vec::from_iter(failure.as_ref().map(not_searched));
-    if cx.tuning().is_first_release && !listed.is_empty() {
-        listed.retain(|owner| owner.is_promised());
-        let hint = "No stash in this search is indexed; fcheap_analyze, or `cairn analyze`, indexes one.";
-        warnings.extend(listed.is_empty().then(|| hint.into()));
-    }
     let terms = Analyzer::default().query(query.text);
     if listed.is_empty() || terms.is_empty() {
         return Ok(SearchResult { warnings, ..SearchResult::default() });

@@ -126,7 +126,7 @@ struct Lister<'a> {
 
 impl Owners {
     pub async fn list(cx: &Context, filter: &Filter, sight: Sight) -> Result<Self> {
-        let here = cx.home_directory().filter(|_| sight == Sight::Caller && !cx.tuning().is_first_release);
+        let here = cx.home_directory().filter(|_| sight == Sight::Caller);
         let (here, only) =
             (Territory::around(cx, here).await?, Territory::around(cx, filter.project.as_ref()).await?);
         let (mut lister, mut failure) = (Lister { cx, filter, sight, here, only, owners: Vec::new() }, None);

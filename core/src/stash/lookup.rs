@@ -108,11 +108,7 @@ pub async fn undo_stashes(cx: &Context) -> Result<Vec<Rc<Record>>> {
 pub async fn named_for(cx: &Context, argument: &str, target: Option<&Located>) -> Result<Record> {
     let exact = async { records::read(cx, &StashId::from_argument(argument)?).await };
     let missed = match exact.await {
-        Err(missed @ (StashError::NotFound(_) | StashError::InvalidId(_)))
-            if !cx.tuning().is_first_release =>
-        {
-            missed
-        }
+        Err(missed @ (StashError::NotFound(_) | StashError::InvalidId(_))) => missed,
         exact => return exact,
     };
     let argument = argument.trim();
@@ -210,9 +206,6 @@ pub fn pick<'a>(records: &'a [Rc<Record>], argument: &str) -> Result<&'a Record>
 /// The id that an argument spells, or the only one that begins so. A client must give more of that than the name in it.
 pub async fn identified(cx: &Context, argument: &str) -> Result<StashId> {
     let id = StashId::from_argument(argument)?;
-    if cx.tuning().is_first_release {
-        return Ok(id);
-    }
     store::check(cx).await?;
     if cx.inspect(&id.record_file()).await?.is_some() {
         return Ok(id);

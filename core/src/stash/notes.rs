@@ -61,20 +61,17 @@ async fn project(cx: &Context) -> IoResult<Option<Project>> {
 
 impl Annotation {
     /// For a revision that the caller makes now.
-    pub async fn encode_new(cx: &Context, message: String) -> IoResult<Option<Bytes>> {
-        if cx.tuning().is_first_release {
-            return Ok(None);
-        }
+    pub async fn encode_new(cx: &Context, message: String) -> IoResult<Bytes> {
         let credit =
             Credit { at: whole_seconds(cx.now().await?), by: cx.author().map(String::from), message };
-        Ok(Some(Self { credit, project: project(cx).await? }.encode()))
+        Ok(Self { credit, project: project(cx).await? }.encode())
     }
 
     pub fn encode(&self) -> Bytes {
         to_checked_line(self).into()
     }
 
-    /// A revision that fjs or the first release made has none.
+    /// A revision that fjs made, or that was stored in format 1, has none.
     pub async fn of_each(
         cx: &Context,
         revisions: impl IntoIterator<Item = Hash>,
@@ -177,7 +174,7 @@ pub async fn of_project(cx: &Context) -> Result<Vec<Note>> {
 
 /// The subject that the caller means by `name`.
 pub async fn resolve(cx: &Context, name: String) -> Result<String> {
-    if cx.tuning().is_first_release || unscoped(&name).is_some() {
+    if unscoped(&name).is_some() {
         return Ok(name);
     }
     let is_candidate = |subject: &str| unscoped(subject) == Some(&name) || cx.is_brief() && subject == name;

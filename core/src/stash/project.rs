@@ -31,11 +31,7 @@ pub struct Home {
 }
 
 impl Home {
-    /// `None` for an engine that may not look above its roots, and so cannot tell.
-    pub async fn of(cx: &Context, source: &Located) -> IoResult<Option<Self>> {
-        if cx.tuning().machine.is_none() {
-            return Ok(None);
-        }
+    pub async fn of(cx: &Context, source: &Located) -> IoResult<Self> {
         let is_file = source.stat.as_ref().is_some_and(|stat| stat.kind != Kind::Directory);
         let directory = if is_file { source.real.parent() } else { source.real.clone() };
         let project = Project::of(cx, &directory).await?;
@@ -51,11 +47,7 @@ impl Home {
                 ran_in.push(other);
             }
         }
-        Ok(Some(Self {
-            directory: directory.strip_prefix(&project.path).unwrap_or_default(),
-            project,
-            ran_in,
-        }))
+        Ok(Self { directory: directory.strip_prefix(&project.path).unwrap_or_default(), project, ran_in })
     }
 
     fn projects(&self) -> impl Iterator<Item = &Project> {

@@ -67,7 +67,7 @@ pub struct Record {
     /// When each tag was last added or removed, to settle edits made in two stores.
     pub tags_edited: BTreeMap<String, Timestamp>,
     pub expiry_edited: Option<Timestamp>,
-    /// `None` if it was imported, or saved by the first release or by a server that records.
+    /// `None` if it was imported, or saved in format 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub home: Option<Home>,
     /// A checkpoint or a run that stands in for a stash has no such record on the disk.

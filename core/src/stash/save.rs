@@ -77,7 +77,7 @@ impl Save {
                 (walk, scope, Some(if rehashes { cache.emptied() } else { cache }.for_update()))
             }
         };
-        let home = Home::of(cx, &source).await?;
+        let home = Some(Home::of(cx, &source).await?);
         let writing = Writing::begin(cx).await?;
         let packs = Packs::open(cx).await?;
         let scans = on_secrets != OnSecrets::DoNotLook;

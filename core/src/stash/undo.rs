@@ -71,7 +71,7 @@ async fn save(
     unignored::add(cx, &writing, target, &displaced.unignored).await?;
     let now = cx.now().await?;
     let mut record = Record {
-        home: Home::of(cx, target).await?,
+        home: Some(Home::of(cx, target).await?),
         source_path: Some(target.given.clone()),
         tool: TOOL.into(),
         expires_at: whole_seconds(now).checked_add(LIFE).ok(),

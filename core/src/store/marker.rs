@@ -51,19 +51,19 @@ pub async fn check(cx: &Context) -> Result<Option<HashFunction>> {
 }
 
 async fn read(cx: &Context) -> Result<Option<Marker>> {
-    judge(cx, cx.read(layout::marker().span(0, MARKER_BYTES)).await)
+    judge(cx.read(layout::marker().span(0, MARKER_BYTES)).await)
 }
 
 /// Checks the store and reads `span` in one effect, which opens the store once for both.
 pub async fn check_and_read(cx: &Context, span: Span) -> Result<IoResult<Piece>> {
     let mut pieces = cx.ask(ask::Read { spans: vec![layout::marker().span(0, MARKER_BYTES), span] }).await?;
-    judge(cx, pieces.remove(0))?;
+    judge(pieces.remove(0))?;
     Ok(only(pieces))
 }
 
-fn judge(cx: &Context, marker: IoResult<Piece>) -> Result<Option<Marker>> {
+fn judge(marker: IoResult<Piece>) -> Result<Option<Marker>> {
     let Some(Piece { bytes, .. }) = if_present(marker)? else { return Ok(None) };
-    let known = if cx.tuning().is_first_release { FIRST_FORMAT } else { NEWEST_FORMAT };
+    let known = NEWEST_FORMAT;
     match (serde_json::from_slice(&bytes), serde_json::from_slice(&bytes)) {
         (Ok(Version { format }), _) if format > known => Err(Error::NewerFormat { found: format, known }),
         (_, Ok(marker @ Marker { format: FIRST_FORMAT.., .. })) => Ok(Some(marker)),

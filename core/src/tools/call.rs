@@ -31,7 +31,7 @@ pub fn prepare<T: Tool>(
     arguments: Arguments,
     tell: Option<Teller<T::Output>>,
 ) -> Result<Work<Rendered>, ToolError> {
-    let stray = schema::unknown_argument(schema, &arguments).filter(|_| !settings.tuning.is_first_release);
+    let stray = schema::unknown_argument(schema, &arguments);
     let repeat = match (tell.filter(|_| settings.brief), &stray) {
         (Some(_), Some(stray)) => return Err(ToolError::invalid_arguments(stray)),
         (tell, _) => tell.map(|tell| (tell, Repeat::of(T::NAME, &arguments))),

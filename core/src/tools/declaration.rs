@@ -33,10 +33,6 @@ pub trait Tool: Operation<Output: Reply> + DeserializeOwned + JsonSchema {
     /// Which earlier calls on its connection it waits for.
     const ACCESS: Access = Access::NONE;
 
-    /// What the first release said of it, if that has been reworded since. Its transcripts hold the words.
-    #[doc(hidden)]
-    const FIRST_DESCRIPTION: Option<&'static str> = None;
-
     /// Fits the schema to the settings.
     fn adjust_schema(_schema: &mut Value, _settings: &Settings) {}
 }

@@ -32,10 +32,7 @@ impl Registry {
         if settings.tuning.page.is_some() {
             return page::registry(settings);
         }
-        let is_offered = |family: &Family| {
-            (settings.brief || settings.families.contains(family))
-                && !(*family == Family::Timeline && settings.tuning.is_first_release)
-        };
+        let is_offered = |family: &Family| settings.brief || settings.families.contains(family);
         let all = [Family::Cas, Family::Evo, Family::Stash, Family::Timeline];
         all.into_iter().filter(is_offered).fold(Self::new(settings), Self::family)
     }

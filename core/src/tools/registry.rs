@@ -118,8 +118,7 @@ impl Registry {
         let describe = |settings: &Settings| {
             let (description, mut schema) = schema::describe::<T>();
             T::adjust_schema(&mut schema, settings);
-            let first = T::FIRST_DESCRIPTION.filter(|_| settings.tuning.is_first_release);
-            (first.map_or(description, Into::into), schema)
+            (description, schema)
         };
         let prepare: Box<Prepare> = Box::new(move |settings, schema, arguments| {
             call::prepare::<T>(settings, schema, arguments, tell)

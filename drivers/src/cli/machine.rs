@@ -26,9 +26,6 @@ use crate::{
 /// More would only add memory: a save is then bound by the disk.
 const MOST_WORKERS: usize = 16;
 
-/// Few trees have more levels, and those that do may have thousands.
-const DEEP: usize = 16;
-
 pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)> {
     let real_root = |root: &PathBuf| match root.canonicalize() {
         Ok(real) if real.is_dir() => Ok(real),
@@ -58,12 +55,9 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
     settings.embedder = config.embedder()?;
     settings.allow_remote_secrets = config.allow_remote_secrets;
     settings.workers = thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
-    settings.tuning.lists_below_from = Some(DEEP);
     settings.tuning.has_upkeep = config.upkeep;
-    settings.tuning.has_details = true;
-    settings.tuning.has_tokenizer = true;
     settings.tuning.retention = config.retention()?;
-    settings.tuning.machine = Some(this_machine(config, &temp));
+    settings.tuning.machine = this_machine(config, &temp);
     let world = World {
         disk: Arc::new(RealDisk::new(config.store.clone(), temp, &real_roots)?),
         clock: Arc::new(SystemClock),

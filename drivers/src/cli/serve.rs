@@ -164,10 +164,8 @@ fn blocking(mut settings: Settings, seed: [u8; 32], executor: Executor) -> Resul
     Ok(driver)
 }
 
-/// One call at a time, with no upkeep and with nothing read outside the roots, since that is how a transcript replays.
-fn record(mut settings: Settings, world: World, path: &Path) -> Result {
-    settings.tuning.has_upkeep = false;
-    settings.tuning.machine = None;
+/// One call at a time, and with no process started for upkeep, since that is how a transcript replays.
+fn record(settings: Settings, world: World, path: &Path) -> Result {
     let file = fs::OpenOptions::new()
         .write(true)
         .create(true)

@@ -90,7 +90,6 @@ pub fn places_of(change: &Change) -> Vec<&Place> {
         | Change::RemoveDirectory { place } => vec![place],
         Change::Replace { from, to } | Change::Rename { from, to } => vec![from, to],
         Change::Sync { places } => places.iter().collect(),
-        other => unreachable!("{other:?} is newer than this driver"),
     }
 }
 

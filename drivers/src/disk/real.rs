@@ -32,6 +32,8 @@ const SINGLE_SYNCS: usize = 8;
 pub struct RealDisk {
     pub(super) store: PathBuf,
     pub(super) temp: PathBuf,
+    /// Where `Base::Machine` starts. It is `/`, unless a transcript is played here.
+    pub machine: PathBuf,
     /// Opened once, so that nothing done to their paths later can lead elsewhere.
     pub(super) roots: Vec<OwnedFd>,
 }
@@ -40,7 +42,7 @@ impl RealDisk {
     pub fn new(store: PathBuf, temp: PathBuf, roots: &[PathBuf]) -> io::Result<Self> {
         let roots =
             roots.iter().map(|root| fs::open(root, PASS_THROUGH, Mode::empty())).collect::<Result<_, _>>()?;
-        Ok(Self { store, temp, roots })
+        Ok(Self { store, temp, machine: "/".into(), roots })
     }
 
     fn each<I, T>(&self, items: &[I], visit: impl Fn(&mut Walker, &I) -> io::Result<T>) -> Vec<IoResult<T>> {
@@ -108,7 +110,9 @@ impl RealDisk {
             }
             Change::Remove { place } => remove(walker, place, AtFlags::empty()),
             Change::RemoveDirectory { place } => remove(walker, place, AtFlags::REMOVEDIR),
-            other => unreachable!("{other:?} is newer than this driver"),
+            Change::Put { .. } | Change::Replace { .. } | Change::Rename { .. } | Change::Sync { .. } => {
+                unreachable!("the callers make these")
+            }
         }
     }
 }

@@ -71,7 +71,7 @@ impl<'a> Walker<'a> {
             (Base::Remote, _) => return Err(io::ErrorKind::NotFound.into()),
             (_, Some(start)) => start,
             (Base::Temp, start) => start.insert(open(&self.disk.temp, PASS_THROUGH, Mode::empty())?),
-            (Base::Machine, start) => start.insert(open("/", PASS_THROUGH, Mode::empty())?),
+            (Base::Machine, start) => start.insert(open(&self.disk.machine, PASS_THROUGH, Mode::empty())?),
             (_, start) => start.insert(open(&self.disk.store, PASS_THROUGH, Mode::empty())?),
         };
         let is_on_path = |end: usize| {

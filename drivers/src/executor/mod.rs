@@ -162,7 +162,6 @@ impl Executor {
                 Answer::Embed(embedding.embed(&embedder, &texts, timeout))
             }
             Request::Tokenize { embedder, texts } => Answer::Tokenize(embedding.tokenize(&embedder, &texts)),
-            other => unreachable!("{other:?} is newer than this driver"),
         }
     }
 

@@ -2,8 +2,9 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use cairn_core::{
-    RelPath, Settings,
+    RelPath, Settings, State,
     effect::{Base, HttpFailure, IoError, Place, Tokens},
+    internal::Machine,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -34,9 +35,8 @@ pub enum Line {
     Expect(Value),
 }
 
-pub const FORMAT: u32 = 2;
-/// That of the first release, and of a transcript that names none.
-pub const FIRST_FORMAT: u32 = 1;
+/// Each format has only added lines and fields to the one before.
+pub const FORMAT: u32 = 3;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -45,21 +45,37 @@ pub struct Start {
     /// All randomness comes from its hash.
     pub seed: String,
     pub settings: Settings,
+    pub machine: Machine,
+    /// The setting of that name.
+    pub upkeep: bool,
 }
 
 impl Default for Start {
     fn default() -> Self {
-        Self { format: FIRST_FORMAT, seed: String::new(), settings: Settings::default() }
+        Self::new(String::new(), Settings::default())
     }
 }
 
 impl Start {
+    pub fn new(seed: String, settings: Settings) -> Self {
+        let (machine, upkeep) = (settings.tuning.machine.clone(), settings.tuning.has_upkeep);
+        Self { format: FORMAT, seed, settings, machine, upkeep }
+    }
+
+    /// The engine that the transcript is played to.
+    pub fn engine(&self) -> State {
+        let mut settings = self.settings.clone();
+        settings.tuning.machine = self.machine.clone();
+        settings.tuning.has_upkeep = self.upkeep;
+        State::new(settings, self.seed())
+    }
+
     pub fn seed(&self) -> [u8; 32] {
         blake3::hash(self.seed.as_bytes()).into()
     }
 }
 
-/// A place, spelled `store:a/b`, `temp:a/b` or `root0:a/b`.
+/// A place, spelled `store:a/b`, `temp:a/b`, `root0:a/b`, or `machine:a/b` from `/`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Address(pub Place);
@@ -72,6 +88,7 @@ impl TryFrom<String> for Address {
             let base = match base {
                 "store" => Base::Store,
                 "temp" => Base::Temp,
+                "machine" => Base::Machine,
                 root => Base::Root(root.strip_prefix("root")?.parse().ok()?),
             };
             Some(Place { base, path: RelPath::from_spelling(path)? })
@@ -85,6 +102,7 @@ impl From<Address> for String {
         match base {
             Base::Root(number) => format!("root{number}:{path}"),
             Base::Temp => format!("temp:{path}"),
+            Base::Machine => format!("machine:{path}"),
             _ => format!("store:{path}"),
         }
     }

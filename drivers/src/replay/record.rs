@@ -22,7 +22,7 @@ use serde_json::value::RawValue;
 
 use super::{
     Stage,
-    line::{Address, Body, Content, Embedded, Entry, FORMAT, Line, Page, Start, Tokenized},
+    line::{Address, Body, Content, Embedded, Entry, Line, Page, Start, Tokenized},
 };
 use crate::{
     disk::{Disk, Listing, LockGuard, ancestry, apply_each, child, io_error, places_of},
@@ -66,7 +66,7 @@ impl Recorder {
         seed: String,
         file: impl Write + Send + 'static,
     ) -> (Arc<Self>, [u8; 32]) {
-        let start = Start { format: FORMAT, seed, settings: settings.clone() };
+        let start = Start::new(seed, settings.clone());
         let seed = start.seed();
         let page = Mutex::new(Pending { scene: vec![Line::Start(Box::new(start))], ..Pending::default() });
         (

@@ -3,7 +3,6 @@
 use std::{fmt, str::FromStr, sync::Arc};
 
 use cairn_core::{
-    State,
     effect::{Base, Place},
     internal::unified_diff,
 };
@@ -11,7 +10,7 @@ use serde_json::Value;
 
 use super::{
     InMemory, Stage,
-    line::{Address, Body, Entry, FIRST_FORMAT, FORMAT, Line, Start},
+    line::{Address, Body, Entry, FORMAT, Line, Start},
 };
 
 /// A session in JSON Lines: the state of the world, what a client sends, and what it expects back.
@@ -100,8 +99,7 @@ impl Transcript {
     /// If a line cannot be carried out.
     pub fn updated(&self) -> Result<Self, ReplayError> {
         let stage = Arc::new(Stage::simulated(Arc::default()));
-        let start = self.start();
-        let mut engine = InMemory::new(State::new(start.settings.clone(), start.seed()), stage.world());
+        let mut engine = InMemory::new(self.start().engine(), stage.world());
         self.play(&stage, |message, _| engine.send(message))
     }
 
@@ -111,10 +109,7 @@ impl Transcript {
             Line::Start(start) => Some(*start.clone()),
             _ => None,
         });
-        let mut start = start.unwrap_or_default();
-        start.settings.tuning.is_first_release = start.format == FIRST_FORMAT;
-        start.settings.tuning.has_tokenizer = true;
-        start
+        start.unwrap_or_default()
     }
 
     /// Plays it to any driver. `exchange` sends one line, and is told how many to expect back.
@@ -124,7 +119,8 @@ impl Transcript {
         stage: &Stage,
         mut exchange: impl FnMut(&[u8], usize) -> Vec<String>,
     ) -> Result<Self, ReplayError> {
-        for base in (0..self.start().settings.roots.len()).map(Base::Root).chain([Base::Temp]) {
+        for base in (0..self.start().settings.roots.len()).map(Base::Root).chain([Base::Temp, Base::Machine])
+        {
             let at = Address(Place { base, path: Default::default() });
             stage
                 .set(&Line::Put(Entry { at, body: Body::Directory(true), mode: None }))

@@ -42,7 +42,7 @@ impl Process {
     pub fn start(around: &Arc<Surroundings>, seed: [u8; 32]) -> Self {
         let mut settings = settings_with_remote();
         settings.tuning.largest_batch = [None, Some(1), Some(2), Some(5)][usize::from(seed[0] % 4)];
-        settings.tuning.lists_below_from = seed[1].is_multiple_of(2).then_some(0);
+        settings.tuning.lists_below_from = if seed[1].is_multiple_of(2) { 0 } else { 16 };
         settings.tuning.has_upkeep = seed[2].is_multiple_of(2);
         let registry = Registry::cairn(&settings).showing_error_kinds();
         let mut engine = Engine::new(State::with_registry(settings, seed, registry));

@@ -39,17 +39,13 @@ fn play(transcript: &Transcript, serve: fn(State, Executor, UnixStream, UnixStre
     let roots: Vec<_> = (0..start.settings.roots.len())
         .map(|number| made(format!("root{number}")))
         .collect::<Result<_, _>>()?;
-    let stage = Arc::new(Stage::on(Arc::new(RealDisk::new(
-        directory.path().join("store"),
-        made("temp".into())?,
-        &roots,
-    )?)));
+    let mut disk = RealDisk::new(directory.path().join("store"), made("temp".into())?, &roots)?;
+    disk.machine = made("machine".into())?;
+    let stage = Arc::new(Stage::on(Arc::new(disk)));
     let ((mut client, server), world) = (UnixStream::pair()?, stage.world());
     client.set_read_timeout(Some(std::time::Duration::from_secs(60)))?;
     let (mut replies, output) = (BufReader::new(client.try_clone()?).lines(), server.try_clone()?);
-    let server = thread::spawn(move || {
-        serve(State::new(start.settings.clone(), start.seed()), Executor::new(world), server, output)
-    });
+    let server = thread::spawn(move || serve(start.engine(), Executor::new(world), server, output));
     let played = transcript.play(&stage, |message, expected| {
         client.write_all(message).expect("the server reads");
         replies.by_ref().take(expected).map(|line| line.expect("the server replies")).collect()
@@ -80,61 +76,6 @@ fn every_transcript_holds_under_the_mio_driver() -> Result<()> {
             EventLoop::new(state, executor).unwrap().serve(input, output).unwrap()
         })
     })
-}
-
-/// Whether `now` has all that `then` had. Descriptions and other prose for a model may be reworded.
-fn keeps(then: &Value, now: &Value) -> bool {
-    match (then, now) {
-        (Value::Object(then), Value::Object(_)) => then.iter().all(|(key, value)| match key.as_str() {
-            "description" | "instructions" => true,
-            "tools" | "pages" if value.is_array() => {
-                items(value).all(|then| items(&now[key]).any(|now| keeps(then, now)))
-            }
-            // Connect now leads to the line that a frame names, and its scores are no part of any promise.
-            "matches" => {
-                items(value).map(|lead| &lead["file"]).eq(items(&now[key]).map(|lead| &lead["file"]))
-            }
-            "count" if then.contains_key("pages") => true,
-            "required" => items(&now[key]).all(|name| items(value).any(|earlier| earlier == name)),
-            _ => keeps(value, &now[key]),
-        }),
-        (Value::Array(then), Value::Array(now)) => {
-            then.len() == now.len() && then.iter().zip(now).all(|(then, now)| keeps(then, now))
-        }
-        (Value::String(then), Value::String(now)) => {
-            match [then, now].map(|text| serde_json::from_str::<Value>(text)) {
-                [Ok(then @ (Value::Object(_) | Value::Array(_))), Ok(now)] => keeps(&then, &now),
-                _ => then == now,
-            }
-        }
-        _ => then == now,
-    }
-}
-
-/// A transcript of the first release is otherwise played with all later features off.
-#[test]
-fn with_every_feature_on_the_first_releases_replies_have_only_grown() -> Result<()> {
-    let mut changed = Vec::new();
-    for_each_transcript(|transcript| {
-        let mut start = transcript.start();
-        if std::mem::replace(&mut start.format, 2) == 1 {
-            let text = transcript.to_string();
-            let rest = Vec::from_iter(text.lines().filter(|line| !line.starts_with(r#"{"start""#)));
-            let today = format!("{}\n{}", json!({ "start": start }), rest.join("\n"))
-                .parse::<Transcript>()?
-                .updated()?;
-            for ((_, then), (_, now)) in transcript.exchanges().into_iter().zip(today.exchanges()) {
-                let was_too_new = json!(then).to_string().contains("the store has format 2");
-                let was_unindexed = json!(then).to_string().contains("No stash in this search is indexed");
-                if !was_too_new && !was_unindexed && !keeps(&json!(then), &json!(now)) {
-                    changed.push(format!("{}\n{}", json!(then), json!(now)));
-                }
-            }
-        }
-        Ok(())
-    })?;
-    assert!(changed.is_empty(), "{}", changed.join("\n\n"));
-    Ok(())
 }
 
 #[test]

@@ -195,7 +195,7 @@ fn versions_of_a_file_cost_about_their_edits_also_after_a_vacuum() -> Result<()>
 
 #[test]
 fn upkeep_frees_what_was_dropped_even_if_the_disk_is_too_full_to_merge() -> Result<()> {
-    let mut rig = Rig::with_upkeep();
+    let mut rig = Rig::default();
     for number in 0..120 {
         rig.put("small", noise(number, 100));
         save(&mut rig, "small")?;

@@ -5,7 +5,7 @@ use core::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{json, path::RelPath, task::Context};
+use crate::engine::{json, path::RelPath};
 
 /// Named for each reason. All are counted.
 const MOST_NAMED: u64 = 1000;
@@ -104,14 +104,14 @@ impl PassedOver {
     }
 
     /// It names as many as fit `room` bytes of a reply.
-    pub fn within(mut self, cx: &Context, mut room: usize) -> Self {
+    pub fn within(mut self, mut room: usize) -> Self {
         self.files.sort_by(|a, b| (a.reason, &a.path).cmp(&(b.reason, &b.path)));
         self.files.retain(|file| {
             let rest = room.checked_sub(json::to_string(file).len() + 1);
             room = rest.unwrap_or(0);
             rest.is_some()
         });
-        if cx.tuning().is_first_release { Self::default() } else { self }
+        self
     }
 
     /// On one line, with up to `most` names for each reason.

@@ -9,7 +9,6 @@ use crate::engine::path::RelPath;
 
 /// A directory that the driver holds open. The engine can name nothing outside these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Base {
     /// The store, which may not exist yet.
     Store,
@@ -134,7 +133,6 @@ pub struct Piece {
 
 /// One system call's worth of change. Nothing is durable until a sync covers it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 #[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Change {
     /// Makes a directory, with `mode` less the umask, unless one is there. For the store itself
@@ -191,7 +189,6 @@ pub struct Handle(pub u64);
 
 /// A failed effect. It never holds a path, so it is safe to show to any client.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum IoError {
     /// `ENOENT`.
     NotFound,

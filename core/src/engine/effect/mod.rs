@@ -38,13 +38,11 @@ macro_rules! requests {
     ($($(#[$doc:meta])* $name:ident { $($field:ident: $type:ty),* } -> $answer:ty;)*) => {
         /// Something for the driver to do. Its [`Answer`] has the same name.
         #[derive(Debug)]
-        #[non_exhaustive]
         #[allow(missing_docs, reason = "each variant describes its fields")]
         pub enum Request { $($(#[$doc])* $name { $($field: $type),* },)* }
 
         /// The outcome of the [`Request`] of the same name.
         #[derive(Debug)]
-        #[non_exhaustive]
         pub enum Answer { $($(#[$doc])* $name($answer),)* }
 
         /// The same requests as separate types, so that each one's answer is typed.
@@ -139,7 +137,6 @@ pub struct Tokens {
 
 /// A stream of bytes that is read once, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Source {
     /// What the command line was given to store.
     Input,

@@ -35,7 +35,6 @@ pub enum Caller {
 
 /// How far a long operation has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Progress {
     /// What it is doing now.
     pub stage: &'static str,
@@ -100,7 +99,7 @@ impl Context {
     pub(crate) fn author(&self) -> Option<&str> {
         match self.caller {
             Caller::Client => self.client_name.as_deref(),
-            Caller::Person => self.tuning().machine.as_ref()?.user.as_deref(),
+            Caller::Person => self.tuning().machine.user.as_deref(),
         }
     }
 

@@ -70,9 +70,6 @@ impl Context {
 
     /// `None` for what cannot be described.
     pub(crate) async fn describe(&self, places: Vec<Place>) -> IoResult<Vec<Option<Details>>> {
-        if !self.tuning().has_details {
-            return Ok(vec![None; places.len()]);
-        }
         Ok(self.ask(ask::Describe { places }).await?.into_iter().map(Result::ok).collect())
     }
 

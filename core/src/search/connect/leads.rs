@@ -55,8 +55,6 @@ pub struct MakeLeads {
     pub stash_id: Option<StashId>,
     pub mode: Mode,
     pub passing_run: Option<RunId>,
-    /// The first release gave the best passage, and no reasons.
-    pub is_bare: bool,
 }
 
 impl Compute for MakeLeads {
@@ -72,33 +70,28 @@ impl Compute for MakeLeads {
             let passage = legible(
                 &examined.text[examined.passage.offset as usize..][..examined.passage.length as usize],
             );
-            let snippet = snipper.snip(&if self.is_bare { passage } else { without_imports(&passage) });
-            let mut lead = Lead {
+            let snippet = snipper.snip(&without_imports(&passage));
+            let text = legible(&examined.text);
+            let lines = Vec::from_iter(text.lines());
+            let snipped = (examined.passage.line + snippet.newlines) as usize - 1;
+            let index = telling_line(suspect, examined, &lines).unwrap_or(snipped);
+            let shown = match lines.get(index).map(|line| line.trim()) {
+                // Of a long line, the snippet has the part that matters.
+                Some(line) if line.len() <= LINE_BYTES || index != snipped => {
+                    line[..line.floor_char_boundary(LINE_BYTES)].into()
+                }
+                _ => snippet.text,
+            };
+            Some(Lead {
                 stash_id: self.stash_id.clone(),
                 score: rounded(suspect.score),
-                text: snippet.text,
+                text: shown,
                 file: suspect.path.to_string(),
-                line: examined.passage.line + snippet.newlines,
+                line: index as u64 + 1,
                 source: self.mode,
-                function: None,
-                why: Vec::new(),
-            };
-            if !self.is_bare {
-                let text = legible(&examined.text);
-                let lines = Vec::from_iter(text.lines());
-                let index = telling_line(suspect, examined, &lines).unwrap_or(lead.line as usize - 1);
-                if let Some(line) = lines
-                    .get(index)
-                    .map(|line| line.trim())
-                    .filter(|line| line.len() <= LINE_BYTES || index + 1 != lead.line as usize)
-                {
-                    lead.text = line[..line.floor_char_boundary(LINE_BYTES)].into();
-                }
-                lead.line = index as u64 + 1;
-                lead.function = enclosing(&lines, index).first().map(|name| String::from(*name));
-                lead.why = self.reasons(suspect, examined, &spellings);
-            }
-            Some(lead)
+                function: enclosing(&lines, index).first().map(|name| String::from(*name)),
+                why: self.reasons(suspect, examined, &spellings),
+            })
         };
         self.suspects.iter().filter_map(lead).collect()
     }

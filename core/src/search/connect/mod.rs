@@ -68,18 +68,15 @@ pub struct Leads {
 impl Connect<'_> {
     pub async fn run(self, cx: &Context, query: &Query<'_>) -> Result<Leads> {
         let codebase = Codebase::refresh(cx, self.codebase, self.rebuilds).await?;
-        let (mut mode, mut warning, is_bare) = (query.mode(cx), None, cx.tuning().is_first_release);
+        let (mut mode, mut warning) = (query.mode(cx), None);
         let failed = if let Some(Evidence::Run(run)) = self.evidence { Some(run) } else { None };
-        let passing = match is_bare {
-            true => None,
-            false => runs::last_passing(cx, &Project::of(cx, &self.codebase.real).await?, failed).await?,
-        };
+        let passing = runs::last_passing(cx, &Project::of(cx, &self.codebase.real).await?, failed).await?;
         let mut gathered =
             Suspects::gather(cx, &codebase, query.text, passing.as_ref().map(runs::Kept::started_at)).await?;
         let goes_wide = mode == Mode::Semantic && cx.settings().embedder.is_some();
         let mut suspects =
             gathered.likeliest(query.limit + EXAMINED, if goes_wide { SEMANTIC_BYTES } else { 0 }).await?;
-        if !goes_wide && !is_bare && !suspects.iter().take(10).any(|suspect| gathered.is_likely(suspect)) {
+        if !goes_wide && !suspects.iter().take(10).any(|suspect| gathered.is_likely(suspect)) {
             let why = if codebase.files.is_empty() { NO_FILES } else { NOTHING_LIKELY };
             return Ok(Leads { leads: Vec::new(), warning: Some(why.into()) });
         }
@@ -93,8 +90,7 @@ impl Connect<'_> {
         suspects.retain(|suspect| suspect.score > 0.0);
         suspects.truncate(query.limit);
         let (evidence, terms, passing_run) = (query.text.into(), gathered.terms, passing.map(|run| run.id()));
-        let leads =
-            MakeLeads { suspects, evidence, terms, stash_id: self.stash_id, mode, passing_run, is_bare };
+        let leads = MakeLeads { suspects, evidence, terms, stash_id: self.stash_id, mode, passing_run };
         Ok(Leads { leads: cx.compute(leads).await?, warning })
     }
 

@@ -33,11 +33,9 @@ pub enum Signal {
 
 const COUNT: usize = Signal::Size as usize + 1;
 
-pub type Weights = [(Signal, f32)];
-
 /// In the order in which reasons are given. They are fitted to bug reports on projects in Python, JavaScript and
 /// Rust. Those have no runs and few traces, so the first three are set by judgement.
-pub const WEIGHTS: &Weights = &[
+pub const WEIGHTS: &[(Signal, f32)] = &[
     (Signal::Innermost, 2.0),
     (Signal::Frame, 0.3),
     (Signal::Changed, 1.5),
@@ -56,15 +54,6 @@ pub const WEIGHTS: &Weights = &[
     (Signal::Size, 0.55),
 ];
 
-/// The transcripts of the first release hold the scores that these give.
-pub const FIRST_WEIGHTS: &Weights = &[
-    (Signal::Words, 1.0),
-    (Signal::Definition, 0.35),
-    (Signal::Mention, 0.5),
-    (Signal::FileName, 0.25),
-    (Signal::Passage, 0.6),
-];
-
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Strengths([f32; COUNT]);
 
@@ -73,8 +62,8 @@ impl Strengths {
         self[signal] = self[signal].max(strength);
     }
 
-    pub fn weighed(&self, weights: &Weights) -> f32 {
-        weights.iter().map(|(signal, weight)| weight * self[*signal]).sum()
+    pub fn weighed(&self) -> f32 {
+        WEIGHTS.iter().map(|(signal, weight)| weight * self[*signal]).sum()
     }
 }
 

@@ -17,13 +17,9 @@ const HALVED_FROM_BYTES: usize = 200;
 /// The pieces of each text. Each leaves room for `prefix`.
 pub async fn of<'a>(cx: &Context, prefix: &str, texts: &[&'a str]) -> Result<Vec<Vec<&'a str>>> {
     let texts = Vec::from_iter(texts.iter().map(|text| text.trim()));
-    let mut counted = Vec::new();
-    if cx.tuning().has_tokenizer {
-        let asked = [prefix].iter().chain(&texts).map(|text| String::from(*text)).collect();
-        let answer = cx.ask(ask::Tokenize { embedder: configured(cx)?.clone(), texts: asked }).await?;
-        counted = answer.map_err(SearchError::Embedder)?;
-    }
-    let mut counted = counted.into_iter();
+    let asked = [prefix].iter().chain(&texts).map(|text| String::from(*text)).collect();
+    let answer = cx.ask(ask::Tokenize { embedder: configured(cx)?.clone(), texts: asked }).await?;
+    let mut counted = answer.map_err(SearchError::Embedder)?.into_iter();
     let taken = counted.next().flatten().map_or(0, |prefix| prefix.starts.len());
     let pieces = |text: &'a str| match counted.next().flatten() {
         Some(Tokens { starts, most }) => cut(text, &starts, most.saturating_sub(taken)),

@@ -92,8 +92,7 @@ pub(super) fn anywhere(cx: &Context, real: &RelPath) -> Option<Place> {
     if cx.settings().protected.iter().any(|protected| path.starts_with(&folded(protected))) {
         return None;
     }
-    let outside = || cx.tuning().machine.as_ref().map(|_| Place { base: Base::Machine, path: real.clone() });
-    within_grant(cx, real).or_else(outside)
+    Some(within_grant(cx, real).unwrap_or_else(|| Place { base: Base::Machine, path: real.clone() }))
 }
 
 /// Some file systems ignore case.

@@ -120,10 +120,7 @@ pub async fn last_passing(cx: &Context, project: &Project, failed: Option<&Kept>
 /// `None` if the argument means something else. A stash that goes by it comes first.
 pub async fn named(cx: &Context, argument: &str) -> Result<Option<Kept>> {
     let (id, is_last) = (RunId::parse(argument), argument.trim().eq_ignore_ascii_case(LAST));
-    if id.is_none() && !is_last
-        || cx.tuning().is_first_release
-        || lookup::named_for(cx, argument, None).await.is_ok()
-    {
+    if id.is_none() && !is_last || lookup::named_for(cx, argument, None).await.is_ok() {
         return Ok(None);
     }
     let found = match places::projects(cx).await?.first() {

@@ -26,7 +26,7 @@ pub async fn projects(cx: &Context) -> IoResult<Vec<Project>> {
 
 /// In the order in which they are tried. Each store has its own, and only a command can write to them.
 pub async fn outside(cx: &Context) -> IoResult<Vec<Place>> {
-    let Some(machine) = &cx.tuning().machine else { return Ok(Vec::new()) };
+    let machine = &cx.tuning().machine;
     let has_top = cx.settings().roots.first().is_some_and(|root| root.real.is_empty());
     let top = Place::at(if has_top && cx.caller() == Caller::Person { Base::Root(0) } else { Base::Machine });
     let name = format!("{SPOOLS_PREFIX}{:.8}", Hash::of(machine.store.as_bytes()));

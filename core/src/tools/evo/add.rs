@@ -80,12 +80,6 @@ impl Tool for EvoAdd {
     const ACCESS: Access = Access::NONE.changes(Domain::Blobs);
 
     fn adjust_schema(schema: &mut Value, settings: &Settings) {
-        if settings.tuning.is_first_release {
-            let parents = "The revisions that this one builds on: the subject's heads, or [] for the first.";
-            (schema["properties"]["parents"]["description"], schema["required"]) =
-                (parents.into(), json!(["parents"]));
-            schema["properties"].as_object_mut().map(|properties| properties.remove("message"));
-        }
         let description =
             "Hashes that this revision depends on, by name, nested to any depth; or the hash of a lock blob.";
         if settings.plain_schemas {
@@ -147,9 +141,7 @@ impl Operation for EvoAdd {
             (Some(parents), _) => {
                 self.draft(cx, parents.clone(), self.expect_heads.clone()).await?.add(cx).await?.0
             }
-            (None, Some(subject)) if may_continue && !cx.tuning().is_first_release => {
-                self.add_next(cx, subject).await?
-            }
+            (None, Some(subject)) if may_continue => self.add_next(cx, subject).await?,
             (None, _) if cx.is_brief() => {
                 return Err(ToolError::invalid_arguments("give `subject`, or `parents`"));
             }

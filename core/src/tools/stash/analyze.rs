@@ -45,9 +45,6 @@ impl Tool for Analyze {
     const HINTS: Hints = Hints::ADDS.idempotent().reaching(World::OpenWithEmbedder);
     const ACCESS: Access =
         Access::NONE.reads(Domain::NamedStash).changes(Domain::Index).changes(Domain::Labels);
-    const FIRST_DESCRIPTION: Option<&str> = Some(
-        "Index a stash so that fcheap_search finds what is in it. While `vectors_pending` is above 0, call it again to go on embedding.",
-    );
 }
 
 impl Operation for Analyze {

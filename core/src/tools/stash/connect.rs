@@ -6,7 +6,6 @@ use alloc::{
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::{
     content::Blob,
@@ -15,7 +14,6 @@ use crate::{
         error::ErrorKind,
         limits::QUERY_BYTES,
         page::Page,
-        settings::Settings,
         task::{Access, Context, Domain},
     },
     search::{
@@ -73,19 +71,6 @@ impl Tool for Connect {
     const NAME: &str = "fcheap_connect";
     const HINTS: Hints = Hints::ADDS.idempotent().reaching(World::Open);
     const ACCESS: Access = Access::NONE.reads(Domain::NamedStash).reads(Domain::Files);
-    const FIRST_DESCRIPTION: Option<&str> = Some(
-        "Rank the source files most likely at fault for the evidence in a stash: a bug report, logs, stack traces or on-screen text.",
-    );
-
-    fn adjust_schema(schema: &mut Value, settings: &Settings) {
-        if settings.tuning.is_first_release {
-            schema["required"] = json!(["stash_id", "codebase_dir"]);
-            let properties = &mut schema["properties"];
-            properties["stash_id"] = json!({ "type": "string" });
-            properties["codebase_dir"]["description"] = "The source code, below a granted root.".into();
-            properties["query"]["description"] = "Search for this instead of the stash's own text.".into();
-        }
-    }
 }
 
 const SHOWN_QUERY_BYTES: usize = 2000;

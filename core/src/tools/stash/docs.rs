@@ -40,8 +40,6 @@ const PAGES: &[(&str, &str)] = pages![
     "ui.md",
 ];
 
-const ADDED_SINCE_FIRST_RELEASE: &[&str] = &["mcp/brief.md", "runs.md", "timeline.md", "ui.md"];
-
 /// Read cairn's manual: `list` its pages, or `show` one.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -78,12 +76,10 @@ impl Tool for Docs {
 impl Operation for Docs {
     type Output = Manual;
 
-    async fn run(self, cx: &Context) -> Result<Manual, ToolError> {
+    async fn run(self, _: &Context) -> Result<Manual, ToolError> {
         match self.action {
             DocsAction::List => {
-                let is_listed =
-                    |path: &&str| !(cx.tuning().is_first_release && ADDED_SINCE_FIRST_RELEASE.contains(path));
-                let pages = Vec::from_iter(PAGES.iter().map(|(path, _)| *path).filter(is_listed));
+                let pages = Vec::from_iter(PAGES.iter().map(|(path, _)| *path));
                 Ok(Manual::Pages { count: pages.len(), pages })
             }
             DocsAction::Show => {

@@ -67,7 +67,7 @@ async fn describe(
     let directory = memchr::memrchr(b'/', prefix).and_then(|slash| RelPath::new(&prefix[..slash]));
     let mut passed = PassedOver::default();
     if let Some(members) = in_archive(packs, record.root, prefix, skipped, &mut passed).await? {
-        let passed = passed.within(cx, Page::new(cx).share(16).room());
+        let passed = passed.within(Page::new(cx).share(16).room());
         let mut manifest = Manifest::new(cx, &record, members, skipped, Page::new(cx).beside(&passed));
         manifest.passed_over = passed;
         return Ok(manifest);

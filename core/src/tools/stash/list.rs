@@ -172,9 +172,8 @@ impl Operation for List {
     type Output = Listed<Summary>;
 
     async fn run(self, cx: &Context) -> Result<Listed<Summary>, ToolError> {
-        // Before there were remotes, the argument was ignored with a warning.
         match self.remote.trim() {
-            name if name.is_empty() || cx.tuning().remotes.is_empty() => self.choose(cx, None).await,
+            "" => self.choose(cx, None).await,
             name => {
                 let remote = Remote::open_sound(cx, name, Depth::Stashes).await?;
                 self.choose(cx, Some(&remote)).await

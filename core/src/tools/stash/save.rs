@@ -199,7 +199,7 @@ impl SaveStash {
             page.share(8).cut(failed.into_iter().chain(others).cloned()),
         );
         let is_ignored = record.scope == Scope::Directory && Ignore::new(&record.rules).leaves_out_top();
-        let not_scanned = snapshot.secrets.not_scanned.within(cx, page.share(16).room());
+        let not_scanned = snapshot.secrets.not_scanned.within(page.share(16).room());
         let rest = page.beside(&(&secrets, &not_scanned, &skipped, &indexed, &index_error));
         Ok(SaveResult {
             manifest: Manifest::new(

@@ -3,7 +3,6 @@ use alloc::{format, string::String, vec::Vec};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::{
     content::view::PassedOver,
@@ -11,7 +10,6 @@ use crate::{
         json,
         limits::{MIB, ON_DEMAND_BYTES},
         page::Page,
-        settings::Settings,
         task::{Access, Caller, Context, Domain},
     },
     search::{
@@ -93,18 +91,6 @@ impl Tool for Search {
     const HINTS: Hints = Hints::READS.reaching(World::OpenWithEmbedder);
     const ACCESS: Access =
         Access::NONE.reads(Domain::Stashes).reads(Domain::Labels).reads(Domain::Index).reads(Domain::Blobs);
-    const FIRST_DESCRIPTION: Option<&str> = Some(
-        "Find the stash, file and line where something appears, across all indexed stashes. The query is plain words: an error message, an identifier, a path or a question.",
-    );
-
-    fn adjust_schema(schema: &mut Value, settings: &Settings) {
-        const LATER: [&str; 5] = ["kinds", "project", "since", "before", "path"];
-        if let Some(properties) =
-            schema["properties"].as_object_mut().filter(|_| settings.tuning.is_first_release)
-        {
-            properties.retain(|name, _| !LATER.contains(&name.as_str()));
-        }
-    }
 }
 
 impl Search {
@@ -183,7 +169,7 @@ impl Operation for Search {
             search::find(cx, &query, &filter, patience).await?;
         warnings.extend(unsearched.iter().map(explain));
         let warning = argument::given(warnings.join(" "));
-        let passed_over = passed_over.within(cx, Page::new(cx).share(16).room());
+        let passed_over = passed_over.within(Page::new(cx).share(16).room());
         let mut page = Page::new(cx).beside(&(&warning, &unsearched, &passed_over));
         let (result, more) = page.fill(hits.into_iter().skip(skipped));
         let next_cursor = more.then(|| format!("{}", skipped + result.len()));

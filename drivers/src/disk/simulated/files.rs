@@ -158,7 +158,6 @@ impl Files {
                 self.link(place, None).map(|()| self.free(inode))
             }
             Change::Sync { places } => volume::sync(self, places),
-            other => unreachable!("{other:?} is newer than this driver"),
         }
     }
 

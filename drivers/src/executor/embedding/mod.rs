@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use cairn_core::{
     Embedder,
-    effect::{IoError, IoResult, Tokens},
+    effect::{IoResult, Tokens},
 };
 
+#[cfg(not(feature = "local-embeddings"))]
 const NOT_BUILT: &str = "this cairn was built without the feature `local-embeddings`; install it with that feature, or use ollama";
 
 pub trait Embedding: Send + Sync {
@@ -44,7 +45,8 @@ impl Embedding for RealEmbedding {
             }
             #[cfg(feature = "local-embeddings")]
             Embedder::Local { model } => self.local.embed(model, texts),
-            _ => Err(IoError::Other(NOT_BUILT.into())),
+            #[cfg(not(feature = "local-embeddings"))]
+            Embedder::Local { .. } => Err(cairn_core::effect::IoError::Other(NOT_BUILT.into())),
         }
     }
 

@@ -21,7 +21,7 @@ use super::{
     frames::Frame,
     judge::{Examine, Examined},
     paths::Paths,
-    signals::{FIRST_WEIGHTS, Signal, Strengths, WEIGHTS, Weights},
+    signals::{Signal, Strengths},
     source,
 };
 use crate::{
@@ -60,7 +60,6 @@ pub struct Suspects<'a> {
     /// How much each of the evidence's terms tells.
     pub terms: Arc<BTreeMap<String, f32>>,
     title_terms: Arc<BTreeMap<String, f32>>,
-    weights: &'static Weights,
     by_key: BTreeMap<u64, Suspect>,
     /// Those that have been read, whatever came of it.
     read: BTreeSet<u64>,
@@ -89,7 +88,6 @@ impl<'a> Suspects<'a> {
                 rarities.iter().map(|(term, rarity)| (term.clone(), rarity * clues.words[term])).collect(),
             ),
             clues: clues.clone(),
-            weights: if cx.tuning().is_first_release { FIRST_WEIGHTS } else { WEIGHTS },
             by_key: BTreeMap::new(),
             read: BTreeSet::new(),
         };
@@ -143,9 +141,8 @@ impl<'a> Suspects<'a> {
 
     /// The keys of the best, with the share of the best's score that each has. Tests count as much as other files.
     fn best_of_any_kind(&self, count: usize) -> Vec<(u64, f32)> {
-        let mut scored = Vec::from_iter(
-            self.by_key.iter().map(|(key, suspect)| (*key, suspect.strengths.weighed(self.weights))),
-        );
+        let mut scored =
+            Vec::from_iter(self.by_key.iter().map(|(key, suspect)| (*key, suspect.strengths.weighed())));
         scored.sort_by(|a, b| {
             rounded(b.1).total_cmp(&rounded(a.1)).then(self.by_key[&a.0].path.cmp(&self.by_key[&b.0].path))
         });
@@ -239,7 +236,7 @@ impl<'a> Suspects<'a> {
 
     fn ranked(&mut self) -> Vec<u64> {
         for suspect in self.by_key.values_mut() {
-            suspect.score = suspect.prior * suspect.strengths.weighed(self.weights);
+            suspect.score = suspect.prior * suspect.strengths.weighed();
         }
         let mut keys = Vec::from_iter(self.by_key.keys().copied());
         keys.sort_by(|a, b| order(&self.by_key[a], &self.by_key[b]));

@@ -42,8 +42,7 @@ enum Setting {
 impl Config {
     /// `own` and `common` are the repository's two directories.
     pub async fn load(cx: &Context, own: &RelPath, common: &RelPath) -> Result<Self> {
-        let (mut config, shared) =
-            (Self::default(), cx.tuning().machine.iter().flat_map(|it| &it.git_configs));
+        let (mut config, shared) = (Self::default(), cx.tuning().machine.git_configs.iter());
         for file in shared.chain([&common.child("config")]) {
             config.add(cx, own, file).await?;
         }

@@ -116,7 +116,7 @@ impl Repository {
     pub async fn excludes(&self, cx: &Context) -> Result<String> {
         let global = match &self.config.excludes_file {
             Some(path) => follow(cx, &self.top, &files::expand_home(cx, path)).await?,
-            None => cx.tuning().machine.as_ref().and_then(|machine| machine.git_ignore.clone()),
+            None => cx.tuning().machine.git_ignore.clone(),
         };
         let mut rules = String::new();
         for file in global.into_iter().chain([self.common.child("info/exclude")]) {

@@ -256,7 +256,7 @@ impl<'a> Walk<'a> {
     /// Each effect finds its way down from the top anew, so one for each level would make a deep tree cost the square
     /// of its depth.
     async fn list_early_if_deep(&mut self, batch: &[Directory]) -> IoResult<()> {
-        let Some(deep_from) = self.cx.tuning().lists_below_from else { return Ok(()) };
+        let deep_from = self.cx.tuning().lists_below_from;
         let is_due = |directory: &&Directory| {
             directory.is_on_disk
                 && !self.listed_early.contains_key(&directory.path)

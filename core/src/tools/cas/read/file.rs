@@ -62,7 +62,7 @@ impl CasRead {
             (Some(_), _) if is_binary => Err(closed(Reason::NotText)),
             (Some(Mode::Grep), _) => self.grep(cx, &Target::File(file.into())).await,
             (None, _) if wants_stored_bytes => self.read_bytes_with_preview(cx, &file, &blob).await,
-            _ => self.read_opened(cx, &file, mode, self.page(cx)?).await,
+            _ => self.read_opened(&file, mode, self.page(cx)?).await,
         }
     }
 
@@ -76,17 +76,11 @@ impl CasRead {
             return self.read_bytes(stored, self.page(cx)?).await;
         }
         let bytes = self.read_bytes(stored, Page::new(cx).share(2)).await?;
-        let start = self.read_opened(cx, file, None, Page::new(cx).share(4)).await.ok();
+        let start = self.read_opened(file, None, Page::new(cx).share(4)).await.ok();
         Ok(Excerpt { preview: start.map(|start| start.view), ..bytes })
     }
 
-    async fn read_opened(
-        &self,
-        cx: &Context,
-        file: &Item,
-        mode: Option<Mode>,
-        page: Page,
-    ) -> Result<Excerpt, ToolError> {
+    async fn read_opened(&self, file: &Item, mode: Option<Mode>, page: Page) -> Result<Excerpt, ToolError> {
         let mut passed = PassedOver::default();
         let room = page.share(16).room();
         let excerpt = match file.open().await? {
@@ -104,7 +98,7 @@ impl CasRead {
                 }
             },
         };
-        Ok(Excerpt { passed_over: passed.within(cx, room), ..excerpt })
+        Ok(Excerpt { passed_over: passed.within(room), ..excerpt })
     }
 
     async fn read_text(

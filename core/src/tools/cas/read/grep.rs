@@ -118,7 +118,7 @@ impl CasRead {
         } else {
             self.list_matches(&search, page).await?
         };
-        let passed_over = passed.within(cx, room_for_names);
+        let passed_over = passed.within(room_for_names);
         Ok(Excerpt { passed_over, warning, ..Excerpt::new(length, view, next.map(Spot::spell)) })
     }
 

@@ -10,7 +10,6 @@ use alloc::{format, string::String, vec::Vec};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 pub use self::digest::{Digest, LearnBaseline, LogSource};
 pub(in crate::tools) use self::target::Target;
@@ -21,7 +20,7 @@ use crate::{
         text::{Line, Style},
         view::PassedOver,
     },
-    engine::{hash::Hash, json, page::Page, path::RelPath, settings::Settings, task::Context},
+    engine::{hash::Hash, json, page::Page, path::RelPath, task::Context},
     tools::{
         Block, Hints, Operation, Reply, Tool, ToolError, argument,
         declaration::{Body, World},
@@ -195,28 +194,6 @@ impl Reply for Excerpt {
 impl Tool for CasRead {
     const NAME: &str = "cas_read";
     const HINTS: Hints = Hints::READS.reaching(World::OpenWithRemote);
-
-    fn adjust_schema(schema: &mut Value, settings: &Settings) {
-        const LATER: [&str; 9] = [
-            "subject",
-            "last_matches",
-            "count",
-            "digest",
-            "against",
-            "budget",
-            "no_timestamps",
-            "region",
-            "encoding",
-        ];
-        if let Some(properties) =
-            schema["properties"].as_object_mut().filter(|_| settings.tuning.is_first_release)
-        {
-            properties.retain(|name, _| !LATER.contains(&name.as_str()));
-            properties["stash_id"] = json!({ "type": "string" });
-            properties["path"]["description"] = "A path inside the stash.".into();
-            properties["raw"]["description"] = "Keep colour codes.".into();
-        }
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
