@@ -15,14 +15,17 @@ macro_rules! pages {
 /// In ascending order. A test holds this list to the book's.
 const PAGES: &[(&str, &str)] = pages![
     "architecture.md",
+    "changelog.md",
     "cli/commands.md",
     "cli/save.md",
     "clients.md",
     "configuration.md",
+    "contributing.md",
     "format.md",
     "getting-started.md",
     "guarantees.md",
     "limits.md",
+    "maintenance.md",
     "mcp/brief.md",
     "mcp/http.md",
     "mcp/overview.md",
