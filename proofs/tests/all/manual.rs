@@ -2,7 +2,7 @@
 
 use std::{env, fmt::Write, fs, os::unix::fs::symlink, process::Command};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use cairn::internal::Cli;
 use cairn_proofs::{
     client::{Client, Event, assert_silent, files_below, items, output_of, request, text},
@@ -13,11 +13,34 @@ use serde_json::{Value, json};
 
 use crate::{assert_holds, home, in_repository, turn};
 
+const GENERATED: [&str; 2] = ["docs/cli/commands.md", "docs/mcp/tools.md"];
+
+fn read(page: &str) -> Result<String> {
+    fs::read_to_string(in_repository(page)).with_context(|| format!("reading {page}"))
+}
+
+/// The Markdown files of the manual, as sorted paths from the top of the repository.
+fn book() -> Result<Vec<String>> {
+    let docs = in_repository("docs");
+    let mut pages = Vec::new();
+    for file in files_below(&docs)? {
+        if file.extension().is_some_and(|extension| extension == "md") {
+            pages.push(format!("docs/{}", file.strip_prefix(&docs)?.display()));
+        }
+    }
+    pages.sort();
+    Ok(pages)
+}
+
+fn book_and_readmes() -> Result<Vec<String>> {
+    Ok([book()?, vec!["README.md".into(), "packaging/README.md".into()]].concat())
+}
+
 fn assert_generated(page: &str, content: &str) -> Result<()> {
     if env::var_os("UPDATE_MANUAL").is_some() {
         fs::write(in_repository(page), content)?;
     }
-    assert!(fs::read_to_string(in_repository(page))? == content, "{page} is out of date");
+    assert!(read(page)? == content, "{page} is out of date");
     Ok(())
 }
 
@@ -93,17 +116,14 @@ fn the_reference_of_commands_is_their_help() -> Result<()> {
 
 #[test]
 fn the_binary_holds_every_page_of_the_book_and_each_fits_a_reply() -> Result<()> {
-    let (mut rig, docs) = (Rig::default(), in_repository("docs"));
+    let mut rig = Rig::default();
     let pages =
         Vec::from_iter(items(&rig.call("fcheap_docs", json!({ "action": "list" }))?["pages"]).map(text));
-    let mut files = Vec::from_iter(
-        files_below(&docs)?.iter().map(|file| file.strip_prefix(&docs).unwrap().display().to_string()),
-    );
-    files.retain(|file| file.ends_with(".md") && file != "SUMMARY.md");
-    files.sort();
-    assert_eq!(pages, files);
+    let mut files = book()?;
+    files.retain(|file| file != "docs/SUMMARY.md");
+    assert_eq!(Vec::from_iter(pages.iter().map(|page| format!("docs/{page}"))), files);
     for page in pages {
-        assert_holds(fs::read_to_string(docs.join("SUMMARY.md"))?, &format!("({page})"));
+        assert_holds(read("docs/SUMMARY.md")?, &format!("({page})"));
         assert!(
             rig.call("fcheap_docs", json!({ "action": "show", "page": page }))?.to_string().len() < 32 * 1024,
             "{page}"
@@ -112,9 +132,50 @@ fn the_binary_holds_every_page_of_the_book_and_each_fits_a_reply() -> Result<()>
     Ok(())
 }
 
+/// Words are counted as `wc -w` counts them.
+#[test]
+fn the_written_pages_stay_within_their_budgets_of_words() -> Result<()> {
+    let words_in = |page: &str| read(page).map(|text| text.split_whitespace().count());
+    let mut written = book()?;
+    written.retain(|page| !GENERATED.contains(&page.as_str()));
+    let total = written.iter().map(|page| words_in(page)).sum::<Result<usize>>()?;
+    assert!(total < 22_000, "the written pages have {total} words");
+    let performance = words_in("docs/performance.md")?;
+    assert!(performance < 1_500, "the page on performance has {performance} words");
+    Ok(())
+}
+
+/// The anchor that mdBook and GitHub give a heading.
+fn anchor_of(heading: &str) -> String {
+    let mut anchor = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+    anchor.retain(|letter| letter.is_alphanumeric() || matches!(letter, '-' | '_'));
+    anchor
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() -> Result<()> {
+    for page in book_and_readmes()? {
+        for rest in read(&page)?.split("](").skip(1) {
+            let (link, _) = rest.split_once(')').unwrap();
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() {
+                in_repository(&page)
+            } else {
+                in_repository(&page).with_file_name(file)
+            };
+            assert!(target.is_file(), "{page} links to {link}, which is no file");
+            if !anchor.is_empty() {
+                let is_its_heading = |line: &str| line.starts_with('#') && anchor_of(line) == anchor;
+                let has_heading = fs::read_to_string(target)?.lines().any(is_its_heading);
+                assert!(has_heading, "{page} links to {link}, which is no heading");
+            }
+        }
+    }
+    Ok(())
+}
+
 fn blocks(page: &str, language: &str) -> Result<Vec<String>> {
-    let page = fs::read_to_string(in_repository(page))?;
-    Ok(page
+    Ok(read(page)?
         .split("```")
         .skip(1)
         .step_by(2)
@@ -125,12 +186,16 @@ fn blocks(page: &str, language: &str) -> Result<Vec<String>> {
 /// In a `console` block, each `$` line runs, and what it prints must hold the lines below it.
 #[test]
 fn the_examples_run() -> Result<()> {
-    for page in ["README.md", "docs/getting-started.md"] {
-        let (home, blocks) = (home()?, blocks(page, "console")?);
+    let mut tried = Vec::new();
+    for page in book_and_readmes()? {
+        let blocks = blocks(&page, "console")?;
+        if blocks.is_empty() {
+            continue;
+        }
+        let home = home()?;
         fs::create_dir(home.path("bin"))?;
         symlink(env!("CARGO_BIN_EXE_cairn-under-test"), home.path("bin/cairn"))?;
         let path = format!("{}:{}", home.path("bin").display(), env::var("PATH")?);
-        assert!(!blocks.is_empty());
         for example in format!("\n{}", blocks.concat()).split("\n$ ").skip(1) {
             let (line, expected) = example.split_once('\n').unwrap_or((example, ""));
             let mut shell = Command::new("sh");
@@ -144,6 +209,10 @@ fn the_examples_run() -> Result<()> {
             )?;
             expected.lines().flat_map(|line| line.split('…')).for_each(|part| assert_holds(&output, part));
         }
+        tried.push(page);
+    }
+    for page in ["README.md", "docs/getting-started.md"] {
+        assert!(tried.iter().any(|tried| tried == page), "{page} has no example");
     }
     Ok(())
 }
