@@ -52,7 +52,9 @@ pub use self::{
         task::{Access, Context, Progress, Ticket},
     },
     step::{State, step},
-    tools::{Block, Contents, Hints, Operation, Prompt, Registry, Reply, Resource, Tool, ToolError},
+    tools::{
+        Arguments, Block, Contents, Hints, Operation, Prompt, Registry, Reply, Resource, Tool, ToolError,
+    },
 };
 
 /// What the `cairn` binary and the proofs share with the engine. It changes with any release.

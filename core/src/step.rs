@@ -6,7 +6,7 @@ use crate::{
     boundary::{Effect, Input, Outcome},
     engine::{
         settings::Settings,
-        task::{Access, Caller, Event, Scheduler},
+        task::{Access, Event, Scheduler, Terms},
     },
     mcp::{Served, Server},
     tools::Registry,
@@ -77,7 +77,7 @@ impl State {
             Input::Command(command) => {
                 self.life = Life::Running;
                 let work = async |cx| Ended::Command(command.0(cx).await);
-                calls.spawn(COMMAND_QUEUE, Access::NONE, Caller::Person, work);
+                calls.spawn(COMMAND_QUEUE, Access::NONE, Terms::of_command(calls.settings()), work);
             }
             Input::Interrupt => {
                 server.hang_up();

@@ -88,7 +88,7 @@ pub enum Error {
     InvalidHash(String),
     #[displaydoc("no such hash: {0}")]
     NoSuchHash(String),
-    #[displaydoc("no hash begins with {0}; give at least 8 characters of one")]
+    #[displaydoc("no such hash: {0}; give all of one, or at least its first 8 characters")]
     NoSuchPrefix(String),
     #[displaydoc("{0:?} begins several hashes; give more of one: {1}")]
     AmbiguousHash(String, String),

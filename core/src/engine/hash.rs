@@ -118,11 +118,8 @@ impl Prefix {
     pub fn from_argument(argument: &str) -> Option<Self> {
         let argument = argument.trim();
         let folded = fold(argument.strip_prefix("cas:").unwrap_or(argument))?;
-        (Self::SHORTEST..SPELLED_LENGTH).contains(&folded.len()).then_some(Self(folded))
-    }
-
-    pub fn lacks_only_one(&self) -> bool {
-        self.0.len() + 1 == SPELLED_LENGTH
+        // To fjs, a hash that has lost its last character is another one.
+        (Self::SHORTEST..SPELLED_LENGTH - 1).contains(&folded.len()).then_some(Self(folded))
     }
 
     /// The least and the greatest hash that begin so.

@@ -69,7 +69,7 @@ pub const TURN_FILE_BYTES: u64 = 4 * MIB as u64;
 pub const SEARCHED_BLOBS: usize = 50_000;
 
 /// How long one call goes on embedding before it reports what is pending.
-pub const EMBEDDING_SECONDS: i64 = 20;
+pub const EMBEDDING_TIME: core::time::Duration = core::time::Duration::from_secs(20);
 
 /// One file of a codebase that `fcheap_connect` considers. Larger ones are data, or generated.
 pub const SOURCE_FILE_BYTES: usize = MIB;

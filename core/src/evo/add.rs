@@ -110,7 +110,7 @@ impl Draft {
     pub async fn add(self, cx: &Context) -> Result<(Hash, Revision)> {
         let parents = read_parents(cx, &self.parents).await?;
         // fjs takes the subject from one parent only, and has no `content`.
-        let may_share = matches!(self.snapshot, Snapshot::Content(_)) || cx.is_brief();
+        let may_share = matches!(self.snapshot, Snapshot::Content(_));
         let subject = match (self.subject, parents.as_slice()) {
             (Some(subject), _) => subject,
             (None, [(_, only)]) => only.subject.clone(),

@@ -26,7 +26,7 @@ use crate::{
     boundary::{ConnectionId, Effect, HttpHead},
     engine::{
         limits::{HTTP_SESSIONS, REQUESTS_IN_FLIGHT},
-        task::{Caller, Progress, Scheduler, TaskId},
+        task::{Progress, Scheduler, TaskId, Terms},
     },
     tools::Registry,
 };
@@ -260,11 +260,8 @@ impl Server {
         match methods::dispatch(&self.registry, version, request) {
             Ok(Dispatched::Now(result)) => exchange.add(Some(&id), version, Ok(result)),
             Ok(Dispatched::Later(access, work)) => {
-                let caller =
-                    if tasks.settings().tuning.page.is_some() { Caller::Person } else { Caller::Client };
-                let task = tasks.spawn(connection.id.0, access, caller, async |cx| {
-                    work(cx.for_client(name)).await.into()
-                });
+                let terms = Terms::of_call(tasks.settings(), name);
+                let task = tasks.spawn(connection.id.0, access, terms, async |cx| work(cx).await.into());
                 let (client, connection) = (connection.client.clone(), connection.id);
                 let call = Call {
                     client,

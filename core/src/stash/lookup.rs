@@ -10,11 +10,7 @@ use super::{
     records,
 };
 use crate::{
-    engine::{
-        effect::LockMode,
-        hash::Hash,
-        task::{Caller, Context},
-    },
+    engine::{effect::LockMode, hash::Hash, task::Context},
     snapshot::directory::Located,
     store::{self, Lock},
 };
@@ -120,7 +116,7 @@ pub async fn named_for(cx: &Context, argument: &str, target: Option<&Located>) -
         Some(record) => Ok(Rc::unwrap_or_clone(record)),
         None => match by_prefix(records::ids(cx).await?.iter().map(|id| (id, id)), argument) {
             Err(StashError::NotFound(name)) if name.contains(':') => Err(StashError::NotHere(name)),
-            Err(StashError::NotFound(_)) if cx.caller() == Caller::Client => Err(missed),
+            Err(StashError::NotFound(_)) => Err(missed),
             found => records::read(cx, found?).await,
         },
     }
@@ -203,7 +199,7 @@ pub fn pick<'a>(records: &'a [Rc<Record>], argument: &str) -> Result<&'a Record>
     named.map_or_else(|| by_prefix(records.iter().map(|record| (&record.id, &**record)), argument), Ok)
 }
 
-/// The id that an argument spells, or the only one that begins so. A client must give more of that than the name in it.
+/// The id that an argument spells, or the only one that begins so. It must give more of that than the name in it.
 pub async fn identified(cx: &Context, argument: &str) -> Result<StashId> {
     let id = StashId::from_argument(argument)?;
     store::check(cx).await?;
@@ -211,8 +207,7 @@ pub async fn identified(cx: &Context, argument: &str) -> Result<StashId> {
         return Ok(id);
     }
     let ids = records::ids(cx).await?;
-    let is_candidate =
-        |other: &&StashId| cx.caller() == Caller::Person || other.is_singled_out_by(id.as_str());
+    let is_candidate = |other: &&StashId| other.is_singled_out_by(id.as_str());
     match by_prefix(ids.iter().filter(is_candidate).map(|id| (id, id.clone())), id.as_str()) {
         Err(StashError::NotFound(argument)) => Err(StashError::NoSuchId(argument)),
         found => found,

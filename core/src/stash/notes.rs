@@ -1,7 +1,7 @@
 //! Revisions as plans and notes: who wrote each and why, and which project it belongs to.
 //!
-//! Subjects belong to the store. So a brief server keeps a project's `plan` as `plan@NAME-KEY`, and whoever then asks for
-//! `plan` in that project is given it.
+//! Subjects belong to the store. So a project's own `plan` is kept as `plan@NAME-KEY`, and whoever then asks for `plan`
+//! in that project is given it.
 
 use alloc::{
     collections::BTreeSet,
@@ -25,7 +25,7 @@ use crate::{
         error::Result,
         hash::Hash,
         limits::{KIB, MESSAGE_BYTES},
-        task::Context,
+        task::{Context, Subjects},
     },
     evo::{Extent, Index},
     snapshot::directory::Project,
@@ -62,8 +62,11 @@ async fn project(cx: &Context) -> IoResult<Option<Project>> {
 impl Annotation {
     /// For a revision that the caller makes now.
     pub async fn encode_new(cx: &Context, message: String) -> IoResult<Bytes> {
-        let credit =
-            Credit { at: whole_seconds(cx.now().await?), by: cx.author().map(String::from), message };
+        let credit = Credit {
+            at: whole_seconds(cx.now().await?),
+            by: cx.terms().author.as_deref().map(String::from),
+            message,
+        };
         Ok(Self { credit, project: project(cx).await? }.encode())
     }
 
@@ -127,7 +130,7 @@ pub struct Note {
 }
 
 /// The project's own, of the subjects that `is_wanted` takes, newest first. One that says nothing of its project is every project's.
-async fn own(cx: &Context, is_wanted: impl Fn(&str) -> bool) -> Result<(Option<Project>, Vec<Note>)> {
+async fn own(cx: &Context, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Note>> {
     let index = Index::open(cx, Extent::Recent).await?;
     let candidates = Vec::from_iter(index.subjects().iter().filter(|(subject, _)| is_wanted(subject)).map(
         |(subject, history)| {
@@ -136,8 +139,8 @@ async fn own(cx: &Context, is_wanted: impl Fn(&str) -> bool) -> Result<(Option<P
         },
     ));
     drop(index);
-    if candidates.is_empty() && !cx.is_brief() {
-        return Ok((None, candidates));
+    if candidates.is_empty() {
+        return Ok(candidates);
     }
     let (project, mut notes) = (project(cx).await?, Vec::new());
     let mut annotations =
@@ -165,35 +168,41 @@ async fn own(cx: &Context, is_wanted: impl Fn(&str) -> bool) -> Result<(Option<P
     notes.sort_by(|a, b| (&a.name, &b.subject).cmp(&(&b.name, &a.subject)));
     notes.dedup_by(|a, b| a.name == b.name);
     notes.sort_by_key(|note| Reverse(note.credit.as_ref().map(|credit| credit.at)));
-    Ok((project, notes))
+    Ok(notes)
 }
 
 pub async fn of_project(cx: &Context) -> Result<Vec<Note>> {
-    Ok(own(cx, |_| true).await?.1)
+    own(cx, |_| true).await
 }
 
 /// The subject that the caller means by `name`.
 pub async fn resolve(cx: &Context, name: String) -> Result<String> {
-    if unscoped(&name).is_some() {
-        return Ok(name);
+    match cx.terms().subjects {
+        Subjects::OfProject => in_project(cx, name).await,
+        Subjects::OfStore => {
+            let own = own(cx, |subject| unscoped(subject) == Some(&name)).await?.pop();
+            Ok(own.map_or(name, |note| note.subject))
+        }
     }
-    let is_candidate = |subject: &str| unscoped(subject) == Some(&name) || cx.is_brief() && subject == name;
-    Ok(match own(cx, is_candidate).await? {
-        (_, mut notes) if !notes.is_empty() => notes.swap_remove(0).subject,
-        (Some(project), _) if cx.is_brief() => scoped(&name, &project),
-        _ => name,
-    })
 }
 
 /// As [`resolve`], but a name that another project has taken gives a subject of this project's own.
 pub async fn claim(cx: &Context, name: String) -> Result<String> {
+    let subject = resolve(cx, name).await?;
+    // A server with no root shares every subject, as fjs does.
+    if cx.settings().roots.is_empty() || Index::open(cx, Extent::Recent).await?.heads(&subject).is_empty() {
+        return Ok(subject);
+    }
+    in_project(cx, subject).await
+}
+
+/// The subject of the project's note of this name, or the one that such a note would get.
+async fn in_project(cx: &Context, name: String) -> Result<String> {
     if unscoped(&name).is_some() {
         return Ok(name);
     }
-    let is_taken = !Index::open(cx, Extent::Recent).await?.heads(&name).is_empty();
-    Ok(match own(cx, |subject| unscoped(subject).unwrap_or(subject) == name).await? {
-        (_, mut notes) if !notes.is_empty() => notes.swap_remove(0).subject,
-        (Some(project), _) if is_taken => scoped(&name, &project),
-        _ => name,
-    })
+    if let Some(note) = own(cx, |subject| unscoped(subject).unwrap_or(subject) == name).await?.pop() {
+        return Ok(note.subject);
+    }
+    Ok(project(cx).await?.map(|project| scoped(&name, &project)).unwrap_or(name))
 }

@@ -27,6 +27,9 @@ use crate::{
     },
 };
 
+/// Of the message that refuses a save.
+const LISTED_SECRETS_BYTES: usize = 3000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnSecrets {
     Warn,
@@ -85,7 +88,7 @@ impl Save {
             let snapshot =
                 save::take(writer, walk, Options { scans, listed_files, cache: cache.as_mut() }).await?;
             if on_secrets == OnSecrets::Fail && snapshot.secrets.count() > 0 {
-                let room = if cx.is_brief() { 250 } else { 3000 };
+                let room = (cx.page_bytes() / 32).min(LISTED_SECRETS_BYTES);
                 let listed = json::to_string(&Page::of(room).cut(snapshot.secrets.listed()));
                 return Err(StashError::Secrets { count: snapshot.secrets.count(), listed });
             }

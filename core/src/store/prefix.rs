@@ -16,9 +16,7 @@ const LISTED_CANDIDATES: usize = 8;
 
 /// Anything else than the start of a hash that the store has is returned as it is.
 pub async fn complete(cx: &Context, spelling: &str) -> Result<String> {
-    // To fjs, a hash that has lost its last character is another one.
-    let is_meant = |prefix: &Prefix| cx.is_brief() || !prefix.lacks_only_one();
-    let Some(range) = Prefix::from_argument(spelling).filter(is_meant).map(|prefix| prefix.range()) else {
+    let Some(range) = Prefix::from_argument(spelling).map(|prefix| prefix.range()) else {
         return Ok(spelling.into());
     };
     let mut found = Packs::open(cx).await?.hashes_in(&range).await?;

@@ -8,14 +8,9 @@ use alloc::{
 
 use super::{Point, Result, Site, Timeline, TimelineError, coverage::Coverage, runs};
 use crate::{
-    engine::{
-        hash::Hash,
-        json,
-        path::RelPath,
-        task::{Caller, Context},
-    },
+    engine::{hash::Hash, json, path::RelPath, task::Context},
     snapshot::{
-        directory::Located,
+        directory::{Located, is_granted},
         tree::{Built, Cursor, Selection},
     },
     stash::{Record, StashError, StashId, lookup, project::Home, records, save::publish},
@@ -77,12 +72,12 @@ pub fn id_as_stash(record: &Record) -> StashId {
     StashId::new(&record.name, record.created_at, &format!("{unique:.24}"))
 }
 
-/// A person means the project where the command runs, and a client that of the directory which it names.
+/// That of the project where the caller works, unless the target lies in one of its own there.
 async fn timeline_for(cx: &Context, target: Option<&Located>) -> Result<Timeline> {
-    let target = target.map(|target| target.real.clone());
-    let here = cx.tuning().working_directory().filter(|_| cx.caller() == Caller::Person).cloned();
-    let directories = [here, target, cx.settings().roots.first().map(|root| root.real.clone())];
-    for directory in directories.iter().flatten() {
+    let target = target.map(|target| &target.real);
+    let inner_target = target.filter(|target| cx.directories().any(|here| target.starts_with(here)));
+    let here = cx.home_directory().filter(|here| is_granted(cx, here));
+    for directory in [inner_target, here, target].into_iter().flatten() {
         match Site::around(cx, directory).await {
             Err(TimelineError::TooWide) => {}
             site => {

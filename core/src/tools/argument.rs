@@ -21,8 +21,7 @@ use crate::{
 pub async fn hash(cx: &Context, spelling: &str) -> Result<Hash, Error> {
     let whole = prefix::complete(cx, spelling).await?;
     let reference = Reference::from_argument(&whole).ok_or_else(|| Error::InvalidHash(spelling.into()))?;
-    let missing = if cx.is_brief() { Error::NoSuchPrefix } else { Error::NoSuchHash };
-    reference.hash().ok_or_else(|| missing(spelling.into()))
+    reference.hash().ok_or_else(|| Error::NoSuchPrefix(spelling.into()))
 }
 
 /// Zero and below mean "not given".

@@ -5,14 +5,13 @@ use alloc::{boxed::Box, format, string::String, vec::Vec};
 use serde_json::{Map, Value};
 
 use super::{
-    Block, Reply, Tool, ToolError,
+    Arguments, Block, Reply, Tool, ToolError,
     brief::{Brief, Reader, Voice},
     registry::{Rendered, Work},
     schema,
 };
 use crate::engine::{json, limits::BRIEF_PAGE_BYTES, settings::Settings, task::Context};
 
-pub type Arguments = Map<String, Value>;
 pub type Teller<T> = fn(&T, &Voice) -> Brief;
 
 /// A longer call is not spelled out again.
@@ -36,14 +35,18 @@ pub fn prepare<T: Tool>(
         (Some(_), Some(stray)) => return Err(ToolError::invalid_arguments(stray)),
         (tell, _) => tell.map(|tell| (tell, Repeat::of(T::NAME, &arguments))),
     };
-    let call: T = schema::parse(schema, arguments)?;
+    let arguments = schema::forgive(schema, arguments);
+    T::check_call(&arguments)?;
+    let call: T = schema::parse(arguments)?;
+    let call = if repeat.is_some() { call.abridged() } else { call };
     Ok(Box::new(|cx: Context| {
         Box::pin(async move {
             let reply = call.run(&cx).await?;
             let (content, is_error) = (reply.content(), reply.is_error());
             let Some((tell, repeat)) = repeat else {
                 let mut rendered = full(T::NAME, content, json::to_value(&reply), is_error, stray);
-                let hides_blocks = cx.author().is_some_and(|client| SHOW_ONLY_STRUCTURE.contains(&client));
+                let hides_blocks =
+                    cx.terms().author.as_deref().is_some_and(|client| SHOW_ONLY_STRUCTURE.contains(&client));
                 rendered.structured.take_if(|_| hides_blocks && rendered.content.iter().any(is_picture));
                 return Ok(rendered);
             };

@@ -5,7 +5,7 @@ use alloc::{string::String, vec::Vec};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::ToolError;
 use crate::engine::{
@@ -21,6 +21,15 @@ pub trait Operation: Send + 'static {
 
     /// Does the work, awaiting nothing but `cx`.
     fn run(self, cx: &Context) -> impl Future<Output = Result<Self::Output, ToolError>>;
+
+    /// The same work, less the details of its result that plain text does not show.
+    #[must_use]
+    fn abridged(self) -> Self
+    where
+        Self: Sized,
+    {
+        self
+    }
 }
 
 /// An operation that clients can call. The type gives the schema and the parser, and its doc
@@ -35,7 +44,15 @@ pub trait Tool: Operation<Output: Reply> + DeserializeOwned + JsonSchema {
 
     /// Fits the schema to the settings.
     fn adjust_schema(_schema: &mut Value, _settings: &Settings) {}
+
+    /// Refuses a call that the tool's contract forbids, though the operation could run it.
+    fn check_call(_arguments: &Arguments) -> Result<(), ToolError> {
+        Ok(())
+    }
 }
+
+/// A call's arguments, as JSON.
+pub type Arguments = Map<String, Value>;
 
 /// MCP's annotations. `--read-only` offers only the tools that read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -19,7 +19,7 @@ pub mod timeline;
 
 use self::named::Named;
 pub use self::{
-    declaration::{Block, Body, Contents, Hints, Operation, Prompt, Reply, Resource, Tool},
+    declaration::{Arguments, Block, Body, Contents, Hints, Operation, Prompt, Reply, Resource, Tool},
     error::ToolError,
     listed::Listed,
     registry::{Registry, Rendered},

@@ -6,9 +6,9 @@ use once_cell::race::OnceBox;
 use serde_json::{Value, json};
 
 use super::{
-    Block, Contents, Hints, Prompt, Resource, Tool, ToolError,
+    Arguments, Block, Contents, Hints, Prompt, Resource, Tool, ToolError,
     brief::{Tell, daily, word},
-    call::{self, Arguments, Teller},
+    call::{self, Teller},
     declaration::{Impact, World},
     schema,
 };
@@ -150,7 +150,8 @@ impl Registry {
     #[must_use]
     pub fn prompt<P: Prompt>(mut self) -> Self {
         let (description, schema) = schema::describe::<P>();
-        let fill = |schema: &Value, arguments| schema::parse(schema, arguments).map(P::messages);
+        let fill =
+            |schema: &Value, arguments| schema::parse(schema::forgive(schema, arguments)).map(P::messages);
         self.prompts.push(PromptEntry { name: P::NAME, description, schema, fill });
         self
     }

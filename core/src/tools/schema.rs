@@ -6,7 +6,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::ToolError;
+use super::{Arguments, ToolError};
 use crate::engine::{json, limits::JSON_DEPTH};
 
 /// The description and the schema of `T`, in the plain form that every client accepts.
@@ -43,8 +43,8 @@ fn simplify(schema: &mut Value) {
     }
 }
 
-/// Parses arguments, forgiving what models commonly get wrong.
-pub fn parse<T: DeserializeOwned>(schema: &Value, mut arguments: Map<String, Value>) -> Result<T, ToolError> {
+/// Mends what models commonly get wrong.
+pub fn forgive(schema: &Value, mut arguments: Arguments) -> Arguments {
     let is_blank_choice =
         |name: &str, value: &Value| value == "" && schema["properties"][name]["enum"].is_array();
     arguments.retain(|name, value| !value.is_null() && !is_blank_choice(name, value));
@@ -53,6 +53,10 @@ pub fn parse<T: DeserializeOwned>(schema: &Value, mut arguments: Map<String, Val
             *value = meant;
         }
     }
+    arguments
+}
+
+pub fn parse<T: DeserializeOwned>(arguments: Arguments) -> Result<T, ToolError> {
     serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
         match error.path().iter().next() {
             Some(_) => ToolError::invalid_arguments(format_args!("`{}`: {}", error.path(), error.inner())),
@@ -85,7 +89,7 @@ fn coerce(given: &Value, property: &Value) -> Option<Value> {
 }
 
 /// Names the first argument that the schema lacks, and the one that was likely meant.
-pub fn unknown_argument(schema: &Value, arguments: &Map<String, Value>) -> Option<String> {
+pub fn unknown_argument(schema: &Value, arguments: &Arguments) -> Option<String> {
     const SHOWN_BYTES: usize = 60;
     let known = schema["properties"].as_object()?;
     let (name, _) = arguments.iter().find(|(name, value)| !value.is_null() && !known.contains_key(*name))?;

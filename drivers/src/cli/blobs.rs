@@ -220,7 +220,6 @@ impl Read {
             max_edge: number(self.max_edge),
             raw: self.raw,
             encoding: self.encoding.unwrap_or_default(),
-            is_for_reading: !session.is_json,
             keeps_colours: false,
             cursor: self.cursor.unwrap_or_default(),
         };

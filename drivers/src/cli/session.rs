@@ -144,7 +144,7 @@ impl Session {
 
     /// Runs an operation and tells its result.
     pub fn report<O: BuiltIn<Output: Tell + Serialize>>(&mut self, operation: O) -> Result<O::Output> {
-        let result = self.run(operation)?;
+        let result = self.run(if self.is_json { operation } else { operation.abridged() })?;
         self.tell(&result).map(|()| result)
     }
 

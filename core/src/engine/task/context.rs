@@ -9,7 +9,7 @@ use core::{
 };
 
 use super::{
-    Access, Pending, TaskId,
+    Access, Pending, TaskId, Terms,
     pending::Convert,
     scheduler::{Queues, Shared},
 };
@@ -17,21 +17,11 @@ use crate::{
     caches::Caches,
     engine::{
         effect::{IoError, IoResult, Request},
-        limits::{BRIEF_PAGE_BYTES, PAGE_BYTES, UI_PAGE_BYTES},
         path::RelPath,
         settings::Settings,
         tuning::Tuning,
     },
 };
-
-/// Whom a task works for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Caller {
-    /// A model, whose context is small and who may be steered by what it reads.
-    Client,
-    /// The person, at the command line or on the page.
-    Person,
-}
 
 /// How far a long operation has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,15 +41,13 @@ pub struct Progress {
 pub struct Context {
     shared: Rc<Shared>,
     task: TaskId,
-    caller: Caller,
+    terms: Rc<Terms>,
     shielded: bool,
-    /// What the client calls itself.
-    client_name: Option<Rc<str>>,
 }
 
 impl Context {
-    pub(super) fn new(shared: Rc<Shared>, task: TaskId, caller: Caller) -> Self {
-        Self { shared, task, caller, shielded: false, client_name: None }
+    pub(super) fn new(shared: Rc<Shared>, task: TaskId, terms: Terms) -> Self {
+        Self { shared, task, terms: terms.into(), shielded: false }
     }
 
     pub(super) fn queues(&self) -> RefMut<'_, Queues> {
@@ -87,41 +75,25 @@ impl Context {
         &self.shared.settings.tuning
     }
 
-    pub(crate) fn caller(&self) -> Caller {
-        self.caller
+    pub(crate) fn terms(&self) -> &Terms {
+        &self.terms
     }
 
-    pub(crate) fn for_client(self, client_name: Option<Rc<str>>) -> Self {
-        Self { client_name, ..self }
+    /// Where the work is done. A server's roots come before wherever its client happened to start it, and the command
+    /// line's root, `/`, says nothing.
+    pub(crate) fn directories(&self) -> impl Iterator<Item = &RelPath> {
+        let roots = self.settings().roots.iter().map(|root| &root.real).filter(|root| !root.is_empty());
+        roots.chain(self.tuning().working_directory())
     }
 
-    /// The client's name, or the person's.
-    pub(crate) fn author(&self) -> Option<&str> {
-        match self.caller {
-            Caller::Client => self.client_name.as_deref(),
-            Caller::Person => self.tuning().machine.user.as_deref(),
-        }
-    }
-
-    /// Where the caller works. A server's first root comes before wherever its client happened to start it.
+    /// The directory that a call means if it names none.
     pub(crate) fn home_directory(&self) -> Option<&RelPath> {
-        let root = self.settings().roots.first().map(|root| &root.real);
-        root.filter(|root| self.caller == Caller::Client && !root.is_empty())
-            .or(self.tuning().working_directory())
+        self.directories().next()
     }
 
-    pub(crate) fn is_brief(&self) -> bool {
-        self.caller == Caller::Client && self.settings().brief
-    }
-
-    /// How much text a reply may hold. The command line is not paged.
+    /// How much text a reply may hold.
     pub(crate) fn page_bytes(&self) -> usize {
-        match self.caller {
-            Caller::Client if self.settings().brief => BRIEF_PAGE_BYTES,
-            Caller::Client => PAGE_BYTES,
-            Caller::Person if self.tuning().page.is_some() => UI_PAGE_BYTES,
-            Caller::Person => usize::MAX / 2,
-        }
+        self.terms.page_bytes
     }
 
     /// More than any page has room for.

@@ -5,12 +5,14 @@ mod context;
 mod io;
 mod pending;
 mod scheduler;
+mod terms;
 
 pub(crate) use self::access::Domain;
 pub use self::{
     access::Access,
-    context::{Caller, Context, Progress, Turn, Turns},
+    context::{Context, Progress, Turn, Turns},
     io::{APPLY_BATCH, Held},
     pending::{Pending, Window},
     scheduler::{BoxFuture, Event, Scheduler, TaskId, Ticket},
+    terms::{Subjects, Terms},
 };

@@ -12,7 +12,7 @@ use core::{
     task::{Context as PollContext, Poll, Waker},
 };
 
-use super::{Access, Caller, Context, Progress};
+use super::{Access, Context, Progress, Terms};
 use crate::{
     caches::Caches,
     engine::{
@@ -142,12 +142,12 @@ impl<T> Scheduler<T> {
         &mut self,
         queue: u64,
         access: Access,
-        caller: Caller,
+        terms: Terms,
         work: impl FnOnce(Context) -> F + 'static,
     ) -> TaskId {
         self.started += 1;
         let task = TaskId(self.started);
-        let cx = Context::new(self.shared.clone(), task, caller);
+        let cx = Context::new(self.shared.clone(), task, terms);
         let future = async move {
             // A task cancelled while it waits goes on, and its first effect fails.
             let _ = cx.after_earlier(access).await;

@@ -14,12 +14,7 @@ pub use self::{
     request::{EmbedderState, probe},
 };
 use super::{Result, SearchError, deadline::Deadline};
-use crate::engine::{
-    effect::IoError,
-    limits::EMBEDDING_SECONDS,
-    settings::Embedder,
-    task::{Caller, Context},
-};
+use crate::engine::{effect::IoError, settings::Embedder, task::Context};
 
 /// More than any piece holds.
 const QUERY_BYTES: usize = 4096;
@@ -111,11 +106,10 @@ async fn embed_pieces(cx: &Context, prefix: &str, texts: Vec<Vec<&str>>) -> Resu
     Ok(embedded)
 }
 
-/// When a client's call stops embedding. A person's command runs to the end.
+/// When the call stops embedding.
 pub async fn deadline(cx: &Context) -> Result<Deadline> {
-    if cx.caller() == Caller::Client {
-        Deadline::after(cx, EMBEDDING_SECONDS).await
-    } else {
-        Ok(Deadline::NONE)
+    match cx.terms().embedding_time {
+        Some(time) => Deadline::after(cx, time.as_secs() as i64).await,
+        None => Ok(Deadline::NONE),
     }
 }

@@ -10,7 +10,7 @@ use super::{Result, SearchError, configured};
 use crate::engine::{
     effect::{IoError, ask},
     settings::Embedder,
-    task::{Caller, Context},
+    task::Context,
 };
 
 /// A request may take this long, and more for each text, as a model on a CPU needs.
@@ -20,9 +20,8 @@ const TIMEOUT_PER_TEXT: Duration = Duration::from_secs(2);
 /// The waits before the second and third attempt, unless the server asks for more.
 const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
 
-/// The longest `Retry-After` that is waited out. A tool call must end before its client gives up.
-const CLIENT_WAITS: Duration = Duration::from_secs(10);
-const PERSON_WAITS: Duration = Duration::from_secs(120);
+/// For a busy embedder. A call with a time limit waits half of that.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 /// What the embedder's server has told this process.
 #[derive(Default)]
@@ -80,7 +79,7 @@ pub async fn request(cx: &Context, texts: Vec<String>, retry: Retry) -> Result<V
 async fn wait_while_busy(cx: &Context) -> Result<()> {
     let Some(end) = cx.caches().embedder.busy_until.get() else { return Ok(()) };
     let Ok(left) = Duration::try_from(end.duration_since(cx.now().await?)) else { return Ok(()) };
-    if left > if cx.caller() == Caller::Client { CLIENT_WAITS } else { PERSON_WAITS } {
+    if left > cx.terms().embedding_time.map_or(LONGEST_WAIT, |time| time / 2) {
         return Err(SearchError::EmbedderBusy(left.as_secs() + 1));
     }
     Ok(cx.sleep(left).await?)

@@ -6,7 +6,7 @@ use crate::{
     engine::{
         effect::{Base, IoResult, Kind, Place, Stat, ask},
         hash::Hash,
-        task::{Caller, Context},
+        task::Context,
     },
     snapshot::directory::Project,
     store::layout,
@@ -14,21 +14,20 @@ use crate::{
 
 pub const SPOOLS_PREFIX: &str = ".cairn-runs-";
 
-/// A server's first root comes before the directory that its client happened to start it in.
+/// Those where the caller works.
 pub async fn projects(cx: &Context) -> IoResult<Vec<Project>> {
-    let roots = cx.settings().roots.iter().map(|root| &root.real).filter(|root| !root.is_empty());
     let mut projects = Vec::new();
-    for directory in roots.chain(cx.tuning().working_directory()) {
+    for directory in cx.directories() {
         projects.push(Project::of(cx, directory).await?);
     }
     Ok(projects)
 }
 
-/// In the order in which they are tried. Each store has its own, and only a command can write to them.
+/// In the order in which they are tried. Each store has its own, and only an engine that was granted `/` can write to them.
 pub async fn outside(cx: &Context) -> IoResult<Vec<Place>> {
     let machine = &cx.tuning().machine;
     let has_top = cx.settings().roots.first().is_some_and(|root| root.real.is_empty());
-    let top = Place::at(if has_top && cx.caller() == Caller::Person { Base::Root(0) } else { Base::Machine });
+    let top = Place::at(if has_top { Base::Root(0) } else { Base::Machine });
     let name = format!("{SPOOLS_PREFIX}{:.8}", Hash::of(machine.store.as_bytes()));
     let projects = projects(cx).await?.into_iter().map(|project| project.path);
     let mut places = Vec::new();

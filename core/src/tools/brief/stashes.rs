@@ -59,7 +59,7 @@ pub fn listing(voice: &Voice, stashes: &[Summary]) -> Brief {
             voice.either(count(stash.file_count, "file"), stash.file_count.to_string()),
             size(stash.total_size),
             stash.frees.map(size).unwrap_or_default(),
-            stash.source_path.clone().unwrap_or_default(),
+            voice.either(None, stash.source_path.clone()).unwrap_or_default(),
             Vec::from_iter(notes.into_iter().flatten().filter(|note| !note.is_empty())).join("; "),
         ]
     };

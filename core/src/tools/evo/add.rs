@@ -15,7 +15,7 @@ use crate::{
         hash::{Hash, Reference},
         limits::{MESSAGE_BYTES, PATHS_PER_CALL},
         settings::Settings,
-        task::{Access, Caller, Context, Domain},
+        task::{Access, Context, Domain},
     },
     evo::{Draft, Extent, Index, Snapshot, read_revision},
     stash::{
@@ -24,7 +24,7 @@ use crate::{
     },
     store::{self, prefix},
     tools::{
-        Hints, Operation, Tool, ToolError,
+        Arguments, Hints, Operation, Tool, ToolError,
         cas::{Added, add::within_limit},
     },
 };
@@ -79,6 +79,17 @@ impl Tool for EvoAdd {
     const HINTS: Hints = Hints::ADDS.idempotent();
     const ACCESS: Access = Access::NONE.changes(Domain::Blobs);
 
+    /// A call that fjs could be sent is held to its rule.
+    fn check_call(arguments: &Arguments) -> Result<(), ToolError> {
+        if ["parents", "content", "expect_heads", "message"].iter().any(|name| arguments.contains_key(*name))
+        {
+            return Ok(());
+        }
+        Err(ToolError::invalid_arguments(
+            "missing field `parents`; to continue from the head instead, give `content` or a `message`",
+        ))
+    }
+
     fn adjust_schema(schema: &mut Value, settings: &Settings) {
         let description =
             "Hashes that this revision depends on, by name, nested to any depth; or the hash of a lock blob.";
@@ -119,57 +130,51 @@ impl Operation for EvoAdd {
                 "`message` may have {MESSAGE_BYTES} bytes; put the rest in `content`"
             )));
         }
-        let is_unfit = |name: &String| name.trim().is_empty() || name.len() > NAME_BYTES;
-        if cx.is_brief() && self.parents.is_none() && self.subject.as_ref().is_some_and(is_unfit) {
-            return Err(ToolError::invalid_arguments(format!(
-                "`subject` is a name of 1 to {NAME_BYTES} bytes"
-            )));
-        }
-        self.complete(cx).await?;
-        let spelled = self.snapshot.as_deref().and_then(Reference::from_argument).map(|named| named.hash());
-        let _kept = match spelled {
-            Some(Some(hash)) => keep_whole(cx, hash).await?,
-            // fjs takes a hash of any length, but here it is the start of one that is not there.
-            Some(None) if cx.is_brief() => {
-                return Err(Error::NoSuchHash(self.snapshot.unwrap_or_default()).into());
-            }
-            _ => None,
+        self.complete_hashes(cx).await?;
+        let snapshot = self.snapshot.as_deref().and_then(Reference::from_argument);
+        let _kept = match snapshot.and_then(|snapshot| snapshot.hash()) {
+            Some(hash) => keep_whole(cx, hash).await?,
+            None => None,
         };
-        // fjs refuses a call without `parents`, and has no `content`.
-        let may_continue = self.content.is_some() || cx.is_brief() || cx.caller() == Caller::Person;
-        let hash = match (&self.parents, &self.subject) {
-            (Some(parents), _) => {
-                self.draft(cx, parents.clone(), self.expect_heads.clone()).await?.add(cx).await?.0
-            }
-            (None, Some(subject)) if may_continue => self.add_next(cx, subject).await?,
-            (None, _) if cx.is_brief() => {
-                return Err(ToolError::invalid_arguments("give `subject`, or `parents`"));
-            }
-            (None, _) => return Err(ToolError::invalid_arguments("missing field `parents`")),
+        let hash = match self.parents.clone() {
+            Some(parents) => self.add_on(cx, parents).await?,
+            None => self.add_next(cx).await?,
         };
         Ok(Added { hash })
     }
 }
 
 impl EvoAdd {
-    /// Gives each hash in full, and the subject as the store has it.
-    async fn complete(&mut self, cx: &Context) -> Result<(), Error> {
+    async fn complete_hashes(&mut self, cx: &Context) -> Result<(), Error> {
         let listed =
             self.parents.iter_mut().chain(&mut self.expect_heads).flatten().chain(&mut self.snapshot);
         prefix::complete_all(
             cx,
             listed.chain(self.lock.iter_mut().flat_map(LockArgument::hashes)).take(PATHS_PER_CALL),
         )
-        .await?;
+        .await
+    }
+
+    /// fjs's way: it builds on what it is given, even if that forks the history.
+    async fn add_on(mut self, cx: &Context, parents: Vec<String>) -> Result<Hash, ToolError> {
         if let Some(name) = self.subject.take() {
-            let is_next_here = self.parents.is_none() && cx.caller() == Caller::Person;
-            self.subject = Some(if is_next_here {
-                notes::claim(cx, name).await?
-            } else {
-                notes::resolve(cx, name).await?
-            });
+            self.subject = Some(notes::resolve(cx, name).await?);
         }
-        Ok(())
+        Ok(self.draft(cx, parents, self.expect_heads.clone()).await?.add(cx).await?.0)
+    }
+
+    /// The subject to continue. A caller that expects heads has read it, and so means that one whoever wrote it.
+    async fn next_subject(&self, cx: &Context) -> Result<String, ToolError> {
+        let name = self.subject.clone().filter(|name| !name.trim().is_empty() && name.len() <= NAME_BYTES);
+        let name = name.ok_or_else(|| {
+            ToolError::invalid_arguments(format!(
+                "give `subject`, a name of 1 to {NAME_BYTES} bytes, or `parents`"
+            ))
+        })?;
+        Ok(match &self.expect_heads {
+            Some(heads) if !heads.is_empty() => notes::resolve(cx, name).await?,
+            _ => notes::claim(cx, name).await?,
+        })
     }
 
     async fn draft(
@@ -198,7 +203,15 @@ impl EvoAdd {
     }
 
     /// Builds on the heads that are expected, or else on the only one. It never forks.
-    async fn add_next(&self, cx: &Context, subject: &str) -> Result<Hash, ToolError> {
+    async fn add_next(mut self, cx: &Context) -> Result<Hash, ToolError> {
+        // fjs takes a hash of any length, but here it is the start of one that is not there.
+        if let Some(start) = &self.snapshot
+            && Reference::from_argument(start).is_some_and(|snapshot| snapshot.hash().is_none())
+        {
+            return Err(Error::NoSuchPrefix(start.clone()).into());
+        }
+        let subject = &self.next_subject(cx).await?;
+        self.subject = Some(subject.clone());
         if let Some(expected) = &self.expect_heads {
             return match self.draft(cx, expected.clone(), Some(expected.clone())).await?.add(cx).await {
                 Err(Error::ParentIsNoRevision(_)) => {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use crate::{
     engine::{
         page::Page,
-        task::{Access, Context, Domain},
+        task::{Access, Context, Domain, Subjects},
     },
     evo::{Extent, Index},
     stash::notes,
@@ -35,7 +35,7 @@ impl Operation for EvoList {
     async fn run(self, cx: &Context) -> Result<Listed<String>, ToolError> {
         // A subject may be longer than a page, so the cursor counts. Subjects are only ever added.
         let skipped = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
-        if cx.is_brief() {
+        if cx.terms().subjects == Subjects::OfProject {
             let own =
                 notes::of_project(cx).await?.into_iter().filter(|note| note.is_archived == self.archived);
             let page = Page::new(cx).fill(own.skip(skipped).map(|note| note.name));

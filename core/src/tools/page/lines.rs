@@ -76,8 +76,7 @@ impl Operation for PageLines {
                 ..CasRead::default()
             }
         };
-        let excerpt =
-            CasRead { cursor, is_for_reading: true, ..read }.read_target(cx, at.target(cx).await?).await?;
+        let excerpt = CasRead { cursor, ..read }.read_target(cx, at.target(cx).await?).await?;
         let Excerpt {
             view: View::Lines { total_lines, lines, .. }, next_cursor, passed_over, warning, ..
         } = excerpt

@@ -9,7 +9,7 @@ use super::{DropStash, sweep::Removal};
 use crate::{
     engine::{
         page::Page,
-        task::{Access, Caller, Context},
+        task::{Access, Context},
     },
     stash::{
         Record, StashId,
@@ -78,7 +78,7 @@ pub struct Candidate {
     pub verdict: Verdict,
     pub reasons: Vec<&'static str>,
     pub size: u64,
-    /// About what dropping it alone would free. Only in plain text.
+    /// About what dropping it alone would free.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub frees: Option<u64>,
     created_at: Timestamp,
@@ -102,7 +102,7 @@ pub struct Recommendation {
     pub category: Category,
     pub reason: String,
     pub size: u64,
-    /// About what dropping it alone would free. Only in plain text.
+    /// About what dropping it alone would free.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub frees: Option<u64>,
 }
@@ -136,14 +136,8 @@ impl Operation for Cleanup {
             keep_tag: argument::keep_tag(&self.keep_tag),
         };
         let records = &records::all(cx).await?.valid;
-        let mut frees = BTreeMap::new();
-        if cx.caller() == Caller::Person || cx.is_brief() {
-            frees = Usage::open(cx)
-                .await?
-                .freed_by(records.iter().map(|record| &record.id).collect())
-                .await?
-                .each;
-        }
+        let ids = records.iter().map(|record| &record.id).collect();
+        let frees = Usage::open(cx).await?.freed_by(ids).await?.each;
         let mut cleaned =
             if self.smart { self.classify(&judge, records).await } else { self.score(&judge, records).await };
         match &mut cleaned {

@@ -15,7 +15,7 @@ use crate::{
         json,
         page::Page,
         path::{RelPath, segments, unspell},
-        task::{Access, Caller, Context, Domain},
+        task::{Access, Context, Domain},
     },
     snapshot::tree::{self, Selection},
     stash::{Record, StashError},
@@ -88,10 +88,9 @@ async fn describe(
             }
         }
     }
-    let mut manifest = Manifest::new(cx, &record, files, skipped, Page::new(cx));
-    if cx.caller() == Caller::Person {
-        manifest.skipped = record.skipped;
-    }
+    let left_out = Page::new(cx).share(8).cut(record.skipped.iter().filter(|_| skipped == 0).cloned());
+    let mut manifest = Manifest::new(cx, &record, files, skipped, Page::new(cx).beside(&left_out));
+    manifest.skipped = left_out;
     Ok(manifest)
 }
 

@@ -19,9 +19,10 @@ use crate::{
         page::Page,
         path::RelPath,
         settings::Settings,
-        task::{Access, Caller, Context, Domain},
+        task::{Access, Context, Domain},
     },
     share::{Depth, Remote},
+    snapshot::directory::is_granted,
     stash::{
         BundleType, Record, StashId, When,
         catalogue::{Entry, Head},
@@ -46,7 +47,7 @@ pub struct List {
     pub tag: String,
     /// Only those with all of these tags.
     pub tags: Vec<String>,
-    /// Only those from this tool.
+    /// Only those from this tool. Undo stashes are listed only for cairn-undo.
     pub tool: String,
     /// Only those made within a duration such as 24h, or since a date.
     pub since: String,
@@ -63,9 +64,6 @@ pub struct List {
     /// Only those made before a duration ago, or before a date.
     #[serde(skip)]
     pub before: String,
-    /// Unless `tool` asks for them.
-    #[serde(skip)]
-    pub hides_undo: bool,
     #[serde(skip)]
     pub weighing: Weighing,
 }
@@ -112,7 +110,7 @@ pub struct Summary {
     pub expires_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     video: Option<String>,
-    /// Only for a person.
+    /// Only if it lies in a granted root.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source_path: Option<String>,
     /// About what dropping it alone would free.
@@ -176,7 +174,9 @@ impl Operation for List {
             "" => self.choose(cx, None).await,
             name => {
                 let remote = Remote::open_sound(cx, name, Depth::Stashes).await?;
-                self.choose(cx, Some(&remote)).await
+                let mut listed = self.choose(cx, Some(&remote)).await?;
+                listed.result.iter_mut().for_each(|stash| stash.id = remote.qualify(&stash.id));
+                Ok(listed)
             }
         }
     }
@@ -192,8 +192,8 @@ impl List {
         let now = cx.now().await.map_err(ToolError::io)?;
         let cutoff = When::cutoff(&self.since, now)?;
         let before = if self.before.is_empty() { Timestamp::MAX } else { When::cutoff(&self.before, now)? };
-        let (hides_undo, has_hidden) =
-            ((self.hides_undo || cx.is_brief()) && self.tool.is_empty(), Cell::new(false));
+        let hides_undo = self.tool.is_empty();
+        let has_hidden = Cell::new(false);
         let last = argument::cursor(&self.cursor, |cursor| {
             let (time, id) = cursor.split_once('/')?;
             Some((time.parse::<Timestamp>().ok()?, StashId::from_argument(id).ok()?))
@@ -239,12 +239,9 @@ impl List {
                 .await?
                 .each;
         }
-        // A model passes an id on as it is, and a script may have been written for the bare one.
-        let prefix = remote.filter(|_| cx.caller() == Caller::Client);
         let summaries = records.iter().map(|record| {
-            let source = record.source_path.as_ref().filter(|_| cx.caller() == Caller::Person);
+            let source = record.source_path.as_ref().filter(|source| is_granted(cx, source));
             Summary {
-                id: prefix.map_or(record.id.clone(), |remote| remote.qualify(&record.id)),
                 source_path: source.map(RelPath::absolute),
                 frees: frees.get(&record.id).copied(),
                 ..Summary::from(&**record)

@@ -47,7 +47,7 @@ pub struct Manifest {
     pub files: Vec<File>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub custom: BTreeMap<String, String>,
-    /// Only in a person's `info`.
+    /// What the save left out, as far as it fits. Only the first page of `info` has it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<RelPath>,
     /// An archive that could not be listed to its end.

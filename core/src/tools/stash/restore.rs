@@ -46,7 +46,6 @@ pub struct RestoreStash {
     /// Only a person can have an existing `.git` written to.
     #[serde(skip)]
     pub overwrites_git: bool,
-    /// For a command that does not print them.
     #[serde(skip)]
     pub omits_changes: bool,
 }
@@ -164,6 +163,10 @@ impl Operation for RestoreStash {
             warning: (self.delete && may_be_partial).then_some(NOTHING_DELETED),
             has_failed: !verified && !self.allow_mismatch,
         })
+    }
+
+    fn abridged(self) -> Self {
+        Self { omits_changes: !self.dry_run, ..self }
     }
 }
 

@@ -71,7 +71,6 @@ pub struct SaveStash {
     /// Read every file again.
     #[serde(skip)]
     pub rehash: bool,
-    /// For a command that does not print them.
     #[serde(skip)]
     pub omits_files: bool,
 }
@@ -122,6 +121,10 @@ impl Operation for SaveStash {
     async fn run(self, cx: &Context) -> Result<SaveResult, ToolError> {
         self.save(cx, None).await
     }
+
+    fn abridged(self) -> Self {
+        Self { omits_files: true, ..self }
+    }
 }
 
 /// Saves the command's input as a stash of one file. `path` is where the command runs.
@@ -150,6 +153,10 @@ impl Operation for SaveInput {
         let _ = spool.remove(&cx.shielded()).await;
         saved
     }
+
+    fn abridged(self) -> Self {
+        Self(self.0.abridged())
+    }
 }
 
 impl SaveStash {
@@ -172,7 +179,7 @@ impl SaveStash {
             tool: self.tool,
             source: argument::given(self.source),
         };
-        let listed_files = if self.omits_files || cx.is_brief() { 0 } else { cx.page_items() };
+        let listed_files = if self.omits_files { 0 } else { cx.page_items() };
         let Saved { record, snapshot, stored_bytes } = Save {
             source,
             stream,

@@ -10,7 +10,7 @@ use crate::{
         json,
         limits::{MIB, ON_DEMAND_BYTES},
         page::Page,
-        task::{Access, Caller, Context, Domain},
+        task::{Access, Context, Domain},
     },
     search::{
         self, Filter, Hit, Mode, Only, PathFilter, Patience, Query, SearchResult, Shortfall, Sought,
@@ -22,9 +22,8 @@ use crate::{
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::World, listed::go_on},
 };
 
-/// Find where something appears: in any stash, and with `kinds` also in runs, blobs, notes and
-/// turns. The query is plain words: an error message, an identifier, a path or a question. Nothing
-/// needs indexing first.
+/// Find where something appears, in stashes, runs, blobs, notes and turns. The query is plain words: an
+/// error message, an identifier, a path or a question. Nothing needs indexing first.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Search {
@@ -40,7 +39,7 @@ pub struct Search {
     /// The `next_cursor` of the page before.
     #[serde(default)]
     pub cursor: String,
-    /// Default: stash. A turn is its prompt and the lines that it changed.
+    /// Default: all. A turn is its prompt and the lines that it changed.
     #[serde(default)]
     pub kinds: Vec<Sought>,
     /// Only the project that holds this directory, such as ".".
@@ -114,9 +113,6 @@ impl Search {
         let (mut filter, now) = (Filter::everything(), cx.now().await.map_err(ToolError::io)?);
         if !self.kinds.is_empty() {
             filter.kinds = self.kinds.clone();
-        } else if cx.caller() == Caller::Client && !cx.is_brief() && self.stash_id.is_empty() {
-            // Programs that were written for the first release expect every hit to be in a stash.
-            filter.kinds = Vec::from([Sought::Stash]);
         }
         if !self.stash_id.is_empty() {
             filter.only = Some(self.only(cx).await?);

@@ -34,6 +34,9 @@ pub struct TimelineList {
     pub limit: i64,
     /// The `next_cursor` of the page before.
     pub cursor: String,
+    /// Give only the number of files that each turn changed.
+    #[serde(skip)]
+    pub omits_changes: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -67,6 +70,10 @@ impl Operation for TimelineList {
         let paths = selection(cx, &site, Vec::from_iter(argument::given(self.path.clone()))).await?;
         self.page(cx, &site, paths, None).await
     }
+
+    fn abridged(self) -> Self {
+        Self { omits_changes: true, ..self }
+    }
 }
 
 impl TimelineList {
@@ -88,8 +95,7 @@ impl TimelineList {
         let skipped_count = Some(overview.skipped.len()).filter(|count| *count > 0);
         overview.skipped = page.share(16).cut(overview.skipped);
         for turn in &mut overview.turns {
-            // A brief reply has only their number.
-            if cx.is_brief() {
+            if self.omits_changes {
                 turn.summary.changes.clear();
             }
             for step in &mut turn.step_list {

@@ -10,7 +10,7 @@ use super::{ListRuns, ListedRun, TimelineList};
 use crate::{
     engine::{
         error::ErrorKind,
-        task::{Access, Caller, Context, Domain},
+        task::{Access, Context, Domain},
     },
     stash::notes::{self, Note},
     timeline::listing::ListedTurn,
@@ -64,24 +64,26 @@ impl Operation for TimelineStatus {
     type Output = Bearings;
 
     async fn run(self, cx: &Context) -> Result<Bearings, ToolError> {
-        let here = cx.home_directory().filter(|_| cx.caller() == Caller::Person);
-        let project = here.map_or(".".into(), |here| here.absolute());
+        let project = cx.home_directory().map_or(".".into(), |here| here.absolute());
         let mut bearings = Bearings {
             runs: ListRuns { project: project.clone(), limit: RUNS }.run(cx).await?.runs,
-            stashes: List { limit: STASHES as i64, is_here_only: true, hides_undo: true, ..List::default() }
+            stashes: List { limit: STASHES as i64, is_here_only: true, ..List::default() }
                 .run(cx)
                 .await?
                 .result,
             notes: notes::of_project(cx).await?,
             ..Bearings::default()
         };
-        match (TimelineList { project, limit: TURNS as i64, ..TimelineList::default() }).run(cx).await {
+        match (TimelineList { project, limit: TURNS as i64, ..TimelineList::default() })
+            .abridged()
+            .run(cx)
+            .await
+        {
             Ok(page) if page.overview.has_checkpoints => bearings.turns = page.overview.turns,
             Ok(_) => bearings.turns_problem = Some("no checkpoints; `cairn init` sets them up".into()),
             Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
             Err(error) => bearings.turns_problem = Some(error.to_string()),
         }
-        bearings.turns.iter_mut().for_each(|turn| turn.summary.changes.clear());
         bearings.notes.retain(|note| !note.is_archived);
         bearings.note_count = bearings.notes.len();
         bearings.notes.truncate(NOTES);

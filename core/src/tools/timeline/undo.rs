@@ -7,7 +7,7 @@ use super::list::selection;
 use crate::{
     engine::{
         page::Page,
-        task::{Access, Caller, Context, Domain},
+        task::{Access, Context, Domain},
     },
     timeline::{
         Point, Site,
@@ -114,7 +114,7 @@ pub(crate) async fn carry_out(cx: &Context, request: TakeBack) -> Result<Undone,
     outcome.conflicts = { page }.cut(outcome.conflicts);
     outcome.left_alone = { page }.cut(outcome.left_alone);
     outcome.failed = { page }.cut(outcome.failed);
-    let hint = (outcome.status == Status::Conflict && cx.caller() == Caller::Client).then(|| {
+    let hint = (outcome.status == Status::Conflict ).then(|| {
         let before = Point::Before(outcome.of.turn());
         format!(
             "Nothing was changed. Undo the later turns first, give the other files as `paths`, or edit by hand: cas_read with `stash_id` {before} has the old text."

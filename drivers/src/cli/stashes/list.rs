@@ -49,7 +49,6 @@ impl From<Filter> for List {
             limit: limit.into(),
             include_expired,
             is_here_only: here,
-            hides_undo: true,
             ..Self::default()
         }
     }
@@ -80,12 +79,7 @@ impl Listing {
             (false, true) => Weighing::Never,
             (false, false) => Weighing::IfQuick,
         };
-        let list = List {
-            hides_undo: !session.is_json,
-            weighing,
-            remote: remote.clone().unwrap_or_default(),
-            ..self.filter.into()
-        };
+        let list = List { weighing, remote: remote.clone().unwrap_or_default(), ..self.filter.into() };
         let listed = session.run(list)?;
         session.tell_as(&listed.result, &listed)?;
         if remote.is_none() && listed.result.iter().any(|stash| stash.frees.is_none()) {

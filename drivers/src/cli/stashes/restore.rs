@@ -49,7 +49,7 @@ impl Restore {
             delete,
             hash: hash.unwrap_or_default(),
             overwrites_git: overwrite_git,
-            omits_changes: !session.is_json && !dry_run,
+            omits_changes: false,
         };
         let restored = session.report(restore)?;
         if let Some(undo) = &restored.undo_stash_id {

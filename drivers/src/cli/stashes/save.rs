@@ -73,15 +73,14 @@ impl Save {
             fail_on_secrets: self.fail_on_secrets,
             skips_scan: self.no_scan,
             rehash: self.rehash,
-            omits_files: !session.is_json,
+            omits_files: false,
         };
         let saved = if is_input {
             session.driver()?.executor().set_input(Patient(io::stdin()));
-            session.run(SaveInput(save))?
+            session.report(SaveInput(save))?
         } else {
-            session.run(save)?
+            session.report(save)?
         };
-        session.tell(&saved)?;
         if saved.failed_count == 0 { Ok(()) } else { Err(Failure::Incomplete) }
     }
 }

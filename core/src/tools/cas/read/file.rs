@@ -8,7 +8,7 @@ use super::{CasRead, Excerpt, Mode, Target, View};
 use crate::{
     content::{
         Blob,
-        detect::{Format, SAMPLE_BYTES, reads_as_text},
+        detect::{Format, SAMPLE_BYTES},
         picture::{DEFAULT_EDGE, Fit, Picture, PictureError},
         view::{Item, Members, Opened, PassedOver, Reason, Shape, Text},
     },
@@ -44,12 +44,6 @@ impl CasRead {
         let blob = file.content.clone().map_err(closed)?;
         let head = blob.range(0, SAMPLE_BYTES).await?;
         let is_binary = Shape::of(&head, argument::encoding(&self.encoding)?) == Shape::Binary;
-        let wants_stored_bytes = !(self.is_for_reading
-            || cx.is_brief()
-            || file.is_member()
-            || file.is_directory()
-            || reads_as_text(&head))
-            && self.encoding.is_empty();
         match (mode, Format::of(&head).filter(|format| format.is_image())) {
             (None, Some(format)) => self.look(cx, &blob.measured().await?, format).await,
             (_, None) if self.region.is_some() => {
@@ -61,23 +55,8 @@ impl CasRead {
             (None | Some(Mode::Bytes), _) if is_binary => self.read_bytes(&blob, self.page(cx)?).await,
             (Some(_), _) if is_binary => Err(closed(Reason::NotText)),
             (Some(Mode::Grep), _) => self.grep(cx, &Target::File(file.into())).await,
-            (None, _) if wants_stored_bytes => self.read_bytes_with_preview(cx, &file, &blob).await,
             _ => self.read_opened(&file, mode, self.page(cx)?).await,
         }
-    }
-
-    async fn read_bytes_with_preview(
-        &self,
-        cx: &Context,
-        file: &Item,
-        stored: &Blob,
-    ) -> Result<Excerpt, ToolError> {
-        if !self.cursor.is_empty() || self.budget > 0 {
-            return self.read_bytes(stored, self.page(cx)?).await;
-        }
-        let bytes = self.read_bytes(stored, Page::new(cx).share(2)).await?;
-        let start = self.read_opened(file, None, Page::new(cx).share(4)).await.ok();
-        Ok(Excerpt { preview: start.map(|start| start.view), ..bytes })
     }
 
     async fn read_opened(&self, file: &Item, mode: Option<Mode>, page: Page) -> Result<Excerpt, ToolError> {

@@ -77,9 +77,6 @@ pub struct CasRead {
     pub encoding: String,
     /// The `next_cursor` of the page before.
     pub cursor: String,
-    /// Whether the caller is no program, which may count on the bytes of what is not UTF-8.
-    #[serde(skip)]
-    pub is_for_reading: bool,
     #[serde(skip)]
     pub keeps_colours: bool,
 }
@@ -92,9 +89,6 @@ pub struct Excerpt {
     pub head: Option<Hash>,
     #[serde(flatten)]
     pub view: View,
-    /// Beside the first bytes of a packed or encoded file: the start of what it holds.
-    #[serde(flatten)]
-    pub preview: Option<View>,
     #[serde(skip_serializing_if = "PassedOver::is_empty")]
     pub passed_over: PassedOver,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -166,15 +160,7 @@ fn last_that_fit(mut page: Page, lines: impl DoubleEndedIterator<Item = Line>) -
 
 impl Excerpt {
     fn new(length: u64, view: View, next_cursor: Option<String>) -> Self {
-        Self {
-            length,
-            head: None,
-            view,
-            preview: None,
-            passed_over: PassedOver::default(),
-            warning: None,
-            next_cursor,
-        }
+        Self { length, head: None, view, passed_over: PassedOver::default(), warning: None, next_cursor }
     }
 }
 
@@ -306,10 +292,7 @@ impl CasRead {
                 Target::in_stash(cx, &self.stash_id, &self.path).await?.narrowed().await
             }
             (true, false, _) => Target::in_stash(cx, &self.stash_id, &self.path).await,
-            _ if cx.is_brief() => {
-                Err(ToolError::invalid_arguments("give `hash`, `subject`, or `stash_id` and `path`"))
-            }
-            _ => Err(ToolError::invalid_arguments("give either `hash`, or `stash_id` and `path`")),
+            _ => Err(ToolError::invalid_arguments("give `hash`, `subject`, or `stash_id` and `path`")),
         }
     }
 

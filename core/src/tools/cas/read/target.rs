@@ -15,7 +15,7 @@ use crate::{
         error::ErrorKind,
         hash::{Hash, Reference},
         path::{RelPath, spell},
-        task::{Caller, Context},
+        task::Context,
     },
     share::in_place,
     snapshot::tree::{self, Built, Cursor, Entry, Selection, TreeError},
@@ -25,7 +25,7 @@ use crate::{
     tools::{Named, ToolError, argument},
 };
 
-const WHAT_IS_KEPT: &str = "`cairn runs` and `cairn list` show what is kept";
+const WHAT_IS_KEPT: &str = "timeline_status and `cairn status` show what is kept";
 
 pub enum Target {
     /// Also a member of an archive, or a directory in one.
@@ -106,7 +106,6 @@ impl Target {
         match Self::in_stash(cx, argument, "").await {
             Err(error)
                 if error.kind() == ErrorKind::NotFound
-                    && cx.caller() == Caller::Person
                     && RunId::parse(argument).is_none()
                     && in_place::split(cx, argument).is_none() =>
             {

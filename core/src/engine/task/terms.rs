@@ -1,0 +1,53 @@
+//! What the edge that starts a task decides for it. An operation reads these terms, and cannot tell who called it.
+
+use alloc::rc::Rc;
+use core::time::Duration;
+
+use crate::engine::{
+    limits::{BRIEF_PAGE_BYTES, EMBEDDING_TIME, PAGE_BYTES, UI_PAGE_BYTES},
+    settings::Settings,
+};
+
+#[derive(Debug)]
+pub struct Terms {
+    /// The name that goes on the revisions that it adds.
+    pub author: Option<Rc<str>>,
+    /// How much text its result may hold.
+    pub page_bytes: usize,
+    /// When it leaves the rest of its embedding to a later call. Clients give up on a slow one.
+    pub embedding_time: Option<Duration>,
+    pub subjects: Subjects,
+}
+
+/// Which subjects a list or a bare name reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subjects {
+    OfProject,
+    /// As in fjs.
+    OfStore,
+}
+
+impl Terms {
+    /// The command line is not paged.
+    pub fn of_command(settings: &Settings) -> Self {
+        Self {
+            author: settings.tuning.machine.user.as_deref().map(Rc::from),
+            page_bytes: usize::MAX / 2,
+            embedding_time: None,
+            subjects: Subjects::OfStore,
+        }
+    }
+
+    /// `client` is what the caller calls itself. The page's calls are the person's own.
+    pub fn of_call(settings: &Settings, client: Option<Rc<str>>) -> Self {
+        if settings.tuning.page.is_some() {
+            return Self { page_bytes: UI_PAGE_BYTES, ..Self::of_command(settings) };
+        }
+        Self {
+            author: client,
+            page_bytes: if settings.brief { BRIEF_PAGE_BYTES } else { PAGE_BYTES },
+            embedding_time: Some(EMBEDDING_TIME),
+            subjects: if settings.brief { Subjects::OfProject } else { Subjects::OfStore },
+        }
+    }
+}
