@@ -94,7 +94,7 @@ impl Judge<'_> {
     }
 
     /// The category of each of `records`, which come newest first, and the reason for it.
-    pub async fn classify(&self, records: &[Rc<Record>], stale_days: i64) -> Vec<(Category, String)> {
+    pub async fn classify(&self, records: &[Rc<Record>], stale_days: Option<i64>) -> Vec<(Category, String)> {
         let (mut sources, mut roots, mut classes) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
         for record in records {
             let has_origin = !record.tool.is_empty() && record.source_path.is_some();
@@ -110,8 +110,10 @@ impl Judge<'_> {
                 (Category::Duplicate, "a newer stash has the same content".into())
             } else if let Some(branch) = self.gone_branch(record).await {
                 (Category::BranchGone, format!("branch {branch} is gone"))
-            } else if stale_days > 0 && self.is_older(record, stale_days) {
-                (Category::Stale, format!("older than {stale_days} days"))
+            } else if let Some(days) = stale_days
+                && self.is_older(record, days)
+            {
+                (Category::Stale, format!("older than {days} days"))
             } else {
                 (Category::Keep, "no sign that it is unneeded".into())
             });

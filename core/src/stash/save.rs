@@ -47,7 +47,7 @@ pub struct Save {
     /// Whether files are read even if their stamps have not changed.
     pub rehashes: bool,
     pub labels: Labels,
-    pub ttl: String,
+    pub ttl: Option<String>,
     /// How many of the files to list.
     pub listed_files: usize,
 }
@@ -71,7 +71,7 @@ impl Save {
         let Self { source, stream, rules, on_secrets, rehashes, labels, ttl, listed_files } = self;
         check_labels(&labels)?;
         let now = cx.now().await?;
-        let expires_at = When::expiry(&ttl, now, now)?;
+        let expires_at = ttl.map_or(Ok(None), |ttl| When::expiry(&ttl, now, now))?;
         let (walk, scope, mut cache) = match &stream {
             Some(file) => (walk_file(cx, file).await?, Scope::File, None),
             None => {

@@ -54,7 +54,6 @@ impl When {
     /// The earliest time that `since` lets pass.
     pub fn cutoff(since: &str, now: Timestamp) -> Result<Timestamp> {
         let at = match Self::parse(since) {
-            _ if since.trim().is_empty() => Some(Timestamp::MIN),
             Some(Self::At(at)) => Some(at),
             Some(Self::Span(span)) => now.checked_sub(span).ok(),
             None => None,

@@ -71,13 +71,9 @@ impl Site {
         Ok(Project::alone(cx, directory.clone()).await?.into())
     }
 
-    /// The one that a path argument names. A blank one means a server's first root.
+    /// The one that a path argument names.
     pub async fn of_argument(cx: &Context, directory: &str) -> Result<Self> {
-        Self::around(
-            cx,
-            &directory::resolve_path(cx, if directory.is_empty() { "." } else { directory }).await?,
-        )
-        .await
+        Self::around(cx, &directory::resolve_path(cx, directory).await?).await
     }
 
     /// The project's top, if it may be read and written.

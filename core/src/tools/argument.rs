@@ -1,6 +1,9 @@
 //! Readings of arguments that several tools share.
 
 use alloc::{format, string::String, vec::Vec};
+use core::{num::NonZeroUsize, ops::Range};
+
+use jiff::Timestamp;
 
 use super::ToolError;
 use crate::{
@@ -8,12 +11,12 @@ use crate::{
     engine::{
         error::Error,
         hash::{Hash, Reference},
-        limits::{BUDGET_BYTES, PATHS_PER_CALL, QUERY_BYTES},
+        limits::{BUDGET_BYTES, HITS, PATHS_PER_CALL, QUERY_BYTES},
         path::RelPath,
         task::Context,
     },
     snapshot::tree::Selection,
-    stash::StashError,
+    stash::{KEEP_TAG, StashError, When},
     store::prefix,
 };
 
@@ -24,20 +27,28 @@ pub async fn hash(cx: &Context, spelling: &str) -> Result<Hash, Error> {
     reference.hash().ok_or_else(|| Error::NoSuchPrefix(spelling.into()))
 }
 
-/// Zero and below mean "not given".
-pub fn count(number: i64) -> Option<usize> {
-    usize::try_from(number).ok().filter(|count| *count > 0)
+/// The directory that is given, or else the one where the caller works.
+pub fn directory(cx: &Context, given: Option<String>) -> String {
+    given.or_else(|| cx.home_directory().map(RelPath::absolute)).unwrap_or_else(|| ".".into())
 }
 
-/// An empty string means "not given".
-pub fn given(text: String) -> Option<String> {
-    Some(text).filter(|text| !text.is_empty())
+/// The times from `since` until `before`. Each is a duration ago, or a date.
+pub fn period(
+    since: &Option<String>,
+    before: &Option<String>,
+    now: Timestamp,
+) -> Result<Range<Timestamp>, StashError> {
+    let time = |when: &Option<String>| {
+        when.as_deref().filter(|when| !when.trim().is_empty()).map(|when| When::cutoff(when, now)).transpose()
+    };
+    Ok(time(since)?.unwrap_or(Timestamp::MIN)..time(before)?.unwrap_or(Timestamp::MAX))
 }
 
-pub fn cursor<T>(cursor: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>, ToolError> {
-    if cursor.is_empty() {
-        return Ok(None);
-    }
+pub fn cursor<T>(
+    cursor: &Option<String>,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> Result<Option<T>, ToolError> {
+    let Some(cursor) = cursor else { return Ok(None) };
     let why = "`cursor` is not a `next_cursor` of this call; leave it out to start again";
     parse(cursor).map(Some).ok_or_else(|| ToolError::invalid_arguments(why))
 }
@@ -64,9 +75,8 @@ pub fn query(text: &str) -> Result<&str, ToolError> {
     Ok(text)
 }
 
-/// In bytes. Zero means "not given".
-pub fn budget(bytes: i64) -> Result<Option<usize>, ToolError> {
-    match count(bytes) {
+pub fn budget(bytes: Option<NonZeroUsize>) -> Result<Option<usize>, ToolError> {
+    match bytes.map(NonZeroUsize::get) {
         Some(bytes) if !BUDGET_BYTES.contains(&bytes) => Err(ToolError::invalid_arguments(format!(
             "`budget` is in bytes, from {} to {}",
             BUDGET_BYTES.start(),
@@ -76,19 +86,20 @@ pub fn budget(bytes: i64) -> Result<Option<usize>, ToolError> {
     }
 }
 
-pub fn keep_tag(tag: &str) -> &str {
-    if tag.is_empty() { crate::stash::KEEP_TAG } else { tag }
+pub fn keep_tag(tag: &Option<String>) -> &str {
+    tag.as_deref().unwrap_or(KEEP_TAG)
 }
 
-pub fn hits(limit: i64, default: usize) -> usize {
-    count(limit).unwrap_or(default).min(crate::engine::limits::HITS)
+pub fn hits(limit: Option<NonZeroUsize>, default: usize) -> usize {
+    limit.map_or(default, NonZeroUsize::get).min(HITS)
 }
 
 /// By any of the labels that browsers know.
-pub fn encoding(label: &str) -> Result<Option<&'static Encoding>, ToolError> {
-    let spellings = [label.into(), label.replace('_', "-"), label.replace('-', "")];
+pub fn encoding(label: &Option<String>) -> Result<Option<&'static Encoding>, ToolError> {
+    let Some(label) = label else { return Ok(None) };
+    let spellings = [label.clone(), label.replace('_', "-"), label.replace('-', "")];
     match spellings.iter().find_map(|label: &String| Encoding::for_label_no_replacement(label.as_bytes())) {
-        None if !label.is_empty() => Err(ToolError::invalid_arguments(format_args!(
+        None => Err(ToolError::invalid_arguments(format_args!(
             "{label:?} is no `encoding` that cairn knows; some are utf-16le, latin1, windows-1251, gbk, shift_jis and euc-kr"
         ))),
         encoding => Ok(encoding),

@@ -35,8 +35,11 @@ pub fn prepare<T: Tool>(
         (Some(_), Some(stray)) => return Err(ToolError::invalid_arguments(stray)),
         (tell, _) => tell.map(|tell| (tell, Repeat::of(T::NAME, &arguments))),
     };
-    let arguments = schema::forgive(schema, arguments);
+    let mut arguments = schema::forgive(schema, arguments);
     T::check_call(&arguments)?;
+    if !T::KEEPS_BLANKS {
+        schema::drop_blanks(schema, &mut arguments);
+    }
     let call: T = schema::parse(arguments)?;
     let call = if repeat.is_some() { call.abridged() } else { call };
     Ok(Box::new(|cx: Context| {

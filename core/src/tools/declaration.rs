@@ -41,6 +41,9 @@ pub trait Tool: Operation<Output: Reply> + DeserializeOwned + JsonSchema {
     const HINTS: Hints;
     /// Which earlier calls on its connection it waits for.
     const ACCESS: Access = Access::NONE;
+    /// Whether `""` is a value. Otherwise it stands for an optional argument that is not given, as in fcheap, and so
+    /// does 0 for a number that cannot be 0.
+    const KEEPS_BLANKS: bool = false;
 
     /// Fits the schema to the settings.
     fn adjust_schema(_schema: &mut Value, _settings: &Settings) {}

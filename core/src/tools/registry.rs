@@ -183,6 +183,7 @@ impl Registry {
     pub(crate) fn describe_tools(&self, with_annotations: bool) -> Vec<Value> {
         let describe = |tool: &ToolEntry| {
             let (description, schema) = tool.described(&self.settings);
+            let schema = &schema::advertised(schema);
             let mut listing = match daily::find(tool.name).filter(|_| self.settings.brief) {
                 Some(daily) => {
                     json!({ "name": tool.name, "description": daily.purpose, "inputSchema": daily.narrow(schema) })

@@ -26,8 +26,10 @@ pub fn describe<T: JsonSchema>() -> (String, Value) {
 
 fn simplify(schema: &mut Value) {
     let Value::Object(schema) = schema else { return };
-    schema.retain(|keyword, _| {
-        !["title", "format", "default", "minimum", "maximum"].contains(&keyword.as_str())
+    schema.retain(|keyword, value| match keyword.as_str() {
+        "title" | "format" | "default" | "maximum" => false,
+        "minimum" => value == 1,
+        _ => true,
     });
     for (keyword, value) in schema {
         match (keyword.as_str(), &mut *value) {
@@ -43,17 +45,37 @@ fn simplify(schema: &mut Value) {
     }
 }
 
+/// As clients are shown it. A number that starts at 1 says nothing of that, since they may send 0 for none.
+pub fn advertised(schema: &Value) -> Value {
+    let mut schema = schema.clone();
+    for property in schema["properties"].as_object_mut().into_iter().flat_map(Map::values_mut) {
+        property.as_object_mut().map(|property| property.shift_remove("minimum"));
+    }
+    schema
+}
+
 /// Mends what models commonly get wrong.
 pub fn forgive(schema: &Value, mut arguments: Arguments) -> Arguments {
-    let is_blank_choice =
-        |name: &str, value: &Value| value == "" && schema["properties"][name]["enum"].is_array();
-    arguments.retain(|name, value| !value.is_null() && !is_blank_choice(name, value));
+    arguments.retain(|_, value| !value.is_null());
     for (name, value) in &mut arguments {
         if let Some(meant) = coerce(value, &schema["properties"][name]) {
             *value = meant;
         }
     }
     arguments
+}
+
+/// Takes out what fcheap and models send in place of an argument that they do not give: "", and 0 or less.
+pub fn drop_blanks(schema: &Value, arguments: &mut Arguments) {
+    let required = schema["required"].as_array().map(Vec::as_slice).unwrap_or_default();
+    arguments.retain(|name, value| {
+        let property = &schema["properties"][name];
+        let is_blank = match value {
+            Value::String(text) => text.is_empty(),
+            number => property["minimum"] == 1 && number.as_i64().is_some_and(|number| number < 1),
+        };
+        !is_blank || required.iter().any(|other| other == name)
+    });
 }
 
 pub fn parse<T: DeserializeOwned>(arguments: Arguments) -> Result<T, ToolError> {

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File, Permissions},
     io,
+    num::{NonZeroU32, NonZeroU64, NonZeroUsize},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
@@ -35,8 +36,8 @@ pub enum Command {
     #[command(after_help = "Example: cairn cas list --limit 10")]
     List {
         /// At most this many
-        #[arg(long, default_value_t, hide_default_value = true)]
-        limit: u32,
+        #[arg(long)]
+        limit: Option<NonZeroUsize>,
     },
     /// Remove a loose blob that no revision names
     #[command(after_help = "Example: cairn cas rm <hash>")]
@@ -74,13 +75,13 @@ pub struct Read {
     path: Option<String>,
     /// The first line, counted from 1
     #[arg(long, value_name = "N")]
-    start_line: Option<u32>,
+    start_line: Option<NonZeroU64>,
     /// [default: 200]
     #[arg(long, value_name = "N")]
-    line_count: Option<u32>,
+    line_count: Option<NonZeroU64>,
     /// The last N lines
     #[arg(long, value_name = "N")]
-    tail: Option<u32>,
+    tail: Option<NonZeroU64>,
     /// The lines that match a regular expression
     #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
     grep: Option<String>,
@@ -89,13 +90,13 @@ pub struct Read {
     ignore_case: bool,
     /// Lines around each match
     #[arg(long, value_name = "N", requires = "grep")]
-    context: Option<u32>,
+    context: Option<u64>,
     /// Stop after N matches
     #[arg(long, value_name = "N", requires = "grep")]
-    max_matches: Option<u32>,
+    max_matches: Option<NonZeroUsize>,
     /// Only the last N matches
     #[arg(long, value_name = "N", requires = "grep", conflicts_with = "max_matches", alias = "last")]
-    last_matches: Option<u32>,
+    last_matches: Option<NonZeroUsize>,
     /// Only count the matching lines
     #[arg(long, requires = "grep")]
     count: bool,
@@ -116,10 +117,10 @@ pub struct Read {
     offset: Option<u64>,
     /// How many bytes. Binary ones are printed in base64
     #[arg(long, value_name = "N")]
-    byte_count: Option<u32>,
+    byte_count: Option<NonZeroUsize>,
     /// The size that an image would be scaled to
     #[arg(long, value_name = "PIXELS")]
-    max_edge: Option<u32>,
+    max_edge: Option<NonZeroU32>,
     /// Keep colour codes, and what carriage returns draw over
     #[arg(long)]
     raw: bool,
@@ -148,16 +149,15 @@ impl Command {
             Self::Get { hash, path: None, .. } => session.report(CasGet { hash, content: false }).map(drop),
             Self::Get { hash, path: Some(path), force } => write_out(session, hash, &path, force),
             Self::List { limit } => {
-                let mut hashes = session.run(CasList { limit: limit.into(), ..CasList::default() })?;
+                let mut hashes = session.run(CasList { limit, cursor: None })?;
                 hashes.next_cursor = None;
                 session.tell_as(&hashes.result, &hashes)
             }
             Self::Rm { hash } => session.present(RemoveBlob { hash }, |_| String::new()).map(drop),
             Self::Read(read) => read.run(session),
-            Self::Diff { from, to, context, path } => {
-                let (path, cursor) = (path.unwrap_or_default(), String::new());
-                session.report(CasDiff { from, to, context, path, cursor, binaries: binaries() }).map(drop)
-            }
+            Self::Diff { from, to, context, path } => session
+                .report(CasDiff { from, to, context, path, cursor: None, binaries: binaries() })
+                .map(drop),
         }
     }
 }
@@ -195,33 +195,32 @@ fn write_out(session: &mut Session, hash: String, path: &Path, overwrites: bool)
 
 impl Read {
     fn run(self, session: &mut Session) -> Result {
-        let number = |number: Option<u32>| i64::from(number.unwrap_or_default());
         let call = CasRead {
             region: None,
-            hash: self.hash.unwrap_or_default(),
-            stash_id: self.stash.unwrap_or_default(),
-            subject: self.subject.unwrap_or_default(),
-            path: self.path.unwrap_or_default(),
-            start_line: number(self.start_line),
-            line_count: number(self.line_count),
-            tail: number(self.tail),
-            grep: self.grep.unwrap_or_default(),
+            hash: self.hash,
+            stash_id: self.stash,
+            subject: self.subject,
+            path: self.path,
+            start_line: self.start_line,
+            line_count: self.line_count,
+            tail: self.tail,
+            grep: self.grep,
             ignore_case: self.ignore_case,
-            context: number(self.context),
-            max_matches: number(self.max_matches),
-            last_matches: number(self.last_matches),
+            context: self.context.unwrap_or(0),
+            max_matches: self.max_matches,
+            last_matches: self.last_matches,
             count: self.count,
             digest: self.digest,
-            against: self.against.unwrap_or_default(),
-            budget: self.budget.unwrap_or_default() as i64,
+            against: self.against,
+            budget: self.budget.and_then(NonZeroUsize::new),
             no_timestamps: self.no_timestamps,
             offset: self.offset,
-            byte_count: number(self.byte_count),
-            max_edge: number(self.max_edge),
+            byte_count: self.byte_count,
+            max_edge: self.max_edge,
             raw: self.raw,
-            encoding: self.encoding.unwrap_or_default(),
+            encoding: self.encoding,
             keeps_colours: false,
-            cursor: self.cursor.unwrap_or_default(),
+            cursor: self.cursor,
         };
         session.report(call).map(drop)
     }

@@ -80,7 +80,7 @@ impl Digest {
         if self.log == Path::new("-") && self.against.as_ref() == Some(&self.log) {
             return Err("only one of the two logs can come from standard input".into());
         }
-        let (mut baseline, encoding) = (None, self.encoding.unwrap_or_default());
+        let (mut baseline, encoding) = (None, self.encoding);
         if let Some(against) = &self.against {
             let log = open(session, against)?;
             baseline = Some(
@@ -88,13 +88,7 @@ impl Digest {
             );
         }
         let log = open(session, &self.log)?;
-        let digest = internal::Digest {
-            log,
-            path: self.path.unwrap_or_default(),
-            encoding,
-            baseline,
-            budget: self.budget,
-        };
+        let digest = internal::Digest { log, path: self.path, encoding, baseline, budget: self.budget };
         let excerpt = session.run(digest).map_err(explain(&self.log))?;
         session.tell(&excerpt)?;
         if excerpt.length == 0 {

@@ -1,5 +1,7 @@
 //! The commands that keep a store small and sound.
 
+use std::num::NonZeroU32;
+
 use cairn_core::{
     Reply,
     internal::{
@@ -7,7 +9,7 @@ use cairn_core::{
         Verify, Which, brief::describe_gap,
     },
 };
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, builder::NonEmptyStringValueParser};
 use serde_json::json;
 
 use super::{
@@ -62,9 +64,9 @@ pub struct Deletion {
     /// Really delete. Without this, only list
     #[arg(long)]
     apply: bool,
-    /// Spare the stashes with this tag
-    #[arg(long, value_name = "TAG", default_value = "keep")]
-    keep_tag: String,
+    /// Spare the stashes with this tag [default: keep]
+    #[arg(long, value_name = "TAG", value_parser = NonEmptyStringValueParser::new())]
+    keep_tag: Option<String>,
 }
 
 #[derive(Args)]
@@ -91,14 +93,14 @@ pub struct Judgement {
     categories: Vec<Category>,
     /// The age at which a stash is stale
     #[arg(long, value_name = "DAYS", requires = "smart")]
-    stale_days: Option<u32>,
+    stale_days: Option<NonZeroU32>,
 }
 
 impl Command {
     pub fn run(self, session: &mut Session) -> Result {
         match self {
             Self::Sweep { deletion: Deletion { apply, keep_tag }, include_tag, remote } => {
-                let sweep = Sweep { apply, keep_tag, include_tag: include_tag.unwrap_or_default() };
+                let sweep = Sweep { apply, keep_tag, include_tag };
                 let Some(remote) = remote else {
                     return succeed_if(session.report(sweep)?.removal.failed.is_empty());
                 };
@@ -159,8 +161,6 @@ impl Judgement {
             categories,
             stale_days,
         } = self;
-        let (tool, tag, stale_days) =
-            (tool.unwrap_or_default(), tag.unwrap_or_default(), stale_days.unwrap_or_default().into());
         let cleanup =
             Cleanup { apply, keep_tag, tool, tag, drop_only, expired, smart, categories, stale_days };
         succeed_if(!session.report(cleanup)?.is_error())

@@ -1,5 +1,7 @@
 //! `cairn evo …`.
 
+use std::num::NonZeroUsize;
+
 use cairn_core::internal::{
     EvoAdd, EvoHead, EvoList, EvoLog, EvoMerge, EvoRevision, LockArgument, MergeResult,
 };
@@ -32,8 +34,8 @@ pub enum Command {
     Log {
         subject: String,
         /// At most this many
-        #[arg(long, default_value_t, hide_default_value = true)]
-        limit: u32,
+        #[arg(long)]
+        limit: Option<NonZeroUsize>,
     },
     /// Merge two heads, and print the new revision or the conflicts
     #[command(after_help = "Example: cairn evo merge plan")]
@@ -86,14 +88,13 @@ fn lock(text: &str) -> serde_json::Result<LockArgument> {
 
 impl Command {
     pub fn run(self, session: &mut Session) -> Result {
-        let cursor = String::new();
         match self {
             Self::List { archived } => {
-                let subjects = session.run(EvoList { archived, cursor })?;
+                let subjects = session.run(EvoList { archived, cursor: None })?;
                 session.tell_as(&subjects.result, &subjects)
             }
             Self::Head { subject } => {
-                let heads = session.run(EvoHead { subject, cursor })?;
+                let heads = session.run(EvoHead { subject, cursor: None })?;
                 session.tell_as(&heads.result, &heads)
             }
             Self::Revision { hash } => terminal::print(&terminal::json(&session.run(EvoRevision { hash })?)?),
@@ -122,9 +123,7 @@ impl Command {
                     })
                     .map(drop)
             }
-            Self::Log { subject, limit } => {
-                session.report(EvoLog { subject, limit: limit.into(), cursor }).map(drop)
-            }
+            Self::Log { subject, limit } => session.report(EvoLog { subject, limit, cursor: None }).map(drop),
             Self::Merge { subject, heads } => {
                 succeed_if(matches!(session.report(EvoMerge { subject, heads })?, MergeResult::Clean { .. }))
             }

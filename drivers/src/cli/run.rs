@@ -24,7 +24,6 @@ use super::{
     Failure, Global, Result, Session,
     config::Config,
     digest::budget,
-    machine,
     terminal::{self, plain},
 };
 use crate::{
@@ -208,6 +207,6 @@ pub struct List {
 
 impl List {
     pub fn run(self, session: &mut Session) -> Result {
-        session.report(ListRuns { project: machine::argument(".")?, limit: self.limit }).map(drop)
+        session.report(ListRuns { limit: self.limit }).map(drop)
     }
 }

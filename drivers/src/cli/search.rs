@@ -1,6 +1,9 @@
 //! The commands that index and search, the manual included.
 
-use std::path::{Path, PathBuf};
+use std::{
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
 
 use cairn_core::internal::{Analyze, Connect, Docs, DocsAction, LogSource, Mode, Search, Sought};
 use clap::{Args, Subcommand};
@@ -92,8 +95,8 @@ pub struct Filters {
 #[derive(Args)]
 pub struct Ranking {
     /// At most this many hits
-    #[arg(long, default_value_t, hide_default_value = true)]
-    limit: u32,
+    #[arg(long)]
+    limit: Option<NonZeroUsize>,
     /// keyword, semantic or hybrid [default: hybrid if an embedder is set]
     #[arg(long, value_parser = terminal::parse_word::<Mode>)]
     mode: Option<Mode>,
@@ -103,7 +106,7 @@ impl Command {
     pub fn run(self, session: &mut Session) -> Result {
         match self {
             Self::Analyze { id, query } => {
-                let analyzed = session.report(Analyze { stash_id: id, query: query.unwrap_or_default() })?;
+                let analyzed = session.report(Analyze { stash_id: id, query })?;
                 succeed_if(analyzed.indexed.embed_error.is_none())
             }
             Self::Search { query, filters, wait, ranking: Ranking { limit, mode } } => {
@@ -111,15 +114,15 @@ impl Command {
                 let project = project.or(here.then(|| ".".into())).map(machine::argument).transpose()?;
                 let hits = session.run(Search {
                     query: query.join(" "),
-                    limit: limit.into(),
+                    limit,
                     mode,
-                    stash_id: stash.unwrap_or_default(),
-                    cursor: String::new(),
+                    stash_id: stash,
+                    cursor: None,
                     kinds: kind,
-                    project: project.unwrap_or_default(),
-                    since: since.unwrap_or_default(),
-                    before: before.unwrap_or_default(),
-                    path: path.unwrap_or_default(),
+                    project,
+                    since,
+                    before,
+                    path,
                     waits: wait,
                 })?;
                 session.tell_as(&hits.result, &hits)
@@ -130,25 +133,14 @@ impl Command {
                     (Some(id), None) if query.is_some() && Path::new(&id).is_dir() => (None, Some(id.into())),
                     given => given,
                 };
-                let (id, codebase_dir) =
-                    (id.unwrap_or_default(), dir.map(machine::argument).transpose()?.unwrap_or_default());
+                let (id, codebase_dir) = (id.unwrap_or_default(), dir.map(machine::argument).transpose()?);
                 let is_file = id == "-" || id.contains('/') || Path::new(&id).is_file();
                 let has_input = is_file && matches!(digest::open(session, Path::new(&id))?, LogSource::Input);
-                let query = query.unwrap_or_default();
-                let connect = Connect {
-                    stash_id: id,
-                    has_input,
-                    codebase_dir,
-                    query,
-                    limit: limit.into(),
-                    index,
-                    mode,
-                };
+                let connect =
+                    Connect { stash_id: Some(id), has_input, codebase_dir, query, limit, index, mode };
                 session.report(connect).map(drop)
             }
-            Self::Docs { action, page } => {
-                session.report(Docs { action, page: page.unwrap_or_default() }).map(drop)
-            }
+            Self::Docs { action, page } => session.report(Docs { action, page }).map(drop),
         }
     }
 }

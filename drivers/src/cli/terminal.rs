@@ -6,7 +6,7 @@ use std::{
 };
 
 use cairn_core::internal::brief::{Reader, Voice, escape};
-pub use cairn_core::internal::brief::{count, one_line, plain, size, word};
+pub use cairn_core::internal::brief::{count, plain, size, word};
 use comfy_table::{Table, presets::NOTHING};
 use serde::Serialize;
 

@@ -193,7 +193,9 @@ fn the_store_of_format_2_opens_whole() -> Result<()> {
     let disk = RealDisk::new(home.store(), home.path(""), &[home.work()])?;
     let mut engine =
         InMemory::new(State::new(settings, [0; 32]), Arc::new(Stage::on(Arc::new(disk))).world());
-    let listed = engine.run(TimelineList { steps: true, limit: 100, ..TimelineList::default() }).unwrap();
+    let listed = engine
+        .run(TimelineList { steps: true, limit: std::num::NonZero::new(100), ..TimelineList::default() })
+        .unwrap();
     assert_eq!(listed.overview.turns.len(), 60);
     let [newest, oldest] = [&listed.overview.turns[..3], &listed.overview.turns[57..]];
     insta::assert_json_snapshot!(
@@ -201,7 +203,11 @@ fn the_store_of_format_2_opens_whole() -> Result<()> {
         json!([newest, oldest, listed.overview.gaps, listed.overview.skipped])
     );
     engine
-        .run(RestoreStash { stash_id: "@1.1".into(), target: ".".into(), ..RestoreStash::default() })
+        .run(RestoreStash {
+            stash_id: Some("@1.1".into()),
+            target: Some(".".into()),
+            ..RestoreStash::default()
+        })
         .unwrap();
     assert_eq!(
         [read(&home, "app.toml"), read(&home, ".env")],

@@ -73,7 +73,8 @@ fn a_new_process_reads_a_few_files_however_many_saves_there_were() -> Result<()>
     assert!(files_in(&rig, "_cairn/packs").len() < 20);
 
     let (mut cold, used) = watched(&rig);
-    let listed = cold.engine.run(List { limit: 3, ..List::default() }).unwrap().result;
+    let listed =
+        cold.engine.run(List { limit: std::num::NonZero::new(3), ..List::default() }).unwrap().result;
     assert_eq!((listed.len(), count(&used, "_cairn/stashes/")), (3, 3));
 
     let (mut cold, used) = watched(&rig);
@@ -94,7 +95,8 @@ fn a_diff_of_two_stashes_reads_only_the_directories_that_differ() -> Result<()> 
     rig.put("p/19/d/file", "edited");
     let after = save(&mut rig, "p")?;
     let (mut cold, used) = watched(&rig);
-    let diff = Diff { stash_id: text(&before["id"]), other_stash_id: text(&after["id"]), ..Diff::default() };
+    let diff =
+        Diff { stash_id: text(&before["id"]), other_stash_id: Some(text(&after["id"])), ..Diff::default() };
     let compared = cold.engine.run(diff).unwrap();
     assert_eq!((compared.changed.len(), compared.unchanged), (1, 19));
     // Each pack's index, and a block of each side.

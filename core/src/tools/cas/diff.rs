@@ -33,11 +33,9 @@ pub struct CasDiff {
     /// Unchanged lines around each change. Default: 3.
     pub context: Option<u32>,
     /// The file name that the patch of two blobs gives them. Default: blob.
-    #[serde(default)]
-    pub path: String,
+    pub path: Option<String>,
     /// The `next_cursor` of the page before.
-    #[serde(default)]
-    pub cursor: String,
+    pub cursor: Option<String>,
     #[serde(skip)]
     pub binaries: Binaries,
 }
@@ -87,7 +85,7 @@ impl Operation for CasDiff {
         let image_error =
             compared.as_ref().and_then(|compared| compared.as_ref().err()).map(ToString::to_string);
         let (sides, differences) =
-            Self::compare(cx, versions, if self.path.is_empty() { "blob" } else { &self.path }).await?;
+            Self::compare(cx, versions, self.path.as_deref().unwrap_or("blob")).await?;
         let changes = renames::pair(cx, &sides, differences).await?;
         let mut patches = PatchPage::new(cx, sides, self.context.unwrap_or(3), self.binaries);
         let (mut page, mut next) = (PatchPage::reserve(Page::new(cx)), None);

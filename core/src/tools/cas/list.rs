@@ -2,6 +2,7 @@ use alloc::{
     string::{String, ToString},
     vec::Vec,
 };
+use core::num::NonZeroUsize;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -20,12 +21,11 @@ use crate::{
 /// List the hashes of blobs stored by cas_add and evo_add, ascending, a page at a time. Stashed
 /// files are listed by fcheap_info.
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
 pub struct CasList {
     /// At most this many.
-    pub limit: i64,
+    pub limit: Option<NonZeroUsize>,
     /// The `next_cursor` of the page before.
-    pub cursor: String,
+    pub cursor: Option<String>,
 }
 
 impl Tool for CasList {
@@ -41,7 +41,7 @@ impl Operation for CasList {
         const QUOTED_HASH_BYTES: usize = 55;
         let after = argument::cursor(&self.cursor, |cursor| Hash::from_canonical(cursor.as_bytes()))?;
         let limit =
-            argument::count(self.limit).unwrap_or(usize::MAX).min(Page::new(cx).room() / QUOTED_HASH_BYTES);
+            self.limit.map_or(usize::MAX, NonZeroUsize::get).min(Page::new(cx).room() / QUOTED_HASH_BYTES);
         store::check(cx).await?;
         let (mut listing, mut hashes) =
             (LooseCursor::after(cx, after).await.map_err(Error::Store)?, Vec::new());

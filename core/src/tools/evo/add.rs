@@ -78,6 +78,7 @@ impl Tool for EvoAdd {
     const NAME: &str = "evo_add";
     const HINTS: Hints = Hints::ADDS.idempotent();
     const ACCESS: Access = Access::NONE.changes(Domain::Blobs);
+    const KEEPS_BLANKS: bool = true;
 
     /// A call that fjs could be sent is held to its rule.
     fn check_call(arguments: &Arguments) -> Result<(), ToolError> {

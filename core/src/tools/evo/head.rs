@@ -21,8 +21,7 @@ pub struct EvoHead {
     /// The subject, exactly.
     pub subject: String,
     /// The `next_cursor` of the page before.
-    #[serde(default)]
-    pub cursor: String,
+    pub cursor: Option<String>,
 }
 
 impl Tool for EvoHead {

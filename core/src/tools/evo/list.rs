@@ -20,7 +20,7 @@ pub struct EvoList {
     /// List the archived subjects instead of the active ones.
     pub archived: bool,
     /// The `next_cursor` of the page before.
-    pub cursor: String,
+    pub cursor: Option<String>,
 }
 
 impl Tool for EvoList {

@@ -2,6 +2,7 @@ use alloc::{
     string::{String, ToString},
     vec::Vec,
 };
+use core::num::NonZeroUsize;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,11 +25,9 @@ pub struct EvoLog {
     /// The subject, exactly.
     pub subject: String,
     /// At most this many revisions.
-    #[serde(default)]
-    pub limit: i64,
+    pub limit: Option<NonZeroUsize>,
     /// The `next_cursor` of the page before.
-    #[serde(default)]
-    pub cursor: String,
+    pub cursor: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -90,7 +89,7 @@ impl EvoLog {
         let Some(history) = subjects.get(&self.subject) else { return Some(Log::default()) };
         let heads = Page::new(cx).share(4).cut(history.heads.iter().copied());
         let (mut page, limit) =
-            (Page::new(cx).beside(&heads), argument::count(self.limit).unwrap_or(usize::MAX));
+            (Page::new(cx).beside(&heads), self.limit.map_or(usize::MAX, NonZeroUsize::get));
         let mut log = Log { heads, ..Log::default() };
         for (hash, entry) in history.log().skip_while(|(hash, _)| start.is_some_and(|start| start != *hash)) {
             let Entry { parents, snapshot, generation, archived } = entry.clone();

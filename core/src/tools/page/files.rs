@@ -1,6 +1,7 @@
 //! What is at one path of a stash, a run, a blob or a revision: a directory's entries, or the kind of a file.
 
 use alloc::{collections::BTreeMap, string::String, vec::Vec};
+use core::num::NonZeroU32;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -40,7 +41,7 @@ pub struct Location {
 impl Location {
     pub async fn target(&self, cx: &Context) -> Result<Target, ToolError> {
         let Some(hash) = Reference::from_argument(&self.source).and_then(|reference| reference.hash()) else {
-            return Target::in_stash(cx, &self.source, &self.path).await;
+            return Target::in_stash(cx, &self.source, argument::inner_path(&self.path)?).await;
         };
         match (Versioned::open(cx, hash).await?, argument::inner_path(&self.path)?) {
             (Versioned::Tree(root), path) => Target::in_tree(cx, root, path).await,
@@ -199,8 +200,8 @@ impl Operation for PagePicture {
     type Output = Excerpt;
 
     async fn run(self, cx: &Context) -> Result<Excerpt, ToolError> {
-        const SCREEN_PIXELS: i64 = 3840;
-        CasRead { max_edge: SCREEN_PIXELS, ..CasRead::default() }
+        const SCREEN_PIXELS: u32 = 3840;
+        CasRead { max_edge: NonZeroU32::new(SCREEN_PIXELS), ..CasRead::default() }
             .read_target(cx, self.at.target(cx).await?)
             .await
     }

@@ -1,6 +1,7 @@
 //! A text's lines in their colours, and a log's digest.
 
 use alloc::{string::String, vec::Vec};
+use core::num::NonZero;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,19 +21,19 @@ use crate::{
     },
 };
 
-const LINES_AT_ONCE: i64 = 200;
+const LINES_AT_ONCE: u64 = 200;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct PageLines {
     at: Location,
     genre: Genre,
-    start_line: i64,
+    start_line: u64,
     /// At most [`LINES_AT_ONCE`].
-    line_count: i64,
+    line_count: u64,
     /// In place of a window. It minds case only if it has a capital.
-    grep: String,
-    cursor: String,
+    grep: Option<String>,
+    cursor: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -59,22 +60,21 @@ impl Operation for PageLines {
 
     async fn run(self, cx: &Context) -> Result<Painted, ToolError> {
         let Self { at, genre, start_line, line_count, grep, cursor } = self;
-        let read = if grep.is_empty() {
-            CasRead {
-                start_line: start_line.max(1),
-                line_count: line_count.clamp(1, LINES_AT_ONCE),
+        let read = match grep {
+            None => CasRead {
+                start_line: NonZero::new(start_line),
+                line_count: NonZero::new(line_count.clamp(1, LINES_AT_ONCE)),
                 raw: genre == Genre::Other,
                 keeps_colours: true,
                 ..CasRead::default()
-            }
-        } else {
+            },
             // A pattern must not meet colour codes, so matches come without them.
-            CasRead {
+            Some(grep) => CasRead {
                 ignore_case: !grep.contains(char::is_uppercase),
-                grep,
-                max_matches: LINES_AT_ONCE,
+                grep: Some(grep),
+                max_matches: NonZero::new(LINES_AT_ONCE as usize),
                 ..CasRead::default()
-            }
+            },
         };
         let excerpt = CasRead { cursor, ..read }.read_target(cx, at.target(cx).await?).await?;
         let Excerpt {

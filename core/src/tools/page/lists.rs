@@ -1,13 +1,14 @@
 //! The project, and its turns, runs and plans.
 
 use alloc::{format, string::String, vec::Vec};
+use core::num::NonZeroUsize;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::page_tool;
 use crate::{
-    engine::{effect::ask, hash::Hash, path::RelPath, task::Context},
+    engine::{effect::ask, hash::Hash, task::Context},
     stash::notes::{self, Note},
     store::layout,
     timeline::{Site, listing::Author, runs::places, undo::TakeBack},
@@ -19,7 +20,7 @@ use crate::{
 
 /// Where `cairn ui` was started.
 pub fn here(cx: &Context) -> String {
-    cx.home_directory().map(RelPath::absolute).unwrap_or_default()
+    argument::directory(cx, None)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -57,12 +58,12 @@ impl Operation for PageStatus {
 #[serde(default)]
 pub struct PageTurns {
     /// From the project's top.
-    path: String,
+    path: Option<String>,
     #[schemars(with = "Option<String>")]
     author: Option<Author>,
     steps: bool,
-    limit: i64,
-    cursor: String,
+    limit: Option<NonZeroUsize>,
+    cursor: Option<String>,
 }
 
 page_tool!(PageTurns, "page_turns", READS);
@@ -73,8 +74,9 @@ impl Operation for PageTurns {
     async fn run(self, cx: &Context) -> Result<TimelinePage, ToolError> {
         let Self { path, author, steps, limit, cursor } = self;
         let site = Site::of_argument(cx, &here(cx)).await?;
-        let inner = path.strip_prefix(&format!("{}/", site.project.path.absolute())).unwrap_or(&path);
-        let paths = argument::selection(Vec::from_iter(argument::given(inner.into())))?;
+        let top = format!("{}/", site.project.path.absolute());
+        let inner = path.map(|path| path.strip_prefix(&top).unwrap_or(&path).into());
+        let paths = argument::selection(Vec::from_iter(inner))?;
         TimelineList { steps, limit, cursor, ..TimelineList::default() }.page(cx, &site, paths, author).await
     }
 }
@@ -106,7 +108,7 @@ impl Operation for PageRuns {
     type Output = RunList;
 
     async fn run(self, cx: &Context) -> Result<RunList, ToolError> {
-        ListRuns { project: here(cx), limit: self.limit }.run(cx).await
+        ListRuns { limit: self.limit }.run(cx).await
     }
 }
 

@@ -22,8 +22,7 @@ use crate::{
 pub struct Analyze {
     pub stash_id: String,
     /// Also search this stash for these words.
-    #[serde(default)]
-    pub query: String,
+    pub query: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -60,8 +59,8 @@ impl Operation for Analyze {
             search_results: None,
             search_error: None,
         };
-        if !self.query.is_empty() {
-            match (Search { query: self.query, stash_id: analyzed.stash_id.to_string(), ..Search::default() })
+        if let Some(query) = self.query {
+            match (Search { query, stash_id: Some(analyzed.stash_id.to_string()), ..Search::default() })
                 .run(cx)
                 .await
             {

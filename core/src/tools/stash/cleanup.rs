@@ -1,7 +1,9 @@
 use alloc::{collections::BTreeMap, rc::Rc, string::String, vec::Vec};
 use core::cmp::Reverse;
 
+use core::num::NonZeroU32;
 use jiff::Timestamp;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -28,11 +30,11 @@ pub struct Cleanup {
     /// Really delete them.
     pub apply: bool,
     /// Spare those with this tag. Default: keep.
-    pub keep_tag: String,
+    pub keep_tag: Option<String>,
     /// Score only those from this tool.
-    pub tool: String,
+    pub tool: Option<String>,
     /// Score only those with this tag.
-    pub tag: String,
+    pub tag: Option<String>,
     /// Show only the verdict `drop`.
     pub drop_only: bool,
     /// Score the expired ones too.
@@ -42,7 +44,7 @@ pub struct Cleanup {
     /// With `smart`: only these.
     pub categories: Vec<Category>,
     /// With `smart`: the age in days at which a stash is stale.
-    pub stale_days: i64,
+    pub stale_days: Option<NonZeroU32>,
 }
 
 #[derive(Debug, Serialize)]
@@ -155,8 +157,8 @@ impl Operation for Cleanup {
 impl Cleanup {
     async fn score(&self, judge: &Judge<'_>, records: &[Rc<Record>]) -> Cleaned {
         let is_wanted = |record: &&Rc<Record>| {
-            (self.tool.is_empty() || record.tool == self.tool)
-                && (self.tag.is_empty() || record.has_tag(&self.tag))
+            self.tool.iter().all(|tool| record.tool == *tool)
+                && self.tag.iter().all(|tag| record.has_tag(tag))
                 && (self.expired || !record.is_expired(judge.now))
         };
         let records = Vec::from_iter(records.iter().filter(is_wanted).cloned());
@@ -194,7 +196,10 @@ impl Cleanup {
 
     async fn classify(&self, judge: &Judge<'_>, records: &[Rc<Record>]) -> Cleaned {
         let mut classified = Vec::from_iter(
-            records.iter().map(|record| &**record).zip(judge.classify(records, self.stale_days).await),
+            records
+                .iter()
+                .map(|record| &**record)
+                .zip(judge.classify(records, self.stale_days.map(|days| days.get().into())).await),
         );
         classified
             .retain(|(_, (category, _))| self.categories.is_empty() || self.categories.contains(category));

@@ -3,6 +3,7 @@ use alloc::{
     string::{String, ToString},
     vec::Vec,
 };
+use core::num::NonZeroUsize;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -32,17 +33,13 @@ use crate::{
 #[serde(deny_unknown_fields)]
 pub struct Connect {
     /// A stash, a run, or the hash of a blob.
-    #[serde(default)]
-    pub stash_id: String,
+    pub stash_id: Option<String>,
     /// The source code, below a granted root. Default: the project.
-    #[serde(default)]
-    pub codebase_dir: String,
+    pub codebase_dir: Option<String>,
     /// The evidence itself.
-    #[serde(default)]
-    pub query: String,
+    pub query: Option<String>,
     /// Default: 10.
-    #[serde(default)]
-    pub limit: i64,
+    pub limit: Option<NonZeroUsize>,
     /// Index the codebase afresh. Changed files are picked up without this.
     #[serde(default)]
     pub index: bool,
@@ -77,17 +74,17 @@ const SHOWN_QUERY_BYTES: usize = 2000;
 
 impl Connect {
     async fn named(&self, cx: &Context) -> Result<(Option<StashId>, Option<Evidence>), ToolError> {
-        if self.stash_id.trim().is_empty() {
+        let Some(id) = self.stash_id.as_deref().filter(|id| !id.trim().is_empty()) else {
             return Ok((None, None));
-        }
-        if let Some(run) = runs::named(cx, &self.stash_id).await? {
+        };
+        if let Some(run) = runs::named(cx, id).await? {
             return Ok((Some(run.id().to_string().try_into()?), Some(Evidence::Run(run))));
         }
-        match Named::open(cx, &self.stash_id).await {
+        match Named::open(cx, id).await {
             Ok((record, packs)) => Ok((Some(record.id.clone()), Some(Evidence::Stash(record.into(), packs)))),
             Err(_) if self.has_input => Ok((None, Some(Evidence::Input))),
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                let hash = argument::hash(cx, &self.stash_id).await.map_err(|_| error)?;
+                let hash = argument::hash(cx, id).await.map_err(|_| error)?;
                 Ok((None, Some(Evidence::Blob(Blob::require(cx, hash).await?))))
             }
             Err(error) => Err(error),
@@ -96,12 +93,12 @@ impl Connect {
 
     /// The project's top may lie above what a server was granted.
     async fn codebase(&self, cx: &Context) -> Result<Located, ToolError> {
-        let path = match cx.home_directory().filter(|_| self.codebase_dir.is_empty()) {
-            Some(here) => {
+        let path = match (&self.codebase_dir, cx.home_directory()) {
+            (None, Some(here)) => {
                 let top = search::project_around(cx, here).await?.path;
                 if directory::is_granted(cx, &top) { &top } else { here }.absolute()
             }
-            None => self.codebase_dir.clone(),
+            (given, _) => argument::directory(cx, given.clone()),
         };
         Ok(directory::locate(cx, &path).await?.directory()?)
     }
@@ -112,7 +109,8 @@ impl Operation for Connect {
 
     async fn run(self, cx: &Context) -> Result<Connected, ToolError> {
         let ((stash_id, named), codebase) = (self.named(cx).await?, self.codebase(cx).await?);
-        let evidence = match self.query.trim() {
+        let pasted = self.query.as_deref().unwrap_or_default().trim();
+        let evidence = match pasted {
             "" => Some(named.ok_or_else(|| {
                 ToolError::invalid_arguments(
                     "give the evidence as `query`, or a stash, a run or a hash as `stash_id`",
@@ -125,7 +123,7 @@ impl Operation for Connect {
         };
         let mut text = match &evidence {
             Some(evidence) => evidence.text(cx).await?,
-            None => self.query.trim().into(),
+            None => pasted.into(),
         };
         // The codebase may take long to index, and the collector must not wait for that.
         if let Some(Evidence::Stash(_, packs)) = &evidence {

@@ -29,11 +29,9 @@ use crate::{
 pub struct Diff {
     pub stash_id: String,
     /// The directory to compare with. Required unless `other_stash_id` is given.
-    #[serde(default)]
-    pub target_dir: String,
+    pub target_dir: Option<String>,
     /// The stash to compare with.
-    #[serde(default)]
-    pub other_stash_id: String,
+    pub other_stash_id: Option<String>,
     /// Add a unified diff, from the stash to the other side.
     #[serde(default)]
     pub patch: bool,
@@ -41,8 +39,7 @@ pub struct Diff {
     #[serde(default)]
     pub paths: Vec<String>,
     /// The `next_cursor` of the page before.
-    #[serde(default)]
-    pub cursor: String,
+    pub cursor: Option<String>,
     /// Count each file's changed lines.
     #[serde(skip)]
     pub stat: bool,
@@ -186,18 +183,17 @@ impl Operation for Diff {
 
 impl Diff {
     async fn sides(&self, cx: &Context) -> Result<(Named, Other), ToolError> {
-        match (self.target_dir.as_str(), self.other_stash_id.as_str()) {
-            ("", "") => Err(ToolError::invalid_arguments(EITHER)),
-            ("", other) => Ok((
+        match (&self.target_dir, &self.other_stash_id) {
+            (None, Some(other)) => Ok((
                 Named::find(cx, &self.stash_id, None).await?,
                 Other::Stash(Named::find(cx, other, None).await?.into()),
             )),
-            (directory, "") => {
+            (Some(directory), None) => {
                 let target = directory::locate(cx, directory).await.and_then(Located::directory);
                 let named = Named::find(cx, &self.stash_id, target.as_ref().ok()).await?;
                 Ok((named, Other::Directory(target?)))
             }
-            _ => Err(ToolError::invalid_arguments(EITHER)),
+            _ => Err(ToolError::invalid_arguments("give either `target_dir` or `other_stash_id`")),
         }
     }
 
@@ -229,5 +225,3 @@ impl Diff {
         Ok(Compared { patch, stat, left_out: patches.left_out, ..compared })
     }
 }
-
-const EITHER: &str = "give either `target_dir` or `other_stash_id`";

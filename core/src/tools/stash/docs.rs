@@ -49,8 +49,7 @@ const PAGES: &[(&str, &str)] = pages![
 pub struct Docs {
     pub action: DocsAction,
     /// For `show`, such as mcp/overview.
-    #[serde(default)]
-    pub page: String,
+    pub page: Option<String>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -86,16 +85,17 @@ impl Operation for Docs {
                 Ok(Manual::Pages { count: pages.len(), pages })
             }
             DocsAction::Show => {
-                let wanted = format!("{}.md", self.page.trim().trim_end_matches(".md"));
+                let page = self.page.unwrap_or_default();
+                let wanted = format!("{}.md", page.trim().trim_end_matches(".md"));
                 let unknown = || {
                     ToolError::of(
                         ErrorKind::NotFound,
-                        format!("the manual has no page {:?}; the action `list` names them", self.page),
+                        format!("the manual has no page {page:?}; the action `list` names them"),
                     )
                 };
                 let (_, content) =
                     PAGES.iter().find(|(path, _)| path.eq_ignore_ascii_case(&wanted)).ok_or_else(unknown)?;
-                Ok(Manual::Page { page: self.page, content })
+                Ok(Manual::Page { page, content })
             }
             DocsAction::Site => Ok(Manual::Site {
                 url: "http://localhost:3000",

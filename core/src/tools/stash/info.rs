@@ -32,11 +32,9 @@ use crate::{
 pub struct Info {
     pub stash_id: String,
     /// List only the paths that begin so.
-    #[serde(default)]
-    pub prefix: String,
+    pub prefix: Option<String>,
     /// The `next_cursor` of the page before.
-    #[serde(default)]
-    pub cursor: String,
+    pub cursor: Option<String>,
 }
 
 impl Reply for Manifest {}
@@ -53,7 +51,8 @@ impl Operation for Info {
     async fn run(self, cx: &Context) -> Result<Manifest, ToolError> {
         let skipped = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
         let (record, packs) = Named::open(cx, &self.stash_id).await?;
-        Ok(describe(record, &packs, &unspell(self.prefix.trim_start_matches("./")), skipped).await?)
+        let prefix = unspell(self.prefix.unwrap_or_default().trim_start_matches("./"));
+        Ok(describe(record, &packs, &prefix, skipped).await?)
     }
 }
 

@@ -7,7 +7,9 @@ use alloc::{
 };
 use core::cell::Cell;
 
+use core::num::NonZeroUsize;
 use jiff::Timestamp;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -24,7 +26,7 @@ use crate::{
     share::{Depth, Remote},
     snapshot::directory::is_granted,
     stash::{
-        BundleType, Record, StashId, When,
+        BundleType, Record, StashId,
         catalogue::{Entry, Head},
         custom,
         lookup::Query,
@@ -44,26 +46,26 @@ use crate::{
 #[serde(default, deny_unknown_fields)]
 pub struct List {
     /// Only those with this tag.
-    pub tag: String,
+    pub tag: Option<String>,
     /// Only those with all of these tags.
     pub tags: Vec<String>,
     /// Only those from this tool. Undo stashes are listed only for cairn-undo.
-    pub tool: String,
+    pub tool: Option<String>,
     /// Only those made within a duration such as 24h, or since a date.
-    pub since: String,
+    pub since: Option<String>,
     /// At most this many.
-    pub limit: i64,
+    pub limit: Option<NonZeroUsize>,
     pub include_expired: bool,
     /// The `next_cursor` of the page before.
-    pub cursor: String,
+    pub cursor: Option<String>,
     /// List what this remote holds. Other tools read those stashes by the ids that it gives.
-    pub remote: String,
+    pub remote: Option<String>,
     /// Only those of the project where the command runs.
     #[serde(skip)]
     pub is_here_only: bool,
     /// Only those made before a duration ago, or before a date.
     #[serde(skip)]
-    pub before: String,
+    pub before: Option<String>,
     #[serde(skip)]
     pub weighing: Weighing,
 }
@@ -170,10 +172,10 @@ impl Operation for List {
     type Output = Listed<Summary>;
 
     async fn run(self, cx: &Context) -> Result<Listed<Summary>, ToolError> {
-        match self.remote.trim() {
-            "" => self.choose(cx, None).await,
-            name => {
-                let remote = Remote::open_sound(cx, name, Depth::Stashes).await?;
+        match self.remote.clone() {
+            None => self.choose(cx, None).await,
+            Some(name) => {
+                let remote = Remote::open_sound(cx, name.trim(), Depth::Stashes).await?;
                 let mut listed = self.choose(cx, Some(&remote)).await?;
                 listed.result.iter_mut().for_each(|stash| stash.id = remote.qualify(&stash.id));
                 Ok(listed)
@@ -190,9 +192,8 @@ impl List {
         remote: Option<&Remote>,
     ) -> Result<Listed<Summary>, ToolError> {
         let now = cx.now().await.map_err(ToolError::io)?;
-        let cutoff = When::cutoff(&self.since, now)?;
-        let before = if self.before.is_empty() { Timestamp::MAX } else { When::cutoff(&self.before, now)? };
-        let hides_undo = self.tool.is_empty();
+        let period = argument::period(&self.since, &self.before, now)?;
+        let hides_undo = self.tool.is_none();
         let has_hidden = Cell::new(false);
         let last = argument::cursor(&self.cursor, |cursor| {
             let (time, id) = cursor.split_once('/')?;
@@ -203,16 +204,16 @@ impl List {
             here.learn_former_paths(cx).await?;
         }
         let is_candidate = &|entry: &Entry| {
-            entry.is_since(cutoff)
+            entry.is_since(period.start)
                 && here.as_ref().is_none_or(|here| here.may_hold(entry))
                 && last.as_ref().is_none_or(|(time, id)| entry.is_before(*time, id))
         };
         let is_match = |record: &Record| {
-            (cutoff..before).contains(&record.created_at)
+            period.contains(&record.created_at)
                 && (!self.is_here_only || here.as_ref().is_some_and(|here| here.holds_or_inherits(record)))
                 && last.as_ref().is_none_or(|(time, id)| (record.created_at, &record.id) < (*time, id))
-                && self.tags.iter().chain([&self.tag]).all(|tag| tag.is_empty() || record.has_tag(tag))
-                && (self.tool.is_empty() || record.tool == self.tool)
+                && self.tags.iter().chain(&self.tag).all(|tag| tag.is_empty() || record.has_tag(tag))
+                && self.tool.iter().all(|tool| record.tool == *tool)
                 && (self.include_expired || !record.is_expired(now))
         };
         let is_wanted = &|record: &Record| {
@@ -221,12 +222,12 @@ impl List {
             is_match && !is_hidden
         };
         let most =
-            argument::count(self.limit).unwrap_or(usize::MAX).min(cx.page_bytes() / SHORTEST_SUMMARY_BYTES);
+            self.limit.map_or(usize::MAX, NonZeroUsize::get).min(cx.page_bytes() / SHORTEST_SUMMARY_BYTES);
         let query = Query { is_candidate, is_wanted, most };
         let records = match remote {
             Some(remote) => remote.records(is_wanted, most)?,
             // The catalogue has no labels, and a server remembers the records that it has read.
-            None if self.tag.is_empty() && self.tags.is_empty() && self.tool.is_empty() => {
+            None if self.tag.is_none() && self.tags.is_empty() && self.tool.is_none() => {
                 query.run(cx).await?
             }
             None => query.among(&records::all(cx).await?.valid),

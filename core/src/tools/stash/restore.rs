@@ -30,9 +30,9 @@ use crate::{
 #[serde(default, deny_unknown_fields)]
 pub struct RestoreStash {
     /// The stash. Required unless `hash` is given.
-    pub stash_id: String,
+    pub stash_id: Option<String>,
     /// The directory to write to. Default: a new temporary one.
-    pub target: String,
+    pub target: Option<String>,
     /// Do not count files that could not be restored as an error.
     pub allow_mismatch: bool,
     /// Only these files or directories of the stash.
@@ -42,7 +42,7 @@ pub struct RestoreStash {
     /// Also remove what the stash lacks. Never .git, nor what the stash's ignore rules leave out.
     pub delete: bool,
     /// A tree, or a revision whose snapshot is one, in place of `stash_id`.
-    pub hash: String,
+    pub hash: Option<String>,
     /// Only a person can have an existing `.git` written to.
     #[serde(skip)]
     pub overwrites_git: bool,
@@ -173,16 +173,14 @@ impl Operation for RestoreStash {
 impl RestoreStash {
     /// `None` for a new temporary directory.
     async fn wait_for_target(&self, cx: &Context) -> Result<(Option<Located>, Option<Claim>), ToolError> {
-        if self.target.is_empty() {
-            return Ok((None, None));
-        }
-        let target = directory::locate(cx, &self.target).await?;
+        let Some(path) = &self.target else { return Ok((None, None)) };
+        let target = directory::locate(cx, path).await?;
         if self.dry_run {
             return Ok((Some(target), None));
         }
         let claim = Claim::wait_for(cx, &target).await.map_err(StashError::from)?;
         // The restore before may have made it.
-        Ok((Some(directory::locate(cx, &self.target).await?), Some(claim)))
+        Ok((Some(directory::locate(cx, path).await?), Some(claim)))
     }
 
     async fn resolve(
@@ -191,9 +189,9 @@ impl RestoreStash {
         given: Option<&Located>,
     ) -> Result<(Option<Named>, Origin, Located), ToolError> {
         let target = |label: &str| given.cloned().unwrap_or_else(|| temporary_target(cx, label));
-        match (self.stash_id.is_empty(), self.hash.is_empty()) {
-            (false, true) => {
-                let named = Named::find(cx, &self.stash_id, given).await?;
+        match (&self.stash_id, &self.hash) {
+            (Some(id), None) => {
+                let named = Named::find(cx, id, given).await?;
                 if !self.dry_run {
                     // A store that cannot be written to can still be restored from.
                     let _ = undo::reprieve(cx, &named.record).await;
@@ -201,8 +199,8 @@ impl RestoreStash {
                 let (origin, target) = (Origin::from(&named.record), target(named.record.id.as_str()));
                 Ok((Some(named), origin, target))
             }
-            (true, false) => {
-                let root = match Versioned::open(cx, argument::hash(cx, &self.hash).await?).await? {
+            (None, Some(hash)) => {
+                let root = match Versioned::open(cx, argument::hash(cx, hash).await?).await? {
                     Versioned::Tree(root) => root,
                     Versioned::Blob(blob) => return Err(TreeError::NotATree(blob.hash).into()),
                 };
@@ -219,7 +217,7 @@ impl RestoreStash {
         record: Option<&Record>,
         target: &Located,
     ) -> Result<Option<StashError>, ToolError> {
-        let name = self.stash_id.trim();
+        let Some(name) = self.stash_id.as_deref().map(str::trim) else { return Ok(None) };
         let is_by_name = |record: &&Record| record.is_stand_in || !record.id.is_singled_out_by(name);
         let by_name = record.filter(|_| target.stat.is_some()).filter(is_by_name);
         let Some(record) = by_name else { return Ok(None) };

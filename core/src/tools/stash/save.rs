@@ -39,20 +39,16 @@ use crate::{
 pub struct SaveStash {
     /// The file or directory, below a granted root.
     pub path: String,
-    #[serde(default)]
-    pub name: String,
+    pub name: Option<String>,
     /// Labels to filter by. `keep` protects it from sweep and cleanup.
     #[serde(default)]
     pub tags: Vec<String>,
     /// The tool that made the files.
-    #[serde(default)]
-    pub tool: String,
+    pub tool: Option<String>,
     /// Where they came from, such as a URL.
-    #[serde(default)]
-    pub source: String,
+    pub source: Option<String>,
     /// When it expires: a duration such as 7d, or a date. Default: never.
-    #[serde(default)]
-    pub ttl: String,
+    pub ttl: Option<String>,
     /// Index it for fcheap_search.
     #[serde(default)]
     pub index: bool,
@@ -136,7 +132,9 @@ impl Operation for SaveInput {
     async fn run(self, cx: &Context) -> Result<SaveResult, ToolError> {
         // An input cannot be read again, so a mistyped argument must show before it is taken.
         let (Self(save), now) = (self, cx.now().await.map_err(ToolError::io)?);
-        When::expiry(&save.ttl, now, now)?;
+        if let Some(ttl) = &save.ttl {
+            When::expiry(ttl, now, now)?;
+        }
         store::prepare(cx).await?;
         let spool = Spool(layout::spools().child(format!("input.{}", cx.random_name())));
         let saving = async {
@@ -174,10 +172,10 @@ impl SaveStash {
             (false, false) => OnSecrets::Warn,
         };
         let labels = Labels {
-            name: self.name,
+            name: self.name.unwrap_or_default(),
             tags: self.tags,
-            tool: self.tool,
-            source: argument::given(self.source),
+            tool: self.tool.unwrap_or_default(),
+            source: self.source,
         };
         let listed_files = if self.omits_files { 0 } else { cx.page_items() };
         let Saved { record, snapshot, stored_bytes } = Save {

@@ -1,6 +1,7 @@
 use alloc::{format, string::String, vec::Vec};
 
-use jiff::Timestamp;
+use core::num::NonZeroUsize;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +18,6 @@ use crate::{
         Unsearched,
     },
     snapshot::directory,
-    stash::When,
     timeline::{runs, stand_in},
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::World, listed::go_on},
 };
@@ -29,31 +29,24 @@ use crate::{
 pub struct Search {
     pub query: String,
     /// Default: 20.
-    #[serde(default)]
-    pub limit: i64,
+    pub limit: Option<NonZeroUsize>,
     /// Default: hybrid if an embedder is set, else keyword.
     pub mode: Option<Mode>,
     /// Only this stash.
-    #[serde(default)]
-    pub stash_id: String,
+    pub stash_id: Option<String>,
     /// The `next_cursor` of the page before.
-    #[serde(default)]
-    pub cursor: String,
+    pub cursor: Option<String>,
     /// Default: all. A turn is its prompt and the lines that it changed.
     #[serde(default)]
     pub kinds: Vec<Sought>,
     /// Only the project that holds this directory, such as ".".
-    #[serde(default)]
-    pub project: String,
+    pub project: Option<String>,
     /// Only what was made within a duration such as 24h, or since a date.
-    #[serde(default)]
-    pub since: String,
+    pub since: Option<String>,
     /// Only what was made before a duration ago, or before a date.
-    #[serde(default)]
-    pub before: String,
+    pub before: Option<String>,
     /// Only files whose path has this name, directory or glob in it.
-    #[serde(default)]
-    pub path: String,
+    pub path: Option<String>,
     /// Index everything first, however long that takes.
     #[serde(skip)]
     pub waits: bool,
@@ -93,20 +86,20 @@ impl Tool for Search {
 }
 
 impl Search {
-    async fn only(&self, cx: &Context) -> Result<Only, ToolError> {
-        if let Some(run) = runs::named(cx, &self.stash_id).await? {
+    async fn only(cx: &Context, id: &str) -> Result<Only, ToolError> {
+        if let Some(run) = runs::named(cx, id).await? {
             return Ok(Only::Run(run.id()));
         }
-        Ok(Only::Stash(stand_in::named(cx, &self.stash_id).await?.into()))
+        Ok(Only::Stash(stand_in::named(cx, id).await?.into()))
     }
 
     /// Stored paths are relative, so an absolute one counts from the project's top.
-    async fn path_filter(&self, cx: &Context) -> Result<PathFilter, ToolError> {
-        let Some(here) = cx.home_directory().filter(|_| self.path.starts_with('/')) else {
-            return Ok(PathFilter::new(&self.path));
+    async fn path_filter(cx: &Context, path: &str) -> Result<PathFilter, ToolError> {
+        let Some(here) = cx.home_directory().filter(|_| path.starts_with('/')) else {
+            return Ok(PathFilter::new(path));
         };
         let top = search::project_around(cx, here).await?.path.absolute() + "/";
-        Ok(PathFilter::new(self.path.strip_prefix(&top).unwrap_or(&self.path)))
+        Ok(PathFilter::new(path.strip_prefix(&top).unwrap_or(path)))
     }
 
     async fn filter(&self, cx: &Context) -> Result<Filter, ToolError> {
@@ -114,19 +107,16 @@ impl Search {
         if !self.kinds.is_empty() {
             filter.kinds = self.kinds.clone();
         }
-        if !self.stash_id.is_empty() {
-            filter.only = Some(self.only(cx).await?);
+        if let Some(id) = &self.stash_id {
+            filter.only = Some(Self::only(cx, id).await?);
         }
-        if !self.project.is_empty() {
-            filter.project = Some(directory::locate(cx, &self.project).await?.directory()?.real);
+        if let Some(project) = &self.project {
+            filter.project = Some(directory::locate(cx, project).await?.directory()?.real);
         }
-        let before =
-            if self.before.trim().is_empty() { Timestamp::MAX } else { When::cutoff(&self.before, now)? };
-        Ok(Filter {
-            made: When::cutoff(&self.since, now)?..before,
-            path: self.path_filter(cx).await?,
-            ..filter
-        })
+        if let Some(path) = &self.path {
+            filter.path = Self::path_filter(cx, path).await?;
+        }
+        Ok(Filter { made: argument::period(&self.since, &self.before, now)?, ..filter })
     }
 }
 
@@ -164,7 +154,7 @@ impl Operation for Search {
         let SearchResult { hits, mut warnings, unsearched, passed_over } =
             search::find(cx, &query, &filter, patience).await?;
         warnings.extend(unsearched.iter().map(explain));
-        let warning = argument::given(warnings.join(" "));
+        let warning = (!warnings.is_empty()).then(|| warnings.join(" "));
         let passed_over = passed_over.within(Page::new(cx).share(16).room());
         let mut page = Page::new(cx).beside(&(&warning, &unsearched, &passed_over));
         let (result, more) = page.fill(hits.into_iter().skip(skipped));

@@ -25,9 +25,9 @@ pub struct Sweep {
     /// Really delete them.
     pub apply: bool,
     /// Spare those with this tag. Default: keep.
-    pub keep_tag: String,
+    pub keep_tag: Option<String>,
     /// Only those with this tag.
-    pub include_tag: String,
+    pub include_tag: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -97,7 +97,7 @@ impl Tool for Sweep {
 
 impl Sweep {
     pub(in crate::tools) fn is_due(&self, record: &Record, now: Timestamp) -> bool {
-        let is_included = self.include_tag.is_empty() || record.has_tag(&self.include_tag);
+        let is_included = self.include_tag.iter().all(|tag| record.has_tag(tag));
         record.is_expired(now) && is_included && !record.has_tag(argument::keep_tag(&self.keep_tag))
     }
 }

@@ -2,6 +2,7 @@ use alloc::{
     string::{String, ToString},
     vec::Vec,
 };
+use core::num::NonZeroUsize;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,15 +26,15 @@ use crate::{
 #[serde(default, deny_unknown_fields)]
 pub struct TimelineList {
     /// A directory of the project. Default: the first root.
-    pub project: String,
+    pub project: Option<String>,
     /// Only the turns that changed this file or directory.
-    pub path: String,
+    pub path: Option<String>,
     /// Also list each turn's tool calls.
     pub steps: bool,
     /// Default: 20.
-    pub limit: i64,
+    pub limit: Option<NonZeroUsize>,
     /// The `next_cursor` of the page before.
-    pub cursor: String,
+    pub cursor: Option<String>,
     /// Give only the number of files that each turn changed.
     #[serde(skip)]
     pub omits_changes: bool,
@@ -65,9 +66,9 @@ impl Operation for TimelineList {
     type Output = TimelinePage;
 
     async fn run(self, cx: &Context) -> Result<TimelinePage, ToolError> {
-        let site = Site::of_argument(cx, &self.project).await?;
+        let site = Site::of_argument(cx, &argument::directory(cx, self.project.clone())).await?;
         site.top(cx).await?;
-        let paths = selection(cx, &site, Vec::from_iter(argument::given(self.path.clone()))).await?;
+        let paths = selection(cx, &site, Vec::from_iter(self.path.clone())).await?;
         self.page(cx, &site, paths, None).await
     }
 
@@ -88,7 +89,7 @@ impl TimelineList {
             author,
             paths,
             below: argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?,
-            most: argument::count(self.limit).unwrap_or(DEFAULT_TURNS).min(cx.page_items()),
+            most: self.limit.map_or(DEFAULT_TURNS, NonZeroUsize::get).min(cx.page_items()),
             lists_steps: self.steps,
         };
         let (mut overview, page) = (overview(cx, site, &filter).await?, Page::new(cx));

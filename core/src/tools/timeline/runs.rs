@@ -12,7 +12,7 @@ use crate::{
         self, RunId,
         capture::{Captured, capture},
     },
-    tools::{Operation, ToolError},
+    tools::{Operation, ToolError, argument},
 };
 
 /// Keeps the output of the process that the driver has started.
@@ -39,9 +39,8 @@ impl Operation for TidyRuns {
     }
 }
 
+/// Those of the project where the caller works.
 pub struct ListRuns {
-    /// Any directory of the project.
-    pub project: String,
     pub limit: usize,
 }
 
@@ -70,7 +69,7 @@ impl Operation for ListRuns {
     type Output = RunList;
 
     async fn run(self, cx: &Context) -> Result<RunList, ToolError> {
-        let directory = directory::resolve_path(cx, &self.project).await?;
+        let directory = directory::resolve_path(cx, &argument::directory(cx, None)).await?;
         let all = runs::of_project(cx, &Project::of(cx, &directory).await.map_err(ToolError::io)?).await?;
         let mut listed = Vec::new();
         for kept in all.iter().take(self.limit) {

@@ -12,12 +12,11 @@ use crate::{
         changes::{Comparer, PathChange, by_path},
         listing::Turns,
     },
-    tools::{Operation, ToolError},
+    tools::{Operation, ToolError, argument},
 };
 
 /// The patch of a turn or a step.
 pub struct ShowTurn {
-    pub project: String,
     /// By default, the newest turn that changed something.
     pub point: Option<Point>,
     /// Count each file's lines instead.
@@ -47,7 +46,7 @@ impl Operation for ShowTurn {
     type Output = Shown;
 
     async fn run(self, cx: &Context) -> Result<Shown, ToolError> {
-        let site = Site::of_argument(cx, &self.project).await?;
+        let site = Site::of_argument(cx, &argument::directory(cx, None)).await?;
         let (timeline, packs) = Packs::after(cx, site.read(cx)).await?;
         let (timeline, mut comparer) = (timeline.ok_or(TimelineError::NoCheckpoints)?, Comparer::new(packs));
         let Resolved { point, turn, stretches } = match self.point {

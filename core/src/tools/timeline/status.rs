@@ -2,6 +2,7 @@ use alloc::{
     string::{String, ToString},
     vec::Vec,
 };
+use core::num::NonZero;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -64,17 +65,16 @@ impl Operation for TimelineStatus {
     type Output = Bearings;
 
     async fn run(self, cx: &Context) -> Result<Bearings, ToolError> {
-        let project = cx.home_directory().map_or(".".into(), |here| here.absolute());
         let mut bearings = Bearings {
-            runs: ListRuns { project: project.clone(), limit: RUNS }.run(cx).await?.runs,
-            stashes: List { limit: STASHES as i64, is_here_only: true, ..List::default() }
+            runs: ListRuns { limit: RUNS }.run(cx).await?.runs,
+            stashes: List { limit: NonZero::new(STASHES), is_here_only: true, ..List::default() }
                 .run(cx)
                 .await?
                 .result,
             notes: notes::of_project(cx).await?,
             ..Bearings::default()
         };
-        match (TimelineList { project, limit: TURNS as i64, ..TimelineList::default() })
+        match (TimelineList { limit: NonZero::new(TURNS), ..TimelineList::default() })
             .abridged()
             .run(cx)
             .await

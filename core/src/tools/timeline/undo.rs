@@ -13,7 +13,7 @@ use crate::{
         Point, Site,
         undo::{Aim, Status, TakeBack, TakenBack},
     },
-    tools::{Hints, Operation, Reply, Tool, ToolError, declaration::World},
+    tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
 /// Take back what one turn changed in the project's files, and keep all later edits. On a conflict it
@@ -32,7 +32,7 @@ pub struct TimelineUndo {
     /// Only report what would change.
     pub dry_run: bool,
     /// A directory of the project. Default: the first root.
-    pub project: String,
+    pub project: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -74,13 +74,12 @@ impl Operation for TimelineUndo {
     type Output = Undone;
 
     async fn run(self, cx: &Context) -> Result<Undone, ToolError> {
-        take_back(cx, &self.project, self.aim()?, self.paths, self.dry_run).await
+        take_back(cx, self.project.clone(), self.aim()?, self.paths, self.dry_run).await
     }
 }
 
 /// Makes the project's files as they were at a checkpoint.
 pub struct Rewind {
-    pub project: String,
     pub checkpoint: Point,
     pub paths: Vec<String>,
     pub dry_run: bool,
@@ -90,18 +89,18 @@ impl Operation for Rewind {
     type Output = Undone;
 
     async fn run(self, cx: &Context) -> Result<Undone, ToolError> {
-        take_back(cx, &self.project, Aim::Rewind(self.checkpoint), self.paths, self.dry_run).await
+        take_back(cx, None, Aim::Rewind(self.checkpoint), self.paths, self.dry_run).await
     }
 }
 
 async fn take_back(
     cx: &Context,
-    project: &str,
+    project: Option<String>,
     aim: Aim,
     paths: Vec<String>,
     is_dry_run: bool,
 ) -> Result<Undone, ToolError> {
-    let site = Site::of_argument(cx, project).await?;
+    let site = Site::of_argument(cx, &argument::directory(cx, project)).await?;
     let paths = selection(cx, &site, paths).await?;
     carry_out(cx, TakeBack { site, aim, paths, is_dry_run }).await
 }

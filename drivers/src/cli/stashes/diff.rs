@@ -40,14 +40,14 @@ impl Compare {
         if let Some(checkpoint) = self.dir.take_if(is_checkpoint) {
             self.stash = Some(checkpoint.display().to_string());
         }
-        let target_dir = self.dir.map(machine::argument).transpose()?.unwrap_or_default();
+        let target_dir = self.dir.map(machine::argument).transpose()?;
         let diff = Diff {
             stash_id: self.id,
             target_dir,
-            other_stash_id: self.stash.unwrap_or_default(),
+            other_stash_id: self.stash,
             patch: self.patch,
             paths: self.paths,
-            cursor: String::new(),
+            cursor: None,
             stat: self.stat,
             binaries: binaries(),
         };

@@ -1,5 +1,7 @@
 //! `cairn list` and `cairn drop`, which choose stashes by the same filters.
 
+use std::num::NonZeroUsize;
+
 use cairn_core::internal::{DropMany, DropRemote, DropStash, List, Weighing, Which};
 use clap::Args;
 
@@ -20,8 +22,8 @@ struct Filter {
     #[arg(long, value_name = "WHEN")]
     before: Option<String>,
     /// At most this many, the newest first
-    #[arg(long, default_value_t, hide_default_value = true)]
-    limit: u32,
+    #[arg(long)]
+    limit: Option<NonZeroUsize>,
     /// Also those that have expired
     #[arg(long)]
     include_expired: bool,
@@ -41,16 +43,7 @@ impl Filter {
 
 impl From<Filter> for List {
     fn from(Filter { tags, tool, since, before, limit, include_expired, here }: Filter) -> Self {
-        Self {
-            tags,
-            tool: tool.unwrap_or_default(),
-            since: since.unwrap_or_default(),
-            before: before.unwrap_or_default(),
-            limit: limit.into(),
-            include_expired,
-            is_here_only: here,
-            ..Self::default()
-        }
+        Self { tags, tool, since, before, limit, include_expired, is_here_only: here, ..Self::default() }
     }
 }
 
@@ -79,7 +72,7 @@ impl Listing {
             (false, true) => Weighing::Never,
             (false, false) => Weighing::IfQuick,
         };
-        let list = List { weighing, remote: remote.clone().unwrap_or_default(), ..self.filter.into() };
+        let list = List { weighing, remote: remote.clone(), ..self.filter.into() };
         let listed = session.run(list)?;
         session.tell_as(&listed.result, &listed)?;
         if remote.is_none() && listed.result.iter().any(|stash| stash.frees.is_none()) {

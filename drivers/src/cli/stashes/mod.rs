@@ -59,9 +59,9 @@ impl Command {
         match self {
             Self::Save(save) => save.run(session),
             Self::List(listing) => listing.run(session),
-            Self::Info { id, prefix } => session
-                .report(Info { stash_id: id, prefix: prefix.unwrap_or_default(), cursor: String::new() })
-                .map(drop),
+            Self::Info { id, prefix } => {
+                session.report(Info { stash_id: id, prefix, cursor: None }).map(drop)
+            }
             Self::Diff(compare) => compare.run(session),
             Self::Restore(restore) => restore.run(session),
             Self::Tag { id, add, remove } => session.report(Tag { stash_id: id, add, remove }).map(drop),

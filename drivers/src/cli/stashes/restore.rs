@@ -39,15 +39,15 @@ pub struct Restore {
 impl Restore {
     pub fn run(self, session: &mut Session) -> Result {
         let Self { id, hash, to, paths, delete, overwrite_git, dry_run, allow_mismatch } = self;
-        let target = to.map(machine::argument).transpose()?.unwrap_or_default();
+        let target = to.map(machine::argument).transpose()?;
         let restore = RestoreStash {
-            stash_id: id.unwrap_or_default(),
+            stash_id: id,
             target,
             allow_mismatch,
             paths,
             dry_run,
             delete,
-            hash: hash.unwrap_or_default(),
+            hash,
             overwrites_git: overwrite_git,
             omits_changes: false,
         };

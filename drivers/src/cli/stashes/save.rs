@@ -53,7 +53,6 @@ pub struct Save {
 
 impl Save {
     pub fn run(self, session: &mut Session) -> Result {
-        let tool = self.tool.unwrap_or_default();
         let is_input = self.path == Path::new("-");
         if is_input && (self.gitignore || !self.exclude.is_empty()) {
             return Err(
@@ -62,11 +61,11 @@ impl Save {
         }
         let save = SaveStash {
             path: machine::argument(if is_input { ".".into() } else { self.path })?,
-            name: self.name.unwrap_or_default(),
+            name: self.name,
             tags: self.tags,
-            ttl: self.ttl.unwrap_or_else(|| session.config.ttl_for(&tool)),
-            tool,
-            source: self.source.unwrap_or_default(),
+            ttl: self.ttl.or_else(|| Some(session.config.ttl_for(self.tool.as_deref().unwrap_or_default()))),
+            tool: self.tool,
+            source: self.source,
             index: self.index,
             gitignore: self.gitignore,
             exclude: self.exclude,

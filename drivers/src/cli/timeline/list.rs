@@ -1,6 +1,6 @@
 //! `cairn timeline`.
 
-use std::path::PathBuf;
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use cairn_core::internal::{ClearTimeline, TimelineList};
 use clap::Args;
@@ -17,8 +17,8 @@ pub struct List {
     #[arg(long)]
     steps: bool,
     /// At most this many turns
-    #[arg(short = 'n', long, default_value_t = 20, value_parser = clap::value_parser!(i64).range(1..))]
-    limit: i64,
+    #[arg(short = 'n', long, default_value = "20")]
+    limit: NonZeroUsize,
     /// Every turn that is kept
     #[arg(long, conflicts_with = "limit")]
     all: bool,
@@ -31,16 +31,14 @@ pub struct List {
 }
 
 impl List {
-    pub fn run(self, session: &mut Session, project: String) -> Result {
+    pub fn run(self, session: &mut Session) -> Result {
         if self.clear {
-            session.run(ClearTimeline(project))?;
+            session.run(ClearTimeline(machine::argument(".")?))?;
             return session
                 .show(&json!({ "cleared": true }), |_| "Forgot this project's checkpoints.\n".into());
         }
-        let path = self.path.map(machine::argument).transpose()?.unwrap_or_default();
-        let limit = if self.all { i64::MAX } else { self.limit };
-        session
-            .report(TimelineList { project, path, steps: self.steps, limit, ..TimelineList::default() })
-            .map(drop)
+        let path = self.path.map(machine::argument).transpose()?;
+        let limit = Some(if self.all { NonZeroUsize::MAX } else { self.limit });
+        session.report(TimelineList { path, steps: self.steps, limit, ..TimelineList::default() }).map(drop)
     }
 }

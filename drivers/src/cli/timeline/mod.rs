@@ -83,33 +83,32 @@ fn arguments(paths: Vec<PathBuf>) -> Result<Vec<String>> {
 
 impl Command {
     pub fn run(self, session: &mut Session) -> Result {
-        let project = machine::argument(".")?;
         match self {
-            Self::Timeline(list) => list.run(session, project),
+            Self::Timeline(list) => list.run(session),
             Self::Status => session.report(TimelineStatus {}).map(drop),
             Self::Show { turn, stat } => {
-                session.report(ShowTurn { project, point: turn, stat, binaries: binaries() }).map(drop)
+                session.report(ShowTurn { point: turn, stat, binaries: binaries() }).map(drop)
             }
             Self::Undo { turn, paths, dry_run } => {
                 let step = if let Some(Point::Step(_, step)) = turn { Some(step) } else { None };
                 let (turn, paths) = (turn.map(Point::turn), arguments(paths)?);
                 let undone =
-                    session.run(TimelineUndo { turn, step, paths, redo: false, dry_run, project })?;
+                    session.run(TimelineUndo { turn, step, paths, redo: false, dry_run, project: None })?;
                 undo::report(session, &undone, undo::Verb::Undo)
             }
             Self::Redo { dry_run } => {
-                let undone =
-                    session.run(TimelineUndo { redo: true, dry_run, project, ..TimelineUndo::default() })?;
+                let undone = session.run(TimelineUndo { redo: true, dry_run, ..TimelineUndo::default() })?;
                 undo::report(session, &undone, undo::Verb::Redo)
             }
             Self::Rewind { checkpoint, paths, dry_run } => {
-                let undone =
-                    session.run(Rewind { project, checkpoint, paths: arguments(paths)?, dry_run })?;
+                let undone = session.run(Rewind { checkpoint, paths: arguments(paths)?, dry_run })?;
                 undo::report(session, &undone, undo::Verb::Rewind)
             }
             Self::Checkpoint { message } => {
-                let checkpoint =
-                    TakeCheckpoint::ByHand { directory: project, message: message.unwrap_or_default() };
+                let checkpoint = TakeCheckpoint::ByHand {
+                    directory: machine::argument(".")?,
+                    message: message.unwrap_or_default(),
+                };
                 session.report(checkpoint).map(drop)
             }
         }

@@ -141,8 +141,11 @@ impl History {
                 let Some(Item::File(_, bytes)) = self.model.stashes[&id].files.get(&b"text"[..]) else {
                     return Ok(());
                 };
-                let read =
-                    CasRead { stash_id: format!("{REMOTE}:{id}"), path: "text".into(), ..CasRead::default() };
+                let read = CasRead {
+                    stash_id: Some(format!("{REMOTE}:{id}")),
+                    path: Some("text".into()),
+                    ..CasRead::default()
+                };
                 (
                     read.into_command(),
                     Intent::Read {

@@ -39,7 +39,11 @@ impl Inspector {
     }
 
     pub fn timeline(&mut self) -> Verdict<Seen> {
-        let list = TimelineList { steps: true, limit: i64::MAX, ..TimelineList::default() };
+        let list = TimelineList {
+            steps: true,
+            limit: Some(std::num::NonZero::<usize>::MAX),
+            ..TimelineList::default()
+        };
         let Overview { turns, gaps, skipped, .. } = self.engine.run(list).map_err(damage)?.overview;
         let mut steps = BTreeMap::new();
         for turn in &turns {
@@ -63,8 +67,10 @@ impl Inspector {
     }
 
     pub fn files_at(&mut self, checkpoint: &str) -> Result<Tree, ToolError> {
-        let copy =
-            self.engine.run(RestoreStash { stash_id: checkpoint.into(), ..RestoreStash::default() })?.target;
+        let copy = self
+            .engine
+            .run(RestoreStash { stash_id: Some(checkpoint.into()), ..RestoreStash::default() })?
+            .target;
         Ok(read_tree(&*self.disk, &at(Base::Temp, copy.trim_start_matches("/tmp"))))
     }
 

@@ -54,8 +54,8 @@ impl Job {
                 is_misconfigured: false,
             }
             .into_command(),
-            Self::Undo(turn) => TimelineUndo { turn, project, ..undo }.into_command(),
-            Self::Redo => TimelineUndo { redo: true, project, ..undo }.into_command(),
+            Self::Undo(turn) => TimelineUndo { turn, project: Some(project), ..undo }.into_command(),
+            Self::Redo => TimelineUndo { redo: true, project: Some(project), ..undo }.into_command(),
             Self::Vacuum => Vacuum {}.into_command(),
             Self::Upkeep => Upkeep.into_command(),
         })

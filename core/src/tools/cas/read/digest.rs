@@ -46,7 +46,7 @@ impl Logs {
     async fn open(
         cx: &Context,
         source: LogSource,
-        path: &str,
+        path: RelPath,
         encoding: Option<&'static Encoding>,
     ) -> Result<Self, ToolError> {
         let target = match source {
@@ -74,7 +74,7 @@ impl Logs {
                 Target::of_blob(Blob::held(cx, file))
             }
         };
-        Ok(Self::Held(target.inside(&argument::inner_path(path)?).await?))
+        Ok(Self::Held(target.inside(&path).await?))
     }
 
     /// Shows `visit` each text, with its path unless it is all that was asked for.
@@ -109,7 +109,7 @@ impl Logs {
 /// Reads the log of a passing run.
 pub struct LearnBaseline {
     pub log: LogSource,
-    pub encoding: String,
+    pub encoding: Option<String>,
 }
 
 impl Operation for LearnBaseline {
@@ -117,7 +117,7 @@ impl Operation for LearnBaseline {
 
     async fn run(self, cx: &Context) -> Result<Baseline, ToolError> {
         let (mut baseline, encoding) = (Baseline::default(), argument::encoding(&self.encoding)?);
-        let logs = Logs::open(cx, self.log, "", encoding).await?;
+        let logs = Logs::open(cx, self.log, RelPath::default(), encoding).await?;
         logs.each(encoding, async |_, pieces| Ok(baseline.learn(cx, pieces).await?)).await?;
         Ok(baseline)
     }
@@ -126,8 +126,8 @@ impl Operation for LearnBaseline {
 pub struct Digest {
     pub log: LogSource,
     /// Inside a stash or an archive.
-    pub path: String,
-    pub encoding: String,
+    pub path: Option<String>,
+    pub encoding: Option<String>,
     pub baseline: Option<Baseline>,
     pub budget: usize,
 }
@@ -137,14 +137,15 @@ impl Operation for Digest {
 
     async fn run(self, cx: &Context) -> Result<Excerpt, ToolError> {
         let encoding = argument::encoding(&self.encoding)?;
-        let logs = Logs::open(cx, self.log, &self.path, encoding).await?;
+        let logs =
+            Logs::open(cx, self.log, argument::inner_path(&self.path.unwrap_or_default())?, encoding).await?;
         Brief { cx, encoding, baseline: self.baseline, budget: self.budget }.of(logs).await
     }
 }
 
 impl CasRead {
     pub(super) async fn digest(&self, cx: &Context, target: Target) -> Result<Excerpt, ToolError> {
-        let baseline = match argument::given(self.against.clone()).map(LogSource::Stored) {
+        let baseline = match self.against.clone().map(LogSource::Stored) {
             Some(log) => Some(LearnBaseline { log, encoding: self.encoding.clone() }.run(cx).await?),
             None => None,
         };

@@ -49,7 +49,7 @@ impl CasRead {
             (_, None) if self.region.is_some() => {
                 Err(ToolError::invalid("`region` is for a PNG, JPEG, GIF or WebP image, and this is none"))
             }
-            (Some(Mode::Bytes), _) if self.encoding.is_empty() && !file.is_directory() => {
+            (Some(Mode::Bytes), _) if self.encoding.is_none() && !file.is_directory() => {
                 self.read_bytes(&blob, self.page(cx)?).await
             }
             (None | Some(Mode::Bytes), _) if is_binary => self.read_bytes(&blob, self.page(cx)?).await,
@@ -127,8 +127,7 @@ impl CasRead {
         if blob.length > IMAGE_FILE_BYTES as u64 {
             return Err(PictureError::FileTooLarge(blob.length).into());
         }
-        let max_edge =
-            argument::count(self.max_edge).map_or(DEFAULT_EDGE, |edge| edge.try_into().unwrap_or(u32::MAX));
+        let max_edge = self.max_edge.map_or(DEFAULT_EDGE, u32::from);
         let fit = Fit { format, file: blob.range(0, IMAGE_FILE_BYTES).await?, max_edge, region: self.region };
         let Picture { size: (width, height), region, encoded } =
             cx.compute(fit).await.map_err(ToolError::io)??;

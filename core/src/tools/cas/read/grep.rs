@@ -38,7 +38,7 @@ struct Matches<'a> {
 
 impl Visitor for Matches<'_> {
     async fn visit(&mut self, start: Spot, path: Option<&RelPath>, text: &Text) -> Result<bool, ToolError> {
-        let context = self.call.context.unsigned_abs();
+        let context = self.call.context;
         // One more than is wanted shows whether there is a next page.
         let mut grep = Grep::new(self.searcher, &text.blob, start.line, context, self.wanted + 1).await?;
         while let Some(line) = grep.next().await? {
@@ -97,10 +97,10 @@ impl<'a> Tally<'a> {
 
 impl CasRead {
     pub(super) async fn grep(&self, cx: &Context, target: &Target) -> Result<Excerpt, ToolError> {
-        let pattern = Pattern::new(argument::query(&self.grep)?, self.ignore_case, self.style()).map_err(|error| {
+        let pattern = Pattern::new(argument::query(self.grep.as_deref().unwrap_or_default())?, self.ignore_case, self.style()).map_err(|error| {
             ToolError::invalid_arguments(format_args!("`grep` is no regular expression; put a backslash before a character that is meant literally. {error}"))
         })?;
-        if self.context.unsigned_abs() > CONTEXT_LINES {
+        if self.context > CONTEXT_LINES {
             return Err(ToolError::invalid_arguments(format!(
                 "`context` may be {CONTEXT_LINES}; read more with `start_line`"
             )));
@@ -127,21 +127,21 @@ impl CasRead {
         search: &Search<'_>,
         page: Page,
     ) -> Result<(View, Option<Spot>, Searched), ToolError> {
-        let (most, last) = ((page.room() / SHORTEST_LINE_BYTES).max(1), argument::count(self.last_matches));
+        let (most, last) = ((page.room() / SHORTEST_LINE_BYTES).max(1), self.last_matches.map(usize::from));
         // Of the last matches that are over the budget, it is the end that matters.
-        let keeps_end = last.is_some() && self.budget > 0;
+        let keeps_end = last.is_some() && self.budget.is_some();
         let (start, is_cut, whole) = match (argument::cursor(&self.cursor, Spot::parse)?, last) {
             (None, Some(last)) => {
                 let wanted = if keeps_end { last.min(most) } else { last };
                 let mut tally = Tally::new(search, wanted + 1);
                 let whole = search.each_text(Spot::default(), &mut tally).await?;
-                let start = tally.start_of_last(self.context.unsigned_abs());
+                let start = tally.start_of_last(self.context);
                 (start.unwrap_or_default(), start.is_some() && wanted < last, Some(whole))
             }
             (cursor, _) => (cursor.unwrap_or_default(), false, None),
         };
         let (wanted, room) = (
-            argument::count(self.max_matches).unwrap_or(most).min(most),
+            self.max_matches.map_or(most, usize::from).min(most),
             if keeps_end { Page::of(4 * MIB) } else { page },
         );
         let mut matches = Matches {

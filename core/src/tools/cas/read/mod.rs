@@ -7,6 +7,7 @@ mod target;
 mod window;
 
 use alloc::{format, string::String, vec::Vec};
+use core::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,7 +23,7 @@ use crate::{
     },
     engine::{hash::Hash, json, page::Page, path::RelPath, task::Context},
     tools::{
-        Block, Hints, Operation, Reply, Tool, ToolError, argument,
+        Arguments, Block, Hints, Operation, Reply, Tool, ToolError, argument,
         declaration::{Body, World},
     },
 };
@@ -33,50 +34,50 @@ use crate::{
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CasRead {
-    pub hash: String,
+    pub hash: Option<String>,
     /// Also the id that `cairn run` printed.
-    pub stash_id: String,
+    pub stash_id: Option<String>,
     /// A plan or note: read its newest text, and get the `head` to expect.
-    pub subject: String,
+    pub subject: Option<String>,
     /// A path inside the stash. It may go on into an archive or a PDF: logs.zip/build/3.txt, a.pdf/page-2.
-    pub path: String,
+    pub path: Option<String>,
     /// The first line to show, counted from 1.
-    pub start_line: i64,
+    pub start_line: Option<NonZeroU64>,
     /// Default: 200.
-    pub line_count: i64,
+    pub line_count: Option<NonZeroU64>,
     /// Show this many last lines.
-    pub tail: i64,
+    pub tail: Option<NonZeroU64>,
     /// A regular expression.
-    pub grep: String,
+    pub grep: Option<String>,
     pub ignore_case: bool,
     /// Lines to show around each match.
-    pub context: i64,
-    pub max_matches: i64,
+    pub context: u64,
+    pub max_matches: Option<NonZeroUsize>,
     /// Show only this many last matches.
-    pub last_matches: i64,
+    pub last_matches: Option<NonZeroUsize>,
     /// Only count the matching lines.
     pub count: bool,
     /// Show in brief what went wrong in a long log, or in a stash of logs. Try this first.
     pub digest: bool,
     /// For `digest`: a passing run's id, stash or hash. What that lacks comes first.
-    pub against: String,
+    pub against: Option<String>,
     /// The most bytes to reply with. Default for `digest`: 4096.
-    pub budget: i64,
+    pub budget: Option<NonZeroUsize>,
     /// Leave out the time at the start of each line.
     pub no_timestamps: bool,
     /// The first byte to show.
     pub offset: Option<u64>,
-    pub byte_count: i64,
+    pub byte_count: Option<NonZeroUsize>,
     /// Scale an image to at most this many pixels. Default: 1568.
-    pub max_edge: i64,
+    pub max_edge: Option<NonZeroU32>,
     /// Show only this part of an image, in pixels of the original, to read its small print.
     pub region: Option<Region>,
     /// Keep colour codes, and what carriage returns draw over.
     pub raw: bool,
     /// Read all text that has no byte order mark as this, such as gbk or latin1.
-    pub encoding: String,
+    pub encoding: Option<String>,
     /// The `next_cursor` of the page before.
-    pub cursor: String,
+    pub cursor: Option<String>,
     #[serde(skip)]
     pub keeps_colours: bool,
 }
@@ -180,6 +181,15 @@ impl Reply for Excerpt {
 impl Tool for CasRead {
     const NAME: &str = "cas_read";
     const HINTS: Hints = Hints::READS.reaching(World::OpenWithRemote);
+
+    fn check_call(arguments: &Arguments) -> Result<(), ToolError> {
+        if arguments.values().any(|value| value.as_i64().is_some_and(i64::is_negative)) {
+            return Err(ToolError::invalid_arguments(
+                "no number may be negative; `tail` counts from the end",
+            ));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -200,10 +210,9 @@ impl Operation for CasRead {
     async fn run(self, cx: &Context) -> Result<Excerpt, ToolError> {
         let mode = self.mode()?;
         argument::budget(self.budget)?;
-        if self.subject.is_empty() {
-            self.read(cx, self.target(cx).await?, mode).await
-        } else {
-            self.read_subject(cx, mode).await
+        match self.subject.clone() {
+            Some(subject) => self.read_subject(cx, subject, mode).await,
+            None => self.read(cx, self.target(cx).await?, mode).await,
         }
     }
 }
@@ -233,39 +242,21 @@ impl CasRead {
     }
 
     fn mode(&self) -> Result<Option<Mode>, ToolError> {
-        if [
-            self.start_line,
-            self.line_count,
-            self.tail,
-            self.context,
-            self.max_matches,
-            self.last_matches,
-            self.budget,
-            self.byte_count,
-            self.max_edge,
-        ]
-        .iter()
-        .any(|number| *number < 0)
-        {
-            return Err(ToolError::invalid_arguments(
-                "no number may be negative; `tail` counts from the end",
-            ));
-        }
-        if self.grep.is_empty() && (self.count || self.last_matches > 0) {
+        if self.grep.is_none() && (self.count || self.last_matches.is_some()) {
             return Err(ToolError::invalid_arguments("`count` and `last_matches` need `grep`"));
         }
-        if self.max_matches > 0 && self.last_matches > 0 {
+        if self.max_matches.is_some() && self.last_matches.is_some() {
             return Err(ToolError::invalid_arguments(
                 "give `max_matches` for the first matches, or `last_matches`",
             ));
         }
-        let is_digest = self.digest || !self.against.is_empty();
+        let is_digest = self.digest || self.against.is_some();
         let asked = [
             (Mode::Digest, is_digest),
-            (Mode::Window, self.start_line > 0 || self.line_count > 0),
-            (Mode::Tail, self.tail > 0),
-            (Mode::Grep, !self.grep.is_empty()),
-            (Mode::Bytes, self.offset > Some(0) || self.byte_count > 0),
+            (Mode::Window, self.start_line.is_some() || self.line_count.is_some()),
+            (Mode::Tail, self.tail.is_some()),
+            (Mode::Grep, self.grep.is_some()),
+            (Mode::Bytes, self.offset > Some(0) || self.byte_count.is_some()),
         ];
         let mut modes = asked.into_iter().filter_map(|(mode, is_asked)| is_asked.then_some(mode));
         match (modes.next(), modes.next()) {
@@ -283,17 +274,19 @@ impl CasRead {
     }
 
     async fn target(&self, cx: &Context) -> Result<Target, ToolError> {
-        match (self.hash.is_empty(), self.stash_id.is_empty(), self.path.is_empty()) {
-            (false, true, _) => {
-                Target::of_hash(cx, &self.hash).await?.inside(&argument::inner_path(&self.path)?).await
-            }
+        match (&self.hash, &self.stash_id) {
+            (Some(hash), None) => Target::of_hash(cx, hash).await?.inside(&self.inner_path()?).await,
             // A stash of one file needs no path, unless the lines are to carry theirs.
-            (true, false, _) if self.grep.is_empty() => {
-                Target::in_stash(cx, &self.stash_id, &self.path).await?.narrowed().await
+            (None, Some(stash)) if self.grep.is_none() => {
+                Target::in_stash(cx, stash, self.inner_path()?).await?.narrowed().await
             }
-            (true, false, _) => Target::in_stash(cx, &self.stash_id, &self.path).await,
+            (None, Some(stash)) => Target::in_stash(cx, stash, self.inner_path()?).await,
             _ => Err(ToolError::invalid_arguments("give `hash`, `subject`, or `stash_id` and `path`")),
         }
+    }
+
+    fn inner_path(&self) -> Result<RelPath, ToolError> {
+        Ok(argument::inner_path(self.path.as_deref().unwrap_or_default())?)
     }
 
     fn style(&self) -> Style {
@@ -307,7 +300,7 @@ impl CasRead {
 
     /// A page takes its first line whatever the size, so that line must be within the budget.
     fn within_budget(&self, mut line: Line) -> Line {
-        let room = argument::count(self.budget).map_or(usize::MAX, |budget| budget - ENVELOPE_BYTES);
+        let room = self.budget.map_or(usize::MAX, |budget| budget.get() - ENVELOPE_BYTES);
         while room < usize::MAX && !line.text.is_empty() && json::to_string(&line).len() > room {
             line.text.truncate(line.text.floor_char_boundary(line.text.len() * 7 / 8));
             line.truncated = true;

@@ -1,6 +1,6 @@
 //! The newest text of a plan or a note.
 
-use alloc::{format, vec::Vec};
+use alloc::{format, string::String, vec::Vec};
 
 use serde::Serialize;
 
@@ -17,7 +17,7 @@ use crate::{
         notes::{self, Annotation, Credit},
         versions::Versioned,
     },
-    tools::{ToolError, argument},
+    tools::ToolError,
 };
 
 #[derive(Debug, Serialize)]
@@ -32,13 +32,14 @@ impl CasRead {
     pub(super) async fn read_subject(
         mut self,
         cx: &Context,
+        subject: String,
         mode: Option<Mode>,
     ) -> Result<Excerpt, ToolError> {
-        if !self.hash.is_empty() || !self.stash_id.is_empty() {
+        if self.hash.is_some() || self.stash_id.is_some() {
             return Err(ToolError::invalid_arguments("give only one of `subject`, `hash` and `stash_id`"));
         }
         cx.after_earlier(Access::NONE.reads(Domain::Blobs)).await.map_err(ToolError::io)?;
-        let mut heads = heads(cx, &notes::resolve(cx, self.subject.clone()).await?).await?;
+        let mut heads = heads(cx, &notes::resolve(cx, subject.clone()).await?).await?;
         let head = match heads.pop() {
             Some(only) if heads.is_empty() => only.hash,
             Some(last) => {
@@ -48,22 +49,21 @@ impl CasRead {
             }
             None => {
                 let why = format!(
-                    "there is no subject {:?}; evo_list shows what there is, and evo_add starts one",
-                    self.subject
+                    "there is no subject {subject:?}; evo_list shows what there is, and evo_add starts one"
                 );
                 return Err(ToolError::of(ErrorKind::NotFound, why));
             }
         };
         // Pages of two versions must not be joined into one text.
         let version = format!("{head:.8}/");
-        if !self.cursor.is_empty() {
+        if let Some(cursor) = &mut self.cursor {
             let changed = || {
                 ToolError::of(
                     ErrorKind::Conflict,
                     "it has changed since the page before; read it again without `cursor`",
                 )
             };
-            self.cursor = self.cursor.strip_prefix(&version).ok_or_else(changed)?.into();
+            *cursor = cursor.strip_prefix(&version).ok_or_else(changed)?.into();
         }
         let (target, mode) = match Versioned::open(cx, head).await? {
             // Text that is to be edited is of more use without numbers.
@@ -71,9 +71,7 @@ impl CasRead {
                 (Target::of_blob(blob), mode.or(Some(Mode::Bytes)))
             }
             Versioned::Blob(blob) => (Target::of_blob(blob), mode),
-            Versioned::Tree(root) => {
-                (Target::in_tree(cx, root, argument::inner_path(&self.path)?).await?, mode)
-            }
+            Versioned::Tree(root) => (Target::in_tree(cx, root, self.inner_path()?).await?, mode),
         };
         let excerpt = self.read(cx, target, mode).await?;
         Ok(Excerpt {

@@ -76,14 +76,14 @@ impl Target {
         }
     }
 
-    pub async fn in_stash(cx: &Context, stash: &str, path: &str) -> Result<Self, ToolError> {
+    pub async fn in_stash(cx: &Context, stash: &str, path: RelPath) -> Result<Self, ToolError> {
         if path.is_empty()
             && let Some(run) = runs::named(cx, stash).await?
         {
             return Ok(Self::of_blob(run.output(cx).await?));
         }
         let (record, packs) = Named::open(cx, stash).await?;
-        Self::at(packs, record.into(), argument::inner_path(path)?).await
+        Self::at(packs, record.into(), path).await
     }
 
     pub async fn in_tree(cx: &Context, root: Hash, path: RelPath) -> Result<Self, ToolError> {
@@ -103,7 +103,7 @@ impl Target {
         if Reference::from_argument(&whole).is_some_and(|reference| reference.hash().is_some()) {
             return Self::of_hash(cx, &whole).await;
         }
-        match Self::in_stash(cx, argument, "").await {
+        match Self::in_stash(cx, argument, RelPath::default()).await {
             Err(error)
                 if error.kind() == ErrorKind::NotFound
                     && RunId::parse(argument).is_none()

@@ -23,15 +23,10 @@ impl CasRead {
         pages_on: bool,
     ) -> Result<Excerpt, ToolError> {
         let total = Lines::count(blob).await?;
-        if self.tail > 0 && self.budget > 0 {
-            return self.read_end(blob, page, total).await;
-        }
-        let (start, count) = match self.tail.unsigned_abs() {
-            0 => (
-                self.start_line.unsigned_abs().max(1),
-                argument::count(self.line_count).map_or(DEFAULT_LINES, |count| count as u64),
-            ),
-            tail => (total.saturating_sub(tail) + 1, tail),
+        let (start, count) = match self.tail.map(u64::from) {
+            Some(tail) if self.budget.is_some() => return self.read_end(blob, page, tail, total).await,
+            Some(tail) => (total.saturating_sub(tail) + 1, tail),
+            None => (self.start_line.map_or(1, u64::from), self.line_count.map_or(DEFAULT_LINES, u64::from)),
         };
         let first: u64 =
             argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(start).max(1);
@@ -59,9 +54,9 @@ impl CasRead {
     }
 
     /// Of a tail that is over the budget, it is the end that matters.
-    async fn read_end(&self, blob: &Blob, page: Page, total: u64) -> Result<Excerpt, ToolError> {
+    async fn read_end(&self, blob: &Blob, page: Page, tail: u64, total: u64) -> Result<Excerpt, ToolError> {
         let (mut reader, mut lines) = (Lines::new(blob, self.style()), Vec::new());
-        let count = self.tail.unsigned_abs().min(total).min((page.room() / SHORTEST_LINE_BYTES * 2) as u64);
+        let count = tail.min(total).min((page.room() / SHORTEST_LINE_BYTES * 2) as u64);
         for n in total + 1 - count..=total {
             lines.extend(reader.get(n).await?.map(|line| self.within_budget(line)));
         }
@@ -80,14 +75,15 @@ impl CasRead {
                 blob.length
             )));
         }
-        let end = argument::count(self.byte_count)
-            .map_or(blob.length, |count| start.saturating_add(count as u64).min(blob.length));
+        let end = self
+            .byte_count
+            .map_or(blob.length, |count| start.saturating_add(count.get() as u64).min(blob.length));
         let (room, is_text) = (page.room().min(UNPAGED_BYTES), blob.reads_as_text().await?);
         let mut bytes = blob.range(first, (end.saturating_sub(first) as usize).min(room)).await?;
         loop {
             // Only an offset that the caller chose may skip bytes, and no page comes after the last.
             let loses_nothing = |(skipped, text): &(usize, &str)| {
-                (*skipped == 0 || first > 0 && self.cursor.is_empty())
+                (*skipped == 0 || first > 0 && self.cursor.is_none())
                     && (skipped + text.len() == bytes.len() || first + (bytes.len() as u64) < blob.length)
             };
             let (skipped, length, body) =
