@@ -24,7 +24,7 @@ use crate::{
     store::{Writing, pack::Packs},
 };
 
-const TOOL: &str = "cairn-undo";
+pub const TOOL: &str = "cairn-undo";
 const LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);
 const REPRIEVE: SignedDuration = SignedDuration::from_hours(24);
 

@@ -25,6 +25,14 @@ impl Point {
         turn
     }
 
+    /// The checkpoint that this turn or step starts from.
+    pub fn before(self) -> Self {
+        match self {
+            Self::Step(turn, step @ 2..) => Self::Step(turn, step - 1),
+            point => Self::Before(point.turn()),
+        }
+    }
+
     /// It fails for a point that is no turn or step.
     pub fn as_change(self) -> Result<Self> {
         if matches!(self, Self::Before(_)) { Err(TimelineError::NotAChange(self)) } else { Ok(self) }

@@ -8,7 +8,7 @@ use alloc::{
 
 use serde::Serialize;
 
-use super::{Block, Reply};
+use super::{Block, NextStep, Reply};
 use crate::engine::{hash::Hash, json};
 
 /// One page of a list.
@@ -17,9 +17,9 @@ pub struct Listed<T> {
     pub result: Vec<T>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_cursor: Option<String>,
-    /// Whether some that match are of a kind that must be asked for.
-    #[serde(skip)]
-    pub has_hidden: bool,
+    /// How to list those that match, and are of a kind that must be asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub next: Vec<NextStep>,
 }
 
 /// How a list reads as text.
@@ -40,7 +40,7 @@ impl ListItem for Hash {
 impl<T> Listed<T> {
     /// If there is `more`, the cursor names the last item.
     pub(crate) fn new((result, more): (Vec<T>, bool), cursor: impl Fn(&T) -> String) -> Self {
-        Self { next_cursor: result.last().filter(|_| more).map(cursor), result, has_hidden: false }
+        Self { next_cursor: result.last().filter(|_| more).map(cursor), result, next: Vec::new() }
     }
 }
 

@@ -9,6 +9,7 @@ mod error;
 pub mod evo;
 mod listed;
 mod named;
+mod next;
 mod page;
 mod registry;
 pub mod remote;
@@ -22,6 +23,7 @@ pub use self::{
     declaration::{Arguments, Block, Body, Contents, Hints, Operation, Prompt, Reply, Resource, Tool},
     error::ToolError,
     listed::Listed,
+    next::{NextAction, NextStep},
     registry::{Registry, Rendered},
 };
 use crate::engine::settings::{Family, Settings};

@@ -2,12 +2,9 @@
 
 use std::num::NonZeroU32;
 
-use cairn_core::{
-    Reply,
-    internal::{
-        Audit, Category, CheckpointHealth, Checkup, Cleanup, Doctor, DropRemote, Sweep, Vacuum, VacuumRemote,
-        Verify, Which, brief::describe_gap,
-    },
+use cairn_core::internal::{
+    Audit, Category, CheckpointHealth, Checkup, Cleanup, Doctor, DropRemote, Sweep, Vacuum, VacuumRemote,
+    Verify, Which, brief::describe_gap,
 };
 use clap::{Args, Subcommand, builder::NonEmptyStringValueParser};
 use serde_json::json;
@@ -102,7 +99,7 @@ impl Command {
             Self::Sweep { deletion: Deletion { apply, keep_tag }, include_tag, remote } => {
                 let sweep = Sweep { apply, keep_tag, include_tag };
                 let Some(remote) = remote else {
-                    return succeed_if(session.report(sweep)?.removal.failed.is_empty());
+                    return session.attempt(sweep);
                 };
                 session.use_remote(&remote)?;
                 let swept =
@@ -163,7 +160,7 @@ impl Judgement {
         } = self;
         let cleanup =
             Cleanup { apply, keep_tag, tool, tag, drop_only, expired, smart, categories, stale_days };
-        succeed_if(!session.report(cleanup)?.is_error())
+        session.attempt(cleanup)
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use cairn_core::{
-    Progress, State,
+    Progress, Reply, State,
     internal::{
         BuiltIn, ErrorKind, RemoteAccess,
         brief::{Part, Tell},
@@ -16,7 +16,7 @@ use cairn_core::{
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::{Failure, Global, Result, config::Config, machine, remotes, terminal};
+use super::{Failure, Global, Result, config::Config, machine, remotes, succeed_if, terminal};
 use crate::driver::Blocking;
 
 pub struct Session {
@@ -146,6 +146,11 @@ impl Session {
     pub fn report<O: BuiltIn<Output: Tell + Serialize>>(&mut self, operation: O) -> Result<O::Output> {
         let result = self.run(if self.is_json { operation } else { operation.abridged() })?;
         self.tell(&result).map(|()| result)
+    }
+
+    /// The same, and the command fails if the work did in part.
+    pub fn attempt<O: BuiltIn<Output: Tell + Reply>>(&mut self, operation: O) -> Result {
+        succeed_if(!self.report(operation)?.is_error())
     }
 
     /// Says on standard error what a person would like to know, and a script would not.

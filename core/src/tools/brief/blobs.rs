@@ -102,14 +102,7 @@ impl Tell for Excerpt {
                     (*scaled && voice.is_for_model()).then_some("Scaled down; a small `region` shows more."),
                 )
             }
-            View::Fork { heads, head_count } => {
-                let join = match head_count {
-                    2 => voice.either("evo_merge", "`cairn evo merge SUBJECT`"),
-                    _ => voice.either(
-                        "evo_merge, giving two at a time as `heads`",
-                        "`cairn evo merge SUBJECT --head A --head B`",
-                    ),
-                };
+            View::Fork { heads, head_count, next } => {
                 let rows = heads.iter().map(|head| {
                     let names = [
                         format!("head {}", voice.hash(head.hash)),
@@ -119,7 +112,8 @@ impl Tell for Excerpt {
                 });
                 brief
                     .table(&[], rows)
-                    .remarks([format!("It has forked into {head_count} heads. Join them with {join}.")])
+                    .remarks([format!("It has forked into {head_count} heads. ")])
+                    .next(voice, next)
             }
         };
         brief

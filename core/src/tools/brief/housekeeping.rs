@@ -3,13 +3,10 @@
 use alloc::{
     format,
     string::{String, ToString},
-    vec::Vec,
 };
 
 use super::{Brief, Tell, Voice, count, size, stashes::listing, word};
 use crate::tools::stash::{Cleaned, DropResult, DroppedMany, Removal, Swept, Vacuumed};
-
-const NAMED_IN_ADVICE: usize = 20;
 
 impl Tell for Removal {
     fn tell(&self, voice: &Voice) -> Brief {
@@ -26,28 +23,15 @@ impl Tell for Removal {
                 count(chosen, "stash")
             ),
         };
-        // An imported id may hold anything, and is then left for the person to quote.
-        let is_word = |id: &&str| {
-            id.starts_with(char::is_alphanumeric)
-                && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-        };
-        let named = Vec::from_iter(
-            self.left_to_drop.iter().map(|id| id.as_str()).filter(is_word).take(NAMED_IN_ADVICE),
-        );
-        let by_hand = (!named.is_empty()).then(|| {
-            let way = voice.either(
-                "fcheap_drop removes each.".into(),
-                format!("To drop {}: cairn drop {} --force", count(named.len(), "stash"), named.join(" ")),
-            );
-            format!(
-                "{} may be the only copy of something, and cleanup never drops those. {way}",
-                count(self.left_to_drop.len(), "stash")
-            )
+        let spared = (self.spared_count > 0).then(|| {
+            let stashes = count(self.spared_count, "stash");
+            format!("{stashes} may be the only copy of something, and cleanup never drops those.")
         });
         Brief::default()
             .warnings(self.failed.iter().map(|failure| format!("{}: {}", failure.id, failure.error)))
             .remarks([outcome])
-            .remarks(by_hand)
+            .remarks(spared)
+            .next(voice, &self.next)
     }
 }
 

@@ -4,6 +4,7 @@ mod blobs;
 pub mod daily;
 mod diffs;
 mod housekeeping;
+mod next;
 mod remote;
 mod revisions;
 mod search;

@@ -62,27 +62,18 @@ impl Tell for MergeResult {
     fn tell(&self, voice: &Voice) -> Brief {
         match self {
             Self::Clean { revision, .. } => Brief::default().lines([voice.hash(revision)]),
-            Self::Conflicted { conflicts, conflict_count, heads, .. } => {
+            Self::Conflicted { conflicts, conflict_count, next, .. } => {
                 let rows = conflicts.iter().map(|conflict| {
                     [
                         conflict.path.as_ref().map_or("the text".into(), ToString::to_string),
                         voice.hash(conflict.marked),
                     ]
                 });
-                let heads = heads.map(|head| voice.hash(head));
-                let way_on = voice.either(
-                    format!(
-                        "cas_read each hash, then evo_add {{\"parents\":{},\"content\":…}}",
-                        json::to_string(&heads)
-                    ),
-                    format!(
-                        "`cairn cas get HASH -` shows each. Then: cairn evo add --parent {} --content TEXT",
-                        heads.join(",")
-                    ),
-                );
-                let verdict =
-                    format!("Not merged, for {}. {way_on}", super::count(*conflict_count, "conflict"));
-                Brief::default().table(&["CONFLICT IN", "MARKED TEXT"], rows).remarks([verdict])
+                let verdict = format!("Not merged, for {}.", super::count(*conflict_count, "conflict"));
+                Brief::default()
+                    .table(&["CONFLICT IN", "MARKED TEXT"], rows)
+                    .remarks([verdict])
+                    .next(voice, next)
             }
         }
     }

@@ -6,8 +6,6 @@ use alloc::{
     vec::Vec,
 };
 
-use serde_json::json;
-
 use super::{Brief, Tell, Voice, count, first_few, one_line, size, word};
 use crate::tools::{
     Listed,
@@ -69,13 +67,9 @@ pub fn listing(voice: &Voice, stashes: &[Summary]) -> Brief {
 
 impl Tell for Listed<Summary> {
     fn tell(&self, voice: &Voice) -> Brief {
-        let hidden = voice.either(
-            "Undo stashes are not shown; \"tool\":\"cairn-undo\" lists them.",
-            "Undo stashes are not shown. To list them: cairn list --tool cairn-undo",
-        );
         listing(voice, &self.result)
             .remarks(self.result.is_empty().then_some("No stashes."))
-            .remarks(self.has_hidden.then_some(hidden))
+            .next(voice, &self.next)
             .more(&self.next_cursor)
     }
 }
@@ -133,16 +127,9 @@ impl Tell for RestoreResult {
         let spared =
             self.left_alone.iter().map(|kept| format!("Spared {}: {}.", kept.path, word(&kept.reason)));
         let failed = self.mismatches.iter().map(|mismatch| format!("not restored: {mismatch}"));
-        // The command line quotes its own way back for a shell.
-        let way_back = self.undo_stash_id.as_ref().filter(|_| voice.is_for_model()).map(|undo| {
-            format!(
-                "To take it back: fcheap_restore {}",
-                json!({ "stash_id": voice.id(undo), "target": self.target })
-            )
-        });
         brief
             .remarks(first_few(voice, spared, self.left_alone.len()))
-            .remarks(way_back)
+            .next(voice, &self.next)
             .warnings(self.warning)
             .warnings(first_few(voice, failed, self.mismatch_count))
     }

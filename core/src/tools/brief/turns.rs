@@ -16,9 +16,9 @@ use crate::{
         Cause, Client, Gap, Kind, Taken,
         changes::{ChangeKind, PathChange},
         listing::{Lines, ListedTurn, Overview, Summary},
-        undo::{Status, TakenBack},
+        undo::{Aim, Status, TakenBack},
     },
-    tools::timeline::{Bearings, ListedRun, RunList, TimelinePage, Undone},
+    tools::timeline::{ListedRun, ProjectStatus, RunList, TimelinePage, Undone},
 };
 
 const LISTED_PATHS: usize = 20;
@@ -154,26 +154,39 @@ fn change_line(PathChange { path, change, from }: &PathChange) -> String {
 }
 
 impl Tell for Undone {
-    /// The command line adds its own conclusion, with commands for a shell.
     fn tell(&self, voice: &Voice) -> Brief {
-        let TakenBack { status, of, changes, files, conflicts, left_alone, failed, warnings, .. } =
-            &self.outcome;
+        let TakenBack { status, changes, conflicts, left_alone, failed, warnings, .. } = &self.outcome;
         let brief = match status {
             Status::Conflict => Brief::default()
                 .lines(conflicts.iter().map(|it| format!("conflict  {}: {}", it.path, word(&it.reason)))),
             _ => Brief::default().lines(changes.iter().map(change_line)),
-        };
-        let conclusion = match status {
-            Status::Conflict => self.hint.clone().unwrap_or_default(),
-            Status::DryRun => format!("Dry run. Taking back {of} would change {}.", count(*files, "file")),
-            _ => format!("Took back {of}, in {}.", count(*files, "file")),
         };
         let spared = left_alone.iter().map(|it| format!("Left {} alone: {}.", it.path, word(&it.reason)));
         brief
             .remarks(first_few(voice, spared, left_alone.len()))
             .warnings(warnings)
             .warnings(failed.iter().map(|failure| format!("not taken back: {failure}")))
-            .remarks(voice.either(Some(conclusion), None))
+            .remarks([conclusion(self)])
+            .next(voice, &self.next)
+    }
+}
+
+fn conclusion(Undone { outcome, aim, .. }: &Undone) -> String {
+    let TakenBack { status, of, label, files, turn, .. } = outcome;
+    let what = if label.is_empty() { of.to_string() } else { format!("{of} ({})", one_line(label)) };
+    let [done, doing] = match aim {
+        Aim::Rewind(_) => ["Went back to", "Going back to"],
+        Aim::Undo(_) | Aim::Redo => ["Took back", "Taking back"],
+    };
+    match (status, aim) {
+        (Status::Conflict, Aim::Rewind(_)) => {
+            "Nothing was changed. Do what the reasons above ask for, or move those files aside, and try again.".into()
+        }
+        (Status::Conflict, _) => format!("Nothing was changed: taking back {what} conflicts with later edits."),
+        (Status::DryRun, _) => format!("Dry run. {doing} {what} would change {}.", count(*files, "file")),
+        _ if *files > 0 => format!("{done} {what}, in {}.", count(*files, "file")),
+        _ if turn.is_some() => format!("{doing} {what} changed no file. It now counts as taken back."),
+        _ => format!("{doing} {what} changed no file."),
     }
 }
 
@@ -206,7 +219,7 @@ fn status_row(cells: impl IntoIterator<Item = String>) -> String {
     format!(" {row}")
 }
 
-impl Tell for Bearings {
+impl Tell for ProjectStatus {
     fn tell(&self, voice: &Voice) -> Brief {
         // An id is of use only whole, and a short one leaves room for the rest.
         let short = &Voice { now: voice.now, reader: super::Reader::Model };
@@ -237,13 +250,8 @@ impl Tell for Bearings {
             let forked = if note.heads.len() > 1 { "forked".into() } else { String::new() };
             status_row([note.name.clone(), forked].into_iter().chain(credit_cells(voice, &note.credit)))
         });
-        let more = (self.note_count > self.notes.len()).then(|| {
-            format!(
-                " {} more: {}",
-                self.note_count - self.notes.len(),
-                voice.either("evo_list", "cairn evo list")
-            )
-        });
+        let unlisted = self.note_count - self.notes.len();
+        let more = (unlisted > 0).then(|| format!(" and {unlisted} more"));
         let sections = [
             ("turns", turns),
             ("runs", runs.collect()),
@@ -253,6 +261,6 @@ impl Tell for Bearings {
         let section = |(title, rows): (&str, Vec<String>)| {
             [format!("{title}:{}", if rows.is_empty() { " none" } else { "" })].into_iter().chain(rows)
         };
-        Brief::default().lines(sections.into_iter().flat_map(section))
+        Brief::default().lines(sections.into_iter().flat_map(section)).next(voice, &self.next)
     }
 }

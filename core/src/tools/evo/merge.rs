@@ -13,7 +13,7 @@ use crate::{
         notes,
         versions::merge::{Conflict, Merge, merge},
     },
-    tools::{Hints, Operation, Reply, Tool, ToolError, argument},
+    tools::{Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError, argument},
 };
 
 /// Merge two heads of a subject after a fork: by line for text, by path for trees. If that is
@@ -31,18 +31,8 @@ pub struct EvoMerge {
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
 pub enum MergeResult {
-    Clean {
-        merged: bool,
-        revision: Hash,
-        snapshot: Reference,
-    },
-    Conflicted {
-        merged: bool,
-        conflicts: Vec<Conflict>,
-        conflict_count: usize,
-        #[serde(skip)]
-        heads: [Hash; 2],
-    },
+    Clean { merged: bool, revision: Hash, snapshot: Reference },
+    Conflicted { merged: bool, conflicts: Vec<Conflict>, conflict_count: usize, next: Vec<NextStep> },
 }
 
 impl Reply for MergeResult {}
@@ -63,12 +53,18 @@ impl Operation for EvoMerge {
         }
         Ok(match merge(cx, subject, heads).await? {
             Merge::Clean { revision, snapshot } => MergeResult::Clean { merged: true, revision, snapshot },
-            Merge::Conflicted(heads, conflicts) => MergeResult::Conflicted {
-                heads,
-                merged: false,
-                conflict_count: conflicts.len(),
-                conflicts: Page::new(cx).cut(conflicts),
-            },
+            Merge::Conflicted(parents, conflicts) => {
+                let read =
+                    |first: &Conflict| NextAction::ReadBlob { hash: first.marked }.to("see a marked text");
+                let settle = NextAction::AddRevision { parents }.to("settle it");
+                let next = Vec::from_iter(conflicts.first().map(read).into_iter().chain([settle]));
+                MergeResult::Conflicted {
+                    merged: false,
+                    conflict_count: conflicts.len(),
+                    conflicts: Page::new(cx).beside(&next).cut(conflicts),
+                    next,
+                }
+            }
         })
     }
 }

@@ -19,7 +19,7 @@ use crate::{
         records,
         usage::Usage,
     },
-    tools::{Hints, Operation, Reply, Tool, ToolError, argument},
+    tools::{Hints, NextAction, Operation, Reply, Tool, ToolError, argument},
 };
 
 /// Suggest stashes to delete, by score or with `smart` by category. `apply` deletes only those that
@@ -154,6 +154,8 @@ impl Operation for Cleanup {
     }
 }
 
+const OFFERED_DROPS: usize = 20;
+
 impl Cleanup {
     async fn score(&self, judge: &Judge<'_>, records: &[Rc<Record>]) -> Cleaned {
         let is_wanted = |record: &&Rc<Record>| {
@@ -251,8 +253,13 @@ impl Cleanup {
         spared.sort_by_key(|record| &record.id);
         let mut removal =
             Removal::make(judge.cx, self.apply, &deletable, |record| judge.is_deletable(record)).await;
-        removal.left_to_drop =
-            spared.iter().filter(|it| !it.has_tag(judge.keep_tag)).map(|it| it.id.clone()).collect();
+        let unneeded = spared.iter().filter(|record| !record.has_tag(judge.keep_tag));
+        removal.spared_count = unneeded.clone().count();
+        let ids = Vec::from_iter(unneeded.take(OFFERED_DROPS).map(|record| record.id.clone()));
+        if !ids.is_empty() {
+            let purpose = if ids.len() < removal.spared_count { "drop some of them" } else { "drop them" };
+            removal.next.push(NextAction::Drop { ids }.to(purpose));
+        }
         (removal, if self.apply { spared } else { Vec::new() })
     }
 }

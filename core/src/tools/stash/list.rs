@@ -36,8 +36,8 @@ use crate::{
     },
     store::pack::Packs,
     tools::{
-        Contents, Hints, Listed, Operation, Resource, Tool, ToolError, argument, declaration::World,
-        listed::ListItem, registry::Completer,
+        Contents, Hints, Listed, NextAction, Operation, Resource, Tool, ToolError, argument,
+        declaration::World, listed::ListItem, registry::Completer,
     },
 };
 
@@ -251,7 +251,10 @@ impl List {
         let (page, has_more) = Page::new(cx).fill(summaries);
         let last = page.len().checked_sub(1).map(|at| &records[at]).filter(|_| has_more);
         let next_cursor = last.map(|last| format!("{}/{}", last.created_at, last.id));
-        Ok(Listed { result: page, next_cursor, has_hidden: has_hidden.get() })
+        let hidden = has_hidden
+            .get()
+            .then(|| NextAction::ListUndoStashes.to("list the undo stashes, which are not shown"));
+        Ok(Listed { result: page, next_cursor, next: Vec::from_iter(hidden) })
     }
 }
 

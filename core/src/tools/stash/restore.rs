@@ -20,7 +20,9 @@ use crate::{
     },
     stash::{Record, StashError, StashId, lifecycle, project, undo, unignored, upkeep, versions::Versioned},
     store::pack::Packs,
-    tools::{Hints, Named, Operation, Reply, Tool, ToolError, argument, declaration::World},
+    tools::{
+        Hints, Named, NextAction, NextStep, Operation, Reply, Tool, ToolError, argument, declaration::World,
+    },
 };
 
 /// Write a stash's files into a directory. Use it to roll back to a checkpoint, whole or by `paths`,
@@ -70,6 +72,8 @@ pub struct RestoreResult {
     /// Why `delete` was not obeyed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub next: Vec<NextStep>,
     #[serde(skip)]
     has_failed: bool,
 }
@@ -139,9 +143,14 @@ impl Operation for RestoreStash {
             }
             upkeep::request_if_due(cx).await;
         }
+        let way_back = |stash_id| {
+            let (target, overwrites_git) = (shown.clone(), self.overwrites_git);
+            NextAction::Restore { stash_id, target, overwrites_git }.to("take it back")
+        };
+        let next = Vec::from_iter(undo_stash_id.clone().map(way_back));
         let left_alone = Page::new(cx).share(8).cut(restored.left_alone);
         let (page, verified) =
-            (Page::new(cx).beside(&(&shown, &left_alone)).share(2), restored.mismatches.is_empty());
+            (Page::new(cx).beside(&(&shown, &left_alone, &next)).share(2), restored.mismatches.is_empty());
         Ok(RestoreResult {
             stash_id,
             target: shown,
@@ -161,6 +170,7 @@ impl Operation for RestoreStash {
             undo_stash_id,
             left_alone,
             warning: (self.delete && may_be_partial).then_some(NOTHING_DELETED),
+            next,
             has_failed: !verified && !self.allow_mismatch,
         })
     }

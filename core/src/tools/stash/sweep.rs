@@ -15,7 +15,7 @@ use crate::{
         lifecycle::{self, Dropped, Failure},
         records,
     },
-    tools::{Hints, Operation, Reply, Tool, ToolError, argument},
+    tools::{Hints, NextStep, Operation, Reply, Tool, ToolError, argument},
 };
 
 /// Delete the stashes that have expired. Without `apply` it only lists them.
@@ -53,9 +53,11 @@ pub struct Removal {
     /// How many it drops when it is applied.
     #[serde(skip)]
     pub chosen_count: usize,
-    /// Those that seem unneeded, and that only a drop by id removes.
+    /// How many seem unneeded, and go only by a drop.
     #[serde(skip)]
-    pub left_to_drop: Vec<StashId>,
+    pub spared_count: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub next: Vec<NextStep>,
 }
 
 impl Removal {
@@ -78,7 +80,8 @@ impl Removal {
             reclaimed,
             freed_bytes,
             chosen_count: chosen.len(),
-            left_to_drop: Vec::new(),
+            spared_count: 0,
+            next: Vec::new(),
         }
     }
 }

@@ -13,7 +13,7 @@ pub use self::{
     list::{TimelineList, TimelinePage},
     runs::{KeepRun, ListRuns, ListedRun, RunList, TidyRuns},
     show::{ShowTurn, Shown},
-    status::{Bearings, TimelineStatus},
+    status::{ProjectStatus, TimelineStatus},
     undo::{Rewind, TimelineUndo, Undone},
 };
 

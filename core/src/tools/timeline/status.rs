@@ -4,6 +4,7 @@ use alloc::{
 };
 use core::num::NonZero;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +17,7 @@ use crate::{
     stash::notes::{self, Note},
     timeline::listing::ListedTurn,
     tools::{
-        Block, Hints, Operation, Reply, Tool, ToolError,
+        Block, Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError,
         brief::{Reader, Tell, Voice},
         stash::{List, Summary},
     },
@@ -36,7 +37,7 @@ const NOTES: usize = 4;
 
 /// Each list has the newest first.
 #[derive(Debug, Default, Serialize)]
-pub struct Bearings {
+pub struct ProjectStatus {
     pub turns: Vec<ListedTurn>,
     /// Why there are none.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -45,13 +46,17 @@ pub struct Bearings {
     pub stashes: Vec<Summary>,
     pub notes: Vec<Note>,
     pub note_count: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub next: Vec<NextStep>,
+    /// What the ages in its text count from.
     #[serde(skip)]
-    text: String,
+    now: Timestamp,
 }
 
-impl Reply for Bearings {
+impl Reply for ProjectStatus {
     fn content(&self) -> Vec<Block> {
-        Vec::from([Block::text(&self.text)])
+        let voice = Voice { now: self.now, reader: Reader::Model };
+        Vec::from([Block::text(self.tell(&voice).into_text(|_| String::new()))])
     }
 }
 
@@ -62,32 +67,35 @@ impl Tool for TimelineStatus {
 }
 
 impl Operation for TimelineStatus {
-    type Output = Bearings;
+    type Output = ProjectStatus;
 
-    async fn run(self, cx: &Context) -> Result<Bearings, ToolError> {
-        let mut bearings = Bearings {
+    async fn run(self, cx: &Context) -> Result<ProjectStatus, ToolError> {
+        let mut status = ProjectStatus {
             runs: ListRuns { limit: RUNS }.run(cx).await?.runs,
             stashes: List { limit: NonZero::new(STASHES), is_here_only: true, ..List::default() }
                 .run(cx)
                 .await?
                 .result,
             notes: notes::of_project(cx).await?,
-            ..Bearings::default()
+            now: cx.now().await.map_err(ToolError::io)?,
+            ..ProjectStatus::default()
         };
         match (TimelineList { limit: NonZero::new(TURNS), ..TimelineList::default() })
             .abridged()
             .run(cx)
             .await
         {
-            Ok(page) if page.overview.has_checkpoints => bearings.turns = page.overview.turns,
-            Ok(_) => bearings.turns_problem = Some("no checkpoints; `cairn init` sets them up".into()),
+            Ok(page) if page.overview.has_checkpoints => status.turns = page.overview.turns,
+            Ok(_) => status.turns_problem = Some("no checkpoints; `cairn init` sets them up".into()),
             Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
-            Err(error) => bearings.turns_problem = Some(error.to_string()),
+            Err(error) => status.turns_problem = Some(error.to_string()),
         }
-        bearings.notes.retain(|note| !note.is_archived);
-        bearings.note_count = bearings.notes.len();
-        bearings.notes.truncate(NOTES);
-        let voice = Voice { now: cx.now().await.map_err(ToolError::io)?, reader: Reader::Model };
-        Ok(Bearings { text: bearings.tell(&voice).into_text(|_| String::new()), ..bearings })
+        status.notes.retain(|note| !note.is_archived);
+        status.note_count = status.notes.len();
+        if status.notes.len() > NOTES {
+            status.notes.truncate(NOTES);
+            status.next.push(NextAction::ListNotes.to("list all notes"));
+        }
+        Ok(status)
     }
 }

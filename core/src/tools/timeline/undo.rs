@@ -1,4 +1,4 @@
-use alloc::{format, string::String, vec::Vec};
+use alloc::{string::String, vec::Vec};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::list::selection;
 use crate::{
     engine::{
+        json,
         page::Page,
         task::{Access, Context, Domain},
     },
@@ -13,7 +14,7 @@ use crate::{
         Point, Site,
         undo::{Aim, Status, TakeBack, TakenBack},
     },
-    tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
+    tools::{Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
 /// Take back what one turn changed in the project's files, and keep all later edits. On a conflict it
@@ -41,9 +42,10 @@ pub struct Undone {
     pub outcome: TakenBack,
     /// The project's top, where the paths start.
     pub project: String,
-    /// The ways on from a conflict.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub hint: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub next: Vec<NextStep>,
+    #[serde(skip)]
+    pub aim: Aim,
 }
 
 impl Reply for Undone {
@@ -106,18 +108,52 @@ async fn take_back(
 }
 
 pub(crate) async fn carry_out(cx: &Context, request: TakeBack) -> Result<Undone, ToolError> {
-    let project = request.site.project.path.absolute();
+    let (top, aim) = (request.site.project.path.clone(), request.aim);
     let mut outcome = request.run(cx).await?;
-    let page = Page::new(cx).share(5);
+    let mut next = match (outcome.status, outcome.turn, aim) {
+        (Status::Conflict, ..) => ways_past_conflict(&outcome, aim),
+        (_, None, _) => Vec::new(),
+        (_, Some(turn), Aim::Redo) => {
+            Vec::from([
+                NextAction::Undo { change: Point::After(turn), paths: Vec::new() }.to("take that back")
+            ])
+        }
+        (_, Some(_), Aim::Undo(_) | Aim::Rewind(_)) => Vec::from([NextAction::Redo.to("take that back")]),
+    };
+    let page = Page::new(cx).share(8);
+    next.retain(|step| json::to_string(step).len() <= page.room());
+    if cx.home_directory() != Some(&top) {
+        next.iter_mut().for_each(|step| step.project = Some(top.absolute()));
+    }
+    let page = Page::new(cx).beside(&next).share(5);
     outcome.changes = { page }.cut(outcome.changes);
     outcome.conflicts = { page }.cut(outcome.conflicts);
     outcome.left_alone = { page }.cut(outcome.left_alone);
     outcome.failed = { page }.cut(outcome.failed);
-    let hint = (outcome.status == Status::Conflict ).then(|| {
-        let before = Point::Before(outcome.of.turn());
-        format!(
-            "Nothing was changed. Undo the later turns first, give the other files as `paths`, or edit by hand: cas_read with `stash_id` {before} has the old text."
-        )
-    });
-    Ok(Undone { outcome, project, hint })
+    Ok(Undone { outcome, project: top.absolute(), next, aim })
+}
+
+fn ways_past_conflict(outcome: &TakenBack, aim: Aim) -> Vec<NextStep> {
+    const ONLY_OTHERS: &str = "take back only the other files";
+    let conflicted = Vec::from_iter(outcome.conflicts.iter().map(|conflict| conflict.path.clone()));
+    let others = outcome.changes.iter().flat_map(|change| change.from.iter().chain([&change.path]));
+    let (others, change) = (Vec::from_iter(others.cloned()), outcome.of);
+    let mut steps = Vec::new();
+    if let Aim::Rewind(checkpoint) = aim {
+        if !others.is_empty() {
+            steps.push(NextAction::Rewind { checkpoint, paths: others }.to(ONLY_OTHERS));
+        }
+        return steps;
+    }
+    let before = change.before();
+    steps.push(NextAction::Show { change, before }.to("see the change, and take it back by hand"));
+    if !others.is_empty() {
+        steps.push(NextAction::Undo { change, paths: others }.to(ONLY_OTHERS));
+    }
+    if let Some(path) = conflicted.first().cloned() {
+        steps.push(NextAction::ListTurns { path }.to("find the later turns, and undo those first"));
+        let rewind = NextAction::Rewind { checkpoint: before, paths: conflicted };
+        steps.push(rewind.to("drop the later edits to these files too"));
+    }
+    steps
 }

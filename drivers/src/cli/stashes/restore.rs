@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
-use cairn_core::{Reply, internal::RestoreStash};
+use cairn_core::internal::RestoreStash;
 use clap::{Args, builder::NonEmptyStringValueParser};
 
-use crate::cli::{Result, Session, machine, succeed_if};
+use crate::cli::{Result, Session, machine};
 
 #[derive(Args)]
 #[command(
@@ -51,13 +51,6 @@ impl Restore {
             overwrites_git: overwrite_git,
             omits_changes: false,
         };
-        let restored = session.report(restore)?;
-        if let Some(undo) = &restored.undo_stash_id {
-            let words = ["cairn", "restore", undo.as_str(), "--to", &restored.target];
-            let command =
-                shlex::try_join(words.into_iter().chain(overwrite_git.then_some("--overwrite-git")))?;
-            session.remark(format!("To take it back: {command}"));
-        }
-        succeed_if(!restored.is_error())
+        session.attempt(restore)
     }
 }

@@ -1,7 +1,6 @@
 //! The commands that show a project's turns, and take them back.
 
 mod list;
-mod undo;
 
 use std::path::PathBuf;
 
@@ -92,17 +91,13 @@ impl Command {
             Self::Undo { turn, paths, dry_run } => {
                 let step = if let Some(Point::Step(_, step)) = turn { Some(step) } else { None };
                 let (turn, paths) = (turn.map(Point::turn), arguments(paths)?);
-                let undone =
-                    session.run(TimelineUndo { turn, step, paths, redo: false, dry_run, project: None })?;
-                undo::report(session, &undone, undo::Verb::Undo)
+                session.attempt(TimelineUndo { turn, step, paths, redo: false, dry_run, project: None })
             }
             Self::Redo { dry_run } => {
-                let undone = session.run(TimelineUndo { redo: true, dry_run, ..TimelineUndo::default() })?;
-                undo::report(session, &undone, undo::Verb::Redo)
+                session.attempt(TimelineUndo { redo: true, dry_run, ..TimelineUndo::default() })
             }
             Self::Rewind { checkpoint, paths, dry_run } => {
-                let undone = session.run(Rewind { checkpoint, paths: arguments(paths)?, dry_run })?;
-                undo::report(session, &undone, undo::Verb::Rewind)
+                session.attempt(Rewind { checkpoint, paths: arguments(paths)?, dry_run })
             }
             Self::Checkpoint { message } => {
                 let checkpoint = TakeCheckpoint::ByHand {

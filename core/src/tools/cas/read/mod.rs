@@ -23,7 +23,7 @@ use crate::{
     },
     engine::{hash::Hash, json, page::Page, path::RelPath, task::Context},
     tools::{
-        Arguments, Block, Hints, Operation, Reply, Tool, ToolError, argument,
+        Arguments, Block, Hints, NextStep, Operation, Reply, Tool, ToolError, argument,
         declaration::{Body, World},
     },
 };
@@ -115,6 +115,7 @@ pub enum View {
     Fork {
         heads: Vec<Head>,
         head_count: usize,
+        next: Vec<NextStep>,
     },
     Count {
         count: u64,

@@ -17,7 +17,7 @@ use crate::{
         notes::{self, Annotation, Credit},
         versions::Versioned,
     },
-    tools::ToolError,
+    tools::{NextAction, ToolError},
 };
 
 #[derive(Debug, Serialize)]
@@ -39,15 +39,17 @@ impl CasRead {
             return Err(ToolError::invalid_arguments("give only one of `subject`, `hash` and `stash_id`"));
         }
         cx.after_earlier(Access::NONE.reads(Domain::Blobs)).await.map_err(ToolError::io)?;
-        let mut heads = heads(cx, &notes::resolve(cx, subject.clone()).await?).await?;
-        let head = match heads.pop() {
-            Some(only) if heads.is_empty() => only.hash,
-            Some(last) => {
-                let head_count = heads.len() + 1;
-                let heads = Page::new(cx).cut(heads.into_iter().chain([last]));
-                return Ok(Excerpt::new(0, View::Fork { heads, head_count }, None));
+        let heads = heads(cx, &notes::resolve(cx, subject.clone()).await?).await?;
+        let head = match &heads[..] {
+            [only] => only.hash,
+            [first, second, others @ ..] => {
+                let pair = if others.is_empty() { Vec::new() } else { Vec::from([first.hash, second.hash]) };
+                let purpose = if others.is_empty() { "join them" } else { "join two of them" };
+                let next = Vec::from([NextAction::Merge { subject, heads: pair }.to(purpose)]);
+                let (head_count, heads) = (heads.len(), Page::new(cx).beside(&next).cut(heads));
+                return Ok(Excerpt::new(0, View::Fork { heads, head_count, next }, None));
             }
-            None => {
+            [] => {
                 let why = format!(
                     "there is no subject {subject:?}; evo_list shows what there is, and evo_add starts one"
                 );

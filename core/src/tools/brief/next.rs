@@ -1,0 +1,117 @@
+//! A next step, spelled as a call for a model and as a command for a person.
+
+use alloc::{
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use serde_json::{Value, json};
+
+use super::{Brief, Voice};
+use crate::{
+    engine::path::RelPath,
+    stash::undo,
+    timeline::Point,
+    tools::{NextAction, NextStep},
+};
+
+/// Nobody reads a step with more paths, and one with only some of them would do less than it says.
+const SPELLED_PATHS: usize = 10;
+
+impl Brief {
+    /// It leaves out the steps that the reader has no way to take.
+    pub(in crate::tools) fn next(self, voice: &Voice, steps: &[NextStep]) -> Self {
+        let line = |step: &NextStep| {
+            let spelling = if voice.is_for_model() { step.call(voice) } else { step.command() };
+            // A name with a control code cannot be shown as it would have to be given.
+            spelling
+                .filter(|it| !it.contains(char::is_control))
+                .map(|it| format!("To {}: {it}", step.purpose))
+        };
+        self.remarks(steps.iter().filter_map(line))
+    }
+}
+
+impl NextStep {
+    fn path(&self, path: &RelPath) -> String {
+        format!("{}/{path}", self.project.as_deref().unwrap_or("."))
+    }
+
+    fn paths(&self, paths: &[RelPath]) -> Option<Vec<String>> {
+        (paths.len() <= SPELLED_PATHS).then(|| paths.iter().map(|path| self.path(path)).collect())
+    }
+
+    fn call(&self, voice: &Voice) -> Option<String> {
+        let (tool, mut arguments) = match &self.action {
+            NextAction::Show { change, before } if self.project.is_none() => {
+                ("fcheap_diff", json!({ "stash_id": before, "other_stash_id": change, "patch": true }))
+            }
+            // No tool names another project's checkpoints, and none drops later edits.
+            NextAction::Show { .. } | NextAction::Rewind { .. } => return None,
+            NextAction::Undo { change, paths } => {
+                let step = if let Point::Step(_, step) = change { Some(step) } else { None };
+                let paths = self.paths(paths)?;
+                ("timeline_undo", json!({ "turn": change.turn(), "step": step, "paths": paths }))
+            }
+            NextAction::Redo => ("timeline_undo", json!({ "redo": true })),
+            NextAction::ListTurns { path } => ("timeline_list", json!({ "path": self.path(path) })),
+            NextAction::Restore { stash_id, target, .. } => {
+                ("fcheap_restore", json!({ "stash_id": voice.id(stash_id), "target": target }))
+            }
+            NextAction::Drop { .. } => return Some("fcheap_drop, for each".into()),
+            NextAction::ListUndoStashes => ("fcheap_list", json!({ "tool": undo::TOOL })),
+            NextAction::ReadBlob { hash } => ("cas_read", json!({ "hash": voice.hash(hash) })),
+            NextAction::Merge { subject, heads } => {
+                let heads = Vec::from_iter(heads.iter().map(|head| voice.hash(head)));
+                ("evo_merge", json!({ "subject": subject, "heads": heads }))
+            }
+            NextAction::AddRevision { parents } => {
+                ("evo_add", json!({ "parents": parents.map(|head| voice.hash(head)), "content": "…" }))
+            }
+            NextAction::ListNotes => ("evo_list", json!({})),
+        };
+        arguments["project"] = json!(self.project);
+        let is_given = |value: &Value| !value.is_null() && *value != json!([]);
+        arguments.as_object_mut()?.retain(|_, value| is_given(value));
+        Some(format!("{tool} {arguments}"))
+    }
+
+    fn command(&self) -> Option<String> {
+        let path_flags =
+            |paths| Some(Vec::from_iter(self.paths(paths)?.iter().map(|it| format!("--path={it}"))));
+        let (command, words) = match &self.action {
+            NextAction::Show { change, .. } => ("show", Vec::from([change.to_string()])),
+            NextAction::Undo { change, paths } => {
+                let number = change.to_string().replace('@', "");
+                ("undo", [Vec::from([number]), path_flags(paths)?].concat())
+            }
+            NextAction::Redo => ("redo", Vec::new()),
+            NextAction::Rewind { checkpoint, paths } => {
+                ("rewind", [Vec::from([checkpoint.to_string()]), path_flags(paths)?].concat())
+            }
+            NextAction::ListTurns { path } => ("timeline", Vec::from([self.path(path)])),
+            NextAction::Restore { stash_id, target, overwrites_git } => {
+                let mut words = Vec::from([stash_id.to_string(), "--to".into(), target.clone()]);
+                if *overwrites_git {
+                    words.push("--overwrite-git".into());
+                }
+                ("restore", words)
+            }
+            NextAction::Drop { ids } => ("drop --force --", ids.iter().map(ToString::to_string).collect()),
+            NextAction::ListUndoStashes => ("list --tool", Vec::from([undo::TOOL.into()])),
+            NextAction::ReadBlob { hash } => ("cas get", Vec::from([hash.to_string(), "-".into()])),
+            NextAction::Merge { subject, heads } => {
+                let heads = heads.iter().flat_map(|head| ["--head".into(), head.to_string()]);
+                ("evo merge", heads.chain(["--".into(), subject.clone()]).collect())
+            }
+            NextAction::AddRevision { parents: [ours, theirs] } => {
+                let parents = format!("{ours},{theirs}");
+                ("evo add --parent", Vec::from([parents, "--content".into(), "TEXT".into()]))
+            }
+            NextAction::ListNotes => ("evo list", Vec::new()),
+        };
+        let quoted = shlex::try_join(words.iter().map(String::as_str)).ok()?;
+        Some(format!("cairn {command} {quoted}").trim_end().into())
+    }
+}

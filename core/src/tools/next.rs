@@ -1,0 +1,73 @@
+//! What a caller can do next. A result holds these steps as data, and each rendering spells them its own way.
+
+use alloc::{string::String, vec::Vec};
+
+use serde::Serialize;
+
+use crate::{
+    engine::{hash::Hash, path::RelPath},
+    stash::StashId,
+    timeline::Point,
+};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NextStep {
+    /// What it is for. It completes "To …".
+    pub purpose: &'static str,
+    #[serde(flatten)]
+    pub action: NextAction,
+    /// The top of the project, where the action's paths start, unless the caller works there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+pub enum NextAction {
+    /// A turn or a step, which starts from the checkpoint `before`.
+    Show {
+        change: Point,
+        before: Point,
+    },
+    /// With no paths, all of it.
+    Undo {
+        change: Point,
+        paths: Vec<RelPath>,
+    },
+    Redo,
+    Rewind {
+        checkpoint: Point,
+        paths: Vec<RelPath>,
+    },
+    ListTurns {
+        path: RelPath,
+    },
+    Restore {
+        stash_id: StashId,
+        target: String,
+        overwrites_git: bool,
+    },
+    Drop {
+        ids: Vec<StashId>,
+    },
+    ListUndoStashes,
+    ReadBlob {
+        hash: Hash,
+    },
+    /// With no heads, the only two.
+    Merge {
+        subject: String,
+        heads: Vec<Hash>,
+    },
+    /// A revision whose text the caller writes.
+    AddRevision {
+        parents: [Hash; 2],
+    },
+    ListNotes,
+}
+
+impl NextAction {
+    pub fn to(self, purpose: &'static str) -> NextStep {
+        NextStep { purpose, action: self, project: None }
+    }
+}
