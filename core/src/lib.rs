@@ -102,6 +102,9 @@ pub mod internal {
             listing::{First, Lines, ListedTurn, Overview, Summary as ChangeSummary},
             undo::{Status as UndoStatus, TakenBack},
         },
-        tools::{Body, Listed, brief, cas::*, evo::*, remote::*, stash::*, store::*, timeline::*},
+        tools::{
+            Body, Listed, Operand, PathKind, brief, cas::*, evo::*, remote::*, stash::*, store::*,
+            timeline::*,
+        },
     };
 }

@@ -10,6 +10,7 @@ pub mod evo;
 mod listed;
 mod named;
 mod next;
+mod operand;
 mod page;
 mod registry;
 pub mod remote;
@@ -24,6 +25,7 @@ pub use self::{
     error::ToolError,
     listed::Listed,
     next::{NextAction, NextStep},
+    operand::{Operand, PathKind},
     registry::{Registry, Rendered},
 };
 use crate::engine::settings::{Family, Settings};

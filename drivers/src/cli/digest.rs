@@ -1,16 +1,14 @@
 //! `cairn digest`.
 
-use std::{
-    fs::File,
-    io::{self, IsTerminal},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use cairn_core::internal::{self, BUDGET_BYTES, DIGEST_BYTES, LearnBaseline, LogSource};
+use cairn_core::internal::{self, BUDGET_BYTES, DIGEST_BYTES, LearnBaseline, PathKind};
 use clap::Args;
 
-use super::{Failure, Result, Session, about};
-use crate::driver::Patient;
+use super::{
+    Result, Session,
+    operand::{explain, open_log},
+};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -45,36 +43,6 @@ pub fn budget(text: &str) -> std::result::Result<usize, String> {
         .ok_or(format!("give a number of bytes from {least} to {most}"))
 }
 
-/// A file that exists comes before an id.
-pub(super) fn open(session: &mut Session, argument: &Path) -> Result<LogSource> {
-    let executor = session.driver()?.executor();
-    match (argument.to_str(), File::open(argument)) {
-        (Some("-"), _) if io::stdin().is_terminal() => {
-            return Err("pipe a log into `-`, or name a file".into());
-        }
-        (Some("-"), _) => executor.set_input(Patient(io::stdin())),
-        (Some(id), _) if !id.contains('/') && (argument.is_dir() || !argument.exists()) => {
-            return Ok(LogSource::Stored(id.into()));
-        }
-        _ if argument.is_dir() => {
-            return Err(about(argument)(SAVE_FIRST));
-        }
-        (_, file) => executor.set_input(file.map_err(about(argument))?),
-    }
-    Ok(LogSource::Input)
-}
-
-const SAVE_FIRST: &str = "it is a directory; `cairn save` it, and digest that stash";
-
-fn explain(argument: &Path) -> impl FnOnce(Failure) -> Failure {
-    move |failure| match failure {
-        Failure::Error(_) if argument.is_dir() => about(argument)(SAVE_FIRST),
-        Failure::Error(why) if argument.exists() || argument == Path::new("-") => about(argument)(why),
-        Failure::Error(why) => about(argument)(format!("no such file, and {why}")),
-        other => other,
-    }
-}
-
 impl Digest {
     pub fn run(self, session: &mut Session) -> Result {
         if self.log == Path::new("-") && self.against.as_ref() == Some(&self.log) {
@@ -82,14 +50,16 @@ impl Digest {
         }
         let (mut baseline, encoding) = (None, self.encoding);
         if let Some(against) = &self.against {
-            let log = open(session, against)?;
+            let log = open_log(session, against)?;
             baseline = Some(
-                session.run(LearnBaseline { log, encoding: encoding.clone() }).map_err(explain(against))?,
+                session
+                    .run(LearnBaseline { log, encoding: encoding.clone() })
+                    .map_err(explain(against, PathKind::File))?,
             );
         }
-        let log = open(session, &self.log)?;
+        let log = open_log(session, &self.log)?;
         let digest = internal::Digest { log, path: self.path, encoding, baseline, budget: self.budget };
-        let excerpt = session.run(digest).map_err(explain(&self.log))?;
+        let excerpt = session.run(digest).map_err(explain(&self.log, PathKind::File))?;
         session.tell(&excerpt)?;
         if excerpt.length == 0 {
             session.remark("The log is empty.");

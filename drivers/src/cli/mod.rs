@@ -8,6 +8,7 @@ mod hook;
 mod init;
 mod machine;
 mod maintain;
+mod operand;
 mod remotes;
 mod revisions;
 mod run;
@@ -123,6 +124,8 @@ enum Command {
 /// Why a command ends with a status other than 0.
 enum Failure {
     Error(String),
+    /// What an argument names is not there.
+    NotFound(String),
     /// The result has been printed, and says what failed.
     Partial,
     /// A stash was saved, and its result names the files that it lacks.
@@ -168,7 +171,7 @@ pub fn main() -> ExitCode {
             let _ = writeln!(io::stderr(), "interrupted");
             ExitCode::FAILURE
         }
-        Err(Failure::Error(message)) => {
+        Err(Failure::Error(message) | Failure::NotFound(message)) => {
             let _ = writeln!(io::stderr(), "error: {}", terminal::plain_lines(&message));
             ExitCode::FAILURE
         }

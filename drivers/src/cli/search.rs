@@ -5,10 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use cairn_core::internal::{Analyze, Connect, Docs, DocsAction, LogSource, Mode, Search, Sought};
+use cairn_core::internal::{Analyze, Connect, Docs, DocsAction, LogSource, Mode, PathKind, Search, Sought};
 use clap::{Args, Subcommand};
 
-use super::{Result, Session, digest, machine, succeed_if, terminal};
+use super::{Result, Session, machine, operand, succeed_if, terminal};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -44,7 +44,7 @@ pub enum Command {
     Connect {
         /// A run, a stash, a hash, a file, or - for standard input
         #[arg(required_unless_present = "query")]
-        id: Option<String>,
+        id: Option<PathBuf>,
         /// The source code [default: this project]
         dir: Option<PathBuf>,
         /// Take this text as the evidence
@@ -130,15 +130,17 @@ impl Command {
             Self::Connect { id, dir, query, index, ranking: Ranking { limit, mode } } => {
                 // With --query, a lone directory is the codebase.
                 let (id, dir) = match (id, dir) {
-                    (Some(id), None) if query.is_some() && Path::new(&id).is_dir() => (None, Some(id.into())),
+                    (Some(id), None) if query.is_some() && id.is_dir() => (None, Some(id)),
                     given => given,
                 };
-                let (id, codebase_dir) = (id.unwrap_or_default(), dir.map(machine::argument).transpose()?);
-                let is_file = id == "-" || id.contains('/') || Path::new(&id).is_file();
-                let has_input = is_file && matches!(digest::open(session, Path::new(&id))?, LogSource::Input);
-                let connect =
-                    Connect { stash_id: Some(id), has_input, codebase_dir, query, limit, index, mode };
-                session.report(connect).map(drop)
+                let codebase_dir = dir.map(machine::argument).transpose()?;
+                let connect = Connect { codebase_dir, query, limit, index, mode, ..Connect::default() };
+                let Some(id) = id else { return session.report(connect).map(drop) };
+                let connect = match operand::open_log(session, &id)? {
+                    LogSource::Input => Connect { reads_input: true, ..connect },
+                    LogSource::Stored(id) => Connect { stash_id: Some(id), ..connect },
+                };
+                session.report(connect).map(drop).map_err(operand::explain(&id, PathKind::File))
             }
             Self::Docs { action, page } => session.report(Docs { action, page }).map(drop),
         }

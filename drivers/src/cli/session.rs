@@ -99,9 +99,11 @@ impl Session {
         };
         let result = self.driver()?.run(operation, show);
         bar.finish_and_clear();
-        result.map_err(
-            |error| if error.kind() == ErrorKind::Cancelled { Failure::Interrupted } else { error.into() },
-        )
+        result.map_err(|error| match error.kind() {
+            ErrorKind::Cancelled => Failure::Interrupted,
+            ErrorKind::NotFound => Failure::NotFound(error.to_string()),
+            _ => error.into(),
+        })
     }
 
     /// Prints a result as JSON, or as `for_people` has it.

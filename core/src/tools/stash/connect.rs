@@ -45,9 +45,9 @@ pub struct Connect {
     pub index: bool,
     /// Default: hybrid if an embedder is set, else keyword.
     pub mode: Option<Mode>,
-    /// Unless `stash_id` names something, the evidence is the command's input.
+    /// The evidence is the command's input.
     #[serde(skip)]
-    pub has_input: bool,
+    pub reads_input: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -74,6 +74,9 @@ const SHOWN_QUERY_BYTES: usize = 2000;
 
 impl Connect {
     async fn named(&self, cx: &Context) -> Result<(Option<StashId>, Option<Evidence>), ToolError> {
+        if self.reads_input {
+            return Ok((None, Some(Evidence::Input)));
+        }
         let Some(id) = self.stash_id.as_deref().filter(|id| !id.trim().is_empty()) else {
             return Ok((None, None));
         };
@@ -82,7 +85,6 @@ impl Connect {
         }
         match Named::open(cx, id).await {
             Ok((record, packs)) => Ok((Some(record.id.clone()), Some(Evidence::Stash(record.into(), packs)))),
-            Err(_) if self.has_input => Ok((None, Some(Evidence::Input))),
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let hash = argument::hash(cx, id).await.map_err(|_| error)?;
                 Ok((None, Some(Evidence::Blob(Blob::require(cx, hash).await?))))

@@ -3,19 +3,19 @@ use std::{
     path::PathBuf,
 };
 
-use cairn_core::internal::{Binaries, Diff, Point};
+use cairn_core::internal::{Binaries, Diff, Operand, PathKind};
 use clap::Args;
 
-use crate::cli::{Result, Session, machine};
+use crate::cli::{Result, Session, machine, operand};
 
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  cairn diff latest . --stat\n  cairn diff before --stash after --patch | git apply"
+    after_help = "Examples:\n  cairn diff latest . --stat\n  cairn diff before after --patch | git apply"
 )]
 pub struct Compare {
     /// An id, the start of one, a name, `latest`, a checkpoint such as @12, or REMOTE:STASH
     id: String,
-    /// The directory, or another checkpoint
+    /// The directory, or another stash or checkpoint
     #[arg(required_unless_present = "stash")]
     dir: Option<PathBuf>,
     /// Compare with this stash instead
@@ -34,11 +34,11 @@ pub struct Compare {
 
 impl Compare {
     pub fn run(mut self, session: &mut Session) -> Result {
-        let is_checkpoint = |dir: &mut PathBuf| {
-            !dir.exists() && dir.to_str().is_some_and(|it| it.starts_with('@') && it.parse::<Point>().is_ok())
-        };
-        if let Some(checkpoint) = self.dir.take_if(is_checkpoint) {
-            self.stash = Some(checkpoint.display().to_string());
+        let word = self.dir.clone();
+        if let Some(other) =
+            self.dir.take_if(|dir| operand::meaning(dir, PathKind::Directory) == Operand::Kept)
+        {
+            self.stash = Some(other.display().to_string());
         }
         let target_dir = self.dir.map(machine::argument).transpose()?;
         let diff = Diff {
@@ -51,7 +51,10 @@ impl Compare {
             stat: self.stat,
             binaries: binaries(),
         };
-        session.report(diff).map(drop)
+        session.report(diff).map(drop).map_err(|failure| match &word {
+            Some(word) => operand::explain(word, PathKind::Directory)(failure),
+            None => failure,
+        })
     }
 }
 
