@@ -30,6 +30,9 @@ pub fn prepare<T: Tool>(
     arguments: Arguments,
     tell: Option<Teller<T::Output>>,
 ) -> Result<Work<Rendered>, ToolError> {
+    if let Some(missed) = schema::missed_guard(schema, T::GUARDS, &arguments) {
+        return Err(ToolError::invalid_arguments(missed));
+    }
     let stray = schema::unknown_argument(schema, &arguments);
     let repeat = match (tell.filter(|_| settings.brief), &stray) {
         (Some(_), Some(stray)) => return Err(ToolError::invalid_arguments(stray)),

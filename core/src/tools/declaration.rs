@@ -44,6 +44,8 @@ pub trait Tool: Operation<Output: Reply> + DeserializeOwned + JsonSchema {
     /// Whether `""` is a value. Otherwise it stands for an optional argument that is not given, as in fcheap, and so
     /// does 0 for a number that cannot be 0.
     const KEEPS_BLANKS: bool = false;
+    /// The arguments that keep a call from doing harm. A near miss of one is refused, and never ignored.
+    const GUARDS: &'static [&'static str] = &[];
 
     /// Fits the schema to the settings.
     fn adjust_schema(_schema: &mut Value, _settings: &Settings) {}

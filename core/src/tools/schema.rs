@@ -110,19 +110,41 @@ fn coerce(given: &Value, property: &Value) -> Option<Value> {
     }
 }
 
+/// The names that are given and that the schema lacks.
+fn unknown<'a>(schema: &'a Value, arguments: &'a Arguments) -> impl Iterator<Item = &'a str> {
+    const SHOWN_BYTES: usize = 60;
+    let is_unknown =
+        |(name, value): &(&String, &Value)| !value.is_null() && schema["properties"][name].is_null();
+    arguments.iter().filter(is_unknown).map(|(name, _)| &name[..name.floor_char_boundary(SHOWN_BYTES)])
+}
+
+/// From 0 to 1.
+fn likeness(given: &str, known: &str) -> f64 {
+    strsim::jaro_winkler(&given.to_lowercase(), known)
+}
+
+const ALIKE: f64 = 0.8;
+
 /// Names the first argument that the schema lacks, and the one that was likely meant.
 pub fn unknown_argument(schema: &Value, arguments: &Arguments) -> Option<String> {
-    const SHOWN_BYTES: usize = 60;
-    let known = schema["properties"].as_object()?;
-    let (name, _) = arguments.iter().find(|(name, value)| !value.is_null() && !known.contains_key(*name))?;
-    let name = &name[..name.floor_char_boundary(SHOWN_BYTES)];
-    let likeness = |other: &String| strsim::jaro_winkler(&name.to_lowercase(), other);
-    let nearest = known.keys().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    Some(match nearest.filter(|nearest| likeness(nearest) > 0.8) {
+    let name = unknown(schema, arguments).next()?;
+    let known = Vec::from_iter(schema["properties"].as_object()?.keys().map(String::as_str));
+    let nearest = known.iter().max_by(|a, b| likeness(name, a).total_cmp(&likeness(name, b)));
+    Some(match nearest.filter(|nearest| likeness(name, nearest) > ALIKE) {
         Some(nearest) => format!("unknown argument `{name}`; did you mean `{nearest}`?"),
-        None => format!(
-            "unknown argument `{name}`; the tool takes: {}",
-            Vec::from_iter(known.keys().cloned()).join(", ")
-        ),
+        None => format!("unknown argument `{name}`; the tool takes: {}", known.join(", ")),
+    })
+}
+
+/// Names an unknown argument that looks like a guard which is not given, or that ends in the same noun, as `if_head` does.
+pub fn missed_guard(schema: &Value, guards: &[&str], arguments: &Arguments) -> Option<String> {
+    let is_near = |name: &str, guard: &str| {
+        let noun = guard.rsplit('_').next().unwrap_or(guard).trim_end_matches('s');
+        likeness(name, guard) > ALIKE || name.to_lowercase().trim_end_matches('s').ends_with(noun)
+    };
+    let mut missing = guards.iter().filter(|guard| arguments.get(**guard).is_none_or(Value::is_null));
+    missing.find_map(|guard| {
+        let name = unknown(schema, arguments).find(|name| is_near(name, guard))?;
+        Some(format!("unknown argument `{name}`; did you mean `{guard}`? Nothing was changed"))
     })
 }

@@ -79,6 +79,7 @@ impl Tool for EvoAdd {
     const HINTS: Hints = Hints::ADDS.idempotent();
     const ACCESS: Access = Access::NONE.changes(Domain::Blobs);
     const KEEPS_BLANKS: bool = true;
+    const GUARDS: &[&str] = &["expect_heads", "parents"];
 
     /// A call that fjs could be sent is held to its rule.
     fn check_call(arguments: &Arguments) -> Result<(), ToolError> {

@@ -41,6 +41,7 @@ impl Tool for EvoMerge {
     const NAME: &str = "evo_merge";
     const HINTS: Hints = Hints::ADDS.idempotent();
     const ACCESS: Access = Access::NONE.changes(Domain::Blobs).reads(Domain::Stashes);
+    const GUARDS: &[&str] = &["heads"];
 }
 
 impl Operation for EvoMerge {
