@@ -4,6 +4,7 @@ mod blobs;
 mod config;
 mod digest;
 mod files;
+mod help;
 mod hook;
 mod init;
 mod machine;
@@ -30,7 +31,7 @@ use std::{
 };
 
 use cairn_core::internal::Upkeep;
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::{config::Config, session::Session};
 
@@ -43,7 +44,7 @@ const EXAMPLES: &str = "Examples:
   cairn save logs --name outage     keep a directory
   cairn docs show getting-started   read the manual";
 
-/// The memory and the undo of coding agents: checkpoints of every turn, snapshots, blobs and revision histories.
+/// The memory and the undo of coding agents
 #[derive(Parser)]
 #[command(name = "cairn", version, after_help = EXAMPLES, max_term_width = 100)]
 pub struct Cli {
@@ -92,7 +93,7 @@ enum Command {
     /// Serve MCP, on standard input and output or over HTTP
     #[command(alias = "m")]
     Mcp(serve::Serve),
-    /// Print how to register only the server, for a client or a place that `init` does not cover
+    /// Print how to register only the server, where `init` does not reach
     Setup(setup::Setup),
     #[command(flatten)]
     Stash(stashes::Command),
@@ -162,7 +163,9 @@ pub fn main() -> ExitCode {
     if hook::run_if_asked() {
         return ExitCode::SUCCESS;
     }
-    match Cli::parse().run() {
+    // The groups are worked out only if there is help or an error to print.
+    let cli = Cli::try_parse().or_else(|_| Cli::from_arg_matches(&Cli::command_with_groups().get_matches()));
+    match cli.unwrap_or_else(|error| error.exit()).run() {
         Ok(()) | Err(Failure::OutputClosed) => ExitCode::SUCCESS,
         Err(Failure::Status(status)) => status.into(),
         Err(Failure::Partial) => ExitCode::FAILURE,

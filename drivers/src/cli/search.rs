@@ -1,9 +1,6 @@
 //! The commands that index and search, the manual included.
 
-use std::{
-    num::NonZeroUsize,
-    path::{Path, PathBuf},
-};
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use cairn_core::internal::{Analyze, Connect, Docs, DocsAction, LogSource, Mode, PathKind, Search, Sought};
 use clap::{Args, Subcommand};
@@ -21,7 +18,7 @@ pub enum Command {
         #[arg(long, allow_hyphen_values = true)]
         query: Option<String>,
     },
-    /// Find words in all that is kept: stashes, runs, blobs, notes, and the prompts and changed lines of turns
+    /// Find words in stashes, runs, blobs, notes, and the prompts and changes of turns
     #[command(
         after_help = "Examples:\n  cairn search 'connection refused' --since 7d\n  cairn search parse_config --kind turn --here"
     )]
@@ -37,7 +34,7 @@ pub enum Command {
         #[command(flatten)]
         ranking: Ranking,
     },
-    /// Find the files, lines and functions most likely at fault for a failed run, a trace or a report
+    /// Find the code most likely at fault for a failed run, a trace or a report
     #[command(
         after_help = "Examples:\n  cairn connect last-run\n  cairn connect crash.log ~/project\n  cairn connect --query 'sorting loses the last row'"
     )]

@@ -81,6 +81,16 @@ fn the_reference_of_tools_is_their_declarations() -> Result<()> {
 }
 
 #[test]
+fn the_help_has_each_command_in_one_group() {
+    let mut cli = Cli::command_with_groups();
+    let help = cli.render_help().to_string();
+    let groups = help.split("Options:").next().unwrap_or_default();
+    for command in cli.get_subcommands().filter(|command| !command.is_hide_set()) {
+        assert_eq!(groups.matches(&format!("\n  {} ", command.get_name())).count(), 1, "{command}");
+    }
+}
+
+#[test]
 fn the_reference_of_commands_is_their_help() -> Result<()> {
     fn describe(command: &mut clap::Command, page: &mut String) -> Result<()> {
         let help = command.clone().term_width(100).render_help().to_string();
@@ -107,7 +117,7 @@ fn the_reference_of_commands_is_their_help() -> Result<()> {
         String::from(
             "# Commands\n\nThis page is generated from the commands' help. A command exits with 1 if any part of it failed, and with 2 on a usage error.\nA save that had to leave out a file exits with 3.\n",
         ),
-        Cli::command(),
+        Cli::command_with_groups(),
     );
     cli.build();
     describe(&mut cli, &mut page)?;
