@@ -106,17 +106,6 @@ fn lines_are_as_grep_numbers_them() -> Result<()> {
 }
 
 #[test]
-fn a_misspelt_guard_is_refused_or_warned_of() -> Result<()> {
-    let home = home()?;
-    let call = json!({ "subject": "plan", "parents": [], "content": "one", "expect_head": [] });
-    let refusal = home.serve(&["--brief"])?.call("evo_add", call.clone()).unwrap_err();
-    assert_holds(refusal, "`expect_heads`");
-    assert_eq!(home.json("evo list")?, json!([]));
-    assert_holds(&home.serve(&[])?.call("evo_add", call)?["warning"], "`expect_heads`");
-    Ok(())
-}
-
-#[test]
 fn a_busy_projects_status_fits_1500_bytes_and_shows_nothing_of_others() -> Result<()> {
     let home = home()?;
     let long = "長い".repeat(20);

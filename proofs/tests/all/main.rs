@@ -2,6 +2,7 @@
 
 mod awkward_trees;
 mod brief;
+mod callers;
 mod checkpoints;
 mod collection;
 mod connect;

@@ -91,7 +91,7 @@ fn each_way_on_from_a_conflict_does_what_it_says() -> Result<()> {
     let (before, refusal) = (contents(&home.work())?, home.refuse("undo")?);
     assert_holds(&refusal, "conflict  -it's here");
     assert!(contents(&home.work())? == before);
-    let ways = Vec::from_iter(refusal.lines().filter_map(|line| line.strip_prefix("  cairn ")));
+    let ways = Vec::from_iter(refusal.lines().filter_map(|line| Some(line.split_once(": cairn ")?.1)));
     assert_eq!(ways.len(), 4);
     for way in ways {
         let mut shell = Command::new("sh");
