@@ -4,11 +4,11 @@ use std::{env, fs, sync::LazyLock};
 
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, displaydoc::Display)]
 enum BundleError {
-    #[error("the file that SSL_CERT_FILE names cannot be read: {0}")]
-    Unreadable(#[from] std::io::Error),
-    #[error("the file that SSL_CERT_FILE names holds no certificate in PEM form")]
+    #[displaydoc("the file that SSL_CERT_FILE names cannot be read: {0}")]
+    Unreadable(std::io::Error),
+    #[displaydoc("the file that SSL_CERT_FILE names holds no certificate in PEM form")]
     NoCertificate,
 }
 
@@ -44,7 +44,8 @@ fn named_by_variable() -> Result<Vec<Certificate<'static>>, BundleError> {
     let Some(path) = env::var_os("SSL_CERT_FILE").filter(|path| !path.is_empty()) else {
         return Ok(Vec::new());
     };
-    let (file, mut roots) = (fs::read(path)?, Vec::new());
+    let file = fs::read(path).map_err(BundleError::Unreadable)?;
+    let mut roots = Vec::new();
     for item in parse_pem(file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&file)).map_while(Result::ok) {
         if let PemItem::Certificate(root) = item {
             roots.push(root);

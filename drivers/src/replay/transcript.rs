@@ -21,11 +21,11 @@ pub struct Transcript {
 }
 
 /// Why a transcript could not be read, or did not replay.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, displaydoc::Display)]
 #[non_exhaustive]
 pub enum ReplayError {
     /// A line cannot be read or carried out.
-    #[error("line {line}: {why}")]
+    #[displaydoc("line {line}: {why}")]
     #[non_exhaustive]
     Invalid {
         /// Counted from 1.
@@ -34,7 +34,7 @@ pub enum ReplayError {
         why: String,
     },
     /// The replies to a message are not the expected ones.
-    #[error("line {line}: the replies differ\n{diff}")]
+    #[displaydoc("line {line}: the replies differ\n{diff}")]
     #[non_exhaustive]
     Differs {
         /// The line of the message.
@@ -43,6 +43,8 @@ pub enum ReplayError {
         diff: String,
     },
 }
+
+impl std::error::Error for ReplayError {}
 
 fn invalid(line: usize, why: impl ToString) -> ReplayError {
     ReplayError::Invalid { line, why: why.to_string() }

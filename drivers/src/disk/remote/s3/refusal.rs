@@ -2,9 +2,11 @@
 
 use ureq::http::{Method, Response};
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
+#[derive(Debug, displaydoc::Display)]
+#[displaydoc("{0}")]
 pub struct Refusal(pub String);
+
+impl std::error::Error for Refusal {}
 
 fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
     Some(xml.split_once(&format!("<{name}>"))?.1.split_once('<')?.0)

@@ -3,17 +3,19 @@
 use ndarray::Array2;
 use safetensors::{Dtype, SafeTensors};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, displaydoc::Display)]
 pub enum ModelError {
-    #[error("model.safetensors: {0}")]
+    #[displaydoc("model.safetensors: {0}")]
     Unreadable(safetensors::SafeTensorError),
-    #[error("model.safetensors has no tensor {0} of floats, with the shape {1:?}")]
+    #[displaydoc("model.safetensors has no tensor {0} of floats, with the shape {1:?}")]
     Tensor(String, Vec<usize>),
-    #[error("the sizes in config.json do not fit together")]
+    #[displaydoc("the sizes in config.json do not fit together")]
     Sizes,
-    #[error("tokenizer.json gives tokens that the model cannot take")]
+    #[displaydoc("tokenizer.json gives tokens that the model cannot take")]
     Tokens,
 }
+
+impl std::error::Error for ModelError {}
 
 pub struct Weights<'a> {
     tensors: SafeTensors<'a>,
