@@ -1,9 +1,12 @@
 //! A line as a terminal would leave it, without what a CI service has put around it.
 
-use alloc::{borrow::Cow, format, string::String, vec::Vec};
+use alloc::{borrow::Cow, format, string::String};
 
 use super::signals::find_stem;
-use crate::content::text::{strip_colours, without_timestamp};
+use crate::content::text::{
+    escapes::{segments, strip_colours, with_real_escapes},
+    without_timestamp,
+};
 
 /// More of a line is never shown, nor judged.
 pub const LONGEST_LINE_BYTES: usize = 500;
@@ -72,29 +75,11 @@ pub fn clean(raw: &[u8], mut visit: impl FnMut(Cleaned)) {
     }
 }
 
-/// `gh run view --log` and `cat -v` spell the escape as `^[`.
-fn with_real_escapes(raw: &[u8]) -> Cow<'_, [u8]> {
-    let (mut real, mut from) = (Vec::new(), 0);
-    for at in memchr::memchr_iter(b'^', raw).filter(|at| raw[*at..].starts_with(b"^[[")) {
-        let parameters = raw[at + 3..].iter().take_while(|byte| matches!(byte, b'0'..=b'9' | b';' | b'?'));
-        if raw.get(at + 3 + parameters.count()).is_some_and(u8::is_ascii_alphabetic) {
-            real.extend_from_slice(&raw[from..at]);
-            real.push(0x1b);
-            from = at + 2;
-        }
-    }
-    if from == 0 { raw.into() } else { [&real, &raw[from..]].concat().into() }
-}
-
+/// Only a pure red counts, and not the oranges and pinks that the page rounds to red.
 fn has_red(raw: &[u8]) -> bool {
-    memchr::memchr_iter(0x1b, raw).any(|at| {
-        let rest = raw[at + 1..].strip_prefix(b"[").unwrap_or_default();
-        let parameters = &rest[..rest.iter().take_while(|byte| matches!(byte, b'0'..=b'9' | b';')).count()];
-        let is_red = match parameters.strip_prefix(b"38;") {
-            Some(extended) => matches!(extended, b"5;1" | b"5;9" | b"5;196"),
-            None => parameters.split(|byte| *byte == b';').any(|code| matches!(code, b"31" | b"41" | b"91")),
-        };
-        is_red && rest.get(parameters.len()) == Some(&b'm')
+    segments(raw).filter_map(|segment| segment.rendition()).any(|codes| match &codes[..] {
+        [38, extended @ ..] => matches!(extended, [5, 1 | 9 | 196]),
+        _ => codes.iter().any(|code| matches!(code, 31 | 41 | 91)),
     })
 }
 

@@ -3,7 +3,7 @@
 pub mod aligned;
 mod binary_patch;
 mod blocks;
-mod colours;
+pub mod escapes;
 pub mod grep;
 mod lines;
 pub mod merge;
@@ -15,7 +15,7 @@ mod timestamps;
 
 pub use self::{
     blocks::{BlockCutter, Blocks, TextBlock},
-    colours::strip_colours,
+    escapes::strip_colours,
     lines::{Line, Lines, Style},
     pattern::{Pattern, Sift},
     timestamps::without_timestamp,

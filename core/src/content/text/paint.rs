@@ -6,7 +6,7 @@ use core::ops::Not;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::colours::sequence_length;
+use super::escapes::{segments, with_real_escapes};
 
 /// Every colour is brought to one of these, for which a page has shades that can be read in light and in dark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -23,22 +23,22 @@ pub enum Colour {
 
 impl Colour {
     /// One bit each for red, green and blue. Black and white are left to the page.
-    fn of_bits(bits: u32) -> Option<Self> {
+    fn of_bits(bits: u16) -> Option<Self> {
         [Self::Red, Self::Green, Self::Yellow, Self::Blue, Self::Magenta, Self::Cyan]
             .get((bits as usize).checked_sub(1)?)
             .copied()
     }
 
-    fn of_channels(channels: [u32; 3]) -> Option<Self> {
+    fn of_channels(channels: [u16; 3]) -> Option<Self> {
         let (least, most) = (channels.into_iter().min()?, channels.into_iter().max()?);
         let bits = (0..)
             .zip(channels)
-            .map(|(bit, channel)| u32::from(channel - least > (most - least) / 2) << bit)
+            .map(|(bit, channel)| u16::from(channel - least > (most - least) / 2) << bit)
             .sum();
         if most - least <= most / 4 { Some(Self::Grey) } else { Self::of_bits(bits) }
     }
 
-    fn of_index(index: u32) -> Option<Self> {
+    fn of_index(index: u16) -> Option<Self> {
         match index {
             8 | 232.. => Some(Self::Grey),
             ..16 => Self::of_bits(index % 8),
@@ -47,7 +47,7 @@ impl Colour {
     }
 
     /// From what follows 38 or 48.
-    fn extended(codes: &mut impl Iterator<Item = u32>) -> Option<Self> {
+    fn extended(codes: &mut impl Iterator<Item = u16>) -> Option<Self> {
         match codes.next()? {
             5 => Self::of_index(codes.next()?),
             _ => Self::of_channels([codes.next()?, codes.next()?, codes.next()?]),
@@ -84,18 +84,19 @@ pub enum Genre {
 impl Pen {
     /// The pen goes on to the next line as this one leaves it.
     pub fn paint(&mut self, line: &str, genre: Genre) -> Vec<Stroke> {
-        // `gh run view --log` spells the escape out.
-        let line = if genre == Genre::Log { line.replace("^[[", "\x1b[") } else { line.into() };
+        let line = match genre {
+            Genre::Log => with_real_escapes(line.as_bytes()),
+            Genre::Other => line.as_bytes().into(),
+        };
         let mut strokes = Vec::new();
-        for (number, part) in line.split('\x1b').enumerate() {
-            let length = if number == 0 { 0 } else { sequence_length(part.as_bytes()) };
-            let (sequence, rest) = part.split_at_checked(length).unwrap_or(("", part));
-            let codes = sequence.strip_prefix('[').and_then(|rest| rest.strip_suffix('m'));
-            if let Some(codes) = codes {
-                self.obey(codes);
+        for segment in segments(&line) {
+            let mut text = String::new();
+            match segment.rendition() {
+                Some(codes) => self.obey(codes.into_iter()),
+                None if genre == Genre::Log => {}
+                None => text += &String::from_utf8_lossy(segment.sequence),
             }
-            let is_hidden = number == 0 || codes.is_some() || genre == Genre::Log;
-            let text = if is_hidden { rest.into() } else { ["\x1b", part].concat() };
+            text += &String::from_utf8_lossy(segment.text);
             if !text.is_empty() {
                 strokes.push(Stroke { text, pen: *self });
             }
@@ -104,9 +105,7 @@ impl Pen {
     }
 
     /// By ECMA-48's "select graphic rendition".
-    fn obey(&mut self, codes: &str) {
-        let codes = codes.replace("::", ":");
-        let mut codes = codes.split([';', ':']).map(|code| code.parse().unwrap_or(0));
+    fn obey(&mut self, mut codes: impl Iterator<Item = u16>) {
         while let Some(code) = codes.next() {
             match code {
                 0 => *self = Self::default(),
@@ -147,10 +146,12 @@ mod tests {
             ("\x1b[38;5;226mx", Some(Yellow)),
             ("\x1b[38:2::10:20:240mx", Some(Blue)),
             ("\x1b[38;2;90;90;99;4mx", Some(Grey)),
+            ("\x1b[32m\x1b[4:0m\x1b[>4;0mx", Some(Green)),
             ("\x1b[38;5mx\x1b", None),
         ] {
             assert_eq!(paint(line), [("x".into(), colour)], "{line:?}");
         }
+        assert_eq!(paint("^[[:alpha:]]"), [("^[[:alpha:]]".into(), None)]);
         assert_eq!(pen.paint("\x1b[2Kx", Genre::Other)[0].text, "\x1b[2Kx");
     }
 }
