@@ -51,6 +51,8 @@ impl Default for Tuning {
 pub struct PageAccess {
     /// It is given to the browser on a command line, which other users can see. So it buys the token only once.
     pub entry_code: String,
+    /// The name and text of each file that is served.
+    pub files: &'static [(&'static str, &'static str)],
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -11,34 +11,6 @@ use crate::{
     search::is_loopback,
 };
 
-macro_rules! files {
-    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../page/", $name)))),*] };
-}
-
-/// A test holds this list to the directory.
-const FILES: &[(&str, &str)] = files![
-    "api.js",
-    "changes.js",
-    "dom.js",
-    "file.js",
-    "files.css",
-    "icon.svg",
-    "index.html",
-    "lines.js",
-    "lists.js",
-    "main.js",
-    "pictures.js",
-    "route.js",
-    "search.js",
-    "space.css",
-    "space.js",
-    "style.css",
-    "timeline.js",
-    "turn.js",
-    "undo.js",
-    "words.js",
-];
-
 /// Only these files can run or style anything, and no string can become markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
@@ -97,14 +69,15 @@ impl Page {
                 Ok(Some(Document::new("text/plain", settings.http.token.clone().unwrap_or_default().into())))
             }
             ("POST", "enter") => Err(refuse(401, "Unauthorized: open the address that `cairn ui` printed")),
-            ("GET", name) => file(if name.is_empty() { "index.html" } else { name }).map(Some),
+            ("GET", name) => file(access, if name.is_empty() { "index.html" } else { name }).map(Some),
             _ => Err(refuse(404, "Not found")),
         }
     }
 }
 
-fn file(name: &str) -> Result<Document, Refusal> {
-    let (_, text) = FILES
+fn file(access: &PageAccess, name: &str) -> Result<Document, Refusal> {
+    let (_, text) = access
+        .files
         .iter()
         .find(|(known, _)| *known == name)
         .ok_or_else(|| refuse(404, "Not found: the page is at /"))?;

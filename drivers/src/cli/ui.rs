@@ -15,6 +15,34 @@ use serde_json::json;
 
 use super::{Global, Result, config::Config, machine, remotes, serve::event_loop, terminal};
 
+macro_rules! files {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../page/", $name)))),*] };
+}
+
+/// The name and text of each file in `drivers/page`. A test holds this list to the directory.
+const PAGE_FILES: &[(&str, &str)] = files![
+    "api.js",
+    "changes.js",
+    "dom.js",
+    "file.js",
+    "files.css",
+    "icon.svg",
+    "index.html",
+    "lines.js",
+    "lists.js",
+    "main.js",
+    "pictures.js",
+    "route.js",
+    "search.js",
+    "space.css",
+    "space.js",
+    "style.css",
+    "timeline.js",
+    "turn.js",
+    "undo.js",
+    "words.js",
+];
+
 #[derive(Args)]
 #[command(after_help = "Example: cairn ui --port 7000 --no-open")]
 pub struct Ui {
@@ -40,7 +68,7 @@ impl Ui {
         remotes::attach(&config, None, &mut settings, &mut world);
         settings.read_only = self.read_only;
         settings.http.token = Some(token.clone());
-        settings.tuning.page = Some(PageAccess { entry_code: entry_code.clone() });
+        settings.tuning.page = Some(PageAccess { entry_code: entry_code.clone(), files: PAGE_FILES });
 
         let port = self.port.unwrap_or(0);
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {

@@ -52,7 +52,7 @@ fn call(server: &PageServer, headers: &str, name: &str, arguments: serde_json::V
 fn each_file_of_the_page_is_served_under_the_policy_and_all_are_small() -> Result<()> {
     let home = home()?;
     let (server, mut bytes) = (start(&home, &[])?, 0);
-    for entry in fs::read_dir(in_repository("core/page"))? {
+    for entry in fs::read_dir(in_repository("drivers/page"))? {
         let path = entry?.path();
         let name = path.file_name().context("it has a name")?.display().to_string();
         let response = send(&server, &format!("GET /{name}"), &signed(&server, "none"), "")?;
