@@ -136,6 +136,7 @@ impl Usage {
 
     /// The largest first. What several share counts once, for the kind that lasts longest.
     pub async fn portions(&self) -> Result<Vec<Portion>> {
+        self.block_reads.set(BLOCK_READS);
         let (mut claims, mut sizes) = (Claims::new(&self.packs), BTreeMap::<_, u64>::new());
         let mut stashes = BTreeMap::<_, Vec<&Record>>::new();
         for record in &self.records {

@@ -53,13 +53,14 @@ impl Operation for PageSpace {
             summary
         }));
         stashes.sort_by_key(|stash| Reverse(stash.frees));
-        Ok(Space { portions: portions(cx).await?, stashes, stash_count })
+        Ok(Space { portions: portions(cx, &usage).await?, stashes, stash_count })
     }
 }
 
 /// Of the packs and of what lies beside them, the largest first.
-async fn portions(cx: &Context) -> Result<Vec<Portion>, ToolError> {
-    let (packed, census) = (Usage::open(cx).await?.portions().await?, census(cx).await?);
+async fn portions(cx: &Context, usage: &Usage) -> Result<Vec<Portion>, ToolError> {
+    let packed = usage.portions().await?;
+    let census = census(cx).await?;
     let mut sizes = BTreeMap::from_iter(packed.into_iter().map(|it| ((it.project, it.kind), it.bytes)));
     sizes.extend([((None, Use::Blobs), census.blobs.bytes), ((None, Use::Caches), census.caches.bytes)]);
     for (run, bytes) in spooled_sizes(cx).await? {
