@@ -76,8 +76,6 @@ pub struct HttpHead {
     pub path: String,
     /// Names in lower case, and their values.
     pub headers: Vec<(String, String)>,
-    /// When it arrived, in seconds on a clock that never goes back.
-    pub second: u64,
 }
 
 /// The head of an HTTP response.

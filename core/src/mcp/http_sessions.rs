@@ -75,10 +75,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_session_outlasts_a_week_other_sessions_and_a_restart_but_not_its_end() {
+    fn a_session_outlasts_other_sessions_and_a_restart_but_not_its_end() {
         let mut sessions = Sessions::new([1; 32]);
         let headers = [(SESSION_HEADER.into(), sessions.open(Version::June2025))].into();
-        let head = HttpHead { headers, second: 7 * 86_400, ..HttpHead::default() };
+        let head = HttpHead { headers, ..HttpHead::default() };
         for _ in 0..2 * HTTP_SESSIONS {
             sessions.open(Version::March2025);
         }

@@ -70,7 +70,6 @@ struct Listener {
     routes: Routes,
     mailbox: Mailbox,
     requests: AtomicU64,
-    started: Instant,
 }
 
 pub fn listen(socket: std::net::TcpListener, mailbox: Mailbox) -> io::Result<Routes> {
@@ -78,8 +77,7 @@ pub fn listen(socket: std::net::TcpListener, mailbox: Mailbox) -> io::Result<Rou
     socket.set_nonblocking(true)?;
     let socket = runtime.block_on(async { TcpListener::from_std(socket) })?;
     let routes = Routes::default();
-    let listener =
-        Listener { routes: routes.clone(), mailbox, requests: AtomicU64::new(0), started: Instant::now() };
+    let listener = Listener { routes: routes.clone(), mailbox, requests: AtomicU64::new(0) };
     thread::spawn(move || runtime.block_on(accept(socket, Arc::new(listener))));
     Ok(routes)
 }
@@ -122,10 +120,7 @@ async fn relay(request: Request<Incoming>, listener: Arc<Listener>) -> io::Resul
     };
     let (method, path, headers) =
         (head.method.to_string(), head.uri.path().into(), head.headers.iter().map(text).collect());
-    listener.mailbox.post(Input::HttpRequest(
-        id,
-        HttpHead { method, path, headers, second: listener.started.elapsed().as_secs() },
-    ));
+    listener.mailbox.post(Input::HttpRequest(id, HttpHead { method, path, headers }));
     let (mut exchange, deadline) = (Exchange { id, orders, listener }, Instant::now() + PATIENCE);
     loop {
         match exchange.orders.recv().await {
