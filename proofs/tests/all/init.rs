@@ -59,6 +59,7 @@ fn remove_leaves_each_file_to_the_byte() -> Result<()> {
         ("".into(), ""),
         ("{}".into(), "\n"),
         ("{\n}\n".into(), "model = 'x' # mine"),
+        ("{\n\n  \"a\": 1,\n\n  \"hooks\": { /* none */ }\n\n}\n".into(), ""),
         ("// only a comment".into(), "[mcp_servers.other]\r\ncommand = 'x'\r\n"),
         (r#"{"version":1}"#.into(), "\u{feff}# mine\n"),
         (r#"{"a":1,"hooks":{ },"mcpServers":{}}"#.into(), "[mcp_servers.cairn]\ncommand = 'mine'\n"),

@@ -1,5 +1,8 @@
 //! Adding entries to JSON that may have comments, and taking them out again. Text is only spliced in or out, so all
 //! the rest stays to the byte.
+//!
+//! jsonc-parser's own editor (its CST) does not keep the bytes: when it appends to an object, it spreads one that is on
+//! a single line over several, and drops the blank lines inside its braces.
 
 use std::ops::Range;
 
@@ -109,7 +112,7 @@ impl Container {
             Addition::Hook { .. } => self.is_array && is_our_hook(&member.value),
             Addition::Server { path, .. } => member.name.as_ref() == path.last(),
         };
-        self.members.iter().rposition(is_it).filter(|_| self.depth == addition.container().len())
+        if self.depth == addition.container().len() { self.members.iter().rposition(is_it) } else { None }
     }
 
     fn inside<'a>(&self, text: &'a str) -> &'a str {
@@ -122,9 +125,11 @@ impl Container {
 
     /// It goes last, since Codex remembers which hooks are trusted by their positions.
     fn append(&self, text: &mut String, name: Option<&String>, value: &Value) {
-        let (style, inside, last) = (Style::of(text), self.inside(text), self.members.last());
-        let (outer, end) =
-            (indent_at(text, self.range.start).to_owned(), self.range.start + 1 + inside.trim_end().len());
+        let style = Style::of(text);
+        let inside = self.inside(text);
+        let last = self.members.last();
+        let outer = indent_at(text, self.range.start).to_owned();
+        let end = self.range.start + 1 + inside.trim_end().len();
         let name = name.map(|name| format!("{}: ", json!(name))).unwrap_or_default();
         let mut added = if inside.contains('\n') || self.is_blank(text) {
             let indent = match last.map(|last| indent_at(text, last.whole.start)) {
@@ -154,7 +159,9 @@ impl Container {
         let own = text[..member.whole.start].trim_end().len()..member.whole.end;
         let mut cuts = Vec::from_iter(comma.map(|comma| comma..comma + 1).into_iter().chain([own]));
         cuts.sort_by_key(|cut| std::cmp::Reverse(cut.start));
-        cuts.into_iter().for_each(|cut| text.replace_range(cut, ""));
+        for cut in cuts {
+            text.replace_range(cut, "");
+        }
     }
 }
 
@@ -230,12 +237,9 @@ pub fn remove(text: &mut String, addition: &Addition, originals: &mut Originals)
     let Some(at) = container.position(addition) else { return Ok(()) };
     if container.members[at].value["hooks"].as_array().is_some_and(|group| group.len() > 1) {
         let group = Container::deepest(text, &[path, &[at.to_string(), "hooks".into()]].concat())?;
-        group
-            .members
-            .iter()
-            .position(|hook| is_our_command(&hook.value))
-            .into_iter()
-            .for_each(|at| group.remove(text, at));
+        if let Some(at) = group.members.iter().position(|hook| is_our_command(&hook.value)) {
+            group.remove(text, at);
+        }
         return Ok(());
     }
     container.remove(text, at);
