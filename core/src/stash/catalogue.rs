@@ -1,12 +1,11 @@
 //! An index of the records, so that finding the newest few does not mean reading them all.
 //!
-//! It may list a stash that is gone, and never lacks one: a new entry is durable before its record appears. Earlier
-//! releases write records without it, which shows in the stamp of their directory. It is then made again.
+//! It may list a stash that is gone, and never lacks one: a new entry is durable before its record appears.
+//! A store of format 1 has no catalogue, since a program that knows only that format adds records without it.
 //!
 //! The head is a small file with the latest entries. The rest are in a file of pages, newest first.
 
 use alloc::{collections::BTreeSet, vec::Vec};
-use core::cmp::Reverse;
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -31,7 +30,7 @@ use crate::{
     },
 };
 
-const KIND: &str = "cairn stash catalogue 2";
+const KIND: &str = "cairn stash catalogue 3";
 const HEAD_BYTES: usize = 256 * KIB;
 const PAGE_ENTRIES: usize = 128;
 
@@ -106,17 +105,8 @@ pub struct Backlog {
     pub collected_at: i64,
 }
 
-/// The inode, mtime and ctime of the records' directory.
-type DirectoryStamp = Option<(u64, i64, i64)>;
-
-async fn directory_stamp(cx: &Context) -> IoResult<DirectoryStamp> {
-    let stamp = cx.inspect(&layout::stashes()).await?.map(|stat| stat.stamp);
-    Ok(stamp.map(|stamp| (stamp.inode, stamp.modified, stamp.changed)))
-}
-
 #[derive(Default, Serialize, Deserialize)]
 pub struct Head {
-    directory: DirectoryStamp,
     /// Whether some record could not be read. If it is mended in place, nothing shows that.
     lacks_some: bool,
     /// Oldest first.
@@ -127,7 +117,8 @@ pub struct Head {
 }
 
 impl Head {
-    async fn read(cx: &Context) -> IoResult<Option<Self>> {
+    /// `None` if it is missing or damaged.
+    pub async fn current(cx: &Context) -> IoResult<Option<Self>> {
         let bytes = read_cached(cx, head_file().span(0, HEAD_BYTES)).await?.unwrap_or_default();
         let sealed = || {
             let (length, rest) = bytes.split_first_chunk()?;
@@ -141,12 +132,6 @@ impl Head {
         let sealed = Bytes::from(sealed::seal(KIND, self));
         let length = Bytes::copy_from_slice(&(sealed.len() as u32).to_le_bytes());
         Change::Write { place: head_file(), offset: 0, pieces: Vec::from([[length, sealed].concat().into()]) }
-    }
-
-    /// `None` unless it is current.
-    pub async fn current(cx: &Context) -> IoResult<Option<Self>> {
-        let (directory, head) = (directory_stamp(cx).await?, Self::read(cx).await?);
-        Ok(head.filter(|head| head.directory == directory))
     }
 
     pub fn wants_sorting(&self, cx: &Context) -> bool {
@@ -220,21 +205,24 @@ impl Catalogue {
     pub async fn rebuild(&mut self) -> IoResult<()> {
         self.head = None;
         match self.write_afresh().await {
-            Ok(head) => self.head = Some(head),
+            Ok(head) => self.head = head,
             Err(_) => self.erase().await?,
         }
         Ok(())
     }
 
-    async fn write_afresh(&self) -> Result<Head> {
+    async fn write_afresh(&self) -> Result<Option<Head>> {
         let cx = &self.cx;
-        // A removal that this sees must not be undone by a power failure.
-        cx.apply([Change::Sync { places: Vec::from([layout::stashes()]) }]).await?;
-        let (directory, old) = (directory_stamp(cx).await?, Head::read(cx).await?);
+        if !store::has_current_format(cx).await? {
+            return Ok(None);
+        }
+        // A removal or a migration that this sees must not be undone by a power failure.
+        cx.apply([Change::Sync { places: Vec::from([layout::stashes(), layout::marker()]) }]).await?;
+        let old = Head::current(cx).await?;
         let fresh = Backlog { collected_at: cx.now().await?.as_second(), ..Backlog::default() };
         let backlog = old.as_ref().map_or(fresh, |old| old.backlog);
         let (mut entries, lacks_some) = self.list_entries(old.unwrap_or_default()).await?;
-        entries.sort_unstable_by(|a, b| Reverse(a).cmp(&Reverse(b)));
+        entries.sort_unstable_by(|a, b| b.cmp(a));
         let (mut bytes, mut pages) = (Vec::new(), Vec::new());
         for page in entries.chunks(cx.tuning().batch(PAGE_ENTRIES)) {
             let page = sealed::encode(&Vec::from_iter(page.iter().rev()));
@@ -242,7 +230,7 @@ impl Catalogue {
             bytes.extend(page);
         }
         let backlog = Backlog { stashes: entries.len(), ..backlog };
-        let head = Head { directory, lacks_some, pages, backlog, ..Head::default() };
+        let head = Head { lacks_some, pages, backlog, ..Head::default() };
         let create = |place: Place, bytes: Vec<u8>| {
             [
                 Change::Remove { place: place.clone() },
@@ -257,7 +245,7 @@ impl Catalogue {
             head.write(),
         ]);
         cx.apply(changes).await?;
-        Ok(head)
+        Ok(Some(head))
     }
 
     /// It reads only the records that `old` lacks. Also returns whether any is damaged.
@@ -305,19 +293,19 @@ impl Catalogue {
     }
 
     pub async fn replace(&mut self, writing: &Writing, record: &Record) -> IoResult<()> {
-        let (cx, to) = (self.cx.clone(), record.id.record_file());
-        let publish = async |from| self.change_directory(Change::Replace { from, to }).await;
-        store::with_staged_file(&cx, writing, record.encode().into(), publish).await
+        store::replace_file(&self.cx, writing, record.id.record_file(), record.encode().into()).await
     }
 
     pub async fn remove(&mut self, id: &StashId, total_size: u64) -> IoResult<()> {
-        if let Some(Head { changes, backlog, .. }) = &mut self.head {
-            *changes += 1;
-            backlog.stashes = backlog.stashes.saturating_sub(1);
-            backlog.dropped += 1;
-            backlog.dropped_bytes = backlog.dropped_bytes.saturating_add(total_size);
+        let sync = Change::Sync { places: Vec::from([layout::stashes()]) };
+        self.cx.apply([Change::Remove { place: id.record_file() }, sync]).await?;
+        if let Some(head) = &mut self.head {
+            head.changes += 1;
+            head.backlog.stashes = head.backlog.stashes.saturating_sub(1);
+            head.backlog.dropped += 1;
+            head.backlog.dropped_bytes = head.backlog.dropped_bytes.saturating_add(total_size);
+            let _ = self.cx.apply([head.write()]).await;
         }
-        self.change_directory(Change::Remove { place: id.record_file() }).await?;
         if self.head.as_ref().is_some_and(|head| head.lacks_some) {
             // That may have been the damaged one. The stash is gone either way.
             let _ = self.rebuild().await;
@@ -332,20 +320,5 @@ impl Catalogue {
         head.backlog.dropped_bytes = head.backlog.dropped_bytes.saturating_sub(done.dropped_bytes);
         head.backlog.collected_at = now.as_second();
         let _ = self.cx.apply([head.write()]).await;
-    }
-
-    /// The stamps are taken right around the change, since an earlier release takes no lock to add a record. Unless
-    /// the head gets the new one, it is taken to be outdated.
-    async fn change_directory(&mut self, change: Change) -> IoResult<()> {
-        let before = directory_stamp(&self.cx).await;
-        self.cx.apply([change]).await?;
-        let cx = self.cx.shielded();
-        if let Some(head) = self.head.as_mut().filter(|head| before == Ok(head.directory))
-            && let Ok(after) = directory_stamp(&cx).await
-        {
-            head.directory = after;
-            let _ = cx.apply([head.write()]).await;
-        }
-        cx.apply([Change::Sync { places: Vec::from([layout::stashes()]) }]).await
     }
 }

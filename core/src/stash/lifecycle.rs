@@ -85,7 +85,7 @@ async fn remove(
     store::check(cx).await?;
     let missing = || StashError::NotFound(id.to_string());
     cx.inspect(&id.record_file()).await?.ok_or_else(missing)?;
-    store::prepare(cx).await?;
+    store::prepare_to_remove(cx).await?;
     let mut catalogue = Catalogue::lock(cx).await?;
     let size = cx.inspect(&id.record_file()).await?.ok_or_else(missing)?.stamp.size;
     let record = records::load(cx, core::slice::from_ref(id)).await?.valid.pop();

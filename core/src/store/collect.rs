@@ -197,7 +197,8 @@ impl<R: Roots> Collector<'_, R> {
     }
 
     async fn mark(&mut self) -> Result<Vec<Doomed>, Stop> {
-        let _writing = Writing::begin(self.cx).await?;
+        super::prepare_to_remove(self.cx).await?;
+        let _lock = Lock::Store.shared(self.cx).await?;
         self.roots.read().await?;
         let packs = self.current_packs().await?;
         self.roots.mark(&packs).await?;

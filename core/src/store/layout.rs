@@ -43,7 +43,7 @@ pub const DAMAGED_SUFFIX: &str = ".damaged";
 
 pub const STAGING_PREFIX: &str = "cairn_";
 
-/// Earlier releases would take a staging file for a leftover unless the store is locked, so this is named otherwise.
+/// A staging file is a leftover unless the store is locked. This one is a leftover unless it is locked itself.
 pub fn stream_file(cx: &Context) -> Place {
     stage().child(format!("{STREAM_PREFIX}{}", cx.random_name()))
 }
@@ -135,7 +135,7 @@ pub fn catalogue() -> Place {
     cache().child("stashes")
 }
 
-/// The indexes that trust the stamps of the store's own files.
+/// The indexes that may not notice when the store's own files are changed from outside.
 pub fn stamped_caches() -> [Place; 2] {
     [pack_index(), catalogue()]
 }

@@ -1,6 +1,6 @@
 //! The marker that gives a store its format and hash function.
 
-use alloc::{string::String, vec, vec::Vec};
+use alloc::{format, string::String, vec, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
@@ -17,10 +17,8 @@ use crate::engine::{
     task::{Context, Held},
 };
 
-/// A store has this format until it has a checkpoint or a packed run, so that the first release can share it for as long as is safe.
-const FIRST_FORMAT: u64 = 1;
-/// It adds timelines and runs, whose content the first release would collect as garbage.
-const NEWEST_FORMAT: u64 = 2;
+/// Format 1 is the same without timelines and runs. It is read as it is, and its first write changes the marker.
+const FORMAT: u64 = 2;
 
 const MARKER_BYTES: usize = 4096;
 
@@ -28,12 +26,13 @@ const MARKER_BYTES: usize = 4096;
 struct Marker {
     format: u64,
     hash: HashFunction,
+    /// Of the file that it was read from.
+    #[serde(skip)]
+    length: usize,
 }
 
-impl Marker {
-    fn encode(&self) -> String {
-        json::to_string(self) + "\n"
-    }
+fn marker_text(hash: HashFunction) -> String {
+    json::to_string(&Marker { format: FORMAT, hash, length: 0 }) + "\n"
 }
 
 /// The one field that every later format keeps.
@@ -50,6 +49,11 @@ pub async fn check(cx: &Context) -> Result<Option<HashFunction>> {
     Ok(read(cx).await?.map(|marker| marker.hash))
 }
 
+/// Whether the store exists and has the format that this cairn writes.
+pub async fn has_current_format(cx: &Context) -> Result<bool> {
+    Ok(read(cx).await?.is_some_and(|marker| marker.format == FORMAT))
+}
+
 async fn read(cx: &Context) -> Result<Option<Marker>> {
     judge(cx.read(layout::marker().span(0, MARKER_BYTES)).await)
 }
@@ -63,24 +67,13 @@ pub async fn check_and_read(cx: &Context, span: Span) -> Result<IoResult<Piece>>
 
 fn judge(marker: IoResult<Piece>) -> Result<Option<Marker>> {
     let Some(Piece { bytes, .. }) = if_present(marker)? else { return Ok(None) };
-    let known = NEWEST_FORMAT;
     match (serde_json::from_slice(&bytes), serde_json::from_slice(&bytes)) {
-        (Ok(Version { format }), _) if format > known => Err(Error::NewerFormat { found: format, known }),
-        (_, Ok(marker @ Marker { format: FIRST_FORMAT.., .. })) => Ok(Some(marker)),
+        (Ok(Version { format }), _) if format > FORMAT => {
+            Err(Error::NewerFormat { found: format, known: FORMAT })
+        }
+        (_, Ok(marker @ Marker { format: 1.., .. })) => Ok(Some(Marker { length: bytes.len(), ..marker })),
         _ => Err(Error::DamagedMarker),
     }
-}
-
-/// Makes the store one that may have timelines and packed runs, durably.
-pub async fn allow_timelines(cx: &Context, writing: &Writing) -> Result<()> {
-    if read(cx).await?.is_none_or(|marker| marker.format < NEWEST_FORMAT) {
-        let text = Marker { format: NEWEST_FORMAT, hash: writing.hash }.encode();
-        super::replace_file(cx, writing, layout::marker(), text.into()).await?;
-    }
-    let sync = Change::Sync { places: vec![layout::own()] };
-    Ok(cx
-        .apply([sync.clone(), make_directory(layout::timelines()), make_directory(layout::runs()), sync])
-        .await?)
 }
 
 /// Permission to read packs: while it lasts, the collector removes nothing.
@@ -114,27 +107,48 @@ impl Writing {
     }
 }
 
-/// Creates what the store lacks, and returns its hash function.
+/// Creates what the store lacks, migrates it if it has format 1, and returns its hash function.
 pub async fn prepare(cx: &Context) -> Result<HashFunction> {
-    let known = check(cx).await?;
+    let known = read(cx).await?;
     let prepared = &cx.caches().is_store_prepared;
-    if let Some(hash) = known
+    if let Some(Marker { format: FORMAT, hash, .. }) = known
         && prepared.get()
     {
         return Ok(hash);
     }
-    // Whoever made these may have died before syncing them, so each process syncs them once.
     let directories =
         [layout::root(), layout::stage(), layout::own(), layout::locks(), layout::packs(), layout::stashes()];
     let mut changes: Vec<_> = directories.into_iter().map(make_directory).collect();
-    changes.push(Change::Sync { places: vec![layout::root(), layout::own()] });
+    // Whoever wrote these may have died before syncing them, so each process syncs them once.
+    let mut places = vec![layout::root(), layout::own()];
+    if let Some(marker) = &known {
+        if marker.format < FORMAT {
+            changes.push(migration(marker));
+        }
+        places.push(layout::marker());
+    }
+    changes.push(Change::Sync { places });
     cx.apply(changes).await?;
     let hash = match known {
-        Some(hash) => hash,
+        Some(marker) => marker.hash,
         None => write_marker(cx).await?,
     };
     prepared.set(true);
     Ok(hash)
+}
+
+/// For one who only removes. That is safe under format 1, so a disk that is too full to migrate can still be emptied.
+pub async fn prepare_to_remove(cx: &Context) -> Result<()> {
+    match prepare(cx).await {
+        Err(Error::Store(IoError::NoSpace)) => Ok(()),
+        prepared => prepared.map(drop),
+    }
+}
+
+/// Overwrites the marker in place. Only one digit changes, so it cannot tear, and needs no lock.
+fn migration(old: &Marker) -> Change {
+    let text = format!("{:width$}", marker_text(old.hash), width = old.length);
+    Change::Write { place: layout::marker(), offset: 0, pieces: vec![text.into()] }
 }
 
 async fn write_marker(cx: &Context) -> Result<HashFunction> {
@@ -145,9 +159,8 @@ async fn write_marker(cx: &Context) -> Result<HashFunction> {
     let _staging = Lock::Store.shared(cx).await?;
     let hash = if has_blobs(cx).await? { HashFunction::Sha256 } else { cx.settings().hash };
     let staged = layout::staging_file(cx);
-    let text = Marker { format: FIRST_FORMAT, hash }.encode();
     let written = cx.apply([
-        Change::Create { place: staged.clone(), mode: FILE_MODE, bytes: text.into() },
+        Change::Create { place: staged.clone(), mode: FILE_MODE, bytes: marker_text(hash).into() },
         Change::Sync { places: vec![staged.clone()] },
         Change::Rename { from: staged.clone(), to: layout::marker() },
     ]);
@@ -167,8 +180,7 @@ async fn write_marker(cx: &Context) -> Result<HashFunction> {
 
 /// Replaces a marker that cannot be read. Either function gives a valid store, so a sample of the blobs decides.
 pub async fn mend_marker(cx: &Context, sample: Option<HashFunction>) -> Result<()> {
-    let format = if cx.inspect(&layout::timelines()).await?.is_some() { NEWEST_FORMAT } else { FIRST_FORMAT };
-    let text = Marker { format, hash: sample.unwrap_or(cx.settings().hash) }.encode();
+    let text = marker_text(sample.unwrap_or(cx.settings().hash));
     cx.apply([make_directory(layout::stage()), make_directory(layout::locks())]).await?;
     let writing = Writing { hash: cx.settings().hash, _lock: Lock::Store.shared(cx).await? };
     Ok(super::replace_file(cx, &writing, layout::marker(), text.into()).await?)

@@ -20,7 +20,9 @@ use bytes::Bytes;
 
 pub use self::{
     lock::Lock,
-    marker::{Reading, Writing, allow_timelines, check, check_and_read, mend_marker, prepare},
+    marker::{
+        Reading, Writing, check, check_and_read, has_current_format, mend_marker, prepare, prepare_to_remove,
+    },
 };
 use crate::engine::{
     effect::{Change, IoResult, Place},
@@ -31,29 +33,22 @@ pub fn make_directory(place: Place) -> Change {
     Change::MakeDirectory { place, mode: layout::DIRECTORY_MODE }
 }
 
-/// Makes or replaces a small file, durably, so that readers see the old content or the new.
-pub async fn replace_file(cx: &Context, writing: &Writing, place: Place, bytes: Bytes) -> IoResult<()> {
+/// Makes a directory unless it is there, and syncs its parent either way.
+pub async fn make_durable_directory(cx: &Context, place: Place) -> IoResult<()> {
     let sync = Change::Sync { places: vec![place.parent()] };
-    with_staged_file(cx, writing, bytes, async |from| {
-        cx.apply([Change::Replace { from, to: place }, sync]).await
-    })
-    .await
+    cx.apply([make_directory(place), sync]).await
 }
 
-/// Writes `bytes` durably to a file in the stage, which `publish` is to rename.
-pub async fn with_staged_file(
-    cx: &Context,
-    _: &Writing,
-    bytes: Bytes,
-    publish: impl AsyncFnOnce(Place) -> IoResult<()>,
-) -> IoResult<()> {
+/// Makes or replaces a small file, durably, so that readers see the old content or the new.
+pub async fn replace_file(cx: &Context, _: &Writing, place: Place, bytes: Bytes) -> IoResult<()> {
     let staged = layout::staging_file(cx);
     let create = Change::Create { place: staged.clone(), mode: layout::FILE_MODE, bytes };
-    let published = async {
+    let replaced = async {
         cx.apply([create, Change::Sync { places: vec![staged.clone()] }]).await?;
-        publish(staged.clone()).await
+        let sync = Change::Sync { places: vec![place.parent()] };
+        cx.apply([Change::Replace { from: staged.clone(), to: place }, sync]).await
     };
-    let outcome = published.await;
+    let outcome = replaced.await;
     if outcome.is_err() {
         cx.discard([staged]).await;
     }

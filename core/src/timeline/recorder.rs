@@ -122,7 +122,7 @@ impl Recorder {
             cx.apply([Change::Sync { places: Vec::from([layout::timelines()]) }]).await?;
         } else {
             if self.stored.is_none() {
-                store::allow_timelines(cx, &self.writing).await?;
+                store::make_durable_directory(cx, layout::timelines()).await?;
             }
             self.spill().await?;
             let record = to_checked_line(&Holding { holds: self.timeline.holds(), value: &self.timeline });

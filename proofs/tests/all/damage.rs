@@ -1,13 +1,24 @@
 //! Bit flips and truncation in each kind of file, crafted packs, and stores of each format.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{fs, path::PathBuf, process::Command, sync::Arc};
 
 use anyhow::Result;
-use cairn_core::internal::Hash;
-use cairn_proofs::client::{Home, assert_same, files_below, items, noise, output_of, text};
-use serde_json::json;
+use cairn::internal::{Disk, SimulatedDisk, Stage};
+use cairn_core::{
+    effect::{Base, Change},
+    internal::Hash,
+};
+use cairn_proofs::{
+    client::{Home, assert_same, files_below, items, noise, output_of, text},
+    rig::{Rig, at, read_tree},
+};
+use serde_json::{Value, json};
 
-use crate::{assert_holds, home, in_repository};
+use crate::{
+    assert_holds,
+    collection::{drop_stash, save},
+    home, in_repository,
+};
 
 /// Flips a bit at one `part`th of the length.
 pub fn flip(bytes: &[u8], part: usize) -> Vec<u8> {
@@ -127,6 +138,81 @@ fn the_store_of_format_1_opens_whole() -> Result<()> {
     home.run(&format!("restore --hash {} --to by-revision", home.run("evo head trees")?))?;
     assert_holds(home.run("search connection")?, "ci.log:2");
     insta::assert_json_snapshot!("format-1", seen);
+    Ok(())
+}
+
+fn format_of(home: &Home) -> Result<Value> {
+    Ok(serde_json::from_slice::<Value>(&fs::read(home.store().join("_cairn/format.json"))?)?["format"].take())
+}
+
+const OLD_STASH: &str = "logs_20261225_220907.522675657_9c11a5c939ea199650eb6b75";
+
+#[test]
+fn a_new_store_has_format_2() -> Result<()> {
+    let home = home()?;
+    home.run("evo add --subject s --content x")?;
+    assert_eq!(format_of(&home)?, 2);
+    Ok(())
+}
+
+#[test]
+fn a_store_of_format_1_is_migrated_by_its_first_write_and_by_no_read() -> Result<()> {
+    let (tag, drop) = (format!("tag {OLD_STASH} --add new"), format!("drop {OLD_STASH} --force"));
+    for (write, stashes) in [
+        ("cas add file", 4),
+        ("evo add --subject s --content x", 4),
+        ("save file", 5),
+        (&tag, 4),
+        (&drop, 3),
+        ("verify --repair", 4),
+        ("checkpoint", 4),
+    ] {
+        let home = copy_of_fixture()?;
+        home.write("file", "x")?;
+        for read in ["list", "cas list", "evo log plan", "info logs", "verify", "timeline"] {
+            home.run(read)?;
+        }
+        assert_eq!(format_of(&home)?, 1);
+        home.run(write)?;
+        assert_eq!(format_of(&home)?, 2, "{write}");
+        assert_eq!(items(&home.json("list --include-expired")?).count(), stashes, "{write}");
+        home.run("verify")?;
+    }
+    Ok(())
+}
+
+/// The catalogue in the fixture was made while the store lacked that stash.
+#[test]
+fn a_record_that_was_added_to_a_store_of_format_1_without_its_catalogue_is_listed() -> Result<()> {
+    let home = copy_of_fixture()?;
+    let (record, aside) = (home.store().join("_cairn/stashes").join(OLD_STASH), home.path("aside"));
+    fs::rename(&record, &aside)?;
+    for name in ["head", "pages"] {
+        let bytes = fs::read(in_repository("fixtures/stores/format-1-catalogue").join(name))?;
+        home.write(home.store().join("_cairn/cache/stashes").join(name), bytes)?;
+    }
+    let is_listed =
+        || anyhow::Ok(items(&home.json("list --include-expired")?).any(|it| it["id"] == OLD_STASH));
+    assert!(!is_listed()?);
+    fs::rename(&aside, &record)?;
+    assert!(is_listed()?);
+    home.run("evo add --subject s --content x")?;
+    assert!(is_listed()?);
+    Ok(())
+}
+
+#[test]
+fn a_store_of_format_1_on_a_full_disk_can_be_emptied() -> Result<()> {
+    let disk = Arc::new(SimulatedDisk::default());
+    let engine = |seed| Rig::on(disk.clone(), Arc::new(Stage::simulated(disk.clone())).world(), [seed; 32]);
+    let mut rig = engine(1);
+    rig.put("file", noise(1, 100_000));
+    let stash = save(&mut rig, "file")?;
+    let pieces = vec![r#"{"format":1"#.into()];
+    disk.apply(&[Change::Write { place: at(Base::Store, "_cairn/format.json"), offset: 0, pieces }]).unwrap();
+    disk.set_room(Some(0));
+    drop_stash(&mut engine(2), &stash)?;
+    assert!(read_tree(&*disk, &at(Base::Store, "_cairn/packs")).is_empty());
     Ok(())
 }
 

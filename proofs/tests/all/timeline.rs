@@ -164,25 +164,6 @@ fn a_large_file_that_is_rewritten_each_turn_gives_way_before_the_days_turns() ->
     Ok(())
 }
 
-#[test]
-fn the_first_checkpoint_takes_a_store_of_format_1_to_format_2() -> Result<()> {
-    let home = home()?;
-    output_of(Command::new("cp").arg("-R").arg(in_repository("fixtures/stores/format-1")).arg(home.store()))?;
-    let (marker, before) = (home.store().join("_cairn/format.json"), home.json("list --include-expired")?);
-    home.run("timeline")?;
-    assert_holds(fs::read_to_string(&marker)?, r#""format":1"#);
-    turn(&home, "edit", || home.write("a", "x"))?;
-    home.run("vacuum")?;
-    assert_eq!(
-        (home.json("list --include-expired")?, &home.json("verify")?["sound"]),
-        (before, &json!(true))
-    );
-    fs::write(&marker, "damaged")?;
-    home.run("verify --repair")?;
-    assert_holds(fs::read_to_string(&marker)?, r#""format":2"#);
-    Ok(())
-}
-
 /// Its project was in `/project`, where no test may write, so an engine is told that its root is there.
 #[test]
 fn the_store_of_format_2_opens_whole() -> Result<()> {

@@ -140,20 +140,18 @@ fn a_pack_that_is_lost_is_not_vouched_for_by_the_index_or_the_stat_cache() -> Re
 }
 
 #[test]
-fn a_record_that_another_program_wrote_is_listed() -> Result<()> {
+fn a_record_that_was_copied_in_is_listed_after_a_vacuum() -> Result<()> {
     let home = home()?;
     home.write("file", "")?;
     home.run("save file")?;
     let id = home.run("--store ../other save file --name foreign")?;
-    // Longer than a tick of the file system's clock.
-    thread::sleep(Duration::from_millis(50));
     fs::copy(home.path("other/_cairn/stashes").join(&id), home.store().join("_cairn/stashes").join(&id))?;
+    home.run("vacuum")?;
     assert_eq!(items(&home.json("list")?).count(), 2);
     assert_eq!(home.json("info foreign")?["id"], id);
     Ok(())
 }
 
-/// The clock stands still, so the directory's stamp cannot show that the catalogue is behind.
 #[test]
 fn an_acknowledged_stash_is_listed_after_a_power_failure() -> Result<()> {
     let mut rig = Rig::default();

@@ -150,7 +150,7 @@ pub async fn pack(cx: &Context, runs: &[Kept]) -> Result<()> {
         Ok::<_, TimelineError>(records)
     });
     let records = records.await?.value;
-    store::allow_timelines(cx, &writing).await?;
+    store::make_durable_directory(cx, layout::runs()).await?;
     for (file, record) in records {
         store::replace_file(cx, &writing, file, record.into()).await?;
     }
