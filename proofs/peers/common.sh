@@ -3,6 +3,8 @@
 set -euo pipefail
 
 scratch=$(mktemp -d)
+# A repository above it must not become the project.
+export GIT_CEILING_DIRECTORIES=${scratch%/*}
 servers=()
 trap 'kill -9 "${servers[@]}" 2>/dev/null || true; wait 2>/dev/null; rm -rf "$scratch"' EXIT
 

@@ -36,7 +36,12 @@ class Day:
 
     @property
     def environment(self) -> dict[str, str]:
-        return {"HOME": str(self.home), "PATH": os.environ["PATH"], "USER": "dev"}
+        return {
+            "HOME": str(self.home),
+            "PATH": os.environ["PATH"],
+            "USER": "dev",
+            "GIT_CEILING_DIRECTORIES": str(self.home.parent),
+        }
 
     def cairn(self, *arguments: str, stdin: str = "") -> int:
         command = [CAIRN, *arguments]

@@ -184,7 +184,7 @@ async def main(home: Path, trees: list[Path]) -> None:
     work = home / "work"
     work.mkdir()
     arguments = ["mcp", "--store", str(home / "store"), *(f"--root={root}" for root in (work, *trees))]
-    server = StdioServerParameters(command=CAIRN, args=arguments)
+    server = StdioServerParameters(command=CAIRN, args=arguments, env={"GIT_CEILING_DIRECTORIES": str(home.parent)})
     async with Client(server) as client, Client(server, mode="legacy") as legacy:
         await blobs_and_revisions(client, "Python in 2026-07-28, over stdio")
         await blobs_and_revisions(legacy, "Python with a handshake, over stdio")

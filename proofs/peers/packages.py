@@ -44,6 +44,7 @@ class Machine:
         self.environment = {
             "HOME": str(home),
             "PATH": f"{home}/installed/bin:{home}/bin:/usr/bin:/bin",
+            "GIT_CEILING_DIRECTORIES": str(home.parent),
             "npm_config_prefix": str(home / "installed"),
             "npm_config_audit": "false",
             "npm_config_update_notifier": "false",

@@ -1,6 +1,8 @@
 //! A real cairn in a home of its own, as a command and as an MCP server.
 
 use std::{
+    env,
+    ffi::OsStr,
     fs,
     io::{BufRead, BufReader, Write},
     path::{Path, PathBuf},
@@ -22,7 +24,7 @@ impl Home {
             .as_ref()
             .canonicalize()
             .with_context(|| format!("{} is not built", program.as_ref().display()))?;
-        let home = Self { program, directory: tempfile::tempdir_in(std::env::temp_dir().canonicalize()?)? };
+        let home = Self { program, directory: tempfile::tempdir_in(env::temp_dir().canonicalize()?)? };
         fs::create_dir(home.work())?;
         Ok(home)
     }
@@ -46,21 +48,34 @@ impl Home {
         Ok(fs::write(path, content)?)
     }
 
-    /// A command that sees none of the caller's own configuration.
-    pub fn command<S: AsRef<std::ffi::OsStr>>(&self, arguments: impl IntoIterator<Item = S>) -> Command {
+    /// Any program, in the work directory. It gets none of the caller's variables but `PATH`, and neither git nor
+    /// cairn will find a repository above the home.
+    pub fn isolated(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", env::var_os("PATH").unwrap_or_default());
+        self.enter(&mut command);
+        command
+    }
+
+    /// Cairn, which sees none of the caller's own configuration. It keeps other variables, such as a bucket's keys.
+    pub fn command<S: AsRef<OsStr>>(&self, arguments: impl IntoIterator<Item = S>) -> Command {
         let mut command = Command::new(&self.program);
-        for (name, _) in std::env::vars().filter(|(name, _)| {
-            ["CAIRN_", "CLAUDE_", "GIT_", "HF_", "XDG_"].iter().any(|own| name.starts_with(own))
-        }) {
-            command.env_remove(name);
+        for (name, _) in env::vars() {
+            if ["CAIRN_", "CLAUDE_", "GIT_", "HF_", "XDG_"].iter().any(|own| name.starts_with(own)) {
+                command.env_remove(name);
+            }
         }
+        self.enter(command.args(arguments));
         command
-            .args(arguments)
+    }
+
+    fn enter(&self, command: &mut Command) {
+        command
             .env("HOME", self.path(""))
-            .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("TMPDIR", self.path(""))
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("GIT_CEILING_DIRECTORIES", self.path(".."))
             .current_dir(self.work());
-        command
     }
 
     /// The words of `line` are its arguments.

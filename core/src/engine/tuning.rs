@@ -106,6 +106,8 @@ pub struct Machine {
     pub git_configs: Vec<RelPath>,
     /// What git takes for `core.excludesFile` unless that is set.
     pub git_ignore: Option<RelPath>,
+    /// `GIT_CEILING_DIRECTORIES`, with symlinks resolved. The search for a repository does not go up into them.
+    pub git_ceilings: Vec<RelPath>,
     pub store: RelPath,
     pub user: Option<String>,
     /// The directories for temporary files, the preferred one first, with symlinks resolved.

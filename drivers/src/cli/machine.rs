@@ -85,10 +85,13 @@ fn this_machine(config: &Config, temp: &Path) -> Machine {
         Some(global) => configs.push(global),
         None => configs.extend(in_own("config").into_iter().chain(in_home(".gitconfig"))),
     }
+    let ceilings = env::var_os("GIT_CEILING_DIRECTORIES").unwrap_or_default();
+    let ceilings = env::split_paths(&ceilings).filter(|path| path.is_absolute());
     Machine {
         working_directory: env::current_dir().ok().as_deref().and_then(from_top),
         git_configs: configs.iter().filter_map(|path| from_top(path)).collect(),
         git_ignore: in_own("ignore").as_deref().and_then(from_top),
+        git_ceilings: ceilings.map(|path| from_resolved(&resolved(&path))).collect(),
         store: from_resolved(&resolved(&config.store)),
         user: env::var("USER").or_else(|_| env::var("LOGNAME")).ok(),
         temps: [temp, &resolved(Path::new("/tmp"))].map(from_resolved).into(),

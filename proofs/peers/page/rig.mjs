@@ -29,7 +29,12 @@ export const launch = () =>
 export class Project {
   home = realpathSync(mkdtempSync(join(tmpdir(), "cairn-")));
   top = join(this.home, "shop");
-  env = { PATH: process.env.PATH, HOME: this.home, CAIRN_STORE: join(this.home, "store") };
+  env = {
+    PATH: process.env.PATH,
+    HOME: this.home,
+    CAIRN_STORE: join(this.home, "store"),
+    GIT_CEILING_DIRECTORIES: tmpdir(),
+  };
   /** @type {import("node:child_process").ChildProcess[]} */
   #servers = [];
 

@@ -13,9 +13,8 @@ use crate::client::{Home, output_of};
 
 /// It sees the home's configuration, and no other. It never refreshes an index in passing.
 pub fn command(home: &Home, directory: &Path) -> Command {
-    let mut command = Command::new("git");
-    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("HOME", home.path(""));
-    command.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_OPTIONAL_LOCKS", "0").current_dir(directory);
+    let mut command = home.isolated("git");
+    command.env("GIT_OPTIONAL_LOCKS", "0").current_dir(directory);
     for setting in
         ["user.name=proofs", "user.email=proofs@example.com", "protocol.file.allow=always", "core.fsync=none"]
     {

@@ -3,6 +3,7 @@
 use cairn::internal::Quirks;
 use cairn_proofs::{
     client::text,
+    repositories::git,
     rig::{Item, Rig, Tree, work, write_tree},
 };
 use quickcheck::{Arbitrary, Gen};
@@ -177,7 +178,8 @@ fn where_case_is_ignored_a_restore_ends_as_if_the_names_had_matched_and_its_undo
 #[test]
 fn delete_spares_what_a_gitignore_outside_the_restored_part_names() -> anyhow::Result<()> {
     let home = home()?;
-    for (path, content) in [(".git/HEAD", ""), ("package/.gitignore", "*.key\n"), ("package/src/code", "")] {
+    git::run(&home, &home.work(), "init")?;
+    for (path, content) in [("package/.gitignore", "*.key\n"), ("package/src/code", "")] {
         home.write(path, content)?;
     }
     home.run("save package --gitignore")?;

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     os::unix::fs::symlink,
-    process::{Command, Stdio},
+    process::Stdio,
     thread,
     time::Duration,
 };
@@ -186,17 +186,9 @@ fn a_hook_that_may_not_write_shows_as_a_gap() -> Result<()> {
     home.write("a", "x")?;
     fs::write(home.path("payload"), Event::Shell.payload("one", &home.work()).to_string())?;
     let cairn = home.command([""; 0]);
-    let mut shell = Command::new("sh");
+    let mut shell = home.isolated("sh");
     shell.args(["-c", "ulimit -c 0; ulimit -f 0; exec $0 hook claude <../payload"]).arg(cairn.get_program());
-    assert_silent(
-        shell
-            .env_clear()
-            .env("HOME", home.path(""))
-            .current_dir(home.work())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?,
-    )?;
+    assert_silent(shell.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?)?;
     assert_eq!(causes(&home)?, ["failed"]);
     home.hook("one", Event::Stop)?;
     assert_eq!(

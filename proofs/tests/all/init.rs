@@ -169,16 +169,13 @@ fn the_registered_hook_reaches_the_right_store_and_survives_a_missing_binary() -
     fs::create_dir(home.path("it's here"))?;
     output_of(Command::new("cp").arg(home.command([""; 0]).get_program()).arg(&program))?;
     home.run("init gemini")?;
-    let in_home = |mut command: Command| {
-        command.env_clear().env("HOME", home.path("")).current_dir(home.work());
-        command
-    };
-    output_of(in_home(Command::new(&program)).args(["init", "gemini"]).env("CAIRN_STORE", &store))?;
+    output_of(home.isolated(&program).args(["init", "gemini"]).env("CAIRN_STORE", &store))?;
     let hooks = json_in(&home, ".gemini/settings.json")?["hooks"]["AfterTool"].take();
     assert_eq!(items(&hooks).count(), 1);
     fs::write(home.path("payload"), Event::Shell.payload("one", &home.work()).to_string())?;
     let run = || {
-        let mut shell = in_home(Command::new("/bin/sh"));
+        let mut shell = home.isolated("/bin/sh");
+        shell.env_remove("PATH");
         shell
             .args(["-c", &text(&hooks[0]["hooks"][0]["command"])])
             .stdin(fs::File::open(home.path("payload"))?);

@@ -42,6 +42,7 @@ mod serving;
 mod sharing;
 mod simulation;
 mod snapshots;
+mod surroundings;
 mod timeline;
 mod transcripts;
 mod undo;

@@ -1,6 +1,6 @@
 //! The manual says what the product does. `UPDATE_MANUAL=1 cargo test manual` rewrites the generated pages.
 
-use std::{env, fmt::Write, fs, os::unix::fs::symlink, process::Command};
+use std::{env, fmt::Write, fs, os::unix::fs::symlink};
 
 use anyhow::{Context, Result};
 use cairn::internal::Cli;
@@ -208,15 +208,8 @@ fn the_examples_run() -> Result<()> {
         let path = format!("{}:{}", home.path("bin").display(), env::var("PATH")?);
         for example in format!("\n{}", blocks.concat()).split("\n$ ").skip(1) {
             let (line, expected) = example.split_once('\n').unwrap_or((example, ""));
-            let mut shell = Command::new("sh");
-            let output = output_of(
-                shell
-                    .args(["-ec", &format!("exec 2>&1; {line}")])
-                    .env_clear()
-                    .env("PATH", &path)
-                    .env("HOME", home.path(""))
-                    .current_dir(home.work()),
-            )?;
+            let mut shell = home.isolated("sh");
+            let output = output_of(shell.args(["-ec", &format!("exec 2>&1; {line}")]).env("PATH", &path))?;
             expected.lines().flat_map(|line| line.split('…')).for_each(|part| assert_holds(&output, part));
         }
         tried.push(page);
@@ -268,11 +261,9 @@ fn what_setup_prints_starts_a_server_on_this_directory() -> Result<()> {
     home.write("file", "x")?;
     let server =
         serde_json::from_str::<Value>(&home.run("setup json --private")?)?["mcpServers"]["cairn"].take();
-    let mut command = Command::new(text(&server["command"]));
-    Client::start(
-        command.args(items(&server["args"]).map(text)).env("HOME", home.path("")).current_dir("/"),
-    )?
-    .call("fcheap_save", json!({ "path": "." }))?;
+    let mut command = home.isolated(text(&server["command"]));
+    Client::start(command.args(items(&server["args"]).map(text)).current_dir("/"))?
+        .call("fcheap_save", json!({ "path": "." }))?;
     assert!(!home.store().exists());
     for (line, part) in [
         ("setup claude", "claude mcp add cairn -- /"),

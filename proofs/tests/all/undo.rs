@@ -1,6 +1,6 @@
 //! Undo, redo and rewind.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use anyhow::Result;
 use cairn_proofs::{
@@ -94,9 +94,9 @@ fn each_way_on_from_a_conflict_does_what_it_says() -> Result<()> {
     let ways = Vec::from_iter(refusal.lines().filter_map(|line| Some(line.split_once(": cairn ")?.1)));
     assert_eq!(ways.len(), 4);
     for way in ways {
-        let mut shell = Command::new("sh");
+        let mut shell = home.isolated("sh");
         shell.args(["-c", &format!("$0 {way}")]).arg(home.command([""; 0]).get_program());
-        output_of(shell.env_clear().env("HOME", home.path("")).current_dir(home.work()))?;
+        output_of(&mut shell)?;
     }
     assert_eq!([read(&home, "-it's here"), read(&home, "other")], [Some("old\n".into()), None]);
     Ok(())

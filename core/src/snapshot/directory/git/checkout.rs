@@ -70,8 +70,7 @@ impl Checkout {
     /// `None` unless `top` is that of a work tree.
     pub async fn at(cx: &Context, top: &RelPath) -> IoResult<Option<Self>> {
         let Some(git) = inspect(cx, &top.child(".git")).await? else { return Ok(None) };
-        let [own, common] = directories(cx, top, &git).await?;
-        Ok(Some(Self { own, common }))
+        Ok(directories(cx, top, &git).await?.map(|[own, common]| Self { own, common }))
     }
 
     /// Whether `git worktree add` made it.

@@ -47,16 +47,23 @@ wraps!(GitError: Unreadable(IoError));
 
 type Result<T> = core::result::Result<T, GitError>;
 
-/// The top of the work tree that holds `real`, and the status of its `.git`.
+/// The top of the work tree that holds `real`, and the status of its `.git`. As git does, it passes over a `.git`
+/// that is no repository, and does not go up into a ceiling directory.
 pub async fn find_top(cx: &Context, real: &RelPath) -> IoResult<Option<(RelPath, Stat)>> {
-    let above = core::iter::successors(Some(real.clone()), |at| (!at.is_empty()).then(|| at.parent()));
+    let ceilings = &cx.tuning().machine.git_ceilings;
+    let upwards = core::iter::successors(Some(real.clone()), |at| {
+        (!at.is_empty() && !ceilings.contains(&at.parent())).then(|| at.parent())
+    });
     let (tops, places): (Vec<_>, _) =
-        above.map_while(|top| anywhere(cx, &top.child(".git")).map(|place| (top, place))).unzip();
+        upwards.map_while(|top| anywhere(cx, &top.child(".git")).map(|place| (top, place))).unzip();
     for (top, stat) in tops.into_iter().zip(cx.ask(ask::Inspect { places }).await?) {
-        match stat {
-            Ok(stat) => return Ok(Some((top, stat))),
-            Err(error) if files::means_absent(&error) => {}
+        let git = match stat {
+            Ok(git) => git,
+            Err(error) if files::means_absent(&error) => continue,
             Err(error) => return Err(error),
+        };
+        if directories(cx, &top, &git).await?.is_some() {
+            return Ok(Some((top, git)));
         }
     }
     Ok(None)
@@ -73,39 +80,22 @@ pub struct Repository {
 }
 
 impl Repository {
-    /// The one whose work tree holds `real`. As in git, a stray `.git` does not hide a repository above it.
+    /// The one whose work tree holds `real`.
     pub async fn around(cx: &Context, real: &RelPath) -> Result<Option<Self>> {
-        let (mut start, mut stray) = (Some(real.clone()), None);
-        while let Some(at) = start
-            && let Some((top, git)) = find_top(cx, &at).await?
-        {
-            start = (!top.is_empty()).then(|| top.parent());
-            let found = Self::open(cx, top, &git).await?;
-            if found.is_whole(cx).await? {
-                return Ok(Some(found));
-            }
-            stray.get_or_insert(found);
-        }
-        Ok(stray)
+        let Some((top, git)) = find_top(cx, real).await? else { return Ok(None) };
+        Self::open(cx, top, &git).await
     }
 
-    /// The one whose top this is, if git would take it for one.
+    /// The one whose top this is.
     pub async fn at(cx: &Context, top: RelPath) -> Result<Option<Self>> {
         let Some(git) = inspect(cx, &top.child(".git")).await? else { return Ok(None) };
-        let found = Self::open(cx, top, &git).await?;
-        Ok(found.is_whole(cx).await?.then_some(found))
+        Self::open(cx, top, &git).await
     }
 
-    async fn is_whole(&self, cx: &Context) -> IoResult<bool> {
-        Ok(exists(cx, &self.own.child("HEAD")).await?
-            && exists(cx, &self.common.child("objects")).await?
-            && exists(cx, &self.common.child("refs")).await?)
-    }
-
-    async fn open(cx: &Context, top: RelPath, git: &Stat) -> Result<Self> {
-        let [own, common] = directories(cx, &top, git).await?;
+    async fn open(cx: &Context, top: RelPath, git: &Stat) -> Result<Option<Self>> {
+        let Some([own, common]) = directories(cx, &top, git).await? else { return Ok(None) };
         let config = Config::load(cx, &own, &common).await?;
-        Ok(Self { top, own, common, config })
+        Ok(Some(Self { top, own, common, config }))
     }
 
     pub fn ignores_case(&self) -> bool {
@@ -139,8 +129,9 @@ impl Repository {
     }
 }
 
-/// A work tree's own directory, and the one that it shares with the other worktrees.
-async fn directories(cx: &Context, top: &RelPath, git: &Stat) -> IoResult<[RelPath; 2]> {
+/// A work tree's own directory, and the one that it shares with the other worktrees. `None` if git would not
+/// take them for a repository.
+async fn directories(cx: &Context, top: &RelPath, git: &Stat) -> IoResult<Option<[RelPath; 2]>> {
     let mut own = top.child(".git");
     if git.kind != Kind::Directory {
         let elsewhere =
@@ -154,7 +145,11 @@ async fn directories(cx: &Context, top: &RelPath, git: &Stat) -> IoResult<[RelPa
         Some(target) => follow(cx, &own, &target).await?,
         None => None,
     };
-    Ok([own.clone(), common.unwrap_or(own)])
+    let common = common.unwrap_or_else(|| own.clone());
+    let is_repository = exists(cx, &own.child("HEAD")).await?
+        && exists(cx, &common.child("objects")).await?
+        && exists(cx, &common.child("refs")).await?;
+    Ok(is_repository.then_some([own, common]))
 }
 
 async fn pointer(cx: &Context, file: &RelPath) -> IoResult<Option<Vec<u8>>> {
