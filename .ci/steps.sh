@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# Sourced by .ci/run: steps that are timed and logged, in lanes that run side by side.
+
+logs=$PWD/target/ci
+rm -rf "$logs"
+mkdir -p "$logs"
+
+# step COMMAND...: runs a check, and prints its output in one piece when it ends.
+# A failure does not stop the other checks. `conclude` reports it.
+step() {
+  local log status TIMEFORMAT='%5.0R %5.0U %5.0S'
+  log=$(mktemp "$logs/step-XXXXXX")
+  # Within `if` or before `||`, bash would not stop a function at its first failing command.
+  set +e
+  { time (set -e && "$@") >"$log" 2>&1; } 2>"$log.time"
+  status=$?
+  set -e
+  local verdict=ok
+  ((status == 0)) || verdict=FAILED
+  local row
+  row=$(printf '%-6s %5d %s  %s' $verdict $SECONDS "$(tail -n 1 "$log.time")" "${*//$PWD\//}")
+  echo "$row" >>"$logs/steps"
+  { echo "== $row" && cat "$log"; } >"$log.report"
+  ((status == 0)) || cat "$log.report" >>"$logs/failures"
+  flock "$logs/steps" cat "$log.report"
+}
+
+# together LANE...: runs these functions side by side, and waits for them all.
+together() {
+  local lane processes=()
+  for lane; do
+    # Bash would have a background job ignore SIGINT, which both Ctrl-C and some tests send.
+    (trap - INT QUIT && "$lane") &
+    processes+=($!)
+  done
+  for lane in "${processes[@]}"; do wait "$lane"; done
+}
+
+# Prints the output of each failed step again, then every step's seconds. It fails if any step did.
+conclude() {
+  local passed failed
+  passed=$(awk '$1 == "ok"' "$logs/steps" | wc -l)
+  failed=$(awk '$1 != "ok"' "$logs/steps" | wc -l)
+  ((failed == 0)) || cat "$logs/failures"
+  echo "== $SECONDS s in all"
+  echo "       ended  wall  user   sys"
+  cat "$logs/steps"
+  echo "steps: $passed passed, $failed failed"
+  ((failed == 0))
+}
