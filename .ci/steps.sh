@@ -8,17 +8,16 @@ mkdir -p "$logs"
 # step COMMAND...: runs a check, and prints its output in one piece when it ends.
 # A failure does not stop the other checks. `conclude` reports it.
 step() {
-  local log status TIMEFORMAT='%5.0R %5.0U %5.0S'
+  local log status verdict=ok wall user system row TIMEFORMAT='%0R %0U %0S'
   log=$(mktemp "$logs/step-XXXXXX")
   # Within `if` or before `||`, bash would not stop a function at its first failing command.
   set +e
   { time (set -e && "$@") >"$log" 2>&1; } 2>"$log.time"
   status=$?
   set -e
-  local verdict=ok
   ((status == 0)) || verdict=FAILED
-  local row
-  row=$(printf '%-6s %5d %s  %s' $verdict $SECONDS "$(tail -n 1 "$log.time")" "${*//$PWD\//}")
+  read -r wall user system < <(tail -n 1 "$log.time")
+  row=$(printf '%-6s %5d %5d %5d  %s' $verdict $SECONDS "$wall" $((user + system)) "${*//$PWD\//}")
   echo "$row" >>"$logs/steps"
   { echo "== $row" && cat "$log"; } >"$log.report"
   ((status == 0)) || cat "$log.report" >>"$logs/failures"
@@ -43,7 +42,7 @@ conclude() {
   failed=$(awk '$1 != "ok"' "$logs/steps" | wc -l)
   ((failed == 0)) || cat "$logs/failures"
   echo "== $SECONDS s in all"
-  echo "       ended  wall  user   sys"
+  echo "       ended  wall   CPU"
   cat "$logs/steps"
   echo "steps: $passed passed, $failed failed"
   ((failed == 0))
