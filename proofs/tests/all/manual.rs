@@ -8,7 +8,6 @@ use cairn_proofs::{
     client::{Client, Event, assert_silent, files_below, items, output_of, request, text},
     rig::Rig,
 };
-use clap::CommandFactory;
 use serde_json::{Value, json};
 
 use crate::{assert_holds, home, in_repository, turn};
