@@ -12,7 +12,7 @@ step() {
   log=$(mktemp "$logs/step-XXXXXX")
   # Within `if` or before `||`, bash would not stop a function at its first failing command.
   set +e
-  { time (set -e && "$@") >"$log" 2>&1; } 2>"$log.time"
+  { time { (set -e && "$@") >"$log" 2>&1; }; } 2>"$log.time"
   status=$?
   set -e
   ((status == 0)) || verdict=FAILED
