@@ -1,6 +1,7 @@
 // Calls to the server: MCP's stateless requests, with the token that `cairn ui` printed.
 
-/** @import { Calls, WithImages } from "./types.js" */
+/** @import { Calls } from "./types.js" */
+/** @import { Arguments, Result } from "./views.js" */
 
 const PROTOCOL = "2026-07-28";
 const TOKEN_KEY = "cairn-token";
@@ -19,9 +20,9 @@ export async function signIn() {
 /**
  * @template {keyof Calls} Name
  * @param {Name} name
- * @param {Calls[Name][0]} args
+ * @param {Arguments<Name>} args
  * @param {AbortSignal} [signal] It cancels the work on the server too.
- * @returns {Promise<Calls[Name][1] & WithImages>}
+ * @returns {Promise<Result<Name>>}
  */
 export async function call(name, args, signal) {
   const _meta = {
@@ -68,11 +69,11 @@ const answers = new Map();
  * The same, for what is slow to work out and is asked again with each click in a file.
  * @template {keyof Calls} Name
  * @param {Name} name
- * @param {Calls[Name][0]} args
+ * @param {Arguments<Name>} args
  */
 export function callOnce(name, args) {
   const key = JSON.stringify([name, args]);
-  const answer = /** @type {Promise<Calls[Name][1]>} */ (answers.get(key) ?? call(name, args));
+  const answer = /** @type {Promise<Result<Name>>} */ (answers.get(key) ?? call(name, args));
   answers.set(key, answer);
   answer.catch(() => answers.delete(key));
   return answer;

@@ -1,6 +1,7 @@
 // Diffs, side by side or unified.
 
-/** @import { Cell, ChangedFile, Child, Row, Screen, Sides, View } from "./types.js" */
+/** @import { Cell, ChangedFile, Row } from "./types.js" */
+/** @import { Child, Screen, Sides, View } from "./views.js" */
 
 import { call } from "./api.js";
 import { empty, h, heading, more, problem, warning } from "./dom.js";

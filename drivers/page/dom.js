@@ -1,6 +1,6 @@
 // Making elements. Every string becomes a text node, so nothing that is stored can become markup.
 
-/** @import { Child } from "./types.js" */
+/** @import { Child } from "./views.js" */
 
 /** These would reorder the text around them, or hide in it. */
 const INVISIBLE = /[\u202a-\u202e\u2066-\u2069]|(?![\t\n])\p{Cc}/gu;

@@ -1,6 +1,7 @@
 // Whatever is at one path of a stash, a checkpoint, a run or a blob, beside the tree that leads to it.
 
-/** @import { Child, Described, Directory, Entry, Place, Screen, View } from "./types.js" */
+/** @import { Described, Entry } from "./types.js" */
+/** @import { Child, Directory, Place, Screen, View } from "./views.js" */
 
 import { call, callOnce } from "./api.js";
 import { announce, button, empty, h, heading, later, more, problem } from "./dom.js";

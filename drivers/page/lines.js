@@ -1,6 +1,7 @@
 // A text of any length: a window of its lines, the lines that match, and a log's digest.
 
-/** @import { Calls, Child, Genre, Line, Place, Screen, Text } from "./types.js" */
+/** @import { Genre, PaintedLine } from "./types.js" */
+/** @import { Child, Place, Result, Screen, Text } from "./views.js" */
 
 import { call } from "./api.js";
 import { empty, h, later, more, nodes, problem, warning } from "./dom.js";
@@ -11,7 +12,7 @@ const WINDOW_LINES = 200;
 const LINES_BEFORE = 40;
 
 /**
- * @param {Line} line
+ * @param {PaintedLine} line
  * @param {boolean} [isWanted]
  */
 function row({ path, n, strokes, truncated }, isWanted) {
@@ -143,7 +144,7 @@ export async function matches({ signal }, at, grep) {
 export const grepForm = (...further) =>
   form("Show", [field("Grep", "grep", { placeholder: "error|FAILED" }), further]);
 
-/** @typedef {Calls["page_digest"][1]} Digest */
+/** @typedef {Result<"page_digest">} Digest */
 /** @type {{ key: string, digest: Promise<Digest>, controller: AbortController } | undefined} */
 let latest;
 

@@ -1,6 +1,7 @@
 // The lists of runs, stashes and plans, and one plan's history.
 
-/** @import { Child, Credit, Run, Screen, Stash, View } from "./types.js" */
+/** @import { ListedRun, Note, Summary } from "./types.js" */
+/** @import { Child, Open, Screen, View } from "./views.js" */
 
 import { call } from "./api.js";
 import { empty, h, heading, more, refill } from "./dom.js";
@@ -61,7 +62,7 @@ async function liveList(screen, fetchRows, nothing) {
   return { holder, refresh };
 }
 
-/** @param {Run} run */
+/** @param {Open<ListedRun>} run */
 function outcome({ status, signal, is_running }) {
   if (is_running) return badge("running", "caution");
   if (status === 0) return badge("passed", "good");
@@ -83,13 +84,13 @@ export async function runs(screen) {
     async (limit) => {
       const listed = await call("page_runs", { limit }, screen.signal);
       isAnyRunning = listed.runs.some((run) => run.is_running);
-      const each = (/** @type {Run} */ run) =>
+      const each = (/** @type {Open<ListedRun>} */ run) =>
         row(
           address("file", { source: run.id }),
           run.command,
           null,
           outcome(run),
-          run.printed_bytes !== undefined && h("span", {}, size(run.printed_bytes)),
+          typeof run.printed_bytes === "number" && h("span", {}, size(run.printed_bytes)),
           time(run.started_at),
         );
       return [listed.runs.map(each), listed.total > limit];
@@ -108,7 +109,7 @@ export async function runs(screen) {
   return [heading("Runs"), holder];
 }
 
-/** @param {Stash} stash */
+/** @param {Summary} stash */
 export const stashMarks = ({ tags, secrets_found, expires_at }) => [
   tags.map((tag) => badge(tag)),
   secrets_found && badge("may hold a secret", "bad"),
@@ -121,9 +122,9 @@ export async function stashes(screen) {
   const { holder } = await liveList(
     screen,
     async (limit) => {
-      /** @type {Stash[]} */
+      /** @type {Summary[]} */
       const result = [];
-      /** @type {string | undefined} */
+      /** @type {string | null | undefined} */
       let cursor;
       do {
         // oxlint-disable-next-line no-await-in-loop -- each page names the next
@@ -135,7 +136,7 @@ export async function stashes(screen) {
         result.push(...page.result);
         cursor = page.next_cursor;
       } while (cursor && result.length <= limit);
-      const each = (/** @type {Stash} */ stash) =>
+      const each = (/** @type {Summary} */ stash) =>
         row(
           address("file", { source: stash.id }),
           stash.name || withoutStamp(stash.id),
@@ -160,7 +161,7 @@ export async function stashes(screen) {
   ];
 }
 
-/** @param {Credit} credit */
+/** @param {Pick<Note, "at" | "by" | "message">} credit */
 const credited = ({ by, at }) => [by && badge(by), time(at)];
 
 /** @type {View} */

@@ -1,6 +1,7 @@
 // Opens the view that the address names, keeps it fresh, and listens to the keyboard.
 
-/** @import { Status, View } from "./types.js" */
+/** @import { Status } from "./types.js" */
+/** @import { View } from "./views.js" */
 
 import { call, forgetAnswers, signIn } from "./api.js";
 import { compare } from "./changes.js";

@@ -1,6 +1,7 @@
 // Images, alone or before and after. The server sends only PNG, JPEG, GIF and WebP, so none can hold a script.
 
-/** @import { Place, Version } from "./types.js" */
+/** @import { Version } from "./types.js" */
+/** @import { Place } from "./views.js" */
 
 import { call } from "./api.js";
 import { h, later, warning } from "./dom.js";
@@ -24,7 +25,9 @@ const figure = (src, title, detail) =>
  * @param {string} title
  */
 export async function picture(at, title) {
-  const { images, width, height, scaled } = await call("page_picture", { at });
+  const read = await call("page_picture", { at });
+  if (!("width" in read)) throw new Error("This is no picture.");
+  const { images, width, height, scaled } = read;
   return figure(images[0], title, `${width} × ${height}${scaled ? ", scaled down" : ""}`);
 }
 

@@ -1,6 +1,6 @@
 // Addresses. All that a view shows follows from the part after the `#`.
 
-/** @import { Child } from "./types.js" */
+/** @import { Child } from "./views.js" */
 /** @typedef {Record<string, string | number | undefined | null>} Params */
 
 import { h } from "./dom.js";

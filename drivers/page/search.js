@@ -1,6 +1,7 @@
 // Searching all that is kept. Each hit leads to its line.
 
-/** @import { Hit, View } from "./types.js" */
+/** @import { Hit } from "./types.js" */
+/** @import { Arguments, Open, View } from "./views.js" */
 
 import { call } from "./api.js";
 import { empty, h, heading, problem, warning } from "./dom.js";
@@ -19,7 +20,7 @@ const KINDS = {
 };
 
 /**
- * @param {Hit} hit
+ * @param {Open<Hit>} hit
  * @param {Map<string, string | undefined>} heads The newest version of each of the project's notes.
  */
 function target({ kind, stash_id, hash, subject = "", turn, part, file, line }, heads) {
@@ -32,7 +33,7 @@ function target({ kind, stash_id, hash, subject = "", turn, part, file, line }, 
     : address("plan", { subject });
 }
 
-/** @param {Hit} hit */
+/** @param {Open<Hit>} hit */
 function origin({ kind, stash_id, command, subject, turn, part, prompt, hash }) {
   if (kind === "turn") return `Turn ${turn}${part === "prompt" ? "" : `, ${part}`}: ${prompt}`;
   return command ?? subject ?? (stash_id ? withoutStamp(stash_id) : hash?.slice(0, 10));
@@ -45,7 +46,8 @@ function origin({ kind, stash_id, command, subject, turn, part, prompt, hash }) 
  */
 async function hits(query, params, signal) {
   const filters = {
-    kinds: params.getAll("kind"),
+    // The server refuses a kind that it does not know.
+    kinds: /** @type {Arguments<"fcheap_search">["kinds"]} */ (params.getAll("kind")),
     since: params.get("since") ?? "",
     path: params.get("path") ?? "",
   };
@@ -56,7 +58,7 @@ async function hits(query, params, signal) {
   const heads = new Map(
     notes.map((note) => [note.name, note.heads.length === 1 ? note.heads[0] : undefined]),
   );
-  const each = (/** @type {Hit} */ hit) => {
+  const each = (/** @type {Open<Hit>} */ hit) => {
     const place = [
       hit.kind === "run" ? "" : hit.file,
       hit.line && (hit.file && hit.kind !== "run" ? `:${hit.line}` : `line ${hit.line}`),

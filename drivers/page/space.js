@@ -1,6 +1,7 @@
 // What takes the space in the store, and giving it back.
 
-/** @import { Portion, Stash, View } from "./types.js" */
+/** @import { Portion, Summary } from "./types.js" */
+/** @import { View } from "./views.js" */
 
 import { call } from "./api.js";
 import { announce, button, confirmIn, empty, h, heading, warning } from "./dom.js";
@@ -77,7 +78,7 @@ export async function space({ status, signal }) {
       heading("Space"),
       empty("The store is empty", "Checkpoints, runs and stashes show here, by project.", "cairn init"),
     ];
-  const row = (/** @type {Stash} */ stash) =>
+  const row = (/** @type {Summary} */ stash) =>
     h(
       "tr",
       {},

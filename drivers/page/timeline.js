@@ -1,6 +1,7 @@
 // The project's turns, newest first.
 
-/** @import { Child, Turn, Turns, View } from "./types.js" */
+/** @import { ListedTurn, TimelinePage } from "./types.js" */
+/** @import { Child, View } from "./views.js" */
 
 import { call } from "./api.js";
 import { empty, h, heading, more, refill, warning } from "./dom.js";
@@ -13,7 +14,7 @@ const NAMED_FILES = 4;
 const SUGGESTED_PATHS = 500;
 
 /**
- * @param {Turn} turn
+ * @param {ListedTurn} turn
  * @param {string} file It opens at this file or directory.
  */
 function row(turn, file) {
@@ -54,7 +55,7 @@ function row(turn, file) {
 }
 
 /**
- * @param {Turns} page
+ * @param {TimelinePage} page
  * @param {boolean} isFiltered
  */
 function nothing(page, isFiltered) {
@@ -75,7 +76,7 @@ function nothing(page, isFiltered) {
   );
 }
 
-/** @param {Turns} page */
+/** @param {TimelinePage} page */
 const doubts = (page) => [
   page.gaps
     ?.slice(0, 3)
@@ -85,7 +86,7 @@ const doubts = (page) => [
         time(gap.at),
       ]),
     ),
-  page.skipped_count !== undefined &&
+  typeof page.skipped_count === "number" &&
     warning(`The latest checkpoint lacks ${count(page.skipped_count, "file")}. cairn timeline names them.`),
 ];
 

@@ -1,6 +1,7 @@
 // One turn: its steps, and what it or one of them changed.
 
-/** @import { ChangedFile, Turn, View } from "./types.js" */
+/** @import { ChangedFile, ListedTurn } from "./types.js" */
+/** @import { View } from "./views.js" */
 
 import { call } from "./api.js";
 import { changes } from "./changes.js";
@@ -10,7 +11,7 @@ import { undoButton } from "./undo.js";
 import { author, count, lineCounts, marks, prompt, time } from "./words.js";
 
 /**
- * @param {Turn} turn
+ * @param {ListedTurn} turn
  * @param {string} chosen
  */
 function steps(turn, chosen) {
@@ -56,7 +57,7 @@ export async function turn(screen) {
   const [listed, diff] = await Promise.all([describe(), changes(screen, { turn: point }, fileActions)]);
 
   const facts = h("div");
-  const tell = (/** @type {Turn | undefined} */ it) =>
+  const tell = (/** @type {ListedTurn | undefined} */ it) =>
     refill(
       facts,
       it && [

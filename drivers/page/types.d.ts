@@ -1,262 +1,102 @@
-// What the server's calls take and give. Only the type checker reads this.
-
-export interface Status {
-  project: string;
-  read_only: boolean;
-  version: string;
-}
-
-/** What a view is given. */
-export interface Screen {
-  params: URLSearchParams;
-  status: Status;
-  /** It aborts when another view is opened. */
-  signal: AbortSignal;
-  /** Runs whenever the store has changed. */
-  onChange(refresh: () => Promise<void>): void;
-}
-
-export type Child = Node | string | false | null | undefined | Child[];
-export type View = (screen: Screen) => Promise<Child>;
-
-export type Genre = "log" | "other";
-
-export interface Place {
-  source: string;
-  path: string;
-}
-
-export interface PathChange {
-  path: string;
-  change: "added" | "modified" | "deleted" | "renamed";
-  from?: string;
-}
-
-export interface Extent {
-  changes: PathChange[];
-  files: number;
-  added?: number;
-  removed?: number;
-}
-
-export interface Turn extends Extent {
-  turn: number;
-  kind: "agent" | "outside" | "undo" | "manual";
-  at: string;
-  client?: string;
-  label: string;
-  steps: number;
-  undone: boolean;
-  overlapping?: boolean;
-  gaps?: string[];
-  step_list?: (Extent & { step: string; at: string; tool: string })[];
-}
-
-export interface Turns {
-  turns: Turn[];
-  first?: { turn: number; at: string };
-  gaps?: { at: string; cause: string; count: number }[];
-  skipped_count?: number;
-  next_cursor?: string;
-}
-
-export interface Explained {
-  path: string;
-  reason: string;
-}
-
-export interface PassedOver {
-  count: number;
-  files: Explained[];
-}
-
-export interface Undone {
-  status: "done" | "done_in_part" | "dry_run" | "conflict";
-  of: string;
-  changes: PathChange[];
-  files: number;
-  turn?: number;
-  conflicts?: Explained[];
-  left_alone?: Explained[];
-  failed?: string[];
-  warnings?: string[];
-}
-
-export interface Cell {
-  n: number;
-  words: { text: string; marked?: boolean }[];
-  begins_late?: boolean;
-  truncated?: boolean;
-}
-
-export interface Row {
-  skipped: number;
-  changed: boolean;
-  old: Cell | null;
-  new: Cell | null;
-}
-
-export interface Version {
-  hash: string;
-  size: number;
-  mode: string;
-}
-
-export type ChangedFile = PathChange & { old: Version | null; new: Version | null } & (
-    | { content: "text"; added: number; removed: number; rows: Row[]; next_row: number | null }
-    | { content: "image" | "binary" }
-    | { content: "omitted"; reason: string }
-  );
-
-export type Sides = { turn: string } | { from: string; to: string };
-
-export interface Changes {
-  file_count: number;
-  names: PathChange[];
-  files: ChangedFile[];
-  left_out: Explained[];
-  warning: string | null;
-}
-
-export interface Entry {
-  name: string;
-  is_directory: boolean;
-  size: number;
-  link: string | null;
-}
-
-export interface Directory {
-  kind: "directory";
-  entries: Entry[];
-  entry_count: number;
-  passed_over: PassedOver;
-}
-
-export type Described = { command: string | null } & (
-  | Directory
-  | ({ size: number; hash: string | null } & (
-      { kind: "text"; genre: Genre } | { kind: "image" } | { kind: "closed"; reason: string }
-    ))
-);
-
-export type Text = Extract<Described, { kind: "text" }>;
-
-export interface Line {
-  path: string | null;
-  n: number;
-  strokes: { text: string; colour?: string; background?: string; bold?: boolean }[];
-  truncated: boolean;
-}
-
-export interface Lines {
-  total_lines: number | null;
-  lines: Line[];
-  next_cursor: string | null;
-  passed_over: PassedOver;
-  warning: string | null;
-}
-
-export interface Run {
-  id: string;
-  command: string;
-  started_at: string;
-  status?: number;
-  signal?: number;
-  is_running: boolean;
-  printed_bytes?: number;
-}
-
-export interface Stash {
-  id: string;
-  name: string;
-  tags: string[];
-  file_count: number;
-  total_size: number;
-  created_at: string;
-  expires_at?: string;
-  secrets_found?: string;
-  source_path?: string;
-  frees?: number;
-}
-
-export interface Credit {
-  at?: string;
-  by?: string;
-  message?: string;
-}
-
-export interface Hit {
-  kind?: "run" | "blob" | "note" | "turn";
-  stash_id?: string;
-  hash?: string;
-  subject?: string;
-  command?: string;
-  turn?: number;
-  part?: "prompt" | "removed" | "added";
-  prompt?: string;
-  project?: string;
-  file?: string;
-  line?: number;
-  text: string;
-}
-
-export interface Portion {
-  project: string | null;
-  kind: string;
-  bytes: number;
-}
-
-export interface Dropped {
-  stashes: Stash[];
-  frees: number;
-  freed_bytes: number;
-  failed: { id: string; error: string }[];
-}
-
-export interface UndoRequest {
-  turn?: number;
-  step?: number;
-  paths?: string[];
-  redo?: boolean;
-}
-
-type Nothing = Record<string, never>;
-type Listed<T> = { result: T[]; next_cursor?: string };
-
-/** The images of a reply, as addresses. */
-export interface WithImages {
-  images: string[];
-}
+// What the server's calls take and give. Generated by core/src/tools/page/types.rs.
 
 export interface Calls {
-  page_status: [Nothing, Status];
-  page_turns: [{ path?: string; author?: string; steps?: boolean; limit: number; cursor?: string }, Turns];
-  page_runs: [{ limit: number }, { runs: Run[]; total: number }];
-  page_notes: [Nothing, { notes: (Credit & { name: string; heads: string[] })[] }];
-  page_changes: [Sides & { filter: string; first_file: number; first_row?: number }, Changes];
-  page_files: [{ at: Place; first_entry?: number }, Described];
-  page_picture: [{ at: Place }, { width: number; height: number; scaled: boolean }];
-  page_lines: [
-    { at: Place; genre?: Genre; start_line?: number; line_count?: number; grep?: string; cursor?: string },
-    Lines,
-  ];
-  page_digest: [{ at: Place }, { lines: [number, string][]; cause: number | null }];
-  page_space: [Nothing, { portions: Portion[]; stashes: Stash[]; stash_count: number }];
-  page_weigh: [{ ids: string[] }, Dropped];
-  page_drop: [{ ids: string[] }, Dropped];
-  cas_diff: [
-    { from: string; to: string },
-    { image?: { changed_pixels: number; region_count: number }; image_error?: string },
-  ];
-  evo_log: [
-    { subject: string; limit: number; cursor?: string },
-    { heads: string[]; revisions: (Credit & { hash: string; parents: string[] })[]; next_cursor?: string },
-  ];
-  fcheap_list: [{ tag?: string; include_expired?: boolean; limit: number; cursor?: string }, Listed<Stash>];
-  fcheap_search: [
-    { query: string; kinds: string[]; since: string; path: string; limit: number },
-    Listed<Hit> & { warning?: string; passed_over?: PassedOver },
-  ];
-  fcheap_vacuum: [Nothing, { freed_bytes: number; warning?: string }];
-  page_undo: [UndoRequest & { dry_run: boolean }, Undone];
+  page_status: { arguments: {  }; result: Status };
+  page_turns: { arguments: { path?: string | null; author?: string | null; steps?: boolean; limit?: number | null; cursor?: string | null }; result: TimelinePage };
+  page_runs: { arguments: { limit: number }; result: RunList };
+  page_notes: { arguments: {  }; result: Notes };
+  page_changes: { arguments: { turn?: string; from?: string; to?: string; filter?: string; first_file?: number; first_row?: number }; result: Changes };
+  page_files: { arguments: { at: { source?: string; path?: string }; first_entry?: number }; result: Described };
+  page_picture: { arguments: { at: { source?: string; path?: string } }; result: Excerpt };
+  page_lines: { arguments: { at?: { source?: string; path?: string }; genre?: "log" | "other"; start_line?: number; line_count?: number; grep?: string | null; cursor?: string | null }; result: Painted };
+  page_digest: { arguments: { at: { source?: string; path?: string } }; result: Digested };
+  page_space: { arguments: {  }; result: Space };
+  page_weigh: { arguments: { ids: Array<string> }; result: DroppedMany };
+  page_drop: { arguments: { ids: Array<string> }; result: DroppedMany };
+  cas_diff: { arguments: { from: string; to: string; context?: number | null; path?: string | null; cursor?: string | null }; result: Diffed };
+  evo_log: { arguments: { subject: string; limit?: number | null; cursor?: string | null }; result: Log };
+  fcheap_list: { arguments: { tag?: string | null; tags?: Array<string>; tool?: string | null; since?: string | null; limit?: number | null; include_expired?: boolean; cursor?: string | null; remote?: string | null }; result: Listed };
+  fcheap_search: { arguments: { query: string; limit?: number | null; mode?: "keyword" | "semantic" | "hybrid" | null; stash_id?: string | null; cursor?: string | null; kinds?: Array<"stash" | "run" | "blob" | "note" | "turn">; project?: string | null; since?: string | null; before?: string | null; path?: string | null }; result: Hits };
+  fcheap_vacuum: { arguments: {  }; result: Vacuumed };
+  page_undo: { arguments: { turn?: number | null; step?: number | null; paths?: Array<string>; redo?: boolean; dry_run?: boolean; project?: string | null }; result: Undone };
 }
+
+export type Aligned = { added: number; removed: number; rows: Array<Row>; next_row: number | null };
+export type BundleType = "generic" | "vidtrace";
+export type Cause = "unfinished" | "late" | "bad_payload" | "bad_configuration" | "no_space" | "locked" | "damaged" | "failed";
+export type Cell = { n: number; words: Array<Words>; begins_late?: boolean; truncated?: boolean };
+export type ChangeKind = "added" | "modified" | "deleted" | "renamed";
+export type ChangedFile = { path: RelPath; change: ChangeKind; from?: (RelPath | null); old: (Version | null); new: (Version | null) } & (Aligned & { content: "text" } | { content: "image" } | { content: "binary" } | { content: "omitted"; reason: Omission });
+export type Changes = { file_count: number; names: Array<PathChange>; files: Array<ChangedFile>; left_out: Array<LeftOut>; warning: string | null };
+export type Clash = "the same lines have been changed since" | "it has been changed since" | "it has been deleted since" | "it has been renamed since" | "something else is in its place now" | "the database has later changes in its journal; close the program that has it open";
+export type Client = "claude" | "codex" | "gemini" | "copilot" | "cursor" | "opencode";
+export type Colour = "grey" | "red" | "green" | "yellow" | "blue" | "magenta" | "cyan";
+export type Comparison = { from_size: Array<number>; to_size: Array<number>; changed_pixels: number; regions: Array<Region>; region_count: number };
+export type Conflict = { path: RelPath; reason: Clash };
+export type Described = { command: string | null } & ({ kind: "directory"; entries: Array<Entry>; entry_count: number; passed_over: PassedOver } | { kind: "text"; genre: Genre; size: number; hash: (Hash | null) } | File & { kind: "image" } | { kind: "closed"; reason: Reason; size: number; hash: (Hash | null) });
+export type Diffed = { patch: string; added: number; removed: number; left_out?: Array<LeftOut>; warning?: string | null; image?: (Comparison | null); image_error?: string | null; next_cursor?: string | null };
+export type Digested = { lines: Array<[number, string]>; cause: number | null };
+export type DroppedMany = { stashes: Array<Summary>; kept: Array<StashId>; frees: number; dropped: Array<StashId>; dropped_count: number; failed: Array<Failure>; failed_count: number; applied: boolean; reclaimed: number; freed_bytes: number; next?: Array<NextStep> };
+export type Entry = { name: string; is_directory: boolean; size: number; link: string | null };
+export type Excerpt = { length: number; head?: (Hash | null); passed_over?: PassedOver; warning?: string | null; next_cursor?: string | null } & ({ total_lines?: number | null; lines: Array<Line>; omits_earlier?: boolean } | { members: Array<Member> } | { heads: Array<Head>; head_count: number; next: Array<NextStep> } | { count: number; files?: Array<FileCount>; file_count?: number | null } | { total_lines: number; digest: string } | { offset: number } & ({ text: string } | { blob: string }) | { mimeType: string; width: number; height: number; scaled: boolean; region?: (Region | null) });
+export type Failure = { id: StashId; stage: Stage; error: string };
+export type File = { size: number; hash: (Hash | null) };
+export type FileCount = { path: RelPath; count: number };
+export type First = { turn: number; at: string; label: string };
+export type Flaw = "start_not_captured" | "late" | "missed";
+export type Gap = { at: string; moment: Moment; cause: Cause; count: number };
+export type Genre = "log" | "other";
+export type Hash = string;
+export type Head = { hash: Hash; snapshot: Reference; at?: string; by?: string | null; message?: string };
+export type Hit = { stash_id?: (StashId | null); score: number; text: string; file?: string; line?: number | null; source: Mode; project?: string | null } & (({ kind: "run"; command: string } | { kind: "blob"; hash: Hash } | { kind: "note"; subject: string; hash?: (Hash | null) } | { kind: "turn"; turn: number; part: TurnPart; prompt: string; hash?: (Hash | null) }) | {});
+export type Hits = { result: Array<Hit>; next_cursor?: string | null; warning?: string | null; unsearched?: Array<Unsearched>; passed_over?: PassedOver };
+export type Kind = "agent" | "outside" | "undo" | "manual";
+export type LeftOut = { path: RelPath; reason: Omission };
+export type Line = { path?: (RelPath | null); n: number; text: string; match?: boolean; truncated?: boolean; offset?: number | null; redrawn?: boolean; match_count?: number | null };
+export type Listed = { result: Array<Summary>; next_cursor?: string | null; next?: Array<NextStep> };
+export type ListedRun = { id: RunId; command: string; started_at: string; is_running: boolean; ended_at?: string | null; printed_bytes?: number | null } & (({ status: number } | { signal: number }) | {});
+export type ListedStep = { step: Point; at: string; tool: string; changes: Array<PathChange>; files: number; added?: number; removed?: number };
+export type ListedTurn = { turn: number; kind: Kind; at: string; client?: (Client | null); label: string; changes: Array<PathChange>; files: number; added?: number; removed?: number; steps: number; undone: boolean; overlapping?: boolean; gaps?: Array<Flaw>; step_list?: Array<ListedStep> };
+export type Log = { heads: Array<Hash>; revisions: Array<Logged>; next_cursor?: string | null };
+export type Logged = { hash: Hash; parents: Array<Reference>; snapshot: Reference; generation: number; archived?: boolean; at?: string; by?: string | null; message?: string };
+export type Member = { path: RelPath; size: number };
+export type Mode = "keyword" | "semantic" | "hybrid";
+export type Moment = "start" | "prompt" | "tool" | "end" | "unknown";
+export type NextStep = { purpose: string; project?: string | null } & ({ action: "show"; change: Point; before: Point } | { action: "undo"; change: Point; paths: Array<RelPath> } | { action: "redo" } | { action: "rewind"; checkpoint: Point; paths: Array<RelPath> } | { action: "list_turns"; path: RelPath } | { action: "restore"; stash_id: StashId; target: string; overwrites_git: boolean } | { action: "drop"; ids: Array<StashId> } | { action: "list_undo_stashes" } | { action: "read_blob"; hash: Hash } | { action: "merge"; subject: string; heads: Array<Hash> } | { action: "add_revision"; parents: Array<Hash> } | { action: "list_notes" });
+export type Note = { name: string; heads: Array<Hash>; at?: string; by?: string | null; message?: string };
+export type Notes = { notes: Array<Note> };
+export type Omission = "binary; `cairn diff --patch` into a file or pipe has its data" | "over the limit of 16 MiB for a diff" | "git applies no patch to this path" | "git has no way to write this change of mode or kind" | "it cannot be read" | "the save skipped it" | "another repository, whose files git does not list" | "a file that the patch cannot delete is in its way";
+export type Painted = { total_lines: number | null; lines: Array<PaintedLine>; next_cursor: string | null; passed_over: PassedOver; warning: string | null };
+export type PaintedLine = { path: (RelPath | null); n: number; strokes: Array<Stroke>; truncated: boolean };
+export type Passed = { path: RelPath; reason: Reason; members?: number | null };
+export type PassedOver = { count: number; files: Array<Passed> };
+export type PathChange = { path: RelPath; change: ChangeKind; from?: (RelPath | null) };
+export type Point = string;
+export type Portion = { project: string | null; kind: Use; bytes: number };
+export type Reason = "damaged or cut short" | "expands past the limit" | "too large to open" | "nested too deep" | "encrypted" | "unsupported format" | "a page without text" | "not text";
+export type Reason2 = "a checkpoint skipped or ignored it" | "git ignores it, so it is overwritten only if it is named as a path" | "git ignores it, so it is never deleted" | "it is older than the turn, so it may have been moved here from where no checkpoint looked";
+export type Reference = string;
+export type Region = { x: number; y: number; width: number; height: number };
+export type RelPath = string;
+export type Row = { skipped: number; changed: boolean; old: (Cell | null); new: (Cell | null) };
+export type RunId = string;
+export type RunList = { runs: Array<ListedRun>; total: number };
+export type Shortfall = ("not_indexed_yet" | "too_large" | "too_many");
+export type SkipReason = "not a regular file, directory or symlink" | "vanished before it was read" | "kept changing while it was read" | "cannot be read" | "another repository, whose files git does not list; save it by itself" | "ignored, but the database beside it lacks its latest changes without it" | "over the limit of 50 MiB for a checkpoint" | "there is no room for it in `checkpoint_quota`";
+export type Skipped = { path: RelPath; reason: SkipReason };
+export type Space = { portions: Array<Portion>; stashes: Array<Summary>; stash_count: number };
+export type Spared = { path: RelPath; reason: Reason2 };
+export type Stage = "drop" | "index";
+export type StashId = string;
+export type Status = { project: string; read_only: boolean; version: Hash };
+export type Status2 = "done" | "done_in_part" | "dry_run" | "conflict";
+export type Stroke = { text: string; colour?: (Colour | null); background?: (Colour | null); bold?: boolean };
+export type Summary = { id: StashId; name: string; tool: string; tags: Array<string>; file_count: number; total_size: number; created_at: string; bundle_type: BundleType; compression: string; secrets_found?: string | null; custom?: Record<string, string>; expires_at?: string | null; video?: string | null; source_path?: string | null; frees?: number | null };
+export type TimelinePage = { turns: Array<ListedTurn>; first?: (First | null); gaps?: Array<Gap>; skipped?: Array<Skipped>; skipped_count?: number | null; next_cursor?: string | null };
+export type TurnPart = "prompt" | "removed" | "added";
+export type Undone = { status: Status2; of: Point; label: string; changes: Array<PathChange>; files: number; turn?: number | null; conflicts?: Array<Conflict>; left_alone?: Array<Spared>; failed?: Array<string>; warnings?: Array<string>; project: string; next?: Array<NextStep> };
+export type Unsearched = { reason: Shortfall; count: number; names: Array<string> };
+export type Use = "stashes" | "undo stashes" | "checkpoints" | "runs" | "revisions" | "blobs" | "caches" | "indexes, and what a vacuum frees";
+export type Vacuumed = { on_disk: number; orphaned_rows: number; orphans: Array<StashId>; freed_bytes: number; warning?: string | null };
+export type Version = { hash: Hash; size: number; mode: string };
+export type Words = { text: string; marked?: boolean };

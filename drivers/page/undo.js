@@ -1,6 +1,7 @@
 // Undo and redo, each after a preview.
 
-/** @import { Status, Undone, UndoRequest } from "./types.js" */
+/** @import { Status, Undone } from "./types.js" */
+/** @import { Arguments } from "./views.js" */
 
 import { call } from "./api.js";
 import { announce, button, confirmIn, h, problem, warning } from "./dom.js";
@@ -24,7 +25,7 @@ const details = (undone) => [
 
 /**
  * It offers to take back the other files, if it knows them all.
- * @param {UndoRequest} request
+ * @param {Arguments<"page_undo">} request
  * @param {Undone} undone
  * @returns {Promise<unknown>}
  */
@@ -49,7 +50,7 @@ async function showConflict(request, undone) {
   return (await confirmIn("Later changes are in the way", content, action)) && undo({ ...request, paths });
 }
 
-/** @param {UndoRequest} request */
+/** @param {Arguments<"page_undo">} request */
 async function undo(request) {
   const run = (/** @type {boolean} */ dry_run) => call("page_undo", { ...request, dry_run });
   const [preview, verb] = [await run(true), request.redo ? "Redo" : "Undo"];
@@ -89,7 +90,7 @@ async function undo(request) {
 /**
  * @param {Status} status
  * @param {string} label
- * @param {UndoRequest} request
+ * @param {Arguments<"page_undo">} request
  * @param {string} [style]
  */
 export const undoButton = (status, label, request, style) =>

@@ -1,6 +1,7 @@
 // Numbers, times and changes as people read them.
 
-/** @import { Child, Explained, PassedOver, PathChange, Turn } from "./types.js" */
+/** @import { ListedTurn, PassedOver, PathChange } from "./types.js" */
+/** @import { Child } from "./views.js" */
 
 import { h, warning } from "./dom.js";
 
@@ -52,16 +53,16 @@ export const time = (at) => at && h("time", { datetime: at, title: at }, age(at)
  */
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
 
-/** @param {Turn} turn */
+/** @param {ListedTurn} turn */
 export const author = ({ client, kind }) =>
   badge(AUTHORS[/** @type {keyof typeof AUTHORS} */ (client ?? kind)] ?? "Agent", kind);
 
-/** @param {Turn} turn */
+/** @param {ListedTurn} turn */
 export const prompt = ({ label, kind }) =>
   ([...label].length >= KEPT_CHARACTERS ? `${label}…` : label) ||
   (kind === "outside" ? "Edits outside any agent's turn" : "No prompt was recorded");
 
-/** @param {Turn} turn */
+/** @param {ListedTurn} turn */
 export const marks = (turn) => [
   turn.undone && badge("undone", "caution"),
   turn.overlapping && badge("overlaps another turn", "caution"),
@@ -88,7 +89,7 @@ export const changeName = ({ change, path, from }) => [
 
 /**
  * @param {string} title
- * @param {Explained[] | undefined} files
+ * @param {{ path: string, reason: string }[] | undefined} files
  * @returns {Child}
  */
 export const explained = (title, files) =>

@@ -95,6 +95,7 @@ impl<'de> Deserialize<'de> for Hash {
 /// fjs never checks a hash's length, and that decides which blobs count as revisions. So `he11`
 /// is a valid reference, though nothing can be stored under it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Reference(Box<str>);
 

@@ -39,6 +39,7 @@ const POOR: f32 = 0.5;
 const PROMPT_CHARACTERS: usize = 80;
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Hit {
     /// What `cas_read` takes to read it, which may be a run or a checkpoint.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -60,6 +61,7 @@ pub struct Hit {
 
 /// A subject or a turn's number means another thing in another project, so a hit there is read by its hash.
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Origin {
     Run {

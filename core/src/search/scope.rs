@@ -41,6 +41,7 @@ impl Patience {
 
 /// Stashes, runs, blobs, notes and turns that were left out, in whole or in part.
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Unsearched {
     pub reason: Shortfall,
     pub count: usize,
@@ -49,6 +50,7 @@ pub struct Unsearched {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Shortfall {
     NotIndexedYet,

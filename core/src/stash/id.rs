@@ -17,6 +17,7 @@ const NAME_BYTES: usize = 255;
 
 /// Any string that is safe as one file name. Imported ids have other shapes than ours, so none is parsed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub struct StashId(String);
 

@@ -62,6 +62,7 @@ fn after(earlier: Option<jiff::Timestamp>, now: jiff::Timestamp) -> jiff::Timest
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Failure {
     pub id: StashId,
     pub stage: Stage,
@@ -69,6 +70,7 @@ pub struct Failure {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
     Drop,

@@ -46,7 +46,9 @@ pub struct Annotation {
 
 /// The part of an annotation that replies show.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Credit {
+    #[cfg_attr(test, schemars(with = "String"))]
     pub at: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
@@ -116,6 +118,7 @@ fn scoped(name: &str, project: &Project) -> String {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Note {
     /// What it goes by in this project.
     pub name: String,

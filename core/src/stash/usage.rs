@@ -79,6 +79,7 @@ pub struct Freed {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Use {
     Stashes,
@@ -94,6 +95,7 @@ pub enum Use {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Portion {
     pub project: Option<String>,
     pub kind: Use,

@@ -50,6 +50,7 @@ impl Turns {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Summary {
     pub changes: Vec<PathChange>,
     /// A reply may have room for only some of the changes.
@@ -60,15 +61,18 @@ pub struct Summary {
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Lines {
     pub added: u64,
     pub removed: u64,
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ListedTurn {
     pub turn: u64,
     pub kind: Kind,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client: Option<Client>,
@@ -87,8 +91,10 @@ pub struct ListedTurn {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ListedStep {
     pub step: Point,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub at: Timestamp,
     pub tool: String,
     #[serde(flatten)]
@@ -97,13 +103,16 @@ pub struct ListedStep {
 
 /// The oldest checkpoint, which is no change.
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct First {
     pub turn: u64,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub at: Timestamp,
     pub label: String,
 }
 
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Overview {
     pub turns: Vec<ListedTurn>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -131,6 +131,7 @@ impl Item for Turn {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Agent,
@@ -150,6 +151,7 @@ pub struct Reversal {
 
 /// Why a turn may not be all that its agent did, or only that.
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Flaw {
     #[displaydoc("its start was not captured")]
@@ -198,6 +200,7 @@ pub struct Conversation {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Client {
     Claude,
@@ -210,6 +213,7 @@ pub enum Client {
 
 /// When a hook is called.
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Moment {
     #[displaydoc("at the start of a session")]
@@ -226,8 +230,10 @@ pub enum Moment {
 
 /// Hooks in a row that took no checkpoint, or none in time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Gap {
     /// Of the last of them.
+    #[cfg_attr(test, schemars(with = "String"))]
     pub at: Timestamp,
     pub moment: Moment,
     pub cause: Cause,
@@ -235,6 +241,7 @@ pub struct Gap {
 }
 
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     #[displaydoc("the hook was killed, or is still at work")]

@@ -161,6 +161,7 @@ pub struct Contents {
 
 /// Content inside a reply.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Body {
     Text(String),

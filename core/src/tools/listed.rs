@@ -13,6 +13,7 @@ use crate::engine::{hash::Hash, json};
 
 /// One page of a list.
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Listed<T> {
     pub result: Vec<T>,
     #[serde(skip_serializing_if = "Option::is_none")]

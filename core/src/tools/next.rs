@@ -11,6 +11,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct NextStep {
     /// What it is for. It completes "To …".
     pub purpose: &'static str,
@@ -22,6 +23,7 @@ pub struct NextStep {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "action", rename_all = "snake_case")]
 pub enum NextAction {
     /// A turn or a step, which starts from the checkpoint `before`.

@@ -56,7 +56,7 @@ fn each_file_of_the_page_is_served_under_the_policy_and_all_are_small() -> Resul
         let path = entry?.path();
         let name = path.file_name().context("it has a name")?.display().to_string();
         let response = send(&server, &format!("GET /{name}"), &signed(&server, "none"), "")?;
-        if ["types.d.ts", "tsconfig.json"].contains(&name.as_str()) {
+        if name.ends_with(".d.ts") || name == "tsconfig.json" {
             assert_holds(response, "404 Not Found");
             continue;
         }

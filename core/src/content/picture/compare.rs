@@ -32,6 +32,7 @@ const MARGIN: u32 = 4;
 pub struct Compare(pub [Bytes; 2]);
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Comparison {
     pub from_size: [u32; 2],
     pub to_size: [u32; 2],

@@ -22,6 +22,7 @@ const CONTEXT: u32 = 3;
 const LEAD_BYTES: usize = 200;
 
 #[derive(Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Words {
     text: String,
     #[serde(skip_serializing_if = "Not::not")]
@@ -29,6 +30,7 @@ pub struct Words {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Cell {
     n: u32,
     words: Vec<Words>,
@@ -39,6 +41,7 @@ pub struct Cell {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Row {
     /// The equal lines before it that are not shown.
     skipped: u32,
@@ -48,6 +51,7 @@ pub struct Row {
 }
 
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Aligned {
     added: u32,
     removed: u32,

@@ -13,6 +13,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Line {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<RelPath>,

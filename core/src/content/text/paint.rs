@@ -10,6 +10,7 @@ use super::escapes::{segments, with_real_escapes};
 
 /// Every colour is brought to one of these, for which a page has shades that can be read in light and in dark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Colour {
     Grey,
@@ -56,6 +57,7 @@ impl Colour {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Pen {
     #[serde(skip_serializing_if = "Option::is_none")]
     colour: Option<Colour>,
@@ -66,6 +68,7 @@ pub struct Pen {
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Stroke {
     text: String,
     #[serde(flatten)]

@@ -40,6 +40,7 @@ pub struct Rename {
 
 /// Why a patch says nothing of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum Omission {
     #[serde(rename = "binary; `cairn diff --patch` into a file or pipe has its data")]
     Binary,

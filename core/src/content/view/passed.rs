@@ -12,6 +12,7 @@ const MOST_NAMED: u64 = 1000;
 
 /// The most surprising first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum Reason {
     #[serde(rename = "damaged or cut short")]
     Damaged,
@@ -51,6 +52,7 @@ impl fmt::Display for Reason {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Passed {
     /// Empty for a blob that was named by its hash.
     pub path: RelPath,
@@ -62,6 +64,7 @@ pub struct Passed {
 
 /// Files that were left out, in whole or in part.
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PassedOver {
     count: u64,
     files: Vec<Passed>,

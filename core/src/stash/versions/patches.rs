@@ -121,6 +121,7 @@ pub enum Binaries {
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct LeftOut {
     pub path: RelPath,
     pub reason: Omission,

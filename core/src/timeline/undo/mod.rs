@@ -53,6 +53,7 @@ pub struct TakeBack {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TakenBack {
     pub status: Status,
     /// The turn or step that was taken back, or the checkpoint that was gone back to.
@@ -76,6 +77,7 @@ pub struct TakenBack {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Done,

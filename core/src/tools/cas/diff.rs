@@ -41,6 +41,7 @@ pub struct CasDiff {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Diffed {
     pub patch: String,
     pub added: u64,

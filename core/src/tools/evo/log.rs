@@ -31,6 +31,7 @@ pub struct EvoLog {
 }
 
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Log {
     pub heads: Vec<Hash>,
     pub revisions: Vec<Logged>,
@@ -39,6 +40,7 @@ pub struct Log {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Logged {
     pub hash: Hash,
     pub parents: Vec<Reference>,

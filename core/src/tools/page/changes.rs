@@ -56,6 +56,7 @@ pub struct PageChanges {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Changes {
     file_count: usize,
     /// The first ones.
@@ -66,9 +67,10 @@ pub struct Changes {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct ChangedFile {
     #[serde(flatten)]
-    change: Option<PathChange>,
+    change: PathChange,
     old: Option<Version>,
     new: Option<Version>,
     #[serde(flatten)]
@@ -76,6 +78,7 @@ struct ChangedFile {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct Version {
     hash: Hash,
     size: u64,
@@ -84,6 +87,7 @@ struct Version {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "content", rename_all = "lowercase")]
 enum Content {
     Text(Aligned),
@@ -206,5 +210,5 @@ async fn describe(
     let [old, new] = file.nodes().map(|node| {
         node.map(|node| Version { hash: node.hash, size: node.size, mode: format!("{:o}", node.mode) })
     });
-    Ok(ChangedFile { change: by_path(core::slice::from_ref(file)).pop(), old, new, content })
+    Ok(ChangedFile { change: by_path(core::slice::from_ref(file)).remove(0), old, new, content })
 }

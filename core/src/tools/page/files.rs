@@ -58,6 +58,7 @@ pub struct PageFiles {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Described {
     /// The command, if it is a run.
     command: Option<String>,
@@ -66,6 +67,7 @@ pub struct Described {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "lowercase")]
 enum What {
     /// Or an archive.
@@ -88,6 +90,7 @@ enum What {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct File {
     size: u64,
     /// A member of an archive has none, nor has a run.
@@ -95,6 +98,7 @@ struct File {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct Entry {
     name: String,
     is_directory: bool,

@@ -37,6 +37,7 @@ pub struct PageLines {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Painted {
     total_lines: Option<u64>,
     lines: Vec<PaintedLine>,
@@ -46,6 +47,7 @@ pub struct Painted {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct PaintedLine {
     path: Option<RelPath>,
     n: u64,
@@ -106,6 +108,7 @@ pub struct PageDigest {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Digested {
     lines: Vec<(u64, String)>,
     /// The most telling line.

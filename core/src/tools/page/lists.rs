@@ -27,6 +27,7 @@ pub fn here(cx: &Context) -> String {
 pub struct PageStatus {}
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Status {
     project: String,
     read_only: bool,
@@ -116,6 +117,7 @@ impl Operation for PageRuns {
 pub struct PageNotes {}
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Notes {
     notes: Vec<Note>,
 }

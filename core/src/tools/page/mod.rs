@@ -7,6 +7,8 @@ mod files;
 mod lines;
 mod lists;
 mod space;
+#[cfg(test)]
+mod types;
 
 use super::{Registry, cas, evo, stash};
 use crate::engine::settings::Settings;
@@ -32,24 +34,37 @@ macro_rules! page_tool {
 
 use page_tool;
 
-pub fn registry(settings: &Settings) -> Registry {
-    Registry::new(settings)
-        .tool::<lists::PageStatus>()
-        .tool::<lists::PageTurns>()
-        .tool::<lists::PageRuns>()
-        .tool::<lists::PageNotes>()
-        .tool::<changes::PageChanges>()
-        .tool::<files::PageFiles>()
-        .tool::<files::PagePicture>()
-        .tool::<lines::PageLines>()
-        .tool::<lines::PageDigest>()
-        .tool::<space::PageSpace>()
-        .tool::<space::PageWeigh>()
-        .tool::<space::PageDrop>()
-        .tool::<cas::CasDiff>()
-        .tool::<evo::EvoLog>()
-        .tool::<stash::List>()
-        .tool::<stash::Search>()
-        .tool::<stash::Vacuum>()
-        .tool::<lists::PageUndo>()
+/// One list gives both what is offered and the page's types.
+macro_rules! page_tools {
+    ($($tool:ty),* $(,)?) => {
+        pub fn registry(settings: &Settings) -> Registry {
+            Registry::new(settings)$(.tool::<$tool>())*
+        }
+
+        #[cfg(test)]
+        fn declarations() -> types::Declarations {
+            types::Declarations::new()$(.tool::<$tool>())*
+        }
+    };
 }
+
+page_tools![
+    lists::PageStatus,
+    lists::PageTurns,
+    lists::PageRuns,
+    lists::PageNotes,
+    changes::PageChanges,
+    files::PageFiles,
+    files::PagePicture,
+    lines::PageLines,
+    lines::PageDigest,
+    space::PageSpace,
+    space::PageWeigh,
+    space::PageDrop,
+    cas::CasDiff,
+    evo::EvoLog,
+    stash::List,
+    stash::Search,
+    stash::Vacuum,
+    lists::PageUndo,
+];

@@ -28,6 +28,7 @@ const WEIGHED_STASHES: usize = 100;
 pub struct PageSpace {}
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Space {
     portions: Vec<Portion>,
     /// Of the largest, those that would free most come first.

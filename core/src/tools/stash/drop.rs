@@ -94,6 +94,7 @@ pub struct DropMany {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct DroppedMany {
     pub stashes: Vec<Summary>,
     /// Those that the filter matches, and the tag `keep` spares.

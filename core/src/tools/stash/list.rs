@@ -94,6 +94,7 @@ impl Weighing {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Summary {
     pub id: StashId,
     pub name: String,
@@ -101,6 +102,7 @@ pub struct Summary {
     pub tags: Vec<String>,
     pub file_count: u64,
     pub total_size: u64,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub created_at: Timestamp,
     bundle_type: BundleType,
     compression: &'static str,
@@ -109,6 +111,7 @@ pub struct Summary {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     custom: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub expires_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     video: Option<String>,

@@ -53,6 +53,7 @@ pub struct Search {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Hits {
     pub result: Vec<Hit>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -42,6 +42,7 @@ pub struct Swept {
 
 /// What sweep and cleanup have in common.
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Removal {
     pub dropped: Vec<StashId>,
     pub dropped_count: usize,

@@ -28,6 +28,7 @@ use crate::{
 pub struct Vacuum {}
 
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Vacuumed {
     pub on_disk: usize,
     pub orphaned_rows: usize,

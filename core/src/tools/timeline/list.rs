@@ -41,6 +41,7 @@ pub struct TimelineList {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TimelinePage {
     #[serde(flatten)]
     pub overview: Overview,

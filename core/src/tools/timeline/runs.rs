@@ -45,20 +45,24 @@ pub struct ListRuns {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ListedRun {
     pub id: RunId,
     pub command: String,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub started_at: Timestamp,
     #[serde(flatten)]
     pub exit: Option<Exit>,
     pub is_running: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub ended_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub printed_bytes: Option<u64>,
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RunList {
     /// Newest first.
     pub runs: Vec<ListedRun>,

@@ -37,6 +37,7 @@ pub struct TimelineUndo {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Undone {
     #[serde(flatten)]
     pub outcome: TakenBack,

@@ -14,12 +14,14 @@ pub struct Found {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Skipped {
     pub path: RelPath,
     pub reason: SkipReason,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum SkipReason {
     #[serde(rename = "not a regular file, directory or symlink")]
     Special,

@@ -20,6 +20,7 @@ const NOT_TEXT: &str = "this is not text, so it has no lines; read it with `offs
 const OFFSET_IN_TEXT: &str = "`offset` counts the bytes of the decoded text; to read on from there, give `encoding` too, such as utf-8";
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Member {
     pub path: RelPath,
     pub size: u64,

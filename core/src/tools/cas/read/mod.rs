@@ -83,6 +83,7 @@ pub struct CasRead {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Excerpt {
     pub length: u64,
     /// Of the subject that was read.
@@ -99,6 +100,7 @@ pub struct Excerpt {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(untagged)]
 pub enum View {
     Lines {
@@ -148,6 +150,7 @@ pub enum View {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct FileCount {
     pub path: RelPath,
     pub count: u64,

@@ -21,6 +21,7 @@ use crate::{
 };
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Head {
     pub hash: Hash,
     pub snapshot: Reference,
