@@ -5,9 +5,6 @@
 
 import { h, warning } from "./dom.js";
 
-/** Of a prompt. */
-const KEPT_CHARACTERS = 200;
-
 export const AUTHORS = {
   claude: "Claude Code",
   codex: "Codex",
@@ -59,8 +56,7 @@ export const author = ({ client, kind }) =>
 
 /** @param {ListedTurn} turn */
 export const prompt = ({ label, kind }) =>
-  ([...label].length >= KEPT_CHARACTERS ? `${label}…` : label) ||
-  (kind === "outside" ? "Edits outside any agent's turn" : "No prompt was recorded");
+  label || (kind === "outside" ? "Edits outside any agent's turn" : "No prompt was recorded");
 
 /** @param {ListedTurn} turn */
 export const marks = (turn) => [

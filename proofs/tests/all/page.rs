@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use cairn_proofs::client::{Home, PageServer, request};
 use serde_json::json;
 
-use crate::{assert_holds, home, in_repository, read};
+use crate::{assert_holds, home, in_repository, read, turn};
 
 fn start(home: &Home, flags: &[&str]) -> Result<PageServer> {
     PageServer::start(home.command(["ui", "--no-open"].iter().chain(flags)))
@@ -129,5 +129,18 @@ fn read_only_refuses_every_change() -> Result<()> {
     }
     assert_holds(home.run("list")?, &id);
     assert_eq!(read(&home, "file").as_deref(), Some("new"));
+    Ok(())
+}
+
+#[test]
+fn a_prompt_that_was_cut_ends_in_an_ellipsis() -> Result<()> {
+    let home = home()?;
+    for prompt in ["short", &"é".repeat(300)] {
+        turn(&home, prompt, || home.write("file", prompt))?;
+    }
+    let server = start(&home, &[])?;
+    let response = call(&server, &signed(&server, server.token()), "page_turns", json!({}))?;
+    assert_holds(&response, r#""label":"short""#);
+    assert_holds(&response, &format!(r#""label":"{}…""#, "é".repeat(200)));
     Ok(())
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::page_tool;
 use crate::{
-    engine::{effect::ask, hash::Hash, task::Context},
+    engine::{effect::ask, hash::Hash, limits::LABEL_CHARACTERS, task::Context},
     stash::notes::{self, Note},
     store::layout,
     timeline::{Site, listing::Author, runs::places, undo::TakeBack},
@@ -78,7 +78,15 @@ impl Operation for PageTurns {
         let top = format!("{}/", site.project.path.absolute());
         let inner = path.map(|path| path.strip_prefix(&top).unwrap_or(&path).into());
         let paths = argument::selection(Vec::from_iter(inner))?;
-        TimelineList { steps, limit, cursor, ..TimelineList::default() }.page(cx, &site, paths, author).await
+        let list = TimelineList { steps, limit, cursor, ..TimelineList::default() };
+        let mut page = list.page(cx, &site, paths, author).await?;
+        for turn in &mut page.overview.turns {
+            // Only this much of a prompt is kept.
+            if turn.label.chars().count() >= LABEL_CHARACTERS {
+                turn.label.push('…');
+            }
+        }
+        Ok(page)
     }
 }
 
