@@ -112,7 +112,7 @@ impl Members {
                 let decode = |(range, codec)| archive.decode(blob, range, codec, Some(entry.checksum));
                 archive.member(&entry.name, entry.size, entry.data.map(decode))
             }),
-            Rest::Tar(tar) => match tar.next(blob).await? {
+            Rest::Tar(tar) => match tar.next_file(blob).await? {
                 Ok(Some(entry)) => Some({
                     let size = entry.range.end - entry.range.start;
                     let content = archive.decode(blob, entry.range, Codec::Copy, None);

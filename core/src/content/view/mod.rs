@@ -19,8 +19,8 @@ use core::{cell::Cell, ops::Range};
 
 pub use encoding_rs::Encoding;
 
-use self::codec::Codec;
 pub use self::{
+    codec::Codec,
     decoded::Decoded,
     members::Members,
     passed::{Passed, PassedOver, Reason},
@@ -206,6 +206,12 @@ impl Item {
         }
         Ok(Ok(item))
     }
+}
+
+/// All of `source` through `codec`. It ends early, with a flaw, once it passes `most_bytes`.
+pub fn decode(source: &Blob, codec: Codec, most_bytes: u64) -> Blob {
+    let allowance = Allowance(Rc::new(most_bytes.into()));
+    source.decoded(Decoded::new(source.clone(), 0..u64::MAX, codec, None, allowance))
 }
 
 async fn first_non_zero(blob: &Blob, mut offset: u64) -> Result<Option<u64>> {

@@ -11,25 +11,25 @@ use crate::{
     engine::{error::Result, limits::MIB},
 };
 
-pub const BLOCK_BYTES: usize = 512;
+const BLOCK_BYTES: usize = 512;
 
 /// What members that describe the next one have said.
 #[derive(Default)]
-pub struct Overrides {
-    pub path: Option<Vec<u8>>,
-    pub link: Option<Vec<u8>>,
-    pub size: Option<u64>,
+struct Overrides {
+    path: Option<Vec<u8>>,
+    link: Option<Vec<u8>>,
+    size: Option<u64>,
     is_sparse: bool,
     /// The real name of a sparse file.
     sparse_path: Option<Vec<u8>>,
 }
 
 impl Overrides {
-    pub fn come_in(kind: EntryType) -> bool {
+    fn come_in(kind: EntryType) -> bool {
         matches!(kind, EntryType::XHeader | EntryType::GNULongName | EntryType::GNULongLink)
     }
 
-    pub fn learn(&mut self, kind: EntryType, mut body: Vec<u8>) {
+    fn learn(&mut self, kind: EntryType, mut body: Vec<u8>) {
         match kind {
             EntryType::XHeader => {
                 for extension in PaxExtensions::new(&body).flatten() {
@@ -50,19 +50,33 @@ impl Overrides {
     }
 }
 
-pub(super) struct Entry {
+pub struct Entry {
     pub name: Vec<u8>,
+    pub kind: EntryType,
+    /// `None` if the header's is damaged.
+    pub mode: Option<u32>,
+    pub link: Option<Vec<u8>>,
     pub range: Range<u64>,
     pub is_sparse: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Tar {
+pub struct Tar {
     /// Of the next header.
     offset: u64,
 }
 
 impl Tar {
+    pub async fn next_file(&mut self, archive: &Blob) -> Result<Openable<Option<Entry>>> {
+        const FILES: [EntryType; 3] = [EntryType::Regular, EntryType::Continuous, EntryType::GNUSparse];
+        loop {
+            match self.next(archive).await? {
+                Ok(Some(entry)) if !FILES.contains(&entry.kind) => {}
+                file => return Ok(file),
+            }
+        }
+    }
+
     pub async fn next(&mut self, archive: &Blob) -> Result<Openable<Option<Entry>>> {
         let mut overrides = Overrides::default();
         loop {
@@ -87,15 +101,14 @@ impl Tar {
                 overrides.learn(kind, archive.range(start, size as usize).await?.into());
                 continue;
             }
-            let Overrides { path, sparse_path, is_sparse, .. } = core::mem::take(&mut overrides);
-            let name = sparse_path.or(path).unwrap_or_else(|| header.path_bytes().into());
-            if matches!(kind, EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse) {
-                return Ok(Ok(Some(Entry {
-                    name,
-                    range: start..start + size,
-                    is_sparse: is_sparse || kind.is_gnu_sparse(),
-                })));
-            }
+            return Ok(Ok(Some(Entry {
+                name: overrides.sparse_path.or(overrides.path).unwrap_or_else(|| header.path_bytes().into()),
+                kind,
+                mode: header.mode().ok(),
+                link: overrides.link.or_else(|| header.link_name_bytes().map(Vec::from)),
+                range: start..start + size,
+                is_sparse: overrides.is_sparse || kind.is_gnu_sparse(),
+            })));
         }
     }
 }

@@ -2,7 +2,6 @@
 
 mod archive;
 mod manifest;
-mod unpack;
 
 use alloc::{
     collections::BTreeMap,
@@ -13,9 +12,12 @@ use alloc::{
 use displaydoc::Display;
 use serde::Serialize;
 
-use self::{manifest::Manifest, unpack::Compression};
+use self::manifest::Manifest;
 use crate::{
-    content::Blob,
+    content::{
+        Blob,
+        view::{Codec, Reason},
+    },
     engine::{
         effect::{IoError, Kind, Place},
         error::{Error, ErrorKind, wraps},
@@ -47,6 +49,8 @@ pub enum ImportError {
     NoPayload,
     #[displaydoc("its archive cannot be read: {0}")]
     Archive(&'static str),
+    #[displaydoc("its archive cannot be read: {0}")]
+    Unpacking(Reason),
     #[displaydoc("{0:?} is not as its manifest has it")]
     Mismatch(RelPath),
     #[displaydoc("its files are not those that its manifest counts and hashes")]
@@ -62,6 +66,7 @@ impl ImportError {
             Self::Manifest(_)
             | Self::NoPayload
             | Self::Archive(_)
+            | Self::Unpacking(_)
             | Self::Mismatch(_)
             | Self::WrongContent => ErrorKind::Invalid,
         }
@@ -145,14 +150,16 @@ async fn store_payload(cx: &Context, writer: &mut PackWriter<'_>, directory: &Pl
         let walk = Walk::new(cx, loose, &Rules::default());
         return Ok(save::take(writer, walk, Options::default()).await?.tree);
     }
-    for (name, compression) in [
-        ("content.tar.zst", Compression::Zstd),
-        ("content.tar.gz", Compression::Gzip),
-        ("content.tar", Compression::None),
-    ] {
-        if cx.inspect(&directory.child(name)).await?.is_some() {
-            return archive::store(writer, unpack::Unpacker::new(cx, directory.child(name), compression)?)
-                .await;
+    for (name, codec) in
+        [("content.tar.zst", Codec::Zstd), ("content.tar.gz", Codec::Gzip), ("content.tar", Codec::Copy)]
+    {
+        let file = directory.child(name);
+        if cx.inspect(&file).await?.is_some() {
+            return match Blob::of_log(cx, file, None).await {
+                // The hash would mean nothing to the person.
+                Err(Error::Unreadable(_, cause)) => Err(cause.into()),
+                opened => archive::store(writer, &opened?, codec).await,
+            };
         }
     }
     Err(ImportError::NoPayload)
