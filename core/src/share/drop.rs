@@ -2,15 +2,16 @@
 
 use alloc::rc::Rc;
 
-use super::{Remote, Result, remote::ledger::Ledger};
+use super::{Remote, Result, migrate::migrate, remote::ledger::Ledger};
 use crate::stash::Record;
 
-/// Returns whether the remote had to be upgraded for it.
-pub async fn drop_stashes(remote: &Remote, records: &[Rc<Record>]) -> Result<bool> {
+/// Returns whether the remote was migrated from format 1.
+pub async fn drop_stashes(mut remote: Remote, records: &[Rc<Record>]) -> Result<bool> {
     if records.is_empty() {
         return Ok(false);
     }
-    let (was_upgraded, mut ledger) = (remote.upgrade().await?, Ledger::default());
+    let mut ledger = Ledger::default();
     ledger.head.dropped.extend(records.iter().map(|record| remote.ledger.key_for(record).0));
+    let was_upgraded = migrate(&mut remote).await?;
     remote.publish(ledger).await.map(|()| was_upgraded)
 }

@@ -18,11 +18,6 @@ pub fn split<'a>(cx: &Context, argument: &'a str) -> Option<(&'a str, &'a str)> 
 /// The stash, and packs that fetch only the blocks which are read.
 pub async fn open(cx: &Context, remote: &str, stash: &str) -> Result<(Record, AllPacks)> {
     let mut remote = Remote::open_sound(cx, remote, Depth::Stashes).await?;
-    // A stash of the first format does not name its packs, and they must come from the same look as itself.
-    if remote.has_unplaced_items() {
-        remote = remote.reopen(Depth::Whole).await?;
-        remote.require_sound()?;
-    }
     for _ in 0..ROUNDS {
         let stash = pick(&remote, stash.trim())?;
         let record = stash.item.record()?;
@@ -35,7 +30,7 @@ pub async fn open(cx: &Context, remote: &str, stash: &str) -> Result<(Record, Al
             Err(error) if error.kind() == ErrorKind::Damaged => error,
             Err(error) => return Err(error),
         };
-        let later = remote.reopen(Depth::Whole).await?;
+        let later = remote.reopen(Depth::Stashes).await?;
         if !later.has_moved_on_from(&remote) {
             return Err(error);
         }

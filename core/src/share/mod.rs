@@ -15,6 +15,7 @@ mod drop;
 mod error;
 pub mod import;
 pub mod in_place;
+mod migrate;
 mod pull;
 mod push;
 mod remote;
@@ -98,6 +99,9 @@ pub struct Transfer {
     pub new_remote: bool,
     #[serde(skip_serializing_if = "core::ops::Not::not")]
     pub encrypted: bool,
+    /// Whether a push migrated the remote from format 1.
+    #[serde(skip_serializing_if = "core::ops::Not::not")]
+    pub upgraded: bool,
 }
 
 #[derive(Debug, Serialize)]

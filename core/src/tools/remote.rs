@@ -56,7 +56,7 @@ pub struct RemoteDrop {
     /// Those that the filter matches, and the tag `keep` spares.
     pub kept: Vec<StashId>,
     pub applied: bool,
-    /// Whether the remote had the first format.
+    /// Whether the remote was migrated from format 1.
     pub upgraded: bool,
 }
 
@@ -67,7 +67,7 @@ impl Operation for DropRemote {
         let remote = Remote::open_sound(cx, &self.remote, Depth::Stashes).await?;
         let (chosen, kept) = self.which.among(cx, &remote).await?;
         Ok(RemoteDrop {
-            upgraded: self.applies && share::drop_stashes(&remote, &chosen).await?,
+            upgraded: self.applies && share::drop_stashes(remote, &chosen).await?,
             stashes: chosen.iter().map(|record| Summary::from(&**record)).collect(),
             kept: kept.iter().map(|record| record.id.clone()).collect(),
             applied: self.applies,

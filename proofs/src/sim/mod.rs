@@ -30,7 +30,7 @@ use anyhow::{Result, anyhow, bail};
 
 pub use self::{
     cluster::Cluster,
-    remote::simulate_remote,
+    remote::{Ending, RemoteAction, interrupt_at_every_request, simulate_remote},
     sabotage::Sabotage,
     turns::simulate_turns,
     violation::{Check, Verdict, Violation},

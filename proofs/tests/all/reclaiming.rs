@@ -1,4 +1,4 @@
-//! Drops, sweeps and vacuums of a remote. The simulator has their races.
+//! Drops, sweeps, vacuums and migrations of a remote. The simulator has their races.
 
 use std::{
     fs::{self, File},
@@ -7,7 +7,11 @@ use std::{
 };
 
 use anyhow::Result;
-use cairn_proofs::client::{Home, assert_same, files_below, items, noise, output_of, text};
+use cairn_core::internal::Hash;
+use cairn_proofs::{
+    client::{Home, assert_same, files_below, items, noise, output_of, text},
+    sim::{Ending, RemoteAction, interrupt_at_every_request},
+};
 
 use crate::{assert_holds, has_part, in_repository, read, remote_bytes, with_remote};
 
@@ -122,35 +126,127 @@ fn the_remotes_of_every_format_open() -> Result<()> {
         let home = with_fixture(name)?;
         home.write("key", "the key of the fixture")?;
         home.run(&format!("config set remote_key_file {}", home.work().join("key").display()))?;
+        let before = remote_bytes(&home)?;
         assert_eq!(names(&home)?, ["new", "old"]);
+        assert_whole(&home, "other")?;
+        assert_eq!(home.json("push team --dry-run --store ../other")?["blobs"], 0);
+        home.run("sweep --remote team")?;
+        assert!(remote_bytes(&home)? == before, "{name} was written to");
+    }
+    Ok(())
+}
+
+const UPGRADED_MARKER: &str = r#"{"format":2,"upgraded":true}"#;
+const OLD: &str = "old_20261229";
+
+fn assert_migrated(home: &Home) -> Result<()> {
+    assert_eq!(fs::read_to_string(home.path("remote/format.json"))?, UPGRADED_MARKER);
+    for folder in ["remote/stashes", "remote/blobs"] {
+        assert_eq!(fs::read_dir(home.path(folder))?.count(), 0, "{folder}");
+    }
+    Ok(())
+}
+
+#[test]
+fn each_kind_of_write_migrates_a_remote_of_format_1() -> Result<()> {
+    for (write, left) in [
+        ("push team", &["mine", "new", "old"][..]),
+        ("push team --repair", &["mine", "new", "old"]),
+        (&format!("drop {OLD} --remote team --force"), &["new"]),
+        ("vacuum --remote team", &["new", "old"]),
+    ] {
+        let home = with_fixture("format-1")?;
+        let labels = home.json("info team:new")?;
+        home.write("file", "x")?;
+        home.run("save file --name mine")?;
+        assert_eq!(home.json(write)?["upgraded"], true, "{write}");
+        assert_migrated(&home)?;
+        assert_eq!(home.json("vacuum --remote team --idle")?["upgraded"], false);
+        assert_eq!(names(&home)?, left, "{write}");
+        assert_eq!(home.json("info team:new")?, labels);
+        assert_whole(&home, "other")?;
+    }
+    Ok(())
+}
+
+/// A drop or a push once changed only the marker, and left the objects of format 1 to a later vacuum.
+#[test]
+fn objects_of_format_1_beside_an_index_are_listed_and_then_migrated() -> Result<()> {
+    let home = with_fixture("format-1")?;
+    let objects = ["stashes", "blobs"].map(|folder| (home.path("remote").join(folder), home.path(folder)));
+    let labels = [home.json("info team:new")?, home.json("info team:old")?];
+    // The index gets one stash, and none of the blobs.
+    home.run("pull team --stash old")?;
+    objects.iter().try_for_each(|(place, aside)| fs::rename(place, aside))?;
+    home.run("push team")?;
+    objects.iter().try_for_each(|(place, aside)| fs::rename(aside, place))?;
+
+    assert_eq!(names(&home)?, ["new", "old"]);
+    assert_whole(&home, "second")?;
+    home.run("vacuum --remote team --idle")?;
+    assert_migrated(&home)?;
+    assert_eq!([home.json("info team:new")?, home.json("info team:old")?], labels);
+    assert_whole(&home, "third")
+}
+
+#[test]
+fn a_remote_of_format_1_that_has_lost_a_pack_can_be_repaired() -> Result<()> {
+    for lost in 0..4 {
+        let home = with_fixture("format-1")?;
+        home.run("pull team")?;
+        fs::remove_file(files_below(&home.path("remote/packs"))?.remove(lost))?;
+        assert_holds(home.refuse("vacuum --remote team --idle")?, "is not whole");
+        assert_eq!(names(&home)?, ["new", "old"]);
+        home.run("push team --repair")?;
+        assert_migrated(&home)?;
+        home.run("vacuum --remote team --idle")?;
         assert_whole(&home, "other")?;
     }
     Ok(())
 }
 
 #[test]
-fn a_remote_of_the_first_release_stays_so_until_something_is_dropped() -> Result<()> {
+fn a_record_of_format_1_whose_content_is_gone_can_be_dropped() -> Result<()> {
     let home = with_fixture("format-1")?;
-    let format = || {
-        anyhow::Ok(serde_json::from_slice::<serde_json::Value>(&fs::read(home.path("remote/format.json"))?)?["format"].take())
-    };
-    home.write("file", noise(1, 100_000))?;
-    home.run("save file --name mine")?;
-    home.run("push team")?;
-    assert_eq!((format()?, files_below(&home.path("remote/stashes"))?.len()), (1.into(), 4));
+    home.write("file", "x")?;
+    let id = home.run("save file --name late")?;
+    let record = fs::read_to_string(home.store().join("_cairn/stashes").join(&id))?;
+    let json = record.lines().next().unwrap();
+    fs::write(home.path(&format!("remote/stashes/{}.json", Hash::of(json.as_bytes()))), json)?;
+    assert_holds(home.refuse("vacuum --remote team")?, &format!("the stash {id} is not whole"));
+    home.run(&format!("drop {id} --remote team --force"))?;
+    home.run("vacuum --remote team --idle")?;
+    assert_migrated(&home)?;
+    assert_eq!(names(&home)?, ["new", "old"]);
+    assert_whole(&home, "other")
+}
 
-    let [mine, old] =
-        ["mine", "old"].map(|name| text(&home.json(&format!("info team:{name}")).unwrap()["id"]));
-    assert_eq!(home.json(&format!("drop {mine} {old} --remote team --force"))?["upgraded"], true);
-    assert_eq!(format()?, 2);
-    assert!(home.json("vacuum --remote team")?["waits_until"].is_string());
-    assert!(has_part(&remote_bytes(&home)?, noise(1, 100)));
-    assert_whole(&home, "second")?;
-    age_by_two_days(&home)?;
-    home.run("vacuum --remote team")?;
-    assert!(!has_part(&remote_bytes(&home)?, noise(1, 100)));
-    assert_eq!((names(&home)?, files_below(&home.path("remote/stashes"))?.len()), (vec!["new".into()], 0));
-    assert_whole(&home, "third")
+const VACUUM: RemoteAction = RemoteAction::Vacuum { is_idle: true };
+
+#[test]
+fn a_migration_can_be_killed_at_any_request() -> Result<()> {
+    // A push migrates as a drop does.
+    for write in [RemoteAction::Drop(0), VACUUM] {
+        assert!(interrupt_at_every_request(write, &[], Ending::Killed)? > 20);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_migration_can_be_overtaken_by_another_and_by_a_vacuum_at_any_request() -> Result<()> {
+    let meanwhile = [RemoteAction::Drop(1), VACUUM];
+    assert!(interrupt_at_every_request(RemoteAction::Push, &meanwhile, Ending::Resumed)? > 20);
+    Ok(())
+}
+
+#[test]
+fn a_reader_of_format_1_can_be_overtaken_by_a_migration_at_any_request() -> Result<()> {
+    for read in [RemoteAction::Read(0), RemoteAction::Pull] {
+        for meanwhile in [&[RemoteAction::Drop(0)][..], &[RemoteAction::Drop(2), VACUUM]] {
+            assert!(interrupt_at_every_request(read, meanwhile, Ending::Resumed)? > 10);
+        }
+    }
+    Ok(())
 }
 
 #[test]

@@ -116,7 +116,7 @@ pub async fn mend(cx: &Context, remote: &str, damage: &Verified) -> Result<Trans
 impl<'a> Pull<'a> {
     async fn start(remote: &'a Remote, is_dry_run: bool) -> Result<Self> {
         let (cx, there) =
-            (&remote.storage.cx, AllPacks::of_remote(remote.storage.uncached(), remote.all_packs().await?.0));
+            (&remote.storage.cx, AllPacks::of_remote(remote.storage.uncached(), remote.all_packs().await?));
         Ok(Self {
             cx,
             there,

@@ -8,7 +8,10 @@ mod stashes;
 use alloc::{collections::BTreeSet, vec::Vec};
 
 use self::shipment::Shipment;
-use super::{Choice, Depth, ROUNDS, Remote, Result, ShareError, Transfer};
+use super::{
+    Choice, Depth, ROUNDS, Remote, Result, ShareError, Transfer,
+    migrate::{migrate, move_into_index},
+};
 use crate::{
     engine::task::Context,
     stash::{StashId, records},
@@ -56,6 +59,11 @@ pub async fn push(cx: &Context, request: &Push) -> Result<Transfer> {
     if encrypts && !transfer.encrypted {
         return Err(ShareError::NotEncrypted);
     }
+    if !choice.is_dry_run {
+        // A repair finishes the migration last, when the remote has what it had lost.
+        transfer.upgraded =
+            if request.repairs { remote.upgrade_marker().await? } else { migrate(&mut remote).await? };
+    }
     let mut damaged = BTreeSet::new();
     if request.repairs {
         (remote, damaged) = repair::condemn_damage(remote, choice.is_dry_run).await?;
@@ -74,9 +82,12 @@ pub async fn push(cx: &Context, request: &Push) -> Result<Transfer> {
             return Ok(transfer);
         }
         // A vacuum that condemns a pack after this look is sure to see what was pushed.
-        let later = remote.reopen(Depth::Stashes).await?;
+        let mut later = remote.reopen(Depth::Stashes).await?;
         later.require_sound_index()?;
         if !later.has_moved_on_from(&remote) {
+            if request.repairs {
+                move_into_index(&mut later).await?;
+            }
             return Ok(without_repeats(transfer));
         }
         remote = later.reopen(Depth::Whole).await?;

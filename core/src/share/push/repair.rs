@@ -13,7 +13,7 @@ use crate::{
 /// Returns the remote as it is afterwards, and its damaged packs. The index is written anew, from the cache where that
 /// has it, since a warm cache hides damage to it.
 pub async fn condemn_damage(remote: Remote, is_dry_run: bool) -> Result<(Remote, BTreeSet<Key>)> {
-    let (storage, (packs, _)) = (remote.storage.uncached(), remote.all_packs().await?);
+    let (storage, packs) = (remote.storage.uncached(), remote.all_packs().await?);
     let unreadable =
         read_indexes(&storage, &Vec::from_iter(packs.iter().map(|pack| pack.file)), drop).await?;
     let (blocks, _) = damaged_blocks(&AllPacks::of_remote(storage, packs)).await?;
@@ -24,7 +24,7 @@ pub async fn condemn_damage(remote: Remote, is_dry_run: bool) -> Result<(Remote,
     // What the index has lost of a pack, no reader can use.
     let listed = BTreeSet::from_iter(remote.ledger.body.packs.keys().copied().map(Key::from));
     damaged.extend(remote.placed_packs().filter(|pack| !listed.contains(pack)));
-    if is_dry_run || remote.has_first_format() {
+    if is_dry_run {
         return Ok((remote, damaged));
     }
     remote.rewrite(damaged.iter().copied(), Fate::Condemned).await?;

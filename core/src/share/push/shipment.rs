@@ -23,8 +23,6 @@ pub struct Shipment<'a> {
     pub uploader: Uploader,
     pub ledger: Ledger,
     damaged: &'a BTreeSet<Key>,
-    /// Whether what the first format lists is taken to be there. A pack with no index may have held part of it.
-    trusts_first_format: bool,
     has_seen_strays: bool,
     /// Objects that are on their way, or in a dry run would be.
     handled: HashSet,
@@ -38,7 +36,7 @@ impl<'a> Shipment<'a> {
         request: &'a Push,
         damaged: &'a BTreeSet<Key>,
     ) -> Result<Self> {
-        let (mut packs, has_unreadable) = remote.all_packs().await?;
+        let mut packs = remote.all_packs().await?;
         packs.retain(|pack| is_usable(remote, damaged, pack.file.name.into()));
         Ok(Self {
             local,
@@ -47,7 +45,6 @@ impl<'a> Shipment<'a> {
             uploader: Uploader::new(local, remote.storage.clone(), packs),
             ledger: Ledger::default(),
             damaged,
-            trusts_first_format: remote.has_first_format() && !request.repairs && !has_unreadable,
             has_seen_strays: remote.has_unplaced_items() || request.repairs,
             handled: HashSet::default(),
             estimated_bytes: 0,
@@ -61,10 +58,10 @@ impl<'a> Shipment<'a> {
     /// Whether an item that lies so need not be sent.
     pub fn can_rely_on(&self, placement: &Placement) -> bool {
         if placement.is_unknown() {
-            self.trusts_first_format
-        } else {
-            placement.packs().all(|pack| is_usable(self.remote, self.damaged, pack))
+            // A migration leaves only what is not whole, but a dry run makes none.
+            return self.is_dry_run() && !self.request.repairs;
         }
+        placement.packs().all(|pack| is_usable(self.remote, self.damaged, pack))
     }
 
     pub async fn send(&mut self, objects: &[(Role, Hash)]) -> Result<()> {
@@ -74,7 +71,7 @@ impl<'a> Shipment<'a> {
         let is_large = self.estimated_bytes + estimate.stored_bytes > RESUMED_BYTES
             || self.uploader.sent_packs >= cx.tuning().batch(RESUMED_PACKS);
         if is_large && !core::mem::replace(&mut self.has_seen_strays, true) {
-            for pack in self.remote.stray_packs().await?.0 {
+            for pack in self.remote.stray_packs().await? {
                 if is_usable(self.remote, self.damaged, pack.file.name.into()) {
                     self.uploader.rely_on(pack);
                 }
@@ -124,12 +121,7 @@ impl<'a> Shipment<'a> {
             return Ok(self.estimated_bytes);
         }
         self.uploader.finish().await.map_err(ShareError::Remote)?;
-        if self.remote.has_first_format() {
-            self.remote.publish_in_first_format(&self.ledger).await?;
-        } else {
-            self.remote.upgrade().await?;
-            self.remote.publish(self.ledger).await?;
-        }
+        self.remote.publish(self.ledger).await?;
         Ok(self.uploader.sent_bytes)
     }
 }

@@ -97,6 +97,10 @@ impl Index {
         self.lost_writes = expected.filter(|write| !ledger.head.writes.contains(write)).collect();
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.names().next().is_none()
+    }
+
     pub fn has_lost_writes(&self) -> bool {
         !self.lost_writes.is_empty()
     }

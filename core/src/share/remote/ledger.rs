@@ -49,7 +49,7 @@ pub struct PackRef {
     pub index_length: u32,
 }
 
-/// Packs that hold all of an item between them. What the first format lists names none, and may lie in any.
+/// Packs that hold all of an item between them. What format 1 lists names none, and may lie in any.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Placement(pub Vec<PackRef>);
 
@@ -220,7 +220,7 @@ impl Ledger {
         add_item(&mut self.head.stashes, key, stash, SharedStash::unite);
     }
 
-    /// Two with one key differ only if one is of the first format, and lacks the list of what its blobs name.
+    /// Two with one key differ only if one is of format 1, and lacks the list of what its blobs name.
     pub fn add_bundle(&mut self, key: Key, bundle: Placed<SharedBundle>) {
         let keep_fuller = |ours: &mut SharedBundle, theirs: SharedBundle| {
             if theirs.0.len() > ours.0.len() {

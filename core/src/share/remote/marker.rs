@@ -20,9 +20,8 @@ use crate::{
     store::{layout, storage::Cipher},
 };
 
-/// It has no index, and nothing is ever removed from it.
+/// It has no index. It can be read, and its first write migrates it.
 pub const FIRST_FORMAT: u64 = 1;
-/// The first release refuses it, and so cannot rely on a pack that a vacuum deletes.
 const NEWEST_FORMAT: u64 = 2;
 const MARKER_BYTES: usize = 4096;
 
@@ -35,7 +34,7 @@ const MOST_WORK: u64 = 2 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {
     pub format: u64,
-    /// Whether it had the first format before, whose objects may still arrive.
+    /// Whether objects of format 1 may lie beside the index, as they do until a migration has finished.
     #[serde(default, skip_serializing_if = "core::ops::Not::not")]
     pub upgraded: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -84,9 +83,7 @@ impl Marker {
             serde_json::from_slice::<serde_json::Value>(&bytes).ok().and_then(|it| it["format"].as_u64());
         match (format, serde_json::from_slice(&bytes)) {
             (Some(format), _) if format > NEWEST_FORMAT => Err(ShareError::NewerFormat(format)),
-            (Some(FIRST_FORMAT), _) => {
-                Ok(Some(Self { format: FIRST_FORMAT, upgraded: false, encryption: None }))
-            }
+            (Some(FIRST_FORMAT), _) => Ok(Some(Self { format: FIRST_FORMAT, ..Self::UPGRADED })),
             (Some(NEWEST_FORMAT), Ok(marker)) => Ok(Some(marker)),
             _ => Err(ShareError::DamagedMarker),
         }

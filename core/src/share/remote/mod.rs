@@ -2,7 +2,6 @@
 
 mod first_format;
 mod index;
-mod latecomers;
 pub(super) mod ledger;
 mod marker;
 mod packs;
@@ -71,66 +70,68 @@ impl Remote {
         Self::read(&self.access, self.storage.clone(), depth).await
     }
 
-    async fn read(access: &RemoteAccess, mut storage: Storage, mut depth: Depth) -> Result<Self> {
-        let (cx, mut has_had_second_look) = (storage.cx.clone(), false);
+    async fn read(access: &RemoteAccess, mut storage: Storage, depth: Depth) -> Result<Self> {
         // Another process of this store may note a later write, which a listing from before would lack.
-        let seen = Seen::read(&cx, access).await?;
+        let seen = Seen::read(&storage.cx, access).await?;
+        let mut is_first_look = true;
         for _ in 0..ATTEMPTS {
-            let (marker, listing) = (Marker::request(&cx, storage.base), Listing::request(&storage));
-            if storage.cache.is_none() {
-                storage.cache = Some(SpanCache::open(&cx).await.into());
-            }
-            let (mut names, marker) = (listing.names().await?, Marker::parse(marker.await)?);
-            let encryption = marker.and_then(|marker| marker.encryption);
-            if seen.is_some_and(|seen| Some(seen.check) != encryption.map(|encryption| encryption.check)) {
-                let is_empty = marker.is_none() && names.is_empty();
-                let error = if is_empty { ShareError::Vanished } else { ShareError::Replaced };
-                return Err(error(seen::name(access)));
-            }
-            storage.cipher = match encryption {
-                Some(encryption) => Some(encryption.unlock(&cx, storage.base).await?),
-                None => None,
-            };
-            let (mut first_objects, mut first_ledger) = Default::default();
-            if encryption.is_none()
-                && marker.is_some_and(|marker| marker.format == FIRST_FORMAT || marker.upgraded)
-            {
-                (first_objects, first_ledger) = FirstObjects::read(&storage).await?;
-                names = Listing::request(&storage).names().await?;
-            }
-            let Some((mut index, ledgers)) = Index::read(&storage, &names, depth).await? else { continue };
-            let ledger = Ledger::united(ledgers.into_iter().chain([first_ledger]));
-            index.look_for_lost_writes(&ledger, seen.and_then(|seen| seen.write));
+            let Some(remote) = Self::look(access, &mut storage, depth, seen).await? else { continue };
             // A listing can show a new file, and miss one that came just before it.
-            let lacks_marker = marker.is_none() && !names.is_empty();
-            if (lacks_marker || index.has_lost_writes())
-                && !core::mem::replace(&mut has_had_second_look, true)
-            {
+            let lacks_marker = !remote.exists() && !remote.index.is_empty();
+            if is_first_look && (lacks_marker || remote.index.has_lost_writes()) {
+                is_first_look = false;
                 continue;
             }
-            let is_unreadable =
-                marker.is_some_and(|marker| marker.format == FIRST_FORMAT) && index.damage().is_some();
-            if lacks_marker || is_unreadable {
+            // An index that cannot be read under a marker of format 1 is that of an encrypted remote.
+            if lacks_marker || remote.has_first_marker() && remote.index.damage().is_some() {
                 return Err(ShareError::DamagedMarker);
-            }
-            let mut remote = Self {
-                access: access.clone(),
-                storage: storage.clone(),
-                marker,
-                index,
-                first_objects,
-                ledger,
-            };
-            if !remote.latecomers().is_empty() {
-                if core::mem::replace(&mut depth, Depth::Whole) != Depth::Whole {
-                    continue;
-                }
-                remote.leave_out_broken_latecomers().await?;
             }
             remote.remember(seen).await;
             return Ok(remote);
         }
         Err(ShareError::Busy)
+    }
+
+    /// `None` if a file of the index was merged away before it could be read.
+    async fn look(
+        access: &RemoteAccess,
+        storage: &mut Storage,
+        depth: Depth,
+        seen: Option<Seen>,
+    ) -> Result<Option<Self>> {
+        let cx = storage.cx.clone();
+        let (marker, listing) = (Marker::request(&cx, storage.base), Listing::request(storage));
+        if storage.cache.is_none() {
+            storage.cache = Some(SpanCache::open(&cx).await.into());
+        }
+        let (mut names, marker) = (listing.names().await?, Marker::parse(marker.await)?);
+        let encryption = marker.and_then(|marker| marker.encryption);
+        if seen.is_some_and(|seen| Some(seen.check) != encryption.map(|encryption| encryption.check)) {
+            let is_empty = marker.is_none() && names.is_empty();
+            let error = if is_empty { ShareError::Vanished } else { ShareError::Replaced };
+            return Err(error(seen::name(access)));
+        }
+        storage.cipher = match encryption {
+            Some(encryption) => Some(encryption.unlock(&cx, storage.base).await?),
+            None => None,
+        };
+        let (mut first_objects, mut first_ledger) = Default::default();
+        if encryption.is_none() && marker.is_some_and(|marker| marker.upgraded) {
+            (first_objects, first_ledger) = FirstObjects::read(storage).await?;
+            // What a migration has removed meanwhile, it put into the index first.
+            names = Listing::request(storage).names().await?;
+        }
+        let Some((mut index, ledgers)) = Index::read(storage, &names, depth).await? else { return Ok(None) };
+        let ledger = Ledger::united(ledgers.into_iter().chain([first_ledger]));
+        index.look_for_lost_writes(&ledger, seen.and_then(|seen| seen.write));
+        Ok(Some(Self {
+            access: access.clone(),
+            storage: storage.clone(),
+            marker,
+            index,
+            first_objects,
+            ledger,
+        }))
     }
 
     async fn remember(&self, earlier: Option<Seen>) {
@@ -161,16 +162,8 @@ impl Remote {
         self.storage.cipher.is_some()
     }
 
-    /// The first release may have written its marker over a later one, and the index then shows that.
-    pub(super) fn has_first_format(&self) -> bool {
-        self.marker.is_some_and(|marker| marker.format == FIRST_FORMAT) && self.index.segments.is_empty()
-    }
-
-    /// Where the time of the upgrade from the first format can be seen, if there was one.
-    pub(super) fn upgrade_marker(&self) -> Option<Place> {
-        self.marker
-            .filter(|marker| marker.upgraded || marker.format == FIRST_FORMAT)
-            .map(|_| marker::place(self.storage.base))
+    fn has_first_marker(&self) -> bool {
+        self.marker.is_some_and(|marker| marker.format == FIRST_FORMAT)
     }
 
     /// Makes the remote. With `is_dry_run`, it only sees whether it could.
@@ -182,16 +175,16 @@ impl Remote {
         }
         marker.create(cx, *base).await?;
         let made = self.reopen(Depth::Whole).await?.existing()?;
-        // Without its salt nothing can be read, and a first release that found the remote empty may yet overwrite it.
+        // Without its salt nothing can be read, so the marker has a copy.
         if let Some(marker) = made.marker.filter(|marker| marker.encryption.is_some()) {
             marker.put(cx, self.storage.place("format.copy.json")).await?;
         }
         Ok(made)
     }
 
-    /// Shuts out the first release, which would take no notice of drops and vacuums. Returns whether it had to.
-    pub(super) async fn upgrade(&self) -> Result<bool> {
-        let is_due = self.marker.is_some_and(|marker| marker.format == FIRST_FORMAT);
+    /// Moves the marker from format 1 to format 2. Returns whether it had to.
+    pub(super) async fn upgrade_marker(&self) -> Result<bool> {
+        let is_due = self.has_first_marker();
         if is_due {
             Marker::UPGRADED.put(&self.storage.cx, marker::place(self.storage.base)).await?;
         }
@@ -222,7 +215,6 @@ impl Remote {
     /// Whether a vacuum has done anything since `earlier` that could have got in the way of its reader.
     pub(super) fn has_moved_on_from(&self, earlier: &Self) -> bool {
         self.ledger.head.retired != earlier.ledger.head.retired
-            || self.has_first_format() != earlier.has_first_format()
     }
 
     fn placements(&self) -> impl Iterator<Item = &Placement> {
@@ -234,9 +226,9 @@ impl Remote {
         self.placements().flat_map(Placement::packs)
     }
 
-    /// On a remote of the first format, a push must find the packs even before any record names them.
+    /// Whether it lists anything from objects of format 1, which do not name their packs.
     pub(super) fn has_unplaced_items(&self) -> bool {
-        self.has_first_format() || self.placements().any(Placement::is_unknown)
+        self.placements().any(Placement::is_unknown)
     }
 
     /// Newest first.
@@ -265,12 +257,8 @@ impl Remote {
         if ledger.is_empty() { Ok(()) } else { self.index.append(&self.storage, ledger).await }
     }
 
-    pub(super) async fn publish_in_first_format(&self, ledger: &Ledger) -> Result<()> {
-        first_format::write(&self.storage, ledger).await
-    }
-
     pub(super) fn is_compact(&self) -> bool {
-        self.index.segments.len() <= 1 && self.first_objects.sound.is_empty()
+        self.index.segments.len() <= 1
     }
 
     /// Writes all of the index as one file, in which these packs have this fate.
@@ -285,6 +273,10 @@ impl Remote {
             placements.retain(|placement| !placement.is_unknown());
         }
         self.index.rewrite(&self.storage, Vec::from([ledger])).await
+    }
+
+    pub(super) fn has_first_objects(&self) -> bool {
+        !self.first_objects.sound.is_empty()
     }
 
     /// For when the index has all that they say.

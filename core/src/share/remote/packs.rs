@@ -1,6 +1,6 @@
 //! A remote's packs: those that its index lists, and those that lie there without that.
 
-use alloc::{rc::Rc, vec::Vec};
+use alloc::{format, rc::Rc, vec::Vec};
 
 use super::{
     Remote,
@@ -50,39 +50,33 @@ impl Remote {
         !self.ledger.body.packs.contains_key(&pack) && !self.ledger.is_deleted(pack.into())
     }
 
-    /// The packs of the first format, and of pushes that have not finished. Also whether any has no readable index.
-    pub async fn stray_packs(&self) -> Result<(Vec<Rc<Pack>>, bool)> {
+    /// The packs of format 1, and of pushes that have not finished. One whose index is damaged is left out.
+    pub async fn stray_packs(&self) -> Result<Vec<Rc<Pack>>> {
         let (mut files, mut packs) = (self.list_packs().await?.packs, Vec::new());
         files.retain(|file| self.is_stray(file.name));
         let unreadable = read_indexes(&self.storage, &files, |pack| packs.push(Rc::new(pack))).await?;
         match unreadable.values().flatten().find(|error| **error != IoError::NotFound) {
             Some(error) => Err(ShareError::Remote(error.clone())),
-            None => Ok((packs, !unreadable.is_empty())),
+            None => Ok(packs),
         }
     }
 
-    /// Every pack that something listed may lie in, and whether any has no readable index.
-    pub async fn all_packs(&self) -> Result<(Vec<Rc<Pack>>, bool)> {
-        let (mut packs, has_unreadable) =
-            if self.has_unplaced_items() { self.stray_packs().await? } else { Default::default() };
+    /// Every pack that something listed may lie in.
+    pub async fn all_packs(&self) -> Result<Vec<Rc<Pack>>> {
+        let mut packs = if self.has_unplaced_items() { self.stray_packs().await? } else { Vec::new() };
         for (name, index) in &self.ledger.body.packs {
-            let pack = Pack::decode(self.storage.base, *name, index);
-            packs.push(
-                pack.ok_or_else(|| {
-                    ShareError::DamagedIndex(alloc::format!("it is wrong about the pack {name}"))
-                })?
-                .into(),
-            );
+            let wrong = || ShareError::DamagedIndex(format!("it is wrong about the pack {name}"));
+            packs.push(Pack::decode(self.storage.base, *name, index).ok_or_else(wrong)?.into());
         }
-        Ok((packs, has_unreadable))
+        Ok(packs)
     }
 
-    /// Only the packs that one stash needs. If it does not name them, this must be a look of [`super::Depth::Whole`].
+    /// Only the packs that one stash needs. One of format 1 does not name them, and gets all.
     pub async fn packs_of(&self, stash: &Placed<SharedStash>) -> Result<AllPacks> {
         let preferred = stash.placement_without(|pack| self.ledger.is_retired(pack));
         for placement in preferred.into_iter().chain(&stash.placements) {
             let packs = if placement.is_unknown() {
-                Some(self.all_packs().await?.0)
+                Some(self.all_packs().await?)
             } else {
                 self.load_indexes(&placement.0).await?
             };

@@ -12,12 +12,12 @@ use crate::{
     store::pack::{AllPacks, Fault, Sink, Uploader, Wanted},
 };
 
-/// Gives a new placement to each item that needs a doomed or condemned pack, and condemns the doomed ones. Returns the
-/// bytes that it uploaded.
+/// Gives a new placement to each item that needs a doomed or condemned pack, or is of format 1, and condemns the doomed
+/// packs. Returns the bytes that it uploaded.
 pub async fn evacuate(remote: &Remote, doomed: &BTreeSet<Key>) -> Result<u64> {
     let is_going = |pack: Key| doomed.contains(&pack) || remote.ledger.is_retired(pack);
-    let (mut items, (all, _)) = (Item::all(remote), remote.all_packs().await?);
-    items.retain(|item| item.needs(is_going));
+    let (mut items, all) = (Item::all(remote), remote.all_packs().await?);
+    items.retain(|item| item.needs(is_going) || item.has_first_format());
     let staying = all.iter().filter(|pack| !is_going(pack.file.name.into())).cloned().collect();
     let (cached, direct) = (
         AllPacks::of_remote(remote.storage.clone(), all.clone()),

@@ -36,6 +36,15 @@ impl<'a> Item<'a> {
         }
     }
 
+    /// Whether an object of format 1 lists it. That may hold later labels than the index does.
+    pub fn has_first_format(self) -> bool {
+        let placements = match self {
+            Self::Stash(_, stash) => &stash.placements,
+            Self::Bundle(_, bundle) => &bundle.placements,
+        };
+        placements.iter().any(Placement::is_unknown)
+    }
+
     pub fn blame(self, error: ShareError) -> ShareError {
         let name = match self {
             _ if error.kind() != ErrorKind::Damaged => return error,
@@ -72,20 +81,25 @@ impl<'a> Item<'a> {
         match self {
             Self::Stash(key, stash) => ledger.add_stash(key, Placed::new(stash.item.clone(), placement)),
             Self::Bundle(key, bundle) => {
-                ledger.add_bundle(
-                    key,
-                    Placed::new(SharedBundle::new(&complete(bundle, packs).await?), placement),
-                );
+                let shared = SharedBundle::new(&complete(bundle, packs).await?);
+                // If a vacuum is deleting packs, `complete` may miss a tree. Under the same key, a placement without
+                // that tree would then pass for one of the whole bundle.
+                let key = if is_unplaced(bundle) { shared.key() } else { key };
+                ledger.add_bundle(key, Placed::new(shared, placement));
             }
         }
         Ok(())
     }
 }
 
-/// The first format does not list what its blobs name, so they are read to find out.
+fn is_unplaced(bundle: &Placed<SharedBundle>) -> bool {
+    bundle.placements.iter().all(Placement::is_unknown)
+}
+
+/// Format 1 does not list what its blobs name, so they are read to find out.
 async fn complete(placed: &Placed<SharedBundle>, packs: &Packs) -> Result<Bundle> {
     let mut bundle = placed.item.bundle()?;
-    if !placed.placements.iter().all(Placement::is_unknown) {
+    if !is_unplaced(placed) {
         return Ok(bundle);
     }
     let mut unfollowed = Vec::<Hash>::new();

@@ -6,11 +6,10 @@ mod survey;
 
 use alloc::{collections::BTreeSet, string::String, vec::Vec};
 
-use jiff::Timestamp;
 use serde::Serialize;
 
-pub(super) use self::items::Item;
-use self::{evacuate::evacuate, survey::Survey};
+pub(super) use self::evacuate::evacuate;
+use self::{items::Item, survey::Survey};
 use super::{
     Depth, ROUNDS, Remote, Result, ShareError,
     remote::ledger::{Fate, Key},
@@ -32,10 +31,7 @@ pub struct Reclaimed {
     pub freed_bytes: u64,
     /// What pushes that have not finished have uploaded in the last day.
     pub unfinished_bytes: u64,
-    /// Until then no pack is deleted, since a push of the first release may still be running.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub waits_until: Option<Timestamp>,
-    /// Whether it had the first format.
+    /// Whether it was migrated from format 1.
     pub upgraded: bool,
 }
 
@@ -43,10 +39,7 @@ pub async fn vacuum(cx: &Context, request: &VacuumRemote) -> Result<Reclaimed> {
     let mut remote = Remote::open_sound(cx, &request.remote, Depth::Whole).await?;
     let mut run =
         Run { is_idle: request.is_idle, reclaimed: Reclaimed::default(), copied_bytes: 0, removed_bytes: 0 };
-    if remote.upgrade().await? {
-        run.reclaimed.upgraded = true;
-        remote = again(&remote).await?;
-    }
+    run.reclaimed.upgraded = remote.upgrade_marker().await?;
     for _ in 0..ROUNDS {
         let retired = remote.ledger.head.retired.clone();
         match run.collect(&mut remote).await {
@@ -83,15 +76,19 @@ struct Run {
 
 impl Run {
     async fn collect(&mut self, remote: &mut Remote) -> Result<()> {
+        // As in `migrate`, but nothing may be left: the records of dropped stashes are to be erased too.
+        if remote.has_first_objects() {
+            self.copied_bytes += evacuate(remote, &BTreeSet::new()).await?;
+            remote.remove_first_objects().await?;
+            *remote = again(remote).await?;
+        }
         let survey = Survey::take(remote, self.is_idle).await?;
-        (self.reclaimed.unfinished_bytes, self.reclaimed.waits_until) =
-            (survey.unfinished_bytes, survey.waits_until);
+        self.reclaimed.unfinished_bytes = survey.unfinished_bytes;
         self.copied_bytes += evacuate(remote, &survey.doomed).await?;
         let condemned = self.settle(remote).await?;
         if !condemned.is_empty() || !remote.is_compact() {
             remote.rewrite(condemned.iter().copied(), Fate::Deleted).await?;
         }
-        remote.remove_first_objects().await?;
         self.reclaimed.stash_count = remote.ledger.head.stashes.len();
 
         let mut removals = Vec::new();

@@ -3,8 +3,6 @@
 use alloc::{collections::BTreeSet, rc::Rc, vec::Vec};
 use core::cmp::Reverse;
 
-use jiff::Timestamp;
-
 use super::items::Item;
 use crate::{
     engine::effect::{Change, IoError, Place},
@@ -13,7 +11,7 @@ use crate::{
     store::pack::{AllPacks, HashSet, Pack},
 };
 
-/// How long a push is given to finish. To one of this release, a vacuum that does not wait costs only time.
+/// How long a push is given to finish. A vacuum that does not wait costs it only time.
 const GRACE_NANOSECONDS: i64 = 24 * 3600 * 1_000_000_000;
 
 /// A pack is rewritten if more than one in so many of its objects are in larger packs too.
@@ -25,21 +23,13 @@ pub struct Survey {
     /// Files whose writers died, each with its size.
     pub abandoned: Vec<(Place, u64)>,
     pub unfinished_bytes: u64,
-    pub waits_until: Option<Timestamp>,
 }
 
 impl Survey {
     pub async fn take(remote: &Remote, is_idle: bool) -> Result<Self> {
         let (mut survey, now) = (Self::default(), clock(remote).await?);
         let is_young = |modified: i64| !is_idle && modified.saturating_add(GRACE_NANOSECONDS) > now;
-        if let Some(marker) = remote.upgrade_marker()
-            && let Some(upgraded_at) = Some(modified(remote, &marker).await?).filter(|at| is_young(*at))
-        {
-            survey.waits_until =
-                Timestamp::from_second(upgraded_at.saturating_add(GRACE_NANOSECONDS) / 1_000_000_000).ok();
-            return Ok(survey);
-        }
-        let (stored, (mut packs, _)) = (remote.list_packs().await?, remote.all_packs().await?);
+        let (stored, mut packs) = (remote.list_packs().await?, remote.all_packs().await?);
         let marks =
             Item::mark_all(&Item::all(remote), &AllPacks::of_remote(remote.storage.clone(), packs.clone()))
                 .await?;
@@ -89,17 +79,8 @@ impl Survey {
 
 /// The time by the remote's own clock, which stamped all that it is compared with.
 async fn clock(remote: &Remote) -> Result<i64> {
-    let place = remote.storage.place("clock");
-    remote
-        .storage
-        .cx
-        .apply([Change::Put { place: place.clone(), pieces: Vec::new() }])
-        .await
-        .map_err(ShareError::Remote)?;
-    modified(remote, &place).await
-}
-
-async fn modified(remote: &Remote, place: &Place) -> Result<i64> {
-    let stat = remote.storage.cx.inspect(place).await.and_then(|stat| stat.ok_or(IoError::NotFound));
+    let (cx, place) = (&remote.storage.cx, remote.storage.place("clock"));
+    cx.apply([Change::Put { place: place.clone(), pieces: Vec::new() }]).await.map_err(ShareError::Remote)?;
+    let stat = cx.inspect(&place).await.and_then(|stat| stat.ok_or(IoError::NotFound));
     Ok(stat.map_err(ShareError::Remote)?.stamp.modified)
 }

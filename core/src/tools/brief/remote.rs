@@ -8,7 +8,8 @@ use crate::{
     tools::remote::RemoteDrop,
 };
 
-const UPGRADED: &str = "The remote now has format 2, which earlier releases of cairn refuse.";
+const UPGRADED: &str =
+    "the remote was migrated from format 1 to format 2, which the first release of cairn refuses";
 
 /// A push or a pull.
 pub struct Carried<'a> {
@@ -28,6 +29,7 @@ impl Tell for Carried<'_> {
             dropped_there,
             new_remote,
             encrypted,
+            upgraded,
         } = self.transfer;
         let made = new_remote.then(|| {
             let kind = if *encrypted {
@@ -57,6 +59,7 @@ impl Tell for Carried<'_> {
         Brief::default()
             .lines(stashes.iter().chain(relabelled))
             .warnings(failed.iter().map(|failure| format!("{}: {}", failure.what, failure.error)))
+            .warnings(upgraded.then_some(UPGRADED))
             .remarks(made.into_iter().chain(passed).chain([outcome]))
     }
 }
@@ -90,9 +93,6 @@ impl Tell for Reclaimed {
                 size(self.unfinished_bytes)
             )
         });
-        let waiting = self.waits_until.map(|until| {
-            format!("nothing is freed before {until}, since a push by an earlier release may still be running; if none is, add --idle")
-        });
         Brief::default()
             .lines([format!(
                 "Freed {}. The remote holds {}.",
@@ -101,6 +101,5 @@ impl Tell for Reclaimed {
             )])
             .remarks(unfinished)
             .warnings(self.upgraded.then_some(UPGRADED))
-            .warnings(waiting)
     }
 }

@@ -12,7 +12,10 @@ use cairn_core::{
 };
 use serde_json::{Value, json};
 
-use super::{link::Link, model::Model};
+use super::{
+    link::Link,
+    model::{Model, whole},
+};
 use crate::{
     client::{items, text},
     rig::{Item, REMOTE, Rig, at, everything, read_tree},
@@ -35,11 +38,9 @@ pub fn audit(
     let link = Link::new(remote, now);
     link.keeps_packs.store(sabotage == Sabotage::KeepRemotePacks, Relaxed);
     let mut rig = link.rig([201; 32]);
-    match rig.engine.run(Pull(everything())) {
-        Ok(pulled) => {
-            require!(NothingIsDamaged, pulled.failed.is_empty(), "{:?}", pulled.failed);
-        }
-        Err(error) if error.kind() == ErrorKind::NotFound => return check(&mut rig, model, "").map(drop),
+    match whole(rig.engine.run(Pull(everything()))) {
+        Ok(_) => {}
+        Err(error) if error.kind() == ErrorKind::NotFound && !model.exists => return Ok(()),
         Err(error) => return Err(Check::NothingIsDamaged.fails(error)),
     }
     let before = check(&mut rig, model, "")?;
@@ -52,6 +53,9 @@ pub fn audit(
     require!(AcknowledgedLasts, listed == before, "a vacuum turned {before:?} into {listed:?}");
 
     let objects = read_tree(&**remote, &at(Base::Remote, ""));
+    let is_of_format_1 = |path: &&Vec<u8>| path.starts_with(b"stashes/") || path.starts_with(b"blobs/");
+    let left = objects.keys().find(is_of_format_1).map(|path| String::from_utf8_lossy(path));
+    require!(SpaceIsFreed, left.is_none(), "{left:?} was not migrated");
     let is_there = |marker: &[u8]| {
         objects.values().any(|object| matches!(object, Item::File(_, bytes) if bytes.windows(marker.len()).any(|it| it == marker)))
     };
@@ -94,7 +98,7 @@ fn check(rig: &mut Rig, model: &Model, remote: &str) -> Verdict<BTreeSet<String>
         );
     }
     if !remote.is_empty() {
-        rig.engine.run(Pull(everything())).map_err(|error| Check::NothingIsDamaged.fails(error))?;
+        whole(rig.engine.run(Pull(everything()))).map_err(|error| Check::NothingIsDamaged.fails(error))?;
     }
     for (revision, id) in &model.revisions {
         let restored = rig.call("fcheap_restore", json!({ "hash": revision, "target": revision }));

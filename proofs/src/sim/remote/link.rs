@@ -18,7 +18,7 @@ use cairn_core::{
     internal::RemoteKeys,
 };
 
-use super::model::Intent;
+use super::model::{Certain, Intent};
 use crate::rig::{Rig, settings_with_remote};
 
 pub fn outage() -> IoError {
@@ -68,6 +68,7 @@ impl Link {
     }
 }
 
+/// What ships, but for a key that is quick to derive, and for small batches in half of the processes.
 fn with_key(seed: [u8; 32]) -> Settings {
     let mut settings = settings_with_remote();
     settings.tuning.remote_keys = RemoteKeys(Ok(vec!["a key that is long enough".into()]));
@@ -129,6 +130,8 @@ pub struct Process {
     engine: Engine,
     pub executor: Executor,
     pub intent: Intent,
+    /// When it began.
+    pub certain: Certain,
     pub sent: Vec<Sent>,
     pub has_met_fault: bool,
     /// The files of the index that it can see, if it is blind to others.
@@ -136,9 +139,17 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(link: &Arc<Link>, seed: [u8; 32], intent: Intent) -> Self {
+    pub fn new(link: &Arc<Link>, seed: [u8; 32], intent: Intent, certain: Certain) -> Self {
         let (engine, executor) = (Engine::new(State::new(with_key(seed), seed)), Executor::new(link.world()));
-        Self { engine, executor, intent, sent: Vec::new(), has_met_fault: false, known_segments: None }
+        Self {
+            engine,
+            executor,
+            intent,
+            certain,
+            sent: Vec::new(),
+            has_met_fault: false,
+            known_segments: None,
+        }
     }
 
     /// Goes on until it has ended, or waits only for the remote.

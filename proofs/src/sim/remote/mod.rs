@@ -3,9 +3,11 @@
 //! Requests fail, arrive late or twice, and overtake each other. Processes are killed, and no two clocks agree.
 
 mod audit;
+mod first_format;
 mod link;
 mod model;
 mod network;
+mod script;
 
 use std::sync::Arc;
 
@@ -18,6 +20,7 @@ use cairn_core::{
 use fastrand::Rng;
 use serde_json::json;
 
+pub use self::script::{Ending, interrupt_at_every_request};
 use self::{
     link::{Link, Process},
     model::{Held, Intent, Model},
@@ -50,8 +53,31 @@ struct History {
     model: Model,
 }
 
+/// A command. One that is about a stash has the place of its id among all.
+#[derive(Clone, Copy, Debug)]
+pub enum RemoteAction {
+    Push,
+    Repair,
+    Pull,
+    Read(usize),
+    Drop(usize),
+    Vacuum { is_idle: bool },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Start {
+    Plain,
+    Encrypted,
+    FirstFormat,
+}
+
 pub fn simulate_remote(seed: u64, sabotage: Sabotage) -> Verdict {
-    let mut history = History::new(seed, sabotage);
+    let start = match seed % 5 {
+        0 | 1 => Start::Encrypted,
+        2 => Start::FirstFormat,
+        _ => Start::Plain,
+    };
+    let mut history = History::new(seed, start, sabotage)?;
     let mut random = Rng::with_seed(!seed);
     let mut odds = |least: u32| if random.bool() { random.u32(least..least * 6) } else { u32::MAX };
     let (fault, kill, next_day) = (odds(20), odds(20), odds(40));
@@ -66,24 +92,23 @@ pub fn simulate_remote(seed: u64, sabotage: Sabotage) -> Verdict {
             let changes = history.late.swap_remove(random.usize(..history.late.len()));
             let _ = history.land(&changes);
         } else if random.u32(..next_day) == 0 {
-            history.pass_a_day();
+            history.now += DAY + SECOND;
+            history.remote.set_time(history.now);
         } else if random.u32(..kill) == 0 {
-            history.clients[client].process.take().iter_mut().for_each(|process| history.abandon(process));
+            history.kill(client);
         } else if history.clients[client].process.is_some() {
             history.step(client, random.u32(..fault) == 0)?;
         } else if commands > 0 && random.u32(..overlap) < 3 {
             commands -= 1;
-            history.begin(client)?;
+            let action = history.choose();
+            history.begin(client, action)?;
         }
     }
-    for changes in std::mem::take(&mut history.late) {
-        let _ = history.land(&changes);
-    }
-    audit::audit(&history.remote, &history.model, history.now, history.is_encrypted, sabotage)
+    history.audit()
 }
 
 impl History {
-    fn new(seed: u64, sabotage: Sabotage) -> Self {
+    fn new(seed: u64, start: Start, sabotage: Sabotage) -> Verdict<Self> {
         let (mut random, remote, now) =
             (Rng::with_seed(seed), Arc::<SimulatedDisk>::default(), 1_800_000_000 * SECOND);
         remote.set_time(now);
@@ -92,97 +117,89 @@ impl History {
             Client { rig: link.rig(engine_seed(&mut random)), link, held: Held::default(), process: None }
         };
         let clients = (0..3 + seed % 2).map(client).collect();
-        let history = Self {
+        let mut history = Self {
             random,
             sabotage,
             remote,
             now,
-            is_encrypted: seed % 5 < 2,
+            is_encrypted: start == Start::Encrypted,
             clients,
             late: Vec::new(),
             model: Model::default(),
         };
-        if seed % 5 == 2 {
-            history.write_first_marker();
+        if start == Start::FirstFormat {
+            history.write_first_format().map_err(|error| Check::FailureIsExplained.fails(error))?;
         }
-        history
+        Ok(history)
+    }
+
+    fn audit(mut self) -> Verdict {
+        for changes in std::mem::take(&mut self.late) {
+            let _ = self.land(&changes);
+        }
+        audit::audit(&self.remote, &self.model, self.now, self.is_encrypted, self.sabotage)
     }
 
     fn processes(&self) -> impl Iterator<Item = &Process> {
         self.clients.iter().flat_map(|client| &client.process)
     }
 
-    /// The first release takes no notice of a vacuum. It is safe if its push takes less than a day, and nobody says that none runs.
-    fn has_first_release_running(&self) -> bool {
-        self.processes().any(Process::is_first_release)
-    }
-
-    fn pass_a_day(&mut self) {
-        if !self.has_first_release_running() {
-            self.now += DAY + SECOND;
-            self.remote.set_time(self.now);
+    fn choose(&mut self) -> RemoteAction {
+        match (self.random.u8(..16), self.random.choice(0..self.model.stashes.len())) {
+            (0..4, Some(stash)) => RemoteAction::Drop(stash),
+            (4..8, Some(_)) => RemoteAction::Vacuum { is_idle: self.random.bool() },
+            (8, Some(_)) => RemoteAction::Pull,
+            (9, Some(stash)) => RemoteAction::Read(stash),
+            _ if self.random.u8(..12) == 0 => RemoteAction::Repair,
+            _ => RemoteAction::Push,
         }
     }
 
-    fn begin(&mut self, client: usize) -> Verdict {
-        let chosen = self.random.choice(self.model.stashes.keys()).cloned();
-        let (command, intent) = match (self.random.u8(..16), chosen) {
-            (0..4, Some(id)) => {
-                let drop =
-                    DropRemote { remote: REMOTE.into(), which: Which::Ids(vec![id.clone()]), applies: true };
-                (drop.into_command(), self.model.begin_drop(id))
+    fn begin(&mut self, client: usize, action: RemoteAction) -> Verdict {
+        let (certain, ids) = (self.model.certain(), Vec::from_iter(self.model.stashes.keys().cloned()));
+        let (command, intent) = match action {
+            RemoteAction::Push | RemoteAction::Repair => {
+                let push = self.push(client, matches!(action, RemoteAction::Repair));
+                push.map_err(|error| Check::FailureIsExplained.fails(error))?
             }
-            (4..8, Some(_)) => {
-                let is_idle = self.random.bool() && !self.has_first_release_running();
-                (VacuumRemote { remote: REMOTE.into(), is_idle }.into_command(), Intent::Vacuum { is_idle })
+            RemoteAction::Pull => (Pull(everything()).into_command(), Intent::Pull),
+            RemoteAction::Read(stash) => self.read(ids[stash].clone()),
+            RemoteAction::Drop(stash) => {
+                let which = Which::Ids(vec![ids[stash].clone()]);
+                let drop = DropRemote { remote: REMOTE.into(), which, applies: true };
+                (drop.into_command(), self.model.begin_drop(ids[stash].clone()))
             }
-            (8, Some(_)) => (Pull(everything()).into_command(), Intent::Pull),
-            (9, Some(id)) => {
-                let Some(Item::File(_, bytes)) = self.model.stashes[&id].files.get(&b"text"[..]) else {
-                    return Ok(());
-                };
-                let read = CasRead {
-                    stash_id: Some(format!("{REMOTE}:{id}")),
-                    path: Some("text".into()),
-                    ..CasRead::default()
-                };
-                (
-                    read.into_command(),
-                    Intent::Read {
-                        text: String::from_utf8_lossy(bytes).into(),
-                        removed_packs: self.model.removed_packs,
-                    },
-                )
+            RemoteAction::Vacuum { is_idle } => {
+                (VacuumRemote { remote: REMOTE.into(), is_idle }.into_command(), Intent::Vacuum)
             }
-            _ => self.push(client).map_err(|error| Check::FailureIsExplained.fails(error))?,
         };
         let is_blind = matches!(
             (self.sabotage, &intent),
-            (Sabotage::BlindPush, Intent::Push { .. }) | (Sabotage::BlindVacuum, Intent::Vacuum { .. })
+            (Sabotage::BlindPush, Intent::Push { .. }) | (Sabotage::BlindVacuum, Intent::Vacuum)
         );
-        let mut process = Process::new(&self.clients[client].link, engine_seed(&mut self.random), intent);
+        let mut process =
+            Process::new(&self.clients[client].link, engine_seed(&mut self.random), intent, certain);
         process.known_segments = is_blind.then(|| self.segments().into_iter().collect());
-        match process.feed(Input::Command(command)) {
-            Some(outcome) => self.model.judge(process.intent, outcome, false),
-            None => {
-                self.clients[client].process = Some(process);
-                Ok(())
-            }
-        }
+        self.feed(client, process, Input::Command(command))
     }
 
-    fn push(&mut self, client: usize) -> anyhow::Result<(Command, Intent)> {
+    fn read(&self, id: String) -> (Command, Intent) {
+        let Item::File(_, bytes) = &self.model.stashes[&id].files[&b"text"[..]] else {
+            unreachable!("each stash has this file")
+        };
+        let read = CasRead {
+            stash_id: Some(format!("{REMOTE}:{id}")),
+            path: Some("text".into()),
+            ..CasRead::default()
+        };
+        let text = String::from_utf8_lossy(bytes).into();
+        (read.into_command(), Intent::Read { id, text, removed_packs: self.model.removed_packs })
+    }
+
+    fn push(&mut self, client: usize, repairs: bool) -> anyhow::Result<(Command, Intent)> {
         self.work(client)?;
-        let is_vacuum_idle =
-            self.processes().any(|process| matches!(process.intent, Intent::Vacuum { is_idle: true }));
-        let is_first_release =
-            self.has_first_marker() && self.segments().is_empty() && !is_vacuum_idle && self.random.bool();
         let mut held = self.clients[client].held.clone();
-        let named = self
-            .random
-            .choice(held.stashes.keys())
-            .cloned()
-            .filter(|_| !is_first_release && self.random.u8(..3) == 0);
+        let named = self.random.choice(held.stashes.keys()).cloned().filter(|_| self.random.u8(..3) == 0);
         if let Some(named) = &named {
             held.stashes.retain(|id, _| id == named);
             held.revisions.clear();
@@ -193,17 +210,16 @@ impl History {
             if named.is_some() { Vec::new() } else { vec![format!("from{client}")] },
         );
         let subjects = Vec::from_iter((!held.revisions.is_empty()).then(|| format!("subject{client}")));
-        let repairs = !is_first_release && self.random.u8(..12) == 0;
         let push = Push {
             choice: Choice { stashes, tags, subjects, ..everything() },
             secrecy: if self.is_encrypted { Secrecy::Required } else { Secrecy::Declined },
             allows_secrets: true,
             repairs,
         };
-        Ok((push.into_command(), self.model.begin_push(held, named, is_first_release)))
+        Ok((push.into_command(), self.model.begin_push(held, named)))
     }
 
-    /// Saves a stash that shares files with most others, and may tag an earlier one or make a revision of it.
+    /// Tags a stash, or saves one.
     fn work(&mut self, client: usize) -> anyhow::Result<()> {
         let (Client { rig, held, .. }, random) = (&mut self.clients[client], &mut self.random);
         if let Some((id, tags)) = random.choice(&mut held.stashes).filter(|_| random.u8(..4) == 0) {
@@ -212,6 +228,13 @@ impl History {
             tags.insert(tag);
             return Ok(());
         }
+        let is_pinned = random.u8(..6) == 0;
+        self.save(client, is_pinned).map(drop)
+    }
+
+    /// Saves a stash that shares files with most others, and returns its id. A revision pins its tree.
+    fn save(&mut self, client: usize, is_pinned: bool) -> anyhow::Result<String> {
+        let (Client { rig, held, .. }, random) = (&mut self.clients[client], &mut self.random);
         let directory = format!("tree{}", self.model.stashes.len());
         rig.put(&format!("{directory}/text"), format!("text {}", random.u8(..3)));
         for file in 0..random.u64(..4) {
@@ -223,16 +246,16 @@ impl History {
         let saved = rig
             .call("fcheap_save", json!({ "path": directory, "tags": [format!("from{client}")] }))?["manifest"]
             .take();
-        let (id, is_pinned) = (text(&saved["id"]), random.u8(..6) == 0);
+        let id = text(&saved["id"]);
         if is_pinned {
             let revision = json!({ "subject": format!("subject{client}"), "snapshot": saved["content_hash"], "parents": [] });
             let added = rig.reply("evo_add", revision)?;
             held.revisions.insert(text(&added["result"]["content"][0]["text"]), id.clone());
         }
         held.stashes.insert(id.clone(), Default::default());
-        let stash = self.model.stashes.entry(id).or_default();
+        let stash = self.model.stashes.entry(id.clone()).or_default();
         (stash.files, stash.is_pinned) = (rig.tree(&directory), is_pinned);
-        Ok(())
+        Ok(id)
     }
 }
 

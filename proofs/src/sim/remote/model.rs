@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use cairn::internal::{Disk, SimulatedDisk};
 use cairn_core::{
     Outcome, ToolError,
+    effect::Base,
     internal::{CasRead, DropRemote, ErrorKind, Pull, Push, Transfer, VacuumRemote},
 };
 use serde_json::json;
 
+use super::link::{Process, outage};
 use crate::{
-    rig::Tree,
+    rig::{Tree, at},
     sim::{Check, Verdict, violation::require},
 };
 
@@ -49,15 +52,24 @@ pub struct Held {
 
 #[derive(Clone, Debug)]
 pub enum Intent {
-    Push { held: Held, drops: BTreeMap<String, Attempts>, named: Option<String>, is_first_release: bool },
+    Push { held: Held, drops: BTreeMap<String, Attempts>, named: Option<String> },
     Pull,
     Drop { id: String, named_pushes: Attempts },
-    Vacuum { is_idle: bool },
-    Read { text: String, removed_packs: usize },
+    Vacuum,
+    Read { id: String, text: String, removed_packs: usize },
+}
+
+/// What the remote was sure to have at one moment.
+pub struct Certain {
+    exists: bool,
+    /// The stashes that it listed, each with its drops until then.
+    listed: BTreeMap<String, Attempts>,
 }
 
 #[derive(Default)]
 pub struct Model {
+    /// Whether the remote is sure to have been made.
+    pub exists: bool,
     pub stashes: BTreeMap<String, Stash>,
     pub revisions: BTreeMap<String, String>,
     pub removed_packs: usize,
@@ -68,13 +80,23 @@ impl Model {
         self.stashes.get_mut(id).expect("each save is noted")
     }
 
-    pub fn begin_push(&mut self, held: Held, named: Option<String>, is_first_release: bool) -> Intent {
+    pub fn certain(&self) -> Certain {
+        let listed = self.stashes.iter().filter(|(_, stash)| stash.is_listed == Some(true));
+        Certain { exists: self.exists, listed: listed.map(|(id, stash)| (id.clone(), stash.drops)).collect() }
+    }
+
+    /// Whether a stash was listed then, and no more than so many drops of it have begun since.
+    fn has_stayed(&self, then: &Certain, id: &str, own_drops: usize) -> bool {
+        then.listed.get(id).is_some_and(|drops| self.stashes[id].drops.begun == drops.begun + own_drops)
+    }
+
+    pub fn begin_push(&mut self, held: Held, named: Option<String>) -> Intent {
         if let Some(stash) = named.as_deref().map(|id| self.stash(id)) {
             stash.named_pushes.begun += 1;
             stash.is_listed.take_if(|is_listed| !*is_listed);
         }
         let drops = held.stashes.keys().map(|id| (id.clone(), self.stashes[id].drops)).collect();
-        Intent::Push { held, drops, named, is_first_release }
+        Intent::Push { held, drops, named }
     }
 
     pub fn begin_drop(&mut self, id: String) -> Intent {
@@ -85,21 +107,19 @@ impl Model {
         Intent::Drop { named_pushes: stash.named_pushes, id }
     }
 
-    pub fn judge(&mut self, intent: Intent, outcome: Outcome, has_met_fault: bool) -> Verdict {
+    /// `store` is that of the process.
+    pub fn judge(&mut self, process: &Process, outcome: Outcome, store: &SimulatedDisk) -> Verdict {
         const KNOWN: &str = "the intent says which command ran";
-        let complete = |transfer: Transfer| match transfer.failed.first() {
-            Some(failure) => Err(ToolError::new(&failure.error)),
-            None => Ok(transfer),
-        };
-        let failure = match &intent {
-            Intent::Push { .. } => outcome
-                .of::<Push>()
-                .expect(KNOWN)
-                .and_then(complete)
-                .map(|pushed| self.pushed(&intent, &pushed))
-                .err(),
-            Intent::Pull => outcome.of::<Pull>().expect(KNOWN).and_then(complete).err(),
-            Intent::Vacuum { .. } => outcome.of::<VacuumRemote>().expect(KNOWN).err(),
+        let failure = match &process.intent {
+            Intent::Push { held, drops, named } => match whole(outcome.of::<Push>().expect(KNOWN)) {
+                Ok(transfer) => return self.pushed(held, drops, named.as_deref(), &transfer),
+                Err(error) => Some(error),
+            },
+            Intent::Pull => match whole(outcome.of::<Pull>().expect(KNOWN)) {
+                Ok(_) => return self.pulled(&process.certain, store),
+                Err(error) => Some(error),
+            },
+            Intent::Vacuum => outcome.of::<VacuumRemote>().expect(KNOWN).err(),
             Intent::Drop { id, named_pushes } => {
                 let (dropped, stash) = (outcome.of::<DropRemote>().expect(KNOWN), self.stash(id));
                 if dropped.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::NotFound) {
@@ -110,46 +130,79 @@ impl Model {
                 }
                 dropped.err()
             }
-            Intent::Read { text, removed_packs } => match outcome.of::<CasRead>().expect(KNOWN) {
-                Ok(excerpt) => {
+            Intent::Read { text, .. } => {
+                let read = outcome.of::<CasRead>().expect(KNOWN);
+                if let Ok(excerpt) = &read {
                     require!(
                         RightBytes,
                         json!(excerpt)["lines"][0]["text"] == *text,
                         "{excerpt:?} is not {text}"
                     );
-                    None
                 }
-                Err(error) if error.kind() == ErrorKind::Damaged && self.removed_packs > *removed_packs => {
-                    None
-                }
-                Err(error) => Some(error),
-            },
+                read.err()
+            }
         };
         match failure {
-            // The remote or the stash may not be there yet, and vacuums may keep getting in the way.
-            Some(error)
-                if !has_met_fault && !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Conflict) =>
-            {
-                Err(Check::FailureIsExplained.fails(format!("{intent:?}: {error}")))
+            Some(error) if !self.explains(process, &error) => {
+                Err(Check::FailureIsExplained.fails(format!("{:?}: {error}", process.intent)))
             }
             _ => Ok(()),
         }
     }
 
-    fn pushed(&mut self, intent: &Intent, transfer: &Transfer) {
-        let Intent::Push { held, drops, named, is_first_release } = intent else { return };
+    fn explains(&self, process: &Process, error: &ToolError) -> bool {
+        if process.has_met_fault && error.to_string().contains(&outage().to_string()) {
+            return true;
+        }
+        match (&process.intent, error.kind()) {
+            (Intent::Pull | Intent::Vacuum, ErrorKind::NotFound) => !process.certain.exists,
+            (Intent::Drop { id, .. }, ErrorKind::NotFound) => !self.has_stayed(&process.certain, id, 1),
+            (Intent::Read { id, .. }, ErrorKind::NotFound) => !self.has_stayed(&process.certain, id, 0),
+            // A read in place that a vacuum overtakes must be tried again.
+            (Intent::Read { removed_packs, .. }, ErrorKind::Damaged) => self.removed_packs > *removed_packs,
+            _ => false,
+        }
+    }
+
+    fn pulled(&self, then: &Certain, store: &SimulatedDisk) -> Verdict {
+        for id in then.listed.keys().filter(|id| self.has_stayed(then, id, 0)) {
+            let record = store.inspect(&[at(Base::Store, format!("_cairn/stashes/{id}"))]).remove(0);
+            require!(AcknowledgedLasts, record.is_ok(), "a pull left out {id}");
+        }
+        Ok(())
+    }
+
+    fn pushed(
+        &mut self,
+        held: &Held,
+        drops: &BTreeMap<String, Attempts>,
+        named: Option<&str>,
+        transfer: &Transfer,
+    ) -> Verdict {
         if let Some(id) = named {
             self.stash(id).named_pushes.acknowledged += 1;
         }
+        self.exists = true;
         self.revisions.extend(held.revisions.clone());
         for (id, tags) in &held.stashes {
             let stash = self.stash(id);
-            let was_dropped = transfer.dropped_there.iter().any(|dropped| dropped.as_str() == id)
-                || *is_first_release && stash.drops.begun > 0;
-            if !was_dropped && stash.drops.were_quiet_since(drops[id]) {
+            if transfer.dropped_there.iter().any(|dropped| dropped.as_str() == id) {
+                let may_be_left_out = stash.drops.begun > 0 && named.is_none();
+                require!(FailureIsExplained, may_be_left_out, "a push left out {id} as dropped");
+            } else if stash.drops.were_quiet_since(drops[id]) {
                 stash.is_listed = Some(true);
                 stash.tags.extend(tags.iter().cloned());
             }
         }
+        Ok(())
+    }
+}
+
+/// A transfer that has left out anything counts as a failure.
+pub fn whole(outcome: Result<Transfer, ToolError>) -> Result<Transfer, ToolError> {
+    let transfer = outcome?;
+    match transfer.failed.first() {
+        Some(failure) => Err(ToolError::new(&failure.error)),
+        None => Ok(transfer),
     }
 }
