@@ -120,11 +120,18 @@ fn copy_of_fixture() -> Result<Home> {
     Ok(home)
 }
 
+/// A list shows undo stashes only if it is asked for them.
+fn all_stashes(home: &Home) -> Result<Vec<Value>> {
+    let lists =
+        [home.json("list --include-expired --tool cairn-undo")?, home.json("list --include-expired")?];
+    Ok(lists.iter().flat_map(items).cloned().collect())
+}
+
 #[test]
 fn the_store_of_format_1_opens_whole() -> Result<()> {
     let home = copy_of_fixture()?;
     let mut seen = json!({ "verify": home.json("verify")?, "blobs": home.json("cas list")?, "plan": home.json("evo log plan")?, "trees": home.json("evo log trees")? });
-    for (number, stash) in items(&home.json("list --include-expired")?).enumerate() {
+    for (number, stash) in all_stashes(&home)?.iter().enumerate() {
         let id = text(&stash["id"]);
         seen[&id] = home.json(&format!("info {id}"))?;
         home.run(&format!("restore {id} --to {number}"))?;
@@ -175,7 +182,7 @@ fn a_store_of_format_1_is_migrated_by_its_first_write_and_by_no_read() -> Result
         assert_eq!(format_of(&home)?, 1);
         home.run(write)?;
         assert_eq!(format_of(&home)?, 2, "{write}");
-        assert_eq!(items(&home.json("list --include-expired")?).count(), stashes, "{write}");
+        assert_eq!(all_stashes(&home)?.len(), stashes, "{write}");
         home.run("verify")?;
     }
     Ok(())
