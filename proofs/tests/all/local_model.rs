@@ -63,6 +63,7 @@ fn files(weights: &[u8], changed_config: Value) -> [(&'static str, Vec<u8>); 3] 
     });
     config.as_object_mut().unwrap().extend(changed_config.as_object().unwrap().clone());
     let tokenizer = json!({
+        "normalizer": { "type": "Replace", "pattern": { "Regex": r"_{2,}(?=\p{L})" }, "content": " " },
         "pre_tokenizer": { "type": "Whitespace" },
         "model": { "type": "WordLevel", "unk_token": "?", "vocab": { "?": 0, "a": 1, "b": 2, "beyond": 3 } },
     });
@@ -103,6 +104,13 @@ fn each_way_to_store_a_model_gives_the_same_vectors_in_the_order_of_the_texts() 
     for dtype in ["F64", "F16", "BF16"] {
         assert_eq!(embed(&safetensors(dtype, from_tensorflow), json!({}), &texts)?, vectors, "{dtype}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_tokenizers_pattern_may_look_ahead() -> Result<()> {
+    let vectors = embed(&safetensors("F32", |name| name), json!({}), &["a b", "a__b", "a__1"])?;
+    assert!(vectors[0] == vectors[1] && vectors[0] != vectors[2]);
     Ok(())
 }
 
