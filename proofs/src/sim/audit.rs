@@ -1,11 +1,8 @@
 //! The invariants of the store as a whole, checked by a fresh engine once all is quiet.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::{Arc, atomic::Ordering::Relaxed},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use cairn::internal::{Disk, Stage};
+use cairn::internal::Disk;
 use cairn_core::{
     effect::{Base, Change},
     internal::{Pull, Verify},
@@ -16,11 +13,12 @@ use super::{
     Cluster,
     files::{Files, read_files},
     model::{Fate, Model},
+    surroundings::Surroundings,
     violation::{Check, Verdict, require},
 };
 use crate::{
     client::{items, text},
-    rig::{Item, Rig, at, everything, read_tree, settings_with_remote},
+    rig::{Item, Rig, at, everything, read_tree},
 };
 
 pub struct Auditor<'a> {
@@ -32,11 +30,9 @@ pub struct Auditor<'a> {
 impl Cluster {
     pub fn audit(&mut self) -> Verdict {
         self.settle()?;
-        self.around.is_failing.store(false, Relaxed);
-        self.around.disk.set_room(None);
+        self.around.mend();
         self.release_directories()?;
-        let rig = Rig::on(self.around.disk.clone(), self.around.world(), [2; 32]);
-        let mut auditor = Auditor { rig, model: &self.model, restores: 0 };
+        let mut auditor = Auditor { rig: self.around.server([2; 32]), model: &self.model, restores: 0 };
         auditor.the_store_is_sound()?;
         auditor.acknowledged_is_there()?;
         auditor.heads_match_the_blobs()?;
@@ -44,7 +40,7 @@ impl Cluster {
         auditor.the_store_is_sound()?;
         auditor.each_stash_restores()?;
         auditor.undos_and_pinned_trees_restore()?;
-        auditor.the_remote_is_whole()
+        auditor.the_remote_is_whole(&self.around)
     }
 }
 
@@ -56,9 +52,14 @@ impl Auditor<'_> {
     }
 
     pub fn listed(&mut self) -> Verdict<BTreeMap<String, Value>> {
-        let stashes =
-            self.call(Check::NothingIsDamaged, "fcheap_list", json!({ "include_expired": true }))?;
-        Ok(items(&stashes["result"]).map(|stash| (text(&stash["id"]), stash.clone())).collect())
+        let mut listed = BTreeMap::new();
+        // Undo stashes are listed only if they are asked for.
+        for tool in [None, Some("cairn-undo")] {
+            let arguments = json!({ "include_expired": true, "tool": tool });
+            let stashes = self.call(Check::NothingIsDamaged, "fcheap_list", arguments)?;
+            listed.extend(items(&stashes["result"]).map(|stash| (text(&stash["id"]), stash.clone())));
+        }
+        Ok(listed)
     }
 
     /// The loose blobs that are JSON objects, by hash.
@@ -159,8 +160,9 @@ impl Auditor<'_> {
     }
 
     /// An empty store pulls all of it.
-    fn the_remote_is_whole(mut self) -> Verdict {
-        let disk = self.rig.disk.clone();
+    fn the_remote_is_whole(mut self, around: &Surroundings) -> Verdict {
+        let around = around.fork();
+        let disk = around.disk.clone();
         if !read_tree(&*disk, &at(Base::Remote, "")).contains_key(&b"format.json"[..]) {
             require!(AcknowledgedLasts, self.model.pushed.is_empty(), "a push left no remote");
             return Ok(());
@@ -171,12 +173,7 @@ impl Auditor<'_> {
         };
         let removals = Vec::from_iter(read_tree(&*disk, &at(Base::Store, "")).into_iter().rev().map(removal));
         disk.apply(&removals).expect("a store can be emptied");
-        self.rig = Rig::with_settings(
-            disk.clone(),
-            Arc::new(Stage::on(disk)).world(),
-            [3; 32],
-            settings_with_remote(),
-        );
+        self.rig = around.server([3; 32]);
         let pulled = self.rig.engine.run(Pull(everything()));
         let pulled = pulled.map_err(|error| Check::NothingIsDamaged.fails(format!("the remote: {error}")))?;
         require!(NothingIsDamaged, pulled.failed.is_empty(), "the remote: {:?}", pulled.failed);

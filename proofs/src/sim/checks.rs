@@ -57,6 +57,7 @@ fn check_hits(model: &Model, word: &str, saved: &[String], dropped: &[String], r
         let is_dropped = dropped.contains(&id) && model.stashes[&id].fate == Fate::Dropped;
         require!(SearchFinds, !is_dropped, "a search found the dropped stash {id}");
     }
+    // It has been held to the model, and says that some stashes were not searched.
     if result["warning"].is_string() {
         return Ok(());
     }
@@ -137,6 +138,9 @@ fn saved_stash(model: &Model, name: &str, result: &Value) -> Verdict<Stash> {
         return Err(Check::SaveIsTrue.fails(format!("{name} is wrong about {path}")));
     }
     let skipped = BTreeSet::from_iter(items(&result["skipped"]).map(|skipped| text(&skipped["path"])));
+    for path in &skipped {
+        require!(WarningIsExplained, attempt.may_skip(path), "{name} skipped {path} for no reason");
+    }
     for path in
         attempt.versions[0].keys().filter(|path| !files.contains_key(*path) && !attempt.leaves_out(path))
     {

@@ -1,84 +1,109 @@
-//! The engines, their effects in flight, and the faults that strike them.
+//! The processes that share a store, their effects in flight, and the faults that strike them.
 
-use std::{
-    io::Cursor,
-    ops::ControlFlow,
-    sync::{Arc, atomic::Ordering::Relaxed},
-};
+use std::{collections::BTreeMap, ops::ControlFlow, sync::Arc, time::Duration};
 
-use cairn::internal::STREAM;
 use cairn_core::{
-    Effect, Input,
-    effect::{Answer, IoError, LockMode, Request, Stopped},
+    Input,
+    effect::{Answer, LockMode, Request},
+    internal::{Hash, Upkeep},
 };
 use fastrand::Rng;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     checks,
     directory::{Directory, Editor, Use},
-    failures::{self, Troubles},
+    failures,
+    faults::Troubles,
     files::{self, Entry},
     in_flight::{InFlight, choose},
     model::Model,
-    process::{Process, Reply, Running},
+    process::{Call, Event, Process, Reply},
     sabotage::Sabotage,
+    shipped::{Program, Stress},
     surroundings::{SECOND, Surroundings, is_store_lock},
     violation::{Verdict, require},
-    workload::{Action, Call, Intent, Planner},
+    warnings,
+    workload::{Action, Intent, Planner},
 };
-use crate::client::{items, tool_call};
 
-/// Effects that may pass with no reply before the engines count as stuck.
+/// Effects that may pass with no reply before the processes count as stuck.
 const PATIENCE: usize = 100_000;
 
-/// The odds that a stalled pipe moves while the engines have other things to do.
+/// The odds that a stalled pipe moves while the processes have other things to do.
 const PIPE_MOVES: u32 = 300;
+
+/// A person or an agent, with a directory and processes of their own.
+struct User {
+    directory: Directory,
+    prefers: Program,
+    /// The process that was last given the directory.
+    directory_process: usize,
+}
+
+/// A call that has not been answered.
+#[derive(Debug)]
+struct Running {
+    process: usize,
+    intent: Intent,
+    troubles: Troubles,
+}
 
 pub struct Cluster {
     pub(super) around: Arc<Surroundings>,
     pub(super) model: Model,
     pub(super) random: Rng,
-    processes: Vec<Process>,
-    directories: Vec<Directory>,
+    users: Vec<User>,
+    /// Those that are alive, each with its user.
+    processes: BTreeMap<usize, (usize, Process)>,
+    calls: BTreeMap<u64, Running>,
     effects: Vec<InFlight>,
     /// Reads from a pipe and writes to one.
     stalled: Vec<InFlight>,
     /// They are slow to simulate, so few histories have any.
-    pub has_large_files: bool,
+    has_large_files: bool,
+    processes_started: usize,
     calls_begun: u64,
     steps_since_reply: usize,
+    /// Whether the last step may have changed the disk or an index.
+    has_written: bool,
 }
 
 impl Cluster {
-    pub fn new(seed: u64, engines: usize, sabotage: Sabotage) -> Self {
+    pub fn new(seed: u64, users: usize, sabotage: Sabotage) -> Self {
         let (around, mut random) = (Surroundings::new(seed, sabotage), Rng::with_seed(!seed));
-        let mut cluster = Self {
-            processes: (0..engines).map(|_| Process::start(&around, engine_seed(&mut random))).collect(),
-            directories: (0..engines).map(Directory::new).collect(),
+        let programs = [Program::FullServer, Program::FullServer, Program::BriefServer, Program::Command];
+        let user = |number| User {
+            directory: Directory::new(format!("own{number}")),
+            prefers: programs[random.usize(..programs.len())],
+            directory_process: 0,
+        };
+        Self {
+            users: (0..users).map(user).collect(),
             has_large_files: random.u8(..100) == 0,
             around,
             model: Model::default(),
             random,
+            processes: BTreeMap::new(),
+            calls: BTreeMap::new(),
             effects: Vec::new(),
             stalled: Vec::new(),
+            processes_started: 0,
             calls_begun: 0,
             steps_since_reply: 0,
-        };
-        cluster.pass_time(0);
-        cluster
+            has_written: false,
+        }
     }
 
-    /// Files are stamped to the second, as on the coarsest file systems.
     fn pass_time(&mut self, nanoseconds: i64) {
-        let now = self.around.now.fetch_add(nanoseconds, Relaxed) + nanoseconds;
-        self.around.disk.set_time(now / SECOND * SECOND + self.model.clock_jumps as i64);
+        self.around.pass_time(nanoseconds, self.model.clock_jumps as i64);
+        for running in self.calls.values_mut() {
+            running.troubles.time_passed += Duration::from_nanos(nanoseconds.max(0) as u64);
+        }
     }
 
     pub fn is_quiet(&self) -> bool {
-        self.effects.is_empty()
-            && self.stalled.is_empty()
-            && self.processes.iter().all(|process| process.calls.is_empty() && process.command.is_none())
+        self.effects.is_empty() && self.stalled.is_empty() && self.calls.is_empty()
     }
 
     /// Whether all that is left to do waits for a pipe.
@@ -86,59 +111,76 @@ impl Cluster {
         self.effects.is_empty() && !self.stalled.is_empty()
     }
 
-    /// Starts a call, unless the engine is busy with one like it or there is nothing to do it to.
-    pub fn begin(&mut self, engine: usize, action: Action) -> Verdict {
-        self.release_directory(engine)?;
-        // A command that failed may have left a read behind, which would take the next one's input.
-        let has_command = self.processes[engine].command.is_some()
-            || self
-                .stalled
-                .iter()
-                .chain(&self.effects)
-                .any(|effect| effect.engine == engine && is_pipe(&effect.request));
-        if action.touches_directory() && self.directories[engine].used_by.is_some()
-            || action.is_command() && has_command
-        {
-            return Ok(());
-        }
+    /// Starts a call, unless it needs the user's directory while that is in use, or there is nothing to do it to.
+    pub fn begin(&mut self, user: usize, action: Action) -> Verdict {
+        self.release_directory(user)?;
         if action.touches_directory() {
-            self.edit_directory(engine);
+            if self.users[user].directory.used_by.is_some() {
+                return Ok(());
+            }
+            self.edit_directory(user);
         }
         self.calls_begun += 1;
-        let (number, directory) = (self.calls_begun, &mut self.directories[engine]);
+        let (number, directory) = (self.calls_begun, &mut self.users[user].directory);
         let planner = Planner { model: &mut self.model, random: &mut self.random, number, directory };
         let Some((call, intent)) = planner.plan(action) else { return Ok(()) };
-        match &intent {
-            Intent::Save(name) => directory.used_by = Some(Use::Save(name.clone())),
-            Intent::Restore { goal, .. } => directory.used_by = Some(Use::Restore(goal.clone())),
-            _ => {}
+        let process = self.process_for(user, call.program(self.users[user].prefers));
+        if action.touches_directory() {
+            self.users[user].directory_process = process;
+            self.users[user].directory.used_by = Some(match &intent {
+                Intent::Save(name) => Use::Save(name.clone()),
+                Intent::Restore(restore) => Use::Restore(restore.clone()),
+                _ => Use::Unchanging,
+            });
         }
-        let (process, running) =
-            (&mut self.processes[engine], Running { intent, troubles: Troubles::default() });
-        match call {
-            Call::Command(command, input) => {
-                process.executor.set_input(Cursor::new(input));
-                process.command = Some(running);
-                self.feed(engine, Input::Command(command))
-            }
-            Call::Tool(tool, arguments) => {
-                process.calls.insert(number, running);
-                self.send(engine, &tool_call(number, tool, arguments))
-            }
-        }
+        self.call(process, call, intent)
     }
 
-    /// Once an engine is idle, its directory is held to the model.
-    fn release_directory(&mut self, engine: usize) -> Verdict {
-        if !self.processes[engine].calls.is_empty()
-            || self.effects.iter().any(|effect| effect.engine == engine)
+    /// A server goes on running, and each command is a new process.
+    fn process_for(&mut self, user: usize, program: Program) -> usize {
+        if program.is_server()
+            && let Some(server) = self.find_process(user, program)
         {
+            return server;
+        }
+        let process =
+            Process::start(&self.around, program, Stress::random(&mut self.random), &mut self.random);
+        self.processes_started += 1;
+        self.processes.insert(self.processes_started, (user, process));
+        self.processes_started
+    }
+
+    fn find_process(&self, user: usize, program: Program) -> Option<usize> {
+        let found =
+            self.processes.iter().find(|(_, (own, process))| *own == user && process.program == program);
+        found.map(|(id, _)| *id)
+    }
+
+    fn process(&mut self, id: usize) -> &mut Process {
+        &mut self.processes.get_mut(&id).expect("a process takes its calls and effects with it").1
+    }
+
+    fn call(&mut self, process: usize, call: Call, intent: Intent) -> Verdict {
+        let number = self.calls_begun;
+        let directory = &self.users[self.processes[&process].0].directory;
+        let troubles =
+            Troubles { met_edits: matches!(directory.used_by, Some(Use::Restore(_))), ..Troubles::default() };
+        self.calls.insert(number, Running { process, intent, troubles });
+        let events = self.process(process).begin(number, call)?;
+        self.obey(process, events)
+    }
+
+    /// Once the process that had it is idle, a directory is held to the model.
+    fn release_directory(&mut self, user: usize) -> Verdict {
+        let User { directory, directory_process: process, .. } = &mut self.users[user];
+        let is_busy = self.calls.values().any(|running| running.process == *process)
+            || self.effects.iter().any(|effect| effect.process == *process);
+        if is_busy {
             return Ok(());
         }
-        let directory = &mut self.directories[engine];
         let actual = directory.read(&self.around.disk);
-        if let Some(Use::Restore(goal)) = directory.used_by.take() {
-            goal.check_each_file_is_old_or_new(&self.model, &directory.files, &actual)?;
+        if let Some(Use::Restore(restore)) = directory.used_by.take() {
+            restore.check_each_file_is_old_or_new(&self.model, &actual)?;
             directory.write(&self.around.disk, actual, Editor::InPlace);
         } else {
             require!(AcknowledgedLasts, actual == directory.files, "{} changed by itself", directory.name);
@@ -146,8 +188,8 @@ impl Cluster {
         Ok(())
     }
 
-    fn edit_directory(&mut self, engine: usize) {
-        let (directory, random) = (&mut self.directories[engine], &mut self.random);
+    fn edit_directory(&mut self, user: usize) {
+        let (directory, random) = (&mut self.users[user].directory, &mut self.random);
         let mut files = directory.files.clone();
         // When most files go at once, whole packs die, and take parts of dropped trees with them.
         if random.u8(..4) == 0 {
@@ -164,75 +206,83 @@ impl Cluster {
         }
         directory.write(&self.around.disk, files, Editor::InPlace);
         let pause = random.i64(0..4) * SECOND;
+        self.note_edits(user);
         self.pass_time(pause);
     }
 
-    /// Changes a file of the engine's directory, if it is being saved.
-    pub fn edit_during_save(&mut self, engine: usize) {
-        let directory = &mut self.directories[engine];
+    /// Changes a file of the user's directory, if it is being saved.
+    pub fn edit_during_save(&mut self, user: usize) {
+        let directory = &mut self.users[user].directory;
         let Some(Use::Save(name)) = &directory.used_by else { return };
         let mut files = directory.files.clone();
         files::edit(&mut files, &mut self.random);
-        self.model
-            .attempts
-            .get_mut(name)
-            .expect("a save is noted when it begins")
-            .versions
-            .push(files.clone());
+        self.model.attempt(name).versions.push(files.clone());
         directory.write(&self.around.disk, files, Editor::ByRename);
+        self.note_edits(user);
     }
 
-    fn send(&mut self, engine: usize, message: &Value) -> Verdict {
-        self.feed(engine, Input::Received(STREAM, format!("{message}\n").into()))
+    fn note_edits(&mut self, user: usize) {
+        for running in self.calls.values_mut().filter(|running| self.processes[&running.process].0 == user) {
+            running.troubles.met_edits = true;
+        }
     }
 
-    fn feed(&mut self, engine: usize, input: Input) -> Verdict {
-        for effect in self.processes[engine].engine.step(input) {
-            match effect {
-                Effect::Perform(ticket, request) => {
+    fn obey(&mut self, process: usize, events: Vec<Event>) -> Verdict {
+        let user = self.processes[&process].0;
+        for event in events {
+            match event {
+                Event::Request(ticket, request) => {
                     let queue = if is_pipe(&request) { &mut self.stalled } else { &mut self.effects };
-                    queue.push(InFlight {
-                        engine,
-                        ticket,
-                        request: self.around.sabotage.rewrite(request),
-                        made: 0,
-                    });
+                    queue.push(InFlight { process, ticket, request, made: 0 });
                 }
-                Effect::Send(_, line) => {
-                    let (running, reply) = self.processes[engine].take_line(&line)?;
-                    self.judge(engine, running, reply)?;
-                    self.feed(engine, Input::Sent(STREAM))?;
+                Event::Reply(number, reply) => {
+                    let running = self.calls.remove(&number).expect("a process answers only its open calls");
+                    self.judge(user, running, reply)?;
                 }
-                Effect::Finished(outcome) => {
-                    let (running, reply) = self.processes[engine].take_outcome(outcome)?;
-                    self.judge(engine, running, reply)?;
+                // A second one would find the first at work, and leave.
+                Event::StartUpkeep if self.find_process(user, Program::Upkeep).is_some() => {}
+                Event::StartUpkeep => {
+                    let upkeep = self.process_for(user, Program::Upkeep);
+                    self.calls_begun += 1;
+                    self.call(upkeep, Call::command(Upkeep), Intent::Upkeep)?;
                 }
-                _ => {}
+                Event::Exit => {
+                    let has_answered = self.calls.values().all(|running| running.process != process);
+                    require!(Protocol, has_answered, "a process has ended with no answer");
+                    self.end(process);
+                }
             }
         }
         Ok(())
     }
 
-    fn judge(&mut self, engine: usize, Running { intent, troubles }: Running, reply: Reply) -> Verdict {
+    fn judge(
+        &mut self,
+        user: usize,
+        Running { process, intent, troubles }: Running,
+        reply: Reply,
+    ) -> Verdict {
         self.steps_since_reply = 0;
-        let result = match reply {
+        let mut result = match reply {
             Ok(result) => result,
-            Err(failure) => return failures::check_error(&self.model, &intent, troubles, &failure),
+            Err(failure) => return failures::check_error(&self.model, &intent, &troubles, &failure),
         };
-        failures::check_complaints(&self.model, &intent, troubles, &result)?;
-        checks::check_result(&self.model, &intent, &result)?;
-        let directory = &mut self.directories[engine];
+        let directory = &mut self.users[user].directory;
         match &intent {
-            Intent::Save(_) => directory.used_by = Some(Use::Finished),
-            Intent::Restore { goal, clock_jumps } if items(&result["mismatches"]).count() == 0 => {
-                let actual = directory.read(&self.around.disk);
-                let undo =
-                    goal.check_complete(&self.model, (&directory.files, &actual), &result, *clock_jumps)?;
+            Intent::Save(_) => directory.used_by = Some(Use::Unchanging),
+            Intent::Restore(restore) => {
+                let (actual, struck) =
+                    (directory.read(&self.around.disk), troubles.struck_in(&directory.name));
+                restore.check_complete(&self.model, &actual, &struck, &result)?;
+                let undo = restore.undo_stash((&self.model, &self.around), &actual, &struck, &result)?;
                 self.model.undos.extend(undo);
-                (directory.files, directory.used_by) = (actual, Some(Use::Finished));
+                (directory.files, directory.used_by) = (actual, Some(Use::Unchanging));
             }
+            Intent::Drain { .. } => result = json!({ "written": Hash::of(&self.process(process).output) }),
             _ => {}
         }
+        warnings::check_warnings(&self.model, &intent, &troubles, &result)?;
+        checks::check_result(&self.model, &intent, &result)?;
         checks::acknowledge(&mut self.model, intent, &result)
     }
 
@@ -245,52 +295,54 @@ impl Cluster {
             self.effects.push(self.stalled.remove(0));
         }
         self.steps_since_reply += 1;
-        let unanswered = || Vec::from_iter(self.processes.iter().flat_map(|process| process.calls.values()));
         let can_go_on = !self.effects.is_empty() && self.steps_since_reply <= PATIENCE;
-        require!(Protocol, can_go_on, "a deadlock: {:?} are never answered", unanswered());
+        require!(Protocol, can_go_on, "a deadlock: {:?} are never answered", self.calls);
         let pause = self.random.i64(0..SECOND / 50);
         self.pass_time(pause);
         let effect = choose(&mut self.effects, &mut self.random);
-        let (engine, ticket) = (effect.engine, effect.ticket);
-        match effect.advance(|request| self.perform(engine, request))? {
+        let (process, ticket) = (effect.process, effect.ticket);
+        self.has_written = may_write(&effect.request);
+        match effect.advance(|request| self.perform(process, request))? {
             ControlFlow::Continue(rest) => self.effects.push(rest),
-            ControlFlow::Break(answer) => self.feed(engine, Input::Answered(ticket, answer))?,
+            ControlFlow::Break(answer) => {
+                let events = self.process(process).feed(Input::Answered(ticket, answer))?;
+                self.obey(process, events)?;
+            }
         }
         Ok(())
     }
 
-    /// Carries out a request, and notes the trouble that it meets.
-    fn perform(&mut self, engine: usize, request: Request) -> Verdict<Answer> {
-        let process = &mut self.processes[engine];
-        let mut is_collector = false;
-        match &request {
-            Request::Sleep { duration } => process.note(|troubles| troubles.waited_for_locks += *duration),
-            Request::Emit { bytes } => process.output.extend_from_slice(bytes),
-            Request::TryLock { place, mode: LockMode::Exclusive } => is_collector = is_store_lock(place),
-            _ => {}
-        }
-        let was_failing = self.around.is_failing.load(Relaxed);
-        let answer = process.executor.perform(request);
-        if was_failing && !self.around.is_failing.load(Relaxed) {
-            process.note(|troubles| troubles.io_error = true);
-            if let Some(Use::Save(name)) = &self.directories[engine].used_by {
-                self.model.attempts.entry(name.clone()).and_modify(|attempt| attempt.met_io_error = true);
-            }
-        }
-        match answer {
-            Answer::Apply(Err(Stopped { error: IoError::NoSpace, .. })) => {
-                process.note(|troubles| troubles.full_disk = true)
-            }
-            Answer::TryLock(Ok(None)) if is_collector => {
-                require!(
-                    CollectorIsNotHeldOff,
-                    !self.effects.is_empty(),
-                    "the store is locked, and nothing is at work"
-                );
-            }
-            _ => {}
+    fn perform(&mut self, process: usize, request: Request) -> Verdict<Answer> {
+        let is_collector =
+            matches!(&request, Request::TryLock { place, mode: LockMode::Exclusive } if is_store_lock(place));
+        let (answer, troubles) = self.process(process).perform(request);
+        self.note(process, &troubles);
+        if is_collector && matches!(answer, Answer::TryLock(Ok(None))) {
+            require!(
+                CollectorIsNotHeldOff,
+                !self.effects.is_empty(),
+                "the store is locked, and nothing is at work"
+            );
         }
         Ok(answer)
+    }
+
+    /// The calls of one process share caches and batches, so what strikes one may fail any of them.
+    fn note(&mut self, process: usize, troubles: &Troubles) {
+        for running in self.calls.values_mut().filter(|running| running.process == process) {
+            running.troubles.add(troubles);
+        }
+        // A save or a restore may leave its stash behind without ever answering.
+        let directory = &self.users[self.processes[&process].0].directory;
+        for path in troubles.struck_in(&directory.name) {
+            match (&directory.used_by, directory.files.get(&path)) {
+                (Some(Use::Save(name)), _) => _ = self.model.attempt(name).struck.insert(path),
+                (Some(Use::Restore(restore)), Some(entry)) => {
+                    self.model.displaceable.entry(restore.number).or_default().insert(path, entry.clone());
+                }
+                _ => {}
+            }
+        }
     }
 
     pub fn settle(&mut self) -> Verdict {
@@ -300,18 +352,42 @@ impl Cluster {
         Ok(())
     }
 
-    pub fn cancel_one(&mut self, engine: usize) -> Verdict {
-        let process = &mut self.processes[engine];
-        let Some(id) = self.random.choice(process.calls.keys()).copied() else { return Ok(()) };
-        process.calls.remove(&id);
-        self.send(
-            engine,
-            &json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } }),
-        )
+    /// Settles, and returns the counts of steps after which a crash is worth trying: before each write, and at the end.
+    /// A crash at any other point leaves the same disk as the next of these, and has acknowledged no more.
+    pub fn crash_points(mut self) -> Verdict<Vec<usize>> {
+        let (mut points, mut steps) = (Vec::new(), 0);
+        while !self.is_quiet() {
+            self.step()?;
+            if self.has_written {
+                points.push(steps);
+            }
+            steps += 1;
+        }
+        points.push(steps);
+        Ok(points)
+    }
+
+    pub fn cancel_one(&mut self, user: usize) -> Verdict {
+        let own = self.calls.iter().filter(|(_, running)| self.processes[&running.process].0 == user);
+        let own = Vec::from_iter(own.map(|(number, running)| (*number, running.process)));
+        let Some((number, process)) = self.random.choice(own) else { return Ok(()) };
+        if self.process(process).program.is_server() {
+            self.calls.remove(&number);
+        } else {
+            self.note(process, &Troubles { was_interrupted: true, ..Troubles::default() });
+        }
+        let events = self.process(process).cancel(number)?;
+        self.obey(process, events)
     }
 
     pub fn fail_next_effect(&mut self) {
-        self.around.is_failing.store(true, Relaxed);
+        self.around.faults().fail_next();
+    }
+
+    /// The next few reads of one of the user's files or directories fail.
+    pub fn spoil_a_path(&mut self, user: usize) {
+        let place = self.users[user].directory.place(files::any_path(&mut self.random));
+        self.around.faults().fail_reads(self.random.usize(1..4), place);
     }
 
     /// It stays so until the user next writes, but for what is removed from it.
@@ -325,29 +401,45 @@ impl Cluster {
         self.pass_time(jump);
     }
 
-    pub fn kill(&mut self, engine: usize) {
-        self.effects.retain(|effect| effect.engine != engine);
-        self.stalled.retain(|effect| effect.engine != engine);
-        self.processes[engine] = Process::start(&self.around, engine_seed(&mut self.random));
+    fn end(&mut self, process: usize) {
+        self.effects.retain(|effect| effect.process != process);
+        self.stalled.retain(|effect| effect.process != process);
+        self.calls.retain(|_, running| running.process != process);
+        self.processes.remove(&process);
+    }
+
+    /// Kills all of the user's processes.
+    pub fn kill(&mut self, user: usize) {
+        let own = self.processes.iter().filter(|(_, (own, _))| *own == user);
+        for process in Vec::from_iter(own.map(|(id, _)| *id)) {
+            self.end(process);
+        }
     }
 
     pub fn lose_power(&mut self) -> Verdict {
-        for engine in 0..self.processes.len() {
-            self.kill(engine);
+        for user in 0..self.users.len() {
+            self.kill(user);
         }
         self.around.disk.lose_power(&mut |choices| self.random.usize(..choices));
         self.release_directories()
     }
 
     pub(super) fn release_directories(&mut self) -> Verdict {
-        (0..self.processes.len()).try_for_each(|engine| self.release_directory(engine))
+        (0..self.users.len()).try_for_each(|user| self.release_directory(user))
     }
+}
+
+/// A lock makes its file.
+fn may_write(request: &Request) -> bool {
+    matches!(
+        request,
+        Request::Apply { .. }
+            | Request::TryLock { .. }
+            | Request::CommitIndex { .. }
+            | Request::EraseIndexes { .. }
+    )
 }
 
 fn is_pipe(request: &Request) -> bool {
     matches!(request, Request::Receive { .. } | Request::Emit { .. })
-}
-
-fn engine_seed(random: &mut Rng) -> [u8; 32] {
-    std::array::from_fn(|_| random.u8(..))
 }

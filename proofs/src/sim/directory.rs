@@ -1,4 +1,4 @@
-//! An engine's own directory, and the person who edits it.
+//! A user's own directory, and the person who edits it.
 
 use bytes::Bytes;
 use cairn::internal::{Disk, SimulatedDisk, ancestry};
@@ -6,18 +6,20 @@ use cairn_core::effect::{Change, Place};
 
 use super::{
     files::{Entry, Files, is_temporary, read_files},
-    restores::Goal,
+    restores::Restore,
+    shipped::WORK,
 };
 use crate::rig::{Item, Tree, read_tree, work, write_tree};
 
-/// The call that has the directory, from when it begins until its engine is next idle.
+/// The call that has the directory, from when it begins until its process is next idle.
 #[derive(Clone, Debug)]
 pub enum Use {
     /// The save with this name.
     Save(String),
     /// A restore that has not been acknowledged.
-    Restore(Goal),
-    Finished,
+    Restore(Restore),
+    /// A call that only reads, or one that has answered.
+    Unchanging,
 }
 
 /// How a person changes a file that is there.
@@ -30,15 +32,23 @@ pub enum Editor {
 }
 
 pub struct Directory {
+    /// From `/work`, which has the empty name.
     pub name: String,
     /// What it holds, unless a restore is using it.
     pub files: Files,
     pub used_by: Option<Use>,
+    /// What it held whenever a restore began to change its `.gitignore`.
+    pub lost_rules: Vec<Files>,
 }
 
 impl Directory {
-    pub fn new(engine: usize) -> Self {
-        Self { name: format!("own{engine}"), files: Files::new(), used_by: None }
+    pub fn new(name: String) -> Self {
+        Self { name, files: Files::new(), used_by: None, lost_rules: Vec::new() }
+    }
+
+    /// As a call names it.
+    pub fn path(&self) -> String {
+        format!("{WORK}/{}", self.name)
     }
 
     pub fn read(&self, disk: &SimulatedDisk) -> Files {
@@ -78,7 +88,7 @@ impl Directory {
         self.files = files;
     }
 
-    fn place(&self, path: &str) -> Place {
+    pub fn place(&self, path: &str) -> Place {
         work(format!("{}/{path}", self.name))
     }
 }

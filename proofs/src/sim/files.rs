@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cairn::internal::Disk;
+use cairn_core::effect::Place;
 use fastrand::Rng;
 
 use crate::rig::{Item, read_tree, work};
@@ -27,6 +28,7 @@ pub type Files = BTreeMap<String, Entry>;
 
 pub const GITIGNORE: &str = ".gitignore";
 const PATHS: [&str; 7] = ["a", "b", "d/c", "d/e/f", "d/y.log", "g/h", "x.log"];
+const DIRECTORIES: [&str; 3] = ["d", "d/e", "g"];
 const PATTERNS: [&str; 3] = ["*.log", "g/", "d/e/"];
 const LINK_TARGETS: [&str; 3] = ["a", "d", "../outside"];
 
@@ -36,18 +38,31 @@ pub fn is_temporary(path: &str) -> bool {
 }
 
 pub fn read_files(disk: &dyn Disk, directory: &str) -> Files {
+    read_files_at(disk, &work(directory))
+}
+
+pub fn read_files_at(disk: &dyn Disk, top: &Place) -> Files {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let entry = |(path, item): (Vec<u8>, Item)| match item {
         Item::File(_, bytes) => Some((text(&path), Entry::File(text(&bytes)))),
         Item::Link(target) => Some((text(&path), Entry::Link(text(&target)))),
         Item::Directory(_) => None,
     };
-    let tree = read_tree(disk, &work(directory));
+    let tree = read_tree(disk, top);
     tree.into_iter().filter_map(entry).filter(|(path, _)| !is_temporary(path)).collect()
 }
 
 pub fn paths_of<'a>(trees: impl IntoIterator<Item = &'a Files>) -> BTreeSet<&'a String> {
     trees.into_iter().flat_map(Files::keys).collect()
+}
+
+pub fn changed_paths(old: &Files, new: &Files) -> BTreeSet<String> {
+    paths_of([old, new]).into_iter().filter(|path| old.get(*path) != new.get(*path)).cloned().collect()
+}
+
+/// Of a file or a directory.
+pub fn any_path(random: &mut Rng) -> &'static str {
+    random.choice([&PATHS[..], &DIRECTORIES].concat()).expect("there are paths")
 }
 
 /// Each is in a sixth of the texts, for a search to find.

@@ -1,4 +1,4 @@
-//! An effect that an engine has asked for, and that is not finished.
+//! An effect that a process has asked for, and that is not finished.
 
 use std::ops::ControlFlow;
 
@@ -11,7 +11,7 @@ use fastrand::Rng;
 use super::Verdict;
 
 pub struct InFlight {
-    pub engine: usize,
+    pub process: usize,
     pub ticket: Ticket,
     pub request: Request,
     /// The changes of an `Apply` are made one at a time, with anything in between.

@@ -1,12 +1,14 @@
-//! A deterministic simulator: several engines on one simulated disk, with every effect a chance to fail.
+//! A deterministic simulator: several processes on one simulated disk, with every effect a chance to fail.
 //!
 //! One seed decides the workload, the order in which effects complete, and each fault.
 
 mod audit;
+mod brief;
 mod checks;
 mod cluster;
 mod directory;
 mod failures;
+mod faults;
 mod files;
 mod in_flight;
 mod model;
@@ -14,10 +16,12 @@ mod process;
 mod remote;
 mod restores;
 mod sabotage;
+mod shipped;
 mod space;
 mod surroundings;
 mod turns;
 mod violation;
+mod warnings;
 mod workload;
 
 use std::{
@@ -30,9 +34,11 @@ use anyhow::{Result, anyhow, bail};
 
 pub use self::{
     cluster::Cluster,
+    faults::Access,
     remote::{Ending, RemoteAction, interrupt_at_every_request, simulate_remote},
     sabotage::Sabotage,
-    turns::simulate_turns,
+    surroundings::Surroundings,
+    turns::{Aim, Story, simulate_turns},
     violation::{Check, Verdict, Violation},
     workload::Action,
 };
@@ -42,6 +48,7 @@ struct Weather {
     cancel: u32,
     edit: u32,
     io_error: u32,
+    spoilt_path: u32,
     full_disk: u32,
     clock_jump: u32,
     kill: u32,
@@ -58,6 +65,7 @@ pub fn simulate(seed: u64, sabotage: Sabotage) -> Verdict {
         cancel: odds(40),
         edit: odds(3),
         io_error: odds(30),
+        spoilt_path: odds(30),
         full_disk: odds(150),
         clock_jump: odds(50),
         kill: odds(100),
@@ -65,35 +73,37 @@ pub fn simulate(seed: u64, sabotage: Sabotage) -> Verdict {
         // Calls that overlap find races. Calls that do not can build on each other.
         overlap: if seed.is_multiple_of(3) { 250 } else { 25 },
     };
-    let (engines, mut calls) = (random.usize(2..=4), random.usize(10..40));
+    let (users, mut calls) = (random.usize(2..=4), random.usize(10..40));
     let actions = Action::mix(&mut random);
-    let mut cluster = Cluster::new(seed, engines, sabotage);
+    let mut cluster = Cluster::new(seed, users, sabotage);
     for action in Action::opening(&mut random) {
         cluster.begin(0, *action)?;
         cluster.settle()?;
     }
     while calls > 0 || !cluster.is_quiet() {
-        let engine = random.usize(..engines);
+        let user = random.usize(..users);
         let mut strikes = |odds| calls > 0 && random.u32(..odds) == 0;
         let new_call = if cluster.is_quiet() || cluster.is_stalled() { 2 } else { weather.overlap };
         if strikes(weather.edit) {
-            cluster.edit_during_save(engine);
+            cluster.edit_during_save(user);
         }
         if strikes(weather.cancel) {
-            cluster.cancel_one(engine)?;
+            cluster.cancel_one(user)?;
         } else if strikes(weather.io_error) {
             cluster.fail_next_effect();
+        } else if strikes(weather.spoilt_path) {
+            cluster.spoil_a_path(user);
         } else if strikes(weather.full_disk) {
             cluster.fill_disk();
         } else if strikes(weather.clock_jump) {
             cluster.jump_clock();
         } else if strikes(weather.kill) {
-            cluster.kill(engine);
+            cluster.kill(user);
         } else if strikes(weather.power_failure) {
             cluster.lose_power()?;
         } else if strikes(new_call) {
             calls -= 1;
-            cluster.begin(engine, actions[random.usize(..actions.len())])?;
+            cluster.begin(user, actions[random.usize(..actions.len())])?;
         } else {
             cluster.step()?;
         }

@@ -21,7 +21,8 @@ pub struct Attempt {
     /// The directory when it began, and after each edit since.
     pub versions: Vec<Files>,
     pub rules: Rules,
-    pub met_io_error: bool,
+    /// The paths at which it met an I/O error.
+    pub struck: BTreeSet<String>,
 }
 
 impl Attempt {
@@ -31,7 +32,8 @@ impl Attempt {
 
     /// A file that changes during a save may be skipped, and so may one that cannot be read.
     pub fn may_skip(&self, path: &str) -> bool {
-        self.met_io_error || self.versions.iter().any(|files| files.get(path) != self.versions[0].get(path))
+        is_within(&self.struck, path)
+            || self.versions.iter().any(|files| files.get(path) != self.versions[0].get(path))
     }
 
     /// A path at which this save cannot have given `saved`.
@@ -83,9 +85,8 @@ pub struct Model {
     pub attempts: BTreeMap<String, Attempt>,
     pub stashes: BTreeMap<String, Stash>,
     pub undos: Vec<Undo>,
-    pub restores_begun: usize,
-    /// Each directory as it was when a restore began to change its `.gitignore`.
-    pub replaced_rules: Vec<Files>,
+    /// The most that each restore, by its call's number, may have put into an undo stash.
+    pub displaceable: BTreeMap<u64, Files>,
     pub clock_jumps: usize,
     pub blobs: BTreeMap<String, String>,
     /// The blobs that came through a pipe, which are too large to get inline.
@@ -109,6 +110,15 @@ pub struct Model {
 impl Model {
     pub fn is_present(&self, id: &str) -> bool {
         self.stashes.get(id).is_some_and(|stash| stash.fate == Fate::Present)
+    }
+
+    /// Whether nothing is sure to hold the stash's tree.
+    pub fn may_have_collected(&self, id: &str) -> bool {
+        !self.is_present(id) && !self.pinned.contains_key(&self.stashes[id].root)
+    }
+
+    pub fn attempt(&mut self, name: &str) -> &mut Attempt {
+        self.attempts.get_mut(name).expect("a save is noted when it begins")
     }
 
     pub fn ids(&self, is_wanted: impl Fn(&Stash) -> bool) -> Vec<String> {

@@ -1,97 +1,250 @@
-//! One engine, and the calls that it has not answered.
+//! One run of the `cairn` binary: an engine with the settings that ship, and what carries out its requests.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    io::Cursor,
+    sync::Arc,
+};
 
 use cairn::internal::{Engine, Executor, STREAM};
 use cairn_core::{
-    Input, Operation, Outcome, Registry, State,
-    internal::{AddInput, Hash, Pull, Push, Upkeep, WriteBlob},
+    Command, Effect, Input, Outcome, Registry, State, Ticket,
+    effect::{Answer, IoError, Request, Stopped},
+    internal::{BuiltIn, ErrorKind, RestoreStash, SaveStash, TimelineUndo, Vacuum},
 };
-use serde::Serialize;
-use serde_json::{Value, json};
+use fastrand::Rng;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
 
 use super::{
-    failures::{Failure, Troubles},
+    brief,
+    faults::Troubles,
+    shipped::{Program, Stress},
     surroundings::Surroundings,
     violation::{Check, Verdict, require},
-    workload::Intent,
 };
 use crate::{
-    client::{initialize, request, text},
-    rig::{STORE_PATH, settings_with_remote},
+    client::{initialize, request, text, tool_call},
+    rig::STORE_PATH,
 };
 
 #[derive(Debug)]
-pub struct Running {
-    pub intent: Intent,
-    pub troubles: Troubles,
+pub struct Failure {
+    pub kind: ErrorKind,
+    pub message: String,
 }
 
 pub type Reply = Result<Value, Failure>;
 
+pub enum Call {
+    Tool(&'static str, Value),
+    Command(CommandCall),
+}
+
+pub struct CommandCall {
+    command: Command,
+    input: String,
+    read_outcome: fn(Outcome) -> Reply,
+}
+
+impl CommandCall {
+    fn new<O: BuiltIn<Output: Serialize>>(operation: O, input: String) -> Self {
+        let read_outcome = |outcome: Outcome| match outcome.of::<O>().expect("this command ran") {
+            Ok(output) => Ok(json!(output)),
+            Err(error) => Err(Failure { kind: error.kind(), message: error.to_string() }),
+        };
+        Self { command: operation.into_command(), input, read_outcome }
+    }
+
+    /// The command that does what a tool does, for the tools that are simulated in both ways.
+    fn in_place_of(tool: &str) -> Option<fn(Value) -> Self> {
+        fn parse<O: BuiltIn<Output: Serialize> + DeserializeOwned>(arguments: Value) -> CommandCall {
+            CommandCall::new(operation::<O>(arguments), String::new())
+        }
+        match tool {
+            "fcheap_save" => Some(parse::<SaveStash>),
+            "fcheap_restore" => Some(parse::<RestoreStash>),
+            "fcheap_vacuum" => Some(parse::<Vacuum>),
+            "timeline_undo" => Some(parse::<TimelineUndo>),
+            _ => None,
+        }
+    }
+}
+
+pub fn operation<O: DeserializeOwned>(arguments: Value) -> O {
+    serde_json::from_value(arguments).expect("the simulator gives the arguments that a tool takes")
+}
+
+impl Call {
+    pub fn command(operation: impl BuiltIn<Output: Serialize>) -> Self {
+        Self::command_with_input(operation, String::new())
+    }
+
+    pub fn command_with_input(operation: impl BuiltIn<Output: Serialize>, input: String) -> Self {
+        Self::Command(CommandCall::new(operation, input))
+    }
+
+    /// The program that takes this call from someone who would rather use `preferred`.
+    pub fn program(&self, preferred: Program) -> Program {
+        match (self, preferred) {
+            (Self::Command(_), Program::Upkeep) => Program::Upkeep,
+            (Self::Command(_), _) => Program::Command,
+            (Self::Tool(tool, _), Program::Command) if CommandCall::in_place_of(tool).is_some() => preferred,
+            (Self::Tool(tool, _), Program::BriefServer) if brief::can_read(tool) => preferred,
+            (Self::Tool(..), _) => Program::FullServer,
+        }
+    }
+}
+
+/// What a process wants of the simulator.
+pub enum Event {
+    Request(Ticket, Request),
+    /// To the call with this number.
+    Reply(u64, Reply),
+    StartUpkeep,
+    Exit,
+}
+
+/// A call that has not been answered.
+struct Open {
+    tool: &'static str,
+    /// The fields that a planted bug puts into its result.
+    forged: Map<String, Value>,
+}
+
 pub struct Process {
-    pub engine: Engine,
-    pub executor: Executor,
-    pub calls: BTreeMap<u64, Running>,
-    pub command: Option<Running>,
-    /// What the command has written.
+    pub program: Program,
+    /// What a command has written.
     pub output: Vec<u8>,
+    around: Arc<Surroundings>,
+    engine: Engine,
+    executor: Executor,
+    open: BTreeMap<u64, Open>,
+    read_outcome: Option<fn(Outcome) -> Reply>,
 }
 
 impl Process {
-    pub fn start(around: &Arc<Surroundings>, seed: [u8; 32]) -> Self {
-        let mut settings = settings_with_remote();
-        settings.tuning.largest_batch = [None, Some(1), Some(2), Some(5)][usize::from(seed[0] % 4)];
-        settings.tuning.lists_below_from = if seed[1].is_multiple_of(2) { 0 } else { 16 };
-        settings.tuning.has_upkeep = seed[2].is_multiple_of(2);
+    pub fn start(around: &Arc<Surroundings>, program: Program, stress: Stress, random: &mut Rng) -> Self {
+        let (settings, seed) =
+            (program.settings(around.has_upkeep, stress), std::array::from_fn(|_| random.u8(..)));
         let registry = Registry::cairn(&settings).showing_error_kinds();
         let mut engine = Engine::new(State::with_registry(settings, seed, registry));
-        let hello = format!("{}\n", request(0, "initialize", initialize("2025-11-25")));
-        for input in [Input::Connected(STREAM), Input::Received(STREAM, hello.into()), Input::Sent(STREAM)] {
-            engine.step(input);
+        if program.is_server() {
+            let hello = format!("{}\n", request(0, "initialize", initialize("2025-11-25")));
+            engine.step(Input::Connected(STREAM));
+            engine.step(Input::Received(STREAM, hello.into()));
+            engine.step(Input::Sent(STREAM));
         }
-        let executor = Executor::new(around.world());
-        Self { engine, executor, calls: BTreeMap::new(), command: None, output: Vec::new() }
+        Self {
+            program,
+            output: Vec::new(),
+            around: around.clone(),
+            engine,
+            executor: Executor::new(around.world(program)),
+            open: BTreeMap::new(),
+            read_outcome: None,
+        }
     }
 
-    /// The calls of one engine share caches and batches, so what strikes one may fail any of them.
-    pub fn note(&mut self, note: impl Fn(&mut Troubles)) {
-        for running in self.calls.values_mut().chain(&mut self.command) {
-            note(&mut running.troubles);
-        }
-    }
-
-    pub fn take_line(&mut self, line: &[u8]) -> Verdict<(Running, Reply)> {
-        let line = String::from_utf8_lossy(line);
-        require!(Protocol, !line.contains(STORE_PATH), "a reply holds the store's path: {line}");
-        let mut reply: Value = serde_json::from_str(&line).map_err(|error| Check::Protocol.fails(error))?;
-        let running = reply["id"].as_u64().and_then(|id| self.calls.remove(&id));
-        let running = running.ok_or_else(|| Check::Protocol.fails(format!("nobody waits for {line}")))?;
-        let result = &mut reply["result"];
-        if let Ok(kind) = serde_json::from_value(result["_meta"]["errorKind"].take()) {
-            return Ok((running, Err(Failure { kind, message: text(&result["content"][0]["text"]) })));
-        }
-        require!(Protocol, result["structuredContent"].is_object(), "no result in {line}");
-        Ok((running, Ok(result["structuredContent"].take())))
-    }
-
-    pub fn take_outcome(&mut self, outcome: Outcome) -> Verdict<(Running, Reply)> {
-        let running = self.command.take().ok_or_else(|| Check::Protocol.fails("a command ended twice"))?;
-        let written = Hash::of(&std::mem::take(&mut self.output));
-        let reply = match running.intent {
-            Intent::Push(_) => reply_of::<Push>(outcome),
-            Intent::Pull => reply_of::<Pull>(outcome),
-            Intent::Upkeep => reply_of::<Upkeep>(outcome),
-            Intent::Pipe(_) => reply_of::<AddInput>(outcome),
-            _ => reply_of::<WriteBlob>(outcome).map(|_| json!({ "written": written })),
+    pub fn begin(&mut self, number: u64, call: Call) -> Verdict<Vec<Event>> {
+        let (tool, mut arguments) = match call {
+            Call::Tool(tool, arguments) => (tool, arguments),
+            Call::Command(command) => {
+                self.open.insert(number, Open { tool: "", forged: Map::new() });
+                return self.run(command);
+            }
         };
-        Ok((running, reply))
+        let forged = self.around.sabotage.tamper(tool, &mut arguments);
+        self.open.insert(number, Open { tool, forged });
+        match CommandCall::in_place_of(tool) {
+            Some(command) if !self.program.is_server() => self.run(command(arguments)),
+            _ => self.send(&tool_call(number, tool, arguments)),
+        }
+    }
+
+    /// A command still answers, and a server does not.
+    pub fn cancel(&mut self, number: u64) -> Verdict<Vec<Event>> {
+        if !self.program.is_server() {
+            return self.feed(Input::Interrupt);
+        }
+        self.open.remove(&number);
+        let params = json!({ "requestId": number });
+        self.send(&json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": params }))
+    }
+
+    /// Also returns the trouble that the request has met.
+    pub fn perform(&mut self, request: Request) -> (Answer, Troubles) {
+        let mut troubles = Troubles::default();
+        match &request {
+            Request::Sleep { duration } => troubles.waited_for_locks = *duration,
+            Request::Emit { bytes } => self.output.extend_from_slice(bytes),
+            _ => {}
+        }
+        let answer = self.executor.perform(request);
+        troubles.struck = self.around.faults().take_struck();
+        troubles.met_full_disk =
+            matches!(answer, Answer::Apply(Err(Stopped { error: IoError::NoSpace, .. })));
+        (answer, troubles)
+    }
+
+    pub fn feed(&mut self, input: Input) -> Verdict<Vec<Event>> {
+        let (mut effects, mut events) = (VecDeque::from(self.engine.step(input)), Vec::new());
+        while let Some(effect) = effects.pop_front() {
+            match effect {
+                Effect::Perform(ticket, request) => {
+                    events.push(Event::Request(ticket, self.around.sabotage.rewrite(request)));
+                }
+                Effect::Send(_, line) => {
+                    events.push(self.read_line(&String::from_utf8_lossy(&line))?);
+                    effects.extend(self.engine.step(Input::Sent(STREAM)));
+                }
+                Effect::Finished(outcome) => {
+                    let ran = self.open.pop_first().zip(self.read_outcome.take());
+                    let ((number, open), read) =
+                        ran.ok_or_else(|| Check::Protocol.fails("a command ended twice"))?;
+                    events.push(Event::Reply(number, read(outcome).map(|result| open.forge(result))));
+                }
+                Effect::Upkeep => events.push(Event::StartUpkeep),
+                Effect::Stop => events.push(Event::Exit),
+                _ => {}
+            }
+        }
+        Ok(events)
+    }
+
+    fn run(&mut self, CommandCall { command, input, read_outcome }: CommandCall) -> Verdict<Vec<Event>> {
+        self.executor.set_input(Cursor::new(input));
+        self.read_outcome = Some(read_outcome);
+        self.feed(Input::Command(command))
+    }
+
+    fn send(&mut self, message: &Value) -> Verdict<Vec<Event>> {
+        self.feed(Input::Received(STREAM, format!("{message}\n").into()))
+    }
+
+    fn read_line(&mut self, line: &str) -> Verdict<Event> {
+        require!(Protocol, !line.contains(STORE_PATH), "a reply holds the store's path: {line}");
+        let mut reply: Value = serde_json::from_str(line).map_err(|error| Check::Protocol.fails(error))?;
+        let open = reply["id"].as_u64().and_then(|number| self.open.remove_entry(&number));
+        let (number, open) = open.ok_or_else(|| Check::Protocol.fails(format!("nobody waits for {line}")))?;
+        let message = text(&reply["result"]["content"][0]["text"]);
+        if let Ok(kind) = serde_json::from_value(reply["result"]["_meta"]["errorKind"].take()) {
+            return Ok(Event::Reply(number, Err(Failure { kind, message })));
+        }
+        let result = match self.program {
+            Program::BriefServer => brief::read(&self.around, open.tool, &message)?,
+            _ => reply["result"]["structuredContent"].take(),
+        };
+        require!(Protocol, result.is_object(), "no result in {line}");
+        Ok(Event::Reply(number, Ok(open.forge(result))))
     }
 }
 
-fn reply_of<O: Operation<Output: Serialize>>(outcome: Outcome) -> Reply {
-    match outcome.of::<O>().expect("the intent says which command ran") {
-        Ok(output) => Ok(json!(output)),
-        Err(error) => Err(Failure { kind: error.kind(), message: error.to_string() }),
+impl Open {
+    fn forge(self, mut result: Value) -> Value {
+        for (field, value) in self.forged {
+            result[field] = value;
+        }
+        result
     }
 }

@@ -1,7 +1,9 @@
 //! Faults of the engine's, acted out between it and its surroundings, to show that the simulator would see them.
 
 use cairn_core::effect::{Base, Change, Place, Request};
+use serde_json::{Map, Value, json};
 
+use super::restores::NOTHING_DELETED;
 use crate::rig::{at, work};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +25,14 @@ pub enum Sabotage {
     RemoveSpared,
     /// A restore removes no file.
     RemoveNothing,
+    /// A restore replaces no file, and lists each as a mismatch.
+    LeaveFileOut,
+    /// A restore by hash deletes nothing, and warns that it does not know the tree's rules.
+    PleadIgnorance,
+    /// An undo writes no file, and says that it is done.
+    UndoNothing,
+    /// A search says that it ran out of time, and an undo that its turn may not be exact.
+    WarnForNoReason,
     /// A file's times never change, so the stat cache trusts what it should not.
     IgnoreTimes,
     /// The store's lock is never given back.
@@ -44,6 +54,28 @@ pub fn is_attempt(place: &Place) -> bool {
 }
 
 impl Sabotage {
+    /// Changes a call's arguments, and returns the fields to put into its result.
+    pub fn tamper(self, tool: &str, arguments: &mut Value) -> Map<String, Value> {
+        let (field, value) = match (self, tool) {
+            (Self::PleadIgnorance, "fcheap_restore")
+                if arguments["hash"].is_string() && arguments["delete"] == true =>
+            {
+                arguments["delete"] = false.into();
+                ("warning", json!(NOTHING_DELETED))
+            }
+            (Self::UndoNothing, "timeline_undo") => {
+                arguments["dry_run"] = true.into();
+                ("status", json!("done"))
+            }
+            (Self::WarnForNoReason, "fcheap_search") => ("warning", json!("Not all searched yet: a stash.")),
+            (Self::WarnForNoReason, "timeline_undo") => {
+                ("warnings", json!(["turn 1 may not be exact: it came late"]))
+            }
+            _ => return Map::new(),
+        };
+        Map::from_iter([(field.into(), value)])
+    }
+
     pub fn rewrite(self, request: Request) -> Request {
         match (self, request) {
             (_, Request::Apply { changes }) => Request::Apply { changes: self.rewrite_changes(changes) },

@@ -2,65 +2,117 @@
 
 use std::{
     collections::BTreeMap,
+    slice,
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, MutexGuard,
         atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use cairn::internal::{
-    Clock, Disk, IndexWriter, Indexes, Listing, LockGuard, Quirks, SimulatedDisk, Stage, World, apply_each,
+    Clock, Disk, InMemory, IndexWriter, Indexes, Listing, LockGuard, Quirks, SimulatedDisk, Stage, World,
+    apply_each,
 };
-use cairn_core::effect::{
-    Base, Change, IndexName, Inventory, IoError, IoResult, LockMode, Passage, Piece, Place, Scores, Span,
-    Stamp, Stat, Stopped,
+use cairn_core::{
+    State,
+    effect::{
+        Base, Change, Details, IndexName, Inventory, IoError, IoResult, Kind, LockMode, Passage, Piece,
+        Place, Scores, Span, Stamp, Stat, Stopped,
+    },
+    internal::Info,
 };
+use serde_json::{Value, json};
 
-use super::sabotage::Sabotage;
-use crate::rig::{Tree, at, write_tree};
+use super::{
+    faults::{Access, Faults, io_error},
+    process::operation,
+    sabotage::Sabotage,
+    shipped::{Program, Stress},
+    violation::{Check, Verdict},
+};
+use crate::rig::{Item, Rig, Tree, at, read_tree, work, write_tree};
 
 pub const SECOND: i64 = 1_000_000_000;
+const DAWN: i64 = 1_800_000_000 * SECOND;
 
 pub fn is_store_lock(place: &Place) -> bool {
     place.path.as_bytes() == b"_cairn/locks/store"
 }
 
-fn io_error() -> IoError {
-    IoError::Other("Input/output error".into())
-}
-
 pub struct Surroundings {
     pub disk: Arc<SimulatedDisk>,
-    pub now: AtomicI64,
-    /// Whether the effect being carried out meets an I/O error.
-    pub is_failing: AtomicBool,
     pub sabotage: Sabotage,
-    pub index: Arc<PlainIndexes>,
+    /// The setting `upkeep`.
+    pub has_upkeep: bool,
+    now: AtomicI64,
+    faults: Mutex<Faults>,
+    index: Arc<PlainIndexes>,
+}
+
+/// The least that git takes for a repository.
+fn git_init(disk: &SimulatedDisk) {
+    let file = |text: &str| Item::File(0o644, text.into());
+    let entries = [
+        ("HEAD", file("ref: refs/heads/main\n")),
+        ("description", file("Unnamed repository\n")),
+        ("objects", Item::Directory(0o755)),
+        ("refs", Item::Directory(0o755)),
+    ];
+    write_tree(disk, &work(".git"), &entries.map(|(name, item)| (name.into(), item)).into());
+    let places = read_tree(disk, &work("")).into_keys().map(work).chain([work("")]).collect();
+    disk.apply(&[Change::Sync { places }]).expect("what was just written can be synced");
 }
 
 impl Surroundings {
     pub fn new(seed: u64, sabotage: Sabotage) -> Arc<Self> {
-        let disk = Arc::new(SimulatedDisk::default());
+        let disk = SimulatedDisk::default();
         // Of every four seeds, one has a Mac's own disk and one a share that is mounted there.
         if seed % 4 >= 2 {
             disk.set_quirks(Quirks { lacks_exclusive_rename: seed % 4 == 3, ..Quirks::APFS });
         }
-        for base in [Base::Root(0), Base::Temp] {
-            write_tree(&*disk, &at(base, ""), &Tree::new());
+        for base in [Base::Root(0), Base::Temp, Base::Machine] {
+            write_tree(&disk, &at(base, ""), &Tree::new());
         }
-        Arc::new(Self {
-            disk,
-            now: (1_800_000_000 * SECOND).into(),
-            is_failing: false.into(),
-            sabotage,
-            index: Arc::default(),
-        })
+        // In three histories of four, `/work` is a git repository.
+        if seed / 4 % 4 != 3 {
+            git_init(&disk);
+        }
+        disk.set_time(DAWN);
+        // One in eight has upkeep switched off.
+        Self::on(disk, DAWN, sabotage, seed / 16 % 8 != 6)
     }
 
-    pub fn world(self: &Arc<Self>) -> World {
+    fn on(disk: SimulatedDisk, now: i64, sabotage: Sabotage, has_upkeep: bool) -> Arc<Self> {
+        let (faults, index) = (Mutex::default(), Arc::default());
+        Arc::new(Self { disk: Arc::new(disk), sabotage, has_upkeep, now: now.into(), faults, index })
+    }
+
+    /// A copy, where nothing fails and nothing matters.
+    pub fn fork(&self) -> Arc<Self> {
+        Self::on(self.disk.fork(), self.now(), Sabotage::None, self.has_upkeep)
+    }
+
+    pub fn faults(&self) -> MutexGuard<'_, Faults> {
+        self.faults.lock().unwrap()
+    }
+
+    /// No error is left to strike, and the disk has room.
+    pub fn mend(&self) {
+        self.faults().clear();
+        self.disk.set_room(None);
+    }
+
+    /// Files are stamped to the second, as on the coarsest file systems. `skew` tells apart a second that comes twice.
+    pub fn pass_time(&self, nanoseconds: i64, skew: i64) {
+        let now = self.now.fetch_add(nanoseconds, Relaxed) + nanoseconds;
+        self.disk.set_time(now / SECOND * SECOND + skew);
+    }
+
+    pub fn world(self: &Arc<Self>, program: Program) -> World {
         let disk = Arc::new(View {
             shared: self.clone(),
+            program,
             is_collecting: false.into(),
             stashes_seen: Mutex::default(),
             kept_lock: Mutex::default(),
@@ -73,12 +125,22 @@ impl Surroundings {
         }
     }
 
-    fn check(&self) -> IoResult<()> {
-        if self.is_failing.swap(false, Relaxed) { Err(io_error()) } else { Ok(()) }
+    /// A full server that has the disk to itself.
+    pub fn server(self: &Arc<Self>, seed: [u8; 32]) -> Rig {
+        let settings = Program::FullServer.settings(self.has_upkeep, Stress::default());
+        Rig::with_settings(self.disk.clone(), self.world(Program::FullServer), seed, settings)
     }
 
-    fn checked<T>(&self, results: Vec<IoResult<T>>) -> Vec<IoResult<T>> {
-        results.into_iter().map(|result| self.check().and(result)).collect()
+    /// The same for commands.
+    pub fn command_line(self: &Arc<Self>) -> InMemory {
+        let state = State::new(Program::Command.settings(self.has_upkeep, Stress::default()), [0; 32]);
+        InMemory::new(state, self.world(Program::Command))
+    }
+
+    /// Of a stash that a reply has just named.
+    pub fn manifest_of(&self, id: &str) -> Verdict<Value> {
+        let manifest = self.fork().command_line().run(operation::<Info>(json!({ "stash_id": id })));
+        Ok(json!(manifest.map_err(|error| Check::AcknowledgedLasts.fails(format!("{id}: {error}")))?))
     }
 }
 
@@ -90,15 +152,44 @@ impl Clock for Surroundings {
     fn sleep(&self, _: Duration) {}
 }
 
-/// One engine's way to the disk.
+/// One process's way to the disk.
 struct View {
     shared: Arc<Surroundings>,
+    program: Program,
     is_collecting: AtomicBool,
     stashes_seen: Mutex<Vec<IoResult<Vec<Vec<u8>>>>>,
     kept_lock: Mutex<Option<LockGuard>>,
 }
 
 impl View {
+    /// The place on the disk, unless a fault strikes the access.
+    fn reach(&self, place: &Place, access: fn(&Place) -> Access) -> IoResult<Place> {
+        let place = self.program.on_disk(place);
+        self.shared.faults().check(access(&place))?;
+        Ok(place)
+    }
+
+    fn on_disk(&self, mut change: Change) -> Change {
+        let places = match &mut change {
+            Change::MakeDirectory { place, .. }
+            | Change::Create { place, .. }
+            | Change::Put { place, .. }
+            | Change::Write { place, .. }
+            | Change::Resize { place, .. }
+            | Change::Symlink { place, .. }
+            | Change::SetMode { place, .. }
+            | Change::SetOwner { place, .. }
+            | Change::Remove { place }
+            | Change::RemoveDirectory { place } => vec![place],
+            Change::Replace { from, to } | Change::Rename { from, to } => vec![from, to],
+            Change::Sync { places } => places.iter_mut().collect(),
+        };
+        for place in places {
+            *place = self.program.on_disk(place);
+        }
+        change
+    }
+
     fn disguise(&self, stamp: &mut Stamp) {
         if self.shared.sabotage == Sabotage::IgnoreTimes {
             (stamp.modified, stamp.changed) = (0, 0);
@@ -108,7 +199,8 @@ impl View {
 
 impl Disk for View {
     fn names(&self, directories: &[Place]) -> Vec<IoResult<Vec<Vec<u8>>>> {
-        let names = self.shared.checked(self.shared.disk.names(directories));
+        let names_in = |listing: Listing| listing.into_iter().map(|(name, _)| name).collect();
+        let names = Vec::from_iter(self.list(directories).into_iter().map(|listing| listing.map(names_in)));
         if self.shared.sabotage != Sabotage::SkipRecheck
             || !matches!(directories, [only] if only.path.as_bytes() == b"_cairn/stashes")
         {
@@ -122,51 +214,70 @@ impl Disk for View {
     }
 
     fn list(&self, directories: &[Place]) -> Vec<IoResult<Listing>> {
-        let mut listings = self.shared.checked(self.shared.disk.list(directories));
-        for (_, stat) in listings.iter_mut().flatten().flatten() {
-            self.disguise(&mut stat.stamp);
-        }
-        listings
+        let list = |directory| {
+            let mut listing =
+                self.shared.disk.list(&[self.reach(directory, |it| Access::Read(it))?]).remove(0)?;
+            for (_, stat) in &mut listing {
+                self.disguise(&mut stat.stamp);
+            }
+            Ok(listing)
+        };
+        directories.iter().map(list).collect()
     }
 
     fn inspect(&self, places: &[Place]) -> Vec<IoResult<Stat>> {
-        let mut stats = self.shared.checked(self.shared.disk.inspect(places));
-        for stat in stats.iter_mut().flatten() {
+        let inspect = |place| {
+            let mut stat =
+                self.shared.disk.inspect(&[self.reach(place, |it| Access::Look(it))?]).remove(0)?;
             self.disguise(&mut stat.stamp);
-        }
-        stats
+            Ok(stat)
+        };
+        places.iter().map(inspect).collect()
+    }
+
+    /// The disk never reuses an inode, so one time of birth for all directories gives each project its identity.
+    fn describe(&self, places: &[Place]) -> Vec<IoResult<Details>> {
+        let details =
+            |stat: Stat| Details { born: (stat.kind == Kind::Directory).then_some(0), ..Details::default() };
+        self.inspect(places).into_iter().map(|stat| stat.map(details)).collect()
     }
 
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>> {
-        let mut pieces = self.shared.checked(self.shared.disk.read(spans));
-        for (span, piece) in spans.iter().zip(&mut pieces) {
-            let is_record = span.place.path.as_bytes().starts_with(b"_cairn/stashes");
-            match piece {
-                _ if is_record && self.shared.sabotage == Sabotage::FailForNoReason => {
-                    *piece = Err(io_error())
-                }
-                Ok(piece) => self.disguise(&mut piece.stamp),
-                Err(_) => {}
+        let read = |span: &Span| {
+            let place = self.reach(&span.place, |it| Access::Read(it))?;
+            let is_record = place.path.as_bytes().starts_with(b"_cairn/stashes");
+            if is_record && self.shared.sabotage == Sabotage::FailForNoReason {
+                return Err(io_error());
             }
-        }
-        pieces
+            let mut piece = self.shared.disk.read(&[Span { place, ..*span }]).remove(0)?;
+            self.disguise(&mut piece.stamp);
+            Ok(piece)
+        };
+        spans.iter().map(read).collect()
     }
 
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped> {
         apply_each(changes, |change| {
-            self.shared.check()?;
-            // It is acted out here, so that it also strikes the vacuum of the final audit.
-            if let (Sabotage::KeepPacks, Change::Remove { place }) = (self.shared.sabotage, change)
-                && place.path.as_bytes().ends_with(b".pack")
-            {
-                return Ok(());
+            let change = self.on_disk(change.clone());
+            self.shared.faults().check(Access::Change(&change))?;
+            match (self.shared.sabotage, &change) {
+                // It is acted out here, so that it also strikes the vacuum of the final audit.
+                (Sabotage::KeepPacks, Change::Remove { place })
+                    if place.path.as_bytes().ends_with(b".pack") =>
+                {
+                    Ok(())
+                }
+                (Sabotage::LeaveFileOut, Change::Replace { to, .. }) if to.base == Base::Root(0) => {
+                    Err(IoError::PermissionDenied)
+                }
+                _ => self.shared.disk.apply(slice::from_ref(&change)).map_err(|stopped| stopped.error),
             }
-            self.shared.disk.apply(std::slice::from_ref(change)).map_err(|stopped| stopped.error)
         })
     }
 
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>> {
-        let lock = self.shared.check().and_then(|()| self.shared.disk.try_lock(place, mode))?;
+        let place = &self.reach(place, |it| Access::Look(it))?;
+        let lock = self.shared.disk.try_lock(place, mode)?;
         self.is_collecting
             .store(mode == LockMode::Exclusive && is_store_lock(place) && lock.is_some(), Relaxed);
         if mode == LockMode::Shared && is_store_lock(place) && self.shared.sabotage == Sabotage::KeepLock {

@@ -6,8 +6,10 @@ use std::fmt;
 pub enum Check {
     /// Each call is answered once, unless it is cancelled, and no reply holds the store's path.
     Protocol,
-    /// A call fails, or warns, only for a fault that struck it or a reason that the model knows.
+    /// A call fails only for a fault that struck it or a reason that the model knows.
     FailureIsExplained,
+    /// A warning names a fault that struck the call, or is one that the model predicts.
+    WarningIsExplained,
     /// A read gives the bytes that were stored.
     RightBytes,
     /// A stash holds each file as it was at some moment of the save, and nothing that its rules leave out.
@@ -31,7 +33,11 @@ pub enum Check {
     CheckpointIsTrue,
     /// A hook that has announced itself and taken no checkpoint shows as a gap.
     GapIsShown,
-    /// What an undo changes, a checkpoint holds. A conflict changes nothing, and a redo is exact.
+    /// A change goes to a turn of whoever reported it, and never to one that has ended.
+    TurnIsRight,
+    /// An undo or a redo gives the files that the model works out, or the conflict. After a fault, each is old or new.
+    UndoIsExact,
+    /// What an undo changes, a checkpoint holds.
     UndoLosesNothing,
 }
 

@@ -2,18 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use cairn_core::{
-    Command,
-    internal::{AddInput, Choice, Hash, Pull, Push, Upkeep, WriteBlob},
-};
+use cairn_core::internal::{AddInput, BuiltIn, Choice, Hash, Pull, Push, Upkeep, WriteBlob};
 use fastrand::Rng;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
     directory::Directory,
     files::{self, GITIGNORE, Rules},
     model::{Attempt, Fate, Model},
-    restores::Goal,
+    process::Call,
+    restores::{Goal, Restore},
 };
 use crate::rig::everything;
 
@@ -46,6 +45,7 @@ pub enum Action {
     Vacuum,
     Upkeep,
     Search,
+    Connect,
     /// One of the tools whose answer the model does not predict.
     Browse,
     Push,
@@ -81,10 +81,7 @@ pub enum Intent {
         path: String,
         start: String,
     },
-    Restore {
-        goal: Goal,
-        clock_jumps: usize,
-    },
+    Restore(Restore),
     Tag {
         id: String,
         tag: String,
@@ -100,12 +97,25 @@ pub enum Intent {
         saved: Vec<String>,
         dropped: Vec<String>,
     },
+    Connect {
+        id: String,
+        directory: String,
+        /// Whether the directory has a text that is not ignored.
+        has_sources: bool,
+        /// The paths of those that have the word which is sought.
+        matching: Vec<String>,
+    },
+    /// Of a stash with itself, or with the user's directory.
+    Diff {
+        id: String,
+        directory: String,
+    },
     /// A call that needs this stash, and whose result is not checked.
     Describe(String),
     /// The same, by the hash of its tree.
     DescribeTree(String),
     Push(Vec<String>),
-    Pull,
+    Pull(String),
     /// A call that has no reason to fail, and whose result is not checked.
     Other(&'static str),
 }
@@ -119,19 +129,13 @@ impl Intent {
     }
 }
 
-pub enum Call {
-    Tool(&'static str, Value),
-    /// With its standard input.
-    Command(Command, String),
-}
-
 pub const READ_BYTES: usize = 1000;
 
 /// More than a blob that is added in one piece.
 const PIPED_BYTES: usize = 130 * 1024;
 
 impl Action {
-    const ALL: [Self; 25] = {
+    const ALL: [Self; 26] = {
         use Action::*;
         [
             Add,
@@ -156,6 +160,7 @@ impl Action {
             Vacuum,
             Upkeep,
             Search,
+            Connect,
             Browse,
             Push,
             Pull,
@@ -186,11 +191,7 @@ impl Action {
     }
 
     pub fn touches_directory(self) -> bool {
-        matches!(self, Self::Save | Self::Restore | Self::RestoreByHash | Self::Undo)
-    }
-
-    pub fn is_command(self) -> bool {
-        matches!(self, Self::Pipe | Self::Drain | Self::Push | Self::Pull | Self::Upkeep)
+        matches!(self, Self::Save | Self::Restore | Self::RestoreByHash | Self::Undo | Self::Connect)
     }
 }
 
@@ -200,7 +201,7 @@ pub struct Planner<'a> {
     pub random: &'a mut Rng,
     /// No other call has it.
     pub number: u64,
-    pub directory: &'a Directory,
+    pub directory: &'a mut Directory,
 }
 
 /// `None` if there is nothing yet to do the action to.
@@ -210,8 +211,8 @@ fn tool(name: &'static str, arguments: Value, intent: Intent) -> Plan {
     Some((Call::Tool(name, arguments), intent))
 }
 
-fn command(operation: impl cairn_core::Operation, intent: Intent) -> Plan {
-    Some((Call::Command(Command::new(operation), String::new()), intent))
+fn command(operation: impl BuiltIn<Output: Serialize>, intent: Intent) -> Plan {
+    Some((Call::command(operation), intent))
 }
 
 impl Planner<'_> {
@@ -228,7 +229,7 @@ impl Planner<'_> {
             Action::Pipe => {
                 let text = format!("{}{}", self.number, "\n".repeat(PIPED_BYTES));
                 let intent = Intent::Pipe(Hash::of(text.as_bytes()).to_string());
-                Some((Call::Command(Command::new(AddInput), text), intent))
+                Some((Call::command_with_input(AddInput, text), intent))
             }
             Action::Drain => self.drain(),
             Action::Revise => self.revise(),
@@ -299,6 +300,7 @@ impl Planner<'_> {
                     Intent::Search { word, saved, dropped },
                 )
             }
+            Action::Connect => self.connect(),
             Action::Browse => self.browse(),
             Action::Push => command(
                 Push { choice: everything(), ..Push::default() },
@@ -376,7 +378,7 @@ impl Planner<'_> {
     fn save(self) -> Plan {
         let (name, rules) = (format!("save{:03}", self.number), Rules::random(self.random));
         let arguments = json!({
-            "path": self.directory.name,
+            "path": self.directory.path(),
             "name": name,
             "index": self.random.u8(..3) == 0,
             "exclude": rules.exclude,
@@ -384,7 +386,7 @@ impl Planner<'_> {
         });
         self.model.attempts.insert(
             name.clone(),
-            Attempt { versions: vec![self.directory.files.clone()], rules, met_io_error: false },
+            Attempt { versions: vec![self.directory.files.clone()], rules, struck: BTreeSet::new() },
         );
         tool("fcheap_save", arguments, Intent::Save(name))
     }
@@ -398,21 +400,43 @@ impl Planner<'_> {
     }
 
     fn restore(&mut self, mut arguments: Value, goal: Goal) -> Plan {
-        arguments["target"] = self.directory.name.clone().into();
-        self.model.restores_begun += 1;
-        if goal.written(self.model).get(GITIGNORE) != self.directory.files.get(GITIGNORE) {
-            self.model.replaced_rules.push(self.directory.files.clone());
+        arguments["target"] = self.directory.path().into();
+        let (old, written) = (self.directory.files.clone(), goal.written(self.model));
+        let lost_rules = self.directory.lost_rules.clone();
+        if written.get(GITIGNORE) != old.get(GITIGNORE) {
+            self.directory.lost_rules.push(old.clone());
         }
-        tool("fcheap_restore", arguments, Intent::Restore { goal, clock_jumps: self.model.clock_jumps })
+        let mut displaceable = old.clone();
+        displaceable.retain(|path, entry| written.get(path) != Some(entry));
+        self.model.displaceable.insert(self.number, displaceable);
+        let restore =
+            Restore { goal, number: self.number, old, lost_rules, clock_jumps: self.model.clock_jumps };
+        tool("fcheap_restore", arguments, Intent::Restore(restore))
+    }
+
+    fn connect(mut self) -> Plan {
+        let (id, word) = (self.stash()?, files::word(self.random));
+        let (files, mut has_sources, mut matching) = (&self.directory.files, false, Vec::new());
+        for (path, entry) in files.iter().filter(|(path, _)| !Rules::GITIGNORE_ONLY.leave_out(path, files)) {
+            let text = entry.text().unwrap_or_default();
+            has_sources |= !text.is_empty();
+            if text.starts_with(&word) {
+                matching.push(path.clone());
+            }
+        }
+        let arguments = json!({ "stash_id": id, "codebase_dir": self.directory.path(), "query": word });
+        let directory = self.directory.name.clone();
+        tool("fcheap_connect", arguments, Intent::Connect { id, directory, has_sources, matching })
     }
 
     fn browse(mut self) -> Plan {
         let (id, subject) = (self.stash()?, self.subject());
-        let (root, directory) = (&self.model.stashes[&id].root, &self.directory.name);
+        let (root, directory) = (&self.model.stashes[&id].root, self.directory.path());
         let needs_stash = |name, arguments| tool(name, arguments, Intent::Describe(id.clone()));
+        let compared = Intent::Diff { id: id.clone(), directory: self.directory.name.clone() };
         let needs_nothing = |name, arguments| tool(name, arguments, Intent::Other(name));
         // A directory is there from its first save or restore.
-        match self.random.u8(..if self.directory.files.is_empty() { 8 } else { 10 }) {
+        match self.random.u8(..if self.directory.files.is_empty() { 8 } else { 9 }) {
             0 => needs_nothing("cas_list", json!({})),
             1 => needs_nothing("evo_list", json!({})),
             2 => needs_nothing("evo_log", json!({ "subject": subject })),
@@ -420,14 +444,14 @@ impl Planner<'_> {
             4 => tool("cas_diff", json!({ "from": root, "to": root }), Intent::DescribeTree(id.clone())),
             5 => needs_stash("fcheap_info", json!({ "stash_id": id })),
             6 => needs_stash("fcheap_analyze", json!({ "stash_id": id })),
-            7 => needs_stash("fcheap_diff", json!({ "stash_id": id, "other_stash_id": id, "patch": true })),
-            8 => {
-                needs_stash("fcheap_diff", json!({ "stash_id": id, "target_dir": directory, "patch": true }))
+            7 => {
+                tool("fcheap_diff", json!({ "stash_id": id, "other_stash_id": id, "patch": true }), compared)
             }
-            _ => {
-                let arguments = json!({ "stash_id": id, "codebase_dir": directory, "query": "word3" });
-                needs_stash("fcheap_connect", arguments)
-            }
+            _ => tool(
+                "fcheap_diff",
+                json!({ "stash_id": id, "target_dir": directory, "patch": true }),
+                compared,
+            ),
         }
     }
 
@@ -439,6 +463,6 @@ impl Planner<'_> {
                 stash.fate = Fate::Uncertain;
             }
         });
-        command(Pull(Choice { stashes: vec![id], ..everything() }), Intent::Pull)
+        command(Pull(Choice { stashes: vec![id.clone()], ..everything() }), Intent::Pull(id))
     }
 }

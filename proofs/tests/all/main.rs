@@ -32,6 +32,7 @@ mod properties;
 mod races;
 mod reading;
 mod reclaiming;
+mod regressions;
 mod remote_reads;
 mod rollback;
 mod runs;

@@ -14,64 +14,28 @@ fn some_histories_of_a_shared_remote_pass() -> Result<()> {
     run_seeds(0..100, |seed| simulate_remote(seed, Sabotage::None))
 }
 
-/// A drop or a vacuum comes while a stash of the first format is being opened.
-#[test]
-fn a_read_in_place_finds_a_stash_and_its_packs_in_one_look() -> Result<()> {
-    Ok([1712, 5277, 18517, 18522].into_iter().try_for_each(|seed| simulate_remote(seed, Sabotage::None))?)
-}
-
-/// A vacuum deletes a pack before the record that needs it arrives, and that push then fails.
-#[test]
-fn a_late_record_of_the_first_format_is_listed_only_if_it_is_whole() -> Result<()> {
-    Ok(simulate_remote(10352, Sabotage::None)?)
-}
-
-#[test]
-fn a_failed_hook_that_is_noted_twice_hides_no_later_gap() -> Result<()> {
-    Ok(simulate_turns(3939, Sabotage::None)?)
-}
-
-/// A writer dies before its sync, another process indexes its revision, and then the power fails.
-#[test]
-fn the_index_never_vouches_for_an_unsynced_revision() -> Result<()> {
-    for effects in 0..60 {
-        for seed in 0..4 {
-            let mut cluster = Cluster::new(seed, 1, Sabotage::None);
-            cluster.begin(0, Add)?;
-            cluster.settle()?;
-            cluster.begin(0, Revise)?;
-            (0..effects).try_for_each(|_| cluster.step())?;
-            cluster.kill(0);
-            cluster.begin(0, Heads)?;
-            cluster.settle()?;
-            cluster.lose_power()?;
-            cluster.audit()?;
-        }
+/// Begins `action` after `prelude`.
+pub fn begun(seed: u64, prelude: &[Action], action: Action) -> Verdict<Cluster> {
+    let mut cluster = Cluster::new(seed, 1, Sabotage::None);
+    for earlier in prelude {
+        cluster.begin(0, *earlier)?;
+        cluster.settle()?;
     }
-    Ok(())
+    cluster.begin(0, action)?;
+    assert!(!cluster.is_quiet(), "{action:?} had nothing to do");
+    Ok(cluster)
 }
 
-/// Runs `action` after `prelude`, and crashes after each of its effects in turn.
-fn crash_at_every_effect(prelude: &[Action], action: Action) -> Result<()> {
-    for effects in 0.. {
-        let mut is_over = true;
-        // A power failure can leave many states, so each point meets several.
-        for seed in 0..4 {
-            let mut cluster = Cluster::new(seed, 1, Sabotage::None);
-            prelude
-                .iter()
-                .try_for_each(|action| cluster.begin(0, *action).and_then(|()| cluster.settle()))?;
-            cluster.begin(0, action)?;
-            assert!(!cluster.is_quiet(), "{action:?} had nothing to do");
-            (0..effects).try_for_each(|_| cluster.step())?;
-            is_over &= cluster.is_quiet();
+fn crash_at_every_write(prelude: &[Action], action: Action) -> Result<()> {
+    // A power failure can leave many states, so each point meets several.
+    for seed in 0..4 {
+        for steps in begun(seed, prelude, action)?.crash_points()? {
+            let mut cluster = begun(seed, prelude, action)?;
+            (0..steps).try_for_each(|_| cluster.step())?;
             cluster.kill(0);
             if seed == 0 { Ok(()) } else { cluster.lose_power() }
                 .and_then(|()| cluster.audit())
-                .with_context(|| format!("after {effects} effects, seed {seed}"))?;
-        }
-        if is_over {
-            break;
+                .with_context(|| format!("after {steps} steps, seed {seed}"))?;
         }
     }
     Ok(())
@@ -81,7 +45,7 @@ macro_rules! crash_tests {
     ($($name:ident: $prelude:expr => $action:expr;)*) => {$(
         #[test]
         fn $name() -> Result<()> {
-            crash_at_every_effect(&$prelude, $action)
+            crash_at_every_write(&$prelude, $action)
         }
     )*};
 }
@@ -131,6 +95,9 @@ sabotage_tests! {
     a_vacuum_that_frees_nothing_is_caught: Sabotage::KeepPacks => SpaceIsFreed;
     a_restore_that_removes_too_much_is_caught: Sabotage::RemoveSpared => RestoreSpares;
     a_restore_that_removes_too_little_is_caught: Sabotage::RemoveNothing => RestoreIsExact;
+    a_restore_that_leaves_a_file_out_and_says_so_is_caught: Sabotage::LeaveFileOut => RestoreIsExact;
+    a_restore_that_deletes_nothing_and_says_so_is_caught: Sabotage::PleadIgnorance => RestoreIsExact;
+    a_search_that_warns_for_no_reason_is_caught: Sabotage::WarnForNoReason => WarningIsExplained;
     a_stale_stat_cache_is_caught: Sabotage::IgnoreTimes => SaveIsTrue;
     a_lock_that_is_kept_is_caught: Sabotage::KeepLock => CollectorIsNotHeldOff;
 }
@@ -141,7 +108,10 @@ sabotage_tests! {
     a_collector_that_forgets_the_timelines_is_caught: Sabotage::HideTimelines => NothingIsDamaged;
     a_failed_hook_that_leaves_no_gap_is_caught: Sabotage::ForgetAttempts => GapIsShown;
     a_checkpoint_that_misses_a_change_is_caught: Sabotage::IgnoreTimes => CheckpointIsTrue;
-    a_redo_that_removes_too_little_is_caught: Sabotage::RemoveNothing => UndoLosesNothing;
+    an_undo_that_does_nothing_is_caught: Sabotage::UndoNothing => UndoIsExact;
+    an_undo_that_removes_too_little_is_caught: Sabotage::RemoveNothing => UndoIsExact;
+    an_undo_that_leaves_a_file_out_and_says_so_is_caught: Sabotage::LeaveFileOut => WarningIsExplained;
+    an_undo_that_warns_for_no_reason_is_caught: Sabotage::WarnForNoReason => WarningIsExplained;
 }
 
 sabotage_tests! {

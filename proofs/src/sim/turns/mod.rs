@@ -1,37 +1,32 @@
 //! A project's hooks, undos and collections, each a process of its own, racing and dying on a simulated disk.
 
+mod attribution;
+mod history;
 mod inspector;
+mod record;
 mod round;
+mod story;
+mod undo;
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, atomic::Ordering::Relaxed},
-};
-
-use cairn::internal::Disk;
-use cairn_core::{
-    Settings,
-    effect::Change,
-    internal::{ErrorKind, UndoStatus},
-};
 use fastrand::Rng;
 
-use self::{
-    inspector::Inspector,
-    round::{Ending, Job, Played, Weather, play},
-};
+use self::round::{Job, Weather};
+pub use self::{history::Aim, story::Story};
 use super::{
     Sabotage, Verdict,
+    directory::Editor,
+    files::{Entry, any_path},
+    shipped::{Program, Stress},
     surroundings::{SECOND, Surroundings},
     violation::require,
 };
 use crate::{
     client::Event,
-    rig::{Item, Tree, read_tree, settings, work, write_tree},
+    rig::{read_tree, work},
 };
 
 const PATHS: [&str; 5] = ["a", "b", "d/c", "d/e/f", "g/h"];
-const DAY: i64 = 86_400 * SECOND;
+
 const CALM: Weather = Weather {
     kill: u32::MAX,
     interrupt: u32::MAX,
@@ -40,19 +35,20 @@ const CALM: Weather = Weather {
     power_failure: u32::MAX,
 };
 
-struct Story {
-    around: Arc<Surroundings>,
-    settings: Settings,
-    weather: Weather,
+/// Decides what happens next in a story.
+struct Author {
+    story: Story,
     random: Rng,
-    /// The checkpoints that were acknowledged, by name, each with a time no later than its own.
-    acknowledged: BTreeMap<String, (i64, Tree)>,
-    /// Whether the last round is known to have left nothing out.
-    is_captured: bool,
+    weather: Weather,
+    /// The odds that a path cannot be read for a part of a round, or for all of it.
+    spoilt_path: u32,
+    /// One conversation, whose hooks come in their order. Without a fault, its turns then bear no mark.
+    is_orderly: bool,
+    is_prompted: bool,
 }
 
 pub fn simulate_turns(seed: u64, sabotage: Sabotage) -> Verdict {
-    let (mut random, mut settings) = (Rng::with_seed(seed), settings());
+    let mut random = Rng::with_seed(seed);
     let mut odds = |least: u32| if random.bool() { random.u32(least..least * 8) } else { u32::MAX };
     let weather = Weather {
         kill: odds(150),
@@ -61,155 +57,99 @@ pub fn simulate_turns(seed: u64, sabotage: Sabotage) -> Verdict {
         full_disk: odds(300),
         power_failure: odds(300),
     };
-    settings.tuning.largest_batch = [None, Some(1), Some(2), Some(5)][random.usize(..4)];
-    settings.tuning.has_upkeep = random.bool();
-    let around = Surroundings::new(seed, sabotage);
-    let mut story =
-        Story { around, settings, weather, random, acknowledged: BTreeMap::new(), is_captured: false };
+    let (spoilt_path, is_orderly) = (odds(1), random.u8(..3) == 0);
+    let story = Story::with(Surroundings::new(seed, sabotage), Stress::random(&mut random), random.fork());
+    let mut author = Author { story, random, weather, spoilt_path, is_orderly, is_prompted: false };
     // One history in ten is long enough for its turns to fill pages.
-    for _ in 0..if seed % 10 == 9 { 60 } else { story.random.usize(4..14) } {
-        story.pass_time();
-        if story.random.u8(..5) == 0 { story.undo()? } else { story.hooks()? }
+    for _ in 0..if seed % 10 == 9 { 60 } else { author.random.usize(4..14) } {
+        author.pass_time();
+        if author.random.u8(..4) == 0 { author.undo()? } else { author.hooks()? }
     }
-    story.around.disk.lose_power(&mut |choices| story.random.usize(..choices));
-    let (mut inspector, now) = (story.inspector(), story.now());
-    inspector.verify()?;
-    for (name, (_, files)) in story.acknowledged.iter().filter(|(_, (at, _))| now - at < 7 * DAY) {
-        require!(AcknowledgedLasts, inspector.files_at(name).as_ref().ok() == Some(files), "{name} is lost");
-    }
-    Ok(())
+    author.story.audit()
 }
 
-/// A turn that is no longer there, an undo that finds nothing to do, and the like.
-fn is_reasonable(job: Job, kind: ErrorKind) -> bool {
-    matches!(job, Job::Undo(_) | Job::Redo) && matches!(kind, ErrorKind::NotFound | ErrorKind::Invalid)
-}
-
-impl Story {
-    fn now(&self) -> i64 {
-        self.around.now.load(Relaxed)
-    }
-
+impl Author {
     /// No two rounds share a second.
     fn pass_time(&mut self) {
-        let pause = if self.random.u8(..25) == 0 {
-            self.random.i64(0..12 * DAY)
-        } else {
-            self.random.i64(SECOND..4 * SECOND)
-        };
-        self.around.disk.set_time((self.around.now.fetch_add(pause, Relaxed) + pause) / SECOND * SECOND);
+        let longest = if self.random.u8(..25) == 0 { 12 * history::DAY } else { 4 * SECOND };
+        self.story.around.pass_time(self.random.i64(SECOND..longest), 0);
     }
 
-    fn files(&self) -> Tree {
-        read_tree(&*self.around.disk, &work(""))
-    }
-
-    fn inspector(&self) -> Inspector {
-        Inspector::of(&self.around)
-    }
-
-    /// Versions recur, so that content which has expired comes alive again.
+    /// Versions recur, so that content which has expired comes alive again. Most edits change one line, so that they merge.
     fn edit(&mut self) -> &'static str {
-        let (path, disk) = (PATHS[self.random.usize(..PATHS.len())], &*self.around.disk);
-        let (place, kind) = (work(path), self.random.u8(..5));
-        let lines =
-            String::from_iter((0..3).map(|line| format!("{path} {line} {}\n-\n", self.random.u8(..2))));
-        let in_place = Change::Write { place: place.clone(), offset: 0, pieces: vec![lines.clone().into()] };
-        if kind < 3 || disk.apply(&[in_place]).is_err() {
-            let _ = disk.apply(&[Change::Remove { place: place.clone() }]);
-            let file = (kind > 0).then(|| (place.path.split().1.into(), Item::File(0o644, lines.into())));
-            write_tree(disk, &cairn::internal::parent(&place), &Tree::from_iter(file));
+        let (path, mut files) = (PATHS[self.random.usize(..PATHS.len())], self.story.files().clone());
+        let first = String::from_iter((0..3).map(|line| format!("{path} {line} is 0\n{line}\n")));
+        let mut lines =
+            Vec::from_iter(files.get(path).and_then(Entry::text).unwrap_or(&first).lines().map(String::from));
+        for _ in 0..self.random.usize(1..3) {
+            let line = self.random.usize(..3);
+            lines[2 * line] = format!("{path} {line} is {}", self.random.u8(..3));
         }
-        let places = self.files().into_keys().map(work).chain([work("")]).collect();
-        let _ = disk.apply(&[Change::Sync { places }]);
+        match self.random.u8(..6) {
+            0 => files.remove(path),
+            _ => files.insert(path.into(), Entry::File(lines.join("\n") + "\n")),
+        };
+        self.story.write(files, if self.random.bool() { Editor::InPlace } else { Editor::ByRename });
         path
     }
 
-    /// Collections run beside `jobs`, and come after them in the result.
-    fn play(&mut self, mut jobs: Vec<Job>) -> Verdict<Played> {
+    /// Collections run beside `jobs`.
+    fn with_company(&mut self, mut jobs: Vec<Job>) -> Vec<Job> {
         jobs.extend([Job::Vacuum, Job::Upkeep].into_iter().filter(|_| self.random.u8(..4) == 0));
-        let played = play(&self.around, &self.settings, &jobs, &self.weather, &mut self.random)?;
-        for (job, ending) in &played.endings {
-            if let Ending::Failed(error) = ending {
-                require!(NothingIsDamaged, error.kind() != ErrorKind::Damaged, "{job:?}: {error}");
-                require!(
-                    FailureIsExplained,
-                    played.has_had_fault || is_reasonable(*job, error.kind()),
-                    "{job:?}: {error}"
-                );
-            }
+        if self.random.u32(..self.spoilt_path) == 0 {
+            let times = [1, 2, 3, usize::MAX][self.random.usize(..4)];
+            self.story.around.faults().fail_reads(times, work(any_path(&mut self.random)));
         }
-        Ok(played)
+        jobs
     }
 
     fn hooks(&mut self) -> Verdict {
-        let (path, began) = (self.edit(), self.now());
+        let path = self.edit();
         let event = match self.random.u8(..8) {
+            _ if self.is_orderly && !self.is_prompted => Event::Prompt("first"),
             0 | 1 => Event::Prompt(["first", "second"][self.random.usize(..2)]),
             2 => Event::Stop,
             // A named file is all that is looked at, so it must be all that has changed.
-            3 | 4 if self.is_captured && self.files().contains_key(path.as_bytes()) => Event::Edit(path),
+            3 | 4 if self.story.was_captured && self.story.files().contains_key(path) => Event::Edit(path),
             _ => Event::Shell,
         };
-        let hook_count = self.random.usize(1..4);
-        let copies =
-            (0..hook_count).map(|_| Job::Hook(["one", "two"][self.random.usize(..2)], event)).collect();
-        let played = self.play(copies)?;
-        let is_taken = played.endings.iter().any(|ending| matches!(ending, (Job::Hook(..), Ending::Done(_))));
-        let (seen, is_captured) = (self.inspector().timeline()?, self.inspector().is_captured()?);
-        if is_taken && seen.has_skips {
-            require!(FailureIsExplained, played.has_had_io_error, "{played:?} skipped a file");
-            let again = play(
-                &self.around,
-                &self.settings,
-                &[Job::Hook("one", Event::Shell)],
-                &CALM,
-                &mut self.random,
-            )?;
-            require!(CheckpointIsTrue, self.inspector().is_captured()?, "{again:?} still skips a file");
-        } else if is_taken {
-            require!(CheckpointIsTrue, is_captured, "{played:?} left changes out");
-            let is_new = |(_, second): &(&String, &i64)| **second >= began / SECOND;
-            let new = Vec::from_iter(seen.steps.iter().filter(is_new).map(|(name, _)| name.clone()));
-            // One hook may have skipped a file that it could not read, which the next one then took.
-            if !played.has_had_io_error || hook_count == 1 {
-                require!(CheckpointIsTrue, new.len() <= 1, "{played:?} left the steps {new:?}");
-                let files = self.files();
-                self.acknowledged.extend(new.into_iter().map(|name| (name, (began, files.clone()))));
-            }
-        } else if played.has_announced && !played.has_lost_power && !is_captured {
-            require!(GapIsShown, seen.last_gap_second >= Some(began / SECOND), "{played:?} left no gap");
+        self.is_prompted = !matches!(event, Event::Stop);
+        if !matches!(event, Event::Edit(_)) && self.random.bool() {
+            self.edit();
         }
-        self.is_captured = is_taken;
-        Ok(())
+        let conversations = if self.is_orderly { &["one"][..] } else { &["one", "two"] };
+        let copies = 0..self.random.usize(1..4);
+        let hooks = copies
+            .map(|_| Job::Hook(conversations[self.random.usize(..conversations.len())], event))
+            .collect();
+        let jobs = self.with_company(hooks);
+        self.story.play_hooks(&jobs, &self.weather)
     }
 
     fn undo(&mut self) -> Verdict {
-        self.edit();
-        let (before, turn) = (self.files(), self.random.bool().then(|| self.random.u64(1..8)));
-        let played = self.play(vec![Job::Undo(turn)])?;
-        let is_unchanged = self.files() == before;
-        match played.endings[0].1 {
-            Ending::Done(Some(UndoStatus::Conflict)) => {
-                require!(UndoLosesNothing, is_unchanged, "a conflict has changed files");
-            }
-            Ending::Done(Some(UndoStatus::Done)) if !is_unchanged && self.random.bool() => {
-                let redone = play(&self.around, &self.settings, &[Job::Redo], &CALM, &mut self.random)?;
-                // What the undo's own checkpoint could not read, a redo leaves alone and names.
-                let files = self.files();
-                let is_exact = files == before;
-                let is_excused = || played.has_had_io_error && self.inspector().has_held(&before, &files);
-                require!(UndoLosesNothing, is_exact || is_excused(), "{redone:?} is not exact");
-            }
-            _ if !is_unchanged => {
-                // A file that could not be read is in no checkpoint, and must then have been left as it was.
-                let spared = if played.has_had_io_error { self.files() } else { Tree::new() };
-                let is_held = self.inspector().has_held(&before, &spared);
-                require!(UndoLosesNothing, is_held, "{played:?} has lost files");
-            }
-            _ => {}
+        if self.random.u8(..4) > 0 {
+            self.edit();
         }
-        self.is_captured = false;
+        let aim = match self.random.u8(..8) {
+            0 => Aim::Redo,
+            1..4 => Aim::LastTurn,
+            _ => Aim::Turn(self.random.u64(1..=self.story.last_turn() + 1)),
+        };
+        let program = if self.random.bool() { Program::Command } else { Program::FullServer };
+        let jobs = self.with_company(vec![Job::Undo(aim, program)]);
+        let before = read_tree(&*self.story.around.disk, &work(""));
+        let played = self.story.play_undo(aim, &jobs, &self.weather)?;
+        let has_changed = read_tree(&*self.story.around.disk, &work("")) != before;
+        if played.runs[0].has_succeeded() && aim != Aim::Redo && has_changed && self.random.bool() {
+            self.story.undo(Aim::Redo)?;
+            // The model has no directories. With nothing skipped, a redo brings those back too.
+            let is_exact = read_tree(&*self.story.around.disk, &work("")) == before;
+            require!(
+                UndoIsExact,
+                is_exact || !played.struck().is_empty(),
+                "the redo of {played:?} is not exact"
+            );
+        }
         Ok(())
     }
 }

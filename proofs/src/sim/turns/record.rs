@@ -1,0 +1,86 @@
+//! What the model reads in a timeline's record: that a checkpoint was taken, and which turn got it.
+//!
+//! After a fault, only the store can tell which hooks took effect. What a checkpoint holds is never read from it.
+
+use std::collections::BTreeSet;
+
+use cairn::internal::Disk;
+use cairn_core::{
+    effect::{Base, Place},
+    internal::{Flaw, TurnKind},
+};
+use serde::Deserialize;
+
+use crate::{
+    rig::{Item, at, read_tree},
+    sim::{Check, Verdict},
+};
+
+pub fn is_record(place: &Place) -> bool {
+    place.base == Base::Store && place.path.as_bytes().starts_with(b"_cairn/timelines/")
+}
+
+/// Of the one project. There are none before its first checkpoint.
+pub fn record_bytes(disk: &dyn Disk) -> Vec<u8> {
+    match read_tree(disk, &at(Base::Store, "_cairn/timelines")).pop_first() {
+        Some((_, Item::File(_, bytes))) => bytes,
+        _ => Vec::new(),
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Record {
+    pub latest: Option<CheckpointId>,
+    /// The turn that ends with it.
+    pub latest_turn: u64,
+    pub turns: Turns,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct CheckpointId {
+    pub root: String,
+    coverage: String,
+}
+
+#[derive(Deserialize)]
+pub struct Turns {
+    pub recent: Vec<Heading>,
+}
+
+/// All of a turn but its changes.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Heading {
+    pub number: u64,
+    pub kind: TurnKind,
+    pub conversation: Option<String>,
+    #[serde(default)]
+    pub is_first: bool,
+    #[serde(default)]
+    pub overlaps: bool,
+    #[serde(default)]
+    pub flaws: BTreeSet<Flaw>,
+    reversal: Option<Reversal>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Reversal {
+    turns: Option<std::ops::RangeInclusive<u64>>,
+}
+
+impl Heading {
+    /// The turn that this one took back whole.
+    pub fn takes_back(&self) -> Option<u64> {
+        Some(*self.reversal.as_ref()?.turns.as_ref()?.start())
+    }
+}
+
+impl Record {
+    pub fn parse(bytes: &[u8]) -> Verdict<Self> {
+        #[derive(Deserialize)]
+        struct Line {
+            value: Record,
+        }
+        let line = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
+        Ok(serde_json::from_slice::<Line>(line).map_err(|error| Check::NothingIsDamaged.fails(error))?.value)
+    }
+}
