@@ -107,7 +107,7 @@ impl LooseFile {
         let (mut windows, mut parts, mut hasher) = (self.windows(0), Vec::new(), function.hasher());
         while let Some(bytes) = windows.next().await? {
             let counted;
-            (hasher, counted) = self.cx.compute(Tally { hasher, bytes }).await?;
+            (hasher, counted) = self.cx.offload(move || tally(hasher, &bytes)).await?;
             parts.extend(counted.into_iter().map(|(size, newlines)| Part {
                 hash: self.hash,
                 size,
@@ -174,21 +174,8 @@ impl Compute for Pass {
     }
 }
 
-#[derive(Debug)]
-struct Tally {
-    hasher: Hasher,
-    bytes: Bytes,
-}
-
-impl Compute for Tally {
-    /// With the size and the newlines of each part.
-    type Output = (Hasher, Vec<(u64, u64)>);
-
-    fn run(mut self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        self.hasher.update(&self.bytes);
-        (
-            self.hasher,
-            self.bytes.chunks(PART_BYTES).map(|part| (part.len() as u64, count_newlines(part))).collect(),
-        )
-    }
+/// Hashes `bytes`, and gives the size and the newlines of each of their parts.
+fn tally(mut hasher: Hasher, bytes: &[u8]) -> (Hasher, Vec<(u64, u64)>) {
+    hasher.update(bytes);
+    (hasher, bytes.chunks(PART_BYTES).map(|part| (part.len() as u64, count_newlines(part))).collect())
 }

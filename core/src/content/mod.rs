@@ -5,6 +5,7 @@ pub mod detect;
 pub mod digest;
 pub mod download;
 mod loose_file;
+mod offload;
 pub mod picture;
 mod pieces;
 pub mod secrets;

@@ -19,11 +19,7 @@ use super::{
     turns::TurnPart,
 };
 use crate::{
-    engine::{
-        effect::{Compute, Extent, IoResult, Piece},
-        hash::Hash,
-        task::Context,
-    },
+    engine::{effect::Extent, hash::Hash, task::Context},
     snapshot::directory::is_granted,
     stash::{StashId, notes},
     store::pack::Packs,
@@ -100,7 +96,8 @@ pub async fn show(
 ) -> Result<Vec<Hit>> {
     let passages = Vec::from_iter(candidates.iter().map(|candidate| (candidate.document, candidate.extent)));
     let texts = reading::read(&Packs::open(cx).await?, &passages).await?;
-    let snipped = cx.compute(Snip { query: query.into(), weights, texts }).await?;
+    let query = String::from(query);
+    let snipped = cx.offload(move || snip_each(texts, Snipper::new(&query, weights))).await?;
     let found =
         Vec::from_iter(candidates.iter().zip(snipped).filter_map(|(candidate, it)| Some((candidate, it?))));
     let is_mixed =
@@ -165,22 +162,10 @@ impl Candidate<'_> {
     }
 }
 
-#[derive(Debug)]
-struct Snip {
-    query: String,
-    weights: BTreeMap<String, f32>,
-    texts: Vec<Option<PassageText>>,
-}
-
-impl Compute for Snip {
-    type Output = Vec<Option<(PassageText, Snippet)>>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        let mut snipper = Snipper::new(&self.query, self.weights);
-        let mut snip = |passage: PassageText| {
-            let snippet = snipper.snip(&passage.text);
-            (passage, snippet)
-        };
-        self.texts.into_iter().map(|passage| passage.map(&mut snip)).collect()
-    }
+fn snip_each(texts: Vec<Option<PassageText>>, mut snipper: Snipper) -> Vec<Option<(PassageText, Snippet)>> {
+    let mut snip = |passage: PassageText| {
+        let snippet = snipper.snip(&passage.text);
+        (passage, snippet)
+    };
+    texts.into_iter().map(|passage| passage.map(&mut snip)).collect()
 }

@@ -7,7 +7,7 @@ use super::{
     deadline::Deadline,
     fulltext::{FullText, WriteLock, Writer, extents_of},
     library::{Document, Library, Source},
-    passages::{MakePassages, TEXT_STRIDE, blank, passed_over},
+    passages::{TEXT_STRIDE, blank, make_passages, passed_over},
     reading::{self, Opened, is_lost},
     terms::Analyzer,
     turns,
@@ -19,7 +19,7 @@ use crate::{
         view::{PassedOver, Reason, Shape, with_line_ends},
     },
     engine::{
-        effect::{Compute, Inventory, IoResult, Passage, Piece},
+        effect::{Inventory, Passage},
         limits::{MIB, ON_DEMAND_BYTES},
     },
     store::pack::{Content, Packs, Seek},
@@ -89,7 +89,8 @@ async fn add_labels(packs: &Packs, lock: &WriteLock, library: &Library, passages
         let label = |document: &&Document| {
             (document.label_key, format!("{} {}", document.owner.title(), document.label))
         };
-        writer.add(packs.cx.compute(MakeLabels(batch.iter().map(label).collect()))).await?;
+        let batch = batch.iter().map(label).collect();
+        writer.add(packs.cx.offload(move || make_labels(batch))).await?;
     }
     writer.commit(Vec::new(), false).await
 }
@@ -191,7 +192,7 @@ impl Adder<'_> {
     }
 
     async fn add_blocks(&mut self, blocks: Vec<(u64, TextBlock)>) -> Result<()> {
-        self.writer.add(self.packs.cx.compute(MakePassages(blocks))).await
+        self.writer.add(self.packs.cx.offload(move || make_passages(blocks))).await
     }
 
     async fn add_blob(&mut self, key: u64, blob: Blob) -> Result<()> {
@@ -241,17 +242,7 @@ impl Adder<'_> {
     }
 }
 
-#[derive(Debug)]
-struct MakeLabels(Vec<(u64, String)>);
-
-impl Compute for MakeLabels {
-    type Output = Vec<Passage>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Vec<Passage> {
-        let mut analyzer = Analyzer::default();
-        self.0
-            .into_iter()
-            .map(|(key, label)| Passage { terms: analyzer.terms(&label), ..blank(key) })
-            .collect()
-    }
+fn make_labels(labels: Vec<(u64, String)>) -> Vec<Passage> {
+    let mut analyzer = Analyzer::default();
+    labels.into_iter().map(|(key, label)| Passage { terms: analyzer.terms(&label), ..blank(key) }).collect()
 }

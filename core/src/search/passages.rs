@@ -9,7 +9,7 @@ use crate::{
         view::Reason,
     },
     engine::{
-        effect::{Compute, Extent, IoResult, Passage, Piece},
+        effect::{Extent, Passage},
         limits::KIB,
     },
     store::pack::{Position, recipe::count_newlines},
@@ -62,25 +62,18 @@ pub fn why_passed_over(extent: &Extent) -> Option<(Reason, Option<u64>)> {
 pub const TEXT_STRIDE: u64 = 1 << 40;
 
 /// Makes the passages of whole texts, or of blocks of a large one.
-#[derive(Debug)]
-pub struct MakePassages(pub Vec<(u64, TextBlock)>);
-
-impl Compute for MakePassages {
-    type Output = Vec<Passage>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Vec<Passage> {
-        let (mut analyzer, mut passages) = (Analyzer::for_passages(), Vec::new());
-        for (key, block) in self.0 {
-            let text = block.text();
-            if text.is_empty() {
-                passages.push(blank(key));
-                continue;
-            }
-            passages.extend(
-                cut(key, block.start, &text)
-                    .map(|(extent, text)| Passage { extent, terms: analyzer.terms(&legible(text)) }),
-            );
+pub fn make_passages(blocks: Vec<(u64, TextBlock)>) -> Vec<Passage> {
+    let (mut analyzer, mut passages) = (Analyzer::for_passages(), Vec::new());
+    for (key, block) in blocks {
+        let text = block.text();
+        if text.is_empty() {
+            passages.push(blank(key));
+            continue;
         }
-        passages
+        passages.extend(
+            cut(key, block.start, &text)
+                .map(|(extent, text)| Passage { extent, terms: analyzer.terms(&legible(text)) }),
+        );
     }
+    passages
 }

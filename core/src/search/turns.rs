@@ -11,12 +11,7 @@ use serde::Serialize;
 use super::Result;
 use crate::{
     content::{detect::reads_as_text, view::Reason},
-    engine::{
-        effect::{Compute, IoResult, Kind, Piece},
-        hash::Hash,
-        limits::TURN_FILE_BYTES,
-        path::RelPath,
-    },
+    engine::{effect::Kind, hash::Hash, limits::TURN_FILE_BYTES, path::RelPath},
     snapshot::tree::{Difference, Node, Selection},
     store::pack::Packs,
     timeline::{Turn, changes::Comparer},
@@ -70,7 +65,7 @@ pub async fn changed_lines(
             None => {}
         }
     }
-    Ok(packs.cx.compute(ChangedLines(versions)).await?.ok_or(Reason::NotText))
+    Ok(packs.cx.offload(move || removed_and_added(&versions)).await?.ok_or(Reason::NotText))
 }
 
 pub struct TurnText {
@@ -96,26 +91,20 @@ pub async fn text(packs: &Packs, turn: &Turn, files: &[Difference], number: u64)
     Ok(Some(TurnText { part, path: file.path.clone(), hash: node.as_ref().map(|node| node.hash), text }))
 }
 
-#[derive(Debug)]
-struct ChangedLines([Bytes; 2]);
-
-impl Compute for ChangedLines {
-    type Output = Option<[Bytes; 2]>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        if !self.0.iter().all(|version| version.is_empty() || reads_as_text(version)) {
-            return None;
-        }
-        let [old, new] =
-            self.0.each_ref().map(|text| Vec::from_iter(text.split_inclusive(|byte| *byte == b'\n')));
-        let mut input = InternedInput::default();
-        input.update_before(old.iter().copied());
-        input.update_after(new.iter().copied());
-        let diff = Diff::compute(Algorithm::Myers, &input);
-        let keep = |lines: &[&[u8]], is_changed: &dyn Fn(u32) -> bool| {
-            let kept = (0..).zip(lines).map(|(number, line)| if is_changed(number) { *line } else { b"\n" });
-            Bytes::from(Vec::from_iter(kept).concat())
-        };
-        Some([keep(&old, &|line| diff.is_removed(line)), keep(&new, &|line| diff.is_added(line))])
+/// `None` unless both versions are text.
+fn removed_and_added(versions: &[Bytes; 2]) -> Option<[Bytes; 2]> {
+    if !versions.iter().all(|version| version.is_empty() || reads_as_text(version)) {
+        return None;
     }
+    let [old, new] =
+        versions.each_ref().map(|text| Vec::from_iter(text.split_inclusive(|byte| *byte == b'\n')));
+    let mut input = InternedInput::default();
+    input.update_before(old.iter().copied());
+    input.update_after(new.iter().copied());
+    let diff = Diff::compute(Algorithm::Myers, &input);
+    let keep = |lines: &[&[u8]], is_changed: &dyn Fn(u32) -> bool| {
+        let kept = (0..).zip(lines).map(|(number, line)| if is_changed(number) { *line } else { b"\n" });
+        Bytes::from(Vec::from_iter(kept).concat())
+    };
+    Some([keep(&old, &|line| diff.is_removed(line)), keep(&new, &|line| diff.is_added(line))])
 }

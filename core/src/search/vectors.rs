@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     engine::{
-        effect::{Change, Compute, Extent, IoError, IoResult, Piece},
+        effect::{Change, Extent, IoError, IoResult},
         hash::Hash,
         json,
         settings::Embedder,
@@ -219,7 +219,7 @@ impl Vectors {
             return Err(SearchError::NoVectors);
         }
         let query = Vector::new(&embed::embed_query(&self.cx, query).await?);
-        let nearest = self.cx.compute(Nearest { segments, query, among, limit }).await?;
+        let nearest = self.cx.offload(move || nearest_in(&segments, &query, &among, limit)).await?;
         if nearest.is_empty() { Err(SearchError::NoVectors) } else { Ok(nearest) }
     }
 
@@ -243,30 +243,16 @@ impl Vectors {
     }
 }
 
-#[derive(Debug)]
-struct Nearest {
-    segments: Vec<Arc<Segment>>,
-    query: Vector,
-    among: Arc<[u64]>,
-    limit: usize,
-}
-
-impl Compute for Nearest {
-    type Output = Vec<(Extent, f32)>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        let passages = self.segments.iter().flat_map(|segment| segment.iter());
-        let similarity = |(extent, vectors): &(Extent, Vec<Vector>)| {
-            Some((*extent, vectors.iter().filter_map(|vector| vector.cosine(&self.query)).reduce(f32::max)?))
-        };
-        let mut scored = Vec::from_iter(
-            passages
-                .filter(|(extent, _)| self.among.binary_search(&extent.key).is_ok())
-                .filter_map(similarity),
-        );
-        rank(&mut scored);
-        scored.dedup_by_key(|(extent, _)| *extent);
-        scored.truncate(self.limit);
-        scored
-    }
+fn nearest_in(segments: &[Arc<Segment>], query: &Vector, among: &[u64], limit: usize) -> Vec<(Extent, f32)> {
+    let passages = segments.iter().flat_map(|segment| segment.iter());
+    let similarity = |(extent, vectors): &(Extent, Vec<Vector>)| {
+        Some((*extent, vectors.iter().filter_map(|vector| vector.cosine(query)).reduce(f32::max)?))
+    };
+    let mut scored = Vec::from_iter(
+        passages.filter(|(extent, _)| among.binary_search(&extent.key).is_ok()).filter_map(similarity),
+    );
+    rank(&mut scored);
+    scored.dedup_by_key(|(extent, _)| *extent);
+    scored.truncate(limit);
+    scored
 }

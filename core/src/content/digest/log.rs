@@ -28,7 +28,7 @@ const KNOWN_OUTLINES: usize = 50_000;
 const COUNTED_TEMPLATES: usize = 200_000;
 
 /// How many lines have each template, and each family. Past the limit, a new one counts as rare.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Counts {
     templates: HashMap<Template, u64>,
     families: HashMap<Template, u64>,
@@ -52,7 +52,7 @@ impl Counts {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Log {
     pub line_count: u64,
     /// Each with its number of lines.

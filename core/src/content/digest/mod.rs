@@ -26,8 +26,7 @@ pub use self::{
 };
 use self::{
     log::Log,
-    sift::{Known, Sifted, Stretch, sift, templates},
-    template::Template,
+    sift::{Sifted, Stretch, sift, templates},
 };
 use super::{
     Pieces,
@@ -36,7 +35,7 @@ use super::{
 };
 use crate::{
     engine::{
-        effect::{Compute, IoResult, Piece},
+        effect::IoResult,
         error::Result,
         task::{Context, Window},
     },
@@ -106,11 +105,8 @@ impl Digester {
         let is_unfinished = block.pieces.iter().rev().find_map(|piece| piece.last()) != Some(&b'\n');
         for block in self.log.push(stretch(&block), self.cutter.newlines() + u64::from(is_unfinished)) {
             self.has_sifted = true;
-            let job = self.cx.compute(Sift {
-                block,
-                known: self.log.known.clone(),
-                baseline: self.baseline.clone(),
-            });
+            let (known, baseline) = (self.log.known.clone(), self.baseline.clone());
+            let job = self.cx.offload(move || sift(&block, &known, baseline.as_ref()));
             if let Some(((), sifted)) = self.sifting.admit((), job).await? {
                 self.log.add_sifted(sifted);
             }
@@ -125,24 +121,25 @@ impl Digester {
         while let Some(((), sifted)) = self.sifting.next().await? {
             self.log.add_sifted(sifted);
         }
-        self.cx.compute(Choose { log: self.log, baseline: self.baseline, budget }).await
+        self.cx.offload(move || self.log.into_offers(self.baseline.as_ref(), budget)).await
     }
 }
 
 impl Baseline {
     /// Adds the lines of a passing run's log.
     pub async fn learn(&mut self, cx: &Context, mut pieces: Pieces) -> Result<()> {
+        let learn = |block: TextBlock| cx.offload(move || templates(&stretch(&block)));
         let (mut cutter, mut window) =
             (BlockCutter::at(Position::default()), Window::of_width(BLOCKS_AT_ONCE));
         while let Some(piece) = pieces.next().await? {
             if let Some(block) = cutter.push(piece)
-                && let Some(((), learned)) = window.admit((), cx.compute(Learn(block))).await?
+                && let Some(((), learned)) = window.admit((), learn(block)).await?
             {
                 self.extend(learned);
             }
         }
         if let Some(block) = cutter.finish() {
-            window.push((), cx.compute(Learn(block)));
+            window.push((), learn(block));
         }
         while let Some(((), learned)) = window.next().await? {
             self.extend(learned);
@@ -153,45 +150,4 @@ impl Baseline {
 
 fn stretch(block: &TextBlock) -> Stretch {
     Stretch { first_line: block.start.newlines + 1, text: block.text() }
-}
-
-#[derive(Debug)]
-struct Sift {
-    block: Stretch,
-    known: Known,
-    baseline: Option<Baseline>,
-}
-
-impl Compute for Sift {
-    type Output = Sifted;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Sifted {
-        sift(&self.block, &self.known, self.baseline.as_ref())
-    }
-}
-
-#[derive(Debug)]
-struct Learn(TextBlock);
-
-impl Compute for Learn {
-    type Output = Vec<Template>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Vec<Template> {
-        templates(&stretch(&self.0))
-    }
-}
-
-#[derive(Debug)]
-struct Choose {
-    log: Log,
-    baseline: Option<Baseline>,
-    budget: usize,
-}
-
-impl Compute for Choose {
-    type Output = Offers;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Offers {
-        self.log.into_offers(self.baseline.as_ref(), self.budget)
-    }
 }

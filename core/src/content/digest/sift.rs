@@ -21,21 +21,18 @@ const BYTES_AFTER: usize = 4 * KIB;
 const MOST_ODD_LINES: usize = 8;
 
 /// Whole lines in a row.
-#[derive(Debug)]
 pub struct Stretch {
     pub first_line: u64,
     pub text: Bytes,
 }
 
 /// A line that stands out, among its neighbours.
-#[derive(Debug)]
 pub struct Find {
     pub entry: Entry,
     pub before: Stretch,
     pub after: Stretch,
 }
 
-#[derive(Debug)]
 pub struct Sifted {
     pub finds: Vec<Find>,
     /// The template and the family of the lines that may be trouble, and how many they are.

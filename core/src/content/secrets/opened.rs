@@ -1,19 +1,17 @@
 //! The scan of a file that must first be unpacked or decoded.
 
-use alloc::{sync::Arc, vec::Vec};
-
 use bytes::Bytes;
 
-use super::{Findings, LISTED_PER_FILE, Listed, Rule, Scan, Scanner};
+use super::{Findings, LISTED_PER_FILE, Listed, Scan, Scanner};
 use crate::{
     content::{
         Blob,
         detect::SAMPLE_BYTES,
-        text::{Blocks, TextBlock},
+        text::Blocks,
         view::{Item, PassedOver, Purpose, Reason, Shape, Texts},
     },
     engine::{
-        effect::{Compute, IoError, IoResult, Piece},
+        effect::{IoError, IoResult},
         error::{Error, Result},
         limits::SCANNED_ARCHIVE_BYTES,
         path::RelPath,
@@ -57,20 +55,10 @@ async fn scan_text(cx: &Context, text: &Blob) -> Result<Findings> {
         while window.has_room()
             && let Some(block) = blocks.next().await?
         {
-            window.push(block.start.newlines, cx.compute(Find(Scanner::shared(cx), block)));
+            let scanner = Scanner::shared(cx);
+            window.push(block.start.newlines, cx.offload(move || scanner.find(&block.text())));
         }
         let Some((newlines, found)) = window.next().await? else { return Ok(scan.findings) };
         scan.add(newlines, found);
-    }
-}
-
-#[derive(Debug)]
-struct Find(Arc<Scanner>, TextBlock);
-
-impl Compute for Find {
-    type Output = Vec<(u64, Rule)>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        self.0.find(&self.1.text())
     }
 }

@@ -18,7 +18,6 @@ pub const BLOCK_BYTES: usize = MIB;
 /// A line longer than a block is cut, and this much of it is repeated so that the cut hides nothing.
 const OVERLAP_BYTES: usize = 16 * KIB;
 
-#[derive(Debug)]
 pub struct TextBlock {
     pub start: Position,
     pub pieces: Vec<Bytes>,

@@ -1,18 +1,18 @@
 //! Finding the lines that match a pattern, on all cores.
 
-use alloc::{collections::VecDeque, vec::Vec};
+use alloc::collections::VecDeque;
 use core::cell::Cell;
 
 use jiff::SignedDuration;
 
 use super::{
-    Blocks, Line, Lines, Pattern, TextBlock,
+    Blocks, Line, Lines, Pattern,
     pattern::{Detail, Match},
 };
 use crate::{
     content::Blob,
     engine::{
-        effect::{Compute, IoResult, Piece},
+        effect::IoResult,
         error::Result,
         limits::{GREP_BYTES_A_SECOND, GREP_SECONDS},
         task::{Context, Window},
@@ -68,10 +68,8 @@ impl Searcher {
                 if self.is_out_of_time() {
                     break;
                 }
-                window.push(
-                    ((), bytes),
-                    self.cx.compute(Search { pattern: self.pattern.clone(), block, limit, detail }),
-                );
+                let pattern = self.pattern.clone();
+                window.push(((), bytes), self.cx.offload(move || pattern.search(&block, limit, detail)));
             }
             let Some(start) = starts.pop_front() else { return Ok(()) };
             if self.is_out_of_time() {
@@ -95,22 +93,6 @@ impl Searcher {
             true
         };
         self.each(blob, Seek::Byte(0), usize::MAX, Detail::LineNumbers, note).await
-    }
-}
-
-#[derive(Debug)]
-struct Search {
-    pattern: Pattern,
-    block: TextBlock,
-    limit: usize,
-    detail: Detail,
-}
-
-impl Compute for Search {
-    type Output = Vec<Match>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Vec<Match> {
-        self.pattern.search(&self.block, self.limit, self.detail)
     }
 }
 

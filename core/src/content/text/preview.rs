@@ -5,7 +5,6 @@
 use alloc::{
     collections::{BTreeMap, BTreeSet},
     format,
-    vec::Vec,
 };
 
 use bytes::Bytes;
@@ -17,7 +16,6 @@ use crate::{
         view::{Item, PassedOver, Purpose, Shape, Texts},
     },
     engine::{
-        effect::{Compute, IoResult, Piece},
         error::Result,
         limits::DIFF_BYTES,
         path::{RelPath, spell},
@@ -53,34 +51,24 @@ pub async fn preview(
             return Ok(None);
         }
     }
-    Ok(Some(cx.compute(Compare { texts, context }).await?).filter(|patch| !patch.text.is_empty()))
+    Ok(Some(cx.offload(move || compare(&texts, context)).await?).filter(|patch| !patch.text.is_empty()))
 }
 
-#[derive(Debug)]
-struct Compare {
-    texts: [BTreeMap<RelPath, Bytes>; 2],
-    context: u32,
-}
-
-impl Compute for Compare {
-    type Output = Patch;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Patch {
-        let mut all = Patch::default();
-        for path in BTreeSet::from_iter(self.texts.iter().flat_map(BTreeMap::keys)) {
-            // The spelling is reversible, so lines differ exactly where their bytes do.
-            let [old, new] = self.texts.each_ref().map(|side| spell(side.get(path).map_or(&[], |text| text)));
-            if old == new {
-                continue;
-            }
-            let mut patch = Patch::default();
-            patch.write_hunks(&lines(&old), &lines(&new), self.context);
-            (all.added, all.removed) = (all.added + patch.added, all.removed + patch.removed);
-            all.text += &format!("# {path:?} as text, which `git apply` skips\n");
-            for line in lines(&patch.text) {
-                all.text += &if line.starts_with('@') { line.replace('@', "#") } else { line.into() };
-            }
+fn compare(texts: &[BTreeMap<RelPath, Bytes>; 2], context: u32) -> Patch {
+    let mut all = Patch::default();
+    for path in BTreeSet::from_iter(texts.iter().flat_map(BTreeMap::keys)) {
+        // The spelling is reversible, so lines differ exactly where their bytes do.
+        let [old, new] = texts.each_ref().map(|side| spell(side.get(path).map_or(&[], |text| text)));
+        if old == new {
+            continue;
         }
-        all
+        let mut patch = Patch::default();
+        patch.write_hunks(&lines(&old), &lines(&new), context);
+        (all.added, all.removed) = (all.added + patch.added, all.removed + patch.removed);
+        all.text += &format!("# {path:?} as text, which `git apply` skips\n");
+        for line in lines(&patch.text) {
+            all.text += &if line.starts_with('@') { line.replace('@', "#") } else { line.into() };
+        }
     }
+    all
 }

@@ -10,14 +10,14 @@ use alloc::{
 use super::{
     Item, Openable, PassedOver, Reason, Text,
     codec::Codec,
-    pdf::{ExtractPages, Page},
+    pdf::{Page, extract_pages},
     tar::Tar,
-    zip::{self, ListZip},
+    zip,
 };
 use crate::{
     content::Blob,
     engine::{
-        effect::{Compute, IoError},
+        effect::IoError,
         error::Result,
         limits::{DOCUMENT_BYTES, KIB, ZIP_BYTES},
         path::{RelPath, is_name, segments},
@@ -71,19 +71,19 @@ impl Members {
         if file.len() > most {
             return Ok(Err(Reason::TooLarge));
         }
+        let held = Blob::held(blob.context(), file.clone());
         let listed = if kind == Kind::Zip {
-            let listed =
-                parse(&blob, ListZip { file: file.clone(), most: (allowed / MEMBER_BYTES) as usize });
+            let listed = parse(&blob, move || zip::list(&file, (allowed / MEMBER_BYTES) as usize));
             listed.await?.map(|(entries, flaw)| (Rest::Zip(entries.into_iter()), flaw))
         } else {
             let most_bytes = allowed.min(DOCUMENT_BYTES as u64);
-            parse(&blob, ExtractPages { file: file.clone(), most_bytes }).await?.map(|document| {
+            parse(&blob, move || extract_pages(&file, most_bytes)).await?.map(|document| {
                 archive.allowance.spend(document.spent_bytes);
                 (Rest::Pdf(document.pages.into_iter()), document.flaw)
             })
         };
         Ok(match listed {
-            Ok((rest, flaw)) => Ok(Self::new(archive, Blob::held(blob.context(), file), rest, flaw)),
+            Ok((rest, flaw)) => Ok(Self::new(archive, held, rest, flaw)),
             Err(reason) => Err(blob.flaw().unwrap_or(reason)),
         })
     }
@@ -181,11 +181,11 @@ impl Item {
 }
 
 /// If a parser panics on some file, only that file is lost.
-async fn parse<T>(blob: &Blob, job: impl Compute<Output = Openable<T>>) -> Result<Openable<T>>
+async fn parse<T>(blob: &Blob, job: impl FnOnce() -> Openable<T> + Send + 'static) -> Result<Openable<T>>
 where
     T: Send + 'static,
 {
-    match blob.context().compute(job).await {
+    match blob.context().offload(job).await {
         Err(IoError::Other(_)) => Ok(Err(Reason::Damaged)),
         parsed => Ok(parsed?),
     }

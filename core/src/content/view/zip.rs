@@ -3,23 +3,15 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use bytes::Bytes;
 use rawzip::{CompressionMethod, ZipArchive};
 
 use super::{Openable, Reason, codec::Codec};
-use crate::engine::effect::{Compute, IoResult, Piece};
 
 pub struct Entry {
     pub name: Vec<u8>,
     pub size: u64,
     pub checksum: u32,
     pub data: Openable<(Range<u64>, Codec)>,
-}
-
-#[derive(Debug)]
-pub struct ListZip {
-    pub file: Bytes,
-    pub most: usize,
 }
 
 fn codec(method: CompressionMethod) -> Openable<Codec> {
@@ -33,41 +25,30 @@ fn codec(method: CompressionMethod) -> Openable<Codec> {
     }
 }
 
-impl Compute for ListZip {
-    /// With why the list ends early.
-    type Output = Openable<(Vec<Entry>, Option<Reason>)>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        let (archive, mut entries) =
-            (ZipArchive::from_slice(&self.file).or(Err(Reason::Damaged))?, Vec::new());
-        // Members that share their bytes could have them read any number of times, to no output.
-        let mut unclaimed_bytes = self.file.len() as u64;
-        for record in archive.entries() {
-            let Ok(record) = record else { return Ok((entries, Some(Reason::Damaged))) };
-            if entries.len() >= self.most {
-                return Ok((entries, Some(Reason::Expands)));
-            }
-            // Some programs on Windows write its own separator.
-            let name =
-                record.file_path().as_bytes().iter().map(|byte| if *byte == b'\\' { b'/' } else { *byte });
-            let name = Vec::from_iter(name);
-            if name.ends_with(b"/") || record.mode().is_symlink() {
-                continue;
-            }
-            let mut data = || {
-                let (start, end) =
-                    archive.get_entry(record.wayfinder()).or(Err(Reason::Damaged))?.compressed_data_range();
-                unclaimed_bytes = unclaimed_bytes.checked_sub(end - start).ok_or(Reason::Expands)?;
-                Ok((start..end, codec(record.compression_method())?))
-            };
-            let data = if record.flags().is_encrypted() { Err(Reason::Encrypted) } else { data() };
-            entries.push(Entry {
-                name,
-                size: record.uncompressed_size_hint(),
-                checksum: record.crc32(),
-                data,
-            });
+/// At most `most` entries, with why the list ends early.
+pub fn list(file: &[u8], most: usize) -> Openable<(Vec<Entry>, Option<Reason>)> {
+    let (archive, mut entries) = (ZipArchive::from_slice(file).or(Err(Reason::Damaged))?, Vec::new());
+    // Members that share their bytes could have them read any number of times, to no output.
+    let mut unclaimed_bytes = file.len() as u64;
+    for record in archive.entries() {
+        let Ok(record) = record else { return Ok((entries, Some(Reason::Damaged))) };
+        if entries.len() >= most {
+            return Ok((entries, Some(Reason::Expands)));
         }
-        Ok((entries, None))
+        // Some programs on Windows write its own separator.
+        let name = record.file_path().as_bytes().iter().map(|byte| if *byte == b'\\' { b'/' } else { *byte });
+        let name = Vec::from_iter(name);
+        if name.ends_with(b"/") || record.mode().is_symlink() {
+            continue;
+        }
+        let mut data = || {
+            let (start, end) =
+                archive.get_entry(record.wayfinder()).or(Err(Reason::Damaged))?.compressed_data_range();
+            unclaimed_bytes = unclaimed_bytes.checked_sub(end - start).ok_or(Reason::Expands)?;
+            Ok((start..end, codec(record.compression_method())?))
+        };
+        let data = if record.flags().is_encrypted() { Err(Reason::Encrypted) } else { data() };
+        entries.push(Entry { name, size: record.uncompressed_size_hint(), checksum: record.crc32(), data });
     }
+    Ok((entries, None))
 }

@@ -18,7 +18,6 @@ use super::{
     suspects::Suspect,
 };
 use crate::{
-    engine::effect::{Compute, IoResult, Piece},
     search::{Mode, passages::legible, rounded, snippet::Snipper, terms::Analyzer, words::words},
     stash::StashId,
     timeline::runs::RunId,
@@ -47,7 +46,6 @@ pub struct Lead {
     pub why: Vec<String>,
 }
 
-#[derive(Debug)]
 pub struct MakeLeads {
     pub suspects: Vec<Suspect>,
     pub evidence: String,
@@ -57,10 +55,8 @@ pub struct MakeLeads {
     pub passing_run: Option<RunId>,
 }
 
-impl Compute for MakeLeads {
-    type Output = Vec<Lead>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Vec<Lead> {
+impl MakeLeads {
+    pub fn run(self) -> Vec<Lead> {
         let (mut snipper, mut analyzer) = (Snipper::by_terms((*self.terms).clone()), Analyzer::default());
         let spellings = BTreeMap::from_iter(
             words(&self.evidence).filter_map(|(_, word)| Some((analyzer.term_of(word)?, word))),
@@ -95,37 +91,7 @@ impl Compute for MakeLeads {
         };
         self.suspects.iter().filter_map(lead).collect()
     }
-}
 
-/// The index of the line that a frame names, that holds a message of the evidence, or that defines one of its names.
-fn telling_line(suspect: &Suspect, examined: &Examined, lines: &[&str]) -> Option<usize> {
-    let first = examined.passage.line as usize - 1;
-    let nearest_definition =
-        examined.definitions.iter().map(|(_, index)| *index).min_by_key(|index| index.abs_diff(first));
-    let in_passage = |index: &usize| {
-        lines[first.min(*index)..*index].iter().map(|line| line.len() as u64).sum::<u64>()
-            < examined.passage.length
-            && *index >= first
-    };
-    let by_frame = suspect.frame.as_ref().and_then(|frame| frame.line_in(lines));
-    by_frame
-        .or(quoted_line(examined))
-        .or(nearest_definition.filter(|index| examined.definitions.len() == 1 || in_passage(index)))
-}
-
-/// The line with the most phrases, if they make five words or more.
-fn quoted_line(examined: &Examined) -> Option<usize> {
-    let mut counts = BTreeMap::new();
-    examined.phrases.values().for_each(|index| *counts.entry(*index).or_insert(0) += 1);
-    counts
-        .into_iter()
-        .rev()
-        .max_by_key(|(_, count)| *count)
-        .filter(|(_, count)| *count >= 3)
-        .map(|(index, _)| index)
-}
-
-impl MakeLeads {
     fn reasons(
         &self,
         suspect: &Suspect,
@@ -179,4 +145,32 @@ impl MakeLeads {
         }
         reasons
     }
+}
+
+/// The index of the line that a frame names, that holds a message of the evidence, or that defines one of its names.
+fn telling_line(suspect: &Suspect, examined: &Examined, lines: &[&str]) -> Option<usize> {
+    let first = examined.passage.line as usize - 1;
+    let nearest_definition =
+        examined.definitions.iter().map(|(_, index)| *index).min_by_key(|index| index.abs_diff(first));
+    let in_passage = |index: &usize| {
+        lines[first.min(*index)..*index].iter().map(|line| line.len() as u64).sum::<u64>()
+            < examined.passage.length
+            && *index >= first
+    };
+    let by_frame = suspect.frame.as_ref().and_then(|frame| frame.line_in(lines));
+    by_frame
+        .or(quoted_line(examined))
+        .or(nearest_definition.filter(|index| examined.definitions.len() == 1 || in_passage(index)))
+}
+
+/// The line with the most phrases, if they make five words or more.
+fn quoted_line(examined: &Examined) -> Option<usize> {
+    let mut counts = BTreeMap::new();
+    examined.phrases.values().for_each(|index| *counts.entry(*index).or_insert(0) += 1);
+    counts
+        .into_iter()
+        .rev()
+        .max_by_key(|(_, count)| *count)
+        .filter(|(_, count)| *count >= 3)
+        .map(|(index, _)| index)
 }

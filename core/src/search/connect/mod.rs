@@ -91,7 +91,7 @@ impl Connect<'_> {
         suspects.truncate(query.limit);
         let (evidence, terms, passing_run) = (query.text.into(), gathered.terms, passing.map(|run| run.id()));
         let leads = MakeLeads { suspects, evidence, terms, stash_id: self.stash_id, mode, passing_run };
-        Ok(Leads { leads: cx.compute(leads).await?, warning })
+        Ok(Leads { leads: cx.offload(move || leads.run()).await?, warning })
     }
 
     async fn is_flagged(&self, cx: &Context, codebase: &Codebase, query: &str) -> Result<bool> {

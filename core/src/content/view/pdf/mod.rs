@@ -8,15 +8,11 @@ mod pen;
 
 use alloc::{collections::BTreeMap, rc::Rc, string::String, vec::Vec};
 
-use bytes::Bytes;
 use lopdf::{Dictionary, Document, LoadOptions, Object, ObjectId, content::Content};
 
 use self::{font::Font, pen::Pen};
 use super::{Openable, Reason, members::MEMBER_BYTES};
-use crate::engine::{
-    effect::{Compute, IoResult, Piece},
-    limits::MIB,
-};
+use crate::engine::limits::MIB;
 
 const STREAM_BYTES: usize = 16 * MIB;
 
@@ -35,13 +31,6 @@ pub struct Extracted {
     pub spent_bytes: u64,
 }
 
-#[derive(Debug)]
-pub struct ExtractPages {
-    pub file: Bytes,
-    /// Of instructions and text together.
-    pub most_bytes: u64,
-}
-
 fn reason_for(error: lopdf::Error) -> Reason {
     match error {
         lopdf::Error::Decompress(lopdf::DecompressError::MemoryLimitExceeded { .. }) => Reason::Expands,
@@ -50,34 +39,31 @@ fn reason_for(error: lopdf::Error) -> Reason {
     }
 }
 
-impl Compute for ExtractPages {
-    type Output = Openable<Extracted>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        let options = LoadOptions::with_max_decompressed_size(STREAM_BYTES);
-        let document = Document::load_mem_with_options(&self.file, options).map_err(reason_for)?;
-        if document.is_encrypted() {
-            return Err(Reason::Encrypted);
-        }
-        let mut reader = Reader { document: &document, fonts: BTreeMap::new(), left_bytes: self.most_bytes };
-        let (mut pages, mut flaw) = (Vec::new(), None);
-        for id in document.page_iter() {
-            flaw = reader.spend(MEMBER_BYTES as usize).err();
-            if flaw.is_some() {
-                break;
-            }
-            let mut pen = Pen::default();
-            let flaw = reader.draw_page(id, &mut pen).err();
-            pages.push(Page {
-                flaw: flaw.or(pen.has_lost_text.then_some(Reason::Unsupported)),
-                text: pen.finish(),
-            });
-        }
-        if pages.is_empty() {
-            return Err(flaw.unwrap_or(Reason::Damaged));
-        }
-        Ok(Extracted { pages, flaw, spent_bytes: self.most_bytes - reader.left_bytes })
+/// `most_bytes` is for instructions and text together.
+pub fn extract_pages(file: &[u8], most_bytes: u64) -> Openable<Extracted> {
+    let options = LoadOptions::with_max_decompressed_size(STREAM_BYTES);
+    let document = Document::load_mem_with_options(file, options).map_err(reason_for)?;
+    if document.is_encrypted() {
+        return Err(Reason::Encrypted);
     }
+    let mut reader = Reader { document: &document, fonts: BTreeMap::new(), left_bytes: most_bytes };
+    let (mut pages, mut flaw) = (Vec::new(), None);
+    for id in document.page_iter() {
+        flaw = reader.spend(MEMBER_BYTES as usize).err();
+        if flaw.is_some() {
+            break;
+        }
+        let mut pen = Pen::default();
+        let flaw = reader.draw_page(id, &mut pen).err();
+        pages.push(Page {
+            flaw: flaw.or(pen.has_lost_text.then_some(Reason::Unsupported)),
+            text: pen.finish(),
+        });
+    }
+    if pages.is_empty() {
+        return Err(flaw.unwrap_or(Reason::Damaged));
+    }
+    Ok(Extracted { pages, flaw, spent_bytes: most_bytes - reader.left_bytes })
 }
 
 struct Reader<'a> {
