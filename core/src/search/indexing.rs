@@ -33,9 +33,10 @@ pub fn has_text(inventory: &Inventory, document: &Document) -> bool {
     extents_of(inventory, document.key).iter().any(|extent| extent.length > 0)
 }
 
-/// A run that printed nothing is still found by its command.
-pub fn needs_label(passages: &Inventory, document: &Document) -> bool {
-    has_text(passages, document) || document.size() == Some(0) && !document.owner.title().is_empty()
+/// Only a document with text gets a label, but a run that printed nothing is still found by its command.
+pub fn lacks_label(passages: &Inventory, labels: &Inventory, document: &Document) -> bool {
+    let is_silent_run = document.size() == Some(0) && !document.owner.title().is_empty();
+    extents_of(labels, document.label_key).is_empty() && (is_silent_run || has_text(passages, document))
 }
 
 /// A document is indexed in one go, so one like this would overrun any deadline.
@@ -77,9 +78,7 @@ pub async fn index(
 async fn add_labels(packs: &Packs, lock: &WriteLock, library: &Library, passages: &Inventory) -> Result<()> {
     let labels = FullText::labels(&packs.cx);
     let known = labels.list_or_reset(lock).await?;
-    let is_missing = |document: &&Document| {
-        extents_of(&known, document.label_key).is_empty() && needs_label(passages, document)
-    };
+    let is_missing = |document: &&Document| lacks_label(passages, &known, document);
     let missing = Vec::from_iter(library.documents.iter().filter(is_missing));
     if missing.is_empty() {
         return Ok(());

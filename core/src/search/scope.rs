@@ -10,7 +10,7 @@ use super::{
     deadline::Deadline,
     filter::PathFilter,
     fulltext::{FullText, WriteLock, extents_of},
-    indexing::{self, Indexing, is_too_large, needs_label},
+    indexing::{self, Indexing, is_too_large, lacks_label},
     library::{Document, Library},
     owners::Owner,
 };
@@ -126,9 +126,7 @@ impl Scope {
         let [passages, labels] = [passages.list(None).await, labels.list(None).await]
             .map(|listed| listed.ok().flatten().unwrap_or_default());
         let is_missing = |document: &&Document| {
-            let is_unlabelled = extents_of(&labels, document.label_key).is_empty();
-            extents_of(&passages, document.key).is_empty()
-                || is_unlabelled && needs_label(&passages, document)
+            extents_of(&passages, document.key).is_empty() || lacks_label(&passages, &labels, document)
         };
         let missing = Vec::from_iter(self.library.documents.iter().filter(is_missing));
         let omissions = self.omissions(&self.library, &passages, &deadline);
