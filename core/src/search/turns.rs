@@ -5,12 +5,12 @@
 use alloc::{collections::BTreeSet, vec::Vec};
 
 use bytes::Bytes;
-use gix_imara_diff::{Algorithm, Diff, InternedInput};
+use gix_imara_diff::{Algorithm, Diff};
 use serde::Serialize;
 
 use super::Result;
 use crate::{
-    content::{detect::reads_as_text, view::Reason},
+    content::{detect::reads_as_text, text::patch::intern, view::Reason},
     engine::{effect::Kind, hash::Hash, limits::TURN_FILE_BYTES, path::RelPath},
     snapshot::tree::{Difference, Node, Selection},
     store::pack::Packs,
@@ -98,10 +98,7 @@ fn removed_and_added(versions: &[Bytes; 2]) -> Option<[Bytes; 2]> {
     }
     let [old, new] =
         versions.each_ref().map(|text| Vec::from_iter(text.split_inclusive(|byte| *byte == b'\n')));
-    let mut input = InternedInput::default();
-    input.update_before(old.iter().copied());
-    input.update_after(new.iter().copied());
-    let diff = Diff::compute(Algorithm::Myers, &input);
+    let diff = Diff::compute(Algorithm::Myers, &intern(&old, &new));
     let keep = |lines: &[&[u8]], is_changed: &dyn Fn(u32) -> bool| {
         let kept = (0..).zip(lines).map(|(number, line)| if is_changed(number) { *line } else { b"\n" });
         Bytes::from(Vec::from_iter(kept).concat())

@@ -1,7 +1,7 @@
 //! Unified diffs in git's dialect.
 
 use alloc::{format, string::String, vec::Vec};
-use core::{fmt::Write, ops::Range};
+use core::{fmt::Write, hash::Hash, ops::Range};
 
 use bytes::Bytes;
 use gix_imara_diff::{Algorithm, Diff, Hunk, InternedInput};
@@ -103,7 +103,7 @@ pub fn lines(text: &str) -> Vec<&str> {
     text.split_inclusive('\n').collect()
 }
 
-pub fn intern<'a>(old: &[&'a str], new: &[&'a str]) -> InternedInput<&'a str> {
+pub fn intern<T: Copy + Default + Eq + Hash>(old: &[T], new: &[T]) -> InternedInput<T> {
     let mut input = InternedInput::default();
     input.update_before(old.iter().copied());
     input.update_after(new.iter().copied());
