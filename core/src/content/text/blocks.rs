@@ -18,6 +18,7 @@ pub const BLOCK_BYTES: usize = MIB;
 /// A line longer than a block is cut, and this much of it is repeated so that the cut hides nothing.
 const OVERLAP_BYTES: usize = 16 * KIB;
 
+#[derive(Default)]
 pub struct TextBlock {
     pub start: Position,
     pub pieces: Vec<Bytes>,
@@ -28,12 +29,7 @@ pub struct TextBlock {
 
 impl TextBlock {
     pub fn whole(text: Bytes) -> Self {
-        Self {
-            start: Position::default(),
-            pieces: Vec::from([text]),
-            starts_mid_line: false,
-            repeated_bytes: 0,
-        }
+        Self { pieces: Vec::from([text]), ..Self::default() }
     }
 
     pub fn length(&self) -> usize {

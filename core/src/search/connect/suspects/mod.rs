@@ -37,7 +37,7 @@ const IMPORTERS: usize = 8;
 const LIKELY_OF_TITLE: f32 = 0.33;
 const LIKELY_OF_ALL: f32 = 0.15;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Default)]
 pub struct Suspect {
     pub path: RelPath,
     pub size: u64,
@@ -114,17 +114,7 @@ impl<'a> Suspects<'a> {
             let (size, mut strengths) = (file.stat.stamp.size, Strengths::default());
             strengths[Signal::Size] = ((size as f32 / 1e3).ln() / 100f32.ln()).clamp(0.0, 1.0);
             let (path, prior) = (file.path.clone(), source::prior(&file.path));
-            Suspect {
-                path,
-                size,
-                prior,
-                strengths,
-                score: 0.0,
-                frame: None,
-                twin: None,
-                importer: None,
-                examined: None,
-            }
+            Suspect { path, size, prior, strengths, ..Suspect::default() }
         })
     }
 
