@@ -61,16 +61,19 @@ impl GitHead {
     }
 }
 
+/// Git's two directories for a work tree.
 pub struct Checkout {
-    own: RelPath,
-    common: RelPath,
+    /// It has `HEAD` and the index.
+    pub(super) own: RelPath,
+    /// It has the configuration and `info/exclude`. All the worktrees of a repository share it.
+    pub(super) common: RelPath,
 }
 
 impl Checkout {
     /// `None` unless `top` is that of a work tree.
     pub async fn at(cx: &Context, top: &RelPath) -> IoResult<Option<Self>> {
         let Some(git) = inspect(cx, &top.child(".git")).await? else { return Ok(None) };
-        Ok(directories(cx, top, &git).await?.map(|[own, common]| Self { own, common }))
+        directories(cx, top, &git).await
     }
 
     /// Whether `git worktree add` made it.

@@ -9,7 +9,7 @@ use gix_config::{
 use gix_glob::wildmatch::Mode;
 
 use super::{
-    GitError, Result,
+    Checkout, GitError, Result,
     files::{expand_home, follow, read_rules},
     pointer,
 };
@@ -40,8 +40,7 @@ enum Setting {
 }
 
 impl Config {
-    /// `own` and `common` are the repository's two directories.
-    pub async fn load(cx: &Context, own: &RelPath, common: &RelPath) -> Result<Self> {
+    pub async fn load(cx: &Context, Checkout { own, common }: &Checkout) -> Result<Self> {
         let (mut config, shared) = (Self::default(), cx.tuning().machine.git_configs.iter());
         for file in shared.chain([&common.child("config")]) {
             config.add(cx, own, file).await?;

@@ -72,10 +72,7 @@ pub async fn find_top(cx: &Context, real: &RelPath) -> IoResult<Option<(RelPath,
 /// All its paths start at `/`, and are resolved.
 pub struct Repository {
     pub top: RelPath,
-    /// It has `HEAD` and the index.
-    own: RelPath,
-    /// It has the configuration and `info/exclude`. All the worktrees of a repository share it.
-    common: RelPath,
+    checkout: Checkout,
     config: Config,
 }
 
@@ -93,9 +90,9 @@ impl Repository {
     }
 
     async fn open(cx: &Context, top: RelPath, git: &Stat) -> Result<Option<Self>> {
-        let Some([own, common]) = directories(cx, &top, git).await? else { return Ok(None) };
-        let config = Config::load(cx, &own, &common).await?;
-        Ok(Some(Self { top, own, common, config }))
+        let Some(checkout) = directories(cx, &top, git).await? else { return Ok(None) };
+        let config = Config::load(cx, &checkout).await?;
+        Ok(Some(Self { top, checkout, config }))
     }
 
     pub fn ignores_case(&self) -> bool {
@@ -109,7 +106,7 @@ impl Repository {
             None => cx.tuning().machine.git_ignore.clone(),
         };
         let mut rules = String::new();
-        for file in global.into_iter().chain([self.common.child("info/exclude")]) {
+        for file in global.into_iter().chain([self.checkout.exclude_file()]) {
             let text = read_rules(cx, &file).await?.unwrap_or_default();
             let lines = spell(&text);
             let is_rule = |line: &&str| !line.is_empty() && !line.starts_with('#');
@@ -125,13 +122,12 @@ impl Repository {
     }
 
     pub async fn index(&self, cx: &Context) -> Result<Index> {
-        Index::load(cx, &self.own, &self.config).await
+        Index::load(cx, &self.checkout.own, &self.config).await
     }
 }
 
-/// A work tree's own directory, and the one that it shares with the other worktrees. `None` if git would not
-/// take them for a repository.
-async fn directories(cx: &Context, top: &RelPath, git: &Stat) -> IoResult<Option<[RelPath; 2]>> {
+/// `None` if git would not take them for a repository.
+async fn directories(cx: &Context, top: &RelPath, git: &Stat) -> IoResult<Option<Checkout>> {
     let mut own = top.child(".git");
     if git.kind != Kind::Directory {
         let elsewhere =
@@ -149,7 +145,7 @@ async fn directories(cx: &Context, top: &RelPath, git: &Stat) -> IoResult<Option
     let is_repository = exists(cx, &own.child("HEAD")).await?
         && exists(cx, &common.child("objects")).await?
         && exists(cx, &common.child("refs")).await?;
-    Ok(is_repository.then_some([own, common]))
+    Ok(is_repository.then_some(Checkout { own, common }))
 }
 
 async fn pointer(cx: &Context, file: &RelPath) -> IoResult<Option<Vec<u8>>> {
