@@ -132,17 +132,14 @@ impl Revision {
             subject: &'a str,
         }
 
-        let Self { subject, parents, snapshot, generation, archived, lock } = self;
-        let lock = lock.as_ref().map(|lock| lock.to_json(KeyOrder::Stored)).transpose()?;
-        let (archived, generation) = (*archived, *generation);
         let text = json::to_string(&Sorted {
-            archived,
+            archived: self.archived,
             dialect: REVISION,
-            generation,
-            lock,
-            parents,
-            snapshot,
-            subject,
+            generation: self.generation,
+            lock: self.lock.as_ref().map(|lock| lock.to_json(KeyOrder::Stored)).transpose()?,
+            parents: &self.parents,
+            snapshot: &self.snapshot,
+            subject: &self.subject,
         });
         if text.len() > INLINE_BYTES { Err(Error::RevisionTooLarge(text.len())) } else { Ok(text.into()) }
     }

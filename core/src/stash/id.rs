@@ -1,8 +1,8 @@
 //! Stash ids.
 
 use alloc::{format, string::String, vec::Vec};
-use core::fmt;
 
+use displaydoc::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -16,9 +16,10 @@ const SLUG_BYTES: usize = 48;
 const NAME_BYTES: usize = 255;
 
 /// Any string that is safe as one file name. Imported ids have other shapes than ours, so none is parsed.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
+#[displaydoc("{0}")]
 pub struct StashId(String);
 
 impl StashId {
@@ -100,12 +101,6 @@ impl TryFrom<String> for StashId {
         } else {
             Ok(Self(id))
         }
-    }
-}
-
-impl fmt::Display for StashId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

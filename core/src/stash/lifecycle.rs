@@ -17,7 +17,6 @@ use super::{
 };
 use crate::{
     engine::{effect::Change, task::Context},
-    snapshot::scope::Scope,
     store::{
         self,
         collect::{Effort, collect},
@@ -95,7 +94,7 @@ async fn remove(
         return Ok(());
     }
     // An undo stash never travels, so no pull can bring it back.
-    if !record.as_ref().is_some_and(|record| matches!(record.scope, Scope::Undo { .. })) {
+    if !record.as_deref().is_some_and(Record::is_undo) {
         let buried = cx.apply([
             make_directory(layout::dropped()),
             Change::Create { place: id.tombstone(), mode: layout::FILE_MODE, bytes: Bytes::new() },

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     engine::{
-        effect::{Change, IoResult, Place},
+        effect::{IoResult, Place},
         hash::Hash,
         path::RelPath,
         task::Context,
@@ -23,7 +23,7 @@ use crate::{
         directory::{MetRules, Rules},
         scope::Scope,
     },
-    store::{self, Lock, Writing, layout, make_directory},
+    store::{self, Lock, Writing, layout},
 };
 
 /// All that any of the saves which gave one tree left out.
@@ -95,8 +95,7 @@ impl Provenance {
     pub async fn note(self, cx: &Context, writing: &Writing, root: Hash) -> IoResult<()> {
         let _lock = Lock::Records.exclusive(cx).await?;
         let united = Self::noted(cx, root).await?.into_iter().fold(self, Self::united);
-        cx.apply([make_directory(layout::rules()), Change::Sync { places: Vec::from([layout::own()]) }])
-            .await?;
+        store::make_durable_directory(cx, layout::rules()).await?;
         store::replace_file(cx, writing, note_file(root), to_checked_line(&united).into()).await
     }
 

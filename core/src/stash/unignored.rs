@@ -14,14 +14,14 @@ use super::{
 };
 use crate::{
     engine::{
-        effect::{Change, IoError, IoResult, Place, ask},
+        effect::{IoError, IoResult, Place, ask},
         hash::Hash,
         json,
         path::RelPath,
         task::Context,
     },
     snapshot::directory::{Located, Project},
-    store::{self, Lock, Writing, layout, make_directory},
+    store::{self, Lock, Writing, layout},
 };
 
 /// Each path, from the top of its project, with the time when it lost its rule.
@@ -77,8 +77,7 @@ pub async fn add(cx: &Context, writing: &Writing, target: &Located, paths: &[Rel
         note.remove(&directory.join(gone));
     }
     note.extend(paths.iter().map(|path| (directory.join(path), now)));
-    cx.apply([make_directory(layout::unignored()), Change::Sync { places: Vec::from([layout::own()]) }])
-        .await?;
+    store::make_durable_directory(cx, layout::unignored()).await?;
     for file in files {
         store::replace_file(cx, writing, file, to_checked_line(&note).into()).await?;
     }

@@ -13,7 +13,7 @@ use crate::{
     content::text::patch::Rename,
     engine::{
         effect::{Compute, IoResult, Kind, Piece},
-        hash::Hash,
+        hash::HashFunction,
         limits::{RENAME_BYTES, RENAME_FILES},
         task::Context,
     },
@@ -22,6 +22,7 @@ use crate::{
         tree::{Difference, Node},
     },
     stash::Result,
+    store::loose::Absorb,
 };
 
 /// As in git.
@@ -104,7 +105,8 @@ async fn hash_new(
             let Some(left) = room.checked_sub(node.size) else { return Ok(false) };
             room = left;
             if let Ok(bytes) = side.content(cx, path, node).await? {
-                node.hash = cx.compute(HashWhole(bytes)).await?;
+                let hasher = HashFunction::Blake3.hasher();
+                node.hash = cx.compute(Absorb { hasher, bytes }).await?.finish();
             }
         }
     }
@@ -158,17 +160,6 @@ async fn similar(
         }
     }
     Ok(Some(cx.compute(MatchSimilar(contents)).await?))
-}
-
-#[derive(Debug)]
-struct HashWhole(Bytes);
-
-impl Compute for HashWhole {
-    type Output = Hash;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Hash {
-        Hash::of(&self.0)
-    }
 }
 
 /// The files that are gone, and those that are new.

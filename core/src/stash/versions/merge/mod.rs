@@ -29,7 +29,7 @@ use crate::{
     },
     evo::{Draft, Extent, Index, Snapshot},
     snapshot::tree::TreeError,
-    stash::{StashError, notes::Annotation},
+    stash::{StashError, notes::Annotation, through_stash_error},
     store::{Writing, loose},
 };
 
@@ -38,10 +38,6 @@ const BY_HAND: &str =
 
 #[derive(Debug, Display)]
 pub enum MergeError {
-    #[displaydoc("{0}")]
-    Store(Error),
-    #[displaydoc("{0}")]
-    Tree(TreeError),
     #[displaydoc("{0}")]
     Stash(StashError),
     #[displaydoc("a merge takes two heads, and there are {0}; if there are more, name two in `heads`")]
@@ -56,25 +52,18 @@ pub enum MergeError {
     MixedKinds,
 }
 
-wraps!(MergeError: Store(Error), Tree(TreeError), Stash(StashError));
+wraps!(MergeError: Stash(StashError));
+through_stash_error!(MergeError: Error, IoError, TreeError);
 
 impl MergeError {
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::Store(error) => error.kind(),
-            Self::Tree(error) => error.kind(),
             Self::Stash(error) => error.kind(),
             Self::Foreign(_) => ErrorKind::Invalid,
             Self::NotTwoHeads(_) | Self::Unrelated | Self::Ambiguous | Self::MixedKinds => {
                 ErrorKind::Conflict
             }
         }
-    }
-}
-
-impl From<IoError> for MergeError {
-    fn from(error: IoError) -> Self {
-        Self::Store(error.into())
     }
 }
 
