@@ -55,7 +55,7 @@ pub struct BlockMaker {
     candidate_bytes: usize,
     taken: HashTable<[u8; KEY_BYTES]>,
     open: [OpenBlock; 2],
-    compressing: Window<Vec<Hash>, (Frame, Bytes)>,
+    compressing: Window<(), MadeBlock>,
 }
 
 impl BlockMaker {
@@ -110,8 +110,8 @@ impl BlockMaker {
         }
     }
 
-    pub fn compress(&mut self, OpenBlock { hashes, objects, .. }: OpenBlock, compression: Compression) {
-        self.compressing.push(hashes, self.packs.cx.compute(Compress { objects, compression }));
+    pub fn compress(&mut self, block: OpenBlock, compression: Compression) {
+        self.compressing.push((), self.packs.cx.compute(Compress { block, compression }));
     }
 
     /// The oldest block, while the window is full.
@@ -129,24 +129,21 @@ impl BlockMaker {
     }
 
     async fn oldest(&mut self) -> IoResult<Option<MadeBlock>> {
-        Ok(self.compressing.next().await?.map(|(hashes, (frame, stored))| MadeBlock {
-            hashes,
-            frame,
-            stored,
-        }))
+        Ok(self.compressing.next().await?.map(|((), block)| block))
     }
 }
 
 #[derive(Debug)]
 struct Compress {
-    objects: Vec<Object>,
+    block: OpenBlock,
     compression: Compression,
 }
 
 impl Compute for Compress {
-    type Output = (Frame, Bytes);
+    type Output = MadeBlock;
 
     fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        encode_block(&self.objects, self.compression)
+        let (frame, stored) = encode_block(&self.block.objects, self.compression);
+        MadeBlock { hashes: self.block.hashes, frame, stored }
     }
 }

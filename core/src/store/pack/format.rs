@@ -86,6 +86,11 @@ impl Object {
         Self { form: Form::Whole, bytes }
     }
 
+    /// As far as its bytes show: a segment passes for content.
+    pub fn role(&self) -> Role {
+        if self.form == Form::Recipe || is_tree(&self.bytes) { Role::Structure } else { Role::Content }
+    }
+
     /// The hash that the object is filed under.
     pub fn name(&self) -> Option<Hash> {
         match self.form {

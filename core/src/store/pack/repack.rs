@@ -5,10 +5,10 @@ use alloc::{rc::Rc, vec::Vec};
 use bytes::Bytes;
 
 use super::{
-    Fault, Form, HashSet, Pack, PackWriter, Role, Sink,
+    Fault, HashSet, Pack, PackWriter, Role, Sink,
     blocks::MadeBlock,
     catalog::StoredBlock,
-    format::{Frame, Object, is_tree},
+    format::{Frame, Object},
     regroup::{Regroup, is_full},
     unpack::{OverBytes, Unpack},
 };
@@ -95,9 +95,8 @@ impl Copier<'_, '_> {
 
     /// The objects are from one block, and so have one role.
     async fn add_to_pool(&mut self, objects: Vec<(Hash, Object)>) -> IoResult<()> {
-        let is_structure =
-            |(_, object): &(Hash, Object)| object.form == Form::Recipe || is_tree(&object.bytes);
-        let role = if objects.iter().any(is_structure) { Role::Structure } else { Role::Content };
+        let has_structure = objects.iter().any(|(_, object)| object.role() == Role::Structure);
+        let role = if has_structure { Role::Structure } else { Role::Content };
         self.pool_bytes +=
             objects.iter().map(|(_, object)| size_of::<Object>() + object.bytes.len()).sum::<usize>();
         self.pool.0.extend(objects.into_iter().map(|(hash, object)| (role, hash, object)));

@@ -5,8 +5,8 @@ use alloc::vec::Vec;
 use bytes::Bytes;
 
 use super::{
-    AllPacks, BlockId, Form, Object, PackWriter, Role, Sink,
-    format::{BLOCK_MAX_BYTES, Frame, decode_block, is_tree, probe_block},
+    AllPacks, BlockId, Object, PackWriter, Sink,
+    format::{BLOCK_MAX_BYTES, Frame, decode_block, probe_block},
     pack_file,
 };
 use crate::engine::{
@@ -63,12 +63,7 @@ pub async fn salvage(writer: &mut PackWriter<'_>, name: Hash) -> Result<()> {
     while let Some((after, objects)) = cx.compute(NextBlock(rest)).await? {
         rest = after;
         for (hash, object) in objects.into_iter().filter_map(|object| Some((object.name()?, object))) {
-            let role = if object.form == Form::Recipe || is_tree(&object.bytes) {
-                Role::Structure
-            } else {
-                Role::Content
-            };
-            writer.put(role, hash, object).await?;
+            writer.put(object.role(), hash, object).await?;
         }
     }
     Ok(())

@@ -56,13 +56,17 @@ impl<'a> PackWriter<'a> {
         fill: impl AsyncFnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<Written<T>, E> {
         let mut writer = Self::new(packs, writing);
-        match fill(&mut writer).await {
+        let committed = match fill(&mut writer).await {
+            Ok(value) => writer.commit().await.map(|()| value).map_err(E::from),
+            failed => failed,
+        };
+        match committed {
             Ok(value) => {
-                let (stored_bytes, packs) = writer.finish().await?;
+                let (stored_bytes, packs) = writer.finish().await;
                 Ok(Written { value, stored_bytes, packs })
             }
             Err(error) => {
-                writer.abandon().await;
+                writer.cx.discard(writer.staged.into_iter().map(|(place, _)| place)).await;
                 Err(error)
             }
         }
@@ -89,15 +93,8 @@ impl<'a> PackWriter<'a> {
         self.stored_bytes + self.open.as_ref().map_or(0, |(_, index)| index.end())
     }
 
-    async fn abandon(self) {
-        self.cx.discard(self.staged.into_iter().map(|(place, _)| place)).await;
-    }
-
-    async fn finish(mut self) -> IoResult<(u64, Vec<Hash>)> {
-        if let Err(error) = self.commit().await {
-            self.abandon().await;
-            return Err(error);
-        }
+    /// The packs are committed. It adds them to the index if that is due.
+    async fn finish(self) -> (u64, Vec<Hash>) {
         let Self { cx, blocks, staged, stored_bytes, stored_objects, .. } = self;
         let is_index_due = blocks.packs.view.uncovered().is_some_and(|(packs, objects)| {
             index::is_due(&cx, packs + staged.len(), objects + stored_objects)
@@ -107,7 +104,7 @@ impl<'a> PackWriter<'a> {
             // The packs are stored either way.
             let _ = index::update(&cx, Stale::Tolerated).await;
         }
-        Ok((stored_bytes, staged.into_iter().filter_map(|(_, name)| name).collect()))
+        (stored_bytes, staged.into_iter().filter_map(|(_, name)| name).collect())
     }
 
     /// Writes the index, and starts a sync that overlaps with the next pack.
