@@ -213,8 +213,7 @@ pub async fn annotate(cx: &Context, _: &Writing, annotations: Vec<(Hash, Bytes)>
         (Vec::from([make_directory(directory.clone())]), Vec::from([layout::own(), directory]));
     for (hash, bytes) in annotations {
         let place = layout::annotation(hash);
-        changes.push(Change::Remove { place: place.clone() });
-        changes.push(Change::Create { place: place.clone(), mode: layout::FILE_MODE, bytes });
+        changes.extend(store::recreate_file(place.clone(), bytes));
         places.push(place);
     }
     changes.push(Change::Sync { places });

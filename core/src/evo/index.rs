@@ -138,15 +138,8 @@ impl Index {
         let Mirror { length, summarized, .. } = *self.state.mirror.borrow();
         let tuning = self.cx.tuning();
         if length - summarized > tuning.batch(UNSUMMARIZED_BYTES) as u64 && !self.cx.settings().read_only {
-            let (place, bytes) = (
-                layout::evo_summary(),
-                self.state.mirror.borrow_mut().summarize(tuning.batch(SUMMARIZED_REVISIONS)),
-            );
-            let changes = [
-                Change::Remove { place: place.clone() },
-                Change::Create { place, mode: layout::FILE_MODE, bytes },
-            ];
-            let _ = self.cx.apply(changes).await;
+            let summary = self.state.mirror.borrow_mut().summarize(tuning.batch(SUMMARIZED_REVISIONS));
+            let _ = self.cx.apply(store::recreate_file(layout::evo_summary(), summary)).await;
         }
     }
 

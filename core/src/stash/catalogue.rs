@@ -231,14 +231,9 @@ impl Catalogue {
         }
         let backlog = Backlog { stashes: entries.len(), ..backlog };
         let head = Head { lacks_some, pages, backlog, ..Head::default() };
-        let create = |place: Place, bytes: Vec<u8>| {
-            [
-                Change::Remove { place: place.clone() },
-                Change::Create { place, mode: layout::FILE_MODE, bytes: bytes.into() },
-            ]
-        };
         let mut changes = Vec::from([make_directory(layout::cache()), make_directory(layout::catalogue())]);
-        changes.extend(create(head_file(), Vec::new()).into_iter().chain(create(pages_file(), bytes)));
+        changes.extend(store::recreate_file(head_file(), Bytes::new()));
+        changes.extend(store::recreate_file(pages_file(), bytes.into()));
         // Once this head is valid, no power failure may bring back an older one.
         changes.extend([
             Change::Sync { places: Vec::from([layout::catalogue(), layout::cache(), layout::own()]) },

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::engine::{
     effect::{Change, IoError, LockMode, Place},
-    error::{Error, ErrorKind},
+    error::{Error, ErrorKind, wraps},
     hash::Hash,
     limits::MIB,
     task::{Context, Held},
@@ -60,15 +60,11 @@ pub enum Stop {
     Failed(Error),
 }
 
+wraps!(Stop: Failed(Error));
+
 impl From<IoError> for Stop {
     fn from(error: IoError) -> Self {
         Self::Failed(error.into())
-    }
-}
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
     }
 }
 

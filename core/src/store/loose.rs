@@ -5,9 +5,9 @@ use core::cell::{OnceCell, RefCell};
 
 use bytes::Bytes;
 
-use super::{Writing, layout, make_directory, stage::StreamFile};
+use super::{Writing, layout, make_directory};
 use crate::engine::{
-    effect::{Change, Compute, IoResult, Piece, Place, Source},
+    effect::{Change, Compute, IoError, IoResult, LockMode, Piece, Place, Source},
     error::{Error, Result},
     hash::{Hash, HashFunction, Hasher},
     limits::MIB,
@@ -127,21 +127,25 @@ pub async fn add_pieces(
         Naming::ByStore => writing.hash,
         Naming::Checked(function, _) => function,
     };
-    let file = StreamFile::create(cx, writing).await?;
+    // With a lock of its own, the file can be filled from a slow pipe and keep no collector waiting. Until it has that,
+    // the store's lock keeps the collector from finding it.
+    let file = layout::stream_file(cx);
+    let _lock = cx.try_lock(&file, LockMode::Exclusive).await?.ok_or(IoError::AlreadyExists)?;
+    drop(writing);
     let outcome = async {
-        let hash = fill(cx, &file.place, function, next).await?;
+        let hash = fill(cx, &file, function, next).await?;
         if let Naming::Checked(_, name) = naming
             && name != hash
         {
             return Err(Error::Damaged(name));
         }
         let _writing = Writing::begin(cx).await?;
-        publish(cx, Vec::new(), &[(file.place.clone(), hash)]).await?;
+        publish(cx, Vec::new(), &[(file.clone(), hash)]).await?;
         Ok(hash)
     };
     let outcome = outcome.await;
     if outcome.is_err() {
-        cx.discard([file.place.clone()]).await;
+        cx.discard([file]).await;
     }
     outcome
 }

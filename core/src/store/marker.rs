@@ -164,14 +164,11 @@ async fn write_marker(cx: &Context) -> Result<HashFunction> {
         Change::Sync { places: vec![staged.clone()] },
         Change::Rename { from: staged.clone(), to: layout::marker() },
     ]);
-    match written.await {
-        Ok(()) => {}
-        Err(error) => {
-            cx.discard([staged]).await;
-            // If another process was first, its choice stands.
-            if error != IoError::AlreadyExists {
-                return Err(error.into());
-            }
+    if let Err(error) = written.await {
+        cx.discard([staged]).await;
+        // If another process was first, its choice stands.
+        if error != IoError::AlreadyExists {
+            return Err(error.into());
         }
     }
     cx.apply([Change::Sync { places: vec![layout::own()] }]).await?;

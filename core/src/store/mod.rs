@@ -33,6 +33,11 @@ pub fn make_directory(place: Place) -> Change {
     Change::MakeDirectory { place, mode: layout::DIRECTORY_MODE }
 }
 
+/// Makes a file in place of any that is there. A reader may find it missing or torn meanwhile.
+pub fn recreate_file(place: Place, bytes: Bytes) -> [Change; 2] {
+    [Change::Remove { place: place.clone() }, Change::Create { place, mode: layout::FILE_MODE, bytes }]
+}
+
 /// Makes a directory unless it is there, and syncs its parent either way.
 pub async fn make_durable_directory(cx: &Context, place: Place) -> IoResult<()> {
     let sync = Change::Sync { places: vec![place.parent()] };

@@ -4,29 +4,13 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::{
-    Lock, Writing,
+    Lock,
     layout::{self, STAGING_PREFIX, STREAM_PREFIX},
 };
 use crate::engine::{
-    effect::{Change, IoError, IoResult, Kind, LockMode, Place, Stat},
+    effect::{Change, IoResult, Kind, LockMode, Place, Stat},
     task::{Context, Held},
 };
-
-/// An empty file in the stage that has a lock of its own. It can be filled from a slow pipe without the store's
-/// lock, which would keep the collector waiting.
-pub struct StreamFile {
-    pub place: Place,
-    _lock: Held,
-}
-
-impl StreamFile {
-    /// The store's lock keeps the collector from finding the file before it is locked.
-    pub async fn create(cx: &Context, _: Writing) -> IoResult<Self> {
-        let place = layout::stream_file(cx);
-        let lock = cx.try_lock(&place, LockMode::Exclusive).await?.ok_or(IoError::AlreadyExists)?;
-        Ok(Self { place, _lock: lock })
-    }
-}
 
 /// A save takes less, so an older file is worth a look at the store's lock.
 const STALE_NANOSECONDS: i128 = 60 * 1_000_000_000;
