@@ -5,7 +5,6 @@ pub mod detect;
 pub mod digest;
 pub mod download;
 mod loose_file;
-mod offload;
 pub mod picture;
 mod pieces;
 pub mod secrets;

@@ -6,13 +6,13 @@ use core::{cell::RefCell, cmp::Reverse};
 use super::{Record, Result, StashError, StashId, catalogue::Catalogue};
 use crate::{
     engine::{
-        effect::{Compute, IoError, IoResult, Kind, Piece, Stamp},
+        effect::{IoError, IoResult, Kind, Piece, Stamp},
         error::Error,
         limits::MIB,
         task::{Context, Turns, Window},
     },
     snapshot::directory::is_settled,
-    store::{self, Writing, layout, pack::Packs},
+    store::{self, Writing, layout, over_pieces, pack::Packs},
 };
 
 pub const RECORD_BYTES: usize = 64 * MIB;
@@ -136,7 +136,8 @@ pub async fn load(cx: &Context, ids: &[StashId]) -> Result<Records> {
     let mut start = || {
         let batch = batches.next()?;
         let spans = batch.iter().map(|id| id.record_file().span(0, RECORD_BYTES)).collect();
-        Some((batch, cx.work(spans, Decode { ids: batch.into() })))
+        let ids = batch.to_vec();
+        Some((batch, cx.work(spans, over_pieces(move |pieces| decode_each(&ids, pieces)))))
     };
     while let Some((batch, decoded)) = window.pull(&mut start).await? {
         for (id, record) in batch.iter().zip(decoded) {
@@ -151,15 +152,6 @@ pub async fn load(cx: &Context, ids: &[StashId]) -> Result<Records> {
     Ok(records)
 }
 
-#[derive(Debug)]
-struct Decode {
-    ids: Vec<StashId>,
-}
-
-impl Compute for Decode {
-    type Output = Vec<IoResult<Option<Record>>>;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        self.ids.iter().zip(pieces).map(|(id, piece)| Ok(Record::decode(id, &piece?.bytes))).collect()
-    }
+fn decode_each(ids: &[StashId], pieces: Vec<IoResult<Piece>>) -> Vec<IoResult<Option<Record>>> {
+    ids.iter().zip(pieces).map(|(id, piece)| Ok(Record::decode(id, &piece?.bytes))).collect()
 }

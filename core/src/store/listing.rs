@@ -4,9 +4,9 @@ use alloc::{collections::VecDeque, string::ToString, vec::Vec};
 
 use bytes::Bytes;
 
-use super::layout;
+use super::{layout, over_pieces};
 use crate::engine::{
-    effect::{Compute, IoError, IoResult, Piece, Place, ask},
+    effect::{IoError, IoResult, Piece, Place, ask},
     hash::{Hash, HashFunction},
     limits::INLINE_BYTES,
     task::{Context, Window},
@@ -108,7 +108,8 @@ pub async fn survey<E: From<IoError>>(
     let mut start = || {
         let batch = batches.next()?;
         let spans = batch.iter().map(|hash| layout::blob(*hash).span(0, INLINE_BYTES + 1)).collect();
-        Some((batch, cx.work(spans, Inspect { hashes: batch.into() })))
+        let hashes = batch.to_vec();
+        Some((batch, cx.work(spans, over_pieces(|pieces| inspect_each(hashes, pieces)))))
     };
     while let Some((batch, inspections)) = window.pull(&mut start).await? {
         batch.iter().zip(inspections).try_for_each(|(hash, inspected)| visit(*hash, inspected))?;
@@ -116,27 +117,18 @@ pub async fn survey<E: From<IoError>>(
     Ok(())
 }
 
-#[derive(Debug)]
-struct Inspect {
-    hashes: Vec<Hash>,
-}
-
-impl Compute for Inspect {
-    type Output = Vec<Inspected>;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        let inspect = |(hash, piece): (Hash, IoResult<Piece>)| match piece {
-            Err(IoError::NotFound | IoError::WrongKind) => Inspected::Gone,
-            Err(error) => Inspected::Unreadable(error),
-            Ok(Piece { bytes, .. }) if bytes.len() > INLINE_BYTES => Inspected::Other,
-            Ok(Piece { bytes, .. }) => match HashFunction::either_gives(hash, &bytes) {
-                is_intact if bytes.trim_ascii_start().starts_with(b"{") => {
-                    Inspected::Candidate { bytes, is_intact }
-                }
-                true => Inspected::Other,
-                false => Inspected::Damaged,
-            },
-        };
-        self.hashes.into_iter().zip(pieces).map(inspect).collect()
-    }
+fn inspect_each(hashes: Vec<Hash>, pieces: Vec<IoResult<Piece>>) -> Vec<Inspected> {
+    let inspect = |(hash, piece): (Hash, IoResult<Piece>)| match piece {
+        Err(IoError::NotFound | IoError::WrongKind) => Inspected::Gone,
+        Err(error) => Inspected::Unreadable(error),
+        Ok(Piece { bytes, .. }) if bytes.len() > INLINE_BYTES => Inspected::Other,
+        Ok(Piece { bytes, .. }) => match HashFunction::either_gives(hash, &bytes) {
+            is_intact if bytes.trim_ascii_start().starts_with(b"{") => {
+                Inspected::Candidate { bytes, is_intact }
+            }
+            true => Inspected::Other,
+            false => Inspected::Damaged,
+        },
+    };
+    hashes.into_iter().zip(pieces).map(inspect).collect()
 }

@@ -6,6 +6,7 @@ pub mod listing;
 mod lock;
 pub mod loose;
 mod marker;
+mod offload;
 pub mod pack;
 pub mod pages;
 pub mod prefix;
@@ -23,6 +24,7 @@ pub use self::{
     marker::{
         Reading, Writing, check, check_and_read, has_current_format, mend_marker, prepare, prepare_to_remove,
     },
+    offload::over_pieces,
 };
 use crate::engine::{
     effect::{Change, IoResult, Place},

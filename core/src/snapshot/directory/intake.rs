@@ -11,13 +11,16 @@ use super::{
 use crate::{
     content::secrets::{Scanner, scan_packed},
     engine::{
-        effect::{Compute, IoResult, Kind, Piece, Stamp},
+        effect::{IoResult, Kind, Piece, Stamp},
         hash::Hash,
         limits::MIB,
         task::{Context, Pending},
     },
     snapshot::tree::Node,
-    store::pack::{Object, PackWriter, Packs, Role, Sink, recipe::CHUNK_MAX_BYTES},
+    store::{
+        over_pieces,
+        pack::{Object, PackWriter, Packs, Role, Sink, recipe::CHUNK_MAX_BYTES},
+    },
 };
 
 const JOB_FILES: usize = 256;
@@ -234,7 +237,10 @@ impl<'a, 'w> Intake<'a, 'w> {
         let small = run.iter().filter(|entry| entry.small_and_unknown().is_some());
         let spans =
             Vec::from_iter(small.map(|entry| self.walk.top.join(&entry.seen.path).span(0, CHUNK_MAX_BYTES)));
-        (!spans.is_empty()).then(|| self.cx.work(spans, DigestFiles { scanner: self.scanner() }))
+        (!spans.is_empty()).then(|| {
+            let scanner = self.scanner();
+            self.cx.work(spans, over_pieces(|pieces| digest_files(pieces, scanner)))
+        })
     }
 
     /// A file that is no longer as it was listed stays unknown.
@@ -315,20 +321,11 @@ async fn forget_unusable(packs: &Packs, scans: bool, entries: &mut [Examined]) -
     Ok(())
 }
 
-#[derive(Debug)]
-struct DigestFiles {
-    scanner: Option<Arc<Scanner>>,
-}
-
-impl Compute for DigestFiles {
-    type Output = Digests;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        let digest = |piece: Piece| {
-            let findings = self.scanner.as_ref().and_then(|scanner| scanner.scan(&piece.bytes));
-            let known = Known { hash: Hash::of(&piece.bytes), findings };
-            (piece, known)
-        };
-        pieces.into_iter().map(|piece| piece.map(digest)).collect()
-    }
+fn digest_files(pieces: Vec<IoResult<Piece>>, scanner: Option<Arc<Scanner>>) -> Digests {
+    let digest = |piece: Piece| {
+        let findings = scanner.as_ref().and_then(|scanner| scanner.scan(&piece.bytes));
+        let known = Known { hash: Hash::of(&piece.bytes), findings };
+        (piece, known)
+    };
+    pieces.into_iter().map(|piece| piece.map(digest)).collect()
 }

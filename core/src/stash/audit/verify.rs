@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::{
     content::Blob,
     engine::{
-        effect::{Compute, IoError, IoResult, Kind, Piece, Place},
+        effect::{IoError, IoResult, Kind, Piece, Place},
         error::Error,
         hash::{Hash, HashFunction},
         limits::INLINE_BYTES,
@@ -30,7 +30,7 @@ use crate::{
         notes, records,
     },
     store::{
-        layout, listing,
+        layout, listing, over_pieces,
         pack::{AllPacks, BlockId, recipe::CHUNK_MAX_BYTES, verify::damaged_blocks},
     },
 };
@@ -251,13 +251,9 @@ async fn damaged_blobs(cx: &Context, hashes: &[Hash]) -> Result<Vec<Hash>> {
         (Window::new(cx), hashes.chunks(64), Vec::new(), 0);
     let mut start = || {
         let batch = batches.next()?;
-        Some((
-            batch,
-            cx.work(
-                batch.iter().map(|hash| layout::blob(*hash).span(0, INLINE_BYTES)).collect(),
-                CheckSmall(batch.into()),
-            ),
-        ))
+        let spans = batch.iter().map(|hash| layout::blob(*hash).span(0, INLINE_BYTES)).collect();
+        let hashes = batch.to_vec();
+        Some((batch, cx.work(spans, over_pieces(|pieces| check_small(hashes, pieces)))))
     };
     while let Some((batch, verdicts)) = window.pull(&mut start).await? {
         for (hash, _) in batch.iter().zip(verdicts).filter(|(_, is_sound)| !is_sound) {
@@ -276,18 +272,11 @@ async fn damaged_blobs(cx: &Context, hashes: &[Hash]) -> Result<Vec<Hash>> {
 }
 
 /// Says which blobs are small and sound. The others get a closer look.
-#[derive(Debug)]
-struct CheckSmall(Vec<Hash>);
-
-impl Compute for CheckSmall {
-    type Output = Vec<bool>;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Vec<bool> {
-        let is_sound = |(hash, piece): (Hash, IoResult<Piece>)| {
-            piece.is_ok_and(|piece| {
-                piece.stamp.size == piece.bytes.len() as u64 && HashFunction::either_gives(hash, &piece.bytes)
-            })
-        };
-        self.0.into_iter().zip(pieces).map(is_sound).collect()
-    }
+fn check_small(hashes: Vec<Hash>, pieces: Vec<IoResult<Piece>>) -> Vec<bool> {
+    let is_sound = |(hash, piece): (Hash, IoResult<Piece>)| {
+        piece.is_ok_and(|piece| {
+            piece.stamp.size == piece.bytes.len() as u64 && HashFunction::either_gives(hash, &piece.bytes)
+        })
+    };
+    hashes.into_iter().zip(pieces).map(is_sound).collect()
 }

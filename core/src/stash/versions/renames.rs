@@ -12,8 +12,8 @@ use super::{FileChange, Side, patches::mark_blocked};
 use crate::{
     content::text::patch::Rename,
     engine::{
-        effect::{Compute, IoResult, Kind, Piece},
-        hash::HashFunction,
+        effect::Kind,
+        hash::Hash,
         limits::{RENAME_BYTES, RENAME_FILES},
         task::Context,
     },
@@ -22,7 +22,6 @@ use crate::{
         tree::{Difference, Node},
     },
     stash::Result,
-    store::loose::Absorb,
 };
 
 /// As in git.
@@ -105,8 +104,7 @@ async fn hash_new(
             let Some(left) = room.checked_sub(node.size) else { return Ok(false) };
             room = left;
             if let Ok(bytes) = side.content(cx, path, node).await? {
-                let hasher = HashFunction::Blake3.hasher();
-                node.hash = cx.compute(Absorb { hasher, bytes }).await?.finish();
+                node.hash = cx.offload(move || Hash::of(&bytes)).await?;
             }
         }
     }
@@ -159,12 +157,8 @@ async fn similar(
             contents.extend(side.content(cx, &differences[at].path, node).await?.map(|bytes| (at, bytes)));
         }
     }
-    Ok(Some(cx.compute(MatchSimilar(contents)).await?))
+    Ok(Some(cx.offload(move || match_similar(&contents)).await?))
 }
-
-/// The files that are gone, and those that are new.
-#[derive(Debug)]
-struct MatchSimilar([Vec<(usize, Bytes)>; 2]);
 
 /// Each distinct line, with the bytes that all its copies take.
 fn weighed_lines(content: &[u8]) -> BTreeMap<&[u8], u64> {
@@ -175,38 +169,33 @@ fn weighed_lines(content: &[u8]) -> BTreeMap<&[u8], u64> {
     lines
 }
 
-impl Compute for MatchSimilar {
-    type Output = Vec<Pair>;
-
-    /// Similarity is the share of the larger file that lies in lines which both have.
-    fn run(self, _: Vec<IoResult<Piece>>) -> Vec<Pair> {
-        let Self([gone, new]) = &self;
-        let mut holders = BTreeMap::<_, Vec<_>>::new();
-        for (number, (_, content)) in gone.iter().enumerate() {
-            for (line, weight) in weighed_lines(content) {
-                holders.entry(line).or_default().push((number, weight));
-            }
+/// Similarity is the share of the larger file that lies in lines which both have.
+fn match_similar([gone, new]: &[Vec<(usize, Bytes)>; 2]) -> Vec<Pair> {
+    let mut holders = BTreeMap::<_, Vec<_>>::new();
+    for (number, (_, content)) in gone.iter().enumerate() {
+        for (line, weight) in weighed_lines(content) {
+            holders.entry(line).or_default().push((number, weight));
         }
-        let mut pairs = Vec::new();
-        for (to, content) in new {
-            let mut shared = alloc::vec![0; gone.len()];
-            for (line, weight) in weighed_lines(content) {
-                for (number, other) in holders.get(line).into_iter().flatten() {
-                    shared[*number] += weight.min(*other);
-                }
-            }
-            let scored = gone.iter().zip(shared).map(|((from, old), shared)| {
-                (*from, *to, (100 * shared / old.len().max(content.len()).max(1) as u64).min(99))
-            });
-            pairs.extend(scored.filter(|(.., similarity)| *similarity >= LEAST_SIMILARITY));
-        }
-        pairs.sort_by_key(|(.., similarity)| Reverse(*similarity));
-        let mut paired = BTreeSet::new();
-        pairs.retain(|(from, to, _)| {
-            let is_free = !paired.contains(from) && !paired.contains(to);
-            paired.extend([*from, *to].into_iter().filter(|_| is_free));
-            is_free
-        });
-        pairs
     }
+    let mut pairs = Vec::new();
+    for (to, content) in new {
+        let mut shared = alloc::vec![0; gone.len()];
+        for (line, weight) in weighed_lines(content) {
+            for (number, other) in holders.get(line).into_iter().flatten() {
+                shared[*number] += weight.min(*other);
+            }
+        }
+        let scored = gone.iter().zip(shared).map(|((from, old), shared)| {
+            (*from, *to, (100 * shared / old.len().max(content.len()).max(1) as u64).min(99))
+        });
+        pairs.extend(scored.filter(|(.., similarity)| *similarity >= LEAST_SIMILARITY));
+    }
+    pairs.sort_by_key(|(.., similarity)| Reverse(*similarity));
+    let mut paired = BTreeSet::new();
+    pairs.retain(|(from, to, _)| {
+        let is_free = !paired.contains(from) && !paired.contains(to);
+        paired.extend([*from, *to].into_iter().filter(|_| is_free));
+        is_free
+    });
+    pairs
 }

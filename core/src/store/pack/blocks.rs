@@ -10,12 +10,7 @@ use super::{
     format::{Compression, Frame, Object, Role, encode_block},
     segment::KEY_BYTES,
 };
-use crate::engine::{
-    effect::{Compute, IoResult, Piece},
-    hash::Hash,
-    limits::KIB,
-    task::Window,
-};
+use crate::engine::{effect::IoResult, hash::Hash, limits::KIB, task::Window};
 
 /// The index on disk is asked about this much at a time.
 const CANDIDATES: usize = 1024;
@@ -111,7 +106,11 @@ impl BlockMaker {
     }
 
     pub fn compress(&mut self, block: OpenBlock, compression: Compression) {
-        self.compressing.push((), self.packs.cx.compute(Compress { block, compression }));
+        let compressed = self.packs.cx.offload(move || {
+            let (frame, stored) = encode_block(&block.objects, compression);
+            MadeBlock { hashes: block.hashes, frame, stored }
+        });
+        self.compressing.push((), compressed);
     }
 
     /// The oldest block, while the window is full.
@@ -130,20 +129,5 @@ impl BlockMaker {
 
     async fn oldest(&mut self) -> IoResult<Option<MadeBlock>> {
         Ok(self.compressing.next().await?.map(|((), block)| block))
-    }
-}
-
-#[derive(Debug)]
-struct Compress {
-    block: OpenBlock,
-    compression: Compression,
-}
-
-impl Compute for Compress {
-    type Output = MadeBlock;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        let (frame, stored) = encode_block(&self.block.objects, self.compression);
-        MadeBlock { hashes: self.block.hashes, frame, stored }
     }
 }

@@ -7,12 +7,12 @@ use hashbrown::HashTable;
 use super::format::{Block, Frame, Index};
 use crate::{
     engine::{
-        effect::{Base, Compute, IoError, IoResult, Piece, Place, only},
+        effect::{Base, IoError, IoResult, Place, only},
         hash::Hash,
         limits::KIB,
         task::Window,
     },
-    store::{layout, storage::Storage},
+    store::{layout, over_pieces, storage::Storage},
 };
 
 /// This much of a pack's end is read first. It holds the whole index of a small one.
@@ -240,25 +240,15 @@ pub async fn read_indexes(
     }
     let (mut window, mut long) = (Window::new(&storage.cx), long.into_iter());
     let mut start = || {
-        long.next().map(|(file, length)| {
-            (file, storage.work(Vec::from([end(&file, length)]), DecodeIndex(file.name)))
-        })
+        let (file, length) = long.next()?;
+        let decode =
+            over_pieces(move |pieces| only(pieces).map(|tail| Index::decode(file.name, &tail.bytes)));
+        Some((file, storage.work(Vec::from([end(&file, length)]), decode)))
     };
     while let Some((file, index)) = window.pull(&mut start).await? {
         take(file, index);
     }
     Ok(unreadable)
-}
-
-#[derive(Debug)]
-struct DecodeIndex(Hash);
-
-impl Compute for DecodeIndex {
-    type Output = IoResult<Option<Index>>;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        Ok(Index::decode(self.0, &only(pieces)?.bytes))
-    }
 }
 
 /// A set of hashes. Each is its own key, so equal insertions give an equal order.

@@ -10,13 +10,16 @@ use super::{
     catalog::StoredBlock,
     format::{Frame, Object},
     regroup::{Regroup, is_full},
-    unpack::{OverBytes, Unpack},
+    unpack::{Unpack, over_bytes},
 };
-use crate::engine::{
-    effect::{Compute, IoResult, Piece, only},
-    hash::Hash,
-    limits::MIB,
-    task::Window,
+use crate::{
+    engine::{
+        effect::{IoResult, Piece, only},
+        hash::Hash,
+        limits::MIB,
+        task::Window,
+    },
+    store::over_pieces,
 };
 
 /// Objects are regrouped this much at a time, in memory.
@@ -36,9 +39,9 @@ pub async fn repack(
         .filter(|(_, hashes)| hashes.iter().copied().any(is_wanted));
     let (mut reading, mut done, total) = (Window::new(&cx), 0, packs.iter().map(|pack| pack.file.size).sum());
     let mut start = || {
-        blocks
-            .next()
-            .map(|(block, hashes)| ((block, hashes), cx.work(Vec::from([block.span()]), Check(block.frame))))
+        let (block, hashes) = blocks.next()?;
+        let check = over_pieces(move |pieces| checked(block.frame, only(pieces)));
+        Some(((block, hashes), cx.work(Vec::from([block.span()]), check)))
     };
     while let Some(((block, hashes), stored)) = reading.pull(&mut start).await? {
         let copied = match stored {
@@ -80,7 +83,7 @@ impl Copier<'_, '_> {
             self.writer.append(MadeBlock { hashes: hashes.into(), frame: block.frame, stored }).await?;
         } else {
             let unpack = Unpack { frame: block.frame, objects: hashes.len(), wanted: wanted.clone() };
-            match self.writer.packs().cx.compute(OverBytes { job: unpack, stored }).await? {
+            match self.writer.packs().cx.compute(over_bytes(unpack, stored)).await? {
                 Ok(objects) => {
                     self.add_to_pool(wanted.iter().map(|(_, hash)| *hash).zip(objects).collect()).await?
                 }
@@ -114,14 +117,7 @@ impl Copier<'_, '_> {
 }
 
 /// Gives a block's stored bytes, if they match their checksum.
-#[derive(Debug)]
-struct Check(Frame);
-
-impl Compute for Check {
-    type Output = Result<Bytes, Fault>;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        let stored = only(pieces).map_err(Fault::Unreadable)?.bytes;
-        if self.0.matches(&stored) { Ok(stored) } else { Err(Fault::Damaged) }
-    }
+fn checked(frame: Frame, piece: IoResult<Piece>) -> Result<Bytes, Fault> {
+    let stored = piece.map_err(Fault::Unreadable)?.bytes;
+    if frame.matches(&stored) { Ok(stored) } else { Err(Fault::Damaged) }
 }

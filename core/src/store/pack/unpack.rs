@@ -15,7 +15,7 @@ use crate::{
         hash::Hash,
         task::{Context, Pending},
     },
-    store::storage::Loading,
+    store::{over_pieces, storage::Loading},
 };
 
 type Unpacked = Result<Vec<Object>, Fault>;
@@ -42,7 +42,7 @@ impl<J: Compute<Output = Unpacked>> Unpacking<J> {
             Self::Direct(unpacked) => unpacked.await,
             Self::ThroughCache(loading, frame, job) => {
                 match loading.finish(|stored| frame.matches(stored)).await {
-                    Ok(Some(stored)) => cx.compute(OverBytes { job, stored }).await,
+                    Ok(Some(stored)) => cx.compute(over_bytes(job, stored)).await,
                     Ok(None) => Ok(Err(Fault::Damaged)),
                     Err(IoError::Cancelled) => Err(IoError::Cancelled),
                     Err(error) => Ok(Err(Fault::Unreadable(error))),
@@ -53,18 +53,8 @@ impl<J: Compute<Output = Unpacked>> Unpacking<J> {
 }
 
 /// Runs a job over a block that has been read already.
-#[derive(Debug)]
-pub struct OverBytes<J> {
-    pub job: J,
-    pub stored: Bytes,
-}
-
-impl<J: Compute> Compute for OverBytes<J> {
-    type Output = J::Output;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> J::Output {
-        self.job.run(Vec::from([Ok(Piece { bytes: self.stored, stamp: Stamp::default() })]))
-    }
+pub fn over_bytes<J: Compute>(job: J, stored: Bytes) -> impl Compute<Output = J::Output> {
+    over_pieces(|_| job.run(Vec::from([Ok(Piece { bytes: stored, stamp: Stamp::default() })])))
 }
 
 pub fn pick(all: &[Object], wanted: impl Iterator<Item = (usize, Hash)>) -> Unpacked {

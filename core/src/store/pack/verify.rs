@@ -9,11 +9,14 @@ use super::{
     format::{BLOCK_MAX_BYTES, Frame, decode_block, probe_block},
     pack_file,
 };
-use crate::engine::{
-    effect::{Base, Compute, IoError, IoResult, Piece, only},
-    error::Result,
-    hash::Hash,
-    task::Window,
+use crate::{
+    engine::{
+        effect::{Base, IoError, IoResult, Piece, only},
+        error::Result,
+        hash::Hash,
+        task::Window,
+    },
+    store::over_pieces,
 };
 
 /// The blocks that are not what the index says, and the bytes that were read.
@@ -21,12 +24,9 @@ pub async fn damaged_blocks(packs: &AllPacks) -> Result<(Vec<BlockId>, u64)> {
     let (cx, mut blocks) = (&packs.cx, packs.list().iter().flat_map(|pack| pack.blocks()));
     let mut start = || {
         let (block, hashes) = blocks.next()?;
-        Some((
-            block,
-            packs
-                .storage_of(block.id)
-                .work(Vec::from([block.span()]), CheckBlock { frame: block.frame, hashes: hashes.into() }),
-        ))
+        let hashes = hashes.to_vec();
+        let check = over_pieces(move |pieces| is_sound(block.frame, hashes, only(pieces)));
+        Some((block, packs.storage_of(block.id).work(Vec::from([block.span()]), check)))
     };
     let (mut window, mut damaged) = (Window::new(cx), Vec::new());
     let (mut done, total) = (0, packs.list().iter().map(|pack| pack.file.size).sum());
@@ -40,19 +40,9 @@ pub async fn damaged_blocks(packs: &AllPacks) -> Result<(Vec<BlockId>, u64)> {
     Ok((damaged, done))
 }
 
-#[derive(Debug)]
-struct CheckBlock {
-    frame: Frame,
-    hashes: Vec<Hash>,
-}
-
-impl Compute for CheckBlock {
-    type Output = bool;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> bool {
-        let objects = only(pieces).ok().and_then(|piece| decode_block(self.frame, &piece.bytes));
-        objects.is_some_and(|objects| objects.iter().map(Object::name).eq(self.hashes.into_iter().map(Some)))
-    }
+fn is_sound(frame: Frame, hashes: Vec<Hash>, block: IoResult<Piece>) -> bool {
+    let objects = block.ok().and_then(|piece| decode_block(frame, &piece.bytes));
+    objects.is_some_and(|objects| objects.iter().map(Object::name).eq(hashes.into_iter().map(Some)))
 }
 
 /// Copies every block that can still be found in the pack `name`.
@@ -60,7 +50,7 @@ pub async fn salvage(writer: &mut PackWriter<'_>, name: Hash) -> Result<()> {
     let cx = writer.packs().cx.clone();
     let mut rest =
         cx.read_file(&pack_file(Base::Store, name), 4 * BLOCK_MAX_BYTES).await?.ok_or(IoError::NotFound)?;
-    while let Some((after, objects)) = cx.compute(NextBlock(rest)).await? {
+    while let Some((after, objects)) = cx.offload(move || next_block(&rest)).await? {
         rest = after;
         for (hash, object) in objects.into_iter().filter_map(|object| Some((object.name()?, object))) {
             writer.put(object.role(), hash, object).await?;
@@ -69,17 +59,11 @@ pub async fn salvage(writer: &mut PackWriter<'_>, name: Hash) -> Result<()> {
     Ok(())
 }
 
-#[derive(Debug)]
-struct NextBlock(Bytes);
-
-impl Compute for NextBlock {
-    type Output = Option<(Bytes, Vec<Object>)>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
-        let probe = |start: usize| {
-            probe_block(&self.0[start..]).map(|(length, objects)| (self.0.slice(start + length..), objects))
-        };
-        memchr::memmem::find_iter(&self.0, &ZSTD_MAGIC).find_map(probe)
-    }
+/// What follows the first block that can be read, and its objects.
+fn next_block(bytes: &Bytes) -> Option<(Bytes, Vec<Object>)> {
+    const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+    let probe = |start: usize| {
+        probe_block(&bytes[start..]).map(|(length, objects)| (bytes.slice(start + length..), objects))
+    };
+    memchr::memmem::find_iter(bytes, &ZSTD_MAGIC).find_map(probe)
 }

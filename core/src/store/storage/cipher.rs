@@ -5,7 +5,6 @@
 //! No path is ever written with two contents, since each holds a hash of its content.
 
 use alloc::vec::Vec;
-use core::fmt;
 
 use bytes::Bytes;
 use chacha20poly1305::{AeadInOut, ChaCha20Poly1305, KeyInit, Nonce};
@@ -20,14 +19,9 @@ const CHUNK_BYTES: usize = 16 * KIB;
 const TAG_BYTES: usize = 16;
 const SEALED_BYTES: usize = CHUNK_BYTES + TAG_BYTES;
 
+/// It is not `Debug`, so that the key cannot be printed.
 #[derive(Clone)]
 pub struct Cipher(pub [u8; 32]);
-
-impl fmt::Debug for Cipher {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Cipher")
-    }
-}
 
 fn nonce(chunk: u64, is_last: bool) -> Nonce {
     let mut nonce = [0; 12];

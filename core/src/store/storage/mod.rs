@@ -8,6 +8,7 @@ use alloc::{rc::Rc, vec::Vec};
 use bytes::Bytes;
 
 pub use self::{cache::SpanCache, cipher::Cipher};
+use super::over_pieces;
 use crate::engine::{
     effect::{Base, Change, Compute, IoResult, Piece, Place, Span, ask, only},
     hash::Hash,
@@ -45,16 +46,17 @@ impl Storage {
 
     /// What was tampered with comes as no bytes, which every job takes for damage.
     pub fn work<C: Compute>(&self, spans: Vec<Span>, job: C) -> Pending<C::Output> {
-        match self.cipher.clone() {
-            Some(cipher) => self
-                .cx
-                .work(spans.iter().map(Cipher::chunks_around).collect(), Decrypt { cipher, spans, job }),
-            None => self.cx.work(spans, job),
-        }
+        let Some(cipher) = self.cipher.clone() else { return self.cx.work(spans, job) };
+        let chunks = spans.iter().map(Cipher::chunks_around).collect();
+        self.cx.work(chunks, over_pieces(move |pieces| job.run(decrypt(&cipher, &spans, pieces))))
     }
 
     pub fn read(&self, spans: Vec<Span>) -> Pending<Vec<IoResult<Piece>>> {
-        if self.cipher.is_some() { self.work(spans, HandOver) } else { self.cx.ask(ask::Read { spans }) }
+        if self.cipher.is_some() {
+            self.work(spans, over_pieces(|pieces| pieces))
+        } else {
+            self.cx.ask(ask::Read { spans })
+        }
     }
 
     /// Starts to read a span through the cache.
@@ -90,7 +92,8 @@ impl Storage {
     pub async fn prepare_put(&self, place: Place, pieces: Vec<Bytes>) -> IoResult<Change> {
         let pieces = match self.cipher.clone() {
             Some(cipher) => {
-                Vec::from([self.cx.compute(Encrypt { cipher, place: place.clone(), pieces }).await?])
+                let place = place.clone();
+                Vec::from([self.cx.offload(move || cipher.seal(&place, &pieces.concat())).await?])
             }
             None => pieces,
         };
@@ -132,47 +135,9 @@ impl Loading {
     }
 }
 
-#[derive(Debug)]
-struct Decrypt<C> {
-    cipher: Cipher,
-    spans: Vec<Span>,
-    job: C,
-}
-
-impl<C: Compute> Compute for Decrypt<C> {
-    type Output = C::Output;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> C::Output {
-        let open = |(span, piece): (&Span, IoResult<Piece>)| {
-            piece.map(|piece| Piece { bytes: self.cipher.open(span, &piece).unwrap_or_default(), ..piece })
-        };
-        let plain = self.spans.iter().zip(pieces).map(open).collect();
-        self.job.run(plain)
-    }
-}
-
-#[derive(Debug)]
-struct HandOver;
-
-impl Compute for HandOver {
-    type Output = Vec<IoResult<Piece>>;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        pieces
-    }
-}
-
-#[derive(Debug)]
-struct Encrypt {
-    cipher: Cipher,
-    place: Place,
-    pieces: Vec<Bytes>,
-}
-
-impl Compute for Encrypt {
-    type Output = Bytes;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Bytes {
-        self.cipher.seal(&self.place, &self.pieces.concat())
-    }
+fn decrypt(cipher: &Cipher, spans: &[Span], pieces: Vec<IoResult<Piece>>) -> Vec<IoResult<Piece>> {
+    let open = |(span, piece): (&Span, IoResult<Piece>)| {
+        piece.map(|piece| Piece { bytes: cipher.open(span, &piece).unwrap_or_default(), ..piece })
+    };
+    spans.iter().zip(pieces).map(open).collect()
 }

@@ -7,12 +7,7 @@ use bytes::Bytes;
 use gix_index::{State, decode::Options, hash::Kind};
 
 use super::{GitError, Result, config::Config, files::read_strictly};
-use crate::engine::{
-    effect::{Compute, IoResult, Piece},
-    limits::MIB,
-    path::RelPath,
-    task::Context,
-};
+use crate::engine::{limits::MIB, path::RelPath, task::Context};
 
 /// That of about ten million files.
 const INDEX_BYTES: usize = 1024 * MIB;
@@ -49,10 +44,13 @@ impl Index {
         };
         let (hash, ignores_case) =
             (if config.is_sha256 { Kind::Sha256 } else { Kind::Sha1 }, config.ignores_case);
-        let decode = |shared| cx.compute(Decode { own: own.clone(), shared, hash, ignores_case });
-        let mut decoded = decode(None).await?;
+        let decode_with = |shared| {
+            let own = own.clone();
+            cx.offload(move || decode(&own, shared, hash, ignores_case))
+        };
+        let mut decoded = decode_with(None).await?;
         if let Some(Decoded::Needs(name)) = &decoded {
-            decoded = decode(read_strictly(cx, &directory.child(name), INDEX_BYTES).await?).await?;
+            decoded = decode_with(read_strictly(cx, &directory.child(name), INDEX_BYTES).await?).await?;
         }
         match decoded {
             Some(Decoded::Whole(index)) => Ok(index),
@@ -110,55 +108,40 @@ impl<'a> Tracked<'a> {
     }
 }
 
-#[derive(Debug)]
-struct Decode {
-    own: Bytes,
-    /// What a split index holds only the changes to.
-    shared: Option<Bytes>,
-    hash: Kind,
-    ignores_case: bool,
-}
-
 enum Decoded {
     Whole(Index),
     /// The name of the shared index.
     Needs(String),
 }
 
-impl Decode {
-    fn state(&self, bytes: &[u8]) -> Option<State> {
+/// `shared` is what a split index holds only the changes to.
+fn decode(own: &[u8], shared: Option<Bytes>, hash: Kind, ignores_case: bool) -> Option<Decoded> {
+    let parse = |bytes: &[u8]| {
         let options =
             Options { thread_limit: Some(1), alloc_limit_bytes: Some(INDEX_BYTES), ..Options::default() };
-        State::from_bytes(bytes, filetime::FileTime::zero(), self.hash, options).ok().map(|(state, _)| state)
-    }
-}
-
-impl Compute for Decode {
-    type Output = Option<Decoded>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Option<Decoded> {
-        let (own, mut index) =
-            (self.state(&self.own)?, Index { ignores_case: self.ignores_case, ..Index::default() });
-        let mut added = own.entries().iter();
-        if let Some(link) = own.link().filter(|link| !link.shared_index_checksum.is_null()) {
-            let Some(shared) = &self.shared else {
-                return Some(Decoded::Needs(format!("sharedindex.{}", link.shared_index_checksum)));
-            };
-            let shared = self.state(shared)?;
-            let mut kept = Vec::from_iter(shared.entries().iter().cloned().map(Some));
-            if let Some(bitmaps) = &link.bitmaps {
-                // The entries that replace shared ones come first, and have no paths.
-                bitmaps.replace.for_each_set_bit(|at| {
-                    kept.get_mut(at)?.as_mut()?.mode = added.next()?.mode;
-                    Some(())
-                })?;
-                bitmaps.delete.for_each_set_bit(|at| kept.get_mut(at).map(|entry| *entry = None))?;
-            }
-            kept.iter().flatten().for_each(|entry| index.add(&shared, entry));
+        State::from_bytes(bytes, filetime::FileTime::zero(), hash, options).ok().map(|(state, _)| state)
+    };
+    let own = parse(own)?;
+    let mut index = Index { ignores_case, ..Index::default() };
+    let mut added = own.entries().iter();
+    if let Some(link) = own.link().filter(|link| !link.shared_index_checksum.is_null()) {
+        let Some(shared) = &shared else {
+            return Some(Decoded::Needs(format!("sharedindex.{}", link.shared_index_checksum)));
+        };
+        let shared = parse(shared)?;
+        let mut kept = Vec::from_iter(shared.entries().iter().cloned().map(Some));
+        if let Some(bitmaps) = &link.bitmaps {
+            // The entries that replace shared ones come first, and have no paths.
+            bitmaps.replace.for_each_set_bit(|at| {
+                kept.get_mut(at)?.as_mut()?.mode = added.next()?.mode;
+                Some(())
+            })?;
+            bitmaps.delete.for_each_set_bit(|at| kept.get_mut(at).map(|entry| *entry = None))?;
         }
-        added.for_each(|entry| index.add(&own, entry));
-        let Index { paths, entries, .. } = &mut index;
-        entries.sort_by_key(|entry| &paths[entry.path.clone()]);
-        Some(Decoded::Whole(index))
+        kept.iter().flatten().for_each(|entry| index.add(&shared, entry));
     }
+    added.for_each(|entry| index.add(&own, entry));
+    let Index { paths, entries, .. } = &mut index;
+    entries.sort_by_key(|entry| &paths[entry.path.clone()]);
+    Some(Decoded::Whole(index))
 }

@@ -11,8 +11,15 @@ use crate::engine::{
 impl Context {
     /// Has a worker run a pure function. Being `Send`, it cannot reach the engine.
     pub(crate) fn offload<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Pending<T> {
-        self.compute(Closure(job))
+        self.compute(over_pieces(|_| job()))
     }
+}
+
+/// A pure function as the job for some spans. It is given what was read of each.
+pub fn over_pieces<T: Send + 'static>(
+    job: impl FnOnce(Vec<IoResult<Piece>>) -> T + Send + 'static,
+) -> impl Compute<Output = T> {
+    Closure(job)
 }
 
 struct Closure<F>(F);
@@ -23,10 +30,10 @@ impl<F> fmt::Debug for Closure<F> {
     }
 }
 
-impl<T: Send + 'static, F: FnOnce() -> T + Send + 'static> Compute for Closure<F> {
+impl<T: Send + 'static, F: FnOnce(Vec<IoResult<Piece>>) -> T + Send + 'static> Compute for Closure<F> {
     type Output = T;
 
-    fn run(self, _: Vec<IoResult<Piece>>) -> T {
-        self.0()
+    fn run(self, pieces: Vec<IoResult<Piece>>) -> T {
+        self.0(pieces)
     }
 }
