@@ -71,7 +71,7 @@ pub fn drop_blanks(schema: &Value, arguments: &mut Arguments) {
     arguments.retain(|name, value| {
         let property = &schema["properties"][name];
         let is_blank = match value {
-            Value::String(text) => text.is_empty(),
+            Value::String(text) => text.is_empty() && property["type"] == "string",
             number => property["minimum"] == 1 && number.as_i64().is_some_and(|number| number < 1),
         };
         !is_blank || required.iter().any(|other| other == name)
@@ -140,7 +140,9 @@ pub fn unknown_argument(schema: &Value, arguments: &Arguments) -> Option<String>
 pub fn missed_guard(schema: &Value, guards: &[&str], arguments: &Arguments) -> Option<String> {
     let is_near = |name: &str, guard: &str| {
         let noun = guard.rsplit('_').next().unwrap_or(guard).trim_end_matches('s');
-        likeness(name, guard) > ALIKE || name.to_lowercase().trim_end_matches('s').ends_with(noun)
+        let last_word = name.rfind(|letter: char| !letter.is_lowercase()).map_or(name, |at| &name[at..]);
+        let last_word = last_word.trim_start_matches(['_', '-']).trim_end_matches('s');
+        likeness(name, guard) > ALIKE || last_word.eq_ignore_ascii_case(noun)
     };
     let mut missing = guards.iter().filter(|guard| arguments.get(**guard).is_none_or(Value::is_null));
     missing.find_map(|guard| {

@@ -220,7 +220,8 @@ impl Read {
             raw: self.raw,
             encoding: self.encoding,
             keeps_colours: false,
-            cursor: self.cursor,
+            // A loop over the pages starts with an empty one.
+            cursor: self.cursor.filter(|cursor| !cursor.is_empty()),
         };
         session.report(call).map(drop)
     }

@@ -7,7 +7,7 @@ use cairn_proofs::client::{Client, Event, Home, items, text};
 use insta::{assert_json_snapshot, assert_snapshot};
 use serde_json::{Value, json};
 
-use crate::{home, read};
+use crate::{assert_holds, home, read};
 
 const MODES: [&[&str]; 2] = [&[], &["--brief", "--tools", "cas,evo,stash,timeline"]];
 
@@ -94,7 +94,7 @@ fn a_near_miss_of_a_guard_is_refused_in_every_mode() -> Result<()> {
 fn other_unknown_arguments_are_ignored_where_fjs_ignores_them() -> Result<()> {
     let home = home()?;
     let call =
-        json!({ "subject": "plan", "parents": [], "snapshot": "he11", "generation": 7, "headline": "x" });
+        json!({ "subject": "plan", "parents": [], "snapshot": "he11", "generation": 7, "overhead": 1 });
     let added = home.serve(&[])?.call("evo_add", call)?;
     assert_eq!(home.json("evo head plan")?, json!([added["hash"]]));
     Ok(())
@@ -177,6 +177,13 @@ fn a_blank_or_a_zero_is_an_argument_that_is_not_given() -> Result<()> {
         let mut padded = given.clone();
         padded.as_object_mut().unwrap().extend(blanks.as_object().unwrap().clone());
         assert_eq!(client.call(tool, padded)?, client.call(tool, given)?, "{tool}");
+    }
+    for name in ["paths", "dry_run"] {
+        let call = json!({ "stash_id": "logs", "target": ".", "delete": true, name: "" });
+        assert_holds(
+            client.call("fcheap_restore", call).unwrap_err(),
+            &format!("invalid arguments: `{name}`"),
+        );
     }
     let bytes = client.call("cas_read", json!({ "stash_id": "logs", "offset": 0 }))?;
     assert_eq!(bytes, json!({ "length": 8, "offset": 0, "text": "one\ntwo\n" }));

@@ -65,7 +65,7 @@ impl Save {
             tags: self.tags,
             ttl: self.ttl.or_else(|| Some(session.config.ttl_for(self.tool.as_deref().unwrap_or_default()))),
             tool: self.tool,
-            source: self.source,
+            source: self.source.filter(|source| !source.is_empty()),
             index: self.index,
             gitignore: self.gitignore,
             exclude: self.exclude,
