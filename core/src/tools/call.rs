@@ -39,7 +39,7 @@ pub fn prepare<T: Tool>(
         (tell, _) => tell.map(|tell| (tell, Repeat::of(T::NAME, &arguments))),
     };
     let mut arguments = schema::forgive(schema, arguments);
-    T::check_call(&arguments)?;
+    T::adapt_call(&mut arguments, settings)?;
     if !T::KEEPS_BLANKS {
         schema::drop_blanks(schema, &mut arguments);
     }

@@ -50,8 +50,8 @@ pub trait Tool: Operation<Output: Reply> + DeserializeOwned + JsonSchema {
     /// Fits the schema to the settings.
     fn adjust_schema(_schema: &mut Value, _settings: &Settings) {}
 
-    /// Refuses a call that the tool's contract forbids, though the operation could run it.
-    fn check_call(_arguments: &Arguments) -> Result<(), ToolError> {
+    /// Holds a call to what the tool's contract says beyond its type, before it is parsed.
+    fn adapt_call(_arguments: &mut Arguments, _settings: &Settings) -> Result<(), ToolError> {
         Ok(())
     }
 }

@@ -143,7 +143,12 @@ fn the_command_line_and_a_tool_give_the_same_results() -> Result<()> {
     for (command, tool, arguments, count) in [
         ("list", "fcheap_list", json!({}), 1),
         ("list --tool cairn-undo", "fcheap_list", json!({ "tool": "cairn-undo" }), 1),
-        ("search needle", "fcheap_search", json!({ "query": "needle" }), 2),
+        (
+            "search needle --kind stash,note",
+            "fcheap_search",
+            json!({ "query": "needle", "kinds": ["stash", "note"] }),
+            2,
+        ),
     ] {
         let listed = home.json(command)?;
         assert_eq!((items(&listed).count(), &listed), (count, &client.call(tool, arguments)?["result"]));

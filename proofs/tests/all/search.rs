@@ -158,7 +158,7 @@ fn filters_narrow_by_kind_age_and_path() -> Result<()> {
 }
 
 #[test]
-fn only_stashes_are_found_by_a_released_call_and_everything_in_brief() -> Result<()> {
+fn fcheaps_call_finds_only_stashes_and_a_brief_one_everything() -> Result<()> {
     let home = planted()?;
     let mut client = home.serve(&[])?;
     let mut count =

@@ -81,10 +81,10 @@ impl Tool for EvoAdd {
     const KEEPS_BLANKS: bool = true;
     const GUARDS: &[&str] = &["expect_heads", "parents"];
 
-    /// A call that fjs could be sent is held to its rule.
-    fn check_call(arguments: &Arguments) -> Result<(), ToolError> {
-        if ["parents", "content", "expect_heads", "message"].iter().any(|name| arguments.contains_key(*name))
-        {
+    /// fjs refuses a call that has only its own arguments, and no `parents`. No client of it reads brief replies.
+    fn adapt_call(arguments: &mut Arguments, settings: &Settings) -> Result<(), ToolError> {
+        let has = |name: &str| arguments.contains_key(name);
+        if settings.brief || ["parents", "content", "expect_heads", "message"].into_iter().any(has) {
             return Ok(());
         }
         Err(ToolError::invalid_arguments(

@@ -4,6 +4,7 @@ use core::num::NonZeroUsize;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::{
     content::view::PassedOver,
@@ -11,6 +12,7 @@ use crate::{
         json,
         limits::{MIB, ON_DEMAND_BYTES},
         page::Page,
+        settings::Settings,
         task::{Access, Context, Domain},
     },
     search::{
@@ -19,11 +21,15 @@ use crate::{
     },
     snapshot::directory,
     timeline::{runs, stand_in},
-    tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::World, listed::go_on},
+    tools::{
+        Arguments, Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::World,
+        listed::go_on,
+    },
 };
 
-/// Find where something appears, in stashes, runs, blobs, notes and turns. The query is plain words: an
-/// error message, an identifier, a path or a question. Nothing needs indexing first.
+/// Find where something appears: in any stash, and with `kinds` also in runs, blobs, notes and
+/// turns. The query is plain words: an error message, an identifier, a path or a question. Nothing
+/// needs indexing first.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Search {
@@ -36,7 +42,7 @@ pub struct Search {
     pub stash_id: Option<String>,
     /// The `next_cursor` of the page before.
     pub cursor: Option<String>,
-    /// Default: all. A turn is its prompt and the lines that it changed.
+    /// Default: stash. A turn is its prompt and the lines that it changed.
     #[serde(default)]
     pub kinds: Vec<Sought>,
     /// Only the project that holds this directory, such as ".".
@@ -84,6 +90,16 @@ impl Tool for Search {
     const HINTS: Hints = Hints::READS.reaching(World::OpenWithEmbedder);
     const ACCESS: Access =
         Access::NONE.reads(Domain::Stashes).reads(Domain::Labels).reads(Domain::Index).reads(Domain::Blobs);
+
+    /// In fcheap's JSON, every hit has a `stash_id`.
+    fn adapt_call(arguments: &mut Arguments, settings: &Settings) -> Result<(), ToolError> {
+        let is_blank =
+            |name: &str| arguments.get(name).is_none_or(|value| *value == "" || *value == json!([]));
+        if !settings.brief && is_blank("kinds") && is_blank("stash_id") {
+            arguments.insert("kinds".into(), json!(["stash"]));
+        }
+        Ok(())
+    }
 }
 
 impl Search {

@@ -21,7 +21,7 @@ use crate::{
         text::{Line, Style},
         view::PassedOver,
     },
-    engine::{hash::Hash, json, page::Page, path::RelPath, task::Context},
+    engine::{hash::Hash, json, page::Page, path::RelPath, settings::Settings, task::Context},
     tools::{
         Arguments, Block, Hints, NextStep, Operation, Reply, Tool, ToolError, argument,
         declaration::{Body, World},
@@ -186,7 +186,7 @@ impl Tool for CasRead {
     const NAME: &str = "cas_read";
     const HINTS: Hints = Hints::READS.reaching(World::OpenWithRemote);
 
-    fn check_call(arguments: &Arguments) -> Result<(), ToolError> {
+    fn adapt_call(arguments: &mut Arguments, _: &Settings) -> Result<(), ToolError> {
         if arguments.values().any(|value| value.as_i64().is_some_and(i64::is_negative)) {
             return Err(ToolError::invalid_arguments(
                 "no number may be negative; `tail` counts from the end",
