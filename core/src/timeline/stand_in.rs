@@ -10,7 +10,7 @@ use super::{Point, Result, Site, Timeline, TimelineError, coverage::Coverage, ru
 use crate::{
     engine::{hash::Hash, json, path::RelPath, task::Context},
     snapshot::{
-        directory::{Located, is_granted},
+        directory::Located,
         tree::{Built, Cursor, Selection},
     },
     stash::{Record, StashError, StashId, lookup, project::Home, records, save::publish},
@@ -72,12 +72,14 @@ pub fn id_as_stash(record: &Record) -> StashId {
     StashId::new(&record.name, record.created_at, &format!("{unique:.24}"))
 }
 
-/// That of the project where the caller works, unless the target lies in one of its own there.
+/// A root is only a grant, so the target's project comes before it. With `/` granted, the working directory decides.
 async fn timeline_for(cx: &Context, target: Option<&Located>) -> Result<Timeline> {
     let target = target.map(|target| &target.real);
-    let inner_target = target.filter(|target| cx.directories().any(|here| target.starts_with(here)));
-    let here = cx.home_directory().filter(|here| is_granted(cx, here));
-    for directory in [inner_target, here, target].into_iter().flatten() {
+    let directories = match cx.settings().roots.first().map(|root| &root.real) {
+        Some(root) if root.is_empty() => [cx.tuning().working_directory(), target],
+        root => [target, root],
+    };
+    for directory in directories.into_iter().flatten() {
         match Site::around(cx, directory).await {
             Err(TimelineError::TooWide) => {}
             site => {
