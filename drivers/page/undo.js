@@ -24,7 +24,7 @@ const details = (undone) => [
 ];
 
 /**
- * It offers to take back the other files, if it knows them all.
+ * The next step that takes back the other files is its button.
  * @param {Arguments<"page_undo">} request
  * @param {Undone} undone
  * @returns {Promise<unknown>}
@@ -40,14 +40,14 @@ async function showConflict(request, undone) {
     ),
   );
   const content = [
-    h("p", {}, "Nothing was changed. Undo the later turns first, or only the other files."),
+    h("p", {}, "Nothing was changed."),
     h("div", { class: "problem" }, h("ul", {}, conflicts)),
     undone.files > 0 && h("p", {}, "These could be taken back:"),
     details(undone),
   ];
-  const paths = undone.changes.flatMap(({ path, from }) => (from ? [from, path] : [path]));
-  const action = undone.files > 0 && undone.files === undone.changes.length ? "Only these files…" : undefined;
-  return (await confirmIn("Later changes are in the way", content, action)) && undo({ ...request, paths });
+  const others = undone.next?.find((step) => step.action === "undo");
+  const isConfirmed = await confirmIn("Later changes are in the way", content, others && "Only these files…");
+  return isConfirmed && undo({ ...request, paths: others?.paths });
 }
 
 /** @param {Arguments<"page_undo">} request */

@@ -57,6 +57,12 @@ pub struct Choice {
     pub is_dry_run: bool,
 }
 
+/// An id without the `REMOTE:` that a list puts before it.
+pub fn unqualified<'a>(remote: &str, argument: &'a str) -> &'a str {
+    let after_name = argument.trim().strip_prefix(remote.trim_end_matches(':'));
+    after_name.and_then(|rest| rest.strip_prefix(':')).unwrap_or(argument)
+}
+
 impl Choice {
     fn is_everything(&self) -> bool {
         self.stashes.is_empty() && self.tags.is_empty() && self.subjects.is_empty()
@@ -67,7 +73,7 @@ impl Choice {
         let named: Vec<_> = self
             .stashes
             .iter()
-            .map(|name| lookup::pick(records, name))
+            .map(|name| lookup::pick(records, unqualified(&self.remote, name)))
             .collect::<core::result::Result<_, _>>()?;
         let all =
             records.iter().rev().map(|record| (&**record, named.iter().any(|named| named.id == record.id)));

@@ -52,7 +52,9 @@ pub enum NextAction {
     Drop {
         ids: Vec<StashId>,
     },
-    ListUndoStashes,
+    ListUndoStashes {
+        remote: Option<String>,
+    },
     ReadBlob {
         hash: Hash,
     },
@@ -61,9 +63,11 @@ pub enum NextAction {
         subject: String,
         heads: Vec<Hash>,
     },
-    /// A revision whose text the caller writes.
+    /// A revision whose text, or tree, the caller makes.
     AddRevision {
+        subject: String,
         parents: [Hash; 2],
+        is_tree: bool,
     },
     ListNotes,
 }

@@ -65,7 +65,7 @@ impl Operation for DropRemote {
 
     async fn run(self, cx: &Context) -> Result<RemoteDrop, ToolError> {
         let remote = Remote::open_sound(cx, &self.remote, Depth::Stashes).await?;
-        let (chosen, kept) = self.which.among(cx, &remote).await?;
+        let (chosen, kept) = self.which.among(cx, &self.remote, &remote).await?;
         Ok(RemoteDrop {
             upgraded: self.applies && share::drop_stashes(remote, &chosen).await?,
             stashes: chosen.iter().map(|record| Summary::from(&**record)).collect(),
@@ -79,16 +79,20 @@ type Records = Vec<Rc<Record>>;
 
 impl Which {
     /// Those to drop, and those that are spared.
-    async fn among(self, cx: &Context, remote: &Remote) -> Result<(Records, Records), ToolError> {
-        let with_ids = |ids: BTreeSet<StashId>| remote.records(|record| ids.contains(&record.id), usize::MAX);
+    async fn among(self, cx: &Context, name: &str, remote: &Remote) -> Result<(Records, Records), ToolError> {
         Ok(match self {
             Self::Ids(ids) => {
-                (with_ids(ids.iter().map(|id| remote.identified(id)).collect::<Result<_, _>>()?)?, Vec::new())
+                let ids = ids.iter().map(|id| remote.identified(share::unqualified(name, id)));
+                let ids = ids.collect::<Result<BTreeSet<_>, _>>()?;
+                (remote.records(|record| ids.contains(&record.id), usize::MAX)?, Vec::new())
             }
             Self::Listed(list) => {
-                let ids =
-                    list.choose(cx, Some(remote)).await?.result.into_iter().map(|stash| stash.id).collect();
-                with_ids(ids)?.into_iter().partition(|record| !record.has_tag(KEEP_TAG))
+                let listed = list.choose(cx, Some(remote)).await?.result;
+                let ids = BTreeSet::from_iter(listed.into_iter().map(|stash| stash.id));
+                remote
+                    .records(|record| ids.contains(&remote.qualify(&record.id)), usize::MAX)?
+                    .into_iter()
+                    .partition(|record| !record.has_tag(KEEP_TAG))
             }
             Self::Expired(sweep) => {
                 let now = cx.now().await.map_err(ToolError::io)?;

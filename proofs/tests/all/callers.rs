@@ -7,7 +7,7 @@ use cairn_proofs::client::{Client, Event, Home, items, text};
 use insta::{assert_json_snapshot, assert_snapshot};
 use serde_json::{Value, json};
 
-use crate::{assert_holds, home, read};
+use crate::{assert_holds, home, read, with_remote};
 
 const MODES: [&[&str]; 2] = [&[], &["--brief", "--tools", "cas,evo,stash,timeline"]];
 
@@ -218,5 +218,21 @@ fn digest_connect_and_diff_tell_a_path_from_an_id_alike() -> Result<()> {
         ["digest typo", "connect typo", "diff before typo", "digest src", "connect src", "digest ./typo"];
     let refusals = lines.map(|line| home.refuse(line).map(|refusal| format!("$ cairn {line}\n{refusal}")));
     assert_snapshot!("neither-path-nor-id", refusals.into_iter().collect::<Result<String>>()?);
+    Ok(())
+}
+
+#[test]
+fn an_id_that_a_remote_lists_is_read_pulled_and_dropped_as_it_is() -> Result<()> {
+    let home = with_remote()?;
+    home.write("log", "kept")?;
+    let own = home.run("save log")?;
+    home.run("push team")?;
+    let id = text(&home.json("list --remote team")?[0]["id"]);
+    assert_eq!(id, format!("team:{own}"));
+    assert_eq!(home.run(&format!("cas read --stash {id} --offset 0"))?, "kept");
+    home.run(&format!("pull team --stash {id} --store ../second"))?;
+    assert_eq!(home.json("list --store ../second")?[0]["id"], own);
+    home.run(&format!("drop {id} --remote team --force"))?;
+    assert_eq!(home.json("list --remote team")?, json!([]));
     Ok(())
 }

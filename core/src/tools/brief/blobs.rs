@@ -112,7 +112,7 @@ impl Tell for Excerpt {
                 });
                 brief
                     .table(&[], rows)
-                    .remarks([format!("It has forked into {head_count} heads. ")])
+                    .remarks([format!("It has forked into {head_count} heads.")])
                     .next(voice, next)
             }
         };

@@ -44,11 +44,15 @@ impl NextStep {
 
     fn call(&self, voice: &Voice) -> Option<String> {
         let (tool, mut arguments) = match &self.action {
-            NextAction::Show { change, before } if self.project.is_none() => {
-                ("fcheap_diff", json!({ "stash_id": before, "other_stash_id": change, "patch": true }))
-            }
-            // No tool names another project's checkpoints, and none drops later edits.
-            NextAction::Show { .. } | NextAction::Rewind { .. } => return None,
+            NextAction::Show { change, before } => match &self.project {
+                None => {
+                    ("fcheap_diff", json!({ "stash_id": before, "other_stash_id": change, "patch": true }))
+                }
+                // Only a directory says which project's checkpoint is meant.
+                Some(top) => ("fcheap_diff", json!({ "stash_id": before, "target_dir": top, "patch": true })),
+            },
+            // No tool drops later edits.
+            NextAction::Rewind { .. } => return None,
             NextAction::Undo { change, paths } => {
                 let step = if let Point::Step(_, step) = change { Some(step) } else { None };
                 let paths = self.paths(paths)?;
@@ -59,19 +63,28 @@ impl NextStep {
             NextAction::Restore { stash_id, target, .. } => {
                 ("fcheap_restore", json!({ "stash_id": voice.id(stash_id), "target": target }))
             }
-            NextAction::Drop { .. } => return Some("fcheap_drop, for each".into()),
-            NextAction::ListUndoStashes => ("fcheap_list", json!({ "tool": undo::TOOL })),
+            NextAction::Drop { ids } => {
+                let ids = Vec::from_iter(ids.iter().map(|id| voice.id(id)));
+                return Some(format!("fcheap_drop, for each of {}", json!(ids)));
+            }
+            NextAction::ListUndoStashes { remote } => {
+                ("fcheap_list", json!({ "tool": undo::TOOL, "remote": remote }))
+            }
             NextAction::ReadBlob { hash } => ("cas_read", json!({ "hash": voice.hash(hash) })),
             NextAction::Merge { subject, heads } => {
                 let heads = Vec::from_iter(heads.iter().map(|head| voice.hash(head)));
                 ("evo_merge", json!({ "subject": subject, "heads": heads }))
             }
-            NextAction::AddRevision { parents } => {
-                ("evo_add", json!({ "parents": parents.map(|head| voice.hash(head)), "content": "…" }))
+            NextAction::AddRevision { subject, parents, is_tree } => {
+                let (parents, result) =
+                    (parents.map(|head| voice.hash(head)), if *is_tree { "snapshot" } else { "content" });
+                ("evo_add", json!({ "subject": subject, "parents": parents, result: "…" }))
             }
             NextAction::ListNotes => ("evo_list", json!({})),
         };
-        arguments["project"] = json!(self.project);
+        if tool != "fcheap_diff" {
+            arguments["project"] = json!(self.project);
+        }
         let is_given = |value: &Value| !value.is_null() && *value != json!([]);
         arguments.as_object_mut()?.retain(|_, value| is_given(value));
         Some(format!("{tool} {arguments}"))
@@ -99,15 +112,22 @@ impl NextStep {
                 ("restore", words)
             }
             NextAction::Drop { ids } => ("drop --force --", ids.iter().map(ToString::to_string).collect()),
-            NextAction::ListUndoStashes => ("list --tool", Vec::from([undo::TOOL.into()])),
+            NextAction::ListUndoStashes { remote } => {
+                let remote = remote.iter().map(|remote| format!("--remote={remote}"));
+                ("list --tool", [undo::TOOL.into()].into_iter().chain(remote).collect())
+            }
             NextAction::ReadBlob { hash } => ("cas get", Vec::from([hash.to_string(), "-".into()])),
             NextAction::Merge { subject, heads } => {
                 let heads = heads.iter().flat_map(|head| ["--head".into(), head.to_string()]);
                 ("evo merge", heads.chain(["--".into(), subject.clone()]).collect())
             }
-            NextAction::AddRevision { parents: [ours, theirs] } => {
-                let parents = format!("{ours},{theirs}");
-                ("evo add --parent", Vec::from([parents, "--content".into(), "TEXT".into()]))
+            NextAction::AddRevision { subject, parents: [ours, theirs], is_tree } => {
+                let (parents, result) = (
+                    format!("{ours},{theirs}"),
+                    if *is_tree { ["--snapshot", "TREE"] } else { ["--content", "TEXT"] },
+                );
+                let words = [["--parent", &parents], ["--subject", subject], result];
+                ("evo add", words.as_flattened().iter().map(ToString::to_string).collect())
             }
             NextAction::ListNotes => ("evo list", Vec::new()),
         };

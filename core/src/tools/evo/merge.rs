@@ -48,7 +48,7 @@ impl Operation for EvoMerge {
     type Output = MergeResult;
 
     async fn run(self, cx: &Context) -> Result<MergeResult, ToolError> {
-        let (subject, mut heads) = (notes::resolve(cx, self.subject).await?, Vec::new());
+        let (subject, mut heads) = (notes::resolve(cx, self.subject.clone()).await?, Vec::new());
         for head in argument::few(self.heads)? {
             heads.push(argument::hash(cx, &head).await?);
         }
@@ -57,7 +57,9 @@ impl Operation for EvoMerge {
             Merge::Conflicted(parents, conflicts) => {
                 let read =
                     |first: &Conflict| NextAction::ReadBlob { hash: first.marked }.to("see a marked text");
-                let settle = NextAction::AddRevision { parents }.to("settle it");
+                let is_tree = conflicts.iter().any(|conflict| conflict.path.is_some());
+                let settle =
+                    NextAction::AddRevision { subject: self.subject, parents, is_tree }.to("settle it");
                 let next = Vec::from_iter(conflicts.first().map(read).into_iter().chain([settle]));
                 MergeResult::Conflicted {
                     merged: false,

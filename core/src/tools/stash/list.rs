@@ -178,10 +178,7 @@ impl Operation for List {
         match self.remote.clone() {
             None => self.choose(cx, None).await,
             Some(name) => {
-                let remote = Remote::open_sound(cx, name.trim(), Depth::Stashes).await?;
-                let mut listed = self.choose(cx, Some(&remote)).await?;
-                listed.result.iter_mut().for_each(|stash| stash.id = remote.qualify(&stash.id));
-                Ok(listed)
+                self.choose(cx, Some(&Remote::open_sound(cx, name.trim(), Depth::Stashes).await?)).await
             }
         }
     }
@@ -246,6 +243,7 @@ impl List {
         let summaries = records.iter().map(|record| {
             let source = record.source_path.as_ref().filter(|source| is_granted(cx, source));
             Summary {
+                id: remote.map_or(record.id.clone(), |remote| remote.qualify(&record.id)),
                 source_path: source.map(RelPath::absolute),
                 frees: frees.get(&record.id).copied(),
                 ..Summary::from(&**record)
@@ -254,10 +252,13 @@ impl List {
         let (page, has_more) = Page::new(cx).fill(summaries);
         let last = page.len().checked_sub(1).map(|at| &records[at]).filter(|_| has_more);
         let next_cursor = last.map(|last| format!("{}/{}", last.created_at, last.id));
-        let hidden = has_hidden
-            .get()
-            .then(|| NextAction::ListUndoStashes.to("list the undo stashes, which are not shown"));
-        Ok(Listed { result: page, next_cursor, next: Vec::from_iter(hidden) })
+        let hidden = NextAction::ListUndoStashes { remote: self.remote }
+            .to("list the undo stashes, which are not shown");
+        Ok(Listed {
+            result: page,
+            next_cursor,
+            next: if has_hidden.get() { Vec::from([hidden]) } else { Vec::new() },
+        })
     }
 }
 
