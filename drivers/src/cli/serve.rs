@@ -165,7 +165,9 @@ fn blocking(mut settings: Settings, seed: [u8; 32], executor: Executor) -> Resul
 }
 
 /// One call at a time, and with no process started for upkeep, since that is how a transcript replays.
-fn record(settings: Settings, world: World, path: &Path) -> Result {
+fn record(mut settings: Settings, world: World, path: &Path) -> Result {
+    // A transcript is made to be passed on, and the user's git configuration may hold tokens.
+    settings.tuning.machine.git_configs.clear();
     let file = fs::OpenOptions::new()
         .write(true)
         .create(true)
