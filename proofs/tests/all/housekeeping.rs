@@ -111,8 +111,8 @@ fn the_ways_back_work_and_undo_stashes_stay_out_of_the_table() -> Result<()> {
     home.write("a", "edited")?;
     follow(&home, &format!("restore {id} --to ."), "back")?;
     assert_eq!(content(), "edited");
-    assert_eq!((home.run("list")?.lines().count(), items(&home.json("list")?).count()), (2, 3));
-    assert_eq!(follow(&home, "list", "To list them")?.lines().count(), 3);
+    assert_eq!((home.run("list")?.lines().count(), items(&home.json("list")?).count()), (2, 1));
+    assert_eq!(follow(&home, "list", "To list the undo stashes")?.lines().count(), 3);
 
     turn(&home, "edit", || home.write("a", "by the agent"))?;
     follow(&home, "undo", "back")?;

@@ -90,7 +90,7 @@ fn a_project_keeps_its_stashes_through_a_move_and_gives_none_to_a_copy() -> Resu
         run_in(&home, "moved", "restore before --to .")?;
         assert_eq!(read(&home, "moved/src/name")?, "shop");
         let listed = serde_json::from_str(&run_in(&home, "moved", "list --here --json")?)?;
-        assert_eq!(items(&listed).map(|stash| text(&stash["id"])).skip(1).collect::<Vec<_>>(), [shop]);
+        assert_eq!(items(&listed).map(|stash| text(&stash["id"])).collect::<Vec<_>>(), [shop]);
     }
     Ok(())
 }

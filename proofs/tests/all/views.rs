@@ -186,10 +186,9 @@ fn an_archive_is_listed_like_a_directory_and_still_gives_its_bytes() -> Result<(
         in_build
     );
     let whole = rig.call("cas_read", json!({ "stash_id": id, "path": "logs.zip" }))?;
-    assert_eq!(
-        (text(&whole["blob"]), items(&whole["members"]).count()),
-        (BASE64_STANDARD.encode(&archive), 3)
-    );
+    assert_eq!(items(&whole["members"]).count(), 3);
+    let bytes = rig.call("cas_read", json!({ "stash_id": id, "path": "logs.zip", "offset": 0 }))?;
+    assert_eq!(text(&bytes["blob"]), BASE64_STANDARD.encode(&archive));
     let hash = rig.call("fcheap_info", json!({ "stash_id": id }))?["files"][0]["hash"].take();
     let found = rig.call("cas_read", json!({ "hash": hash, "path": "build", "grep": "first" }))?;
     assert_eq!(found["lines"], json!([{ "path": "build/1.txt", "n": 1, "text": "first", "match": true }]));
