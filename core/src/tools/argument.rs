@@ -18,6 +18,7 @@ use crate::{
     snapshot::tree::Selection,
     stash::{KEEP_TAG, StashError, When},
     store::prefix,
+    timeline::{Site, TimelineError},
 };
 
 /// All of one, or a start that only one has. A well-formed hash of another length is merely absent.
@@ -30,6 +31,11 @@ pub async fn hash(cx: &Context, spelling: &str) -> Result<Hash, Error> {
 /// The directory that is given, or else the one where the caller works.
 pub fn directory(cx: &Context, given: Option<String>) -> String {
     given.or_else(|| cx.home_directory().map(RelPath::absolute)).unwrap_or_else(|| ".".into())
+}
+
+/// The project that holds the directory which is given, or else the one where the caller works.
+pub async fn site(cx: &Context, given: Option<String>) -> Result<Site, TimelineError> {
+    Site::of_argument(cx, &directory(cx, given)).await
 }
 
 /// The times from `since` until `before`. Each is a duration ago, or a date.

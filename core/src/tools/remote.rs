@@ -68,7 +68,7 @@ impl Operation for DropRemote {
         let (chosen, kept) = self.which.among(cx, &self.remote, &remote).await?;
         Ok(RemoteDrop {
             upgraded: self.applies && share::drop_stashes(remote, &chosen).await?,
-            stashes: chosen.iter().map(|record| Summary::from(&**record)).collect(),
+            stashes: chosen.iter().map(|record| Summary::new(cx, record, None)).collect(),
             kept: kept.iter().map(|record| record.id.clone()).collect(),
             applied: self.applies,
         })

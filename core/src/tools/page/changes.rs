@@ -6,7 +6,7 @@ use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{lists::here, page_tool};
+use super::page_tool;
 use crate::{
     content::{
         detect::Format,
@@ -28,10 +28,10 @@ use crate::{
     },
     store::pack::Packs,
     timeline::{
-        Point, Site, TimelineError,
+        Point, TimelineError,
         changes::{Comparer, PathChange, by_path},
     },
-    tools::{Named, Operation, ToolError, cas::CasDiff},
+    tools::{Named, Operation, ToolError, argument, cas::CasDiff},
 };
 
 const FILES_AT_ONCE: usize = 10;
@@ -131,7 +131,7 @@ impl Operation for PageChanges {
 
 impl PageChanges {
     async fn of_turn(&self, cx: &Context) -> Result<Found, ToolError> {
-        let (point, site) = (self.turn.parse::<Point>()?, Site::of_argument(cx, &here(cx)).await?);
+        let (point, site) = (self.turn.parse::<Point>()?, argument::site(cx, None).await?);
         let (timeline, packs) = Packs::after(cx, site.read(cx)).await?;
         let resolved =
             timeline.ok_or(TimelineError::NoCheckpoints)?.resolve(&packs, point).await?.change()?;

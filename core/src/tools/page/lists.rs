@@ -18,11 +18,6 @@ use crate::{
     },
 };
 
-/// Where `cairn ui` was started.
-pub fn here(cx: &Context) -> String {
-    argument::directory(cx, None)
-}
-
 #[derive(Deserialize, JsonSchema)]
 pub struct PageStatus {}
 
@@ -42,13 +37,13 @@ impl Operation for PageStatus {
 
     async fn run(self, cx: &Context) -> Result<Status, ToolError> {
         // A directory that can have no timeline still has runs and stashes. The timeline says what is wrong with it.
-        let site = Site::of_argument(cx, &here(cx)).await.ok();
+        let site = argument::site(cx, None).await.ok();
         let mut places = places::existing(cx).await.map_err(ToolError::io)?;
         places.extend([layout::stashes(), layout::runs(), layout::attempts(), layout::evo_index()]);
         places.extend(site.as_ref().map(Site::record_file));
         let stamps = cx.ask(ask::Inspect { places }).await.map_err(ToolError::io)?;
         Ok(Status {
-            project: site.map_or_else(|| here(cx), |site| site.project.path.absolute()),
+            project: site.map_or_else(|| argument::directory(cx, None), |site| site.project.path.absolute()),
             read_only: cx.settings().read_only,
             version: Hash::of(format!("{stamps:?}").as_bytes()),
         })
@@ -74,7 +69,7 @@ impl Operation for PageTurns {
 
     async fn run(self, cx: &Context) -> Result<TimelinePage, ToolError> {
         let Self { path, author, steps, limit, cursor } = self;
-        let site = Site::of_argument(cx, &here(cx)).await?;
+        let site = argument::site(cx, None).await?;
         let top = format!("{}/", site.project.path.absolute());
         let inner = path.map(|path| path.strip_prefix(&top).unwrap_or(&path).into());
         let paths = argument::selection(Vec::from_iter(inner))?;
@@ -100,26 +95,13 @@ impl Operation for PageUndo {
     type Output = Undone;
 
     async fn run(self, cx: &Context) -> Result<Undone, ToolError> {
-        let (site, aim) = (Site::of_argument(cx, &here(cx)).await?, self.0.aim()?);
+        let (site, aim) = (argument::site(cx, None).await?, self.0.aim()?);
         let paths = argument::selection(self.0.paths)?;
         carry_out(cx, TakeBack { site, aim, paths, is_dry_run: self.0.dry_run }).await
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
-pub struct PageRuns {
-    limit: usize,
-}
-
-page_tool!(PageRuns => RunList, "page_runs", READS);
-
-impl Operation for PageRuns {
-    type Output = RunList;
-
-    async fn run(self, cx: &Context) -> Result<RunList, ToolError> {
-        ListRuns { limit: self.limit }.run(cx).await
-    }
-}
+page_tool!(ListRuns => RunList, "page_runs", READS);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct PageNotes {}

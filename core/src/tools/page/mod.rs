@@ -10,7 +10,7 @@ mod space;
 #[cfg(test)]
 mod types;
 
-use super::{Registry, cas, evo, stash};
+use super::{Registry, cas, evo, stash, timeline};
 use crate::engine::settings::Settings;
 
 /// Makes an operation one that the page can call. It reads only the structured result.
@@ -51,7 +51,7 @@ macro_rules! page_tools {
 page_tools![
     lists::PageStatus,
     lists::PageTurns,
-    lists::PageRuns,
+    timeline::ListRuns,
     lists::PageNotes,
     changes::PageChanges,
     files::PageFiles,

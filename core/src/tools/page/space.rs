@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::page_tool;
 use crate::{
-    engine::{path::RelPath, task::Context},
+    engine::task::Context,
     stash::{
         audit::census::census,
         records,
@@ -47,12 +47,9 @@ impl Operation for PageSpace {
         records.sort_by_key(|record| Reverse(record.total_size));
         records.truncate(WEIGHED_STASHES);
         let freed = usage.freed_by(records.iter().map(|record| &record.id).collect()).await?;
-        let mut stashes = Vec::from_iter(records.iter().map(|record| {
-            let mut summary = Summary::from(&**record);
-            (summary.frees, summary.source_path) =
-                (freed.each.get(&record.id).copied(), record.source_path.as_ref().map(RelPath::absolute));
-            summary
-        }));
+        let mut stashes = Vec::from_iter(
+            records.iter().map(|record| Summary::new(cx, record, freed.each.get(&record.id).copied())),
+        );
         stashes.sort_by_key(|stash| Reverse(stash.frees));
         Ok(Space { portions: portions(cx, &usage).await?, stashes, stash_count })
     }

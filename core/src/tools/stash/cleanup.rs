@@ -140,24 +140,23 @@ impl Operation for Cleanup {
         let records = &records::all(cx).await?.valid;
         let ids = records.iter().map(|record| &record.id).collect();
         let frees = Usage::open(cx).await?.freed_by(ids).await?.each;
-        let mut cleaned =
-            if self.smart { self.classify(&judge, records).await } else { self.score(&judge, records).await };
-        match &mut cleaned {
-            Cleaned::Scored { candidates, .. } => {
-                candidates.iter_mut().for_each(|it| it.frees = frees.get(&it.stash_id).copied())
-            }
-            Cleaned::Smart { analysis, .. } => {
-                analysis.recommendations.iter_mut().for_each(|it| it.frees = frees.get(&it.id).copied())
-            }
-        }
-        Ok(cleaned)
+        Ok(if self.smart {
+            self.classify(&judge, records, &frees).await
+        } else {
+            self.score(&judge, records, &frees).await
+        })
     }
 }
 
 const OFFERED_DROPS: usize = 20;
 
 impl Cleanup {
-    async fn score(&self, judge: &Judge<'_>, records: &[Rc<Record>]) -> Cleaned {
+    async fn score(
+        &self,
+        judge: &Judge<'_>,
+        records: &[Rc<Record>],
+        frees: &BTreeMap<StashId, u64>,
+    ) -> Cleaned {
         let is_wanted = |record: &&Rc<Record>| {
             self.tool.iter().all(|tool| record.tool == *tool)
                 && self.tag.iter().all(|tag| record.has_tag(tag))
@@ -182,7 +181,7 @@ impl Cleanup {
                 verdict,
                 reasons,
                 size: total_size,
-                frees: None,
+                frees: frees.get(&record.id).copied(),
                 created_at: record.created_second(),
             }
         };
@@ -196,7 +195,12 @@ impl Cleanup {
         }
     }
 
-    async fn classify(&self, judge: &Judge<'_>, records: &[Rc<Record>]) -> Cleaned {
+    async fn classify(
+        &self,
+        judge: &Judge<'_>,
+        records: &[Rc<Record>],
+        frees: &BTreeMap<StashId, u64>,
+    ) -> Cleaned {
         let mut classified = Vec::from_iter(
             records
                 .iter()
@@ -228,7 +232,7 @@ impl Cleanup {
             category,
             reason,
             size: record.total_size,
-            frees: None,
+            frees: frees.get(&record.id).copied(),
         };
         let page = Page::new(judge.cx);
         let recommendations = page.share(2).cut(classified.into_iter().map(recommend));

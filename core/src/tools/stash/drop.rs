@@ -12,7 +12,6 @@ use super::{List, Removal, Summary};
 use crate::{
     engine::{
         error::ErrorKind,
-        path::RelPath,
         task::{Access, Context, Domain},
     },
     search,
@@ -128,12 +127,7 @@ impl Operation for DropMany {
         let (chosen, kept): (Vec<_>, Vec<_>) =
             records.valid.iter().map(|record| &**record).partition(|it| is_eligible(it));
         let freed = Usage::open(cx).await?.freed_by(chosen.iter().map(|record| &record.id).collect()).await?;
-        let summary = |record: &&Record| {
-            let mut summary = Summary::from(*record);
-            summary.source_path = record.source_path.as_ref().map(RelPath::absolute);
-            summary.frees = freed.each.get(&record.id).copied();
-            summary
-        };
+        let summary = |record: &&Record| Summary::new(cx, record, freed.each.get(&record.id).copied());
         Ok(DroppedMany {
             stashes: chosen.iter().map(summary).collect(),
             kept: kept.iter().map(|record| record.id.clone()).collect(),

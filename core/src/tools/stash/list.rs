@@ -128,8 +128,8 @@ const SHORTEST_SUMMARY_BYTES: usize = 140;
 
 impl ListItem for Summary {}
 
-impl From<&Record> for Summary {
-    fn from(record: &Record) -> Self {
+impl Summary {
+    pub(crate) fn new(cx: &Context, record: &Record, frees: Option<u64>) -> Self {
         let measure = |(key, unit)| Some(format!("{}{unit}", record.custom.get(key)?));
         let measures = Vec::from_iter(
             [(custom::DURATION_SECONDS, "s"), (custom::FRAME_RATE, "fps")].into_iter().filter_map(measure),
@@ -151,8 +151,12 @@ impl From<&Record> for Summary {
             custom: record.custom.clone(),
             expires_at: record.expires_at,
             video: record.custom.get(custom::SOURCE_VIDEO).map(video),
-            source_path: None,
-            frees: None,
+            source_path: record
+                .source_path
+                .as_ref()
+                .filter(|source| is_granted(cx, source))
+                .map(RelPath::absolute),
+            frees,
         }
     }
 }
@@ -240,14 +244,9 @@ impl List {
                 .await?
                 .each;
         }
-        let summaries = records.iter().map(|record| {
-            let source = record.source_path.as_ref().filter(|source| is_granted(cx, source));
-            Summary {
-                id: remote.map_or(record.id.clone(), |remote| remote.qualify(&record.id)),
-                source_path: source.map(RelPath::absolute),
-                frees: frees.get(&record.id).copied(),
-                ..Summary::from(&**record)
-            }
+        let summaries = records.iter().map(|record| Summary {
+            id: remote.map_or(record.id.clone(), |remote| remote.qualify(&record.id)),
+            ..Summary::new(cx, record, frees.get(&record.id).copied())
         });
         let (page, has_more) = Page::new(cx).fill(summaries);
         let last = page.len().checked_sub(1).map(|at| &records[at]).filter(|_| has_more);

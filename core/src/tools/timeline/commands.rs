@@ -13,7 +13,7 @@ use crate::{
     snapshot::directory::{self, Checkout},
     stash::whole_seconds,
     timeline::{self, Gap, Kind, Site, Taken, TimelineError, expiry, hook::Hook, listing},
-    tools::{Operation, ToolError},
+    tools::{Operation, ToolError, argument},
 };
 
 impl Operation for Hook {
@@ -73,14 +73,14 @@ impl Operation for FindProject {
     }
 }
 
-/// Forgets all the checkpoints of a directory's project.
-pub struct ClearTimeline(pub String);
+/// Forgets all the checkpoints of the project where the caller works.
+pub struct ClearTimeline;
 
 impl Operation for ClearTimeline {
     type Output = ();
 
     async fn run(self, cx: &Context) -> Result<(), ToolError> {
-        Ok(expiry::clear(cx, &Site::of_argument(cx, &self.0).await?).await?)
+        Ok(expiry::clear(cx, &argument::site(cx, None).await?).await?)
     }
 }
 

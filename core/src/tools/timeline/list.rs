@@ -67,7 +67,7 @@ impl Operation for TimelineList {
     type Output = TimelinePage;
 
     async fn run(self, cx: &Context) -> Result<TimelinePage, ToolError> {
-        let site = Site::of_argument(cx, &argument::directory(cx, self.project.clone())).await?;
+        let site = argument::site(cx, self.project.clone()).await?;
         site.top(cx).await?;
         let paths = selection(cx, &site, Vec::from_iter(self.path.clone())).await?;
         self.page(cx, &site, paths, None).await

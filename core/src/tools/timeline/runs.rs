@@ -3,7 +3,8 @@
 use alloc::{string::String, vec::Vec};
 
 use jiff::Timestamp;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{effect::Exit, task::Context},
@@ -40,6 +41,7 @@ impl Operation for TidyRuns {
 }
 
 /// Those of the project where the caller works.
+#[derive(Deserialize, JsonSchema)]
 pub struct ListRuns {
     pub limit: usize,
 }

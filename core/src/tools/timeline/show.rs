@@ -8,7 +8,7 @@ use crate::{
     stash::versions::{Binaries, LeftOut, LineCounts, PatchPage},
     store::pack::Packs,
     timeline::{
-        Client, Kind, Point, Resolved, Site, Timeline, TimelineError,
+        Client, Kind, Point, Resolved, Timeline, TimelineError,
         changes::{Comparer, PathChange, by_path},
         listing::Turns,
     },
@@ -46,7 +46,7 @@ impl Operation for ShowTurn {
     type Output = Shown;
 
     async fn run(self, cx: &Context) -> Result<Shown, ToolError> {
-        let site = Site::of_argument(cx, &argument::directory(cx, None)).await?;
+        let site = argument::site(cx, None).await?;
         let (timeline, packs) = Packs::after(cx, site.read(cx)).await?;
         let (timeline, mut comparer) = (timeline.ok_or(TimelineError::NoCheckpoints)?, Comparer::new(packs));
         let Resolved { point, turn, stretches } = match self.point {

@@ -11,7 +11,7 @@ use crate::{
         task::{Access, Context, Domain},
     },
     timeline::{
-        Point, Site,
+        Point,
         undo::{Aim, Status, TakeBack, TakenBack},
     },
     tools::{Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError, argument, declaration::World},
@@ -103,7 +103,7 @@ async fn take_back(
     paths: Vec<String>,
     is_dry_run: bool,
 ) -> Result<Undone, ToolError> {
-    let site = Site::of_argument(cx, &argument::directory(cx, project)).await?;
+    let site = argument::site(cx, project).await?;
     let paths = selection(cx, &site, paths).await?;
     carry_out(cx, TakeBack { site, aim, paths, is_dry_run }).await
 }

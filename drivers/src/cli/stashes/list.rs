@@ -110,7 +110,7 @@ impl Dropping {
                 );
             }
             (_, filter) if filter != Filter::default() => return Err("give ids or filters, not both".into()),
-            (1, _) if remote.is_none() && (force || session.is_json) => {
+            (1, _) if remote.is_none() && force => {
                 return session.attempt(DropStash { stash_id: ids.remove(0), force });
             }
             _ => None,

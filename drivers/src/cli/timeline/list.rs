@@ -33,7 +33,7 @@ pub struct List {
 impl List {
     pub fn run(self, session: &mut Session) -> Result {
         if self.clear {
-            session.run(ClearTimeline(machine::argument(".")?))?;
+            session.run(ClearTimeline)?;
             return session
                 .show(&json!({ "cleared": true }), |_| "Forgot this project's checkpoints.\n".into());
         }

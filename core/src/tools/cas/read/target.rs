@@ -17,15 +17,12 @@ use crate::{
         path::{RelPath, spell},
         task::Context,
     },
-    share::in_place,
     snapshot::tree::{self, Built, Cursor, Entry, Selection, TreeError},
     stash::Record,
     store::{pack::Packs, prefix},
-    timeline::runs::{self, RunId},
+    timeline::runs::{self},
     tools::{Named, ToolError, argument},
 };
-
-const WHAT_IS_KEPT: &str = "timeline_status and `cairn status` show what is kept";
 
 pub enum Target {
     /// Also a member of an archive, or a directory in one.
@@ -103,19 +100,7 @@ impl Target {
         if Reference::from_argument(&whole).is_some_and(|reference| reference.hash().is_some()) {
             return Self::of_hash(cx, &whole).await;
         }
-        match Self::in_stash(cx, argument, RelPath::default()).await {
-            Err(error)
-                if error.kind() == ErrorKind::NotFound
-                    && RunId::parse(argument).is_none()
-                    && in_place::split(cx, argument).is_none() =>
-            {
-                Err(ToolError::of(
-                    ErrorKind::NotFound,
-                    format!("no run or stash is called {argument:?}; {WHAT_IS_KEPT}"),
-                ))
-            }
-            target => target?.narrowed().await,
-        }
+        Self::in_stash(cx, argument, RelPath::default()).await?.narrowed().await
     }
 
     /// The only file, in place of a stash that has no other.
