@@ -3,6 +3,7 @@
 use alloc::{boxed::Box, string::String};
 use core::{fmt, ops::RangeInclusive, str::FromStr};
 
+use displaydoc::Display;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::Digest;
 
@@ -94,9 +95,10 @@ impl<'de> Deserialize<'de> for Hash {
 ///
 /// fjs never checks a hash's length, and that decides which blobs count as revisions. So `he11`
 /// is a valid reference, though nothing can be stored under it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
+#[displaydoc("{0}")]
 pub struct Reference(Box<str>);
 
 /// In lower case, and with the letters that are mistaken for digits replaced.
@@ -161,12 +163,6 @@ impl Reference {
 impl From<Hash> for Reference {
     fn from(hash: Hash) -> Self {
         Self(hash.spelling().iter().copied().map(char::from).collect())
-    }
-}
-
-impl fmt::Display for Reference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

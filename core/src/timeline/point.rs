@@ -1,8 +1,9 @@
 //! The names of checkpoints: `@12`, `@12^` and `@12.3`.
 
-use alloc::{string::ToString, vec::Vec};
-use core::{fmt, str::FromStr};
+use alloc::vec::Vec;
+use core::str::FromStr;
 
+use displaydoc::Display;
 use serde::{Serialize, Serializer};
 
 use super::{
@@ -11,11 +12,14 @@ use super::{
 };
 use crate::store::pack::Packs;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
 pub enum Point {
+    #[displaydoc("@{0}")]
     After(u64),
+    #[displaydoc("@{0}^")]
     Before(u64),
     /// After a step of a turn.
+    #[displaydoc("@{0}.{1}")]
     Step(u64, u64),
 }
 
@@ -54,19 +58,9 @@ impl FromStr for Point {
     }
 }
 
-impl fmt::Display for Point {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::After(turn) => write!(f, "@{turn}"),
-            Self::Before(turn) => write!(f, "@{turn}^"),
-            Self::Step(turn, step) => write!(f, "@{turn}.{step}"),
-        }
-    }
-}
-
 impl Serialize for Point {
     fn serialize<S: Serializer>(&self, serializer: S) -> core::result::Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.to_string())
+        serializer.collect_str(self)
     }
 }
 

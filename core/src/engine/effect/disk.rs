@@ -1,9 +1,9 @@
 //! The words that the engine has for a file system.
 
 use alloc::{boxed::Box, string::String, vec::Vec};
-use core::fmt;
 
 use bytes::Bytes;
+use displaydoc::Display;
 
 use crate::engine::path::RelPath;
 
@@ -188,61 +188,55 @@ pub enum LockMode {
 pub struct Handle(pub u64);
 
 /// A failed effect. It never holds a path, so it is safe to show to any client.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Display, PartialEq, Eq)]
 pub enum IoError {
     /// `ENOENT`.
+    #[displaydoc("no such file or directory")]
     NotFound,
     /// `EEXIST`.
+    #[displaydoc("it already exists")]
     AlreadyExists,
     /// `ENOTEMPTY`.
+    #[displaydoc("the directory is not empty")]
     NotEmpty,
     /// A symlink or file stands where a directory should, or the reverse.
+    #[displaydoc("a file, directory or symlink stands where another kind should")]
     WrongKind,
     /// `EACCES` or `EPERM`.
+    #[displaydoc("permission denied")]
     PermissionDenied,
     /// `ENOSPC` or `EDQUOT`.
+    #[displaydoc("no space left on the device; free some and try again")]
     NoSpace,
     /// `EROFS`.
+    #[displaydoc("the file system is read-only")]
     ReadOnly,
     /// `ENAMETOOLONG` or `EILSEQ`.
+    #[displaydoc("the name is too long for the file system, or holds bytes that it refuses")]
     BadName,
     /// `EBUSY`, as for a mount point.
+    #[displaydoc("it is a mount point, or otherwise in use")]
     Busy,
     /// The request was cancelled, so the effect was not started or not awaited.
+    #[displaydoc("cancelled")]
     Cancelled,
     /// Anything else, in the system's words.
+    #[displaydoc("{0}")]
     Other(String),
     /// A server's answer that is no success.
     #[doc(hidden)]
+    #[displaydoc("{0}")]
     Http(Box<HttpFailure>),
 }
 
 #[doc(hidden)]
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Display, PartialEq, Eq)]
+#[displaydoc("{message}")]
 pub struct HttpFailure {
     pub status: u16,
     /// The `Retry-After` header.
     pub retry_after: Option<String>,
     pub message: String,
-}
-
-impl fmt::Display for IoError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::NotFound => "no such file or directory",
-            Self::AlreadyExists => "it already exists",
-            Self::NotEmpty => "the directory is not empty",
-            Self::WrongKind => "a file, directory or symlink stands where another kind should",
-            Self::PermissionDenied => "permission denied",
-            Self::NoSpace => "no space left on the device; free some and try again",
-            Self::ReadOnly => "the file system is read-only",
-            Self::BadName => "the name is too long for the file system, or holds bytes that it refuses",
-            Self::Busy => "it is a mount point, or otherwise in use",
-            Self::Cancelled => "cancelled",
-            Self::Other(words) => words,
-            Self::Http(failure) => &failure.message,
-        })
-    }
 }
 
 impl core::error::Error for IoError {}

@@ -7,9 +7,10 @@ mod index;
 mod job;
 
 use alloc::{string::String, sync::Arc, vec::Vec};
-use core::{fmt, time::Duration};
+use core::time::Duration;
 
 use bytes::Bytes;
+use displaydoc::Display;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
@@ -149,21 +150,14 @@ pub enum Source {
 
 /// How a process ended.
 #[doc(hidden)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Exit {
+    #[displaydoc("exit {0}")]
     Status(i32),
+    #[displaydoc("signal {0}")]
     Signal(i32),
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Status(status) => write!(f, "exit {status}"),
-            Self::Signal(signal) => write!(f, "signal {signal}"),
-        }
-    }
 }
 
 /// The start of an HTTP response.
