@@ -76,7 +76,7 @@ pub mod internal {
         commands::BuiltIn,
         content::{
             detect::{Detector, Format, Verdict, condense},
-            text::{Line, patch::unified_diff, strip_colours},
+            text::{patch::unified_diff, strip_colours},
         },
         engine::{
             error::ErrorKind,
@@ -86,20 +86,13 @@ pub mod internal {
             tuning::{Machine, PageAccess, RemoteAccess, RemoteKeys, Retention, Tuning},
         },
         search::{Mode, Sought, is_loopback},
-        share::{Choice, PARTIAL_SUFFIX, Push, Reclaimed, Secrecy, Transfer, VacuumRemote},
-        snapshot::{directory::Skipped, restore::Action},
-        stash::{
-            StashId,
-            cleanup::Category,
-            lifecycle::Failure,
-            versions::{Binaries, LeftOut, LineCounts},
-        },
+        share::{Choice, PARTIAL_SUFFIX, Push, Secrecy, Transfer, VacuumRemote},
+        stash::{StashId, cleanup::Category, versions::Binaries},
         store::layout::{indexes, stamped_caches},
         timeline::{
-            Cause, Client, Flaw, Gap, Kind as TurnKind, Moment, Point, Taken,
-            changes::{ChangeKind, PathChange},
+            Client, Flaw, Kind as TurnKind, Point, Taken,
             hook::Hook,
-            listing::{First, Lines, ListedTurn, Overview, Summary as ChangeSummary},
+            listing::Overview,
             undo::{Status as UndoStatus, TakenBack},
         },
         tools::{

@@ -1,7 +1,7 @@
 //! Content addresses and their cBase32 spelling.
 
 use alloc::{boxed::Box, string::String};
-use core::{fmt, ops::RangeInclusive, str::FromStr};
+use core::{fmt, ops::RangeInclusive};
 
 use displaydoc::Display;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -202,18 +202,6 @@ impl HashFunction {
     /// A loose blob is intact if either function gives its name.
     pub(crate) fn either_gives(name: Hash, bytes: &[u8]) -> bool {
         Self::Blake3.hash(bytes) == name || Self::Sha256.hash(bytes) == name
-    }
-}
-
-impl FromStr for HashFunction {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        match name.trim().to_ascii_lowercase().replace('-', "").as_str() {
-            "blake3" => Ok(Self::Blake3),
-            "sha256" => Ok(Self::Sha256),
-            _ => Err("expected blake3 or sha256"),
-        }
     }
 }
 
