@@ -3,7 +3,6 @@
 use alloc::{rc::Rc, string::String};
 use core::{
     cell::{Cell, RefMut},
-    fmt::Write,
     future::poll_fn,
     task::Poll,
 };
@@ -133,10 +132,7 @@ impl Context {
     pub(crate) fn random_for(&self, purpose: &[u8]) -> String {
         let mut hasher = blake3::Hasher::new_keyed(&self.shared.seed);
         let bits = hasher.update(&self.task.0.to_le_bytes()).update(purpose).finalize();
-        bits.as_bytes()[..12].iter().fold(String::new(), |mut hex, byte| {
-            let _ = write!(hex, "{byte:02x}");
-            hex
-        })
+        bits.to_hex()[..24].into()
     }
 
     /// Tells the caller how far the work has come.
