@@ -71,21 +71,20 @@ impl Timeline {
     fn open_turn(&mut self, kind: Kind, label: String, start: &Checkpoint, at: Timestamp) -> &mut Turn {
         (self.last_turn, self.latest_turn, self.active_at) = (self.last_turn + 1, self.last_turn + 1, at);
         let stretches = Vec::from([Stretch { before: start.clone(), after: start.clone() }]);
-        let (client, conversation, step_count, is_first, overlaps, flaws, reversal) = Default::default();
         self.turns.recent.push_mut(Turn {
             number: self.last_turn,
             kind,
             at,
             until: at,
             label,
-            client,
-            conversation,
+            client: None,
+            conversation: None,
             stretches,
-            step_count,
-            is_first,
-            overlaps,
-            flaws,
-            reversal,
+            step_count: 0,
+            is_first: false,
+            overlaps: false,
+            flaws: BTreeSet::new(),
+            reversal: None,
         })
     }
 

@@ -42,23 +42,20 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn new(project: Project, now: Timestamp) -> Self {
-        let (latest, latest_turn, last_turn, turns, steps) = Default::default();
-        let (conversations, gaps, weighed_bytes, recent_bytes, added_bytes) = Default::default();
-        let (active_at, weighed_at) = (now, now);
         Self {
             project,
-            latest,
-            latest_turn,
-            last_turn,
-            active_at,
-            turns,
-            steps,
-            conversations,
-            gaps,
-            weighed_bytes,
-            recent_bytes,
-            added_bytes,
-            weighed_at,
+            latest: None,
+            latest_turn: 0,
+            last_turn: 0,
+            active_at: now,
+            turns: Paged::default(),
+            steps: Paged::default(),
+            conversations: Vec::new(),
+            gaps: Vec::new(),
+            weighed_bytes: 0,
+            recent_bytes: 0,
+            added_bytes: 0,
+            weighed_at: now,
         }
     }
 
@@ -212,7 +209,7 @@ pub enum Client {
 }
 
 /// When a hook is called.
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Moment {
@@ -224,6 +221,7 @@ pub enum Moment {
     Tool,
     #[displaydoc("at the end of a turn")]
     End,
+    #[default]
     #[displaydoc("for a hook")]
     Unknown,
 }

@@ -49,7 +49,7 @@ impl Hook {
         let report = match Report::parse(&self.payload, self.client, self.event.as_deref()) {
             Ok(None) => return Ok(()),
             Ok(Some(report)) => Report { label: history::label(cx, &report.label), ..report },
-            Err(directories) => Report::unreadable(directories),
+            Err(directories) => Report { moment: Moment::Unknown, directories, ..Report::default() },
         };
         let mut outcome = Ok(());
         for site in self.sites(cx, &report).await? {

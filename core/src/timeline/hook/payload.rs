@@ -39,7 +39,7 @@ const FILE_WRITERS: &[&str] =
 const PATCH_HEADERS: [&str; 4] =
     ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Report {
     pub client: Option<Client>,
     pub moment: Moment,
@@ -66,22 +66,6 @@ fn name(payload: &Value, pointers: &[&str]) -> Option<String> {
 }
 
 impl Report {
-    pub fn unreadable(directories: Vec<String>) -> Self {
-        let (client, conversation, parent, is_subagent, prompt_id, label, tool, files) = Default::default();
-        Self {
-            client,
-            moment: Moment::Unknown,
-            conversation,
-            parent,
-            is_subagent,
-            prompt_id,
-            label,
-            tool,
-            directories,
-            files,
-        }
-    }
-
     /// `None` if it calls for no checkpoint. If it cannot be read, the error has the directories that it names.
     pub fn parse(
         bytes: &[u8],
@@ -106,15 +90,14 @@ impl Report {
             "/sessionId",
             "/input/sessionID",
             "/event/properties/sessionID",
+            "/event/properties/part/sessionID",
         ];
         let parent =
             name(payload, &["/parentAgentId", "/parent_agent_id", "/event/properties/info/parentID"]);
         Ok(Some(Self {
             client: sender(payload, client),
             moment,
-            conversation: name(payload, &ids)
-                .or_else(|| name(payload, &["/event/properties/part/sessionID"]))
-                .unwrap_or_default(),
+            conversation: name(payload, &ids).unwrap_or_default(),
             is_subagent: parent.is_some() || text(payload, &["/agent_id"]).is_some(),
             parent,
             prompt_id: name(payload, &["/prompt_id", "/turn_id", "/generation_id"]),
