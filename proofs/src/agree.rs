@@ -13,8 +13,7 @@ pub fn run(folder: String, url: String, model: String) -> Result<()> {
         &"The wing stalls at a high angle of attack. ".repeat(12),
     ]
     .map(String::from);
-    let embed =
-        |embedder| RealEmbedding::from_environment().embed(&embedder, &texts, Duration::from_secs(60));
+    let embed = |embedder| RealEmbedding::default().embed(&embedder, &texts, Duration::from_secs(60));
     let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
     for (local, served) in
         embed(Embedder::Local { model: folder })?.iter().zip(&embed(Embedder::Ollama { model, url })?)

@@ -66,7 +66,7 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
             config.store.join(indexes().path.to_string()),
             settings.workers,
         )),
-        embedding: Arc::new(RealEmbedding::from_environment()),
+        embedding: Arc::new(RealEmbedding::default()),
     };
     Ok((settings, world))
 }

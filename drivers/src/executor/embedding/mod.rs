@@ -4,7 +4,7 @@
 mod local;
 mod served;
 
-use std::time::Duration;
+use std::{env, time::Duration};
 
 use cairn_core::{
     Embedder,
@@ -21,19 +21,8 @@ pub trait Embedding: Send + Sync {
 
 #[derive(Default)]
 pub struct RealEmbedding {
-    openai_key: Option<String>,
     #[cfg(feature = "local-embeddings")]
     local: local::Local,
-}
-
-impl RealEmbedding {
-    pub fn from_environment() -> Self {
-        Self {
-            openai_key: std::env::var("OPENAI_API_KEY").ok(),
-            #[cfg(feature = "local-embeddings")]
-            local: local::Local::default(),
-        }
-    }
 }
 
 impl Embedding for RealEmbedding {
@@ -41,7 +30,7 @@ impl Embedding for RealEmbedding {
         match embedder {
             Embedder::Ollama { model, url } => served::ollama(url, model, texts, timeout),
             Embedder::OpenAi { model, url } => {
-                served::openai(url, self.openai_key.as_deref(), model, texts, timeout)
+                served::openai(url, env::var("OPENAI_API_KEY").ok().as_deref(), model, texts, timeout)
             }
             #[cfg(feature = "local-embeddings")]
             Embedder::Local { model } => self.local.embed(model, texts),
