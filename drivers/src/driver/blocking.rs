@@ -22,10 +22,9 @@ impl Blocking {
     }
 
     /// For commands. It spares them a change of threads for most of their effects.
-    pub fn solitary(self) -> Self {
-        let Self(mut runner) = self;
-        runner.is_solitary = true;
-        Self(runner)
+    pub fn solitary(mut self) -> Self {
+        self.0.is_solitary = true;
+        self
     }
 
     pub fn mailbox(&self) -> Mailbox {

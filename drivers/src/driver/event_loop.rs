@@ -28,7 +28,7 @@ pub struct EventLoop {
 }
 
 /// The connections' side of the loop.
-trait Transport {
+pub trait Transport {
     fn obey(&mut self, effect: Effect);
 
     /// An input that can be had without waiting.
@@ -111,11 +111,5 @@ impl<R: Read + AsFd> Transport for Stream<R> {
             self.is_wanted = false;
             read_once(&mut self.input, &mut self.buffer)
         })
-    }
-}
-
-impl Transport for http::Routes {
-    fn obey(&mut self, effect: Effect) {
-        self.deliver(effect);
     }
 }

@@ -31,7 +31,7 @@ use tokio::{
 };
 use tokio_io_timeout::TimeoutWriter;
 
-use super::Mailbox;
+use super::{Mailbox, event_loop::Transport};
 use crate::locked;
 
 /// Open sockets, which leaves room for the store's files under the usual limit of 1,024.
@@ -52,8 +52,8 @@ enum Order {
 #[derive(Clone, Default)]
 pub struct Routes(Arc<Mutex<BTreeMap<ConnectionId, mpsc::UnboundedSender<Order>>>>);
 
-impl Routes {
-    pub fn deliver(&self, effect: Effect) {
+impl Transport for Routes {
+    fn obey(&mut self, effect: Effect) {
         let mut routes = locked(&self.0);
         let (id, order) = match effect {
             Effect::Read(id) => (id, Order::Read),
@@ -137,10 +137,10 @@ async fn relay(request: Request<Incoming>, listener: Arc<Listener>) -> io::Resul
                     deadline,
                     async move { while let Some(Ok(_)) = body.frame().await {} },
                 ));
-                let response = Response::builder().status(code);
-                let response = headers
-                    .into_iter()
-                    .fold(response, |response, (name, value)| response.header(name, value));
+                let mut response = Response::builder().status(code);
+                for (name, value) in headers {
+                    response = response.header(name, value);
+                }
                 return response.body(exchange).map_err(io::Error::other);
             }
             Some(Order::Send(_)) | None => return Err(io::ErrorKind::ConnectionAborted.into()),

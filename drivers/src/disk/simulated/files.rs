@@ -172,10 +172,6 @@ impl Files {
         above.iter().try_for_each(|place| self.find(place).map(|inode| self.make_durable(inode)))
     }
 
-    pub fn add_special(&mut self, place: &Place) -> IoResult<()> {
-        self.add(place, Body::Special, 0o644).map(drop)
-    }
-
     fn touch(&mut self, inode: Inode) -> &mut Node {
         self.cached.remove(&inode);
         let node = &mut self.nodes[inode];
@@ -217,7 +213,7 @@ impl Files {
         }
     }
 
-    fn add(&mut self, place: &Place, body: Body, mode: u16) -> IoResult<Inode> {
+    pub fn add(&mut self, place: &Place, body: Body, mode: u16) -> IoResult<Inode> {
         if self.find(place).is_ok() {
             return Err(IoError::AlreadyExists);
         }

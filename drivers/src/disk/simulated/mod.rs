@@ -11,7 +11,7 @@ use std::{
 
 use cairn_core::effect::{Base, Change, IoError, IoResult, LockMode, Piece, Place, Span, Stat, Stopped};
 
-use self::files::{Files, Inode};
+use self::files::{Body, Files, Inode};
 pub use self::volume::Quirks;
 use super::{Disk, Listing, LockGuard, apply_each};
 use crate::locked;
@@ -54,7 +54,7 @@ impl SimulatedDisk {
 
     /// Makes a FIFO.
     pub fn add_special(&self, place: &Place) -> IoResult<()> {
-        self.files().add_special(place)
+        self.files().add(place, Body::Special, 0o644).map(drop)
     }
 
     /// Loses, tears and reorders what was not synced. `choose(n)` picks a number below `n`.

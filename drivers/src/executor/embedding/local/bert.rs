@@ -187,7 +187,7 @@ impl Activation {
 impl Linear {
     fn load(weights: &Weights, name: &str, inputs: usize, outputs: usize) -> Result<Self, ModelError> {
         let stored = weights.matrix(&format!("{name}.weight"), outputs, inputs)?;
-        let bias = weights.vector(&format!("{name}.bias"), outputs)?;
+        let bias = weights.floats(&format!("{name}.bias"), &[outputs])?;
         Ok(Self { weight: stored.t().as_standard_layout().into_owned(), bias })
     }
 
@@ -202,7 +202,7 @@ impl Linear {
 
 impl Norm {
     fn load(weights: &Weights, config: &Config, owner: &str) -> Result<Self, ModelError> {
-        let vector = |name| weights.vector(&format!("{owner}.LayerNorm.{name}"), config.hidden_size);
+        let vector = |name| weights.floats(&format!("{owner}.LayerNorm.{name}"), &[config.hidden_size]);
         // Models that came from TensorFlow have the first names.
         Ok(Self {
             scale: vector("gamma").or_else(|_| vector("weight"))?,

@@ -29,16 +29,12 @@ impl<'a> Weights<'a> {
         Ok(Self { tensors, prefixes: [String::new(), "bert.".into(), format!("{model_type}.")] })
     }
 
-    pub fn vector(&self, name: &str, length: usize) -> Result<Vec<f32>, ModelError> {
-        self.floats(name, &[length])
-    }
-
     pub fn matrix(&self, name: &str, rows: usize, columns: usize) -> Result<Array2<f32>, ModelError> {
         Array2::from_shape_vec((rows, columns), self.floats(name, &[rows, columns])?)
             .map_err(|_| ModelError::Sizes)
     }
 
-    fn floats(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError> {
+    pub fn floats(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError> {
         let lacking = || ModelError::Tensor(name.into(), shape.into());
         let tensor =
             self.prefixes.iter().find_map(|prefix| self.tensors.tensor(&format!("{prefix}{name}")).ok());
