@@ -278,12 +278,8 @@ fn parse(text: &str) -> Result<Table> {
     // A server starts in whatever directory its client chooses.
     let roots = table.get("roots").and_then(Value::as_array).into_iter().flatten();
     let key_file = table.get("remote_key_file").and_then(Value::as_str).filter(|path| !path.is_empty());
-    match roots
-        .chain(table.get("store"))
-        .filter_map(Value::as_str)
-        .chain(key_file)
-        .find(|path| !path.starts_with(['/', '~']))
-    {
+    let mut paths = roots.chain(table.get("store")).filter_map(Value::as_str).chain(key_file);
+    match paths.find(|path| !path.starts_with(['/', '~'])) {
         Some(path) => Err(format!("the path {path:?} is relative; begin it with / or ~/").into()),
         None => Ok(table),
     }
@@ -320,13 +316,8 @@ impl Command {
             Self::Path => keyed("path", file()?.to_string_lossy().as_ref().into()),
             Self::Get { key } => {
                 let all = Value::try_from(Config::load(global)?)?;
-                keyed(
-                    &key,
-                    key.splitn(2, '.')
-                        .try_fold(&all, |value, name| value.get(name))
-                        .ok_or_else(|| unknown(&key))?
-                        .clone(),
-                )
+                let value = key.splitn(2, '.').try_fold(&all, |value, name| value.get(name));
+                keyed(&key, value.ok_or_else(|| unknown(&key))?.clone())
             }
             Self::Set { key, value } => {
                 set(&key, &value)?;

@@ -37,13 +37,9 @@ enum Client {
 
 /// The store, unless it is the one that the configuration file names.
 pub fn given_store(global: &Global) -> Result<Option<PathBuf>> {
-    let variable = env::var_os("CAIRN_STORE").filter(|path| !path.is_empty());
-    global
-        .store
-        .clone()
-        .or(variable.map(Into::into))
-        .map(|store| Ok(machine::resolved(&absolute(store)?)))
-        .transpose()
+    let variable = env::var_os("CAIRN_STORE").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let Some(store) = global.store.clone().or(variable) else { return Ok(None) };
+    Ok(Some(machine::resolved(&absolute(store)?)))
 }
 
 pub fn text(path: &Path) -> Result<String> {
@@ -64,12 +60,8 @@ impl Setup {
                 project.file_name().unwrap_or_default().display(),
                 &blake3::hash(project.as_os_str().as_bytes()).to_hex()[..12]
             );
-            Some(
-                dirs::data_dir()
-                    .ok_or("there is no home directory to keep a store in; set HOME")?
-                    .join("cairn")
-                    .join(name),
-            )
+            let data = dirs::data_dir().ok_or("there is no home directory to keep a store in; set HOME")?;
+            Some(data.join("cairn").join(name))
         } else {
             given_store(global)?
         };

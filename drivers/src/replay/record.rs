@@ -69,15 +69,8 @@ impl Recorder {
         let start = Start::new(seed, settings.clone());
         let seed = start.seed();
         let page = Mutex::new(Pending { scene: vec![Line::Start(Box::new(start))], ..Pending::default() });
-        (
-            Arc::new(Self {
-                real,
-                shadow: Stage::simulated(Arc::default()),
-                page,
-                file: Mutex::new(Box::new(file)),
-            }),
-            seed,
-        )
+        let shadow = Stage::simulated(Arc::default());
+        (Arc::new(Self { real, shadow, page, file: Mutex::new(Box::new(file)) }), seed)
     }
 
     /// Its search indexes start empty, as a replay's do, so the transcript holds what they are built from.

@@ -66,12 +66,10 @@ impl Init {
         let absolute = |path: &RelPath| Path::new("/").join(OsStr::from_bytes(path.as_bytes()));
         let registration = Registration {
             program: text(&env::current_exe()?)?,
-            store: given_store(global)?
-                .map(|store| text(&store))
-                .transpose()?
-                .into_iter()
-                .flat_map(|store| ["--store".into(), store])
-                .collect(),
+            store: match given_store(global)? {
+                Some(store) => vec!["--store".into(), text(&store)?],
+                None => Vec::new(),
+            },
             top: text(&absolute(&top))?,
             variables: server_variables(&session.config),
         };

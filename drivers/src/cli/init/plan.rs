@@ -89,11 +89,17 @@ impl<'a> Plan<'a> {
         Some(Document { path: exclude_file, content: Content::Lines(lines) })
     }
 
-    pub fn add(&mut self, client: Client) -> Result {
-        let (documents, mut is_first) = (self.registration.documents(client)?, true);
-        for Document { path, content } in &documents {
-            is_first &= !content.has_our_hooks(self.text(path)?.as_deref().unwrap_or_default());
+    fn has_our_hooks(&mut self, documents: &[Document]) -> Result<bool> {
+        let mut has_hooks = false;
+        for Document { path, content } in documents {
+            has_hooks |= content.has_our_hooks(self.text(path)?.as_deref().unwrap_or_default());
         }
+        Ok(has_hooks)
+    }
+
+    pub fn add(&mut self, client: Client) -> Result {
+        let documents = self.registration.documents(client)?;
+        let is_first = !self.has_our_hooks(&documents)?;
         let mut has_changed = false;
         for document in &documents {
             let (old, shown) = (self.text(&document.path)?.clone(), document.path.display());
@@ -131,10 +137,7 @@ impl<'a> Plan<'a> {
 
     pub fn remove(&mut self, client: Client) -> Result {
         let documents = self.registration.documents(client)?;
-        let mut has_hooks = false;
-        for Document { path, content } in &documents {
-            has_hooks |= content.has_our_hooks(self.text(path)?.as_deref().unwrap_or_default());
-        }
+        let has_hooks = self.has_our_hooks(&documents)?;
         for document in documents {
             let exclusion = self.exclusion(&document.path);
             // Without the hooks, a server's entry in JSON is the person's own.
@@ -203,11 +206,11 @@ impl<'a> Plan<'a> {
         let is_in_cache =
             ["/_npx/", "/uv/archive-"].iter().any(|part| self.registration.program.contains(part));
         let warning = "This cairn runs from a cache that may be cleared, and the hooks would then do nothing. Install it, and run init again.";
-        self.notes
-            .iter()
-            .cloned()
-            .chain((is_in_cache && !self.notes.is_empty()).then(|| warning.into()))
-            .collect()
+        let mut notes = self.notes.clone();
+        if is_in_cache && !notes.is_empty() {
+            notes.push(warning.into());
+        }
+        notes
     }
 
     pub fn carry_out(mut self) -> Result {

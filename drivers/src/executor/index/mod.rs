@@ -143,19 +143,14 @@ impl Indexes for Tantivy {
     fn open(&self, name: &IndexName) -> IoResult<Arc<dyn IndexWriter>> {
         guarded(|| {
             let (index, threads) = match &self.home {
-                Home::Memory(indexes) => (
-                    locked(indexes)
-                        .entry(name.clone())
-                        .or_insert_with(|| Index::create_in_ram(schema::schema()))
-                        .clone(),
-                    1,
-                ),
+                Home::Memory(indexes) => {
+                    let create = || Index::create_in_ram(schema::schema());
+                    (locked(indexes).entry(name.clone()).or_insert_with(create).clone(), 1)
+                }
                 Home::Directory { path, threads } => {
-                    DirBuilder::new().recursive(true).mode(0o700).create(path.join(&name.0))?;
-                    (
-                        Index::open_or_create(MmapDirectory::open(path.join(&name.0))?, schema::schema())?,
-                        *threads,
-                    )
+                    let path = path.join(&name.0);
+                    DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+                    (Index::open_or_create(MmapDirectory::open(path)?, schema::schema())?, *threads)
                 }
             };
             Ok(Arc::new(writing::Writer::new(&index, threads)?) as Arc<dyn IndexWriter>)
