@@ -56,16 +56,13 @@ fn pick<'a>(remote: &'a Remote, name: &str) -> Result<&'a Placed<SharedStash>> {
 /// The stash with this id, or the only one whose id begins so.
 fn by_id<'a>(remote: &'a Remote, id: &str) -> Result<&'a Placed<SharedStash>> {
     let stashes = || remote.ledger.head.stashes.values();
-    match stashes().find(|stash| stash.item.id.as_str() == id) {
-        Some(exact) => Ok(exact),
-        None => {
-            lookup::by_prefix(stashes().map(|stash| (&stash.item.id, stash)), id).map_err(|error| match error
-            {
-                StashError::NotFound(id) => ShareError::NoSuchStash(id),
-                other => other.into(),
-            })
-        }
+    if let Some(exact) = stashes().find(|stash| stash.item.id.as_str() == id) {
+        return Ok(exact);
     }
+    lookup::by_prefix(stashes().map(|stash| (&stash.item.id, stash)), id).map_err(|error| match error {
+        StashError::NotFound(id) => ShareError::NoSuchStash(id),
+        other => other.into(),
+    })
 }
 
 impl Remote {

@@ -70,18 +70,18 @@ impl Choice {
 
     /// Each chosen record, oldest first, and whether it was named.
     fn among<'a>(&self, records: &'a [alloc::rc::Rc<Record>]) -> Result<Vec<(&'a Record, bool)>> {
-        let named: Vec<_> = self
-            .stashes
-            .iter()
-            .map(|name| lookup::pick(records, unqualified(&self.remote, name)))
-            .collect::<core::result::Result<_, _>>()?;
-        let all =
-            records.iter().rev().map(|record| (&**record, named.iter().any(|named| named.id == record.id)));
-        Ok(all
-            .filter(|(record, is_named)| {
-                *is_named || self.is_everything() || self.tags.iter().any(|tag| record.has_tag(tag))
-            })
-            .collect())
+        let mut named = Vec::new();
+        for name in &self.stashes {
+            named.push(lookup::pick(records, unqualified(&self.remote, name))?);
+        }
+        let mut chosen = Vec::new();
+        for record in records.iter().rev() {
+            let is_named = named.iter().any(|named| named.id == record.id);
+            if is_named || self.is_everything() || self.tags.iter().any(|tag| record.has_tag(tag)) {
+                chosen.push((&**record, is_named));
+            }
+        }
+        Ok(chosen)
     }
 }
 

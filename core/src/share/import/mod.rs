@@ -171,10 +171,8 @@ async fn sha256_of_files(packs: &Packs, entries: &[Entry]) -> Result<BTreeMap<Re
     for entry in entries {
         match &entry.node.kind {
             Kind::Symlink(target) => {
-                _ = hashes.insert(
-                    entry.path.clone(),
-                    HashFunction::Sha256.hash(&[b"symlink:", &target[..]].concat()),
-                )
+                let hash = HashFunction::Sha256.hash(&[b"symlink:", &target[..]].concat());
+                hashes.insert(entry.path.clone(), hash);
             }
             _ => files.push(entry.node.wanted(&entry.path)),
         }
@@ -182,10 +180,8 @@ async fn sha256_of_files(packs: &Packs, entries: &[Entry]) -> Result<BTreeMap<Re
     let mut batches = packs.batches(files);
     while let Some(batch) = batches.next().await? {
         for (path, hash, content) in batch.0 {
-            let (mut reader, mut hasher) = (
-                Blob::packed(packs, hash, content).reader(Seek::Byte(0)).await?,
-                HashFunction::Sha256.hasher(),
-            );
+            let mut reader = Blob::packed(packs, hash, content).reader(Seek::Byte(0)).await?;
+            let mut hasher = HashFunction::Sha256.hasher();
             while let Some(bytes) = reader.next().await? {
                 hasher = packs.cx.compute(Absorb { hasher, bytes }).await?;
             }

@@ -111,13 +111,8 @@ impl Pull<'_> {
             });
             let mut batches = both.batches_unordered(wanted);
             while let Some(batch) = batches.next().await? {
-                level.extend(
-                    batch
-                        .whole_contents()
-                        .iter()
-                        .filter_map(|bytes| Document::parse(bytes))
-                        .flat_map(|document| document.hashes()),
-                );
+                let documents = batch.whole_contents().into_iter().filter_map(|it| Document::parse(&it));
+                level.extend(documents.flat_map(|document| document.hashes()));
                 new.extend(batch.0.into_iter().map(|(listed, ..)| listed));
             }
         }
@@ -143,13 +138,10 @@ impl Pull<'_> {
     }
 
     pub(super) async fn store_loose(&mut self, both: &Packs, blobs: &[Listed]) -> Result<()> {
-        self.bytes += self
-            .there
-            .estimate(&Vec::from_iter(blobs.iter().map(|listed| listed.content)))
-            .await?
-            .stored_bytes;
+        let contents = Vec::from_iter(blobs.iter().map(|listed| listed.content));
+        self.bytes += self.there.estimate(&contents).await?.stored_bytes;
         let Some(writing) = &self.writing else { return Ok(()) };
-        let mut batches = both.batches(blobs.iter().map(|listed| Wanted::from(listed.content)));
+        let mut batches = both.batches(contents.into_iter().map(Wanted::from));
         let (mut listed, mut small) = (blobs.iter(), Vec::<(Hash, Bytes)>::new());
         while let Some(batch) = batches.next().await? {
             for ((_, hash, content), listed) in batch.0.into_iter().zip(listed.by_ref()) {
@@ -161,12 +153,8 @@ impl Pull<'_> {
                     Some(_) => return Err(Error::Damaged(listed.name).into()),
                     None => {
                         let mut reader = blob.reader(Seek::Byte(0)).await?;
-                        loose::add_pieces(
-                            self.cx,
-                            Naming::Checked(listed.function(), listed.name),
-                            async || reader.next().await,
-                        )
-                        .await?;
+                        let naming = Naming::Checked(listed.function(), listed.name);
+                        loose::add_pieces(self.cx, naming, async || reader.next().await).await?;
                     }
                 }
             }

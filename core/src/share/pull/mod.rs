@@ -115,14 +115,10 @@ pub async fn mend(cx: &Context, remote: &str, damage: &Verified) -> Result<Trans
 
 impl<'a> Pull<'a> {
     async fn start(remote: &'a Remote, is_dry_run: bool) -> Result<Self> {
-        let (cx, there) =
-            (&remote.storage.cx, AllPacks::of_remote(remote.storage.uncached(), remote.all_packs().await?));
-        Ok(Self {
-            cx,
-            there,
-            writing: if is_dry_run { None } else { Some(Writing::begin(cx).await?) },
-            bytes: 0,
-        })
+        let cx = &remote.storage.cx;
+        let there = AllPacks::of_remote(remote.storage.uncached(), remote.all_packs().await?);
+        let writing = if is_dry_run { None } else { Some(Writing::begin(cx).await?) };
+        Ok(Self { cx, there, writing, bytes: 0 })
     }
 
     async fn relabel(&self, theirs: &Record) -> Result<bool> {

@@ -3,7 +3,7 @@
 //! Each write is a new segment, which takes in those that are at most twice as large. So there are few, and a client with
 //! a warm cache fetches little more than what has changed.
 
-use alloc::{collections::BTreeSet, string::String, vec::Vec};
+use alloc::{collections::BTreeSet, format, string::String, vec::Vec};
 use core::cmp::Reverse;
 
 use super::{
@@ -107,7 +107,7 @@ impl Index {
 
     pub fn damage(&self) -> Option<String> {
         let lost = self.has_lost_writes().then(|| "a file of index/ is missing".into());
-        self.damaged.first().copied().map(segment::describe).or(lost)
+        self.damaged.first().map(|name| format!("index/{name} is not what was written")).or(lost)
     }
 
     pub fn newest_write(&self) -> Option<u64> {

@@ -202,14 +202,11 @@ impl Remote {
 
     pub(super) fn report_damage(&self, transfer: &mut Transfer) {
         let index = self.require_sound_index().err().map(|error| ("the index".into(), error));
-        let objects = self
-            .first_objects
-            .damaged
-            .iter()
-            .map(|name| (name.clone(), ShareError::DamagedObject(name.clone())));
-        transfer
-            .failed
-            .extend(objects.chain(index).map(|(what, error)| Failure { what, error: error.to_string() }));
+        let damaged = self.first_objects.damaged.iter();
+        let objects = damaged.map(|name| (name.clone(), ShareError::DamagedObject(name.clone())));
+        for (what, error) in objects.chain(index) {
+            transfer.failed.push(Failure { what, error: error.to_string() });
+        }
     }
 
     /// Whether a vacuum has done anything since `earlier` that could have got in the way of its reader.

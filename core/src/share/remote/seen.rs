@@ -35,10 +35,8 @@ fn file(remote: &RemoteAccess) -> Place {
 
 impl Seen {
     pub async fn read(cx: &Context, remote: &RemoteAccess) -> IoResult<Option<Self>> {
-        Ok(cx
-            .read_file(&file(remote), NOTE_BYTES)
-            .await?
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok()))
+        let bytes = cx.read_file(&file(remote), NOTE_BYTES).await?;
+        Ok(bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
     }
 
     pub async fn note(self, cx: &Context, remote: &RemoteAccess) -> Result<()> {

@@ -1,9 +1,9 @@
 //! One file of a remote's index: a ledger in two halves, so that a reader of stashes fetches only the first.
 
-use alloc::{format, string::String, vec::Vec};
-use core::fmt;
+use alloc::{format, vec::Vec};
 
 use bytes::Bytes;
+use displaydoc::Display;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::ledger::{Body, Head, Ledger};
@@ -24,17 +24,12 @@ pub fn directory(storage: &Storage) -> Place {
 
 /// A segment sorts after all that its writer saw. A listing that goes page by page, and comes too late for one that was
 /// merged away, then still finds the one that replaced it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[displaydoc("{generation:012}.{head_hash}.{head_length}")]
 pub struct SegmentName {
     pub generation: u64,
     pub head_hash: Hash,
     head_length: u32,
-}
-
-impl fmt::Display for SegmentName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:012}.{}.{}", self.generation, self.head_hash, self.head_length)
-    }
 }
 
 impl SegmentName {
@@ -150,8 +145,4 @@ impl Compute for DecodeBody {
     fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
         decompress(&self.0)
     }
-}
-
-pub fn describe(name: SegmentName) -> String {
-    format!("index/{name} is not what was written")
 }

@@ -37,17 +37,14 @@ pub struct Reclaimed {
 
 pub async fn vacuum(cx: &Context, request: &VacuumRemote) -> Result<Reclaimed> {
     let mut remote = Remote::open_sound(cx, &request.remote, Depth::Whole).await?;
-    let mut run =
-        Run { is_idle: request.is_idle, reclaimed: Reclaimed::default(), copied_bytes: 0, removed_bytes: 0 };
+    let mut run = Run { is_idle: request.is_idle, ..Run::default() };
     run.reclaimed.upgraded = remote.upgrade_marker().await?;
     for _ in 0..ROUNDS {
         let retired = remote.ledger.head.retired.clone();
         match run.collect(&mut remote).await {
             Ok(()) => {
-                return Ok(Reclaimed {
-                    freed_bytes: run.removed_bytes.saturating_sub(run.copied_bytes),
-                    ..run.reclaimed
-                });
+                let freed_bytes = run.removed_bytes.saturating_sub(run.copied_bytes);
+                return Ok(Reclaimed { freed_bytes, ..run.reclaimed });
             }
             // Another vacuum may have deleted what this one was reading.
             Err(error) if error.kind() == ErrorKind::Damaged => {
@@ -67,6 +64,7 @@ async fn again(remote: &Remote) -> Result<Remote> {
     later.require_sound().map(|()| later)
 }
 
+#[derive(Default)]
 struct Run {
     is_idle: bool,
     reclaimed: Reclaimed,

@@ -65,14 +65,8 @@ impl Helper {
             return Err("its credentials have expired".into());
         }
         let token = printed.session_token.filter(|token| !token.is_empty());
-        Ok((
-            Arc::new(AwsCredential {
-                key_id: printed.access_key_id,
-                secret_key: printed.secret_access_key,
-                token,
-            }),
-            printed.expiration,
-        ))
+        let (key_id, secret_key) = (printed.access_key_id, printed.secret_access_key);
+        Ok((Arc::new(AwsCredential { key_id, secret_key, token }), printed.expiration))
     }
 }
 

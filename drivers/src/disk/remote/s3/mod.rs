@@ -54,14 +54,13 @@ impl Bucket {
         if let Some(open) = &*connection {
             return Ok(open.clone());
         }
-        Ok(connection
-            .insert(Arc::new(Connection {
-                store: build(&self.name, &Variables::of_process())?,
-                prefix: Path::parse(&self.prefix)?,
-                runtime: tokio::runtime::Builder::new_multi_thread().enable_all().build()?,
-                room: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
-            }))
-            .clone())
+        let open = Arc::new(Connection {
+            store: build(&self.name, &Variables::of_process())?,
+            prefix: Path::parse(&self.prefix)?,
+            runtime: tokio::runtime::Builder::new_multi_thread().enable_all().build()?,
+            room: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
+        });
+        Ok(connection.insert(open).clone())
     }
 
     /// Runs a request for each item, side by side.

@@ -139,10 +139,8 @@ fn sign_in(
     profile: &Profile,
 ) -> Result<AmazonS3Builder, Refusal> {
     let with_keys = |builder, [id, secret]: [&str; 2], token| {
-        with(
-            builder,
-            [(Key::AccessKeyId, Some(id)), (Key::SecretAccessKey, Some(secret)), (Key::Token, token)],
-        )
+        let builder = with(builder, [(Key::Token, token)]);
+        builder.with_config(Key::AccessKeyId, id).with_config(Key::SecretAccessKey, secret)
     };
     let with_identity = |builder, [file, role]: [&str; 2]| {
         with(builder, [(Key::WebIdentityTokenFile, Some(file)), (Key::RoleArn, Some(role))])
@@ -154,11 +152,8 @@ fn sign_in(
         return Ok(with_keys(builder.with_skip_signature(true), ["", ""], None));
     }
     if let Some(keys) = variables.pair(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])? {
-        return Ok(with_keys(
-            builder,
-            keys,
-            variables.get("AWS_SESSION_TOKEN").or(variables.get("AWS_TOKEN")),
-        ));
+        let token = variables.get("AWS_SESSION_TOKEN").or(variables.get("AWS_TOKEN"));
+        return Ok(with_keys(builder, keys, token));
     }
     if let Some(identity) = variables.pair(["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"])? {
         return Ok(with_identity(builder, identity));
@@ -169,10 +164,8 @@ fn sign_in(
     if profile.get("web_identity_token_file").is_some()
         && let Some(identity) = in_profile(["web_identity_token_file", "role_arn"])?
     {
-        return Ok(with(
-            with_identity(builder, identity),
-            [(Key::RoleSessionName, profile.get("role_session_name"))],
-        ));
+        let session = profile.get("role_session_name");
+        return Ok(with(with_identity(builder, identity), [(Key::RoleSessionName, session)]));
     }
     if ["role_arn", "sso_session", "sso_start_url", "login_session"]
         .iter()
@@ -201,13 +194,8 @@ fn sign_in(
     if let Some([uri, file]) =
         variables.pair(["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"])?
     {
-        return Ok(with(
-            builder,
-            [
-                (Key::ContainerCredentialsFullUri, Some(uri)),
-                (Key::ContainerAuthorizationTokenFile, Some(file)),
-            ],
-        ));
+        let builder = builder.with_config(Key::ContainerCredentialsFullUri, uri);
+        return Ok(builder.with_config(Key::ContainerAuthorizationTokenFile, file));
     }
     match variables.get("AWS_EC2_METADATA_SERVICE_ENDPOINT").or(variables.get("AWS_METADATA_ENDPOINT")) {
         Some(service) if variables.flag("AWS_EC2_METADATA_DISABLED") != Some(true) => {

@@ -85,12 +85,8 @@ impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let (head, body) = request.into_parts();
         let (agent, method) = (self.agent.clone(), head.method.clone());
-        let proxy = if head.uri.scheme_str() == Some("http") {
-            &self.proxies.http_proxy
-        } else {
-            &self.proxies.https_proxy
-        }
-        .clone();
+        let is_plain = head.uri.scheme_str() == Some("http");
+        let proxy = if is_plain { self.proxies.http_proxy.clone() } else { self.proxies.https_proxy.clone() };
         let request = Request::from_parts(head, body.collect().await?.to_bytes());
         let exchanged = tokio::task::spawn_blocking(move || exchange(&agent, proxy, request)).await;
         let response =
