@@ -8,8 +8,8 @@ use core::cmp::Reverse;
 
 use super::{
     Depth,
-    ledger::{Body, Ledger},
-    segment::{self, DecodeBody, DecodeHead, Encode, Lineage, Segment, SegmentName},
+    ledger::{Body, Head, Ledger},
+    segment::{self, Encoded, Front, Lineage, Segment, SegmentName, decompress},
 };
 use crate::{
     engine::{
@@ -65,7 +65,8 @@ impl Index {
             .load_each(names.iter().map(|name| (name.head_span(storage), name.head_hash)).collect())
             .await
         {
-            decoding.push(cx.compute(DecodeHead(head?.unwrap_or_default())));
+            let head = head?.unwrap_or_default();
+            decoding.push(cx.offload(move || decompress::<(Front, Head)>(&head)));
         }
         let mut ledgers = Vec::new();
         for (name, decoded) in names.iter().copied().zip(decoding) {
@@ -81,7 +82,8 @@ impl Index {
             let body = |segment: &Segment| (segment.body_span(storage), segment.front.body_hash);
             let bodies = storage.load_each(index.segments.iter().map(body).collect()).await;
             for ((segment, ledger), body) in index.segments.iter().zip(&mut ledgers).zip(bodies) {
-                match cx.compute(DecodeBody(body?.unwrap_or_default())).await? {
+                let body = body?.unwrap_or_default();
+                match cx.offload(move || decompress::<Body>(&body)).await? {
                     Some(body) => ledger.body = body,
                     None => index.damaged.push(segment.name),
                 }
@@ -168,11 +170,10 @@ impl Index {
 
     async fn encode(&self, storage: &Storage, lineage: Lineage, ledgers: Vec<Ledger>) -> Result<Encoded> {
         let generation = self.names().map(|name| name.generation + 1).max().unwrap_or(0);
-        storage.cx.compute(Encode { generation, lineage, ledgers }).await?.ok_or(ShareError::IndexTooLarge)
+        let encoded = storage.cx.offload(move || segment::encode(generation, lineage, ledgers));
+        encoded.await?.ok_or(ShareError::IndexTooLarge)
     }
 }
-
-type Encoded = (Segment, [bytes::Bytes; 2]);
 
 fn random_write(storage: &Storage) -> u64 {
     u64::from_le_bytes(Hash::of(storage.cx.random_name().as_bytes()).prefix())

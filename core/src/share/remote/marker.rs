@@ -1,6 +1,6 @@
 //! `format.json`, which gives a remote its format, and says how its key is derived.
 
-use alloc::{collections::BTreeMap, string::String, vec, vec::Vec};
+use alloc::{collections::BTreeMap, string::String, vec};
 use core::cell::RefCell;
 
 use argon2::{Algorithm, Argon2, Params, Version};
@@ -10,7 +10,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::{
     engine::{
-        effect::{Base, Change, Compute, IoError, IoResult, Piece, Place, if_present},
+        effect::{Base, Change, IoError, IoResult, Piece, Place, if_present},
         hash::Hash,
         json,
         limits::REMOTE_KEY_CHARACTERS,
@@ -141,23 +141,12 @@ impl Encryption {
 
 impl Derivation {
     async fn derive(self, cx: &Context, key: &str) -> Result<(Hash, Cipher)> {
-        cx.compute(Derive(self, key.into())).await?.ok_or(ShareError::DamagedMarker)
+        let key = String::from(key);
+        cx.offload(move || self.run(&key)).await?.ok_or(ShareError::DamagedMarker)
     }
-}
 
-struct Derive(Derivation, String);
-
-impl core::fmt::Debug for Derive {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Compute for Derive {
-    type Output = Option<(Hash, Cipher)>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        let (Self(Derivation { salt, memory_kib, passes }, key), mut master) = (self, [0; 32]);
+    fn run(self, key: &str) -> Option<(Hash, Cipher)> {
+        let Self { salt, memory_kib, passes } = self;
         if u64::from(memory_kib) * u64::from(passes) > MOST_WORK {
             return None;
         }
@@ -165,6 +154,7 @@ impl Compute for Derive {
             Argon2::new(Algorithm::Argon2id, Version::V0x13, Params::new(memory_kib, passes, 1, None).ok()?);
         // Keyboards differ in how they spell an accent.
         let key = String::from_iter(key.nfkc());
+        let mut master = [0; 32];
         argon2.hash_password_into(key.as_bytes(), &salt.0, &mut master).ok()?;
         let check = Hash(blake3::derive_key("cairn remote 2 key check", &master));
         Some((check, Cipher(blake3::derive_key("cairn remote 2 objects", &master))))

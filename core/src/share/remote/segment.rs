@@ -6,10 +6,10 @@ use bytes::Bytes;
 use displaydoc::Display;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::ledger::{Body, Head, Ledger};
+use super::ledger::Ledger;
 use crate::{
     engine::{
-        effect::{Compute, IoResult, Piece, Place, Span},
+        effect::{Place, Span},
         hash::Hash,
         limits::REMOTE_INDEX_BYTES,
     },
@@ -92,57 +92,22 @@ fn compress(value: &impl Serialize) -> Option<Bytes> {
     zstd::bulk::compress(&plain, ZSTD_LEVEL).ok().map(Bytes::from)
 }
 
-fn decompress<T: DeserializeOwned>(stored: &[u8]) -> Option<T> {
+pub fn decompress<T: DeserializeOwned>(stored: &[u8]) -> Option<T> {
     let length = usize::try_from(zstd::zstd_safe::get_frame_content_size(stored).ok()??).ok()?;
     let plain = zstd::bulk::decompress(stored, length.min(REMOTE_INDEX_BYTES)).ok()?;
     postcard::from_bytes(&plain).ok()
 }
 
-#[derive(Debug)]
-pub struct Encode {
-    pub generation: u64,
-    pub lineage: Lineage,
-    pub ledgers: Vec<Ledger>,
-}
+/// A segment and its two halves.
+pub type Encoded = (Segment, [Bytes; 2]);
 
-impl Compute for Encode {
-    /// `None` if it is too large to be read again.
-    type Output = Option<(Segment, [Bytes; 2])>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        let Ledger { mut head, body } = Ledger::united(self.ledgers);
-        head.writes.insert(self.lineage.write);
-        let body = compress(&body)?;
-        let front =
-            Front { lineage: self.lineage, body_hash: Hash::of(&body), body_length: body.len() as u32 };
-        let head = compress(&(&front, head))?;
-        let name = SegmentName {
-            generation: self.generation,
-            head_hash: Hash::of(&head),
-            head_length: head.len() as u32,
-        };
-        Some((Segment { name, front }, [head, body]))
-    }
-}
-
-#[derive(Debug)]
-pub struct DecodeHead(pub Bytes);
-
-impl Compute for DecodeHead {
-    type Output = Option<(Front, Head)>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        decompress(&self.0)
-    }
-}
-
-#[derive(Debug)]
-pub struct DecodeBody(pub Bytes);
-
-impl Compute for DecodeBody {
-    type Output = Option<Body>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        decompress(&self.0)
-    }
+/// `None` if it is too large to be read again.
+pub fn encode(generation: u64, lineage: Lineage, ledgers: Vec<Ledger>) -> Option<Encoded> {
+    let Ledger { mut head, body } = Ledger::united(ledgers);
+    head.writes.insert(lineage.write);
+    let body = compress(&body)?;
+    let front = Front { lineage, body_hash: Hash::of(&body), body_length: body.len() as u32 };
+    let head = compress(&(&front, head))?;
+    let name = SegmentName { generation, head_hash: Hash::of(&head), head_length: head.len() as u32 };
+    Some((Segment { name, front }, [head, body]))
 }
