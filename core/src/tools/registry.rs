@@ -67,6 +67,7 @@ pub(crate) struct Completer {
 }
 
 /// What an engine offers, in the order that it lists it.
+#[derive(Default)]
 pub struct Registry {
     settings: Settings,
     advice: Vec<&'static str>,
@@ -82,17 +83,7 @@ pub struct Registry {
 impl Registry {
     /// Offers nothing yet.
     pub fn new(settings: &Settings) -> Self {
-        let (advice, tools, withheld, resources, prompts, completers) = Default::default();
-        Self {
-            settings: settings.clone(),
-            advice,
-            tools,
-            withheld,
-            resources,
-            prompts,
-            completers,
-            shows_error_kinds: false,
-        }
+        Self { settings: settings.clone(), ..Self::default() }
     }
 
     /// Adds a tool, unless it writes and the settings are read-only.
@@ -139,7 +130,9 @@ impl Registry {
     pub fn resource<R: Resource>(mut self) -> Self {
         let key = if R::URI.contains('{') { "uriTemplate" } else { "uri" };
         let mut listing = json!({ key: R::URI, "name": R::NAME, "description": R::DESCRIPTION });
-        R::MIME_TYPE.into_iter().for_each(|mime_type| listing["mimeType"] = mime_type.into());
+        if let Some(mime_type) = R::MIME_TYPE {
+            listing["mimeType"] = mime_type.into();
+        }
         let read =
             |variable| -> Work<_> { Box::new(|cx| Box::pin(async move { R::read(variable, &cx).await })) };
         self.resources.push(ResourceEntry { uri: R::URI, listing, access: R::ACCESS, read });
@@ -208,42 +201,34 @@ impl Registry {
         };
         // A hint that is left out has the protocol's default, which is the most cautious.
         match (self.settings.brief, impact) {
-            (true, Impact::Reads) => return json!({ "readOnlyHint": true }),
-            (true, _) => {
-                return json!({ "destructiveHint": impact == Impact::Destroys, "openWorldHint": is_open });
-            }
-            (false, _) => {}
+            (true, Impact::Reads) => json!({ "readOnlyHint": true }),
+            (true, _) => json!({ "destructiveHint": impact == Impact::Destroys, "openWorldHint": is_open }),
+            (false, _) => json!({
+                "readOnlyHint": impact == Impact::Reads,
+                "destructiveHint": impact == Impact::Destroys,
+                "idempotentHint": is_idempotent,
+                "openWorldHint": is_open,
+            }),
         }
-        json!({
-            "readOnlyHint": impact == Impact::Reads,
-            "destructiveHint": impact == Impact::Destroys,
-            "idempotentHint": is_idempotent,
-            "openWorldHint": is_open,
-        })
     }
 
     pub(crate) fn describe_resources(&self) -> Vec<Value> {
-        self.resources
-            .iter()
-            .filter(|entry| !entry.uri.contains('{'))
-            .map(|entry| entry.listing.clone())
-            .collect()
+        self.resources_with("uri")
     }
 
     pub(crate) fn describe_templates(&self) -> Vec<Value> {
-        self.resources
-            .iter()
-            .filter(|entry| entry.uri.contains('{'))
-            .map(|entry| entry.listing.clone())
-            .collect()
+        self.resources_with("uriTemplate")
+    }
+
+    fn resources_with(&self, key: &str) -> Vec<Value> {
+        let listings = self.resources.iter().map(|entry| &entry.listing);
+        listings.filter(|listing| listing.get(key).is_some()).cloned().collect()
     }
 
     pub(crate) fn describe_prompts(&self) -> Vec<Value> {
         let describe = |PromptEntry { name, description, schema, .. }: &PromptEntry| {
             let argument = |(name, property): (&String, &Value)| {
-                let is_required = schema["required"]
-                    .as_array()
-                    .is_some_and(|names| names.iter().any(|other| other == name));
+                let is_required = schema::is_required(schema, name);
                 json!({ "name": name, "description": property["description"], "required": is_required })
             };
             let arguments: Value =

@@ -65,16 +65,19 @@ pub fn forgive(schema: &Value, mut arguments: Arguments) -> Arguments {
     arguments
 }
 
+pub fn is_required(schema: &Value, name: &str) -> bool {
+    schema["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name))
+}
+
 /// Takes out what fcheap and models send in place of an argument that they do not give: "", and 0 or less.
 pub fn drop_blanks(schema: &Value, arguments: &mut Arguments) {
-    let required = schema["required"].as_array().map(Vec::as_slice).unwrap_or_default();
     arguments.retain(|name, value| {
         let property = &schema["properties"][name];
         let is_blank = match value {
             Value::String(text) => text.is_empty() && property["type"] == "string",
             number => property["minimum"] == 1 && number.as_i64().is_some_and(|number| number < 1),
         };
-        !is_blank || required.iter().any(|other| other == name)
+        !is_blank || is_required(schema, name)
     });
 }
 

@@ -6,7 +6,7 @@ use alloc::{
 };
 
 use super::{Brief, Tell, Voice, count, size, stashes::listing, word};
-use crate::tools::stash::{Cleaned, DropResult, DroppedMany, Removal, Swept, Vacuumed};
+use crate::tools::stash::{Cleaned, DropResult, DroppedMany, Judged, Removal, Swept, Vacuumed};
 
 impl Tell for Removal {
     fn tell(&self, voice: &Voice) -> Brief {
@@ -46,8 +46,9 @@ impl Tell for Cleaned {
         let frees = |bytes: Option<u64>| {
             bytes.map(|bytes| format!("{}{}", voice.either("frees ", ""), size(bytes))).unwrap_or_default()
         };
-        let (table, unlisted, removal) = match self {
-            Self::Scored { candidates, candidate_count, removal, .. } => {
+        let (table, unlisted) = match &self.judged {
+            Judged::Scored { candidates, candidate_count, .. } => {
+                let header = &["ID", "VERDICT", "SCORE", "SIZE", "FREES", "REASONS"];
                 let rows = candidates.iter().map(|it| {
                     [
                         voice.id(&it.stash_id),
@@ -58,27 +59,20 @@ impl Tell for Cleaned {
                         it.reasons.join("; "),
                     ]
                 });
-                (
-                    Brief::default().table(&["ID", "VERDICT", "SCORE", "SIZE", "FREES", "REASONS"], rows),
-                    candidate_count - candidates.len(),
-                    removal,
-                )
+                (Brief::default().table(header, rows), candidate_count - candidates.len())
             }
-            Self::Smart { analysis, removal, .. } => {
+            Judged::Smart { analysis, .. } => {
+                let header = &["ID", "CATEGORY", "SIZE", "FREES", "REASON"];
                 let rows = analysis.recommendations.iter().map(|it| {
                     [voice.id(&it.id), word(&it.category), size(it.size), frees(it.frees), it.reason.clone()]
                 });
-                let unlisted = analysis.by_category.values().sum::<usize>() - analysis.recommendations.len();
-                (
-                    Brief::default().table(&["ID", "CATEGORY", "SIZE", "FREES", "REASON"], rows),
-                    unlisted,
-                    removal,
-                )
+                let total: usize = analysis.by_category.values().sum();
+                (Brief::default().table(header, rows), total - analysis.recommendations.len())
             }
         };
         table
             .remarks((unlisted > 0).then(|| format!("and {unlisted} more; `cairn cleanup` lists all")))
-            .and(removal.tell(voice))
+            .and(self.removal.tell(voice))
     }
 }
 

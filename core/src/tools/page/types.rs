@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::{
     engine::{hash::Hash, path::RelPath},
     timeline::{Point, runs::RunId},
-    tools::Tool,
+    tools::{Tool, schema::is_required},
 };
 
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../drivers/page/types.d.ts");
@@ -97,9 +97,7 @@ fn of_kind(kind: &Value, schema: &Value) -> String {
         }
         ("object", _) => {
             let field = |(name, field): (&String, &Value)| {
-                let is_required =
-                    schema["required"].as_array().is_some_and(|all| all.iter().any(|it| it == name));
-                format!("{name}{}: {}", if is_required { "" } else { "?" }, type_of(field))
+                format!("{name}{}: {}", if is_required(schema, name) { "" } else { "?" }, type_of(field))
             };
             format!("{{ {} }}", join(schema["properties"].as_object().into_iter().flatten().map(field), "; "))
         }

@@ -48,23 +48,19 @@ pub struct Cleanup {
 }
 
 #[derive(Debug, Serialize)]
+pub struct Cleaned {
+    #[serde(flatten)]
+    pub judged: Judged,
+    skipped_count: usize,
+    #[serde(flatten)]
+    pub removal: Removal,
+}
+
+#[derive(Debug, Serialize)]
 #[serde(untagged)]
-pub enum Cleaned {
-    Scored {
-        candidates: Vec<Candidate>,
-        candidate_count: usize,
-        skipped: Vec<StashId>,
-        skipped_count: usize,
-        #[serde(flatten)]
-        removal: Removal,
-    },
-    Smart {
-        analysis: Analysis,
-        skipped: Vec<Spared>,
-        skipped_count: usize,
-        #[serde(flatten)]
-        removal: Removal,
-    },
+pub enum Judged {
+    Scored { candidates: Vec<Candidate>, candidate_count: usize, skipped: Vec<StashId> },
+    Smart { analysis: Analysis, skipped: Vec<Spared> },
 }
 
 #[derive(Debug, Serialize)]
@@ -117,8 +113,7 @@ pub struct Spared {
 
 impl Reply for Cleaned {
     fn is_error(&self) -> bool {
-        let (Self::Scored { removal, .. } | Self::Smart { removal, .. }) = self;
-        !removal.failed.is_empty()
+        !self.removal.failed.is_empty()
     }
 }
 
@@ -132,11 +127,8 @@ impl Operation for Cleanup {
     type Output = Cleaned;
 
     async fn run(self, cx: &Context) -> Result<Cleaned, ToolError> {
-        let judge = Judge {
-            cx,
-            now: cx.now().await.map_err(ToolError::io)?,
-            keep_tag: argument::keep_tag(&self.keep_tag),
-        };
+        let now = cx.now().await.map_err(ToolError::io)?;
+        let judge = Judge { cx, now, keep_tag: argument::keep_tag(&self.keep_tag) };
         let records = &records::all(cx).await?.valid;
         let ids = records.iter().map(|record| &record.id).collect();
         let frees = Usage::open(cx).await?.freed_by(ids).await?.each;
@@ -148,15 +140,13 @@ impl Operation for Cleanup {
     }
 }
 
+/// What dropping each stash alone would free.
+type Frees = BTreeMap<StashId, u64>;
+
 const OFFERED_DROPS: usize = 20;
 
 impl Cleanup {
-    async fn score(
-        &self,
-        judge: &Judge<'_>,
-        records: &[Rc<Record>],
-        frees: &BTreeMap<StashId, u64>,
-    ) -> Cleaned {
+    async fn score(&self, judge: &Judge<'_>, records: &[Rc<Record>], frees: &Frees) -> Cleaned {
         let is_wanted = |record: &&Rc<Record>| {
             self.tool.iter().all(|tool| record.tool == *tool)
                 && self.tag.iter().all(|tag| record.has_tag(tag))
@@ -186,27 +176,17 @@ impl Cleanup {
             }
         };
         let page = Page::new(judge.cx);
-        Cleaned::Scored {
+        let judged = Judged::Scored {
             candidate_count: scored.len(),
-            skipped_count: spared.len(),
             skipped: page.share(6).cut(spared.iter().map(|record| record.id.clone())),
             candidates: page.share(2).cut(scored.into_iter().map(candidate)),
-            removal,
-        }
+        };
+        Cleaned { judged, skipped_count: spared.len(), removal }
     }
 
-    async fn classify(
-        &self,
-        judge: &Judge<'_>,
-        records: &[Rc<Record>],
-        frees: &BTreeMap<StashId, u64>,
-    ) -> Cleaned {
-        let mut classified = Vec::from_iter(
-            records
-                .iter()
-                .map(|record| &**record)
-                .zip(judge.classify(records, self.stale_days.map(|days| days.get().into())).await),
-        );
+    async fn classify(&self, judge: &Judge<'_>, records: &[Rc<Record>], frees: &Frees) -> Cleaned {
+        let categories = judge.classify(records, self.stale_days.map(|days| days.get().into())).await;
+        let mut classified = Vec::from_iter(records.iter().map(Rc::as_ref).zip(categories));
         classified
             .retain(|(_, (category, _))| self.categories.is_empty() || self.categories.contains(category));
         classified.sort_by_key(|(record, (category, _))| (*category, Reverse(record.total_size), &record.id));
@@ -236,14 +216,10 @@ impl Cleanup {
         };
         let page = Page::new(judge.cx);
         let recommendations = page.share(2).cut(classified.into_iter().map(recommend));
-        Cleaned::Smart {
-            analysis: Analysis { total: records.len(), recommendations, by_category, reclaimable },
-            skipped_count: spared.len(),
-            skipped: page
-                .share(6)
-                .cut(spared.iter().map(|record| Spared { id: record.id.clone(), reason: why(record) })),
-            removal,
-        }
+        let analysis = Analysis { total: records.len(), recommendations, by_category, reclaimable };
+        let skipped =
+            page.share(6).cut(spared.iter().map(|it| Spared { id: it.id.clone(), reason: why(it) }));
+        Cleaned { judged: Judged::Smart { analysis, skipped }, skipped_count: spared.len(), removal }
     }
 
     /// With `apply`, drops the deletable ones and returns the others.

@@ -14,17 +14,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::manifest::COMPRESSION;
+use super::manifest::{COMPRESSION, shown_source};
 use crate::{
     engine::{
         json,
         page::Page,
-        path::RelPath,
         settings::Settings,
         task::{Access, Context, Domain},
     },
     share::{Depth, Remote},
-    snapshot::directory::is_granted,
     stash::{
         BundleType, Record, StashId,
         catalogue::{Entry, Head},
@@ -151,11 +149,7 @@ impl Summary {
             custom: record.custom.clone(),
             expires_at: record.expires_at,
             video: record.custom.get(custom::SOURCE_VIDEO).map(video),
-            source_path: record
-                .source_path
-                .as_ref()
-                .filter(|source| is_granted(cx, source))
-                .map(RelPath::absolute),
+            source_path: shown_source(cx, record),
             frees,
         }
     }

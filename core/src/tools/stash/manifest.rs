@@ -81,6 +81,11 @@ impl File {
     }
 }
 
+/// Where a stash was saved from, if that lies in a granted root.
+pub fn shown_source(cx: &Context, record: &Record) -> Option<String> {
+    record.source_path.as_ref().filter(|path| is_granted(cx, path)).map(RelPath::absolute)
+}
+
 impl Manifest {
     /// It lists those of `files` that fit `page`, which follow `skipped` others.
     pub(super) fn new(cx: &Context, record: &Record, files: Vec<File>, skipped: usize, page: Page) -> Self {
@@ -89,11 +94,7 @@ impl Manifest {
             id: record.id.clone(),
             name: record.name.clone(),
             created_at: record.created_second(),
-            source_path: record
-                .source_path
-                .as_ref()
-                .filter(|path| is_granted(cx, path))
-                .map(RelPath::absolute),
+            source_path: shown_source(cx, record),
             tool: record.tool.clone(),
             tags: record.tags.clone(),
             file_count: record.file_count,

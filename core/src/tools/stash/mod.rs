@@ -20,7 +20,7 @@ mod vacuum;
 pub(super) use self::list::ID_COMPLETER;
 pub use self::{
     analyze::{Analyze, Analyzed},
-    cleanup::{Cleaned, Cleanup},
+    cleanup::{Cleaned, Cleanup, Judged},
     connect::{Connect, Connected},
     diff::{Compared, Diff},
     docs::{Docs, DocsAction, Manual},

@@ -7,6 +7,7 @@ use alloc::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::manifest::shown_source;
 use crate::{
     engine::{
         page::Page,
@@ -238,8 +239,7 @@ impl RestoreStash {
         Ok(Some(match record.is_stand_in {
             true => StashError::OtherProjectsCheckpoint { name, target },
             false => {
-                let source = record.source_path.as_ref().filter(|source| directory::is_granted(cx, source));
-                let source = source.map_or("another directory".into(), RelPath::absolute);
+                let source = shown_source(cx, record).unwrap_or("another directory".into());
                 StashError::OtherProject { name, source, target, id: record.id.clone() }
             }
         }))

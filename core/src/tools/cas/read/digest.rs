@@ -139,7 +139,7 @@ impl Operation for Digest {
         let encoding = argument::encoding(&self.encoding)?;
         let logs =
             Logs::open(cx, self.log, argument::inner_path(&self.path.unwrap_or_default())?, encoding).await?;
-        Brief { cx, encoding, baseline: self.baseline, budget: self.budget }.of(logs).await
+        logs.digest(cx, encoding, self.baseline, self.budget).await
     }
 }
 
@@ -150,9 +150,7 @@ impl CasRead {
             None => None,
         };
         let budget = argument::budget(self.budget)?.unwrap_or(DIGEST_BYTES).min(Page::largest(cx).room());
-        Brief { cx, encoding: argument::encoding(&self.encoding)?, baseline, budget }
-            .of(Logs::Held(target))
-            .await
+        Logs::Held(target).digest(cx, argument::encoding(&self.encoding)?, baseline, budget).await
     }
 }
 
@@ -169,21 +167,20 @@ async fn files(packs: &Packs, record: &Record, path: RelPath) -> Result<Vec<Entr
     Ok(files)
 }
 
-struct Brief<'a> {
-    cx: &'a Context,
-    encoding: Option<&'static Encoding>,
-    baseline: Option<Baseline>,
-    budget: usize,
-}
-
-impl Brief<'_> {
-    async fn of(&self, logs: Logs) -> Result<Excerpt, ToolError> {
-        let is_directory = matches!(logs, Logs::Held(Target::Directory(..)));
+impl Logs {
+    async fn digest(
+        self,
+        cx: &Context,
+        encoding: Option<&'static Encoding>,
+        baseline: Option<Baseline>,
+        budget: usize,
+    ) -> Result<Excerpt, ToolError> {
+        let is_directory = matches!(self, Logs::Held(Target::Directory(..)));
         let (mut best, mut length, mut total_lines, mut titled) = (Vec::<(String, Offers)>::new(), 0, 0, 0);
         let read = async |path: Option<RelPath>, pieces| {
-            let digester = Digester::read(self.cx, pieces, self.baseline.clone()).await?;
+            let digester = Digester::read(cx, pieces, baseline.clone()).await?;
             length += digester.length;
-            let offers = digester.finish(self.budget).await.map_err(ToolError::io)?;
+            let offers = digester.finish(budget).await.map_err(ToolError::io)?;
             (total_lines, titled) = (total_lines + offers.line_count, titled + usize::from(path.is_some()));
             let title = path.map(|path| format!("== {}\n", format!("{path}").escape_debug()));
             best.insert(
@@ -193,12 +190,17 @@ impl Brief<'_> {
             best.truncate(COMPETING_FILES);
             Ok(())
         };
-        let passed = logs.each(self.encoding, read).await?;
+        let passed = self.each(encoding, read).await?;
         if best.is_empty() && !is_directory {
             return Err(no_text(&passed));
         }
-        let (legend, omissions) = (self.legend(&best), self.omissions(&passed));
-        let room = self.budget - legend.len() - omissions.len() - if titled > 0 { TRAILER_BYTES } else { 0 };
+        let legend = match baseline {
+            None => "",
+            Some(_) if best.iter().any(|(_, offers)| offers.has_news()) => LEGEND,
+            Some(_) => "No line is new.\n",
+        };
+        let omissions = omissions(&passed, budget);
+        let room = budget - legend.len() - omissions.len() - if titled > 0 { TRAILER_BYTES } else { 0 };
         let (text, shown) = render(&best, room);
         let trailer = match titled.saturating_sub(shown) {
             0 => String::new(),
@@ -207,23 +209,15 @@ impl Brief<'_> {
         let digest = format!("{legend}{text}{trailer}{omissions}");
         Ok(Excerpt::new(length, View::Digest { total_lines, digest }, None))
     }
+}
 
-    fn legend(&self, logs: &[(String, Offers)]) -> &'static str {
-        match &self.baseline {
-            None => "",
-            Some(_) if logs.iter().any(|(_, offers)| offers.has_news()) => LEGEND,
-            Some(_) => "No line is new.\n",
-        }
-    }
-
-    /// As many names as a small part of the budget has room for.
-    fn omissions(&self, passed: &PassedOver) -> String {
-        let mut spellings = [3, 1, 0].into_iter().map(|most| plain(passed.describe(most)));
-        match spellings.find(|names| names.len() <= self.budget / 8) {
-            _ if passed.is_empty() => String::new(),
-            Some(names) => format!("Passed over: {names}\n"),
-            None => format!("Passed over: {}\n", passed.count()),
-        }
+/// As many names as a small part of the budget has room for.
+fn omissions(passed: &PassedOver, budget: usize) -> String {
+    let mut spellings = [3, 1, 0].into_iter().map(|most| plain(passed.describe(most)));
+    match spellings.find(|names| names.len() <= budget / 8) {
+        _ if passed.is_empty() => String::new(),
+        Some(names) => format!("Passed over: {names}\n"),
+        None => format!("Passed over: {}\n", passed.count()),
     }
 }
 
