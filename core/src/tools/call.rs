@@ -120,10 +120,7 @@ impl Repeat {
             text.replace_range(text.floor_char_boundary(BRIEF_PAGE_BYTES - CUT.len()).., CUT);
         }
         let pictures = full.into_iter().filter(is_picture);
-        Rendered {
-            content: [Block::text(text)].into_iter().chain(pictures).collect(),
-            structured: None,
-            is_error,
-        }
+        let content = [Block::text(text)].into_iter().chain(pictures).collect();
+        Rendered { content, structured: None, is_error }
     }
 }

@@ -47,11 +47,8 @@ impl<T> Listed<T> {
 
 impl<T: ListItem> Reply for Listed<T> {
     fn content(&self) -> Vec<Block> {
-        [T::text(&self.result)]
-            .into_iter()
-            .chain(self.next_cursor.as_deref().map(go_on))
-            .map(Block::text)
-            .collect()
+        let more = self.next_cursor.as_deref().map(go_on);
+        [T::text(&self.result)].into_iter().chain(more).map(Block::text).collect()
     }
 }
 

@@ -48,11 +48,8 @@ fn changed_regions(
 ) -> Vec<String> {
     let [from, to] = [from_size, to_size].map(|[width, height]| format!("{width}x{height}"));
     let sizes = if from == to { to } else { format!("{from} -> {to}") };
-    let totals = format!(
-        "{sizes}: {} changed, in {}",
-        count(*changed_pixels, "pixel"),
-        count(*region_count, "region")
-    );
+    let pixels = count(*changed_pixels, "pixel");
+    let totals = format!("{sizes}: {pixels} changed, in {}", count(*region_count, "region"));
     [totals].into_iter().chain(regions.iter().map(json::to_string)).collect()
 }
 
@@ -70,11 +67,8 @@ impl Tell for Diffed {
 impl Tell for Shown {
     fn tell(&self, voice: &Voice) -> Brief {
         let title = format!("{}  {}  {}", self.of, who(self.kind, self.client), one_line(&self.label));
-        Brief::default().remarks([title]).and(body(&self.stat, &self.patch)).and(omissions(
-            voice,
-            &self.left_out,
-            self.warning,
-        ))
+        let omitted = omissions(voice, &self.left_out, self.warning);
+        Brief::default().remarks([title]).and(body(&self.stat, &self.patch)).and(omitted)
     }
 }
 

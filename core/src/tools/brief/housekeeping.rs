@@ -10,18 +10,13 @@ use crate::tools::stash::{Cleaned, DropResult, DroppedMany, Judged, Removal, Swe
 
 impl Tell for Removal {
     fn tell(&self, voice: &Voice) -> Brief {
+        let (dropped, chosen) = (count(self.dropped_count, "stash"), count(self.chosen_count, "stash"));
         let outcome = match (self.applied, self.chosen_count) {
-            (true, _) => format!(
-                "Dropped {}, and freed {}.",
-                count(self.dropped_count, "stash"),
-                size(self.freed_bytes)
-            ),
+            (true, _) => format!("Dropped {dropped}, and freed {}.", size(self.freed_bytes)),
             (false, 0) => "Nothing was deleted, and nothing here is safe to delete unasked.".into(),
-            (false, chosen) => format!(
-                "Nothing was deleted; {} drops {}.",
-                voice.either("`apply`", "--apply"),
-                count(chosen, "stash")
-            ),
+            (false, _) => {
+                format!("Nothing was deleted; {} drops {chosen}.", voice.either("`apply`", "--apply"))
+            }
         };
         let spared = (self.spared_count > 0).then(|| {
             let stashes = count(self.spared_count, "stash");

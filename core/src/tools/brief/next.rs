@@ -122,10 +122,8 @@ impl NextStep {
                 ("evo merge", heads.chain(["--".into(), subject.clone()]).collect())
             }
             NextAction::AddRevision { subject, parents: [ours, theirs], is_tree } => {
-                let (parents, result) = (
-                    format!("{ours},{theirs}"),
-                    if *is_tree { ["--snapshot", "TREE"] } else { ["--content", "TEXT"] },
-                );
+                let parents = format!("{ours},{theirs}");
+                let result = if *is_tree { ["--snapshot", "TREE"] } else { ["--content", "TEXT"] };
                 let words = [["--parent", &parents], ["--subject", subject], result];
                 ("evo add", words.as_flattened().iter().map(ToString::to_string).collect())
             }

@@ -19,47 +19,32 @@ pub struct Carried<'a> {
 
 impl Tell for Carried<'_> {
     fn tell(&self, _: &Voice) -> Brief {
-        let Transfer {
-            stashes,
-            relabelled,
-            blobs,
-            bytes,
-            failed,
-            dry_run,
-            dropped_there,
-            new_remote,
-            encrypted,
-            upgraded,
-        } = self.transfer;
-        let made = new_remote.then(|| {
-            let kind = if *encrypted {
+        let Self { verb, transfer } = self;
+        let made = transfer.new_remote.then(|| {
+            let verb = if transfer.dry_run { "It would make" } else { "Made" };
+            let kind = if transfer.encrypted {
                 "is encrypted. Without its key, nothing on it can be read"
             } else {
                 "is not encrypted"
             };
-            format!(
-                "There was no remote at that address. {} a new one, which {kind}.",
-                if *dry_run { "It would make" } else { "Made" }
-            )
+            format!("There was no remote at that address. {verb} a new one, which {kind}.")
         });
-        let passed = (!dropped_there.is_empty()).then(|| {
-            format!(
-                "Left out {} that the remote has dropped; --stash ID sends one again.",
-                count(dropped_there.len(), "stash")
-            )
+        let passed = (!transfer.dropped_there.is_empty()).then(|| {
+            let stashes = count(transfer.dropped_there.len(), "stash");
+            format!("Left out {stashes} that the remote has dropped; --stash ID sends one again.")
         });
         let outcome = format!(
             "{} {} and {} ({}), and new labels for {}.",
-            if *dry_run { "Dry run. It would carry" } else { self.verb },
-            count(stashes.len(), "stash"),
-            count(*blobs, "blob"),
-            size(*bytes),
-            relabelled.len()
+            if transfer.dry_run { "Dry run. It would carry" } else { verb },
+            count(transfer.stashes.len(), "stash"),
+            count(transfer.blobs, "blob"),
+            size(transfer.bytes),
+            transfer.relabelled.len()
         );
         Brief::default()
-            .lines(stashes.iter().chain(relabelled))
-            .warnings(failed.iter().map(|failure| format!("{}: {}", failure.what, failure.error)))
-            .warnings(upgraded.then_some(UPGRADED))
+            .lines(transfer.stashes.iter().chain(&transfer.relabelled))
+            .warnings(transfer.failed.iter().map(|failure| format!("{}: {}", failure.what, failure.error)))
+            .warnings(transfer.upgraded.then_some(UPGRADED))
             .remarks(made.into_iter().chain(passed).chain([outcome]))
     }
 }
@@ -68,16 +53,11 @@ impl Tell for RemoteDrop {
     fn tell(&self, voice: &Voice) -> Brief {
         let kept = (!self.kept.is_empty())
             .then(|| format!("Spared {} with the tag keep.", count(self.kept.len(), "stash")));
-        let outcome = match (self.stashes.len(), self.applied) {
-            (0, _) => String::from("No stash is left to drop."),
-            (dropped, true) => format!(
-                "Dropped {} from the remote. `cairn vacuum --remote` frees the space.",
-                count(dropped, "stash")
-            ),
-            (chosen, false) => format!(
-                "Nothing was dropped. This would drop {} from the remote, for everyone.",
-                count(chosen, "stash")
-            ),
+        let stashes = count(self.stashes.len(), "stash");
+        let outcome = match self.applied {
+            _ if self.stashes.is_empty() => String::from("No stash is left to drop."),
+            true => format!("Dropped {stashes} from the remote. `cairn vacuum --remote` frees the space."),
+            false => format!("Nothing was dropped. This would drop {stashes} from the remote, for everyone."),
         };
         listing(voice, &self.stashes)
             .remarks(kept.into_iter().chain([outcome]))
@@ -88,17 +68,12 @@ impl Tell for RemoteDrop {
 impl Tell for Reclaimed {
     fn tell(&self, _: &Voice) -> Brief {
         let unfinished = (self.unfinished_bytes > 0).then(|| {
-            format!(
-                "Left {} of pushes that have not finished. It goes after a day, or with --idle.",
-                size(self.unfinished_bytes)
-            )
+            let bytes = size(self.unfinished_bytes);
+            format!("Left {bytes} of pushes that have not finished. It goes after a day, or with --idle.")
         });
+        let stashes = count(self.stash_count, "stash");
         Brief::default()
-            .lines([format!(
-                "Freed {}. The remote holds {}.",
-                size(self.freed_bytes),
-                count(self.stash_count, "stash")
-            )])
+            .lines([format!("Freed {}. The remote holds {stashes}.", size(self.freed_bytes))])
             .remarks(unfinished)
             .warnings(self.upgraded.then_some(UPGRADED))
     }

@@ -64,10 +64,8 @@ impl Tell for MergeResult {
             Self::Clean { revision, .. } => Brief::default().lines([voice.hash(revision)]),
             Self::Conflicted { conflicts, conflict_count, next, .. } => {
                 let rows = conflicts.iter().map(|conflict| {
-                    [
-                        conflict.path.as_ref().map_or("the text".into(), ToString::to_string),
-                        voice.hash(conflict.marked),
-                    ]
+                    let place = conflict.path.as_ref().map_or("the text".into(), ToString::to_string);
+                    [place, voice.hash(conflict.marked)]
                 });
                 let verdict = format!("Not merged, for {}.", super::count(*conflict_count, "conflict"));
                 Brief::default()

@@ -22,6 +22,7 @@ impl Tell for SaveResult {
             size(self.stored_bytes)
         );
         let of_embedder = self.indexed.iter().flat_map(|it| it.embed_error.iter().chain(&it.embed_warning));
+        let not_indexed = self.indexed.as_ref().map(|it| it.passed_over.clone()).unwrap_or_default();
         let secrets = self
             .secrets
             .iter()
@@ -36,11 +37,7 @@ impl Tell for SaveResult {
             .warnings(&self.secrets_warning)
             .remarks(first_few(voice, secrets, self.secret_count as usize))
             .passed_over(voice, "Not scanned for secrets", &self.not_scanned)
-            .passed_over(
-                voice,
-                "Not indexed",
-                self.indexed.as_ref().map_or(&Default::default(), |it| &it.passed_over),
-            )
+            .passed_over(voice, "Not indexed", &not_indexed)
             .warnings(first_few(voice, skipped, self.skipped_count))
     }
 }

@@ -60,30 +60,14 @@ fn turn_rows(voice: &Voice, turn: &ListedTurn) -> Vec<Vec<String>> {
     let marks = marks.into_iter().filter(|(is_marked, _)| *is_marked).map(|(_, mark)| mark.to_string());
     let notes = Vec::from_iter(marks.chain(turn.gaps.iter().map(ToString::to_string))).join("; ");
     let [files, lines] = extent(&turn.summary);
-    let own = [
-        turn.turn.to_string(),
-        voice.age(turn.at),
-        who_for(voice, turn),
-        one_line(&turn.label),
-        files,
-        lines,
-        notes,
-    ];
+    let label = one_line(&turn.label);
+    let own = [turn.turn.to_string(), voice.age(turn.at), who_for(voice, turn), label, files, lines, notes];
     let steps = turn.step_list.iter().map(|step| {
         let [files, lines] = extent(&step.summary);
-        let paths = Vec::from_iter(
-            step.summary.changes.iter().take(LISTED_PATHS).map(|change| change.path.to_string()),
-        );
+        let changes = step.summary.changes.iter().take(LISTED_PATHS);
+        let paths = Vec::from_iter(changes.map(|change| change.path.to_string())).join(", ");
         let number = step.step.to_string().replace('@', "  ");
-        [
-            number,
-            voice.age(step.at),
-            step.tool.clone(),
-            one_line(&paths.join(", ")),
-            files,
-            lines,
-            String::new(),
-        ]
+        [number, voice.age(step.at), step.tool.clone(), one_line(&paths), files, lines, String::new()]
     });
     [own].into_iter().chain(steps).map(Vec::from).collect()
 }
@@ -116,13 +100,8 @@ impl Tell for TimelinePage {
             None => turns.is_empty().then_some("No turn has changed anything yet."),
         };
         let first = first.as_ref().filter(|first| turns.is_empty() || !first.label.is_empty()).map(|first| {
-            let text = format!(
-                "The first checkpoint is @{}, from {}. {}",
-                first.turn,
-                voice.age(first.at),
-                one_line(&first.label)
-            );
-            text.trim_end().to_string()
+            let (age, label) = (voice.age(first.at), one_line(&first.label));
+            format!("The first checkpoint is @{}, from {age}. {label}", first.turn).trim_end().to_string()
         });
         Brief::default()
             .table(&[], rows)
@@ -239,12 +218,8 @@ impl Tell for ProjectStatus {
             Vec::from_iter(turns.chain(self.turns_problem.clone().map(|problem| status_row([problem]))));
         let runs = self.runs.iter().map(|run| status_row(run_row(voice, run)));
         let stashes = self.stashes.iter().map(|it| {
-            status_row([
-                short.id(&it.id),
-                voice.age(it.created_at),
-                count(it.file_count, "file"),
-                it.tags.join(","),
-            ])
+            let files = count(it.file_count, "file");
+            status_row([short.id(&it.id), voice.age(it.created_at), files, it.tags.join(",")])
         });
         let notes = self.notes.iter().map(|note| {
             let forked = if note.heads.len() > 1 { "forked".into() } else { String::new() };

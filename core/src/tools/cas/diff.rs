@@ -147,10 +147,8 @@ impl CasDiff {
             (Versioned::Blob(from), Versioned::Blob(to)) => {
                 let path = argument::inner_path(path)?;
                 let node = |blob: Blob| Some(Node::file(0o644, blob.length, blob.hash));
-                Ok((
-                    [Side::Blobs, Side::Blobs],
-                    Vec::from_iter(Difference { path, old: node(from), new: node(to) }.in_files()),
-                ))
+                let difference = Difference { path, old: node(from), new: node(to) };
+                Ok(([Side::Blobs, Side::Blobs], Vec::from_iter(difference.in_files())))
             }
             _ => Err(ToolError::invalid(
                 "one is a directory tree and the other is not; give two trees or two blobs",

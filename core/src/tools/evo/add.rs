@@ -150,11 +150,8 @@ impl EvoAdd {
     async fn complete_hashes(&mut self, cx: &Context) -> Result<(), Error> {
         let listed =
             self.parents.iter_mut().chain(&mut self.expect_heads).flatten().chain(&mut self.snapshot);
-        prefix::complete_all(
-            cx,
-            listed.chain(self.lock.iter_mut().flat_map(LockArgument::hashes)).take(PATHS_PER_CALL),
-        )
-        .await
+        let locked = self.lock.iter_mut().flat_map(LockArgument::hashes);
+        prefix::complete_all(cx, listed.chain(locked).take(PATHS_PER_CALL)).await
     }
 
     /// fjs's way: it builds on what it is given, even if that forks the history.
@@ -233,13 +230,11 @@ impl EvoAdd {
                 [head] if self.repeats(cx, head).await? => return Ok(head),
                 [_] => {}
                 _ => {
-                    return Err(ToolError::of(
-                        ErrorKind::Conflict,
-                        format!(
-                            "nothing was added, because {subject:?} has forked into [{}]; join them with evo_merge, or give them all as `parents`",
-                            spelled.join(", ")
-                        ),
-                    ));
+                    let why = format!(
+                        "nothing was added, because {subject:?} has forked into [{}]; join them with evo_merge, or give them all as `parents`",
+                        spelled.join(", ")
+                    );
+                    return Err(ToolError::of(ErrorKind::Conflict, why));
                 }
             }
             match self.draft(cx, spelled.clone(), Some(spelled)).await?.add(cx).await {

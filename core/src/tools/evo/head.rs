@@ -37,9 +37,7 @@ impl Operation for EvoHead {
         let after = argument::cursor(&self.cursor, |cursor| Hash::from_canonical(cursor.as_bytes()))?;
         let subject = notes::resolve(cx, self.subject).await?;
         let heads = Index::open(cx, Extent::Recent).await?.heads(&subject);
-        Ok(Listed::new(
-            Page::new(cx).fill(heads.into_iter().filter(|head| Some(*head) > after)),
-            Hash::to_string,
-        ))
+        let page = Page::new(cx).fill(heads.into_iter().filter(|head| Some(*head) > after));
+        Ok(Listed::new(page, Hash::to_string))
     }
 }

@@ -119,13 +119,8 @@ impl Operation for PageChanges {
                 .push(describe(cx, &sides, file, self.first_row..self.first_row.saturating_add(rows)).await?);
         }
         let names = by_path(&files[..files.len().min(NAMED_FILES)]);
-        Ok(Changes {
-            file_count: files.len(),
-            names,
-            files: shown,
-            left_out: Page::new(cx).share(16).cut(left_out),
-            warning,
-        })
+        let left_out = Page::new(cx).share(16).cut(left_out);
+        Ok(Changes { file_count: files.len(), names, files: shown, left_out, warning })
     }
 }
 
@@ -142,9 +137,8 @@ impl PageChanges {
     }
 
     async fn between(&self, cx: &Context) -> Result<Found, ToolError> {
-        let (sides, differences, left_out) = match [&self.from, &self.to]
-            .map(|side| Reference::from_argument(side)?.hash())
-        {
+        let hashes = [&self.from, &self.to].map(|side| Reference::from_argument(side)?.hash());
+        let (sides, differences, left_out) = match hashes {
             [Some(from), Some(to)] => {
                 let versions = (Versioned::open(cx, from).await?, Versioned::open(cx, to).await?);
                 let (sides, differences) = CasDiff::compare(cx, versions, "content").await?;
@@ -152,10 +146,8 @@ impl PageChanges {
             }
             _ => {
                 let both = async {
-                    Ok::<_, ToolError>([
-                        Named::find(cx, &self.from, None).await?,
-                        Named::find(cx, &self.to, None).await?,
-                    ])
+                    let from = Named::find(cx, &self.from, None).await?;
+                    Ok::<_, ToolError>([from, Named::find(cx, &self.to, None).await?])
                 };
                 let ([from, to], packs) = Packs::after(cx, both).await?;
                 let packs = to.back(from.back(packs));

@@ -127,10 +127,8 @@ impl Operation for PageFiles {
                     size: node.size,
                     link: if let Kind::Symlink(target) = &node.kind { Some(spell(target)) } else { None },
                 };
-                self.page_of(
-                    tree::read_tree(&packs, &path, tree).await?.into_iter().map(entry).collect(),
-                    PassedOver::default(),
-                )
+                let entries = tree::read_tree(&packs, &path, tree).await?;
+                self.page_of(entries.into_iter().map(entry).collect(), PassedOver::default())
             }
         };
         Ok(Described { command: run.map(|run| run.command), what })
@@ -141,19 +139,14 @@ impl PageFiles {
     fn page_of(&self, mut entries: Vec<Entry>, passed_over: PassedOver) -> What {
         entries.sort_by_key(|entry| !entry.is_directory);
         let entry_count = entries.len();
-        What::Directory {
-            entries: entries.into_iter().skip(self.first_entry).take(ENTRIES_AT_ONCE).collect(),
-            entry_count,
-            passed_over,
-        }
+        let entries = entries.into_iter().skip(self.first_entry).take(ENTRIES_AT_ONCE).collect();
+        What::Directory { entries, entry_count, passed_over }
     }
 
     async fn of_file(&self, item: Item, is_run: bool) -> Result<What, ToolError> {
         let blob = item.content.as_ref().ok();
-        let file = File {
-            size: item.size,
-            hash: blob.filter(|_| !item.is_member() && !is_run).map(|blob| blob.hash),
-        };
+        let hash = blob.filter(|_| !item.is_member() && !is_run).map(|blob| blob.hash);
+        let file = File { size: item.size, hash };
         if let Some(blob) = blob
             && Format::of(&blob.range(0, SAMPLE_BYTES).await?).is_some_and(Format::is_image)
         {

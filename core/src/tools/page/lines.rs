@@ -92,13 +92,8 @@ impl Operation for PageLines {
             n: line.n,
             truncated: line.truncated,
         });
-        Ok(Painted {
-            total_lines,
-            lines: lines.collect(),
-            next_cursor,
-            passed_over,
-            warning: warning.filter(|_| total_lines.is_none()),
-        })
+        let warning = if total_lines.is_none() { warning } else { None };
+        Ok(Painted { total_lines, lines: lines.collect(), next_cursor, passed_over, warning })
     }
 }
 

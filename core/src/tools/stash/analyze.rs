@@ -52,22 +52,14 @@ impl Operation for Analyze {
     async fn run(self, cx: &Context) -> Result<Analyzed, ToolError> {
         let record = stand_in::kept(cx, &self.stash_id).await?;
         let indexed = search::analyze(cx, &record).await?;
-        let mut analyzed = Analyzed {
-            stash_id: record.id,
-            status: "indexed",
-            indexed,
-            search_results: None,
-            search_error: None,
-        };
+        let (mut search_results, mut search_error) = (None, None);
         if let Some(query) = self.query {
-            match (Search { query, stash_id: Some(analyzed.stash_id.to_string()), ..Search::default() })
-                .run(cx)
-                .await
-            {
-                Ok(hits) => analyzed.search_results = Some(hits.result),
-                Err(error) => analyzed.search_error = Some(error.to_string()),
+            let search = Search { query, stash_id: Some(record.id.to_string()), ..Search::default() };
+            match search.run(cx).await {
+                Ok(hits) => search_results = Some(hits.result),
+                Err(error) => search_error = Some(error.to_string()),
             }
         }
-        Ok(analyzed)
+        Ok(Analyzed { stash_id: record.id, status: "indexed", indexed, search_results, search_error })
     }
 }

@@ -71,6 +71,7 @@ impl Tool for Connect {
 }
 
 const SHOWN_QUERY_BYTES: usize = 2000;
+const NO_EVIDENCE: &str = "give the evidence as `query`, or a stash, a run or a hash as `stash_id`";
 
 impl Connect {
     async fn named(&self, cx: &Context) -> Result<(Option<StashId>, Option<Evidence>), ToolError> {
@@ -113,11 +114,7 @@ impl Operation for Connect {
         let ((stash_id, named), codebase) = (self.named(cx).await?, self.codebase(cx).await?);
         let pasted = self.query.as_deref().unwrap_or_default().trim();
         let evidence = match pasted {
-            "" => Some(named.ok_or_else(|| {
-                ToolError::invalid_arguments(
-                    "give the evidence as `query`, or a stash, a run or a hash as `stash_id`",
-                )
-            })?),
+            "" => Some(named.ok_or_else(|| ToolError::invalid_arguments(NO_EVIDENCE))?),
             long if long.len() > QUERY_BYTES => {
                 Some(Evidence::Blob(Blob::held(cx, String::from(long).into())))
             }
@@ -140,21 +137,11 @@ impl Operation for Connect {
         };
         let Leads { leads, mut warning } = connect.run(cx, &query).await?;
         if let Some(Evidence::Run(run)) = &evidence
-            && run
-                .read(cx)
-                .await?
-                .and_then(|run| run.ending)
-                .is_some_and(|ending| ending.exit == Exit::Status(0))
+            && let Some(ending) = run.read(cx).await?.and_then(|run| run.ending)
+            && ending.exit == Exit::Status(0)
         {
-            warning = Some(
-                format!(
-                    "{} passed, so its output may point to no fault. {}",
-                    run.id(),
-                    warning.unwrap_or_default()
-                )
-                .trim_end()
-                .into(),
-            );
+            let passed = format!("{} passed, so its output may point to no fault.", run.id());
+            warning = Some(format!("{passed} {}", warning.unwrap_or_default()).trim_end().into());
         }
         text.truncate(text.floor_char_boundary(SHOWN_QUERY_BYTES));
         let codebase = codebase.given.absolute();

@@ -160,10 +160,8 @@ impl Operation for Diff {
         let (Comparison { differences, unchanged, left_out }, side) = match other {
             Other::Stash(other) => {
                 packs = other.back(packs);
-                (
-                    compare::with_stash(&packs, [record, &other.record], selection).await?,
-                    Side::Packs(packs.clone()),
-                )
+                let comparison = compare::with_stash(&packs, [record, &other.record], selection).await?;
+                (comparison, Side::Packs(packs.clone()))
             }
             Other::Directory(target) => (
                 compare::with_directory(&packs, record, &target, selection).await?,

@@ -87,14 +87,11 @@ impl Operation for Docs {
             DocsAction::Show => {
                 let page = self.page.unwrap_or_default();
                 let wanted = format!("{}.md", page.trim().trim_end_matches(".md"));
-                let unknown = || {
-                    ToolError::of(
-                        ErrorKind::NotFound,
-                        format!("the manual has no page {page:?}; the action `list` names them"),
-                    )
+                let Some((_, content)) = PAGES.iter().find(|(path, _)| path.eq_ignore_ascii_case(&wanted))
+                else {
+                    let why = format!("the manual has no page {page:?}; the action `list` names them");
+                    return Err(ToolError::of(ErrorKind::NotFound, why));
                 };
-                let (_, content) =
-                    PAGES.iter().find(|(path, _)| path.eq_ignore_ascii_case(&wanted)).ok_or_else(unknown)?;
                 Ok(Manual::Page { page, content })
             }
             DocsAction::Site => Ok(Manual::Site {

@@ -140,8 +140,10 @@ impl Operation for DropMany {
 /// No search finds what was dropped. Taking it out of the index means listing all that is kept, which is left to upkeep
 /// wherever that runs.
 pub(super) async fn unindex(cx: &Context, mut dropped: Dropped) -> Dropped {
-    if !dropped.ids.is_empty()
-        && !cx.tuning().has_upkeep
+    if dropped.ids.is_empty() {
+        return dropped;
+    }
+    if !cx.tuning().has_upkeep
         && let Err(error) = search::forget_dropped(cx).await
     {
         let failure =
@@ -149,8 +151,6 @@ pub(super) async fn unindex(cx: &Context, mut dropped: Dropped) -> Dropped {
         dropped.failed.extend(dropped.ids.iter().map(failure));
         dropped.failed.sort();
     }
-    if !dropped.ids.is_empty() {
-        upkeep::request_if_due(cx).await;
-    }
+    upkeep::request_if_due(cx).await;
     dropped
 }

@@ -149,9 +149,7 @@ impl Resource for StashResource {
             Err(TimelineError::Stash(StashError::NotFound(_) | StashError::InvalidId(_))) => return Ok(None),
             found => found?,
         };
-        Ok(Some(Contents::text(
-            "application/json",
-            json::to_string(&describe(record, &packs, &[], 0).await?),
-        )))
+        let manifest = describe(record, &packs, &[], 0).await?;
+        Ok(Some(Contents::text("application/json", json::to_string(&manifest))))
     }
 }

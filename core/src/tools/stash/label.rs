@@ -43,10 +43,8 @@ impl Operation for Ttl {
 
     async fn run(self, cx: &Context) -> Result<Expiry, ToolError> {
         let record = lifecycle::set_ttl(cx, &stand_in::kept(cx, &self.stash_id).await?.id, &self.ttl).await?;
-        Ok(Expiry {
-            stash_id: record.id,
-            expires_at: record.expires_at.map(|at| at.to_string()).unwrap_or_default(),
-        })
+        let expires_at = record.expires_at.map(|at| at.to_string()).unwrap_or_default();
+        Ok(Expiry { stash_id: record.id, expires_at })
     }
 }
 

@@ -232,11 +232,8 @@ impl List {
         };
         let mut frees = BTreeMap::new();
         if remote.is_none() && !records.is_empty() && self.weighing.is_due(cx).await? {
-            frees = Usage::open(cx)
-                .await?
-                .freed_by(records.iter().map(|record| &record.id).collect())
-                .await?
-                .each;
+            let ids = records.iter().map(|record| &record.id).collect();
+            frees = Usage::open(cx).await?.freed_by(ids).await?.each;
         }
         let summaries = records.iter().map(|record| Summary {
             id: remote.map_or(record.id.clone(), |remote| remote.qualify(&record.id)),
@@ -247,11 +244,8 @@ impl List {
         let next_cursor = last.map(|last| format!("{}/{}", last.created_at, last.id));
         let hidden = NextAction::ListUndoStashes { remote: self.remote }
             .to("list the undo stashes, which are not shown");
-        Ok(Listed {
-            result: page,
-            next_cursor,
-            next: if has_hidden.get() { Vec::from([hidden]) } else { Vec::new() },
-        })
+        let next = if has_hidden.get() { Vec::from([hidden]) } else { Vec::new() };
+        Ok(Listed { result: page, next_cursor, next })
     }
 }
 

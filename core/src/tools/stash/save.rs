@@ -178,7 +178,7 @@ impl SaveStash {
             source: self.source,
         };
         let listed_files = if self.omits_files { 0 } else { cx.page_items() };
-        let Saved { record, snapshot, stored_bytes } = Save {
+        let save = Save {
             source,
             stream,
             rules,
@@ -187,9 +187,8 @@ impl SaveStash {
             labels,
             ttl: self.ttl,
             listed_files,
-        }
-        .run(cx)
-        .await?;
+        };
+        let Saved { record, snapshot, stored_bytes } = save.run(cx).await?;
         let indexed = if self.index { Some(search::analyze(cx, &record).await) } else { None };
         upkeep::request_if_due(cx).await;
         let index_error = indexed.as_ref().and_then(|indexed| Some(indexed.as_ref().err()?.to_string()));
@@ -199,21 +198,14 @@ impl SaveStash {
         let (failed, others): (Vec<_>, Vec<_>) =
             snapshot.skipped.iter().partition(|it| it.reason.is_failure());
         let failed_count = failed.len();
-        let (secrets, skipped) = (
-            page.share(4).cut(snapshot.secrets.listed()),
-            page.share(8).cut(failed.into_iter().chain(others).cloned()),
-        );
+        let secrets = page.share(4).cut(snapshot.secrets.listed());
+        let skipped = page.share(8).cut(failed.into_iter().chain(others).cloned());
         let is_ignored = record.scope == Scope::Directory && Ignore::new(&record.rules).leaves_out_top();
         let not_scanned = snapshot.secrets.not_scanned.within(page.share(16).room());
         let rest = page.beside(&(&secrets, &not_scanned, &skipped, &indexed, &index_error));
+        let files = snapshot.first_files.into_iter().map(Into::into).collect();
         Ok(SaveResult {
-            manifest: Manifest::new(
-                cx,
-                &record,
-                snapshot.first_files.into_iter().map(Into::into).collect(),
-                0,
-                rest,
-            ),
+            manifest: Manifest::new(cx, &record, files, 0, rest),
             secrets_warning: (found > 0)
                 .then(|| format!("{found} possible secret(s) in this stash; check them before it is shared")),
             secrets,

@@ -104,12 +104,8 @@ impl CheckpointHealth {
             health.project = Some(site.top(cx).await?.real.absolute());
             let timeline = listing::read(cx, &site).await?;
             (health.turns, health.gaps) = (timeline.last_turn, timeline.gaps);
-            health.changed_at = Some(
-                timeline
-                    .latest
-                    .map(|_| whole_seconds(timeline.active_at))
-                    .ok_or(TimelineError::NoCheckpoints)?,
-            );
+            timeline.latest.ok_or(TimelineError::NoCheckpoints)?;
+            health.changed_at = Some(whole_seconds(timeline.active_at));
             Ok::<_, TimelineError>(())
         };
         match examined.await {

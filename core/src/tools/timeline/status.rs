@@ -70,21 +70,16 @@ impl Operation for TimelineStatus {
     type Output = ProjectStatus;
 
     async fn run(self, cx: &Context) -> Result<ProjectStatus, ToolError> {
+        let stashes = List { limit: NonZero::new(STASHES), is_here_only: true, ..List::default() };
         let mut status = ProjectStatus {
             runs: ListRuns { limit: RUNS }.run(cx).await?.runs,
-            stashes: List { limit: NonZero::new(STASHES), is_here_only: true, ..List::default() }
-                .run(cx)
-                .await?
-                .result,
+            stashes: stashes.run(cx).await?.result,
             notes: notes::of_project(cx).await?,
             now: cx.now().await.map_err(ToolError::io)?,
             ..ProjectStatus::default()
         };
-        match (TimelineList { limit: NonZero::new(TURNS), ..TimelineList::default() })
-            .abridged()
-            .run(cx)
-            .await
-        {
+        let turns = TimelineList { limit: NonZero::new(TURNS), ..TimelineList::default() };
+        match turns.abridged().run(cx).await {
             Ok(page) if page.overview.has_checkpoints => status.turns = page.overview.turns,
             Ok(_) => status.turns_problem = Some("no checkpoints; `cairn init` sets them up".into()),
             Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),

@@ -115,9 +115,8 @@ pub(crate) async fn carry_out(cx: &Context, request: TakeBack) -> Result<Undone,
         (Status::Conflict, ..) => ways_past_conflict(&outcome, aim),
         (_, None, _) => Vec::new(),
         (_, Some(turn), Aim::Redo) => {
-            Vec::from([
-                NextAction::Undo { change: Point::After(turn), paths: Vec::new() }.to("take that back")
-            ])
+            let undo = NextAction::Undo { change: Point::After(turn), paths: Vec::new() };
+            Vec::from([undo.to("take that back")])
         }
         (_, Some(_), Aim::Undo(_) | Aim::Rewind(_)) => Vec::from([NextAction::Redo.to("take that back")]),
     };

@@ -105,11 +105,8 @@ impl CasRead {
                 "`context` may be {CONTEXT_LINES}; read more with `start_line`"
             )));
         }
-        let search = Search {
-            searcher: Searcher::new(cx, pattern),
-            target,
-            encoding: argument::encoding(&self.encoding)?,
-        };
+        let encoding = argument::encoding(&self.encoding)?;
+        let search = Search { searcher: Searcher::new(cx, pattern), target, encoding };
         let page = self.page(cx)?;
         let room_for_names = page.share(16).room();
         let page = Page::of(page.room() - room_for_names);
@@ -140,18 +137,10 @@ impl CasRead {
             }
             (cursor, _) => (cursor.unwrap_or_default(), false, None),
         };
-        let (wanted, room) = (
-            self.max_matches.map_or(most, usize::from).min(most),
-            if keeps_end { Page::of(4 * MIB) } else { page },
-        );
-        let mut matches = Matches {
-            searcher: &search.searcher,
-            call: self,
-            page: room,
-            wanted,
-            lines: Vec::new(),
-            next: None,
-        };
+        let wanted = self.max_matches.map_or(most, usize::from).min(most);
+        let room = if keeps_end { Page::of(4 * MIB) } else { page };
+        let searcher = &search.searcher;
+        let mut matches = Matches { searcher, call: self, page: room, wanted, lines: Vec::new(), next: None };
         let searched = search.each_text(start, &mut matches).await?;
         let (lines, is_over) =
             if keeps_end { last_that_fit(page, matches.lines.into_iter()) } else { (matches.lines, false) };
@@ -159,11 +148,8 @@ impl CasRead {
             Some(whole) => Searched { warning: whole.warning.or(searched.warning), ..whole },
             None => searched,
         };
-        Ok((
-            View::Lines { total_lines: None, lines, omits_earlier: is_cut || is_over },
-            matches.next,
-            searched,
-        ))
+        let view = View::Lines { total_lines: None, lines, omits_earlier: is_cut || is_over };
+        Ok((view, matches.next, searched))
     }
 }
 

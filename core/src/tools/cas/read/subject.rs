@@ -60,13 +60,9 @@ impl CasRead {
         // Pages of two versions must not be joined into one text.
         let version = format!("{head:.8}/");
         if let Some(cursor) = &mut self.cursor {
-            let changed = || {
-                ToolError::of(
-                    ErrorKind::Conflict,
-                    "it has changed since the page before; read it again without `cursor`",
-                )
-            };
-            *cursor = cursor.strip_prefix(&version).ok_or_else(changed)?.into();
+            let why = "it has changed since the page before; read it again without `cursor`";
+            *cursor =
+                cursor.strip_prefix(&version).ok_or_else(|| ToolError::of(ErrorKind::Conflict, why))?.into();
         }
         let (target, mode) = match Versioned::open(cx, head).await? {
             // Text that is to be edited is of more use without numbers.
@@ -77,11 +73,8 @@ impl CasRead {
             Versioned::Tree(root) => (Target::in_tree(cx, root, self.inner_path()?).await?, mode),
         };
         let excerpt = self.read(cx, target, mode).await?;
-        Ok(Excerpt {
-            head: Some(head),
-            next_cursor: excerpt.next_cursor.map(|cursor| version + &cursor),
-            ..excerpt
-        })
+        let next_cursor = excerpt.next_cursor.map(|cursor| version + &cursor);
+        Ok(Excerpt { head: Some(head), next_cursor, ..excerpt })
     }
 }
 

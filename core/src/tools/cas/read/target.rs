@@ -86,11 +86,8 @@ impl Target {
     pub async fn in_tree(cx: &Context, root: Hash, path: RelPath) -> Result<Self, ToolError> {
         let packs = Packs::open(cx).await?;
         let totals = Cursor::new(&packs, root, Selection::default(), u64::MAX).count().await?;
-        let record = Record::new(
-            root.to_string().try_into()?,
-            Timestamp::UNIX_EPOCH,
-            &Built { root, top: Vec::new(), totals },
-        );
+        let built = Built { root, top: Vec::new(), totals };
+        let record = Record::new(root.to_string().try_into()?, Timestamp::UNIX_EPOCH, &built);
         Self::at(packs, record.into(), path).await
     }
 

@@ -46,11 +46,8 @@ impl CasRead {
             next += 1;
         }
         let next_cursor = (next < end || pages_on && next <= total).then(|| next.to_string());
-        Ok(Excerpt::new(
-            blob.length,
-            View::Lines { total_lines: Some(total), lines, omits_earlier: false },
-            next_cursor,
-        ))
+        let view = View::Lines { total_lines: Some(total), lines, omits_earlier: false };
+        Ok(Excerpt::new(blob.length, view, next_cursor))
     }
 
     /// Of a tail that is over the budget, it is the end that matters.
@@ -96,10 +93,8 @@ impl CasRead {
                 let (offset, next) = (first + skipped as u64, first + (skipped + length) as u64);
                 let next_cursor = (first + (bytes.len() as u64) < end).then(|| next.to_string());
                 let warning = blob.flaw().map(|flaw| format!("this is not the whole, sound content: {flaw}"));
-                return Ok(Excerpt {
-                    warning,
-                    ..Excerpt::new(blob.length, View::Bytes { offset, body }, next_cursor)
-                });
+                let view = View::Bytes { offset, body };
+                return Ok(Excerpt { warning, ..Excerpt::new(blob.length, view, next_cursor) });
             }
             bytes.truncate(bytes.len() * room / size - 16);
         }
