@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 use tracing::level_filters::LevelFilter;
 
-use super::{Failure, Global, Result, about, files, terminal};
+use super::{Failure, Global, Result, about, files, machine, terminal};
 
 #[derive(Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -83,9 +83,8 @@ pub fn directory() -> Option<PathBuf> {
 }
 
 fn file() -> Result<PathBuf> {
-    Ok(directory()
-        .ok_or("there is no home directory to keep a configuration in; set HOME")?
-        .join("config.toml"))
+    let directory = directory().ok_or("there is no home directory to keep a configuration in; set HOME")?;
+    Ok(directory.join("config.toml"))
 }
 
 /// MCP clients start servers without a shell, so nobody else expands `~`.
@@ -159,9 +158,8 @@ impl Config {
     }
 
     fn check(mut table: Table) -> Result<Self> {
-        if let Some(key) =
-            table.keys().find(|key| defaults().is_ok_and(|defaults| !defaults.contains_key(*key)))
-        {
+        let defaults = defaults()?;
+        if let Some(key) = table.keys().find(|key| !defaults.contains_key(*key)) {
             return Err(unknown(key));
         }
         for (key, value) in &mut table {
@@ -174,10 +172,9 @@ impl Config {
             }
         }
         let config: Self = table.try_into().map_err(|error| error.to_string().trim().replace('\n', " "))?;
-        config
-            .log_level
-            .parse::<LevelFilter>()
-            .map_err(|_| "`log_level` is off, error, warn, info or debug")?;
+        if config.log_level.parse::<LevelFilter>().is_err() {
+            return Err("`log_level` is off, error, warn, info or debug".into());
+        }
         config.retention()?;
         Ok(config)
     }
@@ -185,8 +182,7 @@ impl Config {
     /// For a hook, which can tell nobody that the configuration has an error. It has only the likely store.
     pub fn guess(global: &Global) -> Result<Self> {
         let in_file = || Some(parse(&read_file().ok()?).ok()?.get("store")?.as_str()?.into());
-        let in_environment = || env::var_os("CAIRN_STORE").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let store = global.store.clone().or_else(in_environment).or_else(in_file);
+        let store = global.store.clone().or(machine::variable("CAIRN_STORE")).or_else(in_file);
         Ok(Self { store: absolute(store.unwrap_or(Self::default().store))?, ..Self::default() })
     }
 

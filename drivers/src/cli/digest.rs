@@ -51,11 +51,8 @@ impl Digest {
         let (mut baseline, encoding) = (None, self.encoding);
         if let Some(against) = &self.against {
             let log = open_log(session, against)?;
-            baseline = Some(
-                session
-                    .run(LearnBaseline { log, encoding: encoding.clone() })
-                    .map_err(explain(against, PathKind::File))?,
-            );
+            let learn = LearnBaseline { log, encoding: encoding.clone() };
+            baseline = Some(session.run(learn).map_err(explain(against, PathKind::File))?);
         }
         let log = open_log(session, &self.log)?;
         let digest = internal::Digest { log, path: self.path, encoding, baseline, budget: self.budget };

@@ -73,7 +73,6 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
 
 /// Git's files are where git-config(1) and gitignore(5) have them.
 fn this_machine(config: &Config, temp: &Path) -> Machine {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let in_home = |name| Some(dirs::home_dir()?.join(name));
     let own_directory = variable("XDG_CONFIG_HOME").or_else(|| in_home(".config")).map(|all| all.join("git"));
     let in_own = |name| Some(own_directory.as_ref()?.join(name));
@@ -104,6 +103,11 @@ pub fn executor(config: &Config, world: World) -> Executor {
     upkeep.arg("--store").arg(&config.store).arg("upkeep").current_dir("/").process_group(0);
     upkeep.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     Executor::new(world).with_upkeep(upkeep)
+}
+
+/// A variable of the environment that names a path. An empty one counts as not set.
+pub fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 pub fn seed() -> Result<[u8; 32]> {

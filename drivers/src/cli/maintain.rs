@@ -126,19 +126,14 @@ impl Command {
             }
             Self::Doctor => {
                 let checkup = session.run(Doctor)?;
-                let embedder = session.config.embedder()?;
+                let embedder = match json!(session.config.embedder()?).as_object() {
+                    Some(fields) => Vec::from_iter(fields.values().map(word)).join(" "),
+                    None => "none".into(),
+                };
                 session.show(&json!({ "store": checkup, "config": session.config }), |_| {
-                    let named = embedder.map_or("none".into(), |embedder| {
-                        json!(embedder)
-                            .as_object()
-                            .into_iter()
-                            .flatten()
-                            .map(|(_, value)| word(value) + " ")
-                            .collect::<String>()
-                    });
-                    health(&checkup, &session.config.store.to_string_lossy(), named.trim())
-                        + "\n"
-                        + &terminal::content(&toml::to_string(&session.config).unwrap_or_default())
+                    let health = health(&checkup, &session.config.store.to_string_lossy(), embedder.trim());
+                    let config = terminal::content(&toml::to_string(&session.config).unwrap_or_default());
+                    format!("{health}\n{config}")
                 })?;
                 succeed_if(checkup.embedder_error.is_none())
             }
@@ -148,16 +143,8 @@ impl Command {
 
 impl Judgement {
     fn run(self, session: &mut Session) -> Result {
-        let Self {
-            deletion: Deletion { apply, keep_tag },
-            tool,
-            tag,
-            drop_only,
-            expired,
-            smart,
-            categories,
-            stale_days,
-        } = self;
+        let Self { deletion, tool, tag, drop_only, expired, smart, categories, stale_days } = self;
+        let Deletion { apply, keep_tag } = deletion;
         let cleanup =
             Cleanup { apply, keep_tag, tool, tag, drop_only, expired, smart, categories, stale_days };
         session.attempt(cleanup)
@@ -174,28 +161,19 @@ fn findings(Audit { sound, state, repaired, fetched }: &Audit, has_tried_repair:
             if path.as_bytes().is_empty() { "  everything".into() } else { format!("  {path}") }
         }));
     }
-    report.extend(
-        state
-            .damaged_snapshots
-            .iter()
-            .map(|snapshot| format!("revision {} has lost part of {}", snapshot.revision, snapshot.hash)),
-    );
+    for snapshot in &state.damaged_snapshots {
+        report.push(format!("revision {} has lost part of {}", snapshot.revision, snapshot.hash));
+    }
     report.extend(state.damaged_timelines.iter().map(|project| match project {
         Some(project) => format!("the checkpoints or runs of {project} have lost something; runs expire, and `cairn timeline --clear --force` there forgets the checkpoints"),
         None => "the record of a timeline or a run is damaged".into(),
     }));
-    report.extend(
-        state
-            .damaged_annotations
-            .iter()
-            .map(|revision| format!("the time, author and message of revision {revision} are lost")),
-    );
-    report.extend(
-        fetched
-            .iter()
-            .flat_map(|fetched| &fetched.failed)
-            .map(|failure| format!("not fetched: {}: {}", failure.what, failure.error)),
-    );
+    for revision in &state.damaged_annotations {
+        report.push(format!("the time, author and message of revision {revision} are lost"));
+    }
+    for failure in fetched.iter().flat_map(|fetched| &fetched.failed) {
+        report.push(format!("not fetched: {}: {}", failure.what, failure.error));
+    }
     let verdict = match (sound, repaired, has_tried_repair) {
         (true, false, _) => "All is sound.",
         (true, true, _) => "The damage is repaired, and all is sound.",
@@ -226,18 +204,14 @@ fn health(
         ("spooled runs", census.spooled),
         ("leftovers", census.leftovers),
     ];
-    let mut rows = vec![[
-        "store".into(),
-        format!("{store} ({})", census.hash.as_ref().map_or("not written yet".into(), word)),
-    ]];
+    let function = census.hash.as_ref().map_or("not written yet".into(), word);
+    let mut rows = vec![["store".into(), format!("{store} ({function})")]];
     rows.extend(shares.map(|(kind, share)| {
         [kind.into(), format!("{} in {}", size(share.bytes), count(share.files, "file"))]
     }));
     let ratio = census.stashed_bytes as f64 / census.packs.bytes.max(1) as f64;
-    rows.push([
-        "deduplication".into(),
-        format!("the stashes hold {}, {ratio:.1} times the packs", size(census.stashed_bytes)),
-    ]);
+    let held = size(census.stashed_bytes);
+    rows.push(["deduplication".into(), format!("the stashes hold {held}, {ratio:.1} times the packs")]);
     rows.push(["expired".into(), count(census.expired_stashes, "stash")]);
     rows.push(["set aside".into(), count(census.blocks_set_aside, "damaged block")]);
     let answer = embedder_dimensions
@@ -259,9 +233,9 @@ fn checkpoint_rows(
         }
         _ => format!("none here: {}", problem.as_deref().unwrap_or_default()),
     };
-    let gaps = gaps
-        .iter()
-        .rev()
-        .map(|gap| [String::new(), format!("{}: {}", voice().age(gap.at), describe_gap(gap))]);
-    [["checkpoints".into(), state]].into_iter().chain(gaps).collect()
+    let mut rows = vec![["checkpoints".into(), state]];
+    for gap in gaps.iter().rev() {
+        rows.push([String::new(), format!("{}: {}", voice().age(gap.at), describe_gap(gap))]);
+    }
+    rows
 }

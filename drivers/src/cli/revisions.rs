@@ -98,30 +98,13 @@ impl Command {
                 session.tell_as(&heads.result, &heads)
             }
             Self::Revision { hash } => terminal::print(&terminal::json(&session.run(EvoRevision { hash })?)?),
-            Self::Add(Add {
-                parents,
-                next,
-                subject,
-                snapshot,
-                content,
-                message,
-                archived,
-                lock,
-                expect_heads,
-            }) => {
-                let (parents, message) = ((!next).then_some(parents), message.unwrap_or_default());
-                session
-                    .report(EvoAdd {
-                        parents,
-                        snapshot,
-                        subject,
-                        archived,
-                        lock,
-                        content,
-                        expect_heads,
-                        message,
-                    })
-                    .map(drop)
+            Self::Add(add) => {
+                let Add { subject, snapshot, content, archived, lock, expect_heads, .. } = add;
+                let parents = if add.next { None } else { Some(add.parents) };
+                let message = add.message.unwrap_or_default();
+                let add =
+                    EvoAdd { parents, snapshot, subject, archived, lock, content, expect_heads, message };
+                session.report(add).map(drop)
             }
             Self::Log { subject, limit } => session.report(EvoLog { subject, limit, cursor: None }).map(drop),
             Self::Merge { subject, heads } => {

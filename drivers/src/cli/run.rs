@@ -176,12 +176,8 @@ impl Ticker {
                     let text = String::from_utf8_lossy(&strip_colours(&latest)).replace('\t', " ");
                     let line =
                         text.rsplit(['\n', '\r']).find(|line| !line.trim().is_empty()).unwrap_or_default();
-                    let _ = write!(
-                        io::stderr(),
-                        "{CLEAR}[{}s] {:.TICKER_WIDTH$}",
-                        began.elapsed().as_secs(),
-                        plain(line)
-                    );
+                    let seconds = began.elapsed().as_secs();
+                    let _ = write!(io::stderr(), "{CLEAR}[{seconds}s] {:.TICKER_WIDTH$}", plain(line));
                 }
             }
             if drawn_bytes > 0 {

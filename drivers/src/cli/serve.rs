@@ -139,14 +139,13 @@ impl Serve {
             Some(path) => fs::read_to_string(absolute(path)?).map_err(about(path))?,
             None => env::var("CAIRN_TOKEN").unwrap_or_default(),
         };
-        let token = Some(token.trim_start_matches('\u{feff}').trim()).filter(|token| !token.is_empty());
-        access.token = Some(
-            token
-                .ok_or(
-                    "--http needs a token: set CAIRN_TOKEN or give --token-file, or on loopback --no-auth",
-                )?
-                .into(),
-        );
+        let token = token.trim_start_matches('\u{feff}').trim();
+        if token.is_empty() {
+            return Err(
+                "--http needs a token: set CAIRN_TOKEN or give --token-file, or on loopback --no-auth".into(),
+            );
+        }
+        access.token = Some(token.into());
         Ok(access)
     }
 }
@@ -175,12 +174,8 @@ fn record(mut settings: Settings, world: World, path: &Path) -> Result {
         .mode(0o600)
         .open(absolute(path)?)
         .map_err(about(path))?;
-    let (recorder, seed) = Recorder::start(
-        world,
-        &settings,
-        blake3::Hash::from(machine::seed()?).to_string(),
-        BufWriter::new(file),
-    );
+    let seed = blake3::Hash::from(machine::seed()?).to_string();
+    let (recorder, seed) = Recorder::start(world, &settings, seed, BufWriter::new(file));
     blocking(settings, seed, Executor::new(recorder.world()))?
         .serve(recorder.tap_input(Patient(io::stdin())), recorder.tap_output(Patient(io::stdout())));
     recorder.flush().map_err(about(path))

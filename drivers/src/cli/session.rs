@@ -58,11 +58,8 @@ impl Session {
             None => {
                 let (mut settings, mut world) = machine::assemble(&self.config, &["/".into()])?;
                 remotes::attach(&self.config, self.remote.clone(), &mut settings, &mut world);
-                let driver = Blocking::new(
-                    State::new(settings, machine::seed()?),
-                    machine::executor(&self.config, world),
-                )
-                .solitary();
+                let state = State::new(settings, machine::seed()?);
+                let driver = Blocking::new(state, machine::executor(&self.config, world)).solitary();
                 if self.is_interrupted_by_signals {
                     driver.mailbox().post_signals()?;
                 }

@@ -37,16 +37,13 @@ enum Client {
 
 /// The store, unless it is the one that the configuration file names.
 pub fn given_store(global: &Global) -> Result<Option<PathBuf>> {
-    let variable = env::var_os("CAIRN_STORE").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let Some(store) = global.store.clone().or(variable) else { return Ok(None) };
+    let Some(store) = global.store.clone().or(machine::variable("CAIRN_STORE")) else { return Ok(None) };
     Ok(Some(machine::resolved(&absolute(store)?)))
 }
 
 pub fn text(path: &Path) -> Result<String> {
-    Ok(path
-        .to_str()
-        .ok_or_else(|| format!("{} is not UTF-8, which a client's configuration must be", path.display()))?
-        .into())
+    let why = || format!("{} is not UTF-8, which a client's configuration must be", path.display());
+    Ok(path.to_str().ok_or_else(why)?.into())
 }
 
 impl Setup {
@@ -55,11 +52,8 @@ impl Setup {
         let mut arguments = vec!["mcp".into(), "--root".into(), text(&project)?, "--brief".into()];
         let store = if self.private {
             // Not in the project: a directory that contains its store cannot be saved.
-            let name = format!(
-                "{}-{}",
-                project.file_name().unwrap_or_default().display(),
-                &blake3::hash(project.as_os_str().as_bytes()).to_hex()[..12]
-            );
+            let hash = blake3::hash(project.as_os_str().as_bytes()).to_hex();
+            let name = format!("{}-{}", project.file_name().unwrap_or_default().display(), &hash[..12]);
             let data = dirs::data_dir().ok_or("there is no home directory to keep a store in; set HOME")?;
             Some(data.join("cairn").join(name))
         } else {

@@ -1,6 +1,6 @@
 //! The commands that carry stashes between stores.
 
-use std::{env, path::PathBuf};
+use std::path::PathBuf;
 
 use cairn_core::internal::{Choice, Import, Pull, Push, Secrecy, Transfer, brief::Carried};
 use clap::{Args, Subcommand};
@@ -60,13 +60,8 @@ pub struct Cargo {
 impl Cargo {
     fn choose(self, session: &mut Session) -> Result<Choice> {
         session.use_remote(&self.remote)?;
-        Ok(Choice {
-            remote: self.remote,
-            stashes: self.stashes,
-            tags: self.tags,
-            subjects: self.subjects,
-            is_dry_run: self.dry_run,
-        })
+        let Self { remote, stashes, tags, subjects, dry_run } = self;
+        Ok(Choice { remote, stashes, tags, subjects, is_dry_run: dry_run })
     }
 }
 
@@ -94,10 +89,9 @@ impl Command {
                 let vault = vault.map_or_else(fcheap_vault, Ok)?;
                 let report = session
                     .present(Import { vault: machine::argument(vault)? }, |report| lines(&report.imported))?;
-                report
-                    .failed
-                    .iter()
-                    .for_each(|failure| session.warn(format!("{}: {}", failure.id, failure.error)));
+                for failure in &report.failed {
+                    session.warn(format!("{}: {}", failure.id, failure.error));
+                }
                 session.remark(format!(
                     "{} imported, {} imported before, {} failed.",
                     report.imported.len(),
@@ -112,20 +106,17 @@ impl Command {
 
 /// Where fcheap would look: its variable, `stash_dir` in its configuration, and then its default.
 fn fcheap_vault() -> Result<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let settings = absolute(variable("XDG_CONFIG_HOME").unwrap_or("~/.config".into()))?.join("fcheap");
-    let chosen = match variable("FCHEAP_STASH_DIR") {
-        Some(vault) => return Ok(vault),
-        None => {
-            let file = settings.join("config.yaml");
-            let text = files::read(&file)?.unwrap_or_default();
-            let documents = YamlLoader::load_from_str(text.trim_start_matches('\u{feff}'))
-                .map_err(|error| about(&file)(format!("{error}; mend that, or name the vault")))?;
-            documents.first().and_then(|config| config["stash_dir"].as_str()).unwrap_or_default().to_owned()
-        }
-    };
-    Ok(match chosen.as_str() {
-        "" => variable("XDG_DATA_HOME").unwrap_or("~/.local/share".into()).join("fcheap"),
+    let settings =
+        absolute(machine::variable("XDG_CONFIG_HOME").unwrap_or("~/.config".into()))?.join("fcheap");
+    if let Some(vault) = machine::variable("FCHEAP_STASH_DIR") {
+        return Ok(vault);
+    }
+    let file = settings.join("config.yaml");
+    let text = files::read(&file)?.unwrap_or_default();
+    let documents = YamlLoader::load_from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| about(&file)(format!("{error}; mend that, or name the vault")))?;
+    Ok(match documents.first().and_then(|config| config["stash_dir"].as_str()).unwrap_or_default() {
+        "" => machine::variable("XDG_DATA_HOME").unwrap_or("~/.local/share".into()).join("fcheap"),
         home if home.starts_with('~') => home.into(),
         path => settings.join(path),
     })

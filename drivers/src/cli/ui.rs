@@ -78,11 +78,8 @@ impl Ui {
             (event_loop(settings, machine::executor(&config, world))?, listener.local_addr()?);
         // A browser sends nothing after the `#` to any server, and the page takes it out of the address at once.
         let url = format!("http://{site}/#token={token}");
-        terminal::print(&if global.json {
-            terminal::json(&json!({ "url": url }))?
-        } else {
-            format!("{url}\n")
-        })?;
+        let text = if global.json { terminal::json(&json!({ "url": url }))? } else { format!("{url}\n") };
+        terminal::print(&text)?;
         if !global.quiet && !global.json {
             let _ = writeln!(io::stderr(), "Ctrl-C stops it.");
         }

@@ -38,19 +38,16 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self, session: &mut Session) -> Result {
-        let Self { id, hash, to, paths, delete, overwrite_git, dry_run, allow_mismatch } = self;
-        let target = to.map(machine::argument).transpose()?;
-        let restore = RestoreStash {
-            stash_id: id,
-            target,
-            allow_mismatch,
-            paths,
-            dry_run,
-            delete,
-            hash,
-            overwrites_git: overwrite_git,
+        session.attempt(RestoreStash {
+            stash_id: self.id,
+            target: self.to.map(machine::argument).transpose()?,
+            allow_mismatch: self.allow_mismatch,
+            paths: self.paths,
+            dry_run: self.dry_run,
+            delete: self.delete,
+            hash: self.hash,
+            overwrites_git: self.overwrite_git,
             omits_changes: false,
-        };
-        session.attempt(restore)
+        })
     }
 }

@@ -100,11 +100,9 @@ impl Command {
                 session.attempt(Rewind { checkpoint, paths: arguments(paths)?, dry_run })
             }
             Self::Checkpoint { message } => {
-                let checkpoint = TakeCheckpoint::ByHand {
-                    directory: machine::argument(".")?,
-                    message: message.unwrap_or_default(),
-                };
-                session.report(checkpoint).map(drop)
+                let directory = machine::argument(".")?;
+                let message = message.unwrap_or_default();
+                session.report(TakeCheckpoint::ByHand { directory, message }).map(drop)
             }
         }
     }
