@@ -6,13 +6,13 @@ use serde_json::{Map, Value};
 
 use super::{
     Arguments, Block, Reply, Tool, ToolError,
-    brief::{Brief, Reader, Voice},
+    brief::{Brief, Reader, Wording},
     registry::{Rendered, Work},
     schema,
 };
 use crate::engine::{json, limits::BRIEF_PAGE_BYTES, settings::Settings, task::Context};
 
-pub type Teller<T> = fn(&T, &Voice) -> Brief;
+pub type Teller<T> = fn(&T, &Wording) -> Brief;
 
 /// A longer call is not spelled out again.
 const REPEATED_BYTES: usize = 360;
@@ -56,8 +56,8 @@ pub fn prepare<T: Tool>(
                 rendered.structured.take_if(|_| hides_blocks && rendered.content.iter().any(is_picture));
                 return Ok(rendered);
             };
-            let voice = Voice { now: cx.now().await.map_err(ToolError::io)?, reader: Reader::Model };
-            Ok(repeat.brief(tell(&reply, &voice), content, is_error))
+            let wording = Wording { now: cx.now().await.map_err(ToolError::io)?, reader: Reader::Model };
+            Ok(repeat.brief(tell(&reply, &wording), content, is_error))
         })
     }))
 }

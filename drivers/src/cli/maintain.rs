@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{
     Result, Session, succeed_if,
-    terminal::{self, count, lines, size, table, voice, word},
+    terminal::{self, count, lines, size, table, word, wording},
 };
 
 #[derive(Subcommand)]
@@ -229,13 +229,13 @@ fn checkpoint_rows(
 ) -> Vec<[String; 2]> {
     let state = match (project, changed_at) {
         (Some(project), Some(at)) => {
-            format!("{project}: {}, last changed {}", count(*turns, "turn"), voice().age(*at))
+            format!("{project}: {}, last changed {}", count(*turns, "turn"), wording().age(*at))
         }
         _ => format!("none here: {}", problem.as_deref().unwrap_or_default()),
     };
     let mut rows = vec![["checkpoints".into(), state]];
     for gap in gaps.iter().rev() {
-        rows.push([String::new(), format!("{}: {}", voice().age(gap.at), describe_gap(gap))]);
+        rows.push([String::new(), format!("{}: {}", wording().age(gap.at), describe_gap(gap))]);
     }
     rows
 }

@@ -128,7 +128,7 @@ impl Session {
         if self.is_json {
             terminal::print(&terminal::json(json)?)?;
         }
-        for part in result.tell(&terminal::voice()).0 {
+        for part in result.tell(&terminal::wording()).0 {
             match part {
                 Part::Content(_) | Part::Table { .. } if self.is_json => {}
                 Part::Content(text) => terminal::print(&terminal::content(&text))?,

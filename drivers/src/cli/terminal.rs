@@ -5,15 +5,15 @@ use std::{
     io::{self, ErrorKind, IsTerminal, Write},
 };
 
-use cairn_core::internal::brief::{Reader, Voice, escape};
+use cairn_core::internal::brief::{Reader, Wording, escape};
 pub use cairn_core::internal::brief::{count, plain, size, word};
 use comfy_table::{Table, presets::NOTHING};
 use serde::Serialize;
 
 use super::{Failure, Result};
 
-pub fn voice() -> Voice {
-    Voice { now: jiff::Timestamp::now(), reader: Reader::Person }
+pub fn wording() -> Wording {
+    Wording { now: jiff::Timestamp::now(), reader: Reader::Person }
 }
 
 pub fn plain_lines(text: &str) -> String {

@@ -5,7 +5,7 @@ use alloc::{
     string::{String, ToString},
 };
 
-use super::{Brief, Tell, Voice, count, plain, revisions::credit_cells, size};
+use super::{Brief, Tell, Wording, count, plain, revisions::credit_cells, size};
 use crate::{
     content::text::Line,
     engine::{hash::Hash, limits::MATCHES_PER_LINE},
@@ -17,38 +17,38 @@ use crate::{
 };
 
 impl Tell for Added {
-    fn tell(&self, voice: &Voice) -> Brief {
-        Brief::default().lines([voice.hash(self.hash)])
+    fn tell(&self, wording: &Wording) -> Brief {
+        Brief::default().lines([wording.hash(self.hash)])
     }
 }
 
 impl Tell for Listed<Hash> {
-    fn tell(&self, voice: &Voice) -> Brief {
-        Brief::default().lines(self.result.iter().map(|hash| voice.hash(hash))).more(&self.next_cursor)
+    fn tell(&self, wording: &Wording) -> Brief {
+        Brief::default().lines(self.result.iter().map(|hash| wording.hash(hash))).more(&self.next_cursor)
     }
 }
 
 impl Tell for Listed<String> {
-    fn tell(&self, _: &Voice) -> Brief {
+    fn tell(&self, _: &Wording) -> Brief {
         Brief::default().lines(&self.result).more(&self.next_cursor)
     }
 }
 
 impl Tell for Body {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         match self {
             Self::Text(text) => Brief::default().content(text),
             Self::Blob(base64) => {
-                Brief::default().remarks(voice.either(Some("In base64:"), None)).lines([base64])
+                Brief::default().remarks(wording.either(Some("In base64:"), None)).lines([base64])
             }
         }
     }
 }
 
 impl Tell for Described {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         match &self.body {
-            Some(body) => body.tell(voice),
+            Some(body) => body.tell(wording),
             None => Brief::default().lines([format!("{}, {}", size(self.length), self.mime_type)]),
         }
     }
@@ -73,10 +73,10 @@ fn numbered(line: &Line, is_grep: bool) -> String {
 }
 
 impl Tell for Excerpt {
-    fn tell(&self, voice: &Voice) -> Brief {
-        let brief = Brief::default().remarks(self.head.map(|head| format!("head {}", voice.hash(head))));
+    fn tell(&self, wording: &Wording) -> Brief {
+        let brief = Brief::default().remarks(self.head.map(|head| format!("head {}", wording.hash(head))));
         let brief = match &self.view {
-            View::Lines { lines, .. } if lines.is_empty() && voice.is_for_model() => {
+            View::Lines { lines, .. } if lines.is_empty() && wording.is_for_model() => {
                 brief.remarks(["no lines"])
             }
             View::Lines { lines, total_lines, omits_earlier } => brief
@@ -91,40 +91,41 @@ impl Tell for Excerpt {
             }
             View::Members { members } => {
                 let row = |path, bytes: u64| {
-                    format!("{}  {path}", voice.either(bytes.to_string(), format!("{:>11}", size(bytes))))
+                    format!("{}  {path}", wording.either(bytes.to_string(), format!("{:>11}", size(bytes))))
                 };
                 brief.lines(members.iter().map(|member| row(&member.path, member.size)))
             }
             View::Digest { digest, .. } => brief.content(digest),
-            View::Bytes { body, .. } => brief.and(body.tell(voice)),
+            View::Bytes { body, .. } => brief.and(body.tell(wording)),
             View::Image { mime_type, width, height, scaled, .. } => {
                 brief.lines([format!("{mime_type}, {width}x{height}, {}", size(self.length))]).remarks(
-                    (*scaled && voice.is_for_model()).then_some("Scaled down; a small `region` shows more."),
+                    (*scaled && wording.is_for_model())
+                        .then_some("Scaled down; a small `region` shows more."),
                 )
             }
             View::Fork { heads, head_count, next } => {
                 let rows = heads.iter().map(|head| {
                     let names = [
-                        format!("head {}", voice.hash(head.hash)),
-                        format!("text {}", voice.hash(&head.snapshot)),
+                        format!("head {}", wording.hash(head.hash)),
+                        format!("text {}", wording.hash(&head.snapshot)),
                     ];
-                    [&names[..], &credit_cells(voice, &head.credit)].concat()
+                    [&names[..], &credit_cells(wording, &head.credit)].concat()
                 });
                 brief
                     .table(&[], rows)
                     .remarks([format!("It has forked into {head_count} heads.")])
-                    .next(voice, next)
+                    .next(wording, next)
             }
         };
         brief
-            .passed_over(voice, "Passed over", &self.passed_over)
+            .passed_over(wording, "Passed over", &self.passed_over)
             .warnings(&self.warning)
             .more(&self.next_cursor)
     }
 }
 
 impl Tell for Manual {
-    fn tell(&self, _: &Voice) -> Brief {
+    fn tell(&self, _: &Wording) -> Brief {
         match self {
             Self::Pages { pages, .. } => Brief::default().lines(pages),
             Self::Page { content, .. } => Brief::default().content(*content),

@@ -7,7 +7,7 @@ use alloc::{
     vec::Vec,
 };
 
-use super::{Brief, Tell, Voice, count, first_few, one_line, turns::who, word};
+use super::{Brief, Tell, Wording, count, first_few, one_line, turns::who, word};
 use crate::{
     content::picture::Comparison,
     engine::json,
@@ -17,9 +17,9 @@ use crate::{
 
 const BAR_WIDTH: u64 = 40;
 
-fn omissions(voice: &Voice, left_out: &[LeftOut], warning: Option<&str>) -> Brief {
+fn omissions(wording: &Wording, left_out: &[LeftOut], warning: Option<&str>) -> Brief {
     let lines = left_out.iter().map(|LeftOut { path, reason }| format!("left out {path}: {}", word(reason)));
-    Brief::default().warnings(first_few(voice, lines, left_out.len())).warnings(warning)
+    Brief::default().warnings(first_few(wording, lines, left_out.len())).warnings(warning)
 }
 
 fn chart(files: &[LineCounts]) -> Brief {
@@ -54,20 +54,20 @@ fn changed_regions(
 }
 
 impl Tell for Diffed {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         Brief::default()
             .content(&self.patch)
             .remarks(self.image.iter().flat_map(changed_regions))
             .warnings(self.image_error.iter().map(|error| format!("the pixels were not compared: {error}")))
-            .and(omissions(voice, &self.left_out, self.warning))
+            .and(omissions(wording, &self.left_out, self.warning))
             .more(&self.next_cursor)
     }
 }
 
 impl Tell for Shown {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let title = format!("{}  {}  {}", self.of, who(self.kind, self.client), one_line(&self.label));
-        let omitted = omissions(voice, &self.left_out, self.warning);
+        let omitted = omissions(wording, &self.left_out, self.warning);
         Brief::default().remarks([title]).and(body(&self.stat, &self.patch)).and(omitted)
     }
 }
@@ -88,7 +88,7 @@ fn statuses(Compared { only_in_stash, only_in_target, changed, renamed, .. }: &C
 }
 
 impl Tell for Compared {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let (statuses, renamed) = (statuses(self), self.renamed.len());
         let totals = format!(
             "{} changed, {} added, {} deleted, {}{} unchanged.",
@@ -104,8 +104,8 @@ impl Tell for Compared {
             (stat, patch) => body(stat, patch),
         };
         brief
-            .and(omissions(voice, &self.left_out, self.warning))
-            .remarks(voice.either(is_same.then(|| "no changes".into()), Some(totals)))
+            .and(omissions(wording, &self.left_out, self.warning))
+            .remarks(wording.either(is_same.then(|| "no changes".into()), Some(totals)))
             .more(&self.next_cursor)
     }
 }

@@ -5,17 +5,17 @@ use alloc::{
     string::{String, ToString},
 };
 
-use super::{Brief, Tell, Voice, count, size, stashes::listing, word};
+use super::{Brief, Tell, Wording, count, size, stashes::listing, word};
 use crate::tools::stash::{Cleaned, DropResult, DroppedMany, Judged, Removal, Swept, Vacuumed};
 
 impl Tell for Removal {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let (dropped, chosen) = (count(self.dropped_count, "stash"), count(self.chosen_count, "stash"));
         let outcome = match (self.applied, self.chosen_count) {
             (true, _) => format!("Dropped {dropped}, and freed {}.", size(self.freed_bytes)),
             (false, 0) => "Nothing was deleted, and nothing here is safe to delete unasked.".into(),
             (false, _) => {
-                format!("Nothing was deleted; {} drops {chosen}.", voice.either("`apply`", "--apply"))
+                format!("Nothing was deleted; {} drops {chosen}.", wording.either("`apply`", "--apply"))
             }
         };
         let spared = (self.spared_count > 0).then(|| {
@@ -26,27 +26,27 @@ impl Tell for Removal {
             .warnings(self.failed.iter().map(|failure| format!("{}: {}", failure.id, failure.error)))
             .remarks([outcome])
             .remarks(spared)
-            .next(voice, &self.next)
+            .next(wording, &self.next)
     }
 }
 
 impl Tell for Swept {
-    fn tell(&self, voice: &Voice) -> Brief {
-        Brief::default().lines(self.expired.iter().map(|id| voice.id(id))).and(self.removal.tell(voice))
+    fn tell(&self, wording: &Wording) -> Brief {
+        Brief::default().lines(self.expired.iter().map(|id| wording.id(id))).and(self.removal.tell(wording))
     }
 }
 
 impl Tell for Cleaned {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let frees = |bytes: Option<u64>| {
-            bytes.map(|bytes| format!("{}{}", voice.either("frees ", ""), size(bytes))).unwrap_or_default()
+            bytes.map(|bytes| format!("{}{}", wording.either("frees ", ""), size(bytes))).unwrap_or_default()
         };
         let (table, unlisted) = match &self.judged {
             Judged::Scored { candidates, candidate_count, .. } => {
                 let header = &["ID", "VERDICT", "SCORE", "SIZE", "FREES", "REASONS"];
                 let rows = candidates.iter().map(|it| {
                     [
-                        voice.id(&it.stash_id),
+                        wording.id(&it.stash_id),
                         word(&it.verdict),
                         it.score.to_string(),
                         size(it.size),
@@ -59,7 +59,13 @@ impl Tell for Cleaned {
             Judged::Smart { analysis, .. } => {
                 let header = &["ID", "CATEGORY", "SIZE", "FREES", "REASON"];
                 let rows = analysis.recommendations.iter().map(|it| {
-                    [voice.id(&it.id), word(&it.category), size(it.size), frees(it.frees), it.reason.clone()]
+                    [
+                        wording.id(&it.id),
+                        word(&it.category),
+                        size(it.size),
+                        frees(it.frees),
+                        it.reason.clone(),
+                    ]
                 });
                 let total: usize = analysis.by_category.values().sum();
                 (Brief::default().table(header, rows), total - analysis.recommendations.len())
@@ -67,30 +73,30 @@ impl Tell for Cleaned {
         };
         table
             .remarks((unlisted > 0).then(|| format!("and {unlisted} more; `cairn cleanup` lists all")))
-            .and(self.removal.tell(voice))
+            .and(self.removal.tell(wording))
     }
 }
 
 impl Tell for DropResult {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         Brief::default()
-            .lines([format!("Dropped {}, and freed {}.", voice.id(&self.stash_id), size(self.freed_bytes))])
+            .lines([format!("Dropped {}, and freed {}.", wording.id(&self.stash_id), size(self.freed_bytes))])
             .warnings(self.failed.iter().map(|failure| &failure.error))
     }
 }
 
 impl Tell for DroppedMany {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let kept = (!self.kept.is_empty())
             .then(|| format!("Spared {} with the tag keep.", count(self.kept.len(), "stash")));
-        let brief = listing(voice, &self.stashes).remarks(kept);
+        let brief = listing(wording, &self.stashes).remarks(kept);
         let (stashes, frees): (String, _) = (count(self.stashes.len(), "stash"), size(self.frees));
         match self.removal.applied {
             _ if self.stashes.is_empty() => brief.remarks(["No stash is left to drop."]),
             true => {
                 let is_more_to_free = self.removal.freed_bytes < self.frees / 2;
                 let rest = is_more_to_free.then(|| format!("`cairn vacuum` frees the rest of about {frees}."));
-                brief.and(self.removal.tell(voice)).remarks(rest)
+                brief.and(self.removal.tell(wording)).remarks(rest)
             }
             false => brief.warnings([format!(
                 "nothing was dropped: it cannot be undone, so it needs --force. That drops {stashes}, and frees about {frees}"
@@ -100,7 +106,7 @@ impl Tell for DroppedMany {
 }
 
 impl Tell for Vacuumed {
-    fn tell(&self, _: &Voice) -> Brief {
+    fn tell(&self, _: &Wording) -> Brief {
         let outcome =
             format!("Freed {}. The store holds {}.", size(self.freed_bytes), count(self.on_disk, "stash"));
         Brief::default().lines([outcome]).warnings(&self.warning)

@@ -29,7 +29,7 @@ pub use self::{
 use crate::{content::view::PassedOver, stash::StashId};
 
 pub trait Tell {
-    fn tell(&self, voice: &Voice) -> Brief;
+    fn tell(&self, wording: &Wording) -> Brief;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +40,8 @@ pub enum Reader {
     Person,
 }
 
-pub struct Voice {
+/// How ids, hashes and times are written, which depends on who reads them and when.
+pub struct Wording {
     pub now: Timestamp,
     pub reader: Reader,
 }
@@ -48,7 +49,7 @@ pub struct Voice {
 /// Two more than a prefix needs, so that it stays unique in the largest store.
 const SHORT_HASH_LENGTH: usize = 10;
 
-impl Voice {
+impl Wording {
     fn is_for_model(&self) -> bool {
         self.reader == Reader::Model
     }
@@ -134,8 +135,8 @@ impl Brief {
     }
 
     /// That pictures and programs are no text is only a remark.
-    fn passed_over(self, voice: &Voice, what: &str, passed: &PassedOver) -> Self {
-        let line = (!passed.is_empty()).then(|| format!("{what}: {}", passed.describe(voice.either(2, 5))));
+    fn passed_over(self, wording: &Wording, what: &str, passed: &PassedOver) -> Self {
+        let line = (!passed.is_empty()).then(|| format!("{what}: {}", passed.describe(wording.either(2, 5))));
         if passed.is_surprising() { self.warnings(line) } else { self.remarks(line) }
     }
 
@@ -173,10 +174,10 @@ impl Brief {
 }
 
 /// The first few of `total` lines, and how many are left out.
-fn first_few(voice: &Voice, lines: impl Iterator<Item = String>, total: usize) -> Vec<String> {
-    let mut shown = Vec::from_iter(lines.take(voice.most_listed()));
+fn first_few(wording: &Wording, lines: impl Iterator<Item = String>, total: usize) -> Vec<String> {
+    let mut shown = Vec::from_iter(lines.take(wording.most_listed()));
     if total > shown.len() {
-        shown.push(format!("and {} more{}", total - shown.len(), voice.either("", "; --json lists them")));
+        shown.push(format!("and {} more{}", total - shown.len(), wording.either("", "; --json lists them")));
     }
     shown
 }

@@ -8,7 +8,7 @@ use alloc::{
 
 use serde_json::{Value, json};
 
-use super::{Brief, Voice};
+use super::{Brief, Wording};
 use crate::{
     engine::path::RelPath,
     stash::undo,
@@ -21,9 +21,9 @@ const SPELLED_PATHS: usize = 10;
 
 impl Brief {
     /// It leaves out the steps that the reader has no way to take.
-    pub(in crate::tools) fn next(self, voice: &Voice, steps: &[NextStep]) -> Self {
+    pub(in crate::tools) fn next(self, wording: &Wording, steps: &[NextStep]) -> Self {
         let line = |step: &NextStep| {
-            let spelling = if voice.is_for_model() { step.call(voice) } else { step.command() };
+            let spelling = if wording.is_for_model() { step.call(wording) } else { step.command() };
             // A name with a control code cannot be shown as it would have to be given.
             spelling
                 .filter(|it| !it.contains(char::is_control))
@@ -42,7 +42,7 @@ impl NextStep {
         (paths.len() <= SPELLED_PATHS).then(|| paths.iter().map(|path| self.path(path)).collect())
     }
 
-    fn call(&self, voice: &Voice) -> Option<String> {
+    fn call(&self, wording: &Wording) -> Option<String> {
         let (tool, mut arguments) = match &self.action {
             NextAction::Show { change, before } => match &self.project {
                 None => {
@@ -61,23 +61,23 @@ impl NextStep {
             NextAction::Redo => ("timeline_undo", json!({ "redo": true })),
             NextAction::ListTurns { path } => ("timeline_list", json!({ "path": self.path(path) })),
             NextAction::Restore { stash_id, target, .. } => {
-                ("fcheap_restore", json!({ "stash_id": voice.id(stash_id), "target": target }))
+                ("fcheap_restore", json!({ "stash_id": wording.id(stash_id), "target": target }))
             }
             NextAction::Drop { ids } => {
-                let ids = Vec::from_iter(ids.iter().map(|id| voice.id(id)));
+                let ids = Vec::from_iter(ids.iter().map(|id| wording.id(id)));
                 return Some(format!("fcheap_drop, for each of {}", json!(ids)));
             }
             NextAction::ListUndoStashes { remote } => {
                 ("fcheap_list", json!({ "tool": undo::TOOL, "remote": remote }))
             }
-            NextAction::ReadBlob { hash } => ("cas_read", json!({ "hash": voice.hash(hash) })),
+            NextAction::ReadBlob { hash } => ("cas_read", json!({ "hash": wording.hash(hash) })),
             NextAction::Merge { subject, heads } => {
-                let heads = Vec::from_iter(heads.iter().map(|head| voice.hash(head)));
+                let heads = Vec::from_iter(heads.iter().map(|head| wording.hash(head)));
                 ("evo_merge", json!({ "subject": subject, "heads": heads }))
             }
             NextAction::AddRevision { subject, parents, is_tree } => {
                 let (parents, result) =
-                    (parents.map(|head| voice.hash(head)), if *is_tree { "snapshot" } else { "content" });
+                    (parents.map(|head| wording.hash(head)), if *is_tree { "snapshot" } else { "content" });
                 ("evo_add", json!({ "subject": subject, "parents": parents, result: "…" }))
             }
             NextAction::ListNotes => ("evo_list", json!({})),

@@ -2,7 +2,7 @@
 
 use alloc::{format, string::String};
 
-use super::{Brief, Tell, Voice, count, size, stashes::listing};
+use super::{Brief, Tell, Wording, count, size, stashes::listing};
 use crate::{
     share::{Reclaimed, Transfer},
     tools::remote::RemoteDrop,
@@ -18,7 +18,7 @@ pub struct Carried<'a> {
 }
 
 impl Tell for Carried<'_> {
-    fn tell(&self, _: &Voice) -> Brief {
+    fn tell(&self, _: &Wording) -> Brief {
         let Self { verb, transfer } = self;
         let made = transfer.new_remote.then(|| {
             let verb = if transfer.dry_run { "It would make" } else { "Made" };
@@ -50,7 +50,7 @@ impl Tell for Carried<'_> {
 }
 
 impl Tell for RemoteDrop {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let kept = (!self.kept.is_empty())
             .then(|| format!("Spared {} with the tag keep.", count(self.kept.len(), "stash")));
         let stashes = count(self.stashes.len(), "stash");
@@ -59,14 +59,14 @@ impl Tell for RemoteDrop {
             true => format!("Dropped {stashes} from the remote. `cairn vacuum --remote` frees the space."),
             false => format!("Nothing was dropped. This would drop {stashes} from the remote, for everyone."),
         };
-        listing(voice, &self.stashes)
+        listing(wording, &self.stashes)
             .remarks(kept.into_iter().chain([outcome]))
             .warnings(self.upgraded.then_some(UPGRADED))
     }
 }
 
 impl Tell for Reclaimed {
-    fn tell(&self, _: &Voice) -> Brief {
+    fn tell(&self, _: &Wording) -> Brief {
         let unfinished = (self.unfinished_bytes > 0).then(|| {
             let bytes = size(self.unfinished_bytes);
             format!("Left {bytes} of pushes that have not finished. It goes after a day, or with --idle.")

@@ -6,7 +6,7 @@ use alloc::{
     vec::Vec,
 };
 
-use super::{Brief, Tell, Voice};
+use super::{Brief, Tell, Wording};
 use crate::{
     engine::json,
     stash::notes::Credit,
@@ -14,15 +14,19 @@ use crate::{
 };
 
 /// When, who and why.
-pub fn credit_cells(voice: &Voice, credit: &Option<Credit>) -> [String; 3] {
+pub fn credit_cells(wording: &Wording, credit: &Option<Credit>) -> [String; 3] {
     let cells = |Credit { at, by, message }: &Credit| {
-        [voice.age(*at), by.clone().unwrap_or_default(), Vec::from_iter(message.split_whitespace()).join(" ")]
+        [
+            wording.age(*at),
+            by.clone().unwrap_or_default(),
+            Vec::from_iter(message.split_whitespace()).join(" "),
+        ]
     };
     credit.as_ref().map(cells).unwrap_or_default()
 }
 
 impl Tell for Log {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let rows = self.revisions.iter().map(|revision| {
             let marks = [
                 (self.heads.contains(&revision.hash), "head"),
@@ -31,24 +35,24 @@ impl Tell for Log {
             ];
             let marks =
                 Vec::from_iter(marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)));
-            let snapshot = format!("{}{}", voice.either("text ", ""), voice.hash(&revision.snapshot));
+            let snapshot = format!("{}{}", wording.either("text ", ""), wording.hash(&revision.snapshot));
             let names =
-                [revision.generation.to_string(), voice.hash(revision.hash), snapshot, marks.join(", ")];
-            [&names[..], &credit_cells(voice, &revision.credit)].concat()
+                [revision.generation.to_string(), wording.hash(revision.hash), snapshot, marks.join(", ")];
+            [&names[..], &credit_cells(wording, &revision.credit)].concat()
         });
-        let cursor = self.next_cursor.clone().filter(|_| voice.is_for_model());
+        let cursor = self.next_cursor.clone().filter(|_| wording.is_for_model());
         Brief::default().table(&["GEN", "REVISION", "SNAPSHOT", "", "WHEN", "WHO", "WHY"], rows).more(&cursor)
     }
 }
 
 impl Tell for ShownRevision {
-    fn tell(&self, voice: &Voice) -> Brief {
-        let parents = Vec::from_iter(self.parents.iter().map(|parent| voice.hash(parent))).join(" ");
+    fn tell(&self, wording: &Wording) -> Brief {
+        let parents = Vec::from_iter(self.parents.iter().map(|parent| wording.hash(parent))).join(" ");
         let fields = [
             ("subject", self.subject.clone()),
             ("generation", self.generation.to_string()),
             ("parents", parents),
-            ("snapshot", voice.hash(&self.snapshot)),
+            ("snapshot", wording.hash(&self.snapshot)),
             ("archived", if self.archived { "yes".into() } else { String::new() }),
             ("lock", self.lock.as_ref().map(json::to_string).unwrap_or_default()),
         ];
@@ -59,19 +63,19 @@ impl Tell for ShownRevision {
 }
 
 impl Tell for MergeResult {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         match self {
-            Self::Clean { revision, .. } => Brief::default().lines([voice.hash(revision)]),
+            Self::Clean { revision, .. } => Brief::default().lines([wording.hash(revision)]),
             Self::Conflicted { conflicts, conflict_count, next, .. } => {
                 let rows = conflicts.iter().map(|conflict| {
                     let place = conflict.path.as_ref().map_or("the text".into(), ToString::to_string);
-                    [place, voice.hash(conflict.marked)]
+                    [place, wording.hash(conflict.marked)]
                 });
                 let verdict = format!("Not merged, for {}.", super::count(*conflict_count, "conflict"));
                 Brief::default()
                     .table(&["CONFLICT IN", "MARKED TEXT"], rows)
                     .remarks([verdict])
-                    .next(voice, next)
+                    .next(wording, next)
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use alloc::{format, string::String, vec::Vec};
 
-use super::{Brief, Tell, Voice, count, one_line, word};
+use super::{Brief, Tell, Wording, count, one_line, word};
 use crate::{
     search::{Hit, Origin, TurnPart, connect::Lead},
     tools::stash::{Analyzed, Connected, Hits},
@@ -17,15 +17,15 @@ fn place(file: &str, line: Option<u64>) -> String {
 }
 
 /// A heading of the parts that are not empty, and the text below it.
-fn entry(voice: &Voice, [place, note]: [String; 2], score: f64, text: &str) -> [String; 2] {
-    let mut heading = Vec::from([place, voice.either(String::new(), format!("({score:.2})")), note]);
+fn entry(wording: &Wording, [place, note]: [String; 2], score: f64, text: &str) -> [String; 2] {
+    let mut heading = Vec::from([place, wording.either(String::new(), format!("({score:.2})")), note]);
     heading.retain(|part| !part.is_empty());
     let text = Vec::from_iter(text.split_whitespace()).join(" ");
-    [heading.join("  "), format!("{}{text}", voice.either(" ", "    "))]
+    [heading.join("  "), format!("{}{text}", wording.either(" ", "    "))]
 }
 
-fn whereabouts(voice: &Voice, hit: &Hit) -> String {
-    let id = hit.stash_id.as_ref().map(|id| voice.id(id)).unwrap_or_default();
+fn whereabouts(wording: &Wording, hit: &Hit) -> String {
+    let id = hit.stash_id.as_ref().map(|id| wording.id(id)).unwrap_or_default();
     let titled = |title: &str| match title {
         "" => String::new(),
         _ => format!(" ({})", one_line(title)),
@@ -33,42 +33,42 @@ fn whereabouts(voice: &Voice, hit: &Hit) -> String {
     let holder = match &hit.origin {
         None => format!("in {id}"),
         Some(Origin::Run { command }) => format!("in {id}{}", titled(command)),
-        Some(Origin::Blob { hash }) => format!("in blob {}", voice.hash(hash)),
+        Some(Origin::Blob { hash }) => format!("in blob {}", wording.hash(hash)),
         Some(Origin::Note { subject, hash: None }) => format!("in note {subject}"),
         Some(Origin::Note { subject, hash: Some(hash) }) => {
-            format!("in blob {}, the note {subject}", voice.hash(hash))
+            format!("in blob {}, the note {subject}", wording.hash(hash))
         }
         Some(Origin::Turn { turn, part: TurnPart::Prompt, .. }) => format!("the prompt of turn {turn}"),
         Some(Origin::Turn { turn, part, prompt, hash }) => {
-            let version = hash.map_or(id, |hash| format!("blob {}", voice.hash(hash)));
+            let version = hash.map_or(id, |hash| format!("blob {}", wording.hash(hash)));
             format!("in {version}, {} by turn {turn}{}", word(part), titled(prompt))
         }
     };
     hit.project.iter().fold(holder, |holder, project| format!("{holder} of {project}"))
 }
 
-fn hits(voice: &Voice, hits: &[Hit], note: fn(&Voice, &Hit) -> String) -> Brief {
+fn hits(wording: &Wording, hits: &[Hit], note: fn(&Wording, &Hit) -> String) -> Brief {
     let lines =
-        |hit: &Hit| entry(voice, [place(&hit.file, hit.line), note(voice, hit)], hit.score, &hit.text);
+        |hit: &Hit| entry(wording, [place(&hit.file, hit.line), note(wording, hit)], hit.score, &hit.text);
     Brief::default().lines(hits.iter().flat_map(lines))
 }
 
 impl Tell for Hits {
-    fn tell(&self, voice: &Voice) -> Brief {
-        hits(voice, &self.result, whereabouts)
+    fn tell(&self, wording: &Wording) -> Brief {
+        hits(wording, &self.result, whereabouts)
             .remarks((self.result.is_empty() && self.warning.is_none()).then_some("Nothing found."))
-            .passed_over(voice, "Passed over", &self.passed_over)
+            .passed_over(wording, "Passed over", &self.passed_over)
             .warnings(&self.warning)
             .more(&self.next_cursor)
     }
 }
 
 impl Tell for Analyzed {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let (indexed, pending) = (&self.indexed, self.indexed.vectors_pending.filter(|pending| *pending > 0));
-        hits(voice, self.search_results.as_deref().unwrap_or_default(), |_, _| String::new())
+        hits(wording, self.search_results.as_deref().unwrap_or_default(), |_, _| String::new())
             .remarks([format!("Indexed {}.", count(indexed.files_indexed, "document"))])
-            .passed_over(voice, "Passed over", &indexed.passed_over)
+            .passed_over(wording, "Passed over", &indexed.passed_over)
             .remarks(pending.map(|pending| {
                 format!("{} still lack vectors; repeat this to go on.", count(pending, "passage"))
             }))
@@ -79,11 +79,11 @@ impl Tell for Analyzed {
 }
 
 impl Tell for Connected {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let lines = |lead: &Lead| {
             let function = lead.function.iter().map(|function| format!("in {function}: "));
             let note = String::from_iter(function) + &lead.why.join("; ");
-            entry(voice, [place(&lead.file, Some(lead.line)), note], lead.score, &lead.text)
+            entry(wording, [place(&lead.file, Some(lead.line)), note], lead.score, &lead.text)
         };
         Brief::default().lines(self.matches.iter().flat_map(lines)).warnings(&self.warning)
     }

@@ -6,14 +6,14 @@ use alloc::{
     vec::Vec,
 };
 
-use super::{Brief, Tell, Voice, count, first_few, one_line, size, word};
+use super::{Brief, Tell, Wording, count, first_few, one_line, size, word};
 use crate::tools::{
     Listed,
     stash::{Expiry, Manifest, RestoreResult, SaveResult, Summary, Tags},
 };
 
 impl Tell for SaveResult {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let Manifest { id, file_count, total_size, .. } = &self.manifest;
         let totals = format!(
             "Saved {} ({}), which added {} to the store.",
@@ -30,31 +30,31 @@ impl Tell for SaveResult {
         let skipped =
             self.skipped.iter().map(|skipped| format!("skipped {}: {}", skipped.path, word(&skipped.reason)));
         Brief::default()
-            .lines([voice.id(id)])
+            .lines([wording.id(id)])
             .remarks([totals])
             .warnings(self.index_error.iter().chain(of_embedder))
             .warnings(self.warning)
             .warnings(&self.secrets_warning)
-            .remarks(first_few(voice, secrets, self.secret_count as usize))
-            .passed_over(voice, "Not scanned for secrets", &self.not_scanned)
-            .passed_over(voice, "Not indexed", &not_indexed)
-            .warnings(first_few(voice, skipped, self.skipped_count))
+            .remarks(first_few(wording, secrets, self.secret_count as usize))
+            .passed_over(wording, "Not scanned for secrets", &self.not_scanned)
+            .passed_over(wording, "Not indexed", &not_indexed)
+            .warnings(first_few(wording, skipped, self.skipped_count))
     }
 }
 
-pub fn listing(voice: &Voice, stashes: &[Summary]) -> Brief {
+pub fn listing(wording: &Wording, stashes: &[Summary]) -> Brief {
     let row = |stash: &Summary| {
         let expiry = stash.expires_at.map(|at| format!("expires {}", at.strftime("%F")));
         let secrets = stash.secrets_found.as_ref().map(|found| format!("secrets: {found}"));
         let tags = stash.tags.join(",");
-        let notes = [Some(if voice.is_for_model() { one_line(&tags) } else { tags }), expiry, secrets];
+        let notes = [Some(if wording.is_for_model() { one_line(&tags) } else { tags }), expiry, secrets];
         [
-            voice.id(&stash.id),
-            voice.either(voice.age(stash.created_at), stash.created_at.strftime("%F %H:%M").to_string()),
-            voice.either(count(stash.file_count, "file"), stash.file_count.to_string()),
+            wording.id(&stash.id),
+            wording.either(wording.age(stash.created_at), stash.created_at.strftime("%F %H:%M").to_string()),
+            wording.either(count(stash.file_count, "file"), stash.file_count.to_string()),
             size(stash.total_size),
             stash.frees.map(size).unwrap_or_default(),
-            voice.either(None, stash.source_path.clone()).unwrap_or_default(),
+            wording.either(None, stash.source_path.clone()).unwrap_or_default(),
             Vec::from_iter(notes.into_iter().flatten().filter(|note| !note.is_empty())).join("; "),
         ]
     };
@@ -63,18 +63,18 @@ pub fn listing(voice: &Voice, stashes: &[Summary]) -> Brief {
 }
 
 impl Tell for Listed<Summary> {
-    fn tell(&self, voice: &Voice) -> Brief {
-        listing(voice, &self.result)
+    fn tell(&self, wording: &Wording) -> Brief {
+        listing(wording, &self.result)
             .remarks(self.result.is_empty().then_some("No stashes."))
-            .next(voice, &self.next)
+            .next(wording, &self.next)
             .more(&self.next_cursor)
     }
 }
 
 impl Tell for Manifest {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let fields = [
-            ("id", voice.id(&self.id)),
+            ("id", wording.id(&self.id)),
             ("name", self.name.clone()),
             ("created", self.created_at.to_string()),
             ("expires", self.expires_at.map(|at| at.to_string()).unwrap_or_default()),
@@ -82,7 +82,7 @@ impl Tell for Manifest {
             ("tool", self.tool.clone()),
             ("tags", self.tags.join(", ")),
             ("content", format!("{}, {}", count(self.file_count, "file"), size(self.total_size))),
-            ("tree", voice.hash(self.content_hash)),
+            ("tree", wording.hash(self.content_hash)),
         ];
         let custom = self.custom.iter().map(|(key, value)| (key.as_str(), value.clone()));
         let fields = fields
@@ -91,24 +91,24 @@ impl Tell for Manifest {
             .chain(self.skipped.iter().map(|path| ("skipped", path.to_string())));
         let fields = fields.filter(|(_, value)| !value.is_empty());
         let rows = fields.map(|(key, value)| {
-            [key.into(), if voice.is_for_model() && key != "path" { one_line(&value) } else { value }]
+            [key.into(), if wording.is_for_model() && key != "path" { one_line(&value) } else { value }]
         });
         let files = self.files.iter().map(|file| {
             let link: String = file.link.iter().map(|link| format!(" -> {link}")).collect();
-            let size = voice.either(file.size.to_string(), format!("{:>11}", size(file.size)));
+            let size = wording.either(file.size.to_string(), format!("{:>11}", size(file.size)));
             format!("{size}  {}{link}", file.path)
         });
         Brief::default()
             .table(&[], rows)
             .lines([""])
             .lines(files)
-            .passed_over(voice, "Passed over", &self.passed_over)
+            .passed_over(wording, "Passed over", &self.passed_over)
             .more(&self.next_cursor)
     }
 }
 
 impl Tell for RestoreResult {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let counts =
             format!("{} written, {} deleted, {} unchanged.", self.written, self.deleted, self.unchanged);
         let brief = if self.is_dry_run() {
@@ -125,26 +125,26 @@ impl Tell for RestoreResult {
             self.left_alone.iter().map(|kept| format!("Spared {}: {}.", kept.path, word(&kept.reason)));
         let failed = self.mismatches.iter().map(|mismatch| format!("not restored: {mismatch}"));
         brief
-            .remarks(first_few(voice, spared, self.left_alone.len()))
-            .next(voice, &self.next)
+            .remarks(first_few(wording, spared, self.left_alone.len()))
+            .next(wording, &self.next)
             .warnings(self.warning)
-            .warnings(first_few(voice, failed, self.mismatch_count))
+            .warnings(first_few(wording, failed, self.mismatch_count))
     }
 }
 
 impl Tell for Tags {
-    fn tell(&self, voice: &Voice) -> Brief {
-        Brief::default().remarks(voice.either(Some(voice.id(&self.stash_id)), None)).lines(&self.tags)
+    fn tell(&self, wording: &Wording) -> Brief {
+        Brief::default().remarks(wording.either(Some(wording.id(&self.stash_id)), None)).lines(&self.tags)
     }
 }
 
 impl Tell for Expiry {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let when = if self.expires_at.is_empty() {
             "never expires".into()
         } else {
             format!("expires at {}", self.expires_at)
         };
-        Brief::default().lines([format!("{} {when}", voice.id(&self.stash_id))])
+        Brief::default().lines([format!("{} {when}", wording.id(&self.stash_id))])
     }
 }

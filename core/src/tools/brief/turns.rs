@@ -7,7 +7,7 @@ use alloc::{
 };
 
 use super::{
-    Brief, Tell, Voice, count, first_few, one_line, plain, revisions::credit_cells, size, word,
+    Brief, Tell, Wording, count, first_few, one_line, plain, revisions::credit_cells, size, word,
     words::grouped,
 };
 use crate::{
@@ -35,8 +35,8 @@ pub fn who(kind: Kind, client: Option<Client>) -> String {
 }
 
 /// To a model, "you" would be itself.
-fn who_for(voice: &Voice, turn: &ListedTurn) -> String {
-    if voice.is_for_model() && matches!(turn.kind, Kind::Outside | Kind::Manual) {
+fn who_for(wording: &Wording, turn: &ListedTurn) -> String {
+    if wording.is_for_model() && matches!(turn.kind, Kind::Outside | Kind::Manual) {
         "person".into()
     } else {
         who(turn.kind, turn.client)
@@ -55,71 +55,72 @@ fn extent(summary: &Summary) -> [String; 2] {
     [count(summary.files, "file"), lines.unwrap_or_default()]
 }
 
-fn turn_rows(voice: &Voice, turn: &ListedTurn) -> Vec<Vec<String>> {
+fn turn_rows(wording: &Wording, turn: &ListedTurn) -> Vec<Vec<String>> {
     let marks = [(turn.undone, "undone"), (turn.overlapping, "overlapping")];
     let marks = marks.into_iter().filter(|(is_marked, _)| *is_marked).map(|(_, mark)| mark.to_string());
     let notes = Vec::from_iter(marks.chain(turn.gaps.iter().map(ToString::to_string))).join("; ");
     let [files, lines] = extent(&turn.summary);
     let label = one_line(&turn.label);
-    let own = [turn.turn.to_string(), voice.age(turn.at), who_for(voice, turn), label, files, lines, notes];
+    let own =
+        [turn.turn.to_string(), wording.age(turn.at), who_for(wording, turn), label, files, lines, notes];
     let steps = turn.step_list.iter().map(|step| {
         let [files, lines] = extent(&step.summary);
         let changes = step.summary.changes.iter().take(LISTED_PATHS);
         let paths = Vec::from_iter(changes.map(|change| change.path.to_string())).join(", ");
         let number = step.step.to_string().replace('@', "  ");
-        [number, voice.age(step.at), step.tool.clone(), one_line(&paths), files, lines, String::new()]
+        [number, wording.age(step.at), step.tool.clone(), one_line(&paths), files, lines, String::new()]
     });
     [own].into_iter().chain(steps).map(Vec::from).collect()
 }
 
-fn skips(voice: &Voice, skipped: &[Skipped], total: usize) -> Vec<String> {
+fn skips(wording: &Wording, skipped: &[Skipped], total: usize) -> Vec<String> {
     let lines =
         skipped.iter().map(|it| format!("Not in the latest checkpoint: {} ({})", it.path, word(&it.reason)));
-    first_few(voice, lines, total)
+    first_few(wording, lines, total)
 }
 
 impl Tell for TimelinePage {
     /// Each gap comes between the turns where it happened.
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let Overview { turns, gaps, first, has_checkpoints, skipped, .. } = &self.overview;
         let (mut rows, mut gaps) = (Vec::new(), gaps.iter().peekable());
-        let gap_row = |gap: &Gap| Vec::from([format!("!  {}: {}", voice.age(gap.at), describe_gap(gap))]);
+        let gap_row = |gap: &Gap| Vec::from([format!("!  {}: {}", wording.age(gap.at), describe_gap(gap))]);
         for turn in turns {
             while let Some(gap) = gaps.next_if(|gap| gap.at >= turn.at) {
                 rows.push(gap_row(gap));
             }
-            rows.extend(turn_rows(voice, turn));
+            rows.extend(turn_rows(wording, turn));
         }
         rows.extend(gaps.map(gap_row));
         let state = match &self.next_cursor {
             _ if !has_checkpoints => Some(
                 "This project has no checkpoints in this store, or they have expired. `cairn init` sets them up.",
             ),
-            Some(_) => voice.either(None, Some("There are earlier turns; --all lists them.")),
+            Some(_) => wording.either(None, Some("There are earlier turns; --all lists them.")),
             None if turns.is_empty() && self.is_filtered => Some("No turn has changed that yet."),
             None => turns.is_empty().then_some("No turn has changed anything yet."),
         };
         let first = first.as_ref().filter(|first| turns.is_empty() || !first.label.is_empty()).map(|first| {
-            let (age, label) = (voice.age(first.at), one_line(&first.label));
+            let (age, label) = (wording.age(first.at), one_line(&first.label));
             format!("The first checkpoint is @{}, from {age}. {label}", first.turn).trim_end().to_string()
         });
         Brief::default()
             .table(&[], rows)
             .remarks(state)
             .remarks(first)
-            .remarks(skips(voice, skipped, self.skipped_count.unwrap_or(0)))
-            .more(&self.next_cursor.clone().filter(|_| voice.is_for_model()))
+            .remarks(skips(wording, skipped, self.skipped_count.unwrap_or(0)))
+            .more(&self.next_cursor.clone().filter(|_| wording.is_for_model()))
     }
 }
 
 impl Tell for Taken {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         Brief::default()
             .lines([self.checkpoint])
             .remarks((!self.is_new).then_some(
                 "Nothing has changed since that checkpoint, so no new one was stored, and no message.",
             ))
-            .remarks(skips(voice, &self.skipped, self.skipped.len()))
+            .remarks(skips(wording, &self.skipped, self.skipped.len()))
     }
 }
 
@@ -133,7 +134,7 @@ fn change_line(PathChange { path, change, from }: &PathChange) -> String {
 }
 
 impl Tell for Undone {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let TakenBack { status, changes, conflicts, left_alone, failed, warnings, .. } = &self.outcome;
         let brief = match status {
             Status::Conflict => Brief::default()
@@ -142,11 +143,11 @@ impl Tell for Undone {
         };
         let spared = left_alone.iter().map(|it| format!("Left {} alone: {}.", it.path, word(&it.reason)));
         brief
-            .remarks(first_few(voice, spared, left_alone.len()))
+            .remarks(first_few(wording, spared, left_alone.len()))
             .warnings(warnings)
             .warnings(failed.iter().map(|failure| format!("not taken back: {failure}")))
             .remarks([conclusion(self)])
-            .next(voice, &self.next)
+            .next(wording, &self.next)
     }
 }
 
@@ -169,23 +170,23 @@ fn conclusion(Undone { outcome, aim, .. }: &Undone) -> String {
     }
 }
 
-fn run_row(voice: &Voice, run: &ListedRun) -> Vec<String> {
+fn run_row(wording: &Wording, run: &ListedRun) -> Vec<String> {
     let ending = match (run.exit, run.is_running) {
         (Some(exit), _) => exit.to_string(),
         (None, true) => "running".into(),
         (None, false) => "cut off".into(),
     };
     let printed = run.printed_bytes.map(size).unwrap_or_default();
-    [run.id.to_string(), voice.age(run.started_at), ending, printed, one_line(&run.command)].into()
+    [run.id.to_string(), wording.age(run.started_at), ending, printed, one_line(&run.command)].into()
 }
 
 impl Tell for RunList {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         let state = match self.total {
             0 => Some("This project has no runs. `cairn run -- COMMAND` keeps one.".into()),
             total => (total > self.runs.len()).then(|| format!("There are {total}; -n lists more.")),
         };
-        Brief::default().table(&[], self.runs.iter().map(|run| run_row(voice, run))).remarks(state)
+        Brief::default().table(&[], self.runs.iter().map(|run| run_row(wording, run))).remarks(state)
     }
 }
 
@@ -199,16 +200,16 @@ fn status_row(cells: impl IntoIterator<Item = String>) -> String {
 }
 
 impl Tell for ProjectStatus {
-    fn tell(&self, voice: &Voice) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
         // An id is of use only whole, and a short one leaves room for the rest.
-        let short = &Voice { now: voice.now, reader: super::Reader::Model };
+        let short = &Wording { now: wording.now, reader: super::Reader::Model };
         let turns = self.turns.iter().map(|turn| {
             let [files, _] = extent(&turn.summary);
             let undone = if turn.undone { "undone".into() } else { String::new() };
             status_row([
                 format!("@{}", turn.turn),
-                voice.age(turn.at),
-                who_for(voice, turn),
+                wording.age(turn.at),
+                who_for(wording, turn),
                 files,
                 undone,
                 one_line(&turn.label),
@@ -216,14 +217,14 @@ impl Tell for ProjectStatus {
         });
         let turns =
             Vec::from_iter(turns.chain(self.turns_problem.clone().map(|problem| status_row([problem]))));
-        let runs = self.runs.iter().map(|run| status_row(run_row(voice, run)));
+        let runs = self.runs.iter().map(|run| status_row(run_row(wording, run)));
         let stashes = self.stashes.iter().map(|it| {
             let files = count(it.file_count, "file");
-            status_row([short.id(&it.id), voice.age(it.created_at), files, it.tags.join(",")])
+            status_row([short.id(&it.id), wording.age(it.created_at), files, it.tags.join(",")])
         });
         let notes = self.notes.iter().map(|note| {
             let forked = if note.heads.len() > 1 { "forked".into() } else { String::new() };
-            status_row([note.name.clone(), forked].into_iter().chain(credit_cells(voice, &note.credit)))
+            status_row([note.name.clone(), forked].into_iter().chain(credit_cells(wording, &note.credit)))
         });
         let unlisted = self.note_count - self.notes.len();
         let more = (unlisted > 0).then(|| format!(" and {unlisted} more"));
@@ -236,6 +237,6 @@ impl Tell for ProjectStatus {
         let section = |(title, rows): (&str, Vec<String>)| {
             [format!("{title}:{}", if rows.is_empty() { " none" } else { "" })].into_iter().chain(rows)
         };
-        Brief::default().lines(sections.into_iter().flat_map(section)).next(voice, &self.next)
+        Brief::default().lines(sections.into_iter().flat_map(section)).next(wording, &self.next)
     }
 }

@@ -18,7 +18,7 @@ use crate::{
     timeline::listing::ListedTurn,
     tools::{
         Block, Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError,
-        brief::{Reader, Tell, Voice},
+        brief::{Reader, Tell, Wording},
         stash::{List, Summary},
     },
 };
@@ -55,8 +55,8 @@ pub struct ProjectStatus {
 
 impl Reply for ProjectStatus {
     fn content(&self) -> Vec<Block> {
-        let voice = Voice { now: self.now, reader: Reader::Model };
-        Vec::from([Block::text(self.tell(&voice).into_text(|_| String::new()))])
+        let wording = Wording { now: self.now, reader: Reader::Model };
+        Vec::from([Block::text(self.tell(&wording).into_text(|_| String::new()))])
     }
 }
 
