@@ -40,17 +40,11 @@ const gap = ({ skipped }, columns) =>
 
 /** @param {Row[]} rows */
 const split = (rows) =>
-  rows.map((row) => [
-    gap(row, 4),
-    h(
-      "tr",
-      {},
-      number(row.old),
-      code(row.old, row.changed ? "del" : undefined),
-      number(row.new),
-      code(row.new, row.changed ? "ins" : undefined),
-    ),
-  ]);
+  rows.map((row) => {
+    const before = [number(row.old), code(row.old, row.changed ? "del" : undefined)];
+    const after = [number(row.new), code(row.new, row.changed ? "ins" : undefined)];
+    return [gap(row, 4), h("tr", {}, before, after)];
+  });
 
 /** @param {Row[]} rows */
 function unified(rows) {
@@ -143,22 +137,18 @@ export async function changes({ params, signal }, sides, actions) {
       rootMargin: "200px",
     }).observe(moreFiles);
 
-  const layout = (/** @type {string} */ name, /** @type {string} */ label) =>
-    h(
-      "a",
-      { href: altered({ layout: name }), "aria-current": (name === "split") === isSplit && "true" },
-      label,
-    );
+  const layout = (/** @type {string} */ name, /** @type {string} */ label) => {
+    const isChosen = (name === "split") === isSplit;
+    return h("a", { href: altered({ layout: name }), "aria-current": isChosen && "true" }, label);
+  };
+  const layouts = [layout("unified", "Unified"), layout("split", "Side by side")];
+  const links = first.names.map((name) =>
+    h("li", {}, h("a", { href: altered({ file: name.path }) }, changeName(name))),
+  );
   const names = h(
     "nav",
     { class: "side", "aria-label": "Changed files" },
-    h(
-      "ul",
-      { class: "plain" },
-      first.names.map((name) =>
-        h("li", {}, h("a", { href: altered({ file: name.path }) }, changeName(name))),
-      ),
-    ),
+    h("ul", { class: "plain" }, links),
     first.file_count > first.names.length &&
       h("p", { class: "quiet" }, `and ${count(first.file_count - first.names.length, "more file")}`),
   );
@@ -168,12 +158,7 @@ export async function changes({ params, signal }, sides, actions) {
       { class: "toolbar" },
       form("Filter", [field("Path", "file", { placeholder: "any part of it" })]),
       filter && h("a", { href: altered({ file: "" }) }, "All files"),
-      h(
-        "nav",
-        { class: "steps", "aria-label": "Layout" },
-        layout("unified", "Unified"),
-        layout("split", "Side by side"),
-      ),
+      h("nav", { class: "steps", "aria-label": "Layout" }, layouts),
     ),
     warning(first.warning),
     explained("Not compared:", first.left_out),
@@ -207,15 +192,9 @@ async function suggest(options) {
 export async function compare(screen) {
   const [from, to] = [screen.params.get("from"), screen.params.get("to")];
   const options = h("datalist", { id: "points" });
-  const fields = form(
-    "Compare",
-    [
-      field("From", "from", { list: "points", required: true }),
-      field("To", "to", { list: "points", required: true }),
-      options,
-    ],
-    { file: "" },
-  );
+  const point = { list: "points", required: true };
+  const inputs = [field("From", "from", point), field("To", "to", point), options];
+  const fields = form("Compare", inputs, { file: "" });
   fields.addEventListener("focusin", () => suggest(options), { once: true });
   return [
     heading("Compare"),

@@ -35,13 +35,22 @@ export function h(tag, attributes = {}, ...children) {
 }
 
 /** @param {unknown} error */
-export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
+const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
 /** @param {unknown} error */
 export const problem = (error) => h("p", { class: "problem", role: "alert" }, messageOf(error));
 
 /** @param {Child} text */
 export const warning = (text) => text && h("p", { class: "warning" }, text);
+
+/**
+ * The link that fills a row of a list. The keys j and k step through these.
+ * @param {string} href
+ * @param {Child} cells
+ * @param {string} [tone]
+ */
+export const rowLink = (href, cells, tone = "") =>
+  h("a", { class: `row ${tone}`.trim(), href, "data-row": true }, cells);
 
 /**
  * Says what has happened, also to a screen reader.
@@ -134,14 +143,10 @@ export const heading = (title, ...actions) =>
 export function confirmIn(title, content, action) {
   const dialog = h("dialog", { "aria-labelledby": "dialog-title" }, h("h2", { id: "dialog-title" }, title));
   const agree = action && button(action, () => dialog.close("yes"), { class: "primary" });
+  const cancel = button(action ? "Cancel" : "Close", () => dialog.close(), { autofocus: true });
   dialog.append(
     h("div", { class: "content", tabindex: "0" }, content),
-    h(
-      "div",
-      { class: "actions" },
-      button(action ? "Cancel" : "Close", () => dialog.close(), { autofocus: true }),
-      agree,
-    ),
+    h("div", { class: "actions" }, cancel, agree),
   );
   document.body.append(dialog);
   dialog.showModal();

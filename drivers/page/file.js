@@ -4,7 +4,7 @@
 /** @import { Child, Directory, Place, Screen, View } from "./views.js" */
 
 import { call, callOnce } from "./api.js";
-import { announce, button, empty, h, heading, later, more, problem } from "./dom.js";
+import { announce, button, empty, h, heading, later, more, problem, rowLink } from "./dom.js";
 import { grepForm, matches, text } from "./lines.js";
 import { picture } from "./pictures.js";
 import { address, go } from "./route.js";
@@ -33,12 +33,10 @@ async function tree(at, [next, ...rest]) {
   const below = next !== undefined && (await tree(inside(at, next), rest));
   const item = (/** @type {Entry} */ entry) => {
     const isOnTheWay = entry.name === next;
+    const href = address("file", inside(at, entry.name));
     const link = h(
       "a",
-      {
-        href: address("file", { ...inside(at, entry.name) }),
-        "aria-current": isOnTheWay && rest.length === 0 && "true",
-      },
+      { href, "aria-current": isOnTheWay && rest.length === 0 && "true" },
       entryName(entry),
     );
     return h("li", {}, entry.link === null ? link : entryName(entry), isOnTheWay && below);
@@ -59,31 +57,22 @@ async function listing(screen, at, { entries, entry_count, passed_over }) {
   const grep = screen.params.get("grep");
   if (grep) return [grepForm(), await matches(screen, at, grep).catch(problem)];
   if (entry_count === 0) return [passedOver(passed_over), empty("This is empty", "It has no files.")];
-  const row = (/** @type {Entry} */ entry) =>
-    h(
-      "li",
-      {},
-      entry.link === null
-        ? h(
-            "a",
-            { class: "row", href: address("file", { ...inside(at, entry.name) }), "data-row": true },
-            h("span", { class: "what" }, entryName(entry)),
-            h("span", { class: "facts" }, !entry.is_directory && size(entry.size)),
-          )
-        : h("div", { class: "row" }, entryName(entry), h("bdi", { class: "quiet" }, `→ ${entry.link}`)),
-    );
+  const row = (/** @type {Entry} */ entry) => {
+    const name = entryName(entry);
+    if (entry.link !== null)
+      return h("li", {}, h("div", { class: "row" }, name, h("bdi", { class: "quiet" }, `→ ${entry.link}`)));
+    const facts = h("span", { class: "facts" }, !entry.is_directory && size(entry.size));
+    const href = address("file", inside(at, entry.name));
+    return h("li", {}, rowLink(href, [h("span", { class: "what" }, name), facts]));
+  };
   const rows = h("ul", { class: "rows" }, entries.map(row));
   const goOn = async () => {
     const next = await call("page_files", { at, first_entry: rows.childElementCount }, screen.signal);
     if (next.kind === "directory") rows.append(...next.entries.map(row));
     return rows.childElementCount < entry_count;
   };
-  return [
-    grepForm(),
-    passedOver(passed_over),
-    rows,
-    entries.length < entry_count && more("More files", goOn),
-  ];
+  const moreFiles = entries.length < entry_count && more("More files", goOn);
+  return [grepForm(), passedOver(passed_over), rows, moreFiles];
 }
 
 /**
@@ -144,17 +133,10 @@ export async function file(screen) {
   const found = await (top.command === null ? callOnce : call)("page_files", { at });
 
   const names = at.path.split("/").filter(Boolean);
-  const crumb = (/** @type {string} */ name, /** @type {number} */ depth) =>
-    depth === names.length
-      ? h("bdi", {}, name)
-      : [
-          h(
-            "a",
-            { href: address("file", { ...at, path: names.slice(0, depth).join("/") }) },
-            h("bdi", {}, name),
-          ),
-          " / ",
-        ];
+  const crumb = (/** @type {string} */ name, /** @type {number} */ depth) => {
+    const href = address("file", { ...at, path: names.slice(0, depth).join("/") });
+    return depth === names.length ? h("bdi", {}, name) : [h("a", { href }, h("bdi", {}, name)), " / "];
+  };
   const turn = /^@(\d+)/.exec(at.source)?.[1];
   return [
     heading(

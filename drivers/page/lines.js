@@ -24,13 +24,10 @@ function row({ path, n, strokes, truncated }, isWanted) {
   });
   // A tab stop on each line of a window would bury all that follows it. Matches have one, since they lead somewhere.
   const isMatch = isWanted === undefined;
+  const href = altered({ line: n, grep: "", ...(path && { path }) });
   const link = h(
     "a",
-    {
-      href: altered({ line: n, grep: "", ...(path && { path }) }),
-      tabindex: !isMatch && "-1",
-      "data-row": isMatch,
-    },
+    { href, tabindex: !isMatch && "-1", "data-row": isMatch },
     path && `${path}:`,
     String(n),
   );
@@ -56,11 +53,8 @@ async function windowAround({ signal }, at, genre, wanted) {
   let [first, last] = [lines[0]?.n ?? 1, lines.at(-1)?.n ?? 0];
   const total = total_lines ?? last;
   if (total === 0) return empty("This is empty", "It has no lines.");
-  const body = h(
-    "tbody",
-    {},
-    lines.map((line) => row(line, line.n === wanted)),
-  );
+  const rows = lines.map((line) => row(line, line.n === wanted));
+  const body = h("tbody", {}, rows);
   const earlier = async () => {
     const start = Math.max(first - WINDOW_LINES, 1);
     const found = [];
@@ -78,6 +72,10 @@ async function windowAround({ signal }, at, genre, wanted) {
     last += next.lines.length;
     return last < (next.total_lines ?? 0);
   };
+  const ends = [
+    h("a", { href: altered({ line: 1 }) }, "Start"),
+    h("a", { href: altered({ line: total }) }, "End"),
+  ];
   return [
     passedOver(passed_over),
     h(
@@ -87,12 +85,7 @@ async function windowAround({ signal }, at, genre, wanted) {
         "header",
         {},
         h("span", { class: "quiet" }, count(total, "line")),
-        h(
-          "span",
-          { class: "actions" },
-          h("a", { href: altered({ line: 1 }) }, "Start"),
-          h("a", { href: altered({ line: total }) }, "End"),
-        ),
+        h("span", { class: "actions" }, ends),
       ),
       first > 1 && more("Earlier lines", earlier),
       h("table", { class: "lines" }, body),
@@ -110,11 +103,8 @@ async function windowAround({ signal }, at, genre, wanted) {
 export async function matches({ signal }, at, grep) {
   const fetchMatches = (/** @type {string} */ cursor) => call("page_lines", { at, grep, cursor }, signal);
   const page = await fetchMatches("");
-  const body = h(
-    "tbody",
-    {},
-    page.lines.map((line) => row(line)),
-  );
+  const rows = page.lines.map((line) => row(line));
+  const body = h("tbody", {}, rows);
   const doubts = h("div", {}, warning(page.warning), passedOver(page.passed_over));
   let cursor = page.next_cursor;
   const goOn = async () => {
@@ -168,22 +158,16 @@ function digestOf(at, { size, hash }) {
  * @param {number} wanted
  */
 function digestLinks({ lines, cause }, wanted) {
-  const item = (/** @type {[number, string]} */ [n, text]) =>
-    h(
-      "li",
-      {},
-      h(
-        "a",
-        {
-          href: altered({ line: n, grep: "" }),
-          class: n === cause && "cause",
-          "aria-current": n === (wanted || cause) && "true",
-          "data-row": true,
-        },
-        h("span", { class: "n" }, grouped(n)),
-        h("span", { class: "code" }, text),
-      ),
-    );
+  const item = (/** @type {[number, string]} */ [n, text]) => {
+    const attributes = {
+      href: altered({ line: n, grep: "" }),
+      class: n === cause && "cause",
+      "aria-current": n === (wanted || cause) && "true",
+      "data-row": true,
+    };
+    const cells = [h("span", { class: "n" }, grouped(n)), h("span", { class: "code" }, text)];
+    return h("li", {}, h("a", attributes, cells));
+  };
   const list = h("ol", { class: "plain" }, lines.map(item));
   requestAnimationFrame(() => {
     const [pane, chosen] = [list.closest("nav"), list.querySelector("a[aria-current]")];
@@ -201,10 +185,8 @@ function digestLinks({ lines, cause }, wanted) {
  */
 export async function text(screen, at, file) {
   const isLog = file.genre === "log";
-  const [grep, given] = [
-    screen.params.get("grep"),
-    Math.max(Math.trunc(Number(screen.params.get("line"))) || 0, 0),
-  ];
+  const grep = screen.params.get("grep");
+  const given = Math.max(Math.trunc(Number(screen.params.get("line"))) || 0, 0);
   const wanted = given || (isLog && !grep && (await digestOf(at, file)).cause) || 0;
   const body = await (grep ? matches(screen, at, grep) : windowAround(screen, at, file.genre, wanted)).catch(
     problem,

@@ -4,7 +4,7 @@
 /** @import { Child, Open, Screen, View } from "./views.js" */
 
 import { call } from "./api.js";
-import { empty, h, heading, more, refill } from "./dom.js";
+import { empty, h, heading, more, refill, rowLink } from "./dom.js";
 import { address, field, form } from "./route.js";
 import { badge, count, size, time, withoutStamp } from "./words.js";
 
@@ -18,22 +18,11 @@ const RUNNING_MILLISECONDS = 2000;
  * @param {Child} detail
  * @param {Child[]} facts
  */
-export const row = (href, title, detail, ...facts) =>
-  h(
-    "li",
-    {},
-    h(
-      "a",
-      { class: "row", href, "data-row": true },
-      h(
-        "span",
-        { class: "what" },
-        h("bdi", { class: "title" }, title),
-        detail && h("bdi", { class: "files" }, detail),
-      ),
-      h("span", { class: "facts" }, facts),
-    ),
-  );
+export function row(href, title, detail, ...facts) {
+  const what = [h("bdi", { class: "title" }, title), detail && h("bdi", { class: "files" }, detail)];
+  const cells = [h("span", { class: "what" }, what), h("span", { class: "facts" }, facts)];
+  return h("li", {}, rowLink(href, cells));
+}
 
 /**
  * A list that follows the store, and can be made longer.
@@ -66,14 +55,8 @@ async function liveList(screen, fetchRows, nothing) {
 function outcome({ status, signal, is_running }) {
   if (is_running) return badge("running", "caution");
   if (status === 0) return badge("passed", "good");
-  return badge(
-    status !== undefined
-      ? `failed with ${status}`
-      : signal !== undefined
-        ? `signal ${signal}`
-        : "interrupted",
-    "bad",
-  );
+  if (status !== undefined) return badge(`failed with ${status}`, "bad");
+  return badge(signal === undefined ? "interrupted" : `signal ${signal}`, "bad");
 }
 
 /** @type {View} */
@@ -170,19 +153,11 @@ export async function plans(screen) {
     screen,
     async () => {
       const { notes } = await call("page_notes", {}, screen.signal);
-      const forked = (/** @type {string[]} */ heads) => heads.length > 1 && badge("forked", "caution");
-      return [
-        notes.map((note) =>
-          row(
-            address("plan", { subject: note.name }),
-            note.name,
-            note.message,
-            forked(note.heads),
-            credited(note),
-          ),
-        ),
-        false,
-      ];
+      const rows = notes.map((note) => {
+        const forked = note.heads.length > 1 && badge("forked", "caution");
+        return row(address("plan", { subject: note.name }), note.name, note.message, forked, credited(note));
+      });
+      return [rows, false];
     },
     empty(
       "This project has no plans or notes",
@@ -209,15 +184,10 @@ export async function plan(screen) {
           heads.includes(hash) && badge("newest", "good"),
           credited(revision),
         );
-        item.append(
-          ...parents.map((from) =>
-            h(
-              "a",
-              { class: "button", href: address("compare", { from, to: hash }) },
-              parents.length > 1 ? `Changes from ${from.slice(0, 8)}` : "Changes",
-            ),
-          ),
-        );
+        for (const from of parents) {
+          const label = parents.length > 1 ? `Changes from ${from.slice(0, 8)}` : "Changes";
+          item.append(h("a", { class: "button", href: address("compare", { from, to: hash }) }, label));
+        }
         return item;
       });
       return [rows, next_cursor !== undefined];

@@ -46,16 +46,10 @@ export function go(target) {
  */
 export function form(label, fields, cleared = {}) {
   const element = h("form", { class: "filters", "aria-label": label }, fields, h("button", {}, label));
-  const submit = () =>
-    go(
-      altered({
-        ...cleared,
-        ...Object.fromEntries([...new FormData(element)].map(([name, value]) => [name, String(value)])),
-      }),
-    );
   element.addEventListener("submit", (event) => {
     event.preventDefault();
-    submit();
+    const given = [...new FormData(element)].map(([name, value]) => [name, String(value)]);
+    go(altered({ ...cleared, ...Object.fromEntries(given) }));
   });
   return element;
 }
@@ -65,19 +59,11 @@ export function form(label, fields, cleared = {}) {
  * @param {string} name
  * @param {Record<string, string | boolean>} attributes
  */
-export const field = (label, name, attributes = {}) =>
-  h(
-    "label",
-    {},
-    label,
-    h("input", {
-      name,
-      value: current().params.get(name) ?? "",
-      spellcheck: "false",
-      autocomplete: "off",
-      ...attributes,
-    }),
-  );
+export function field(label, name, attributes = {}) {
+  const value = current().params.get(name) ?? "";
+  const input = h("input", { name, value, spellcheck: "false", autocomplete: "off", ...attributes });
+  return h("label", {}, label, input);
+}
 
 /**
  * @param {string} label

@@ -100,14 +100,18 @@ export async function space({ status, signal }) {
       h("td", {}, size(stash.total_size)),
       h("td", {}, size(stash.frees ?? 0)),
     );
-  const head = h(
-    "tr",
-    {},
-    ["Stash", "Saved", "Size", "Dropping frees"].map((name) => h("th", { scope: "col" }, name)),
-  );
+  const titles = ["Stash", "Saved", "Size", "Dropping frees"];
+  const headers = titles.map((name) => h("th", { scope: "col" }, name));
+  const head = h("tr", {}, headers);
   const table = h("table", { class: "sheet" }, h("thead", {}, head), h("tbody", {}, stashes.map(row)));
   const ticked = () =>
     [...table.querySelectorAll("input")].filter((box) => box.checked).map((box) => box.value);
+  const title =
+    stash_count > stashes.length
+      ? `The ${stashes.length} largest of ${count(stash_count, "stash")}`
+      : "Stashes";
+  const dropButton = !status.read_only && button("Drop the ticked ones", () => drop(ticked()));
+  const header = h("header", {}, h("h2", {}, title), h("span", { class: "actions" }, dropButton));
   return [
     heading(
       ["Space ", h("span", { class: "quiet" }, size(total(portions)))],
@@ -119,27 +123,6 @@ export async function space({ status, signal }) {
       { class: "quiet" },
       "Checkpoints and runs expire by themselves. What several things share counts once.",
     ),
-    stashes.length > 0 &&
-      h(
-        "section",
-        { class: "card" },
-        h(
-          "header",
-          {},
-          h(
-            "h2",
-            {},
-            stash_count > stashes.length
-              ? `The ${stashes.length} largest of ${count(stash_count, "stash")}`
-              : "Stashes",
-          ),
-          h(
-            "span",
-            { class: "actions" },
-            !status.read_only && button("Drop the ticked ones", () => drop(ticked())),
-          ),
-        ),
-        table,
-      ),
+    stashes.length > 0 && h("section", { class: "card" }, header, table),
   ];
 }

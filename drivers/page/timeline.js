@@ -4,7 +4,7 @@
 /** @import { Child, View } from "./views.js" */
 
 import { call } from "./api.js";
-import { empty, h, heading, more, refill, warning } from "./dom.js";
+import { empty, h, heading, more, refill, rowLink, warning } from "./dom.js";
 import { address, choice, field, form } from "./route.js";
 import { undoButton } from "./undo.js";
 import { AUTHORS, author, changeName, count, lineCounts, marks, prompt, time } from "./words.js";
@@ -18,40 +18,18 @@ const SUGGESTED_PATHS = 500;
  * @param {string} file It opens at this file or directory.
  */
 function row(turn, file) {
-  const named = turn.changes.slice(0, NAMED_FILES);
-  return h(
-    "li",
-    {},
-    h(
-      "a",
-      {
-        class: `row turn ${turn.undone ? "undone" : ""}`,
-        href: address("turn", { n: turn.turn, file }),
-        "data-row": true,
-      },
-      h("span", { class: "number" }, String(turn.turn)),
-      h(
-        "span",
-        { class: "what" },
-        h("bdi", { class: "title" }, prompt(turn)),
-        h(
-          "span",
-          { class: "files" },
-          named.map((change) => h("span", {}, changeName(change))),
-          turn.files > named.length && h("span", {}, `and ${count(turn.files - named.length, "more file")}`),
-        ),
-      ),
-      h(
-        "span",
-        { class: "facts" },
-        marks(turn),
-        author(turn),
-        h("span", {}, count(turn.files, "file")),
-        lineCounts(turn),
-        time(turn.at),
-      ),
-    ),
-  );
+  const named = turn.changes.slice(0, NAMED_FILES).map((change) => h("span", {}, changeName(change)));
+  const others =
+    turn.files > named.length && h("span", {}, `and ${count(turn.files - named.length, "more file")}`);
+  const what = [h("bdi", { class: "title" }, prompt(turn)), h("span", { class: "files" }, named, others)];
+  const extent = [h("span", {}, count(turn.files, "file")), lineCounts(turn)];
+  const cells = [
+    h("span", { class: "number" }, String(turn.turn)),
+    h("span", { class: "what" }, what),
+    h("span", { class: "facts" }, marks(turn), author(turn), extent, time(turn.at)),
+  ];
+  const href = address("turn", { n: turn.turn, file });
+  return h("li", {}, rowLink(href, cells, turn.undone ? "turn undone" : "turn"));
 }
 
 /**
@@ -107,15 +85,12 @@ export async function timeline({ params, status, signal, onChange }) {
     );
     if (page.turns.length === 0)
       return [doubts(page), nothing(page, Boolean(filters.path || filters.author))];
-    const rows = h(
-      "ol",
-      { class: "rows" },
-      page.turns.map((turn) => row(turn, filters.path)),
-    );
+    const rowsOf = (/** @type {TimelinePage} */ { turns }) => turns.map((turn) => row(turn, filters.path));
+    const rows = h("ol", { class: "rows" }, rowsOf(page));
     let cursor = page.next_cursor;
     const older = async () => {
       const next = await call("page_turns", { ...filters, limit: PAGE_TURNS, cursor }, signal);
-      rows.append(...next.turns.map((turn) => row(turn, filters.path)));
+      rows.append(...rowsOf(next));
       [limit, cursor] = [rows.childElementCount, next.next_cursor];
       return cursor !== undefined;
     };

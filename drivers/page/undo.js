@@ -30,15 +30,10 @@ const details = (undone) => [
  * @returns {Promise<unknown>}
  */
 async function showConflict(request, undone) {
-  const conflicts = undone.conflicts?.map(({ path, reason }) =>
-    h(
-      "li",
-      {},
-      h("bdi", { class: "path" }, path),
-      `: ${reason}. `,
-      h("a", { href: address("timeline", { path }) }, "See which turns changed it"),
-    ),
-  );
+  const conflicts = undone.conflicts?.map(({ path, reason }) => {
+    const turns = h("a", { href: address("timeline", { path }) }, "See which turns changed it");
+    return h("li", {}, h("bdi", { class: "path" }, path), `: ${reason}. `, turns);
+  });
   const content = [
     h("p", {}, "Nothing was changed."),
     h("div", { class: "problem" }, h("ul", {}, conflicts)),
@@ -61,21 +56,8 @@ async function undo(request) {
       h("p", {}, "No file would change."),
       details(preview),
     ]);
-  if (
-    !(await confirmIn(
-      title,
-      [
-        h(
-          "p",
-          {},
-          `This changes ${count(preview.files, "file")}. Later edits stay, and it can be taken back.`,
-        ),
-        details(preview),
-      ],
-      verb,
-    ))
-  )
-    return;
+  const effect = `This changes ${count(preview.files, "file")}. Later edits stay, and it can be taken back.`;
+  if (!(await confirmIn(title, [h("p", {}, effect), details(preview)], verb))) return;
   const done = await run(false);
   if (done.status === "conflict") return showConflict(request, done);
   announce(

@@ -88,19 +88,12 @@ export const changeName = ({ change, path, from }) => [
  * @param {{ path: string, reason: string }[] | undefined} files
  * @returns {Child}
  */
-export const explained = (title, files) =>
-  files !== undefined &&
-  files.length > 0 &&
-  h(
-    "div",
-    { class: "warning" },
-    title,
-    h(
-      "ul",
-      {},
-      files.map(({ path, reason }) => h("li", {}, h("bdi", { class: "path" }, path), `: ${reason}`)),
-    ),
+export function explained(title, files = []) {
+  const items = files.map(({ path, reason }) =>
+    h("li", {}, h("bdi", { class: "path" }, path), `: ${reason}`),
   );
+  return items.length > 0 && h("div", { class: "warning" }, title, h("ul", {}, items));
+}
 
 /** @param {PassedOver | undefined} passed */
 export function passedOver(passed) {
