@@ -245,7 +245,7 @@ impl Blob {
                 let (mut reader, mut hasher) =
                     (self.reader(Seek::Byte(0)).await?, HashFunction::Blake3.hasher());
                 while let Some(bytes) = reader.next().await? {
-                    hasher = self.cx.compute(crate::store::loose::Absorb { hasher, bytes }).await?;
+                    hasher = crate::store::loose::absorb(&self.cx, hasher, bytes).await?;
                 }
                 if hasher.finish() == self.hash { Ok(()) } else { Err(Error::Damaged(self.hash)) }
             }

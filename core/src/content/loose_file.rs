@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::detect;
 use crate::{
     engine::{
-        effect::{Compute, IoResult, Piece, Place, Stamp, only},
+        effect::{IoResult, Piece, Place, Stamp, only},
         error::{Error, Result},
         hash::{Hash, HashFunction, Hasher},
         limits::{KIB, MIB},
@@ -107,7 +107,7 @@ impl LooseFile {
         let (mut windows, mut parts, mut hasher) = (self.windows(0), Vec::new(), function.hasher());
         while let Some(bytes) = windows.next().await? {
             let counted;
-            (hasher, counted) = self.cx.offload(move || tally(hasher, &bytes)).await?;
+            (hasher, counted) = self.cx.compute(move || tally(hasher, &bytes)).await?;
             parts.extend(counted.into_iter().map(|(size, newlines)| Part {
                 hash: self.hash,
                 size,
@@ -119,12 +119,12 @@ impl LooseFile {
 
     pub fn windows(&self, offset: u64) -> Windows {
         let reading = Window::of_width(WINDOWS_AT_ONCE);
-        Windows { file: self.clone(), offset, is_first: true, job: Pass::Whole, reading }
+        Windows { file: self.clone(), offset, is_first: true, prepare: |piece| piece, reading }
     }
 
     /// Each window as the type detector needs it.
     pub fn condensed(&self) -> Windows {
-        Windows { job: Pass::Condensed, ..self.windows(0) }
+        Windows { prepare: condense, ..self.windows(0) }
     }
 }
 
@@ -133,7 +133,8 @@ pub struct Windows {
     file: LooseFile,
     offset: u64,
     is_first: bool,
-    job: Pass,
+    /// What the worker that reads a window makes of it.
+    prepare: fn(Piece) -> Piece,
     reading: Window<(), IoResult<Piece>>,
 }
 
@@ -145,7 +146,8 @@ impl Windows {
         let at_once = if is_frugal { 1 } else { WINDOWS_AT_ONCE };
         while self.offset < opened.size && self.reading.len() < at_once {
             let span = place.span(self.offset, length.min((opened.size - self.offset) as usize));
-            self.reading.push((), cx.work(Vec::from([span]), self.job));
+            let prepare = self.prepare;
+            self.reading.push((), cx.work(Vec::from([span]), move |pieces| only(pieces).map(prepare)));
             self.offset += length as u64;
         }
         let Some(((), read)) = self.reading.next().await? else { return Ok(None) };
@@ -157,21 +159,8 @@ impl Windows {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Pass {
-    Whole,
-    Condensed,
-}
-
-impl Compute for Pass {
-    type Output = IoResult<Piece>;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        only(pieces).map(|piece| match self {
-            Self::Whole => piece,
-            Self::Condensed => Piece { bytes: detect::condense(&piece.bytes).into(), ..piece },
-        })
-    }
+fn condense(piece: Piece) -> Piece {
+    Piece { bytes: detect::condense(&piece.bytes).into(), ..piece }
 }
 
 /// Hashes `bytes`, and gives the size and the newlines of each of their parts.

@@ -97,7 +97,7 @@ pub async fn show(
     let passages = Vec::from_iter(candidates.iter().map(|candidate| (candidate.document, candidate.extent)));
     let texts = reading::read(&Packs::open(cx).await?, &passages).await?;
     let query = String::from(query);
-    let snipped = cx.offload(move || snip_each(texts, Snipper::new(&query, weights))).await?;
+    let snipped = cx.compute(move || snip_each(texts, Snipper::new(&query, weights))).await?;
     let found =
         Vec::from_iter(candidates.iter().zip(snipped).filter_map(|(candidate, it)| Some((candidate, it?))));
     let is_mixed =

@@ -89,7 +89,7 @@ async fn add_labels(packs: &Packs, lock: &WriteLock, library: &Library, passages
             (document.label_key, format!("{} {}", document.owner.title(), document.label))
         };
         let batch = batch.iter().map(label).collect();
-        writer.add(packs.cx.offload(move || make_labels(batch))).await?;
+        writer.add(packs.cx.compute(move || make_labels(batch))).await?;
     }
     writer.commit(Vec::new(), false).await
 }
@@ -191,7 +191,7 @@ impl Adder<'_> {
     }
 
     async fn add_blocks(&mut self, blocks: Vec<(u64, TextBlock)>) -> Result<()> {
-        self.writer.add(self.packs.cx.offload(move || make_passages(blocks))).await
+        self.writer.add(self.packs.cx.compute(move || make_passages(blocks))).await
     }
 
     async fn add_blob(&mut self, key: u64, blob: Blob) -> Result<()> {

@@ -65,7 +65,7 @@ pub async fn changed_lines(
             None => {}
         }
     }
-    Ok(packs.cx.offload(move || removed_and_added(&versions)).await?.ok_or(Reason::NotText))
+    Ok(packs.cx.compute(move || removed_and_added(&versions)).await?.ok_or(Reason::NotText))
 }
 
 pub struct TurnText {

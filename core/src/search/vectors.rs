@@ -19,7 +19,7 @@ use crate::{
         settings::Embedder,
         task::Context,
     },
-    stash::scan::HoldsSecret,
+    stash::scan::texts_hold_secret,
     store::{self, layout, sealed},
 };
 
@@ -184,7 +184,7 @@ impl Vectors {
             for batch in passages.chunks(PASSAGES_PER_REQUEST) {
                 // What is sent may differ from the file that was scanned, as when it comes out of JSON.
                 let texts = batch.iter().map(|(_, text)| text.clone().into());
-                if embed::is_guarded(cx) && cx.compute(HoldsSecret::new(cx, texts.collect())).await? {
+                if embed::is_guarded(cx) && texts_hold_secret(cx, texts.collect()).await? {
                     return Err(SearchError::Guarded);
                 }
                 let texts = Vec::from_iter(batch.iter().map(|(_, text)| text.as_str()));
@@ -219,7 +219,7 @@ impl Vectors {
             return Err(SearchError::NoVectors);
         }
         let query = Vector::new(&embed::embed_query(&self.cx, query).await?);
-        let nearest = self.cx.offload(move || nearest_in(&segments, &query, &among, limit)).await?;
+        let nearest = self.cx.compute(move || nearest_in(&segments, &query, &among, limit)).await?;
         if nearest.is_empty() { Err(SearchError::NoVectors) } else { Ok(nearest) }
     }
 

@@ -12,7 +12,7 @@ use crate::{
         task::{Context, Turns, Window},
     },
     snapshot::directory::is_settled,
-    store::{self, Writing, layout, over_pieces, pack::Packs},
+    store::{self, Writing, layout, pack::Packs},
 };
 
 pub const RECORD_BYTES: usize = 64 * MIB;
@@ -137,7 +137,7 @@ pub async fn load(cx: &Context, ids: &[StashId]) -> Result<Records> {
         let batch = batches.next()?;
         let spans = batch.iter().map(|id| id.record_file().span(0, RECORD_BYTES)).collect();
         let ids = batch.to_vec();
-        Some((batch, cx.work(spans, over_pieces(move |pieces| decode_each(&ids, pieces)))))
+        Some((batch, cx.work(spans, move |pieces| decode_each(&ids, pieces))))
     };
     while let Some((batch, decoded)) = window.pull(&mut start).await? {
         for (id, record) in batch.iter().zip(decoded) {

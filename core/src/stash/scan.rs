@@ -1,6 +1,6 @@
 //! The secret scan of content that is already stored, before any of it leaves the machine.
 
-use alloc::{sync::Arc, vec::Vec};
+use alloc::vec::Vec;
 
 use bytes::Bytes;
 
@@ -12,36 +12,27 @@ use crate::{
         view::Shape,
     },
     engine::{
-        effect::{Compute, IoResult, Piece},
-        task::Context,
+        effect::Span,
+        task::{Context, Pending},
     },
     snapshot::tree::{Cursor, Entry, Selection},
     store::pack::{Content, Packs},
 };
 
 /// Says whether any of these whole files, or parts of one text, hold a secret. It opens no archive.
-#[derive(Debug)]
-pub struct HoldsSecret {
-    scanner: Arc<Scanner>,
-    texts: Vec<Bytes>,
+pub fn texts_hold_secret(cx: &Context, texts: Vec<Bytes>) -> Pending<bool> {
+    let scanner = Scanner::shared(cx);
+    cx.compute(move || texts.iter().any(|text| finds_secret(&scanner, text)))
 }
 
-impl HoldsSecret {
-    pub fn new(cx: &Context, texts: Vec<Bytes>) -> Self {
-        Self { scanner: Scanner::shared(cx), texts }
-    }
+/// The same for files on disk. Those that cannot be read hold none.
+pub fn spans_hold_secret(cx: &Context, spans: Vec<Span>) -> Pending<bool> {
+    let scanner = Scanner::shared(cx);
+    cx.work(spans, move |pieces| pieces.iter().flatten().any(|piece| finds_secret(&scanner, &piece.bytes)))
 }
 
-impl Compute for HoldsSecret {
-    type Output = bool;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> bool {
-        let read = pieces.into_iter().flatten().map(|piece| piece.bytes);
-        self.texts
-            .into_iter()
-            .chain(read)
-            .any(|text| self.scanner.scan(&text).is_some_and(|findings| findings.count > 0))
-    }
+fn finds_secret(scanner: &Scanner, text: &Bytes) -> bool {
+    scanner.scan(text).is_some_and(|findings| findings.count > 0)
 }
 
 pub async fn blob_holds_secret(cx: &Context, blob: &Blob) -> Result<bool> {
@@ -60,7 +51,7 @@ pub async fn tree_holds_secret(packs: &Packs, mut tree: Cursor) -> Result<bool> 
 async fn files_hold_secret(packs: &Packs, files: &[Entry]) -> Result<bool> {
     let (cx, mut batches) = (&packs.cx, packs.batches(files.iter().map(|file| file.node.wanted(()))));
     while let Some(batch) = batches.next().await? {
-        if cx.compute(HoldsSecret::new(cx, batch.whole_contents())).await? {
+        if texts_hold_secret(cx, batch.whole_contents()).await? {
             return Ok(true);
         }
         for ((), hash, content) in batch.0 {

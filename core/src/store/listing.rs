@@ -4,7 +4,7 @@ use alloc::{collections::VecDeque, string::ToString, vec::Vec};
 
 use bytes::Bytes;
 
-use super::{layout, over_pieces};
+use super::layout;
 use crate::engine::{
     effect::{IoError, IoResult, Piece, Place, ask},
     hash::{Hash, HashFunction},
@@ -109,7 +109,7 @@ pub async fn survey<E: From<IoError>>(
         let batch = batches.next()?;
         let spans = batch.iter().map(|hash| layout::blob(*hash).span(0, INLINE_BYTES + 1)).collect();
         let hashes = batch.to_vec();
-        Some((batch, cx.work(spans, over_pieces(|pieces| inspect_each(hashes, pieces)))))
+        Some((batch, cx.work(spans, |pieces| inspect_each(hashes, pieces))))
     };
     while let Some((batch, inspections)) = window.pull(&mut start).await? {
         batch.iter().zip(inspections).try_for_each(|(hash, inspected)| visit(*hash, inspected))?;

@@ -7,11 +7,11 @@ use bytes::Bytes;
 
 use super::{Writing, layout, make_directory};
 use crate::engine::{
-    effect::{Change, Compute, IoError, IoResult, LockMode, Piece, Place, Source},
+    effect::{Change, IoError, IoResult, LockMode, Place, Source},
     error::{Error, Result},
     hash::{Hash, HashFunction, Hasher},
     limits::MIB,
-    task::{Context, Turns, Window},
+    task::{Context, Pending, Turns, Window},
 };
 
 /// Blobs that wait while an earlier batch is synced, and then share the next sync.
@@ -158,13 +158,13 @@ async fn fill(
     mut next: impl AsyncFnMut() -> Result<Option<Bytes>>,
 ) -> Result<Hash> {
     let (mut writes, mut syncs) = (Window::of_width(2), Window::of_width(2));
-    let mut hashing = cx.compute(Absorb { hasher: function.hasher(), bytes: Bytes::new() });
+    let mut hashing = absorb(cx, function.hasher(), Bytes::new());
     let (mut offset, mut synced) = (0, 0);
     while let Some(piece) = next().await? {
         let end = offset + piece.len() as u64;
         let write =
             cx.apply([Change::Write { place: place.clone(), offset, pieces: Vec::from([piece.clone()]) }]);
-        hashing = cx.compute(Absorb { hasher: hashing.await?, bytes: piece });
+        hashing = absorb(cx, hashing.await?, piece);
         writes.admit((), write).await?;
         if end - synced >= STREAM_SYNC_BYTES {
             syncs.admit((), cx.apply([Change::Sync { places: Vec::from([place.clone()]) }])).await?;
@@ -177,19 +177,12 @@ async fn fill(
     Ok(hashing.await?.finish())
 }
 
-#[derive(Debug)]
-pub struct Absorb {
-    pub hasher: Hasher,
-    pub bytes: Bytes,
-}
-
-impl Compute for Absorb {
-    type Output = Hasher;
-
-    fn run(mut self, _: Vec<IoResult<Piece>>) -> Hasher {
-        self.hasher.update(&self.bytes);
-        self.hasher
-    }
+/// Has a worker add `bytes` to a hash.
+pub fn absorb(cx: &Context, mut hasher: Hasher, bytes: Bytes) -> Pending<Hasher> {
+    cx.compute(move || {
+        hasher.update(&bytes);
+        hasher
+    })
 }
 
 pub async fn remove(cx: &Context, _: &Writing, hash: Hash) -> IoResult<()> {

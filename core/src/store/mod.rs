@@ -6,7 +6,6 @@ pub mod listing;
 mod lock;
 pub mod loose;
 mod marker;
-mod offload;
 pub mod pack;
 pub mod pages;
 pub mod prefix;
@@ -24,7 +23,6 @@ pub use self::{
     marker::{
         Reading, Writing, check, check_and_read, has_current_format, mend_marker, prepare, prepare_to_remove,
     },
-    offload::over_pieces,
 };
 use crate::engine::{
     effect::{Change, IoResult, Place},

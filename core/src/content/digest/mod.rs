@@ -106,7 +106,7 @@ impl Digester {
         for block in self.log.push(stretch(&block), self.cutter.newlines() + u64::from(is_unfinished)) {
             self.has_sifted = true;
             let (known, baseline) = (self.log.known.clone(), self.baseline.clone());
-            let job = self.cx.offload(move || sift(&block, &known, baseline.as_ref()));
+            let job = self.cx.compute(move || sift(&block, &known, baseline.as_ref()));
             if let Some(((), sifted)) = self.sifting.admit((), job).await? {
                 self.log.add_sifted(sifted);
             }
@@ -121,14 +121,14 @@ impl Digester {
         while let Some(((), sifted)) = self.sifting.next().await? {
             self.log.add_sifted(sifted);
         }
-        self.cx.offload(move || self.log.into_offers(self.baseline.as_ref(), budget)).await
+        self.cx.compute(move || self.log.into_offers(self.baseline.as_ref(), budget)).await
     }
 }
 
 impl Baseline {
     /// Adds the lines of a passing run's log.
     pub async fn learn(&mut self, cx: &Context, mut pieces: Pieces) -> Result<()> {
-        let learn = |block: TextBlock| cx.offload(move || templates(&stretch(&block)));
+        let learn = |block: TextBlock| cx.compute(move || templates(&stretch(&block)));
         let (mut cutter, mut window) =
             (BlockCutter::at(Position::default()), Window::of_width(BLOCKS_AT_ONCE));
         while let Some(piece) = pieces.next().await? {

@@ -10,13 +10,7 @@ use serde::Serialize;
 use super::{
     DEFAULT_EDGE, Encoded, PictureError, Region, check_pixels, decode, on_white, orientation, shrink,
 };
-use crate::{
-    content::detect::Format,
-    engine::{
-        effect::{Compute, IoResult, Piece},
-        limits::COMPARED_PIXELS,
-    },
-};
+use crate::{content::detect::Format, engine::limits::COMPARED_PIXELS};
 
 /// Changes in cells of this size that touch make one region.
 const CELL: u32 = 16;
@@ -26,10 +20,6 @@ const JPEG_NOISE: u8 = 24;
 const RED: Rgb<u8> = Rgb([255, 0, 0]);
 /// Between a region and its frame.
 const MARGIN: u32 = 4;
-
-/// The old file, and the new.
-#[derive(Debug)]
-pub struct Compare(pub [Bytes; 2]);
 
 #[derive(Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -45,39 +35,34 @@ pub struct Comparison {
     pub marked: Option<Encoded>,
 }
 
-impl Compute for Compare {
-    type Output = Result<Comparison, PictureError>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        let upright = |file: &Bytes| decode(file, orientation(file), COMPARED_PIXELS);
-        let (old, new) = (upright(&self.0[0])?, upright(&self.0[1])?);
-        let (width, height) = (old.width().max(new.width()), old.height().max(new.height()));
-        check_pixels(width as usize, height as usize, COMPARED_PIXELS)?;
-        let is_lossy = self.0.iter().any(|file| Format::of(file) == Some(Format::Jpeg));
-        let (noise, mut changes) = (if is_lossy { JPEG_NOISE } else { 0 }, Changes::default());
-        let mut marked =
-            RgbImage::from_fn(width, height, |x, y| match [&old, &new].map(|image| pixel(image, x, y)) {
-                [Some(old), Some(new)]
-                    if old.iter().zip(new).all(|(old, new)| old.abs_diff(new) <= noise) =>
-                {
-                    Rgb([160 + Rgb([new[0], new[1], new[2]]).to_luma()[0] / 3; 3])
-                }
-                [None, None] => Rgb([u8::MAX; 3]),
-                _ => {
-                    changes.add(x, y);
-                    RED
-                }
-            });
-        let (changed_pixels, mut regions) = (changes.pixels, changes.into_regions());
-        let region_count = regions.len();
-        regions.sort_by_key(|region| Reverse(u64::from(region.width) * u64::from(region.height)));
-        regions.truncate(LISTED_REGIONS);
-        regions.iter().for_each(|region| frame(&mut marked, region));
-        let marked =
-            (changed_pixels > 0).then(|| shrink(&marked.into(), Format::Png, DEFAULT_EDGE)).transpose()?;
-        let [from_size, to_size] = [old, new].map(|image| image.dimensions().into());
-        Ok(Comparison { from_size, to_size, changed_pixels, regions, region_count, marked })
-    }
+/// Compares the old file with the new.
+pub fn compare(files: &[Bytes; 2]) -> Result<Comparison, PictureError> {
+    let upright = |file: &Bytes| decode(file, orientation(file), COMPARED_PIXELS);
+    let (old, new) = (upright(&files[0])?, upright(&files[1])?);
+    let (width, height) = (old.width().max(new.width()), old.height().max(new.height()));
+    check_pixels(width as usize, height as usize, COMPARED_PIXELS)?;
+    let is_lossy = files.iter().any(|file| Format::of(file) == Some(Format::Jpeg));
+    let (noise, mut changes) = (if is_lossy { JPEG_NOISE } else { 0 }, Changes::default());
+    let mut marked =
+        RgbImage::from_fn(width, height, |x, y| match [&old, &new].map(|image| pixel(image, x, y)) {
+            [Some(old), Some(new)] if old.iter().zip(new).all(|(old, new)| old.abs_diff(new) <= noise) => {
+                Rgb([160 + Rgb([new[0], new[1], new[2]]).to_luma()[0] / 3; 3])
+            }
+            [None, None] => Rgb([u8::MAX; 3]),
+            _ => {
+                changes.add(x, y);
+                RED
+            }
+        });
+    let (changed_pixels, mut regions) = (changes.pixels, changes.into_regions());
+    let region_count = regions.len();
+    regions.sort_by_key(|region| Reverse(u64::from(region.width) * u64::from(region.height)));
+    regions.truncate(LISTED_REGIONS);
+    regions.iter().for_each(|region| frame(&mut marked, region));
+    let marked =
+        (changed_pixels > 0).then(|| shrink(&marked.into(), Format::Png, DEFAULT_EDGE)).transpose()?;
+    let [from_size, to_size] = [old, new].map(|image| image.dimensions().into());
+    Ok(Comparison { from_size, to_size, changed_pixels, regions, region_count, marked })
 }
 
 /// As it looks, and how opaque it is.

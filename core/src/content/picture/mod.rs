@@ -18,10 +18,9 @@ use img_parts::{DynImage, ImageEXIF};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::compare::{Compare, Comparison};
+pub use self::compare::{Comparison, compare};
 use super::detect::Format;
 use crate::engine::{
-    effect::{Compute, IoResult, Piece},
     error::ErrorKind,
     limits::{IMAGE_EDGE, IMAGE_FILE_BYTES, IMAGE_PIXELS, IMAGE_REPLY_BYTES},
 };
@@ -93,14 +92,6 @@ impl Region {
 }
 
 #[derive(Debug)]
-pub struct Fit {
-    pub format: Format,
-    pub file: Bytes,
-    pub max_edge: u32,
-    pub region: Option<Region>,
-}
-
-#[derive(Debug)]
 pub struct Picture {
     /// That of the original, upright.
     pub size: (u32, u32),
@@ -119,27 +110,28 @@ pub struct Encoded {
 const FILE_BYTES: usize = IMAGE_REPLY_BYTES / 4 * 3;
 const JPEG_QUALITY: u8 = 85;
 
-impl Compute for Fit {
-    type Output = Result<Picture, PictureError>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        let Self { format, file, max_edge, region } = self;
-        let (max_edge, turn) = (max_edge.min(IMAGE_EDGE), orientation(&file));
-        let image = decode(&file, turn, IMAGE_PIXELS)?;
-        let size = image.dimensions();
-        let region = region.map(|region| region.within(size)).transpose()?;
-        // Models do not read EXIF.
-        let is_fit =
-            turn == Orientation::NoTransforms && size.0.max(size.1) <= max_edge && file.len() <= FILE_BYTES;
-        let encoded = match region {
-            Some(Region { x, y, width, height }) => {
-                shrink(&image.crop_imm(x, y, width, height), format, max_edge)?
-            }
-            None if is_fit => Encoded { is_scaled: false, format, file },
-            None => shrink(&image, format, max_edge)?,
-        };
-        Ok(Picture { size, region, encoded })
-    }
+/// The image, or a region of it, upright and small enough for a reply.
+pub fn fit(
+    format: Format,
+    file: Bytes,
+    max_edge: u32,
+    region: Option<Region>,
+) -> Result<Picture, PictureError> {
+    let (max_edge, turn) = (max_edge.min(IMAGE_EDGE), orientation(&file));
+    let image = decode(&file, turn, IMAGE_PIXELS)?;
+    let size = image.dimensions();
+    let region = region.map(|region| region.within(size)).transpose()?;
+    // Models do not read EXIF.
+    let is_fit =
+        turn == Orientation::NoTransforms && size.0.max(size.1) <= max_edge && file.len() <= FILE_BYTES;
+    let encoded = match region {
+        Some(Region { x, y, width, height }) => {
+            shrink(&image.crop_imm(x, y, width, height), format, max_edge)?
+        }
+        None if is_fit => Encoded { is_scaled: false, format, file },
+        None => shrink(&image, format, max_edge)?,
+    };
+    Ok(Picture { size, region, encoded })
 }
 
 fn orientation(file: &Bytes) -> Orientation {

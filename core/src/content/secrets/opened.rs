@@ -56,7 +56,7 @@ async fn scan_text(cx: &Context, text: &Blob) -> Result<Findings> {
             && let Some(block) = blocks.next().await?
         {
             let scanner = Scanner::shared(cx);
-            window.push(block.start.newlines, cx.offload(move || scanner.find(&block.text())));
+            window.push(block.start.newlines, cx.compute(move || scanner.find(&block.text())));
         }
         let Some((newlines, found)) = window.next().await? else { return Ok(scan.findings) };
         scan.add(newlines, found);

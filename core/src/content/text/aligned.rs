@@ -10,11 +10,7 @@ use serde::Serialize;
 use super::patch::{intern, lines};
 use crate::{
     content::detect::reads_as_text,
-    engine::{
-        effect::{Compute, IoResult, Piece},
-        json,
-        limits::LINE_BYTES,
-    },
+    engine::{json, limits::LINE_BYTES},
 };
 
 const CONTEXT: u32 = 3;
@@ -60,13 +56,6 @@ pub struct Aligned {
     next_row: Option<usize>,
 }
 
-#[derive(Debug)]
-pub struct Align {
-    pub texts: [Bytes; 2],
-    pub rows: Range<usize>,
-    pub most_bytes: usize,
-}
-
 /// The lines of a row, counted from 0.
 #[derive(Clone, Copy)]
 struct Pairing {
@@ -75,35 +64,29 @@ struct Pairing {
     lines: [Option<u32>; 2],
 }
 
-impl Compute for Align {
-    /// `None` unless both are text.
-    type Output = Option<Aligned>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Option<Aligned> {
-        if !self.texts.iter().all(|text| text.is_empty() || reads_as_text(text)) {
-            return None;
-        }
-        let texts = self.texts.each_ref().map(|text| spelled_out(text));
-        let sides = texts.each_ref().map(|text| lines(text));
-        let input = intern(&sides[0], &sides[1]);
-        let mut diff = Diff::compute(Algorithm::Myers, &input);
-        diff.postprocess_lines(&input);
-        let mut aligned =
-            Aligned { added: diff.count_additions(), removed: diff.count_removals(), ..Aligned::default() };
-        let mut bytes = 0;
-        for (number, pairing) in
-            pairings(&diff, sides[0].len() as u32).into_iter().enumerate().skip(self.rows.start)
-        {
-            if number >= self.rows.end || bytes > self.most_bytes {
-                aligned.next_row = Some(number);
-                break;
-            }
-            let row = row(pairing, &sides);
-            bytes += json::to_string(&row).len();
-            aligned.rows.push(row);
-        }
-        Some(aligned)
+/// Lays two versions side by side. `None` unless both are text.
+pub fn align(texts: &[Bytes; 2], rows: Range<usize>, most_bytes: usize) -> Option<Aligned> {
+    if !texts.iter().all(|text| text.is_empty() || reads_as_text(text)) {
+        return None;
     }
+    let texts = texts.each_ref().map(|text| spelled_out(text));
+    let sides = texts.each_ref().map(|text| lines(text));
+    let input = intern(&sides[0], &sides[1]);
+    let mut diff = Diff::compute(Algorithm::Myers, &input);
+    diff.postprocess_lines(&input);
+    let mut aligned =
+        Aligned { added: diff.count_additions(), removed: diff.count_removals(), ..Aligned::default() };
+    let mut bytes = 0;
+    for (number, pairing) in pairings(&diff, sides[0].len() as u32).into_iter().enumerate().skip(rows.start) {
+        if number >= rows.end || bytes > most_bytes {
+            aligned.next_row = Some(number);
+            break;
+        }
+        let row = row(pairing, &sides);
+        bytes += json::to_string(&row).len();
+        aligned.rows.push(row);
+    }
+    Some(aligned)
 }
 
 /// Two bytes that are not UTF-8 must still differ.
@@ -215,7 +198,7 @@ mod tests {
 
     fn align<T: AsRef<[u8]>>(old: T, new: T, rows: Range<usize>) -> (Vec<String>, Option<usize>) {
         let texts = [old, new].map(|text| Bytes::copy_from_slice(text.as_ref()));
-        let aligned = Align { texts, rows, most_bytes: usize::MAX }.run(Vec::new()).unwrap();
+        let aligned = super::align(&texts, rows, usize::MAX).unwrap();
         let words =
             |words: &Words| if words.marked { format!("[{}]", words.text) } else { words.text.clone() };
         let cell = |cell: &Option<Cell>| {

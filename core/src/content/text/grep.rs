@@ -69,7 +69,7 @@ impl Searcher {
                     break;
                 }
                 let pattern = self.pattern.clone();
-                window.push(((), bytes), self.cx.offload(move || pattern.search(&block, limit, detail)));
+                window.push(((), bytes), self.cx.compute(move || pattern.search(&block, limit, detail)));
             }
             let Some(start) = starts.pop_front() else { return Ok(()) };
             if self.is_out_of_time() {

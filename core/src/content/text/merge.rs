@@ -7,19 +7,7 @@ use bytes::Bytes;
 use gix_imara_diff::{Algorithm, Diff, Hunk};
 
 use super::patch::{as_text, intern, lines, slice};
-use crate::engine::{
-    effect::{Compute, IoResult, Piece},
-    hash::Hash,
-};
-
-#[derive(Debug)]
-pub struct MergeLines {
-    pub base: Bytes,
-    pub ours: Bytes,
-    pub theirs: Bytes,
-    /// What the markers call the two sides.
-    pub names: [Hash; 2],
-}
+use crate::engine::hash::Hash;
 
 #[derive(Debug, Default)]
 pub struct Merged {
@@ -71,39 +59,24 @@ impl<'a> Side<'a> {
     }
 }
 
-impl Compute for MergeLines {
-    /// `None` unless all three are text.
-    type Output = Option<Merged>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Option<Merged> {
-        Some(merge(
-            [as_text(&self.base)?, as_text(&self.ours)?, as_text(&self.theirs)?],
-            self.names,
-            Algorithm::Myers,
-        ))
-    }
+/// `names` is what the markers call the two sides. `None` unless all three are text.
+pub fn merge_lines(base: &[u8], ours: &[u8], theirs: &[u8], names: [Hash; 2]) -> Option<Merged> {
+    Some(merge([as_text(base)?, as_text(ours)?, as_text(theirs)?], names, Algorithm::Myers))
 }
-
-/// The base, ours and theirs, merged as `git revert` does it: in any encoding, and by its algorithm.
-#[derive(Debug)]
-pub struct MergeCleanly(pub [Bytes; 3]);
 
 /// Git takes a file for binary if there is a NUL among so many of its first bytes.
 const GIT_SAMPLE_BYTES: usize = 8000;
 
-impl Compute for MergeCleanly {
-    /// `None` if they conflict, or one is binary.
-    type Output = Option<Bytes>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Option<Bytes> {
-        if self.0.iter().any(|bytes| bytes.iter().take(GIT_SAMPLE_BYTES).any(|byte| *byte == 0)) {
-            return None;
-        }
-        // One character for each byte, so that any content is text.
-        let texts = self.0.map(|bytes| String::from_iter(bytes.iter().copied().map(char::from)));
-        let merged = merge(texts.each_ref().map(String::as_str), [Hash([0; 32]); 2], Algorithm::Histogram);
-        (!merged.has_conflicts).then(|| merged.text.chars().map(|character| character as u8).collect())
+/// The base, ours and theirs, merged as `git revert` does it: in any encoding, and by its algorithm.
+/// `None` if they conflict, or one is binary.
+pub fn merge_cleanly(versions: [Bytes; 3]) -> Option<Bytes> {
+    if versions.iter().any(|bytes| bytes.iter().take(GIT_SAMPLE_BYTES).any(|byte| *byte == 0)) {
+        return None;
     }
+    // One character for each byte, so that any content is text.
+    let texts = versions.map(|bytes| String::from_iter(bytes.iter().copied().map(char::from)));
+    let merged = merge(texts.each_ref().map(String::as_str), [Hash([0; 32]); 2], Algorithm::Histogram);
+    (!merged.has_conflicts).then(|| merged.text.chars().map(|character| character as u8).collect())
 }
 
 fn merge([base, ours, theirs]: [&str; 3], names: [Hash; 2], algorithm: Algorithm) -> Merged {

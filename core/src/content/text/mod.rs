@@ -17,6 +17,6 @@ pub use self::{
     blocks::{BlockCutter, Blocks, TextBlock},
     escapes::strip_colours,
     lines::{Line, Lines, Style},
-    pattern::{Pattern, Sift},
+    pattern::{Pattern, sift},
     timestamps::without_timestamp,
 };

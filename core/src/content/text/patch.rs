@@ -9,13 +9,7 @@ use gix_index::validate::path::component;
 use serde::Serialize;
 
 use super::binary_patch::binary_patch;
-use crate::{
-    content::detect::Verdict,
-    engine::{
-        effect::{Compute, IoResult, Piece},
-        path::RelPath,
-    },
-};
+use crate::{content::detect::Verdict, engine::path::RelPath};
 
 /// What git knows of a file's kind and permissions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,9 +68,8 @@ pub fn forbidden_part(path: &RelPath, is_symlink: bool) -> Option<RelPath> {
     Some(RelPath::default().child(part))
 }
 
-/// Makes the patch for one path.
-#[derive(Debug)]
-pub struct MakePatch {
+/// What became of one path, and how much of that its patch shows.
+pub struct PatchInput {
     pub path: RelPath,
     pub rename: Option<Rename>,
     pub old: Option<Version>,
@@ -114,10 +107,8 @@ pub fn slice<'a, 'b>(lines: &'a [&'b str], range: Range<u32>) -> &'a [&'b str] {
     &lines[range.start as usize..range.end as usize]
 }
 
-impl Compute for MakePatch {
-    type Output = Result<Patch, Omission>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
+impl PatchInput {
+    pub fn patch(&self) -> Result<Patch, Omission> {
         let mut patch = Patch::default();
         match (&self.old, &self.new) {
             // git cannot turn a file into a link in one step.
@@ -129,9 +120,7 @@ impl Compute for MakePatch {
         }
         Ok(patch)
     }
-}
 
-impl MakePatch {
     fn section(
         &self,
         patch: &mut Patch,

@@ -10,10 +10,7 @@ use regex_syntax::hir::{Hir, HirKind};
 use super::{Style, TextBlock, blocks::BLOCK_BYTES};
 use crate::{
     content::view::{Encoding, Shape, with_line_ends},
-    engine::{
-        effect::{Compute, IoResult, Piece},
-        limits::{KIB, LINE_BYTES, MATCHES_PER_LINE},
-    },
+    engine::limits::{KIB, LINE_BYTES, MATCHES_PER_LINE},
     store::pack::recipe::count_newlines,
 };
 
@@ -195,25 +192,11 @@ fn excerpt(line: &[u8], matches: &[Range<usize>], is_redrawn: bool) -> String {
 }
 
 /// Says which of many small files need a closer look: all but the plain texts without a match.
-#[derive(Debug)]
-pub struct Sift {
-    pub pattern: Pattern,
-    pub encoding: Option<&'static Encoding>,
-    pub files: Vec<Bytes>,
-}
-
-impl Compute for Sift {
-    type Output = Vec<bool>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Vec<bool> {
-        let needs_look = |file: Bytes| {
-            self.pattern.weight > LIGHT
-                || Shape::of(&file, self.encoding) != Shape::Text
-                || !self
-                    .pattern
-                    .search(&TextBlock::whole(with_line_ends(file)), 1, Detail::LineNumbers)
-                    .is_empty()
-        };
-        self.files.iter().cloned().map(needs_look).collect()
-    }
+pub fn sift(pattern: &Pattern, encoding: Option<&'static Encoding>, files: &[Bytes]) -> Vec<bool> {
+    let needs_look = |file: Bytes| {
+        pattern.weight > LIGHT
+            || Shape::of(&file, encoding) != Shape::Text
+            || !pattern.search(&TextBlock::whole(with_line_ends(file)), 1, Detail::LineNumbers).is_empty()
+    };
+    files.iter().cloned().map(needs_look).collect()
 }

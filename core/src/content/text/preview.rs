@@ -51,7 +51,7 @@ pub async fn preview(
             return Ok(None);
         }
     }
-    Ok(Some(cx.offload(move || compare(&texts, context)).await?).filter(|patch| !patch.text.is_empty()))
+    Ok(Some(cx.compute(move || compare(&texts, context)).await?).filter(|patch| !patch.text.is_empty()))
 }
 
 fn compare(texts: &[BTreeMap<RelPath, Bytes>; 2], context: u32) -> Patch {

@@ -1,7 +1,6 @@
 //! Turning compressed or encoded bytes into plain ones, a piece at a time, on a worker.
 
 use alloc::{boxed::Box, string::ToString, vec::Vec};
-use core::fmt;
 
 use bytes::{Buf, Bytes};
 use encoding_rs::{CoderResult, Encoding};
@@ -10,10 +9,7 @@ use lzma_rust2::{Action, XzStream};
 use zstd::stream::raw::Operation;
 
 use super::{Openable, Reason};
-use crate::engine::{
-    effect::{Compute, IoResult, Piece},
-    limits::{KIB, MIB},
-};
+use crate::engine::limits::{KIB, MIB};
 
 /// Every piece but the last is this long, so an offset says which piece holds it.
 pub const PIECE_BYTES: usize = MIB;
@@ -118,7 +114,7 @@ impl Decoder {
     }
 }
 
-/// It goes to a worker and comes back, until it has a whole piece, needs more input, or has ended.
+/// A stream that is being decoded. It goes to a worker and comes back.
 pub struct Decoding {
     codec: Codec,
     /// `None` before each stream. `cat` may have joined several.
@@ -175,18 +171,9 @@ impl Decoding {
         let is_sound = self.checksum.as_ref().is_none_or(|(expected, actual)| *expected == actual.sum());
         if is_sound { Ok(()) } else { Err(Reason::Damaged) }
     }
-}
 
-impl fmt::Debug for Decoding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.codec.fmt(f)
-    }
-}
-
-impl Compute for Decoding {
-    type Output = Self;
-
-    fn run(mut self, _: Vec<IoResult<Piece>>) -> Self {
+    /// Goes on until it has a whole piece, needs more input, or has ended.
+    pub fn fill(mut self) -> Self {
         while self.end.is_none() && self.output.len() < PIECE_BYTES {
             match self.advance() {
                 Ok(true) => {}

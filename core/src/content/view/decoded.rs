@@ -151,7 +151,7 @@ impl Pass {
                 self.decoding.input = input;
             }
             let decoding = core::mem::replace(&mut self.decoding, Decoding::new(of.codec, None));
-            self.decoding = of.source.context().compute(decoding).await?;
+            self.decoding = of.source.context().compute(move || decoding.fill()).await?;
         }
         let output = &mut self.decoding.output;
         let rest = output.split_off(output.len().min(PIECE_BYTES));

@@ -185,7 +185,7 @@ async fn parse<T>(blob: &Blob, job: impl FnOnce() -> Openable<T> + Send + 'stati
 where
     T: Send + 'static,
 {
-    match blob.context().offload(job).await {
+    match blob.context().compute(job).await {
         Err(IoError::Other(_)) => Ok(Err(Reason::Damaged)),
         parsed => Ok(parsed?),
     }

@@ -1,39 +1,38 @@
 //! Pure work on bulk bytes, which the engine describes and a worker runs.
 
 use alloc::{boxed::Box, vec::Vec};
-use core::{any::Any, fmt::Debug};
+use core::{
+    any::{Any, type_name_of_val},
+    fmt,
+};
 
 use super::{IoResult, Piece};
 
-/// A pure function and its arguments. `pieces` answers the spans that came with it, in order.
-pub(crate) trait Compute: Debug + Send + 'static {
-    type Output: Send + 'static;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output;
+/// A pure function of what was read: one piece for each span that came with it, in order.
+/// Being `Send`, it cannot reach the engine.
+pub struct Job {
+    name: &'static str,
+    function: Box<Function>,
 }
 
-trait Erased: Debug + Send {
-    fn run(self: Box<Self>, pieces: Vec<IoResult<Piece>>) -> JobOutput;
-}
-
-impl<C: Compute> Erased for C {
-    fn run(self: Box<Self>, pieces: Vec<IoResult<Piece>>) -> JobOutput {
-        JobOutput(Box::new(Compute::run(*self, pieces)))
-    }
-}
-
-/// One of the engine's pure functions (hash, chunk, scan, compress…) with its arguments.
-#[derive(Debug)]
-pub struct Job(Box<dyn Erased>);
+type Function = dyn FnOnce(Vec<IoResult<Piece>>) -> JobOutput + Send;
 
 impl Job {
-    pub(crate) fn new(compute: impl Compute) -> Self {
-        Self(Box::new(compute))
+    pub(crate) fn new<T: Send + 'static>(
+        job: impl FnOnce(Vec<IoResult<Piece>>) -> T + Send + 'static,
+    ) -> Self {
+        Self { name: type_name_of_val(&job), function: Box::new(|pieces| JobOutput(Box::new(job(pieces)))) }
     }
 
     /// Runs the function over what was read, on any thread.
     pub fn run(self, pieces: Vec<IoResult<Piece>>) -> JobOutput {
-        self.0.run(pieces)
+        (self.function)(pieces)
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
     }
 }
 

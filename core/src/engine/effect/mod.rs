@@ -13,10 +13,7 @@ use bytes::Bytes;
 use displaydoc::Display;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::{
-    disk::if_present,
-    job::{Compute, only},
-};
+pub(crate) use self::{disk::if_present, job::only};
 pub use self::{
     disk::{
         Base, Change, Details, Handle, HttpFailure, IoError, IoResult, Kind, LockMode, Piece, Place, Span,

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use super::{Context, Pending};
 use crate::engine::effect::{
-    Ask, Change, Compute, Details, Handle, IoError, IoResult, Job, LockMode, Piece, Place, Source, Span,
-    Stat, Stopped, ask, if_present, only,
+    Ask, Change, Details, Handle, IoError, IoResult, Job, LockMode, Piece, Place, Source, Span, Stat,
+    Stopped, ask, if_present, only,
 };
 
 /// Where what follows a failed change is sent again, batches of this many keep many failures from costing much.
@@ -21,13 +21,18 @@ impl Context {
     }
 
     /// Has a worker read `spans` and run `job` over them.
-    pub(crate) fn work<C: Compute>(&self, spans: Vec<Span>, job: C) -> Pending<C::Output> {
+    pub(crate) fn work<T: Send + 'static>(
+        &self,
+        spans: Vec<Span>,
+        job: impl FnOnce(Vec<IoResult<Piece>>) -> T + Send + 'static,
+    ) -> Pending<T> {
         let request = ask::Work { spans, job: Job::new(job) };
         self.send(request.into(), |answer| ask::Work::answer(answer)?.into_inner().map(Ok))
     }
 
-    pub(crate) fn compute<C: Compute>(&self, job: C) -> Pending<C::Output> {
-        self.work(Vec::new(), job)
+    /// Has a worker run a pure function.
+    pub(crate) fn compute<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Pending<T> {
+        self.work(Vec::new(), |_| job())
     }
 
     pub(crate) fn apply(&self, changes: impl Into<Vec<Change>>) -> Pending<()> {

@@ -6,7 +6,7 @@ use super::source::{defined, definition_term};
 use crate::{
     content::detect::reads_as_text,
     engine::{
-        effect::{Compute, IoResult, Passage, Piece, Place, Span},
+        effect::{IoResult, Passage, Piece, Place, Span},
         hash::Hash,
         limits::{MIB, SOURCE_FILE_BYTES},
         task::Context,
@@ -18,7 +18,7 @@ use crate::{
         terms::Analyzer,
     },
     snapshot::directory::{Found, Located, Rules, Walk, is_settled},
-    stash::scan::HoldsSecret,
+    stash::scan::spans_hold_secret,
 };
 
 pub struct Codebase {
@@ -75,7 +75,7 @@ impl Codebase {
         let (mut writer, total) = (self.index.writer(&lock).await?, batches.len() as u64);
         for (done, (keys, spans)) in (0..).zip(batches) {
             cx.progress("indexing the codebase", done, total);
-            writer.add(cx.work(spans, DescribeFiles { keys })).await?;
+            writer.add(cx.work(spans, |pieces| describe_files(keys, pieces))).await?;
         }
         // Removed files would go on counting in the statistics, and make a ranking depend on the past.
         writer.commit(stale.clone(), stale.len() * 10 > self.files.len()).await
@@ -101,7 +101,7 @@ impl Codebase {
 
     pub async fn holds_secret(&self, cx: &Context) -> Result<bool> {
         for (_, spans) in self.batches(|_| true) {
-            if cx.work(spans, HoldsSecret::new(cx, Vec::new())).await? {
+            if spans_hold_secret(cx, spans).await? {
                 return Ok(true);
             }
         }
@@ -109,24 +109,15 @@ impl Codebase {
     }
 }
 
-#[derive(Debug)]
-struct DescribeFiles {
-    keys: Vec<u64>,
-}
-
-impl Compute for DescribeFiles {
-    type Output = Vec<Passage>;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Vec<Passage> {
-        let mut analyzer = Analyzer::default();
-        let describe = |(key, piece): (u64, IoResult<Piece>)| {
-            let text = Some(piece.ok()?.bytes)
-                .filter(|bytes| reads_as_text(bytes))
-                .map_or_else(String::new, |bytes| legible(&bytes));
-            let mut terms = analyzer.terms(&text);
-            terms.extend(text.lines().filter_map(defined).map(|name| definition_term(name) + " "));
-            Some(Passage { terms, ..blank(key) })
-        };
-        self.keys.into_iter().zip(pieces).filter_map(describe).collect()
-    }
+fn describe_files(keys: Vec<u64>, pieces: Vec<IoResult<Piece>>) -> Vec<Passage> {
+    let mut analyzer = Analyzer::default();
+    let describe = |(key, piece): (u64, IoResult<Piece>)| {
+        let text = Some(piece.ok()?.bytes)
+            .filter(|bytes| reads_as_text(bytes))
+            .map_or_else(String::new, |bytes| legible(&bytes));
+        let mut terms = analyzer.terms(&text);
+        terms.extend(text.lines().filter_map(defined).map(|name| definition_term(name) + " "));
+        Some(Passage { terms, ..blank(key) })
+    };
+    keys.into_iter().zip(pieces).filter_map(describe).collect()
 }

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     content::detect::reads_as_text,
     engine::{
-        effect::{Compute, Extent, IoResult, Piece},
+        effect::{Extent, IoResult, Piece},
         path::RelPath,
     },
     search::{
@@ -54,28 +54,22 @@ pub fn without_imports(passage: &str) -> String {
     passage.split_inclusive('\n').map(|line| if is_import(line) { "\n" } else { line }).collect()
 }
 
-#[derive(Debug)]
-pub struct Examine {
-    pub paths: Vec<RelPath>,
+pub struct Examiner {
     pub clues: Arc<Clues>,
     /// Each with how much it tells.
     pub terms: Arc<BTreeMap<String, f32>>,
     pub title_terms: Arc<BTreeMap<String, f32>>,
 }
 
-impl Compute for Examine {
+impl Examiner {
     /// `None` for a file that is gone or is not text.
-    type Output = Vec<Option<Examined>>;
-
-    fn run(self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
+    pub fn examine_each(&self, paths: &[RelPath], pieces: Vec<IoResult<Piece>>) -> Vec<Option<Examined>> {
         let mut analyzer = Analyzer::default();
         let examine =
             |(path, piece): (_, IoResult<Piece>)| self.examine(&mut analyzer, path, piece.ok()?.bytes);
-        self.paths.iter().zip(pieces).map(examine).collect()
+        paths.iter().zip(pieces).map(examine).collect()
     }
-}
 
-impl Examine {
     fn examine(&self, analyzer: &mut Analyzer, path: &RelPath, bytes: Bytes) -> Option<Examined> {
         if !reads_as_text(&bytes) {
             return None;

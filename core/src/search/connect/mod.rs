@@ -91,7 +91,7 @@ impl Connect<'_> {
         suspects.truncate(query.limit);
         let (evidence, terms, passing_run) = (query.text.into(), gathered.terms, passing.map(|run| run.id()));
         let leads = MakeLeads { suspects, evidence, terms, stash_id: self.stash_id, mode, passing_run };
-        Ok(Leads { leads: cx.offload(move || leads.run()).await?, warning })
+        Ok(Leads { leads: cx.compute(move || leads.run()).await?, warning })
     }
 
     async fn is_flagged(&self, cx: &Context, codebase: &Codebase, query: &str) -> Result<bool> {
@@ -101,8 +101,7 @@ impl Connect<'_> {
             return Ok(true);
         }
         let drawn = self.evidence.map(|_| query.to_string().into());
-        Ok(cx.compute(scan::HoldsSecret::new(cx, Vec::from_iter(drawn))).await?
-            || codebase.holds_secret(cx).await?)
+        Ok(scan::texts_hold_secret(cx, Vec::from_iter(drawn)).await? || codebase.holds_secret(cx).await?)
     }
 
     /// Returns a warning if the embedder refused something.

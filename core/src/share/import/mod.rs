@@ -34,7 +34,7 @@ use crate::{
     stash::{BundleType, Record, StashError, StashId, custom, records, save::publish, vidtrace},
     store::{
         Writing,
-        loose::Absorb,
+        loose::absorb,
         pack::{PackWriter, Packs, Seek},
     },
 };
@@ -183,7 +183,7 @@ async fn sha256_of_files(packs: &Packs, entries: &[Entry]) -> Result<BTreeMap<Re
             let mut reader = Blob::packed(packs, hash, content).reader(Seek::Byte(0)).await?;
             let mut hasher = HashFunction::Sha256.hasher();
             while let Some(bytes) = reader.next().await? {
-                hasher = packs.cx.compute(Absorb { hasher, bytes }).await?;
+                hasher = absorb(&packs.cx, hasher, bytes).await?;
             }
             hashes.insert(path.clone(), hasher.finish());
         }

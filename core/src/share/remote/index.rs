@@ -66,7 +66,7 @@ impl Index {
             .await
         {
             let head = head?.unwrap_or_default();
-            decoding.push(cx.offload(move || decompress::<(Front, Head)>(&head)));
+            decoding.push(cx.compute(move || decompress::<(Front, Head)>(&head)));
         }
         let mut ledgers = Vec::new();
         for (name, decoded) in names.iter().copied().zip(decoding) {
@@ -83,7 +83,7 @@ impl Index {
             let bodies = storage.load_each(index.segments.iter().map(body).collect()).await;
             for ((segment, ledger), body) in index.segments.iter().zip(&mut ledgers).zip(bodies) {
                 let body = body?.unwrap_or_default();
-                match cx.offload(move || decompress::<Body>(&body)).await? {
+                match cx.compute(move || decompress::<Body>(&body)).await? {
                     Some(body) => ledger.body = body,
                     None => index.damaged.push(segment.name),
                 }
@@ -170,7 +170,7 @@ impl Index {
 
     async fn encode(&self, storage: &Storage, lineage: Lineage, ledgers: Vec<Ledger>) -> Result<Encoded> {
         let generation = self.names().map(|name| name.generation + 1).max().unwrap_or(0);
-        let encoded = storage.cx.offload(move || segment::encode(generation, lineage, ledgers));
+        let encoded = storage.cx.compute(move || segment::encode(generation, lineage, ledgers));
         encoded.await?.ok_or(ShareError::IndexTooLarge)
     }
 }

@@ -142,7 +142,7 @@ impl Encryption {
 impl Derivation {
     async fn derive(self, cx: &Context, key: &str) -> Result<(Hash, Cipher)> {
         let key = String::from(key);
-        cx.offload(move || self.run(&key)).await?.ok_or(ShareError::DamagedMarker)
+        cx.compute(move || self.run(&key)).await?.ok_or(ShareError::DamagedMarker)
     }
 
     fn run(self, key: &str) -> Option<(Hash, Cipher)> {

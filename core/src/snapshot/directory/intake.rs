@@ -17,10 +17,7 @@ use crate::{
         task::{Context, Pending},
     },
     snapshot::tree::Node,
-    store::{
-        over_pieces,
-        pack::{Object, PackWriter, Packs, Role, Sink, recipe::CHUNK_MAX_BYTES},
-    },
+    store::pack::{Object, PackWriter, Packs, Role, Sink, recipe::CHUNK_MAX_BYTES},
 };
 
 const JOB_FILES: usize = 256;
@@ -239,7 +236,7 @@ impl<'a, 'w> Intake<'a, 'w> {
             Vec::from_iter(small.map(|entry| self.walk.top.join(&entry.seen.path).span(0, CHUNK_MAX_BYTES)));
         (!spans.is_empty()).then(|| {
             let scanner = self.scanner();
-            self.cx.work(spans, over_pieces(|pieces| digest_files(pieces, scanner)))
+            self.cx.work(spans, |pieces| digest_files(pieces, scanner))
         })
     }
 

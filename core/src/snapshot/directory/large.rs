@@ -14,7 +14,7 @@ use crate::{
         view::{Reason, Shape},
     },
     engine::{
-        effect::{Compute, IoError, IoResult, Kind, Piece, Place, Stamp, only},
+        effect::{IoError, IoResult, Kind, Piece, Place, Stamp, only},
         error::wraps,
         hash::{Hash, HashFunction, Hasher},
         limits::{MIB, SCANNED_ARCHIVE_BYTES},
@@ -96,14 +96,16 @@ impl FileReader<'_, '_> {
         let start = |offset: u64, hasher| {
             let length = WINDOW_BYTES.min((stamp.size - offset) as usize);
             let overlap = Scan::OVERLAP_BYTES.min(offset as usize);
-            let job = Cut {
+            let window = Uncut {
                 hasher,
                 overlap,
                 length,
                 is_last: offset + length as u64 == stamp.size,
                 wants_chunks: is_stored,
             };
-            cx.work(Vec::from([place.span(offset - overlap as u64, overlap + length)]), job)
+            cx.work(Vec::from([place.span(offset - overlap as u64, overlap + length)]), |pieces| {
+                window.cut(only(pieces))
+            })
         };
         let (mut file, mut was_replaced) = (Assembly::default(), false);
         let (mut digests, mut offset, mut is_steady) = (Window::of_width(cx.settings().workers), 0, true);
@@ -131,7 +133,8 @@ impl FileReader<'_, '_> {
                 writer.put(Role::Content, Hash::of(&text), Object::whole(text.clone())).await?;
                 chunks.clear();
             }
-            let digest = cx.compute(DigestChunks { text, overlap, chunks, scanner: scanner.clone() });
+            let own_scanner = scanner.clone();
+            let digest = cx.compute(move || digest_chunks(&text, overlap, chunks, own_scanner.as_deref()));
             if is_last {
                 digests.push((), digest);
                 break hasher.finish();
@@ -213,9 +216,8 @@ impl Assembly {
     }
 }
 
-/// Cuts one window, which starts with `overlap` bytes of the one before, for the scan.
-#[derive(Debug)]
-struct Cut {
+/// One window that is yet to be cut. It starts with `overlap` bytes of the one before, for the scan.
+struct Uncut {
     hasher: Hasher,
     overlap: usize,
     length: usize,
@@ -233,11 +235,9 @@ struct Cuts {
     is_last: bool,
 }
 
-impl Compute for Cut {
-    type Output = IoResult<Cuts>;
-
-    fn run(mut self, pieces: Vec<IoResult<Piece>>) -> Self::Output {
-        let Piece { bytes: mut text, stamp } = only(pieces)?;
+impl Uncut {
+    fn cut(mut self, read: IoResult<Piece>) -> IoResult<Cuts> {
+        let Piece { bytes: mut text, stamp } = read?;
         let (overlap, is_last) =
             (self.overlap.min(text.len()), self.is_last || text.len() < self.overlap + self.length);
         let mut chunks = if self.wants_chunks { recipe::cut(&text.slice(overlap..)) } else { Vec::new() };
@@ -249,14 +249,6 @@ impl Compute for Cut {
     }
 }
 
-#[derive(Debug)]
-struct DigestChunks {
-    text: Bytes,
-    overlap: usize,
-    chunks: Vec<Bytes>,
-    scanner: Option<Arc<Scanner>>,
-}
-
 struct Digested {
     chunks: Vec<(Part, Bytes)>,
     found: Vec<(u64, Rule)>,
@@ -264,16 +256,12 @@ struct Digested {
     newlines: u64,
 }
 
-impl Compute for DigestChunks {
-    type Output = Digested;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Digested {
-        let (overlap, own) = self.text.split_at(self.overlap);
-        Digested {
-            chunks: self.chunks.into_iter().map(|chunk| (Part::of(&chunk), chunk)).collect(),
-            overlap_newlines: count_newlines(overlap),
-            newlines: if self.scanner.is_some() { count_newlines(own) } else { 0 },
-            found: self.scanner.map(|scanner| scanner.find(&self.text)).unwrap_or_default(),
-        }
+fn digest_chunks(text: &Bytes, overlap: usize, chunks: Vec<Bytes>, scanner: Option<&Scanner>) -> Digested {
+    let (overlap, own) = text.split_at(overlap);
+    Digested {
+        chunks: chunks.into_iter().map(|chunk| (Part::of(&chunk), chunk)).collect(),
+        overlap_newlines: count_newlines(overlap),
+        newlines: if scanner.is_some() { count_newlines(own) } else { 0 },
+        found: scanner.map(|scanner| scanner.find(text)).unwrap_or_default(),
     }
 }

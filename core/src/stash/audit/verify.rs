@@ -30,7 +30,7 @@ use crate::{
         notes, records,
     },
     store::{
-        layout, listing, over_pieces,
+        layout, listing,
         pack::{AllPacks, BlockId, recipe::CHUNK_MAX_BYTES, verify::damaged_blocks},
     },
 };
@@ -253,7 +253,7 @@ async fn damaged_blobs(cx: &Context, hashes: &[Hash]) -> Result<Vec<Hash>> {
         let batch = batches.next()?;
         let spans = batch.iter().map(|hash| layout::blob(*hash).span(0, INLINE_BYTES)).collect();
         let hashes = batch.to_vec();
-        Some((batch, cx.work(spans, over_pieces(|pieces| check_small(hashes, pieces)))))
+        Some((batch, cx.work(spans, |pieces| check_small(hashes, pieces))))
     };
     while let Some((batch, verdicts)) = window.pull(&mut start).await? {
         for (hash, _) in batch.iter().zip(verdicts).filter(|(_, is_sound)| !is_sound) {

@@ -9,7 +9,7 @@ use crate::{
     content::{
         Blob,
         text::{
-            patch::{GitMode, MakePatch, Omission, Patch, Rename, Version, forbidden_part},
+            patch::{GitMode, Omission, Patch, PatchInput, Rename, Version, forbidden_part},
             preview::{is_document, preview},
         },
     },
@@ -194,10 +194,8 @@ impl<'a> PatchPage<'a> {
         }
         let sides = versions.clone().map(|version| Some(version?.bytes));
         let ([old, new], path, rename) = (versions, change.difference.path.clone(), change.rename.clone());
-        let made = self
-            .cx
-            .compute(MakePatch { path, rename, old, new, context: self.context, binary_bytes })
-            .await?;
+        let input = PatchInput { path, rename, old, new, context: self.context, binary_bytes };
+        let made = self.cx.compute(move || input.patch()).await?;
         let is_binary =
             made.as_ref().map_or_else(|omission| *omission == Omission::Binary, |patch| patch.is_binary);
         // All the text of a new archive would bury the rest of the patch.

@@ -104,7 +104,7 @@ async fn hash_new(
             let Some(left) = room.checked_sub(node.size) else { return Ok(false) };
             room = left;
             if let Ok(bytes) = side.content(cx, path, node).await? {
-                node.hash = cx.offload(move || Hash::of(&bytes)).await?;
+                node.hash = cx.compute(move || Hash::of(&bytes)).await?;
             }
         }
     }
@@ -157,7 +157,7 @@ async fn similar(
             contents.extend(side.content(cx, &differences[at].path, node).await?.map(|bytes| (at, bytes)));
         }
     }
-    Ok(Some(cx.offload(move || match_similar(&contents)).await?))
+    Ok(Some(cx.compute(move || match_similar(&contents)).await?))
 }
 
 /// Each distinct line, with the bytes that all its copies take.

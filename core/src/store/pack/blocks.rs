@@ -106,7 +106,7 @@ impl BlockMaker {
     }
 
     pub fn compress(&mut self, block: OpenBlock, compression: Compression) {
-        let compressed = self.packs.cx.offload(move || {
+        let compressed = self.packs.cx.compute(move || {
             let (frame, stored) = encode_block(&block.objects, compression);
             MadeBlock { hashes: block.hashes, frame, stored }
         });

@@ -12,7 +12,7 @@ use crate::{
         limits::KIB,
         task::Window,
     },
-    store::{layout, over_pieces, storage::Storage},
+    store::{layout, storage::Storage},
 };
 
 /// This much of a pack's end is read first. It holds the whole index of a small one.
@@ -241,9 +241,10 @@ pub async fn read_indexes(
     let (mut window, mut long) = (Window::new(&storage.cx), long.into_iter());
     let mut start = || {
         let (file, length) = long.next()?;
-        let decode =
-            over_pieces(move |pieces| only(pieces).map(|tail| Index::decode(file.name, &tail.bytes)));
-        Some((file, storage.work(Vec::from([end(&file, length)]), decode)))
+        let decoding = storage.work(Vec::from([end(&file, length)]), move |pieces| {
+            only(pieces).map(|tail| Index::decode(file.name, &tail.bytes))
+        });
+        Some((file, decoding))
     };
     while let Some((file, index)) = window.pull(&mut start).await? {
         take(file, index);

@@ -12,7 +12,7 @@ use super::{
     catalog::{BlockId, Location},
     format::Object,
     reader::Located,
-    unpack::{Unpack, UnpackAll, Unpacking, pick},
+    unpack::{Unpacking, pick, unpack_all, unpack_some},
 };
 use crate::engine::{
     effect::{IoError, IoResult, only},
@@ -55,8 +55,8 @@ enum Reuse {
 
 enum Source {
     /// Only the wanted objects, checked by the worker.
-    Some(Unpacking<Unpack>),
-    All(Unpacking<UnpackAll>, usize),
+    Some(Unpacking),
+    All(Unpacking, usize),
     Recent(Rc<[Object]>),
 }
 
@@ -106,11 +106,14 @@ impl Fetch {
         if let Some(objects) = self.packs.shared.recent.borrow().get(block.id) {
             return Source::Recent(objects);
         }
+        let (frame, objects) = (block.frame, block.objects as usize);
         if self.reuse == Reuse::Likely && size <= RECENT_BLOCK_BYTES {
-            return Source::All(Unpacking::start(&self.packs, block, UnpackAll(block.frame)), size);
+            let unpack = move |stored| unpack_all(frame, &stored);
+            return Source::All(Unpacking::start(&self.packs, block, unpack), size);
         }
-        let wanted = wanted.iter().map(|(position, at)| (*position as usize, self.hashes[*at])).collect();
-        let unpack = Unpack { frame: block.frame, objects: block.objects as usize, wanted };
+        let wanted =
+            Vec::from_iter(wanted.iter().map(|(position, at)| (*position as usize, self.hashes[*at])));
+        let unpack = move |stored| unpack_some(frame, &stored, objects, &wanted);
         Source::Some(Unpacking::start(&self.packs, block, unpack))
     }
 

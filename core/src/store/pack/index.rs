@@ -94,7 +94,7 @@ async fn write(cx: &Context, builder: SegmentBuilder) -> IoResult<()> {
     if !builder.has_packs() {
         return Ok(());
     }
-    let ([pages, header], staged) = (cx.compute(builder).await?, layout::staging_file(cx));
+    let ([pages, header], staged) = (cx.compute(move || builder.build()).await?, layout::staging_file(cx));
     let (offset, file) = (pages.len() as u64, new_segment_file(cx, pages.len()));
     let written = cx.apply([
         make_directory(layout::cache()),

@@ -11,7 +11,6 @@ use super::{
     format::{Compression, Object, Role},
 };
 use crate::engine::{
-    effect::{Compute, IoResult, Piece},
     hash::Hash,
     limits::{KIB, MIB},
 };
@@ -35,34 +34,27 @@ fn has_enough(objects: usize, bytes: usize) -> bool {
     objects >= ENOUGH_OBJECTS && bytes >= LEAST_BYTES || bytes >= VERSIONS_BYTES
 }
 
-/// The newest come first, and stay first in their blocks, where they are the quickest to read.
-#[derive(Debug, Default)]
-pub struct Regroup(pub Vec<(Role, Hash, Object)>);
-
-impl Compute for Regroup {
-    type Output = Vec<(OpenBlock, Compression)>;
-
-    fn run(self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        let (mut blocks, mut shared) = (Vec::new(), <[OpenBlock; 2]>::default());
-        for family in families(self.0) {
-            let bytes: usize = family.iter().map(|(.., object)| object.bytes.len()).sum();
-            let role = family[0].0;
-            if family.len() > 1 && bytes >= LEAST_BYTES.min(role.block_bytes()) {
-                blocks.extend(blocks_of_versions(family).map(|block| (block, Compression::Versions)));
-                continue;
-            }
-            let block = &mut shared[role as usize];
-            for (_, hash, object) in family {
-                block.push(hash, object);
-            }
-            if block.bytes >= role.block_bytes() || has_enough(block.hashes.len(), block.bytes) {
-                blocks.push((core::mem::take(block), Compression::Quick));
-            }
+/// The newest objects come first, and stay first in their blocks, where they are the quickest to read.
+pub fn regroup(objects: Vec<(Role, Hash, Object)>) -> Vec<(OpenBlock, Compression)> {
+    let (mut blocks, mut shared) = (Vec::new(), <[OpenBlock; 2]>::default());
+    for family in families(objects) {
+        let bytes: usize = family.iter().map(|(.., object)| object.bytes.len()).sum();
+        let role = family[0].0;
+        if family.len() > 1 && bytes >= LEAST_BYTES.min(role.block_bytes()) {
+            blocks.extend(blocks_of_versions(family).map(|block| (block, Compression::Versions)));
+            continue;
         }
-        let rest = shared.into_iter().filter(|block| !block.hashes.is_empty());
-        blocks.extend(rest.map(|block| (block, Compression::Quick)));
-        blocks
+        let block = &mut shared[role as usize];
+        for (_, hash, object) in family {
+            block.push(hash, object);
+        }
+        if block.bytes >= role.block_bytes() || has_enough(block.hashes.len(), block.bytes) {
+            blocks.push((core::mem::take(block), Compression::Quick));
+        }
     }
+    let rest = shared.into_iter().filter(|block| !block.hashes.is_empty());
+    blocks.extend(rest.map(|block| (block, Compression::Quick)));
+    blocks
 }
 
 type Family = Vec<(Role, Hash, Object)>;
@@ -159,7 +151,7 @@ mod tests {
 
     #[test]
     fn the_oldest_versions_fill_a_block_and_the_newest_leave_room() {
-        let blocks = Regroup((0..300).map(|edits| version(0, edits)).collect()).run(Vec::new());
+        let blocks = regroup((0..300).map(|edits| version(0, edits)).collect());
         assert_eq!(Vec::from_iter(blocks.iter().map(|(block, _)| block.hashes.len())), [ENOUGH_OBJECTS, 44]);
     }
 }

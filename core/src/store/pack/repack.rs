@@ -9,17 +9,14 @@ use super::{
     blocks::MadeBlock,
     catalog::StoredBlock,
     format::{Frame, Object},
-    regroup::{Regroup, is_full},
-    unpack::{Unpack, over_bytes},
+    regroup::{is_full, regroup},
+    unpack::unpack_some,
 };
-use crate::{
-    engine::{
-        effect::{IoResult, Piece, only},
-        hash::Hash,
-        limits::MIB,
-        task::Window,
-    },
-    store::over_pieces,
+use crate::engine::{
+    effect::{IoResult, Piece, only},
+    hash::Hash,
+    limits::MIB,
+    task::Window,
 };
 
 /// Objects are regrouped this much at a time, in memory.
@@ -32,7 +29,7 @@ pub async fn repack(
     is_wanted: &dyn Fn(Hash) -> bool,
 ) -> IoResult<HashSet> {
     let cx = writer.packs().cx.clone();
-    let mut copier = Copier { writer, copied: HashSet::default(), pool: Regroup::default(), pool_bytes: 0 };
+    let mut copier = Copier { writer, copied: HashSet::default(), pool: Vec::new(), pool_bytes: 0 };
     let mut blocks = packs
         .iter()
         .flat_map(|pack| pack.blocks())
@@ -40,7 +37,7 @@ pub async fn repack(
     let (mut reading, mut done, total) = (Window::new(&cx), 0, packs.iter().map(|pack| pack.file.size).sum());
     let mut start = || {
         let (block, hashes) = blocks.next()?;
-        let check = over_pieces(move |pieces| checked(block.frame, only(pieces)));
+        let check = move |pieces| checked(block.frame, only(pieces));
         Some(((block, hashes), cx.work(Vec::from([block.span()]), check)))
     };
     while let Some(((block, hashes), stored)) = reading.pull(&mut start).await? {
@@ -64,7 +61,7 @@ pub async fn repack(
 struct Copier<'a, 'w> {
     writer: &'a mut PackWriter<'w>,
     copied: HashSet,
-    pool: Regroup,
+    pool: Vec<(Role, Hash, Object)>,
     pool_bytes: usize,
 }
 
@@ -82,8 +79,9 @@ impl Copier<'_, '_> {
         if wanted.len() == hashes.len() && is_full(&block) && !self.writer.packs().is_set_aside(&block.id) {
             self.writer.append(MadeBlock { hashes: hashes.into(), frame: block.frame, stored }).await?;
         } else {
-            let unpack = Unpack { frame: block.frame, objects: hashes.len(), wanted: wanted.clone() };
-            match self.writer.packs().cx.compute(over_bytes(unpack, stored)).await? {
+            let (objects, to_unpack) = (hashes.len(), wanted.clone());
+            let unpack = move || unpack_some(block.frame, &stored, objects, &to_unpack);
+            match self.writer.packs().cx.compute(unpack).await? {
                 Ok(objects) => {
                     self.add_to_pool(wanted.iter().map(|(_, hash)| *hash).zip(objects).collect()).await?
                 }
@@ -102,13 +100,14 @@ impl Copier<'_, '_> {
         let role = if has_structure { Role::Structure } else { Role::Content };
         self.pool_bytes +=
             objects.iter().map(|(_, object)| size_of::<Object>() + object.bytes.len()).sum::<usize>();
-        self.pool.0.extend(objects.into_iter().map(|(hash, object)| (role, hash, object)));
+        self.pool.extend(objects.into_iter().map(|(hash, object)| (role, hash, object)));
         if self.pool_bytes >= POOL_BYTES { self.flush().await } else { Ok(()) }
     }
 
     async fn flush(&mut self) -> IoResult<()> {
         self.pool_bytes = 0;
-        for (block, compression) in self.writer.packs().cx.compute(core::mem::take(&mut self.pool)).await? {
+        let pool = core::mem::take(&mut self.pool);
+        for (block, compression) in self.writer.packs().cx.compute(move || regroup(pool)).await? {
             self.writer.blocks().compress(block, compression);
             self.writer.append_surplus().await?;
         }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     engine::{
-        effect::{Base, Compute, IoResult, Piece, Place, ask},
+        effect::{Base, IoResult, Place, ask},
         hash::Hash,
         task::Context,
     },
@@ -53,7 +53,7 @@ struct Header {
     pages: Vec<([u8; 8], PageRef)>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct SegmentBuilder {
     header: Header,
     entries: Vec<Entry>,
@@ -79,13 +79,9 @@ impl SegmentBuilder {
             entry
         }));
     }
-}
 
-impl Compute for SegmentBuilder {
     /// The pages and the header.
-    type Output = [Bytes; 2];
-
-    fn run(mut self, _: Vec<IoResult<Piece>>) -> [Bytes; 2] {
+    pub fn build(mut self) -> [Bytes; 2] {
         self.entries.sort_unstable_by_key(|entry| leading(entry));
         let (mut rest, mut offset) = (self.entries.as_slice(), 0);
         while let Some(first) = rest.first() {

@@ -9,11 +9,7 @@ use super::{
     blocks::{BlockMaker, MadeBlock},
     recipe::{self, CHUNK_MAX_BYTES, Part, RecipeBuilder},
 };
-use crate::engine::{
-    effect::{Compute, IoResult, Piece},
-    hash::Hash,
-    limits::MIB,
-};
+use crate::engine::{effect::IoResult, hash::Hash, limits::MIB};
 
 pub trait Sink {
     fn blocks(&mut self) -> &mut BlockMaker;
@@ -113,9 +109,10 @@ impl BlobWriter {
     }
 
     async fn cut(&mut self, sink: &mut (impl Sink + ?Sized), is_last: bool) -> IoResult<()> {
-        let job = Cut { pieces: core::mem::take(&mut self.pieces), hasher: self.hasher.clone(), is_last };
+        let (pieces, hasher) = (core::mem::take(&mut self.pieces), self.hasher.clone());
         let chunks;
-        (self.hasher, chunks, self.pieces) = sink.packs().cx.compute(job).await?;
+        (self.hasher, chunks, self.pieces) =
+            sink.packs().cx.compute(move || cut(&pieces, hasher, is_last)).await?;
         for (part, chunk) in chunks {
             sink.put_chunk(&mut self.recipe, part, chunk).await?;
         }
@@ -123,23 +120,16 @@ impl BlobWriter {
     }
 }
 
-#[derive(Debug)]
-struct Cut {
-    pieces: Vec<Bytes>,
-    hasher: blake3::Hasher,
+/// Returns the hasher, the final chunks, and what is left over.
+fn cut(
+    pieces: &[Bytes],
+    mut hasher: blake3::Hasher,
     is_last: bool,
-}
-
-impl Compute for Cut {
-    /// With the final chunks, and what is left over.
-    type Output = (blake3::Hasher, Vec<(Part, Bytes)>, Vec<Bytes>);
-
-    fn run(mut self, _: Vec<IoResult<Piece>>) -> Self::Output {
-        let mut chunks = recipe::cut(&self.pieces.concat().into());
-        let rest = Vec::from_iter(chunks.pop_if(|_| !self.is_last));
-        for chunk in &chunks {
-            self.hasher.update(chunk);
-        }
-        (self.hasher, chunks.into_iter().map(|chunk| (Part::of(&chunk), chunk)).collect(), rest)
+) -> (blake3::Hasher, Vec<(Part, Bytes)>, Vec<Bytes>) {
+    let mut chunks = recipe::cut(&pieces.concat().into());
+    let rest = Vec::from_iter(chunks.pop_if(|_| !is_last));
+    for chunk in &chunks {
+        hasher.update(chunk);
     }
+    (hasher, chunks.into_iter().map(|chunk| (Part::of(&chunk), chunk)).collect(), rest)
 }

@@ -9,14 +9,11 @@ use super::{
     format::{BLOCK_MAX_BYTES, Frame, decode_block, probe_block},
     pack_file,
 };
-use crate::{
-    engine::{
-        effect::{Base, IoError, IoResult, Piece, only},
-        error::Result,
-        hash::Hash,
-        task::Window,
-    },
-    store::over_pieces,
+use crate::engine::{
+    effect::{Base, IoError, IoResult, Piece, only},
+    error::Result,
+    hash::Hash,
+    task::Window,
 };
 
 /// The blocks that are not what the index says, and the bytes that were read.
@@ -25,7 +22,7 @@ pub async fn damaged_blocks(packs: &AllPacks) -> Result<(Vec<BlockId>, u64)> {
     let mut start = || {
         let (block, hashes) = blocks.next()?;
         let hashes = hashes.to_vec();
-        let check = over_pieces(move |pieces| is_sound(block.frame, hashes, only(pieces)));
+        let check = move |pieces| is_sound(block.frame, hashes, only(pieces));
         Some((block, packs.storage_of(block.id).work(Vec::from([block.span()]), check)))
     };
     let (mut window, mut damaged) = (Window::new(cx), Vec::new());
@@ -50,7 +47,7 @@ pub async fn salvage(writer: &mut PackWriter<'_>, name: Hash) -> Result<()> {
     let cx = writer.packs().cx.clone();
     let mut rest =
         cx.read_file(&pack_file(Base::Store, name), 4 * BLOCK_MAX_BYTES).await?.ok_or(IoError::NotFound)?;
-    while let Some((after, objects)) = cx.offload(move || next_block(&rest)).await? {
+    while let Some((after, objects)) = cx.compute(move || next_block(&rest)).await? {
         rest = after;
         for (hash, object) in objects.into_iter().filter_map(|object| Some((object.name()?, object))) {
             writer.put(object.role(), hash, object).await?;

@@ -8,9 +8,8 @@ use alloc::{rc::Rc, vec::Vec};
 use bytes::Bytes;
 
 pub use self::{cache::SpanCache, cipher::Cipher};
-use super::over_pieces;
 use crate::engine::{
-    effect::{Base, Change, Compute, IoResult, Piece, Place, Span, ask, only},
+    effect::{Base, Change, IoResult, Piece, Place, Span, ask, only},
     hash::Hash,
     task::{Context, Pending, Window},
 };
@@ -45,15 +44,19 @@ impl Storage {
     }
 
     /// What was tampered with comes as no bytes, which every job takes for damage.
-    pub fn work<C: Compute>(&self, spans: Vec<Span>, job: C) -> Pending<C::Output> {
+    pub fn work<T: Send + 'static>(
+        &self,
+        spans: Vec<Span>,
+        job: impl FnOnce(Vec<IoResult<Piece>>) -> T + Send + 'static,
+    ) -> Pending<T> {
         let Some(cipher) = self.cipher.clone() else { return self.cx.work(spans, job) };
         let chunks = spans.iter().map(Cipher::chunks_around).collect();
-        self.cx.work(chunks, over_pieces(move |pieces| job.run(decrypt(&cipher, &spans, pieces))))
+        self.cx.work(chunks, move |pieces| job(decrypt(&cipher, &spans, pieces)))
     }
 
     pub fn read(&self, spans: Vec<Span>) -> Pending<Vec<IoResult<Piece>>> {
         if self.cipher.is_some() {
-            self.work(spans, over_pieces(|pieces| pieces))
+            self.work(spans, |pieces| pieces)
         } else {
             self.cx.ask(ask::Read { spans })
         }
@@ -93,7 +96,7 @@ impl Storage {
         let pieces = match self.cipher.clone() {
             Some(cipher) => {
                 let place = place.clone();
-                Vec::from([self.cx.offload(move || cipher.seal(&place, &pieces.concat())).await?])
+                Vec::from([self.cx.compute(move || cipher.seal(&place, &pieces.concat())).await?])
             }
             None => pieces,
         };

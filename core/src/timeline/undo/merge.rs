@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::revert::{Clash, Conflict};
 use crate::{
-    content::text::merge::MergeCleanly,
+    content::text::merge::merge_cleanly,
     engine::{effect::Kind, hash::Hash, limits::DIFF_BYTES, path::RelPath},
     snapshot::tree::{Difference, Editor, Entry, Node},
     stash::versions::{FileChange, merge::one_sided},
@@ -127,7 +127,7 @@ impl Merge {
                 *text = self.packs.read_all(node.hash, node.size).await?;
             }
         }
-        Ok(match self.packs.cx.compute(MergeCleanly(texts)).await? {
+        Ok(match self.packs.cx.compute(move || merge_cleanly(texts)).await? {
             Some(text) => Ok((Node::file(mode, text.len() as u64, Hash::of(&text)), Some(text))),
             None if base.is_some() => Err(Clash::Lines),
             None => Err(refusal),

@@ -12,7 +12,7 @@ use crate::{
     content::{
         Blob,
         detect::{Format, SAMPLE_BYTES},
-        picture::{Compare, Comparison},
+        picture::{self, Comparison},
         text::patch::Patch,
     },
     engine::{json, limits::DIFF_BYTES, page::Page, task::Context},
@@ -80,7 +80,7 @@ impl Operation for CasDiff {
         let from = Versioned::open(cx, argument::hash(cx, &self.from).await?).await?;
         let versions = (from, Versioned::open(cx, argument::hash(cx, &self.to).await?).await?);
         let compared = match image_files(&versions).await? {
-            Some(files) => Some(cx.compute(Compare(files)).await.map_err(ToolError::io)?),
+            Some(files) => Some(cx.compute(move || picture::compare(&files)).await.map_err(ToolError::io)?),
             None => None,
         };
         let image_error =

@@ -11,7 +11,7 @@ use crate::{
     content::{
         detect::Format,
         text::{
-            aligned::{Align, Aligned},
+            aligned::{Aligned, align},
             patch::Omission,
         },
     },
@@ -194,7 +194,7 @@ async fn describe(
         Some(reason) => Content::Omitted { reason },
         None if texts.iter().any(is_image) => Content::Image,
         None => cx
-            .compute(Align { texts, rows, most_bytes: BYTES_PER_FILE })
+            .compute(move || align(&texts, rows, BYTES_PER_FILE))
             .await
             .map_err(ToolError::io)?
             .map_or(Content::Binary, Content::Text),

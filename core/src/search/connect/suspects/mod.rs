@@ -19,7 +19,7 @@ use super::{
     clues::Clues,
     codebase::Codebase,
     frames::Frame,
-    judge::{Examine, Examined},
+    judge::{Examined, Examiner},
     paths::Paths,
     signals::{Signal, Strengths},
     source,
@@ -166,15 +166,12 @@ impl<'a> Suspects<'a> {
             let paths = Vec::from_iter(batch.iter().map(|key| self.by_key[key].path.clone()));
             let spans =
                 paths.iter().map(|path| self.codebase.top.join(path).span(0, SOURCE_FILE_BYTES)).collect();
-            self.cx.work(
-                spans,
-                Examine {
-                    paths,
-                    clues: self.clues.clone(),
-                    terms: self.terms.clone(),
-                    title_terms: self.title_terms.clone(),
-                },
-            )
+            let examiner = Examiner {
+                clues: self.clues.clone(),
+                terms: self.terms.clone(),
+                title_terms: self.title_terms.clone(),
+            };
+            self.cx.work(spans, move |pieces| examiner.examine_each(&paths, pieces))
         };
         for (batch, examined) in Vec::from_iter(keys.chunks(4).map(|batch| (batch, start(batch)))) {
             for (key, examined) in batch.iter().zip(examined.await?) {

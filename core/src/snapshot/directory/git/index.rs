@@ -46,7 +46,7 @@ impl Index {
             (if config.is_sha256 { Kind::Sha256 } else { Kind::Sha1 }, config.ignores_case);
         let decode_with = |shared| {
             let own = own.clone();
-            cx.offload(move || decode(&own, shared, hash, ignores_case))
+            cx.compute(move || decode(&own, shared, hash, ignores_case))
         };
         let mut decoded = decode_with(None).await?;
         if let Some(Decoded::Needs(name)) = &decoded {

@@ -17,7 +17,7 @@ use super::Versioned;
 use crate::{
     content::{
         Blob,
-        text::merge::{MergeLines, Merged},
+        text::merge::{Merged, merge_lines},
     },
     engine::{
         effect::IoError,
@@ -185,13 +185,9 @@ impl Merger<'_> {
             None => Ok(Bytes::new()),
         };
         if blobs.iter().flatten().all(|blob| blob.length <= DIFF_BYTES as u64) {
-            let job = MergeLines {
-                base: read(0).await?,
-                ours: read(1).await?,
-                theirs: read(2).await?,
-                names: self.heads,
-            };
-            if let Some(merged) = self.cx.compute(job).await? {
+            let (base, ours, theirs) = (read(0).await?, read(1).await?, read(2).await?);
+            let names = self.heads;
+            if let Some(merged) = self.cx.compute(move || merge_lines(&base, &ours, &theirs, names)).await? {
                 return Ok(merged);
             }
         }

@@ -9,7 +9,7 @@ use crate::{
     content::{
         Blob,
         detect::{Format, SAMPLE_BYTES},
-        picture::{DEFAULT_EDGE, Fit, Picture, PictureError},
+        picture::{DEFAULT_EDGE, Picture, PictureError, fit},
         view::{Item, Members, Opened, PassedOver, Reason, Shape, Text},
     },
     engine::{limits::IMAGE_FILE_BYTES, page::Page, path::RelPath, task::Context},
@@ -129,9 +129,9 @@ impl CasRead {
             return Err(PictureError::FileTooLarge(blob.length).into());
         }
         let max_edge = self.max_edge.map_or(DEFAULT_EDGE, u32::from);
-        let fit = Fit { format, file: blob.range(0, IMAGE_FILE_BYTES).await?, max_edge, region: self.region };
+        let (file, region) = (blob.range(0, IMAGE_FILE_BYTES).await?, self.region);
         let Picture { size: (width, height), region, encoded } =
-            cx.compute(fit).await.map_err(ToolError::io)??;
+            cx.compute(move || fit(format, file, max_edge, region)).await.map_err(ToolError::io)??;
         let (image, scaled) = (Block::image(encoded.format.mime_type(), &encoded.file), encoded.is_scaled);
         let view = View::Image { mime_type: format.mime_type(), width, height, scaled, region, image };
         Ok(Excerpt::new(blob.length, view, None))

@@ -6,7 +6,7 @@ use super::Target;
 use crate::{
     content::{
         Blob,
-        text::{Sift, grep::Searcher},
+        text::{grep::Searcher, sift},
         view::{Encoding, Item, PassedOver, Purpose, Text, Texts},
     },
     engine::{limits::GREP_SECONDS, path::RelPath, task::Window},
@@ -84,10 +84,8 @@ impl Search<'_> {
                 {
                     let files = batch.whole_contents();
                     let bytes = files.iter().map(|file| file.len() as u64).sum();
-                    sifting.push(
-                        (batch, bytes),
-                        cx.compute(Sift { pattern: pattern.clone(), encoding: self.encoding, files }),
-                    );
+                    let (pattern, encoding) = (pattern.clone(), self.encoding);
+                    sifting.push((batch, bytes), cx.compute(move || sift(&pattern, encoding, &files)));
                 }
                 let Some((Batch(files), need_look)) =
                     self.searcher.wait(&mut sifting).await.map_err(ToolError::io)?
