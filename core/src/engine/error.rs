@@ -48,15 +48,15 @@ impl From<&IoError> for ErrorKind {
     }
 }
 
-/// Lets `?` put errors into these variants of an enum.
+/// Lets `?` put errors into these variants of an enum. Each is converted to what its variant holds.
 macro_rules! wraps {
-    ($target:ty: $($variant:ident($error:ty)),*) => {$(
+    ($target:ty: $($variant:ident($($error:ty),+)),*) => {$($(
         impl From<$error> for $target {
             fn from(error: $error) -> Self {
-                Self::$variant(error)
+                Self::$variant(error.into())
             }
         }
-    )*};
+    )+)*};
 }
 
 pub(crate) use wraps;

@@ -87,7 +87,7 @@ pub enum SearchError {
     PackedInput,
 }
 
-wraps!(SearchError: Stash(StashError), Timeline(TimelineError));
+wraps!(SearchError: Stash(StashError, IoError, Error, FileError, TreeError), Timeline(TimelineError));
 
 impl SearchError {
     pub fn kind(&self) -> ErrorKind {
@@ -102,8 +102,6 @@ impl SearchError {
         }
     }
 }
-
-crate::stash::through_stash_error!(SearchError: IoError, Error, FileError, TreeError);
 
 type Result<T> = core::result::Result<T, SearchError>;
 

@@ -106,8 +106,7 @@ pub enum ShareError {
     NoSuchSubject(String),
 }
 
-wraps!(ShareError: Stash(StashError));
-crate::stash::through_stash_error!(ShareError: IoError, Error, TreeError);
+wraps!(ShareError: Stash(StashError, IoError, Error, TreeError));
 
 impl ShareError {
     pub fn kind(&self) -> ErrorKind {

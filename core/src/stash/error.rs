@@ -80,7 +80,7 @@ pub enum StashError {
     Undoable(Box<RestoreError>, StashId),
 }
 
-wraps!(StashError: Store(Error), File(FileError), Tree(TreeError), Restore(RestoreError));
+wraps!(StashError: Store(Error, IoError), File(FileError), Tree(TreeError), Restore(RestoreError));
 
 impl StashError {
     pub fn kind(&self) -> ErrorKind {
@@ -106,22 +106,3 @@ impl StashError {
         }
     }
 }
-
-impl From<IoError> for StashError {
-    fn from(error: IoError) -> Self {
-        Self::Store(error.into())
-    }
-}
-
-/// Lets `?` turn these errors into an enum whose `Stash` variant holds a [`StashError`].
-macro_rules! through_stash_error {
-    ($target:ty: $($error:ty),*) => {$(
-        impl From<$error> for $target {
-            fn from(error: $error) -> Self {
-                Self::Stash(error.into())
-            }
-        }
-    )*};
-}
-
-pub(crate) use through_stash_error;

@@ -26,7 +26,6 @@ pub mod versions;
 pub mod vidtrace;
 mod when;
 
-pub(crate) use self::error::through_stash_error;
 pub use self::{
     error::{Result, StashError},
     id::StashId,

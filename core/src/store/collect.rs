@@ -60,13 +60,7 @@ pub enum Stop {
     Failed(Error),
 }
 
-wraps!(Stop: Failed(Error));
-
-impl From<IoError> for Stop {
-    fn from(error: IoError) -> Self {
-        Self::Failed(error.into())
-    }
-}
+wraps!(Stop: Failed(Error, IoError));
 
 /// Those who know what is alive. Marks only ever grow, so marking again costs only what is new.
 pub trait Roots {

@@ -12,7 +12,7 @@ use crate::{
         path::RelPath,
     },
     snapshot::{directory::FileError, restore::RestoreError, tree::TreeError},
-    stash::{StashError, through_stash_error},
+    stash::StashError,
 };
 
 pub type Result<T> = core::result::Result<T, TimelineError>;
@@ -85,8 +85,7 @@ pub enum TimelineError {
     RunNotPacked(RunId),
 }
 
-wraps!(TimelineError: Stash(StashError));
-through_stash_error!(TimelineError: Error, FileError, IoError, RestoreError, TreeError);
+wraps!(TimelineError: Stash(StashError, Error, FileError, IoError, RestoreError, TreeError));
 
 impl TimelineError {
     pub fn kind(&self) -> ErrorKind {

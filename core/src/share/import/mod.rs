@@ -57,7 +57,7 @@ pub enum ImportError {
     WrongContent,
 }
 
-wraps!(ImportError: Stash(StashError));
+wraps!(ImportError: Stash(StashError, IoError, Error, FileError, TreeError));
 
 impl ImportError {
     pub fn kind(&self) -> ErrorKind {
@@ -72,8 +72,6 @@ impl ImportError {
         }
     }
 }
-
-crate::stash::through_stash_error!(ImportError: IoError, Error, FileError, TreeError);
 
 type Result<T> = core::result::Result<T, ImportError>;
 

@@ -39,13 +39,7 @@ pub enum RestoreError {
     Interrupted { path: RelPath, cause: IoError },
 }
 
-wraps!(RestoreError: Store(Error), File(FileError), Tree(TreeError));
-
-impl From<IoError> for RestoreError {
-    fn from(error: IoError) -> Self {
-        Self::Store(error.into())
-    }
-}
+wraps!(RestoreError: Store(Error, IoError), File(FileError), Tree(TreeError));
 
 impl RestoreError {
     pub fn kind(&self) -> ErrorKind {

@@ -29,7 +29,7 @@ use crate::{
     },
     evo::{Draft, Extent, Index, Snapshot},
     snapshot::tree::TreeError,
-    stash::{StashError, notes::Annotation, through_stash_error},
+    stash::{StashError, notes::Annotation},
     store::{Writing, loose},
 };
 
@@ -52,8 +52,7 @@ pub enum MergeError {
     MixedKinds,
 }
 
-wraps!(MergeError: Stash(StashError));
-through_stash_error!(MergeError: Error, IoError, TreeError);
+wraps!(MergeError: Stash(StashError, Error, IoError, TreeError));
 
 impl MergeError {
     pub fn kind(&self) -> ErrorKind {
