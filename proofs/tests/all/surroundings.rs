@@ -74,7 +74,36 @@ fn a_git_directory_that_git_refuses_is_no_project() -> Result<()> {
         for name in names {
             home.write(format!("outer/.git/{name}"), "ref: refs/heads/main\n")?;
         }
-        assert_eq!(look(&home, &inner, &[])?, outside_git(), "{names:?}");
+        // What is left of a repository still keeps its ignored files out of a save.
+        let mut expected = outside_git();
+        expected.saved.retain(|name| name != "by-outer" || !names.contains(&"HEAD"));
+        assert_eq!(look(&home, &inner, &[])?, expected, "{names:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_worktree_whose_repository_has_moved_keeps_its_ignore_rules() -> Result<()> {
+    let (home, inner) = nested()?;
+    home.write("outer/.git", "gitdir: ../gone/.git/worktrees/outer\n")?;
+    assert_eq!(look(&home, &inner, &[])?.saved, [".gitignore", "by-work"]);
+    Ok(())
+}
+
+#[test]
+fn the_files_of_a_turn_that_wrecked_the_repository_come_back() -> Result<()> {
+    for wrecked in [".git/objects", ".git/refs", ".git"] {
+        let home = home()?;
+        home.write("file", "kept")?;
+        for line in ["init", "add file", "commit -m first"] {
+            git::run(&home, &home.work(), line)?;
+        }
+        crate::turn(&home, "wreck", || {
+            fs::remove_file(home.work().join("file"))?;
+            Ok(fs::remove_dir_all(home.work().join(wrecked))?)
+        })?;
+        home.run("undo")?;
+        assert_eq!(crate::read(&home, "file").as_deref(), Some("kept"), "{wrecked}");
     }
     Ok(())
 }

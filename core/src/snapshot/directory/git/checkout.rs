@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     directories,
-    files::{inspect, read},
+    files::{exists, inspect, read},
     pointer,
 };
 use crate::{
@@ -40,11 +40,12 @@ pub struct GitHead {
 }
 
 impl GitHead {
-    /// Whether getting there took a checkout that may have changed files, as making a branch does not.
+    /// Whether getting there took a checkout that may have changed files, as making a branch or losing `.git` does not.
     pub fn is_switch_to(&self, later: &Self) -> bool {
         self.branch != later.branch
             && self.commit != later.commit
             && self.commit.is_some()
+            && *later != Self::default()
             && (later.forked_from.is_none() || later.forked_from != self.branch)
     }
 
@@ -73,7 +74,20 @@ impl Checkout {
     /// `None` unless `top` is that of a work tree.
     pub async fn at(cx: &Context, top: &RelPath) -> IoResult<Option<Self>> {
         let Some(git) = inspect(cx, &top.child(".git")).await? else { return Ok(None) };
-        directories(cx, top, &git).await
+        let checkout = directories(cx, top, &git).await?;
+        Ok(checkout.is_whole(cx).await?.then_some(checkout))
+    }
+
+    /// Whether git would take it for a repository.
+    pub(super) async fn is_whole(&self, cx: &Context) -> IoResult<bool> {
+        Ok(exists(cx, &self.own.child("HEAD")).await?
+            && exists(cx, &self.common.child("objects")).await?
+            && exists(cx, &self.common.child("refs")).await?)
+    }
+
+    /// Whether it was one, as an empty `.git` never was.
+    pub(super) async fn has_remains(&self, cx: &Context) -> IoResult<bool> {
+        Ok(exists(cx, &self.own.child("HEAD")).await? || exists(cx, &self.own.child("index")).await?)
     }
 
     /// Whether `git worktree add` made it.

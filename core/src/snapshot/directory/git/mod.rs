@@ -16,7 +16,7 @@ pub use self::{
 };
 use self::{
     config::Config,
-    files::{exists, follow, read, read_rules},
+    files::{follow, read, read_rules},
 };
 use super::reach::anywhere;
 use crate::engine::{
@@ -48,25 +48,33 @@ wraps!(GitError: Unreadable(IoError));
 type Result<T> = core::result::Result<T, GitError>;
 
 /// The top of the work tree that holds `real`, and the status of its `.git`. As git does, it passes over a `.git`
-/// that is no repository, and does not go up into a ceiling directory.
+/// that is no repository.
 pub async fn find_top(cx: &Context, real: &RelPath) -> IoResult<Option<(RelPath, Stat)>> {
+    for (top, git) in possible_tops(cx, real).await? {
+        if directories(cx, &top, &git).await?.is_whole(cx).await? {
+            return Ok(Some((top, git)));
+        }
+    }
+    Ok(None)
+}
+
+/// The directories from `real` up to a ceiling that have a `.git`, each with its status.
+async fn possible_tops(cx: &Context, real: &RelPath) -> IoResult<Vec<(RelPath, Stat)>> {
     let ceilings = &cx.tuning().machine.git_ceilings;
     let upwards = core::iter::successors(Some(real.clone()), |at| {
         (!at.is_empty() && !ceilings.contains(&at.parent())).then(|| at.parent())
     });
     let (tops, places): (Vec<_>, _) =
         upwards.map_while(|top| anywhere(cx, &top.child(".git")).map(|place| (top, place))).unzip();
+    let mut found = Vec::new();
     for (top, stat) in tops.into_iter().zip(cx.ask(ask::Inspect { places }).await?) {
-        let git = match stat {
-            Ok(git) => git,
-            Err(error) if files::means_absent(&error) => continue,
+        match stat {
+            Ok(git) => found.push((top, git)),
+            Err(error) if files::means_absent(&error) => {}
             Err(error) => return Err(error),
-        };
-        if directories(cx, &top, &git).await?.is_some() {
-            return Ok(Some((top, git)));
         }
     }
-    Ok(None)
+    Ok(found)
 }
 
 /// All its paths start at `/`, and are resolved.
@@ -77,22 +85,30 @@ pub struct Repository {
 }
 
 impl Repository {
-    /// The one whose work tree holds `real`.
+    /// The one whose work tree holds `real`. Failing that, a damaged one still says what is not to be saved.
     pub async fn around(cx: &Context, real: &RelPath) -> Result<Option<Self>> {
-        let Some((top, git)) = find_top(cx, real).await? else { return Ok(None) };
-        Self::open(cx, top, &git).await
+        let mut damaged = None;
+        for (top, git) in possible_tops(cx, real).await? {
+            let checkout = directories(cx, &top, &git).await?;
+            if checkout.is_whole(cx).await? {
+                return Self::open(cx, top, checkout).await.map(Some);
+            }
+            if damaged.is_none() && (git.kind != Kind::Directory || checkout.has_remains(cx).await?) {
+                damaged = Some((top, checkout));
+            }
+        }
+        let Some((top, checkout)) = damaged else { return Ok(None) };
+        Self::open(cx, top, checkout).await.map(Some)
     }
 
     /// The one whose top this is.
     pub async fn at(cx: &Context, top: RelPath) -> Result<Option<Self>> {
-        let Some(git) = inspect(cx, &top.child(".git")).await? else { return Ok(None) };
-        Self::open(cx, top, &git).await
+        let Some(checkout) = Checkout::at(cx, &top).await? else { return Ok(None) };
+        Self::open(cx, top, checkout).await.map(Some)
     }
 
-    async fn open(cx: &Context, top: RelPath, git: &Stat) -> Result<Option<Self>> {
-        let Some(checkout) = directories(cx, &top, git).await? else { return Ok(None) };
-        let config = Config::load(cx, &checkout).await?;
-        Ok(Some(Self { top, checkout, config }))
+    async fn open(cx: &Context, top: RelPath, checkout: Checkout) -> Result<Self> {
+        Ok(Self { top, config: Config::load(cx, &checkout).await?, checkout })
     }
 
     pub fn ignores_case(&self) -> bool {
@@ -126,8 +142,7 @@ impl Repository {
     }
 }
 
-/// `None` if git would not take them for a repository.
-async fn directories(cx: &Context, top: &RelPath, git: &Stat) -> IoResult<Option<Checkout>> {
+async fn directories(cx: &Context, top: &RelPath, git: &Stat) -> IoResult<Checkout> {
     let mut own = top.child(".git");
     if git.kind != Kind::Directory {
         let elsewhere =
@@ -141,11 +156,7 @@ async fn directories(cx: &Context, top: &RelPath, git: &Stat) -> IoResult<Option
         Some(target) => follow(cx, &own, &target).await?,
         None => None,
     };
-    let common = common.unwrap_or_else(|| own.clone());
-    let is_repository = exists(cx, &own.child("HEAD")).await?
-        && exists(cx, &common.child("objects")).await?
-        && exists(cx, &common.child("refs")).await?;
-    Ok(is_repository.then_some(Checkout { own, common }))
+    Ok(Checkout { common: common.unwrap_or_else(|| own.clone()), own })
 }
 
 async fn pointer(cx: &Context, file: &RelPath) -> IoResult<Option<Vec<u8>>> {
