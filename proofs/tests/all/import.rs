@@ -50,11 +50,15 @@ fn every_kind_of_payload_is_imported_once_and_bad_stashes_are_reported() -> Resu
     let (tar, mut gzip) =
         (builder.into_inner()?, flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
     gzip.write_all(&tar)?;
+    let gzip = gzip.finish()?;
+    let mut wrong_checksum = gzip.clone();
+    wrong_checksum[gzip.len() - 8] ^= 1;
     let escaping = [&b"../x\0"[..], &tar[5..]].concat();
     let at = tar.windows(6).position(|window| window == b"needle").unwrap();
     for (id, file, bytes) in [
         ("plain", "content.tar", tar.clone()),
-        ("gzip", "content.tar.gz", gzip.finish()?),
+        ("gzip", "content.tar.gz", gzip),
+        ("bad-sum", "content.tar.gz", wrong_checksum),
         ("zstd", "content.tar.zst", zstd::encode_all(&tar[..], 1)?),
         ("bad-cut", "content.tar", tar[..tar.len() / 2].into()),
         ("bad-escaping", "content.tar", escaping),
@@ -76,7 +80,7 @@ fn every_kind_of_payload_is_imported_once_and_bad_stashes_are_reported() -> Resu
     };
     let report = import()?;
     assert_eq!(report["imported"], json!(["gzip", "loose", "plain", "zstd"]));
-    for (failure, why) in items(&report["failed"]).zip(["cut short", "outside", "a.txt"]) {
+    for (failure, why) in items(&report["failed"]).zip(["cut short", "outside", "a.txt", "damaged"]) {
         assert_holds(&failure["error"], why);
     }
     for id in ["gzip", "loose", "plain", "zstd"] {
@@ -93,7 +97,7 @@ fn every_kind_of_payload_is_imported_once_and_bad_stashes_are_reported() -> Resu
     let again = import()?;
     assert_eq!(
         (&again["imported"], &again["present"], items(&again["failed"]).count()),
-        (&json!([]), &report["imported"], 3)
+        (&json!([]), &report["imported"], 4)
     );
     assert_eq!(files_below(&home.work().join("vault"))?, before);
     Ok(())

@@ -6,7 +6,7 @@ use core::ops::Range;
 use tar::EntryType;
 
 use super::{
-    ImportError::{Archive, Unpacking},
+    ImportError::{self, Archive, Unpacking},
     Result,
 };
 use crate::{
@@ -22,11 +22,15 @@ use crate::{
 /// fcheap's own limit on what it extracts.
 const ARCHIVE_BYTES: u64 = 20 << 30;
 
+fn unreadable(why: Reason) -> ImportError {
+    if why == Reason::Expands { Archive("it expands past fcheap's limit of 20 GiB") } else { Unpacking(why) }
+}
+
 pub async fn store(writer: &mut PackWriter<'_>, file: &Blob, codec: Codec) -> Result<Built> {
     let archive = view::decode(file, codec, ARCHIVE_BYTES);
     let (mut tar, mut nodes) = (Tar::default(), BTreeMap::new());
     while let Some(member) =
-        tar.next(&archive).await?.map_err(|why| Unpacking(archive.flaw().unwrap_or(why)))?
+        tar.next(&archive).await?.map_err(|why| unreadable(archive.flaw().unwrap_or(why)))?
     {
         let path = RelPath::new(&member.name)
             .filter(|_| !member.name.starts_with(b"/"))
@@ -47,6 +51,10 @@ pub async fn store(writer: &mut PackWriter<'_>, file: &Blob, codec: Codec) -> Re
         if !path.is_empty() {
             nodes.insert(path, node);
         }
+    }
+    // The checksum comes after the last member.
+    if let Some(why) = archive.measured().await?.flaw() {
+        return Err(unreadable(why));
     }
     Ok(builder_of(nodes)?.finish(writer).await?)
 }
