@@ -1,9 +1,8 @@
 # shellcheck shell=bash
 # Sourced by .ci/run: steps that are timed and logged, in lanes that run side by side.
 
-logs=$PWD/target/ci
-rm -rf "$logs"
-mkdir -p "$logs"
+mkdir -p target/ci
+logs=$(mktemp -d "$PWD/target/ci/run-XXXXXX")
 
 # step COMMAND...: runs a check, and prints its output in one piece when it ends.
 # A failure does not stop the other checks. `conclude` reports it.
