@@ -115,7 +115,7 @@ fn the_ways_back_work_and_undo_stashes_stay_out_of_the_table() -> Result<()> {
     assert_eq!(follow(&home, "list", "To list the undo stashes")?.lines().count(), 3);
 
     turn(&home, "edit", || home.write("a", "by the agent"))?;
-    follow(&home, "undo", "back")?;
+    follow(&home, "undo", "that back")?;
     assert_eq!(content(), "by the agent");
     Ok(())
 }
