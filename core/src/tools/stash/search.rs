@@ -95,7 +95,8 @@ impl Tool for Search {
     fn adapt_call(arguments: &mut Arguments, settings: &Settings) -> Result<(), ToolError> {
         let is_blank =
             |name: &str| arguments.get(name).is_none_or(|value| *value == "" || *value == json!([]));
-        if !settings.brief && is_blank("kinds") && is_blank("stash_id") {
+        let answers_as_fcheap = !settings.brief && settings.tuning.page.is_none();
+        if answers_as_fcheap && is_blank("kinds") && is_blank("stash_id") {
             arguments.insert("kinds".into(), json!(["stash"]));
         }
         Ok(())
