@@ -10,7 +10,7 @@ cat >"$scratch/s3.json" <<END
   "credentials": [{"accessKey": "$AWS_ACCESS_KEY_ID", "secretKey": "$AWS_SECRET_ACCESS_KEY"}]}]}
 END
 mkdir "$scratch/data"
-s3() { curl -sSf --aws-sigv4 aws:amz:us-east-1:s3 -u "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" \
+s3() { curl -sSf --max-time 30 --aws-sigv4 aws:amz:us-east-1:s3 -u "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" \
   -H "x-amz-content-sha256: UNSIGNED-PAYLOAD" "${@:2}" "$AWS_ENDPOINT/$1"; }
 start_s3() {
   start weed weed server -dir="$scratch/data" -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false \
@@ -20,7 +20,7 @@ start_s3() {
 }
 start_s3
 await s3 team -X PUT
-await s3 team/ready -X PUT -d ready
+await s3 team/ready -X PUT -d ready --max-time 2
 if (($#)); then
   "$@"
   exit
@@ -101,7 +101,7 @@ wait $push
 start_s3
 await on all pull $remote
 refuses "not found" on all info big
-await s3 team/ready -X PUT -d ready
+await s3 team/ready -X PUT -d ready --max-time 2
 sent=$(on 1 push $remote --json | grep '"bytes"' | tr -dc 0-9)
 ((sent < 380000000))
 on all pull $remote
