@@ -82,7 +82,7 @@ fn any_tree_comes_back_exactly() {
 #[test]
 fn a_restore_never_destroys_what_it_has_not_saved_and_its_undo_is_exact() {
     for_all(
-        600,
+        crate::sample(600),
         10,
         |(AnyTree(saved), AnyTree(present), gitignore, excludes, deletes): (
             AnyTree,
@@ -152,27 +152,33 @@ fn recased(tree: &Tree, seed: u8) -> Tree {
 
 #[test]
 fn where_case_is_ignored_a_restore_ends_as_if_the_names_had_matched_and_its_undo_is_exact() {
-    for_all(300, 255, |(AnyTree(saved), AnyTree(present), seed, deletes): (AnyTree, AnyTree, u8, bool)| {
-        let outside_git = |tree: Tree| Tree::from_iter(tree.into_iter().filter(|(path, _)| !is_in_git(path)));
-        let (mut rig, saved, present) = (Rig::with_small_batches(), outside_git(saved), outside_git(present));
-        let renamed = recased(&present, seed);
-        for (path, tree) in [("source", &saved), ("matching", &present), ("renamed", &renamed)] {
-            write_tree(&*rig.disk, &work(path), tree);
-        }
-        rig.disk.set_quirks(Quirks::APFS);
-        let id = save(&mut rig, "source", false, &[]);
-        let [_, result] = ["matching", "renamed"].map(|target| {
-            rig.call("fcheap_restore", json!({ "stash_id": id, "target": target, "delete": deletes }))
-                .unwrap()
-        });
-        let after = rig.tree("renamed");
-        assert!(saved.iter().all(|(path, item)| after.get(path) == Some(item)));
-        assert_eq!(recased(&after, u8::MAX), recased(&rig.tree("matching"), u8::MAX));
-        match result["undo_stash_id"].as_str() {
-            Some(undo) => copy_of(&mut rig, undo, "renamed") == renamed,
-            None => renamed.is_empty() || after == renamed,
-        }
-    });
+    for_all(
+        crate::sample(300),
+        255,
+        |(AnyTree(saved), AnyTree(present), seed, deletes): (AnyTree, AnyTree, u8, bool)| {
+            let outside_git =
+                |tree: Tree| Tree::from_iter(tree.into_iter().filter(|(path, _)| !is_in_git(path)));
+            let (mut rig, saved, present) =
+                (Rig::with_small_batches(), outside_git(saved), outside_git(present));
+            let renamed = recased(&present, seed);
+            for (path, tree) in [("source", &saved), ("matching", &present), ("renamed", &renamed)] {
+                write_tree(&*rig.disk, &work(path), tree);
+            }
+            rig.disk.set_quirks(Quirks::APFS);
+            let id = save(&mut rig, "source", false, &[]);
+            let [_, result] = ["matching", "renamed"].map(|target| {
+                rig.call("fcheap_restore", json!({ "stash_id": id, "target": target, "delete": deletes }))
+                    .unwrap()
+            });
+            let after = rig.tree("renamed");
+            assert!(saved.iter().all(|(path, item)| after.get(path) == Some(item)));
+            assert_eq!(recased(&after, u8::MAX), recased(&rig.tree("matching"), u8::MAX));
+            match result["undo_stash_id"].as_str() {
+                Some(undo) => copy_of(&mut rig, undo, "renamed") == renamed,
+                None => renamed.is_empty() || after == renamed,
+            }
+        },
+    );
 }
 
 #[test]

@@ -112,6 +112,11 @@ fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
+/// A quarter of `full`, unless `.ci/run long` runs the tests.
+fn sample(full: u64) -> u64 {
+    if std::env::var_os("CAIRN_CI_LONG").is_some() { full } else { full.div_ceil(4) }
+}
+
 /// Checks a property on values from fixed seeds, so that a failure comes back.
 fn for_all<A: quickcheck::Arbitrary + std::fmt::Debug>(cases: u64, size: usize, property: fn(A) -> bool) {
     quickcheck::QuickCheck::new()

@@ -41,7 +41,7 @@ fn exists(home: &Home, path: &str) -> bool {
 fn generated_repositories_are_saved_and_rolled_back_as_git_sees_them() -> Result<()> {
     let cairn = Path::new(env!("CARGO_BIN_EXE_cairn-under-test"));
     // In the last, only the earlier excludes and the later `.gitignore` together would ignore a file.
-    [0..14, 68..69].into_iter().try_for_each(|seeds| repositories::run(cairn, seeds))
+    [0..crate::sample(14), 68..69].into_iter().try_for_each(|seeds| repositories::run(cairn, seeds))
 }
 
 #[test]

@@ -4,14 +4,16 @@ use cairn_proofs::sim::{
     Check, Cluster, Sabotage, Verdict, run_seeds, simulate, simulate_any, simulate_remote, simulate_turns,
 };
 
+use crate::sample;
+
 #[test]
 fn some_seeds_pass() -> Result<()> {
-    run_seeds(0..100, simulate_any)
+    run_seeds(0..sample(100), simulate_any)
 }
 
 #[test]
 fn some_histories_of_a_shared_remote_pass() -> Result<()> {
-    run_seeds(0..100, |seed| simulate_remote(seed, Sabotage::None))
+    run_seeds(0..sample(100), |seed| simulate_remote(seed, Sabotage::None))
 }
 
 /// Begins `action` after `prelude`.
@@ -28,7 +30,7 @@ pub fn begun(seed: u64, prelude: &[Action], action: Action) -> Verdict<Cluster> 
 
 fn crash_at_every_write(prelude: &[Action], action: Action) -> Result<()> {
     // A power failure can leave many states, so each point meets several.
-    for seed in 0..4 {
+    for seed in 0..=sample(3) {
         for steps in begun(seed, prelude, action)?.crash_points()? {
             let mut cluster = begun(seed, prelude, action)?;
             (0..steps).try_for_each(|_| cluster.step())?;
