@@ -11,6 +11,7 @@ use crate::{
         task::{BoxFuture, Context, Progress, Ticket},
     },
     tools::{Operation, ToolError},
+    upkeep,
 };
 
 /// The driver's number for a byte stream, or for one HTTP request and its response.
@@ -92,8 +93,15 @@ pub struct Command(pub(crate) Box<dyn FnOnce(Context) -> BoxFuture<Outcome> + Se
 
 impl Command {
     /// Wraps `operation`, whose result comes back in [`Effect::Finished`].
-    pub fn new(operation: impl Operation) -> Self {
-        Self(Box::new(|cx| Box::pin(async move { Outcome(Box::new(operation.run(&cx).await)) })))
+    pub fn new<O: Operation>(operation: O) -> Self {
+        Self(Box::new(|cx| {
+            Box::pin(async move {
+                if O::USES_STORE {
+                    upkeep::settle(&cx).await;
+                }
+                Outcome(Box::new(operation.run(&cx).await))
+            })
+        }))
     }
 }
 

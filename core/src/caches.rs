@@ -5,18 +5,28 @@ use core::cell::{Cell, OnceCell};
 
 use crate::{
     content::{CheckedBlobs, secrets::Scanner},
+    engine::grants::RestoreDirectories,
     evo::IndexState,
-    search::{EmbedderState, LastScopes, VectorMirrors},
+    project::LastProjects,
+    search::{EmbedderState, LastCorpora, VectorMirrors},
     share::DerivedKeys,
-    snapshot::directory::RestoreDirectories,
     stash::records::RememberedRecords,
-    store::{loose::AddQueue, pack::LastView},
+    store::{
+        loose::AddQueue,
+        pack::{LastView, UnstoredTrees},
+    },
 };
 
 #[derive(Default)]
 pub struct Caches {
     /// Whether this engine has made sure that the store's directories are there and durable.
     pub is_store_prepared: Cell<bool>,
+    /// Whether it has found the store upgraded, and its project's things gathered.
+    pub is_store_settled: Cell<bool>,
+    /// One copy of the registry, and what the caller sees of it.
+    pub projects: LastProjects,
+    /// Those of the last 64 checkpoints that were read without their ignored files.
+    pub unstored_trees: UnstoredTrees,
     /// One blob for each call in flight.
     pub add_queue: AddQueue,
     /// At most 32 MiB of the index of packs, and the few packs that it lacks.
@@ -31,7 +41,7 @@ pub struct Caches {
     /// A few pages of the list, and one copy of the records once a call has needed them all.
     pub records: RememberedRecords,
     /// The documents of the last two searches.
-    pub search_scopes: LastScopes,
+    pub corpora: LastCorpora,
     /// One copy of the vectors of the configured model.
     pub vectors: VectorMirrors,
     pub embedder: EmbedderState,

@@ -4,7 +4,7 @@ use crate::{
     boundary::Command,
     share::{Push, VacuumRemote},
     timeline::hook::Hook,
-    tools::{Operation, cas::*, evo::*, remote::*, stash::*, store::*, timeline::*},
+    tools::{Operation, cas::*, evo::*, projects::*, remote::*, stash::*, store::*, timeline::*},
 };
 
 /// [`Command::new`] is generic, so a crate that calls it compiles all of the operation again. This does not.
@@ -28,5 +28,6 @@ built_in! {
     EvoAdd, EvoHead, EvoList, EvoLog, EvoMerge, EvoRevision,
     Analyze, Cleanup, Connect, Diff, Docs, DropMany, DropStash, Info, List, RestoreStash, SaveInput, SaveStash, Search, Sweep, Tag, Ttl, Vacuum,
     ClearTimeline, FindProject, Hook, KeepRun, ListRuns, TidyRuns, Rewind, ShowTurn, TakeCheckpoint, TimelineList, TimelineStatus, TimelineUndo,
-    Doctor, DropRemote, Import, Pull, Push, Upkeep, VacuumRemote, Verify,
+    DropProject, FindStore, ListProjects, RememberStore,
+Doctor, DropRemote, Import, Pull, Push, Upkeep, VacuumRemote, Verify,
 }

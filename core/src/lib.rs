@@ -32,7 +32,12 @@ mod commands;
 mod content;
 mod engine;
 mod evo;
+mod git;
+mod kept;
 mod mcp;
+mod notes;
+mod project;
+mod runs;
 mod search;
 mod share;
 mod snapshot;
@@ -41,6 +46,8 @@ mod step;
 mod store;
 mod timeline;
 mod tools;
+mod upkeep;
+mod verify;
 
 pub use self::{
     boundary::{Command, ConnectionId, Effect, HttpHead, HttpStatus, Input, Outcome},
@@ -85,9 +92,11 @@ pub mod internal {
             path::{closest, spell, unspell},
             tuning::{Machine, PageAccess, RemoteAccess, RemoteKeys, Retention, Tuning},
         },
-        search::{Mode, Sought, is_loopback},
+        kept::KeptKind,
+        search::{Mode, is_loopback},
         share::{Choice, PARTIAL_SUFFIX, Push, Secrecy, Transfer, VacuumRemote},
-        stash::{StashId, cleanup::Category, versions::Binaries},
+        snapshot::diff::Binaries,
+        stash::{StashId, cleanup::Category},
         store::layout::{indexes, stamped_caches},
         timeline::{
             Client, Flaw, Kind as TurnKind, Point, Taken,
@@ -96,8 +105,8 @@ pub mod internal {
             undo::{Status as UndoStatus, TakenBack},
         },
         tools::{
-            Body, Listed, Operand, PathKind, brief, cas::*, evo::*, remote::*, stash::*, store::*,
-            timeline::*,
+            Body, Listed, Operand, PathKind, brief, cas::*, evo::*, projects::*, remote::*, stash::*,
+            store::*, timeline::*,
         },
     };
 }

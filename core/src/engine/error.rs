@@ -73,6 +73,12 @@ pub enum Error {
     NewerFormat { found: u64, known: u64 },
     #[displaydoc("the store's marker, _cairn/format.json, is damaged; `cairn verify --repair` rewrites it")]
     DamagedMarker,
+    #[displaydoc(
+        "the record of a timeline or a run is damaged; `cairn verify --repair` sets it aside, and a timeline then starts anew"
+    )]
+    DamagedLog,
+    #[displaydoc("nothing was changed, because {0} belongs to another project; change it there")]
+    OfAnotherProject(String),
     #[displaydoc("{STORE_FAILED}: {0}")]
     Store(IoError),
     #[displaydoc("cannot read the input: {0}")]
@@ -172,8 +178,10 @@ impl Error {
             | Self::Unreadable(_, cause)
             | Self::RevisionNotWritten(cause) => cause.into(),
             Self::RevisionUnreadable(_, cause) => cause.kind(),
+            Self::OfAnotherProject(_) => ErrorKind::Refused,
             Self::NewerFormat { .. } => ErrorKind::NewerFormat,
             Self::DamagedMarker
+            | Self::DamagedLog
             | Self::ContentMissing(_)
             | Self::Damaged(_)
             | Self::LostOnRemote(_)

@@ -137,7 +137,7 @@ pub const BUDGET_BYTES: core::ops::RangeInclusive<usize> = 256..=MIB;
 /// The files of a stash that one digest reads.
 pub const DIGEST_FILES: usize = 1000;
 
-/// The runs that a store keeps.
+/// The runs that a project keeps.
 pub const KEPT_RUNS: usize = 2000;
 
 /// Archives and compressed streams, one inside another.
@@ -174,3 +174,9 @@ pub const REMOTE_INDEX_BYTES: usize = 1024 * MIB;
 
 /// The shortest key that a remote is made with. Whoever has the bucket can guess at leisure.
 pub const REMOTE_KEY_CHARACTERS: usize = 16;
+
+/// A file of ignore rules, or of git's settings.
+pub const GITIGNORE_BYTES: usize = MIB;
+
+/// The free space that a run leaves to the hooks: half of what there was when it began, within these bounds.
+pub const SPARED_DISK_BYTES: core::ops::RangeInclusive<u64> = 8 * MIB as u64..=256 * MIB as u64;

@@ -2,6 +2,7 @@
 
 pub mod effect;
 pub mod error;
+pub mod grants;
 pub mod hash;
 pub mod json;
 pub mod limits;
@@ -9,4 +10,5 @@ pub mod page;
 pub mod path;
 pub mod settings;
 pub mod task;
+pub mod time;
 pub mod tuning;

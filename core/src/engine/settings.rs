@@ -30,6 +30,9 @@ pub struct Settings {
     /// Reply in short plain text, and offer the tools of a day's work beside those of `families`.
     #[serde(skip_serializing_if = "core::ops::Not::not")]
     pub brief: bool,
+    /// Let lists, searches and names reach every project of the store.
+    #[serde(skip_serializing_if = "core::ops::Not::not")]
+    pub all_projects: bool,
     /// The hosts that `cas_add` may download from.
     pub allowed_hosts: Vec<String>,
     /// What turns text into vectors, for semantic search.
@@ -62,6 +65,7 @@ impl Default for Settings {
             read_only: false,
             plain_schemas: false,
             brief: false,
+            all_projects: false,
             allowed_hosts: Vec::new(),
             embedder: None,
             allow_remote_secrets: false,

@@ -83,7 +83,7 @@ impl fmt::Debug for RemoteKeys {
 /// How much is kept of what cairn stores by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
-    /// For all the projects of a store.
+    /// For each project.
     pub quota_bytes: u64,
     pub step_life: SignedDuration,
     pub turn_life: SignedDuration,

@@ -20,15 +20,15 @@ use crate::{
         task::Context,
     },
     store::{
-        self, Writing, layout,
+        self, ProjectId, Writing, layout,
         loose::{self, STREAM_PIECE_BYTES},
         make_directory,
     },
 };
 
 /// Stores a small blob. Whatever reads as a revision is one, however it arrives.
-pub async fn add_blob(cx: &Context, bytes: Bytes) -> Result<Hash> {
-    let writing = Writing::begin(cx).await?;
+pub async fn add_blob(cx: &Context, claimants: &[ProjectId], bytes: Bytes) -> Result<Hash> {
+    let writing = Writing::for_blobs(cx, claimants).await?;
     if Revision::parse(&bytes).is_none() {
         return Ok(loose::add(cx, &writing, bytes).await?);
     }
@@ -38,16 +38,16 @@ pub async fn add_blob(cx: &Context, bytes: Bytes) -> Result<Hash> {
 }
 
 /// Stores a stream of at most `limit` bytes.
-pub async fn add_stream(cx: &Context, source: Source, limit: u64) -> Result<Hash> {
+pub async fn add_stream(cx: &Context, claimants: &[ProjectId], source: Source, limit: u64) -> Result<Hash> {
     let mut head = Vec::new();
     while head.len() <= INLINE_BYTES {
         let piece = cx.receive(source, STREAM_PIECE_BYTES).await.map_err(Error::Input)?;
         if piece.is_empty() {
-            return add_blob(cx, head.into()).await;
+            return add_blob(cx, claimants, head.into()).await;
         }
         head.extend_from_slice(&piece);
     }
-    loose::add_stream(cx, head.into(), source, limit).await
+    loose::add_stream(cx, claimants, head.into(), source, limit).await
 }
 
 /// Removes a loose blob that no revision names, or that is damaged.
@@ -62,7 +62,7 @@ pub async fn remove_blob(cx: &Context, hash: Hash) -> Result<()> {
     match named.by.get(&hash).filter(|_| !named.damaged.contains(&hash)) {
         Some(revision) => Err(Error::NamedByRevision { hash, revision: *revision }),
         None => {
-            index.remove(hash).await?;
+            index.remove(&[hash]).await?;
             cx.discard([layout::annotation(hash)]).await;
             Ok(())
         }
@@ -84,7 +84,7 @@ pub async fn read_revision(cx: &Context, spelling: &str) -> Result<Revision> {
 }
 
 /// What a new revision points at.
-pub enum Snapshot {
+pub enum NewSnapshot {
     /// The only parent's, or else the subject.
     Implied,
     Spelled(String),
@@ -96,13 +96,15 @@ pub enum Snapshot {
 pub struct Draft {
     pub parents: Vec<String>,
     pub subject: Option<String>,
-    pub snapshot: Snapshot,
+    pub snapshot: NewSnapshot,
     pub archived: bool,
     pub lock: Option<Value>,
     /// Add the revision only if these are the subject's heads.
     pub expect_heads: Option<BTreeSet<Reference>>,
     /// Kept beside the revision, unless that is there already.
     pub annotation: Bytes,
+    /// The projects that it belongs to.
+    pub claimants: Vec<ProjectId>,
 }
 
 impl Draft {
@@ -110,7 +112,7 @@ impl Draft {
     pub async fn add(self, cx: &Context) -> Result<(Hash, Revision)> {
         let parents = read_parents(cx, &self.parents).await?;
         // fjs takes the subject from one parent only, and has no `content`.
-        let may_share = matches!(self.snapshot, Snapshot::Content(_));
+        let may_share = matches!(self.snapshot, NewSnapshot::Content(_));
         let subject = match (self.subject, parents.as_slice()) {
             (Some(subject), _) => subject,
             (None, [(_, only)]) => only.subject.clone(),
@@ -122,19 +124,19 @@ impl Draft {
         }
         let mut blobs = Vec::new();
         let snapshot = match (self.snapshot, parents.as_slice()) {
-            (Snapshot::Spelled(hash), _) => {
+            (NewSnapshot::Spelled(hash), _) => {
                 Reference::from_argument(&hash).ok_or(Error::InvalidSnapshot(hash))?
             }
-            (Snapshot::Content(bytes), _) => {
+            (NewSnapshot::Content(bytes), _) => {
                 let hash = store::prepare(cx).await?.hash(&bytes);
                 blobs.push((hash, bytes));
                 hash.into()
             }
-            (Snapshot::Implied, [(_, only)]) => only.snapshot.clone(),
-            (Snapshot::Implied, []) => Reference::parse(&subject)
+            (NewSnapshot::Implied, [(_, only)]) => only.snapshot.clone(),
+            (NewSnapshot::Implied, []) => Reference::parse(&subject)
                 .filter(|reference| reference.hash().is_some())
                 .ok_or_else(|| Error::SubjectIsNoHash(subject.clone()))?,
-            (Snapshot::Implied, _) => return Err(Error::SnapshotRequired),
+            (NewSnapshot::Implied, _) => return Err(Error::SnapshotRequired),
         };
         let lock = self.lock.as_ref().map(Lock::from_argument).transpose()?;
         let generation = parents.iter().map(|(_, parent)| parent.generation + 1).max().unwrap_or(0);
@@ -144,9 +146,12 @@ impl Draft {
         let parents = parents.into_iter().map(|(reference, _)| reference).collect();
         let revision = Revision { subject, parents, snapshot, generation, archived: self.archived, lock };
         let bytes = revision.encode()?;
-        let stored =
-            store_revision(cx, &revision.subject, self.expect_heads, blobs, bytes, self.annotation).await;
-        let hash = stored.map_err(|error| match error {
+        let stored = async {
+            let writing = Writing::for_blobs(cx, &self.claimants).await?;
+            store_revision(cx, &writing, &revision.subject, self.expect_heads, blobs, bytes, self.annotation)
+                .await
+        };
+        let hash = stored.await.map_err(|error| match error {
             Error::Store(cause) => Error::RevisionNotWritten(cause),
             other => other,
         })?;
@@ -176,14 +181,14 @@ async fn read_parents(cx: &Context, spellings: &[String]) -> Result<Vec<(Referen
 
 async fn store_revision(
     cx: &Context,
+    writing: &Writing,
     subject: &str,
     expect_heads: Option<BTreeSet<Reference>>,
     content: Vec<(Hash, Bytes)>,
     revision: Bytes,
     annotation: Bytes,
 ) -> Result<Hash> {
-    let writing = Writing::begin(cx).await?;
-    let locked = LockedIndex::open(cx, &writing).await?;
+    let locked = LockedIndex::open(cx, writing).await?;
     if let Some(expected) = expect_heads {
         let heads = locked.index.heads(subject);
         if !heads.iter().copied().map(Reference::from).eq(expected) {
@@ -194,11 +199,11 @@ async fn store_revision(
     if content.iter().any(|(_, bytes)| matches!(Document::parse(bytes), Some(Document::Revision(_)))) {
         locked.add(content).await?;
     } else if !content.is_empty() {
-        loose::add_all(cx, &writing, content).await?;
+        loose::add_all(cx, writing, content).await?;
     }
     let hash = writing.hash.hash(&revision);
     if cx.inspect(&layout::blob(hash)).await?.is_none() {
-        annotate(cx, &writing, Vec::from([(hash, annotation)])).await?;
+        annotate(cx, writing, Vec::from([(hash, annotation)])).await?;
     }
     locked.add(Vec::from([(hash, revision)])).await?;
     Ok(hash)

@@ -1,6 +1,6 @@
 //! Changing the revisions, and the index with them.
 
-use alloc::vec::Vec;
+use alloc::{collections::BTreeSet, vec::Vec};
 
 use bytes::Bytes;
 
@@ -71,11 +71,12 @@ impl<'a> LockedIndex<'a> {
         Ok(())
     }
 
-    pub async fn remove(&self, hash: Hash) -> Result<()> {
+    pub async fn remove(&self, hashes: &[Hash]) -> Result<()> {
         self.read_whole().await?;
         self.void_log().await?;
-        loose::remove(&self.index.cx, self.writing, hash).await?;
-        let _ = self.index.rewrite_log(self.index.rebuild(|other| other != hash, Vec::new())).await;
+        loose::remove(&self.index.cx, self.writing, hashes).await?;
+        let gone = BTreeSet::from_iter(hashes);
+        let _ = self.index.rewrite_log(self.index.rebuild(|other| !gone.contains(&other), Vec::new())).await;
         Ok(())
     }
 

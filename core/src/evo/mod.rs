@@ -8,13 +8,15 @@ mod lock;
 mod locked;
 mod log;
 mod named;
+mod versioned;
 
 pub use self::{
-    add::{Draft, Snapshot, add_blob, add_stream, annotate, read_revision, remove_blob},
+    add::{Draft, NewSnapshot, add_blob, add_stream, annotate, read_revision, remove_blob},
     document::{Document, Revision},
     history::{Entry, History},
     index::{Extent, Index, IndexState},
     lock::KeyOrder,
     locked::LockedIndex,
     named::Named,
+    versioned::Versioned,
 };

@@ -14,6 +14,7 @@ use crate::{
         task::{Access, BoxFuture, Context},
     },
     tools::{Block, Registry, Rendered, ToolError},
+    upkeep,
 };
 
 /// A request that is either answered already or has work to do.
@@ -26,7 +27,15 @@ fn later<F: Future<Output = Served> + 'static>(
     access: Access,
     work: impl FnOnce(Context) -> F + 'static,
 ) -> Dispatched {
-    Dispatched::Later(access, Box::new(|cx| Box::pin(work(cx))))
+    Dispatched::Later(
+        access,
+        Box::new(|cx| {
+            Box::pin(async move {
+                upkeep::settle(&cx).await;
+                work(cx).await
+            })
+        }),
+    )
 }
 
 /// How long a client may keep a result.

@@ -16,7 +16,7 @@ use super::{
     fulltext::{WriteLock, extents_of},
     indexing::{Indexing, has_text, index},
     library::Library,
-    owners::Owner,
+    owner::Owner,
     reading,
     vectors::Vectors,
 };
@@ -44,13 +44,16 @@ pub struct Indexed {
 }
 
 pub async fn analyze(cx: &Context, record: &Record) -> Result<Indexed> {
-    if embed::is_guarded(cx) && scan::stash_holds_secret(cx, record).await? {
+    if embed::is_guarded(cx)
+        && scan::stash_holds_secret(&records::packs_of(cx, record).await?, record).await?
+    {
         return Err(SearchError::Guarded);
     }
     let lock = WriteLock::take(cx).await?;
     let packs = records::packs_of(cx, record).await?;
-    let owners = [Owner::of_stash(Rc::new(record.clone()))];
-    let mut library = Library::load(&packs, &owners, &PathFilter::default(), &Deadline::NONE).await?;
+    let owners = [Rc::new(Owner { kept: Rc::new(record.clone()).into(), is_own: false, size: None })];
+    let mut library =
+        Library::load(&packs, record.project, &owners, &PathFilter::default(), &Deadline::NONE).await?;
     library.failure.take().map_or(Ok(()), Err)?;
     let Indexing { inventory, loss } = index(&packs, &lock, &library, &Deadline::NONE).await?;
     loss.map_or(Ok(()), Err)?;
@@ -60,7 +63,7 @@ pub async fn analyze(cx: &Context, record: &Record) -> Result<Indexed> {
         record.custom.extend(marks.map(|(key, value)| (key.into(), value)));
         Ok(())
     };
-    records::update(cx, &record.id, mark).await?;
+    records::update(cx, record, mark).await?;
     drop((packs, lock));
 
     let passed_over = library.passed_over(&inventory).within(Page::new(cx).share(16).room());

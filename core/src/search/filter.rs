@@ -1,63 +1,24 @@
 //! Which of the things that are kept a search is to cover.
 
-use alloc::{rc::Rc, string::String, vec::Vec};
+use alloc::{string::String, vec::Vec};
 use core::ops::Range;
 
 use gix_glob::wildmatch::Mode;
 use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
-use crate::{engine::path::RelPath, stash::Record, timeline::runs::RunId};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Sought {
-    #[serde(alias = "stashes")]
-    Stash,
-    #[serde(alias = "runs")]
-    Run,
-    #[serde(alias = "blobs")]
-    Blob,
-    #[serde(alias = "notes", alias = "plan", alias = "plans")]
-    Note,
-    #[serde(alias = "turns")]
-    Turn,
-}
-
-impl Sought {
-    pub const ALL: [Self; 5] = [Self::Stash, Self::Run, Self::Blob, Self::Note, Self::Turn];
-}
-
-pub enum Only {
-    /// It may stand in for a checkpoint.
-    Stash(Rc<Record>),
-    Run(RunId),
-}
+use crate::{
+    engine::path::RelPath,
+    kept::{Kept, KeptKind},
+};
 
 pub struct Filter {
-    pub kinds: Vec<Sought>,
-    pub only: Option<Only>,
+    pub kinds: Vec<KeptKind>,
+    /// One stash, run or checkpoint.
+    pub only: Option<Kept>,
     /// Any directory of the only project.
     pub project: Option<RelPath>,
     pub made: Range<Timestamp>,
     pub path: PathFilter,
-}
-
-impl Filter {
-    pub fn everything() -> Self {
-        let (only, project, path) = Default::default();
-        Self { kinds: Sought::ALL.into(), only, project, made: Timestamp::MIN..Timestamp::MAX, path }
-    }
-
-    pub(super) fn wants(&self, kind: Sought) -> bool {
-        let is_only = match self.only {
-            Some(Only::Stash(_)) => kind == Sought::Stash,
-            Some(Only::Run(_)) => kind == Sought::Run,
-            None => true,
-        };
-        is_only && self.kinds.contains(&kind)
-    }
 }
 
 /// A name, a path or a glob. It may fit anywhere in a file's path, since stashes begin at different directories.

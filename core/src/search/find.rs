@@ -1,26 +1,38 @@
 //! Answering a query across all that is kept.
 
-use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    format,
+    rc::Rc,
+    string::String,
+    vec::Vec,
+};
 
 use super::{
-    Mode, Query, Result,
+    Mode, PathFilter, Query, Result, SearchError,
+    corpus::{Corpus, Omissions, Patience, Unsearched},
     filter::Filter,
     fulltext::{FullText, rank},
     fused,
     hits::{self, Candidate, Hit},
     keywords_only,
     library::{Document, Library},
-    owners::{Body, Owners, Sight},
+    owner::Owners,
     passages::TEXT_STRIDE,
     rounded,
-    scope::{Omissions, Patience, Scope, Unsearched},
     snippet::rarities,
     terms::Analyzer,
     vectors::Vectors,
 };
 use crate::{
     content::view::PassedOver,
-    engine::{effect::Extent, path::RelPath, task::Context},
+    engine::{
+        effect::Extent,
+        limits::{INDEXING_SECONDS, LISTING_SECONDS},
+        task::Context,
+    },
+    kept::What,
+    project::ProjectId,
 };
 
 /// Each ranking is this much deeper than the hits that are wanted, since some of it is dropped or fused.
@@ -35,59 +47,92 @@ pub struct SearchResult {
     pub warnings: Vec<String>,
     pub unsearched: Vec<Unsearched>,
     pub passed_over: PassedOver,
+    /// The projects whose indexes have grown.
+    pub indexed: Vec<ProjectId>,
+}
+
+impl SearchResult {
+    fn warn(&mut self, failure: Option<&SearchError>) {
+        let warning = failure.map(|why| format!("Some of what is kept was not searched: {why}."));
+        self.warnings.extend(warning.filter(|warning| !self.warnings.contains(warning)));
+    }
+
+    /// Makes the projects' indexes hold their documents, as far as there is time.
+    async fn prepare(
+        &mut self,
+        cx: &Context,
+        owners: Owners,
+        path: &PathFilter,
+        mut patience: Patience,
+    ) -> Result<Vec<Rc<Corpus>>> {
+        let (deadline, mut corpora) =
+            (patience.deadline(cx, LISTING_SECONDS + INDEXING_SECONDS).await?, Vec::new());
+        for (project, owners) in owners.by_project {
+            if !corpora.is_empty() && deadline.has_passed(cx).await? {
+                patience = Patience::Spent;
+            }
+            let corpus = Corpus::open(cx, project, owners, path, patience).await?;
+            let Omissions { has_indexed, unsearched, passed_over, failure } =
+                corpus.complete(cx, patience).await?;
+            self.warn(failure.as_ref().or(corpus.library.failure.as_ref()));
+            unsearched.into_iter().for_each(|more| more.add_to(&mut self.unsearched));
+            self.passed_over.append(passed_over);
+            self.indexed.extend(has_indexed.then_some(project));
+            corpora.push(corpus);
+        }
+        Ok(corpora)
+    }
 }
 
 pub async fn find(
     cx: &Context,
     query: &Query<'_>,
-    filter: &Filter,
+    filter: Filter,
     patience: Patience,
 ) -> Result<SearchResult> {
-    let Owners { listed, failure } = Owners::list(cx, filter, Sight::Caller).await?;
-    let not_searched = |why| format!("Some of what is kept was not searched: {why}.");
-    let mut warnings = Vec::from_iter(failure.as_ref().map(not_searched));
-    let terms = Analyzer::default().query(query.text);
-    if listed.is_empty() || terms.is_empty() {
-        return Ok(SearchResult { warnings, ..SearchResult::default() });
+    let (path, mut result) = (filter.path.clone(), SearchResult::default());
+    let (owners, terms) = (Owners::sought(cx, filter).await?, Analyzer::default().query(query.text));
+    result.warn(owners.failure.as_ref());
+    if owners.by_project.is_empty() || terms.is_empty() {
+        return Ok(result);
     }
-    let scope = Scope::open(cx, listed, &filter.path, patience).await?;
-    let (library, Omissions { unsearched, passed_over, failure }) =
-        (&scope.library, scope.complete(cx, patience).await?);
-    warnings.extend(failure.as_ref().or(library.failure.as_ref()).map(not_searched));
+    let corpora = result.prepare(cx, owners, &path, patience).await?;
+    let libraries = Vec::from_iter(corpora.iter().map(|corpus| &corpus.library));
 
     let depth = query.limit + EXTRA_DEPTH;
-    let Keywords { mut ranking, labelled, weights } = Keywords::rank(cx, library, &terms, depth).await?;
+    let Keywords { mut ranking, labelled, weights } = Keywords::rank(cx, &libraries, &terms, depth).await?;
     let mut mode = query.mode(cx);
     if mode != Mode::Keyword {
         let nearest = async {
             let stored_vectors = Vectors::of_stashes(cx).await?;
-            Ok((stored_vectors.nearest(query.text, library.keys.clone(), depth).await?, stored_vectors))
+            let keys = BTreeSet::from_iter(libraries.iter().flat_map(|library| library.keys.iter().copied()));
+            Ok((stored_vectors.nearest(query.text, keys.into_iter().collect(), depth).await?, stored_vectors))
         };
         match nearest.await {
             Ok((nearest, stored_vectors)) => ranking = fuse(mode, &stored_vectors, &ranking, &nearest),
             Err(why) => {
                 mode = Mode::Keyword;
-                warnings.push(keywords_only(&why));
+                result.warnings.push(keywords_only(&why));
             }
         }
     }
     let candidate = |(extent, score): (Extent, f32)| {
-        let first = library.by_key(extent.key)?;
+        let first = libraries.iter().find_map(|library| library.by_key(extent.key))?;
         let named = labelled.get(&extent.key).filter(|named| named.owner.is_own || !first.owner.is_own);
         Some(Candidate { document: named.copied().unwrap_or(first), extent, score })
     };
     // Which member of an archive or a turn a passage is in shows only when it is read.
-    let each = if filter.path.is_set() { depth } else { query.limit };
+    let each = if path.is_set() { depth } else { query.limit };
     let candidates = shortlist(ranking.into_iter().filter_map(candidate).collect(), each);
     let mut hits = hits::show(cx, &candidates, query.text, weights, mode).await?;
-    hits.retain(|hit| filter.path.admits(&hit.file));
+    hits.retain(|hit| path.admits(&hit.file));
     hits.truncate(query.limit);
-    Ok(SearchResult { hits, warnings, unsearched, passed_over })
+    Ok(SearchResult { hits, ..result })
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum TextKey {
-    Command(Option<RelPath>, String),
+    Command(ProjectId, String),
     Member(u64, u64),
 }
 
@@ -98,8 +143,8 @@ fn shortlist(mut candidates: Vec<Candidate<'_>>, each: usize) -> Vec<Candidate<'
     });
     let (mut by_text, mut by_project) = (BTreeMap::new(), [0, 0]);
     candidates.retain(|Candidate { document, extent, .. }| {
-        let text = match &document.owner.body {
-            Body::Run { command, .. } => TextKey::Command(document.owner.project.clone(), command.clone()),
+        let text = match &document.owner.kept.what {
+            What::Run { run, .. } => TextKey::Command(document.owner.kept.project, run.command.clone()),
             _ => TextKey::Member(extent.key, extent.offset / TEXT_STRIDE),
         };
         let (of_text, of_project) =
@@ -121,42 +166,59 @@ struct Keywords<'a> {
 }
 
 impl<'a> Keywords<'a> {
-    /// A label's score goes to each passage of its document, or stands for the document's start.
     async fn rank(
+        cx: &Context,
+        libraries: &[&'a Library],
+        terms: &BTreeMap<String, f32>,
+        depth: usize,
+    ) -> Result<Self> {
+        let mut keywords = Self { ranking: Vec::new(), labelled: BTreeMap::new(), weights: BTreeMap::new() };
+        let mut frequencies = alloc::vec![0; terms.len()];
+        for library in libraries {
+            let more = keywords.add(cx, library, terms, depth).await?;
+            frequencies.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
+        }
+        rank(&mut keywords.ranking);
+        // Several projects may have one text.
+        let mut seen = BTreeSet::new();
+        keywords.ranking.retain(|(extent, _)| seen.insert(*extent));
+        keywords.weights =
+            rarities(terms, &frequencies, libraries.iter().map(|library| library.keys.len()).sum());
+        Ok(keywords)
+    }
+
+    /// A label's score goes to each passage of its document, or stands for the document's start. Returns how many
+    /// passages hold each term.
+    async fn add(
+        &mut self,
         cx: &Context,
         library: &'a Library,
         terms: &BTreeMap<String, f32>,
         depth: usize,
-    ) -> Result<Self> {
+    ) -> Result<Vec<u64>> {
         const START_BYTES: u64 = 512;
-        let passages = FullText::passages(cx).score(terms, library.keys.clone(), depth).await?;
-        let labels = FullText::labels(cx).score(terms, library.label_keys.clone(), depth).await?;
-        let (mut labelled, mut bonus) = (BTreeMap::new(), BTreeMap::new());
+        let passages =
+            FullText::passages(cx, library.project).score(terms, library.keys.clone(), depth).await?;
+        let labels =
+            FullText::labels(cx, library.project).score(terms, library.label_keys.clone(), depth).await?;
+        let mut bonus = BTreeMap::new();
         for (document, score) in labels
             .passages
             .iter()
             .filter_map(|(extent, score)| Some((library.by_label_key(extent.key)?, *score)))
         {
-            labelled.entry(document.key).or_insert(document);
+            self.labelled.entry(document.key).or_insert(document);
             bonus.entry(document.key).or_insert(score);
         }
-        let mut ranking = passages.passages;
-        // The project's own must not be lost among the many hits of others.
-        if ranking.len() >= depth && (1..library.keys.len()).contains(&library.own_keys.len()) {
-            ranking
-                .extend(FullText::passages(cx).score(terms, library.own_keys.clone(), depth).await?.passages);
-            ranking.sort_by_key(|(extent, _)| *extent);
-            ranking.dedup_by_key(|(extent, _)| *extent);
+        let with_bonus =
+            |(extent, score): &(Extent, f32)| (*extent, score + bonus.get(&extent.key).unwrap_or(&0.0));
+        self.ranking.extend(passages.passages.iter().map(with_bonus));
+        for (extent, _) in &passages.passages {
+            bonus.remove(&extent.key);
         }
-        ranking.iter_mut().for_each(|(extent, score)| *score += bonus.get(&extent.key).unwrap_or(&0.0));
-        ranking.iter().for_each(|(extent, _)| _ = bonus.remove(&extent.key));
-        ranking.extend(
-            bonus
-                .into_iter()
-                .map(|(key, score)| (Extent { key, offset: 0, length: START_BYTES, line: 1 }, score)),
-        );
-        rank(&mut ranking);
-        Ok(Self { ranking, labelled, weights: rarities(terms, &passages.frequencies, library.keys.len()) })
+        let start = |(key, score)| (Extent { key, offset: 0, length: START_BYTES, line: 1 }, score);
+        self.ranking.extend(bonus.into_iter().map(start));
+        Ok(passages.frequencies)
     }
 }
 

@@ -11,7 +11,8 @@ use crate::{
         limits::INDEXING_SECONDS,
         task::{Context, Held, Pending, Window},
     },
-    store::{self, Lock},
+    project::ProjectId,
+    store::{self, Lock, layout},
 };
 
 /// It is part of each name, so that a version of cairn with other terms builds its own indexes.
@@ -37,12 +38,12 @@ impl FullText {
         Self { cx: cx.clone(), name: IndexName(name) }
     }
 
-    pub fn passages(cx: &Context) -> Self {
-        Self::named(cx, format!("passages-{TERMS_VERSION}"))
+    pub fn passages(cx: &Context, project: ProjectId) -> Self {
+        Self::named(cx, format!("{project}-passages-{TERMS_VERSION}"))
     }
 
-    pub fn labels(cx: &Context) -> Self {
-        Self::named(cx, format!("labels-{TERMS_VERSION}"))
+    pub fn labels(cx: &Context, project: ProjectId) -> Self {
+        Self::named(cx, format!("{project}-labels-{TERMS_VERSION}"))
     }
 
     pub fn codebase(cx: &Context, path: &[u8]) -> Self {
@@ -54,11 +55,25 @@ impl FullText {
         Self::named(cx, "code-".into())
     }
 
-    /// Those of the stashes that earlier versions have built. Only for erasing.
-    pub fn outdated(cx: &Context) -> impl Iterator<Item = Self> {
-        let names = (1..TERMS_VERSION)
-            .flat_map(|version| [format!("passages-{version}"), format!("labels-{version}")]);
-        names.map(|name| Self::named(cx, name))
+    /// Those of all of a store, which formats 1 and 2 had. Only for erasing.
+    pub fn outdated(cx: &Context) -> [Self; 2] {
+        ["passages-", "labels-"].map(|name| Self::named(cx, name.into()))
+    }
+
+    /// Only for erasing and weighing.
+    pub fn all_of(cx: &Context, project: ProjectId) -> Self {
+        Self::named(cx, format!("{project}-"))
+    }
+
+    /// What the indexes whose names begin so take on the disk.
+    pub async fn bytes(&self) -> IoResult<u64> {
+        let names = self.cx.names(&layout::indexes()).await?;
+        let own = names.iter().filter(|name| name.starts_with(self.name.0.as_bytes()));
+        let listings = self
+            .cx
+            .ask(ask::List { directories: own.map(|name| layout::indexes().child(name)).collect() })
+            .await?;
+        Ok(listings.iter().flatten().flatten().map(|(_, stat)| stat.stamp.size).sum())
     }
 
     /// Only for erasing.

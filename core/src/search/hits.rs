@@ -12,16 +12,17 @@ use serde::Serialize;
 use super::{
     Mode, Result,
     library::{Document, Source},
-    owners::Body,
     reading::{self, PassageText},
     rounded,
     snippet::{Snipper, Snippet},
     turns::TurnPart,
 };
 use crate::{
-    engine::{effect::Extent, hash::Hash, task::Context},
-    snapshot::directory::is_granted,
-    stash::{StashId, notes},
+    content::secrets::Scanner,
+    engine::{effect::Extent, grants::is_granted, hash::Hash, task::Context},
+    kept::What,
+    project::{Project, Scope},
+    stash::StashId,
     store::pack::Packs,
     timeline::Point,
 };
@@ -96,8 +97,8 @@ pub async fn show(
 ) -> Result<Vec<Hit>> {
     let passages = Vec::from_iter(candidates.iter().map(|candidate| (candidate.document, candidate.extent)));
     let texts = reading::read(&Packs::open(cx).await?, &passages).await?;
-    let query = String::from(query);
-    let snipped = cx.compute(move || snip_each(texts, Snipper::new(&query, weights))).await?;
+    let (query, scanner, scope) = (String::from(query), Scanner::shared(cx), Scope::of_caller(cx).await?);
+    let snipped = cx.compute(move || snip_each(texts, Snipper::new(&query, weights, scanner))).await?;
     let found =
         Vec::from_iter(candidates.iter().zip(snipped).filter_map(|(candidate, it)| Some((candidate, it?))));
     let is_mixed =
@@ -105,7 +106,7 @@ pub async fn show(
     let most = found.iter().map(|(_, (_, snippet))| snippet.weight).fold(0.0, f32::max);
     let mut hits = Vec::from_iter(found.into_iter().map(|(candidate, (passage, snippet))| {
         let tier = (is_mixed && snippet.weight < POOR * most, !candidate.document.owner.is_own);
-        (tier, candidate.hit(cx, passage, snippet, mode))
+        (tier, candidate.hit(cx, &scope, passage, snippet, mode))
     }));
     hits.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.score.total_cmp(&a.1.score)));
     // Programs may sort by score.
@@ -118,23 +119,26 @@ pub async fn show(
 }
 
 impl Candidate<'_> {
-    fn hit(&self, cx: &Context, passage: PassageText, snippet: Snippet, mode: Mode) -> Hit {
+    fn hit(&self, cx: &Context, scope: &Scope, passage: PassageText, snippet: Snippet, mode: Mode) -> Hit {
         let Document { label, owner, source, .. } = self.document;
-        let (id, origin) = match &owner.body {
-            Body::Stash(record) => (Some(record.id.to_string()), None),
-            Body::Run { run, command, .. } => {
-                (Some(run.id().to_string()), Some(Origin::Run { command: command.clone() }))
+        let (id, origin) = match &owner.kept.what {
+            What::Stash(_) | What::Checkpoint { .. } => (Some(owner.kept.id()), None),
+            What::Run { run, .. } => {
+                (Some(owner.kept.id()), Some(Origin::Run { command: run.command.clone() }))
             }
-            Body::Blob { hash, .. } => (None, Some(Origin::Blob { hash: *hash })),
-            Body::Note { subject, .. } => {
-                let name = notes::unscoped(subject).filter(|_| owner.is_own).unwrap_or(subject);
+            What::Blob { hash, .. } => (None, Some(Origin::Blob { hash: *hash })),
+            What::Note { name, .. } => {
                 let hash = match source {
-                    Source::File { hash, .. } | Source::Blob { hash, .. } if !owner.is_own => Some(*hash),
+                    Source::File { hash, .. } | Source::Blob { hash, .. }
+                        if !owner.is_own && !owner.kept.project.is_shared() =>
+                    {
+                        Some(*hash)
+                    }
                     _ => None,
                 };
                 (None, Some(Origin::Note { subject: name.into(), hash }))
             }
-            Body::Turn(turn) => {
+            What::Turn(turn) => {
                 let part = passage.part.unwrap_or(TurnPart::Prompt);
                 let point = if part == TurnPart::Removed { Point::Before } else { Point::After }(turn.number);
                 let prompt = turn.label.chars().take(PROMPT_CHARACTERS).collect();
@@ -148,7 +152,12 @@ impl Candidate<'_> {
         let is_exact = snippet.holds_whole_query && mode != Mode::Semantic;
         let has_lines = !matches!(source, Source::Derived(_)) && passage.part != Some(TurnPart::Prompt);
         let slash = if label.is_empty() || passage.member.is_empty() { "" } else { "/" };
-        let project = owner.project.as_ref().filter(|path| !owner.is_own && is_granted(cx, path));
+        let top = scope
+            .project(owner.kept.project)
+            .filter(|_| !matches!(owner.kept.what, What::Turn(_)))
+            .map(Project::path);
+        let top = top.or(owner.kept.top.as_ref().map(|top| &top.path));
+        let project = top.filter(|path| !owner.is_own && is_granted(cx, path));
         Hit {
             stash_id: id.and_then(|id| id.try_into().ok()),
             score: rounded(if is_exact { self.score * EXACT_BOOST } else { self.score }),

@@ -58,7 +58,7 @@ pub async fn index(
     library: &Library,
     deadline: &Deadline,
 ) -> Result<Indexing> {
-    let passages = FullText::passages(&packs.cx);
+    let passages = FullText::passages(&packs.cx, library.project);
     let mut indexing = Indexing { inventory: passages.list_or_reset(lock).await?, loss: None };
     let missing = library.keys.iter().filter(|key| extents_of(&indexing.inventory, **key).is_empty());
     let mut missing = Vec::from_iter(missing.filter_map(|key| library.by_key(*key)));
@@ -76,7 +76,7 @@ pub async fn index(
 }
 
 async fn add_labels(packs: &Packs, lock: &WriteLock, library: &Library, passages: &Inventory) -> Result<()> {
-    let labels = FullText::labels(&packs.cx);
+    let labels = FullText::labels(&packs.cx, library.project);
     let known = labels.list_or_reset(lock).await?;
     let is_missing = |document: &&Document| lacks_label(passages, &known, document);
     let missing = Vec::from_iter(library.documents.iter().filter(is_missing));

@@ -15,7 +15,7 @@ use super::{
     deadline::Deadline,
     filter::PathFilter,
     fulltext::{extents_of, key_of},
-    owners::{Body, Owner},
+    owner::Owner,
     passages::why_passed_over,
     turns,
 };
@@ -28,8 +28,11 @@ use crate::{
         path::RelPath,
         task::Context,
     },
+    evo::Versioned,
+    kept::{Ignored, What},
+    project::ProjectId,
     snapshot::tree::{Diff, Difference, Entry, Node, Selection},
-    stash::{BundleType, Record, custom, records, versions::Versioned, vidtrace},
+    stash::{BundleType, Record, custom, records, vidtrace},
     store::pack::{HashSet, Packs, Wanted},
 };
 
@@ -72,12 +75,10 @@ pub struct Document {
 impl Document {
     /// That of a turn is not known before it is read.
     pub fn size(&self) -> Option<u64> {
-        match (&self.source, &self.owner.body) {
-            (Source::File { size, .. } | Source::Blob { size, .. }, _) | (_, Body::Run { size, .. }) => {
-                Some(*size)
-            }
-            (Source::Derived(text), _) => Some(text.len() as u64),
-            (Source::Owner, _) => None,
+        match &self.source {
+            Source::File { size, .. } | Source::Blob { size, .. } => Some(*size),
+            Source::Derived(text) => Some(text.len() as u64),
+            Source::Owner => self.owner.size,
         }
     }
 
@@ -138,13 +139,17 @@ struct Loader<'a> {
 
 impl Loader<'_> {
     async fn documents(&mut self, owner: &Owner) -> Result<Vec<(String, Source)>> {
-        let mut documents = match &owner.body {
-            Body::Stash(record) => self.of_stash(record).await?,
-            Body::Run { .. } => Vec::from([(String::new(), Source::Owner)]),
-            Body::Blob { hash, size } => {
+        let mut documents = match &owner.kept.what {
+            What::Stash(record) => self.of_stash(record).await?,
+            What::Checkpoint { .. } => {
+                let snapshot = owner.kept.snapshot(&self.packs.cx, Ignored::None).await?;
+                new_files(self.packs, None, snapshot.root, u64::MAX).await?
+            }
+            What::Run { .. } => Vec::from([(String::new(), Source::Owner)]),
+            What::Blob { hash, size } => {
                 Vec::from([(String::new(), Source::Blob { hash: *hash, size: *size })])
             }
-            Body::Note { snapshot, .. } => match Versioned::snapshot(&self.packs.cx, snapshot).await {
+            What::Note { snapshot, .. } => match Versioned::snapshot(&self.packs.cx, snapshot).await {
                 Ok(Versioned::Tree(root)) => new_files(self.packs, None, root, u64::MAX).await?,
                 Ok(Versioned::Blob(blob)) => {
                     Vec::from([(String::new(), Source::Blob { hash: blob.hash, size: blob.length })])
@@ -153,7 +158,7 @@ impl Loader<'_> {
                 Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
                 Err(error) => return Err(error.into()),
             },
-            Body::Turn(turn) => {
+            What::Turn(turn) => {
                 let is_admitted = |file: &Difference| self.path.admits(&file.path.to_string());
                 let is_wanted = !self.path.is_set()
                     || turns::changed_files(self.packs, turn).await?.iter().any(is_admitted);
@@ -181,12 +186,12 @@ impl Loader<'_> {
 
 #[derive(Default)]
 pub struct Library {
+    /// The one whose index has them.
+    pub project: ProjectId,
     /// Ascending by key, and then in the order of their owners.
     pub documents: Vec<Document>,
     /// Distinct and ascending, as are the other keys.
     pub keys: Arc<[u64]>,
-    /// Of the caller's project.
-    pub own_keys: Arc<[u64]>,
     pub label_keys: Arc<[u64]>,
     /// The document of each label key.
     labelled: Vec<usize>,
@@ -200,24 +205,26 @@ impl Library {
     /// It leaves out the stashes that have been dropped since they were listed. The packs hold all the rest.
     pub async fn open(
         cx: &Context,
+        project: ProjectId,
         owners: &[Rc<Owner>],
         path: &PathFilter,
         deadline: &Deadline,
     ) -> Result<(Self, Packs)> {
-        let (ids, packs) = Packs::after(cx, records::ids(cx)).await?;
+        let (ids, packs) = Packs::after(cx, records::ids(cx, project)).await?;
         let ids = BTreeSet::from_iter(ids);
-        let is_dropped = |owner: &Owner| matches!(&owner.body, Body::Stash(record) if !record.is_stand_in && !ids.contains(&record.id));
+        let is_dropped = |owner: &Owner| owner.kept.stash().is_some_and(|record| !ids.contains(&record.id));
         let present = Vec::from_iter(owners.iter().filter(|owner| !is_dropped(owner)).cloned());
-        Ok((Self::load(&packs, &present, path, deadline).await?, packs))
+        Ok((Self::load(&packs, project, &present, path, deadline).await?, packs))
     }
 
     pub async fn load(
         packs: &Packs,
+        project: ProjectId,
         owners: &[Rc<Owner>],
         path: &PathFilter,
         deadline: &Deadline,
     ) -> Result<Self> {
-        let (mut library, mut seen) = (Self::default(), HashSet::default());
+        let (mut library, mut seen) = (Self { project, ..Self::default() }, HashSet::default());
         let mut loader = Loader { packs, path, roots: HashSet::default(), last_of: BTreeMap::new() };
         for owner in owners {
             if !owner.is_promised() && (!library.unread.is_empty() || deadline.has_passed(&packs.cx).await?) {
@@ -248,8 +255,7 @@ impl Library {
         let documents = &mut library.documents;
         documents.sort_unstable_by_key(|document| (document.key, document.order));
         let firsts = documents.chunk_by(|a, b| a.key == b.key).map(|same| &same[0]);
-        library.keys = firsts.clone().map(|first| first.key).collect();
-        library.own_keys = firsts.filter(|first| first.owner.is_own).map(|first| first.key).collect();
+        library.keys = firsts.map(|first| first.key).collect();
         library.labelled = (0..documents.len()).collect();
         library.labelled.sort_by_key(|at| documents[*at].label_key);
         library.label_keys = library.labelled.iter().map(|at| documents[*at].label_key).collect();

@@ -2,6 +2,7 @@
 
 mod analyze;
 pub mod connect;
+mod corpus;
 mod deadline;
 mod embed;
 mod filter;
@@ -10,10 +11,9 @@ mod fulltext;
 mod hits;
 mod indexing;
 mod library;
-mod owners;
+mod owner;
 mod passages;
 mod reading;
-mod scope;
 mod snippet;
 mod terms;
 mod turns;
@@ -29,23 +29,23 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     analyze::{Indexed, analyze},
+    corpus::{LastCorpora, Patience, Shortfall, Unsearched},
     embed::{EmbedderState, is_loopback, probe as probe_embedder},
-    filter::{Filter, Only, PathFilter, Sought},
+    filter::{Filter, PathFilter},
     find::{SearchResult, find},
     hits::{Hit, Origin},
-    owners::project_around,
-    scope::{LastScopes, Patience, Shortfall, Unsearched},
     turns::TurnPart,
-    upkeep::{erase, forget_dropped, purge},
+    upkeep::{erase, erase_outdated, erase_project, forget_dropped, index_bytes, purge},
     vectors::VectorMirrors,
 };
 use crate::{
     engine::{
         effect::IoError,
         error::{Error, ErrorKind, wraps},
-        limits::SEARCHED_BLOBS,
         task::Context,
     },
+    kept::KeptError,
+    runs::RunError,
     snapshot::{directory::FileError, tree::TreeError},
     stash::StashError,
     timeline::TimelineError,
@@ -56,11 +56,7 @@ pub enum SearchError {
     #[displaydoc("{0}")]
     Stash(StashError),
     #[displaydoc("{0}")]
-    Timeline(TimelineError),
-    #[displaydoc(
-        "the store has over {SEARCHED_BLOBS} blobs; a search for the kind `blob` alone covers them all"
-    )]
-    ManyBlobs,
+    Kept(KeptError),
     #[displaydoc("the search index failed: {0}; `cairn verify --repair` resets it")]
     Index(IoError),
     #[displaydoc(
@@ -87,16 +83,16 @@ pub enum SearchError {
     PackedInput,
 }
 
-wraps!(SearchError: Stash(StashError, IoError, Error, FileError, TreeError), Timeline(TimelineError));
+wraps!(SearchError: Stash(StashError, IoError, Error, FileError, TreeError), Kept(KeptError, RunError, TimelineError));
 
 impl SearchError {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Stash(error) => error.kind(),
-            Self::Timeline(error) => error.kind(),
+            Self::Kept(error) => error.kind(),
             Self::Index(cause) | Self::Embedder(cause) => cause.into(),
             Self::EmbedderBusy(_) => ErrorKind::Io,
-            Self::BlankQuery | Self::PackedInput | Self::ManyBlobs => ErrorKind::Invalid,
+            Self::BlankQuery | Self::PackedInput => ErrorKind::Invalid,
             Self::ReadOnly | Self::NoEmbedder | Self::Guarded => ErrorKind::Refused,
             Self::NoVectors | Self::NoEvidence => ErrorKind::NotFound,
         }

@@ -5,7 +5,6 @@ use alloc::{boxed::Box, collections::BTreeMap, string::String, vec::Vec};
 use super::{
     Result, SearchError,
     library::{Document, Source},
-    owners::Body,
     passages::{TEXT_STRIDE, legible},
     turns::{self, TurnPart, TurnText},
 };
@@ -15,6 +14,7 @@ use crate::{
         view::{Item, PassedOver, Purpose, Texts},
     },
     engine::{effect::Extent, error::ErrorKind, hash::Hash, path::RelPath},
+    kept::What,
     store::pack::{Content, Packs},
     timeline::Turn,
 };
@@ -29,12 +29,12 @@ pub enum Opened<'a> {
 }
 
 pub async fn open<'a>(packs: &Packs, document: &'a Document) -> Result<Opened<'a>> {
-    Ok(Opened::Blob(Box::new(match (&document.source, &document.owner.body) {
+    Ok(Opened::Blob(Box::new(match (&document.source, &document.owner.kept.what) {
         (Source::File { hash, .. }, _) => Blob::in_packs(packs, *hash).await?,
         (Source::Blob { hash, .. }, _) => Blob::require(&packs.cx, *hash).await?,
         (Source::Derived(text), _) => Blob::held(&packs.cx, text.clone()),
-        (Source::Owner, Body::Run { run, .. }) => run.output(&packs.cx).await?,
-        (Source::Owner, Body::Turn(turn)) => return Ok(Opened::Turn(turn)),
+        (Source::Owner, What::Run { file, .. }) => file.output(&packs.cx).await?,
+        (Source::Owner, What::Turn(turn)) => return Ok(Opened::Turn(turn)),
         (Source::Owner, _) => unreachable!("only a run or a turn is its own document"),
     })))
 }

@@ -12,7 +12,7 @@ use super::Result;
 use crate::{
     content::{detect::reads_as_text, text::patch::intern, view::Reason},
     engine::{effect::Kind, hash::Hash, limits::TURN_FILE_BYTES, path::RelPath},
-    snapshot::tree::{Difference, Node, Selection},
+    snapshot::tree::{Difference, Node},
     store::pack::Packs,
     timeline::{Turn, changes::Comparer},
 };
@@ -26,9 +26,9 @@ pub enum TurnPart {
     Added,
 }
 
-/// The files whose lines changed. One that only moved is left out.
+/// The files whose lines changed. One that only moved is left out, as is one that git ignores.
 pub async fn changed_files(packs: &Packs, turn: &Turn) -> Result<Vec<Difference>> {
-    let mut files = Comparer::new(packs.clone()).differences(&turn.stretches, &Selection::default()).await?;
+    let (mut files, _) = Comparer::new(packs.clone()).shown_differences(&turn.stretches).await?;
     for file in &mut files {
         for side in [&mut file.old, &mut file.new] {
             side.take_if(|node| node.kind != Kind::File);

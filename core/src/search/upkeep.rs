@@ -1,22 +1,29 @@
 //! Taking dropped content out of the indexes and the vectors.
 
-use alloc::vec::Vec;
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    vec::Vec,
+};
 
 use super::{
-    Result,
+    Result, SearchError,
     deadline::Deadline,
-    filter::{Filter, PathFilter},
+    filter::PathFilter,
     fulltext::{FullText, WriteLock},
     library::Library,
-    owners::{Owners, Sight},
+    owner::Owners,
     reading::is_lost,
     vectors::Vectors,
 };
-use crate::{engine::task::Context, store::layout};
+use crate::{
+    engine::{effect::IoResult, task::Context},
+    project::{ProjectId, registry},
+    store::layout,
+};
 
 /// Its terms may stay on the disk until [`purge`].
 pub async fn forget_dropped(cx: &Context) -> Result<()> {
-    if is_unused(cx).await {
+    if indexed_parts(cx).await?.is_empty() && !has_vectors(cx).await? {
         return Ok(());
     }
     retain_kept(cx, &WriteLock::take(cx).await?, false).await
@@ -29,18 +36,41 @@ pub async fn purge(cx: &Context) -> Result<()> {
     for index in FullText::outdated(cx) {
         index.erase(&lock).await?;
     }
-    if is_unused(cx).await {
-        FullText::labels(cx).erase(&lock).await
-    } else {
-        retain_kept(cx, &lock, true).await
+    retain_kept(cx, &lock, true).await
+}
+
+pub async fn erase_outdated(cx: &Context) -> Result<()> {
+    let lock = WriteLock::take(cx).await?;
+    for index in FullText::outdated(cx) {
+        index.erase(&lock).await?;
     }
+    Ok(())
+}
+
+pub async fn erase_project(cx: &Context, project: ProjectId) -> Result<()> {
+    FullText::all_of(cx, project).erase(&WriteLock::take(cx).await?).await
+}
+
+pub async fn index_bytes(cx: &Context, project: ProjectId) -> IoResult<u64> {
+    FullText::all_of(cx, project).bytes().await
 }
 
 /// Listing all that is kept takes time, which a store that was never searched need not spend.
-async fn is_unused(cx: &Context) -> bool {
-    // An index that does not exist has version 0.
-    matches!(FullText::passages(cx).list(Some(0)).await, Ok(None))
-        && cx.names(&layout::vectors()).await.is_ok_and(|names| names.is_empty())
+async fn indexed_parts(cx: &Context) -> Result<Vec<ProjectId>> {
+    let mut indexed = Vec::new();
+    for part in registry::parts(cx).await? {
+        for index in [FullText::passages(cx, part), FullText::labels(cx, part)] {
+            // An index that does not exist has version 0.
+            if indexed.last() != Some(&part) && !matches!(index.list(Some(0)).await, Ok(None)) {
+                indexed.push(part);
+            }
+        }
+    }
+    Ok(indexed)
+}
+
+async fn has_vectors(cx: &Context) -> IoResult<bool> {
+    Ok(!cx.names(&layout::vectors()).await?.is_empty())
 }
 
 /// The next search builds the indexes again.
@@ -49,25 +79,45 @@ pub async fn erase(cx: &Context) -> Result<()> {
 }
 
 async fn retain_kept(cx: &Context, lock: &WriteLock, scrubs: bool) -> Result<()> {
-    let Owners { listed, failure } = Owners::list(cx, &Filter::everything(), Sight::Store).await?;
-    let (mut library, _) = Library::open(cx, &listed, &PathFilter::default(), &Deadline::NONE).await?;
+    let (indexed, has_vectors) = (indexed_parts(cx).await?, has_vectors(cx).await?);
+    if indexed.is_empty() && !has_vectors {
+        return Ok(());
+    }
     // What could not be read just now must not lose its place. What is damaged must not keep others'.
-    if let Some(failure) = failure.into_iter().chain(library.failure.take()).find(|failure| !is_lost(failure))
-    {
-        return Err(failure);
+    let check =
+        |failure: Option<SearchError>| failure.filter(|failure| !is_lost(failure)).map_or(Ok(()), Err);
+    let Owners { by_project, failure } = Owners::of_store(cx).await?;
+    check(failure)?;
+    let (mut by_project, mut keys) = (BTreeMap::from_iter(by_project), BTreeSet::new());
+    for part in &indexed {
+        by_project.entry(*part).or_default();
     }
-    for (index, keys) in
-        [(FullText::passages(cx), &library.keys), (FullText::labels(cx), &library.label_keys)]
+    for (project, owners) in
+        by_project.into_iter().filter(|(project, _)| has_vectors || indexed.contains(project))
     {
-        let mut held =
-            Vec::from_iter(index.list_or_reset(lock).await?.extents.iter().map(|extent| extent.key));
-        held.dedup();
-        let dead = Vec::from_iter(held.iter().copied().filter(|key| keys.binary_search(key).is_err()));
-        if dead.len() == held.len() {
-            index.erase(lock).await?;
-        } else if scrubs || !dead.is_empty() {
-            index.writer(lock).await?.commit(dead, scrubs).await?;
-        }
+        let (mut library, _) =
+            Library::open(cx, project, &owners, &PathFilter::default(), &Deadline::NONE).await?;
+        check(library.failure.take())?;
+        retain(FullText::passages(cx, project), lock, &library.keys, scrubs).await?;
+        retain(FullText::labels(cx, project), lock, &library.label_keys, scrubs).await?;
+        keys.extend(library.keys.iter());
     }
-    Vectors::retain(cx, lock, &library.keys).await
+    Vectors::retain(cx, lock, &Vec::from_iter(keys)).await
+}
+
+async fn retain(index: FullText, lock: &WriteLock, keys: &[u64], scrubs: bool) -> Result<()> {
+    let mut held = Vec::from_iter(index.list_or_reset(lock).await?.extents.iter().map(|extent| extent.key));
+    held.dedup();
+    let dead = Vec::from_iter(held.iter().copied().filter(|key| keys.binary_search(key).is_err()));
+    if dead.len() == held.len() {
+        return index.erase(lock).await;
+    }
+    if !scrubs && dead.is_empty() {
+        return Ok(());
+    }
+    match async { index.writer(lock).await?.commit(dead, scrubs).await }.await {
+        // As on a full disk. Erasing needs no room, and the next search makes the index again.
+        Err(SearchError::Index(_)) => index.erase(lock).await,
+        outcome => outcome,
+    }
 }

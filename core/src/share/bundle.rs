@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::hash::{Hash, HashFunction},
-    stash::{self, Marks, Provenance, notes::Annotation},
+    notes::Annotation,
+    stash::{self, Marks, Provenance},
     store::pack::Packs,
 };
 

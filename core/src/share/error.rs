@@ -98,6 +98,14 @@ pub enum ShareError {
     Secrets,
     #[displaydoc("an undo stash belongs to one machine, and is never shared")]
     Undo,
+    #[displaydoc(
+        "an earlier cairn made it of a checkpoint, with the files that git ignores; to send it all the same, name it with --stash"
+    )]
+    MayHoldIgnored,
+    #[displaydoc(
+        "another project of this store has a history of this name, which the two would then share; pull it into a store of its own"
+    )]
+    SubjectTaken,
     #[displaydoc("the two sides have other content under this id, so neither was changed")]
     OtherContent,
     #[displaydoc("its record does not agree with its tree")]
@@ -127,9 +135,13 @@ impl ShareError {
             | Self::NotWhole(..)
             | Self::FalseRecord => ErrorKind::Damaged,
             Self::NoKey | Self::UnreadableKey(_) | Self::WeakKey | Self::IndexTooLarge => ErrorKind::Invalid,
-            Self::WrongKey | Self::NotEncrypted | Self::SecrecyUnstated | Self::Secrets | Self::Undo => {
-                ErrorKind::Refused
-            }
+            Self::WrongKey
+            | Self::NotEncrypted
+            | Self::SecrecyUnstated
+            | Self::Secrets
+            | Self::Undo
+            | Self::MayHoldIgnored
+            | Self::SubjectTaken => ErrorKind::Refused,
             Self::OtherContent | Self::Busy => ErrorKind::Conflict,
         }
     }

@@ -6,14 +6,10 @@ use super::{
 };
 use crate::{
     engine::{error::ErrorKind, json, task::Context},
+    kept::Ref,
     stash::{Record, StashError, StashId, lookup},
     store::pack::AllPacks,
 };
-
-/// The two parts of the name, if the first is a remote's.
-pub fn split<'a>(cx: &Context, argument: &'a str) -> Option<(&'a str, &'a str)> {
-    argument.trim().split_once(':').filter(|(remote, _)| cx.tuning().remote(remote).is_some())
-}
 
 /// The stash, and packs that fetch only the blocks which are read.
 pub async fn open(cx: &Context, remote: &str, stash: &str) -> Result<(Record, AllPacks)> {
@@ -75,7 +71,8 @@ impl Remote {
     }
 
     pub(super) fn unqualified<'a>(&self, name: &'a str) -> &'a str {
-        let parts = split(&self.storage.cx, name).filter(|(remote, _)| *remote == self.name());
+        let parts =
+            Ref::parse(&self.storage.cx, name).on_remote().filter(|(remote, _)| *remote == self.name());
         parts.map_or(name.trim(), |(_, bare)| bare)
     }
 }

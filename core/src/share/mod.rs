@@ -47,7 +47,7 @@ use crate::{
 /// How often a command starts again because a vacuum got in its way.
 const ROUNDS: usize = 8;
 
-/// What to carry. Nothing chosen means everything.
+/// What to carry. Nothing chosen means all that the caller sees, or all that the remote has.
 #[derive(Clone, Debug, Default)]
 pub struct Choice {
     pub remote: String,

@@ -8,6 +8,9 @@ use crate::stash::{Record, custom};
 /// Without what is true of one store only. Whoever pulls it scans it for themselves.
 pub fn shared(record: &Record) -> Record {
     let mut shared = Record { scanned: false, ..record.clone() };
+    if let Some(source) = &mut shared.source {
+        source.ran_in.clear();
+    }
     shared.custom.retain(|key, _| key != custom::INDEXED && key != custom::INDEXED_FILES);
     shared
 }
@@ -15,7 +18,7 @@ pub fn shared(record: &Record) -> Record {
 /// Takes the later edits of `theirs`, and returns whether there were any. The order of uniting
 /// does not matter: at equal times, having a tag and living longer win.
 pub fn unite(ours: &mut Record, theirs: &Record) -> Result<bool> {
-    if (ours.root, ours.scope) != (theirs.root, theirs.scope) {
+    if (ours.root, ours.kind) != (theirs.root, theirs.kind) {
         return Err(ShareError::OtherContent);
     }
     let mut has_changed = false;

@@ -1,7 +1,81 @@
 //! Directories into trees and back. It knows nothing of who keeps a tree, or why.
 
+pub mod diff;
 pub mod directory;
 pub mod restore;
 pub mod save;
-pub mod scope;
 pub mod tree;
+
+use alloc::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use self::{
+    directory::Rules,
+    tree::{Cursor, Selection, Totals, TreeError},
+};
+use crate::{
+    engine::{effect::Stamp, hash::Hash, path::RelPath},
+    store::pack::Packs,
+};
+
+/// A tree, and what is known of how it was taken.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub root: Hash,
+    /// All zero if they are not known.
+    pub totals: Totals,
+    /// `None` if it is not known to stand for a whole directory.
+    pub kind: Option<TreeKind>,
+    pub rules: Rules,
+    /// What was there and could not be taken, so that no restore deletes it.
+    pub skipped: BTreeSet<RelPath>,
+    pub saved_at: Option<Timestamp>,
+}
+
+/// What the tree stands for, and so what a restore may delete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TreeKind {
+    Directory,
+    /// One file of a directory.
+    File,
+    /// What a restore replaced. `created` names the list of the paths that it made, each ending in a NUL.
+    Undo {
+        created: Hash,
+    },
+}
+
+impl Snapshot {
+    /// One of which nothing is known but its hash.
+    pub fn of_tree(root: Hash) -> Self {
+        Self {
+            root,
+            totals: Totals::default(),
+            kind: None,
+            rules: Rules::default(),
+            skipped: BTreeSet::new(),
+            saved_at: None,
+        }
+    }
+
+    /// The same with its totals, for a tree that is trusted not to unfold without end.
+    pub async fn counted(packs: &Packs, root: Hash) -> Result<Self, TreeError> {
+        let totals = Cursor::new(packs, root, Selection::default(), u64::MAX).count().await?;
+        Ok(Self { totals, ..Self::of_tree(root) })
+    }
+
+    pub fn entry_count(&self) -> u64 {
+        self.totals.files.saturating_add(self.totals.directories)
+    }
+
+    pub fn cursor(&self, packs: &Packs, selection: Selection) -> Cursor {
+        Cursor::new(packs, self.root, selection, self.entry_count())
+    }
+
+    /// Whether the file may have been written since the save.
+    pub fn is_older_than(&self, file: &Stamp) -> bool {
+        self.saved_at.is_none_or(|saved_at| saved_at.as_nanosecond() < file.modified.into())
+    }
+}

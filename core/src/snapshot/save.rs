@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     directory::{
-        FileError, Intake, MetRules, Presence, Purpose, Seen, SkipReason, Skipped, StatCache, Walk,
+        FileError, Found, Intake, MetRules, Presence, Purpose, Seen, SkipReason, Skipped, StatCache, Walk,
         database::{could_be_database, database_of, holds_transactions},
     },
     tree::{Builder, Built, Entry},
@@ -16,12 +16,16 @@ use crate::{
         secrets::{Findings, Listed},
         view::{Passed, PassedOver},
     },
-    engine::path::RelPath,
+    engine::{
+        effect::{IoError, IoResult, Place},
+        path::RelPath,
+        task::Context,
+    },
     store::pack::{PackWriter, Sink},
 };
 
 /// Files as they were stored.
-pub struct Snapshot {
+pub struct Stored {
     pub tree: Built,
     /// As many as were asked for.
     pub first_files: Vec<Entry>,
@@ -41,7 +45,7 @@ pub async fn take(
     writer: &mut PackWriter<'_>,
     walk: Walk<'_>,
     options: Options<'_>,
-) -> Result<Snapshot, FileError> {
+) -> Result<Stored, FileError> {
     let (cx, Options { scans, listed_files, cache }) = (writer.packs().cx.clone(), options);
     let (mut builder, mut secrets) = (Builder::default(), Secrets::default());
     let (mut first_files, mut skipped) = (Vec::new(), Vec::new());
@@ -72,7 +76,13 @@ pub async fn take(
         }
     }
     let rules = intake.into_walk().into_met_rules();
-    Ok(Snapshot { tree: builder.finish(writer).await?, first_files, secrets, skipped, rules })
+    Ok(Stored { tree: builder.finish(writer).await?, first_files, secrets, skipped, rules })
+}
+
+pub async fn walk_file(cx: &Context, file: &Place) -> IoResult<Walk<'static>> {
+    let stat = cx.inspect(file).await?.ok_or(IoError::NotFound)?;
+    let found = Found { path: RelPath::default().child(file.path.name()), stat };
+    Ok(Walk::of(cx, file.parent(), Vec::from([found])))
 }
 
 /// The saved files that may be databases, as long as a journal of theirs may still come.

@@ -10,6 +10,7 @@ use super::Record;
 use crate::{
     engine::{
         effect::{IoError, Kind, Place},
+        grants::within_grant,
         limits::{KIB, MIB},
         path::{RelPath, spell},
         task::Context,
@@ -163,7 +164,7 @@ impl Judge<'_> {
     async fn git_directory(&self, source: &RelPath) -> Option<Place> {
         let mut at = directory::locate(self.cx, &source.absolute()).await.ok()?.real;
         let git = loop {
-            let place = directory::within_grant(self.cx, &at)?.child(".git");
+            let place = within_grant(self.cx, &at)?.child(".git");
             match self.cx.inspect(&place).await {
                 Ok(Some(stat)) if stat.kind == Kind::Directory => return Some(place),
                 Ok(Some(_)) => break self.follow(&at, &place, "gitdir:").await?,

@@ -43,13 +43,11 @@ pub enum StashError {
     )]
     DamagedRecord(StashId),
     #[displaydoc(
-        "the record of a timeline or a run is damaged; `cairn verify --repair` sets it aside, and a timeline then starts anew"
-    )]
-    DamagedTimeline,
-    #[displaydoc(
         "invalid time {0:?}; give a duration (90m, 1h30m, 7d, 2w, 7 days), a date (2027-01-31) or a time (2027-01-31T12:00:00Z)"
     )]
     InvalidTime(String),
+    #[displaydoc("{0:?} could mean minutes or months; write `min` for minutes, or give days, as in 30d")]
+    AmbiguousTime(String),
     #[displaydoc("{0} is already past; give a later date, or a duration such as 7d")]
     PastDate(String),
     #[displaydoc(
@@ -91,13 +89,14 @@ impl StashError {
             Self::Restore(error) => error.kind(),
             Self::Undoable(error, _) => error.kind(),
             Self::NotFound(_) | Self::NoSuchId(_) | Self::NotHere(_) => ErrorKind::NotFound,
-            Self::DamagedRecord(_) | Self::DamagedTimeline => ErrorKind::Damaged,
+            Self::DamagedRecord(_) => ErrorKind::Damaged,
             Self::Secrets { .. } | Self::OtherProject { .. } | Self::OtherProjectsCheckpoint { .. } => {
                 ErrorKind::Refused
             }
             Self::InvalidId(_)
             | Self::Ambiguous(..)
             | Self::InvalidTime(_)
+            | Self::AmbiguousTime(_)
             | Self::PastDate(_)
             | Self::LabelsTooLong
             | Self::CustomTooLong

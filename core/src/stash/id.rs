@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::StashError;
 use crate::{
     engine::{effect::Place, hash::Hash},
+    project::ProjectId,
     store::layout,
 };
 
@@ -70,6 +71,11 @@ impl StashId {
         self.is_shortened_to(start) && self.name_length().is_none_or(|name| start.len() > name + 1)
     }
 
+    /// Whether it has the time of its save, as those have that cairn and fcheap make.
+    pub fn has_time(&self) -> bool {
+        self.name_length().is_some()
+    }
+
     /// How much comes before `_YYYYMMDD_hhmmss`, if the id has that.
     fn name_length(&self) -> Option<usize> {
         const SHAPE: &[u8] = b"_00000000_000000";
@@ -79,13 +85,13 @@ impl StashId {
         before_fraction.windows(SHAPE.len()).rposition(|window| window.iter().zip(SHAPE).all(fits))
     }
 
-    pub(crate) fn record_file(&self) -> Place {
-        layout::stashes().child(&self.0)
+    pub(crate) fn record_file(&self, project: ProjectId) -> Place {
+        layout::stashes(project).child(&self.0)
     }
 
     /// An empty file that says the stash was dropped here. Its name gives nothing away.
-    pub(crate) fn tombstone(&self) -> Place {
-        layout::dropped().child(format!("{}", Hash::of(self.0.as_bytes())))
+    pub(crate) fn tombstone(&self, project: ProjectId) -> Place {
+        layout::dropped(project).child(format!("{}", Hash::of(self.0.as_bytes())))
     }
 }
 

@@ -1,6 +1,7 @@
 //! What happens to a stash after it is saved: new labels, and being dropped.
 
 use alloc::{
+    collections::BTreeSet,
     string::{String, ToString},
     vec::Vec,
 };
@@ -8,25 +9,16 @@ use alloc::{
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::{
-    Record, Result, StashError, StashId, When,
-    catalogue::{Catalogue, Head},
-    record::check_labels,
-    records,
-    roots::AllRoots,
-};
+use super::{Record, Result, StashError, StashId, When, catalogue::Catalogue, record::check_labels, records};
 use crate::{
     engine::{effect::Change, task::Context},
-    store::{
-        self,
-        collect::{Effort, collect},
-        layout, make_directory,
-    },
+    project::ProjectId,
+    store::{self, layout, make_directory},
 };
 
-pub async fn set_ttl(cx: &Context, id: &StashId, ttl: &str) -> Result<Record> {
+pub async fn set_ttl(cx: &Context, record: &Record, ttl: &str) -> Result<Record> {
     let now = cx.now().await?;
-    records::update(cx, id, |record| {
+    records::update(cx, record, |record| {
         record.expires_at = When::expiry(ttl, record.created_at, now)?;
         record.expiry_edited = Some(after(record.expiry_edited, now));
         Ok(())
@@ -34,10 +26,15 @@ pub async fn set_ttl(cx: &Context, id: &StashId, ttl: &str) -> Result<Record> {
     .await
 }
 
-pub async fn edit_tags(cx: &Context, id: &StashId, add: Vec<String>, remove: Vec<String>) -> Result<Record> {
+pub async fn edit_tags(
+    cx: &Context,
+    record: &Record,
+    add: Vec<String>,
+    remove: Vec<String>,
+) -> Result<Record> {
     check_labels(&(&add, &remove))?;
     let now = cx.now().await?;
-    records::update(cx, id, |record| {
+    records::update(cx, record, |record| {
         record.tags.retain(|tag| !remove.contains(tag));
         for tag in &add {
             if !record.has_tag(tag) {
@@ -79,26 +76,27 @@ pub enum Stage {
 /// Removes one record, unless `is_eligible` refuses it as it is now.
 async fn remove(
     cx: &Context,
+    project: ProjectId,
     id: &StashId,
     is_eligible: impl Fn(Option<&Record>) -> bool,
     dropped: &mut Dropped,
 ) -> Result<()> {
     store::check(cx).await?;
     let missing = || StashError::NotFound(id.to_string());
-    cx.inspect(&id.record_file()).await?.ok_or_else(missing)?;
+    cx.inspect(&id.record_file(project)).await?.ok_or_else(missing)?;
     store::prepare_to_remove(cx).await?;
-    let mut catalogue = Catalogue::lock(cx).await?;
-    let size = cx.inspect(&id.record_file()).await?.ok_or_else(missing)?.stamp.size;
-    let record = records::load(cx, core::slice::from_ref(id)).await?.valid.pop();
+    let mut catalogue = Catalogue::lock(cx, project).await?;
+    let size = cx.inspect(&id.record_file(project)).await?.ok_or_else(missing)?.stamp.size;
+    let record = records::load(cx, project, core::slice::from_ref(id)).await?.valid.pop();
     if !is_eligible(record.as_deref()) {
         return Ok(());
     }
     // An undo stash never travels, so no pull can bring it back.
     if !record.as_deref().is_some_and(Record::is_undo) {
         let buried = cx.apply([
-            make_directory(layout::dropped()),
-            Change::Create { place: id.tombstone(), mode: layout::FILE_MODE, bytes: Bytes::new() },
-            Change::Sync { places: Vec::from([layout::dropped(), layout::own()]) },
+            make_directory(layout::dropped(project)),
+            Change::Create { place: id.tombstone(project), mode: layout::FILE_MODE, bytes: Bytes::new() },
+            Change::Sync { places: Vec::from([layout::dropped(project), layout::part(project)]) },
         ]);
         // A full disk must not stand in the way of making room.
         let _ = buried.await;
@@ -106,6 +104,7 @@ async fn remove(
     let total_size = record.as_ref().map_or(0, |record| record.total_size);
     catalogue.remove(id, total_size).await?;
     dropped.ids.push(id.clone());
+    dropped.projects.insert(project);
     dropped.reclaimed = dropped.reclaimed.saturating_add(total_size);
     dropped.freed_bytes += size;
     Ok(())
@@ -115,29 +114,26 @@ async fn remove(
 #[derive(Debug, Default)]
 pub struct Dropped {
     pub ids: Vec<StashId>,
+    /// Those that they were in.
+    pub projects: BTreeSet<ProjectId>,
     pub failed: Vec<Failure>,
     /// The sum of their `total_size`.
     pub reclaimed: u64,
     pub freed_bytes: u64,
 }
 
-/// Drops one stash, even if its record is damaged.
-pub async fn drop_one(cx: &Context, id: StashId) -> Result<Dropped> {
+/// Drops one stash, even if its record is damaged. Like [`drop_many`], it leaves the packs as they are.
+pub async fn drop_one(cx: &Context, project: ProjectId, id: &StashId) -> Result<Dropped> {
     let mut dropped = Dropped::default();
-    remove(cx, &id, |_| true, &mut dropped).await?;
-    Ok(free_packs(cx, dropped).await)
+    remove(cx, project, id, |_| true, &mut dropped).await?;
+    Ok(dropped)
 }
 
 /// Drops those of `chosen` that are still eligible once the lock is held.
 pub async fn drop_many(cx: &Context, chosen: &[&Record], is_eligible: impl Fn(&Record) -> bool) -> Dropped {
-    free_packs(cx, remove_many(cx, chosen, is_eligible).await).await
-}
-
-/// The same, and leaves the packs as they are.
-pub async fn remove_many(cx: &Context, chosen: &[&Record], is_eligible: impl Fn(&Record) -> bool) -> Dropped {
     let mut dropped = Dropped::default();
-    for Record { id, .. } in chosen {
-        match remove(cx, id, |record| record.is_some_and(&is_eligible), &mut dropped).await {
+    for Record { project, id, .. } in chosen {
+        match remove(cx, *project, id, |record| record.is_some_and(&is_eligible), &mut dropped).await {
             Ok(()) | Err(StashError::NotFound(_)) => {}
             Err(error) => {
                 dropped.failed.push(Failure { id: id.clone(), stage: Stage::Drop, error: error.to_string() })
@@ -147,22 +143,4 @@ pub async fn remove_many(cx: &Context, chosen: &[&Record], is_eligible: impl Fn(
     dropped.ids.sort();
     dropped.failed.sort();
     dropped
-}
-
-/// Marking reads every stash. With more than this for each one that was dropped, it is left to upkeep.
-const STASHES_PER_DROP: usize = 100;
-
-/// The stashes are gone either way. What this does not free now, upkeep or vacuum does.
-pub async fn free_packs(cx: &Context, dropped: Dropped) -> Dropped {
-    if dropped.ids.is_empty() {
-        return dropped;
-    }
-    let is_large = |head: Head| head.backlog.stashes > STASHES_PER_DROP * dropped.ids.len();
-    if cx.tuning().has_upkeep && Head::current(cx).await.is_ok_and(|head| head.is_some_and(is_large)) {
-        return dropped;
-    }
-    Dropped {
-        freed_bytes: dropped.freed_bytes + collect(cx, AllRoots::new(cx), Effort::Quick).await.freed_bytes,
-        ..dropped
-    }
 }

@@ -1,16 +1,16 @@
 //! Finding stashes by something else than their ids.
 
-use alloc::{rc::Rc, vec::Vec};
+use alloc::{collections::BTreeMap, rc::Rc, string::ToString, vec::Vec};
 use core::time::Duration;
 
 use super::{
     Record, Result, StashError, StashId,
     catalogue::{Catalogue, Damaged, Entries, Entry, Head},
-    project::Here,
-    records,
+    records, source,
 };
 use crate::{
     engine::{effect::LockMode, hash::Hash, task::Context},
+    project::{Fingerprint, OutsideGit, ProjectId, Scope, Worktree},
     snapshot::directory::Located,
     store::{self, Lock},
 };
@@ -29,33 +29,48 @@ pub struct Query<'a> {
 
 impl Query<'_> {
     /// Newest first.
-    pub async fn run(&self, cx: &Context) -> Result<Vec<Rc<Record>>> {
-        if store::check(cx).await?.is_none() {
-            return Ok(self.among(&records::all(cx).await?.valid));
+    pub async fn run(&self, cx: &Context, parts: &[ProjectId]) -> Result<Vec<Rc<Record>>> {
+        store::check(cx).await?;
+        let mut found = Vec::new();
+        for part in parts {
+            found.extend(self.run_in(cx, *part).await?);
         }
-        let head = match Head::current(cx).await? {
+        found.sort_by(|a, b| records::newest_first(a, b));
+        Ok(self.among(&found))
+    }
+
+    async fn run_in(&self, cx: &Context, project: ProjectId) -> Result<Vec<Rc<Record>>> {
+        let head = match Head::current(cx, project).await? {
             Some(head) => Some(head),
-            None => lock_for_reader(cx).await.and_then(Catalogue::into_head),
+            None if records::ids(cx, project).await?.is_empty() => return Ok(Vec::new()),
+            None => lock_for_reader(cx, project).await.and_then(Catalogue::into_head),
         };
         if let Some(entries) = head.and_then(Head::into_entries) {
-            if let Ok(found) = self.through(cx, entries).await? {
+            if let Ok(found) = self.through(cx, project, entries).await? {
                 return Ok(found);
             }
-            if let Some(mut catalogue) = lock_for_reader(cx).await {
+            if let Some(mut catalogue) = lock_for_reader(cx, project).await {
                 let _ = catalogue.rebuild().await;
             }
         }
-        Ok(self.among(&records::all(cx).await?.valid))
+        Ok(self.among(&records::of_project(cx, project).await?.valid))
     }
 
-    /// `records` come newest first.
+    /// `records` come newest first. Of those that are one stash, pulled into several projects, it takes the first.
     pub fn among(&self, records: &[Rc<Record>]) -> Vec<Rc<Record>> {
-        records.iter().filter(|record| (self.is_wanted)(record)).take(self.most).cloned().collect()
+        let mut last = None;
+        let wanted = records.iter().filter(|record| (self.is_wanted)(record));
+        wanted
+            .filter(|record| last.replace(&record.id) != Some(&record.id))
+            .take(self.most)
+            .cloned()
+            .collect()
     }
 
     async fn through(
         &self,
         cx: &Context,
+        project: ProjectId,
         mut entries: Entries,
     ) -> Result<core::result::Result<Vec<Rc<Record>>, Damaged>> {
         let (mut found, mut batch_size, mut has_ended) = (Vec::new(), self.most, false);
@@ -70,7 +85,7 @@ impl Query<'_> {
                     Err(damaged) => return Ok(Err(damaged)),
                 }
             }
-            found.extend(self.among(&records::load_remembered(cx, &ids).await?));
+            found.extend(self.among(&records::load_remembered(cx, project, &ids).await?));
             batch_size = batch_size.saturating_mul(2);
         }
         found.truncate(self.most);
@@ -78,48 +93,82 @@ impl Query<'_> {
     }
 }
 
-async fn lock_for_reader(cx: &Context) -> Option<Catalogue> {
+async fn lock_for_reader(cx: &Context, project: ProjectId) -> Option<Catalogue> {
     if cx.settings().read_only {
         return None;
     }
     let lock = Lock::Records.within(cx, LockMode::Exclusive, PATIENCE).await.ok()??;
-    Catalogue::with_lock(cx, lock).await.ok()
+    Catalogue::with_lock(cx, project, lock).await.ok()
 }
 
-/// The stashes whose tree is `root`.
+/// The stashes whose tree is `root`. A hash reads anywhere, so they are looked for elsewhere if the caller has none.
 pub async fn with_root(cx: &Context, root: Hash) -> Result<Vec<Rc<Record>>> {
     let (is_candidate, is_wanted) =
         (&|entry: &Entry| entry.may_have_root(root), &|record: &Record| record.root == root);
-    Query { is_candidate, is_wanted, most: usize::MAX }.run(cx).await
+    let (query, scope) = (Query { is_candidate, is_wanted, most: usize::MAX }, Scope::of_caller(cx).await?);
+    let own = query.run(cx, &scope.parts).await?;
+    if own.is_empty() { query.run(cx, &scope.others()).await } else { Ok(own) }
 }
 
-pub async fn undo_stashes(cx: &Context) -> Result<Vec<Rc<Record>>> {
+pub async fn undo_stashes(cx: &Context, project: ProjectId) -> Result<Vec<Rc<Record>>> {
     Query { is_candidate: &|entry| entry.is_undo, is_wanted: &Record::is_undo, most: usize::MAX }
-        .run(cx)
+        .run(cx, &[project])
         .await
 }
 
-/// The record that an argument names. It may also be any name that [`pick`] knows, and then means this
-/// project's stash, if it has one, or else one of the `target` that it is to be set beside.
-pub async fn named_for(cx: &Context, argument: &str, target: Option<&Located>) -> Result<Record> {
-    let exact = async { records::read(cx, &StashId::from_argument(argument)?).await };
-    let missed = match exact.await {
-        Err(missed @ (StashError::NotFound(_) | StashError::InvalidId(_))) => missed,
-        exact => return exact,
-    };
-    let argument = argument.trim();
-    let mut projects = Vec::from_iter(Here::current(cx).await?);
-    if let Some(target) = target {
-        projects.push(Here::at(cx, &target.real).await?);
+/// The stash that goes by this id, name, `latest` or start of an id, among those that the caller sees. `target` is the
+/// directory that it is to be set beside.
+pub async fn named(cx: &Context, text: &str, target: Option<&Located>) -> Result<Option<Rc<Record>>> {
+    let mut scope = Rc::unwrap_or_clone(Scope::of_caller(cx).await?);
+    // A person who is in no project, and names a directory of one, means that one's stashes too.
+    if let (None, Some(target)) = (&scope.home, target)
+        && let Some(project) =
+            Worktree::around(cx, &target.real, OutsideGit::Nearest).await?.and_then(|it| it.id())
+    {
+        scope.add(project);
     }
-    match Alias::newest(cx, argument, &mut projects).await? {
-        Some(record) => Ok(Rc::unwrap_or_clone(record)),
-        None => match by_prefix(records::ids(cx).await?.iter().map(|id| (id, id)), argument) {
-            Err(StashError::NotFound(name)) if name.contains(':') => Err(StashError::NotHere(name)),
-            Err(StashError::NotFound(_)) => Err(missed),
-            found => records::read(cx, found?).await,
-        },
+    if let Some(record) = with_id(cx, &scope.parts, text).await? {
+        return Ok(Some(record));
     }
+    let name = (!text.is_empty()).then(|| Alias::Name(text, Hash::of(text.as_bytes())));
+    for alias in name.into_iter().chain(text.eq_ignore_ascii_case("latest").then_some(Alias::Latest)) {
+        if let Some(record) = alias.best(cx, &scope, target).await? {
+            return Ok(Some(record));
+        }
+    }
+    match by_start(cx, &scope.parts, text, |_| true).await? {
+        Some((project, id)) => Ok(Some(records::read(cx, project, &id).await?.into())),
+        None => Ok(None),
+    }
+}
+
+/// The stash with this whole id, in the first of `parts` that has one.
+pub async fn with_id(cx: &Context, parts: &[ProjectId], text: &str) -> Result<Option<Rc<Record>>> {
+    let Ok(id) = StashId::from_argument(text) else { return Ok(None) };
+    let Some(project) = records::part_with(cx, parts, &id).await? else { return Ok(None) };
+    Ok(Some(records::read(cx, project, &id).await?.into()))
+}
+
+async fn by_start(
+    cx: &Context,
+    parts: &[ProjectId],
+    start: &str,
+    is_candidate: impl Fn(&StashId) -> bool,
+) -> Result<Option<(ProjectId, StashId)>> {
+    let mut found = BTreeMap::new();
+    for part in parts {
+        for id in records::ids(cx, *part)
+            .await?
+            .into_iter()
+            .filter(|id| id.is_shortened_to(start) && is_candidate(id))
+        {
+            found.entry(id).or_insert(*part);
+        }
+    }
+    if found.is_empty() {
+        return Ok(None);
+    }
+    by_prefix(found.iter().map(|(id, part)| (id, Some((*part, id.clone())))), start)
 }
 
 /// What may be given in place of an id.
@@ -129,47 +178,52 @@ enum Alias<'a> {
     Latest,
 }
 
-impl<'a> Alias<'a> {
-    /// Of all the `projects` at once, or else of the first that has one, or else of any.
-    async fn newest(cx: &Context, argument: &'a str, projects: &mut [Here]) -> Result<Option<Rc<Record>>> {
-        let name = (!argument.is_empty()).then(|| Self::Name(argument, Hash::of(argument.as_bytes())));
-        let aliases = Vec::from_iter(
-            name.into_iter().chain(argument.eq_ignore_ascii_case("latest").then_some(Self::Latest)),
-        );
-        if projects.len() > 1
-            && let Some(record) = Self::first_of(cx, &aliases, projects, Here::holds).await?
+impl Alias<'_> {
+    /// The newest that fits. One of the target, or of the directory where the caller works, comes before newer ones.
+    async fn best(self, cx: &Context, scope: &Scope, target: Option<&Located>) -> Result<Option<Rc<Record>>> {
+        let newest = async |top: Option<&Fingerprint>, is_preferred: &dyn Fn(&Record) -> bool| {
+            let is_candidate =
+                &|entry: &Entry| self.may_fit(entry) && top.is_none_or(|top| entry.may_be_saved_in(top));
+            let is_wanted = &|record: &Record| self.fits(record) && is_preferred(record);
+            Result::Ok(Query { is_candidate, is_wanted, most: 1 }.run(cx, &scope.parts).await?.pop())
+        };
+        let here = source::here(cx).await?;
+        let there = match target {
+            Some(target) => Some(Fingerprint::of(cx, &target.real).await?),
+            None => None,
+        };
+        let is_own = |record: &Record| match &scope.home {
+            Some(home) => home.id() == Some(record.project),
+            None => here.as_ref().is_some_and(|here| record.was_saved_in(here)),
+        };
+        let is_of_target = |record: &Record| there.as_ref().is_some_and(|there| record.was_saved_in(there));
+
+        // `latest` is the stash that was just made, of whatever directory.
+        let directory = target.map(|target| &target.real).or(cx.home_directory());
+        if let (Self::Name(..), Some(top), Some(directory)) =
+            (self, there.as_ref().or(here.as_ref()), directory)
+            && let Some(record) = newest(Some(top), &|record| record.is_of_directory(top, directory)).await?
         {
             return Ok(Some(record));
         }
-        for project in projects.chunks_mut(1) {
-            let mut found = Self::first_of(cx, &aliases, project, Here::holds).await?;
-            if found.is_none() {
-                project[0].learn_former_paths(cx).await?;
-                found = Self::first_of(cx, &aliases, project, Here::holds_or_inherits).await?;
-            }
-            if found.is_some() {
-                return Ok(found);
-            }
+        let own_top = here.as_ref().filter(|_| scope.home.is_none());
+        if there.is_some()
+            && let Some(record) =
+                newest(there.as_ref(), &|record| is_own(record) && is_of_target(record)).await?
+        {
+            return Ok(Some(record));
         }
-        Self::first_of(cx, &aliases, &[], Here::holds).await
-    }
-
-    async fn first_of(
-        cx: &Context,
-        aliases: &[Self],
-        projects: &[Here],
-        holds: fn(&Here, &Record) -> bool,
-    ) -> Result<Option<Rc<Record>>> {
-        for alias in aliases {
-            let is_candidate =
-                &|entry: &Entry| alias.may_fit(entry) && projects.iter().all(|it| it.may_hold(entry));
-            let is_wanted =
-                &|record: &Record| alias.fits(record) && projects.iter().all(|it| holds(it, record));
-            if let Some(record) = (Query { is_candidate, is_wanted, most: 1 }).run(cx).await?.pop() {
-                return Ok(Some(record));
-            }
+        if here.is_some()
+            && let Some(record) = newest(own_top, &is_own).await?
+        {
+            return Ok(Some(record));
         }
-        Ok(None)
+        if there.is_some()
+            && let Some(record) = newest(there.as_ref(), &is_of_target).await?
+        {
+            return Ok(Some(record));
+        }
+        newest(None, &|_| true).await
     }
 
     fn may_fit(self, entry: &Entry) -> bool {
@@ -199,19 +253,18 @@ pub fn pick<'a>(records: &'a [Rc<Record>], argument: &str) -> Result<&'a Record>
     named.map_or_else(|| by_prefix(records.iter().map(|record| (&record.id, &**record)), argument), Ok)
 }
 
-/// The id that an argument spells, or the only one that begins so. It must give more of that than the name in it.
-pub async fn identified(cx: &Context, argument: &str) -> Result<StashId> {
-    let id = StashId::from_argument(argument)?;
-    store::check(cx).await?;
-    if cx.inspect(&id.record_file()).await?.is_some() {
-        return Ok(id);
+/// The stash with this whole id, in any project, or else the only one that the caller sees whose id begins so. That
+/// must give more of it than the name in it. Its record may be damaged.
+pub async fn identified(cx: &Context, argument: &str) -> Result<(ProjectId, StashId)> {
+    let (id, scope) = (StashId::from_argument(argument)?, Scope::of_caller(cx).await?);
+    let others = if id.has_time() { scope.others() } else { Vec::new() };
+    for parts in [scope.parts.clone(), others] {
+        if let Some(project) = records::part_with(cx, &parts, &id).await? {
+            return Ok((project, id));
+        }
     }
-    let ids = records::ids(cx).await?;
-    let is_candidate = |other: &&StashId| other.is_singled_out_by(id.as_str());
-    match by_prefix(ids.iter().filter(is_candidate).map(|id| (id, id.clone())), id.as_str()) {
-        Err(StashError::NotFound(argument)) => Err(StashError::NoSuchId(argument)),
-        found => found,
-    }
+    let found = by_start(cx, &scope.parts, id.as_str(), |other| other.is_singled_out_by(id.as_str())).await?;
+    found.ok_or_else(|| StashError::NoSuchId(id.to_string()))
 }
 
 pub fn by_prefix<'a, T>(stashes: impl Iterator<Item = (&'a StashId, T)>, prefix: &str) -> Result<T> {

@@ -1,19 +1,16 @@
 //! Which packed objects are alive: all that a stash, a timeline or a revision leads to.
 
-use alloc::{collections::BTreeSet, vec::Vec};
+use alloc::{collections::BTreeSet, rc::Rc, vec::Vec};
 
 use serde::de::IgnoredAny;
 
-use super::{
-    Provenance, Record, Result, StashError, StashId,
-    holds::{Holding, Holds},
-    records::Records,
-};
+use super::{Provenance, Record, Result, StashError, StashId};
 use crate::{
     engine::{effect::Kind, error::Error, hash::Hash, path::RelPath, task::Context},
     evo::{Document, Named},
+    project::holds::{Holding, Holds},
     snapshot::{
-        scope::Scope,
+        TreeKind,
         tree::{self, Entry, TreeError},
     },
     store::{
@@ -101,19 +98,16 @@ impl Marks {
     }
 
     /// Marks what all these stashes hold. Those marked before cost nothing.
-    pub async fn mark_stashes(&mut self, packs: &Packs, records: &Records) -> Result<()> {
-        if let Some(id) = records.damaged.first() {
-            return Err(StashError::DamagedRecord(id.clone()));
-        }
-        let new = records.valid.iter().filter(|record| self.stashes.insert((record.id.clone(), record.root)));
+    pub async fn mark_stashes(&mut self, packs: &Packs, records: &[Rc<Record>]) -> Result<()> {
+        let new = records.iter().filter(|record| self.stashes.insert((record.id.clone(), record.root)));
         let new = Vec::from_iter(new.map(|record| &**record));
         self.mark_records(packs, &new).await
     }
 
     pub async fn mark_records(&mut self, packs: &Packs, records: &[&Record]) -> Result<()> {
-        let lists = records.iter().filter_map(|record| match record.scope {
-            Scope::Undo { created } => Some(created),
-            Scope::Directory | Scope::File => None,
+        let lists = records.iter().filter_map(|record| match record.kind {
+            TreeKind::Undo { created } => Some(created),
+            TreeKind::Directory | TreeKind::File => None,
         });
         refuse(&self.mark_content(packs, lists.collect()).await?)?;
         refuse(&self.mark_trees(packs, records.iter().map(|record| record.root).collect()).await?)

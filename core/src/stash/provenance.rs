@@ -7,11 +7,7 @@ use alloc::{collections::BTreeSet, rc::Rc, string::String, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Record, Result, lookup,
-    record::{from_checked_line, to_checked_line},
-    records::RECORD_BYTES,
-};
+use super::{Record, Result, lookup};
 use crate::{
     engine::{
         effect::{IoResult, Place},
@@ -20,10 +16,13 @@ use crate::{
         task::Context,
     },
     snapshot::{
+        TreeKind,
         directory::{MetRules, Rules},
-        scope::Scope,
     },
-    store::{self, Lock, Writing, layout},
+    store::{
+        self, Lock, Writing, layout,
+        sealed::{RECORD_BYTES, from_checked_line, to_checked_line},
+    },
 };
 
 /// All that any of the saves which gave one tree left out.
@@ -40,9 +39,9 @@ pub struct Provenance {
 }
 
 impl From<&Record> for Provenance {
-    fn from(Record { scope, rules, skipped, .. }: &Record) -> Self {
+    fn from(Record { kind, rules, skipped, .. }: &Record) -> Self {
         Self {
-            is_directory: *scope == Scope::Directory,
+            is_directory: *kind == TreeKind::Directory,
             exclude: rules.exclude.iter().filter(|pattern| !pattern.starts_with('!')).cloned().collect(),
             inherited: rules.inherited.clone(),
             met: rules.met.clone(),

@@ -2,33 +2,41 @@
 
 use alloc::{
     collections::BTreeMap,
-    format,
     string::{String, ToString},
     vec::Vec,
 };
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
-use super::{Result, StashError, StashId, project::Home, when::whole_seconds};
+use super::{Result, StashError, StashId, source::Source};
 use crate::{
     engine::{
+        effect::Place,
         hash::Hash,
         json,
         limits::{CUSTOM_BYTES, LABEL_BYTES},
         path::RelPath,
+        time::whole_seconds,
     },
+    project::ProjectId,
     snapshot::{
+        Snapshot, TreeKind,
         directory::Rules,
         save::Secrets,
-        scope::Scope,
         tree::{Built, Cursor, Selection, Totals},
     },
-    store::pack::Packs,
+    store::{
+        pack::Packs,
+        sealed::{from_checked_line, to_checked_line},
+    },
 };
 
 /// Unless a call names another, the tag that protects a stash from being dropped in bulk.
 pub const KEEP_TAG: &str = "keep";
+
+/// The `tool` of a stash that was made of a checkpoint.
+pub const CHECKPOINT_TOOL: &str = "cairn-checkpoint";
 
 /// The keys of `custom` that cairn writes.
 pub mod custom {
@@ -40,6 +48,8 @@ pub mod custom {
     pub const SOURCE_VIDEO: &str = "source_video";
     pub const DURATION_SECONDS: &str = "duration_seconds";
     pub const FRAME_RATE: &str = "frame_rate";
+    /// How many files of a checkpoint it lacks because git ignores them.
+    pub const IGNORED_LEFT_OUT: &str = "ignored_left_out";
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,7 +68,8 @@ pub struct Record {
     pub directory_count: u64,
     pub total_size: u64,
     pub bundle_type: BundleType,
-    pub scope: Scope,
+    #[serde(rename = "scope")]
+    pub kind: TreeKind,
     pub rules: Rules,
     /// What the source held and the stash does not, so that no restore deletes it.
     pub skipped: Vec<RelPath>,
@@ -68,11 +79,11 @@ pub struct Record {
     pub tags_edited: BTreeMap<String, Timestamp>,
     pub expiry_edited: Option<Timestamp>,
     /// `None` if it was imported, or saved in format 1.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub home: Option<Home>,
-    /// A checkpoint or a run that stands in for a stash has no such record on the disk.
+    #[serde(default, rename = "home", skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+    /// The part of the store whose directory holds this record.
     #[serde(skip)]
-    pub is_stand_in: bool,
+    pub project: ProjectId,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,15 +111,35 @@ impl Record {
             directory_count: totals.directories,
             total_size: totals.bytes,
             bundle_type: BundleType::Generic,
-            scope: Scope::Directory,
+            kind: TreeKind::Directory,
             rules: Rules::default(),
             skipped: Vec::new(),
             scanned: false,
             tags_edited: BTreeMap::new(),
             expiry_edited: None,
-            home: None,
-            is_stand_in: false,
+            source: None,
+            project: ProjectId::SHARED,
         }
+    }
+
+    pub fn file(&self) -> Place {
+        self.id.record_file(self.project)
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            root: self.root,
+            totals: self.totals(),
+            kind: Some(self.kind),
+            rules: self.rules.clone(),
+            skipped: self.skipped.iter().cloned().collect(),
+            saved_at: Some(self.created_at),
+        }
+    }
+
+    /// Format 2 kept a checkpoint with the files that git ignores, which nobody chose to search or share.
+    pub fn may_hold_ignored(&self) -> bool {
+        self.tool == CHECKPOINT_TOOL && !self.custom.contains_key(custom::IGNORED_LEFT_OUT)
     }
 
     pub fn encode(&self) -> String {
@@ -137,7 +168,7 @@ impl Record {
     }
 
     pub fn is_undo(&self) -> bool {
-        matches!(self.scope, Scope::Undo { .. })
+        matches!(self.kind, TreeKind::Undo { .. })
     }
 
     pub fn has_tag(&self, tag: &str) -> bool {
@@ -170,16 +201,6 @@ impl Record {
     pub fn entry_count(&self) -> u64 {
         self.file_count.saturating_add(self.directory_count)
     }
-}
-
-pub fn to_checked_line(value: &impl Serialize) -> String {
-    let line = json::to_string(value);
-    format!("{line}\n{}\n", Hash::of(line.as_bytes()))
-}
-
-pub(super) fn from_checked_line<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    let (line, checksum) = str::from_utf8(bytes).ok()?.strip_suffix('\n')?.split_once('\n')?;
-    serde_json::from_str(line).ok().filter(|_| Hash::of(line.as_bytes()).to_string() == checksum)
 }
 
 pub fn check_labels(labels: &impl Serialize) -> Result<()> {

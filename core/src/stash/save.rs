@@ -5,21 +5,22 @@ use alloc::{format, string::String, vec::Vec};
 use serde::Serialize;
 
 use super::{
-    BundleType, Record, Result, StashError, StashId, When, catalogue::Catalogue, custom, project::Home,
-    record::check_labels, vidtrace,
+    BundleType, Record, Result, StashError, StashId, When, catalogue::Catalogue, custom,
+    record::check_labels, source::Source, vidtrace,
 };
 use crate::{
     engine::{
-        effect::{Change, IoError, IoResult, Kind, Place},
+        effect::{Change, IoResult, Kind, Place},
         json,
         page::Page,
-        path::{RelPath, spell},
+        path::spell,
         task::Context,
     },
+    project,
     snapshot::{
-        directory::{FileError, Found, Located, Rules, StatCache, Walk},
-        save::{self, Options, Snapshot},
-        scope::Scope,
+        TreeKind,
+        directory::{FileError, Located, Rules, StatCache, Walk},
+        save::{self, Options, Stored, walk_file},
     },
     store::{
         Writing,
@@ -62,7 +63,7 @@ pub struct Labels {
 
 pub struct Saved {
     pub record: Record,
-    pub snapshot: Snapshot,
+    pub snapshot: Stored,
     pub stored_bytes: u64,
 }
 
@@ -72,15 +73,16 @@ impl Save {
         check_labels(&labels)?;
         let now = cx.now().await?;
         let expires_at = ttl.map_or(Ok(None), |ttl| When::expiry(&ttl, now, now))?;
-        let (walk, scope, mut cache) = match &stream {
-            Some(file) => (walk_file(cx, file).await?, Scope::File, None),
+        let (walk, kind, mut cache) = match &stream {
+            Some(file) => (walk_file(cx, file).await?, TreeKind::File, None),
             None => {
                 let cache = StatCache::open(cx, &source.real, &rules).await?;
-                let (walk, scope) = walk(cx, &source, &rules).await?;
-                (walk, scope, Some(if rehashes { cache.emptied() } else { cache }.for_update()))
+                let (walk, kind) = walk(cx, &source, &rules).await?;
+                (walk, kind, Some(if rehashes { cache.emptied() } else { cache }.for_update()))
             }
         };
-        let home = Some(Home::of(cx, &source).await?);
+        let project = project::owner_of(cx, &source.real).await?;
+        let origin = Source::of(cx, &source).await?;
         let writing = Writing::begin(cx).await?;
         let packs = Packs::open(cx).await?;
         let scans = on_secrets != OnSecrets::DoNotLook;
@@ -111,8 +113,9 @@ impl Save {
             tags: labels.tags,
             expires_at,
             custom: labels.source.map(|source| (custom::SOURCE.into(), source)).into_iter().collect(),
-            scope,
-            home,
+            kind,
+            source: Some(origin),
+            project,
             rules: Rules { met: snapshot.rules.clone(), ..rules },
             skipped: snapshot.skipped.iter().map(|skipped| skipped.path.clone()).collect(),
             ..Record::new(StashId::new(&label, now, &cx.random_for(b"stash")), now, &snapshot.tree)
@@ -131,31 +134,25 @@ impl Save {
 
 /// Writes a new stash's record. If that fails at its last step, the record is taken back.
 pub async fn publish(cx: &Context, writing: &Writing, record: &Record) -> IoResult<()> {
-    let mut catalogue = Catalogue::lock(cx).await?;
+    let mut catalogue = Catalogue::lock(cx, record.project).await?;
     let written = catalogue.add(writing, record).await;
     if written.is_err() {
-        let _ = cx.shielded().apply([Change::Remove { place: record.id.record_file() }]).await;
+        let _ = cx.shielded().apply([Change::Remove { place: record.file() }]).await;
     }
     written
 }
 
-pub async fn walk_file(cx: &Context, file: &Place) -> IoResult<Walk<'static>> {
-    let stat = cx.inspect(file).await?.ok_or(IoError::NotFound)?;
-    let found = Found { path: RelPath::default().child(file.path.name()), stat };
-    Ok(Walk::of(cx, file.parent(), Vec::from([found])))
-}
-
-async fn walk(cx: &Context, source: &Located, rules: &Rules) -> Result<(Walk<'static>, Scope)> {
+async fn walk(cx: &Context, source: &Located, rules: &Rules) -> Result<(Walk<'static>, TreeKind)> {
     let stat = source.existing()?.clone();
     match stat.kind {
         Kind::Directory => {
             cx.progress("listing", 0, 0);
             Ok((
                 Walk::new(cx, source.place.clone(), rules).tolerant().seeing_as_git(source).await?,
-                Scope::Directory,
+                TreeKind::Directory,
             ))
         }
-        Kind::File => Ok((walk_file(cx, &source.place).await?, Scope::File)),
+        Kind::File => Ok((walk_file(cx, &source.place).await?, TreeKind::File)),
         Kind::Symlink(_) | Kind::Special => Err(FileError::Special(format!("/{}", source.given)).into()),
     }
 }

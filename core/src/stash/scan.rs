@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use bytes::Bytes;
 
-use super::{Record, Result, records};
+use super::{Record, Result};
 use crate::{
     content::{
         Blob,
@@ -66,10 +66,9 @@ async fn files_hold_secret(packs: &Packs, files: &[Entry]) -> Result<bool> {
 }
 
 /// A stash that this store has not scanned is scanned now.
-pub async fn stash_holds_secret(cx: &Context, record: &Record) -> Result<bool> {
+pub async fn stash_holds_secret(packs: &Packs, record: &Record) -> Result<bool> {
     if record.scanned || record.has_secrets() {
         return Ok(record.has_secrets());
     }
-    let packs = records::packs_of(cx, record).await?;
-    tree_holds_secret(&packs, record.cursor(&packs, Selection::default())).await
+    tree_holds_secret(packs, record.cursor(packs, Selection::default())).await
 }

@@ -8,10 +8,6 @@ use alloc::{
 
 use jiff::Timestamp;
 
-use super::{
-    record::{from_checked_line, to_checked_line},
-    records::RECORD_BYTES,
-};
 use crate::{
     engine::{
         effect::{IoError, IoResult, Place, ask},
@@ -20,8 +16,12 @@ use crate::{
         path::RelPath,
         task::Context,
     },
-    snapshot::directory::{Located, Project},
-    store::{self, Lock, Writing, layout},
+    project::Fingerprint,
+    snapshot::directory::Located,
+    store::{
+        self, Lock, Writing, layout,
+        sealed::{RECORD_BYTES, from_checked_line, to_checked_line},
+    },
 };
 
 /// Each path, from the top of its project, with the time when it lost its rule.
@@ -35,19 +35,21 @@ struct Notes {
     note: Note,
 }
 
+pub fn files_of(Fingerprint { path, identity, .. }: &Fingerprint) -> Vec<Place> {
+    let keys = [path.absolute()].into_iter().chain(identity.as_ref().map(json::to_string));
+    keys.map(|key| layout::unignored().child(format!("{}", Hash::of(key.as_bytes())))).collect()
+}
+
 impl Notes {
     async fn read(cx: &Context, target: &Located) -> IoResult<Self> {
-        let Project { path, identity, .. } = Project::of(cx, &target.real).await?;
-        let keys = [path.absolute()].into_iter().chain(identity.as_ref().map(json::to_string));
-        let files = Vec::from_iter(
-            keys.map(|key| layout::unignored().child(format!("{}", Hash::of(key.as_bytes())))),
-        );
+        let top = Fingerprint::of(cx, &target.real).await?;
+        let files = files_of(&top);
         let mut note = Note::new();
         for file in &files {
             let bytes = cx.read_file(file, RECORD_BYTES).await?;
             note.append(&mut bytes.and_then(|bytes| from_checked_line(&bytes)).unwrap_or_default());
         }
-        Ok(Self { files, directory: target.real.strip_prefix(&path).unwrap_or_default(), note })
+        Ok(Self { files, directory: target.real.strip_prefix(&top.path).unwrap_or_default(), note })
     }
 }
 

@@ -5,6 +5,7 @@ use alloc::string::String;
 use jiff::{SignedDuration, Timestamp, civil::Date, tz::TimeZone};
 
 use super::{Result, StashError};
+use crate::engine::time::whole_seconds;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum When {
@@ -32,7 +33,8 @@ impl When {
             .parse()
             .ok()
             .or_else(|| date(text)?.to_zoned_datetime(TimeZone::UTC).ok().map(|day| day.timestamp()));
-        at.map(Self::At).or_else(|| duration(&text.to_lowercase()).map(Self::Span))
+        at.map(Self::At)
+            .or_else(|| duration(&text.to_lowercase()).filter(|_| !is_ambiguous(text)).map(Self::Span))
     }
 
     /// When a stash made at `created` expires. A blank `ttl` and `never` mean that it does not.
@@ -48,7 +50,7 @@ impl When {
             }
             None => None,
         };
-        at.map(whole_seconds).map(Some).ok_or_else(|| StashError::InvalidTime(ttl.into()))
+        at.map(whole_seconds).map(Some).ok_or_else(|| refusal(ttl))
     }
 
     /// The earliest time that `since` lets pass.
@@ -58,12 +60,22 @@ impl When {
             Some(Self::Span(span)) => now.checked_sub(span).ok(),
             None => None,
         };
-        at.ok_or_else(|| StashError::InvalidTime(since.into()))
+        at.ok_or_else(|| refusal(since))
     }
 }
 
-pub fn whole_seconds(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
+/// Many programs take `1M` for a month. After hours, as in `1H30M`, it can only be minutes.
+fn is_ambiguous(text: &str) -> bool {
+    let mut units = text.split(|character: char| !character.is_alphabetic()).filter(|unit| !unit.is_empty());
+    units.find(|unit| unit.starts_with(['h', 'H']) || *unit == "M") == Some("M")
+}
+
+fn refusal(text: &str) -> StashError {
+    if is_ambiguous(text) {
+        StashError::AmbiguousTime(text.into())
+    } else {
+        StashError::InvalidTime(text.into())
+    }
 }
 
 /// Only spellings that cannot be read two ways: the year first, or the month by name.

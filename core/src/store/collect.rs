@@ -75,6 +75,9 @@ pub trait Roots {
 
     fn is_live(&self, hash: Hash) -> bool;
 
+    /// The directories of the records that were read.
+    async fn directories(&self) -> Result<Vec<Place>, IoError>;
+
     /// Clears the caches of what is dead, as far as `effort` asks, and returns the files that are to go with it.
     async fn outdated(&self, effort: Effort) -> Result<Vec<Place>, IoError>;
 }
@@ -265,9 +268,9 @@ impl<R: Roots> Collector<'_, R> {
         self.roots.mark(&packs).await?;
         self.roots.mark_rest(&packs).await?;
         let (removals, mut freed) = self.removals(&packs, doomed);
+        let seen = [self.roots.directories().await?, Vec::from([layout::packs()])].concat();
         // A process may have died between changing these and syncing them. What was seen must hold.
-        let mut changes =
-            Vec::from([Change::Sync { places: Vec::from([layout::stashes(), layout::packs()]) }]);
+        let mut changes = Vec::from([Change::Sync { places: seen }]);
         changes.extend(removals);
         if leftovers == Leftovers::Cleared && self.effort != Effort::Quick {
             freed += self.clear_leftovers(&lock, &mut changes).await?;

@@ -5,6 +5,7 @@
 
 use alloc::{format, string::ToString};
 
+use super::ProjectId;
 use crate::engine::{
     effect::{Base, Place},
     hash::{ALPHABET, Hash},
@@ -22,6 +23,11 @@ pub fn root() -> Place {
 pub fn blob(hash: Hash) -> Place {
     let name = hash.to_string();
     root().child(&name[..2]).child(&name[2..4]).child(&name[4..])
+}
+
+pub fn claim(hash: Hash, project: ProjectId) -> Place {
+    let blob = blob(hash);
+    blob.parent().child([blob.path.name(), format!(".{project}").as_bytes()].concat())
 }
 
 /// Whether `name` is one of the two directory levels above a blob.
@@ -66,12 +72,26 @@ pub fn packs() -> Place {
     own().child("packs")
 }
 
-pub fn stashes() -> Place {
-    own().child("stashes")
+pub fn projects() -> Place {
+    own().child("projects")
 }
 
-pub fn dropped() -> Place {
-    own().child("dropped")
+/// The directory with a project's records. The shared part has them where formats 1 and 2 had everyone's.
+pub fn part(project: ProjectId) -> Place {
+    if project.is_shared() { own() } else { projects().child(project.to_string()) }
+}
+
+/// Which directory a project is.
+pub fn registration(project: ProjectId) -> Place {
+    part(project).child("project")
+}
+
+pub fn stashes(project: ProjectId) -> Place {
+    part(project).child("stashes")
+}
+
+pub fn dropped(project: ProjectId) -> Place {
+    part(project).child("dropped")
 }
 
 pub fn rules() -> Place {
@@ -91,19 +111,22 @@ pub fn unignored() -> Place {
     own().child("unignored")
 }
 
-pub fn timelines() -> Place {
-    own().child("timelines")
+pub fn timelines(project: ProjectId) -> Place {
+    part(project).child("timelines")
 }
 
 /// The records of the runs whose output is in the packs.
-pub fn runs() -> Place {
-    own().child("runs")
+pub fn runs(project: ProjectId) -> Place {
+    part(project).child("runs")
 }
 
 /// A directory for each stream that is not in the packs yet.
 pub fn spools() -> Place {
     own().child("spool")
 }
+
+/// What the name of such a directory begins with, where a sandbox keeps a run out of the store.
+pub const SPOOLS_PREFIX: &str = ".cairn-runs-";
 
 /// An empty file for each hook that is running, or has failed.
 pub fn attempts() -> Place {
@@ -131,13 +154,22 @@ pub fn pack_index() -> Place {
     cache().child("packs")
 }
 
-pub fn catalogue() -> Place {
+pub fn catalogues() -> Place {
     cache().child("stashes")
 }
 
+pub fn catalogue(project: ProjectId) -> Place {
+    catalogues().child(project.to_string())
+}
+
+/// All the registrations in one file.
+pub fn registry() -> Place {
+    cache().child("projects")
+}
+
 /// The indexes that may not notice when the store's own files are changed from outside.
-pub fn stamped_caches() -> [Place; 2] {
-    [pack_index(), catalogue()]
+pub fn stamped_caches() -> [Place; 3] {
+    [pack_index(), catalogues(), registry()]
 }
 
 pub fn remote_cache() -> Place {

@@ -4,7 +4,7 @@ use alloc::{collections::VecDeque, string::ToString, vec::Vec};
 
 use bytes::Bytes;
 
-use super::layout;
+use super::{claims::Claims, layout};
 use crate::engine::{
     effect::{IoError, IoResult, Piece, Place, ask},
     hash::{Hash, HashFunction},
@@ -30,8 +30,8 @@ impl LooseCursor {
         Ok(listing)
     }
 
-    /// The next hashes, possibly none, or `None` at the end.
-    pub async fn next(&mut self) -> IoResult<Option<Vec<Hash>>> {
+    /// The next blobs, possibly none, or `None` at the end.
+    pub async fn next(&mut self) -> IoResult<Option<Vec<(Hash, Claims)>>> {
         while self.inner.len() < SHARDS_PER_BATCH && !self.outer.is_empty() {
             let count = if self.inner.is_empty() { 1 } else { self.outer.len().min(16) };
             let outer = self.outer.drain(..count).collect();
@@ -46,10 +46,12 @@ impl LooseCursor {
         let mut hashes = Vec::new();
         for (place, names) in self.list(inner).await? {
             let (outer, inner) = place.path.split();
-            hashes
-                .extend(names.iter().filter_map(|name| Hash::from_canonical(&[outer, inner, name].concat())));
+            let blob = |name: &Vec<u8>| {
+                Some((Hash::from_canonical(&[outer, inner, name].concat())?, Claims::among(&names, name)))
+            };
+            hashes.extend(names.iter().filter_map(blob));
         }
-        hashes.retain(|hash| Some(*hash) > self.after);
+        hashes.retain(|(hash, _)| Some(*hash) > self.after);
         Ok(Some(hashes))
     }
 
@@ -77,9 +79,13 @@ impl LooseCursor {
 }
 
 pub async fn all(cx: &Context) -> IoResult<Vec<Hash>> {
+    all_where(cx, |_| true).await
+}
+
+pub async fn all_where(cx: &Context, is_wanted: impl Fn(&Claims) -> bool) -> IoResult<Vec<Hash>> {
     let (mut listing, mut hashes) = (LooseCursor::after(cx, None).await?, Vec::new());
     while let Some(more) = listing.next().await? {
-        hashes.extend(more);
+        hashes.extend(more.into_iter().filter(|(_, claims)| is_wanted(claims)).map(|(hash, _)| hash));
     }
     Ok(hashes)
 }

@@ -23,6 +23,8 @@ pub enum Lock {
     Evo,
     /// Adding, rewriting or removing a stash's record.
     Records,
+    /// Changing which projects there are, or where.
+    Projects,
 }
 
 const FIRST_PAUSE: Duration = Duration::from_micros(250);
@@ -75,6 +77,7 @@ impl Lock {
             (Self::Store, LockMode::Exclusive) => {
                 "waiting for other cairn processes to finish saving or reading"
             }
+            (Self::Projects, _) => "waiting for another cairn process to register a project",
             (Self::Evo, _) => "waiting for another cairn process to finish adding a revision",
             (Self::Records, _) => "waiting for another cairn process to finish changing a stash",
         }
@@ -88,6 +91,7 @@ impl Lock {
             Self::Store => "store",
             Self::Evo => "evo",
             Self::Records => "records",
+            Self::Projects => "projects",
         }
     }
 }

@@ -5,7 +5,11 @@ use core::cell::{OnceCell, RefCell};
 
 use bytes::Bytes;
 
-use super::{Writing, layout, make_directory};
+use super::{
+    ProjectId, Writing,
+    claims::{self, Claims},
+    layout, make_directory,
+};
 use crate::engine::{
     effect::{Change, IoError, IoResult, LockMode, Place, Source},
     error::{Error, Result},
@@ -51,7 +55,7 @@ pub async fn add(cx: &Context, writing: &Writing, bytes: Bytes) -> IoResult<Hash
 /// Stores blobs, which the caller has hashed, with one round of syncs.
 pub async fn add_all(
     cx: &Context,
-    _: &Writing,
+    writing: &Writing,
     blobs: impl IntoIterator<Item = (Hash, Bytes)>,
 ) -> IoResult<()> {
     let (mut changes, mut staged) = (Vec::new(), Vec::new());
@@ -60,7 +64,7 @@ pub async fn add_all(
         changes.push(Change::Create { place: place.clone(), mode: layout::FILE_MODE, bytes });
         staged.push((place, hash));
     }
-    let outcome = publish(cx, changes, &staged).await;
+    let outcome = publish(cx, writing, changes, &staged).await;
     if outcome.is_err() {
         cx.discard(staged.into_iter().map(|(place, _)| place)).await;
     }
@@ -68,15 +72,22 @@ pub async fn add_all(
 }
 
 /// Makes `changes`, which stage the files, and then gives each its name: the content is synced first.
-async fn publish(cx: &Context, mut changes: Vec<Change>, staged: &[(Place, Hash)]) -> IoResult<()> {
+async fn publish(
+    cx: &Context,
+    writing: &Writing,
+    mut changes: Vec<Change>,
+    staged: &[(Place, Hash)],
+) -> IoResult<()> {
     let inner = BTreeSet::from_iter(staged.iter().map(|(_, hash)| layout::blob(*hash).parent()));
     let outer = BTreeSet::from_iter(inner.iter().map(Place::parent));
+    let hashes = Vec::from_iter(staged.iter().map(|(_, hash)| *hash));
+    let claims = claims::for_adding(cx, &writing.claimants, &hashes).await?;
     let make_shards = || outer.iter().chain(&inner).cloned().map(make_directory);
     // Even shards that were there are synced, as their maker may have died first. That overlaps with the rest.
     let above = Change::Sync { places: outer.iter().cloned().chain([layout::root()]).collect() };
     let shards = cx.apply(Vec::from_iter(make_shards().chain([above])));
     changes.push(Change::Sync { places: staged.iter().map(|(place, _)| place.clone()).collect() });
-    changes.extend(make_shards());
+    changes.extend(make_shards().chain(claims));
     changes.extend(
         staged.iter().map(|(from, hash)| Change::Replace { from: from.clone(), to: layout::blob(*hash) }),
     );
@@ -91,7 +102,13 @@ pub const STREAM_PIECE_BYTES: usize = MIB / 2;
 const STREAM_SYNC_BYTES: u64 = 32 * MIB as u64;
 
 /// Stores `head` and the rest of `source`, in constant memory.
-pub async fn add_stream(cx: &Context, head: Bytes, source: Source, limit: u64) -> Result<Hash> {
+pub async fn add_stream(
+    cx: &Context,
+    claimants: &[ProjectId],
+    head: Bytes,
+    source: Source,
+    limit: u64,
+) -> Result<Hash> {
     let (mut head, mut reading, mut length) = (Some(head), cx.receive(source, STREAM_PIECE_BYTES), 0);
     let next = async || {
         let piece = match head.take() {
@@ -105,7 +122,7 @@ pub async fn add_stream(cx: &Context, head: Bytes, source: Source, limit: u64) -
         length += piece.len() as u64;
         if length > limit { Err(Error::DownloadTooLarge) } else { Ok((!piece.is_empty()).then_some(piece)) }
     };
-    add_pieces(cx, Naming::ByStore, next).await
+    add_pieces(cx, claimants, Naming::ByStore, next).await
 }
 
 /// How a blob gets its name.
@@ -119,6 +136,7 @@ pub enum Naming {
 /// Stores what `next` yields, in constant memory. The store is not locked while it waits for `next`.
 pub async fn add_pieces(
     cx: &Context,
+    claimants: &[ProjectId],
     naming: Naming,
     next: impl AsyncFnMut() -> Result<Option<Bytes>>,
 ) -> Result<Hash> {
@@ -139,8 +157,8 @@ pub async fn add_pieces(
         {
             return Err(Error::Damaged(name));
         }
-        let _writing = Writing::begin(cx).await?;
-        publish(cx, Vec::new(), &[(file.clone(), hash)]).await?;
+        let writing = Writing::for_blobs(cx, claimants).await?;
+        publish(cx, &writing, Vec::new(), &[(file.clone(), hash)]).await?;
         Ok(hash)
     };
     let outcome = outcome.await;
@@ -185,8 +203,15 @@ pub fn absorb(cx: &Context, mut hasher: Hasher, bytes: Bytes) -> Pending<Hasher>
     })
 }
 
-pub async fn remove(cx: &Context, _: &Writing, hash: Hash) -> IoResult<()> {
-    let place = layout::blob(hash);
-    cx.apply([Change::Remove { place: place.clone() }, Change::Sync { places: Vec::from([place.parent()]) }])
-        .await
+/// Their claims go last, so that no crash leaves a blob public.
+pub async fn remove(cx: &Context, _: &Writing, hashes: &[Hash]) -> IoResult<()> {
+    let shards = BTreeSet::from_iter(hashes.iter().map(|hash| layout::blob(*hash).parent()));
+    let mut changes = Vec::from_iter(hashes.iter().map(|hash| Change::Remove { place: layout::blob(*hash) }));
+    changes.push(Change::Sync { places: shards.into_iter().collect() });
+    for (Claims(projects), hash) in Claims::of_each(cx, hashes).await?.into_iter().zip(hashes) {
+        changes.extend(
+            projects.into_iter().map(|project| Change::Remove { place: layout::claim(*hash, project) }),
+        );
+    }
+    cx.apply(changes).await
 }

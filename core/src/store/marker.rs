@@ -1,11 +1,12 @@
 //! The marker that gives a store its format and hash function.
 
-use alloc::{format, string::String, vec, vec::Vec};
+use alloc::{vec, vec::Vec};
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Lock,
+    Lock, ProjectId,
     layout::{self, FILE_MODE},
     make_directory,
 };
@@ -17,8 +18,8 @@ use crate::engine::{
     task::{Context, Held},
 };
 
-/// Format 1 is the same without timelines and runs. It is read as it is, and its first write changes the marker.
-const FORMAT: u64 = 2;
+/// Formats 1 and 2 are the same with everything in the shared part.
+const FORMAT: u64 = 3;
 
 const MARKER_BYTES: usize = 4096;
 
@@ -26,13 +27,23 @@ const MARKER_BYTES: usize = 4096;
 struct Marker {
     format: u64,
     hash: HashFunction,
-    /// Of the file that it was read from.
-    #[serde(skip)]
-    length: usize,
+    /// Whether things of an earlier format may not have reached their projects yet.
+    #[serde(default, skip_serializing_if = "core::ops::Not::not")]
+    upgrading: bool,
 }
 
-fn marker_text(hash: HashFunction) -> String {
-    json::to_string(&Marker { format: FORMAT, hash, length: 0 }) + "\n"
+impl Marker {
+    fn new(hash: HashFunction) -> Self {
+        Self { format: FORMAT, hash, upgrading: false }
+    }
+
+    fn text(&self) -> Bytes {
+        (json::to_string(self) + "\n").into()
+    }
+
+    async fn replace(&self, cx: &Context) -> IoResult<()> {
+        super::replace_file(cx, &Writing::lock(cx, self.hash).await?, layout::marker(), self.text()).await
+    }
 }
 
 /// The one field that every later format keeps.
@@ -49,9 +60,25 @@ pub async fn check(cx: &Context) -> Result<Option<HashFunction>> {
     Ok(read(cx).await?.map(|marker| marker.hash))
 }
 
-/// Whether the store exists and has the format that this cairn writes.
-pub async fn has_current_format(cx: &Context) -> Result<bool> {
-    Ok(read(cx).await?.is_some_and(|marker| marker.format == FORMAT))
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Age {
+    /// Cairn has never written to it.
+    Unborn,
+    /// It has an earlier format, or its upgrade is unfinished.
+    Old,
+    Current,
+}
+
+pub async fn age(cx: &Context) -> Result<Age> {
+    Ok(match read(cx).await? {
+        None => Age::Unborn,
+        Some(Marker { format: FORMAT, upgrading: false, .. }) => Age::Current,
+        Some(_) => Age::Old,
+    })
+}
+
+pub async fn finish_upgrade(cx: &Context, writing: &Writing) -> IoResult<()> {
+    super::replace_file(cx, writing, layout::marker(), Marker::new(writing.hash).text()).await
 }
 
 async fn read(cx: &Context) -> Result<Option<Marker>> {
@@ -71,7 +98,7 @@ fn judge(marker: IoResult<Piece>) -> Result<Option<Marker>> {
         (Ok(Version { format }), _) if format > FORMAT => {
             Err(Error::NewerFormat { found: format, known: FORMAT })
         }
-        (_, Ok(marker @ Marker { format: 1.., .. })) => Ok(Some(Marker { length: bytes.len(), ..marker })),
+        (_, Ok(marker @ Marker { format: 1.., .. })) => Ok(Some(marker)),
         _ => Err(Error::DamagedMarker),
     }
 }
@@ -97,17 +124,27 @@ impl Reading {
 /// Permission to add to the store, which exists: while it lasts, the collector removes nothing.
 pub struct Writing {
     pub hash: HashFunction,
+    /// The projects that claim the loose blobs which are added under it.
+    pub claimants: Vec<ProjectId>,
     _lock: Held,
 }
 
 impl Writing {
     pub async fn begin(cx: &Context) -> Result<Self> {
-        let hash = prepare(cx).await?;
-        Ok(Self { hash, _lock: Lock::Store.shared(cx).await? })
+        Ok(Self::lock(cx, prepare(cx).await?).await?)
+    }
+
+    pub async fn for_blobs(cx: &Context, claimants: &[ProjectId]) -> Result<Self> {
+        Ok(Self { claimants: claimants.into(), ..Self::begin(cx).await? })
+    }
+
+    async fn lock(cx: &Context, hash: HashFunction) -> IoResult<Self> {
+        Ok(Self { hash, claimants: Vec::new(), _lock: Lock::Store.shared(cx).await? })
     }
 }
 
-/// Creates what the store lacks, migrates it if it has format 1, and returns its hash function.
+/// Creates what the store lacks, and returns its hash function. An earlier format gets the marker that shuts
+/// earlier versions out.
 pub async fn prepare(cx: &Context) -> Result<HashFunction> {
     let known = read(cx).await?;
     let prepared = &cx.caches().is_store_prepared;
@@ -116,39 +153,37 @@ pub async fn prepare(cx: &Context) -> Result<HashFunction> {
     {
         return Ok(hash);
     }
-    let directories =
-        [layout::root(), layout::stage(), layout::own(), layout::locks(), layout::packs(), layout::stashes()];
+    let directories = [
+        layout::root(),
+        layout::stage(),
+        layout::own(),
+        layout::locks(),
+        layout::packs(),
+        layout::stashes(ProjectId::SHARED),
+    ];
     let mut changes: Vec<_> = directories.into_iter().map(make_directory).collect();
     // Whoever wrote these may have died before syncing them, so each process syncs them once.
     let mut places = vec![layout::root(), layout::own()];
-    if let Some(marker) = &known {
-        if marker.format < FORMAT {
-            changes.push(migration(marker));
-        }
-        places.push(layout::marker());
-    }
+    places.extend(known.as_ref().map(|_| layout::marker()));
     changes.push(Change::Sync { places });
     cx.apply(changes).await?;
     let hash = match known {
-        Some(marker) => marker.hash,
+        Some(Marker { format: FORMAT, hash, .. }) => hash,
+        Some(Marker { hash, .. }) => {
+            Marker { upgrading: true, ..Marker::new(hash) }.replace(cx).await.map(|()| hash)?
+        }
         None => write_marker(cx).await?,
     };
     prepared.set(true);
     Ok(hash)
 }
 
-/// For one who only removes. That is safe under format 1, so a disk that is too full to migrate can still be emptied.
+/// For one who only removes. That is safe under every format, so a disk that is too full to migrate can still be emptied.
 pub async fn prepare_to_remove(cx: &Context) -> Result<()> {
     match prepare(cx).await {
         Err(Error::Store(IoError::NoSpace)) => Ok(()),
         prepared => prepared.map(drop),
     }
-}
-
-/// Overwrites the marker in place. Only one digit changes, so it cannot tear, and needs no lock.
-fn migration(old: &Marker) -> Change {
-    let text = format!("{:width$}", marker_text(old.hash), width = old.length);
-    Change::Write { place: layout::marker(), offset: 0, pieces: vec![text.into()] }
 }
 
 async fn write_marker(cx: &Context) -> Result<HashFunction> {
@@ -160,7 +195,7 @@ async fn write_marker(cx: &Context) -> Result<HashFunction> {
     let hash = if has_blobs(cx).await? { HashFunction::Sha256 } else { cx.settings().hash };
     let staged = layout::staging_file(cx);
     let written = cx.apply([
-        Change::Create { place: staged.clone(), mode: FILE_MODE, bytes: marker_text(hash).into() },
+        Change::Create { place: staged.clone(), mode: FILE_MODE, bytes: Marker::new(hash).text() },
         Change::Sync { places: vec![staged.clone()] },
         Change::Rename { from: staged.clone(), to: layout::marker() },
     ]);
@@ -177,10 +212,9 @@ async fn write_marker(cx: &Context) -> Result<HashFunction> {
 
 /// Replaces a marker that cannot be read. Either function gives a valid store, so a sample of the blobs decides.
 pub async fn mend_marker(cx: &Context, sample: Option<HashFunction>) -> Result<()> {
-    let text = marker_text(sample.unwrap_or(cx.settings().hash));
     cx.apply([make_directory(layout::stage()), make_directory(layout::locks())]).await?;
-    let writing = Writing { hash: cx.settings().hash, _lock: Lock::Store.shared(cx).await? };
-    Ok(super::replace_file(cx, &writing, layout::marker(), text.into()).await?)
+    // Its format is not known either, and an upgrade does no harm to a store that needs none.
+    Ok(Marker { upgrading: true, ..Marker::new(sample.unwrap_or(cx.settings().hash)) }.replace(cx).await?)
 }
 
 /// Blobs without a marker were written by fjs.

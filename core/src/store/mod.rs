@@ -1,5 +1,6 @@
 //! The store: its layout, marker and locks, its loose blobs and packs, and their collection.
 
+pub mod claims;
 pub mod collect;
 pub mod layout;
 pub mod listing;
@@ -9,20 +10,23 @@ mod marker;
 pub mod pack;
 pub mod pages;
 pub mod prefix;
+mod project_id;
 pub mod sealed;
 pub mod spool;
 pub mod stage;
 pub mod storage;
 
-use alloc::vec;
+use alloc::{vec, vec::Vec};
 
 use bytes::Bytes;
 
 pub use self::{
     lock::Lock,
     marker::{
-        Reading, Writing, check, check_and_read, has_current_format, mend_marker, prepare, prepare_to_remove,
+        Age, Reading, Writing, age, check, check_and_read, finish_upgrade, mend_marker, prepare,
+        prepare_to_remove,
     },
+    project_id::ProjectId,
 };
 use crate::engine::{
     effect::{Change, IoResult, Place},
@@ -73,4 +77,14 @@ pub async fn write_cache(cx: &Context, place: Place, bytes: Bytes) {
         Change::Create { place, mode: layout::FILE_MODE, bytes },
     ]);
     let _ = written.await;
+}
+
+/// Removes the files in a directory, durably. It needs no room on the disk.
+pub async fn empty_directory(cx: &Context, directory: &Place) -> IoResult<()> {
+    let names = cx.names(directory).await?;
+    if names.is_empty() {
+        return Ok(());
+    }
+    let removals = names.into_iter().map(|name| Change::Remove { place: directory.child(name) });
+    cx.apply(Vec::from_iter(removals.chain([Change::Sync { places: vec![directory.clone()] }]))).await
 }

@@ -7,14 +7,16 @@ use core::time::Duration;
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Cause, Gap, Moment, Result, Site, TimelineError};
+use super::{Cause, Gap, Moment, Result, TimelineError};
 use crate::{
     engine::{
         effect::{Change, IoError, IoResult, LockMode, Place},
         hash::Hash,
         json,
+        path::RelPath,
         task::{Context, Held},
     },
+    project::Worktree,
     store::{self, layout, make_directory},
 };
 
@@ -25,7 +27,8 @@ const SILENT_WAIT: Duration = Duration::from_millis(500);
 /// All of it is in the file's name, which a full disk still has room for.
 #[derive(Clone)]
 pub struct Attempt {
-    project: Hash,
+    /// The hash of the worktree's path, since its project may not be registered yet.
+    place: Hash,
     pub at: Timestamp,
     pub moment: Moment,
     /// As [`mark_of`] gives it.
@@ -34,6 +37,10 @@ pub struct Attempt {
     pub cause: Cause,
     /// Whether another process began it. This alone is not in the name.
     pub takes_over: bool,
+}
+
+fn key(top: &RelPath) -> Hash {
+    Hash::of(top.as_bytes())
 }
 
 pub fn mark_of(conversation: &str) -> String {
@@ -49,10 +56,10 @@ fn from_word<T: DeserializeOwned>(word: &str) -> Option<T> {
 }
 
 impl Attempt {
-    pub fn new(cx: &Context, site: &Site, at: Timestamp, moment: Moment, conversation: &str) -> Self {
+    pub fn new(cx: &Context, worktree: &Worktree, at: Timestamp, moment: Moment, conversation: &str) -> Self {
         let (conversation, random) = (mark_of(conversation), cx.random_name());
         Self {
-            project: site.key,
+            place: key(&worktree.top.path),
             at,
             moment,
             conversation,
@@ -63,16 +70,16 @@ impl Attempt {
     }
 
     fn file(&self) -> Place {
-        let Self { project, at, moment, conversation, random, cause, .. } = self;
+        let Self { place, at, moment, conversation, random, cause, .. } = self;
         let (at, moment, cause) = (at.as_nanosecond(), word(moment), word(cause));
-        layout::attempts().child(format!("{project}.{at}.{moment}.{conversation}.{random}.{cause}"))
+        layout::attempts().child(format!("{place}.{at}.{moment}.{conversation}.{random}.{cause}"))
     }
 
     fn parse(name: &[u8]) -> Option<Self> {
         let parts = Vec::from_iter(str::from_utf8(name).ok()?.split('.'));
-        let [project, at, moment, conversation, random, cause] = parts[..] else { return None };
+        let [place, at, moment, conversation, random, cause] = parts[..] else { return None };
         Some(Self {
-            project: Hash::from_canonical(project.as_bytes())?,
+            place: Hash::from_canonical(place.as_bytes())?,
             at: Timestamp::from_nanosecond(at.parse().ok()?).ok()?,
             moment: from_word(moment)?,
             conversation: conversation.into(),
@@ -131,22 +138,22 @@ pub async fn all(cx: &Context) -> IoResult<Vec<Attempt>> {
     Ok(attempts)
 }
 
-pub async fn of(cx: &Context, site: &Site) -> IoResult<Vec<Attempt>> {
-    Ok(all(cx).await?.into_iter().filter(|attempt| attempt.project == site.key).collect())
+pub async fn of(cx: &Context, top: &RelPath) -> IoResult<Vec<Attempt>> {
+    Ok(all(cx).await?.into_iter().filter(|attempt| attempt.place == key(top)).collect())
 }
 
 /// Locks the timeline once no hook that was called before `own` is still alive. Also returns those that have failed.
 pub async fn wait_in_line(
     cx: &Context,
-    site: &Site,
+    worktree: &Worktree,
     own: &Attempt,
     patience: Duration,
 ) -> Result<(Held, Vec<Attempt>)> {
-    let file = layout::locks().child(format!("timeline-{}", site.key));
+    let file = worktree.timeline_file().lock_file();
     let (mut waited, mut pause) = (Duration::ZERO, FIRST_PAUSE);
     loop {
         if let Some(lock) = cx.try_lock(&file, LockMode::Exclusive).await?
-            && let Some(failed) = failed_before(cx, site, own).await?
+            && let Some(failed) = failed_before(cx, worktree, own).await?
         {
             return Ok((lock, failed));
         }
@@ -162,8 +169,8 @@ pub async fn wait_in_line(
 }
 
 /// `None` if one of them is still alive.
-async fn failed_before(cx: &Context, site: &Site, own: &Attempt) -> IoResult<Option<Vec<Attempt>>> {
-    let mut earlier = of(cx, site).await?;
+async fn failed_before(cx: &Context, worktree: &Worktree, own: &Attempt) -> IoResult<Option<Vec<Attempt>>> {
+    let mut earlier = of(cx, &worktree.top.path).await?;
     earlier.retain(|attempt| attempt.rank() < own.rank() || own.continues(attempt));
     for attempt in earlier.iter().filter(|attempt| attempt.cause == Cause::Unfinished) {
         if cx.try_lock(&attempt.file(), LockMode::Shared).await?.is_none() {

@@ -15,8 +15,10 @@ use super::{
 };
 use crate::{
     engine::{hash::Hash, path::RelPath},
-    snapshot::tree::{Diff, Difference, Selection},
-    stash::versions::{FileChange, LeftOut, Omission, Side, renames},
+    snapshot::{
+        diff::{FileChange, LeftOut, Omission, Side, renames},
+        tree::{Diff, Difference, Selection},
+    },
     store::pack::Packs,
 };
 
@@ -135,8 +137,39 @@ impl Comparer {
         Ok(edits.into_values().flatten().filter(|edit| selection.holds(&edit.path)).collect())
     }
 
+    /// The same without the files that git ignores, whose content is never shown. Also returns those.
+    pub async fn shown_differences(
+        &mut self,
+        stretches: &[Stretch],
+    ) -> Result<(Vec<Difference>, Vec<RelPath>)> {
+        let (mut differences, mut ignored) =
+            (self.differences(stretches, &Selection::default()).await?, Vec::new());
+        for checkpoint in stretches.iter().flat_map(|stretch| [&stretch.before, &stretch.after]) {
+            if !differences.is_empty() {
+                let coverage = self.coverage(checkpoint).await?;
+                ignored.extend(
+                    differences
+                        .extract_if(.., |file| coverage.ignored.contains(&file.path))
+                        .map(|file| file.path),
+                );
+            }
+        }
+        ignored.sort();
+        ignored.dedup();
+        Ok((differences, ignored))
+    }
+
+    /// The files whose patches may be shown, with renames, and what such a patch leaves out.
+    pub async fn shown_files(&mut self, stretches: &[Stretch]) -> Result<(renames::Changes, Vec<LeftOut>)> {
+        let (differences, ignored) = self.shown_differences(stretches).await?;
+        let mut left_out =
+            Vec::from_iter(ignored.into_iter().map(|path| LeftOut { path, reason: Omission::Ignored }));
+        left_out.extend(self.newly_skipped(stretches).await?);
+        Ok((renames::pair(&self.packs.cx, &self.sides(), differences).await?, left_out))
+    }
+
     /// What came to be skipped over these stretches, or ceased to be. It may have changed in any way.
-    pub async fn newly_skipped(&mut self, stretches: &[Stretch]) -> Result<Vec<LeftOut>> {
+    async fn newly_skipped(&mut self, stretches: &[Stretch]) -> Result<Vec<LeftOut>> {
         let mut paths = BTreeSet::new();
         for Stretch { before, after } in stretches {
             let [before, after] = [self.coverage(before).await?, self.coverage(after).await?];

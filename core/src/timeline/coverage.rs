@@ -18,7 +18,7 @@ use crate::{
     },
     snapshot::{
         directory::{Rules, SkipReason, Skipped},
-        tree::Selection,
+        tree::{Builder, Editor, Selection, TreeError},
     },
     store::pack::{PackWriter, Packs, Role, Sink},
 };
@@ -72,6 +72,20 @@ impl Coverage {
             .iter()
             .map(|(path, Skip(reason))| Skipped { path: path.clone(), reason: *reason })
             .collect()
+    }
+
+    /// The tree of a checkpoint without the files that git ignores, but for those that are `asked` for.
+    pub async fn without_ignored(
+        &self,
+        packs: &Packs,
+        root: Hash,
+        asked: &[RelPath],
+    ) -> core::result::Result<Builder, TreeError> {
+        let mut editor = Editor::open(packs, root).await?;
+        for path in self.ignored.iter().filter(|path| !asked.iter().any(|asked| asked.starts_with(path))) {
+            editor.remove(path).await?;
+        }
+        Ok(editor.into_builder())
     }
 
     /// Forgets what it says of paths that are about to be looked at again.

@@ -4,7 +4,7 @@ use alloc::string::String;
 
 use displaydoc::Display;
 
-use super::{Point, runs::RunId};
+use super::Point;
 use crate::{
     engine::{
         effect::IoError,
@@ -12,7 +12,6 @@ use crate::{
         path::RelPath,
     },
     snapshot::{directory::FileError, restore::RestoreError, tree::TreeError},
-    stash::StashError,
 };
 
 pub type Result<T> = core::result::Result<T, TimelineError>;
@@ -20,7 +19,9 @@ pub type Result<T> = core::result::Result<T, TimelineError>;
 #[derive(Debug, Display)]
 pub enum TimelineError {
     #[displaydoc("{0}")]
-    Stash(StashError),
+    File(FileError),
+    #[displaydoc("{0}")]
+    Restore(RestoreError),
     #[displaydoc(
         "a home directory, `/` or the like is no project, and gets no checkpoints; work in a directory below it"
     )]
@@ -73,29 +74,18 @@ pub enum TimelineError {
         "another cairn process has been at work on this project's timeline for minutes; it may be stopped"
     )]
     Busy,
-    #[displaydoc(
-        "there is no run {0}. It may have expired, or lie in a temporary directory of the sandbox that ran it; `cairn runs` lists those that are kept"
-    )]
-    NoSuchRun(String),
-    #[displaydoc("{0} is still running, or is being read; until then only reading and `digest` take it")]
-    RunInUse(RunId),
-    #[displaydoc(
-        "{0} is not in the packs yet, and this process may not put it there; until then only reading and `digest` take it"
-    )]
-    RunNotPacked(RunId),
 }
 
-wraps!(TimelineError: Stash(StashError, Error, FileError, IoError, RestoreError, TreeError));
+wraps!(TimelineError: File(FileError, Error, IoError, TreeError), Restore(RestoreError));
 
 impl TimelineError {
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::Stash(error) => error.kind(),
-            Self::TooWide
-            | Self::HoldsStore
-            | Self::TopNotGranted
-            | Self::Switched { .. }
-            | Self::RunNotPacked(_) => ErrorKind::Refused,
+            Self::File(error) => error.kind(),
+            Self::Restore(error) => error.kind(),
+            Self::TooWide | Self::HoldsStore | Self::TopNotGranted | Self::Switched { .. } => {
+                ErrorKind::Refused
+            }
             Self::InvalidPoint(_) | Self::NotAChange(_) | Self::First(_) | Self::OutsideProject(_) => {
                 ErrorKind::Invalid
             }
@@ -106,9 +96,8 @@ impl TimelineError {
             | Self::NothingToUndo
             | Self::NothingToRedo
             | Self::NothingToShow
-            | Self::NoSuchRun(_)
             | Self::Untouched(..) => ErrorKind::NotFound,
-            Self::Uncaptured(_) | Self::Busy | Self::RunInUse(_) => ErrorKind::Conflict,
+            Self::Uncaptured(_) | Self::Busy => ErrorKind::Conflict,
         }
     }
 }

@@ -7,17 +7,18 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Client, Flaw, Gap, Kind, Point, Result, Site, Timeline, Turn, attempts,
+    Client, Flaw, Gap, Kind, Point, Result, Timeline, Turn, attempts,
     changes::{Comparer, PathChange, by_path},
     model::{Step, Stretch},
     paged::NewestFirst,
 };
 use crate::{
-    engine::{limits::MIB, task::Context},
-    snapshot::{directory::Skipped, tree::Selection},
-    stash::{
-        versions::{Binaries, FileChange, PatchPage},
-        whole_seconds,
+    engine::{limits::MIB, task::Context, time::whole_seconds},
+    project::Worktree,
+    snapshot::{
+        diff::{Binaries, FileChange, PatchPage},
+        directory::Skipped,
+        tree::Selection,
     },
     store::pack::Packs,
 };
@@ -156,19 +157,19 @@ pub struct Filter {
 }
 
 /// The timeline, with the gaps of the hooks that it does not know of yet.
-pub async fn read(cx: &Context, site: &Site) -> Result<Timeline> {
-    let mut timeline = match site.read(cx).await? {
+pub async fn read(cx: &Context, worktree: &Worktree) -> Result<Timeline> {
+    let mut timeline = match worktree.timeline(cx).await? {
         Some(timeline) => timeline,
-        None => Timeline::new(site.project.clone(), Timestamp::UNIX_EPOCH),
+        None => Timeline::new(worktree.top.clone(), Timestamp::UNIX_EPOCH),
     };
-    for attempt in attempts::of(cx, site).await? {
+    for attempt in attempts::of(cx, &worktree.top.path).await? {
         timeline.add_gap(attempt.gap());
     }
     Ok(timeline)
 }
 
-pub async fn overview(cx: &Context, site: &Site, filter: &Filter) -> Result<Overview> {
-    let (timeline, packs) = Packs::after(cx, read(cx, site)).await?;
+pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Result<Overview> {
+    let (timeline, packs) = Packs::after(cx, read(cx, worktree)).await?;
     let (mut turns, mut comparer) = (Turns::of(&timeline, &packs), Comparer::new(packs));
     let mut overview = Overview { has_checkpoints: timeline.latest.is_some(), ..Overview::default() };
     while let Some((turn, is_undone)) = turns.next().await? {

@@ -1,29 +1,24 @@
-//! Each project's timeline: checkpoints that hooks take, grouped into turns that can be taken back, and
-//! the output of the commands that were run there.
+//! Each worktree's timeline: checkpoints that hooks take, grouped into turns that can be taken back.
 
-mod attempts;
+pub mod attempts;
 mod capture;
 pub mod changes;
-mod coverage;
+pub mod coverage;
 mod error;
-pub mod expiry;
 mod history;
 pub mod hook;
 pub mod listing;
 mod model;
-mod paged;
+pub mod paged;
 mod point;
 mod recorder;
-pub mod runs;
-mod scales;
-mod site;
-pub mod stand_in;
 pub mod undo;
+mod worktree;
 
 pub use self::{
     error::{Result, TimelineError},
-    model::{Cause, Client, Flaw, Gap, Kind, Moment, Timeline, Turn},
+    model::{Cause, Checkpoint, Client, Flaw, Gap, Kind, Moment, Step, Timeline, Turn, holds},
     point::{Point, Resolved},
-    recorder::{Taken, by_hand},
-    site::Site,
+    recorder::{Growth, PATIENCE, Recorder, Taken, by_hand},
+    worktree::TimelineFile,
 };

@@ -10,13 +10,15 @@ use serde::{Deserialize, Serialize};
 use super::paged::{Item, Paged};
 use crate::{
     engine::hash::Hash,
-    snapshot::directory::{GitHead, Project},
-    stash::holds::Holds,
+    git::GitHead,
+    project::{Fingerprint, holds::Holds},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Timeline {
-    pub project: Project,
+    /// The worktree, as it was at the last checkpoint.
+    #[serde(rename = "project")]
+    pub top: Fingerprint,
     /// `None` before the first checkpoint, and once all have expired.
     pub latest: Option<Checkpoint>,
     /// The turn that ends with `latest`.
@@ -41,9 +43,9 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(project: Project, now: Timestamp) -> Self {
+    pub fn new(top: Fingerprint, now: Timestamp) -> Self {
         Self {
-            project,
+            top,
             latest: None,
             latest_turn: 0,
             last_turn: 0,
@@ -57,6 +59,11 @@ impl Timeline {
             added_bytes: 0,
             weighed_at: now,
         }
+    }
+
+    /// Lets all its checkpoints go. Its turns keep their numbers, so that none is ever used twice.
+    pub fn clear(&mut self) {
+        *self = Self { last_turn: self.last_turn, ..Self::new(self.top.clone(), self.active_at) };
     }
 
     pub fn holds(&self) -> Holds {

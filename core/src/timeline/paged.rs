@@ -15,7 +15,7 @@ use crate::{
         json,
         task::Context,
     },
-    stash::holds::Holding,
+    project::holds::Holding,
     store::pack::{PackWriter, Packs, Role, Sink},
 };
 
@@ -56,10 +56,14 @@ impl<T: Item> Paged<T> {
         Ok(())
     }
 
-    /// Drops the items from before `cutoff`. Returns whether there were any.
-    pub async fn expire(&mut self, writer: &mut PackWriter<'_>, cutoff: Timestamp) -> Result<bool> {
+    /// Drops the items that `has_expired` takes. Returns whether there were any.
+    pub async fn expire(
+        &mut self,
+        writer: &mut PackWriter<'_>,
+        has_expired: impl Fn(&T) -> bool,
+    ) -> Result<bool> {
         let before = (self.recent.len(), core::mem::take(&mut self.pages));
-        self.recent.retain(|item| item.time() >= cutoff);
+        self.recent.retain(|item| !has_expired(item));
         for page in before.1.iter().copied() {
             let mut items = match Holding::<Vec<T>>::read_page(writer.packs(), page).await {
                 Ok(read) => read.value,
@@ -70,7 +74,7 @@ impl<T: Item> Paged<T> {
                 }
                 Err(error) => return Err(error),
             };
-            if items.extract_if(.., |item| item.time() < cutoff).count() == 0 {
+            if items.extract_if(.., |item| has_expired(item)).count() == 0 {
                 self.pages.push(page);
             } else if !items.is_empty() {
                 self.pages.push(write_page(writer, &items).await?);

@@ -3,14 +3,14 @@
 use alloc::{string::String, vec::Vec};
 use core::time::Duration;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Kind, Moment, Point, Result, Site, Timeline,
+    Kind, Moment, Point, Result, Timeline, TimelineFile,
     attempts::{self, Attempt},
     capture::Capture,
     coverage::Coverage,
-    expiry,
     history::{self, RECENT_TURNS},
     model::Checkpoint,
 };
@@ -19,14 +19,16 @@ use crate::{
         effect::Change,
         task::{Context, Held},
     },
+    git::{Checkout, GitHead},
+    project::{ProjectId, Worktree, holds::Holding},
     snapshot::{
-        directory::{Checkout, GitHead, Located, Skipped, Stamps},
+        directory::{Located, Skipped, Stamps},
         tree::Selection,
     },
-    stash::{holds::Holding, to_checked_line},
     store::{
         self, Writing, layout,
         pack::{PackWriter, Packs, Written},
+        sealed::to_checked_line,
     },
 };
 
@@ -35,7 +37,7 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Recorder {
     cx: Context,
-    site: Site,
+    file: TimelineFile,
     pub timeline: Timeline,
     /// What the record holds.
     stored: Option<Timeline>,
@@ -51,23 +53,40 @@ pub struct Recorder {
 
 impl Recorder {
     /// For a command or a tool. The caller holds none of the store's locks.
-    pub async fn begin(cx: &Context, site: &Site, patience: Duration) -> Result<Self> {
-        Self::in_line(cx, site, &Attempt::new(cx, site, cx.now().await?, Moment::Unknown, ""), patience).await
+    pub async fn begin(cx: &Context, worktree: &Worktree, patience: Duration) -> Result<Self> {
+        Self::in_line(
+            cx,
+            worktree,
+            &Attempt::new(cx, worktree, cx.now().await?, Moment::Unknown, ""),
+            patience,
+        )
+        .await
     }
 
     /// It goes after the hooks that were called before `own`.
-    pub async fn in_line(cx: &Context, site: &Site, own: &Attempt, patience: Duration) -> Result<Self> {
+    pub async fn in_line(
+        cx: &Context,
+        worktree: &Worktree,
+        own: &Attempt,
+        patience: Duration,
+    ) -> Result<Self> {
         store::prepare(cx).await?;
-        let (lock, settled) = attempts::wait_in_line(cx, site, own, patience).await?;
-        let (writing, stored) = (Writing::begin(cx).await?, site.claim(cx).await?);
-        let mut timeline = stored.clone().unwrap_or_else(|| Timeline::new(site.project.clone(), own.at));
-        timeline.project = site.project.clone();
+        let worktree = &worktree.clone().register(cx).await?;
+        let (lock, settled) = attempts::wait_in_line(cx, worktree, own, patience).await?;
+        let (writing, file) = (Writing::begin(cx).await?, worktree.timeline_file());
+        let stored = file.read(cx).await?;
+        let earlier = match &stored {
+            None => worktree.timeline(cx).await?,
+            stored => stored.clone(),
+        };
+        let mut timeline = earlier.unwrap_or_else(|| Timeline::new(worktree.top.clone(), own.at));
+        timeline.top = worktree.top.clone();
         let failed = Vec::from_iter(settled.iter().filter(|attempt| !own.continues(attempt)));
         failed.iter().for_each(|attempt| timeline.note_failure(attempt));
         let follows_failure = !failed.is_empty();
         Ok(Self {
             cx: cx.clone(),
-            site: site.clone(),
+            file,
             timeline,
             stored,
             settled,
@@ -76,6 +95,23 @@ impl Recorder {
             writing,
             _lock: lock,
         })
+    }
+
+    /// For one who takes no checkpoint. `None` if the record is gone.
+    pub async fn of_file(cx: &Context, file: &TimelineFile, patience: Duration) -> Result<Option<Self>> {
+        let lock = file.lock(cx, patience).await?;
+        let writing = Writing::begin(cx).await?;
+        Ok(file.read(cx).await?.map(|timeline| Self {
+            cx: cx.clone(),
+            file: file.clone(),
+            stored: Some(timeline.clone()),
+            timeline,
+            settled: Vec::new(),
+            stamps: None,
+            follows_failure: false,
+            writing,
+            _lock: lock,
+        }))
     }
 
     /// It looks only at the paths that are selected, if that is enough.
@@ -119,14 +155,14 @@ impl Recorder {
         let cx = &self.cx.clone();
         if self.stored.as_ref() == Some(&self.timeline) {
             // Whoever wrote it may have died before syncing it.
-            cx.apply([Change::Sync { places: Vec::from([layout::timelines()]) }]).await?;
+            cx.apply([Change::Sync { places: Vec::from([layout::timelines(self.file.project)]) }]).await?;
         } else {
             if self.stored.is_none() {
-                store::make_durable_directory(cx, layout::timelines()).await?;
+                store::make_durable_directory(cx, layout::timelines(self.file.project)).await?;
             }
             self.spill().await?;
             let record = to_checked_line(&Holding { holds: self.timeline.holds(), value: &self.timeline });
-            store::replace_file(cx, &self.writing, self.site.record_file(), record.into()).await?;
+            store::replace_file(cx, &self.writing, self.file.place(), record.into()).await?;
             self.stored = Some(self.timeline.clone());
         }
         if let Some(stamps) = self.stamps.take() {
@@ -149,11 +185,23 @@ impl Recorder {
         Ok(())
     }
 
-    /// Gives up the locks, and then sees to the quota and to upkeep.
-    pub async fn finish(self) {
-        let Self { cx, timeline, writing, _lock: lock, .. } = self;
-        drop((writing, lock));
-        expiry::after_checkpoint(&cx, &timeline).await;
+    /// Gives up the locks.
+    pub fn finish(self) -> Growth {
+        Growth::of(self.file.project, &self.timeline)
+    }
+}
+
+/// How a timeline has grown since it was last weighed. Whoever took its checkpoint passes this on to upkeep.
+#[derive(Clone, Copy, Debug)]
+pub struct Growth {
+    pub project: ProjectId,
+    pub added_bytes: u64,
+    pub weighed_at: Timestamp,
+}
+
+impl Growth {
+    pub fn of(project: ProjectId, timeline: &Timeline) -> Self {
+        Self { project, added_bytes: timeline.added_bytes, weighed_at: timeline.weighed_at }
     }
 }
 
@@ -167,8 +215,13 @@ pub struct Taken {
 }
 
 /// `kind` is that of the turn that gets what has changed.
-pub async fn by_hand(cx: &Context, site: &Site, kind: Kind, message: &str) -> Result<Taken> {
-    let (top, mut recorder) = (site.top(cx).await?, Recorder::begin(cx, site, PATIENCE).await?);
+pub async fn by_hand(
+    cx: &Context,
+    worktree: &Worktree,
+    kind: Kind,
+    message: &str,
+) -> Result<(Taken, Growth)> {
+    let (top, mut recorder) = (worktree.locate(cx).await?, Recorder::begin(cx, worktree, PATIENCE).await?);
     let last_root = recorder.timeline.latest.as_ref().map(|last| last.root);
     let checkpoint = recorder.catch_up(&top, kind, history::label(cx, message)).await?;
     recorder.commit().await?;
@@ -178,6 +231,5 @@ pub async fn by_hand(cx: &Context, site: &Site, kind: Kind, message: &str) -> Re
         is_new: last_root != Some(checkpoint.root),
         skipped: Coverage::read(&Packs::open(cx).await?, checkpoint.coverage).await?.list_skipped(),
     };
-    recorder.finish().await;
-    Ok(taken)
+    Ok((taken, recorder.finish()))
 }

@@ -1,6 +1,6 @@
 //! Readings of arguments that several tools share.
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{format, rc::Rc, string::String, vec::Vec};
 use core::{num::NonZeroUsize, ops::Range};
 
 use jiff::Timestamp;
@@ -15,17 +15,36 @@ use crate::{
         path::RelPath,
         task::Context,
     },
+    kept::{KeptError, Ref, complete_hash},
+    project::{OutsideGit, Worktree},
+    runs::RunFile,
     snapshot::tree::Selection,
-    stash::{KEEP_TAG, StashError, When},
-    store::prefix,
-    timeline::{Site, TimelineError},
+    stash::{KEEP_TAG, Record, StashError, When},
+    store::Reading,
+    timeline::TimelineError,
 };
 
 /// All of one, or a start that only one has. A well-formed hash of another length is merely absent.
-pub async fn hash(cx: &Context, spelling: &str) -> Result<Hash, Error> {
-    let whole = prefix::complete(cx, spelling).await?;
+pub async fn hash(cx: &Context, spelling: &str) -> Result<Hash, KeptError> {
+    let whole = complete_hash(cx, spelling).await?;
     let reference = Reference::from_argument(&whole).ok_or_else(|| Error::InvalidHash(spelling.into()))?;
-    reference.hash().ok_or_else(|| Error::NoSuchPrefix(spelling.into()))
+    Ok(reference.hash().ok_or_else(|| Error::NoSuchPrefix(spelling.into()))?)
+}
+
+/// The run that an argument names, if it has the form of one and no stash goes by it.
+pub async fn run(cx: &Context, argument: &str) -> Result<Option<RunFile>, KeptError> {
+    let reference = Ref::parse(cx, argument);
+    if !reference.is_run() {
+        return Ok(None);
+    }
+    Ok(reference.resolve(cx, None).await?.run().cloned())
+}
+
+/// A stash, for what only a stash can have. A checkpoint or a run is made one.
+pub async fn stash(cx: &Context, argument: &str) -> Result<Rc<Record>, KeptError> {
+    // With the lock, a checkpoint cannot expire before it is kept.
+    let _reading = Reading::begin(cx).await?;
+    Ref::parse(cx, argument).resolve(cx, None).await?.keep(cx).await
 }
 
 /// The directory that is given, or else the one where the caller works.
@@ -34,8 +53,8 @@ pub fn directory(cx: &Context, given: Option<String>) -> String {
 }
 
 /// The project that holds the directory which is given, or else the one where the caller works.
-pub async fn site(cx: &Context, given: Option<String>) -> Result<Site, TimelineError> {
-    Site::of_argument(cx, &directory(cx, given)).await
+pub async fn worktree(cx: &Context, given: Option<String>) -> Result<Worktree, TimelineError> {
+    Worktree::of_argument(cx, &directory(cx, given), OutsideGit::NearestOrItself).await
 }
 
 /// The times from `since` until `before`. Each is a duration ago, or a date.

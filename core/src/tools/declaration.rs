@@ -19,6 +19,10 @@ pub trait Operation: Send + 'static {
     /// Its result.
     type Output: 'static;
 
+    /// Whether the store is made ready for it first, which may mean an upgrade.
+    #[doc(hidden)]
+    const USES_STORE: bool = true;
+
     /// Does the work, awaiting nothing but `cx`.
     fn run(self, cx: &Context) -> impl Future<Output = Result<Self::Output, ToolError>>;
 

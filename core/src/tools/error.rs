@@ -12,11 +12,15 @@ use crate::{
         effect::IoError,
         error::{Error, ErrorKind},
     },
+    kept::KeptError,
+    notes::merge::MergeError,
+    runs::RunError,
     search::SearchError,
     share::{ShareError, import::ImportError},
     snapshot::{directory::FileError, tree::TreeError},
-    stash::{StashError, versions::merge::MergeError},
+    stash::StashError,
     timeline::TimelineError,
+    upkeep::UpkeepError,
 };
 
 /// Why an operation failed, in words for its caller. Any error converts into one.
@@ -80,6 +84,6 @@ macro_rules! keeps_its_kind {
 }
 
 keeps_its_kind! {
-    DownloadError, Error, FileError, ImportError, MergeError, PictureError, SearchError, ShareError, StashError,
+    DownloadError, Error, FileError, ImportError, KeptError, RunError, UpkeepError, MergeError, PictureError, SearchError, ShareError, StashError,
     TimelineError, TreeError
 }

@@ -9,7 +9,10 @@ use alloc::{
 use serde::Serialize;
 
 use super::{Block, NextStep, Reply};
-use crate::engine::{hash::Hash, json};
+use crate::{
+    engine::{hash::Hash, json},
+    project::Elsewhere,
+};
 
 /// One page of a list.
 #[derive(Debug, Serialize)]
@@ -21,6 +24,8 @@ pub struct Listed<T> {
     /// How to list those that match, and are of a kind that must be asked for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub next: Vec<NextStep>,
+    #[serde(skip)]
+    pub elsewhere: Option<Elsewhere>,
 }
 
 /// How a list reads as text.
@@ -41,7 +46,12 @@ impl ListItem for Hash {
 impl<T> Listed<T> {
     /// If there is `more`, the cursor names the last item.
     pub(crate) fn new((result, more): (Vec<T>, bool), cursor: impl Fn(&T) -> String) -> Self {
-        Self { next_cursor: result.last().filter(|_| more).map(cursor), result, next: Vec::new() }
+        Self {
+            next_cursor: result.last().filter(|_| more).map(cursor),
+            result,
+            next: Vec::new(),
+            elsewhere: None,
+        }
     }
 }
 

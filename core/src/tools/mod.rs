@@ -12,6 +12,7 @@ mod named;
 mod next;
 mod operand;
 mod page;
+pub mod projects;
 mod registry;
 pub mod remote;
 mod schema;

@@ -1,44 +1,60 @@
-//! A stash that is to be read, wherever it lies.
+//! The files of a stash, a checkpoint or a run that is to be read, wherever it lies.
+
+use alloc::rc::Rc;
 
 use super::ToolError;
 use crate::{
-    engine::{error::ErrorKind, task::Context},
+    engine::task::Context,
+    kept::{Ignored, Kept, KeptError, Ref},
     share::in_place,
-    snapshot::directory::Located,
+    snapshot::{Snapshot, directory::Located},
     stash::Record,
     store::pack::{AllPacks, Packs},
-    timeline::stand_in,
 };
 
-/// A stash, a checkpoint, a run, or `REMOTE:STASH`.
 pub struct Named {
-    pub record: Record,
+    pub kept: Kept,
+    pub snapshot: Snapshot,
     remote: Option<AllPacks>,
 }
 
 impl Named {
     /// `target` is the directory that it is to be set beside. Call it inside [`Packs::after`].
-    pub async fn find(cx: &Context, argument: &str, target: Option<&Located>) -> Result<Self, ToolError> {
-        // A stash here may have any name, also one with a colon.
-        match (stand_in::named_for(cx, argument, target).await, in_place::split(cx, argument)) {
-            (Err(error), Some((remote, stash)))
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Invalid) =>
-            {
+    pub async fn find(
+        cx: &Context,
+        argument: &str,
+        target: Option<&Located>,
+        ignored: Ignored<'_>,
+    ) -> Result<Self, ToolError> {
+        let reference = Ref::parse(cx, argument);
+        let (kept, remote) = match (reference.find(cx, target).await?, reference.on_remote()) {
+            (Some(kept), _) => (kept, None),
+            (None, Some((remote, stash))) => {
                 let (record, packs) = in_place::open(cx, remote, stash).await?;
-                Ok(Self { record, remote: Some(packs) })
+                (Rc::new(record).into(), Some(packs))
             }
-            (record, _) => Ok(Self { record: record?, remote: None }),
-        }
+            (None, None) => return Err(reference.missing().into()),
+        };
+        Ok(Self { snapshot: kept.snapshot(cx, ignored).await?, kept, remote })
     }
 
-    pub async fn open(cx: &Context, argument: &str) -> Result<(Record, Packs), ToolError> {
-        let (named, packs) = Packs::after(cx, Self::find(cx, argument, None)).await?;
+    pub async fn open(
+        cx: &Context,
+        argument: &str,
+        ignored: Ignored<'_>,
+    ) -> Result<(Self, Packs), ToolError> {
+        let (named, packs) = Packs::after(cx, Self::find(cx, argument, None, ignored)).await?;
         let packs = named.back(packs);
-        Ok((named.record, packs))
+        Ok((named, packs))
     }
 
     /// Adds to the store's packs those that hold it.
     pub fn back(&self, packs: Packs) -> Packs {
         self.remote.iter().fold(packs, |packs, remote| packs.backed_by(remote))
+    }
+
+    /// As fcheap's replies describe it.
+    pub async fn as_stash(&self, packs: &Packs) -> Result<Rc<Record>, KeptError> {
+        self.kept.as_stash(packs, &self.snapshot).await
     }
 }

@@ -11,7 +11,8 @@ use super::{
 use crate::{
     engine::task::Context,
     share::{self, Choice, Depth, Push, Reclaimed, Remote, Transfer, VacuumRemote},
-    stash::{KEEP_TAG, Record, StashId, upkeep},
+    stash::{KEEP_TAG, Record, StashId},
+    upkeep,
 };
 
 impl Operation for Push {
@@ -30,7 +31,7 @@ impl Operation for Pull {
     async fn run(self, cx: &Context) -> Result<Transfer, ToolError> {
         let transfer = share::pull(cx, &self.0).await?;
         if !self.0.is_dry_run {
-            upkeep::request_if_due(cx).await;
+            upkeep::request_for_caller(cx).await;
         }
         Ok(transfer)
     }
@@ -86,14 +87,12 @@ impl Which {
                 let ids = ids.collect::<Result<BTreeSet<_>, _>>()?;
                 (remote.records(|record| ids.contains(&record.id), usize::MAX)?, Vec::new())
             }
-            Self::Listed(list) => {
-                let listed = list.choose(cx, Some(remote)).await?.result;
-                let ids = BTreeSet::from_iter(listed.into_iter().map(|stash| stash.id));
-                remote
-                    .records(|record| ids.contains(&remote.qualify(&record.id)), usize::MAX)?
-                    .into_iter()
-                    .partition(|record| !record.has_tag(KEEP_TAG))
-            }
+            Self::Listed(list) => list
+                .matching(cx, Some(remote))
+                .await?
+                .records
+                .into_iter()
+                .partition(|record| !record.has_tag(KEEP_TAG)),
             Self::Expired(sweep) => {
                 let now = cx.now().await.map_err(ToolError::io)?;
                 (remote.records(|record| sweep.is_due(record, now), usize::MAX)?, Vec::new())

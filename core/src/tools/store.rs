@@ -16,16 +16,17 @@ use crate::{
         import::{Imported, import},
     },
     snapshot::directory,
-    stash::{
-        audit::{
-            census::{Census, census},
-            repair::{repair, repair_marker},
-            verify::{Verified, verify},
-        },
-        upkeep,
+    upkeep::{
+        self,
+        census::{Census, census},
+        expiry,
         usage::{Portion, Usage},
     },
-    timeline::expiry,
+    verify::{
+        Verified,
+        repair::{repair, repair_marker},
+        verify,
+    },
 };
 
 pub struct Import {
@@ -37,7 +38,7 @@ impl Operation for Import {
 
     async fn run(self, cx: &Context) -> Result<Imported, ToolError> {
         let imported = import(cx, &directory::locate(cx, &self.vault).await?.directory()?).await?;
-        upkeep::request_if_due(cx).await;
+        upkeep::request_for_caller(cx).await;
         Ok(imported)
     }
 }

@@ -18,10 +18,15 @@ use tracing::level_filters::LevelFilter;
 
 use super::{Failure, Global, Result, about, files, machine, terminal};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub store: PathBuf,
+    /// Whether --store names it, which then holds in every project.
+    #[serde(skip)]
+    pub is_store_given: bool,
+    #[serde(skip)]
+    pub all_projects: bool,
     pub hash: HashFunction,
     pub roots: Vec<PathBuf>,
     log_level: String,
@@ -58,6 +63,8 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             store: "~/.cas".into(),
+            is_store_given: false,
+            all_projects: false,
             hash: HashFunction::default(),
             roots: Vec::new(),
             log_level: "warn".into(),
@@ -150,7 +157,9 @@ impl Config {
         }
         table.extend(global.log_level.clone().map(|level| ("log_level".into(), level.into())));
         let mut config = Self::check(table)?;
+        config.is_store_given = global.store.is_some();
         config.store = absolute(global.store.as_ref().unwrap_or(&config.store))?;
+        config.all_projects = global.all_projects;
         config.roots = config.roots.iter().map(absolute).collect::<Result<_>>()?;
         let logger = tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_target(false);
         let _ = logger.with_max_level(config.log_level.parse::<LevelFilter>()?).try_init();
@@ -179,11 +188,29 @@ impl Config {
         Ok(config)
     }
 
+    pub fn with_store(&self, store: PathBuf) -> Self {
+        Self { store, ..self.clone() }
+    }
+
+    /// The stores that a command without --store may look in for a project's own: the variable's and the file's.
+    pub fn usual_stores() -> Result<Vec<PathBuf>> {
+        let in_file = parse(&read_file()?)?.get("store").and_then(Value::as_str).map(PathBuf::from);
+        machine::variable("CAIRN_STORE")
+            .into_iter()
+            .chain([in_file.unwrap_or(Self::default().store)])
+            .map(absolute)
+            .collect()
+    }
+
     /// For a hook, which can tell nobody that the configuration has an error. It has only the likely store.
     pub fn guess(global: &Global) -> Result<Self> {
         let in_file = || Some(parse(&read_file().ok()?).ok()?.get("store")?.as_str()?.into());
         let store = global.store.clone().or(machine::variable("CAIRN_STORE")).or_else(in_file);
-        Ok(Self { store: absolute(store.unwrap_or(Self::default().store))?, ..Self::default() })
+        Ok(Self {
+            store: absolute(store.unwrap_or(Self::default().store))?,
+            is_store_given: global.store.is_some(),
+            ..Self::default()
+        })
     }
 
     pub fn retention(&self) -> Result<Retention> {

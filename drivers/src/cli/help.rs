@@ -16,7 +16,7 @@ const GROUPS: [(&str, &[&str]); 8] = [
     ("Save and restore directories", &["save", "list", "info", "diff", "restore", "tag", "ttl", "drop"]),
     ("Keep blobs, plans and notes", &["cas", "evo"]),
     ("Share and move", &["push", "pull", "import"]),
-    ("Look after the store", &["doctor", "verify", "vacuum", "sweep", "cleanup"]),
+    ("Look after the store", &["projects", "doctor", "verify", "vacuum", "sweep", "cleanup"]),
     ("Serve agents", &["mcp", "setup", "hook", "replay"]),
     ("Settings and help", &["config", "completion", "docs", "help"]),
 ];

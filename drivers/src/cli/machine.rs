@@ -44,6 +44,7 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
 
     let mut settings = Settings::default();
     settings.hash = config.hash;
+    settings.all_projects = config.all_projects;
     settings.roots = roots.iter().zip(&real_roots).map(spellings).collect();
     settings.protected = config::directory()
         .iter()
@@ -133,7 +134,11 @@ pub fn resolved(path: &Path) -> PathBuf {
     })
 }
 
-fn from_top(path: &Path) -> Option<RelPath> {
+pub fn to_path(path: &RelPath) -> PathBuf {
+    Path::new("/").join(std::ffi::OsStr::from_bytes(path.as_bytes()))
+}
+
+pub fn from_top(path: &Path) -> Option<RelPath> {
     RelPath::new(path.as_os_str().as_bytes())
 }
 

@@ -3,8 +3,8 @@
 use std::num::NonZeroU32;
 
 use cairn_core::internal::{
-    Audit, Category, CheckpointHealth, Checkup, Cleanup, Doctor, DropRemote, Sweep, Vacuum, VacuumRemote,
-    Verify, Which, brief::describe_gap,
+    Audit, Category, CheckpointHealth, Checkup, Cleanup, Doctor, DropRemote, ListProjects, Sweep, Vacuum,
+    VacuumRemote, Verify, Which, brief::describe_gap,
 };
 use clap::{Args, Subcommand, builder::NonEmptyStringValueParser};
 use serde_json::json;
@@ -31,7 +31,7 @@ pub enum Command {
     /// Suggest stashes to delete
     #[command(after_help = "Example: cairn cleanup --smart --stale-days 90")]
     Cleanup(Judgement),
-    /// Give disk space back, and erase what dropped stashes have left
+    /// Give disk space back, and erase all traces of what was dropped
     #[command(after_help = "Example: cairn drop <id> --force && cairn vacuum")]
     Vacuum {
         /// Vacuum this remote, and not the store
@@ -51,6 +51,9 @@ pub enum Command {
         #[arg(long, value_name = "REMOTE", requires = "repair")]
         from: Option<String>,
     },
+    /// List the projects that the store knows, gone ones too, with the space that each takes
+    #[command(after_help = "Example: cairn projects")]
+    Projects,
     /// Report on the store, this project's checkpoints, the configuration and the embedder
     #[command(after_help = "Example: cairn doctor --json")]
     Doctor,
@@ -124,6 +127,7 @@ impl Command {
                 };
                 succeed_if(session.present(verify, |audit| findings(audit, repair))?.sound)
             }
+            Self::Projects => session.report(ListProjects).map(drop),
             Self::Doctor => {
                 let checkup = session.run(Doctor)?;
                 let embedder = match json!(session.config.embedder()?).as_object() {
@@ -168,6 +172,9 @@ fn findings(Audit { sound, state, repaired, fetched }: &Audit, has_tried_repair:
         Some(project) => format!("the checkpoints or runs of {project} have lost something; runs expire, and `cairn timeline --clear --force` there forgets the checkpoints"),
         None => "the record of a timeline or a run is damaged".into(),
     }));
+    for project in &state.damaged_projects {
+        report.push(format!("the registration of project {project} is damaged"));
+    }
     for revision in &state.damaged_annotations {
         report.push(format!("the time, author and message of revision {revision} are lost"));
     }

@@ -57,9 +57,12 @@ pub struct Cli {
 #[derive(Args, Default)]
 #[command(next_help_heading = "Global options")]
 struct Global {
-    /// The store [default: ~/.cas]
+    /// The store [default: the project's own if `init` gave it one, or ~/.cas]
     #[arg(long, global = true, value_name = "DIR")]
     store: Option<PathBuf>,
+    /// Let lists, searches and names reach every project of the store
+    #[arg(long, global = true)]
+    all_projects: bool,
     /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
@@ -193,7 +196,7 @@ impl Cli {
             Command::Runs(list) => list.run(&mut session()?),
             Command::Digest(digest) => digest.run(&mut session()?),
             Command::Hook(_) => Ok(()),
-            Command::Mcp(serve) => serve.run(&Config::load(&global)?),
+            Command::Mcp(serve) => serve.run(Config::load(&global)?),
             Command::Setup(setup) => setup.run(&global),
             Command::Stash(command) => command.run(&mut session()?),
             Command::Search(command) => command.run(&mut session()?),

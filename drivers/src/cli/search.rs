@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
-use cairn_core::internal::{Analyze, Connect, Docs, DocsAction, LogSource, Mode, PathKind, Search, Sought};
+use cairn_core::internal::{Analyze, Connect, Docs, DocsAction, KeptKind, LogSource, Mode, PathKind, Search};
 use clap::{Args, Subcommand};
 
 use super::{Result, Session, machine, operand, succeed_if, terminal};
@@ -70,8 +70,8 @@ pub struct Filters {
     #[arg(long, value_name = "ID")]
     stash: Option<String>,
     /// Only these: stash, run, blob, note or turn
-    #[arg(long, value_delimiter = ',', value_parser = terminal::parse_word::<Sought>)]
-    kind: Vec<Sought>,
+    #[arg(long, value_delimiter = ',', value_parser = terminal::parse_word::<KeptKind>)]
+    kind: Vec<KeptKind>,
     /// Only the project that holds this directory
     #[arg(long, value_name = "DIR")]
     project: Option<PathBuf>,

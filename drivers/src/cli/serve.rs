@@ -15,7 +15,9 @@ use serde_json::json;
 use super::{
     Global, Result, about,
     config::{Config, absolute},
-    machine, remotes, succeed_if, terminal,
+    machine, remotes,
+    session::use_own_store,
+    succeed_if, terminal,
 };
 use crate::{
     Transcript,
@@ -84,12 +86,16 @@ fn address(text: &str) -> io::Result<SocketAddr> {
 }
 
 impl Serve {
-    pub fn run(self, config: &Config) -> Result {
+    pub fn run(self, mut config: Config) -> Result {
         let roots = if self.roots.is_empty() {
             config.roots.clone()
         } else {
             self.roots.iter().map(absolute).collect::<Result<_>>()?
         };
+        if let Some(root) = roots.first() {
+            use_own_store(&mut config, root)?;
+        }
+        let config = &config;
         let (mut settings, mut world) = machine::assemble(config, &roots)?;
         // A transcript could not replay what a remote answered.
         if self.record.is_none() {

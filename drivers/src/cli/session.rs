@@ -3,13 +3,14 @@
 use std::{
     env,
     io::{self, Write},
+    path::{Path, PathBuf},
     time::Duration,
 };
 
 use cairn_core::{
     Progress, Reply, State,
     internal::{
-        BuiltIn, ErrorKind, RemoteAccess,
+        BuiltIn, ErrorKind, FindStore, RemoteAccess,
         brief::{Part, Tell},
     },
 };
@@ -29,6 +30,27 @@ pub struct Session {
     /// Otherwise the command deals with them itself.
     pub is_interrupted_by_signals: bool,
     driver: Option<Blocking>,
+}
+
+/// The command line acts for the person, so its one root is `/`.
+pub fn start(config: &Config, remote: Option<RemoteAccess>) -> Result<Blocking> {
+    let (mut settings, mut world) = machine::assemble(config, &["/".into()])?;
+    remotes::attach(config, remote, &mut settings, &mut world);
+    Ok(Blocking::new(State::new(settings, machine::seed()?), machine::executor(config, world)).solitary())
+}
+
+/// The store that `init` gave the project at `directory`. If the usual store cannot say, the command itself reports why.
+fn own_store(config: &Config, usual: &mut Blocking, directory: &Path) -> Option<PathBuf> {
+    let directory = machine::from_top(directory).filter(|_| !config.is_store_given)?;
+    usual.run(FindStore(directory), drop).ok()?.as_ref().map(machine::to_path)
+}
+
+/// The same for a server, which has its own engine.
+pub fn use_own_store(config: &mut Config, directory: &Path) -> Result {
+    if let Some(store) = own_store(config, &mut start(config, None)?, &machine::resolved(directory)) {
+        config.store = store;
+    }
+    Ok(())
 }
 
 impl Session {
@@ -51,21 +73,21 @@ impl Session {
         Ok(())
     }
 
-    /// The command line acts for the person, so its one root is `/`.
+    /// It is started on the store of the project where the command runs.
     pub fn driver(&mut self) -> Result<&mut Blocking> {
-        let driver = match self.driver.take() {
-            Some(driver) => driver,
-            None => {
-                let (mut settings, mut world) = machine::assemble(&self.config, &["/".into()])?;
-                remotes::attach(&self.config, self.remote.clone(), &mut settings, &mut world);
-                let state = State::new(settings, machine::seed()?);
-                let driver = Blocking::new(state, machine::executor(&self.config, world)).solitary();
-                if self.is_interrupted_by_signals {
-                    driver.mailbox().post_signals()?;
-                }
-                driver
-            }
-        };
+        if let Some(driver) = self.driver.take() {
+            return Ok(self.driver.insert(driver));
+        }
+        let mut driver = start(&self.config, self.remote.clone())?;
+        if let Some(store) =
+            env::current_dir().ok().and_then(|here| own_store(&self.config, &mut driver, &here))
+        {
+            self.config.store = store;
+            driver = start(&self.config, self.remote.clone())?;
+        }
+        if self.is_interrupted_by_signals {
+            driver.mailbox().post_signals()?;
+        }
         Ok(self.driver.insert(driver))
     }
 

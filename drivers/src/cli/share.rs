@@ -14,7 +14,7 @@ pub enum Command {
     #[command(after_help = "Example: cairn push s3://bucket/cairn --tag ci")]
     Push {
         #[command(flatten)]
-        cargo: Cargo,
+        contents: Contents,
         /// Also send what the secret scan has flagged
         #[arg(long)]
         allow_secrets: bool,
@@ -30,7 +30,7 @@ pub enum Command {
     },
     /// Fetch stashes and histories from a remote
     #[command(after_help = "Example: cairn pull s3://bucket/cairn --stash latest")]
-    Pull(Cargo),
+    Pull(Contents),
     /// Copy the stashes of an fcheap vault into the store
     #[command(after_help = "Example: cairn import ~/.local/share/fcheap")]
     Import {
@@ -40,7 +40,7 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct Cargo {
+pub struct Contents {
     /// s3://bucket/prefix, a directory, or a name from the config
     remote: String,
     /// This stash (repeatable) [default: everything]
@@ -57,7 +57,7 @@ pub struct Cargo {
     dry_run: bool,
 }
 
-impl Cargo {
+impl Contents {
     fn choose(self, session: &mut Session) -> Result<Choice> {
         session.use_remote(&self.remote)?;
         let Self { remote, stashes, tags, subjects, dry_run } = self;
@@ -68,9 +68,9 @@ impl Cargo {
 impl Command {
     pub fn run(self, session: &mut Session) -> Result {
         match self {
-            Self::Push { cargo, allow_secrets, repair, encrypt, no_encrypt } => {
+            Self::Push { contents, allow_secrets, repair, encrypt, no_encrypt } => {
                 let push = Push {
-                    choice: cargo.choose(session)?,
+                    choice: contents.choose(session)?,
                     allows_secrets: allow_secrets,
                     repairs: repair,
                     secrecy: match (encrypt, no_encrypt) {
@@ -81,8 +81,8 @@ impl Command {
                 };
                 session.run(push).and_then(|transfer| report(session, "Pushed", &transfer))
             }
-            Self::Pull(cargo) => {
-                let pull = Pull(cargo.choose(session)?);
+            Self::Pull(contents) => {
+                let pull = Pull(contents.choose(session)?);
                 session.run(pull).and_then(|transfer| report(session, "Pulled", &transfer))
             }
             Self::Import { vault } => {

@@ -13,7 +13,9 @@ use cairn_core::internal::{Hash, PageAccess};
 use clap::Args;
 use serde_json::json;
 
-use super::{Global, Result, config::Config, machine, remotes, serve::event_loop, terminal};
+use super::{
+    Global, Result, config::Config, machine, remotes, serve::event_loop, session::use_own_store, terminal,
+};
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../page/", $name)))),*] };
@@ -63,7 +65,10 @@ fn secret() -> Result<String> {
 
 impl Ui {
     pub fn run(self, global: &Global) -> Result {
-        let (config, token, entry_code) = (Config::load(global)?, secret()?, secret()?);
+        let (mut config, token, entry_code) = (Config::load(global)?, secret()?, secret()?);
+        if let Ok(here) = env::current_dir() {
+            use_own_store(&mut config, &here)?;
+        }
         let (mut settings, mut world) = machine::assemble(&config, &["/".into()])?;
         remotes::attach(&config, None, &mut settings, &mut world);
         settings.read_only = self.read_only;

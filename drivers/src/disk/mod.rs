@@ -41,6 +41,10 @@ pub trait Disk: Send + Sync {
     fn describe(&self, places: &[Place]) -> Vec<IoResult<Details>> {
         self.inspect(places).into_iter().map(|stat| stat.map(|_| Details::default())).collect()
     }
+    /// `None` where that is not known.
+    fn free_space(&self, _: &Place) -> Option<u64> {
+        None
+    }
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>>;
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped>;
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>>;

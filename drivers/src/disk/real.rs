@@ -149,6 +149,11 @@ impl Disk for RealDisk {
         })
     }
 
+    fn free_space(&self, place: &Place) -> Option<u64> {
+        let directory = Walker::new(self).open(place, OFlags::RDONLY | OFlags::DIRECTORY, 0).ok()?;
+        fs::fstatvfs(directory).ok().map(|volume| volume.f_bavail.saturating_mul(volume.f_frsize))
+    }
+
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>> {
         self.each(spans, |walker, Span { place, offset, length }| {
             let file = walker.open(place, OFlags::RDONLY, 0)?;

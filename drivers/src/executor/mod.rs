@@ -121,6 +121,7 @@ impl Executor {
             }
             Request::Inspect { places } => Answer::Inspect(disk.inspect(&places)),
             Request::Describe { places } => Answer::Describe(disk.describe(&places)),
+            Request::FreeSpace { place } => Answer::FreeSpace(disk.free_space(&place)),
             Request::Read { spans } => Answer::Read(disk.read(&spans)),
             Request::Work { spans, job } => Answer::Work(job.run(disk.read(&spans))),
             Request::Apply { changes } => Answer::Apply(disk.apply(&changes)),

@@ -8,9 +8,10 @@ use cairn_proofs::client::files_below;
 use crate::in_repository;
 
 /// From the bottom up.
-const LAYERS: [&str; 16] = [
-    "engine", "store", "content", "snapshot", "evo", "stash", "timeline", "search", "share", "tools",
-    "boundary", "commands", "mcp", "caches", "step", "lib",
+const LAYERS: [&str; 23] = [
+    "engine", "store", "content", "git", "snapshot", "evo", "project", "stash", "notes", "runs", "timeline",
+    "kept", "search", "verify", "share", "upkeep", "tools", "boundary", "commands", "mcp", "caches", "step",
+    "lib",
 ];
 
 /// A task's context carries every layer's caches, and names only the struct that holds them.

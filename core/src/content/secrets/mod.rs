@@ -1,5 +1,6 @@
 //! Looking for credentials in text. Only a rule and a line are ever kept, never what matched.
 
+mod command;
 mod opened;
 mod rules;
 mod value;
@@ -21,6 +22,7 @@ use crate::{
     store::pack::recipe::count_newlines,
 };
 
+const MASK: &str = "[secret]";
 /// Setting this bit folds letters to lower case. It merges other bytes too, which an anchor can afford.
 const FOLD: u8 = 0x20;
 
@@ -149,11 +151,16 @@ impl Scanner {
         let (mut masked, mut done) = (String::new(), 0);
         for (start, end) in secrets {
             if start >= done {
-                masked.extend([&text[done..start], "[secret]"]);
+                masked.extend([&text[done..start], MASK]);
             }
             done = done.max(end);
         }
         masked + &text[done..]
+    }
+
+    /// The same for a command line, where the words before a value say that it is a secret, whatever it looks like.
+    pub fn mask_command(&self, command: &str) -> String {
+        self.mask(&command::mask(command))
     }
 
     /// Where in `folded` each anchor starts, in order.

@@ -52,6 +52,8 @@ pub enum Omission {
     Repository,
     #[serde(rename = "a file that the patch cannot delete is in its way")]
     Blocked,
+    #[serde(rename = "git ignores it, so it is kept only to be put back")]
+    Ignored,
 }
 
 /// The first part of `path` that `git apply` refuses, such as a `.git`.

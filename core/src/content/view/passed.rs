@@ -98,6 +98,15 @@ impl PassedOver {
         }
     }
 
+    pub fn append(&mut self, other: Self) {
+        for (reason, more) in other.counts {
+            let count = self.counts.entry(reason).or_default();
+            let room = MOST_NAMED.saturating_sub(*count) as usize;
+            self.files.extend(other.files.iter().filter(|file| file.reason == reason).take(room).cloned());
+            (self.count, *count) = (self.count + more, *count + more);
+        }
+    }
+
     /// For all that was passed over in one file without a path: each reason, and how many members it was for.
     pub fn by_reason(&self) -> impl Iterator<Item = (Reason, Option<u64>)> {
         self.counts.iter().map(|(reason, count)| {

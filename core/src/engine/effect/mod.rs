@@ -84,6 +84,9 @@ requests! {
     /// Takes the rest of each place's status.
     #[doc(hidden)]
     Describe { places: Vec<Place> } -> Vec<IoResult<Details>>;
+    /// Finds how many bytes are free on the volume of a place, if that can be known.
+    #[doc(hidden)]
+    FreeSpace { place: Place } -> Option<u64>;
     /// Reads each span.
     Read { spans: Vec<Span> } -> Vec<IoResult<Piece>>;
     /// Reads each span and runs the job over the pieces.

@@ -14,5 +14,5 @@ pub use self::{
     io::{APPLY_BATCH, Held},
     pending::{Pending, Window},
     scheduler::{BoxFuture, Event, Scheduler, TaskId, Ticket},
-    terms::{Subjects, Terms},
+    terms::{Authority, Subjects, Terms},
 };

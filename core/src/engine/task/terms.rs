@@ -17,14 +17,24 @@ pub struct Terms {
     /// When it leaves the rest of its embedding to a later call. Clients give up on a slow one.
     pub embedding_time: Option<Duration>,
     pub subjects: Subjects,
+    pub authority: Authority,
 }
 
-/// Which subjects a list or a bare name reaches.
+/// How the subjects of a project's notes are spelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subjects {
+    /// A new one always gets the project's suffix, and a list leaves that out.
     OfProject,
-    /// As in fjs.
+    /// As in fjs. A new one gets the suffix only if another project has its name.
     OfStore,
+}
+
+/// On whose behalf a task acts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Authority {
+    Person,
+    /// A model, which may be steered by what it reads.
+    Client,
 }
 
 impl Terms {
@@ -35,6 +45,7 @@ impl Terms {
             page_bytes: usize::MAX / 2,
             embedding_time: None,
             subjects: Subjects::OfStore,
+            authority: Authority::Person,
         }
     }
 
@@ -48,6 +59,7 @@ impl Terms {
             page_bytes: if settings.brief { BRIEF_PAGE_BYTES } else { PAGE_BYTES },
             embedding_time: Some(EMBEDDING_TIME),
             subjects: if settings.brief { Subjects::OfProject } else { Subjects::OfStore },
+            authority: Authority::Client,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Drawing the telling parts out of a stash, a run or a blob.
 
-use alloc::{boxed::Box, collections::BTreeSet, string::String, vec::Vec};
+use alloc::{collections::BTreeSet, rc::Rc, string::String, vec::Vec};
 
 use crate::{
     content::{
@@ -14,6 +14,7 @@ use crate::{
         limits::{QUERY_BYTES, ZIP_BYTES},
         task::Context,
     },
+    runs,
     search::{
         Result, SearchError,
         library::{self, Source},
@@ -22,7 +23,6 @@ use crate::{
     },
     stash::Record,
     store::pack::Packs,
-    timeline::runs,
 };
 
 /// A text of this size was most likely written by a person, and is taken whole.
@@ -35,8 +35,8 @@ const LOG_BYTES: usize = 4096;
 const COMPETING_LOGS: usize = 16;
 
 pub enum Evidence {
-    Stash(Box<Record>, Packs),
-    Run(runs::Kept),
+    Stash(Rc<Record>, Packs),
+    Run(runs::RunFile),
     Blob(Blob),
     /// The command's.
     Input,

@@ -18,9 +18,10 @@ use super::{
     suspects::Suspect,
 };
 use crate::{
+    content::secrets::Scanner,
+    runs::RunId,
     search::{Mode, passages::legible, rounded, snippet::Snipper, terms::Analyzer, words::words},
     stash::StashId,
-    timeline::runs::RunId,
 };
 
 const LINE_BYTES: usize = 200;
@@ -51,13 +52,15 @@ pub struct MakeLeads {
     pub evidence: String,
     pub terms: Arc<BTreeMap<String, f32>>,
     pub stash_id: Option<StashId>,
+    pub scanner: Arc<Scanner>,
     pub mode: Mode,
     pub passing_run: Option<RunId>,
 }
 
 impl MakeLeads {
     pub fn run(self) -> Vec<Lead> {
-        let (mut snipper, mut analyzer) = (Snipper::by_terms((*self.terms).clone()), Analyzer::default());
+        let (mut snipper, mut analyzer) =
+            (Snipper::by_terms((*self.terms).clone(), self.scanner.clone()), Analyzer::default());
         let spellings = BTreeMap::from_iter(
             words(&self.evidence).filter_map(|(_, word)| Some((analyzer.term_of(word)?, word))),
         );
@@ -74,6 +77,7 @@ impl MakeLeads {
             let shown = match lines.get(index).map(|line| line.trim()) {
                 // Of a long line, the snippet has the part that matters.
                 Some(line) if line.len() <= LINE_BYTES || index != snipped => {
+                    let line = self.scanner.mask(line);
                     line[..line.floor_char_boundary(LINE_BYTES)].into()
                 }
                 _ => snippet.text,

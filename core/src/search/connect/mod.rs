@@ -32,11 +32,12 @@ use super::{
     vectors::Vectors,
 };
 use crate::{
+    content::secrets::Scanner,
     engine::{hash::Hash, limits::MIB, task::Context},
-    snapshot::directory::{Located, Project},
+    runs,
+    snapshot::directory::Located,
     stash::{StashId, scan},
-    store::pack::Position,
-    timeline::runs,
+    store::pack::{Packs, Position},
 };
 
 /// Files that are read, beyond the number of leads.
@@ -70,9 +71,10 @@ impl Connect<'_> {
         let codebase = Codebase::refresh(cx, self.codebase, self.rebuilds).await?;
         let (mut mode, mut warning) = (query.mode(cx), None);
         let failed = if let Some(Evidence::Run(run)) = self.evidence { Some(run) } else { None };
-        let passing = runs::last_passing(cx, &Project::of(cx, &self.codebase.real).await?, failed).await?;
+        let passing = runs::last_passing(cx, failed).await?;
         let mut gathered =
-            Suspects::gather(cx, &codebase, query.text, passing.as_ref().map(runs::Kept::started_at)).await?;
+            Suspects::gather(cx, &codebase, query.text, passing.as_ref().map(runs::RunFile::started_at))
+                .await?;
         let goes_wide = mode == Mode::Semantic && cx.settings().embedder.is_some();
         let mut suspects =
             gathered.likeliest(query.limit + EXAMINED, if goes_wide { SEMANTIC_BYTES } else { 0 }).await?;
@@ -90,13 +92,21 @@ impl Connect<'_> {
         suspects.retain(|suspect| suspect.score > 0.0);
         suspects.truncate(query.limit);
         let (evidence, terms, passing_run) = (query.text.into(), gathered.terms, passing.map(|run| run.id()));
-        let leads = MakeLeads { suspects, evidence, terms, stash_id: self.stash_id, mode, passing_run };
+        let leads = MakeLeads {
+            suspects,
+            evidence,
+            terms,
+            stash_id: self.stash_id,
+            scanner: Scanner::shared(cx),
+            mode,
+            passing_run,
+        };
         Ok(Leads { leads: cx.compute(move || leads.run()).await?, warning })
     }
 
     async fn is_flagged(&self, cx: &Context, codebase: &Codebase, query: &str) -> Result<bool> {
         if let Some(Evidence::Stash(record, _)) = self.evidence
-            && scan::stash_holds_secret(cx, record).await?
+            && scan::stash_holds_secret(&Packs::open(cx).await?, record).await?
         {
             return Ok(true);
         }

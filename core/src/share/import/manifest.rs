@@ -19,10 +19,11 @@ use crate::{
         task::Context,
     },
     snapshot::{
-        scope::Scope,
+        TreeKind,
         tree::{Built, Entry},
     },
-    stash::{Record, StashId, records::RECORD_BYTES},
+    stash::{Record, StashId},
+    store::sealed::RECORD_BYTES,
 };
 
 #[derive(Deserialize)]
@@ -118,6 +119,14 @@ impl Manifest {
         if is_sound { Ok(()) } else { Err(ImportError::WrongContent) }
     }
 
+    /// Where it was saved from, if the manifest says.
+    pub fn source_directory(&self) -> Option<RelPath> {
+        self.source_path
+            .as_deref()
+            .filter(|path| path.starts_with('/'))
+            .and_then(|path| RelPath::new(path.as_bytes()))
+    }
+
     pub fn into_record(self, id: StashId, tree: &Built) -> Result<Record> {
         let source_path = self
             .source_path
@@ -137,7 +146,7 @@ impl Manifest {
                 .transpose()
                 .map_err(invalid)?,
             custom: self.custom.unwrap_or_default(),
-            scope: if is_file { Scope::File } else { Scope::Directory },
+            kind: if is_file { TreeKind::File } else { TreeKind::Directory },
             ..Record::new(id, self.created_at, tree)
         };
         record.check_size()?;

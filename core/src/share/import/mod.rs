@@ -25,7 +25,7 @@ use crate::{
         path::{RelPath, spell},
         task::Context,
     },
-    search,
+    project, search,
     snapshot::{
         directory::{FileError, Located, Rules, Walk},
         save::{self, Options},
@@ -108,7 +108,11 @@ pub async fn import(cx: &Context, vault: &Located) -> Result<Imported> {
 async fn import_one(cx: &Context, directory: &Place, name: String, report: &mut Imported) -> Result<()> {
     let Some(manifest) = Manifest::read(cx, directory, &name).await? else { return Ok(()) };
     let id = StashId::try_from(name)?;
-    if records::read(cx, &id).await.is_ok() || cx.inspect(&id.tombstone()).await?.is_some() {
+    let project = match manifest.source_directory() {
+        Some(source) => project::owner_of(cx, &source).await?,
+        None => project::home(cx).await?,
+    };
+    if records::read(cx, project, &id).await.is_ok() || cx.inspect(&id.tombstone(project)).await?.is_some() {
         report.present.push(id);
         return Ok(());
     }
@@ -119,7 +123,8 @@ async fn import_one(cx: &Context, directory: &Place, name: String, report: &mut 
     let mut files = Cursor::new(&packs, tree.root, Selection::default(), u64::MAX).collect().await?;
     files.retain(|entry| !entry.node.is_directory());
     manifest.check(&files, &sha256_of_files(&packs, &files).await?)?;
-    let mut record = manifest.into_record(id, &tree)?;
+    let mut record = Record { project, ..manifest.into_record(id, &tree)? };
+    record.note_arrival(cx).await?;
     record.bundle_type =
         if vidtrace::is_bundle(&tree.top) { BundleType::Vidtrace } else { BundleType::Generic };
     publish(cx, &writing, &record).await?;

@@ -13,7 +13,9 @@ use super::Pull;
 use crate::{
     content::Blob,
     engine::{error::Error, hash::Hash},
-    evo::{Document, LockedIndex, annotate},
+    evo::{Document, Extent, Index, LockedIndex, annotate},
+    notes,
+    project::Scope,
     share::{
         Choice, Result, ShareError, Transfer,
         bundle::{Blobs, Listed},
@@ -62,13 +64,25 @@ impl Pull<'_> {
         mut groups: Vec<Group>,
         transfer: &mut Transfer,
     ) -> Result<()> {
-        let mut held = if groups.is_empty() {
-            BTreeSet::new()
-        } else {
-            listing::all(self.cx).await?.into_iter().collect()
-        };
+        if groups.is_empty() {
+            return Ok(());
+        }
+        // What only another project has is fetched like the rest, and so gets this one's claim.
+        let scope = Scope::of_caller(self.cx).await?;
+        let mut held =
+            BTreeSet::from_iter(listing::all_where(self.cx, |claims| scope.sees_blob(claims)).await?);
+        let taken = self.subjects_of_others(&scope, remote).await?;
         while let Some(Group { history, mut names }) = groups.pop() {
-            match self.blobs(remote, &mut held, names.clone()).await {
+            let is_taken = names
+                .first()
+                .and_then(|name| remote.listed[name].subject)
+                .is_some_and(|subject| taken.contains(&subject));
+            let outcome = if is_taken {
+                Err(ShareError::SubjectTaken)
+            } else {
+                self.blobs(remote, &mut held, names.clone()).await
+            };
+            match outcome {
                 // Halving finds the one at fault, and lets the others go on.
                 Err(_) if history.is_none() && names.len() > 1 => {
                     let half = names.split_off(names.len() / 2);
@@ -82,6 +96,21 @@ impl Pull<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The hashes of the subjects that only other projects have, with revisions that the remote lacks.
+    async fn subjects_of_others(&self, scope: &Scope, remote: &Blobs) -> Result<BTreeSet<Hash>> {
+        let (seen, hidden) = notes::in_scope(self.cx, scope).await?;
+        if hidden == 0 {
+            return Ok(BTreeSet::new());
+        }
+        let seen = BTreeSet::from_iter(seen.into_iter().map(|note| note.subject));
+        let index = Index::open(self.cx, Extent::Recent).await?;
+        let subjects = index.subjects();
+        let others = subjects.iter().filter(|(subject, history)| {
+            !seen.contains(*subject) && history.heads.iter().any(|head| !remote.listed.contains_key(head))
+        });
+        Ok(others.map(|(subject, _)| Hash::of(subject.as_bytes())).collect())
     }
 
     /// Fetches loose blobs and all that they name. Returns how many were new.
@@ -154,7 +183,8 @@ impl Pull<'_> {
                     None => {
                         let mut reader = blob.reader(Seek::Byte(0)).await?;
                         let naming = Naming::Checked(listed.function(), listed.name);
-                        loose::add_pieces(self.cx, naming, async || reader.next().await).await?;
+                        loose::add_pieces(self.cx, &writing.claimants, naming, async || reader.next().await)
+                            .await?;
                     }
                 }
             }

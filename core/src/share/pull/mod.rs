@@ -4,22 +4,22 @@
 mod blobs;
 mod objects;
 
-use alloc::collections::BTreeSet;
+use alloc::collections::BTreeMap;
 
 use super::{Choice, Depth, ROUNDS, Remote, Result, ShareError, Transfer, versions};
 use crate::{
     engine::{effect::Change, task::Context},
+    project::{self, ProjectId, Scope},
     snapshot::{
-        scope::Scope,
+        TreeKind,
         tree::{Cursor, Selection},
     },
-    stash::{
-        Marks, Record, StashError, audit::verify::Verified, catalogue::Catalogue, check_labels, records,
-    },
+    stash::{Marks, Record, StashError, catalogue::Catalogue, check_labels, records},
     store::{
         Writing,
         pack::{AllPacks, Packs},
     },
+    verify::Verified,
 };
 
 struct Pull<'a> {
@@ -27,6 +27,8 @@ struct Pull<'a> {
     there: AllPacks,
     /// `None` in a dry run.
     writing: Option<Writing>,
+    /// The one that gets what is pulled.
+    project: ProjectId,
     bytes: u64,
 }
 
@@ -64,15 +66,21 @@ async fn pull_once(remote: &Remote, choice: &Choice, transfer: &mut Transfer) ->
     let groups = blobs::groups(&blobs, choice)?;
     let mut pull = Pull::start(remote, choice.is_dry_run).await?;
     remote.report_damage(transfer);
-    let here = BTreeSet::from_iter(records::ids(cx).await?);
+    let (scope, mut here) = (Scope::of_caller(cx).await?, BTreeMap::new());
+    for part in scope.parts.iter().rev() {
+        here.extend(records::ids(cx, *part).await?.into_iter().map(|id| (id, *part)));
+    }
     for (record, is_named) in chosen {
-        if here.contains(&record.id) {
-            if transfer.tolerate(&record.id, pull.relabel(record).await)? == Some(true) {
+        if let Some(part) = here.get(&record.id) {
+            if transfer.tolerate(&record.id, pull.relabel(*part, record).await)? == Some(true) {
                 transfer.relabelled.push(record.id.clone());
             }
-        } else if (is_named || cx.inspect(&record.id.tombstone()).await?.is_none())
+        } else if (is_named || cx.inspect(&record.id.tombstone(pull.project)).await?.is_none())
             && transfer
-                .tolerate(&record.id, pull.stash(record).await.map_err(ShareError::blaming_remote))?
+                .tolerate(
+                    &record.id,
+                    pull.stash(pull.project, record).await.map_err(ShareError::blaming_remote),
+                )?
                 .is_some()
         {
             transfer.stashes.push(record.id.clone());
@@ -88,11 +96,13 @@ pub async fn mend(cx: &Context, remote: &str, damage: &Verified) -> Result<Trans
     let remote = Remote::open(cx, remote, Depth::Whole).await?.existing()?;
     let (records, blobs) = (remote.records(|_| true, usize::MAX)?, remote.blobs(|_| true)?);
     let (mut pull, mut transfer) = (Pull::start(&remote, false).await?, Transfer::default());
-    for id in damage.damaged_stashes.iter().map(|touched| &touched.stash_id).chain(&damage.damaged_records) {
+    // What is mended stays whose it was.
+    pull.writing = Some(Writing::begin(cx).await?);
+    for (part, id) in &damage.to_fetch {
         let mended = async {
-            match (records::read(cx, id).await, records.iter().find(|record| record.id == *id)) {
+            match (records::read(cx, *part, id).await, records.iter().find(|record| record.id == *id)) {
                 (Ok(record), _) => pull.tree(&record).await,
-                (Err(StashError::DamagedRecord(_)), Some(record)) => pull.stash(record).await,
+                (Err(StashError::DamagedRecord(_)), Some(record)) => pull.stash(*part, record).await,
                 (Err(error), _) => Err(error.into()),
             }
         };
@@ -117,24 +127,30 @@ impl<'a> Pull<'a> {
     async fn start(remote: &'a Remote, is_dry_run: bool) -> Result<Self> {
         let cx = &remote.storage.cx;
         let there = AllPacks::of_remote(remote.storage.uncached(), remote.all_packs().await?);
-        let writing = if is_dry_run { None } else { Some(Writing::begin(cx).await?) };
-        Ok(Self { cx, there, writing, bytes: 0 })
+        if is_dry_run {
+            let project =
+                Scope::of_caller(cx).await?.home.as_ref().map(|home| home.project.id).unwrap_or_default();
+            return Ok(Self { cx, there, writing: None, project, bytes: 0 });
+        }
+        let writing = Writing::for_blobs(cx, &project::claimants(cx).await?).await?;
+        Ok(Self { cx, there, writing: Some(writing), project: project::home(cx).await?, bytes: 0 })
     }
 
-    async fn relabel(&self, theirs: &Record) -> Result<bool> {
-        let has_changed = versions::unite(&mut records::read(self.cx, &theirs.id).await?, theirs)?;
+    async fn relabel(&self, part: ProjectId, theirs: &Record) -> Result<bool> {
+        let mut ours = records::read(self.cx, part, &theirs.id).await?;
+        let has_changed = versions::unite(&mut ours, theirs)?;
         if has_changed && self.writing.is_some() {
             let unite = |ours: &mut Record| {
                 let _ = versions::unite(ours, theirs);
                 check_labels(&ours.tags)
             };
-            records::update(self.cx, &theirs.id, unite).await?;
+            records::update(self.cx, &ours, unite).await?;
         }
         Ok(has_changed)
     }
 
-    async fn stash(&mut self, record: &Record) -> Result<()> {
-        if matches!(record.scope, Scope::Undo { .. }) {
+    async fn stash(&mut self, project: ProjectId, record: &Record) -> Result<()> {
+        if matches!(record.kind, TreeKind::Undo { .. }) {
             return Err(ShareError::Undo);
         }
         record.check_size()?;
@@ -144,11 +160,13 @@ impl<'a> Pull<'a> {
         if Cursor::new(&packs, record.root, Selection::default(), 0).count().await? != record.totals() {
             return Err(ShareError::FalseRecord);
         }
-        let mut catalogue = Catalogue::lock(self.cx).await?;
-        if records::read(self.cx, &record.id).await.is_err() {
-            catalogue.add(writing, &versions::shared(record)).await?;
+        let mut pulled = Record { project, ..versions::shared(record) };
+        pulled.note_arrival(self.cx).await?;
+        let mut catalogue = Catalogue::lock(self.cx, project).await?;
+        if records::read(self.cx, project, &record.id).await.is_err() {
+            catalogue.add(writing, &pulled).await?;
         }
-        Ok(self.cx.apply([Change::Remove { place: record.id.tombstone() }]).await?)
+        Ok(self.cx.apply([Change::Remove { place: record.id.tombstone(project) }]).await?)
     }
 
     async fn tree(&mut self, record: &Record) -> Result<()> {

@@ -12,13 +12,15 @@ use crate::{
     content::Blob,
     engine::{error::Error, hash::Hash, task::Context},
     evo::{Document, Extent, Index},
+    notes::{self, Annotation},
+    project::Scope,
     share::{
         Choice, Result, ShareError, Transfer,
         bundle::{Annotated, Bundle, Listed, TreeRules},
         remote::ledger::{Placed, SharedBundle},
     },
     snapshot::tree::{Cursor, Selection, is_tree},
-    stash::{Marks, Provenance, notes::Annotation, scan},
+    stash::{Marks, Provenance, scan},
     store::{
         listing,
         pack::{BlobWriter, Role, Seek},
@@ -33,20 +35,24 @@ pub struct Group {
 
 /// Each subject's revisions, then each other blob.
 pub async fn groups(cx: &Context, choice: &Choice) -> Result<Vec<Group>> {
-    let mut others = if choice.is_everything() { listing::all(cx).await? } else { Vec::new() };
+    let (scope, mut chosen, mut others) = (Scope::of_caller(cx).await?, Vec::new(), Vec::new());
+    let (notes, _) = notes::in_scope(cx, &scope).await?;
+    for name in &choice.subjects {
+        let note = notes.iter().rfind(|note| note.name == *name || note.subject == *name);
+        chosen.push(note.ok_or_else(|| ShareError::NoSuchSubject(name.clone()))?);
+    }
+    if choice.is_everything() {
+        chosen.extend(&notes);
+        others = listing::all_where(cx, |claims| scope.sees_blob(claims)).await?;
+    }
     let index = Index::open(cx, Extent::Whole).await?;
     let subjects = index.subjects();
-    if let Some(unknown) = choice.subjects.iter().find(|subject| !subjects.contains_key(*subject)) {
-        return Err(ShareError::NoSuchSubject(unknown.clone()));
-    }
     let revisions = BTreeSet::from_iter(subjects.values().flat_map(|history| history.revisions.keys()));
     others.retain(|hash| !revisions.contains(hash));
-    let chosen =
-        subjects.iter().filter(|(subject, _)| choice.is_everything() || choice.subjects.contains(subject));
-    let histories = chosen.map(|(subject, history)| Group {
-        name: format!("subject {subject}"),
-        blobs: history.revisions.keys().copied().collect(),
-    });
+    let histories =
+        chosen.iter().filter_map(|note| subjects.get_key_value(&note.subject)).map(|(subject, history)| {
+            Group { name: format!("subject {subject}"), blobs: history.revisions.keys().copied().collect() }
+        });
     Ok(histories
         .chain(others.into_iter().map(|hash| Group { name: hash.to_string(), blobs: Vec::from([hash]) }))
         .collect())

@@ -5,7 +5,7 @@ mod repair;
 mod shipment;
 mod stashes;
 
-use alloc::{collections::BTreeSet, vec::Vec};
+use alloc::{collections::BTreeSet, rc::Rc, vec::Vec};
 
 use self::shipment::Shipment;
 use super::{
@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{
     engine::task::Context,
-    stash::{StashId, records},
+    project::Scope,
+    stash::{Record, StashId, lookup, records},
     store::pack::Packs,
 };
 
@@ -41,8 +42,8 @@ pub enum Secrecy {
 
 pub async fn push(cx: &Context, request: &Push) -> Result<Transfer> {
     let (choice, encrypts) = (&request.choice, request.secrecy == Secrecy::Required);
-    let (all, local) = Packs::after(cx, records::all(cx)).await?;
-    let (mut chosen, groups) = (choice.among(&all.valid)?, blobs::groups(cx, choice).await?);
+    let (all, local) = Packs::after(cx, candidates(cx, choice)).await?;
+    let (mut chosen, groups) = (choice.among(&all)?, blobs::groups(cx, choice).await?);
     chosen.retain(|(record, is_named)| *is_named || !record.is_undo());
 
     let mut remote = Remote::open(cx, &choice.remote, Depth::Whole).await?;
@@ -94,6 +95,21 @@ pub async fn push(cx: &Context, request: &Push) -> Result<Transfer> {
         remote.require_sound_index()?;
     }
     Err(ShareError::Busy)
+}
+
+/// The stashes that the caller sees, and those of other projects that it names by their whole ids. Newest first.
+async fn candidates(cx: &Context, choice: &Choice) -> Result<Vec<Rc<Record>>> {
+    let (mut records, others) =
+        (records::in_scope(cx).await?.valid.clone(), Scope::of_caller(cx).await?.others());
+    let mut foreign = Vec::new();
+    for name in &choice.stashes {
+        foreign.extend(lookup::with_id(cx, &others, name).await?);
+    }
+    // They come last, so that no name or `latest` means one, and count as chosen only for being named.
+    records.append(&mut foreign);
+    let mut seen = BTreeSet::new();
+    records.retain(|record| seen.insert(record.id.clone()));
+    Ok(records)
 }
 
 /// A later round may have sent some again.

@@ -38,6 +38,7 @@ impl Shipment<'_> {
                     transfer.dropped_there.push(record.id.clone());
                     continue;
                 }
+                None if record.may_hold_ignored() && !is_named => Err(ShareError::MayHoldIgnored),
                 known => self.add_stash(record, key, known).await,
             };
             match transfer.tolerate(&record.id, outcome)? {
@@ -78,7 +79,7 @@ impl Shipment<'_> {
                 let is_news = known.is_none() || !objects.iter().all(|(_, hash)| self.uploader.holds(*hash));
                 if is_news
                     && !self.request.allows_secrets
-                    && scan::stash_holds_secret(&self.local.cx, record).await?
+                    && scan::stash_holds_secret(self.local, record).await?
                 {
                     return Err(ShareError::Secrets);
                 }

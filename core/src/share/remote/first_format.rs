@@ -11,8 +11,8 @@ use crate::{
         hash::Hash,
     },
     share::{Result, ShareError, bundle::Bundle},
-    stash::{Record, records::RECORD_BYTES},
-    store::storage::Storage,
+    stash::Record,
+    store::{sealed::RECORD_BYTES, storage::Storage},
 };
 
 #[derive(Default)]

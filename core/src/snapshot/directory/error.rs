@@ -4,13 +4,13 @@ use alloc::string::String;
 
 use displaydoc::Display;
 
-use super::git::GitError;
 use crate::{
     engine::{
         effect::IoError,
-        error::{ErrorKind, STORE_FAILED, wraps},
+        error::{Error, ErrorKind, STORE_FAILED, wraps},
         path::RelPath,
     },
+    git::GitError,
     snapshot::tree::TreeError,
 };
 
@@ -51,10 +51,12 @@ pub enum FileError {
     #[displaydoc("{STORE_FAILED}: {0}")]
     Store(IoError),
     #[displaydoc("{0}")]
+    Content(Error),
+    #[displaydoc("{0}")]
     Tree(TreeError),
 }
 
-wraps!(FileError: Store(IoError), Tree(TreeError));
+wraps!(FileError: Store(IoError), Content(Error), Tree(TreeError));
 
 impl FileError {
     pub fn kind(&self) -> ErrorKind {
@@ -64,6 +66,7 @@ impl FileError {
             | Self::TopUnreadable(cause)
             | Self::Store(cause) => cause.into(),
             Self::Git(_, GitError::Unreadable(cause)) => cause.into(),
+            Self::Content(error) => error.kind(),
             Self::Tree(error) => error.kind(),
             Self::SpeltOtherwise { .. } => ErrorKind::NotFound,
             Self::NoGrant | Self::Outside(_) | Self::Protected(_) => ErrorKind::Refused,

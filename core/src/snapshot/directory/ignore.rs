@@ -6,20 +6,19 @@ use core::ops::Not;
 use gix_glob::{Pattern, pattern::Case, wildmatch::Mode};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    FileError, Located,
+use super::{FileError, Located};
+use crate::{
+    engine::{
+        effect::IoError,
+        grants::anywhere,
+        limits::GITIGNORE_BYTES,
+        path::{RelPath, spell, unspell},
+        task::Context,
+    },
     git::{GitError, Repository},
-    reach::anywhere,
-};
-use crate::engine::{
-    effect::IoError,
-    limits::MIB,
-    path::{RelPath, spell, unspell},
-    task::Context,
 };
 
 pub const GITIGNORE: &[u8] = b".gitignore";
-pub const GITIGNORE_BYTES: usize = MIB;
 
 /// What a stash remembers, so that diff and restore leave out the same.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

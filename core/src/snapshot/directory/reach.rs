@@ -3,19 +3,16 @@
 //! Symlinks are resolved here, one name at a time and only inside the grants. Drivers follow none,
 //! so a link that appears afterwards makes an effect fail and never leads out.
 
-use alloc::{collections::VecDeque, string::String, vec::Vec};
-use core::cell::RefCell;
+use alloc::{string::String, vec::Vec};
 
 use super::FileError;
 use crate::engine::{
-    effect::{Base, IoError, IoResult, Kind, Place, Stat},
-    path::{RelPath, closest, segments, unspell},
+    effect::{Base, IoError, Kind, Place, Stat},
+    grants::{folded, is_granted, resolve, within_grant},
+    path::{RelPath, closest, unspell},
     settings::Root,
     task::Context,
 };
-
-/// Linux gives up after as many.
-const SYMLINK_HOPS: usize = 40;
 
 /// No system takes a longer path, and resolving one costs an effect a name.
 const PATH_BYTES: usize = 4096;
@@ -53,16 +50,8 @@ impl Located {
     }
 }
 
-/// The names of the directories in the temporary one that this engine has restored into.
-#[derive(Default)]
-pub struct RestoreDirectories(RefCell<VecDeque<RelPath>>);
-
-const RESTORE_DIRECTORIES: usize = 4096;
-
 pub fn grant_restore_directory(cx: &Context, name: RelPath) -> Located {
-    let mut granted = cx.caches().restore_directories.0.borrow_mut();
-    granted.truncate(RESTORE_DIRECTORIES - 1);
-    granted.push_front(name.clone());
+    cx.caches().restore_directories.add(name.clone());
     let real = cx.settings().temp.join(&name);
     Located {
         place: Place { base: Base::Temp, path: name },
@@ -71,38 +60,6 @@ pub fn grant_restore_directory(cx: &Context, name: RelPath) -> Located {
         stat: None,
         lookalike: None,
     }
-}
-
-/// The place of a resolved path, if it lies in a grant.
-pub fn within_grant(cx: &Context, real: &RelPath) -> Option<Place> {
-    let settings = cx.settings();
-    let in_root = |(number, root): (usize, &Root)| {
-        Some(Place { base: Base::Root(number), path: real.strip_prefix(&root.real)? })
-    };
-    settings.roots.iter().enumerate().find_map(in_root).or_else(|| {
-        let path = real.strip_prefix(&settings.temp)?;
-        let is_ours = cx.caches().restore_directories.0.borrow().iter().any(|name| path.starts_with(name));
-        is_ours.then_some(Place { base: Base::Temp, path })
-    })
-}
-
-/// The place of a resolved path, even outside the grants. No reply may show what is there.
-pub(super) fn anywhere(cx: &Context, real: &RelPath) -> Option<Place> {
-    let path = folded(real);
-    if cx.settings().protected.iter().any(|protected| path.starts_with(&folded(protected))) {
-        return None;
-    }
-    Some(within_grant(cx, real).unwrap_or_else(|| Place { base: Base::Machine, path: real.clone() }))
-}
-
-/// Some file systems ignore case.
-pub fn folded(path: &RelPath) -> RelPath {
-    RelPath::default().child(path.as_bytes().to_ascii_lowercase())
-}
-
-/// Whether a reply may show this path.
-pub fn is_granted(cx: &Context, path: &RelPath) -> bool {
-    within_grant(cx, path).is_some() || cx.settings().roots.iter().any(|root| path.starts_with(&root.given))
 }
 
 fn outside(cx: &Context, spelling: &str) -> FileError {
@@ -183,30 +140,4 @@ fn from_top(cx: &Context, spelling: &str) -> Result<Option<Vec<u8>>, FileError> 
         relative => (settings.roots.first().map(|root| &root.given), relative),
     };
     Ok(start.map(|start| [start.as_bytes(), b"/", rest].concat()))
-}
-
-/// Follows the symlinks that `place_of` lets it see. `None` if there are too many.
-pub(super) async fn resolve(
-    cx: &Context,
-    absolute: &[u8],
-    place_of: fn(&Context, &RelPath) -> Option<Place>,
-) -> IoResult<Option<RelPath>> {
-    let mut names: VecDeque<Vec<u8>> = segments(absolute).map(Vec::from).collect();
-    let (mut at, mut hops) = (RelPath::default(), 0);
-    while let Some(name) = names.pop_front() {
-        at = if name == b".." { at.parent() } else { at.child(name) };
-        if let Some(root) = cx.settings().roots.iter().find(|root| root.given == at) {
-            at = root.real.clone();
-        }
-        let Some(place) = place_of(cx, &at) else { continue };
-        if let Some(Stat { kind: Kind::Symlink(target), .. }) = cx.inspect(&place).await? {
-            hops += 1;
-            if hops > SYMLINK_HOPS {
-                return Ok(None);
-            }
-            at = if target.starts_with(b"/") { RelPath::default() } else { at.parent() };
-            segments(&target).rev().for_each(|name| names.push_front(name.into()));
-        }
-    }
-    Ok(Some(at))
 }

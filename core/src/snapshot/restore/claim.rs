@@ -12,11 +12,12 @@ use super::{RestoreError, Result};
 use crate::{
     engine::{
         effect::{Change, IoError, IoResult, LockMode},
+        grants::folded,
         hash::Hash,
         path::RelPath,
         task::{Context, Held},
     },
-    snapshot::directory::{Located, folded},
+    snapshot::directory::Located,
     store::{Lock, layout},
 };
 

@@ -23,7 +23,7 @@ use crate::{
             FileError, Found, Walk,
             database::{could_be_database, journals_of},
         },
-        save::{self, Options, Snapshot},
+        save::{self, Options, Stored},
         tree::{Cursor, Entry, Selection},
     },
     store::{
@@ -61,7 +61,7 @@ impl Displaced {
     }
 
     /// Stores it durably and reads it back. Also returns the hash of the list of created paths.
-    pub async fn store(&self, cx: &Context, writing: &Writing) -> Result<(Snapshot, Hash)> {
+    pub async fn store(&self, cx: &Context, writing: &Writing) -> Result<(Stored, Hash)> {
         let attempt = async || {
             let (snapshot, list) = self.write(cx, writing).await?;
             read_back(cx, &snapshot, list).await.map(|()| (snapshot, list))
@@ -73,7 +73,7 @@ impl Displaced {
         }
     }
 
-    async fn write(&self, cx: &Context, writing: &Writing) -> Result<(Snapshot, Hash)> {
+    async fn write(&self, cx: &Context, writing: &Writing) -> Result<(Stored, Hash)> {
         let (walk, packs) = (Walk::of(cx, self.target.clone(), self.found.clone()), Packs::open(cx).await?);
         let stored = PackWriter::run(&packs, writing, async |writer| {
             let snapshot = save::take(writer, walk, Options { scans: true, ..Options::default() }).await?;
@@ -150,7 +150,7 @@ fn displaced(plan: &Plan, more: &[Found]) -> Vec<Found> {
 }
 
 /// Reads all of it, and fails at the end if any was damaged.
-async fn read_back(cx: &Context, snapshot: &Snapshot, created: Hash) -> Result<()> {
+async fn read_back(cx: &Context, snapshot: &Stored, created: Hash) -> Result<()> {
     let packs = Packs::open(cx).await?;
     let mut outcome = packs.read_all(created, TREE_BYTES as u64).await.map(drop);
     let mut cursor = Cursor::new(&packs, snapshot.tree.root, Selection::default(), u64::MAX);

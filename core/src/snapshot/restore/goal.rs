@@ -2,35 +2,15 @@
 
 use alloc::collections::BTreeSet;
 
-use jiff::Timestamp;
-
 use super::{Restore, Result};
 use crate::{
-    engine::{effect::Stamp, hash::Hash, limits::TREE_BYTES, path::RelPath},
+    engine::{limits::TREE_BYTES, path::RelPath},
     snapshot::{
-        directory::{Rules, Want, is_in_git},
-        scope::Scope,
+        TreeKind,
+        directory::{Want, is_in_git},
     },
     store::pack::Packs,
 };
-
-/// A tree, and what is known of how it was saved.
-pub struct Origin {
-    pub root: Hash,
-    pub vouched_entries: u64,
-    /// `None` if it is not known to stand for a whole directory.
-    pub scope: Option<Scope>,
-    pub rules: Rules,
-    pub skipped: BTreeSet<RelPath>,
-    pub saved_at: Option<Timestamp>,
-}
-
-impl Origin {
-    /// Whether the file may have been written since the save.
-    pub fn is_older_than(&self, file: &Stamp) -> bool {
-        self.saved_at.is_none_or(|saved_at| saved_at.as_nanosecond() < file.modified.into())
-    }
-}
 
 /// What is to become of the entries that the tree lacks. Its paths are in the stash's spelling.
 pub enum Extras {
@@ -48,15 +28,15 @@ pub enum Extras {
 
 impl Extras {
     pub async fn of(packs: &Packs, restore: &Restore) -> Result<Self> {
-        Ok(match restore.origin.scope {
-            Some(Scope::Undo { created }) => {
+        Ok(match restore.snapshot.kind {
+            Some(TreeKind::Undo { created }) => {
                 let created =
                     super::displaced::decode_paths(&packs.read_all(created, TREE_BYTES as u64).await?);
                 Self::GoIfCreated { above: directories_above(&created), created }
             }
-            Some(Scope::Directory) if restore.deletes => Self::Go,
-            Some(Scope::Directory) => Self::Stay { looks_at_all: restore.origin.rules.gitignore },
-            Some(Scope::File) | None => Self::Stay { looks_at_all: false },
+            Some(TreeKind::Directory) if restore.deletes => Self::Go,
+            Some(TreeKind::Directory) => Self::Stay { looks_at_all: restore.snapshot.rules.gitignore },
+            Some(TreeKind::File) | None => Self::Stay { looks_at_all: false },
         })
     }
 

@@ -27,7 +27,8 @@ pub async fn widened(packs: &Packs, restore: &Restore) -> Result<Selection> {
     {
         if is_database(packs, restore, &database).await? {
             for file in journals_of(&database).into_iter().chain([database]) {
-                if !selection.holds(&file) && tree::find(packs, restore.origin.root, &file).await?.is_some() {
+                if !selection.holds(&file) && tree::find(packs, restore.snapshot.root, &file).await?.is_some()
+                {
                     selection.0.push(file);
                 }
             }
@@ -62,9 +63,9 @@ impl Journals {
             }
             let is_database_kept = survey.position(&database).is_err();
             let was_left_out =
-                ignore.leaves_out(&journal.path, false) || restore.origin.skipped.contains(&journal.path);
+                ignore.leaves_out(&journal.path, false) || restore.snapshot.skipped.contains(&journal.path);
             let is_as_at_the_save = journal.old.as_ref().is_some_and(|(stat, _)| {
-                is_database_kept && was_left_out && !restore.origin.is_older_than(&stat.stamp)
+                is_database_kept && was_left_out && !restore.snapshot.is_older_than(&stat.stamp)
             });
             if journal.new.is_none() && is_as_at_the_save {
                 continue;
@@ -82,7 +83,7 @@ impl Journals {
 }
 
 async fn is_database(packs: &Packs, restore: &Restore, path: &RelPath) -> Result<bool> {
-    let node = tree::find(packs, restore.origin.root, path).await?;
+    let node = tree::find(packs, restore.snapshot.root, path).await?;
     let Some(node) = node.filter(|node| could_be_database(&node.kind, node.size)) else {
         return Ok(false);
     };

@@ -26,7 +26,6 @@ pub use self::{
     claim::Claim,
     displaced::Displaced,
     error::RestoreError,
-    goal::Origin,
     mismatch::{Mismatch, Why},
     plan::Action,
     verdict::Reason,
@@ -38,16 +37,17 @@ use self::{
     staging::Staging,
 };
 use super::{
-    directory::{FileError, Located, StatCache, is_git, within_grant},
+    Snapshot,
+    directory::{FileError, Located, StatCache, is_git},
     tree::Selection,
 };
 use crate::{
-    engine::{effect::Kind, path::RelPath, task::Context},
+    engine::{effect::Kind, grants::within_grant, path::RelPath, task::Context},
     store::pack::Packs,
 };
 
 pub struct Restore {
-    pub origin: Origin,
+    pub snapshot: Snapshot,
     pub target: Located,
     pub selection: Selection,
     pub deletes: bool,
@@ -101,7 +101,7 @@ impl Restore {
             return Err(RestoreError::IntoGit(self.target.given.absolute()));
         }
         self.selection = journals::widened(&packs, &self).await?;
-        let mut cache = StatCache::open(cx, &self.target.real, &self.origin.rules).await?;
+        let mut cache = StatCache::open(cx, &self.target.real, &self.snapshot.rules).await?;
         if !self.is_dry_run && self.selection.is_everything() {
             cache = cache.for_update();
         }
@@ -114,7 +114,7 @@ impl Restore {
             Err(error) => Err(error),
         };
         if restored.is_ok() && cache.has_learned() {
-            cache.store(self.origin.root).await;
+            cache.store(self.snapshot.root).await;
         } else {
             cache.abandon().await;
         }

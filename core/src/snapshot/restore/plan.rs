@@ -106,7 +106,7 @@ impl Plan {
         occupied.extend(holding_others);
         let mut plan = Self {
             packs: packs.clone(),
-            root: restore.origin.root,
+            root: restore.snapshot.root,
             selection: Selection(
                 restore.selection.0.iter().map(|path| aliases.as_saved.spell_back(path)).collect(),
             ),

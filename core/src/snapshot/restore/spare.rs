@@ -15,10 +15,11 @@ use super::{
 use crate::{
     engine::{
         effect::Kind,
+        limits::GITIGNORE_BYTES,
         path::{RelPath, covering},
     },
     snapshot::{
-        directory::{GITIGNORE, GITIGNORE_BYTES, Ignore, Rules, Spellings, is_git},
+        directory::{GITIGNORE, Ignore, Rules, Spellings, is_git},
         tree::{self, Entry, Node},
     },
     store::pack::Packs,
@@ -55,7 +56,7 @@ impl Spared {
         let asked = Vec::from_iter(
             lacking.clone().map(|extra| &extra.path).filter(|path| inquiry.is_asked_to_go(path)),
         );
-        if restore.origin.rules.gitignore && !asked.is_empty() {
+        if restore.snapshot.rules.gitignore && !asked.is_empty() {
             inquiry.learn_rules(packs, &asked, [present, after]).await?;
         }
         for extra in lacking {
@@ -99,10 +100,11 @@ impl<'a> Inquiry<'a> {
             old.as_ref().is_some_and(|(_, old)| old.is_directory())
                 && new.as_ref().is_some_and(|new| !new.is_directory())
         };
-        let is_held = |top: &&RelPath| restore.origin.rules.met.repositories.contains_key(*top);
+        let is_held = |top: &&RelPath| restore.snapshot.rules.met.repositories.contains_key(*top);
         let is_later = |Disagreement { old, .. }: &&Disagreement| {
-            old.as_ref()
-                .is_some_and(|(stat, _)| stat.kind == Kind::File && restore.origin.is_older_than(&stat.stamp))
+            old.as_ref().is_some_and(|(stat, _)| {
+                stat.kind == Kind::File && restore.snapshot.is_older_than(&stat.stamp)
+            })
         };
         let written_since = survey.disagreements.iter().filter(is_later).map(|file| &file.path);
         Self {
@@ -117,7 +119,7 @@ impl<'a> Inquiry<'a> {
                 .filter_map(|path| git_of(survey, path))
                 .collect(),
             rules: Vec::new(),
-            saved_rules: Ignore::new(&restore.origin.rules),
+            saved_rules: Ignore::new(&restore.snapshot.rules),
         }
     }
 
@@ -136,7 +138,7 @@ impl<'a> Inquiry<'a> {
     }
 
     fn facts(&self, Disagreement { path, old, .. }: &Disagreement) -> Facts {
-        let Restore { origin, ignored_earlier, overwrites_git, .. } = self.restore;
+        let Restore { snapshot, ignored_earlier, overwrites_git, .. } = self.restore;
         let (saved, is_asked_to_go) = (self.as_saved().respell(path), self.is_asked_to_go(path));
         let is_directory = old.as_ref().is_some_and(|(_, node)| node.is_directory());
         let is_undo = matches!(self.extras, Extras::GoIfCreated { .. });
@@ -152,9 +154,9 @@ impl<'a> Inquiry<'a> {
             is_contested: self.survey.aliases.contested.iter().any(|contested| path.starts_with(contested)),
             is_in_git: git_of(self.survey, path)
                 .is_some_and(|git| !(is_undo && (*overwrites_git || is_only_a_copy(&git)))),
-            are_rules_unknown: origin.scope.is_none(),
+            are_rules_unknown: snapshot.kind.is_none(),
             is_in_other_repository: !is_undo && covering(&self.other_repositories, path).is_some(),
-            was_skipped: covering(&origin.skipped, &saved).is_some(),
+            was_skipped: covering(&snapshot.skipped, &saved).is_some(),
             is_ignored: is_asked_to_go && is_ignored(),
             was_ignored_earlier: covering(ignored_earlier, path).is_some(),
         }
@@ -172,7 +174,7 @@ impl<'a> Inquiry<'a> {
 
     /// As far as they bear on `paths`.
     async fn learn_rules(&mut self, packs: &Packs, paths: &[&RelPath], files: [Ignore; 2]) -> Result<()> {
-        let (Restore { origin, target, .. }, as_saved) = (self.restore, &self.survey.aliases.as_saved);
+        let (Restore { snapshot, target, .. }, as_saved) = (self.restore, &self.survey.aliases.as_saved);
         let above = directories_above(paths.iter().copied());
         for Entry { path, node } in &self.survey.stored_rules {
             if path.parent().is_empty() || above.contains(&path.parent()) {
@@ -180,7 +182,7 @@ impl<'a> Inquiry<'a> {
             }
         }
         learn_above_selection(packs, &mut self.saved_rules, self.restore).await?;
-        let now = Rules::as_git_has_them_now(&packs.cx, target, &origin.rules).await?;
+        let now = Rules::as_git_has_them_now(&packs.cx, target, &snapshot.rules).await?;
         self.rules = files.iter().map(|files| files.amid(&now)).collect();
         Ok(())
     }
@@ -207,10 +209,10 @@ impl<'a> Inquiry<'a> {
 
 /// The stash's files above the chosen paths are not restored, but the save obeyed them.
 async fn learn_above_selection(packs: &Packs, ignore: &mut Ignore, restore: &Restore) -> Result<()> {
-    let Restore { origin, selection, .. } = restore;
+    let Restore { snapshot, selection, .. } = restore;
     for above in BTreeSet::from_iter(selection.0.iter().flat_map(|path| path.ancestors().chain([&[][..]]))) {
         let path = RelPath::new(above).unwrap_or_default().child(GITIGNORE);
-        if let Some(node) = tree::find(packs, origin.root, &path).await? {
+        if let Some(node) = tree::find(packs, snapshot.root, &path).await? {
             learn(packs, ignore, &path, Some(&node)).await?;
         }
     }

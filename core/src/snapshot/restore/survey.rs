@@ -2,7 +2,7 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::{Origin, Restore, RestoreError, Result, goal::Extras};
+use super::{Restore, RestoreError, Result, goal::Extras};
 use crate::{
     engine::{
         effect::{Kind, Stat},
@@ -10,6 +10,7 @@ use crate::{
         task::Context,
     },
     snapshot::{
+        Snapshot,
         directory::{
             Aliases, Beside, Examined, GITIGNORE, Ignore, Intake, Presence, Purpose, Rules, Seen, SkipReason,
             Spellings, StatCache, UNREAD, Walk, database::database_of, is_git, is_other_history,
@@ -60,7 +61,7 @@ pub struct Survey {
 /// If git's files cannot be read, those of the save will do: only a deletion needs the truth, and asks again.
 async fn present_rules(
     cx: &Context,
-    Restore { origin: Origin { rules: saved, .. }, target, .. }: &Restore,
+    Restore { snapshot: Snapshot { rules: saved, .. }, target, .. }: &Restore,
 ) -> Rules {
     if saved.gitignore
         && let Ok(now) = Rules::as_git_has_them_now(cx, target, saved).await
@@ -78,11 +79,11 @@ impl Survey {
         extras: &Extras,
         cache: &mut StatCache,
     ) -> Result<(Self, Ignore)> {
-        let (cx, Restore { origin, target, selection, .. }) = (&packs.cx, restore);
+        let (cx, Restore { snapshot, target, selection, .. }) = (&packs.cx, restore);
         let tree = Beside {
             packs: packs.clone(),
-            root: origin.root,
-            vouched_entries: origin.vouched_entries,
+            root: snapshot.root,
+            vouched_entries: snapshot.entry_count(),
             selection: selection.clone(),
         };
         let walk = Walk::new(cx, target.place.clone(), &present_rules(cx, restore).await)
@@ -122,7 +123,7 @@ impl Survey {
         for path in extras.created() {
             unmet.meet(path);
         }
-        unmet.finish(packs, origin.root).await?;
+        unmet.finish(packs, snapshot.root).await?;
         let Walk { aliases, ignore, histories, .. } = intake.walk;
         Ok((Self { aliases: aliases.unwrap_or_default(), histories, ..survey }, ignore))
     }
@@ -142,7 +143,7 @@ impl Survey {
 
     fn omit(&mut self, path: RelPath, stat: Stat, restore: &Restore) {
         self.holding_others.insert(path.parent());
-        if restore.origin.rules.gitignore {
+        if restore.snapshot.rules.gitignore {
             self.omitted.push((path.clone(), stat.kind == Kind::Directory));
         }
         if stat.kind == Kind::File && database_of(&path).is_some() {
@@ -167,7 +168,7 @@ impl Survey {
                 return;
             }
             Presence::Unlisted(reason) => {
-                let was_to_go = may_delete && !restore.origin.skipped.contains(&path);
+                let was_to_go = may_delete && !restore.snapshot.skipped.contains(&path);
                 if stored.is_some() || was_to_go && reason == SkipReason::Unreadable {
                     self.unreadable.push(path.clone());
                 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{Entry, Node, node};
 use crate::{
-    engine::{effect::IoResult, hash::Hash, limits::KIB, path::RelPath},
+    engine::{effect::IoResult, hash::Hash, limits::KIB, path::RelPath, task::Context},
     store::pack::{Role, Sink},
 };
 
@@ -94,6 +94,15 @@ impl Builder {
     pub async fn finish(mut self, sink: &mut impl Sink) -> IoResult<Built> {
         let built = self.close_all();
         self.store_all(sink).await.map(|()| built)
+    }
+
+    /// Returns the root, and stores nothing. Only this engine can read the new trees, and only for a while.
+    pub fn finish_unstored(mut self, cx: &Context) -> Hash {
+        let root = self.close_all().root;
+        cx.caches()
+            .unstored_trees
+            .add(self.finished.into_iter().map(|(_, hash, tree)| (hash, tree)).collect());
+        root
     }
 
     fn deepest(&mut self) -> &mut OpenDirectory {

@@ -121,10 +121,14 @@ impl Editor {
 
     /// Returns the new root.
     pub async fn finish(self, sink: &mut impl Sink) -> IoResult<Hash> {
+        Ok(self.into_builder().finish(sink).await?.root)
+    }
+
+    pub fn into_builder(self) -> Builder {
         let mut builder = Builder::default();
         for (path, node) in self.nodes {
             builder.add(Entry { path, node });
         }
-        Ok(builder.finish(sink).await?.root)
+        builder
     }
 }

@@ -90,7 +90,9 @@ impl Fetch {
         for (location, at) in located {
             match location {
                 Ok(location) => found.push((location, at)),
-                Err(fault) => self.fetched[at] = Err(fault),
+                Err(fault) => {
+                    self.fetched[at] = self.packs.cx.caches().unstored_trees.get(self.hashes[at]).ok_or(fault)
+                }
             }
         }
         found.sort_unstable();

@@ -15,6 +15,7 @@ mod repack;
 mod segment;
 mod sink;
 mod unpack;
+mod unstored;
 mod uploader;
 pub mod verify;
 mod view;
@@ -29,6 +30,7 @@ pub use self::{
     reader::{AllPacks, Fault, Packs},
     repack::repack,
     sink::{BlobWriter, Sink},
+    unstored::UnstoredTrees,
     uploader::Uploader,
     view::LastView,
     writer::{PackWriter, Written},

@@ -11,7 +11,6 @@ use super::{
     Result, Timeline,
     coverage::{Coverage, Skip},
     model::Checkpoint,
-    runs::SPOOLS_PREFIX,
 };
 use crate::{
     engine::{
@@ -22,15 +21,17 @@ use crate::{
         path::{RelPath, spell},
         task::Context,
     },
+    git::Checkout,
     snapshot::{
         directory::{
-            Checkout, Examined, GitStatus, Intake, Located, OTHER_HISTORIES, Presence, Purpose, Rules, Seen,
+            Examined, GitStatus, Intake, Located, OTHER_HISTORIES, Presence, Purpose, Rules, Seen,
             SkipReason, Stamps, StatCache, Walk,
         },
         tree::{Builder, Entry, Follower, Selection},
     },
     store::{
         Writing,
+        layout::SPOOLS_PREFIX,
         pack::{PackWriter, Packs, Written},
     },
 };
@@ -84,7 +85,7 @@ impl<'a> Capture<'a> {
         top: &'a Located,
         timeline: &'a Timeline,
     ) -> Result<Self> {
-        let (is_git, last) = (timeline.project.is_git, timeline.latest.as_ref());
+        let (is_git, last) = (timeline.top.is_git, timeline.latest.as_ref());
         Ok(Self {
             packs: Packs::open(cx).await?,
             writing,

@@ -10,15 +10,16 @@ use jiff::Timestamp;
 
 pub use self::payload::Report;
 use super::{
-    Cause, Client, Moment, Result, Site, TimelineError,
+    Cause, Client, Growth, Moment, Result, TimelineError,
     attempts::Attempt,
     history::{self, Observation},
     recorder::{PATIENCE, Recorder},
 };
 use crate::{
     engine::{error::ErrorKind, task::Context},
+    project::{OutsideGit, Worktree},
     snapshot::{
-        directory::{self, Checkout, GITIGNORE, Located},
+        directory::{self, GITIGNORE, Located},
         tree::Selection,
     },
 };
@@ -45,61 +46,65 @@ pub struct Hook {
 }
 
 impl Hook {
-    pub(crate) async fn take_checkpoints(self, cx: &Context) -> Result<()> {
+    /// `grown` is told of each timeline that gets a checkpoint.
+    pub(crate) async fn take_checkpoints(self, cx: &Context, grown: &mut Vec<Growth>) -> Result<()> {
         let report = match Report::parse(&self.payload, self.client, self.event.as_deref()) {
             Ok(None) => return Ok(()),
             Ok(Some(report)) => Report { label: history::label(cx, &report.label), ..report },
             Err(directories) => Report { moment: Moment::Unknown, directories, ..Report::default() },
         };
         let mut outcome = Ok(());
-        for site in self.sites(cx, &report).await? {
-            outcome = outcome.and(self.attempt(cx, &site, &report).await);
+        for worktree in self.worktrees(cx, &report).await? {
+            let worktree = heir_if_made_by_turn(cx, worktree, &report).await;
+            outcome =
+                outcome.and(self.attempt(cx, &worktree, &report).await.map(|growth| grown.extend(growth)));
         }
         outcome
     }
 
     /// Cursor may have several projects open.
-    async fn sites(&self, cx: &Context, report: &Report) -> Result<Vec<Site>> {
+    async fn worktrees(&self, cx: &Context, report: &Report) -> Result<Vec<Worktree>> {
         let directories = match report.directories.as_slice() {
             [] => core::slice::from_ref(&self.working_directory),
             named => named,
         };
-        let (mut sites, mut refusal) = (Vec::<Site>::new(), None);
+        let (mut worktrees, mut refusal) = (Vec::<Worktree>::new(), None);
         for directory in directories {
-            match self.site(cx, directory, report.client).await {
-                Ok(site) if sites.iter().any(|known| known.project == site.project) => {}
-                Ok(site) => sites.push(site),
+            match self.worktree(cx, directory, report.client).await {
+                Ok(worktree) if worktrees.iter().any(|known| known.top == worktree.top) => {}
+                Ok(worktree) => worktrees.push(worktree),
                 Err(error) => refusal = Some(error),
             }
         }
-        refusal.filter(|_| sites.is_empty()).map_or(Ok(sites), Err)
+        refusal.filter(|_| worktrees.is_empty()).map_or(Ok(worktrees), Err)
     }
 
-    async fn site(&self, cx: &Context, directory: &str, client: Option<Client>) -> Result<Site> {
-        let current = Site::of_argument(cx, directory).await;
+    async fn worktree(&self, cx: &Context, directory: &str, client: Option<Client>) -> Result<Worktree> {
+        let current = Worktree::of_argument(cx, directory, OutsideGit::NearestOrItself).await;
         let Some(project) = self.project_directory.as_ref().filter(|_| client == Some(Client::Claude)) else {
             return current;
         };
         // An agent that has moved to a worktree works there, and is not merely looking around.
-        if let Ok(site) = &current
-            && Checkout::at(cx, &site.project.path).await?.is_some_and(|checkout| checkout.is_linked())
+        if current
+            .as_ref()
+            .is_ok_and(|worktree| worktree.is_linked() || worktree.top.path.absolute() == *project)
         {
             return current;
         }
-        Site::of_argument(cx, project).await.or(current)
+        Worktree::of_argument(cx, project, OutsideGit::NearestOrItself).await.or(current)
     }
 
-    async fn attempt(&self, cx: &Context, site: &Site, report: &Report) -> Result<()> {
-        let top = site.top(cx).await?;
+    async fn attempt(&self, cx: &Context, worktree: &Worktree, report: &Report) -> Result<Option<Growth>> {
+        let top = worktree.locate(cx).await?;
         // A session's start only gets the first checkpoint under way. Later it would take another agent's changes for
         // the person's.
         if report.moment == Moment::Start
             && report.parent.is_none()
-            && site.read(cx).await.is_ok_and(|it| it.is_some_and(|it| it.latest.is_some()))
+            && worktree.timeline(cx).await.is_ok_and(|it| it.is_some_and(|it| it.latest.is_some()))
         {
-            return Ok(());
+            return Ok(None);
         }
-        let mut attempt = Attempt::new(cx, site, self.called_at, report.moment, &report.conversation);
+        let mut attempt = Attempt::new(cx, worktree, self.called_at, report.moment, &report.conversation);
         attempt.takes_over = self.takes_over;
         // A checkpoint is worth trying even where a failure can leave no trace.
         let announced = attempt.announce(cx).await;
@@ -107,13 +112,12 @@ impl Hook {
             attempt
                 .fail(cx, if self.is_misconfigured { Cause::BadConfiguration } else { Cause::BadPayload })
                 .await;
-            return announced.map(drop);
+            return announced.map(|_| None);
         }
-        match self.record(cx, site, &top, report, &attempt).await {
+        match self.record(cx, worktree, &top, report, &attempt).await {
             Ok(recorder) => {
                 drop(announced);
-                recorder.finish().await;
-                Ok(())
+                Ok(Some(recorder.finish()))
             }
             Err(error) => {
                 attempt.fail(cx, cause_of(&error)).await;
@@ -125,13 +129,13 @@ impl Hook {
     async fn record(
         &self,
         cx: &Context,
-        site: &Site,
+        worktree: &Worktree,
         top: &Located,
         report: &Report,
         attempt: &Attempt,
     ) -> Result<Recorder> {
         let written = written_paths(cx, top, report).await;
-        let mut recorder = Recorder::in_line(cx, site, attempt, PATIENCE).await?;
+        let mut recorder = Recorder::in_line(cx, worktree, attempt, PATIENCE).await?;
         let checkpoint = recorder.capture(top, written).await?;
         let waited = cx.now().await?.duration_since(attempt.at);
         let is_late = waited.is_positive() && waited.unsigned_abs() > self.patience;
@@ -141,6 +145,17 @@ impl Hook {
         recorder.commit().await?;
         Ok(recorder)
     }
+}
+
+/// A turn that has put another repository in its project's place must still be one that can be undone.
+async fn heir_if_made_by_turn(cx: &Context, worktree: Worktree, report: &Report) -> Worktree {
+    let Some(heir) = worktree.as_heir().filter(|_| matches!(report.moment, Moment::Tool | Moment::End))
+    else {
+        return worktree;
+    };
+    let conversations = heir.timeline(cx).await.ok().flatten().map(|timeline| timeline.conversations);
+    let is_in_turn = conversations.iter().flatten().any(|it| it.id == report.conversation && !it.has_ended);
+    if is_in_turn { heir } else { worktree }
 }
 
 /// What the tool says that it wrote, or everything if that cannot be relied on.

@@ -5,10 +5,10 @@ use alloc::{collections::BTreeSet, vec::Vec};
 use crate::{
     engine::{effect::Kind, hash::Hash, path::RelPath, task::Context},
     snapshot::{
-        directory::{Located, Rules},
-        restore::{Displaced, Mismatch, Origin, Restore, RestoreError},
-        scope::Scope,
-        tree::{Builder, Cursor, Diff, Difference, Editor, Entry, Node, Selection},
+        Snapshot, TreeKind,
+        directory::Located,
+        restore::{Displaced, Mismatch, Restore, RestoreError},
+        tree::{Builder, Cursor, Diff, Difference, Editor, Entry, Node, Selection, Totals},
     },
     store::{
         Writing,
@@ -28,7 +28,7 @@ pub async fn write(
         return Ok(Vec::new());
     }
     let restore = Restore {
-        origin: store_changes(cx, writing, [now, goal]).await?,
+        snapshot: store_changes(cx, writing, [now, goal]).await?,
         target: top.clone(),
         selection: Selection::default(),
         deletes: false,
@@ -46,7 +46,7 @@ pub async fn write(
 }
 
 /// As an undo stash has them: a tree of what is to be written, and a list of what is to go.
-async fn store_changes(cx: &Context, writing: &Writing, [now, goal]: [Hash; 2]) -> Result<Origin> {
+async fn store_changes(cx: &Context, writing: &Writing, [now, goal]: [Hash; 2]) -> Result<Snapshot> {
     let packs = Packs::open(cx).await?;
     let written = PackWriter::run(&packs, writing, async |writer| {
         let mut diff = Diff::new(&packs, Some(now), goal, Selection::default(), u64::MAX);
@@ -66,8 +66,9 @@ async fn store_changes(cx: &Context, writing: &Writing, [now, goal]: [Hash; 2]) 
         ))
     });
     let (root, created) = written.await?.value;
-    let (scope, rules) = (Some(Scope::Undo { created }), Rules::default());
-    Ok(Origin { root, vouched_entries: u64::MAX, scope, rules, skipped: BTreeSet::new(), saved_at: None })
+    // It comes of two checkpoints, so it may be as large as it likes.
+    let totals = Totals { files: u64::MAX, ..Totals::default() };
+    Ok(Snapshot { totals, kind: Some(TreeKind::Undo { created }), ..Snapshot::of_tree(root) })
 }
 
 /// Each file that is about to go must be in the checkpoint as it is on the disk, and must read back from the store.

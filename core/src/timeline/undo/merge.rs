@@ -8,8 +8,10 @@ use super::revert::{Clash, Conflict};
 use crate::{
     content::text::merge::merge_cleanly,
     engine::{effect::Kind, hash::Hash, limits::DIFF_BYTES, path::RelPath},
-    snapshot::tree::{Difference, Editor, Entry, Node},
-    stash::versions::{FileChange, merge::one_sided},
+    snapshot::{
+        diff::{FileChange, one_sided},
+        tree::{Difference, Editor, Entry, Node},
+    },
     store::pack::Packs,
     timeline::{Result, coverage::Coverage},
 };

@@ -19,7 +19,7 @@ use serde::Serialize;
 pub use self::revert::{Conflict, Spared};
 use self::revert::{IgnoredFiles, Reverter};
 use super::{
-    Kind, Point, Result, Site, Timeline, TimelineError, Turn,
+    Growth, Kind, Point, Result, Timeline, TimelineError, Turn,
     changes::{Comparer, PathChange, by_path},
     history,
     listing::Turns,
@@ -29,8 +29,10 @@ use super::{
 };
 use crate::{
     engine::task::Context,
+    git::GitHead,
+    project::Worktree,
     snapshot::{
-        directory::{GitHead, Located},
+        directory::Located,
         restore::{Claim, Mismatch},
         tree::Selection,
     },
@@ -46,7 +48,7 @@ pub enum Aim {
 }
 
 pub struct TakeBack {
-    pub site: Site,
+    pub worktree: Worktree,
     pub aim: Aim,
     pub paths: Selection,
     pub is_dry_run: bool,
@@ -87,11 +89,15 @@ pub enum Status {
 }
 
 impl TakeBack {
-    pub async fn run(self, cx: &Context) -> Result<TakenBack> {
-        let top = self.site.top(cx).await?;
-        self.site.read(cx).await?.and_then(|timeline| timeline.latest).ok_or(TimelineError::NoCheckpoints)?;
+    pub async fn run(self, cx: &Context) -> Result<(TakenBack, Growth)> {
+        let top = self.worktree.locate(cx).await?;
+        self.worktree
+            .timeline(cx)
+            .await?
+            .and_then(|timeline| timeline.latest)
+            .ok_or(TimelineError::NoCheckpoints)?;
         let claim = Claim::wait_for(cx, &top).await?;
-        let mut recorder = Recorder::begin(cx, &self.site, PATIENCE).await?;
+        let mut recorder = Recorder::begin(cx, &self.worktree, PATIENCE).await?;
         // A turn that only this checkpoint makes is not one that the caller has seen, and can have meant.
         let (target, is_undone) = self.choose(&recorder.timeline, Packs::open(cx).await?).await?;
         let now = recorder.catch_up(&top, Kind::Outside, String::new()).await?;
@@ -100,7 +106,7 @@ impl TakeBack {
         }
         let (goal, mut result) = self.work_out(cx, &recorder, &top, &target, &now).await?;
         if result.status != Status::Done {
-            return Ok(result);
+            return Ok((result, recorder.finish()));
         }
         let failed = apply::write(cx, &recorder.writing, &top, [now.root, goal.root]).await?;
         let is_whole = self.paths.is_everything() && failed.is_empty();
@@ -122,9 +128,11 @@ impl TakeBack {
             result.turn = Some(recorder.timeline.last_turn);
         }
         drop(claim);
-        recorder.finish().await;
         let status = if failed.is_empty() { Status::Done } else { Status::DoneInPart };
-        Ok(TakenBack { status, failed: failed.iter().map(Mismatch::describe).collect(), ..result })
+        Ok((
+            TakenBack { status, failed: failed.iter().map(Mismatch::describe).collect(), ..result },
+            recorder.finish(),
+        ))
     }
 
     /// Also says whether that turn is undone already.

@@ -15,8 +15,10 @@ use super::{
 };
 use crate::{
     engine::{effect::Place, path::RelPath, task::Context},
-    snapshot::tree::{Difference, Editor, Selection},
-    stash::versions::{FileChange, renames},
+    snapshot::{
+        diff::{FileChange, renames},
+        tree::{Difference, Editor, Selection},
+    },
     store::{
         Writing,
         pack::{PackWriter, Packs, Role, Sink},

@@ -30,7 +30,7 @@ impl Tell for Listed<Hash> {
 
 impl Tell for Listed<String> {
     fn tell(&self, _: &Wording) -> Brief {
-        Brief::default().lines(&self.result).more(&self.next_cursor)
+        Brief::default().lines(&self.result).elsewhere(self.elsewhere, "subject").more(&self.next_cursor)
     }
 }
 

@@ -11,7 +11,7 @@ use super::{Brief, Tell, Wording, count, first_few, one_line, turns::who, word};
 use crate::{
     content::picture::Comparison,
     engine::json,
-    stash::versions::{LeftOut, LineCounts},
+    snapshot::diff::{LeftOut, LineCounts},
     tools::{cas::Diffed, stash::Compared, timeline::Shown},
 };
 

@@ -5,12 +5,21 @@ use alloc::{
     string::{String, ToString},
 };
 
-use super::{Brief, Tell, Wording, count, size, stashes::listing, word};
+use super::{Brief, Tell, Wording, count, size, stashes::listing, turns::run_row, word};
 use crate::tools::stash::{Cleaned, DropResult, DroppedMany, Judged, Removal, Swept, Vacuumed};
+
+fn stashes_and_runs(stashes: usize, runs: usize) -> String {
+    match (stashes, runs) {
+        (_, 0) => count(stashes, "stash"),
+        (0, _) => count(runs, "run"),
+        _ => format!("{} and {}", count(stashes, "stash"), count(runs, "run")),
+    }
+}
 
 impl Tell for Removal {
     fn tell(&self, wording: &Wording) -> Brief {
-        let (dropped, chosen) = (count(self.dropped_count, "stash"), count(self.chosen_count, "stash"));
+        let (dropped, chosen) =
+            (stashes_and_runs(self.dropped_count, self.dropped_runs), count(self.chosen_count, "stash"));
         let outcome = match (self.applied, self.chosen_count) {
             (true, _) => format!("Dropped {dropped}, and freed {}.", size(self.freed_bytes)),
             (false, 0) => "Nothing was deleted, and nothing here is safe to delete unasked.".into(),
@@ -89,10 +98,12 @@ impl Tell for DroppedMany {
     fn tell(&self, wording: &Wording) -> Brief {
         let kept = (!self.kept.is_empty())
             .then(|| format!("Spared {} with the tag keep.", count(self.kept.len(), "stash")));
-        let brief = listing(wording, &self.stashes).remarks(kept);
-        let (stashes, frees): (String, _) = (count(self.stashes.len(), "stash"), size(self.frees));
+        let brief = listing(wording, &self.stashes)
+            .table(&[], self.runs.iter().map(|run| run_row(wording, run)))
+            .remarks(kept);
+        let (stashes, frees) = (stashes_and_runs(self.stashes.len(), self.runs.len()), size(self.frees));
         match self.removal.applied {
-            _ if self.stashes.is_empty() => brief.remarks(["No stash is left to drop."]),
+            _ if self.is_empty() => brief.remarks(["No stash is left to drop."]),
             true => {
                 let is_more_to_free = self.removal.freed_bytes < self.frees / 2;
                 let rest = is_more_to_free.then(|| format!("`cairn vacuum` frees the rest of about {frees}."));

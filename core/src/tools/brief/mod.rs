@@ -5,6 +5,7 @@ pub mod daily;
 mod diffs;
 mod housekeeping;
 mod next;
+mod projects;
 mod remote;
 mod revisions;
 mod search;
@@ -26,7 +27,7 @@ pub use self::{
     turns::describe_gap,
     words::{count, escape, one_line, plain, size, word},
 };
-use crate::{content::view::PassedOver, stash::StashId};
+use crate::{content::view::PassedOver, project::Elsewhere, stash::StashId};
 
 pub trait Tell {
     fn tell(&self, wording: &Wording) -> Brief;
@@ -138,6 +139,18 @@ impl Brief {
     fn passed_over(self, wording: &Wording, what: &str, passed: &PassedOver) -> Self {
         let line = (!passed.is_empty()).then(|| format!("{what}: {}", passed.describe(wording.either(2, 5))));
         if passed.is_surprising() { self.warnings(line) } else { self.remarks(line) }
+    }
+
+    /// Tells a person that other projects have more of `thing`.
+    fn elsewhere(self, elsewhere: Option<Elsewhere>, thing: &str) -> Self {
+        self.remarks(elsewhere.map(|elsewhere| match elsewhere {
+            Elsewhere::Things(things) => {
+                format!("Not shown: {} of other projects; --all-projects shows all.", count(things, thing))
+            }
+            Elsewhere::Projects(projects) => {
+                format!("Not shown: {}; --all-projects shows all.", count(projects, "other project"))
+            }
+        }))
     }
 
     fn more(self, cursor: &Option<String>) -> Self {

@@ -9,7 +9,7 @@ use alloc::{
 use super::{Brief, Tell, Wording};
 use crate::{
     engine::json,
-    stash::notes::Credit,
+    notes::Credit,
     tools::evo::{Log, MergeResult, ShownRevision},
 };
 

@@ -57,6 +57,7 @@ impl Tell for Hits {
     fn tell(&self, wording: &Wording) -> Brief {
         hits(wording, &self.result, whereabouts)
             .remarks((self.result.is_empty() && self.warning.is_none()).then_some("Nothing found."))
+            .elsewhere(self.elsewhere, "project")
             .passed_over(wording, "Passed over", &self.passed_over)
             .warnings(&self.warning)
             .more(&self.next_cursor)

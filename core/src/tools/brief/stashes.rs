@@ -66,6 +66,7 @@ impl Tell for Listed<Summary> {
     fn tell(&self, wording: &Wording) -> Brief {
         listing(wording, &self.result)
             .remarks(self.result.is_empty().then_some("No stashes."))
+            .elsewhere(self.elsewhere, "stash")
             .next(wording, &self.next)
             .more(&self.next_cursor)
     }

@@ -170,7 +170,7 @@ fn conclusion(Undone { outcome, aim, .. }: &Undone) -> String {
     }
 }
 
-fn run_row(wording: &Wording, run: &ListedRun) -> Vec<String> {
+pub fn run_row(wording: &Wording, run: &ListedRun) -> Vec<String> {
     let ending = match (run.exit, run.is_running) {
         (Some(exit), _) => exit.to_string(),
         (None, true) => "running".into(),
@@ -186,7 +186,10 @@ impl Tell for RunList {
             0 => Some("This project has no runs. `cairn run -- COMMAND` keeps one.".into()),
             total => (total > self.runs.len()).then(|| format!("There are {total}; -n lists more.")),
         };
-        Brief::default().table(&[], self.runs.iter().map(|run| run_row(wording, run))).remarks(state)
+        Brief::default()
+            .table(&[], self.runs.iter().map(|run| run_row(wording, run)))
+            .remarks(state)
+            .elsewhere(self.elsewhere, "run")
     }
 }
 

@@ -18,7 +18,7 @@ use crate::{
         settings::Settings,
         task::{Access, Context, Domain},
     },
-    evo,
+    evo, notes, project,
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, declaration::World},
 };
 
@@ -74,12 +74,15 @@ impl Operation for CasAdd {
     type Output = Added;
 
     async fn run(self, cx: &Context) -> Result<Added, ToolError> {
+        let add = async |bytes: Vec<u8>| {
+            evo::add_blob(cx, &notes::claimants_of_blob(cx, &bytes).await?, bytes.into()).await
+        };
         let added = match self.r#type {
-            Given::Text => evo::add_blob(cx, within_limit(self.content.into())?.into()).await,
-            Given::Base64 => evo::add_blob(cx, within_limit(decode(self.content)?)?.into()).await,
+            Given::Text => add(within_limit(self.content.into())?).await,
+            Given::Base64 => add(within_limit(decode(self.content)?)?).await,
             Given::Url => {
                 let body = download::start(cx, &self.content).await?;
-                evo::add_stream(cx, body.source, DOWNLOAD_BYTES).await
+                evo::add_stream(cx, &project::claimants(cx).await?, body.source, DOWNLOAD_BYTES).await
             }
         };
         match added {

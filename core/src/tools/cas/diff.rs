@@ -16,8 +16,11 @@ use crate::{
         text::patch::Patch,
     },
     engine::{json, limits::DIFF_BYTES, page::Page, task::Context},
-    snapshot::tree::{Diff, Difference, Node, Selection},
-    stash::versions::{Binaries, Cursor, LeftOut, PatchPage, Side, Versioned, renames},
+    evo::Versioned,
+    snapshot::{
+        diff::{Binaries, Cursor, LeftOut, PatchPage, Side, renames},
+        tree::{Diff, Difference, Node, Selection},
+    },
     store::pack::Packs,
     tools::{Block, Hints, Operation, Reply, Tool, ToolError, argument},
 };

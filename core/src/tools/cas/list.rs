@@ -14,7 +14,8 @@ use crate::{
         page::Page,
         task::{Access, Context, Domain},
     },
-    store::{self, listing::LooseCursor},
+    project::Scope,
+    store::listing::LooseCursor,
     tools::{Hints, Listed, Operation, Tool, ToolError, argument},
 };
 
@@ -42,13 +43,14 @@ impl Operation for CasList {
         let after = argument::cursor(&self.cursor, |cursor| Hash::from_canonical(cursor.as_bytes()))?;
         let limit =
             self.limit.map_or(usize::MAX, NonZeroUsize::get).min(Page::new(cx).room() / QUOTED_HASH_BYTES);
-        store::check(cx).await?;
+        let scope = Scope::of_caller(cx).await?;
         let (mut listing, mut hashes) =
             (LooseCursor::after(cx, after).await.map_err(Error::Store)?, Vec::new());
         while hashes.len() <= limit
             && let Some(more) = listing.next().await.map_err(Error::Store)?
         {
-            hashes.extend(more);
+            hashes
+                .extend(more.into_iter().filter(|(_, claims)| scope.sees_blob(claims)).map(|(hash, _)| hash));
         }
         let more = hashes.len() > limit;
         hashes.truncate(limit);

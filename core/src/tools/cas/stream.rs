@@ -10,9 +10,8 @@ use crate::{
         error::Error,
         task::{Context, Window},
     },
-    evo,
+    evo, project,
     store::pack::Seek,
-    timeline::runs,
     tools::{Operation, ToolError, argument},
 };
 
@@ -23,7 +22,9 @@ impl Operation for AddInput {
     type Output = Added;
 
     async fn run(self, cx: &Context) -> Result<Added, ToolError> {
-        Ok(Added { hash: evo::add_stream(cx, Source::Input, u64::MAX).await? })
+        Ok(Added {
+            hash: evo::add_stream(cx, &project::claimants(cx).await?, Source::Input, u64::MAX).await?,
+        })
     }
 }
 
@@ -36,7 +37,7 @@ impl Operation for WriteBlob {
     type Output = Added;
 
     async fn run(self, cx: &Context) -> Result<Added, ToolError> {
-        let run = runs::named(cx, &self.hash).await?;
+        let run = argument::run(cx, &self.hash).await?;
         // The output may be a pager that nobody scrolls, so the store is locked only until the first piece is read.
         let open_at = async |offset| {
             let blob = match &run {

@@ -17,12 +17,12 @@ use crate::{
         settings::Settings,
         task::{Access, Context, Domain},
     },
-    evo::{Draft, Extent, Index, Snapshot, read_revision},
-    stash::{
-        keep_whole,
-        notes::{self, Annotation},
-    },
-    store::{self, prefix},
+    evo::{Draft, Extent, Index, NewSnapshot, read_revision},
+    kept::{KeptError, complete_hash},
+    notes::{self, Annotation},
+    project,
+    stash::keep_whole,
+    store,
     tools::{
         Arguments, Hints, Operation, Tool, ToolError,
         cas::{Added, add::within_limit},
@@ -133,6 +133,8 @@ impl Operation for EvoAdd {
             )));
         }
         self.complete_hashes(cx).await?;
+        // The suffix of a new project is known only once that is registered.
+        project::home(cx).await?;
         let snapshot = self.snapshot.as_deref().and_then(Reference::from_argument);
         let _kept = match snapshot.and_then(|snapshot| snapshot.hash()) {
             Some(hash) => keep_whole(cx, hash).await?,
@@ -147,11 +149,14 @@ impl Operation for EvoAdd {
 }
 
 impl EvoAdd {
-    async fn complete_hashes(&mut self, cx: &Context) -> Result<(), Error> {
+    async fn complete_hashes(&mut self, cx: &Context) -> Result<(), KeptError> {
         let listed =
             self.parents.iter_mut().chain(&mut self.expect_heads).flatten().chain(&mut self.snapshot);
         let locked = self.lock.iter_mut().flat_map(LockArgument::hashes);
-        prefix::complete_all(cx, listed.chain(locked).take(PATHS_PER_CALL)).await
+        for spelling in listed.chain(locked).take(PATHS_PER_CALL) {
+            *spelling = complete_hash(cx, spelling).await?;
+        }
+        Ok(())
     }
 
     /// fjs's way: it builds on what it is given, even if that forks the history.
@@ -162,17 +167,13 @@ impl EvoAdd {
         Ok(self.draft(cx, parents, self.expect_heads.clone()).await?.add(cx).await?.0)
     }
 
-    /// The subject to continue. A caller that expects heads has read it, and so means that one whoever wrote it.
-    async fn next_subject(&self, cx: &Context) -> Result<String, ToolError> {
+    /// The subject to continue.
+    fn name(&self) -> Result<String, ToolError> {
         let name = self.subject.clone().filter(|name| !name.trim().is_empty() && name.len() <= NAME_BYTES);
-        let name = name.ok_or_else(|| {
+        name.ok_or_else(|| {
             ToolError::invalid_arguments(format!(
                 "give `subject`, a name of 1 to {NAME_BYTES} bytes, or `parents`"
             ))
-        })?;
-        Ok(match &self.expect_heads {
-            Some(heads) if !heads.is_empty() => notes::resolve(cx, name).await?,
-            _ => notes::claim(cx, name).await?,
         })
     }
 
@@ -183,14 +184,19 @@ impl EvoAdd {
         expect_heads: Option<Vec<String>>,
     ) -> Result<Draft, ToolError> {
         let snapshot = match (self.snapshot.clone(), self.content.clone()) {
-            (None, None) => Snapshot::Implied,
-            (Some(hash), None) => Snapshot::Spelled(hash),
-            (None, Some(text)) => Snapshot::Content(within_limit(text.into())?.into()),
+            (None, None) => NewSnapshot::Implied,
+            (Some(hash), None) => NewSnapshot::Spelled(hash),
+            (None, Some(text)) => NewSnapshot::Content(within_limit(text.into())?.into()),
             (Some(_), Some(_)) => {
                 return Err(ToolError::invalid_arguments("give `snapshot` or `content`, not both"));
             }
         };
+        let subject = match (&self.subject, parents.first()) {
+            (None, Some(parent)) => read_revision(cx, parent).await.ok().map(|parent| parent.subject),
+            (subject, _) => subject.clone(),
+        };
         Ok(Draft {
+            claimants: notes::claimants(cx, &subject.unwrap_or_default()).await?,
             parents,
             subject: self.subject.clone(),
             snapshot,
@@ -209,9 +215,10 @@ impl EvoAdd {
         {
             return Err(Error::NoSuchPrefix(start.clone()).into());
         }
-        let subject = &self.next_subject(cx).await?;
-        self.subject = Some(subject.clone());
+        let name = self.name()?;
         if let Some(expected) = &self.expect_heads {
+            let subject = &notes::resolve(cx, name).await?;
+            self.subject = Some(subject.clone());
             return match self.draft(cx, expected.clone(), Some(expected.clone())).await?.add(cx).await {
                 Err(Error::ParentIsNoRevision(_)) => {
                     let heads = Index::open(cx, Extent::Recent).await?.heads(subject);
@@ -223,6 +230,9 @@ impl EvoAdd {
         }
         let mut attempts = 0;
         loop {
+            // Another project may have taken the name meanwhile.
+            let subject = &notes::resolve(cx, name.clone()).await?;
+            self.subject = Some(subject.clone());
             let heads = Index::open(cx, Extent::Recent).await?.heads(subject);
             let spelled = Vec::from_iter(heads.iter().map(Hash::to_string));
             match heads[..] {

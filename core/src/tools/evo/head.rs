@@ -10,7 +10,7 @@ use crate::{
         task::{Access, Context, Domain},
     },
     evo::{Extent, Index},
-    stash::notes,
+    notes,
     tools::{Hints, Listed, Operation, Tool, ToolError, argument},
 };
 

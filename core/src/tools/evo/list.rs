@@ -8,8 +8,8 @@ use crate::{
         page::Page,
         task::{Access, Context, Domain, Subjects},
     },
-    evo::{Extent, Index},
-    stash::notes,
+    notes::{self, Note},
+    project::Scope,
     tools::{Hints, Listed, Operation, Tool, ToolError, argument},
 };
 
@@ -35,23 +35,17 @@ impl Operation for EvoList {
     async fn run(self, cx: &Context) -> Result<Listed<String>, ToolError> {
         // A subject may be longer than a page, so the cursor counts. Subjects are only ever added.
         let skipped = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
-        if cx.terms().subjects == Subjects::OfProject {
-            let own =
-                notes::of_project(cx).await?.into_iter().filter(|note| note.is_archived == self.archived);
-            let page = Page::new(cx).fill(own.skip(skipped).map(|note| note.name));
-            let next = skipped + page.0.len();
-            return Ok(Listed::new(page, |_| next.to_string()));
-        }
-        let index = Index::open(cx, Extent::Recent).await?;
-        let subjects = index.subjects();
-        let chosen = subjects
-            .iter()
-            .enumerate()
-            .skip(skipped)
-            .filter(|(_, (_, history))| history.is_archived() == self.archived);
+        let scope = Scope::of_caller(cx).await?;
+        let (notes, hidden) = match cx.terms().subjects {
+            Subjects::OfProject => (notes::newest_first(cx).await?, 0),
+            Subjects::OfStore => notes::in_scope(cx, &scope).await?,
+        };
+        let spelled =
+            |note: Note| if cx.terms().subjects == Subjects::OfProject { note.name } else { note.subject };
+        let chosen =
+            notes.into_iter().enumerate().skip(skipped).filter(|(_, note)| note.is_archived == self.archived);
         let mut next = 0;
-        let page =
-            Page::new(cx).fill(chosen.inspect(|(at, _)| next = *at).map(|(_, (subject, _))| subject.clone()));
-        Ok(Listed::new(page, |_| next.to_string()))
+        let page = Page::new(cx).fill(chosen.inspect(|(at, _)| next = *at).map(|(_, note)| spelled(note)));
+        Ok(Listed { elsewhere: scope.for_person(hidden), ..Listed::new(page, |_| next.to_string()) })
     }
 }

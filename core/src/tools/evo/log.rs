@@ -14,7 +14,7 @@ use crate::{
         task::{Access, Context, Domain},
     },
     evo::{Entry, Extent, Index},
-    stash::notes::{self, Annotation, Credit},
+    notes::{self, Annotation, Credit},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument},
 };
 

@@ -9,9 +9,9 @@ use crate::{
         page::Page,
         task::{Access, Context, Domain},
     },
-    stash::{
-        notes,
-        versions::merge::{Conflict, Merge, merge},
+    notes::{
+        self,
+        merge::{Conflict, Merge, merge},
     },
     tools::{Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError, argument},
 };

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     engine::{error::Error, hash::Reference, task::Context},
     evo::{self, KeyOrder, Revision},
-    store::prefix,
+    kept::complete_hash,
     tools::{Hints, Operation, Reply, Tool, ToolError},
 };
 
@@ -43,7 +43,7 @@ impl Operation for EvoRevision {
 
     async fn run(self, cx: &Context) -> Result<Shown, ToolError> {
         let Revision { subject, parents, snapshot, generation, archived, lock } =
-            evo::read_revision(cx, &prefix::complete(cx, &self.hash).await?).await?;
+            evo::read_revision(cx, &complete_hash(cx, &self.hash).await?).await?;
         let lock = lock.map(|lock| lock.to_json(KeyOrder::Shown)).transpose();
         let lock = lock.map_err(|cause| Error::RevisionUnreadable(self.hash, cause.into()))?;
         Ok(Shown { subject, parents, snapshot, generation, archived, lock })

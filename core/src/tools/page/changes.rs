@@ -21,10 +21,11 @@ use crate::{
         page::Page,
         task::Context,
     },
-    snapshot::tree::Selection,
-    stash::{
-        compare,
-        versions::{FileChange, LeftOut, Side, Versioned, renames},
+    evo::Versioned,
+    kept::Ignored,
+    snapshot::{
+        diff::{FileChange, LeftOut, Side, compare, renames},
+        tree::Selection,
     },
     store::pack::Packs,
     timeline::{
@@ -126,13 +127,12 @@ impl Operation for PageChanges {
 
 impl PageChanges {
     async fn of_turn(&self, cx: &Context) -> Result<Found, ToolError> {
-        let (point, site) = (self.turn.parse::<Point>()?, argument::site(cx, None).await?);
-        let (timeline, packs) = Packs::after(cx, site.read(cx)).await?;
+        let (point, worktree) = (self.turn.parse::<Point>()?, argument::worktree(cx, None).await?);
+        let (timeline, packs) = Packs::after(cx, worktree.timeline(cx)).await?;
         let resolved =
             timeline.ok_or(TimelineError::NoCheckpoints)?.resolve(&packs, point).await?.change()?;
         let mut comparer = Comparer::new(packs);
-        let (changes, left_out) =
-            (comparer.files(&resolved.stretches).await?, comparer.newly_skipped(&resolved.stretches).await?);
+        let (changes, left_out) = comparer.shown_files(&resolved.stretches).await?;
         Ok(Found { sides: comparer.sides(), changes, left_out })
     }
 
@@ -146,13 +146,13 @@ impl PageChanges {
             }
             _ => {
                 let both = async {
-                    let from = Named::find(cx, &self.from, None).await?;
-                    Ok::<_, ToolError>([from, Named::find(cx, &self.to, None).await?])
+                    let from = Named::find(cx, &self.from, None, Ignored::None).await?;
+                    Ok::<_, ToolError>([from, Named::find(cx, &self.to, None, Ignored::None).await?])
                 };
                 let ([from, to], packs) = Packs::after(cx, both).await?;
                 let packs = to.back(from.back(packs));
                 let compared =
-                    compare::with_stash(&packs, [&from.record, &to.record], Selection::default()).await?;
+                    compare::with_stash(&packs, [&from.snapshot, &to.snapshot], Selection::default()).await?;
                 ([Side::Packs(packs.clone()), Side::Packs(packs)], compared.differences, compared.left_out)
             }
         };

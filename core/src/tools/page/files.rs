@@ -19,9 +19,8 @@ use crate::{
         path::{RelPath, spell},
         task::Context,
     },
+    evo::Versioned,
     snapshot::tree,
-    stash::versions::Versioned,
-    timeline::runs,
     tools::{
         Operation, ToolError, argument,
         cas::{CasRead, Excerpt, Target},
@@ -112,15 +111,15 @@ impl Operation for PageFiles {
     type Output = Described;
 
     async fn run(self, cx: &Context) -> Result<Described, ToolError> {
-        let run = match runs::named(cx, &self.at.source).await? {
+        let run = match argument::run(cx, &self.at.source).await? {
             Some(run) => run.read(cx).await?,
             None => None,
         };
         let what = match self.at.target(cx).await? {
             Target::File(item) => self.of_file(*item, run.is_some()).await?,
-            Target::Directory(packs, record, path) => {
+            Target::Directory(packs, snapshot, path) => {
                 let tree =
-                    tree::find(&packs, record.root, &path).await?.map_or(record.root, |node| node.hash);
+                    tree::find(&packs, snapshot.root, &path).await?.map_or(snapshot.root, |node| node.hash);
                 let entry = |tree::Entry { path, node }| Entry {
                     name: spell(path.name()),
                     is_directory: node.is_directory(),

@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::page_tool;
 use crate::{
     engine::{effect::ask, hash::Hash, limits::LABEL_CHARACTERS, task::Context},
-    stash::notes::{self, Note},
+    notes::{self, Note},
+    project::Scope,
+    runs::places,
     store::layout,
-    timeline::{Site, listing::Author, runs::places, undo::TakeBack},
+    timeline::{listing::Author, undo::TakeBack},
     tools::{
         Operation, ToolError, argument,
         timeline::{ListRuns, RunList, TimelineList, TimelinePage, TimelineUndo, Undone, carry_out},
@@ -37,13 +39,21 @@ impl Operation for PageStatus {
 
     async fn run(self, cx: &Context) -> Result<Status, ToolError> {
         // A directory that can have no timeline still has runs and stashes. The timeline says what is wrong with it.
-        let site = argument::site(cx, None).await.ok();
-        let mut places = places::existing(cx).await.map_err(ToolError::io)?;
-        places.extend([layout::stashes(), layout::runs(), layout::attempts(), layout::evo_index()]);
-        places.extend(site.as_ref().map(Site::record_file));
+        let worktree = argument::worktree(cx, None).await.ok();
+        let scope = Scope::of_caller(cx).await?;
+        let mut places = places::existing(cx, &scope).await.map_err(ToolError::io)?;
+        places.extend(scope.parts.iter().flat_map(|part| [layout::stashes(*part), layout::runs(*part)]));
+        places.extend([layout::attempts(), layout::evo_index()]);
+        places.extend(
+            worktree
+                .iter()
+                .filter(|worktree| worktree.id().is_some())
+                .map(|worktree| worktree.timeline_file().place()),
+        );
         let stamps = cx.ask(ask::Inspect { places }).await.map_err(ToolError::io)?;
         Ok(Status {
-            project: site.map_or_else(|| argument::directory(cx, None), |site| site.project.path.absolute()),
+            project: worktree
+                .map_or_else(|| argument::directory(cx, None), |worktree| worktree.top.path.absolute()),
             read_only: cx.settings().read_only,
             version: Hash::of(format!("{stamps:?}").as_bytes()),
         })
@@ -69,12 +79,12 @@ impl Operation for PageTurns {
 
     async fn run(self, cx: &Context) -> Result<TimelinePage, ToolError> {
         let Self { path, author, steps, limit, cursor } = self;
-        let site = argument::site(cx, None).await?;
-        let top = format!("{}/", site.project.path.absolute());
+        let worktree = argument::worktree(cx, None).await?;
+        let top = format!("{}/", worktree.top.path.absolute());
         let inner = path.map(|path| path.strip_prefix(&top).unwrap_or(&path).into());
         let paths = argument::selection(Vec::from_iter(inner))?;
         let list = TimelineList { steps, limit, cursor, ..TimelineList::default() };
-        let mut page = list.page(cx, &site, paths, author).await?;
+        let mut page = list.page(cx, &worktree, paths, author).await?;
         for turn in &mut page.overview.turns {
             // Only this much of a prompt is kept.
             if turn.label.chars().count() >= LABEL_CHARACTERS {
@@ -95,9 +105,9 @@ impl Operation for PageUndo {
     type Output = Undone;
 
     async fn run(self, cx: &Context) -> Result<Undone, ToolError> {
-        let (site, aim) = (argument::site(cx, None).await?, self.0.aim()?);
+        let (worktree, aim) = (argument::worktree(cx, None).await?, self.0.aim()?);
         let paths = argument::selection(self.0.paths)?;
-        carry_out(cx, TakeBack { site, aim, paths, is_dry_run: self.0.dry_run }).await
+        carry_out(cx, TakeBack { worktree, aim, paths, is_dry_run: self.0.dry_run }).await
     }
 }
 
@@ -118,6 +128,6 @@ impl Operation for PageNotes {
     type Output = Notes;
 
     async fn run(self, cx: &Context) -> Result<Notes, ToolError> {
-        Ok(Notes { notes: notes::of_project(cx).await? })
+        Ok(Notes { notes: notes::newest_first(cx).await? })
     }
 }

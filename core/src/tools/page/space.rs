@@ -1,6 +1,6 @@
 //! What takes the store's space, and giving it back.
 
-use alloc::{collections::BTreeMap, string::String, vec::Vec};
+use alloc::{collections::BTreeMap, rc::Rc, string::String, vec::Vec};
 use core::cmp::Reverse;
 
 use schemars::JsonSchema;
@@ -9,15 +9,17 @@ use serde::{Deserialize, Serialize};
 use super::page_tool;
 use crate::{
     engine::task::Context,
-    stash::{
-        audit::census::census,
-        records,
-        usage::{Portion, Usage, Use},
-    },
-    timeline::runs::upkeep::spooled_sizes,
+    project::Scope,
+    runs::packing::with_sizes,
+    stash::records,
+    store::layout,
     tools::{
         Operation, ToolError,
         stash::{DropMany, DroppedMany, Summary},
+    },
+    upkeep::{
+        census::census,
+        usage::{Portion, Usage, Use},
     },
 };
 
@@ -42,11 +44,11 @@ impl Operation for PageSpace {
     type Output = Space;
 
     async fn run(self, cx: &Context) -> Result<Space, ToolError> {
-        let (mut records, usage) = (records::all(cx).await?.valid.clone(), Usage::open(cx).await?);
+        let (mut records, usage) = (records::in_scope(cx).await?.valid.clone(), Usage::open(cx).await?);
         let stash_count = records.len();
         records.sort_by_key(|record| Reverse(record.total_size));
         records.truncate(WEIGHED_STASHES);
-        let freed = usage.freed_by(records.iter().map(|record| &record.id).collect()).await?;
+        let freed = usage.freed_by(records.iter().map(Rc::as_ref)).await?;
         let mut stashes = Vec::from_iter(
             records.iter().map(|record| Summary::new(cx, record, freed.each.get(&record.id).copied())),
         );
@@ -61,8 +63,11 @@ async fn portions(cx: &Context, usage: &Usage) -> Result<Vec<Portion>, ToolError
     let census = census(cx).await?;
     let mut sizes = BTreeMap::from_iter(packed.into_iter().map(|it| ((it.project, it.kind), it.bytes)));
     sizes.extend([((None, Use::Blobs), census.blobs.bytes), ((None, Use::Caches), census.caches.bytes)]);
-    for (run, bytes) in spooled_sizes(cx).await? {
-        *sizes.entry((Some(run.project.path.absolute()), Use::Runs)).or_default() += bytes;
+    let scope = Scope::of_caller(cx).await?;
+    for (run, bytes) in with_sizes(cx, &layout::spools()).await.map_err(ToolError::io)? {
+        let project = scope.project(run.part()).map(|project| project.path().absolute());
+        let key = if scope.sees(run.part()) { (project, Use::Runs) } else { (None, Use::OtherProjects) };
+        *sizes.entry(key).or_default() += bytes;
     }
     let all = sizes.into_iter().map(|((project, kind), bytes)| Portion { project, kind, bytes });
     let mut portions = Vec::from_iter(all.filter(|portion| portion.bytes > 0));

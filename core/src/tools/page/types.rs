@@ -12,7 +12,8 @@ use serde_json::Value;
 
 use crate::{
     engine::{hash::Hash, path::RelPath},
-    timeline::{Point, runs::RunId},
+    runs::RunId,
+    timeline::Point,
     tools::{Tool, schema::is_required},
 };
 

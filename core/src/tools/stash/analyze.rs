@@ -11,8 +11,8 @@ use crate::{
     engine::task::{Access, Context, Domain},
     search::{self, Hit, Indexed},
     stash::StashId,
-    timeline::stand_in,
-    tools::{Hints, Operation, Reply, Tool, ToolError, declaration::World},
+    tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
+    upkeep::expiry::after_indexing,
 };
 
 /// Index all of a stash now, and embed it if an embedder is set. While `vectors_pending` is above 0,
@@ -50,8 +50,9 @@ impl Operation for Analyze {
     type Output = Analyzed;
 
     async fn run(self, cx: &Context) -> Result<Analyzed, ToolError> {
-        let record = stand_in::kept(cx, &self.stash_id).await?;
+        let record = argument::stash(cx, &self.stash_id).await?;
         let indexed = search::analyze(cx, &record).await?;
+        after_indexing(cx, record.project).await;
         let (mut search_results, mut search_error) = (None, None);
         if let Some(query) = self.query {
             let search = Search { query, stash_id: Some(record.id.to_string()), ..Search::default() };
@@ -60,6 +61,6 @@ impl Operation for Analyze {
                 Err(error) => search_error = Some(error.to_string()),
             }
         }
-        Ok(Analyzed { stash_id: record.id, status: "indexed", indexed, search_results, search_error })
+        Ok(Analyzed { stash_id: record.id.clone(), status: "indexed", indexed, search_results, search_error })
     }
 }

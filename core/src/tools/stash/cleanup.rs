@@ -1,9 +1,7 @@
 use alloc::{collections::BTreeMap, rc::Rc, string::String, vec::Vec};
-use core::cmp::Reverse;
+use core::{cmp::Reverse, num::NonZeroU32};
 
-use core::num::NonZeroU32;
 use jiff::Timestamp;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -17,9 +15,9 @@ use crate::{
         Record, StashId,
         cleanup::{Category, Judge, Score, Verdict},
         records,
-        usage::Usage,
     },
     tools::{Hints, NextAction, Operation, Reply, Tool, ToolError, argument},
+    upkeep::usage::Usage,
 };
 
 /// Suggest stashes to delete, by score or with `smart` by category. `apply` deletes only those that
@@ -129,9 +127,8 @@ impl Operation for Cleanup {
     async fn run(self, cx: &Context) -> Result<Cleaned, ToolError> {
         let now = cx.now().await.map_err(ToolError::io)?;
         let judge = Judge { cx, now, keep_tag: argument::keep_tag(&self.keep_tag) };
-        let records = &records::all(cx).await?.valid;
-        let ids = records.iter().map(|record| &record.id).collect();
-        let frees = Usage::open(cx).await?.freed_by(ids).await?.each;
+        let records = &records::in_scope(cx).await?.valid;
+        let frees = Usage::open(cx).await?.freed_by(records.iter().map(Rc::as_ref)).await?.each;
         Ok(if self.smart {
             self.classify(&judge, records, &frees).await
         } else {

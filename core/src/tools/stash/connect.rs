@@ -9,21 +9,22 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    content::Blob,
+    content::{Blob, secrets::Scanner},
     engine::{
         effect::Exit,
-        error::ErrorKind,
+        grants::is_granted,
         limits::QUERY_BYTES,
         page::Page,
         task::{Access, Context, Domain},
     },
+    kept::{Ignored, Ref, What},
+    project::Scope,
     search::{
-        self, Mode, Query,
+        Mode, Query,
         connect::{self, Evidence, Lead, Leads},
     },
     snapshot::directory::{self, Located},
     stash::StashId,
-    timeline::runs,
     tools::{Hints, Named, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
@@ -81,25 +82,27 @@ impl Connect {
         let Some(id) = self.stash_id.as_deref().filter(|id| !id.trim().is_empty()) else {
             return Ok((None, None));
         };
-        if let Some(run) = runs::named(cx, id).await? {
-            return Ok((Some(run.id().to_string().try_into()?), Some(Evidence::Run(run))));
-        }
-        match Named::open(cx, id).await {
-            Ok((record, packs)) => Ok((Some(record.id.clone()), Some(Evidence::Stash(record.into(), packs)))),
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                let hash = argument::hash(cx, id).await.map_err(|_| error)?;
-                Ok((None, Some(Evidence::Blob(Blob::require(cx, hash).await?))))
+        let kept = Ref::parse(cx, id).find(cx, None).await?;
+        Ok(match kept.map(|kept| kept.what) {
+            Some(What::Run { file, .. }) => {
+                (Some(file.id().to_string().try_into()?), Some(Evidence::Run(file)))
             }
-            Err(error) => Err(error),
-        }
+            Some(What::Blob { hash, .. }) => (None, Some(Evidence::Blob(Blob::require(cx, hash).await?))),
+            _ => {
+                let (named, packs) = Named::open(cx, id, Ignored::None).await?;
+                let record = named.as_stash(&packs).await?;
+                (Some(record.id.clone()), Some(Evidence::Stash(record, packs)))
+            }
+        })
     }
 
     /// The project's top may lie above what a server was granted.
     async fn codebase(&self, cx: &Context) -> Result<Located, ToolError> {
         let path = match (&self.codebase_dir, cx.home_directory()) {
             (None, Some(here)) => {
-                let top = search::project_around(cx, here).await?.path;
-                if directory::is_granted(cx, &top) { &top } else { here }.absolute()
+                let top =
+                    Scope::of_caller(cx).await?.home.as_ref().map_or(here, |home| &home.top.path).clone();
+                if is_granted(cx, &top) { &top } else { here }.absolute()
             }
             (given, _) => argument::directory(cx, given.clone()),
         };
@@ -143,6 +146,7 @@ impl Operation for Connect {
             let passed = format!("{} passed, so its output may point to no fault.", run.id());
             warning = Some(format!("{passed} {}", warning.unwrap_or_default()).trim_end().into());
         }
+        text = Scanner::shared(cx).mask(&text);
         text.truncate(text.floor_char_boundary(SHOWN_QUERY_BYTES));
         let codebase = codebase.given.absolute();
         let matches = Page::new(cx).beside(&(&codebase, &text, &warning)).cut(leads);

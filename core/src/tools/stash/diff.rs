@@ -9,15 +9,17 @@ use crate::{
         path::RelPath,
         task::{Access, Context, Domain},
     },
+    kept::Ignored,
     snapshot::{
+        diff::{
+            Binaries, Cursor, FileChange, LeftOut, LineCounts, PatchPage, Side,
+            compare::{self, Comparison},
+            renames,
+        },
         directory::{self, Located},
         tree::{Difference, Node},
     },
-    stash::{
-        StashError,
-        compare::{self, Comparison},
-        versions::{Binaries, Cursor, FileChange, LeftOut, LineCounts, PatchPage, Side, renames},
-    },
+    stash::StashError,
     store::pack::Packs,
     tools::{Hints, Named, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
@@ -154,17 +156,17 @@ impl Operation for Diff {
 
     async fn run(self, cx: &Context) -> Result<Compared, ToolError> {
         let start = argument::cursor(&self.cursor, Cursor::parse)?;
-        let ((named, other), packs) = Packs::after(cx, self.sides(cx)).await?;
-        let (record, mut packs) = (&named.record, named.back(packs));
         let selection = argument::selection(self.paths.clone())?;
+        let ((named, other), packs) = Packs::after(cx, self.sides(cx, Ignored::Asked(&selection.0))).await?;
+        let (snapshot, mut packs) = (&named.snapshot, named.back(packs));
         let (Comparison { differences, unchanged, left_out }, side) = match other {
             Other::Stash(other) => {
                 packs = other.back(packs);
-                let comparison = compare::with_stash(&packs, [record, &other.record], selection).await?;
+                let comparison = compare::with_stash(&packs, [snapshot, &other.snapshot], selection).await?;
                 (comparison, Side::Packs(packs.clone()))
             }
             Other::Directory(target) => (
-                compare::with_directory(&packs, record, &target, selection).await?,
+                compare::with_directory(&packs, snapshot, &target, selection).await?,
                 Side::Directory(target.place),
             ),
         };
@@ -180,15 +182,15 @@ impl Operation for Diff {
 }
 
 impl Diff {
-    async fn sides(&self, cx: &Context) -> Result<(Named, Other), ToolError> {
+    async fn sides(&self, cx: &Context, ignored: Ignored<'_>) -> Result<(Named, Other), ToolError> {
         match (&self.target_dir, &self.other_stash_id) {
             (None, Some(other)) => Ok((
-                Named::find(cx, &self.stash_id, None).await?,
-                Other::Stash(Named::find(cx, other, None).await?.into()),
+                Named::find(cx, &self.stash_id, None, ignored).await?,
+                Other::Stash(Named::find(cx, other, None, ignored).await?.into()),
             )),
             (Some(directory), None) => {
                 let target = directory::locate(cx, directory).await.and_then(Located::directory);
-                let named = Named::find(cx, &self.stash_id, target.as_ref().ok()).await?;
+                let named = Named::find(cx, &self.stash_id, target.as_ref().ok(), ignored).await?;
                 Ok((named, Other::Directory(target?)))
             }
             _ => Err(ToolError::invalid_arguments("give either `target_dir` or `other_stash_id`")),

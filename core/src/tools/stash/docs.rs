@@ -78,6 +78,8 @@ impl Tool for Docs {
 impl Operation for Docs {
     type Output = Manual;
 
+    const USES_STORE: bool = false;
+
     async fn run(self, _: &Context) -> Result<Manual, ToolError> {
         match self.action {
             DocsAction::List => {

@@ -1,4 +1,4 @@
-use alloc::{string::String, vec::Vec};
+use alloc::{rc::Rc, string::String, vec::Vec};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -17,10 +17,10 @@ use crate::{
         path::{RelPath, segments, unspell},
         task::{Access, Context, Domain},
     },
+    kept::{Ignored, Ref, What},
     snapshot::tree::{self, Selection},
     stash::{Record, StashError},
     store::pack::Packs,
-    timeline::{TimelineError, stand_in},
     tools::{
         Contents, Hints, Named, Operation, Reply, Resource, Tool, ToolError, argument, declaration::World,
     },
@@ -50,14 +50,15 @@ impl Operation for Info {
 
     async fn run(self, cx: &Context) -> Result<Manifest, ToolError> {
         let skipped = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
-        let (record, packs) = Named::open(cx, &self.stash_id).await?;
+        let (named, packs) = Named::open(cx, &self.stash_id, Ignored::None).await?;
+        let record = named.as_stash(&packs).await?;
         let prefix = unspell(self.prefix.unwrap_or_default().trim_start_matches("./"));
         Ok(describe(record, &packs, &prefix, skipped).await?)
     }
 }
 
 async fn describe(
-    record: Record,
+    record: Rc<Record>,
     packs: &Packs,
     prefix: &[u8],
     skipped: usize,
@@ -145,10 +146,13 @@ impl Resource for StashResource {
     const ACCESS: Access = Info::ACCESS;
 
     async fn read(id: String, cx: &Context) -> Result<Option<Contents>, ToolError> {
-        let (record, packs) = match Packs::after(cx, stand_in::named(cx, &id)).await {
-            Err(TimelineError::Stash(StashError::NotFound(_) | StashError::InvalidId(_))) => return Ok(None),
-            found => found?,
-        };
+        // A resource reads nothing of a remote.
+        let reference = Ref::parse(cx, &id);
+        if reference.find(cx, None).await?.is_none_or(|kept| matches!(kept.what, What::Blob { .. })) {
+            return Ok(None);
+        }
+        let (named, packs) = Named::open(cx, &id, Ignored::None).await?;
+        let record = named.as_stash(&packs).await?;
         let manifest = describe(record, &packs, &[], 0).await?;
         Ok(Some(Contents::text("application/json", json::to_string(&manifest))))
     }

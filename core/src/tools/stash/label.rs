@@ -1,4 +1,5 @@
 use alloc::{
+    rc::Rc,
     string::{String, ToString},
     vec::Vec,
 };
@@ -8,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::task::{Access, Context, Domain},
+    kept::Ignored,
     stash::{StashId, lifecycle},
-    timeline::stand_in,
-    tools::{Hints, Operation, Reply, Tool, ToolError},
+    tools::{Hints, Named, Operation, Reply, Tool, ToolError, argument},
 };
 
 const RELABELS: Access = Access::NONE.changes(Domain::Labels).reads(Domain::NamedStash);
@@ -42,7 +43,7 @@ impl Operation for Ttl {
     type Output = Expiry;
 
     async fn run(self, cx: &Context) -> Result<Expiry, ToolError> {
-        let record = lifecycle::set_ttl(cx, &stand_in::kept(cx, &self.stash_id).await?.id, &self.ttl).await?;
+        let record = lifecycle::set_ttl(cx, &*argument::stash(cx, &self.stash_id).await?, &self.ttl).await?;
         let expires_at = record.expires_at.map(|at| at.to_string()).unwrap_or_default();
         Ok(Expiry { stash_id: record.id, expires_at })
     }
@@ -79,9 +80,10 @@ impl Operation for Tag {
     async fn run(mut self, cx: &Context) -> Result<Tags, ToolError> {
         self.add.retain(|tag| !tag.is_empty());
         let record = if self.add.is_empty() && self.remove.is_empty() {
-            stand_in::named(cx, &self.stash_id).await?
+            let (named, packs) = Named::open(cx, &self.stash_id, Ignored::None).await?;
+            Rc::unwrap_or_clone(named.as_stash(&packs).await?)
         } else {
-            lifecycle::edit_tags(cx, &stand_in::kept(cx, &self.stash_id).await?.id, self.add, self.remove)
+            lifecycle::edit_tags(cx, &*argument::stash(cx, &self.stash_id).await?, self.add, self.remove)
                 .await?
         };
         Ok(Tags { stash_id: record.id, tags: record.tags })

@@ -2,14 +2,13 @@ use alloc::{
     boxed::Box,
     collections::BTreeMap,
     format,
+    rc::Rc,
     string::{String, ToString},
     vec::Vec,
 };
-use core::cell::Cell;
+use core::{cell::Cell, num::NonZeroUsize};
 
-use core::num::NonZeroUsize;
 use jiff::Timestamp;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -22,21 +21,21 @@ use crate::{
         settings::Settings,
         task::{Access, Context, Domain},
     },
+    project::{ProjectId, Registry, Scope},
     share::{Depth, Remote},
     stash::{
         BundleType, Record, StashId,
         catalogue::{Entry, Head},
         custom,
         lookup::Query,
-        project::Here,
-        records,
-        usage::Usage,
+        records, source,
     },
-    store::pack::Packs,
+    store::{layout, pack::Packs},
     tools::{
         Contents, Hints, Listed, NextAction, Operation, Resource, Tool, ToolError, argument,
         declaration::World, listed::ListItem, registry::Completer,
     },
+    upkeep::usage::Usage,
 };
 
 /// List stashes, newest first. Use it to find a stash's id.
@@ -77,6 +76,7 @@ pub enum Weighing {
     Always,
 }
 
+const QUICK_PROJECTS: usize = 8;
 const QUICK_STASHES: usize = 200;
 const QUICK_BYTES: u64 = 1 << 30;
 
@@ -85,9 +85,22 @@ impl Weighing {
         if self != Self::IfQuick {
             return Ok(self == Self::Always);
         }
-        let head = Head::current(cx).await.map_err(ToolError::io)?;
-        Ok(head.is_none_or(|head| head.backlog.stashes <= QUICK_STASHES)
-            && Packs::open(cx).await?.stored_bytes() <= QUICK_BYTES)
+        let parts = Registry::load(cx)
+            .await?
+            .projects
+            .iter()
+            .map(|project| project.id)
+            .chain([ProjectId::SHARED])
+            .collect::<Vec<_>>();
+        if parts.len() > QUICK_PROJECTS {
+            return Ok(false);
+        }
+        let mut stashes = 0;
+        for part in parts {
+            stashes +=
+                Head::current(cx, part).await.map_err(ToolError::io)?.map_or(0, |head| head.backlog.stashes);
+        }
+        Ok(stashes <= QUICK_STASHES && Packs::open(cx).await?.stored_bytes() <= QUICK_BYTES)
     }
 }
 
@@ -182,13 +195,20 @@ impl Operation for List {
     }
 }
 
+/// Newest first.
+pub(crate) struct Matching {
+    pub records: Vec<Rc<Record>>,
+    /// Whether undo stashes match too.
+    has_hidden: bool,
+}
+
 impl List {
-    /// Among the records of a remote, newest first, or else among the store's.
-    pub(crate) async fn choose(
-        self,
+    /// Among the records of a remote, or else among those that the caller sees.
+    pub(crate) async fn matching(
+        &self,
         cx: &Context,
         remote: Option<&Remote>,
-    ) -> Result<Listed<Summary>, ToolError> {
+    ) -> Result<Matching, ToolError> {
         let now = cx.now().await.map_err(ToolError::io)?;
         let period = argument::period(&self.since, &self.before, now)?;
         let hides_undo = self.tool.is_none();
@@ -197,18 +217,22 @@ impl List {
             let (time, id) = cursor.split_once('/')?;
             Some((time.parse::<Timestamp>().ok()?, StashId::from_argument(id).ok()?))
         })?;
-        let mut here = if self.is_here_only { Here::current(cx).await.map_err(ToolError::io)? } else { None };
-        if let Some(here) = &mut here {
-            here.learn_former_paths(cx).await?;
-        }
+        let scope = Scope::of_caller(cx).await?;
+        let parts = if self.is_here_only { Vec::from_iter(scope.own()) } else { scope.parts.clone() };
+        // The shared part and a remote have things from everywhere.
+        let here = if self.is_here_only && (scope.home.is_none() || remote.is_some()) {
+            source::here(cx).await?
+        } else {
+            None
+        };
         let is_candidate = &|entry: &Entry| {
             entry.is_since(period.start)
-                && here.as_ref().is_none_or(|here| here.may_hold(entry))
+                && here.as_ref().is_none_or(|here| entry.may_be_saved_in(here))
                 && last.as_ref().is_none_or(|(time, id)| entry.is_before(*time, id))
         };
         let is_match = |record: &Record| {
             period.contains(&record.created_at)
-                && (!self.is_here_only || here.as_ref().is_some_and(|here| here.holds_or_inherits(record)))
+                && here.as_ref().is_none_or(|here| record.was_saved_in(here))
                 && last.as_ref().is_none_or(|(time, id)| (record.created_at, &record.id) < (*time, id))
                 && self.tags.iter().chain(&self.tag).all(|tag| tag.is_empty() || record.has_tag(tag))
                 && self.tool.iter().all(|tool| record.tool == *tool)
@@ -226,14 +250,18 @@ impl List {
             Some(remote) => remote.records(is_wanted, most)?,
             // The catalogue has no labels, and a server remembers the records that it has read.
             None if self.tag.is_none() && self.tags.is_empty() && self.tool.is_none() => {
-                query.run(cx).await?
+                query.run(cx, &parts).await?
             }
-            None => query.among(&records::all(cx).await?.valid),
+            None => query.among(&records::of_parts(cx, &parts).await?.valid),
         };
+        Ok(Matching { records, has_hidden: has_hidden.get() })
+    }
+
+    async fn choose(self, cx: &Context, remote: Option<&Remote>) -> Result<Listed<Summary>, ToolError> {
+        let Matching { records, has_hidden } = self.matching(cx, remote).await?;
         let mut frees = BTreeMap::new();
         if remote.is_none() && !records.is_empty() && self.weighing.is_due(cx).await? {
-            let ids = records.iter().map(|record| &record.id).collect();
-            frees = Usage::open(cx).await?.freed_by(ids).await?.each;
+            frees = Usage::open(cx).await?.freed_by(records.iter().map(Rc::as_ref)).await?.each;
         }
         let summaries = records.iter().map(|record| Summary {
             id: remote.map_or(record.id.clone(), |remote| remote.qualify(&record.id)),
@@ -244,8 +272,14 @@ impl List {
         let next_cursor = last.map(|last| format!("{}/{}", last.created_at, last.id));
         let hidden = NextAction::ListUndoStashes { remote: self.remote }
             .to("list the undo stashes, which are not shown");
-        let next = if has_hidden.get() { Vec::from([hidden]) } else { Vec::new() };
-        Ok(Listed { result: page, next_cursor, next })
+        let next = if has_hidden { Vec::from([hidden]) } else { Vec::new() };
+        let elsewhere = match remote {
+            None if !self.is_here_only => {
+                Scope::of_caller(cx).await?.elsewhere(cx, layout::stashes, 0).await.map_err(ToolError::io)?
+            }
+            _ => None,
+        };
+        Ok(Listed { result: page, next_cursor, next, elsewhere })
     }
 }
 
@@ -271,6 +305,6 @@ pub(in crate::tools) const ID_COMPLETER: Completer = Completer {
 };
 
 async fn ids_beginning(cx: &Context, prefix: &str) -> Result<Vec<String>, ToolError> {
-    let records = records::all(cx).await?;
+    let records = records::in_scope(cx).await?;
     Ok(records.valid.iter().map(|record| record.id.to_string()).filter(|id| id.starts_with(prefix)).collect())
 }

@@ -13,12 +13,13 @@ use crate::{
     content::view::PassedOver,
     engine::{
         effect::Kind,
+        grants::is_granted,
         hash::Hash,
         page::Page,
         path::{RelPath, spell},
         task::Context,
     },
-    snapshot::{directory::is_granted, tree::Entry},
+    snapshot::tree::Entry,
     stash::{BundleType, Record, StashId},
 };
 

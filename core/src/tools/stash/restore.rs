@@ -14,16 +14,21 @@ use crate::{
         path::RelPath,
         task::{Access, Context, Domain},
     },
+    evo::Versioned,
+    kept::Ignored,
+    project,
     snapshot::{
+        Snapshot,
         directory::{self, Located},
-        restore::{Changed, Claim, LeftAlone, Mismatch, Origin, Restore, RestoreError},
-        tree::TreeError,
+        restore::{Changed, Claim, LeftAlone, Mismatch, Restore, RestoreError},
+        tree::{Selection, TreeError},
     },
-    stash::{Record, StashError, StashId, lifecycle, project, undo, unignored, upkeep, versions::Versioned},
+    stash::{StashError, StashId, undo, unignored},
     store::pack::Packs,
     tools::{
         Hints, Named, NextAction, NextStep, Operation, Reply, Tool, ToolError, argument, declaration::World,
     },
+    upkeep::{self, expiry::expire_undo_stashes},
 };
 
 /// Write a stash's files into a directory. Use it to roll back to a checkpoint, whole or by `paths`,
@@ -113,17 +118,19 @@ impl Operation for RestoreStash {
 
     async fn run(self, cx: &Context) -> Result<RestoreResult, ToolError> {
         let (given, claim) = self.wait_for_target(cx).await?;
-        let ((named, origin, target), packs) = Packs::after(cx, self.resolve(cx, given.as_ref())).await?;
+        let selection = argument::selection(self.paths.clone())?;
+        let ((named, snapshot, target), packs) =
+            Packs::after(cx, self.resolve(cx, given.as_ref(), &selection)).await?;
         let packs = named.iter().fold(packs, |packs, named| named.back(packs));
-        let record = named.map(|named| named.record);
-        let stash_id = record.as_ref().map(|record| record.id.to_string()).unwrap_or_default();
-        let (shown, may_be_partial) = (target.given.absolute(), record.is_none() && origin.scope.is_none());
-        let objection = self.objection(cx, record.as_ref(), &target).await?;
+        let stash_id = named.as_ref().map(|named| named.kept.id()).unwrap_or_default();
+        let (shown, may_be_partial) = (target.given.absolute(), named.is_none() && snapshot.kind.is_none());
+        let objection = self.objection(&packs, named.as_ref(), &target).await?;
+        let directory = target.real.clone();
         let restore = Restore {
-            ignored_earlier: unignored::since(cx, &target, origin.saved_at).await.map_err(ToolError::io)?,
-            origin,
+            ignored_earlier: unignored::since(cx, &target, snapshot.saved_at).await.map_err(ToolError::io)?,
+            snapshot,
             target,
-            selection: argument::selection(self.paths)?,
+            selection,
             deletes: self.delete,
             may_displace: objection.is_none(),
             overwrites_git: self.overwrites_git,
@@ -138,11 +145,7 @@ impl Operation for RestoreStash {
         };
         drop(claim);
         if !self.dry_run {
-            // The restore is done. What this cannot drop now, the next one does.
-            if let Ok(expired) = undo::remove_expired(cx, &stash_id).await {
-                lifecycle::free_packs(cx, expired).await;
-            }
-            upkeep::request_if_due(cx).await;
+            tidy_up(cx, &directory, &stash_id).await;
         }
         let way_back = |stash_id| {
             let (target, overwrites_git) = (shown.clone(), self.overwrites_git);
@@ -198,24 +201,28 @@ impl RestoreStash {
         &self,
         cx: &Context,
         given: Option<&Located>,
-    ) -> Result<(Option<Named>, Origin, Located), ToolError> {
+        selection: &Selection,
+    ) -> Result<(Option<Named>, Snapshot, Located), ToolError> {
         let target = |label: &str| given.cloned().unwrap_or_else(|| temporary_target(cx, label));
         match (&self.stash_id, &self.hash) {
             (Some(id), None) => {
-                let named = Named::find(cx, id, given).await?;
-                if !self.dry_run {
+                let ignored = given.map_or(Ignored::Asked(&selection.0), |given| {
+                    Ignored::RestoredTo(&given.real, &selection.0)
+                });
+                let named = Named::find(cx, id, given, ignored).await?;
+                if let Some(record) = named.kept.stash().filter(|_| !self.dry_run) {
                     // A store that cannot be written to can still be restored from.
-                    let _ = undo::reprieve(cx, &named.record).await;
+                    let _ = undo::reprieve(cx, record).await;
                 }
-                let (origin, target) = (Origin::from(&named.record), target(named.record.id.as_str()));
-                Ok((Some(named), origin, target))
+                let (snapshot, target) = (named.snapshot.clone(), target(&named.kept.id()));
+                Ok((Some(named), snapshot, target))
             }
             (None, Some(hash)) => {
                 let root = match Versioned::open(cx, argument::hash(cx, hash).await?).await? {
                     Versioned::Tree(root) => root,
                     Versioned::Blob(blob) => return Err(TreeError::NotATree(blob.hash).into()),
                 };
-                Ok((None, undo::origin_of(cx, root).await?, target(&root.to_string())))
+                Ok((None, undo::snapshot_of(cx, root).await?, target(&root.to_string())))
             }
             _ => Err(ToolError::invalid_arguments("give either `stash_id` or `hash`")),
         }
@@ -224,26 +231,35 @@ impl RestoreStash {
     /// Why no file in the target may be overwritten or deleted, if none may.
     async fn objection(
         &self,
-        cx: &Context,
-        record: Option<&Record>,
+        packs: &Packs,
+        named: Option<&Named>,
         target: &Located,
     ) -> Result<Option<StashError>, ToolError> {
-        let Some(name) = self.stash_id.as_deref().map(str::trim) else { return Ok(None) };
-        let is_by_name = |record: &&Record| record.is_stand_in || !record.id.is_singled_out_by(name);
-        let by_name = record.filter(|_| target.stat.is_some()).filter(is_by_name);
-        let Some(record) = by_name else { return Ok(None) };
-        if project::may_overwrite(cx, record, target).await? {
+        let (cx, Some(name), Some(named), Some(_)) =
+            (&packs.cx, self.stash_id.as_deref().map(str::trim), named, &target.stat)
+        else {
+            return Ok(None);
+        };
+        let (record, is_stash) = (named.as_stash(packs).await?, named.kept.stash().is_some());
+        if is_stash && record.id.is_singled_out_by(name) || record.may_overwrite(cx, target).await? {
             return Ok(None);
         }
         let (name, target) = (name.into(), target.given.absolute());
-        Ok(Some(match record.is_stand_in {
-            true => StashError::OtherProjectsCheckpoint { name, target },
-            false => {
-                let source = shown_source(cx, record).unwrap_or("another directory".into());
-                StashError::OtherProject { name, source, target, id: record.id.clone() }
-            }
-        }))
+        if !is_stash {
+            return Ok(Some(StashError::OtherProjectsCheckpoint { name, target }));
+        }
+        let source = shown_source(cx, &record).unwrap_or("another directory".into());
+        Ok(Some(StashError::OtherProject { name, source, target, id: record.id.clone() }))
     }
+}
+
+/// The restore is done, so what this cannot drop now, the next one does.
+async fn tidy_up(cx: &Context, target: &RelPath, restored: &str) {
+    let Ok(project) = project::part_for(cx, target).await else { return };
+    if let Ok(expired) = expire_undo_stashes(cx, project, restored).await {
+        upkeep::free_packs(cx, &expired.projects, expired.ids.len()).await;
+    }
+    upkeep::request_if_due(cx, project).await;
 }
 
 fn temporary_target(cx: &Context, label: &str) -> Located {

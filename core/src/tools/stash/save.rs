@@ -18,17 +18,17 @@ use crate::{
     },
     search::{self, Indexed},
     snapshot::{
+        TreeKind,
         directory::{self, Ignore, Rules, Skipped},
         save::Finding,
-        scope::Scope,
     },
     stash::{
         When,
         save::{Labels, OnSecrets, Save, Saved},
-        upkeep,
     },
     store::{self, layout, spool::Spool},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
+    upkeep::{self, expiry::after_indexing},
 };
 
 /// Snapshot a file or directory of any size as a stash. Content that is already stored costs
@@ -190,7 +190,10 @@ impl SaveStash {
         };
         let Saved { record, snapshot, stored_bytes } = save.run(cx).await?;
         let indexed = if self.index { Some(search::analyze(cx, &record).await) } else { None };
-        upkeep::request_if_due(cx).await;
+        upkeep::request_if_due(cx, record.project).await;
+        if self.index {
+            after_indexing(cx, record.project).await;
+        }
         let index_error = indexed.as_ref().and_then(|indexed| Some(indexed.as_ref().err()?.to_string()));
         let indexed = indexed.and_then(Result::ok);
 
@@ -200,7 +203,7 @@ impl SaveStash {
         let failed_count = failed.len();
         let secrets = page.share(4).cut(snapshot.secrets.listed());
         let skipped = page.share(8).cut(failed.into_iter().chain(others).cloned());
-        let is_ignored = record.scope == Scope::Directory && Ignore::new(&record.rules).leaves_out_top();
+        let is_ignored = record.kind == TreeKind::Directory && Ignore::new(&record.rules).leaves_out_top();
         let not_scanned = snapshot.secrets.not_scanned.within(page.share(16).room());
         let rest = page.beside(&(&secrets, &not_scanned, &skipped, &indexed, &index_error));
         let files = snapshot.first_files.into_iter().map(Into::into).collect();

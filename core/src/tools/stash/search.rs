@@ -1,5 +1,4 @@
 use alloc::{format, string::String, vec::Vec};
-
 use core::num::NonZeroUsize;
 
 use schemars::JsonSchema;
@@ -15,16 +14,15 @@ use crate::{
         settings::Settings,
         task::{Access, Context, Domain},
     },
-    search::{
-        self, Filter, Hit, Mode, Only, PathFilter, Patience, Query, SearchResult, Shortfall, Sought,
-        Unsearched,
-    },
+    kept::{KeptKind, Ref},
+    project::{Elsewhere, Scope},
+    search::{self, Filter, Hit, Mode, PathFilter, Patience, Query, SearchResult, Shortfall, Unsearched},
     snapshot::directory,
-    timeline::{runs, stand_in},
     tools::{
         Arguments, Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::World,
         listed::go_on,
     },
+    upkeep::expiry::after_indexing,
 };
 
 /// Find where something appears: in any stash, and with `kinds` also in runs, blobs, notes and
@@ -44,7 +42,7 @@ pub struct Search {
     pub cursor: Option<String>,
     /// Default: stash. A turn is its prompt and the lines that it changed.
     #[serde(default)]
-    pub kinds: Vec<Sought>,
+    pub kinds: Vec<KeptKind>,
     /// Only the project that holds this directory, such as ".".
     pub project: Option<String>,
     /// Only what was made within a duration such as 24h, or since a date.
@@ -71,6 +69,8 @@ pub struct Hits {
     pub unsearched: Vec<Unsearched>,
     #[serde(skip_serializing_if = "PassedOver::is_empty")]
     pub passed_over: PassedOver,
+    #[serde(skip)]
+    pub elsewhere: Option<Elsewhere>,
 }
 
 impl Reply for Hits {
@@ -104,37 +104,31 @@ impl Tool for Search {
 }
 
 impl Search {
-    async fn only(cx: &Context, id: &str) -> Result<Only, ToolError> {
-        if let Some(run) = runs::named(cx, id).await? {
-            return Ok(Only::Run(run.id()));
-        }
-        Ok(Only::Stash(stand_in::named(cx, id).await?.into()))
-    }
-
     /// Stored paths are relative, so an absolute one counts from the project's top.
     async fn path_filter(cx: &Context, path: &str) -> Result<PathFilter, ToolError> {
         let Some(here) = cx.home_directory().filter(|_| path.starts_with('/')) else {
             return Ok(PathFilter::new(path));
         };
-        let top = search::project_around(cx, here).await?.path.absolute() + "/";
+        let top =
+            Scope::of_caller(cx).await?.home.as_ref().map_or(here, |home| &home.top.path).absolute() + "/";
         Ok(PathFilter::new(path.strip_prefix(&top).unwrap_or(path)))
     }
 
     async fn filter(&self, cx: &Context) -> Result<Filter, ToolError> {
-        let (mut filter, now) = (Filter::everything(), cx.now().await.map_err(ToolError::io)?);
-        if !self.kinds.is_empty() {
-            filter.kinds = self.kinds.clone();
-        }
+        let mut filter = Filter {
+            kinds: if self.kinds.is_empty() { KeptKind::ALL.into() } else { self.kinds.clone() },
+            only: None,
+            project: None,
+            made: argument::period(&self.since, &self.before, cx.now().await.map_err(ToolError::io)?)?,
+            path: Self::path_filter(cx, self.path.as_deref().unwrap_or_default()).await?,
+        };
         if let Some(id) = &self.stash_id {
-            filter.only = Some(Self::only(cx, id).await?);
+            filter.only = Some(Ref::parse(cx, id).resolve(cx, None).await?);
         }
         if let Some(project) = &self.project {
             filter.project = Some(directory::locate(cx, project).await?.directory()?.real);
         }
-        if let Some(path) = &self.path {
-            filter.path = Self::path_filter(cx, path).await?;
-        }
-        Ok(Filter { made: argument::period(&self.since, &self.before, now)?, ..filter })
+        Ok(filter)
     }
 }
 
@@ -169,14 +163,22 @@ impl Operation for Search {
             mode: self.mode,
         };
         let patience = if self.waits { Patience::Endless } else { Patience::Brief };
-        let SearchResult { hits, mut warnings, unsearched, passed_over } =
-            search::find(cx, &query, &filter, patience).await?;
+        let SearchResult { hits, mut warnings, unsearched, passed_over, indexed } =
+            search::find(cx, &query, filter, patience).await?;
+        for project in indexed {
+            after_indexing(cx, project).await;
+        }
+        let scope = Scope::of_caller(cx).await?;
+        let others = scope.others().iter().filter(|part| !part.is_shared()).count();
+        let is_wide = self.stash_id.is_none() && self.project.is_none();
+        let elsewhere = (is_wide && hits.is_empty() && scope.for_person(others).is_some())
+            .then_some(Elsewhere::Projects(others));
         warnings.extend(unsearched.iter().map(explain));
         let warning = (!warnings.is_empty()).then(|| warnings.join(" "));
         let passed_over = passed_over.within(Page::new(cx).share(16).room());
         let mut page = Page::new(cx).beside(&(&warning, &unsearched, &passed_over));
         let (result, more) = page.fill(hits.into_iter().skip(skipped));
         let next_cursor = more.then(|| format!("{}", skipped + result.len()));
-        Ok(Hits { result, next_cursor, warning, unsearched, passed_over })
+        Ok(Hits { result, next_cursor, warning, unsearched, passed_over, elsewhere })
     }
 }

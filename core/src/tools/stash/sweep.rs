@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::drop::{DropStash, unindex};
+use super::drop::{DropStash, free};
 use crate::{
     engine::{
         page::Page,
@@ -46,6 +46,8 @@ pub struct Swept {
 pub struct Removal {
     pub dropped: Vec<StashId>,
     pub dropped_count: usize,
+    #[serde(skip)]
+    pub dropped_runs: usize,
     pub failed: Vec<Failure>,
     failed_count: usize,
     pub applied: bool,
@@ -70,10 +72,11 @@ impl Removal {
         is_eligible: impl Fn(&Record) -> bool,
     ) -> Self {
         let dropped = lifecycle::drop_many(cx, if applied { chosen } else { &[] }, is_eligible).await;
-        let Dropped { ids, failed, reclaimed, freed_bytes, .. } = unindex(cx, dropped).await;
+        let Dropped { ids, failed, reclaimed, freed_bytes, .. } = free(cx, dropped).await;
         let share = || Page::new(cx).share(6);
         Self {
             dropped_count: ids.len(),
+            dropped_runs: 0,
             dropped: share().cut(ids),
             failed_count: failed.len(),
             failed: share().cut(failed),
@@ -110,7 +113,7 @@ impl Operation for Sweep {
     type Output = Swept;
 
     async fn run(self, cx: &Context) -> Result<Swept, ToolError> {
-        let (now, records) = (cx.now().await.map_err(ToolError::io)?, records::all(cx).await?);
+        let (now, records) = (cx.now().await.map_err(ToolError::io)?, records::in_scope(cx).await?);
         let is_due = |record: &Record| self.is_due(record, now);
         let mut due =
             Vec::from_iter(records.valid.iter().map(|record| &**record).filter(|record| is_due(record)));

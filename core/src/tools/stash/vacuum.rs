@@ -7,22 +7,16 @@ use super::drop::DROPS;
 use crate::{
     engine::{
         page::Page,
-        task::{Access, Context, Domain},
+        task::{Access, Authority, Context, Domain},
     },
-    evo::LockedIndex,
-    search,
-    stash::{StashId, catalogue::Catalogue, records, roots::AllRoots},
-    store::{
-        self, Writing,
-        collect::{Collected, Effort, Stop, collect},
-        pack::index::{self, Stale},
-        storage::SpanCache,
-    },
-    timeline::expiry,
+    project::{Scope, registry},
+    stash::{StashId, records},
+    store,
     tools::{Hints, Operation, Reply, Tool, ToolError},
+    upkeep::{census::own_bytes, vacuum::vacuum},
 };
 
-/// Give disk space back, and erase every trace of the stashes that were dropped. It deletes no stash.
+/// Give disk space back, and erase every trace of what was dropped. It deletes no stash.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Vacuum {}
@@ -54,22 +48,20 @@ impl Operation for Vacuum {
         if store::check(cx).await?.is_none() {
             return Ok(Vacuumed::default());
         }
-        // On a full disk this may fail, and the collection is then all the more urgent.
-        let _ = expiry::expire(cx).await;
-        // Packs come first: on a full disk they make the room that the rest needs.
-        let Collected { freed_bytes, stop } = collect(cx, AllRoots::new(cx), Effort::Thorough).await;
-        let warning = match stop {
-            Some(Stop::Failed(error)) => return Err(error.into()),
-            Some(why) if freed_bytes == 0 => Some(format!("no space was freed, because {why}")),
-            Some(why) => Some(format!("only some space was freed, because {why}")),
-            None => None,
+        let scope = Scope::of_caller(cx).await?;
+        // A client changes nothing of another project's.
+        let parts = match cx.terms().authority {
+            Authority::Person => registry::parts(cx).await?,
+            Authority::Client => scope.parts.clone(),
         };
-        index::update(cx, Stale::Erased).await.map_err(ToolError::io)?;
-        Catalogue::lock(cx).await.map_err(ToolError::io)?.rebuild().await.map_err(ToolError::io)?;
-        search::purge(cx).await?;
-        SpanCache::erase(cx).await.map_err(ToolError::io)?;
-        LockedIndex::open(cx, &Writing::begin(cx).await?).await?.rescan().await?;
-        let records = records::all(cx).await?;
+        let before = own_bytes(cx).await.map_err(ToolError::io)?;
+        let stop = vacuum(cx, &parts).await?;
+        let freed_bytes = before.saturating_sub(own_bytes(cx).await.map_err(ToolError::io)?);
+        let warning = stop.map(|why| match freed_bytes {
+            0 => format!("no space was freed, because {why}"),
+            _ => format!("only some space was freed, because {why}"),
+        });
+        let records = records::of_parts(cx, &parts).await?;
         let orphans = Page::new(cx).beside(&warning).cut(records.damaged.iter().cloned());
         Ok(Vacuumed {
             on_disk: records.valid.len(),

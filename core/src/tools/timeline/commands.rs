@@ -9,18 +9,24 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    engine::{error::ErrorKind, path::RelPath, task::Context},
-    snapshot::directory::{self, Checkout},
-    stash::whole_seconds,
-    timeline::{self, Gap, Kind, Site, Taken, TimelineError, expiry, hook::Hook, listing},
+    engine::{error::ErrorKind, path::RelPath, task::Context, time::whole_seconds},
+    git::Checkout,
+    project::{OutsideGit, Worktree},
+    timeline::{self, Gap, Kind, Taken, TimelineError, hook::Hook, listing},
     tools::{Operation, ToolError, argument},
+    upkeep::{erase::clear_timeline, expiry::after_checkpoint},
 };
 
 impl Operation for Hook {
     type Output = ();
 
     async fn run(self, cx: &Context) -> Result<(), ToolError> {
-        Ok(self.take_checkpoints(cx).await?)
+        let mut grown = Vec::new();
+        let outcome = self.take_checkpoints(cx, &mut grown).await;
+        for growth in grown {
+            after_checkpoint(cx, growth).await;
+        }
+        Ok(outcome?)
     }
 }
 
@@ -35,21 +41,23 @@ pub enum TakeCheckpoint {
     },
 }
 
-async fn site_for_init(cx: &Context, directory: &str) -> Result<Site, TimelineError> {
-    Site::beginning_at(cx, &directory::resolve_path(cx, directory).await?).await
-}
-
 impl Operation for TakeCheckpoint {
     type Output = Taken;
 
     async fn run(self, cx: &Context) -> Result<Taken, ToolError> {
-        let (site, kind, message) = match &self {
-            Self::ByHand { directory, message } => {
-                (Site::of_argument(cx, directory).await?, Kind::Manual, message.as_str())
+        let (worktree, kind, message) = match &self {
+            Self::ByHand { directory, message } => (
+                Worktree::of_argument(cx, directory, OutsideGit::NearestOrItself).await?,
+                Kind::Manual,
+                message.as_str(),
+            ),
+            Self::AtInit { directory } => {
+                (Worktree::of_argument(cx, directory, OutsideGit::Itself).await?, Kind::Outside, "")
             }
-            Self::AtInit { directory } => (site_for_init(cx, directory).await?, Kind::Outside, ""),
         };
-        Ok(timeline::by_hand(cx, &site, kind, message).await?)
+        let (taken, growth) = timeline::by_hand(cx, &worktree, kind, message).await?;
+        after_checkpoint(cx, growth).await;
+        Ok(taken)
     }
 }
 
@@ -66,8 +74,10 @@ pub struct FoundProject {
 impl Operation for FindProject {
     type Output = FoundProject;
 
+    const USES_STORE: bool = false;
+
     async fn run(self, cx: &Context) -> Result<FoundProject, ToolError> {
-        let top = site_for_init(cx, &self.0).await?.top(cx).await?.real;
+        let top = Worktree::of_argument(cx, &self.0, OutsideGit::Itself).await?.locate(cx).await?.real;
         let checkout = Checkout::at(cx, &top).await.map_err(ToolError::io)?;
         Ok(FoundProject { top, exclude_file: checkout.map(|checkout| checkout.exclude_file()) })
     }
@@ -80,7 +90,7 @@ impl Operation for ClearTimeline {
     type Output = ();
 
     async fn run(self, cx: &Context) -> Result<(), ToolError> {
-        Ok(expiry::clear(cx, &argument::site(cx, None).await?).await?)
+        Ok(clear_timeline(cx, &argument::worktree(cx, None).await?).await?)
     }
 }
 
@@ -100,9 +110,11 @@ impl CheckpointHealth {
     pub(crate) async fn of(cx: &Context, directory: &RelPath) -> Result<Self, TimelineError> {
         let mut health = Self::default();
         let examined = async {
-            let site = Site::around(cx, directory).await?;
-            health.project = Some(site.top(cx).await?.real.absolute());
-            let timeline = listing::read(cx, &site).await?;
+            let worktree = Worktree::around(cx, directory, OutsideGit::NearestOrItself)
+                .await?
+                .ok_or(TimelineError::TooWide)?;
+            health.project = Some(worktree.locate(cx).await?.real.absolute());
+            let timeline = listing::read(cx, &worktree).await?;
             (health.turns, health.gaps) = (timeline.last_turn, timeline.gaps);
             timeline.latest.ok_or(TimelineError::NoCheckpoints)?;
             health.changed_at = Some(whole_seconds(timeline.active_at));

@@ -12,11 +12,9 @@ use crate::{
         page::Page,
         task::{Access, Context, Domain},
     },
+    project::Worktree,
     snapshot::tree::Selection,
-    timeline::{
-        Site,
-        listing::{Author, Filter, Overview, overview},
-    },
+    timeline::listing::{Author, Filter, Overview, overview},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
@@ -67,10 +65,10 @@ impl Operation for TimelineList {
     type Output = TimelinePage;
 
     async fn run(self, cx: &Context) -> Result<TimelinePage, ToolError> {
-        let site = argument::site(cx, self.project.clone()).await?;
-        site.top(cx).await?;
-        let paths = selection(cx, &site, Vec::from_iter(self.path.clone())).await?;
-        self.page(cx, &site, paths, None).await
+        let worktree = argument::worktree(cx, self.project.clone()).await?;
+        worktree.locate(cx).await?;
+        let paths = selection(cx, &worktree, Vec::from_iter(self.path.clone())).await?;
+        self.page(cx, &worktree, paths, None).await
     }
 
     fn abridged(self) -> Self {
@@ -82,7 +80,7 @@ impl TimelineList {
     pub(crate) async fn page(
         self,
         cx: &Context,
-        site: &Site,
+        worktree: &Worktree,
         paths: Selection,
         author: Option<Author>,
     ) -> Result<TimelinePage, ToolError> {
@@ -93,7 +91,7 @@ impl TimelineList {
             most: self.limit.map_or(DEFAULT_TURNS, NonZeroUsize::get).min(cx.page_items()),
             lists_steps: self.steps,
         };
-        let (mut overview, page) = (overview(cx, site, &filter).await?, Page::new(cx));
+        let (mut overview, page) = (overview(cx, worktree, &filter).await?, Page::new(cx));
         let skipped_count = Some(overview.skipped.len()).filter(|count| *count > 0);
         overview.skipped = page.share(16).cut(overview.skipped);
         for turn in &mut overview.turns {
@@ -115,10 +113,14 @@ impl TimelineList {
     }
 }
 
-pub(super) async fn selection(cx: &Context, site: &Site, paths: Vec<String>) -> Result<Selection, ToolError> {
+pub(super) async fn selection(
+    cx: &Context,
+    worktree: &Worktree,
+    paths: Vec<String>,
+) -> Result<Selection, ToolError> {
     let mut selection = Selection::default();
     for path in argument::few(paths)? {
-        selection.0.push(site.inner_path(cx, &path).await?);
+        selection.0.push(worktree.inner_path(cx, &path).await?);
     }
     Ok(selection)
 }

@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{effect::Exit, task::Context},
-    snapshot::directory::{self, Project},
-    timeline::runs::{
-        self, RunId,
+    project::{Elsewhere, Scope},
+    runs::{
+        self, RunError, RunFile, RunId,
         capture::{Captured, capture},
     },
-    tools::{Operation, ToolError, argument},
+    tools::{Operation, ToolError},
+    upkeep::expiry::after_run,
 };
 
 /// Keeps the output of the process that the driver has started.
@@ -36,11 +37,11 @@ impl Operation for TidyRuns {
     type Output = ();
 
     async fn run(self, cx: &Context) -> Result<(), ToolError> {
-        Ok(runs::upkeep::after_run(cx).await?)
+        Ok(after_run(cx).await?)
     }
 }
 
-/// Those of the project where the caller works.
+/// Those that the caller sees.
 #[derive(Deserialize, JsonSchema)]
 pub struct ListRuns {
     pub limit: usize,
@@ -69,27 +70,36 @@ pub struct RunList {
     /// Newest first.
     pub runs: Vec<ListedRun>,
     pub total: usize,
+    #[serde(skip)]
+    pub elsewhere: Option<Elsewhere>,
+}
+
+impl ListedRun {
+    /// `None` if it has gone.
+    pub(crate) async fn of(cx: &Context, file: &RunFile) -> Result<Option<Self>, RunError> {
+        let Some(run) = file.read(cx).await? else { return Ok(None) };
+        Ok(Some(Self {
+            id: file.id(),
+            command: run.command,
+            started_at: run.started_at,
+            exit: run.ending.map(|ending| ending.exit),
+            is_running: run.ending.is_none() && file.is_in_use(cx).await,
+            ended_at: run.ending.map(|ending| ending.at),
+            printed_bytes: run.ending.map(|ending| ending.printed_bytes),
+        }))
+    }
 }
 
 impl Operation for ListRuns {
     type Output = RunList;
 
     async fn run(self, cx: &Context) -> Result<RunList, ToolError> {
-        let directory = directory::resolve_path(cx, &argument::directory(cx, None)).await?;
-        let all = runs::of_project(cx, &Project::of(cx, &directory).await.map_err(ToolError::io)?).await?;
-        let mut listed = Vec::new();
-        for kept in all.iter().take(self.limit) {
-            let Some(run) = kept.read(cx).await? else { continue };
-            listed.push(ListedRun {
-                id: kept.id(),
-                command: run.command,
-                started_at: run.started_at,
-                exit: run.ending.map(|ending| ending.exit),
-                is_running: run.ending.is_none() && kept.is_in_use(cx).await,
-                ended_at: run.ending.map(|ending| ending.at),
-                printed_bytes: run.ending.map(|ending| ending.printed_bytes),
-            });
+        let scope = Scope::of_caller(cx).await?;
+        let (all, mut listed) = (runs::in_scope(cx, &scope).await?, Vec::new());
+        for file in all.iter().take(self.limit) {
+            listed.extend(ListedRun::of(cx, file).await?);
         }
-        Ok(RunList { runs: listed, total: all.len() })
+        let elsewhere = runs::elsewhere(cx, &scope).await.map_err(ToolError::io)?;
+        Ok(RunList { runs: listed, total: all.len(), elsewhere })
     }
 }

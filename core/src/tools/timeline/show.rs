@@ -4,8 +4,10 @@ use serde::Serialize;
 
 use crate::{
     engine::{page::Page, task::Context},
-    snapshot::tree::Selection,
-    stash::versions::{Binaries, LeftOut, LineCounts, PatchPage},
+    snapshot::{
+        diff::{Binaries, LeftOut, LineCounts, PatchPage},
+        tree::Selection,
+    },
     store::pack::Packs,
     timeline::{
         Client, Kind, Point, Resolved, Timeline, TimelineError,
@@ -46,14 +48,14 @@ impl Operation for ShowTurn {
     type Output = Shown;
 
     async fn run(self, cx: &Context) -> Result<Shown, ToolError> {
-        let site = argument::site(cx, None).await?;
-        let (timeline, packs) = Packs::after(cx, site.read(cx)).await?;
+        let worktree = argument::worktree(cx, None).await?;
+        let (timeline, packs) = Packs::after(cx, worktree.timeline(cx)).await?;
         let (timeline, mut comparer) = (timeline.ok_or(TimelineError::NoCheckpoints)?, Comparer::new(packs));
         let Resolved { point, turn, stretches } = match self.point {
             Some(point) => timeline.resolve(&comparer.packs, point).await?.change()?,
             None => newest_change(&timeline, &mut comparer).await?,
         };
-        let changes = comparer.files(&stretches).await?;
+        let (changes, mut left_out) = comparer.shown_files(&stretches).await?;
         let (mut patches, mut stat) = (PatchPage::new(cx, comparer.sides(), 3, self.binaries), Vec::new());
         for file in &changes.files {
             if self.stat {
@@ -62,8 +64,7 @@ impl Operation for ShowTurn {
                 patches.add(&mut Page::new(cx), file, 0).await?;
             }
         }
-        let mut left_out = patches.left_out;
-        left_out.extend(comparer.newly_skipped(&stretches).await?);
+        left_out.splice(..0, patches.left_out);
         Ok(Shown {
             of: point,
             kind: turn.kind,

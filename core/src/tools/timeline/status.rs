@@ -14,7 +14,7 @@ use crate::{
         error::ErrorKind,
         task::{Access, Context, Domain},
     },
-    stash::notes::{self, Note},
+    notes::{self, Note},
     timeline::listing::ListedTurn,
     tools::{
         Block, Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError,
@@ -74,7 +74,7 @@ impl Operation for TimelineStatus {
         let mut status = ProjectStatus {
             runs: ListRuns { limit: RUNS }.run(cx).await?.runs,
             stashes: stashes.run(cx).await?.result,
-            notes: notes::of_project(cx).await?,
+            notes: notes::newest_first(cx).await?,
             now: cx.now().await.map_err(ToolError::io)?,
             ..ProjectStatus::default()
         };

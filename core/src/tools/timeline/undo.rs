@@ -15,6 +15,7 @@ use crate::{
         undo::{Aim, Status, TakeBack, TakenBack},
     },
     tools::{Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError, argument, declaration::World},
+    upkeep::expiry::after_checkpoint,
 };
 
 /// Take back what one turn changed in the project's files, and keep all later edits. On a conflict it
@@ -103,14 +104,17 @@ async fn take_back(
     paths: Vec<String>,
     is_dry_run: bool,
 ) -> Result<Undone, ToolError> {
-    let site = argument::site(cx, project).await?;
-    let paths = selection(cx, &site, paths).await?;
-    carry_out(cx, TakeBack { site, aim, paths, is_dry_run }).await
+    let worktree = argument::worktree(cx, project).await?;
+    let paths = selection(cx, &worktree, paths).await?;
+    carry_out(cx, TakeBack { worktree, aim, paths, is_dry_run }).await
 }
 
 pub(crate) async fn carry_out(cx: &Context, request: TakeBack) -> Result<Undone, ToolError> {
-    let (top, aim) = (request.site.project.path.clone(), request.aim);
-    let mut outcome = request.run(cx).await?;
+    let (top, aim) = (request.worktree.top.path.clone(), request.aim);
+    let (mut outcome, growth) = request.run(cx).await?;
+    if matches!(outcome.status, Status::Done | Status::DoneInPart) {
+        after_checkpoint(cx, growth).await;
+    }
     let mut next = match (outcome.status, outcome.turn, aim) {
         (Status::Conflict, ..) => ways_past_conflict(&outcome, aim),
         (_, None, _) => Vec::new(),

@@ -7,11 +7,11 @@ mod plan;
 mod receipt;
 mod update;
 
-use std::{env, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+use std::{env, path::PathBuf};
 
 use cairn_core::{
     RelPath,
-    internal::{Client, FindProject, FoundProject, TakeCheckpoint, Taken},
+    internal::{Client, FindProject, FoundProject, RememberStore, TakeCheckpoint, Taken},
 };
 use clap::Args;
 use serde::Serialize;
@@ -21,7 +21,8 @@ use self::{
     plan::{Action, FileChange, Plan},
 };
 use super::{
-    Global, Result, Session, machine,
+    Config, Global, Result, Session, machine,
+    session::start,
     setup::{given_store, text},
     terminal::{self, count, lines, table, word},
 };
@@ -38,7 +39,7 @@ pub struct Init {
     /// Only list what would change
     #[arg(long)]
     dry_run: bool,
-    /// Take out what `init` wrote. The checkpoints stay until they expire
+    /// Take out what `init` wrote. The checkpoints stay; `cairn drop --project .` erases them
     #[arg(long)]
     remove: bool,
 }
@@ -61,20 +62,23 @@ struct Outcome {
 
 impl Init {
     pub fn run(self, global: &Global, session: &mut Session) -> Result {
-        let directory = machine::argument(".")?;
+        let (directory, usual_store) = (machine::argument(".")?, session.config.store.clone());
+        // A variable counts like the flag here, since the hooks would not have it.
+        let given = given_store(global)?;
+        session.config.is_store_given = given.is_some();
         let FoundProject { top, exclude_file } = session.run(FindProject(directory.clone()))?;
-        let absolute = |path: &RelPath| Path::new("/").join(OsStr::from_bytes(path.as_bytes()));
+        let own_store = given.or((session.config.store != usual_store).then(|| session.config.store.clone()));
         let registration = Registration {
             program: text(&env::current_exe()?)?,
-            store: match given_store(global)? {
-                Some(store) => vec!["--store".into(), text(&store)?],
+            store: match &own_store {
+                Some(store) => vec!["--store".into(), text(store)?],
                 None => Vec::new(),
             },
-            top: text(&absolute(&top))?,
+            top: text(&machine::to_path(&top))?,
             variables: server_variables(&session.config),
         };
         let (clients, mut plan) =
-            (self.chosen_clients()?, Plan::new(&registration, exclude_file.as_ref().map(absolute))?);
+            (self.chosen_clients()?, Plan::new(&registration, exclude_file.as_ref().map(machine::to_path))?);
         for client in &clients {
             if self.remove { plan.remove(*client)? } else { plan.add(*client)? }
         }
@@ -93,6 +97,9 @@ impl Init {
         };
         if !self.dry_run {
             plan.carry_out()?;
+            if !self.remove || self.clients.is_empty() {
+                remember_store(&session.config, top, own_store.filter(|_| !self.remove))?;
+            }
         }
         if !self.dry_run && !self.remove {
             outcome.checkpoint = Some(session.run(TakeCheckpoint::AtInit { directory })?);
@@ -141,8 +148,18 @@ impl Init {
     }
 }
 
+/// With it, every command in the project finds the store that its hooks and its server use.
+fn remember_store(config: &Config, top: RelPath, own: Option<PathBuf>) -> Result {
+    for store in Config::usual_stores()? {
+        let own = own.as_deref().filter(|own| *own != machine::resolved(&store)).and_then(machine::from_top);
+        let usual = &mut start(&config.with_store(store), None)?;
+        usual.run(RememberStore { top: top.clone(), store: own }, drop)?;
+    }
+    Ok(())
+}
+
 /// Most clients pass on to a server only the variables that they are told to.
-fn server_variables(config: &super::Config) -> Vec<String> {
+fn server_variables(config: &Config) -> Vec<String> {
     let mut names = Vec::from_iter(config.embedder_variables().into_iter().map(String::from));
     let mut for_remotes = super::remotes::variables(config);
     for_remotes.retain(|name| !names.contains(name));

@@ -1,11 +1,11 @@
 //! `cairn list` and `cairn drop`, which choose stashes by the same filters.
 
-use std::num::NonZeroUsize;
+use std::{num::NonZeroUsize, path::PathBuf};
 
-use cairn_core::internal::{DropMany, DropRemote, DropStash, List, Weighing, Which};
+use cairn_core::internal::{DropMany, DropProject, DropRemote, DropStash, List, Weighing, Which};
 use clap::Args;
 
-use crate::cli::{Result, Session, succeed_if};
+use crate::cli::{Result, Session, machine, succeed_if};
 
 #[derive(Args, Default, PartialEq)]
 struct Filter {
@@ -83,13 +83,18 @@ impl Listing {
 }
 
 #[derive(Args)]
-#[command(after_help = "Examples:\n  cairn drop logs_20270131 --force\n  cairn drop --tag ci --before 30d")]
+#[command(
+    after_help = "Examples:\n  cairn drop logs_20270131 --force\n  cairn drop --tag ci --before 30d\n  cairn drop run-3f2a9c01de --force\n  cairn drop --project ~/old-shop --force"
+)]
 pub struct Dropping {
-    /// An id, or the start of one. In place of these, filters drop all that they match and that lacks the tag `keep`
+    /// A stash's id, the start of one, or a run's id. In place of these, filters drop all that they match and that lacks the tag `keep`
     #[arg(value_name = "ID")]
     ids: Vec<String>,
     #[command(flatten)]
     filter: Filter,
+    /// Erase all that the store has of this project: turns, runs, stashes, notes and blobs. See `cairn projects`
+    #[arg(long, value_name = "DIR|ID", conflicts_with_all = ["ids", "Filter", "remote"])]
+    project: Option<PathBuf>,
     /// Really delete. Without this, only show what would go
     #[arg(long)]
     force: bool,
@@ -100,7 +105,12 @@ pub struct Dropping {
 
 impl Dropping {
     pub fn run(self, session: &mut Session) -> Result {
-        let Self { mut ids, filter, force, remote } = self;
+        let Self { mut ids, filter, project, force, remote } = self;
+        if let Some(project) = project {
+            let (id, path) = (project.to_string_lossy().into(), machine::argument(&project)?);
+            let dropped = session.report(DropProject { id, path, force })?;
+            return succeed_if(force && dropped.warning.is_none());
+        }
         let filter = match (ids.len(), filter) {
             (0, filter) if filter.narrows() => Some(filter.into()),
             (0, _) => {
@@ -123,6 +133,6 @@ impl Dropping {
             return if is_undone { Err("it cannot be undone, so it needs --force".into()) } else { Ok(()) };
         }
         let dropped = session.report(DropMany { ids, filter, force })?;
-        succeed_if((force || dropped.stashes.is_empty()) && dropped.removal.failed.is_empty())
+        succeed_if((force || dropped.is_empty()) && dropped.removal.failed.is_empty())
     }
 }

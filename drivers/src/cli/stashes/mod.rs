@@ -50,7 +50,7 @@ pub enum Command {
         #[arg(allow_hyphen_values = true)]
         ttl: Option<String>,
     },
-    /// Delete stashes for good
+    /// Delete stashes, runs or all of a project for good
     Drop(list::Dropping),
 }
 

@@ -100,6 +100,10 @@ impl Disk for WithRemotes {
         self.local.describe(places)
     }
 
+    fn free_space(&self, place: &Place) -> Option<u64> {
+        self.local.free_space(place)
+    }
+
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>> {
         match self.remote_of(spans.first().map(|span| &span.place)) {
             Some(Ok(remote)) => remote.read(spans),

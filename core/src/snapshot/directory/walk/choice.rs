@@ -6,14 +6,12 @@ use super::{Directory, GitStatus, Level, Presence, Seen, SkipReason, Walk, Want}
 use crate::{
     engine::{
         effect::{IoError, Kind, Stat, ask},
+        limits::GITIGNORE_BYTES,
         path::{RelPath, spell},
     },
+    git::{GitError, Index, Repository, Standing, Tracked},
     snapshot::{
-        directory::{
-            FileError, GITIGNORE, GITIGNORE_BYTES, Located, MetRules,
-            git::{GitError, Index, Repository, Standing, Tracked},
-            is_git,
-        },
+        directory::{FileError, GITIGNORE, Located, MetRules, is_git},
         tree::{Entry, Node},
     },
 };

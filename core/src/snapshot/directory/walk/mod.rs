@@ -12,9 +12,7 @@ use alloc::{
 
 use self::choice::{Tracking, WorkTree};
 pub use self::seen::{Found, GitStatus, Presence, Seen, SkipReason, Skipped};
-use super::{
-    FileError, Ignore, MetRules, Rules, Spellings, git::Standing, history::is_history, spelling::Aliases,
-};
+use super::{FileError, Ignore, MetRules, Rules, Spellings, history::is_history, spelling::Aliases};
 use crate::{
     engine::{
         effect::{IoError, IoResult, Kind, Place, Stat, ask},
@@ -22,6 +20,7 @@ use crate::{
         path::RelPath,
         task::{Context, Pending},
     },
+    git::Standing,
     snapshot::tree::{Descent, Entry, Expansion, Next, Selection, TreeRequest},
     store::pack::Packs,
 };

@@ -17,8 +17,10 @@ use crate::{
         path::RelPath,
         task::Context,
     },
-    snapshot::tree::{Entry, Selection},
-    stash::Record,
+    snapshot::{
+        Snapshot,
+        tree::{Entry, Selection},
+    },
     store::pack::Packs,
     tools::{Operation, ToolError, argument, brief::plain},
 };
@@ -95,8 +97,8 @@ impl Logs {
         match self {
             Self::Streamed(pieces) => visit(None, pieces).await?,
             Self::Held(Target::File(file)) => each_in(*file, true).await?,
-            Self::Held(Target::Directory(packs, record, path)) => {
-                for Entry { path, node } in files(&packs, &record, path).await? {
+            Self::Held(Target::Directory(packs, snapshot, path)) => {
+                for Entry { path, node } in files(&packs, &snapshot, path).await? {
                     each_in(Item::new(Blob::in_packs(&packs, node.hash).await?, path, Purpose::Read), false)
                         .await?;
                 }
@@ -154,8 +156,8 @@ impl CasRead {
     }
 }
 
-async fn files(packs: &Packs, record: &Record, path: RelPath) -> Result<Vec<Entry>, ToolError> {
-    let (mut cursor, mut files) = (record.cursor(packs, Selection(Vec::from([path]))), Vec::new());
+async fn files(packs: &Packs, snapshot: &Snapshot, path: RelPath) -> Result<Vec<Entry>, ToolError> {
+    let (mut cursor, mut files) = (snapshot.cursor(packs, Selection(Vec::from([path]))), Vec::new());
     while let Some(batch) = cursor.next_files().await? {
         files.extend(batch);
         if files.len() > DIGEST_FILES {

@@ -65,14 +65,14 @@ impl Search<'_> {
     /// Workers sift out the small files that have no match.
     pub async fn each_text(&self, start: Spot, visitor: &mut impl Visitor) -> Result<Searched, ToolError> {
         let (Searcher { cx, pattern, .. }, mut searched) = (&self.searcher, Searched::default());
-        let (packs, record, path) = match self.target {
+        let (packs, snapshot, path) = match self.target {
             Target::File(file) => {
                 self.each_in_file(0, (**file).clone(), start, visitor, &mut searched).await?;
                 return Ok(Searched { length: file.size, ..searched });
             }
-            Target::Directory(packs, record, path) => (packs, record, path),
+            Target::Directory(packs, snapshot, path) => (packs, snapshot, path),
         };
-        let mut cursor = record.cursor(packs, Selection(Vec::from([path.clone()])));
+        let mut cursor = snapshot.cursor(packs, Selection(Vec::from([path.clone()])));
         let (mut passed, mut wants_more) = (0, true);
         while let Some(files) = cursor.next_files().await? {
             let wanted = (passed..).zip(&files).filter(|(index, _)| *index >= start.file);

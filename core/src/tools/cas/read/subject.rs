@@ -12,11 +12,8 @@ use crate::{
         page::Page,
         task::{Access, Context, Domain},
     },
-    evo::{Extent, Index},
-    stash::{
-        notes::{self, Annotation, Credit},
-        versions::Versioned,
-    },
+    evo::{Extent, Index, Versioned},
+    notes::{self, Annotation, Credit},
     tools::{NextAction, ToolError},
 };
 

@@ -1,8 +1,6 @@
 //! What a read is of.
 
-use alloc::{boxed::Box, format, string::ToString, vec::Vec};
-
-use jiff::Timestamp;
+use alloc::{boxed::Box, format};
 
 use crate::{
     content::{
@@ -17,17 +15,19 @@ use crate::{
         path::{RelPath, spell},
         task::Context,
     },
-    snapshot::tree::{self, Built, Cursor, Entry, Selection, TreeError},
-    stash::Record,
-    store::{pack::Packs, prefix},
-    timeline::runs::{self},
+    kept::{Ignored, complete_hash},
+    snapshot::{
+        Snapshot,
+        tree::{self, Entry, TreeError},
+    },
+    store::pack::Packs,
     tools::{Named, ToolError, argument},
 };
 
 pub enum Target {
     /// Also a member of an archive, or a directory in one.
     File(Box<Item>),
-    Directory(Packs, Box<Record>, RelPath),
+    Directory(Packs, Box<Snapshot>, RelPath),
 }
 
 impl Target {
@@ -37,7 +37,7 @@ impl Target {
 
     /// A run's id is as good as a hash.
     pub async fn of_hash(cx: &Context, hash: &str) -> Result<Self, ToolError> {
-        Ok(Self::of_blob(match runs::named(cx, hash).await? {
+        Ok(Self::of_blob(match argument::run(cx, hash).await? {
             Some(run) => run.output(cx).await?,
             None => Blob::require(cx, argument::hash(cx, hash).await?).await?,
         }))
@@ -75,25 +75,23 @@ impl Target {
 
     pub async fn in_stash(cx: &Context, stash: &str, path: RelPath) -> Result<Self, ToolError> {
         if path.is_empty()
-            && let Some(run) = runs::named(cx, stash).await?
+            && let Some(run) = argument::run(cx, stash).await?
         {
             return Ok(Self::of_blob(run.output(cx).await?));
         }
-        let (record, packs) = Named::open(cx, stash).await?;
-        Self::at(packs, record.into(), path).await
+        let (named, packs) = Named::open(cx, stash, Ignored::Asked(core::slice::from_ref(&path))).await?;
+        Self::at(packs, named.snapshot.into(), path).await
     }
 
     pub async fn in_tree(cx: &Context, root: Hash, path: RelPath) -> Result<Self, ToolError> {
         let packs = Packs::open(cx).await?;
-        let totals = Cursor::new(&packs, root, Selection::default(), u64::MAX).count().await?;
-        let built = Built { root, top: Vec::new(), totals };
-        let record = Record::new(root.to_string().try_into()?, Timestamp::UNIX_EPOCH, &built);
-        Self::at(packs, record.into(), path).await
+        let snapshot = Snapshot::counted(&packs, root).await?;
+        Self::at(packs, snapshot.into(), path).await
     }
 
     /// A hash, a run, or all of a stash.
     pub async fn of_any(cx: &Context, argument: &str) -> Result<Self, ToolError> {
-        let whole = prefix::complete(cx, argument).await?;
+        let whole = complete_hash(cx, argument).await?;
         if Reference::from_argument(&whole).is_some_and(|reference| reference.hash().is_some()) {
             return Self::of_hash(cx, &whole).await;
         }
@@ -103,20 +101,20 @@ impl Target {
     /// The only file, in place of a stash that has no other.
     pub async fn narrowed(self) -> Result<Self, ToolError> {
         match self {
-            Self::Directory(packs, record, top) if top.is_empty() && record.entry_count() == 1 => {
-                let only = tree::read_tree(&packs, &top, record.root).await?.pop();
-                Self::at(packs, record, only.map_or(top, |entry| entry.path)).await
+            Self::Directory(packs, snapshot, top) if top.is_empty() && snapshot.entry_count() == 1 => {
+                let only = tree::read_tree(&packs, &top, snapshot.root).await?.pop();
+                Self::at(packs, snapshot, only.map_or(top, |entry| entry.path)).await
             }
             other => Ok(other),
         }
     }
 
-    async fn at(packs: Packs, record: Box<Record>, path: RelPath) -> Result<Self, ToolError> {
+    async fn at(packs: Packs, snapshot: Box<Snapshot>, path: RelPath) -> Result<Self, ToolError> {
         let missing = || TreeError::NoSuchPath(path.clone());
         let (Entry { path, node }, rest) =
-            tree::find_as_typed(&packs, record.root, &path).await?.ok_or_else(missing)?;
+            tree::find_as_typed(&packs, snapshot.root, &path).await?.ok_or_else(missing)?;
         match node.kind {
-            Kind::Directory => Ok(Self::Directory(packs, record, path)),
+            Kind::Directory => Ok(Self::Directory(packs, snapshot, path)),
             Kind::Symlink(target) => Err(ToolError::invalid(format!(
                 "{path:?} is a symlink to {:?}; give the path of a file",
                 spell(&target)

@@ -1,0 +1,89 @@
+//! Who wrote a revision, when and why.
+
+use alloc::{collections::BTreeSet, string::String, vec::Vec};
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::{
+        effect::{IoResult, ask},
+        hash::Hash,
+        limits::{KIB, MESSAGE_BYTES},
+        task::Context,
+        time::whole_seconds,
+    },
+    project::Fingerprint,
+    store::{
+        layout,
+        sealed::{from_checked_line, to_checked_line},
+    },
+};
+
+/// Room for a message and a path in their longest spellings.
+const ANNOTATION_BYTES: usize = 6 * MESSAGE_BYTES + 32 * KIB;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Annotation {
+    #[serde(flatten)]
+    pub credit: Credit,
+    /// Format 2 had this in place of a claim.
+    #[serde(rename = "project")]
+    pub top: Option<Fingerprint>,
+}
+
+/// The part of an annotation that replies show.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Credit {
+    #[cfg_attr(test, schemars(with = "String"))]
+    pub at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+impl Annotation {
+    /// For a revision that the caller makes now.
+    pub async fn encode_new(cx: &Context, message: String) -> IoResult<Bytes> {
+        let credit = Credit {
+            at: whole_seconds(cx.now().await?),
+            by: cx.terms().author.as_deref().map(String::from),
+            message,
+        };
+        Ok(Self { credit, top: None }.encode())
+    }
+
+    pub fn encode(&self) -> Bytes {
+        to_checked_line(self).into()
+    }
+
+    /// A revision that fjs made, or that was stored in format 1, has none.
+    pub async fn of_each(
+        cx: &Context,
+        revisions: impl IntoIterator<Item = Hash>,
+    ) -> IoResult<Vec<Option<Self>>> {
+        let spans = revisions.into_iter().map(|hash| layout::annotation(hash).span(0, ANNOTATION_BYTES));
+        let pieces = cx.ask(ask::Read { spans: spans.collect() }).await?;
+        Ok(pieces.into_iter().map(|piece| from_checked_line(&piece.ok()?.bytes)).collect())
+    }
+}
+
+/// The revisions, among `blobs`, whose annotation is there and cannot be read.
+pub async fn damaged_annotations(cx: &Context, blobs: &[Hash]) -> IoResult<Vec<Hash>> {
+    const READ_AT_ONCE: usize = 256;
+    let names = cx.names(&layout::annotations()).await?;
+    let annotated = BTreeSet::from_iter(names.iter().filter_map(|name| Hash::from_canonical(name)));
+    let mut damaged = Vec::new();
+    for batch in
+        Vec::from_iter(blobs.iter().copied().filter(|hash| annotated.contains(hash))).chunks(READ_AT_ONCE)
+    {
+        let read = Annotation::of_each(cx, batch.iter().copied()).await?;
+        damaged.extend(
+            batch.iter().zip(read).filter_map(|(hash, annotation)| annotation.is_none().then_some(*hash)),
+        );
+    }
+    Ok(damaged)
+}

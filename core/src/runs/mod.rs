@@ -1,0 +1,150 @@
+//! The output of commands that `cairn run` has run.
+//!
+//! A run is first *spooled*: its output is a plain file, with its record beside it. Upkeep later *packs* many at once.
+//! The spools of all projects lie side by side, each with its project's id at the end of its name. One that lacks an id
+//! was made where the store could not be reached, and belongs to the project that has its path.
+
+pub mod capture;
+mod error;
+mod file;
+mod name;
+pub mod packing;
+pub mod places;
+
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use self::name::place_key;
+pub use self::{
+    error::{Result, RunError},
+    file::RunFile,
+    name::RunId,
+};
+use crate::{
+    engine::{
+        effect::{Exit, IoResult, Place, ask, if_present},
+        task::Context,
+    },
+    project::{Elsewhere, Fingerprint, ProjectId, Scope},
+    store::{self, layout},
+};
+
+pub const OUTPUT_FILE: &str = "output.log";
+const RECORD_FILE: &str = "run";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    /// That of the worktree where it ran, or else the directory.
+    #[serde(rename = "project")]
+    pub top: Fingerprint,
+    /// As a shell would take it, with its secrets masked, and cut if it is long.
+    pub command: String,
+    pub started_at: Timestamp,
+    /// `None` while it runs, and if cairn was killed with it.
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Ending {
+    pub exit: Exit,
+    pub at: Timestamp,
+    /// More than is kept, if the disk or the quota ran out.
+    pub printed_bytes: u64,
+}
+
+/// The runs of these parts, newest first.
+pub async fn of_parts(cx: &Context, scope: &Scope, parts: &[ProjectId]) -> Result<Vec<RunFile>> {
+    store::check(cx).await?;
+    // A run is packed before its spool goes, so in this order none is missed.
+    let mut runs = Vec::new();
+    for directory in places::existing(cx, scope).await? {
+        runs.extend(spooled_in(cx, &directory).await?);
+    }
+    runs.retain_mut(|run| run.is_in(scope, parts));
+    runs.extend(packed(cx, parts).await?);
+    runs.sort_by(|a, b| b.name.cmp(&a.name));
+    runs.dedup_by(|a, b| a.name == b.name);
+    Ok(runs)
+}
+
+/// Those that the caller sees, newest first.
+pub async fn in_scope(cx: &Context, scope: &Scope) -> Result<Vec<RunFile>> {
+    of_parts(cx, scope, &scope.parts).await
+}
+
+/// What [`in_scope`] leaves out.
+pub async fn elsewhere(cx: &Context, scope: &Scope) -> IoResult<Option<Elsewhere>> {
+    let spooled = spooled_in(cx, &layout::spools()).await?;
+    let hidden = spooled.iter().filter(|run| run.project.is_some_and(|project| !scope.sees(project))).count();
+    scope.elsewhere(cx, layout::runs, hidden).await
+}
+
+/// Of every project.
+pub async fn spooled_in(cx: &Context, directory: &Place) -> IoResult<Vec<RunFile>> {
+    Ok(cx.names(directory).await?.iter().filter_map(|name| RunFile::spooled(directory, name)).collect())
+}
+
+pub async fn packed(cx: &Context, parts: &[ProjectId]) -> IoResult<Vec<RunFile>> {
+    let listings =
+        cx.ask(ask::Names { directories: parts.iter().copied().map(layout::runs).collect() }).await?;
+    let mut runs = Vec::new();
+    for (part, names) in parts.iter().zip(listings) {
+        runs.extend(if_present(names)?.iter().flatten().filter_map(|name| RunFile::packed(*part, name)));
+    }
+    Ok(runs)
+}
+
+/// A whole id reads anywhere.
+pub async fn with_id(cx: &Context, id: RunId) -> Result<RunFile> {
+    let scope = Scope::of_caller(cx).await?;
+    for parts in [scope.parts.clone(), scope.others()] {
+        if let Some(run) = of_parts(cx, &scope, &parts).await?.into_iter().find(|run| run.id() == id) {
+            return Ok(run);
+        }
+    }
+    Err(RunError::NoSuchRun(id.to_string()))
+}
+
+/// The runs that are the caller's own, newest first: those of its project, or else of its directory.
+async fn own(cx: &Context) -> Result<(Vec<RunFile>, String)> {
+    let scope = Scope::of_caller(cx).await?;
+    let place = place_key(&top_of(cx, &scope).await?.path);
+    let mut runs = of_parts(cx, &scope, &Vec::from_iter(scope.own())).await?;
+    runs.retain(|run| scope.home.is_some() || run.name.place == place);
+    Ok((runs, place))
+}
+
+async fn top_of(cx: &Context, scope: &Scope) -> IoResult<Fingerprint> {
+    match &scope.home {
+        Some(home) => Ok(home.top.clone()),
+        None => Fingerprint::of(cx, &cx.home_directory().cloned().unwrap_or_default()).await,
+    }
+}
+
+/// The newest of the caller's worktree, since another agent may be at work in another, or else of its project.
+pub async fn last(cx: &Context) -> Result<Option<RunFile>> {
+    let (runs, place) = own(cx).await?;
+    Ok(runs.iter().find(|run| run.name.place == place).or(runs.first()).cloned())
+}
+
+/// The caller's last run that passed before `failed`, of the same command. Without `failed`, its newest run stands for
+/// it, unless that has passed itself.
+pub async fn last_passing(cx: &Context, failed: Option<&RunFile>) -> Result<Option<RunFile>> {
+    let ((runs, _), mut failed) = (own(cx).await?, failed);
+    for run in &runs {
+        if failed.is_some_and(|failed| run.name >= failed.name || run.name.command != failed.name.command) {
+            continue;
+        }
+        match run.read(cx).await?.and_then(|run| run.ending) {
+            Some(Ending { exit: Exit::Status(0), .. }) => return Ok(Some(run.clone())),
+            Some(_) => failed = failed.or(Some(run)),
+            None => {}
+        }
+    }
+    Ok(None)
+}

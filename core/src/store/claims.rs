@@ -1,0 +1,71 @@
+//! Which projects have added a loose blob. Each claim is an empty file beside the blob, `<blob>.<project>`.
+//!
+//! There it shares the blob's sync and its listing, and fjs passes over it for its dot.
+
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+
+use super::{ProjectId, layout, recreate_file};
+use crate::engine::{
+    effect::{Change, IoResult, ask, if_present},
+    hash::Hash,
+    task::Context,
+};
+
+/// The projects that claim one blob.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Claims(pub Vec<ProjectId>);
+
+impl Claims {
+    /// `names` are those in the blob's directory.
+    pub fn among(names: &[Vec<u8>], blob: &[u8]) -> Self {
+        let claimant = |name: &Vec<u8>| ProjectId::parse(name.strip_prefix(blob)?.strip_prefix(b".")?);
+        Self(names.iter().filter_map(claimant).collect())
+    }
+
+    pub async fn of_each(cx: &Context, hashes: &[Hash]) -> IoResult<Vec<Self>> {
+        let listings = beside(cx, hashes).await?.into_iter().zip(hashes);
+        Ok(listings.map(|(names, hash)| Self::among(&names, layout::blob(*hash).path.name())).collect())
+    }
+
+    /// Whether every project sees the blob, as it does one of fjs's or one that was added outside any project.
+    pub fn is_public(&self) -> bool {
+        self.0.is_empty() || self.0.contains(&ProjectId::SHARED)
+    }
+}
+
+/// The names in the directory of each blob.
+async fn beside(cx: &Context, hashes: &[Hash]) -> IoResult<Vec<Vec<Vec<u8>>>> {
+    if hashes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let directories = hashes.iter().map(|hash| layout::blob(*hash).parent()).collect();
+    let listings = cx.ask(ask::Names { directories }).await?;
+    listings.into_iter().map(|names| Ok(if_present(names)?.unwrap_or_default())).collect()
+}
+
+pub fn make(hash: Hash, project: ProjectId) -> [Change; 2] {
+    recreate_file(layout::claim(hash, project), Bytes::new())
+}
+
+/// The claims to make before these blobs appear. A public blob stays public, and so gets none.
+pub async fn for_adding(cx: &Context, claimants: &[ProjectId], hashes: &[Hash]) -> IoResult<Vec<Change>> {
+    let mut changes = Vec::new();
+    if claimants.is_empty() {
+        return Ok(changes);
+    }
+    for (names, hash) in beside(cx, hashes).await?.into_iter().zip(hashes) {
+        let blob = layout::blob(*hash);
+        let Claims(known) = Claims::among(&names, blob.path.name());
+        let is_public = known.is_empty() && names.iter().any(|name| name == blob.path.name());
+        for claimant in claimants.iter().filter(|claimant| !known.contains(claimant)) {
+            // The shared part has to say so only where a project has been first.
+            let is_needed = if claimant.is_shared() { !known.is_empty() } else { !is_public };
+            if is_needed {
+                changes.extend(make(*hash, *claimant));
+            }
+        }
+    }
+    Ok(changes)
+}

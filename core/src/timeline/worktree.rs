@@ -1,0 +1,141 @@
+//! The worktree that a timeline is of, and where its record is.
+
+use alloc::{
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
+use core::time::Duration;
+
+use super::{PATIENCE, Result, Timeline, TimelineError};
+use crate::{
+    engine::{
+        effect::{Change, IoResult, LockMode, Place},
+        error::{Error, ErrorKind},
+        hash::Hash,
+        path::RelPath,
+        task::{Context, Held},
+    },
+    project::{OutsideGit, Project, ProjectId, Worktree, holds::Holding},
+    snapshot::directory::{self, FileError, Located},
+    store::{self, Age, layout, sealed::RECORD_BYTES},
+};
+
+const PAUSE: Duration = Duration::from_millis(20);
+
+/// One record among a project's timelines.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TimelineFile {
+    pub project: ProjectId,
+    /// As [`Worktree::name`] gives it.
+    pub worktree: String,
+    /// The number of the project's holder. A copy that takes the project over goes on in a record of its own, so the
+    /// original finds its own as it left it.
+    pub holder: u32,
+}
+
+impl TimelineFile {
+    pub fn place(&self) -> Place {
+        layout::timelines(self.project).child(format!("{}.{}", self.worktree, self.holder))
+    }
+
+    pub(super) fn lock_file(&self) -> Place {
+        layout::locks().child(format!("timeline-{}-{}", self.project, self.worktree))
+    }
+
+    pub async fn all(cx: &Context, project: ProjectId) -> IoResult<Vec<Self>> {
+        let parse = |name: &Vec<u8>| {
+            let (worktree, holder) = str::from_utf8(name).ok()?.split_once('.')?;
+            Some(Self { project, worktree: worktree.into(), holder: holder.parse().ok()? })
+        };
+        Ok(cx.names(&layout::timelines(project)).await?.iter().filter_map(parse).collect())
+    }
+
+    /// For each worktree of the project, the record that counts now.
+    pub async fn current(cx: &Context, project: &Project) -> IoResult<Vec<Self>> {
+        let rank = |file: &Self| project.holders().position(|holder| holder.number == file.holder);
+        let mut files = Self::all(cx, project.id).await?;
+        files.retain(|file| rank(file).is_some());
+        files.sort_by_key(|file| (file.worktree.clone(), rank(file)));
+        files.dedup_by(|a, b| a.worktree == b.worktree);
+        Ok(files)
+    }
+
+    /// Durably, once no checkpoint is being added to it. It needs no room on the disk.
+    pub async fn remove(&self, cx: &Context) -> Result<()> {
+        let _lock = match self.lock(cx, PATIENCE).await {
+            Err(error) if error.kind() == ErrorKind::NoSpace => None,
+            lock => Some(lock?),
+        };
+        let sync = Change::Sync { places: Vec::from([layout::timelines(self.project)]) };
+        Ok(cx.apply([Change::Remove { place: self.place() }, sync]).await?)
+    }
+
+    pub(super) async fn lock(&self, cx: &Context, patience: Duration) -> Result<Held> {
+        let mut waited = Duration::ZERO;
+        loop {
+            match cx.try_lock(&self.lock_file(), LockMode::Exclusive).await? {
+                Some(lock) => return Ok(lock),
+                None if waited >= patience => return Err(TimelineError::Busy),
+                None => cx.sleep(PAUSE).await?,
+            }
+            waited += PAUSE;
+        }
+    }
+
+    pub async fn read(&self, cx: &Context) -> Result<Option<Timeline>> {
+        let Some(record) = cx.read_file(&self.place(), RECORD_BYTES).await? else { return Ok(None) };
+        Ok(Some(Holding::decode(&record).ok_or(Error::DamagedLog)?.value))
+    }
+}
+
+impl Worktree {
+    /// The one that a path argument names.
+    pub async fn of_argument(cx: &Context, directory: &str, outside_git: OutsideGit) -> Result<Self> {
+        let directory = directory::resolve_path(cx, directory).await?;
+        Self::around(cx, &directory, outside_git).await?.ok_or(TimelineError::TooWide)
+    }
+
+    /// Its top, if that may be read and written.
+    pub async fn locate(&self, cx: &Context) -> Result<Located> {
+        match directory::locate(cx, &self.top.path.absolute()).await.and_then(Located::directory) {
+            Err(FileError::Protected(_)) => Err(TimelineError::HoldsStore),
+            Err(FileError::Outside(_)) => Err(TimelineError::TopNotGranted),
+            top => Ok(top?),
+        }
+    }
+
+    /// From its top to a path argument, which may be a symlink or be gone.
+    pub async fn inner_path(&self, cx: &Context, spelling: &str) -> Result<RelPath> {
+        let real = directory::resolve_parent(cx, spelling).await?;
+        real.strip_prefix(&self.top.path).ok_or_else(|| TimelineError::OutsideProject(spelling.into()))
+    }
+
+    /// The record that its checkpoints go to.
+    pub fn timeline_file(&self) -> TimelineFile {
+        TimelineFile { project: self.project.id, worktree: self.name(), holder: self.project.holder.number }
+    }
+
+    /// Until it has a record of its own, it has that of the directory whose place it took.
+    pub async fn timeline(&self, cx: &Context) -> Result<Option<Timeline>> {
+        for holder in self.project.holders().take_while(|_| self.id().is_some()) {
+            if let Some(timeline) =
+                (TimelineFile { holder: holder.number, ..self.timeline_file() }).read(cx).await?
+            {
+                return Ok(Some(timeline));
+            }
+        }
+        if store::age(cx).await? == Age::Old {
+            return self.timeline_before_upgrade(cx).await;
+        }
+        Ok(None)
+    }
+
+    /// Format 2 named a record for the worktree's path.
+    async fn timeline_before_upgrade(&self, cx: &Context) -> Result<Option<Timeline>> {
+        let file = layout::timelines(ProjectId::SHARED).child(Hash::of(self.top.path.as_bytes()).to_string());
+        let Some(record) = cx.read_file(&file, RECORD_BYTES).await? else { return Ok(None) };
+        let timeline: Timeline = Holding::decode(&record).ok_or(Error::DamagedLog)?.value;
+        Ok(Some(timeline).filter(|timeline| timeline.top.is_same_directory(&self.top)))
+    }
+}

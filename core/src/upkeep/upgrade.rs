@@ -1,0 +1,198 @@
+//! Taking a store of format 1 or 2 to format 3, in which each project has its own records.
+//!
+//! The marker changes first, so that earlier versions stop, and says that the upgrade is unfinished. Then each record
+//! is renamed into its project's directory, and none is rewritten. The collector takes a record for a root in either
+//! place, and every step may be done twice, so any process can finish what a killed one began.
+
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    format,
+    string::String,
+    vec::Vec,
+};
+
+use bytes::Bytes;
+
+use super::{
+    Result,
+    gather::{self, Stray},
+};
+use crate::{
+    engine::{
+        effect::{Change, IoResult, Place, if_present},
+        json,
+        path::spell,
+        task::Context,
+    },
+    evo::{Extent, Index},
+    git::Lineage,
+    notes::Annotation,
+    project::{Fingerprint, OutsideGit, Project, ProjectId, Registry, Worktree, holds::Holding, registry},
+    search,
+    store::{self, Age, Lock, Writing, claims, layout},
+    timeline::{Timeline, TimelineFile},
+};
+
+pub async fn run(cx: &Context) -> Result<()> {
+    store::prepare(cx).await?;
+    let _upgrading = Lock::Collector.exclusive(cx).await?;
+    if store::age(cx).await? == Age::Current {
+        return Ok(());
+    }
+    // An earlier version may be in the middle of a write, which it began before the marker changed.
+    drop(Lock::Store.exclusive(cx).await?);
+    cx.progress("upgrading the store", 0, 0);
+    // They have the words of every project, and of files that git ignores.
+    search::erase_outdated(cx).await?;
+    cx.apply_regardless(
+        &["head", "pages"].map(|name| Change::Remove { place: layout::catalogues().child(name) }),
+    )
+    .await;
+
+    let writing = Writing::begin(cx).await?;
+    move_timelines(cx).await?;
+    let (mut owners, mut moves) = (Owners::default(), Vec::new());
+    for stray in Stray::all(cx).await? {
+        // One that was pulled or imported names a directory of another machine.
+        let is_from_here = !matches!(&stray, Stray::Stash(record) if !record.scanned);
+        for top in stray.tops() {
+            if let Some(project) = owners.of(cx, &top, is_from_here && top.is_git).await? {
+                moves.push((stray, project));
+                break;
+            }
+        }
+    }
+    gather::move_all(cx, &moves).await?;
+    copy_tombstones(cx).await?;
+    claim_notes(cx, &mut owners).await?;
+    Ok(store::finish_upgrade(cx, &writing).await?)
+}
+
+/// The project that a directory is now, if it is still where it was.
+async fn still_there(cx: &Context, top: &Fingerprint, outside_git: OutsideGit) -> Result<Option<Worktree>> {
+    let Some(path) = top.whereabouts(cx).await? else { return Ok(None) };
+    let Some(worktree) = Worktree::around(cx, &path, outside_git).await? else { return Ok(None) };
+    Ok(Some(worktree.register(cx).await?))
+}
+
+/// Those whose directories are there come first, so that a gone one is never taken for their former self.
+async fn move_timelines(cx: &Context) -> Result<()> {
+    let (old, mut gone) = (layout::timelines(ProjectId::SHARED), Vec::new());
+    for (from, record) in Holding::<Timeline>::of_timelines(cx, ProjectId::SHARED).await? {
+        let Some(Holding { value: timeline, .. }) = record else { continue };
+        match still_there(cx, &timeline.top, OutsideGit::Itself).await? {
+            Some(worktree)
+                if worktree.top.is_same_directory(&timeline.top)
+                    && cx.inspect(&worktree.timeline_file().place()).await?.is_none() =>
+            {
+                move_timeline(cx, from, worktree.timeline_file()).await?
+            }
+            _ => gone.push((from, timeline)),
+        }
+    }
+    for (from, Timeline { top, latest, .. }) in gone {
+        let lineage = Lineage { commit: latest.and_then(|latest| latest.head.commit), origin: None };
+        let project = registry::add_absent(cx, top, lineage).await?.id;
+        let file = TimelineFile { project, worktree: Worktree::MAIN.into(), holder: 0 };
+        // A second timeline of one directory is kept beside the first, until it expires or its project is dropped.
+        let is_taken = cx.inspect(&file.place()).await?.is_some();
+        let worktree = if is_taken { spell(from.path.name()) } else { file.worktree.clone() };
+        move_timeline(cx, from, TimelineFile { worktree, ..file }).await?;
+    }
+    Ok(if_present(cx.apply([Change::Sync { places: Vec::from([old]) }]).await).map(drop)?)
+}
+
+async fn move_timeline(cx: &Context, from: Place, file: TimelineFile) -> IoResult<()> {
+    let directory = layout::timelines(file.project);
+    store::make_durable_directory(cx, directory.clone()).await?;
+    cx.apply([Change::Rename { from, to: file.place() }, Change::Sync { places: Vec::from([directory]) }])
+        .await
+}
+
+/// The project of each directory that has been asked about.
+#[derive(Default)]
+struct Owners(BTreeMap<String, Option<ProjectId>>);
+
+impl Owners {
+    /// If no project is found and it `was_project`, it is registered as one that is gone.
+    async fn of(&mut self, cx: &Context, top: &Fingerprint, was_project: bool) -> Result<Option<ProjectId>> {
+        let key = json::to_string(&(top, was_project));
+        if !self.0.contains_key(&key) {
+            let mut project = find(cx, top).await?;
+            if project.is_none() && was_project && !Fingerprint::is_too_wide(cx, &top.path) {
+                project = Some(match still_there(cx, top, OutsideGit::Itself).await? {
+                    Some(worktree) => worktree.project.id,
+                    None => registry::add_absent(cx, top.clone(), Lineage::default()).await?.id,
+                });
+            }
+            self.0.insert(key.clone(), project);
+        }
+        Ok(self.0[&key])
+    }
+}
+
+async fn find(cx: &Context, top: &Fingerprint) -> Result<Option<ProjectId>> {
+    if let Some(worktree) = still_there(cx, top, OutsideGit::Nearest).await? {
+        return Ok(Some(worktree.project.id));
+    }
+    let registry = Registry::load(cx).await?;
+    let is_itself = |project: &&Project| project.has_been(top) || project.holder.top.has_git_of(top);
+    if let Some(project) = registry.projects.iter().find(is_itself) {
+        return Ok(Some(project.id));
+    }
+    // Format 2 let a new clone have what was kept at its path, and a project what was kept in a directory of it.
+    match Worktree::around(cx, &top.path, OutsideGit::Nearest).await? {
+        Some(worktree) if !top.is_git || worktree.top.path == top.path => {
+            Ok(Some(worktree.register(cx).await?.project.id))
+        }
+        _ => Ok(registry
+            .projects
+            .iter()
+            .find(|project| !top.is_git && top.path.starts_with(project.path()))
+            .map(|project| project.id)),
+    }
+}
+
+/// A tombstone does not say whose stash it was, and no project's next pull may bring that back.
+async fn copy_tombstones(cx: &Context) -> Result<()> {
+    let names = cx.names(&layout::dropped(ProjectId::SHARED)).await?;
+    for project in Registry::load(cx).await?.projects.iter().filter(|_| !names.is_empty()) {
+        let directory = layout::dropped(project.id);
+        store::make_durable_directory(cx, directory.clone()).await?;
+        let files = names.iter().flat_map(|name| store::recreate_file(directory.child(name), Bytes::new()));
+        cx.apply(Vec::from_iter(files.chain([Change::Sync { places: Vec::from([directory.clone()]) }])))
+            .await?;
+    }
+    Ok(())
+}
+
+/// Each revision that says where it was written becomes that project's, with its text.
+async fn claim_notes(cx: &Context, owners: &mut Owners) -> Result<()> {
+    let (index, mut revisions) = (Index::open(cx, Extent::Whole).await?, Vec::new());
+    for (subject, history) in index.subjects().iter() {
+        revisions.extend(
+            history.revisions.iter().map(|(hash, entry)| (*hash, subject.clone(), entry.snapshot.hash())),
+        );
+    }
+    drop(index);
+    for batch in revisions.chunks(256) {
+        let (mut changes, mut shards) = (Vec::new(), BTreeSet::new());
+        let annotations = Annotation::of_each(cx, batch.iter().map(|(hash, ..)| *hash)).await?;
+        for ((revision, subject, snapshot), annotation) in batch.iter().zip(annotations) {
+            let Some(top) = annotation.and_then(|annotation| annotation.top) else { continue };
+            // Only a project's note got its suffix.
+            let was_project =
+                subject.ends_with(&format!("@{}", Project::suffix_for(&top.path, top.path.as_bytes())));
+            let Some(project) = owners.of(cx, &top, was_project).await? else { continue };
+            for hash in [*revision].into_iter().chain(*snapshot) {
+                if cx.inspect(&layout::blob(hash)).await?.is_some() {
+                    changes.extend(claims::make(hash, project));
+                    shards.insert(layout::blob(hash).parent());
+                }
+            }
+        }
+        changes.push(Change::Sync { places: shards.into_iter().collect() });
+        cx.apply(changes).await?;
+    }
+    Ok(())
+}
