@@ -32,6 +32,7 @@ const PAGES: &[(&str, &str)] = pages![
     "mcp/tools.md",
     "moving.md",
     "performance.md",
+    "projects.md",
     "reading.md",
     "replay.md",
     "revisions.md",
