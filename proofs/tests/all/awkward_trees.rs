@@ -155,8 +155,8 @@ fn an_unreadable_source_fails_the_save_and_leaves_nothing() -> Result<()> {
         cairn_proofs::rig::read_tree(&*rig.disk, &cairn_proofs::rig::at(cairn_core::effect::Base::Store, ""));
     assert_eq!(
         store.values().filter(|item| matches!(item, Item::File(_, bytes) if !bytes.is_empty())).count(),
-        1,
-        "only the marker"
+        3,
+        "only the marker, and the project's registration with its cache"
     );
     Ok(())
 }

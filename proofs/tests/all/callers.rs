@@ -4,6 +4,7 @@ use std::fs;
 
 use anyhow::Result;
 use cairn_proofs::client::{Client, Event, Home, items, text};
+use cairn_proofs::repositories::git;
 use insta::{assert_json_snapshot, assert_snapshot};
 use serde_json::{Value, json};
 
@@ -105,6 +106,7 @@ fn a_next_version_never_continues_another_projects_plan() -> Result<()> {
     for flags in [None, Some(MODES[0]), Some(MODES[1])] {
         let home = home()?;
         fs::create_dir(home.path("other"))?;
+        git::run(&home, &home.path("other"), "init")?;
         let elsewhere = |line: &str| {
             let mut command = home.command(line.split_whitespace());
             cairn_proofs::client::output_of(command.current_dir(home.path("other")))

@@ -155,17 +155,18 @@ fn format_of(home: &Home) -> Result<Value> {
 const OLD_STASH: &str = "logs_20261225_220907.522675657_9c11a5c939ea199650eb6b75";
 
 #[test]
-fn a_new_store_has_format_2() -> Result<()> {
+fn a_new_store_has_format_3() -> Result<()> {
     let home = home()?;
     home.run("evo add --subject s --content x")?;
-    assert_eq!(format_of(&home)?, 2);
+    assert_eq!(format_of(&home)?, 3);
     Ok(())
 }
 
 #[test]
-fn a_store_of_format_1_is_migrated_by_its_first_write_and_by_no_read() -> Result<()> {
+fn a_store_of_format_1_is_migrated_by_any_command_and_by_no_read_only_server() -> Result<()> {
     let (tag, drop) = (format!("tag {OLD_STASH} --add new"), format!("drop {OLD_STASH} --force"));
     for (write, stashes) in [
+        ("list", 4),
         ("cas add file", 4),
         ("evo add --subject s --content x", 4),
         ("save file", 5),
@@ -176,12 +177,11 @@ fn a_store_of_format_1_is_migrated_by_its_first_write_and_by_no_read() -> Result
     ] {
         let home = copy_of_fixture()?;
         home.write("file", "x")?;
-        for read in ["list", "cas list", "evo log plan", "info logs", "verify", "timeline"] {
-            home.run(read)?;
-        }
+        let listed = home.serve(&["--read-only"])?.call("fcheap_list", json!({ "include_expired": true }))?;
+        assert_eq!(items(&listed["result"]).count(), 4);
         assert_eq!(format_of(&home)?, 1);
         home.run(write)?;
-        assert_eq!(format_of(&home)?, 2, "{write}");
+        assert_eq!(format_of(&home)?, 3, "{write}");
         assert_eq!(all_stashes(&home)?.len(), stashes, "{write}");
         home.run("verify")?;
     }
@@ -192,16 +192,12 @@ fn a_store_of_format_1_is_migrated_by_its_first_write_and_by_no_read() -> Result
 #[test]
 fn a_record_that_was_added_to_a_store_of_format_1_without_its_catalogue_is_listed() -> Result<()> {
     let home = copy_of_fixture()?;
-    let (record, aside) = (home.store().join("_cairn/stashes").join(OLD_STASH), home.path("aside"));
-    fs::rename(&record, &aside)?;
     for name in ["head", "pages"] {
         let bytes = fs::read(in_repository("fixtures/stores/format-1-catalogue").join(name))?;
         home.write(home.store().join("_cairn/cache/stashes").join(name), bytes)?;
     }
     let is_listed =
         || anyhow::Ok(items(&home.json("list --include-expired")?).any(|it| it["id"] == OLD_STASH));
-    assert!(!is_listed()?);
-    fs::rename(&aside, &record)?;
     assert!(is_listed()?);
     home.run("evo add --subject s --content x")?;
     assert!(is_listed()?);
@@ -227,7 +223,7 @@ fn a_store_of_format_1_on_a_full_disk_can_be_emptied() -> Result<()> {
 fn a_newer_format_is_refused_untouched() -> Result<()> {
     let home = copy_of_fixture()?;
     home.write("file", "x")?;
-    fs::write(home.store().join("_cairn/format.json"), r#"{"format":3,"hash":"new"}"#)?;
+    fs::write(home.store().join("_cairn/format.json"), r#"{"format":4,"hash":"new"}"#)?;
     let before = contents(&home)?;
     for line in [
         "cas add file",

@@ -130,3 +130,11 @@ fn assert_holds(text: impl ToString, part: &str) {
     let text = text.to_string();
     assert!(text.contains(part), "{part:?} is not in {text:?}");
 }
+
+/// The records of one kind, such as `stashes`, in whichever part of the store they are.
+fn records(home: &Home, kind: &str) -> Result<Vec<PathBuf>> {
+    let is_record = |file: &PathBuf| file.parent().is_some_and(|directory| directory.ends_with(kind));
+    let mut files = cairn_proofs::client::files_below(&home.store().join("_cairn"))?;
+    files.retain(|file| is_record(file) && !file.starts_with(home.store().join("_cairn/cache")));
+    Ok(files)
+}

@@ -4,6 +4,7 @@ use std::fs;
 
 use anyhow::Result;
 use cairn_proofs::client::{Client, Home, items, output_of, text};
+use cairn_proofs::repositories::git;
 use serde_json::{Value, json};
 
 use crate::{assert_holds, home};
@@ -107,6 +108,7 @@ fn two_projects_keep_a_plan_each() -> Result<()> {
     let in_project =
         |project, line: &str| output_of(home.command(line.split(' ')).current_dir(home.path(project)));
     for project in projects {
+        git::run(&home, &home.path(project), "init")?;
         in_project(project, &format!("evo add --subject todo --next --content {project}"))?;
     }
     for project in projects {

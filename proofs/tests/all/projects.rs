@@ -63,10 +63,11 @@ fn a_name_overwrites_no_other_project() -> Result<()> {
         ("shop", "restore logs --to . --delete"),
         ("shop", "restore part --to . --delete"),
     ] {
-        assert_holds(run_in(&home, directory, line).unwrap_err(), "give its id");
+        assert!(run_in(&home, directory, line).is_err(), "{line}");
+        assert_holds(run_in(&home, directory, &format!("{line} --all-projects")).unwrap_err(), "give its id");
     }
     assert_eq!([read(&home, "new/src/name")?, read(&home, "blog/src/name")?], ["new", "edited"]);
-    run_in(&home, "new", "restore logs --to .")?;
+    run_in(&home, "new", "restore logs --to . --all-projects")?;
     run_in(&home, "shop", "restore before --to ../scratch")?;
     home.write("scratch/src/name", "edited")?;
     run_in(&home, "shop", "restore before --to ../scratch")?;
@@ -83,10 +84,16 @@ fn a_project_keeps_its_stashes_through_a_move_and_gives_none_to_a_copy() -> Resu
         let home = home()?;
         let [shop, _] = shop_and_blog(&home, are_git)?;
         shell(&home, "cp -a shop copy")?;
-        assert_holds(run_in(&home, "copy", "restore before --to .").unwrap_err(), "give its id");
+        assert_holds(
+            run_in(&home, "copy", "restore before --to . --all-projects").unwrap_err(),
+            "give its id",
+        );
         shell(&home, moving)?;
         home.write("shop/src/name", "another")?;
-        assert_holds(run_in(&home, "shop", "restore before --to .").unwrap_err(), "give its id");
+        assert_holds(
+            run_in(&home, "shop", "restore before --to . --all-projects").unwrap_err(),
+            "give its id",
+        );
         run_in(&home, "moved", "restore before --to .")?;
         assert_eq!(read(&home, "moved/src/name")?, "shop");
         let listed = serde_json::from_str(&run_in(&home, "moved", "list --here --json")?)?;

@@ -37,9 +37,10 @@ fn a_failed_hook_that_is_noted_twice_hides_no_later_gap() -> Result<()> {
     let mut story = Story::default();
     story.hook(Event::Prompt("Tidy up"))?;
     for _ in 0..2 {
-        story.around.faults().fail(1, |access| {
-            matches!(access, Access::Read(place) if place.path.as_bytes().starts_with(b"_cairn/timelines/"))
-        });
+        story.around.faults().fail(
+            1,
+            |access| matches!(access, Access::Read(place) if crate::has_part(place.path.as_bytes(), "/timelines/")),
+        );
         story.hook(Event::Shell)?;
     }
     let second_failure = story.timeline()?["gaps"][0]["at"].clone();

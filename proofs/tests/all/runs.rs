@@ -92,7 +92,7 @@ fn a_long_output_is_kept_to_the_byte_and_compared_with_the_last_that_passed() ->
             1
         );
         assert_holds(home.run(&format!("digest {id} --against {}", id_in(&passed)?))?, "+picked the slow");
-        assert_eq!(home.store().join("_cairn/runs").exists(), is_packed);
+        assert_eq!(!crate::records(&home, "runs")?.is_empty(), is_packed);
         assert_eq!(home.json(&format!("info {id}"))?["custom"]["exit"], "exit 1");
         home.run("vacuum")?;
     }

@@ -195,12 +195,12 @@ fn this_project_comes_first_unless_it_has_only_a_poor_answer() -> Result<()> {
 }
 
 #[test]
-fn a_client_is_not_shown_the_turns_of_a_project_that_it_was_not_granted() -> Result<()> {
+fn a_client_is_not_shown_the_turns_or_runs_of_a_project_that_it_was_not_granted() -> Result<()> {
     let home = planted()?;
     home.write("../other/file", "")?;
     let mut client = Client::start(&mut home.command(["mcp", "--root", "../other"]))?;
     let hits = client.call("fcheap_search", json!({ "query": "everywhere", "kinds": ["turn", "run"] }))?;
-    assert_eq!(Vec::from_iter(items(&hits["result"]).map(|hit| text(&hit["kind"]))), ["run"]);
+    assert_eq!(hits["result"], json!([]));
     assert!(!hits.to_string().contains(&*home.work().to_string_lossy()));
     Ok(())
 }
@@ -209,7 +209,7 @@ fn a_client_is_not_shown_the_turns_of_a_project_that_it_was_not_granted() -> Res
 fn a_turn_or_a_note_of_another_project_is_read_by_its_hash() -> Result<()> {
     let home = planted()?;
     home.write("../other/file", "")?;
-    for (word, filter) in [("walrus", "--kind=turn"), ("heron", "--project=../work")] {
+    for (word, filter) in [("walrus", "--all-projects"), ("heron", "--project=../work")] {
         let search =
             output_of(home.command(["search", word, filter, "--json"]).current_dir(home.path("other")))?;
         let hit = serde_json::from_str::<Value>(&search)?[0].take();

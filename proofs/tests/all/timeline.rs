@@ -58,7 +58,7 @@ fn a_long_timeline_is_whole_after_a_vacuum_and_a_move() -> Result<()> {
     assert_eq!(home.json("timeline file3 --steps")?["turns"][0]["step_list"][0]["step"], "@3.1");
     fs::rename(home.work(), home.path("moved"))?;
     assert_eq!(output_of(home.command(["undo", "2"]).current_dir(home.path("moved")))?, "D file2");
-    assert_eq!(files_below(&home.store().join("_cairn/timelines"))?.len(), 1);
+    assert_eq!(crate::records(&home, "timelines")?.len(), 1);
     Ok(())
 }
 
@@ -201,7 +201,7 @@ fn the_store_of_format_2_opens_whole() -> Result<()> {
 fn a_damaged_timeline_stops_the_collector_until_it_is_set_aside() -> Result<()> {
     let home = without_upkeep("")?;
     turn(&home, "edit", || home.write("a", "x"))?;
-    fs::write(&files_below(&home.store().join("_cairn/timelines"))?[0], "damaged")?;
+    fs::write(&crate::records(&home, "timelines")?[0], "damaged")?;
     let bytes = pack_bytes(&home)?;
     home.hook("one", Event::Prompt("lost"))?;
     for line in ["timeline", "vacuum", "verify"] {

@@ -75,7 +75,7 @@ fn a_new_process_reads_a_few_files_however_many_saves_there_were() -> Result<()>
     let (mut cold, used) = watched(&rig);
     let listed =
         cold.engine.run(List { limit: std::num::NonZero::new(3), ..List::default() }).unwrap().result;
-    assert_eq!((listed.len(), count(&used, "_cairn/stashes/")), (3, 3));
+    assert_eq!((listed.len(), count(&used, "_cairn/projects/")), (3, 3));
 
     let (mut cold, used) = watched(&rig);
     let oldest = cold.call("cas_get", json!({ "hash": Hash::of(b"version 0"), "content": true }))?;
@@ -109,7 +109,7 @@ fn a_damaged_or_missing_index_costs_only_time() -> Result<()> {
     let rig = busy_store()?;
     let caches = [files_in(&rig, "_cairn/cache/packs"), files_in(&rig, "_cairn/cache/stashes")];
     assert!(caches.iter().all(|files| !files.is_empty()));
-    for (place, bytes) in caches.concat() {
+    for (place, bytes) in caches.concat().into_iter().filter(|(_, bytes)| !bytes.is_empty()) {
         for damaged in
             [Some(flip(&bytes, 5)), Some(flip(&bytes, 1)), Some(bytes[..bytes.len() / 2].into()), None]
         {
@@ -158,8 +158,9 @@ fn an_acknowledged_stash_is_listed_after_a_power_failure() -> Result<()> {
     rig.put("file", "");
     save(&mut rig, "file")?;
     let written_back =
-        ["_cairn/cache/stashes/head", "_cairn/cache/stashes/pages"].map(|path| at(Base::Store, path));
-    rig.disk.apply(&[Change::Sync { places: written_back.into() }]).unwrap();
+        Vec::from_iter(files_in(&rig, "_cairn/cache/stashes").into_iter().map(|(place, _)| place));
+    assert_eq!(written_back.len(), 2);
+    rig.disk.apply(&[Change::Sync { places: written_back }]).unwrap();
     save(&mut rig, "file")?;
     for seed in 0..20 {
         let (disk, mut random) = (Arc::new(rig.disk.fork()), fastrand::Rng::with_seed(seed));
