@@ -74,7 +74,7 @@ impl<'a> LockedIndex<'a> {
     pub async fn remove(&self, hashes: &[Hash]) -> Result<()> {
         self.read_whole().await?;
         self.void_log().await?;
-        loose::remove(&self.index.cx, self.writing, hashes).await?;
+        loose::remove(&self.index.cx, hashes).await?;
         let gone = BTreeSet::from_iter(hashes);
         let _ = self.index.rewrite_log(self.index.rebuild(|other| !gone.contains(&other), Vec::new())).await;
         Ok(())

@@ -96,11 +96,10 @@ impl Checkout {
         self.own != self.common
     }
 
-    /// For a linked one: the top of the repository's main work tree, or the repository itself if that is bare, and
-    /// the name that git knows this one by.
-    pub fn link(&self) -> Option<(RelPath, &[u8])> {
+    /// For a linked one: the top of the repository's main work tree, or the repository itself if that is bare.
+    pub fn linked_to(&self) -> Option<RelPath> {
         let main = if self.common.name() == b".git" { self.common.parent() } else { self.common.clone() };
-        self.is_linked().then(|| (main, self.own.name()))
+        self.is_linked().then_some(main)
     }
 
     /// The file of ignore rules that is never committed.

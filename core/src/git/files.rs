@@ -18,7 +18,7 @@ pub fn means_absent(error: &IoError) -> bool {
     matches!(error, IoError::NotFound | IoError::WrongKind | IoError::PermissionDenied | IoError::BadName)
 }
 
-fn unless_absent<T>(outcome: IoResult<Option<T>>) -> IoResult<Option<T>> {
+pub fn unless_absent<T>(outcome: IoResult<Option<T>>) -> IoResult<Option<T>> {
     outcome.or_else(|error| if means_absent(&error) { Ok(None) } else { Err(error) })
 }
 

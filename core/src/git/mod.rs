@@ -12,7 +12,7 @@ use displaydoc::Display;
 
 pub use self::{
     checkout::{Checkout, GitHead},
-    files::inspect,
+    files::{inspect, unless_absent},
     index::{Index, Standing, Tracked},
     lineage::Lineage,
 };

@@ -131,10 +131,10 @@ impl Listing {
             if count >= most {
                 return Err(KeptError::ManyBlobs);
             }
-            count += blobs.len();
             let seen = blobs.iter().filter_map(|(hash, claims)| Some((*hash, scope.part_of(claims)?)));
             let (hashes, projects): (Vec<_>, Vec<_>) =
                 seen.filter(|(hash, _)| !versions.contains(hash)).unzip();
+            count += hashes.len();
             for ((written, hash), project) in
                 written(cx, &hashes).await?.into_iter().zip(hashes).zip(projects)
             {
@@ -169,7 +169,7 @@ impl Listing {
             let home = scope
                 .home
                 .as_ref()
-                .filter(|home| home.project.id == file.project && home.name() == file.worktree);
+                .filter(|home| home.project.id == file.project && home.name == file.worktree);
             let (top, mut turns) =
                 (home.map_or(&timeline.top, |home| &home.top), timeline.turns.newest_first(&packs));
             while let Some(turn) = turns.next().await?.filter(|turn| turn.until >= since) {
@@ -177,7 +177,7 @@ impl Listing {
                     project: file.project,
                     at: turn.until,
                     top: Some(top.clone()),
-                    what: What::Turn(turn),
+                    what: What::Turn(turn, timeline.latest.clone()),
                 });
             }
         }

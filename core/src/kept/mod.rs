@@ -32,7 +32,7 @@ use crate::{
     snapshot::{
         Snapshot, TreeKind,
         directory::FileError,
-        tree::{Built, TreeError},
+        tree::{Built, Totals, TreeError},
     },
     stash::{CHECKPOINT_TOOL, Record, StashError, StashId, custom, lookup, save::publish, source::Source},
     store::{
@@ -87,13 +87,14 @@ pub enum What {
         file: RunFile,
         run: Run,
     },
-    /// What a turn changed.
-    Turn(Turn),
+    /// What a turn changed, and its timeline's latest checkpoint.
+    Turn(Turn, Option<Checkpoint>),
     /// All the files at one point of a timeline.
     Checkpoint {
         point: Point,
         label: String,
         checkpoint: Checkpoint,
+        latest: Option<Checkpoint>,
     },
     /// One head of a subject. `name` is what the caller can ask for it by.
     Note {
@@ -106,7 +107,7 @@ pub enum What {
     },
 }
 
-/// Which of a checkpoint's ignored files a reader gets. They are kept only to be put back.
+/// Which of a snapshot's ignored files a reader gets. They are kept only to be put back.
 #[derive(Clone, Copy)]
 pub enum Ignored<'a> {
     None,
@@ -148,7 +149,7 @@ impl Kept {
         match &self.what {
             What::Stash(record) => record.id.to_string(),
             What::Run { file, .. } => file.id().to_string(),
-            What::Turn(turn) => Point::After(turn.number).to_string(),
+            What::Turn(turn, _) => Point::After(turn.number).to_string(),
             What::Checkpoint { point, .. } => point.to_string(),
             What::Note { name, .. } => name.clone(),
             What::Blob { hash, .. } => hash.to_string(),
@@ -157,36 +158,13 @@ impl Kept {
 
     /// The files of a stash, a run or a checkpoint. The caller holds the store's lock.
     pub async fn snapshot(&self, cx: &Context, ignored: Ignored<'_>) -> Result<Snapshot> {
-        let snapshot = match &self.what {
-            What::Stash(record) => return Ok(record.snapshot()),
-            What::Run { file, .. } => {
-                let root = file.root(cx).await?;
-                Snapshot {
-                    kind: Some(TreeKind::File),
-                    ..Snapshot::counted(&Packs::open(cx).await?, root).await?
-                }
-            }
-            What::Checkpoint { checkpoint, .. } => self.snapshot_of(cx, checkpoint, ignored).await?,
-            What::Turn(_) | What::Note { .. } | What::Blob { .. } => {
-                return Err(StashError::NotFound(self.id()).into());
-            }
-        };
-        Ok(Snapshot { saved_at: Some(self.at), ..snapshot })
-    }
-
-    async fn snapshot_of(
-        &self,
-        cx: &Context,
-        checkpoint: &Checkpoint,
-        ignored: Ignored<'_>,
-    ) -> Result<Snapshot> {
-        let packs = Packs::open(cx).await?;
-        let coverage = Coverage::read(&packs, checkpoint.coverage).await?;
+        let mut snapshot = self.whole_snapshot(cx).await?;
+        if snapshot.ignored.is_empty() && self.stash().is_some() {
+            return Ok(snapshot);
+        }
         let asked = match ignored {
-            _ if coverage.ignored.is_empty() => None,
-            Ignored::RestoredTo(target, _) if self.top.as_ref().is_some_and(|top| top.path == *target) => {
-                None
-            }
+            _ if snapshot.ignored.is_empty() => None,
+            Ignored::RestoredTo(target, _) if self.is_of(cx, target).await? => None,
             Ignored::Asked(paths) | Ignored::RestoredTo(_, paths)
                 if cx.terms().authority == Authority::Person =>
             {
@@ -194,39 +172,75 @@ impl Kept {
             }
             _ => Some(&[][..]),
         };
-        let root = match asked {
-            Some(asked) => {
-                coverage.without_ignored(&packs, checkpoint.root, asked).await?.finish_unstored(cx)
+        let packs = Packs::open(cx).await?;
+        if let Some(asked) = asked {
+            snapshot.root = snapshot.without_ignored(&packs, asked).await?.finish_unstored(cx);
+        }
+        let totals = Snapshot::counted(&packs, snapshot.root).await?.totals;
+        Ok(Snapshot { totals, saved_at: Some(self.at), ..snapshot })
+    }
+
+    /// With its ignored files. Only a stash's has its totals.
+    async fn whole_snapshot(&self, cx: &Context) -> Result<Snapshot> {
+        match &self.what {
+            What::Stash(record) if record.has_unlisted_ignored() => {
+                record.snapshot().finding_ignored(&Packs::open(cx).await?).await
             }
-            None => checkpoint.root,
-        };
-        Ok(Snapshot {
-            kind: Some(TreeKind::Directory),
-            rules: coverage.rules,
-            skipped: coverage.skipped.into_keys().collect(),
-            ..Snapshot::counted(&packs, root).await?
+            What::Stash(record) => Ok(record.snapshot()),
+            What::Run { file, .. } => {
+                Ok(Snapshot { kind: Some(TreeKind::File), ..Snapshot::of_tree(file.root(cx).await?) })
+            }
+            What::Checkpoint { checkpoint, latest, .. } => {
+                let packs = Packs::open(cx).await?;
+                let mut coverage = Coverage::read(&packs, checkpoint.coverage).await?;
+                coverage.ignored.extend(Coverage::ignored_in(&packs, latest.as_ref()).await?);
+                Ok(coverage.into_snapshot(checkpoint.root))
+            }
+            What::Turn(_, _) | What::Note { .. } | What::Blob { .. } => {
+                Err(StashError::NotFound(self.id()).into())
+            }
+        }
+    }
+
+    /// Whether its files came from `directory`, wherever that was then.
+    async fn is_of(&self, cx: &Context, directory: &RelPath) -> Result<bool> {
+        Ok(match self.stash() {
+            Some(record) => {
+                record.source_directory().as_ref() == Some(directory)
+                    || record.is_of_directory(&Fingerprint::of(cx, directory).await?, directory)
+            }
+            None => self.top.as_ref().is_some_and(|top| top.path == *directory),
         })
     }
 
     /// Its record, or the one that [`Self::keep`] would give it, with the id that it has until then.
-    pub async fn as_stash(&self, packs: &Packs, snapshot: &Snapshot) -> Result<Rc<Record>> {
+    pub fn as_stash(&self, snapshot: &Snapshot) -> Result<Rc<Record>> {
         let (name, tool, custom) = match &self.what {
-            What::Stash(record) => return Ok(record.clone()),
+            What::Stash(record) if record.root == snapshot.root => return Ok(record.clone()),
+            What::Stash(record) => {
+                let Totals { files: file_count, bytes: total_size, .. } = snapshot.totals;
+                return Ok(
+                    Record { root: snapshot.root, file_count, total_size, ..Record::clone(record) }.into()
+                );
+            }
             What::Run { run, .. } => {
                 let exit = run.ending.map(|ending| ("exit", ending.exit.to_string()));
                 (self.id(), RUN_TOOL, [Some(("command", run.command.clone())), exit])
             }
-            What::Checkpoint { point, label, checkpoint } => {
+            What::Checkpoint { point, label, .. } => {
                 let name = match point {
                     Point::After(number) => format!("turn {number}"),
                     Point::Before(number) => format!("before turn {number}"),
                     Point::Step(number, step) => format!("turn {number} step {step}"),
                 };
-                let ignored = Coverage::read(packs, checkpoint.coverage).await?.ignored.len();
                 let label = (!label.is_empty()).then(|| ("label", label.clone()));
-                (name, CHECKPOINT_TOOL, [label, Some((custom::IGNORED_LEFT_OUT, ignored.to_string()))])
+                (
+                    name,
+                    CHECKPOINT_TOOL,
+                    [label, Some((custom::IGNORED_LEFT_OUT, snapshot.ignored.len().to_string()))],
+                )
             }
-            What::Turn(_) | What::Note { .. } | What::Blob { .. } => {
+            What::Turn(_, _) | What::Note { .. } | What::Blob { .. } => {
                 return Err(StashError::NotFound(self.id()).into());
             }
         };
@@ -245,6 +259,16 @@ impl Kept {
         }))
     }
 
+    /// Stores its tree as readers see it, so that its hash names something. It lasts only if something comes to hold it.
+    pub async fn store_tree(&self, cx: &Context, writing: &Writing, packs: &Packs) -> Result<()> {
+        let whole = self.whole_snapshot(cx).await?;
+        if !whole.ignored.is_empty() {
+            let tree = whole.without_ignored(packs, &[]).await?;
+            PackWriter::run(packs, writing, async |writer| tree.finish(writer).await).await?;
+        }
+        Ok(())
+    }
+
     /// A stash, for what only a stash can have. A checkpoint or a run is made one, which outlives it.
     pub async fn keep(&self, cx: &Context) -> Result<Rc<Record>> {
         Scope::of_caller(cx).await?.check_change(self.project, self.id())?;
@@ -253,7 +277,7 @@ impl Kept {
         }
         let writing = Writing::begin(cx).await?;
         let (snapshot, packs) = (self.snapshot(cx, Ignored::None).await?, Packs::open(cx).await?);
-        let mut record = Rc::unwrap_or_clone(self.as_stash(&packs, &snapshot).await?);
+        let mut record = Rc::unwrap_or_clone(self.as_stash(&snapshot)?);
         // It gets the same id each time.
         let unique = Hash::of(json::to_string(&(&record.source_path, &record.id, record.root)).as_bytes());
         record.id = StashId::new(&record.name, record.created_at, &format!("{unique:.24}"));
@@ -263,11 +287,7 @@ impl Kept {
         if let Some(made_earlier) = lookup::with_id(cx, &[record.project], record.id.as_str()).await? {
             return Ok(made_earlier);
         }
-        if let What::Checkpoint { checkpoint, .. } = &self.what {
-            let coverage = Coverage::read(&packs, checkpoint.coverage).await?;
-            let tree = coverage.without_ignored(&packs, checkpoint.root, &[]).await?;
-            PackWriter::run(&packs, &writing, async |writer| tree.finish(writer).await).await?;
-        }
+        self.store_tree(cx, &writing, &packs).await?;
         publish(cx, &writing, &record).await?;
         Ok(record.into())
     }

@@ -109,10 +109,7 @@ impl<'a> Ref<'a> {
             let what = What::Blob { hash, size: blob.length };
             return Ok(Some(Kept { project: ProjectId::SHARED, at: Timestamp::UNIX_EPOCH, top: None, what }));
         }
-        // The id of an imported stash may be a plain word, which is then as easy to guess as a name.
-        let is_key = StashId::from_argument(self.text).is_ok_and(|id| id.has_time());
-        let others = if is_key { Scope::of_caller(cx).await?.others() } else { Vec::new() };
-        Ok(lookup::with_id(cx, &others, self.text).await?.map(Kept::from))
+        Ok(lookup::elsewhere(cx, self.text).await?.map(Kept::from))
     }
 
     pub async fn resolve(self, cx: &Context, target: Option<&Located>) -> Result<Kept> {
@@ -141,6 +138,12 @@ async fn checkpoint(cx: &Context, point: Point, target: Option<&Located>) -> Res
     if cx.terms().authority == Authority::Person {
         worktrees.reverse();
     }
+    if let Some(directory) = target.map(|target| &target.real).or(cx.home_directory())
+        && worktrees.iter().all(Option::is_none)
+    {
+        worktrees[0] =
+            Worktree::around(cx, directory, OutsideGit::NearestOrItself).await?.map(|it| it.for_recovery(cx));
+    }
     for worktree in worktrees.into_iter().flatten() {
         let (Some(timeline), packs) = Packs::after(cx, worktree.timeline(cx)).await? else { continue };
         let resolved = timeline.resolve(&packs, point).await?;
@@ -149,7 +152,7 @@ async fn checkpoint(cx: &Context, point: Point, target: Option<&Located>) -> Res
             project: worktree.project.id,
             at: if matches!(point, Point::After(_)) { turn.until } else { turn.at },
             top: Some(worktree.top),
-            what: What::Checkpoint { point, label: turn.label, checkpoint },
+            what: What::Checkpoint { point, label: turn.label, checkpoint, latest: timeline.latest },
         });
     }
     Err(TimelineError::NoCheckpoints.into())

@@ -9,12 +9,14 @@ use serde::{Deserialize, Serialize};
 use crate::{
     engine::{
         effect::{IoResult, ask},
+        error::Result,
         hash::Hash,
         limits::{KIB, MESSAGE_BYTES},
         task::Context,
         time::whole_seconds,
     },
     project::Fingerprint,
+    stash::source,
     store::{
         layout,
         sealed::{from_checked_line, to_checked_line},
@@ -28,7 +30,7 @@ const ANNOTATION_BYTES: usize = 6 * MESSAGE_BYTES + 32 * KIB;
 pub struct Annotation {
     #[serde(flatten)]
     pub credit: Credit,
-    /// Format 2 had this in place of a claim.
+    /// Where it was written, in case that turns out to be another project. `None` for a server with no root.
     #[serde(rename = "project")]
     pub top: Option<Fingerprint>,
 }
@@ -47,13 +49,14 @@ pub struct Credit {
 
 impl Annotation {
     /// For a revision that the caller makes now.
-    pub async fn encode_new(cx: &Context, message: String) -> IoResult<Bytes> {
+    pub async fn encode_new(cx: &Context, message: String) -> Result<Bytes> {
         let credit = Credit {
             at: whole_seconds(cx.now().await?),
             by: cx.terms().author.as_deref().map(String::from),
             message,
         };
-        Ok(Self { credit, top: None }.encode())
+        let top = if cx.settings().roots.is_empty() { None } else { source::here(cx).await? };
+        Ok(Self { credit, top }.encode())
     }
 
     pub fn encode(&self) -> Bytes {

@@ -90,7 +90,14 @@ async fn all(cx: &Context, scope: &Scope, is_wanted: impl Fn(&str) -> bool) -> R
 /// Gives the caller's own notes their names without the suffix, where no other has a better right to that.
 fn name(notes: &mut [Note], scope: &Scope) {
     let is_own = |note: &Note| scope.home.is_some() && scope.part_of(&note.claims) == scope.own();
+    // Format 2 gave each linked worktree a suffix of its own.
+    let linked = scope
+        .home
+        .iter()
+        .find(|home| home.is_linked())
+        .map(|home| Project::suffix_for(&home.top.path, home.top.path.as_bytes()));
     let right = |note: &Note| match without_suffix(&note.subject) {
+        Some(_) if linked.as_ref().is_some_and(|suffix| note.subject.ends_with(suffix)) => Some(-1),
         Some(name) if with_suffix(name, scope) == note.subject => Some(0),
         None if is_own(note) => Some(1),
         Some(_) if is_own(note) => Some(2),
@@ -136,15 +143,23 @@ pub async fn newest_first(cx: &Context) -> Result<Vec<Note>> {
 
 /// The subject that the caller means by `text`, or the one that a new note of that name would get.
 pub async fn resolve(cx: &Context, text: String) -> Result<String> {
+    resolve_among(cx, text, Scope::sees_blob).await
+}
+
+/// The same for a next version. A project starts a note of its own rather than write in one that all can read.
+pub async fn resolve_own(cx: &Context, text: String) -> Result<String> {
+    resolve_among(cx, text, Scope::owns_blob).await
+}
+
+async fn resolve_among(cx: &Context, text: String, is_meant: fn(&Scope, &Claims) -> bool) -> Result<String> {
     let (scope, prefers_suffix) = (Scope::of_caller(cx).await?, cx.terms().subjects == Subjects::OfProject);
     if scope.home.is_none() && scope.sees_all_blobs() && !prefers_suffix {
         return Ok(text);
     }
     let mut notes =
         all(cx, &scope, |subject| subject == text || without_suffix(subject) == Some(&text)).await?;
-    let is_taken =
-        notes.extract_if(.., |note| !scope.sees_blob(&note.claims)).any(|note| note.subject == text);
-    notes.retain(|note| scope.sees_blob(&note.claims));
+    let is_taken = notes.iter().any(|note| note.subject == text);
+    notes.retain(|note| is_meant(&scope, &note.claims));
     name(&mut notes, &scope);
     // Of two with that name, the one with the suffix hides the other.
     if let Some(note) = notes.into_iter().rfind(|note| note.name == text || note.subject == text) {

@@ -11,7 +11,7 @@ use crate::{
         path::RelPath,
         task::Context,
     },
-    git::{find_top, inspect},
+    git::{find_top, inspect, unless_absent},
 };
 
 /// The top of a git work tree, or else a directory by itself.
@@ -46,12 +46,15 @@ impl Fingerprint {
             paths.into_iter().filter_map(|path| anywhere(cx, &path).map(|place| (path, place))).unzip();
         let (stats, details) =
             (cx.ask(ask::Inspect { places: places.clone() }).await?, cx.describe(places).await?);
-        let identities = stats
-            .into_iter()
-            .zip(details)
-            .map(|(stat, details)| Some((stat.ok()?.stamp.inode, details?.born?)));
-        let plain = |(path, identity)| Self { identity, ..Self::of_path(path) };
-        Ok(paths.into_iter().zip(identities).map(plain).collect())
+        let mut all = Vec::new();
+        for ((path, stat), details) in paths.into_iter().zip(stats).zip(details) {
+            let inode = unless_absent(stat.map(|stat| Some(stat.stamp.inode)))?;
+            all.push(Self {
+                identity: inode.zip(details.and_then(|details| details.born)),
+                ..Self::of_path(path)
+            });
+        }
+        Ok(all)
     }
 
     /// `git` is the status of its `.git`.
@@ -70,11 +73,19 @@ impl Fingerprint {
     }
 
     /// Whether the two are one directory, wherever each was seen.
-    pub fn is_same_directory(&self, other: &Self) -> bool {
+    pub fn is_identical(&self, other: &Self) -> bool {
         match self.identity.zip(other.identity) {
-            Some((own, others)) => own == others || self.path == other.path && self.has_git_of(other),
-            None => self.path == other.path,
+            Some((own, others)) => own == others,
+            None => {
+                self.path == other.path
+                    && self.git_made_at.zip(other.git_made_at).is_none_or(|(own, others)| own == others)
+            }
         }
+    }
+
+    /// The same, or one is a copy in the other's place.
+    pub fn is_same_directory(&self, other: &Self) -> bool {
+        self.is_identical(other) || self.path == other.path && self.has_git_of(other)
     }
 
     /// Whether one is the other, or a copy of it.
@@ -86,13 +97,13 @@ impl Fingerprint {
     pub async fn whereabouts(&self, cx: &Context) -> IoResult<Option<RelPath>> {
         let git = inspect(cx, &self.path.child(".git")).await?;
         let is_there = inspect(cx, &self.path).await?.is_some();
-        if is_there && Self::with_top(cx, self.path.clone(), git).await?.is_same_directory(self) {
+        if is_there && Self::with_top(cx, self.path.clone(), git).await?.is_identical(self) {
             return Ok(Some(self.path.clone()));
         }
         let (Some((inode, _)), Some(parent)) = (self.identity, anywhere(cx, &self.path.parent())) else {
             return Ok(None);
         };
-        let siblings = cx.list(&parent).await.unwrap_or_default();
+        let siblings = unless_absent(cx.list(&parent).await.map(Some))?.unwrap_or_default();
         let likely = siblings.iter().filter(|(_, stat)| stat.stamp.inode == inode);
         let likely =
             Self::of_each(cx, likely.map(|(name, _)| self.path.parent().child(name)).collect()).await?;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fingerprint, ProjectId};
 use crate::{
-    engine::{hash::Hash, path::RelPath, task::Context},
+    engine::{effect::IoResult, hash::Hash, json, path::RelPath, task::Context},
     git::Lineage,
 };
 
@@ -18,6 +18,8 @@ const SUFFIX_NAME_BYTES: usize = 24;
 const SUFFIX_KEY_LENGTH: usize = 6;
 /// An original that has not turned up while so many others took its place is taken for gone.
 const MOST_HOLDERS: usize = 8;
+/// With so many linked worktrees, those that are gone are forgotten.
+const MANY_LINKED: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Project {
@@ -28,6 +30,8 @@ pub struct Project {
     pub former: Vec<Holder>,
     /// How many have ever taken another's place.
     takeovers: u32,
+    /// The worktrees that `git worktree add` made. Git reuses its names for them, and their links break in a move.
+    pub linked: Vec<Linked>,
     pub lineage: Lineage,
     /// What tells its notes from other projects' of the same name.
     pub suffix: String,
@@ -35,6 +39,17 @@ pub struct Project {
     pub store: Option<RelPath>,
     /// Whether it has been given what was kept in its directory before that became a project.
     pub has_gathered: bool,
+    /// The project that it stood in for, while that still has some of its things.
+    pub parted_from: Option<ProjectId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Linked {
+    /// It names its timeline.
+    pub name: String,
+    pub top: Fingerprint,
+    /// The number of the holder that it was added to.
+    holder: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,10 +72,12 @@ impl Project {
             holder: Holder { number: 0, top },
             former: Vec::new(),
             takeovers: 0,
+            linked: Vec::new(),
             lineage: Lineage::default(),
             suffix,
             store: None,
             has_gathered: false,
+            parted_from: None,
         }
     }
 
@@ -87,9 +104,40 @@ impl Project {
         self.holders().any(|holder| holder.top.is_same_directory(top))
     }
 
+    /// Whether that very directory is, or has been, one of its worktrees.
+    pub fn has_worktree(&self, top: &Fingerprint) -> bool {
+        let linked = self.linked.iter().map(|linked| &linked.top);
+        self.holders().map(|holder| &holder.top).chain(linked).any(|known| known.is_identical(top))
+    }
+
+    /// Notes a linked worktree as it is now, and returns its name.
+    pub(super) async fn link(&mut self, cx: &Context, now: &Fingerprint) -> IoResult<String> {
+        let mut known = self.linked.iter().position(|linked| linked.top.is_identical(now));
+        for (at, Linked { top, .. }) in self.linked.iter().enumerate() {
+            // It may have moved to another file system.
+            if known.is_none() && top.has_git_of(now) && top.whereabouts(cx).await?.is_none() {
+                known = Some(at);
+            }
+        }
+        if let Some(at) = known {
+            self.linked[at].top = now.clone();
+            return Ok(self.linked[at].name.clone());
+        }
+        if self.linked.len() >= MANY_LINKED {
+            for linked in core::mem::take(&mut self.linked) {
+                if linked.top.whereabouts(cx).await?.is_some() {
+                    self.linked.push(linked);
+                }
+            }
+        }
+        let name = format!("{:.12}", Hash::of(json::to_string(now).as_bytes()));
+        self.linked.push(Linked { name: name.clone(), top: now.clone(), holder: self.holder.number });
+        Ok(name)
+    }
+
     /// The project as `now` has it, if that is the directory which holds it, or one that has turned up again.
     pub(super) fn held_by(&self, now: &Fingerprint) -> Option<Self> {
-        if self.holder.top.is_same_directory(now) {
+        if self.holder.top.is_identical(now) {
             // A directory that has been deleted tells nothing new.
             let is_unknown = now.identity.is_none() && self.holder.top.identity.is_some();
             let top = if is_unknown { &self.holder.top } else { now }.clone();
@@ -98,7 +146,32 @@ impl Project {
         let at =
             self.former.iter().position(|it| now.identity.is_some() && it.top.identity == now.identity)?;
         let holder = Holder { top: now.clone(), ..self.former[at] };
-        Some(Self { holder, former: self.former[..at].into(), ..self.clone() })
+        let mut project = Self { holder, former: self.former[..at].into(), ..self.clone() };
+        project.linked.retain(|linked| linked.holder <= self.former[at].number);
+        Some(project)
+    }
+
+    /// Whether it is `known` in another place, or back with an earlier holder.
+    pub(super) fn has_moved_since(&self, known: &Self) -> bool {
+        self.takeovers == known.takeovers && self.holder != known.holder
+    }
+
+    /// If `original` has turned up and takes this project back: a new one for the directory that stood in for it.
+    pub(super) fn stand_in(&self, cx: &Context, original: &Holder, others: &[Self]) -> Option<Self> {
+        let is_later = |number: u32| number > original.number;
+        // A process that was killed may have got this far.
+        let is_made = others.iter().any(|other| other.id != self.id && other.holder == self.holder);
+        (is_later(self.holder.number) && !is_made).then(|| Self {
+            holder: self.holder.clone(),
+            former: self.former.iter().filter(|holder| is_later(holder.number)).cloned().collect(),
+            takeovers: self.takeovers,
+            linked: self.linked.iter().filter(|linked| is_later(linked.holder)).cloned().collect(),
+            lineage: self.lineage.clone(),
+            store: self.store.clone(),
+            has_gathered: true,
+            parted_from: Some(self.id),
+            ..Self::new(cx, self.holder.top.clone(), others)
+        })
     }
 
     pub(super) fn taken_over_by(mut self, now: Fingerprint) -> Self {

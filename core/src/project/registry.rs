@@ -14,6 +14,7 @@ use crate::{
         effect::{Change, IoResult, LockMode, Piece, Place, ask, if_present},
         error::Result,
         limits::MIB,
+        path::RelPath,
         task::{Context, Held},
     },
     git::Lineage,
@@ -107,6 +108,13 @@ impl Registry {
 
     pub fn get(&self, id: ProjectId) -> Option<&Project> {
         self.projects.binary_search_by_key(&id, |project| project.id).ok().map(|at| &self.projects[at])
+    }
+
+    /// One at the directory's own path is not among them: that is its project, or has been replaced by it.
+    pub fn below(&self, directory: &RelPath) -> impl Iterator<Item = &Project> {
+        self.projects
+            .iter()
+            .filter(move |project| project.path().below(directory).is_some_and(|rest| !rest.is_empty()))
     }
 
     /// Whether it came from the cache, which vouches that it is durable.

@@ -14,13 +14,14 @@ use core::fmt;
 use super::{Fingerprint, OutsideGit, Project, ProjectId, Registry, Worktree, registry};
 use crate::{
     engine::{
-        effect::{IoResult, Place, ask},
+        effect::{IoResult, Kind, Place, ask},
         error::{Error, Result},
         grants::is_granted,
         path::RelPath,
         settings::Root,
         task::{Authority, Context, Subjects},
     },
+    git::inspect,
     store::{self, Age, claims::Claims},
 };
 
@@ -33,6 +34,7 @@ pub struct Scope {
     /// Where it works, if that is in no project.
     pub directory: Option<RelPath>,
     pub registry: Rc<Registry>,
+    absorbed: Vec<ProjectId>,
     reach: Reach,
     authority: Authority,
 }
@@ -84,6 +86,11 @@ impl Scope {
                 scope.add_own(cx, worktree.as_ref());
                 scope.add_below(real);
                 if index == 0 {
+                    if let Some(home) =
+                        worktree.as_ref().filter(|home| home.top.is_git && home.top.path == *real)
+                    {
+                        scope.add_absorbed(cx, &home.top.path).await?;
+                    }
                     scope.home = worktree;
                 }
             }
@@ -125,6 +132,7 @@ impl Scope {
             parts: Vec::new(),
             directory: None,
             registry,
+            absorbed: Vec::new(),
             reach: Reach::Parts,
             authority: cx.terms().authority,
         }
@@ -133,11 +141,30 @@ impl Scope {
     async fn enter(&mut self, cx: &Context, directory: &RelPath) -> Result<()> {
         let home = Worktree::around(cx, directory, OutsideGit::Nearest).await?;
         self.add_own(cx, home.as_ref());
-        if home.is_none() {
-            self.add_below(directory);
-            self.directory = Some(directory.clone());
+        match &home {
+            Some(home) if home.top.is_git => self.add_absorbed(cx, &home.top.path).await?,
+            Some(_) => self.add_below(directory),
+            None => {
+                self.add_below(directory);
+                self.directory = Some(directory.clone());
+            }
         }
         self.home = home;
+        Ok(())
+    }
+
+    /// The submodules of the repository at `top`, and the projects that have become plain directories of it.
+    async fn add_absorbed(&mut self, cx: &Context, top: &RelPath) -> IoResult<()> {
+        for project in self.registry.clone().below(top) {
+            let path = project.path();
+            let git = inspect(cx, &path.child(".git")).await?;
+            if git.is_none_or(|git| git.kind != Kind::Directory)
+                && project.holder.top.whereabouts(cx).await?.is_some()
+            {
+                self.add(project.id);
+                self.absorbed.push(project.id);
+            }
+        }
         Ok(())
     }
 
@@ -151,11 +178,8 @@ impl Scope {
         }
     }
 
-    /// One at the directory's own path is either its project, or has been replaced by that.
     fn add_below(&mut self, directory: &RelPath) {
-        let is_below =
-            |project: &&Project| project.path().below(directory).is_some_and(|rest| !rest.is_empty());
-        self.registry.clone().projects.iter().filter(is_below).for_each(|project| self.add(project.id));
+        self.registry.clone().below(directory).for_each(|project| self.add(project.id));
     }
 
     pub fn add(&mut self, part: ProjectId) {
@@ -170,6 +194,11 @@ impl Scope {
 
     pub fn sees(&self, part: ProjectId) -> bool {
         self.parts.contains(&part)
+    }
+
+    /// The parts whose runs are the caller's: its own, and in a repository those of its submodules.
+    pub fn own_with_submodules(&self) -> Vec<ProjectId> {
+        self.own().into_iter().chain(self.absorbed.iter().copied()).collect()
     }
 
     /// The part that the caller's things are in. `None` for a project that has nothing yet.
@@ -193,6 +222,12 @@ impl Scope {
 
     pub fn sees_blob(&self, claims: &Claims) -> bool {
         self.part_of(claims).is_some()
+    }
+
+    /// The same, but to a project a blob that all can read is not its own.
+    pub fn owns_blob(&self, claims: &Claims) -> bool {
+        let is_free = self.home.is_none() || self.sees_everything();
+        self.part_of(claims).is_some_and(|part| is_free || !part.is_shared())
     }
 
     /// Whether no claim can hide a blob.

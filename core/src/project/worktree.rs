@@ -1,13 +1,13 @@
 //! Finding the project that a directory belongs to.
 
-use alloc::{boxed::Box, format, string::String};
+use alloc::{boxed::Box, string::String};
+use core::cmp::Reverse;
 
-use super::{Fingerprint, Project, ProjectId, Registry, registry::LockedRegistry};
+use super::{Fingerprint, Project, ProjectId, Registry, registration::Linked, registry::LockedRegistry};
 use crate::{
     engine::{
         effect::{IoResult, ask, if_present},
         error::Result,
-        hash::Hash,
         path::RelPath,
         task::Context,
     },
@@ -21,6 +21,8 @@ pub struct Worktree {
     pub top: Fingerprint,
     /// The project as it is now, which the registry may not know yet.
     pub project: Project,
+    /// What tells it from the project's other worktrees. It is safe in a file's name, and survives a move.
+    pub name: String,
     checkout: Option<Checkout>,
     standing: Standing,
 }
@@ -53,25 +55,65 @@ impl Worktree {
     /// `None` if `directory` is in no project. It need not exist.
     pub async fn around(cx: &Context, directory: &RelPath, outside_git: OutsideGit) -> Result<Option<Self>> {
         let registry = Registry::load(cx).await?;
-        if let Some((top, git, checkout)) = find_top(cx, directory).await?
-            && !Fingerprint::is_too_wide(cx, &top)
-        {
+        let found = find_top(cx, directory).await?.filter(|(top, ..)| !Fingerprint::is_too_wide(cx, top));
+        let outer = found.as_ref().map(|(top, ..)| top.clone()).unwrap_or_default();
+        if let Some(worktree) = Self::with_broken_link(cx, &registry, directory, &outer).await? {
+            return Ok(Some(worktree));
+        }
+        if let Some((top, git, checkout)) = found {
             let top = Fingerprint::with_top(cx, top, Some(git)).await?;
             return Ok(Some(Self::at(cx, &registry, top, Some(checkout)).await?));
         }
         let first_root = cx.settings().roots.first().map(|root| &root.real);
         let upwards = core::iter::successors(Some(directory.clone()), |at| Some(at.parent()));
         let upwards = upwards.take_while(|at| !Fingerprint::is_too_wide(cx, at)).collect();
-        let mut itself = None;
+        // What is the project unless one that has checkpoints lies above. A server with a wide root makes a project too,
+        // and that is no reason to take checkpoints of all that it holds.
+        let mut fallback = None;
         for top in Fingerprint::of_each(cx, upwards).await? {
-            let is_project = outside_git == OutsideGit::Itself || first_root == Some(&top.path);
+            let is_first_root = first_root == Some(&top.path);
             let worktree = Self::at(cx, &registry, top, None).await?;
-            if is_project || worktree.id().is_some() {
+            let counts = match worktree.id() {
+                Some(id) if fallback.is_some() => !cx.names(&layout::timelines(id)).await?.is_empty(),
+                id => id.is_some() || outside_git == OutsideGit::Itself,
+            };
+            if counts {
                 return Ok(Some(worktree));
             }
-            itself = itself.or(Some(worktree));
+            if is_first_root || fallback.is_none() && outside_git == OutsideGit::NearestOrItself {
+                fallback = Some(worktree);
+            }
         }
-        Ok(itself.filter(|_| outside_git == OutsideGit::NearestOrItself))
+        Ok(fallback)
+    }
+
+    /// The linked worktree around `directory` and below `outer` that git no longer takes for one.
+    async fn with_broken_link(
+        cx: &Context,
+        registry: &Registry,
+        directory: &RelPath,
+        outer: &RelPath,
+    ) -> IoResult<Option<Self>> {
+        for project in &registry.projects {
+            for Linked { name, top: then, .. } in &project.linked {
+                if !directory.starts_with(&then.path) || outer.starts_with(&then.path) {
+                    continue;
+                }
+                let git = inspect(cx, &then.path.child(".git")).await?;
+                let top = Fingerprint::with_top(cx, then.path.clone(), git).await?;
+                if top.is_same_directory(then) {
+                    let (project, name) = (project.clone(), name.clone());
+                    return Ok(Some(Self {
+                        top,
+                        project,
+                        name,
+                        checkout: None,
+                        standing: Standing::Registered,
+                    }));
+                }
+            }
+        }
+        Ok(None)
     }
 
     async fn at(
@@ -80,8 +122,9 @@ impl Worktree {
         top: Fingerprint,
         checkout: Option<Checkout>,
     ) -> IoResult<Self> {
-        let main = match checkout.as_ref().and_then(Checkout::link) {
-            Some((main, _)) => {
+        let linked_to = checkout.as_ref().and_then(Checkout::linked_to);
+        let main = match linked_to.clone() {
+            Some(main) => {
                 let git = inspect(cx, &main.child(".git")).await?;
                 Fingerprint::with_top(cx, main, git).await?
             }
@@ -97,10 +140,11 @@ impl Worktree {
                 project.lineage = Lineage::of(cx, checkout).await?;
             }
         }
+        let name = if linked_to.is_some() { project.link(cx, &top).await? } else { Self::MAIN.into() };
         if registry.is_durable() && registry.get(project.id) == Some(&project) {
             standing = Standing::Registered;
         }
-        Ok(Self { top, project, checkout, standing })
+        Ok(Self { top, project, name, checkout, standing })
     }
 
     /// `None` while the project is not registered, and so has nothing in the store.
@@ -111,15 +155,12 @@ impl Worktree {
 
     /// Whether `git worktree add` made it.
     pub fn is_linked(&self) -> bool {
-        self.checkout.as_ref().is_some_and(Checkout::is_linked)
+        self.name != Self::MAIN
     }
 
-    /// What tells it from the project's other worktrees. It is safe in a file's name, and survives a move.
-    pub fn name(&self) -> String {
-        match self.checkout.as_ref().and_then(Checkout::link) {
-            Some((_, name)) => format!("{:.12}", Hash::of(name)),
-            None => Self::MAIN.into(),
-        }
+    /// Whether the registry has its project in another place.
+    pub fn has_moved(&self, registry: &Registry) -> bool {
+        registry.get(self.project.id).is_some_and(|known| self.project.has_moved_since(known))
     }
 
     /// If this is an unrelated repository at the path of a project that is gone: the same, as that project.
@@ -145,6 +186,12 @@ impl Worktree {
         if now.id().is_none() {
             now.project.has_gathered = has_nothing_to_gather(cx).await?;
         }
+        let (registry, holder) = (&locked.registry, &now.project.holder);
+        if let Some(parted) =
+            registry.get(now.project.id).and_then(|known| known.stand_in(cx, holder, &registry.projects))
+        {
+            locked.put(&writing, parted).await?;
+        }
         if now.standing != Standing::Registered {
             locked.put(&writing, now.project.clone()).await?;
         }
@@ -152,13 +199,14 @@ impl Worktree {
     }
 }
 
-/// Whether the shared part has no stash or run that could be a new project's.
+/// Whether the shared part has no stash, run or note that could be a new project's.
 async fn has_nothing_to_gather(cx: &Context) -> IoResult<bool> {
     let directories = [layout::stashes(ProjectId::SHARED), layout::runs(ProjectId::SHARED), layout::spools()];
     let listings = cx.ask(ask::Names { directories: directories.into() }).await?;
-    Ok(listings
-        .into_iter()
-        .all(|names| if_present(names).is_ok_and(|names| names.is_none_or(|names| names.is_empty()))))
+    Ok(cx.inspect(&layout::annotations()).await?.is_none()
+        && listings
+            .into_iter()
+            .all(|names| if_present(names).is_ok_and(|names| names.is_none_or(|names| names.is_empty()))))
 }
 
 /// The project that `now` is the main directory of.
@@ -169,7 +217,9 @@ async fn recognise(
     checkout: Option<&Checkout>,
 ) -> IoResult<(Project, Standing)> {
     let held = registry.projects.iter().filter_map(|project| Some((project, project.held_by(&now)?)));
-    if let Some((_, project)) = held.max_by_key(|(known, _)| known.holder.top.identity == now.identity) {
+    // While a stand-in parts from a project, both have it, and its own has the fewer holders.
+    let fit = |known: &Project| (known.holder.top.identity == now.identity, Reverse(known.former.len()));
+    if let Some((_, project)) = held.max_by_key(|(known, _)| fit(known)) {
         return Ok((project, Standing::Outdated));
     }
     let mut standing = Standing::Unregistered;
@@ -182,8 +232,8 @@ async fn recognise(
         let is_related = match checkout {
             Some(_) if is_copy && project.lineage.commit.is_none() => true,
             Some(checkout) => project.lineage.is_shared_by(cx, checkout).await?,
-            // It may have been restored, or be about to get its files back.
-            None => true,
+            // Outside git, nothing tells a restored directory from a new one.
+            None => !project.holder.top.is_git,
         };
         if is_related {
             return Ok((project.clone().taken_over_by(now), Standing::Outdated));

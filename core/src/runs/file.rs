@@ -6,6 +6,7 @@ use alloc::{
     vec::Vec,
 };
 
+use bytes::Bytes;
 use jiff::Timestamp;
 
 use super::{
@@ -16,7 +17,7 @@ use super::{
 use crate::{
     content::{Blob, secrets::Scanner},
     engine::{
-        effect::{Base, Change, IoResult, LockMode, Place, if_present},
+        effect::{Base, Change, IoError, IoResult, LockMode, Place, if_present},
         error::Error,
         hash::Hash,
         limits::KIB,
@@ -136,7 +137,11 @@ impl RunFile {
             // A reader that cannot lock it, as in a sandbox, reads all the same.
             let lock = spool.lock(cx, LockMode::Shared).await.ok().flatten();
             if self.read_spooled(cx).await?.is_some() && cx.inspect(&self.packed_file()).await?.is_none() {
-                return Ok(Blob::of_log(cx, spool.0.child(OUTPUT_FILE), lock).await?);
+                return match Blob::of_log(cx, spool.0.child(OUTPUT_FILE), lock).await {
+                    // A power failure may leave the record without it.
+                    Err(Error::Store(IoError::NotFound)) => Ok(Blob::held(cx, Bytes::new())),
+                    output => Ok(output?),
+                };
             }
         }
         let (packed, packs) = Packs::after(cx, self.read_packed(cx)).await?;

@@ -114,7 +114,7 @@ pub async fn with_id(cx: &Context, id: RunId) -> Result<RunFile> {
 async fn own(cx: &Context) -> Result<(Vec<RunFile>, String)> {
     let scope = Scope::of_caller(cx).await?;
     let place = place_key(&top_of(cx, &scope).await?.path);
-    let mut runs = of_parts(cx, &scope, &Vec::from_iter(scope.own())).await?;
+    let mut runs = of_parts(cx, &scope, &scope.own_with_submodules()).await?;
     runs.retain(|run| scope.home.is_some() || run.name.place == place);
     Ok((runs, place))
 }
@@ -128,8 +128,8 @@ async fn top_of(cx: &Context, scope: &Scope) -> IoResult<Fingerprint> {
 
 /// The newest of the caller's worktree, since another agent may be at work in another, or else of its project.
 pub async fn last(cx: &Context) -> Result<Option<RunFile>> {
-    let (runs, place) = own(cx).await?;
-    Ok(runs.iter().find(|run| run.name.place == place).or(runs.first()).cloned())
+    let ((runs, place), own) = (own(cx).await?, Scope::of_caller(cx).await?.own());
+    Ok(runs.iter().find(|run| run.name.place == place || run.project != own).or(runs.first()).cloned())
 }
 
 /// The caller's last run that passed before `failed`, of the same command. Without `failed`, its newest run stands for

@@ -2,6 +2,7 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
+use bytes::Bytes;
 use jiff::SignedDuration;
 
 use super::{OUTPUT_FILE, RECORD_FILE, Result, Run, RunError, RunFile, spooled_in};
@@ -70,7 +71,15 @@ pub async fn pack(cx: &Context, mut runs: Vec<RunFile>) -> Result<Vec<RunFile>> 
             else {
                 continue;
             };
-            let walk = walk_file(cx, &spool.0.child(OUTPUT_FILE)).await?;
+            let output = spool.0.child(OUTPUT_FILE);
+            // A power failure may leave the record without it.
+            cx.apply_regardless(&[Change::Create {
+                place: output.clone(),
+                mode: layout::FILE_MODE,
+                bytes: Bytes::new(),
+            }])
+            .await;
+            let walk = walk_file(cx, &output).await?;
             let trees = Vec::from([save::take(writer, walk, Options::default()).await?.tree.root]);
             let holds = Holds { trees, ..Holds::default() };
             records.push((run.packed_file(), to_checked_line(&Holding { holds, value }), lock));
@@ -105,7 +114,8 @@ async fn owner(cx: &Context, run: &RunFile) -> Result<ProjectId> {
         return Ok(project);
     }
     let Some(Run { top, .. }) = run.read_spooled(cx).await? else { return Ok(ProjectId::SHARED) };
-    Ok(match Worktree::around(cx, &top.path, OutsideGit::Nearest).await? {
+    let path = top.whereabouts(cx).await?.unwrap_or(top.path);
+    Ok(match Worktree::around(cx, &path, OutsideGit::Nearest).await? {
         Some(worktree) => worktree.register(cx).await?.project.id,
         None => ProjectId::SHARED,
     })

@@ -138,7 +138,7 @@ impl Candidate<'_> {
                 };
                 (None, Some(Origin::Note { subject: name.into(), hash }))
             }
-            What::Turn(turn) => {
+            What::Turn(turn, _) => {
                 let part = passage.part.unwrap_or(TurnPart::Prompt);
                 let point = if part == TurnPart::Removed { Point::Before } else { Point::After }(turn.number);
                 let prompt = turn.label.chars().take(PROMPT_CHARACTERS).collect();
@@ -154,14 +154,19 @@ impl Candidate<'_> {
         let slash = if label.is_empty() || passage.member.is_empty() { "" } else { "/" };
         let top = scope
             .project(owner.kept.project)
-            .filter(|_| !matches!(owner.kept.what, What::Turn(_)))
+            .filter(|_| !matches!(owner.kept.what, What::Turn(_, _)))
             .map(Project::path);
         let top = top.or(owner.kept.top.as_ref().map(|top| &top.path));
         let project = top.filter(|path| !owner.is_own && is_granted(cx, path));
         Hit {
             stash_id: id.and_then(|id| id.try_into().ok()),
             score: rounded(if is_exact { self.score * EXACT_BOOST } else { self.score }),
-            text: snippet.text,
+            // A script may print the commands that it runs.
+            text: if owner.kept.run().is_some() {
+                Scanner::shared(cx).mask_command(&snippet.text)
+            } else {
+                snippet.text
+            },
             file: format!("{label}{slash}{}", passage.member),
             line: has_lines.then_some(self.extent.line + snippet.newlines),
             source: mode,

@@ -186,7 +186,7 @@ impl Adder<'_> {
         }
         match reading::open(self.packs, document).await? {
             Opened::Blob(blob) => self.add_blob(document.key, *blob).await,
-            Opened::Turn(turn) => self.add_turn(document.key, turn).await,
+            Opened::Turn(turn, _) => self.add_turn(document.key, turn).await,
         }
     }
 

@@ -140,8 +140,8 @@ struct Loader<'a> {
 impl Loader<'_> {
     async fn documents(&mut self, owner: &Owner) -> Result<Vec<(String, Source)>> {
         let mut documents = match &owner.kept.what {
-            What::Stash(record) => self.of_stash(record).await?,
-            What::Checkpoint { .. } => {
+            What::Stash(record) if !record.may_hold_ignored() => self.of_stash(record).await?,
+            What::Stash(_) | What::Checkpoint { .. } => {
                 let snapshot = owner.kept.snapshot(&self.packs.cx, Ignored::None).await?;
                 new_files(self.packs, None, snapshot.root, u64::MAX).await?
             }
@@ -158,7 +158,7 @@ impl Loader<'_> {
                 Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
                 Err(error) => return Err(error.into()),
             },
-            What::Turn(turn) => {
+            What::Turn(turn, _) => {
                 let is_admitted = |file: &Difference| self.path.admits(&file.path.to_string());
                 let is_wanted = !self.path.is_set()
                     || turns::changed_files(self.packs, turn).await?.iter().any(is_admitted);

@@ -31,7 +31,7 @@ impl Owner {
             _ => None,
         };
         let is_own = match (&scope.home, &kept.what) {
-            (Some(home), What::Turn(_)) => kept.top.as_ref() == Some(&home.top),
+            (Some(home), What::Turn(_, _)) => kept.top.as_ref() == Some(&home.top),
             (Some(home), _) => home.id() == Some(kept.project),
             (None, _) => {
                 kept.project.is_shared()
@@ -52,7 +52,7 @@ impl Owner {
             What::Run { .. } | What::Checkpoint { .. } => self.kept.id(),
             What::Blob { hash, .. } => format!("blob {hash:.10}"),
             What::Note { name, .. } => format!("note {name:.60}"),
-            What::Turn(turn) => format!("turn {}", turn.number),
+            What::Turn(turn, _) => format!("turn {}", turn.number),
         }
     }
 
@@ -61,7 +61,7 @@ impl Owner {
         match &self.kept.what {
             What::Run { run, .. } => &run.command,
             What::Note { name, .. } => notes::without_suffix(name).unwrap_or(name),
-            What::Stash(_) | What::Blob { .. } | What::Turn(_) | What::Checkpoint { .. } => "",
+            What::Stash(_) | What::Blob { .. } | What::Turn(_, _) | What::Checkpoint { .. } => "",
         }
     }
 
@@ -75,7 +75,7 @@ impl Owner {
             What::Checkpoint { point, checkpoint, .. } => {
                 format!("{point} {} {}", checkpoint.root, checkpoint.coverage)
             }
-            What::Turn(Turn { stretches, label, number, .. }) => {
+            What::Turn(Turn { stretches, label, number, .. }, _) => {
                 let ends = stretches.iter().flat_map(|stretch| [&stretch.before, &stretch.after]);
                 let ends = ends.map(|end| format!("{}{}", end.root, end.coverage));
                 format!("{number} {label} {}", String::from_iter(ends))

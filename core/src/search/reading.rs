@@ -16,7 +16,7 @@ use crate::{
     engine::{effect::Extent, error::ErrorKind, hash::Hash, path::RelPath},
     kept::What,
     store::pack::{Content, Packs},
-    timeline::Turn,
+    timeline::{Checkpoint, Turn, coverage::Coverage},
 };
 
 pub fn texts_of(file: Blob) -> Texts {
@@ -25,7 +25,7 @@ pub fn texts_of(file: Blob) -> Texts {
 
 pub enum Opened<'a> {
     Blob(Box<Blob>),
-    Turn(&'a Turn),
+    Turn(&'a Turn, Option<&'a Checkpoint>),
 }
 
 pub async fn open<'a>(packs: &Packs, document: &'a Document) -> Result<Opened<'a>> {
@@ -34,7 +34,7 @@ pub async fn open<'a>(packs: &Packs, document: &'a Document) -> Result<Opened<'a
         (Source::Blob { hash, .. }, _) => Blob::require(&packs.cx, *hash).await?,
         (Source::Derived(text), _) => Blob::held(&packs.cx, text.clone()),
         (Source::Owner, What::Run { file, .. }) => file.output(&packs.cx).await?,
-        (Source::Owner, What::Turn(turn)) => return Ok(Opened::Turn(turn)),
+        (Source::Owner, What::Turn(turn, latest)) => return Ok(Opened::Turn(turn, latest.as_ref())),
         (Source::Owner, _) => unreachable!("only a run or a turn is its own document"),
     })))
 }
@@ -78,7 +78,7 @@ pub async fn read(packs: &Packs, passages: &[(&Document, Extent)]) -> Result<Vec
             }
             Source::Blob { .. } | Source::Owner => unless_lost(match open(packs, document).await {
                 Ok(Opened::Blob(blob)) => read_blob(*blob, &places, &mut found).await,
-                Ok(Opened::Turn(turn)) => read_turn(packs, turn, &places, &mut found).await,
+                Ok(Opened::Turn(turn, latest)) => read_turn(packs, turn, latest, &places, &mut found).await,
                 Err(error) => Err(error),
             })?,
         }
@@ -119,13 +119,16 @@ async fn read_blob(blob: Blob, places: &Places, found: &mut [Option<PassageText>
 async fn read_turn(
     packs: &Packs,
     turn: &Turn,
+    latest: Option<&Checkpoint>,
     places: &Places,
     found: &mut [Option<PassageText>],
 ) -> Result<()> {
-    let files = turns::changed_files(packs, turn).await?;
+    let (files, ignored) =
+        (turns::changed_files(packs, turn).await?, Coverage::ignored_in(packs, latest).await?);
     for (extent, at) in places {
         if let Some(TurnText { path: member, part, hash, text }) =
             turns::text(packs, turn, &files, extent.offset / TEXT_STRIDE).await?
+            && !ignored.contains(&member)
         {
             found[*at] =
                 within(&text, *extent).map(|text| PassageText { member, part: Some(part), hash, text });

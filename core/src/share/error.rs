@@ -103,6 +103,10 @@ pub enum ShareError {
     )]
     MayHoldIgnored,
     #[displaydoc(
+        "it has files that git ignores, which are kept only to be put back; save the files that you want to send"
+    )]
+    HoldsIgnored,
+    #[displaydoc(
         "another project of this store has a history of this name, which the two would then share; pull it into a store of its own"
     )]
     SubjectTaken,
@@ -141,6 +145,7 @@ impl ShareError {
             | Self::Secrets
             | Self::Undo
             | Self::MayHoldIgnored
+            | Self::HoldsIgnored
             | Self::SubjectTaken => ErrorKind::Refused,
             Self::OtherContent | Self::Busy => ErrorKind::Conflict,
         }

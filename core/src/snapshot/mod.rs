@@ -12,11 +12,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::{
-    directory::Rules,
-    tree::{Cursor, Selection, Totals, TreeError},
+    directory::{GITIGNORE, Ignore, Rules},
+    tree::{Builder, Cursor, Editor, Selection, Totals, TreeError},
 };
 use crate::{
-    engine::{effect::Stamp, hash::Hash, path::RelPath},
+    engine::{effect::Stamp, error::Error, hash::Hash, limits::GITIGNORE_BYTES, path::RelPath},
     store::pack::Packs,
 };
 
@@ -31,6 +31,8 @@ pub struct Snapshot {
     pub rules: Rules,
     /// What was there and could not be taken, so that no restore deletes it.
     pub skipped: BTreeSet<RelPath>,
+    /// The files in it that git ignores, and that are kept only to be put back.
+    pub ignored: BTreeSet<RelPath>,
     pub saved_at: Option<Timestamp>,
 }
 
@@ -56,6 +58,7 @@ impl Snapshot {
             kind: None,
             rules: Rules::default(),
             skipped: BTreeSet::new(),
+            ignored: BTreeSet::new(),
             saved_at: None,
         }
     }
@@ -64,6 +67,38 @@ impl Snapshot {
     pub async fn counted(packs: &Packs, root: Hash) -> Result<Self, TreeError> {
         let totals = Cursor::new(packs, root, Selection::default(), u64::MAX).count().await?;
         Ok(Self { totals, ..Self::of_tree(root) })
+    }
+
+    /// Its tree without the ignored files, but for those that are `asked` for.
+    pub(crate) async fn without_ignored(
+        &self,
+        packs: &Packs,
+        asked: &[RelPath],
+    ) -> Result<Builder, TreeError> {
+        let mut editor = Editor::open(packs, self.root).await?;
+        for path in self.ignored.iter().filter(|path| !asked.iter().any(|asked| asked.starts_with(path))) {
+            editor.remove(path).await?;
+        }
+        Ok(editor.into_builder())
+    }
+
+    /// For one that does not say which of its files are ignored: they are those that its rules name.
+    pub async fn finding_ignored<E: From<TreeError> + From<Error>>(
+        mut self,
+        packs: &Packs,
+    ) -> Result<Self, E> {
+        let (mut rules, mut files) =
+            (Ignore::new(&self.rules), self.cursor(packs, Selection::default()).collect().await?);
+        files.retain(|entry| !entry.node.is_directory());
+        for file in files
+            .iter()
+            .filter(|file| file.path.name() == GITIGNORE && file.node.size <= GITIGNORE_BYTES as u64)
+        {
+            rules.set_file(file.path.parent(), &packs.read_all(file.node.hash, file.node.size).await?);
+        }
+        self.ignored =
+            files.into_iter().map(|file| file.path).filter(|path| rules.leaves_out(path, false)).collect();
+        Ok(self)
     }
 
     pub fn entry_count(&self) -> u64 {

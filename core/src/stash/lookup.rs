@@ -149,6 +149,19 @@ pub async fn with_id(cx: &Context, parts: &[ProjectId], text: &str) -> Result<Op
     Ok(Some(records::read(cx, project, &id).await?.into()))
 }
 
+/// The stash of a project that the caller does not see, if `text` is its whole id.
+pub async fn elsewhere(cx: &Context, text: &str) -> Result<Option<Rc<Record>>> {
+    match StashId::from_argument(text) {
+        Ok(id) => with_id(cx, &unlocked_by(&*Scope::of_caller(cx).await?, &id), text).await,
+        Err(_) => Ok(None),
+    }
+}
+
+/// The id of an imported stash may be a plain word, which is as easy to guess as a name, and so is no key.
+fn unlocked_by(scope: &Scope, id: &StashId) -> Vec<ProjectId> {
+    if id.has_time() { scope.others() } else { Vec::new() }
+}
+
 async fn by_start(
     cx: &Context,
     parts: &[ProjectId],
@@ -257,8 +270,7 @@ pub fn pick<'a>(records: &'a [Rc<Record>], argument: &str) -> Result<&'a Record>
 /// must give more of it than the name in it. Its record may be damaged.
 pub async fn identified(cx: &Context, argument: &str) -> Result<(ProjectId, StashId)> {
     let (id, scope) = (StashId::from_argument(argument)?, Scope::of_caller(cx).await?);
-    let others = if id.has_time() { scope.others() } else { Vec::new() };
-    for parts in [scope.parts.clone(), others] {
+    for parts in [scope.parts.clone(), unlocked_by(&scope, &id)] {
         if let Some(project) = records::part_with(cx, &parts, &id).await? {
             return Ok((project, id));
         }

@@ -1,7 +1,7 @@
 //! A stash's record: a line of JSON, and a line with its hash.
 
 use alloc::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     string::{String, ToString},
     vec::Vec,
 };
@@ -73,6 +73,9 @@ pub struct Record {
     pub rules: Rules,
     /// What the source held and the stash does not, so that no restore deletes it.
     pub skipped: Vec<RelPath>,
+    /// Of an undo stash: the files that a checkpoint's ignored ones replaced. Format 2 did not note them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ignored: Option<BTreeSet<RelPath>>,
     /// Whether the secret scan ran.
     pub scanned: bool,
     /// When each tag was last added or removed, to settle edits made in two stores.
@@ -114,6 +117,7 @@ impl Record {
             kind: TreeKind::Directory,
             rules: Rules::default(),
             skipped: Vec::new(),
+            ignored: None,
             scanned: false,
             tags_edited: BTreeMap::new(),
             expiry_edited: None,
@@ -133,12 +137,19 @@ impl Record {
             kind: Some(self.kind),
             rules: self.rules.clone(),
             skipped: self.skipped.iter().cloned().collect(),
+            ignored: self.ignored.clone().unwrap_or_default(),
             saved_at: Some(self.created_at),
         }
     }
 
-    /// Format 2 kept a checkpoint with the files that git ignores, which nobody chose to search or share.
+    /// Whether it may have files that git ignores, which nobody chose to search or share.
     pub fn may_hold_ignored(&self) -> bool {
+        self.has_unlisted_ignored()
+            || self.ignored.as_ref().map_or(self.is_undo(), |ignored| !ignored.is_empty())
+    }
+
+    /// Format 2 kept a checkpoint with its ignored files.
+    pub fn has_unlisted_ignored(&self) -> bool {
         self.tool == CHECKPOINT_TOOL && !self.custom.contains_key(custom::IGNORED_LEFT_OUT)
     }
 

@@ -1,17 +1,20 @@
 //! Restoring a stash or a tree, with an undo stash of what that displaces.
 
+use alloc::collections::BTreeSet;
+
 use jiff::SignedDuration;
 
 use super::{
     Provenance, Record, Result, StashError, StashId, records, save::publish, source::Source, unignored,
 };
 use crate::{
-    engine::{hash::Hash, task::Context, time::whole_seconds},
+    engine::{hash::Hash, path::RelPath, task::Context, time::whole_seconds},
     project::{self, Scope},
     snapshot::{
         Snapshot, TreeKind,
         directory::Located,
         restore::{Displaced, Restore, RestoreError, Restored},
+        tree,
     },
     store::{Writing, pack::Packs},
 };
@@ -25,19 +28,19 @@ pub async fn snapshot_of(cx: &Context, root: Hash) -> Result<Snapshot> {
     let (provenance, holder) = Provenance::of(cx, root).await?;
     let provenance = provenance.unwrap_or_default();
     Ok(Snapshot {
-        root,
         totals: holder.map(|record| record.totals()).unwrap_or_default(),
         kind: provenance.is_directory.then_some(TreeKind::Directory),
         rules: provenance.rules(),
         skipped: provenance.skipped,
-        saved_at: None,
+        ..Snapshot::of_tree(root)
     })
 }
 
 /// Also returns the undo stash, if anything was displaced.
 pub async fn restore(packs: Packs, restore: Restore) -> Result<(Restored, Option<StashId>)> {
     let (cx, target, mut undo) = (packs.cx.clone(), restore.target.clone(), None);
-    let keep = async |displaced| save(&cx, &target, displaced).await.map(|id| undo = Some(id));
+    let ignored = restore.snapshot.ignored.clone();
+    let keep = async |displaced| save(&cx, &target, displaced, &ignored).await.map(|id| undo = Some(id));
     match (restore.run(packs, keep).await, undo) {
         (Ok(restored), undo) => Ok((restored, undo)),
         (Err(error), Some(undo)) => Err(StashError::Undoable(error.into(), undo)),
@@ -49,11 +52,18 @@ async fn save(
     cx: &Context,
     target: &Located,
     displaced: Displaced,
+    ignored: &BTreeSet<RelPath>,
 ) -> core::result::Result<StashId, RestoreError> {
     let writing = Writing::begin(cx).await?;
     let (snapshot, created) = displaced.store(cx, &writing).await?;
     unignored::add(cx, &writing, target, &displaced.unignored).await?;
-    let now = cx.now().await?;
+    let (now, mut held) = (cx.now().await?, BTreeSet::new());
+    if !ignored.is_empty() {
+        let packs = Packs::open(cx).await?;
+        for path in ignored {
+            held.extend(tree::find(&packs, snapshot.tree.root, path).await?.map(|_| path.clone()));
+        }
+    }
     let mut record = Record {
         project: project::owner_of(cx, &target.real).await?,
         source: Some(Source::of(cx, target).await?),
@@ -61,6 +71,7 @@ async fn save(
         tool: TOOL.into(),
         expires_at: whole_seconds(now).checked_add(LIFE).ok(),
         kind: TreeKind::Undo { created },
+        ignored: Some(held),
         ..Record::new(StashId::new(TOOL, now, &cx.random_for(b"undo")), now, &snapshot.tree)
     };
     record.note_scan(&snapshot.secrets);

@@ -2,7 +2,7 @@
 //!
 //! There it shares the blob's sync and its listing, and fjs passes over it for its dot.
 
-use alloc::vec::Vec;
+use alloc::{collections::BTreeSet, vec::Vec};
 
 use bytes::Bytes;
 
@@ -45,8 +45,21 @@ async fn beside(cx: &Context, hashes: &[Hash]) -> IoResult<Vec<Vec<Vec<u8>>>> {
     listings.into_iter().map(|names| Ok(if_present(names)?.unwrap_or_default())).collect()
 }
 
-pub fn make(hash: Hash, project: ProjectId) -> [Change; 2] {
+fn make(hash: Hash, project: ProjectId) -> [Change; 2] {
     recreate_file(layout::claim(hash, project), Bytes::new())
+}
+
+/// Claims, durably, those of the blobs that are loose.
+pub async fn add(cx: &Context, claims: impl IntoIterator<Item = (Hash, ProjectId)>) -> IoResult<()> {
+    let (mut changes, mut shards) = (Vec::new(), BTreeSet::new());
+    for (hash, project) in BTreeSet::from_iter(claims) {
+        if cx.inspect(&layout::blob(hash)).await?.is_some() {
+            changes.extend(make(hash, project));
+            shards.insert(layout::blob(hash).parent());
+        }
+    }
+    changes.push(Change::Sync { places: shards.into_iter().collect() });
+    cx.apply(changes).await
 }
 
 /// The claims to make before these blobs appear. A public blob stays public, and so gets none.

@@ -204,7 +204,7 @@ pub fn absorb(cx: &Context, mut hasher: Hasher, bytes: Bytes) -> Pending<Hasher>
 }
 
 /// Their claims go last, so that no crash leaves a blob public.
-pub async fn remove(cx: &Context, _: &Writing, hashes: &[Hash]) -> IoResult<()> {
+pub async fn remove(cx: &Context, hashes: &[Hash]) -> IoResult<()> {
     let shards = BTreeSet::from_iter(hashes.iter().map(|hash| layout::blob(*hash).parent()));
     let mut changes = Vec::from_iter(hashes.iter().map(|hash| Change::Remove { place: layout::blob(*hash) }));
     changes.push(Change::Sync { places: shards.into_iter().collect() });

@@ -7,6 +7,7 @@ use alloc::{
 
 use serde::{Deserialize, Serialize};
 
+use super::Checkpoint;
 use crate::{
     engine::{
         effect::IoResult,
@@ -17,8 +18,9 @@ use crate::{
         path::{RelPath, covering},
     },
     snapshot::{
+        Snapshot, TreeKind,
         directory::{Rules, SkipReason, Skipped},
-        tree::{Builder, Editor, Selection, TreeError},
+        tree::Selection,
     },
     store::pack::{PackWriter, Packs, Role, Sink},
 };
@@ -57,6 +59,12 @@ impl Coverage {
             .map_err(|_| Error::Damaged(hash))
     }
 
+    /// A file is often written a turn before git is told to ignore it, so older turns go by the `latest` checkpoint too.
+    pub async fn ignored_in(packs: &Packs, latest: Option<&Checkpoint>) -> Result<BTreeSet<RelPath>> {
+        let Some(latest) = latest else { return Ok(BTreeSet::new()) };
+        Ok(Self::read(packs, latest.coverage).await?.ignored)
+    }
+
     pub async fn store(&self, writer: &mut PackWriter<'_>) -> IoResult<Hash> {
         writer.put_bytes(Role::Structure, json::to_string(self).into()).await
     }
@@ -74,18 +82,14 @@ impl Coverage {
             .collect()
     }
 
-    /// The tree of a checkpoint without the files that git ignores, but for those that are `asked` for.
-    pub async fn without_ignored(
-        &self,
-        packs: &Packs,
-        root: Hash,
-        asked: &[RelPath],
-    ) -> core::result::Result<Builder, TreeError> {
-        let mut editor = Editor::open(packs, root).await?;
-        for path in self.ignored.iter().filter(|path| !asked.iter().any(|asked| asked.starts_with(path))) {
-            editor.remove(path).await?;
+    pub fn into_snapshot(self, root: Hash) -> Snapshot {
+        Snapshot {
+            kind: Some(TreeKind::Directory),
+            rules: self.rules,
+            skipped: self.skipped.into_keys().collect(),
+            ignored: self.ignored,
+            ..Snapshot::of_tree(root)
         }
-        Ok(editor.into_builder())
     }
 
     /// Forgets what it says of paths that are about to be looked at again.

@@ -25,6 +25,9 @@ pub struct Timeline {
     pub latest_turn: u64,
     /// The highest number so far.
     pub last_turn: u64,
+    /// The turns up to this number were made in a directory whose place this one has taken.
+    #[serde(default)]
+    pub inherited: u64,
     pub active_at: Timestamp,
     /// In ascending order of number.
     pub turns: Paged<Turn>,
@@ -49,6 +52,7 @@ impl Timeline {
             latest: None,
             latest_turn: 0,
             last_turn: 0,
+            inherited: 0,
             active_at: now,
             turns: Paged::default(),
             steps: Paged::default(),

@@ -76,7 +76,9 @@ impl Recorder {
         let (writing, file) = (Writing::begin(cx).await?, worktree.timeline_file());
         let stored = file.read(cx).await?;
         let earlier = match &stored {
-            None => worktree.timeline(cx).await?,
+            None => {
+                worktree.timeline(cx).await?.map(|taken| Timeline { inherited: taken.last_turn, ..taken })
+            }
             stored => stored.clone(),
         };
         let mut timeline = earlier.unwrap_or_else(|| Timeline::new(worktree.top.clone(), own.at));

@@ -10,11 +10,11 @@ use core::time::Duration;
 use super::{PATIENCE, Result, Timeline, TimelineError};
 use crate::{
     engine::{
-        effect::{Change, IoResult, LockMode, Place},
+        effect::{Change, IoError, IoResult, LockMode, Place},
         error::{Error, ErrorKind},
         hash::Hash,
         path::RelPath,
-        task::{Context, Held},
+        task::{Authority, Context, Held},
     },
     project::{OutsideGit, Project, ProjectId, Worktree, holds::Holding},
     snapshot::directory::{self, FileError, Located},
@@ -71,6 +71,17 @@ impl TimelineFile {
         Ok(cx.apply([Change::Remove { place: self.place() }, sync]).await?)
     }
 
+    /// Gives it to another project, durably, unless that has one by its name. Returns it as it is there.
+    pub async fn move_to(&self, cx: &Context, project: ProjectId) -> Result<Self> {
+        let (_lock, moved) = (self.lock(cx, PATIENCE).await?, Self { project, ..self.clone() });
+        store::make_durable_directory(cx, layout::timelines(project)).await?;
+        let sync = Change::Sync { places: [project, self.project].map(layout::timelines).into() };
+        match cx.apply([Change::Rename { from: self.place(), to: moved.place() }, sync]).await {
+            Ok(()) | Err(IoError::NotFound | IoError::AlreadyExists) => Ok(moved),
+            Err(error) => Err(error.into()),
+        }
+    }
+
     pub(super) async fn lock(&self, cx: &Context, patience: Duration) -> Result<Held> {
         let mut waited = Duration::ZERO;
         loop {
@@ -96,6 +107,12 @@ impl Worktree {
         Self::around(cx, &directory, outside_git).await?.ok_or(TimelineError::TooWide)
     }
 
+    /// A person who has made a deleted repository's directory again can get the files back into it.
+    pub fn for_recovery(self, cx: &Context) -> Self {
+        let may_recover = cx.terms().authority == Authority::Person && !self.top.is_git;
+        self.as_heir().filter(|_| may_recover).unwrap_or(self)
+    }
+
     /// Its top, if that may be read and written.
     pub async fn locate(&self, cx: &Context) -> Result<Located> {
         match directory::locate(cx, &self.top.path.absolute()).await.and_then(Located::directory) {
@@ -113,7 +130,11 @@ impl Worktree {
 
     /// The record that its checkpoints go to.
     pub fn timeline_file(&self) -> TimelineFile {
-        TimelineFile { project: self.project.id, worktree: self.name(), holder: self.project.holder.number }
+        TimelineFile {
+            project: self.project.id,
+            worktree: self.name.clone(),
+            holder: self.project.holder.number,
+        }
     }
 
     /// Until it has a record of its own, it has that of the directory whose place it took.

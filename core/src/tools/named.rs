@@ -27,15 +27,14 @@ impl Named {
         ignored: Ignored<'_>,
     ) -> Result<Self, ToolError> {
         let reference = Ref::parse(cx, argument);
-        let (kept, remote) = match (reference.find(cx, target).await?, reference.on_remote()) {
-            (Some(kept), _) => (kept, None),
+        match (reference.find(cx, target).await?, reference.on_remote()) {
+            (Some(kept), _) => Ok(Self { snapshot: kept.snapshot(cx, ignored).await?, kept, remote: None }),
             (None, Some((remote, stash))) => {
                 let (record, packs) = in_place::open(cx, remote, stash).await?;
-                (Rc::new(record).into(), Some(packs))
+                Ok(Self { snapshot: record.snapshot(), kept: Rc::new(record).into(), remote: Some(packs) })
             }
-            (None, None) => return Err(reference.missing().into()),
-        };
-        Ok(Self { snapshot: kept.snapshot(cx, ignored).await?, kept, remote })
+            (None, None) => Err(reference.missing().into()),
+        }
     }
 
     pub async fn open(
@@ -54,7 +53,7 @@ impl Named {
     }
 
     /// As fcheap's replies describe it.
-    pub async fn as_stash(&self, packs: &Packs) -> Result<Rc<Record>, KeptError> {
-        self.kept.as_stash(packs, &self.snapshot).await
+    pub fn as_stash(&self) -> Result<Rc<Record>, KeptError> {
+        self.kept.as_stash(&self.snapshot)
     }
 }

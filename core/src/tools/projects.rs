@@ -69,7 +69,7 @@ impl Survey {
     async fn describe(&self, cx: &Context, id: ProjectId) -> Result<ListedProject, UpkeepError> {
         let (project, blobs) = (self.scope.project(id), self.blobs.get(&id).map_or(&[][..], Vec::as_slice));
         let whereabouts = match project {
-            Some(project) => project.holder.top.whereabouts(cx).await?,
+            Some(project) => whereabouts(cx, project).await?,
             None => None,
         };
         let spooled = Vec::from_iter(self.spooled.iter().filter(|(run, _)| run.part() == id));
@@ -90,7 +90,7 @@ impl Survey {
             used_at: times.chain(runs.iter().copied()).max().map(whole_seconds),
             turns: turns
                 .iter()
-                .filter(|kept| matches!(&kept.what, What::Turn(turn) if !turn.is_first))
+                .filter(|kept| matches!(&kept.what, What::Turn(turn, _) if !turn.is_first))
                 .count(),
             runs: runs.len(),
             stashes: stashes.valid.len() + stashes.damaged.len(),
@@ -98,6 +98,16 @@ impl Survey {
             store: project.and_then(|project| project.store.as_ref()).map(RelPath::absolute),
         })
     }
+}
+
+/// Another directory may have taken its place, and have written nothing yet.
+async fn whereabouts(cx: &Context, project: &Project) -> Result<Option<RelPath>, UpkeepError> {
+    if let Some(path) = project.holder.top.whereabouts(cx).await? {
+        return Ok(Some(path));
+    }
+    let worktree = Worktree::around(cx, project.path(), OutsideGit::Nearest).await?;
+    let is_heir = |worktree: &Worktree| worktree.id() == Some(project.id) && worktree.top.identity.is_some();
+    Ok(worktree.filter(is_heir).map(|worktree| worktree.top.path))
 }
 
 impl Operation for ListProjects {
@@ -108,7 +118,12 @@ impl Operation for ListProjects {
         for id in survey.scope.parts.iter().copied() {
             projects.push(survey.describe(cx, id).await?);
         }
-        projects.retain(|project| !project.id.is_shared() || project.used_at.is_some());
+        // A process that was killed may have left a directory with nothing in it.
+        projects.retain(|project| {
+            project.path.is_some()
+                || project.used_at.is_some()
+                || project.stashes + project.blobs > 0 && !project.id.is_shared()
+        });
         projects.sort_by_key(|project| Reverse(project.used_at));
         Ok(ProjectList { projects })
     }

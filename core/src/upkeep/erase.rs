@@ -18,7 +18,7 @@ use crate::{
     runs::{self, RunError},
     search,
     stash::{catalogue, unignored},
-    store::{self, Lock, Writing, claims::Claims, layout, listing::LooseCursor},
+    store::{self, Lock, Writing, claims::Claims, layout, listing::LooseCursor, loose},
     timeline::{PATIENCE, Recorder, TimelineError, TimelineFile, attempts},
 };
 
@@ -125,10 +125,21 @@ async fn erase_blobs(cx: &Context, project: ProjectId) -> Result<u64> {
 
     let named = Named::find(cx).await?;
     others.retain(|hash| !named.by.contains_key(hash));
-    freed += loose_bytes(cx, others.iter().copied()).await?;
-    locked.remove(&others).await?;
-    let shared = claimed.iter().filter(|(_, is_sole)| !is_sole);
-    cx.apply(Vec::from_iter(shared.map(|(hash, _)| Change::Remove { place: layout::claim(*hash, project) })))
+    drop(locked);
+    drop(writing);
+    // Another project may have added one meanwhile, and none can now.
+    let _alone = Lock::Store.exclusive(cx).await?;
+    let claims = others.iter().zip(Claims::of_each(cx, &others).await?);
+    let (sole, taken): (Vec<_>, Vec<_>) = claims.partition(|(_, claims)| claims.0 == [project]);
+    let sole = Vec::from_iter(sole.into_iter().map(|(hash, _)| *hash));
+    freed += loose_bytes(cx, sole.iter().copied()).await?;
+    loose::remove(cx, &sole).await?;
+    let shared = claimed
+        .iter()
+        .filter(|(_, is_sole)| !is_sole)
+        .map(|(hash, _)| hash)
+        .chain(taken.iter().map(|(hash, _)| *hash));
+    cx.apply(Vec::from_iter(shared.map(|hash| Change::Remove { place: layout::claim(*hash, project) })))
         .await?;
     Ok(freed)
 }

@@ -226,7 +226,7 @@ async fn begin_pass(cx: &Context, file: &TimelineFile) -> Result<Option<Recorder
     }
 }
 
-async fn expire_in(
+pub(super) async fn expire_in(
     cx: &Context,
     file: &TimelineFile,
     turns: &BTreeSet<u64>,

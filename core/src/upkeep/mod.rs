@@ -66,8 +66,8 @@ impl UpkeepError {
 
 type Result<T> = core::result::Result<T, UpkeepError>;
 
-/// What comes before any operation: it upgrades a store of an earlier format, and gives the caller's project what was
-/// kept in its directory before that became one. If either fails, the operation finds the store as it is.
+/// What comes before any operation: it upgrades a store of an earlier format, and gives each project its things. If
+/// either fails, the operation finds the store as it is.
 pub async fn settle(cx: &Context) {
     let is_settled = &cx.caches().is_store_settled;
     if is_settled.get() || cx.settings().read_only {
@@ -79,7 +79,7 @@ pub async fn settle(cx: &Context) {
             Age::Old => upgrade::run(cx).await?,
             Age::Current => {}
         }
-        gather::into_home(cx).await
+        gather::run(cx).await
     };
     is_settled.set(settled.await.unwrap_or(false));
 }

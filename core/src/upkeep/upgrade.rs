@@ -24,8 +24,7 @@ use crate::{
         path::spell,
         task::Context,
     },
-    evo::{Extent, Index},
-    git::Lineage,
+    git::{Lineage, find_top},
     notes::Annotation,
     project::{Fingerprint, OutsideGit, Project, ProjectId, Registry, Worktree, holds::Holding, registry},
     search,
@@ -52,7 +51,7 @@ pub async fn run(cx: &Context) -> Result<()> {
     let writing = Writing::begin(cx).await?;
     move_timelines(cx).await?;
     let (mut owners, mut moves) = (Owners::default(), Vec::new());
-    for stray in Stray::all(cx).await? {
+    for stray in Stray::all(cx, ProjectId::SHARED).await? {
         // One that was pulled or imported names a directory of another machine.
         let is_from_here = !matches!(&stray, Stray::Stash(record) if !record.scanned);
         for top in stray.tops() {
@@ -62,7 +61,7 @@ pub async fn run(cx: &Context) -> Result<()> {
             }
         }
     }
-    gather::move_all(cx, &moves).await?;
+    gather::move_all(cx, ProjectId::SHARED, &moves).await?;
     copy_tombstones(cx).await?;
     claim_notes(cx, &mut owners).await?;
     Ok(store::finish_upgrade(cx, &writing).await?)
@@ -92,14 +91,31 @@ async fn move_timelines(cx: &Context) -> Result<()> {
     }
     for (from, Timeline { top, latest, .. }) in gone {
         let lineage = Lineage { commit: latest.and_then(|latest| latest.head.commit), origin: None };
-        let project = registry::add_absent(cx, top, lineage).await?.id;
-        let file = TimelineFile { project, worktree: Worktree::MAIN.into(), holder: 0 };
+        let file = match successor(cx, &top, &lineage).await? {
+            Some(clone) if clone.top.path == top.path => clone.timeline_file(),
+            Some(around) => TimelineFile { worktree: spell(from.path.name()), ..around.timeline_file() },
+            None => {
+                let project = registry::add_absent(cx, top, lineage).await?.id;
+                TimelineFile { project, worktree: Worktree::MAIN.into(), holder: 0 }
+            }
+        };
         // A second timeline of one directory is kept beside the first, until it expires or its project is dropped.
         let is_taken = cx.inspect(&file.place()).await?.is_some();
         let worktree = if is_taken { spell(from.path.name()) } else { file.worktree.clone() };
         move_timeline(cx, from, TimelineFile { worktree, ..file }).await?;
     }
     Ok(if_present(cx.apply([Change::Sync { places: Vec::from([old]) }]).await).map(drop)?)
+}
+
+/// The project of the same repository that is now at or around a directory which is gone: a new clone, or the one that
+/// a removed worktree was of.
+async fn successor(cx: &Context, gone: &Fingerprint, lineage: &Lineage) -> Result<Option<Worktree>> {
+    match find_top(cx, &gone.path).await? {
+        Some((top, _, checkout)) if lineage.is_shared_by(cx, &checkout).await? => {
+            still_there(cx, &Fingerprint::of(cx, &top).await?, OutsideGit::Itself).await
+        }
+        _ => Ok(None),
+    }
 }
 
 async fn move_timeline(cx: &Context, from: Place, file: TimelineFile) -> IoResult<()> {
@@ -142,7 +158,7 @@ async fn find(cx: &Context, top: &Fingerprint) -> Result<Option<ProjectId>> {
     }
     // Format 2 let a new clone have what was kept at its path, and a project what was kept in a directory of it.
     match Worktree::around(cx, &top.path, OutsideGit::Nearest).await? {
-        Some(worktree) if !top.is_git || worktree.top.path == top.path => {
+        Some(worktree) if !top.is_git || worktree.top.is_git || worktree.top.path == top.path => {
             Ok(Some(worktree.register(cx).await?.project.id))
         }
         _ => Ok(registry
@@ -166,33 +182,21 @@ async fn copy_tombstones(cx: &Context) -> Result<()> {
     Ok(())
 }
 
-/// Each revision that says where it was written becomes that project's, with its text.
+/// Each history becomes that of all the projects where it was written, with its texts.
 async fn claim_notes(cx: &Context, owners: &mut Owners) -> Result<()> {
-    let (index, mut revisions) = (Index::open(cx, Extent::Whole).await?, Vec::new());
-    for (subject, history) in index.subjects().iter() {
-        revisions.extend(
-            history.revisions.iter().map(|(hash, entry)| (*hash, subject.clone(), entry.snapshot.hash())),
-        );
-    }
-    drop(index);
-    for batch in revisions.chunks(256) {
-        let (mut changes, mut shards) = (Vec::new(), BTreeSet::new());
-        let annotations = Annotation::of_each(cx, batch.iter().map(|(hash, ..)| *hash)).await?;
-        for ((revision, subject, snapshot), annotation) in batch.iter().zip(annotations) {
-            let Some(top) = annotation.and_then(|annotation| annotation.top) else { continue };
+    let (mut claimed, histories) = (Vec::new(), gather::histories(cx).await?);
+    for gather::Chain { subject, revisions, blobs, .. } in histories {
+        let mut writers = BTreeSet::new();
+        for top in
+            Annotation::of_each(cx, revisions).await?.into_iter().filter_map(|annotation| annotation?.top)
+        {
             // Only a project's note got its suffix.
             let was_project =
                 subject.ends_with(&format!("@{}", Project::suffix_for(&top.path, top.path.as_bytes())));
-            let Some(project) = owners.of(cx, &top, was_project).await? else { continue };
-            for hash in [*revision].into_iter().chain(*snapshot) {
-                if cx.inspect(&layout::blob(hash)).await?.is_some() {
-                    changes.extend(claims::make(hash, project));
-                    shards.insert(layout::blob(hash).parent());
-                }
-            }
+            writers.extend(owners.of(cx, &top, was_project).await?);
         }
-        changes.push(Change::Sync { places: shards.into_iter().collect() });
-        cx.apply(changes).await?;
+        claimed
+            .extend(writers.into_iter().flat_map(|project| blobs.iter().map(move |hash| (*hash, project))));
     }
-    Ok(())
+    Ok(claims::add(cx, claimed).await?)
 }

@@ -6,7 +6,7 @@ use crate::{
     evo::LockedIndex,
     project::{ProjectId, registry},
     search,
-    snapshot::directory::StatCache,
+    snapshot::{directory::StatCache, restore::Claim},
     stash::catalogue::Catalogue,
     store::{
         Writing,
@@ -20,6 +20,7 @@ use crate::{
 pub async fn vacuum(cx: &Context, parts: &[ProjectId]) -> Result<Option<Stop>> {
     // On a full disk these may fail, and the collection is then all the more urgent.
     let _ = expiry::clear_leftovers(cx).await;
+    let _ = Claim::clear_ended(cx).await;
     for part in parts {
         let _ = expiry::expire(cx, *part).await;
     }

@@ -334,11 +334,16 @@ impl Command {
         let keyed = |key: &str, value: Value| {
             if global.json { Table::from_iter([(key.into(), value)]).into() } else { value }
         };
+        let in_effect = || {
+            let mut config = Config::load(global)?;
+            super::session::use_own_store(&mut config, Path::new("."))?;
+            Ok::<_, Failure>(Value::try_from(config)?)
+        };
         let value = match self {
-            Self::Show => Value::try_from(Config::load(global)?)?,
+            Self::Show => in_effect()?,
             Self::Path => keyed("path", file()?.to_string_lossy().as_ref().into()),
             Self::Get { key } => {
-                let all = Value::try_from(Config::load(global)?)?;
+                let all = in_effect()?;
                 let value = key.splitn(2, '.').try_fold(&all, |value, name| value.get(name));
                 keyed(&key, value.ok_or_else(|| unknown(&key))?.clone())
             }
@@ -367,6 +372,11 @@ fn set(key: &str, text: &str) -> Result {
         }
         _ => document[key] = toml_edit::value(spelled(key, text)?.to_string().parse::<toml_edit::Value>()?),
     }
-    Config::check(parse(&document.to_string())?)?;
+    let config = Config::check(parse(&document.to_string())?)?;
+    if key == "default_ttl" || key.starts_with("ttl_rules") {
+        for ttl in config.ttl_rules.values().chain([&config.default_ttl]) {
+            When::expiry(ttl, jiff::Timestamp::UNIX_EPOCH, jiff::Timestamp::UNIX_EPOCH)?;
+        }
+    }
     files::replace(&path, &document.to_string(), files::PRIVATE)
 }

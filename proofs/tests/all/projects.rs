@@ -58,7 +58,6 @@ fn a_name_overwrites_no_other_project() -> Result<()> {
     for (directory, line) in [
         ("new", "restore before --to ."),
         ("new", "restore latest --to . --delete"),
-        ("shop", "restore before --to ../blog"),
         ("shop/src", "restore before --to . --delete"),
         ("shop", "restore logs --to . --delete"),
         ("shop", "restore part --to . --delete"),
@@ -66,6 +65,7 @@ fn a_name_overwrites_no_other_project() -> Result<()> {
         assert!(run_in(&home, directory, line).is_err(), "{line}");
         assert_holds(run_in(&home, directory, &format!("{line} --all-projects")).unwrap_err(), "give its id");
     }
+    assert_holds(run_in(&home, "shop", "restore before --to ../blog").unwrap_err(), "give its id");
     assert_eq!([read(&home, "new/src/name")?, read(&home, "blog/src/name")?], ["new", "edited"]);
     run_in(&home, "new", "restore logs --to . --all-projects")?;
     run_in(&home, "shop", "restore before --to ../scratch")?;

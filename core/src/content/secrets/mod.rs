@@ -1,7 +1,7 @@
 //! Looking for credentials in text. Only a rule and a line are ever kept, never what matched.
 
-mod command;
 mod opened;
+mod passwords;
 mod rules;
 mod value;
 
@@ -15,7 +15,10 @@ use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 pub use self::opened::{scan_blob, scan_packed};
-use self::rules::{PRIVATE_KEY, RULES};
+use self::{
+    passwords::{Passwords, Setting},
+    rules::{PRIVATE_KEY, RULES},
+};
 use super::view::{Reason, Shape, with_line_ends};
 use crate::{
     engine::{limits::KIB, path::RelPath, task::Context},
@@ -92,6 +95,7 @@ pub struct Scanner {
     anchors: Vec<Anchors>,
     /// Compiling them all would cost more than the rest of a small save.
     patterns: [OnceBox<Regex>; RULES.len()],
+    passwords: Passwords,
 }
 
 impl Scanner {
@@ -109,6 +113,7 @@ impl Scanner {
         Self {
             anchors: anchors.rchunks(ANCHORS_AT_ONCE).map(Anchors::new).collect(),
             patterns: Default::default(),
+            passwords: Passwords::default(),
         }
     }
 
@@ -139,7 +144,15 @@ impl Scanner {
 
     /// `text` with each secret replaced, up to the end of its word. A private key takes all that follows with it.
     pub fn mask(&self, text: &str) -> String {
-        let mut secrets = Vec::new();
+        self.mask_with(text, self.passwords.find(text, Setting::AnyText))
+    }
+
+    /// The same for a command line, where the words before a value say that it is a secret, whatever it looks like.
+    pub fn mask_command(&self, command: &str) -> String {
+        self.mask_with(command, self.passwords.find(command, Setting::Command))
+    }
+
+    fn mask_with(&self, text: &str, mut secrets: Vec<(usize, usize)>) -> String {
         for rule in BTreeSet::from_iter(self.find(text.as_bytes()).into_iter().map(|(_, rule)| rule)) {
             for Range { start, end } in self.secrets_in(rule, text.as_bytes()) {
                 let (start, end) = (text.floor_char_boundary(start), text.ceil_char_boundary(end));
@@ -156,11 +169,6 @@ impl Scanner {
             done = done.max(end);
         }
         masked + &text[done..]
-    }
-
-    /// The same for a command line, where the words before a value say that it is a secret, whatever it looks like.
-    pub fn mask_command(&self, command: &str) -> String {
-        self.mask(&command::mask(command))
     }
 
     /// Where in `folded` each anchor starts, in order.

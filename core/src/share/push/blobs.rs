@@ -42,8 +42,8 @@ pub async fn groups(cx: &Context, choice: &Choice) -> Result<Vec<Group>> {
         chosen.push(note.ok_or_else(|| ShareError::NoSuchSubject(name.clone()))?);
     }
     if choice.is_everything() {
-        chosen.extend(&notes);
-        others = listing::all_where(cx, |claims| scope.sees_blob(claims)).await?;
+        chosen.extend(notes.iter().filter(|note| scope.owns_blob(&note.claims)));
+        others = listing::all_where(cx, |claims| scope.owns_blob(claims)).await?;
     }
     let index = Index::open(cx, Extent::Whole).await?;
     let subjects = index.subjects();

@@ -14,7 +14,6 @@ use super::{
 };
 use crate::{
     engine::task::Context,
-    project::Scope,
     stash::{Record, StashId, lookup, records},
     store::pack::Packs,
 };
@@ -99,11 +98,10 @@ pub async fn push(cx: &Context, request: &Push) -> Result<Transfer> {
 
 /// The stashes that the caller sees, and those of other projects that it names by their whole ids. Newest first.
 async fn candidates(cx: &Context, choice: &Choice) -> Result<Vec<Rc<Record>>> {
-    let (mut records, others) =
-        (records::in_scope(cx).await?.valid.clone(), Scope::of_caller(cx).await?.others());
+    let mut records = records::in_scope(cx).await?.valid.clone();
     let mut foreign = Vec::new();
     for name in &choice.stashes {
-        foreign.extend(lookup::with_id(cx, &others, name).await?);
+        foreign.extend(lookup::elsewhere(cx, name).await?);
     }
     // They come last, so that no name or `latest` means one, and count as chosen only for being named.
     records.append(&mut foreign);

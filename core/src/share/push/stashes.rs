@@ -38,6 +38,9 @@ impl Shipment<'_> {
                     transfer.dropped_there.push(record.id.clone());
                     continue;
                 }
+                None if record.ignored.as_ref().is_some_and(|ignored| !ignored.is_empty()) => {
+                    Err(ShareError::HoldsIgnored)
+                }
                 None if record.may_hold_ignored() && !is_named => Err(ShareError::MayHoldIgnored),
                 known => self.add_stash(record, key, known).await,
             };

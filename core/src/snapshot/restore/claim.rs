@@ -3,7 +3,7 @@
 //! Each holds the lock of a file that names its target. A file that nobody holds is left from one that has ended.
 //! It also locks the target itself, for the sake of restores from other stores.
 
-use alloc::format;
+use alloc::{format, vec::Vec};
 use core::time::Duration;
 
 use bytes::Bytes;
@@ -48,6 +48,12 @@ impl Claim {
         Err(RestoreError::TargetLocked(target.given.absolute()))
     }
 
+    /// Removes the files of the restores that have ended, since each names a directory.
+    pub async fn clear_ended(cx: &Context) -> IoResult<()> {
+        let _claims = Lock::Restores.exclusive(cx).await?;
+        running(cx).await.map(drop)
+    }
+
     async fn wait_for_claim(cx: &Context, target: &RelPath) -> IoResult<Option<Held>> {
         let (target, mut pauses) = (folded(target), 0);
         loop {
@@ -69,19 +75,26 @@ impl Claim {
     }
 }
 
-async fn claim(cx: &Context, target: &RelPath) -> IoResult<Option<Held>> {
-    let _claims = Lock::Restores.exclusive(cx).await?;
+/// The targets of the restores that are running, with `None` for one that cannot be read. It removes the others' files.
+async fn running(cx: &Context) -> IoResult<Vec<Option<RelPath>>> {
+    let mut targets = Vec::new();
     for name in
         cx.names(&layout::locks()).await?.into_iter().filter(|name| name.starts_with(PREFIX.as_bytes()))
     {
         let place = layout::locks().child(name);
         if cx.try_lock(&place, LockMode::Exclusive).await?.is_some() {
             cx.apply([Change::Remove { place }]).await?;
-        } else if let Some(other) = cx.read_file(&place, usize::MAX).await?
-            && RelPath::new(&other).is_none_or(|other| other.overlaps(target))
-        {
-            return Ok(None);
+        } else {
+            targets.extend(cx.read_file(&place, usize::MAX).await?.map(|target| RelPath::new(&target)));
         }
+    }
+    Ok(targets)
+}
+
+async fn claim(cx: &Context, target: &RelPath) -> IoResult<Option<Held>> {
+    let _claims = Lock::Restores.exclusive(cx).await?;
+    if running(cx).await?.iter().any(|other| other.as_ref().is_none_or(|other| other.overlaps(target))) {
+        return Ok(None);
     }
     let place = layout::locks().child(format!("{PREFIX}{}", Hash::of(target.as_bytes())));
     let bytes = Bytes::copy_from_slice(target.as_bytes());

@@ -31,8 +31,7 @@ impl Tell for ProjectList {
     fn tell(&self, wording: &Wording) -> Brief {
         let advice = match self.projects.iter().find(|project| project.is_gone) {
             _ if self.projects.is_empty() => Some("No projects. `cairn init` sets one up.".into()),
-            gone => gone
-                .map(|gone| format!("To erase one that is gone: cairn drop --project {} --force", gone.id)),
+            gone => gone.map(|gone| format!("To erase one that is gone: cairn drop --project {}", gone.id)),
         };
         Brief::default()
             .table(HEADER, self.projects.iter().map(|project| row(wording, project)))

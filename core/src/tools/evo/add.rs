@@ -203,7 +203,7 @@ impl EvoAdd {
             archived: self.archived,
             lock: self.lock.clone().map(|lock| lock.0),
             expect_heads: expect_heads.map(references).transpose()?,
-            annotation: Annotation::encode_new(cx, self.message.clone()).await.map_err(ToolError::io)?,
+            annotation: Annotation::encode_new(cx, self.message.clone()).await?,
         })
     }
 
@@ -231,7 +231,7 @@ impl EvoAdd {
         let mut attempts = 0;
         loop {
             // Another project may have taken the name meanwhile.
-            let subject = &notes::resolve(cx, name.clone()).await?;
+            let subject = &notes::resolve_own(cx, name.clone()).await?;
             self.subject = Some(subject.clone());
             let heads = Index::open(cx, Extent::Recent).await?.heads(subject);
             let spelled = Vec::from_iter(heads.iter().map(Hash::to_string));

@@ -90,7 +90,7 @@ impl Connect {
             Some(What::Blob { hash, .. }) => (None, Some(Evidence::Blob(Blob::require(cx, hash).await?))),
             _ => {
                 let (named, packs) = Named::open(cx, id, Ignored::None).await?;
-                let record = named.as_stash(&packs).await?;
+                let record = named.as_stash()?;
                 (Some(record.id.clone()), Some(Evidence::Stash(record, packs)))
             }
         })

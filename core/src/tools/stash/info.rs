@@ -20,7 +20,7 @@ use crate::{
     kept::{Ignored, Ref, What},
     snapshot::tree::{self, Selection},
     stash::{Record, StashError},
-    store::pack::Packs,
+    store::{Writing, pack::Packs},
     tools::{
         Contents, Hints, Named, Operation, Reply, Resource, Tool, ToolError, argument, declaration::World,
     },
@@ -51,7 +51,14 @@ impl Operation for Info {
     async fn run(self, cx: &Context) -> Result<Manifest, ToolError> {
         let skipped = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
         let (named, packs) = Named::open(cx, &self.stash_id, Ignored::None).await?;
-        let record = named.as_stash(&packs).await?;
+        if !named.snapshot.ignored.is_empty()
+            && !cx.settings().read_only
+            && let Ok(writing) = Writing::begin(cx).await
+        {
+            // The reply's `content_hash` may be handed on. A store that takes no writes can still describe it.
+            let _ = named.kept.store_tree(cx, &writing, &packs).await;
+        }
+        let record = named.as_stash()?;
         let prefix = unspell(self.prefix.unwrap_or_default().trim_start_matches("./"));
         Ok(describe(record, &packs, &prefix, skipped).await?)
     }
@@ -152,7 +159,7 @@ impl Resource for StashResource {
             return Ok(None);
         }
         let (named, packs) = Named::open(cx, &id, Ignored::None).await?;
-        let record = named.as_stash(&packs).await?;
+        let record = named.as_stash()?;
         let manifest = describe(record, &packs, &[], 0).await?;
         Ok(Some(Contents::text("application/json", json::to_string(&manifest))))
     }

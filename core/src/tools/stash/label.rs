@@ -80,8 +80,8 @@ impl Operation for Tag {
     async fn run(mut self, cx: &Context) -> Result<Tags, ToolError> {
         self.add.retain(|tag| !tag.is_empty());
         let record = if self.add.is_empty() && self.remove.is_empty() {
-            let (named, packs) = Named::open(cx, &self.stash_id, Ignored::None).await?;
-            Rc::unwrap_or_clone(named.as_stash(&packs).await?)
+            let (named, _) = Named::open(cx, &self.stash_id, Ignored::None).await?;
+            Rc::unwrap_or_clone(named.as_stash()?)
         } else {
             lifecycle::edit_tags(cx, &*argument::stash(cx, &self.stash_id).await?, self.add, self.remove)
                 .await?

@@ -240,7 +240,7 @@ impl RestoreStash {
         else {
             return Ok(None);
         };
-        let (record, is_stash) = (named.as_stash(packs).await?, named.kept.stash().is_some());
+        let (record, is_stash) = (named.as_stash()?, named.kept.stash().is_some());
         if is_stash && record.id.is_singled_out_by(name) || record.may_overwrite(cx, target).await? {
             return Ok(None);
         }

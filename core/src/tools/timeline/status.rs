@@ -15,6 +15,7 @@ use crate::{
         task::{Access, Context, Domain},
     },
     notes::{self, Note},
+    project::Scope,
     timeline::listing::ListedTurn,
     tools::{
         Block, Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError,
@@ -70,7 +71,8 @@ impl Operation for TimelineStatus {
     type Output = ProjectStatus;
 
     async fn run(self, cx: &Context) -> Result<ProjectStatus, ToolError> {
-        let stashes = List { limit: NonZero::new(STASHES), is_here_only: true, ..List::default() };
+        let is_here_only = Scope::of_caller(cx).await?.home.is_some();
+        let stashes = List { limit: NonZero::new(STASHES), is_here_only, ..List::default() };
         let mut status = ProjectStatus {
             runs: ListRuns { limit: RUNS }.run(cx).await?.runs,
             stashes: stashes.run(cx).await?.result,

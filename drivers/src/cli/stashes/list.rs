@@ -1,11 +1,14 @@
 //! `cairn list` and `cairn drop`, which choose stashes by the same filters.
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::{
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
 
-use cairn_core::internal::{DropMany, DropProject, DropRemote, DropStash, List, Weighing, Which};
+use cairn_core::internal::{DropMany, DropProject, DropRemote, DropStash, ErrorKind, List, Weighing, Which};
 use clap::Args;
 
-use crate::cli::{Result, Session, machine, succeed_if};
+use crate::cli::{Result, Session, config::Config, machine, session, succeed_if};
 
 #[derive(Args, Default, PartialEq)]
 struct Filter {
@@ -103,13 +106,38 @@ pub struct Dropping {
     remote: Option<String>,
 }
 
+/// A project with a store of its own may have older things in the usual one, so both are looked in.
+fn drop_project(session: &mut Session, project: &Path, force: bool) -> Result {
+    let (id, path) = (project.to_string_lossy().into(), machine::argument(project)?);
+    let dropped = session.report(DropProject { id, path, force })?;
+    let mut is_erased = force && dropped.warning.is_none();
+    if let (Some(path), false) = (&dropped.project.path, session.config.is_store_given) {
+        let mut stores = Config::usual_stores()?;
+        stores.truncate(1);
+        stores.extend(dropped.project.store.as_ref().map(PathBuf::from));
+        for store in stores.into_iter().filter(|store| *store != session.config.store) {
+            let mut other = session::start(&session.config.with_store(store.clone()), None)?;
+            match other.run(DropProject { id: path.clone(), path: path.clone(), force }, drop) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                outcome => {
+                    let dropped = outcome?;
+                    is_erased &= dropped.warning.is_none();
+                    session.remark(format!("And in the store {}:", store.display()));
+                    if !session.is_json {
+                        session.tell(&dropped)?;
+                    }
+                }
+            }
+        }
+    }
+    succeed_if(is_erased)
+}
+
 impl Dropping {
     pub fn run(self, session: &mut Session) -> Result {
         let Self { mut ids, filter, project, force, remote } = self;
         if let Some(project) = project {
-            let (id, path) = (project.to_string_lossy().into(), machine::argument(&project)?);
-            let dropped = session.report(DropProject { id, path, force })?;
-            return succeed_if(force && dropped.warning.is_none());
+            return drop_project(session, &project, force);
         }
         let filter = match (ids.len(), filter) {
             (0, filter) if filter.narrows() => Some(filter.into()),
