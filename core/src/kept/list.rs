@@ -126,7 +126,7 @@ impl Listing {
             versions.extend([*hash].into_iter().chain(entry.snapshot.hash()));
         }
         drop(index);
-        let (mut cursor, mut count) = (LooseCursor::after(cx, None).await?, 0);
+        let (mut cursor, mut count) = (LooseCursor::among(cx, scope.candidates(cx).await?, None).await?, 0);
         while let Some(blobs) = cursor.next().await? {
             if count >= most {
                 return Err(KeptError::ManyBlobs);

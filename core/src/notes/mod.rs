@@ -12,7 +12,7 @@ use alloc::{
     string::String,
     vec::Vec,
 };
-use core::cmp::Reverse;
+use core::{cell::Cell, cmp::Reverse};
 
 use serde::Serialize;
 
@@ -62,7 +62,7 @@ pub struct Note {
 }
 
 /// The subjects that `is_wanted` takes, whoever's they are, in ascending order.
-async fn all(cx: &Context, scope: &Scope, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Note>> {
+async fn all(cx: &Context, scope: &Scope, is_wanted: impl Fn(&str, &History) -> bool) -> Result<Vec<Note>> {
     let index = Index::open(cx, Extent::Recent).await?;
     let note = |(subject, history): (&String, &History)| Note {
         name: subject.clone(),
@@ -72,8 +72,9 @@ async fn all(cx: &Context, scope: &Scope, is_wanted: impl Fn(&str) -> bool) -> R
         claims: Claims::default(),
         credit: None,
     };
-    let mut notes =
-        Vec::from_iter(index.subjects().iter().filter(|(subject, _)| is_wanted(subject)).map(note));
+    let mut notes = Vec::from_iter(
+        index.subjects().iter().filter(|(subject, history)| is_wanted(subject, history)).map(note),
+    );
     drop(index);
     if scope.registry.projects.is_empty() && scope.home.is_none() && scope.sees_all_blobs() {
         return Ok(notes);
@@ -85,6 +86,20 @@ async fn all(cx: &Context, scope: &Scope, is_wanted: impl Fn(&str) -> bool) -> R
         note.claims = Claims(BTreeSet::from_iter(claimants).into_iter().collect());
     }
     Ok(notes)
+}
+
+/// Those of them that the caller sees, and how many others there are.
+async fn seen(cx: &Context, scope: &Scope, is_wanted: impl Fn(&str) -> bool) -> Result<(Vec<Note>, usize)> {
+    let (candidates, count) = (scope.candidates(cx).await?, Cell::new(0));
+    let may_be_seen = |subject: &str, History { heads, .. }: &History| {
+        count.update(|count| count + usize::from(is_wanted(subject)));
+        is_wanted(subject)
+            && candidates.as_ref().is_none_or(|candidates| heads.iter().any(|head| candidates.contains(head)))
+    };
+    let mut notes = all(cx, scope, may_be_seen).await?;
+    notes.retain(|note| scope.sees_blob(&note.claims));
+    let hidden = count.get() - notes.len();
+    Ok((notes, hidden))
 }
 
 /// Gives the caller's own notes their names without the suffix, where no other has a better right to that.
@@ -119,8 +134,7 @@ fn name(notes: &mut [Note], scope: &Scope) {
 
 /// Those that the caller sees, in ascending order of subject, and how many others there are.
 pub async fn in_scope(cx: &Context, scope: &Scope) -> Result<(Vec<Note>, usize)> {
-    let mut notes = all(cx, scope, |_| true).await?;
-    let hidden = notes.extract_if(.., |note| !scope.sees_blob(&note.claims)).count();
+    let (mut notes, hidden) = seen(cx, scope, |_| true).await?;
     name(&mut notes, scope);
     Ok((notes, hidden))
 }
@@ -156,15 +170,15 @@ async fn resolve_among(cx: &Context, text: String, is_meant: fn(&Scope, &Claims)
     if scope.home.is_none() && scope.sees_all_blobs() && !prefers_suffix {
         return Ok(text);
     }
-    let mut notes =
-        all(cx, &scope, |subject| subject == text || without_suffix(subject) == Some(&text)).await?;
-    let is_taken = notes.iter().any(|note| note.subject == text);
+    let (mut notes, _) =
+        seen(cx, &scope, |subject| subject == text || without_suffix(subject) == Some(&text)).await?;
     notes.retain(|note| is_meant(&scope, &note.claims));
     name(&mut notes, &scope);
     // Of two with that name, the one with the suffix hides the other.
     if let Some(note) = notes.into_iter().rfind(|note| note.name == text || note.subject == text) {
         return Ok(note.subject);
     }
+    let is_taken = !Index::open(cx, Extent::Recent).await?.heads(&text).is_empty();
     Ok(if is_taken || prefers_suffix && without_suffix(&text).is_none() {
         with_suffix(&text, &scope)
     } else {
@@ -179,7 +193,7 @@ pub async fn claimants(cx: &Context, subject: &str) -> Result<Vec<ProjectId>> {
         return Ok(own);
     }
     let scope = Scope::of_caller(cx).await?;
-    let Some(Note { claims, .. }) = all(cx, &scope, |other| other == subject).await?.pop() else {
+    let Some(Note { claims, .. }) = all(cx, &scope, |other, _| other == subject).await?.pop() else {
         return Ok(own);
     };
     if let Some(owner) = claims.0.first().filter(|_| !scope.sees_blob(&claims)) {

@@ -17,12 +17,13 @@ use crate::{
         effect::{IoResult, Kind, Place, ask},
         error::{Error, Result},
         grants::is_granted,
+        hash::Hash,
         path::RelPath,
         settings::Root,
         task::{Authority, Context, Subjects},
     },
     git::inspect,
-    store::{self, Age, claims::Claims},
+    store::{self, Age, claim_index, claims::Claims},
 };
 
 #[derive(Clone, Debug)]
@@ -57,6 +58,8 @@ pub enum Elsewhere {
 
 /// Counting takes a listing of each one's directory.
 const COUNTED_PROJECTS: usize = 16;
+/// With fewer others, a walk of their blobs costs less than keeping an index.
+const MANY_PROJECTS: usize = 8;
 
 impl Scope {
     pub async fn of_caller(cx: &Context) -> Result<Rc<Self>> {
@@ -228,6 +231,15 @@ impl Scope {
     pub fn owns_blob(&self, claims: &Claims) -> bool {
         let is_free = self.home.is_none() || self.sees_everything();
         self.part_of(claims).is_some_and(|part| is_free || !part.is_shared())
+    }
+
+    /// The loose blobs that it may see, where that saves a walk of those of many other projects.
+    pub async fn candidates(&self, cx: &Context) -> Result<Option<BTreeSet<Hash>>> {
+        let others = self.registry.projects.len().saturating_sub(self.parts.len());
+        if self.sees_all_blobs() || others < cx.tuning().batch(MANY_PROJECTS) {
+            return Ok(None);
+        }
+        claim_index::candidates(cx, &self.parts).await
     }
 
     /// Whether no claim can hide a blob.

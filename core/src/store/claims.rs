@@ -6,7 +6,7 @@ use alloc::{collections::BTreeSet, vec::Vec};
 
 use bytes::Bytes;
 
-use super::{ProjectId, layout, recreate_file};
+use super::{ProjectId, claim_index, layout, recreate_file};
 use crate::engine::{
     effect::{Change, IoResult, ask, if_present},
     hash::Hash,
@@ -52,14 +52,16 @@ fn make(hash: Hash, project: ProjectId) -> [Change; 2] {
 /// Claims, durably, those of the blobs that are loose.
 pub async fn add(cx: &Context, claims: impl IntoIterator<Item = (Hash, ProjectId)>) -> IoResult<()> {
     let (mut changes, mut shards) = (Vec::new(), BTreeSet::new());
-    for (hash, project) in BTreeSet::from_iter(claims) {
+    let claims = Vec::from_iter(BTreeSet::from_iter(claims));
+    for (hash, project) in claims.iter().copied() {
         if cx.inspect(&layout::blob(hash)).await?.is_some() {
             changes.extend(make(hash, project));
             shards.insert(layout::blob(hash).parent());
         }
     }
     changes.push(Change::Sync { places: shards.into_iter().collect() });
-    cx.apply(changes).await
+    cx.apply(changes).await?;
+    claim_index::note(cx, &claims).await
 }
 
 /// The claims to make before these blobs appear. A public blob stays public, and so gets none.

@@ -1,6 +1,10 @@
 //! Finding the loose blobs, in ascending order.
 
-use alloc::{collections::VecDeque, string::ToString, vec::Vec};
+use alloc::{
+    collections::{BTreeSet, VecDeque},
+    string::ToString,
+    vec::Vec,
+};
 
 use bytes::Bytes;
 
@@ -28,6 +32,19 @@ impl LooseCursor {
         let mut listing = Self { cx: cx.clone(), after, outer: VecDeque::new(), inner: VecDeque::new() };
         listing.outer = listing.shards_in(&layout::root(), cx.names(&layout::root()).await?).collect();
         Ok(listing)
+    }
+
+    /// Walks only the shards of `candidates`, if it is given some.
+    pub async fn among(
+        cx: &Context,
+        candidates: Option<BTreeSet<Hash>>,
+        after: Option<Hash>,
+    ) -> IoResult<Self> {
+        let Some(mut candidates) = candidates else { return Self::after(cx, after).await };
+        candidates.retain(|hash| Some(*hash) > after);
+        let mut inner = Vec::from_iter(candidates.into_iter().map(|hash| layout::blob(hash).parent()));
+        inner.dedup();
+        Ok(Self { cx: cx.clone(), after, outer: VecDeque::new(), inner: inner.into() })
     }
 
     /// The next blobs, possibly none, or `None` at the end.
@@ -58,7 +75,7 @@ impl LooseCursor {
     async fn list(&self, directories: Vec<Place>) -> IoResult<Vec<(Place, Vec<Vec<u8>>)>> {
         let listings = self.cx.ask(ask::Names { directories: directories.clone() }).await?;
         let sorted = |(place, listing)| match listing {
-            Ok(names) => Ok((place, alloc::collections::BTreeSet::from_iter(names).into_iter().collect())),
+            Ok(names) => Ok((place, BTreeSet::from_iter(names).into_iter().collect())),
             // A stray file with a shard's name.
             Err(IoError::NotFound | IoError::WrongKind) => Ok((place, Vec::new())),
             Err(error) => Err(error),

@@ -6,7 +6,7 @@ use core::cell::{OnceCell, RefCell};
 use bytes::Bytes;
 
 use super::{
-    ProjectId, Writing,
+    ProjectId, Writing, claim_index,
     claims::{self, Claims},
     layout, make_directory,
 };
@@ -92,7 +92,10 @@ async fn publish(
         staged.iter().map(|(from, hash)| Change::Replace { from: from.clone(), to: layout::blob(*hash) }),
     );
     changes.push(Change::Sync { places: inner.into_iter().collect() });
-    cx.apply(changes).await.and(shards.await)
+    cx.apply(changes).await.and(shards.await)?;
+    let parts = if writing.claimants.is_empty() { &[ProjectId::SHARED][..] } else { &writing.claimants };
+    let added = hashes.iter().flat_map(|hash| parts.iter().map(|part| (*hash, *part)));
+    claim_index::note(cx, &Vec::from_iter(added)).await
 }
 
 /// How much of a stream is read at a time.

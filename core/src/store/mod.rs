@@ -1,5 +1,6 @@
 //! The store: its layout, marker and locks, its loose blobs and packs, and their collection.
 
+pub mod claim_index;
 pub mod claims;
 pub mod collect;
 pub mod layout;

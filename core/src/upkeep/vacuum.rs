@@ -9,7 +9,7 @@ use crate::{
     snapshot::{directory::StatCache, restore::Claim},
     stash::catalogue::Catalogue,
     store::{
-        Writing,
+        Writing, claim_index,
         collect::{Effort, Stop, collect},
         pack::index::{self, Stale},
         storage::SpanCache,
@@ -44,6 +44,7 @@ pub async fn vacuum(cx: &Context, parts: &[ProjectId]) -> Result<Option<Stop>> {
     }
     search::purge(cx).await?;
     SpanCache::erase(cx).await?;
+    claim_index::erase(cx).await?;
     LockedIndex::open(cx, &Writing::begin(cx).await?).await?.rescan().await?;
     Ok(stop)
 }

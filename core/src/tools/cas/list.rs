@@ -44,8 +44,10 @@ impl Operation for CasList {
         let limit =
             self.limit.map_or(usize::MAX, NonZeroUsize::get).min(Page::new(cx).room() / QUOTED_HASH_BYTES);
         let scope = Scope::of_caller(cx).await?;
-        let (mut listing, mut hashes) =
-            (LooseCursor::after(cx, after).await.map_err(Error::Store)?, Vec::new());
+        let (mut listing, mut hashes) = (
+            LooseCursor::among(cx, scope.candidates(cx).await?, after).await.map_err(Error::Store)?,
+            Vec::new(),
+        );
         while hashes.len() <= limit
             && let Some(more) = listing.next().await.map_err(Error::Store)?
         {
