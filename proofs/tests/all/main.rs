@@ -41,12 +41,14 @@ mod search;
 mod secrets;
 mod serving;
 mod sharing;
+mod simulated_machine;
 mod simulation;
 mod snapshots;
 mod surroundings;
 mod timeline;
 mod transcripts;
 mod undo;
+mod upgrade;
 mod upkeep;
 mod views;
 
