@@ -12,6 +12,7 @@ mod digests;
 mod disk_contract;
 mod embedders;
 mod encryption;
+mod erasing;
 mod hooks;
 mod housekeeping;
 mod images;
