@@ -40,6 +40,7 @@ mod remote_reads;
 mod rollback;
 mod runs;
 mod s3;
+mod scope;
 mod search;
 mod secrets;
 mod serving;
