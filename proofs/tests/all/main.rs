@@ -32,6 +32,7 @@ mod page;
 mod path_rules;
 mod projects;
 mod properties;
+mod quota;
 mod races;
 mod reading;
 mod reclaiming;
