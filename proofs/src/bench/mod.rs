@@ -9,6 +9,7 @@ mod git;
 mod growth;
 mod large;
 mod page;
+mod projects;
 mod remote;
 mod report;
 mod runs;
@@ -50,7 +51,7 @@ pub struct Bench {
     /// Write a chart of the part `tree` to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
-    #[arg(value_enum, default_values = ["tree", "checkout", "hooks", "timeline", "junk", "diffs", "large", "log", "runs", "calls", "busy", "http", "reads", "search", "connect", "growth", "saves", "versions", "vacuum", "huge", "shapes"])]
+    #[arg(value_enum, default_values = ["tree", "checkout", "hooks", "timeline", "junk", "diffs", "large", "log", "runs", "calls", "busy", "http", "reads", "search", "connect", "growth", "projects", "saves", "versions", "vacuum", "huge", "shapes"])]
     parts: Vec<Part>,
 }
 
@@ -72,6 +73,7 @@ enum Part {
     Connect,
     Reads,
     Growth,
+    Projects,
     Saves,
     Versions,
     Vacuum,
@@ -103,6 +105,7 @@ impl Bench {
                 Part::Search => search::run,
                 Part::Connect => search::connect,
                 Part::Growth => growth::run,
+                Part::Projects => projects::run,
                 Part::Reads => calls::pipelined_reads,
                 Part::Saves => saves::many,
                 Part::Versions => saves::versions,
