@@ -11,6 +11,7 @@ mod failures;
 mod faults;
 mod files;
 mod in_flight;
+mod layout;
 mod model;
 mod process;
 mod remote;

@@ -3,13 +3,13 @@
 use cairn_core::effect::{Base, Change, Place, Request};
 use serde_json::{Map, Value, json};
 
-use super::restores::NOTHING_DELETED;
+use super::{layout::without_project, restores::NOTHING_DELETED};
 use crate::rig::{at, work};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sabotage {
     None,
-    /// No sync of anything below this path of the store is carried out.
+    /// No sync of anything below this path of the store, or of a project's part of it, is carried out.
     DropSyncs(&'static str),
     /// A rename comes before the sync of the file that it publishes.
     RenameBeforeSync,
@@ -82,9 +82,7 @@ impl Sabotage {
             (Self::FindNothing, Request::Score { index, among, limit, .. }) => {
                 Request::Score { index, terms: Vec::new(), among, limit }
             }
-            (Self::HideTimelines, Request::Names { directories })
-                if directories == [at(Base::Store, "_cairn/timelines")] =>
-            {
+            (Self::HideTimelines, Request::Names { directories }) if matches!(&directories[..], [only] if without_project(only) == "_cairn/timelines") => {
                 Request::Names { directories: vec![at(Base::Store, "nothing")] }
             }
             (_, request) => request,
@@ -96,7 +94,7 @@ impl Sabotage {
         for at in 0..changes.len() {
             match (self, &mut changes[at..]) {
                 (Self::DropSyncs(below), [Change::Sync { places }, ..]) => {
-                    places.retain(|place| !place.path.as_bytes().starts_with(below.as_bytes()));
+                    places.retain(|place| !without_project(place).starts_with(below));
                 }
                 (Self::RenameBeforeSync, [Change::Create { place, .. }, Change::Sync { places }]) => {
                     places.retain(|synced| synced != place);

@@ -26,6 +26,7 @@ use serde_json::{Value, json};
 
 use super::{
     faults::{Access, Faults, io_error},
+    layout::without_project,
     process::operation,
     sabotage::Sabotage,
     shipped::{Program, Stress},
@@ -152,12 +153,15 @@ impl Clock for Surroundings {
     fn sleep(&self, _: Duration) {}
 }
 
+type Names = Vec<Vec<u8>>;
+
 /// One process's way to the disk.
 struct View {
     shared: Arc<Surroundings>,
     program: Program,
     is_collecting: AtomicBool,
-    stashes_seen: Mutex<Vec<IoResult<Vec<Vec<u8>>>>>,
+    /// By the directory of each part.
+    stashes_seen: Mutex<BTreeMap<String, Vec<IoResult<Names>>>>,
     kept_lock: Mutex<Option<LockGuard>>,
 }
 
@@ -201,13 +205,13 @@ impl Disk for View {
     fn names(&self, directories: &[Place]) -> Vec<IoResult<Vec<Vec<u8>>>> {
         let names_in = |listing: Listing| listing.into_iter().map(|(name, _)| name).collect();
         let names = Vec::from_iter(self.list(directories).into_iter().map(|listing| listing.map(names_in)));
-        if self.shared.sabotage != Sabotage::SkipRecheck
-            || !matches!(directories, [only] if only.path.as_bytes() == b"_cairn/stashes")
-        {
+        let (Sabotage::SkipRecheck, [only]) = (self.shared.sabotage, directories) else { return names };
+        if without_project(only) != "_cairn/stashes" {
             return names;
         }
         let mut seen = self.stashes_seen.lock().unwrap();
-        if !self.is_collecting.swap(false, Relaxed) {
+        let seen = seen.entry(only.path.to_string()).or_insert_with(|| names.clone());
+        if !self.is_collecting.load(Relaxed) {
             *seen = names;
         }
         seen.clone()
@@ -245,8 +249,9 @@ impl Disk for View {
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>> {
         let read = |span: &Span| {
             let place = self.reach(&span.place, |it| Access::Read(it))?;
-            let is_record = place.path.as_bytes().starts_with(b"_cairn/stashes");
-            if is_record && self.shared.sabotage == Sabotage::FailForNoReason {
+            if self.shared.sabotage == Sabotage::FailForNoReason
+                && without_project(&place).starts_with("_cairn/stashes")
+            {
                 return Err(io_error());
             }
             let mut piece = self.shared.disk.read(&[Span { place, ..*span }]).remove(0)?;

@@ -9,7 +9,10 @@ use cairn_core::{
 use serde_json::json;
 
 use super::{Client, History};
-use crate::rig::{Item, at, read_tree};
+use crate::{
+    rig::{Item, at, read_tree},
+    sim::layout::find_record,
+};
 
 impl History {
     /// It lists three stashes of the first client, and two revisions. The second names a tree that no stash there has.
@@ -30,7 +33,7 @@ impl History {
 
         put("format.json".into(), br#"{"format":1}"#);
         for id in listed {
-            let record = file(format!("_cairn/stashes/{id}"))?;
+            let record = find_record(&*rig.disk, "stashes", &id).context("the stash has a record")?;
             put_named("stashes", record.split(|byte| *byte == b'\n').next().context("it has a line")?);
             self.model.stashes.entry(id).or_default().is_listed = Some(true);
         }

@@ -2,18 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cairn::internal::{Disk, SimulatedDisk};
+use cairn::internal::SimulatedDisk;
 use cairn_core::{
     Outcome, ToolError,
-    effect::Base,
     internal::{CasRead, DropRemote, ErrorKind, Pull, Push, Transfer, VacuumRemote},
 };
 use serde_json::json;
 
 use super::link::{Process, outage};
 use crate::{
-    rig::{Tree, at},
-    sim::{Check, Verdict, violation::require},
+    rig::Tree,
+    sim::{Check, Verdict, layout::find_record, violation::require},
 };
 
 /// Commands of one kind about one stash.
@@ -166,8 +165,7 @@ impl Model {
 
     fn pulled(&self, then: &Certain, store: &SimulatedDisk) -> Verdict {
         for id in then.listed.keys().filter(|id| self.has_stayed(then, id, 0)) {
-            let record = store.inspect(&[at(Base::Store, format!("_cairn/stashes/{id}"))]).remove(0);
-            require!(AcknowledgedLasts, record.is_ok(), "a pull left out {id}");
+            require!(AcknowledgedLasts, find_record(store, "stashes", id).is_some(), "a pull left out {id}");
         }
         Ok(())
     }

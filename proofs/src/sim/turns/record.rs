@@ -6,26 +6,23 @@ use std::collections::BTreeSet;
 
 use cairn::internal::Disk;
 use cairn_core::{
-    effect::{Base, Place},
+    effect::Place,
     internal::{Flaw, TurnKind},
 };
 use serde::Deserialize;
 
-use crate::{
-    rig::{Item, at, read_tree},
-    sim::{Check, Verdict},
+use crate::sim::{
+    Check, Verdict,
+    layout::{find_record, without_project},
 };
 
 pub fn is_record(place: &Place) -> bool {
-    place.base == Base::Store && place.path.as_bytes().starts_with(b"_cairn/timelines/")
+    without_project(place).starts_with("_cairn/timelines/")
 }
 
 /// Of the one project. There are none before its first checkpoint.
 pub fn record_bytes(disk: &dyn Disk) -> Vec<u8> {
-    match read_tree(disk, &at(Base::Store, "_cairn/timelines")).pop_first() {
-        Some((_, Item::File(_, bytes))) => bytes,
-        _ => Vec::new(),
-    }
+    find_record(disk, "timelines", "").unwrap_or_default()
 }
 
 #[derive(Deserialize)]
