@@ -144,15 +144,17 @@ impl Cluster {
             return server;
         }
         let process =
-            Process::start(&self.around, program, Stress::random(&mut self.random), &mut self.random);
+            Process::start(&self.around, program.into(), Stress::random(&mut self.random), &mut self.random);
         self.processes_started += 1;
         self.processes.insert(self.processes_started, (user, process));
         self.processes_started
     }
 
     fn find_process(&self, user: usize, program: Program) -> Option<usize> {
-        let found =
-            self.processes.iter().find(|(_, (own, process))| *own == user && process.program == program);
+        let found = self
+            .processes
+            .iter()
+            .find(|(_, (own, process))| *own == user && process.launch.program == program);
         found.map(|(id, _)| *id)
     }
 
@@ -371,7 +373,7 @@ impl Cluster {
         let own = self.calls.iter().filter(|(_, running)| self.processes[&running.process].0 == user);
         let own = Vec::from_iter(own.map(|(number, running)| (*number, running.process)));
         let Some((number, process)) = self.random.choice(own) else { return Ok(()) };
-        if self.process(process).program.is_server() {
+        if self.process(process).launch.program.is_server() {
             self.calls.remove(&number);
         } else {
             self.note(process, &Troubles { was_interrupted: true, ..Troubles::default() });

@@ -16,6 +16,7 @@ mod model;
 mod process;
 mod remote;
 mod restores;
+mod round;
 mod sabotage;
 mod shipped;
 mod space;
@@ -60,8 +61,7 @@ struct Weather {
 
 pub fn simulate(seed: u64, sabotage: Sabotage) -> Verdict {
     let mut random = fastrand::Rng::with_seed(seed);
-    // Each kind of trouble is off in about half the runs, so that none always hides another.
-    let mut odds = |least: u32| if random.bool() { random.u32(least..least * 8) } else { u32::MAX };
+    let mut odds = |least| round::odds(&mut random, least);
     let weather = Weather {
         cancel: odds(40),
         edit: odds(3),

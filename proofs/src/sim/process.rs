@@ -4,13 +4,14 @@ use std::{
     collections::{BTreeMap, VecDeque},
     io::Cursor,
     sync::Arc,
+    time::Duration,
 };
 
 use cairn::internal::{Engine, Executor, STREAM};
 use cairn_core::{
     Command, Effect, Input, Outcome, Registry, State, Ticket,
     effect::{Answer, IoError, Request, Stopped},
-    internal::{BuiltIn, ErrorKind, RestoreStash, SaveStash, TimelineUndo, Vacuum},
+    internal::{BuiltIn, Client, ErrorKind, Hook, RestoreStash, SaveStash, TimelineUndo, Vacuum},
 };
 use fastrand::Rng;
 use serde::{Serialize, de::DeserializeOwned};
@@ -19,7 +20,7 @@ use serde_json::{Map, Value, json};
 use super::{
     brief,
     faults::Troubles,
-    shipped::{Program, Stress},
+    shipped::{Launch, Program, Stress},
     surroundings::Surroundings,
     violation::{Check, Verdict, require},
 };
@@ -27,6 +28,9 @@ use crate::{
     client::{initialize, request, text, tool_call},
     rig::STORE_PATH,
 };
+
+/// After so long, a hook's checkpoint counts as late.
+pub const HOOK_PATIENCE: Duration = Duration::from_millis(4500);
 
 #[derive(Debug)]
 pub struct Failure {
@@ -84,6 +88,21 @@ impl Call {
         Self::Command(CommandCall::new(operation, input))
     }
 
+    /// Claude Code's, in `directory`.
+    pub fn hook(payload: &Value, directory: &str, now: i64) -> Self {
+        Self::command(Hook {
+            client: Some(Client::Claude),
+            event: None,
+            payload: payload.to_string().into(),
+            working_directory: directory.into(),
+            project_directory: Some(directory.into()),
+            called_at: jiff::Timestamp::from_nanosecond(now.into()).unwrap_or_default(),
+            takes_over: false,
+            patience: HOOK_PATIENCE,
+            is_misconfigured: false,
+        })
+    }
+
     /// The program that takes this call from someone who would rather use `preferred`.
     pub fn program(&self, preferred: Program) -> Program {
         match (self, preferred) {
@@ -113,7 +132,7 @@ struct Open {
 }
 
 pub struct Process {
-    pub program: Program,
+    pub launch: Launch,
     /// What a command has written.
     pub output: Vec<u8>,
     around: Arc<Surroundings>,
@@ -124,23 +143,23 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(around: &Arc<Surroundings>, program: Program, stress: Stress, random: &mut Rng) -> Self {
+    pub fn start(around: &Arc<Surroundings>, launch: Launch, stress: Stress, random: &mut Rng) -> Self {
         let (settings, seed) =
-            (program.settings(around.has_upkeep, stress), std::array::from_fn(|_| random.u8(..)));
+            (launch.settings(around.has_upkeep, stress), std::array::from_fn(|_| random.u8(..)));
         let registry = Registry::cairn(&settings).showing_error_kinds();
         let mut engine = Engine::new(State::with_registry(settings, seed, registry));
-        if program.is_server() {
+        if launch.program.is_server() {
             let hello = format!("{}\n", request(0, "initialize", initialize("2025-11-25")));
             engine.step(Input::Connected(STREAM));
             engine.step(Input::Received(STREAM, hello.into()));
             engine.step(Input::Sent(STREAM));
         }
         Self {
-            program,
+            launch: launch.clone(),
             output: Vec::new(),
             around: around.clone(),
             engine,
-            executor: Executor::new(around.world(program)),
+            executor: Executor::new(around.world(launch)),
             open: BTreeMap::new(),
             read_outcome: None,
         }
@@ -157,14 +176,14 @@ impl Process {
         let forged = self.around.sabotage.tamper(tool, &mut arguments);
         self.open.insert(number, Open { tool, forged });
         match CommandCall::in_place_of(tool) {
-            Some(command) if !self.program.is_server() => self.run(command(arguments)),
+            Some(command) if !self.launch.program.is_server() => self.run(command(arguments)),
             _ => self.send(&tool_call(number, tool, arguments)),
         }
     }
 
     /// A command still answers, and a server does not.
     pub fn cancel(&mut self, number: u64) -> Verdict<Vec<Event>> {
-        if !self.program.is_server() {
+        if !self.launch.program.is_server() {
             return self.feed(Input::Interrupt);
         }
         self.open.remove(&number);
@@ -231,7 +250,7 @@ impl Process {
         if let Ok(kind) = serde_json::from_value(reply["result"]["_meta"]["errorKind"].take()) {
             return Ok(Event::Reply(number, Err(Failure { kind, message })));
         }
-        let result = match self.program {
+        let result = match self.launch.program {
             Program::BriefServer => brief::read(&self.around, open.tool, &message)?,
             _ => reply["result"]["structuredContent"].take(),
         };

@@ -11,17 +11,31 @@ use crate::rig::{STORE_PATH, at, settings_with_remote};
 /// Where people work, and what a server is granted.
 pub const WORK: &str = "/work";
 
-/// How a process was started.
+/// What a process is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Program {
-    /// `cairn mcp --root /work`.
+    /// `cairn mcp --root .`.
     FullServer,
     /// The same with `--brief`, and every family of tools.
     BriefServer,
-    /// One command or hook, in `/work`.
+    /// One command or hook.
     Command,
     /// The command that other processes start in the background, in `/`.
     Upkeep,
+}
+
+/// How a process was started.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Launch {
+    pub program: Program,
+    /// From `/work`, which has the empty name.
+    pub directory: String,
+}
+
+impl From<Program> for Launch {
+    fn from(program: Program) -> Self {
+        Self { program, directory: String::new() }
+    }
 }
 
 /// Smaller sizes than ship, so that small trees cross the seams that large ones do.
@@ -46,18 +60,25 @@ impl Program {
     pub fn is_server(self) -> bool {
         matches!(self, Self::FullServer | Self::BriefServer)
     }
+}
+
+impl Launch {
+    pub fn path(&self) -> String {
+        format!("{WORK}/{}", self.directory)
+    }
 
     /// `has_upkeep` is the one thing in the configuration that a history changes.
-    pub fn settings(self, has_upkeep: bool, stress: Stress) -> Settings {
+    pub fn settings(&self, has_upkeep: bool, stress: Stress) -> Settings {
         let mut settings = settings_with_remote();
-        let root = path(if self.is_server() { WORK } else { "/" });
+        let root = if self.program.is_server() { path(&self.path()) } else { path("/") };
         settings.roots = vec![Root { given: root.clone(), real: root }];
         settings.protected = vec![path("/home/someone/.config/cairn"), path(STORE_PATH)];
         settings.home = Some(path("/home/someone"));
-        settings.brief = self == Self::BriefServer;
+        settings.brief = self.program == Program::BriefServer;
         settings.tuning.has_upkeep = has_upkeep;
         let machine = &mut settings.tuning.machine;
-        machine.working_directory = Some(path(if self == Self::Upkeep { "/" } else { WORK }));
+        machine.working_directory =
+            Some(if self.program == Program::Upkeep { path("/") } else { path(&self.path()) });
         machine.git_configs = ["/etc/gitconfig", "/home/someone/.gitconfig"].map(path).into();
         machine.git_ignore = Some(path("/home/someone/.config/git/ignore"));
         machine.store = path(STORE_PATH);
@@ -71,9 +92,11 @@ impl Program {
     }
 
     /// The simulated disk keeps `/work` and `/tmp` as bases of their own, and a process may also reach them from `/`.
-    pub fn on_disk(self, place: &Place) -> Place {
-        let starts_at_top = place.base == Base::Machine || place.base == Base::Root(0) && !self.is_server();
-        if !starts_at_top {
+    pub fn on_disk(&self, place: &Place) -> Place {
+        if place.base == Base::Root(0) && self.program.is_server() {
+            return Place { base: place.base, path: path(&self.directory).join(&place.path) };
+        }
+        if !matches!(place.base, Base::Machine | Base::Root(0)) {
             return place.clone();
         }
         let mut names = place.path.as_bytes().splitn(2, |byte| *byte == b'/');

@@ -29,7 +29,7 @@ use super::{
     layout::without_project,
     process::operation,
     sabotage::Sabotage,
-    shipped::{Program, Stress},
+    shipped::{Launch, Program, Stress},
     violation::{Check, Verdict},
 };
 use crate::rig::{Item, Rig, Tree, at, read_tree, work, write_tree};
@@ -52,7 +52,7 @@ pub struct Surroundings {
 }
 
 /// The least that git takes for a repository.
-fn git_init(disk: &SimulatedDisk) {
+pub fn git_init(disk: &SimulatedDisk, directory: &str) {
     let file = |text: &str| Item::File(0o644, text.into());
     let entries = [
         ("HEAD", file("ref: refs/heads/main\n")),
@@ -60,13 +60,28 @@ fn git_init(disk: &SimulatedDisk) {
         ("objects", Item::Directory(0o755)),
         ("refs", Item::Directory(0o755)),
     ];
-    write_tree(disk, &work(".git"), &entries.map(|(name, item)| (name.into(), item)).into());
+    write_tree(
+        disk,
+        &work(format!("{directory}/.git")),
+        &entries.map(|(name, item)| (name.into(), item)).into(),
+    );
     let places = read_tree(disk, &work("")).into_keys().map(work).chain([work("")]).collect();
     disk.apply(&[Change::Sync { places }]).expect("what was just written can be synced");
 }
 
 impl Surroundings {
+    /// In three histories of four, `/work` is a git repository.
     pub fn new(seed: u64, sabotage: Sabotage) -> Arc<Self> {
+        let around = Self::without_repository(seed, sabotage);
+        if seed / 4 % 4 != 3 {
+            around.disk.set_time(0);
+            git_init(&around.disk, "");
+            around.disk.set_time(DAWN);
+        }
+        around
+    }
+
+    pub fn without_repository(seed: u64, sabotage: Sabotage) -> Arc<Self> {
         let disk = SimulatedDisk::default();
         // Of every four seeds, one has a Mac's own disk and one a share that is mounted there.
         if seed % 4 >= 2 {
@@ -74,10 +89,6 @@ impl Surroundings {
         }
         for base in [Base::Root(0), Base::Temp, Base::Machine] {
             write_tree(&disk, &at(base, ""), &Tree::new());
-        }
-        // In three histories of four, `/work` is a git repository.
-        if seed / 4 % 4 != 3 {
-            git_init(&disk);
         }
         disk.set_time(DAWN);
         // One in eight has upkeep switched off.
@@ -110,10 +121,10 @@ impl Surroundings {
         self.disk.set_time(now / SECOND * SECOND + skew);
     }
 
-    pub fn world(self: &Arc<Self>, program: Program) -> World {
+    pub fn world(self: &Arc<Self>, launch: Launch) -> World {
         let disk = Arc::new(View {
             shared: self.clone(),
-            program,
+            launch,
             is_collecting: false.into(),
             stashes_seen: Mutex::default(),
             kept_lock: Mutex::default(),
@@ -128,14 +139,15 @@ impl Surroundings {
 
     /// A full server that has the disk to itself.
     pub fn server(self: &Arc<Self>, seed: [u8; 32]) -> Rig {
-        let settings = Program::FullServer.settings(self.has_upkeep, Stress::default());
-        Rig::with_settings(self.disk.clone(), self.world(Program::FullServer), seed, settings)
+        let settings = Launch::from(Program::FullServer).settings(self.has_upkeep, Stress::default());
+        Rig::with_settings(self.disk.clone(), self.world(Program::FullServer.into()), seed, settings)
     }
 
     /// The same for commands.
     pub fn command_line(self: &Arc<Self>) -> InMemory {
-        let state = State::new(Program::Command.settings(self.has_upkeep, Stress::default()), [0; 32]);
-        InMemory::new(state, self.world(Program::Command))
+        let state =
+            State::new(Launch::from(Program::Command).settings(self.has_upkeep, Stress::default()), [0; 32]);
+        InMemory::new(state, self.world(Program::Command.into()))
     }
 
     /// Of a stash that a reply has just named.
@@ -158,7 +170,7 @@ type Names = Vec<Vec<u8>>;
 /// One process's way to the disk.
 struct View {
     shared: Arc<Surroundings>,
-    program: Program,
+    launch: Launch,
     is_collecting: AtomicBool,
     /// By the directory of each part.
     stashes_seen: Mutex<BTreeMap<String, Vec<IoResult<Names>>>>,
@@ -168,7 +180,7 @@ struct View {
 impl View {
     /// The place on the disk, unless a fault strikes the access.
     fn reach(&self, place: &Place, access: fn(&Place) -> Access) -> IoResult<Place> {
-        let place = self.program.on_disk(place);
+        let place = self.launch.on_disk(place);
         self.shared.faults().check(access(&place))?;
         Ok(place)
     }
@@ -189,7 +201,7 @@ impl View {
             Change::Sync { places } => places.iter_mut().collect(),
         };
         for place in places {
-            *place = self.program.on_disk(place);
+            *place = self.launch.on_disk(place);
         }
         change
     }

@@ -6,12 +6,12 @@ use cairn_core::internal::{Flaw, TurnKind};
 
 use super::{
     history::History,
+    job::{Job, Played},
     record::Heading,
-    round::{HOOK_PATIENCE, Job, Played},
 };
 use crate::{
     client::Event,
-    sim::{Verdict, violation::require},
+    sim::{Verdict, process::HOOK_PATIENCE, violation::require},
 };
 
 #[derive(Default)]

@@ -3,19 +3,20 @@
 mod attribution;
 mod history;
 mod inspector;
+mod job;
 mod record;
-mod round;
 mod story;
 mod undo;
 
 use fastrand::Rng;
 
-use self::round::{Job, Weather};
+use self::job::Job;
 pub use self::{history::Aim, story::Story};
 use super::{
     Sabotage, Verdict,
     directory::Editor,
     files::{Entry, any_path},
+    round::{Weather, odds},
     shipped::{Program, Stress},
     surroundings::{SECOND, Surroundings},
     violation::require,
@@ -26,14 +27,6 @@ use crate::{
 };
 
 const PATHS: [&str; 5] = ["a", "b", "d/c", "d/e/f", "g/h"];
-
-const CALM: Weather = Weather {
-    kill: u32::MAX,
-    interrupt: u32::MAX,
-    io_error: u32::MAX,
-    full_disk: u32::MAX,
-    power_failure: u32::MAX,
-};
 
 /// Decides what happens next in a story.
 struct Author {
@@ -49,15 +42,8 @@ struct Author {
 
 pub fn simulate_turns(seed: u64, sabotage: Sabotage) -> Verdict {
     let mut random = Rng::with_seed(seed);
-    let mut odds = |least: u32| if random.bool() { random.u32(least..least * 8) } else { u32::MAX };
-    let weather = Weather {
-        kill: odds(150),
-        interrupt: odds(300),
-        io_error: odds(150),
-        full_disk: odds(300),
-        power_failure: odds(300),
-    };
-    let (spoilt_path, is_orderly) = (odds(1), random.u8(..3) == 0);
+    let weather = Weather::random(&mut random);
+    let (spoilt_path, is_orderly) = (odds(&mut random, 1), random.u8(..3) == 0);
     let story = Story::with(Surroundings::new(seed, sabotage), Stress::random(&mut random), random.fork());
     let mut author = Author { story, random, weather, spoilt_path, is_orderly, is_prompted: false };
     // One history in ten is long enough for its turns to fill pages.

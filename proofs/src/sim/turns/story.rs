@@ -8,12 +8,11 @@ use fastrand::Rng;
 use serde_json::Value;
 
 use super::{
-    CALM,
     attribution::Attribution,
     history::{Aim, Checkpoint, History, STEP_LIFE, Stretch, Targets, without},
     inspector::Inspector,
+    job::{Commit, Job, Played, Run},
     record::{Record, record_bytes},
-    round::{Commit, Job, Played, Round, Run, Weather},
     undo::Expectation,
 };
 use crate::{
@@ -23,6 +22,7 @@ use crate::{
         directory::{Directory, Editor},
         files::{Entry, Files},
         process::Failure,
+        round::{CALM, Round, Weather},
         shipped::{Program, Stress},
         surroundings::{SECOND, Surroundings},
         violation::require,
@@ -155,12 +155,13 @@ impl Story {
         );
 
         let has_skips = self.history.latest.as_ref().is_some_and(|latest| !latest.skipped.is_empty());
-        let is_taken = played.acknowledged_commits.is_some();
+        let is_taken = played.notes.acknowledged_commits.is_some();
         if is_taken {
             require!(CheckpointIsTrue, holds(&self.history, self.files()), "{played:?} took no checkpoint");
             let is_captured = has_skips || Inspector::of(&self.around).is_captured()?;
             require!(CheckpointIsTrue, is_captured, "{played:?} left changes out");
-        } else if played.has_announced && !played.has_lost_power && !holds(&self.history, self.files()) {
+        } else if played.notes.has_announced && !played.has_lost_power && !holds(&self.history, self.files())
+        {
             let gap = Inspector::of(&self.around).last_gap_second()?;
             require!(GapIsShown, gap >= Some(began / SECOND), "{played:?} left no gap");
         }
@@ -239,7 +240,7 @@ impl Story {
         played.runs.iter().try_for_each(check_reply)?;
         self.attribution.note_causes(&played);
         let mut histories = vec![self.history.clone()];
-        for commit in &played.commits {
+        for commit in &played.notes.commits {
             let history = self.follow(histories[histories.len() - 1].clone(), commit, &played, began)?;
             self.versions.push((commit.record.clone(), history.clone()));
             histories.push(history);
@@ -248,7 +249,7 @@ impl Story {
         let on_disk = self.versions.iter().rfind(|(written, _)| *written == record);
         self.history =
             on_disk.ok_or_else(|| Check::NothingIsDamaged.fails("nobody wrote this record"))?.1.clone();
-        if let Some(commits) = played.acknowledged_commits {
+        if let Some(commits) = played.notes.acknowledged_commits {
             self.acknowledged = histories[commits].clone();
         }
         let has_all = self.history.checkpoints.len() >= self.acknowledged.checkpoints.len();

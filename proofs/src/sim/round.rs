@@ -1,82 +1,42 @@
 //! Some processes that start together, and run to their ends amid faults.
 
-use std::{collections::BTreeSet, fmt, ops::ControlFlow, path::Path, sync::Arc, time::Duration};
+use std::{fmt, ops::ControlFlow, sync::Arc, time::Duration};
 
 use cairn::internal::Clock;
 use cairn_core::{
     Input,
-    effect::{Answer, Change, Request},
-    internal::{Client, Hook, Upkeep},
+    effect::{Answer, Change, Place, Request},
 };
 use fastrand::Rng;
-use serde_json::json;
 
 use super::{
-    history::Aim,
-    inspector::Inspector,
-    record::{is_record, record_bytes},
-};
-use crate::{
-    client::Event as HookEvent,
-    sim::{
-        Verdict,
-        faults::Troubles,
-        in_flight::{InFlight, choose},
-        process::{Call, Event, Process, Reply},
-        sabotage::is_attempt,
-        shipped::{Program, Stress, WORK},
-        surroundings::{SECOND, Surroundings},
-        violation::require,
-    },
+    Verdict,
+    faults::Troubles,
+    in_flight::{InFlight, choose},
+    process::{Call, Event, Process, Reply},
+    shipped::{Launch, Program, Stress},
+    surroundings::{SECOND, Surroundings},
+    violation::require,
 };
 
 /// Effects after which the processes count as stuck.
 const PATIENCE: usize = 200_000;
 
-/// After so long, a hook's checkpoint counts as late.
-pub const HOOK_PATIENCE: Duration = Duration::from_millis(4500);
+/// What one process of a round is asked to do.
+pub trait Play: Clone + fmt::Debug {
+    /// What a model needs to know of the middle of a round.
+    type Notes: Default;
 
-#[derive(Clone, Copy, Debug)]
-pub enum Job {
-    /// Of this conversation.
-    Hook(&'static str, HookEvent<'static>),
-    Undo(Aim, Program),
-    Vacuum,
-    Upkeep,
-}
+    /// The job that a process starts in the background.
+    fn upkeep() -> Self;
 
-impl Job {
-    fn call(self, now: i64) -> (Call, Program) {
-        match self {
-            Self::Hook(conversation, event) => {
-                let hook = Hook {
-                    client: Some(Client::Claude),
-                    event: None,
-                    payload: event.payload(conversation, Path::new(WORK)).to_string().into(),
-                    working_directory: WORK.into(),
-                    project_directory: Some(WORK.into()),
-                    called_at: jiff::Timestamp::from_nanosecond(now.into()).unwrap_or_default(),
-                    takes_over: false,
-                    patience: HOOK_PATIENCE,
-                    is_misconfigured: false,
-                };
-                (Call::command(hook), Program::Command)
-            }
-            Self::Undo(aim, program) => {
-                let arguments = match aim {
-                    Aim::LastTurn => json!({ "project": WORK }),
-                    Aim::Turn(turn) => json!({ "project": WORK, "turn": turn }),
-                    Aim::Redo => json!({ "project": WORK, "redo": true }),
-                };
-                (Call::Tool("timeline_undo", arguments), program)
-            }
-            Self::Vacuum => (Call::Tool("fcheap_vacuum", json!({})), Program::Command),
-            Self::Upkeep => (Call::command(Upkeep), Program::Upkeep),
-        }
-    }
+    fn call(&self, now: i64) -> (Call, Launch);
 
-    fn takes_checkpoint(self) -> bool {
-        matches!(self, Self::Hook(..) | Self::Undo(..))
+    fn note_success(&self, _notes: &mut Self::Notes) {}
+
+    /// Some process has just renamed a file to this place.
+    fn note_replacement(_played: &mut Played<Self>, _around: &Surroundings, _place: &Place) -> Verdict {
+        Ok(())
     }
 }
 
@@ -89,84 +49,107 @@ pub struct Weather {
     pub power_failure: u32,
 }
 
+pub const CALM: Weather = Weather {
+    kill: u32::MAX,
+    interrupt: u32::MAX,
+    io_error: u32::MAX,
+    full_disk: u32::MAX,
+    power_failure: u32::MAX,
+};
+
+/// Each kind of trouble is off in about half the histories, so that none always hides another.
+pub fn odds(random: &mut Rng, least: u32) -> u32 {
+    if random.bool() { random.u32(least..least * 8) } else { u32::MAX }
+}
+
+impl Weather {
+    pub fn random(random: &mut Rng) -> Self {
+        Self {
+            kill: odds(random, 150),
+            interrupt: odds(random, 300),
+            io_error: odds(random, 150),
+            full_disk: odds(random, 300),
+            power_failure: odds(random, 300),
+        }
+    }
+}
+
 /// What became of a job.
 #[derive(Debug)]
-pub struct Run {
-    pub job: Job,
+pub struct Run<J> {
+    pub job: J,
     /// `None` if it was killed, or was a server that was told to stop.
     pub reply: Option<Reply>,
     pub troubles: Troubles,
 }
 
-impl Run {
+impl<J> Run<J> {
     pub fn has_succeeded(&self) -> bool {
         matches!(self.reply, Some(Ok(_)))
     }
 }
 
-/// The timeline's record, as a process has written it.
-pub struct Commit {
-    pub record: Vec<u8>,
-    /// What its latest checkpoint lacks.
-    pub skipped: BTreeSet<String>,
-}
-
-#[derive(Default)]
-pub struct Played {
+pub struct Played<J: Play> {
     /// Those that were asked for, and then any upkeep that they started.
-    pub runs: Vec<Run>,
-    pub commits: Vec<Commit>,
-    /// How many there were when a hook or an undo last succeeded.
-    pub acknowledged_commits: Option<usize>,
+    pub runs: Vec<Run<J>>,
     pub took: Duration,
     pub has_lost_power: bool,
-    pub has_announced: bool,
+    pub notes: J::Notes,
 }
 
-impl fmt::Debug for Played {
+impl<J: Play> fmt::Debug for Played<J> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.runs.fmt(f)
     }
 }
 
-impl Played {
-    /// The project's paths at which any process has met an I/O error.
-    pub fn struck(&self) -> BTreeSet<String> {
-        self.runs.iter().flat_map(|run| run.troubles.struck_in("")).collect()
-    }
-
-    pub fn named_file(&self) -> Option<&'static str> {
-        match self.runs[0].job {
-            Job::Hook(_, HookEvent::Edit(path)) => Some(path),
-            _ => None,
-        }
-    }
-
-    /// One that has succeeded looks the same if its announcement could not be removed, or is back after a power failure.
-    pub fn may_leave_a_failed_hook(&self) -> bool {
-        let may_fail = |run: &Run| !run.has_succeeded() || run.troubles.has_fault();
-        self.has_lost_power || self.runs.iter().any(|run| matches!(run.job, Job::Hook(..)) && may_fail(run))
-    }
-}
-
-pub struct Round<'a> {
+pub struct Round<'a, J: Play> {
     around: &'a Arc<Surroundings>,
     stress: Stress,
     random: &'a mut Rng,
     /// One for each run, and `None` once it has ended.
     processes: Vec<Option<Process>>,
     effects: Vec<InFlight>,
-    played: Played,
+    /// The servers that run, and have no job in this round.
+    idle: Vec<Process>,
+    has_started_upkeep: bool,
+    played: Played<J>,
 }
 
-impl<'a> Round<'a> {
+impl<'a, J: Play> Round<'a, J> {
     pub fn new(around: &'a Arc<Surroundings>, stress: Stress, random: &'a mut Rng) -> Self {
-        Self { around, stress, random, processes: Vec::new(), effects: Vec::new(), played: Played::default() }
+        let played = Played {
+            runs: Vec::new(),
+            took: Duration::ZERO,
+            has_lost_power: false,
+            notes: J::Notes::default(),
+        };
+        Self {
+            around,
+            stress,
+            random,
+            processes: Vec::new(),
+            effects: Vec::new(),
+            idle: Vec::new(),
+            has_started_upkeep: false,
+            played,
+        }
     }
 
-    pub fn play(mut self, jobs: &[Job], weather: &Weather) -> Verdict<Played> {
+    pub fn play(self, jobs: &[J], weather: &Weather) -> Verdict<Played<J>> {
+        self.play_with(&mut Vec::new(), jobs, weather)
+    }
+
+    /// Gives a job to one of `servers` if that suits it, and leaves there all that still run at the end.
+    pub fn play_with(
+        mut self,
+        servers: &mut Vec<Process>,
+        jobs: &[J],
+        weather: &Weather,
+    ) -> Verdict<Played<J>> {
+        self.idle.append(servers);
         for job in jobs {
-            self.start(*job)?;
+            self.start(job.clone())?;
         }
         for steps in 0.. {
             if self.effects.is_empty() {
@@ -179,12 +162,19 @@ impl<'a> Round<'a> {
         let have_ended = runs.all(|(process, run)| process.is_none() || run.reply.is_some());
         require!(Protocol, have_ended, "some of {jobs:?} wait for nothing");
         self.around.mend();
+        let survivors =
+            self.processes.into_iter().flatten().filter(|process| process.launch.program.is_server());
+        servers.extend(survivors.chain(self.idle));
         Ok(self.played)
     }
 
-    fn start(&mut self, job: Job) -> Verdict {
-        let (call, program) = job.call(self.around.now());
-        let mut process = Process::start(self.around, program, self.stress, self.random);
+    fn start(&mut self, job: J) -> Verdict {
+        let (call, launch) = job.call(self.around.now());
+        self.has_started_upkeep |= launch.program == Program::Upkeep;
+        let mut process = match self.idle.iter().position(|server| server.launch == launch) {
+            Some(server) => self.idle.remove(server),
+            None => Process::start(self.around, launch, self.stress, self.random),
+        };
         let events = process.begin(1, call)?;
         self.processes.push(Some(process));
         self.played.runs.push(Run { job, reply: None, troubles: Troubles::default() });
@@ -204,14 +194,14 @@ impl<'a> Round<'a> {
                     self.effects.push(InFlight { process, ticket, request, made: 0 })
                 }
                 Event::Reply(_, reply) => {
-                    if reply.is_ok() && self.played.runs[process].job.takes_checkpoint() {
-                        self.played.acknowledged_commits = Some(self.played.commits.len());
+                    if reply.is_ok() {
+                        self.played.runs[process].job.note_success(&mut self.played.notes);
                     }
                     self.played.runs[process].reply = Some(reply);
                 }
                 // A second one would find the first at work, and leave.
-                Event::StartUpkeep if self.played.runs.iter().any(|run| matches!(run.job, Job::Upkeep)) => {}
-                Event::StartUpkeep => self.start(Job::Upkeep)?,
+                Event::StartUpkeep if self.has_started_upkeep => {}
+                Event::StartUpkeep => self.start(J::upkeep())?,
                 Event::Exit => self.end(process),
             }
         }
@@ -239,6 +229,7 @@ impl<'a> Round<'a> {
             for process in 0..self.processes.len() {
                 self.end(process);
             }
+            self.idle.clear();
             self.around.disk.lose_power(&mut |choices| self.random.usize(..choices));
             self.played.has_lost_power = true;
         } else {
@@ -269,19 +260,8 @@ impl<'a> Round<'a> {
         let (answer, troubles) = alive.perform(request);
         self.played.runs[process].troubles.add(&troubles);
         if let (Some(place), Answer::Apply(Ok(()))) = (replaced, &answer) {
-            self.played.has_announced |= is_attempt(&place);
-            if is_record(&place) {
-                self.note_commit()?;
-            }
+            J::note_replacement(&mut self.played, self.around, &place)?;
         }
         Ok(answer)
-    }
-
-    /// A second try may get past an I/O error, so only the checkpoint can tell whether it did.
-    fn note_commit(&mut self) -> Verdict {
-        let may_skip = !self.played.struck().is_empty();
-        let skipped = if may_skip { Inspector::of(self.around).skipped()? } else { BTreeSet::new() };
-        self.played.commits.push(Commit { record: record_bytes(&*self.around.disk), skipped });
-        Ok(())
     }
 }
