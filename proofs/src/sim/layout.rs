@@ -14,6 +14,11 @@ pub fn without_project(place: &Place) -> String {
     }
 }
 
+/// Whether `name`, in `directory`, is a project's claim of a loose blob.
+pub fn is_claim(directory: &Place, name: &[u8]) -> bool {
+    directory.base == Base::Store && !directory.path.as_bytes().starts_with(b"_") && name.contains(&b'.')
+}
+
 /// The first record, in any project, that is in `directory` and whose name begins with `start`.
 pub fn find_record(disk: &dyn Disk, directory: &str, start: &str) -> Option<Vec<u8>> {
     let projects = disk.list(&[at(Base::Store, "_cairn/projects")]).remove(0).unwrap_or_default();

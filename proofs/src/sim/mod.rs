@@ -14,6 +14,7 @@ mod in_flight;
 mod layout;
 mod model;
 mod process;
+mod projects;
 mod remote;
 mod restores;
 mod round;
@@ -37,6 +38,7 @@ use anyhow::{Result, anyhow, bail};
 pub use self::{
     cluster::Cluster,
     faults::Access,
+    projects::simulate_projects,
     remote::{Ending, RemoteAction, interrupt_at_every_request, simulate_remote},
     sabotage::Sabotage,
     surroundings::Surroundings,
@@ -115,10 +117,14 @@ pub fn simulate(seed: u64, sabotage: Sabotage) -> Verdict {
     cluster.audit()
 }
 
-/// Every fifth seed also has a history of hooks and undos.
+/// Every fifth seed also has a history of hooks and undos, and every twentieth one of several projects.
 pub fn simulate_any(seed: u64) -> Verdict {
     simulate(seed, Sabotage::None)?;
-    if seed.is_multiple_of(5) { simulate_turns(seed / 5, Sabotage::None) } else { Ok(()) }
+    match seed % 20 {
+        0 | 5 | 10 | 15 => simulate_turns(seed / 5, Sabotage::None),
+        19 => simulate_projects(seed / 20, Sabotage::None),
+        _ => Ok(()),
+    }
 }
 
 pub fn run_seeds(seeds: Range<u64>, history: fn(u64) -> Verdict) -> Result<()> {

@@ -10,7 +10,7 @@ use std::{
 use cairn::internal::{Engine, Executor, STREAM};
 use cairn_core::{
     Command, Effect, Input, Outcome, Registry, State, Ticket,
-    effect::{Answer, IoError, Request, Stopped},
+    effect::{Answer, Exit, IoError, Request, Source, Stopped},
     internal::{BuiltIn, Client, ErrorKind, Hook, RestoreStash, SaveStash, TimelineUndo, Vacuum},
 };
 use fastrand::Rng;
@@ -20,6 +20,7 @@ use serde_json::{Map, Value, json};
 use super::{
     brief,
     faults::Troubles,
+    sabotage::Sabotage,
     shipped::{Launch, Program, Stress},
     surroundings::Surroundings,
     violation::{Check, Verdict, require},
@@ -32,6 +33,9 @@ use crate::{
 /// After so long, a hook's checkpoint counts as late.
 pub const HOOK_PATIENCE: Duration = Duration::from_millis(4500);
 
+/// A run whose output ends so has failed.
+pub const LAST_LINE_OF_FAILURE: &str = "error\n";
+
 #[derive(Debug)]
 pub struct Failure {
     pub kind: ErrorKind,
@@ -42,6 +46,8 @@ pub type Reply = Result<Value, Failure>;
 
 pub enum Call {
     Tool(&'static str, Value),
+    /// Any method of a server, with its parameters. The reply, or the failure's message, is all of the response.
+    Request(&'static str, Value),
     Command(CommandCall),
 }
 
@@ -110,7 +116,7 @@ impl Call {
             (Self::Command(_), _) => Program::Command,
             (Self::Tool(tool, _), Program::Command) if CommandCall::in_place_of(tool).is_some() => preferred,
             (Self::Tool(tool, _), Program::BriefServer) if brief::can_read(tool) => preferred,
-            (Self::Tool(..), _) => Program::FullServer,
+            (Self::Tool(..) | Self::Request(..), _) => Program::FullServer,
         }
     }
 }
@@ -125,8 +131,10 @@ pub enum Event {
 }
 
 /// A call that has not been answered.
+#[derive(Default)]
 struct Open {
-    tool: &'static str,
+    /// `None` for a command, and where all of the response is wanted.
+    tool: Option<&'static str>,
     /// The fields that a planted bug puts into its result.
     forged: Map<String, Value>,
 }
@@ -140,12 +148,15 @@ pub struct Process {
     executor: Executor,
     open: BTreeMap<u64, Open>,
     read_outcome: Option<fn(Outcome) -> Reply>,
+    /// How the program of a run ends.
+    exit: Exit,
 }
 
 impl Process {
     pub fn start(around: &Arc<Surroundings>, launch: Launch, stress: Stress, random: &mut Rng) -> Self {
-        let (settings, seed) =
-            (launch.settings(around.has_upkeep, stress), std::array::from_fn(|_| random.u8(..)));
+        let mut settings = launch.settings(around.has_upkeep, stress);
+        settings.all_projects = around.sabotage == Sabotage::SeeAllProjects;
+        let seed = std::array::from_fn(|_| random.u8(..));
         let registry = Registry::cairn(&settings).showing_error_kinds();
         let mut engine = Engine::new(State::with_registry(settings, seed, registry));
         if launch.program.is_server() {
@@ -162,19 +173,24 @@ impl Process {
             executor: Executor::new(around.world(launch)),
             open: BTreeMap::new(),
             read_outcome: None,
+            exit: Exit::Status(0),
         }
     }
 
     pub fn begin(&mut self, number: u64, call: Call) -> Verdict<Vec<Event>> {
         let (tool, mut arguments) = match call {
             Call::Tool(tool, arguments) => (tool, arguments),
+            Call::Request(method, params) => {
+                self.open.insert(number, Open::default());
+                return self.send(&request(number, method, params));
+            }
             Call::Command(command) => {
-                self.open.insert(number, Open { tool: "", forged: Map::new() });
+                self.open.insert(number, Open::default());
                 return self.run(command);
             }
         };
         let forged = self.around.sabotage.tamper(tool, &mut arguments);
-        self.open.insert(number, Open { tool, forged });
+        self.open.insert(number, Open { tool: Some(tool), forged });
         match CommandCall::in_place_of(tool) {
             Some(command) if !self.launch.program.is_server() => self.run(command(arguments)),
             _ => self.send(&tool_call(number, tool, arguments)),
@@ -199,7 +215,14 @@ impl Process {
             Request::Emit { bytes } => self.output.extend_from_slice(bytes),
             _ => {}
         }
-        let answer = self.executor.perform(request);
+        // The program of a run is played by the command's input.
+        let answer = match request {
+            Request::AwaitExit {} => Answer::AwaitExit(Ok(self.exit)),
+            Request::Receive { source: Source::Process, length } => {
+                self.executor.perform(Request::Receive { source: Source::Input, length })
+            }
+            request => self.executor.perform(request),
+        };
         troubles.struck = self.around.faults().take_struck();
         troubles.met_full_disk =
             matches!(answer, Answer::Apply(Err(Stopped { error: IoError::NoSpace, .. })));
@@ -232,6 +255,7 @@ impl Process {
     }
 
     fn run(&mut self, CommandCall { command, input, read_outcome }: CommandCall) -> Verdict<Vec<Event>> {
+        self.exit = Exit::Status(input.ends_with(LAST_LINE_OF_FAILURE).into());
         self.executor.set_input(Cursor::new(input));
         self.read_outcome = Some(read_outcome);
         self.feed(Input::Command(command))
@@ -246,12 +270,14 @@ impl Process {
         let mut reply: Value = serde_json::from_str(line).map_err(|error| Check::Protocol.fails(error))?;
         let open = reply["id"].as_u64().and_then(|number| self.open.remove_entry(&number));
         let (number, open) = open.ok_or_else(|| Check::Protocol.fails(format!("nobody waits for {line}")))?;
-        let message = text(&reply["result"]["content"][0]["text"]);
-        if let Ok(kind) = serde_json::from_value(reply["result"]["_meta"]["errorKind"].take()) {
+        let message =
+            if open.tool.is_some() { text(&reply["result"]["content"][0]["text"]) } else { line.into() };
+        if let Ok(kind) = serde_json::from_value(reply["result"]["_meta"]["errorKind"].clone()) {
             return Ok(Event::Reply(number, Err(Failure { kind, message })));
         }
-        let result = match self.launch.program {
-            Program::BriefServer => brief::read(&self.around, open.tool, &message)?,
+        let result = match (open.tool, self.launch.program) {
+            (None, _) => reply,
+            (Some(tool), Program::BriefServer) => brief::read(&self.around, tool, &message)?,
             _ => reply["result"]["structuredContent"].take(),
         };
         require!(Protocol, result.is_object(), "no result in {line}");

@@ -47,6 +47,12 @@ pub enum Sabotage {
     BlindVacuum,
     /// The last vacuum of a remote removes no pack.
     KeepRemotePacks,
+    /// Every process acts as if it had `--all-projects`.
+    SeeAllProjects,
+    /// No listing shows which projects claim a loose blob.
+    HideClaims,
+    /// Each `.gitignore` reads as a comment.
+    ForgetIgnoreRules,
 }
 
 pub fn is_attempt(place: &Place) -> bool {

@@ -26,7 +26,8 @@ use serde_json::{Value, json};
 
 use super::{
     faults::{Access, Faults, io_error},
-    layout::without_project,
+    files::GITIGNORE,
+    layout::{is_claim, without_project},
     process::operation,
     sabotage::Sabotage,
     shipped::{Launch, Program, Stress},
@@ -233,6 +234,9 @@ impl Disk for View {
         let list = |directory| {
             let mut listing =
                 self.shared.disk.list(&[self.reach(directory, |it| Access::Read(it))?]).remove(0)?;
+            if self.shared.sabotage == Sabotage::HideClaims {
+                listing.retain(|(name, _)| !is_claim(directory, name));
+            }
             for (_, stat) in &mut listing {
                 self.disguise(&mut stat.stamp);
             }
@@ -268,6 +272,11 @@ impl Disk for View {
             }
             let mut piece = self.shared.disk.read(&[Span { place, ..*span }]).remove(0)?;
             self.disguise(&mut piece.stamp);
+            if self.shared.sabotage == Sabotage::ForgetIgnoreRules
+                && span.place.path.split().1 == GITIGNORE.as_bytes()
+            {
+                piece.bytes = vec![b'#'; piece.bytes.len()].into();
+            }
             Ok(piece)
         };
         spans.iter().map(read).collect()

@@ -39,6 +39,14 @@ pub enum Check {
     UndoIsExact,
     /// What an undo changes, a checkpoint holds.
     UndoLosesNothing,
+    /// No reply holds a word of another project, unless the call gave a whole id or hash of that project's.
+    ProjectsAreApart,
+    /// No reply holds a word of a file that git ignores.
+    IgnoredStaysHidden,
+    /// A project finds what it has kept, also after a move, and anybody reads that by its whole id or hash.
+    OwnIsFound,
+    /// Once a project is dropped, no reply and no file of the store holds a word of its runs, blobs or notes.
+    ErasedIsGone,
 }
 
 #[derive(Debug)]

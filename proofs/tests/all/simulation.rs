@@ -1,7 +1,8 @@
 use anyhow::{Context, Result};
 use cairn_proofs::sim::{
     Action::{self, *},
-    Check, Cluster, Sabotage, Verdict, run_seeds, simulate, simulate_any, simulate_remote, simulate_turns,
+    Check, Cluster, Sabotage, Verdict, run_seeds, simulate, simulate_any, simulate_projects, simulate_remote,
+    simulate_turns,
 };
 
 use crate::sample;
@@ -14,6 +15,11 @@ fn some_seeds_pass() -> Result<()> {
 #[test]
 fn some_histories_of_a_shared_remote_pass() -> Result<()> {
     run_seeds(0..sample(100), |seed| simulate_remote(seed, Sabotage::None))
+}
+
+#[test]
+fn some_histories_of_several_projects_pass() -> Result<()> {
+    run_seeds(0..sample(40), |seed| simulate_projects(seed, Sabotage::None))
 }
 
 /// Begins `action` after `prelude`.
@@ -114,6 +120,14 @@ sabotage_tests! {
     an_undo_that_removes_too_little_is_caught: Sabotage::RemoveNothing => UndoIsExact;
     an_undo_that_leaves_a_file_out_and_says_so_is_caught: Sabotage::LeaveFileOut => WarningIsExplained;
     an_undo_that_warns_for_no_reason_is_caught: Sabotage::WarnForNoReason => WarningIsExplained;
+}
+
+sabotage_tests! {
+    simulate_projects;
+    a_caller_that_sees_all_projects_is_caught: Sabotage::SeeAllProjects => ProjectsAreApart;
+    a_blob_that_no_project_claims_is_caught: Sabotage::HideClaims => ProjectsAreApart;
+    an_ignored_file_that_is_shown_is_caught: Sabotage::ForgetIgnoreRules => IgnoredStaysHidden;
+    a_project_that_finds_nothing_of_its_own_is_caught: Sabotage::FindNothing => OwnIsFound;
 }
 
 sabotage_tests! {
