@@ -167,15 +167,9 @@ impl RunFile {
         Ok(packed.read_packed(cx).await?.ok_or_else(|| self.missing())?.1)
     }
 
-    /// Gives it to another project, unless it is running. The caller makes and syncs the directories.
-    pub async fn move_to(&self, cx: &Context, project: ProjectId) -> IoResult<()> {
-        let moved = Self { project: Some(project), ..self.clone() };
-        let Some(spool) = &self.spool else {
-            let rename = Change::Replace { from: self.packed_file(), to: moved.packed_file() };
-            return cx.apply([rename]).await;
-        };
-        let Some(_lock) = spool.lock(cx, LockMode::Exclusive).await? else { return Ok(()) };
-        cx.apply([Change::Rename { from: spool.0.clone(), to: moved.spool_in(&spool.0.parent()).0 }]).await
+    /// The same, as it would be packed for `project`.
+    pub fn of(&self, project: ProjectId) -> Self {
+        Self { project: Some(project), ..self.clone() }
     }
 
     /// Removes it for good, and returns the size of its spool. What it has in the packs is then garbage.

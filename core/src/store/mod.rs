@@ -17,7 +17,7 @@ pub mod spool;
 pub mod stage;
 pub mod storage;
 
-use alloc::{vec, vec::Vec};
+use alloc::{collections::BTreeSet, vec, vec::Vec};
 
 use bytes::Bytes;
 
@@ -88,4 +88,31 @@ pub async fn empty_directory(cx: &Context, directory: &Place) -> IoResult<()> {
     }
     let removals = names.into_iter().map(|name| Change::Remove { place: directory.child(name) });
     cx.apply(Vec::from_iter(removals.chain([Change::Sync { places: vec![directory.clone()] }]))).await
+}
+
+/// Gives each record a new name, durably, unless one has that already. A power failure can leave half a rename, so it
+/// copies them first. The directories are there.
+pub async fn move_records(cx: &Context, _: &Writing, moves: &[(Place, Place)]) -> IoResult<()> {
+    for batch in moves.chunks(cx.tuning().batch(256)) {
+        let (mut changes, mut staged) = (Vec::new(), Vec::new());
+        for (from, to) in batch {
+            if cx.inspect(to).await?.is_none()
+                && let Some(bytes) = cx.read_file(from, sealed::RECORD_BYTES).await?
+            {
+                let place = layout::staging_file(cx);
+                changes.push(Change::Create { place: place.clone(), mode: layout::FILE_MODE, bytes });
+                staged.push((place, to.clone()));
+            }
+        }
+        let sync_above = |places: &mut dyn Iterator<Item = &Place>| Change::Sync {
+            places: BTreeSet::from_iter(places.map(Place::parent)).into_iter().collect(),
+        };
+        changes.push(Change::Sync { places: staged.iter().map(|(place, _)| place.clone()).collect() });
+        changes.extend(staged.into_iter().map(|(from, to)| Change::Replace { from, to }));
+        changes.push(sync_above(&mut batch.iter().map(|(_, to)| to)));
+        changes.extend(batch.iter().map(|(from, _)| Change::Remove { place: from.clone() }));
+        changes.push(sync_above(&mut batch.iter().map(|(from, _)| from)));
+        cx.apply(changes).await?;
+    }
+    Ok(())
 }

@@ -10,7 +10,7 @@ use core::time::Duration;
 use super::{PATIENCE, Result, Timeline, TimelineError};
 use crate::{
     engine::{
-        effect::{Change, IoError, IoResult, LockMode, Place},
+        effect::{Change, IoResult, LockMode, Place},
         error::{Error, ErrorKind},
         hash::Hash,
         path::RelPath,
@@ -18,7 +18,7 @@ use crate::{
     },
     project::{OutsideGit, Project, ProjectId, Worktree, holds::Holding},
     snapshot::directory::{self, FileError, Located},
-    store::{self, Age, layout, sealed::RECORD_BYTES},
+    store::{self, Age, Writing, layout, sealed::RECORD_BYTES},
 };
 
 const PAUSE: Duration = Duration::from_millis(20);
@@ -71,15 +71,17 @@ impl TimelineFile {
         Ok(cx.apply([Change::Remove { place: self.place() }, sync]).await?)
     }
 
-    /// Gives it to another project, durably, unless that has one by its name. Returns it as it is there.
-    pub async fn move_to(&self, cx: &Context, project: ProjectId) -> Result<Self> {
-        let (_lock, moved) = (self.lock(cx, PATIENCE).await?, Self { project, ..self.clone() });
-        store::make_durable_directory(cx, layout::timelines(project)).await?;
-        let sync = Change::Sync { places: [project, self.project].map(layout::timelines).into() };
-        match cx.apply([Change::Rename { from: self.place(), to: moved.place() }, sync]).await {
-            Ok(()) | Err(IoError::NotFound | IoError::AlreadyExists) => Ok(moved),
-            Err(error) => Err(error.into()),
-        }
+    /// Gives it to another project, durably, unless that has one by its name.
+    pub async fn move_to(&self, cx: &Context, project: ProjectId) -> Result<()> {
+        let _lock = self.lock(cx, PATIENCE).await?;
+        Self { project, ..self.clone() }.take(cx, self.place()).await
+    }
+
+    /// Moves the record at `from` here.
+    pub async fn take(&self, cx: &Context, from: Place) -> Result<()> {
+        let writing = Writing::begin(cx).await?;
+        store::make_durable_directory(cx, layout::timelines(self.project)).await?;
+        Ok(store::move_records(cx, &writing, &[(from, self.place())]).await?)
     }
 
     pub(super) async fn lock(&self, cx: &Context, patience: Duration) -> Result<Held> {

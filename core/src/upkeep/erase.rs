@@ -8,7 +8,7 @@ use alloc::{
 use super::Result;
 use crate::{
     engine::{
-        effect::{Change, IoResult, ask},
+        effect::{Change, IoResult, ask, if_present},
         error::ErrorKind,
         hash::Hash,
         task::Context,
@@ -121,6 +121,7 @@ async fn erase_blobs(cx: &Context, project: ProjectId) -> Result<u64> {
         own_revisions.iter().map(|hash| Change::Remove { place: layout::annotation(*hash) }),
     ))
     .await?;
+    if_present(cx.apply([Change::Sync { places: Vec::from([layout::annotations()]) }]).await)?;
     locked.remove(&own_revisions).await?;
 
     let named = Named::find(cx).await?;

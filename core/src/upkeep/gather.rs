@@ -5,16 +5,11 @@ use alloc::{boxed::Box, collections::BTreeSet, rc::Rc, string::String, vec::Vec}
 
 use super::{Result, expiry};
 use crate::{
-    engine::{
-        effect::{Change, IoResult, if_present},
-        error::ErrorKind,
-        hash::Hash,
-        task::Context,
-    },
+    engine::{effect::IoResult, error::ErrorKind, hash::Hash, task::Context},
     evo::{Extent, History, Index},
     notes::Annotation,
     project::{Fingerprint, Project, ProjectId, Registry, Scope, Worktree, registry},
-    runs::{self, Run, RunFile},
+    runs::{self, Run, RunFile, packing},
     stash::{Record, catalogue, records},
     store::{
         self, Lock, Writing,
@@ -66,35 +61,36 @@ impl Stray {
     }
 }
 
-/// Each move is one rename, so a kill leaves a thing in one place or the other.
+/// A kill leaves a thing in its old place, its new one, or both.
 pub async fn move_all(cx: &Context, from: ProjectId, moves: &[(Stray, ProjectId)]) -> Result<()> {
-    if moves.is_empty() {
+    let (mut records, mut spools) = (Vec::new(), Vec::new());
+    for (stray, project) in moves {
+        match stray {
+            Stray::Stash(record) => records.push((record.file(), record.id.record_file(*project))),
+            Stray::Run(file, _) if file.spool.is_none() => {
+                records.push((file.packed_file(), file.of(*project).packed_file()))
+            }
+            // One that is running finds its project when it is packed.
+            Stray::Run(file, _) if file.is_in_use(cx).await => {}
+            Stray::Run(file, _) => spools.push(file.of(*project)),
+        }
+    }
+    if !spools.is_empty() {
+        packing::pack(cx, spools).await?;
+    }
+    if records.is_empty() {
         return Ok(());
     }
     // With this the collector does not look while a record is between two listings.
-    let _writing = Writing::begin(cx).await?;
+    let writing = Writing::begin(cx).await?;
     let _lock = Lock::Records.exclusive(cx).await?;
-    let projects = BTreeSet::from_iter(moves.iter().map(|(_, project)| *project));
-    for project in projects.iter().copied() {
+    for project in BTreeSet::from_iter(moves.iter().map(|(_, project)| *project)) {
         catalogue::erase(cx, project).await?;
         store::make_durable_directory(cx, layout::stashes(project)).await?;
         store::make_durable_directory(cx, layout::runs(project)).await?;
     }
     catalogue::erase(cx, from).await?;
-    for (stray, project) in moves {
-        if_present(match stray {
-            Stray::Stash(record) => {
-                cx.apply([Change::Replace { from: record.file(), to: record.id.record_file(*project) }]).await
-            }
-            Stray::Run(file, _) => file.move_to(cx, *project).await,
-        })?;
-    }
-    let directories =
-        projects.into_iter().chain([from]).flat_map(|part| [layout::stashes(part), layout::runs(part)]);
-    for directory in directories.chain([layout::spools()]) {
-        if_present(cx.apply([Change::Sync { places: Vec::from([directory]) }]).await)?;
-    }
-    Ok(())
+    Ok(store::move_records(cx, &writing, &records).await?)
 }
 
 /// The hashes of one subject's history.

@@ -1,7 +1,7 @@
 //! Taking a store of format 1 or 2 to format 3, in which each project has its own records.
 //!
 //! The marker changes first, so that earlier versions stop, and says that the upgrade is unfinished. Then each record
-//! is renamed into its project's directory, and none is rewritten. The collector takes a record for a root in either
+//! is moved into its project's directory, and none is rewritten. The collector takes a record for a root in either
 //! place, and every step may be done twice, so any process can finish what a killed one began.
 
 use alloc::{
@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     engine::{
-        effect::{Change, IoResult, Place, if_present},
+        effect::{Change, IoResult, Place},
         json,
         path::spell,
         task::Context,
@@ -28,7 +28,7 @@ use crate::{
     notes::Annotation,
     project::{Fingerprint, OutsideGit, Project, ProjectId, Registry, Worktree, holds::Holding, registry},
     search,
-    store::{self, Age, Lock, Writing, claims, layout},
+    store::{self, Age, Lock, Writing, claims, layout, sealed::RECORD_BYTES},
     timeline::{Timeline, TimelineFile},
 };
 
@@ -76,15 +76,15 @@ async fn still_there(cx: &Context, top: &Fingerprint, outside_git: OutsideGit) -
 
 /// Those whose directories are there come first, so that a gone one is never taken for their former self.
 async fn move_timelines(cx: &Context) -> Result<()> {
-    let (old, mut gone) = (layout::timelines(ProjectId::SHARED), Vec::new());
+    let mut gone = Vec::new();
     for (from, record) in Holding::<Timeline>::of_timelines(cx, ProjectId::SHARED).await? {
         let Some(Holding { value: timeline, .. }) = record else { continue };
         match still_there(cx, &timeline.top, OutsideGit::Itself).await? {
             Some(worktree)
                 if worktree.top.is_same_directory(&timeline.top)
-                    && cx.inspect(&worktree.timeline_file().place()).await?.is_none() =>
+                    && is_free_for(cx, &worktree.timeline_file(), &from).await? =>
             {
-                move_timeline(cx, from, worktree.timeline_file()).await?
+                worktree.timeline_file().take(cx, from).await?
             }
             _ => gone.push((from, timeline)),
         }
@@ -100,11 +100,14 @@ async fn move_timelines(cx: &Context) -> Result<()> {
             }
         };
         // A second timeline of one directory is kept beside the first, until it expires or its project is dropped.
-        let is_taken = cx.inspect(&file.place()).await?.is_some();
-        let worktree = if is_taken { spell(from.path.name()) } else { file.worktree.clone() };
-        move_timeline(cx, from, TimelineFile { worktree, ..file }).await?;
+        let worktree = if is_free_for(cx, &file, &from).await? {
+            file.worktree.clone()
+        } else {
+            spell(from.path.name())
+        };
+        TimelineFile { worktree, ..file }.take(cx, from).await?;
     }
-    Ok(if_present(cx.apply([Change::Sync { places: Vec::from([old]) }]).await).map(drop)?)
+    Ok(())
 }
 
 /// The project of the same repository that is now at or around a directory which is gone: a new clone, or the one that
@@ -118,11 +121,10 @@ async fn successor(cx: &Context, gone: &Fingerprint, lineage: &Lineage) -> Resul
     }
 }
 
-async fn move_timeline(cx: &Context, from: Place, file: TimelineFile) -> IoResult<()> {
-    let directory = layout::timelines(file.project);
-    store::make_durable_directory(cx, directory.clone()).await?;
-    cx.apply([Change::Rename { from, to: file.place() }, Change::Sync { places: Vec::from([directory]) }])
-        .await
+/// A process that was killed may have copied the record at `from` there.
+async fn is_free_for(cx: &Context, file: &TimelineFile, from: &Place) -> IoResult<bool> {
+    let there = cx.read_file(&file.place(), RECORD_BYTES).await?;
+    Ok(there.is_none() || there == cx.read_file(from, RECORD_BYTES).await?)
 }
 
 /// The project of each directory that has been asked about.
