@@ -122,8 +122,10 @@ fn copy_of_fixture() -> Result<Home> {
 
 /// A list shows undo stashes only if it is asked for them.
 fn all_stashes(home: &Home) -> Result<Vec<Value>> {
-    let lists =
-        [home.json("list --include-expired --tool cairn-undo")?, home.json("list --include-expired")?];
+    let lists = [
+        home.json("list --all-projects --include-expired --tool cairn-undo")?,
+        home.json("list --all-projects --include-expired")?,
+    ];
     Ok(lists.iter().flat_map(items).cloned().collect())
 }
 
