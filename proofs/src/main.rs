@@ -27,6 +27,9 @@ enum Command {
         /// Histories of stores that share one remote
         #[arg(long)]
         remote: bool,
+        /// Histories of several projects in one store
+        #[arg(long, conflicts_with = "remote")]
+        projects: bool,
     },
     /// Kill real pushes and vacuums of a remote, beside live ones
     KillRemote {
@@ -74,10 +77,13 @@ fn main() -> Result<()> {
         Command::Agree { folder, url, model } => agree::run(folder, url, model),
         Command::Bench(bench) => bench.run(),
         Command::Eval(eval) => eval.run(),
-        Command::Simulate { first, count, remote: false } => {
+        Command::Simulate { first, count, projects: true, .. } => {
+            sim::run_seeds(first..first + count, |seed| sim::simulate_projects(seed, sim::Sabotage::None))
+        }
+        Command::Simulate { first, count, remote: false, .. } => {
             sim::run_seeds(first..first + count, sim::simulate_any)
         }
-        Command::Simulate { first, count, remote: true } => {
+        Command::Simulate { first, count, remote: true, .. } => {
             sim::run_seeds(first..first + count, |seed| sim::simulate_remote(seed, sim::Sabotage::None))
         }
         Command::KillRemote { cairn, count, remote } => {
