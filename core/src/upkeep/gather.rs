@@ -5,7 +5,12 @@ use alloc::{boxed::Box, collections::BTreeSet, rc::Rc, string::String, vec::Vec}
 
 use super::{Result, expiry};
 use crate::{
-    engine::{effect::IoResult, error::ErrorKind, hash::Hash, task::Context},
+    engine::{
+        effect::{Change, IoResult},
+        error::ErrorKind,
+        hash::Hash,
+        task::Context,
+    },
     evo::{Extent, History, Index},
     notes::Annotation,
     project::{Fingerprint, Project, ProjectId, Registry, Scope, Worktree, registry},
@@ -77,6 +82,8 @@ pub async fn move_all(cx: &Context, from: ProjectId, moves: &[(Stray, ProjectId)
     }
     if !spools.is_empty() {
         packing::pack(cx, spools).await?;
+        // A spool that came back after a power failure would still be the old part's.
+        cx.apply([Change::Sync { places: Vec::from([layout::spools()]) }]).await?;
     }
     if records.is_empty() {
         return Ok(());
