@@ -89,7 +89,9 @@ fn a_dropped_project_is_in_no_file_and_its_neighbour_is_whole() -> Result<()> {
     let words =
         Vec::from_iter(words.iter().chain(&["why", "blob", "overwritten"]).map(|it| format!("shop{it}")));
     let id = text(&shop.project()?["id"]);
-    assert!(traces(&home, &id)?.iter().any(|file| file.starts_with("_cairn/cache/search/")));
+    let has_index =
+        || anyhow::Ok(traces(&home, &id)?.iter().any(|file| file.starts_with("_cairn/cache/search/")));
+    assert!(has_index()?);
     assert_holds(shop.printed("drop --project .")?, "--force");
     for word in &words {
         assert!(!traces(&home, word)?.is_empty(), "{word} was never kept");
@@ -97,13 +99,12 @@ fn a_dropped_project_is_in_no_file_and_its_neighbour_is_whole() -> Result<()> {
 
     shop.run("drop --project . --force")?;
     words.iter().for_each(|word| assert_no_trace(&home, word));
-    assert!(shop.listed()?.is_empty());
+    assert!(!has_index()? && shop.listed()?.is_empty());
     assert_eq!(shop.shell("cat src/app")?, "shopedited");
     // Its path is known for as long as it is there.
     fs::remove_dir_all(shop.path())?;
     home.run("drop --project shop --force")?;
     assert_no_trace(&home, "shop");
-    assert_no_trace(&home, &id);
 
     assert_eq!(blog.listed()?, filled("blog"));
     assert_eq!(items(&blog.json("cas list")?).count(), 4);

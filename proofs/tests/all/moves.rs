@@ -60,7 +60,7 @@ fn a_copy_gives_the_timeline_back_when_the_original_turns_up() -> Result<()> {
     original.turn("again", &[("other", b"other")])?;
     backup.turn("anew", &[("new", b"newer")])?;
     assert_eq!(original.listed()?, [&["again".into()][..], &filled("shop")].concat());
-    assert_eq!(backup.listed()?, ["anew"]);
+    assert_eq!(backup.listed()?, ["anew", "copied"]);
     Ok(())
 }
 

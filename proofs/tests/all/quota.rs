@@ -27,13 +27,13 @@ fn junk_in_two_projects_evicts_only_their_own_things() -> Result<()> {
     let home = without_upkeep("checkpoint_quota = '1 MiB'")?;
     let shop = repository(&home, "shop")?;
     shop.fill()?;
-    for (seeds, name) in [(0..8, "one"), (8..16, "two")] {
+    for (seeds, name) in [(0..6, "one"), (6..12, "two")] {
         let project = repository(&home, name)?;
         for seed in seeds {
             let files =
-                Vec::from_iter((0..8).map(|file| (format!("junk/{file}"), noise(seed << 8 | file, 20_000))));
+                Vec::from_iter((0..10).map(|file| (format!("junk/{file}"), noise(seed << 8 | file, 20_000))));
             project.turn("junk", &Vec::from_iter(files.iter().map(|(path, bytes)| (&**path, &**bytes))))?;
-            if seed % 2 == 0 {
+            if seed % 3 == 0 {
                 home.write("printed", noise(1000 + seed, 100_000))?;
                 project.run("run -- cat ../printed")?;
             }
@@ -41,7 +41,7 @@ fn junk_in_two_projects_evicts_only_their_own_things() -> Result<()> {
         project.run("vacuum")?;
         let row = project.project()?;
         assert!((QUOTA / 2..=QUOTA).contains(&row["bytes"].as_u64().unwrap_or(0)), "{row}");
-        assert!(row["runs"].as_u64() < Some(4), "{row}");
+        assert!(row["turns"].as_u64() < Some(6), "{row}");
     }
     assert_eq!(shop.listed()?, filled("shop"));
     assert_eq!(shop.run("cas read last-run")?, "1:shopoutput");

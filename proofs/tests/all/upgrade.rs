@@ -17,6 +17,7 @@ use cairn_proofs::{
     client::{items, output_of, text},
     rig::{Item, at, read_tree},
 };
+use jiff::SignedDuration;
 use serde_json::{Value, from_value, json};
 
 use crate::{
@@ -168,7 +169,7 @@ impl Disk for Filmed {
     }
 }
 
-/// The machine at each moment of an upgrade, and at its end.
+/// The machine an hour after an upgrade stopped, for each moment of that and for its end.
 fn moments_of_upgrade() -> Result<Vec<Machine>> {
     let machine = Machine::with_fixture("format-2-projects")?;
     let filmed = Arc::new(Filmed { disk: machine.disk.clone(), moments: Mutex::default() });
@@ -176,7 +177,9 @@ fn moments_of_upgrade() -> Result<Vec<Machine>> {
     let mut moments = std::mem::take(&mut *filmed.moments.lock().unwrap());
     moments.push(machine.disk.fork());
     assert!(moments.len() > 50);
-    Ok(moments.into_iter().map(|disk| Machine { disk: disk.into(), now: machine.now }).collect())
+    // By then what a killed process left is old enough to be cleared.
+    let now = machine.now + SignedDuration::from_hours(1);
+    Ok(moments.into_iter().map(|disk| Machine { disk: disk.into(), now }).collect())
 }
 
 /// The vacuum comes first, since it would destroy whatever had been left out of sight.
