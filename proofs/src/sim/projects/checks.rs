@@ -75,19 +75,18 @@ pub fn acknowledge(model: &mut Model, round: &[Run<Job>]) {
         let (Intent::Keep(thing), Some(Ok(reply))) = (run.job.intent, &run.reply) else { continue };
         let thing = &mut model.things[thing];
         let project = &model.projects[thing.project];
-        let has_read_all = run.troubles.struck_in(&project.directory.name).is_empty();
         thing.key = key_of(thing.kind, reply).map(String::from);
         thing.must_last = match thing.kind {
             Kind::Blob => true,
             // Only the newest version is searched.
             Kind::Note => thing.has_own_name,
-            Kind::Stash => has_read_all,
+            Kind::Stash => run.troubles.struck_in(&project.directory.name).is_empty(),
             // If the store refuses it, it goes to a temporary directory, which need not outlast a power failure.
             Kind::Run => !run.troubles.has_fault(),
-            Kind::Turn => has_read_all && project.has_checkpoint,
+            Kind::Turn => project.has_checkpoint,
         };
     }
-    // Hooks that race for the first checkpoint all go into it, so this comes last.
+    // Hooks that race for the first checkpoint all go into it, so this comes after.
     for run in round {
         let Some(project) = run.job.project else { continue };
         match (&run.job.ask, &run.reply) {
@@ -99,6 +98,16 @@ pub fn acknowledge(model: &mut Model, round: &[Run<Job>]) {
             }
             _ => {}
         }
+    }
+    round.iter().for_each(|run| note_unread_paths(model, run));
+}
+
+/// A turn says nothing of a path that the checkpoint at either of its ends could not read.
+fn note_unread_paths(model: &mut Model, run: &Run<Job>) {
+    let Some(project) = run.job.project else { return };
+    if !run.troubles.struck_in(&model.projects[project].directory.name).is_empty() {
+        model.projects[project].has_checkpoint = false;
+        model.doubt(project, |kind| kind == Kind::Turn);
     }
 }
 

@@ -20,15 +20,21 @@ use self::{
 };
 use super::{
     Check, Sabotage, Verdict,
+    files::GITIGNORE,
     process::Process,
     round::{CALM, Round, Weather},
     shipped::Stress,
     surroundings::{SECOND, Surroundings},
     violation::require,
 };
-use crate::rig::{Item, at, read_tree};
+use crate::rig::{Item, at, read_tree, work};
 
 const MOST_PROJECTS: usize = 4;
+
+/// Far more than anything lives, but it counts as one day of use.
+const CLOCK_ERROR: i64 = 90 * 86_400 * SECOND;
+/// So that those days stay fewer than the week that a run lives.
+const MOST_WRONG_CLOCKS: usize = 2;
 
 struct History {
     around: Arc<Surroundings>,
@@ -50,16 +56,25 @@ pub fn simulate_projects(seed: u64, sabotage: Sabotage) -> Verdict {
         let project = history.model.add_project(&history.around, is_git);
         history.set_up(project)?;
     }
+    let mut wrong_clocks = 0;
     for _ in 0..history.random.usize(12..30) {
         history.pass_time();
         let project = history.random.usize(..history.model.projects.len());
         match history.random.u8(..20) {
             0 => history.rename(project),
             1 if history.model.projects.len() < MOST_PROJECTS => history.copy(project)?,
-            _ => {
-                let jobs = history.choose_jobs();
-                history.play(&jobs, &weather)?;
+            2 if wrong_clocks < MOST_WRONG_CLOCKS => {
+                wrong_clocks += 1;
+                let error = if history.random.bool() { CLOCK_ERROR } else { -CLOCK_ERROR };
+                history.around.pass_time(error, 0);
+                history.play_any(&weather)?;
+                history.around.pass_time(-error, 0);
             }
+            3 | 4 => {
+                history.spoil_a_path(project);
+                history.play_any(&weather)?;
+            }
+            _ => history.play_any(&weather)?,
         }
     }
     history.audit()
@@ -99,7 +114,15 @@ impl History {
         self.set_up(copy)
     }
 
-    fn choose_jobs(&mut self) -> Vec<Job> {
+    /// One of those that say which project a directory is, and which of its files are ignored.
+    fn spoil_a_path(&mut self, project: usize) {
+        let directory = &self.model.projects[project].directory;
+        let places = [work(""), directory.place(GITIGNORE), directory.place(".git/HEAD")];
+        let (times, place) = (self.random.usize(1..4), &places[self.random.usize(..places.len())]);
+        self.around.faults().fail_reads(times, place.clone());
+    }
+
+    fn play_any(&mut self, weather: &Weather) -> Verdict {
         let (mut chosen, mut jobs) = (Vec::<(usize, Action)>::new(), Vec::new());
         for _ in 0..self.random.usize(1..5) {
             let (project, action) =
@@ -112,7 +135,7 @@ impl History {
                 jobs.extend(self.planner(project).plan(action));
             }
         }
-        jobs
+        self.play(&jobs, weather)
     }
 
     fn play(&mut self, jobs: &[Job], weather: &Weather) -> Verdict {

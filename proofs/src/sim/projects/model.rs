@@ -60,7 +60,7 @@ pub struct Project {
     /// Its name is one of the project's words.
     pub directory: Directory,
     pub is_git: bool,
-    /// The first checkpoint changes nothing, so only what is written after it is in a turn.
+    /// One that has read all the files. Only what is written after it is sure to be in a turn.
     pub has_checkpoint: bool,
 }
 
