@@ -1,4 +1,4 @@
-//! Listing all that is kept in a scope.
+//! KeptList all that is kept in a scope.
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
@@ -46,13 +46,13 @@ impl KeptKind {
 }
 
 #[derive(Default)]
-pub struct Listing {
+pub struct KeptList {
     pub kept: Vec<Kept>,
     /// Why some could not be listed.
     pub failure: Option<KeptError>,
 }
 
-impl Listing {
+impl KeptList {
     /// Turns from before `since` are left out, and with more than `most_blobs` the rest of those are.
     pub async fn of(
         cx: &Context,
@@ -185,7 +185,7 @@ impl Listing {
     }
 }
 
-/// When each loose blob was, and its size.
+/// When each loose blob was written, and its size.
 async fn written(cx: &Context, hashes: &[Hash]) -> IoResult<Vec<Option<(Timestamp, u64)>>> {
     let stats = cx.ask(ask::Inspect { places: hashes.iter().copied().map(layout::blob).collect() }).await?;
     let written =

@@ -14,7 +14,7 @@ use displaydoc::Display;
 use jiff::Timestamp;
 
 pub use self::{
-    list::{KeptKind, Listing},
+    list::{KeptKind, KeptList},
     reference::{Ref, complete_hash},
 };
 use crate::{

@@ -12,7 +12,7 @@ use crate::engine::{limits::KEPT_RUNS, tuning::Retention};
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ItemKind {
     Step,
     Turn,
     Run,
@@ -24,7 +24,7 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Item {
-    pub kind: Kind,
+    pub kind: ItemKind,
     pub at: Timestamp,
     /// What it takes beyond the newer ones that share its content.
     pub bytes: u64,
@@ -32,7 +32,7 @@ pub struct Item {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Plan {
-    /// Item for item.
+    /// For each item, whether it expires.
     pub goes: Vec<bool>,
     pub erases_index: bool,
 }
@@ -52,13 +52,13 @@ impl Retention {
         self.quota_bytes / 4
     }
 
-    fn life(&self, kind: Kind) -> SignedDuration {
+    fn life(&self, kind: ItemKind) -> SignedDuration {
         match kind {
-            Kind::Step => self.step_life.min(self.turn_life),
-            Kind::Turn => self.turn_life,
-            Kind::Run => self.step_life,
-            Kind::UndoStash(life) => life,
-            Kind::Stash => SignedDuration::MAX,
+            ItemKind::Step => self.step_life.min(self.turn_life),
+            ItemKind::Turn => self.turn_life,
+            ItemKind::Run => self.step_life,
+            ItemKind::UndoStash(life) => life,
+            ItemKind::Stash => SignedDuration::MAX,
         }
     }
 }
@@ -77,9 +77,10 @@ pub fn steady(times: impl Iterator<Item = Timestamp>, now: Timestamp) -> impl It
 pub fn plan(items: &[Item], index_bytes: u64, limits: Retention, now: Timestamp) -> Plan {
     let mut goes = by_age(items, limits, now);
     let run_bytes = fit_runs(items, &mut goes, limits);
-    let is_checkpoint = |at: &usize| matches!(items[*at].kind, Kind::Step | Kind::Turn) && !goes[*at];
+    let is_checkpoint = |at: &usize| matches!(items[*at].kind, ItemKind::Step | ItemKind::Turn) && !goes[*at];
     let checkpoints = Vec::from_iter((0..items.len()).filter(is_checkpoint));
-    let newest_turn = checkpoints.iter().position(|at| items[*at].kind == Kind::Turn).map_or(0, |at| at + 1);
+    let newest_turn =
+        checkpoints.iter().position(|at| items[*at].kind == ItemKind::Turn).map_or(0, |at| at + 1);
     let bytes = |some: &[usize]| run_bytes + some.iter().map(|at| items[*at].bytes).sum::<u64>();
 
     // The index can be made again, so it may push out old checkpoints only while it is the smaller part.
@@ -107,7 +108,7 @@ fn by_age(items: &[Item], limits: Retention, now: Timestamp) -> Vec<bool> {
 /// Returns what the runs that stay count against the quota.
 fn fit_runs(items: &[Item], goes: &mut [bool], limits: Retention) -> u64 {
     let (room, mut used, mut kept_bytes) = (limits.room_for_runs(), 0, 0);
-    let runs = items.iter().zip(goes).filter(|(item, goes)| item.kind == Kind::Run && !**goes);
+    let runs = items.iter().zip(goes).filter(|(item, goes)| item.kind == ItemKind::Run && !**goes);
     for (rank, (run, goes)) in runs.enumerate() {
         // One that could never fit takes no older one with it.
         if run.bytes > room {
@@ -125,7 +126,7 @@ fn fit_runs(items: &[Item], goes: &mut [bool], limits: Retention) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use super::{Kind::*, *};
+    use super::{ItemKind::*, *};
 
     const LIMITS: Retention = Retention {
         quota_bytes: 1600,
@@ -138,7 +139,7 @@ mod tests {
     }
 
     /// A character for each item, `x` if it goes, and then `!` if the index does.
-    fn outcome(today: i64, index_bytes: u64, items: &[(Kind, i64, u64)]) -> alloc::string::String {
+    fn outcome(today: i64, index_bytes: u64, items: &[(ItemKind, i64, u64)]) -> alloc::string::String {
         let items = Vec::from_iter(items.iter().map(|&(kind, at, bytes)| Item { kind, at: day(at), bytes }));
         let Plan { goes, erases_index } = plan(&items, index_bytes, LIMITS, day(today));
         goes.iter().map(|goes| if *goes { 'x' } else { '.' }).chain(erases_index.then_some('!')).collect()

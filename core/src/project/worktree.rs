@@ -24,12 +24,12 @@ pub struct Worktree {
     /// What tells it from the project's other worktrees. It is safe in a file's name, and survives a move.
     pub name: String,
     checkout: Option<Checkout>,
-    standing: Standing,
+    recognition: Recognition,
 }
 
 /// What the registry says of the project.
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Standing {
+enum Recognition {
     Registered,
     /// It has moved, or something else of it has changed.
     Outdated,
@@ -108,7 +108,7 @@ impl Worktree {
                         project,
                         name,
                         checkout: None,
-                        standing: Standing::Registered,
+                        recognition: Recognition::Registered,
                     }));
                 }
             }
@@ -130,7 +130,7 @@ impl Worktree {
             }
             None => top.clone(),
         };
-        let (mut project, mut standing) = recognise(cx, registry, main, checkout.as_ref()).await?;
+        let (mut project, mut recognition) = recognise(cx, registry, main, checkout.as_ref()).await?;
         if let Some(checkout) = &checkout {
             let known = registry.get(project.id);
             let has_new_git = known.is_none_or(|known| !known.holder.top.has_git_of(&project.holder.top));
@@ -142,14 +142,14 @@ impl Worktree {
         }
         let name = if linked_to.is_some() { project.link(cx, &top).await? } else { Self::MAIN.into() };
         if registry.is_durable() && registry.get(project.id) == Some(&project) {
-            standing = Standing::Registered;
+            recognition = Recognition::Registered;
         }
-        Ok(Self { top, project, name, checkout, standing })
+        Ok(Self { top, project, name, checkout, recognition })
     }
 
     /// `None` while the project is not registered, and so has nothing in the store.
     pub fn id(&self) -> Option<ProjectId> {
-        matches!(self.standing, Standing::Registered | Standing::Outdated | Standing::Inheriting)
+        matches!(self.recognition, Recognition::Registered | Recognition::Outdated | Recognition::Inheriting)
             .then_some(self.project.id)
     }
 
@@ -165,22 +165,22 @@ impl Worktree {
 
     /// If this is an unrelated repository at the path of a project that is gone: the same, as that project.
     pub fn as_heir(&self) -> Option<Self> {
-        let Standing::Replacing(gone) = &self.standing else { return None };
+        let Recognition::Replacing(gone) = &self.recognition else { return None };
         let mut project = gone.clone().taken_over_by(self.project.holder.top.clone());
         project.lineage = self.project.lineage.clone();
-        Some(Self { project, standing: Standing::Inheriting, ..self.clone() })
+        Some(Self { project, recognition: Recognition::Inheriting, ..self.clone() })
     }
 
     /// Makes the registry know the project as it is now. Call it before writing to the project's part.
     pub async fn register(self, cx: &Context) -> Result<Self> {
-        if self.standing == Standing::Registered {
+        if self.recognition == Recognition::Registered {
             return Ok(self);
         }
         let writing = Writing::begin(cx).await?;
         let mut locked = LockedRegistry::open(cx).await?;
         // Another process may have been first.
         let mut now = Self::at(cx, &locked.registry, self.top, self.checkout).await?;
-        if self.standing == Standing::Inheriting {
+        if self.recognition == Recognition::Inheriting {
             now = now.as_heir().unwrap_or(now);
         }
         if now.id().is_none() {
@@ -192,10 +192,10 @@ impl Worktree {
         {
             locked.put(&writing, parted).await?;
         }
-        if now.standing != Standing::Registered {
+        if now.recognition != Recognition::Registered {
             locked.put(&writing, now.project.clone()).await?;
         }
-        Ok(Self { standing: Standing::Registered, ..now })
+        Ok(Self { recognition: Recognition::Registered, ..now })
     }
 }
 
@@ -215,14 +215,14 @@ async fn recognise(
     registry: &Registry,
     now: Fingerprint,
     checkout: Option<&Checkout>,
-) -> IoResult<(Project, Standing)> {
+) -> IoResult<(Project, Recognition)> {
     let held = registry.projects.iter().filter_map(|project| Some((project, project.held_by(&now)?)));
     // While a stand-in parts from a project, both have it, and its own has the fewer holders.
     let fit = |known: &Project| (known.holder.top.identity == now.identity, Reverse(known.former.len()));
     if let Some((_, project)) = held.max_by_key(|(known, _)| fit(known)) {
-        return Ok((project, Standing::Outdated));
+        return Ok((project, Recognition::Outdated));
     }
-    let mut standing = Standing::Unregistered;
+    let mut recognition = Recognition::Unregistered;
     for project in &registry.projects {
         // A move to another file system makes a copy, and then removes the original.
         let (is_copy, has_its_path) = (project.holder.top.has_git_of(&now), *project.path() == now.path);
@@ -236,11 +236,11 @@ async fn recognise(
             None => !project.holder.top.is_git,
         };
         if is_related {
-            return Ok((project.clone().taken_over_by(now), Standing::Outdated));
+            return Ok((project.clone().taken_over_by(now), Recognition::Outdated));
         }
         if has_its_path {
-            standing = Standing::Replacing(project.clone().into());
+            recognition = Recognition::Replacing(project.clone().into());
         }
     }
-    Ok((Project::new(cx, now, &registry.projects), standing))
+    Ok((Project::new(cx, now, &registry.projects), recognition))
 }

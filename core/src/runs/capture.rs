@@ -36,7 +36,7 @@ use crate::{
 };
 
 const COMMAND_BYTES: usize = 2 * KIB;
-/// At how much space is free.
+/// The free space is checked each time that so much has been written.
 const BYTES_BETWEEN_LOOKS: u64 = 2 * MIB as u64;
 
 #[derive(Debug, Serialize)]

@@ -101,7 +101,7 @@ impl RunFile {
         RunError::NoSuchRun(self.id().to_string())
     }
 
-    /// With its tree.
+    /// Its record once it is packed, and the tree that holds its output.
     pub async fn read_packed(&self, cx: &Context) -> Result<Option<(Run, Hash)>> {
         let Some(record) = cx.read_file(&self.packed_file(), RECORD_BYTES).await? else { return Ok(None) };
         let read = Holding::decode(&record)

@@ -84,7 +84,7 @@ pub async fn elsewhere(cx: &Context, scope: &Scope) -> IoResult<Option<Elsewhere
     scope.elsewhere(cx, layout::runs, hidden).await
 }
 
-/// Of every project.
+/// Every project's spools in `directory`.
 pub async fn spooled_in(cx: &Context, directory: &Place) -> IoResult<Vec<RunFile>> {
     Ok(cx.names(directory).await?.iter().filter_map(|name| RunFile::spooled(directory, name)).collect())
 }

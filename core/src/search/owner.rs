@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{Filter, Result, SearchError};
 use crate::{
     engine::{hash::Hash, limits::SEARCHED_BLOBS, path::RelPath, task::Context},
-    kept::{Kept, KeptKind, Listing, What},
+    kept::{Kept, KeptKind, KeptList, What},
     notes,
     project::{ProjectId, Scope},
     runs::Run,
@@ -109,7 +109,7 @@ impl Owners {
             return Self::of(
                 cx,
                 &caller,
-                Listing { kept: Vec::from_iter(is_sought.then_some(only)), failure: None },
+                KeptList { kept: Vec::from_iter(is_sought.then_some(only)), failure: None },
             )
             .await;
         }
@@ -118,7 +118,7 @@ impl Owners {
             None => caller.clone(),
         };
         let most_blobs = if filter.kinds == [KeptKind::Blob] { usize::MAX } else { SEARCHED_BLOBS };
-        let mut listing = Listing::of(cx, &scope, &filter.kinds, filter.made.start, most_blobs).await?;
+        let mut listing = KeptList::of(cx, &scope, &filter.kinds, filter.made.start, most_blobs).await?;
         listing.kept.retain(|kept| {
             let is_hidden =
                 kept.stash().is_some_and(|record| record.is_expired(now) || record.may_hold_ignored());
@@ -133,10 +133,11 @@ impl Owners {
     /// All that any search may index.
     pub async fn of_store(cx: &Context) -> Result<Self> {
         let scope = Scope::of_store(cx).await?;
-        Self::of(cx, &scope, Listing::of(cx, &scope, &KeptKind::ALL, Timestamp::MIN, usize::MAX).await?).await
+        Self::of(cx, &scope, KeptList::of(cx, &scope, &KeptKind::ALL, Timestamp::MIN, usize::MAX).await?)
+            .await
     }
 
-    async fn of(cx: &Context, scope: &Scope, Listing { kept, failure }: Listing) -> Result<Self> {
+    async fn of(cx: &Context, scope: &Scope, KeptList { kept, failure }: KeptList) -> Result<Self> {
         let mut by_project = BTreeMap::<_, Vec<_>>::new();
         for kept in kept {
             by_project.entry(kept.project).or_default().push(Owner::new(cx, scope, kept).await?);

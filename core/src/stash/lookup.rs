@@ -192,7 +192,8 @@ enum Alias<'a> {
 }
 
 impl Alias<'_> {
-    /// The newest that fits. One of the target, or of the directory where the caller works, comes before newer ones.
+    /// The newest that fits among, in turn: the stashes of that very directory, the caller's own of the target's work
+    /// tree, its own, any of the target's work tree, and any.
     async fn best(self, cx: &Context, scope: &Scope, target: Option<&Located>) -> Result<Option<Rc<Record>>> {
         let newest = async |top: Option<&Fingerprint>, is_preferred: &dyn Fn(&Record) -> bool| {
             let is_candidate =

@@ -141,7 +141,8 @@ impl Worktree {
 
     /// Until it has a record of its own, it has that of the directory whose place it took.
     pub async fn timeline(&self, cx: &Context) -> Result<Option<Timeline>> {
-        for holder in self.project.holders().take_while(|_| self.id().is_some()) {
+        let holders = self.id().into_iter().flat_map(|_| self.project.holders());
+        for holder in holders {
             if let Some(timeline) =
                 (TimelineFile { holder: holder.number, ..self.timeline_file() }).read(cx).await?
             {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Operation, ToolError};
 use crate::{
     engine::{error::ErrorKind, hash::Hash, path::RelPath, task::Context, time::whole_seconds},
-    kept::{KeptKind, Listing, What},
+    kept::{KeptKind, KeptList, What},
     project::{OutsideGit, Project, ProjectId, Registry, Scope, Worktree, registry},
     runs::{self, RunFile, packing::with_sizes},
     search,
@@ -49,14 +49,14 @@ pub struct ListedProject {
 }
 
 /// What is read once for all the projects.
-struct Survey {
+struct WholeStore {
     scope: Scope,
     usage: Usage,
     blobs: BTreeMap<ProjectId, Vec<(Hash, bool)>>,
     spooled: Vec<(RunFile, u64)>,
 }
 
-impl Survey {
+impl WholeStore {
     async fn of_store(cx: &Context) -> Result<Self, UpkeepError> {
         Ok(Self {
             scope: Scope::of_store(cx).await?,
@@ -74,7 +74,7 @@ impl Survey {
         };
         let spooled = Vec::from_iter(self.spooled.iter().filter(|(run, _)| run.part() == id));
         let (stashes, packed) = (records::of_project(cx, id).await?, runs::packed(cx, &[id]).await?);
-        let turns = Listing::of(cx, &self.scope.only(id), &[KeptKind::Turn], Timestamp::MIN, 0).await?.kept;
+        let turns = KeptList::of(cx, &self.scope.only(id), &[KeptKind::Turn], Timestamp::MIN, 0).await?.kept;
         let runs = Vec::from_iter(spooled.iter().map(|(run, _)| run).chain(&packed).map(RunFile::started_at));
         let times =
             turns.iter().map(|turn| turn.at).chain(stashes.valid.iter().map(|record| record.created_at));
@@ -114,9 +114,9 @@ impl Operation for ListProjects {
     type Output = ProjectList;
 
     async fn run(self, cx: &Context) -> Result<ProjectList, ToolError> {
-        let (survey, mut projects) = (Survey::of_store(cx).await?, Vec::new());
-        for id in survey.scope.parts.iter().copied() {
-            projects.push(survey.describe(cx, id).await?);
+        let (store, mut projects) = (WholeStore::of_store(cx).await?, Vec::new());
+        for id in store.scope.parts.iter().copied() {
+            projects.push(store.describe(cx, id).await?);
         }
         // A process that was killed may have left a directory with nothing in it.
         projects.retain(|project| {
@@ -181,9 +181,9 @@ impl Operation for DropProject {
     type Output = DroppedProject;
 
     async fn run(self, cx: &Context) -> Result<DroppedProject, ToolError> {
-        let survey = Survey::of_store(cx).await?;
-        let id = self.choose(cx, &survey.scope).await?;
-        let (project, Survey { mut scope, usage, .. }) = (survey.describe(cx, id).await?, survey);
+        let store = WholeStore::of_store(cx).await?;
+        let id = self.choose(cx, &store.scope).await?;
+        let (project, WholeStore { mut scope, usage, .. }) = (store.describe(cx, id).await?, store);
         drop(usage);
         if !self.force {
             return Ok(DroppedProject { project, applied: false, freed_bytes: 0, warning: None });

@@ -19,7 +19,7 @@ use crate::{
     upkeep::{
         self,
         census::{Census, census},
-        expiry,
+        due,
         usage::{Portion, Usage},
     },
     verify::{
@@ -90,7 +90,7 @@ impl Operation for Upkeep {
 
     async fn run(self, cx: &Context) -> Result<(), ToolError> {
         // On a full disk either may fail, and the other may make room.
-        let expired = expiry::run_if_due(cx).await;
+        let expired = due::run_if_due(cx).await;
         let has_collected = upkeep::run(cx).await?;
         if expired? || has_collected {
             search::forget_dropped(cx).await?;

@@ -2,7 +2,9 @@
 //!
 //! A call that has changed the store only looks whether upkeep is due. The driver then starts it apart from the caller.
 
+mod candidates;
 pub mod census;
+pub mod due;
 pub mod erase;
 pub mod expiry;
 mod gather;

@@ -12,7 +12,7 @@ use crate::{
     search::{self, Hit, Indexed},
     stash::StashId,
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
-    upkeep::expiry::after_indexing,
+    upkeep::due::after_indexing,
 };
 
 /// Index all of a stash now, and embed it if an embedder is set. While `vectors_pending` is above 0,

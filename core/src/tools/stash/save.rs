@@ -28,7 +28,7 @@ use crate::{
     },
     store::{self, layout, spool::Spool},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
-    upkeep::{self, expiry::after_indexing},
+    upkeep::{self, due::after_indexing},
 };
 
 /// Snapshot a file or directory of any size as a stash. Content that is already stored costs

@@ -22,7 +22,7 @@ use crate::{
         Arguments, Block, Hints, Operation, Reply, Tool, ToolError, argument, declaration::World,
         listed::go_on,
     },
-    upkeep::expiry::after_indexing,
+    upkeep::due::after_indexing,
 };
 
 /// Find where something appears: in any stash, and with `kinds` also in runs, blobs, notes and

@@ -14,7 +14,7 @@ use crate::{
     project::{OutsideGit, Worktree},
     timeline::{self, Gap, Kind, Taken, TimelineError, hook::Hook, listing},
     tools::{Operation, ToolError, argument},
-    upkeep::{erase::clear_timeline, expiry::after_checkpoint},
+    upkeep::{due::after_checkpoint, erase::clear_timeline},
 };
 
 impl Operation for Hook {

@@ -14,7 +14,7 @@ use crate::{
         capture::{Captured, capture},
     },
     tools::{Operation, ToolError},
-    upkeep::expiry::after_run,
+    upkeep::due::after_run,
 };
 
 /// Keeps the output of the process that the driver has started.

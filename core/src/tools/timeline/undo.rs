@@ -15,7 +15,7 @@ use crate::{
         undo::{Aim, Status, TakeBack, TakenBack},
     },
     tools::{Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError, argument, declaration::World},
-    upkeep::expiry::after_checkpoint,
+    upkeep::due::after_checkpoint,
 };
 
 /// Take back what one turn changed in the project's files, and keep all later edits. On a conflict it

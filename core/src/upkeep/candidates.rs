@@ -1,0 +1,141 @@
+//! What the plan of what expires is made from: the age and the weight of each thing that a project has.
+
+use alloc::{rc::Rc, vec::Vec};
+
+use jiff::Timestamp;
+
+use super::{Result, usage::Tally};
+use crate::{
+    engine::task::Context,
+    project::{
+        ProjectId,
+        expiry::{self, Item, ItemKind, Plan},
+        holds::Holds,
+    },
+    runs::{self, RunFile, packing::with_sizes},
+    stash::{KEEP_TAG, Record, records},
+    store::{layout, pack::Packs},
+    timeline::{
+        Step, TimelineFile, Turn, holds,
+        paged::{self, Paged},
+    },
+};
+
+/// What an item of the plan stands for.
+pub enum Thing {
+    Turn(usize, u64),
+    Step(usize, (u64, u64)),
+    Run(RunFile),
+    Stash(Rc<Record>),
+}
+
+/// All of one project's things that have an age, newest first.
+#[derive(Default)]
+pub struct Candidates {
+    pub timelines: Vec<TimelineFile>,
+    pub things: Vec<(Item, Thing, Holds)>,
+}
+
+impl Candidates {
+    /// Call it with the store's lock held.
+    pub async fn of(cx: &Context, project: ProjectId, now: Timestamp) -> Result<Self> {
+        let (mut candidates, mut timelines) = (Self::default(), Vec::new());
+        for file in TimelineFile::all(cx, project).await? {
+            if let Ok(Some(timeline)) = file.read(cx).await {
+                timelines.push(timeline);
+                candidates.timelines.push(file);
+            }
+        }
+        let packs = Packs::open(cx).await?;
+        for (index, timeline) in timelines.iter().enumerate() {
+            let turn = |turn: &Turn| Thing::Turn(index, turn.number);
+            candidates.add_series(ItemKind::Turn, oldest_first(&packs, &timeline.turns, turn).await, now);
+            let step = |step: &Step| Thing::Step(index, (step.turn, step.number));
+            candidates.add_series(ItemKind::Step, oldest_first(&packs, &timeline.steps, step).await, now);
+        }
+        let spooled =
+            with_sizes(cx, &layout::spools()).await?.into_iter().filter(|(run, _)| run.part() == project);
+        let packed = runs::packed(cx, &[project]).await?.into_iter().map(|run| (run, 0));
+        for (run, bytes) in spooled.chain(packed) {
+            candidates.things.push((
+                Item { kind: ItemKind::Run, at: run.started_at(), bytes },
+                Thing::Run(run),
+                Holds::default(),
+            ));
+        }
+        for record in &records::of_project(cx, project).await?.valid {
+            let life = record
+                .expires_at
+                .filter(|_| is_due(record, now))
+                .map(|end| end.duration_since(record.created_at));
+            let item = Item {
+                kind: life.map_or(ItemKind::Stash, ItemKind::UndoStash),
+                at: record.created_at,
+                bytes: 0,
+            };
+            candidates.things.push((item, Thing::Stash(record.clone()), Holds::default()));
+        }
+        candidates.things.sort_by_key(|(item, ..)| item.at);
+        candidates.things.reverse();
+        Ok(candidates)
+    }
+
+    fn add_series(&mut self, kind: ItemKind, series: Vec<(Timestamp, Thing, Holds)>, now: Timestamp) {
+        let times = Vec::from_iter(expiry::steady(series.iter().map(|(at, ..)| *at), now));
+        let items = times.into_iter().map(|at| Item { kind, at, bytes: 0 });
+        self.things.extend(items.zip(series).map(|(item, (_, thing, holds))| (item, thing, holds)));
+    }
+
+    /// Runs and checkpoints are weighed apart, and so is a run that could never fit.
+    pub async fn weigh(&mut self, cx: &Context) -> Result<()> {
+        let packs = Packs::open(cx).await?;
+        let (mut of_checkpoints, mut of_runs) = (Tally::new(&packs), Tally::new(&packs));
+        let room = cx.tuning().retention.room_for_runs();
+        for (item, thing, holds) in &mut self.things {
+            match thing {
+                Thing::Turn(..) | Thing::Step(..) => item.bytes = of_checkpoints.add(holds).await?,
+                Thing::Run(run) if run.spool.is_none() => {
+                    holds.trees.extend(run.read_packed(cx).await.ok().flatten().map(|(_, root)| root));
+                    item.bytes = of_runs.add(holds).await?;
+                    // What does not count must not make an older run that shares its content look free.
+                    if item.bytes > room {
+                        of_runs = Tally::new(&packs);
+                    }
+                }
+                Thing::Run(_) | Thing::Stash(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn plan(&self, cx: &Context, index_bytes: u64, now: Timestamp) -> Plan {
+        expiry::plan(
+            &Vec::from_iter(self.things.iter().map(|(item, ..)| *item)),
+            index_bytes,
+            cx.tuning().retention,
+            now,
+        )
+    }
+
+    pub fn going<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = &'a Thing> {
+        self.things.iter().zip(&plan.goes).filter_map(|((_, thing, _), goes)| goes.then_some(thing))
+    }
+}
+
+/// A page that cannot be read ends the list.
+async fn oldest_first<T: paged::Item>(
+    packs: &Packs,
+    list: &Paged<T>,
+    thing: impl Fn(&T) -> Thing,
+) -> Vec<(Timestamp, Thing, Holds)> {
+    let (mut list, mut series) = (list.newest_first(packs), Vec::new());
+    while let Ok(Some(item)) = list.next().await {
+        series.push((item.time(), thing(&item), holds(item.checkpoints())));
+    }
+    series.reverse();
+    series
+}
+
+pub fn is_due(record: &Record, now: Timestamp) -> bool {
+    record.is_undo() && record.is_expired(now) && !record.has_tag(KEEP_TAG)
+}
