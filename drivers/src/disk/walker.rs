@@ -79,6 +79,13 @@ impl<'a> Walker<'a> {
         };
         let shared = self.levels.partition_point(|level| is_on_path(level.end));
         climb(&mut self.levels, shared);
+        // Most batches have one place, or a few in one directory.
+        if self.path.is_empty()
+            && path.contains(&b'/')
+            && let Some(handle) = open_at_once(start, path)?
+        {
+            self.levels.push(Level { end: path.len(), state: State::Open(handle) });
+        }
         path.clone_into(&mut self.path);
         let mut from = self.levels.last().map_or(0, |level| level.end + 1);
         while from < path.len() {
@@ -94,6 +101,23 @@ impl<'a> Walker<'a> {
         }
         Ok(deepest(&self.levels).unwrap_or(start).as_fd())
     }
+}
+
+/// A directory several levels down, through no symlink. `None` leaves it to the walk, which also says what is wrong.
+#[cfg(target_os = "linux")]
+fn open_at_once(start: &OwnedFd, path: &[u8]) -> io::Result<Option<OwnedFd>> {
+    use rustix::fs::{ResolveFlags, openat2};
+
+    match openat2(start, path, PASS_THROUGH, Mode::empty(), ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH)
+    {
+        Err(error @ rustix::io::Errno::NOENT) => Err(error.into()),
+        opened => Ok(opened.ok()),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn open_at_once(_: &OwnedFd, _: &[u8]) -> io::Result<Option<OwnedFd>> {
+    Ok(None)
 }
 
 fn deepest(levels: &[Level]) -> Option<&OwnedFd> {
