@@ -5,7 +5,7 @@ use core::cell::{Cell, OnceCell};
 
 use crate::{
     content::{CheckedBlobs, secrets::Scanner},
-    engine::grants::RestoreDirectories,
+    engine::{grants::RestoreDirectories, hash::HashFunction, task::PerCall},
     evo::IndexState,
     project::LastProjects,
     search::{EmbedderState, LastCorpora, VectorMirrors},
@@ -23,6 +23,10 @@ pub struct Caches {
     pub is_store_prepared: Cell<bool>,
     /// Whether it has found the store upgraded, and its project's things gathered.
     pub is_store_settled: Cell<bool>,
+    /// Set only if the store has today's format.
+    pub store_hash: PerCall<HashFunction>,
+    /// No store goes back to an earlier format.
+    pub is_store_current: Cell<bool>,
     /// One copy of the registry, and what the caller sees of it.
     pub projects: LastProjects,
     /// Those of the last 64 checkpoints that were read without their ignored files.

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     directories,
-    files::{exists, inspect, read},
+    files::{exists, inspect, read, unless_absent},
     pointer,
 };
 use crate::{
     engine::{
-        effect::{IoResult, Stamp},
+        effect::{IoResult, Stamp, ask},
         grants::anywhere,
         limits::{KIB, MIB},
         path::{RelPath, spell},
@@ -81,9 +81,14 @@ impl Checkout {
 
     /// Whether git would take it for a repository.
     pub(super) async fn is_whole(&self, cx: &Context) -> IoResult<bool> {
-        Ok(exists(cx, &self.own.child("HEAD")).await?
-            && exists(cx, &self.common.child("objects")).await?
-            && exists(cx, &self.common.child("refs")).await?)
+        let parts = [self.own.child("HEAD"), self.common.child("objects"), self.common.child("refs")];
+        let Some(places) = parts.iter().map(|part| anywhere(cx, part)).collect() else { return Ok(false) };
+        for stat in cx.ask(ask::Inspect { places }).await? {
+            if unless_absent(stat.map(Some))?.is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Whether it was one, as an empty `.git` never was.

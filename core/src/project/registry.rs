@@ -8,14 +8,14 @@ use core::{cell::RefCell, time::Duration};
 
 use bytes::Bytes;
 
-use super::{Fingerprint, Project, ProjectId, Scope};
+use super::{Fingerprint, Project, ProjectId, Scope, Worktree};
 use crate::{
     engine::{
         effect::{Change, IoResult, LockMode, Piece, Place, ask, if_present},
         error::Result,
         limits::MIB,
         path::RelPath,
-        task::{Context, Held},
+        task::{Context, Held, PerCall},
     },
     git::Lineage,
     store::{
@@ -38,7 +38,11 @@ pub struct Registry {
 #[derive(Default)]
 pub struct LastProjects {
     registry: RefCell<Rc<Registry>>,
+    /// Whether this call has read it.
+    is_read: PerCall<()>,
     pub(super) scope: RefCell<Option<Rc<Scope>>>,
+    /// A directory, and its git worktree by that registry.
+    pub(super) worktree: PerCall<(RelPath, Rc<Registry>, Worktree)>,
 }
 
 /// The shared part, and each project that has a directory of records, whatever has become of its registration.
@@ -66,8 +70,16 @@ pub async fn read_registrations(cx: &Context) -> Result<(Vec<Project>, Vec<Proje
 }
 
 impl Registry {
-    /// It is the same `Rc` for as long as nothing has changed.
+    /// It is read once a call, and is the same `Rc` for as long as nothing has changed.
     pub async fn load(cx: &Context) -> Result<Rc<Self>> {
+        let last = &cx.caches().projects;
+        if last.is_read.get(cx).is_some() {
+            return Ok(last.registry.borrow().clone());
+        }
+        Self::read(cx).await.inspect(|_| last.is_read.set(cx, ()))
+    }
+
+    async fn read(cx: &Context) -> Result<Rc<Self>> {
         if let Some(cached) = Self::cached(cx).await? {
             return Ok(cached);
         }

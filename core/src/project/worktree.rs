@@ -1,6 +1,6 @@
 //! Finding the project that a directory belongs to.
 
-use alloc::{boxed::Box, string::String};
+use alloc::{boxed::Box, rc::Rc, string::String};
 use core::cmp::Reverse;
 
 use super::{Fingerprint, Project, ProjectId, Registry, registration::Linked, registry::LockedRegistry};
@@ -54,7 +54,13 @@ impl Worktree {
 
     /// `None` if `directory` is in no project. It need not exist.
     pub async fn around(cx: &Context, directory: &RelPath, outside_git: OutsideGit) -> Result<Option<Self>> {
-        let registry = Registry::load(cx).await?;
+        let (registry, last) = (Registry::load(cx).await?, &cx.caches().projects.worktree);
+        if let Some((asked, known, worktree)) = last.get(cx)
+            && Rc::ptr_eq(&known, &registry)
+            && (asked == *directory || worktree.top.path == *directory)
+        {
+            return Ok(Some(worktree));
+        }
         let found = find_top(cx, directory).await?.filter(|(top, ..)| !Fingerprint::is_too_wide(cx, top));
         let outer = found.as_ref().map(|(top, ..)| top.clone()).unwrap_or_default();
         if let Some(worktree) = Self::with_broken_link(cx, &registry, directory, &outer).await? {
@@ -62,7 +68,9 @@ impl Worktree {
         }
         if let Some((top, git, checkout)) = found {
             let top = Fingerprint::with_top(cx, top, Some(git)).await?;
-            return Ok(Some(Self::at(cx, &registry, top, Some(checkout)).await?));
+            let worktree = Self::at(cx, &registry, top, Some(checkout)).await?;
+            last.set(cx, (directory.clone(), registry, worktree.clone()));
+            return Ok(Some(worktree));
         }
         let first_root = cx.settings().roots.first().map(|root| &root.real);
         let upwards = core::iter::successors(Some(directory.clone()), |at| Some(at.parent()));

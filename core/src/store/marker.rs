@@ -57,6 +57,9 @@ struct Version {
 /// # Errors
 /// If the store is of a newer format. Every operation asks before it touches anything else.
 pub async fn check(cx: &Context) -> Result<Option<HashFunction>> {
+    if let Some(hash) = cx.caches().store_hash.get(cx) {
+        return Ok(Some(hash));
+    }
     Ok(read(cx).await?.map(|marker| marker.hash))
 }
 
@@ -70,6 +73,9 @@ pub enum Age {
 }
 
 pub async fn age(cx: &Context) -> Result<Age> {
+    if cx.caches().is_store_current.get() {
+        return Ok(Age::Current);
+    }
     Ok(match read(cx).await? {
         None => Age::Unborn,
         Some(Marker { format: FORMAT, upgrading: false, .. }) => Age::Current,
@@ -82,21 +88,26 @@ pub async fn finish_upgrade(cx: &Context, writing: &Writing) -> IoResult<()> {
 }
 
 async fn read(cx: &Context) -> Result<Option<Marker>> {
-    judge(cx.read(layout::marker().span(0, MARKER_BYTES)).await)
+    judge(cx, cx.read(layout::marker().span(0, MARKER_BYTES)).await)
 }
 
 /// Checks the store and reads `span` in one effect, which opens the store once for both.
 pub async fn check_and_read(cx: &Context, span: Span) -> Result<IoResult<Piece>> {
     let mut pieces = cx.ask(ask::Read { spans: vec![layout::marker().span(0, MARKER_BYTES), span] }).await?;
-    judge(pieces.remove(0))?;
+    judge(cx, pieces.remove(0))?;
     Ok(only(pieces))
 }
 
-fn judge(marker: IoResult<Piece>) -> Result<Option<Marker>> {
+fn judge(cx: &Context, marker: IoResult<Piece>) -> Result<Option<Marker>> {
     let Some(Piece { bytes, .. }) = if_present(marker)? else { return Ok(None) };
     match (serde_json::from_slice(&bytes), serde_json::from_slice(&bytes)) {
         (Ok(Version { format }), _) if format > FORMAT => {
             Err(Error::NewerFormat { found: format, known: FORMAT })
+        }
+        (_, Ok(marker @ Marker { format: FORMAT, upgrading: false, .. })) => {
+            cx.caches().is_store_current.set(true);
+            cx.caches().store_hash.set(cx, marker.hash);
+            Ok(Some(marker))
         }
         (_, Ok(marker @ Marker { format: 1.., .. })) => Ok(Some(marker)),
         _ => Err(Error::DamagedMarker),

@@ -39,7 +39,7 @@ pub struct Progress {
 #[derive(Clone)]
 pub struct Context {
     shared: Rc<Shared>,
-    task: TaskId,
+    pub(super) task: TaskId,
     terms: Rc<Terms>,
     shielded: bool,
 }

@@ -4,10 +4,11 @@ mod access;
 mod context;
 mod io;
 mod pending;
+mod per_call;
 mod scheduler;
 mod terms;
 
-pub(crate) use self::access::Domain;
+pub(crate) use self::{access::Domain, per_call::PerCall};
 pub use self::{
     access::Access,
     context::{Context, Progress, Turn, Turns},
