@@ -1,6 +1,6 @@
 //! All that an engine remembers from one call to the next. Each layer has its own part, and `step` ties them together.
 
-use alloc::{rc::Rc, sync::Arc};
+use alloc::{rc::Rc, string::String, sync::Arc};
 use core::cell::{Cell, OnceCell};
 
 use crate::{
@@ -23,6 +23,8 @@ pub struct Caches {
     pub is_store_prepared: Cell<bool>,
     /// Whether it has found the store upgraded, and its project's things gathered.
     pub is_store_settled: Cell<bool>,
+    /// Why it could not be settled, if that may have left the caller's things in another part.
+    pub unsettled: PerCall<String>,
     /// Set only if the store has today's format.
     pub store_hash: PerCall<HashFunction>,
     /// No store goes back to an earlier format.

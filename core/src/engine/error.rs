@@ -79,6 +79,8 @@ pub enum Error {
     DamagedLog,
     #[displaydoc("nothing was changed, because {0} belongs to another project; change it there")]
     OfAnotherProject(String),
+    #[displaydoc("{0}; the store's things have not all reached their projects, so try again")]
+    Unsettled(String),
     #[displaydoc("{STORE_FAILED}: {0}")]
     Store(IoError),
     #[displaydoc("cannot read the input: {0}")]
@@ -180,6 +182,7 @@ impl Error {
             Self::RevisionUnreadable(_, cause) => cause.kind(),
             Self::OfAnotherProject(_) => ErrorKind::Refused,
             Self::NewerFormat { .. } => ErrorKind::NewerFormat,
+            Self::Unsettled(_) => ErrorKind::Io,
             Self::DamagedMarker
             | Self::DamagedLog
             | Self::ContentMissing(_)

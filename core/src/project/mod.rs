@@ -15,7 +15,7 @@ pub use self::{
     fingerprint::Fingerprint,
     registration::Project,
     registry::{LastProjects, Registry},
-    scope::{Elsewhere, Scope, claimants, home, owner_of, part_for},
+    scope::{Elsewhere, Scope, claimants, final_owner_of, home, owner_of, part_for},
     worktree::{OutsideGit, Worktree},
 };
 pub use crate::store::ProjectId;

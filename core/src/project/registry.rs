@@ -79,7 +79,7 @@ impl Registry {
         Self::read(cx).await.inspect(|_| last.is_read.set(cx, ()))
     }
 
-    async fn read(cx: &Context) -> Result<Rc<Self>> {
+    pub(super) async fn read(cx: &Context) -> Result<Rc<Self>> {
         if let Some(cached) = Self::cached(cx).await? {
             return Ok(cached);
         }

@@ -20,10 +20,10 @@ use crate::{
         hash::Hash,
         path::RelPath,
         settings::Root,
-        task::{Authority, Context, Subjects},
+        task::{Authority, Context, Held, Subjects},
     },
     git::inspect,
-    store::{self, Age, claim_index, claims::Claims},
+    store::{self, Age, Lock, claim_index, claims::Claims},
 };
 
 #[derive(Clone, Debug)]
@@ -63,6 +63,9 @@ const MANY_PROJECTS: usize = 8;
 
 impl Scope {
     pub async fn of_caller(cx: &Context) -> Result<Rc<Self>> {
+        if let Some(why) = cx.caches().unsettled.get(cx) {
+            return Err(Error::Unsettled(why));
+        }
         let (registry, last) = (Registry::load(cx).await?, &cx.caches().projects.scope);
         let is_current =
             |last: &Rc<Self>| Rc::ptr_eq(&last.registry, &registry) && last.authority == cx.terms().authority;
@@ -307,6 +310,18 @@ pub async fn home(cx: &Context) -> Result<ProjectId> {
 /// command runs. If that is in no project, it is that of `source`.
 pub async fn owner_of(cx: &Context, source: &RelPath) -> Result<ProjectId> {
     registered(cx, worktree_for(cx, source).await?).await
+}
+
+/// The same, just before a record is written to the shared part. If that still holds, it also gives a lock to keep until
+/// then: a project that was registered in between would look there for its things too early.
+pub async fn final_owner_of(cx: &Context, source: &RelPath) -> Result<(ProjectId, Option<Held>)> {
+    let lock = Lock::Projects.exclusive(cx).await?;
+    Registry::read(cx).await?;
+    if worktree_for(cx, source).await?.is_none() {
+        return Ok((ProjectId::SHARED, Some(lock)));
+    }
+    drop(lock);
+    Ok((owner_of(cx, source).await?, None))
 }
 
 /// The same, for one who adds nothing.

@@ -181,7 +181,7 @@ impl RunFile {
             }
             bytes = cx.list(&spool.0).await?.iter().map(|(_, stat)| stat.stamp.size).sum();
             if_present(spool.remove(cx).await)?;
-            if cx.inspect(&spool.0).await?.is_some() {
+            if cx.inspect(&spool.0.child(RECORD_FILE)).await?.is_some() {
                 return Err(RunError::InUse(self.id()));
             }
             cx.apply([Change::Sync { places: Vec::from([spool.0.parent()]) }]).await?;

@@ -11,9 +11,9 @@ use super::{
 use crate::{
     engine::{
         effect::{Change, IoResult, Kind, Place},
-        json,
+        error, json,
         page::Page,
-        path::spell,
+        path::{RelPath, spell},
         task::Context,
     },
     project,
@@ -127,7 +127,7 @@ impl Save {
             record.bundle_type = BundleType::Vidtrace;
             record.custom.extend(vidtrace::describe(&Packs::open(cx).await?, &snapshot.tree.top).await?);
         }
-        publish(cx, &writing, &record).await?;
+        publish_from(cx, &writing, &mut record, &source.real).await?;
         Ok(Saved { record, snapshot, stored_bytes })
     }
 }
@@ -155,4 +155,18 @@ async fn walk(cx: &Context, source: &Located, rules: &Rules) -> Result<(Walk<'st
         Kind::File => Ok((walk_file(cx, &source.place).await?, TreeKind::File)),
         Kind::Symlink(_) | Kind::Special => Err(FileError::Special(format!("/{}", source.given)).into()),
     }
+}
+
+/// The same for one that was made of `source`, which may have become a project meanwhile.
+pub async fn publish_from(
+    cx: &Context,
+    writing: &Writing,
+    record: &mut Record,
+    source: &RelPath,
+) -> error::Result<()> {
+    let mut _registry = None;
+    if record.project.is_shared() {
+        (record.project, _registry) = project::final_owner_of(cx, source).await?;
+    }
+    Ok(publish(cx, writing, record).await?)
 }

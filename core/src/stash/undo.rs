@@ -5,7 +5,7 @@ use alloc::collections::BTreeSet;
 use jiff::SignedDuration;
 
 use super::{
-    Provenance, Record, Result, StashError, StashId, records, save::publish, source::Source, unignored,
+    Provenance, Record, Result, StashError, StashId, records, save::publish_from, source::Source, unignored,
 };
 use crate::{
     engine::{hash::Hash, path::RelPath, task::Context, time::whole_seconds},
@@ -75,7 +75,7 @@ async fn save(
         ..Record::new(StashId::new(TOOL, now, &cx.random_for(b"undo")), now, &snapshot.tree)
     };
     record.note_scan(&snapshot.secrets);
-    publish(cx, &writing, &record).await?;
+    publish_from(cx, &writing, &mut record, &target.real).await?;
     let checked = displaced.check_unchanged(cx).await;
     if checked.is_err() {
         cx.discard([record.file()]).await;

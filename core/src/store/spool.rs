@@ -42,7 +42,12 @@ impl Spool {
         let Some(_lock) = self.lock(cx, LockMode::Exclusive).await? else { return Ok(()) };
         let files =
             cx.names(&self.0).await?.into_iter().map(|name| Change::Remove { place: self.0.child(name) });
-        cx.apply(Vec::from_iter(files.chain([Change::RemoveDirectory { place: self.0.clone() }]))).await
+        match cx.apply(Vec::from_iter(files.chain([Change::RemoveDirectory { place: self.0.clone() }]))).await
+        {
+            // A reader has made its lock anew. Upkeep clears that.
+            Err(IoError::NotEmpty) => Ok(()),
+            removed => removed,
+        }
     }
 }
 

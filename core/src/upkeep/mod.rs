@@ -13,7 +13,7 @@ mod upgrade;
 pub mod usage;
 pub mod vacuum;
 
-use alloc::{collections::BTreeSet, vec::Vec};
+use alloc::{collections::BTreeSet, string::ToString, vec::Vec};
 use core::time::Duration;
 
 use displaydoc::Display;
@@ -68,8 +68,8 @@ impl UpkeepError {
 
 type Result<T> = core::result::Result<T, UpkeepError>;
 
-/// What comes before any operation: it upgrades a store of an earlier format, and gives each project its things. If
-/// either fails, the operation finds the store as it is.
+/// What comes before any operation: it upgrades a store of an earlier format, and gives each project its things. A
+/// store that is read-only, full or damaged is used as it is. After another failure, nothing is listed or looked up.
 pub async fn settle(cx: &Context) {
     let is_settled = &cx.caches().is_store_settled;
     if is_settled.get() || cx.settings().read_only {
@@ -83,7 +83,18 @@ pub async fn settle(cx: &Context) {
         }
         gather::run(cx).await
     };
-    is_settled.set(settled.await.unwrap_or(false));
+    match settled.await {
+        Ok(settled) => is_settled.set(settled),
+        Err(error) if error.kind() == ErrorKind::Io => {
+            if !matches!(
+                store::prepare(cx).await,
+                Err(Error::Store(IoError::ReadOnly | IoError::PermissionDenied))
+            ) {
+                cx.caches().unsettled.set(cx, error.to_string());
+            }
+        }
+        Err(_) => {}
+    }
 }
 
 /// Each merges up to 32 MiB.

@@ -71,6 +71,7 @@ fn output_that_fits_and_the_status_and_the_input_pass_through() -> Result<()> {
 #[test]
 fn a_long_output_is_kept_to_the_byte_and_compared_with_the_last_that_passed() -> Result<()> {
     let (home, command) = (without_upkeep("")?, "cat log; test ! -e broken");
+    home.run("checkpoint")?;
     home.write("log", passing(1, 1_000_000))?;
     let passed = printed(&script(&home, command).output()?);
     let failed = [passing(2, 50_000), "picked the slow resolver\n".into(), passing(3, 50_000)].concat();

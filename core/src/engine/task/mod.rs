@@ -8,7 +8,6 @@ mod per_call;
 mod scheduler;
 mod terms;
 
-pub(crate) use self::{access::Domain, per_call::PerCall};
 pub use self::{
     access::Access,
     context::{Context, Progress, Turn, Turns},
@@ -17,3 +16,4 @@ pub use self::{
     scheduler::{BoxFuture, Event, Scheduler, TaskId, Ticket},
     terms::{Authority, Subjects, Terms},
 };
+pub(crate) use self::{access::Domain, per_call::PerCall};

@@ -247,7 +247,14 @@ impl EvoAdd {
                     return Err(ToolError::of(ErrorKind::Conflict, why));
                 }
             }
-            match self.draft(cx, spelled.clone(), Some(spelled)).await?.add(cx).await {
+            let draft = match self.draft(cx, spelled.clone(), Some(spelled)).await {
+                Err(error) if error.kind() == ErrorKind::Refused && attempts < ATTEMPTS => {
+                    attempts += 1;
+                    continue;
+                }
+                draft => draft?,
+            };
+            match draft.add(cx).await {
                 Err(Error::HeadsMoved(_)) if attempts < ATTEMPTS => attempts += 1,
                 added => return Ok(added?.0),
             }
