@@ -83,7 +83,7 @@ impl Recording {
         let mut command = Scanner::shared(cx).mask_command(command);
         let name = Name::new(cx, started_at, &top.path, &command);
         command.truncate(command.floor_char_boundary(COMMAND_BYTES));
-        let run = Run { top, command, started_at, ending: None };
+        let run = Run { is_masked: true, top, command, started_at, ending: None };
         let in_store = async {
             if store::check(cx).await?.is_none() {
                 store::prepare(cx).await?;

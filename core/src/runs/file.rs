@@ -122,8 +122,12 @@ impl RunFile {
             None => self.read_packed(cx).await?.map(|(run, _)| run),
             run => run,
         };
-        // Format 2 kept commands as they were typed.
-        Ok(run.map(|run| Run { command: Scanner::shared(cx).mask_command(&run.command), ..run }))
+        let masked = |run: Run| Run {
+            command: Scanner::shared(cx).mask_command(&run.command),
+            is_masked: true,
+            ..run
+        };
+        Ok(run.map(|run| if run.is_masked { run } else { masked(run) }))
     }
 
     pub async fn is_in_use(&self, cx: &Context) -> bool {

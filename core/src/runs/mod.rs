@@ -44,6 +44,9 @@ pub struct Run {
     pub top: Fingerprint,
     /// As a shell would take it, with its secrets masked, and cut if it is long.
     pub command: String,
+    /// Format 2 kept commands as they were typed.
+    #[serde(default)]
+    is_masked: bool,
     pub started_at: Timestamp,
     /// `None` while it runs, and if cairn was killed with it.
     pub ending: Option<Ending>,
