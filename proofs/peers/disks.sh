@@ -32,6 +32,8 @@ cairn drop "$spare" --force
 test -z "$(hook Stop)"
 (cd tree && cairn undo && cairn timeline | grep "a checkpoint is missing")
 cairn evo add --subject plan --content text
+# The hook made the tree a project, which took the stash over and has yet to index it.
+cairn search needle --wait | grep kept:1
 cairn vacuum
 cairn verify
 
