@@ -144,7 +144,11 @@ impl Auditor<'_> {
     fn heads_match_the_blobs(&mut self) -> Verdict {
         let revisions = self.revisions();
         for subject in ["subject0", "subject1", "trees", "locks", "added"] {
-            let own = revisions.iter().filter(|(_, revision)| revision["subject"] == subject);
+            // A history that was begun before the directory was a project may stay public. The project then starts its own.
+            let mut subjects = revisions.iter().map(|(_, revision)| text(&revision["subject"]));
+            let meant =
+                subjects.find(|other| other.starts_with(&format!("{subject}@"))).unwrap_or(subject.into());
+            let own = revisions.iter().filter(|(_, revision)| revision["subject"] == meant);
             let parents = BTreeSet::from_iter(
                 own.clone().flat_map(|(_, revision)| items(&revision["parents"])).map(text),
             );
