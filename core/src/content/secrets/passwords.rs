@@ -21,8 +21,7 @@ struct Form {
 }
 
 /// What the name of an option, a variable or a field that holds one ends with. Not `bypass`, nor `PWD`.
-const NAME: &str =
-    r"(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|private)key|(?:\b|_)(?:pass|key)|[-_;]pwd)";
+const NAME: &str = r"(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|private|secret)key|(?:\b|_|db)(?:pass|key)|[-_;]pwd)";
 const NAME_HINTS: &[&str] = &["pass", "secret", "token", "key", "pwd"];
 /// A word, or what is in quotes. An option or a variable is none.
 const VALUE: &str = r#"(?:\\?"([^"\\$][^"\\]*)|'\\''([^']+)|'([^'\s][^']*)|([^-:$\s'"\\][^\s'"]*))"#;
@@ -31,16 +30,19 @@ const fn command(hints: &'static [&'static str], pattern: &'static str) -> Form 
     Form { setting: Setting::Command, hints, pattern }
 }
 
-const FORMS: [Form; 15] = [
+const FORMS: [Form; 18] = [
     // Not a port and a path.
     Form {
         setting: Setting::AnyText,
         hints: &["@"],
-        pattern: r#"://[^\s:/@]*:((?:\d*[^\d/\s'"$%{<][^\s'"]*|\d+))@"#,
+        pattern: r#"://[^\s:/]*:((?:\d*[^\d/\s'"$%{<]|\d*%[\da-f]{2})[^\s'"]*|\d+)@"#,
     },
     command(&["@"], r"https?://([^\s:/@$]+)@"),
     command(&["@tcp(", "@unix("], r"\w:([^\s@]+)@(?:tcp|unix)\("),
     command(NAME_HINTS, r"NAME=VALUE"),
+    command(&["password_", "secret_"], r"(?:password|secret)_\w+=VALUE"),
+    command(&["curl"], r"\s(?:-u|--user)\s*'[^:']*:([^']+)'"),
+    command(&["mysql", "mariadb"], r"\s'(?-i:-p)([^']+)'"),
     // A whole argument in quotes, unless it is the script after `-c`.
     command(NAME_HINTS, r"(?:[^c\s]|(?:^|\s)[^-\s]\S*)\s+'[-\w.]*NAME=([^']+)'"),
     command(NAME_HINTS, r"(?:^|[\s'])-[-\w]*NAME\s+VALUE"),
@@ -103,6 +105,9 @@ mod tests {
         for line in [
             "psql postgres://shop:<plum>@db/orders",
             "psql 'postgres://shop:<p@ss>@db/orders?a=b' postgres://shop:<ab/é>@db",
+            "psql postgres://shop:<%40pl>@db smtp://me@a.test:<plum>@mail",
+            "env SECRET_KEY_BASE=<plum> DB_PASSWORD_PROD=<pear> DBPASS=<fig> app --secretKey=<lime>",
+            "curl -u 'shop:<$plum tree>' a.test; mysql '-p<pear tree>'",
             "git clone https://<plum>@a.test/shop",
             "curl 'https://a.test/x?password=<plum>'",
             "app 'shop:<plum>@tcp(db)/orders' 'Server=db;Uid=shop;Pwd=<plum>'",
