@@ -9,7 +9,7 @@ pub mod merge;
 use alloc::{
     collections::{BTreeMap, BTreeSet},
     format,
-    string::String,
+    string::{String, ToString},
     vec::Vec,
 };
 use core::{cell::Cell, cmp::Reverse};
@@ -24,7 +24,7 @@ use crate::{
         task::{Context, Subjects},
     },
     evo::{Extent, History, Index, Revision},
-    project::{self, Project, ProjectId, Scope},
+    project::{self, Project, ProjectId, Scope, Worktree},
     store::claims::Claims,
 };
 
@@ -123,6 +123,7 @@ fn name(notes: &mut [Note], scope: &Scope) {
     for (at, note) in notes.iter().enumerate() {
         if let Some(right) = right(note) {
             let name = String::from(without_suffix(&note.subject).unwrap_or(&note.subject));
+            let right = (!is_private(scope, &note.claims), right);
             let known = best.entry(name).or_insert((right, at));
             *known = (right, at).min(*known);
         }
@@ -160,9 +161,18 @@ pub async fn resolve(cx: &Context, text: String) -> Result<String> {
     resolve_among(cx, text, Scope::sees_blob).await
 }
 
-/// The same for a next version. A project starts a note of its own rather than write in one that all can read.
+/// The same for a next version. A project starts a note of its own rather than write in one that others can read.
 pub async fn resolve_own(cx: &Context, text: String) -> Result<String> {
+    resolve_among(cx, text, is_private).await
+}
+
+/// The same for one who names the heads to build on, and so may write in a history that was pulled into others too.
+pub async fn resolve_claimed(cx: &Context, text: String) -> Result<String> {
     resolve_among(cx, text, Scope::owns_blob).await
+}
+
+fn is_private(scope: &Scope, claims: &Claims) -> bool {
+    scope.owns_blob(claims) && (scope.home.is_none() || claims.0.iter().all(|project| scope.sees(*project)))
 }
 
 async fn resolve_among(cx: &Context, text: String, is_meant: fn(&Scope, &Claims) -> bool) -> Result<String> {
@@ -178,11 +188,17 @@ async fn resolve_among(cx: &Context, text: String, is_meant: fn(&Scope, &Claims)
     if let Some(note) = notes.into_iter().rfind(|note| note.name == text || note.subject == text) {
         return Ok(note.subject);
     }
-    let is_taken = !Index::open(cx, Extent::Recent).await?.heads(&text).is_empty();
-    Ok(if is_taken || prefers_suffix && without_suffix(&text).is_none() {
-        with_suffix(&text, &scope)
-    } else {
-        text
+    let index = Index::open(cx, Extent::Recent).await?;
+    let is_taken = |subject: &str| !index.heads(subject).is_empty();
+    if !is_taken(&text) && (!prefers_suffix || without_suffix(&text).is_some()) {
+        return Ok(text);
+    }
+    Ok(match (with_suffix(&text, &scope), &scope.home) {
+        // A copy that stood in for the project may have written there.
+        (subject, Some(Worktree { project, .. })) if is_taken(&subject) => {
+            format!("{text}@{}", Project::suffix_for(project.path(), project.id.to_string().as_bytes()))
+        }
+        (subject, _) => subject,
     })
 }
 

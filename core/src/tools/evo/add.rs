@@ -217,9 +217,22 @@ impl EvoAdd {
         }
         let name = self.name()?;
         if let Some(expected) = &self.expect_heads {
-            let subject = &notes::resolve(cx, name).await?;
+            let (read, subject) =
+                (notes::resolve(cx, name.clone()).await?, &notes::resolve_claimed(cx, name).await?);
+            let mut expected = expected.clone();
+            // They may be those of a note that all can read, which the project's own then takes the place of.
+            if read != *subject {
+                let heads = Index::open(cx, Extent::Recent).await?.heads(&read);
+                let spelled = Vec::from_iter(heads.iter().map(Hash::to_string));
+                if BTreeSet::from_iter(references(expected)?)
+                    != heads.into_iter().map(Reference::from).collect()
+                {
+                    return Err(Error::HeadsMoved(spelled.join(", ")).into());
+                }
+                expected = Vec::new();
+            }
             self.subject = Some(subject.clone());
-            return match self.draft(cx, expected.clone(), Some(expected.clone())).await?.add(cx).await {
+            return match self.draft(cx, expected.clone(), Some(expected)).await?.add(cx).await {
                 Err(Error::ParentIsNoRevision(_)) => {
                     let heads = Index::open(cx, Extent::Recent).await?.heads(subject);
                     Err(Error::HeadsMoved(Vec::from_iter(heads.iter().map(Hash::to_string)).join(", "))
