@@ -203,7 +203,7 @@ impl Kept {
     }
 
     /// Whether its files came from `directory`, wherever that was then.
-    async fn is_of(&self, cx: &Context, directory: &RelPath) -> Result<bool> {
+    pub async fn is_of(&self, cx: &Context, directory: &RelPath) -> Result<bool> {
         Ok(match self.stash() {
             Some(record) => {
                 record.source_directory().as_ref() == Some(directory)

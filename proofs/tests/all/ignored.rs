@@ -24,6 +24,8 @@ fn the_undo_stash_of_a_restore_only_puts_it_back() -> Result<()> {
         client.call("cas_read", json!({ "stash_id": undo, "path": "src/app" }))?.to_string(),
         "shopedited",
     );
+    let diff = client.call("fcheap_diff", json!({ "stash_id": undo, "target_dir": ".", "patch": true }))?;
+    assert!(!diff.to_string().contains("KEY="), "{diff}");
     assert_holds(shop.printed(&format!("push ../../remote --stash {undo}"))?, "kept only to be put back");
 
     client.call("fcheap_restore", json!({ "stash_id": undo, "target": "." }))?;

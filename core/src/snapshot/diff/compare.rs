@@ -6,7 +6,7 @@ use super::{LeftOut, Omission, Result};
 use crate::{
     engine::path::covering,
     snapshot::{
-        Snapshot,
+        Snapshot, TreeKind,
         directory::{
             Beside, Examined, Intake, Located, Outcome, Presence, Purpose, Rules, SkipReason, StatCache,
             Walk, Want,
@@ -36,6 +36,10 @@ pub async fn with_directory(
     let rules = match &snapshot.rules {
         Rules { gitignore: true, exclude, .. } => {
             Rules::of_git(cx, target, exclude.clone()).await?.entering_top()
+        }
+        // It has no rules of its own, and the directory may have ignored files that nobody asked to see.
+        _ if matches!(snapshot.kind, Some(TreeKind::Undo { .. })) => {
+            Rules::of_git(cx, target, Vec::new()).await?.entering_top()
         }
         rules => rules.clone(),
     };

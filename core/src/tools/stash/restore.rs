@@ -12,7 +12,7 @@ use crate::{
     engine::{
         page::Page,
         path::RelPath,
-        task::{Access, Context, Domain},
+        task::{Access, Authority, Context, Domain},
     },
     evo::Versioned,
     kept::Ignored,
@@ -75,7 +75,7 @@ pub struct RestoreResult {
     pub undo_stash_id: Option<StashId>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left_alone: Vec<LeftAlone>,
-    /// Why `delete` was not obeyed.
+    /// Why `delete` was not obeyed, or else what was left out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -113,6 +113,8 @@ impl Tool for RestoreStash {
 
 const NOTHING_DELETED: &str = "no extra file was deleted, because it is not known what this tree left out; to delete them, restore a stash of the whole directory by its id";
 
+const IGNORED_LEFT_OUT: &str = "the files that git ignores were left out; to get one, name it with --path";
+
 impl Operation for RestoreStash {
     type Output = RestoreResult;
 
@@ -126,6 +128,12 @@ impl Operation for RestoreStash {
         let (shown, may_be_partial) = (target.given.absolute(), named.is_none() && snapshot.kind.is_none());
         let objection = self.objection(&packs, named.as_ref(), &target).await?;
         let directory = target.real.clone();
+        let mut lacks_ignored = !snapshot.ignored.is_empty()
+            && self.paths.is_empty()
+            && cx.terms().authority == Authority::Person;
+        if let Some(named) = named.as_ref().filter(|_| lacks_ignored) {
+            lacks_ignored = !named.kept.is_of(cx, &directory).await?;
+        }
         let restore = Restore {
             ignored_earlier: unignored::since(cx, &target, snapshot.saved_at).await.map_err(ToolError::io)?,
             snapshot,
@@ -173,7 +181,9 @@ impl Operation for RestoreStash {
             changes: { page }.cut(restored.changes),
             undo_stash_id,
             left_alone,
-            warning: (self.delete && may_be_partial).then_some(NOTHING_DELETED),
+            warning: (self.delete && may_be_partial)
+                .then_some(NOTHING_DELETED)
+                .or(lacks_ignored.then_some(IGNORED_LEFT_OUT)),
             next,
             has_failed: !verified && !self.allow_mismatch,
         })
