@@ -140,9 +140,12 @@ async fn checkpoint(cx: &Context, point: Point, target: Option<&Located>) -> Res
     }
     if let Some(directory) = target.map(|target| &target.real).or(cx.home_directory())
         && worktrees.iter().all(Option::is_none)
+        && let Some(worktree) = Worktree::around(cx, directory, OutsideGit::NearestOrItself).await?
     {
-        worktrees[0] =
-            Worktree::around(cx, directory, OutsideGit::NearestOrItself).await?.map(|it| it.for_recovery(cx));
+        let worktree = worktree.for_recovery(cx).await?;
+        // Once it has files, it could no longer be told from an unrelated directory.
+        let is_restored = target.is_some() && worktree.id().is_some();
+        worktrees[0] = Some(if is_restored { worktree.register(cx).await? } else { worktree });
     }
     for worktree in worktrees.into_iter().flatten() {
         let (Some(timeline), packs) = Packs::after(cx, worktree.timeline(cx)).await? else { continue };

@@ -110,6 +110,14 @@ impl Project {
         self.holders().map(|holder| &holder.top).chain(linked).any(|known| known.is_identical(top))
     }
 
+    /// The number of the holder whose worktree has this name.
+    pub fn holder_of(&self, worktree: &str) -> u32 {
+        self.linked
+            .iter()
+            .find(|linked| linked.name == worktree)
+            .map_or(self.holder.number, |linked| linked.holder)
+    }
+
     /// Notes a linked worktree as it is now, and returns its name.
     pub(super) async fn link(&mut self, cx: &Context, now: &Fingerprint) -> IoResult<String> {
         let mut known = self.linked.iter().position(|linked| linked.top.is_identical(now));

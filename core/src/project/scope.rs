@@ -162,11 +162,8 @@ impl Scope {
     /// The submodules of the repository at `top`, and the projects that have become plain directories of it.
     async fn add_absorbed(&mut self, cx: &Context, top: &RelPath) -> IoResult<()> {
         for project in self.registry.clone().below(top) {
-            let path = project.path();
-            let git = inspect(cx, &path.child(".git")).await?;
-            if git.is_none_or(|git| git.kind != Kind::Directory)
-                && project.holder.top.whereabouts(cx).await?.is_some()
-            {
+            let Some(path) = project.holder.top.whereabouts(cx).await? else { continue };
+            if inspect(cx, &path.child(".git")).await?.is_none_or(|git| git.kind != Kind::Directory) {
                 self.add(project.id);
                 self.absorbed.push(project.id);
             }

@@ -77,7 +77,11 @@ impl Recorder {
         let stored = file.read(cx).await?;
         let earlier = match &stored {
             None => {
-                worktree.timeline(cx).await?.map(|taken| Timeline { inherited: taken.last_turn, ..taken })
+                worktree.timeline(cx).await?.map(|taken| match taken.inherited {
+                    0 => Timeline { inherited: taken.last_turn, ..taken },
+                    // The turns of an earlier stand-in are in no other timeline.
+                    _ => taken,
+                })
             }
             stored => stored.clone(),
         };

@@ -12,6 +12,7 @@ use crate::{
     engine::{
         effect::{Change, IoResult, LockMode, Place},
         error::{Error, ErrorKind},
+        grants::anywhere,
         hash::Hash,
         path::RelPath,
         task::{Authority, Context, Held},
@@ -109,10 +110,13 @@ impl Worktree {
         Self::around(cx, &directory, outside_git).await?.ok_or(TimelineError::TooWide)
     }
 
-    /// A person who has made a deleted repository's directory again can get the files back into it.
-    pub fn for_recovery(self, cx: &Context) -> Self {
-        let may_recover = cx.terms().authority == Authority::Person && !self.top.is_git;
-        self.as_heir().filter(|_| may_recover).unwrap_or(self)
+    /// A person who has made a deleted repository's directory again can get the files back, while it has no others.
+    pub async fn for_recovery(self, cx: &Context) -> Result<Self> {
+        let (Some(heir), Some(top)) = (self.as_heir(), anywhere(cx, &self.top.path)) else { return Ok(self) };
+        let may_recover = cx.terms().authority == Authority::Person
+            && !self.top.is_git
+            && cx.names(&top).await?.iter().all(|name| name.starts_with(b"."));
+        Ok(if may_recover { heir } else { self })
     }
 
     /// Its top, if that may be read and written.
@@ -135,17 +139,16 @@ impl Worktree {
         TimelineFile {
             project: self.project.id,
             worktree: self.name.clone(),
-            holder: self.project.holder.number,
+            holder: self.project.holder_of(&self.name),
         }
     }
 
     /// Until it has a record of its own, it has that of the directory whose place it took.
     pub async fn timeline(&self, cx: &Context) -> Result<Option<Timeline>> {
-        let holders = self.id().into_iter().flat_map(|_| self.project.holders());
-        for holder in holders {
-            if let Some(timeline) =
-                (TimelineFile { holder: holder.number, ..self.timeline_file() }).read(cx).await?
-            {
+        let former = self.project.holders().skip(1).map(|holder| holder.number);
+        let holders = [self.timeline_file().holder].into_iter().chain(former);
+        for holder in self.id().map(|_| holders).into_iter().flatten() {
+            if let Some(timeline) = (TimelineFile { holder, ..self.timeline_file() }).read(cx).await? {
                 return Ok(Some(timeline));
             }
         }

@@ -54,7 +54,10 @@ pub fn directory(cx: &Context, given: Option<String>) -> String {
 
 /// The project that holds the directory which is given, or else the one where the caller works.
 pub async fn worktree(cx: &Context, given: Option<String>) -> Result<Worktree, TimelineError> {
-    Ok(Worktree::of_argument(cx, &directory(cx, given), OutsideGit::NearestOrItself).await?.for_recovery(cx))
+    Worktree::of_argument(cx, &directory(cx, given), OutsideGit::NearestOrItself)
+        .await?
+        .for_recovery(cx)
+        .await
 }
 
 /// The times from `since` until `before`. Each is a duration ago, or a date.

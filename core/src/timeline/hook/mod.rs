@@ -147,15 +147,15 @@ impl Hook {
     }
 }
 
-/// A turn that has put another repository in its project's place must still be one that can be undone.
+/// A turn that has put another repository in its project's place must still be one that can be undone. So must the
+/// turns of a conversation that goes on in a plain directory there.
 async fn heir_if_made_by_turn(cx: &Context, worktree: Worktree, report: &Report) -> Worktree {
-    let Some(heir) = worktree.as_heir().filter(|_| matches!(report.moment, Moment::Tool | Moment::End))
-    else {
-        return worktree;
-    };
+    let Some(heir) = worktree.as_heir() else { return worktree };
     let conversations = heir.timeline(cx).await.ok().flatten().map(|timeline| timeline.conversations);
-    let is_in_turn = conversations.iter().flatten().any(|it| it.id == report.conversation && !it.has_ended);
-    if is_in_turn { heir } else { worktree }
+    let known = conversations.iter().flatten().find(|it| it.id == report.conversation);
+    let is_in_turn =
+        matches!(report.moment, Moment::Tool | Moment::End) && known.is_some_and(|it| !it.has_ended);
+    if is_in_turn || known.is_some() && !worktree.top.is_git { heir } else { worktree }
 }
 
 /// What the tool says that it wrote, or everything if that cannot be relied on.
