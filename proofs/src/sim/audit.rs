@@ -145,7 +145,7 @@ impl Auditor<'_> {
         let revisions = self.revisions();
         for subject in ["subject0", "subject1", "trees", "locks", "added"] {
             // A history that was begun before the directory was a project may stay public. The project then starts its own.
-            let mut subjects = revisions.iter().map(|(_, revision)| text(&revision["subject"]));
+            let mut subjects = revisions.values().map(|revision| text(&revision["subject"]));
             let meant =
                 subjects.find(|other| other.starts_with(&format!("{subject}@"))).unwrap_or(subject.into());
             let own = revisions.iter().filter(|(_, revision)| revision["subject"] == meant);
