@@ -55,7 +55,7 @@ pub async fn index_bytes(cx: &Context, project: ProjectId) -> IoResult<u64> {
     FullText::all_of(cx, project).bytes().await
 }
 
-/// KeptList all that is kept takes time, which a store that was never searched need not spend.
+/// Listing all that is kept takes time, which a store that was never searched need not spend.
 async fn indexed_parts(cx: &Context) -> Result<Vec<ProjectId>> {
     let mut indexed = Vec::new();
     for part in registry::parts(cx).await? {
