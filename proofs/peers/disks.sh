@@ -46,7 +46,8 @@ TMPDIR=$scratch cairn cas get "$id" - | cmp - <(seq 9999)
 test -z "$(hook UserPromptSubmit)"
 test "$(cairn cas get "$blob" -)" = needle
 test "$(cairn evo list)" = plan
-cairn search needle | grep kept:1
+# The blob has the same text, which a search shows once.
+cairn search needle --kind stash | grep kept:1
 cairn restore kept --to copy
 diff -r tree copy
 cairn verify
