@@ -96,15 +96,10 @@ impl Checkout {
         Ok(exists(cx, &self.own.child("HEAD")).await? || exists(cx, &self.own.child("index")).await?)
     }
 
-    /// Whether `git worktree add` made it.
-    pub fn is_linked(&self) -> bool {
-        self.own != self.common
-    }
-
-    /// For a linked one: the top of the repository's main work tree, or the repository itself if that is bare.
+    /// If `git worktree add` made it: the top of the repository's main work tree, or the repository itself if that is bare.
     pub fn linked_to(&self) -> Option<RelPath> {
         let main = if self.common.name() == b".git" { self.common.parent() } else { self.common.clone() };
-        self.is_linked().then_some(main)
+        (self.own != self.common).then_some(main)
     }
 
     /// The file of ignore rules that is never committed.

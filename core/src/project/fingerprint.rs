@@ -57,6 +57,12 @@ impl Fingerprint {
         Ok(all)
     }
 
+    /// The directory at `path` as a top, whether or not git takes it for one.
+    pub(super) async fn at(cx: &Context, path: RelPath) -> IoResult<Self> {
+        let git = inspect(cx, &path.child(".git")).await?;
+        Self::with_top(cx, path, git).await
+    }
+
     /// `git` is the status of its `.git`.
     pub(super) async fn with_top(cx: &Context, path: RelPath, git: Option<Stat>) -> IoResult<Self> {
         let written_once = match git {
@@ -95,9 +101,8 @@ impl Fingerprint {
 
     /// Where the directory is now, if it is still at its path or has been renamed within its parent.
     pub async fn whereabouts(&self, cx: &Context) -> IoResult<Option<RelPath>> {
-        let git = inspect(cx, &self.path.child(".git")).await?;
         let is_there = inspect(cx, &self.path).await?.is_some();
-        if is_there && Self::with_top(cx, self.path.clone(), git).await?.is_identical(self) {
+        if is_there && Self::at(cx, self.path.clone()).await?.is_identical(self) {
             return Ok(Some(self.path.clone()));
         }
         let (Some((inode, _)), Some(parent)) = (self.identity, anywhere(cx, &self.path.parent())) else {

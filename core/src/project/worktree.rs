@@ -11,7 +11,7 @@ use crate::{
         path::RelPath,
         task::Context,
     },
-    git::{Checkout, Lineage, find_top, inspect},
+    git::{Checkout, Lineage, find_top},
     store::{Writing, layout},
 };
 
@@ -75,7 +75,7 @@ impl Worktree {
         let first_root = cx.settings().roots.first().map(|root| &root.real);
         let upwards = core::iter::successors(Some(directory.clone()), |at| Some(at.parent()));
         let upwards = upwards.take_while(|at| !Fingerprint::is_too_wide(cx, at)).collect();
-        // What is the project unless one that has checkpoints lies above. A server with a wide root makes a project too,
+        // The fallback yields only to a project above it that has checkpoints. A server with a wide root makes one too,
         // and that is no reason to take checkpoints of all that it holds.
         let mut fallback = None;
         for top in Fingerprint::of_each(cx, upwards).await? {
@@ -107,8 +107,7 @@ impl Worktree {
                 if !directory.starts_with(&then.path) || outer.starts_with(&then.path) {
                     continue;
                 }
-                let git = inspect(cx, &then.path.child(".git")).await?;
-                let top = Fingerprint::with_top(cx, then.path.clone(), git).await?;
+                let top = Fingerprint::at(cx, then.path.clone()).await?;
                 if top.is_same_directory(then) {
                     let (project, name) = (project.clone(), name.clone());
                     return Ok(Some(Self {
@@ -132,10 +131,7 @@ impl Worktree {
     ) -> IoResult<Self> {
         let linked_to = checkout.as_ref().and_then(Checkout::linked_to);
         let main = match linked_to.clone() {
-            Some(main) => {
-                let git = inspect(cx, &main.child(".git")).await?;
-                Fingerprint::with_top(cx, main, git).await?
-            }
+            Some(main) => Fingerprint::at(cx, main).await?,
             None => top.clone(),
         };
         let (mut project, mut recognition) = recognise(cx, registry, main, checkout.as_ref()).await?;
