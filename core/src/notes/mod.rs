@@ -9,7 +9,7 @@ pub mod merge;
 use alloc::{
     collections::{BTreeMap, BTreeSet},
     format,
-    string::{String, ToString},
+    string::String,
     vec::Vec,
 };
 use core::{cell::Cell, cmp::Reverse};
@@ -38,7 +38,7 @@ fn with_suffix(name: &str, scope: &Scope) -> String {
         Some(home) => format!("{name}@{}", home.project.suffix),
         None => {
             let directory = scope.directory.clone().unwrap_or_default();
-            format!("{name}@{}", Project::suffix_for(&directory, directory.as_bytes()))
+            format!("{name}@{}", Project::suffix_by_path(&directory))
         }
     }
 }
@@ -106,11 +106,8 @@ async fn seen(cx: &Context, scope: &Scope, is_wanted: impl Fn(&str) -> bool) -> 
 fn name(notes: &mut [Note], scope: &Scope) {
     let is_own = |note: &Note| scope.home.is_some() && scope.part_of(&note.claims) == scope.own();
     // Format 2 gave each linked worktree a suffix of its own.
-    let linked = scope
-        .home
-        .iter()
-        .find(|home| home.is_linked())
-        .map(|home| Project::suffix_for(&home.top.path, home.top.path.as_bytes()));
+    let linked =
+        scope.home.iter().find(|home| home.is_linked()).map(|home| Project::suffix_by_path(&home.top.path));
     let right = |note: &Note| match without_suffix(&note.subject) {
         Some(_) if linked.as_ref().is_some_and(|suffix| note.subject.ends_with(suffix)) => Some(-1),
         Some(name) if with_suffix(name, scope) == note.subject => Some(0),
@@ -196,7 +193,7 @@ async fn resolve_among(cx: &Context, text: String, is_meant: fn(&Scope, &Claims)
     Ok(match (with_suffix(&text, &scope), &scope.home) {
         // A copy that stood in for the project may have written there.
         (subject, Some(Worktree { project, .. })) if is_taken(&subject) => {
-            format!("{text}@{}", Project::suffix_for(project.path(), project.id.to_string().as_bytes()))
+            format!("{text}@{}", Project::suffix_by_id(project.path(), project.id))
         }
         (subject, _) => subject,
     })

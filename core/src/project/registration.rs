@@ -63,9 +63,9 @@ impl Project {
     pub(super) fn new(cx: &Context, top: Fingerprint, others: &[Self]) -> Self {
         let id = ProjectId::from_random(&cx.random_for(format!("project {top:?}").as_bytes()));
         // By its path, a project has the same suffix in each store that a remote joins.
-        let mut suffix = Self::suffix_for(&top.path, top.path.as_bytes());
+        let mut suffix = Self::suffix_by_path(&top.path);
         if others.iter().any(|other| other.suffix == suffix) {
-            suffix = Self::suffix_for(&top.path, id.to_string().as_bytes());
+            suffix = Self::suffix_by_id(&top.path, id);
         }
         Self {
             id,
@@ -81,7 +81,16 @@ impl Project {
         }
     }
 
-    pub fn suffix_for(path: &RelPath, key: &[u8]) -> String {
+    pub fn suffix_by_path(path: &RelPath) -> String {
+        Self::suffix_for(path, path.as_bytes())
+    }
+
+    /// For where that by its path is taken.
+    pub fn suffix_by_id(path: &RelPath, id: ProjectId) -> String {
+        Self::suffix_for(path, id.to_string().as_bytes())
+    }
+
+    fn suffix_for(path: &RelPath, key: &[u8]) -> String {
         let letters = path.name().iter().filter(|byte| byte.is_ascii_alphanumeric()).take(SUFFIX_NAME_BYTES);
         let name = String::from_iter(letters.map(|byte| char::from(*byte)));
         format!("{name}-{:.SUFFIX_KEY_LENGTH$}", Hash::of(key))

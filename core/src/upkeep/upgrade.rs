@@ -193,8 +193,7 @@ async fn claim_notes(cx: &Context, owners: &mut Owners) -> Result<()> {
             Annotation::of_each(cx, revisions).await?.into_iter().filter_map(|annotation| annotation?.top)
         {
             // Only a project's note got its suffix.
-            let was_project =
-                subject.ends_with(&format!("@{}", Project::suffix_for(&top.path, top.path.as_bytes())));
+            let was_project = subject.ends_with(&format!("@{}", Project::suffix_by_path(&top.path)));
             writers.extend(owners.of(cx, &top, was_project).await?);
         }
         claimed
