@@ -5,7 +5,11 @@ use core::cell::{Cell, OnceCell};
 
 use crate::{
     content::{CheckedBlobs, secrets::Scanner},
-    engine::{grants::RestoreDirectories, hash::HashFunction, task::PerCall},
+    engine::{
+        grants::RestoreDirectories,
+        hash::HashFunction,
+        task::{PerCall, Turns},
+    },
     evo::IndexState,
     project::LastProjects,
     search::{EmbedderState, LastCorpora, VectorMirrors},
@@ -23,6 +27,8 @@ pub struct Caches {
     pub is_store_prepared: Cell<bool>,
     /// Whether it has found the store upgraded, and its project's things gathered.
     pub is_store_settled: Cell<bool>,
+    /// Calls that arrive together wait for the first to settle it.
+    pub settling: Turns,
     /// Why it could not be settled, if that may have left the caller's things in another part.
     pub unsettled: PerCall<String>,
     /// Set only if the store has today's format.

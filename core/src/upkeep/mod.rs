@@ -76,6 +76,10 @@ pub async fn settle(cx: &Context) {
         return;
     }
     let settled = async {
+        let _turn = cx.take_turn(&cx.caches().settling).await?;
+        if is_settled.get() {
+            return Ok(true);
+        }
         match store::age(cx).await? {
             Age::Unborn => return Ok(false),
             Age::Old => upgrade::run(cx).await?,
