@@ -31,6 +31,9 @@ fn seal() -> Place {
 
 /// Notes these blobs, durably. If it cannot, the index goes out of use.
 pub async fn note(cx: &Context, blobs: &[(Hash, ProjectId)]) -> IoResult<()> {
+    if cx.inspect(&top()).await == Ok(None) {
+        return Ok(());
+    }
     match add(cx, blobs).await {
         Ok(()) | Err(IoError::NotFound) => Ok(()),
         Err(_) => unseal(cx).await,

@@ -70,6 +70,13 @@ pub async fn for_adding(cx: &Context, claimants: &[ProjectId], hashes: &[Hash]) 
     if claimants.is_empty() {
         return Ok(changes);
     }
+    // One new blob, the usual case, needs no listing.
+    if let [hash] = *hashes
+        && !claimants.contains(&ProjectId::SHARED)
+        && cx.inspect(&layout::blob(hash)).await?.is_none()
+    {
+        return Ok(claimants.iter().flat_map(|claimant| make(hash, *claimant)).collect());
+    }
     for (names, hash) in beside(cx, hashes).await?.into_iter().zip(hashes) {
         let blob = layout::blob(*hash);
         let Claims(known) = Claims::among(&names, blob.path.name());

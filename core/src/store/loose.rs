@@ -86,13 +86,15 @@ async fn publish(
     // Even shards that were there are synced, as their maker may have died first. That overlaps with the rest.
     let above = Change::Sync { places: outer.iter().cloned().chain([layout::root()]).collect() };
     let shards = cx.apply(Vec::from_iter(make_shards().chain([above])));
-    let mut first = Vec::from_iter(staged.iter().map(|(place, _)| place.clone()));
-    // A blob that outlived its claim in a power failure would be public.
-    if !claims.is_empty() {
-        first.extend(inner.iter().cloned());
+    changes.push(Change::Sync { places: staged.iter().map(|(place, _)| place.clone()).collect() });
+    if claims.is_empty() {
+        changes.extend(make_shards());
+    } else {
+        // A blob that outlived its claim in a power failure would be public. So the claims are synced beside the content.
+        let synced = Change::Sync { places: inner.iter().cloned().collect() };
+        let claiming = cx.apply(Vec::from_iter(make_shards().chain(claims).chain([synced])));
+        cx.apply(core::mem::take(&mut changes)).await.and(claiming.await)?;
     }
-    changes.extend(make_shards().chain(claims));
-    changes.push(Change::Sync { places: first });
     changes.extend(
         staged.iter().map(|(from, hash)| Change::Replace { from: from.clone(), to: layout::blob(*hash) }),
     );
