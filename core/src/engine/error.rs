@@ -81,6 +81,11 @@ pub enum Error {
     OfAnotherProject(String),
     #[displaydoc("{0}; the store's things have not all reached their projects, so try again")]
     Unsettled(String),
+    #[displaydoc(
+        "this store has an earlier format, which does not keep projects apart, and a read-only server cannot upgrade it; \
+         run any cairn command on it once, or start the server with --all-projects"
+    )]
+    NotUpgraded,
     #[displaydoc("{STORE_FAILED}: {0}")]
     Store(IoError),
     #[displaydoc("cannot read the input: {0}")]
@@ -180,7 +185,7 @@ impl Error {
             | Self::Unreadable(_, cause)
             | Self::RevisionNotWritten(cause) => cause.into(),
             Self::RevisionUnreadable(_, cause) => cause.kind(),
-            Self::OfAnotherProject(_) => ErrorKind::Refused,
+            Self::OfAnotherProject(_) | Self::NotUpgraded => ErrorKind::Refused,
             Self::NewerFormat { .. } => ErrorKind::NewerFormat,
             Self::Unsettled(_) => ErrorKind::Io,
             Self::DamagedMarker

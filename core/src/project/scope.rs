@@ -75,6 +75,9 @@ impl Scope {
         let mut scope = Self::of_settings(cx, registry).await?;
         if store::age(cx).await? == Age::Old {
             // It could not be upgraded, as on a read-only disk, and so has everything there.
+            if cx.settings().read_only && scope.authority == Authority::Client && !scope.sees_all_blobs() {
+                return Err(Error::NotUpgraded);
+            }
             scope.add(ProjectId::SHARED);
             return Ok(scope.into());
         }

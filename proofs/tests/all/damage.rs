@@ -179,7 +179,9 @@ fn a_store_of_format_1_is_migrated_by_any_command_and_by_no_read_only_server() -
     ] {
         let home = copy_of_fixture()?;
         home.write("file", "x")?;
-        let listed = home.serve(&["--read-only"])?.call("fcheap_list", json!({ "include_expired": true }))?;
+        let listed = home
+            .serve(&["--read-only", "--all-projects"])?
+            .call("fcheap_list", json!({ "include_expired": true }))?;
         assert_eq!(items(&listed["result"]).count(), 3, "all but the undo stash");
         assert_eq!(format_of(&home)?, 1);
         home.run(write)?;
