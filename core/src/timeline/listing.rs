@@ -154,6 +154,18 @@ pub struct Filter {
     pub below: Option<u64>,
     pub most: usize,
     pub lists_steps: bool,
+    pub detail: Detail,
+}
+
+/// How much is told of each turn's change.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Detail {
+    /// The number of its files, for which none is read.
+    Files,
+    /// And of its lines.
+    Lines,
+    #[default]
+    Paths,
 }
 
 /// The timeline, with the gaps of the hooks that it does not know of yet.
@@ -185,7 +197,7 @@ pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Res
         } else if filter.paths.is_everything()
             || !comparer.differences(&turn.stretches, &filter.paths).await?.is_empty()
         {
-            let listed = describe(&mut comparer, turn, is_undone).await?;
+            let listed = describe(&mut comparer, turn, is_undone, filter.detail).await?;
             if listed.summary.files > 0 || !listed.gaps.is_empty() {
                 overview.turns.push(listed);
             }
@@ -203,13 +215,13 @@ pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Res
     Ok(overview)
 }
 
-async fn describe(comparer: &mut Comparer, turn: Turn, undone: bool) -> Result<ListedTurn> {
+async fn describe(comparer: &mut Comparer, turn: Turn, undone: bool, detail: Detail) -> Result<ListedTurn> {
     Ok(ListedTurn {
         turn: turn.number,
         kind: turn.kind,
         at: whole_seconds(turn.at),
         client: turn.client,
-        summary: summarise(comparer, &turn.stretches).await?,
+        summary: summarise(comparer, &turn.stretches, detail).await?,
         label: turn.label,
         steps: turn.step_count,
         undone,
@@ -226,7 +238,8 @@ async fn add_steps(comparer: &mut Comparer, timeline: &Timeline, turns: &mut [Li
         && let Some(Step { turn, number, at, tool, stretch }) = steps.next().await?
     {
         let Ok(position) = turns.binary_search_by(|listed| turn.cmp(&listed.turn)) else { continue };
-        let (step, summary) = (Point::Step(turn, number), summarise(comparer, &[stretch]).await?);
+        let (step, summary) =
+            (Point::Step(turn, number), summarise(comparer, &[stretch], Detail::Paths).await?);
         turns[position].step_list.push(ListedStep { step, at: whole_seconds(at), tool, summary });
         unfound -= 1;
     }
@@ -234,10 +247,15 @@ async fn add_steps(comparer: &mut Comparer, timeline: &Timeline, turns: &mut [Li
     Ok(())
 }
 
-async fn summarise(comparer: &mut Comparer, stretches: &[Stretch]) -> Result<Summary> {
+async fn summarise(comparer: &mut Comparer, stretches: &[Stretch], detail: Detail) -> Result<Summary> {
     let files = comparer.files(stretches).await?.files;
     let changes = by_path(&files);
-    Ok(Summary { files: changes.len(), changes, lines: count_lines(comparer, &files).await? })
+    let lines = if detail == Detail::Files { None } else { count_lines(comparer, &files).await? };
+    Ok(Summary {
+        files: changes.len(),
+        changes: if detail == Detail::Paths { changes } else { Vec::new() },
+        lines,
+    })
 }
 
 async fn count_lines(comparer: &Comparer, files: &[FileChange]) -> Result<Option<Lines>> {

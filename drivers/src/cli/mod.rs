@@ -187,23 +187,25 @@ pub fn main() -> ExitCode {
 impl Cli {
     fn run(self) -> Result {
         let Self { command, global } = self;
-        let session = || Config::load(&global).map(|config| Session::new(config, &global));
+        // The process ends with the command, so freeing what its engine remembers would only take time.
+        let session =
+            || Config::load(&global).map(|config| std::mem::ManuallyDrop::new(Session::new(config, &global)));
         match command {
-            Command::Init(init) => init.run(&global, &mut session()?),
-            Command::Timeline(command) => command.run(&mut session()?),
+            Command::Init(init) => init.run(&global, &mut *session()?),
+            Command::Timeline(command) => command.run(&mut *session()?),
             Command::Ui(ui) => ui.run(&global),
             Command::Run(run) => run.run(&global),
-            Command::Runs(list) => list.run(&mut session()?),
-            Command::Digest(digest) => digest.run(&mut session()?),
+            Command::Runs(list) => list.run(&mut *session()?),
+            Command::Digest(digest) => digest.run(&mut *session()?),
             Command::Hook(_) => Ok(()),
             Command::Mcp(serve) => serve.run(Config::load(&global)?),
             Command::Setup(setup) => setup.run(&global),
-            Command::Stash(command) => command.run(&mut session()?),
-            Command::Search(command) => command.run(&mut session()?),
-            Command::Cas(command) => command.run(&mut session()?),
-            Command::Evo(command) => command.run(&mut session()?),
-            Command::Share(command) => command.run(&mut session()?),
-            Command::Maintain(command) => command.run(&mut session()?),
+            Command::Stash(command) => command.run(&mut *session()?),
+            Command::Search(command) => command.run(&mut *session()?),
+            Command::Cas(command) => command.run(&mut *session()?),
+            Command::Evo(command) => command.run(&mut *session()?),
+            Command::Share(command) => command.run(&mut *session()?),
+            Command::Maintain(command) => command.run(&mut *session()?),
             Command::Config(command) => command.run(&global),
             Command::Replay(replay) => replay.run(&global),
             Command::Upkeep => session()?.run(Upkeep),

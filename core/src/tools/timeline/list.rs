@@ -14,7 +14,7 @@ use crate::{
     },
     project::Worktree,
     snapshot::tree::Selection,
-    timeline::listing::{Author, Filter, Overview, overview},
+    timeline::listing::{Author, Detail, Filter, Overview, overview},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
@@ -33,9 +33,8 @@ pub struct TimelineList {
     pub limit: Option<NonZeroUsize>,
     /// The `next_cursor` of the page before.
     pub cursor: Option<String>,
-    /// Give only the number of files that each turn changed.
     #[serde(skip)]
-    pub omits_changes: bool,
+    pub detail: Detail,
 }
 
 #[derive(Debug, Serialize)]
@@ -72,7 +71,7 @@ impl Operation for TimelineList {
     }
 
     fn abridged(self) -> Self {
-        Self { omits_changes: true, ..self }
+        Self { detail: Detail::Lines, ..self }
     }
 }
 
@@ -90,14 +89,12 @@ impl TimelineList {
             below: argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?,
             most: self.limit.map_or(DEFAULT_TURNS, NonZeroUsize::get).min(cx.page_items()),
             lists_steps: self.steps,
+            detail: self.detail,
         };
         let (mut overview, page) = (overview(cx, worktree, &filter).await?, Page::new(cx));
         let skipped_count = Some(overview.skipped.len()).filter(|count| *count > 0);
         overview.skipped = page.share(16).cut(overview.skipped);
         for turn in &mut overview.turns {
-            if self.omits_changes {
-                turn.summary.changes.clear();
-            }
             for step in &mut turn.step_list {
                 step.summary.changes = page.share(64).cut(step.summary.changes.drain(..));
             }

@@ -16,7 +16,7 @@ use crate::{
     },
     notes::{self, Note},
     project::Scope,
-    timeline::listing::ListedTurn,
+    timeline::listing::{Detail, ListedTurn},
     tools::{
         Block, Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError,
         brief::{Reader, Tell, Wording},
@@ -28,7 +28,11 @@ use crate::{
 /// new conversation.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct TimelineStatus {}
+pub struct TimelineStatus {
+    /// Its text has no room for the number of lines that a turn changed.
+    #[serde(skip)]
+    is_text_only: bool,
+}
 
 /// With lines as short as the rendering makes them, so many fit 1,500 bytes.
 const TURNS: usize = 4;
@@ -80,8 +84,9 @@ impl Operation for TimelineStatus {
             now: cx.now().await.map_err(ToolError::io)?,
             ..ProjectStatus::default()
         };
-        let turns = TimelineList { limit: NonZero::new(TURNS), ..TimelineList::default() };
-        match turns.abridged().run(cx).await {
+        let detail = if self.is_text_only { Detail::Files } else { Detail::Lines };
+        let turns = TimelineList { limit: NonZero::new(TURNS), detail, ..TimelineList::default() };
+        match turns.run(cx).await {
             Ok(page) if page.overview.has_checkpoints => status.turns = page.overview.turns,
             Ok(_) => status.turns_problem = Some("no checkpoints; `cairn init` sets them up".into()),
             Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
@@ -94,5 +99,9 @@ impl Operation for TimelineStatus {
             status.next.push(NextAction::ListNotes.to("list all notes"));
         }
         Ok(status)
+    }
+
+    fn abridged(self) -> Self {
+        Self { is_text_only: true }
     }
 }

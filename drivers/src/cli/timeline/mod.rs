@@ -84,7 +84,7 @@ impl Command {
     pub fn run(self, session: &mut Session) -> Result {
         match self {
             Self::Timeline(list) => list.run(session),
-            Self::Status => session.report(TimelineStatus {}).map(drop),
+            Self::Status => session.report(TimelineStatus::default()).map(drop),
             Self::Show { turn, stat } => {
                 session.report(ShowTurn { point: turn, stat, binaries: binaries() }).map(drop)
             }

@@ -96,7 +96,7 @@ impl Play for Job {
             Ask::ListNotes => Call::command(operation::<EvoList>(json!({}))),
             Ask::Search(arguments) => Call::command(operation::<Search>(arguments)),
             Ask::ShowTurn => Call::command(ShowTurn { point: None, stat: false, binaries: Binaries::All }),
-            Ask::Status => Call::command(TimelineStatus {}),
+            Ask::Status => Call::command(TimelineStatus::default()),
             Ask::DropProject => {
                 Call::command(DropProject { id: String::new(), path: directory, force: true })
             }
