@@ -6,7 +6,7 @@ use alloc::{collections::BTreeSet, vec::Vec};
 
 use bytes::Bytes;
 
-use super::{ProjectId, claim_index, layout, recreate_file};
+use super::{ProjectId, claim_index, layout};
 use crate::engine::{
     effect::{Change, IoResult, ask, if_present},
     hash::Hash,
@@ -45,8 +45,13 @@ async fn beside(cx: &Context, hashes: &[Hash]) -> IoResult<Vec<Vec<Vec<u8>>>> {
     listings.into_iter().map(|names| Ok(if_present(names)?.unwrap_or_default())).collect()
 }
 
-fn make(hash: Hash, project: ProjectId) -> [Change; 2] {
-    recreate_file(layout::claim(hash, project), Bytes::new())
+/// A claim that is there already is never absent, even for a moment, since its blob would then be public.
+fn make(cx: &Context, hash: Hash, project: ProjectId) -> [Change; 2] {
+    let staged = layout::staging_file(cx);
+    [
+        Change::Create { place: staged.clone(), mode: layout::FILE_MODE, bytes: Bytes::new() },
+        Change::Replace { from: staged, to: layout::claim(hash, project) },
+    ]
 }
 
 /// Claims, durably, those of the blobs that are loose.
@@ -55,7 +60,7 @@ pub async fn add(cx: &Context, claims: impl IntoIterator<Item = (Hash, ProjectId
     let claims = Vec::from_iter(BTreeSet::from_iter(claims));
     for (hash, project) in claims.iter().copied() {
         if cx.inspect(&layout::blob(hash)).await?.is_some() {
-            changes.extend(make(hash, project));
+            changes.extend(make(cx, hash, project));
             shards.insert(layout::blob(hash).parent());
         }
     }
@@ -75,7 +80,7 @@ pub async fn for_adding(cx: &Context, claimants: &[ProjectId], hashes: &[Hash]) 
         && !claimants.contains(&ProjectId::SHARED)
         && cx.inspect(&layout::blob(hash)).await?.is_none()
     {
-        return Ok(claimants.iter().flat_map(|claimant| make(hash, *claimant)).collect());
+        return Ok(claimants.iter().flat_map(|claimant| make(cx, hash, *claimant)).collect());
     }
     for (names, hash) in beside(cx, hashes).await?.into_iter().zip(hashes) {
         let blob = layout::blob(*hash);
@@ -85,7 +90,7 @@ pub async fn for_adding(cx: &Context, claimants: &[ProjectId], hashes: &[Hash]) 
             // The shared part has to say so only where a project has been first.
             let is_needed = if claimant.is_shared() { !known.is_empty() } else { !is_public };
             if is_needed {
-                changes.extend(make(*hash, *claimant));
+                changes.extend(make(cx, *hash, *claimant));
             }
         }
     }

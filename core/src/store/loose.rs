@@ -82,18 +82,20 @@ async fn publish(
     let outer = BTreeSet::from_iter(inner.iter().map(Place::parent));
     let hashes = Vec::from_iter(staged.iter().map(|(_, hash)| *hash));
     let claims = claims::for_adding(cx, &writing.claimants, &hashes).await?;
+    let is_claimed = !claims.is_empty();
     let make_shards = || outer.iter().chain(&inner).cloned().map(make_directory);
     // Even shards that were there are synced, as their maker may have died first. That overlaps with the rest.
     let above = Change::Sync { places: outer.iter().cloned().chain([layout::root()]).collect() };
     let shards = cx.apply(Vec::from_iter(make_shards().chain([above])));
-    changes.push(Change::Sync { places: staged.iter().map(|(place, _)| place.clone()).collect() });
-    if claims.is_empty() {
-        changes.extend(make_shards());
+    let content = Change::Sync { places: staged.iter().map(|(place, _)| place.clone()).collect() };
+    changes.extend(make_shards().chain(claims));
+    if !is_claimed {
+        changes.push(content);
     } else {
         // A blob that outlived its claim in a power failure would be public. So the claims are synced beside the content.
-        let synced = Change::Sync { places: inner.iter().cloned().collect() };
-        let claiming = cx.apply(Vec::from_iter(make_shards().chain(claims).chain([synced])));
-        cx.apply(core::mem::take(&mut changes)).await.and(claiming.await)?;
+        cx.apply(core::mem::take(&mut changes)).await?;
+        let claiming = cx.apply([Change::Sync { places: inner.iter().cloned().collect() }]);
+        cx.apply([content]).await.and(claiming.await)?;
     }
     changes.extend(
         staged.iter().map(|(from, hash)| Change::Replace { from: from.clone(), to: layout::blob(*hash) }),
