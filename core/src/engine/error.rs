@@ -83,7 +83,7 @@ pub enum Error {
     Unsettled(String),
     #[displaydoc(
         "this store has an earlier format, which does not keep projects apart, and a read-only server cannot upgrade it; \
-         run any cairn command on it once, or start the server with --all-projects"
+         run `cairn list` once, or start the server with --all-projects"
     )]
     NotUpgraded,
     #[displaydoc("{STORE_FAILED}: {0}")]

@@ -136,7 +136,7 @@ fn a_server_that_cannot_upgrade_shows_no_project_the_others_things() -> Result<(
     let (home, fixture) = (home()?, in_repository("fixtures/stores/format-2-projects"));
     output_of(Command::new("cp").arg("-R").arg(fixture).arg(home.store()))?;
     let list = |flags| home.serve(flags)?.call("fcheap_list", json!({}));
-    assert_holds(list(&["--read-only"]).unwrap_err(), "run any cairn command on it once");
+    assert_holds(list(&["--read-only"]).unwrap_err(), "run `cairn list` once");
     assert_eq!(items(&list(&["--read-only", "--all-projects"])?["result"]).count(), 3);
     home.run("list")?;
     assert_eq!(column(&list(&["--read-only"])?["result"], "name"), ["outside"]);
