@@ -1,6 +1,7 @@
 #!/bin/bash
 # Builds the binaries, npm packages and Python wheels into target/packages: build.sh [TARGET...]
 # With no target it builds all four. It needs rustup and Python 3.11, and installs zig below target/tools.
+# CAIRN_CARGO_CONFIG may name a file of settings for cargo.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -24,6 +25,7 @@ for target in $targets; do
     # here, so an empty framework stands in. The link fails if any function of it is ever needed.
     linking=(-L "framework=$PWD/packaging/frameworks" -C "link-arg=-Wl,-dead_strip_dylibs")
   fi
-  cargo-zigbuild rustc --release --locked --package cairn --bin cairn --target "$target" -- ${linking[@]+"${linking[@]}"}
+  cargo-zigbuild rustc ${CAIRN_CARGO_CONFIG:+--config "$CAIRN_CARGO_CONFIG"} --release --locked --package cairn --bin cairn \
+    --target "$target" -- ${linking[@]+"${linking[@]}"}
 done
 python3 packaging/assemble.py --target-dir "$out" "$@"
