@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{
-        effect::{IoResult, ask},
+        effect::{Change, IoError, IoResult, ask},
         error::Result,
         hash::Hash,
         limits::{KIB, MESSAGE_BYTES},
@@ -18,7 +18,7 @@ use crate::{
     project::Fingerprint,
     stash::source,
     store::{
-        layout,
+        Lock, layout,
         sealed::{from_checked_line, to_checked_line},
     },
 };
@@ -72,6 +72,28 @@ impl Annotation {
         let pieces = cx.ask(ask::Read { spans: spans.collect() }).await?;
         Ok(pieces.into_iter().map(|piece| from_checked_line(&piece.ok()?.bytes)).collect())
     }
+}
+
+/// Removes those whose revision never came, as after a kill. No project leads to them, so no drop would erase them.
+pub async fn clear_orphans(cx: &Context) -> IoResult<()> {
+    let names = cx.names(&layout::annotations()).await?;
+    let orphans =
+        without_revision(cx, names.iter().filter_map(|name| Hash::from_canonical(name)).collect()).await?;
+    if orphans.is_empty() {
+        return Ok(());
+    }
+    // A writer holds the store's lock from the annotation to the revision.
+    let _alone = Lock::Store.exclusive(cx).await?;
+    let removal = |hash| Change::Remove { place: layout::annotation(hash) };
+    let mut changes = Vec::from_iter(without_revision(cx, orphans).await?.into_iter().map(removal));
+    changes.push(Change::Sync { places: Vec::from([layout::annotations()]) });
+    cx.apply(changes).await
+}
+
+async fn without_revision(cx: &Context, hashes: Vec<Hash>) -> IoResult<Vec<Hash>> {
+    let stats = cx.ask(ask::Inspect { places: hashes.iter().copied().map(layout::blob).collect() }).await?;
+    let absent = hashes.into_iter().zip(stats).filter(|(_, stat)| *stat == Err(IoError::NotFound));
+    Ok(absent.map(|(hash, _)| hash).collect())
 }
 
 /// The revisions, among `blobs`, whose annotation is there and cannot be read.

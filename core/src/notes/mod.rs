@@ -16,7 +16,7 @@ use core::{cell::Cell, cmp::Reverse};
 
 use serde::Serialize;
 
-pub use self::annotation::{Annotation, Credit, damaged_annotations};
+pub use self::annotation::{Annotation, Credit, clear_orphans, damaged_annotations};
 use crate::{
     engine::{
         error::Result,

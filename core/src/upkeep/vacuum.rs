@@ -4,6 +4,7 @@ use super::{Result, expiry, roots::AllRoots};
 use crate::{
     engine::{effect::IoError, task::Context},
     evo::LockedIndex,
+    notes,
     project::{ProjectId, registry},
     search,
     snapshot::{directory::StatCache, restore::Claim},
@@ -45,6 +46,7 @@ pub async fn vacuum(cx: &Context, parts: &[ProjectId]) -> Result<Option<Stop>> {
     search::purge(cx).await?;
     SpanCache::erase(cx).await?;
     claim_index::erase(cx).await?;
+    notes::clear_orphans(cx).await?;
     LockedIndex::open(cx, &Writing::begin(cx).await?).await?.rescan().await?;
     Ok(stop)
 }

@@ -234,3 +234,18 @@ fn a_flood_of_output_leaves_room_for_checkpoints() -> Result<()> {
     assert_holds(&printed, "the disk is nearly full");
     Ok(())
 }
+
+#[test]
+fn a_vacuum_erases_the_message_of_a_revision_that_a_kill_kept_from_being_added() -> Result<()> {
+    let home = without_upkeep("")?;
+    let [kept, lost] = ["kept", "lost"]
+        .map(|word| home.run(&format!("evo add --subject {word} --content x --message {word}")));
+    let (kept, lost) = (kept?, lost?);
+    std::fs::remove_file(home.store().join(&lost[..2]).join(&lost[2..4]).join(&lost[4..]))?;
+    home.run("vacuum")?;
+    assert_eq!(
+        [kept, lost].map(|hash| home.store().join("_cairn/annotations").join(hash).exists()),
+        [true, false]
+    );
+    Ok(())
+}
