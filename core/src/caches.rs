@@ -31,6 +31,8 @@ pub struct Caches {
     pub settling: Turns,
     /// Why it could not be settled, if that may have left the caller's things in another part.
     pub unsettled: PerCall<String>,
+    /// Whether the last try failed because the disk is full. Calls then go on, so that they can make room.
+    pub lacks_room_to_settle: Cell<bool>,
     /// Set only if the store has today's format.
     pub store_hash: PerCall<HashFunction>,
     /// No store goes back to an earlier format.

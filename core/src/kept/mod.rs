@@ -271,7 +271,7 @@ impl Kept {
 
     /// A stash, for what only a stash can have. A checkpoint or a run is made one, which outlives it.
     pub async fn keep(&self, cx: &Context) -> Result<Rc<Record>> {
-        Scope::of_caller(cx).await?.check_change(self.project, self.id())?;
+        Scope::of_caller(cx).await?.check_change(cx, self.project, self.id())?;
         if let Some(record) = self.stash() {
             return Ok(record.clone());
         }

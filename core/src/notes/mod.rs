@@ -210,7 +210,7 @@ pub async fn claimants(cx: &Context, subject: &str) -> Result<Vec<ProjectId>> {
         return Ok(own);
     };
     if let Some(owner) = claims.0.first().filter(|_| !scope.sees_blob(&claims)) {
-        scope.check_change(*owner, "that history")?;
+        scope.check_change(cx, *owner, "that history")?;
     }
     Ok(if claims.is_public() { Vec::from([ProjectId::SHARED]) } else { claims.0 })
 }

@@ -14,7 +14,7 @@ use core::fmt;
 use super::{Fingerprint, OutsideGit, Project, ProjectId, Registry, Worktree, registry};
 use crate::{
     engine::{
-        effect::{IoResult, Kind, Place, ask},
+        effect::{IoError, IoResult, Kind, Place, ask},
         error::{Error, Result},
         grants::is_granted,
         hash::Hash,
@@ -262,9 +262,13 @@ impl Scope {
     }
 
     /// A whole id reads anywhere, but only a person changes another project's things with it.
-    pub fn check_change(&self, part: ProjectId, name: impl fmt::Display) -> Result<()> {
+    pub fn check_change(&self, cx: &Context, part: ProjectId, name: impl fmt::Display) -> Result<()> {
         if self.authority == Authority::Person || self.sees(part) {
             return Ok(());
+        }
+        // It may be the project's own, and be waiting for the room to move there.
+        if part.is_shared() && cx.caches().lacks_room_to_settle.get() {
+            return Err(IoError::NoSpace.into());
         }
         Err(Error::OfAnotherProject(name.to_string()))
     }

@@ -88,7 +88,7 @@ pub async fn reprieve(cx: &Context, record: &Record) -> Result<()> {
     let until = whole_seconds(cx.now().await?).checked_add(REPRIEVE).ok();
     let ends_sooner = |record: &Record| record.expires_at.is_some() && record.expires_at < until;
     if cx.tuning().has_upkeep && record.is_undo() && ends_sooner(record) {
-        Scope::of_caller(cx).await?.check_change(record.project, &record.id)?;
+        Scope::of_caller(cx).await?.check_change(cx, record.project, &record.id)?;
         let extend = |record: &mut Record| {
             record.expires_at = record.expires_at.and(until.max(record.expires_at));
             Ok(())

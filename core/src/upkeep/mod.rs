@@ -87,7 +87,11 @@ pub async fn settle(cx: &Context) {
         }
         gather::run(cx).await
     };
-    match settled.await {
+    let settled = settled.await;
+    cx.caches()
+        .lacks_room_to_settle
+        .set(settled.as_ref().is_err_and(|error| error.kind() == ErrorKind::NoSpace));
+    match settled {
         Ok(settled) => is_settled.set(settled),
         Err(error) if error.kind() == ErrorKind::Io => {
             if !matches!(

@@ -58,7 +58,7 @@ impl Roots for AllRoots<'_> {
             })?;
             if let Some(id) = records.damaged.first() {
                 // The id would be a key to another project's stash, once that is mended.
-                let is_seen = Scope::of_caller(self.cx).await?.check_change(part, id).is_ok();
+                let is_seen = Scope::of_caller(self.cx).await?.check_change(self.cx, part, id).is_ok();
                 return Err(if is_seen {
                     unsure(StashError::DamagedRecord(id.clone()))
                 } else {

@@ -81,12 +81,12 @@ impl Doomed {
             let run = runs::with_id(cx, id).await?;
             // One that names no project is found only where it was made.
             if let Some(project) = run.project {
-                scope.check_change(project, id)?;
+                scope.check_change(cx, project, id)?;
             }
             return Ok(Self::Run(run));
         }
         let (project, id) = lookup::identified(cx, argument).await?;
-        scope.check_change(project, &id)?;
+        scope.check_change(cx, project, &id)?;
         Ok(Self::Stash(project, id))
     }
 }
