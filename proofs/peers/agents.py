@@ -80,6 +80,19 @@ def new_machine() -> Iterator[Machine]:
         yield Machine(Path(home).resolve())
 
 
+def claude(machine: Machine, url: str, uses_plugin: bool) -> list[str]:
+    machine.environment |= {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": url}
+    for feature in ("AUTOUPDATER", "TELEMETRY", "ERROR_REPORTING"):
+        machine.environment[f"DISABLE_{feature}"] = "1"
+    for feature in ("NONESSENTIAL_TRAFFIC", "OFFICIAL_MARKETPLACE_AUTOINSTALL"):
+        machine.environment[f"CLAUDE_CODE_DISABLE_{feature}"] = "1"
+    if uses_plugin:
+        machine.run("claude", "plugin", "marketplace", "add", PACKAGING / "plugins")
+        machine.run("claude", "plugin", "install", "cairn@cairn")
+    permissions = ["--permission-mode", "acceptEdits", "--allowedTools=Bash,mcp__cairn"]
+    return ["claude", "--model", "claude-sonnet-4-5", *permissions, "-p", PROMPT]
+
+
 def codex(machine: Machine, url: str, uses_plugin: bool) -> list[str]:
     machine.environment["MOCK_KEY"] = "dummy"
     machine.write(
@@ -141,7 +154,7 @@ def opencode(machine: Machine, url: str, uses_plugin: bool) -> list[str]:
 
 
 AGENTS: dict[str, Callable[[Machine, str, bool], list[str]]] = {
-    agent.__name__: agent for agent in (codex, copilot, gemini, opencode)
+    agent.__name__: agent for agent in (claude, codex, copilot, gemini, opencode)
 }
 
 

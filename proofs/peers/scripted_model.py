@@ -1,5 +1,6 @@
-"""A model on loopback that edits app.toml, deletes old.txt by shell, and says that it is done. It speaks three protocols."""
+"""A model on loopback that edits app.toml, deletes old.txt by shell, and says that it is done. It speaks four protocols."""
 
+import itertools
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,6 +15,11 @@ def script(client: str, project: Path) -> list[Call]:
     file, old, new = str(project / "app.toml"), "port = 80", "port = 8080"
     shell = {"command": "rm old.txt", "description": "Delete old.txt"}
     scripts: dict[str, list[Call]] = {
+        "claude": [
+            ("Read", {"file_path": file}),
+            ("Edit", {"file_path": file, "old_string": old, "new_string": new}),
+            ("Bash", shell),
+        ],
         # Codex offers a server's tools only when they are searched for.
         "codex": [
             ("list_mcp_resources", {"server": "cairn"}),
@@ -75,13 +81,35 @@ def gemini(call: Call | None, _number: int) -> list[Any]:
     return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
 
 
+def messages(call: Call | None, number: int) -> list[Any]:
+    block: dict[str, Any] = {"type": "text", "text": ""}
+    delta = {"type": "text_delta", "text": "Done."}
+    if call:
+        block = {"type": "tool_use", "id": f"toolu_{number}", "name": call[0], "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(call[1])}
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": "mock", "content": []}
+    return [
+        {"type": "message_start", "message": {**message, "usage": usage}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": "tool_use" if call else "end_turn"}, "usage": usage},
+        {"type": "message_stop"},
+    ]
+
+
 class Model(ThreadingHTTPServer):
     def __init__(self, calls: list[Call]) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.calls = calls
         self.requests: list[str] = []
+        self.numbers = itertools.count(1)
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def next_call(self, _request: Any) -> Call | None:
+        return self.calls.pop(0) if self.calls else None
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -90,13 +118,17 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         body, model = self.rfile.read(int(self.headers["Content-Length"])).decode(), self.server
         model.requests.append(body)
+        request, number = json.loads(body), next(model.numbers)
         # A request without tools asks for a title or the like.
-        call = model.calls.pop(0) if model.calls and json.loads(body).get("tools") else None
-        protocol = responses if "/responses" in self.path else completions if "/completions" in self.path else gemini
+        call = model.next_call(request) if request.get("tools") else None
+        protocols = {"/responses": responses, "/completions": completions, "/messages": messages}
+        protocol = next((protocols[path] for path in protocols if path in self.path), gemini)
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
-        for event in protocol(call, len(model.requests)):
+        for event in protocol(call, number):
+            if protocol is messages:
+                self.wfile.write(f"event: {event['type']}\n".encode())
             self.wfile.write(f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode())
 
     def log_message(self, *_: Any) -> None:
