@@ -1,6 +1,7 @@
 //! Reading a blob, loose or packed: its type, what it holds, its lines, its digest, its secrets, its picture.
 
 mod blob;
+pub mod command;
 pub mod detect;
 pub mod digest;
 pub mod download;

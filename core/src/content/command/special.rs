@@ -1,0 +1,197 @@
+//! The programs that a row of the table cannot describe alone.
+
+use alloc::{string::String, vec::Vec};
+
+use super::{
+    Act, Kind,
+    arguments::{Arguments, is_in},
+    scripts,
+    shell::Shell,
+    word::{Word, escape},
+};
+
+/// The table's name for what follows git's own options. No program can have it.
+pub const GIT: &str = "git\0";
+
+pub fn git(shell: &mut Shell, arguments: &Arguments) {
+    let is_cosmetic = |setting: &Word| {
+        let prefixes = ["color.", "core.quotepath=", "core.pager=cat", "user.", "safe.", "advice."];
+        setting.literal().is_some_and(|setting| prefixes.iter().any(|prefix| setting.starts_with(prefix)))
+    };
+    if !arguments.values("-c").all(is_cosmetic) {
+        shell.note(Kind::Other);
+    }
+    shell.program(GIT, &arguments.operands);
+}
+
+pub fn git_rm(shell: &mut Shell, arguments: &Arguments) {
+    pathspecs(shell, &arguments.operands, Act::Removes);
+}
+
+pub fn git_restore(shell: &mut Shell, arguments: &Arguments) {
+    pathspecs(shell, &arguments.operands, Act::Writes);
+}
+
+pub fn git_checkout(shell: &mut Shell, arguments: &Arguments) {
+    match arguments.separator.map(|at| &arguments.operands[at..]) {
+        None | Some([]) => shell.note(Kind::Other),
+        Some(paths) => pathspecs(shell, paths, Act::Writes),
+    }
+}
+
+/// Git gives meanings of its own to wildcards and to a leading `:`, so such a path is unknown.
+fn pathspecs(shell: &mut Shell, paths: &[Word], act: Act) {
+    if paths.is_empty() {
+        shell.note(Kind::Other);
+    }
+    for path in paths {
+        let is_magic = path.literal().is_some_and(|path| path.starts_with(':') || path.contains(['*', '?']));
+        shell.target(if is_magic { &Word::Unknown } else { path }, act);
+    }
+}
+
+pub fn undo(shell: &mut Shell, _: &Arguments) {
+    shell.command.calls_undo = true;
+}
+
+/// One of cairn's other commands, unless it is not known which.
+pub fn cairn(shell: &mut Shell, arguments: &Arguments) {
+    if arguments.operands.first() == Some(&Word::Unknown) {
+        shell.note(Kind::Other);
+    }
+}
+
+pub fn sh(shell: &mut Shell, arguments: &Arguments) {
+    let Some(Word::Literal(script)) = arguments.operands.first() else { return shell.note(Kind::Other) };
+    shell.scope.forget_variables();
+    shell.script(script);
+}
+
+/// `env` and `sudo`, which take assignments before the command.
+pub fn env(shell: &mut Shell, arguments: &Arguments) {
+    let mut words = &arguments.operands[..];
+    while let Some((name, value)) = words.first().and_then(|word| word.literal()?.split_once('=')) {
+        shell.check_setting(name, &Word::of(value));
+        words = &words[1..];
+    }
+    shell.run(words);
+}
+
+pub fn setsid(shell: &mut Shell, arguments: &Arguments) {
+    shell.command.is_background |= !arguments.has("-w --wait");
+    shell.run(&arguments.operands);
+}
+
+/// Runs a command with more arguments, which are unknown.
+pub fn xargs(shell: &mut Shell, arguments: &Arguments) {
+    let mut marks: Vec<_> =
+        arguments.values("-I -J -i --replace").map(|mark| mark.literal().unwrap_or("")).collect();
+    marks.push("{}");
+    let is_replaced =
+        |word: &Word| word.literal().is_none_or(|text| marks.iter().any(|mark| text.contains(mark)));
+    let given = arguments.operands.iter();
+    let mut words: Vec<_> =
+        given.map(|word| if is_replaced(word) { Word::Unknown } else { word.clone() }).collect();
+    if !words.is_empty() {
+        words.push(Word::Unknown);
+        shell.run(&words);
+    }
+}
+
+/// `python -m black`, or `python manage.py`. A module is only ever looked up among the tools.
+pub fn python(shell: &mut Shell, arguments: &Arguments) {
+    shell.note(Kind::Other);
+    if let [Word::Literal(name), words @ ..] = &arguments.operands[..]
+        && (arguments.has("-m") || name.ends_with("manage.py"))
+    {
+        shell.program(name, words);
+    }
+}
+
+pub fn dd(shell: &mut Shell, arguments: &Arguments) {
+    for operand in &arguments.operands {
+        match operand.literal().map(|text| text.strip_prefix("of=")) {
+            Some(Some(file)) if !file.starts_with('~') => shell.target(&Word::of(file), Act::Writes),
+            Some(None) => {}
+            _ => shell.note(Kind::Other),
+        }
+    }
+}
+
+/// `uniq` and `xxd`, whose second operand is written.
+pub fn filter(shell: &mut Shell, arguments: &Arguments) {
+    match &arguments.operands[..] {
+        [] | [Word::Literal(_)] => {}
+        [Word::Literal(_), output] => shell.target(output, Act::Writes),
+        _ => shell.note(Kind::Other),
+    }
+}
+
+pub fn chmod(shell: &mut Shell, arguments: &Arguments) {
+    // In `chmod -x a` the mode looks like an option.
+    let has_mode = arguments.has("-r -w -x -X -s -t --reference");
+    shell.targets(arguments.operands.get(usize::from(!has_mode)..).unwrap_or_default(), Act::Writes);
+}
+
+pub fn awk(shell: &mut Shell, arguments: &Arguments) {
+    if !arguments.operands.first().and_then(Word::literal).is_some_and(scripts::is_harmless_awk) {
+        shell.note(Kind::Other);
+    }
+}
+
+pub fn sed(shell: &mut Shell, arguments: &Arguments) {
+    let is_in_place = arguments.may_have("-i -I --in-place");
+    let mut suffix = arguments.values("-i -I --in-place").last();
+    let mut files = &arguments.operands[..];
+    // BSD's sed takes the suffix as a word of its own: `-i ''` or `-i .bak`.
+    if let [first @ Word::Literal(text), rest @ ..] = files
+        && is_in_place
+        && (text.is_empty() || is_in(".bak .orig .old .tmp", text))
+    {
+        (suffix, files) = (Some(first), rest);
+    }
+    let mut script: Vec<_> = arguments.values("-e --expression").collect();
+    if arguments.may_have("-f --file") {
+        script.push(&Word::Unknown);
+    }
+    if let ([], [first, rest @ ..]) = (&script[..], files) {
+        script.push(first);
+        files = rest;
+    }
+    if !joined(&script).is_some_and(|script| scripts::is_harmless_sed(&script)) || arguments.may_hide_option()
+    {
+        shell.note(Kind::Other);
+    }
+    if is_in_place {
+        edit_in_place(shell, files, suffix);
+    }
+}
+
+pub fn perl(shell: &mut Shell, arguments: &Arguments) {
+    let script: Vec<_> = arguments.values("-e -E").collect();
+    let is_harmless = joined(&script).is_some_and(|script| scripts::is_harmless_perl(&script));
+    if script.is_empty() || !is_harmless || arguments.has("-M -m") {
+        shell.note(Kind::Other);
+    }
+    if arguments.has("-i") {
+        let files = arguments.operands.get(usize::from(script.is_empty())..).unwrap_or_default();
+        edit_in_place(shell, files, arguments.values("-i").last());
+    }
+}
+
+fn joined(lines: &[&Word]) -> Option<String> {
+    Some(lines.iter().map(|line| line.literal()).collect::<Option<Vec<_>>>()?.join("\n"))
+}
+
+fn edit_in_place(shell: &mut Shell, files: &[Word], backup_suffix: Option<&Word>) {
+    for file in files {
+        shell.target(file, Act::Writes);
+        match backup_suffix.map(Word::literal) {
+            None => {}
+            Some(Some(suffix)) if !suffix.contains(['*', '/']) => {
+                shell.target(&file.followed_by(&escape(suffix)), Act::Writes);
+            }
+            Some(_) => shell.note(Kind::Other),
+        }
+    }
+}
