@@ -80,26 +80,28 @@ impl Recording {
             Err(_) => Scope::without_store(cx).await?.into(),
         };
         let (started_at, top) = (cx.now().await?, top_of(cx, &scope).await?);
-        let mut command = Scanner::shared(cx).mask_command(command);
-        let name = Name::new(cx, started_at, &top.path, &command);
-        command.truncate(command.floor_char_boundary(COMMAND_BYTES));
-        let run = Run { is_masked: true, top, command, started_at, ending: None };
+        let command = Scanner::shared(cx).mask_command(command);
+        // Each attempt has a name of its own, or what a failed one leaves behind would hide the run.
+        let new_file =
+            |project| RunFile { name: Name::new(cx, started_at, &top.path, &command), project, spool: None };
+        let shown = command[..command.floor_char_boundary(COMMAND_BYTES)].into();
+        let run = Run { is_masked: true, top: top.clone(), command: shown, started_at, ending: None };
         let in_store = async {
             if store::check(cx).await?.is_none() {
                 store::prepare(cx).await?;
             }
-            let file = RunFile { name: name.clone(), project: Some(project::home(cx).await?), spool: None };
+            let file = new_file(Some(project::home(cx).await?));
             Ok(Self::begin_in(cx, &layout::spools(), file, &run).await?)
         };
         let refusal = match in_store.await {
             Err(refusal) => refusal,
             begun => return begun,
         };
-        let file = RunFile { name, project: scope.home.as_ref().and_then(Worktree::id), spool: None };
+        let project = scope.home.as_ref().and_then(Worktree::id);
         for directory in places::outside(cx, &scope) {
             if cx.apply([make_directory(directory.clone())]).await.is_ok()
                 && cx.inspect(&directory).await?.is_some_and(|stat| places::is_private(&stat))
-                && let Ok(begun) = Self::begin_in(cx, &directory, file.clone(), &run).await
+                && let Ok(begun) = Self::begin_in(cx, &directory, new_file(project), &run).await
             {
                 cx.apply_regardless(&[create(directory.child(GITIGNORE), "*\n")]).await;
                 return Ok(begun);
