@@ -183,10 +183,19 @@ impl Disk for RealDisk {
         let file = File::from(Walker::new(self).open(place, OFlags::RDONLY | kind, 0o600).map_err(io_error)?);
         let locked = if mode == LockMode::Shared { file.try_lock_shared() } else { file.try_lock() };
         match locked {
-            Ok(()) => Ok(Some(Box::new(file))),
+            Ok(()) => Ok(Some(Box::new(Locked(file)))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(io_error(error)),
         }
+    }
+}
+
+struct Locked(File);
+
+impl Drop for Locked {
+    /// Closing is not enough: a child that another thread is just starting has a copy of the descriptor.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
     }
 }
 
