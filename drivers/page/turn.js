@@ -23,9 +23,9 @@ function steps(turn, chosen) {
       " ",
       h("span", { class: "quiet" }, count(files, "file")),
     );
-  const each = turn.step_list?.map(({ step, tool, files }) => {
+  const each = turn.step_list?.map(({ step, tool, command, files }) => {
     const number = step.split(".")[1] ?? "";
-    return link(number, `${number}. ${tool || "Step"}`, files);
+    return link(number, `${number}. ${command?.slice(0, 60) || tool || "Step"}`, files);
   });
   return (
     each && h("nav", { class: "steps", "aria-label": "Steps" }, link("", "Whole turn", turn.files), each)

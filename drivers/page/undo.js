@@ -19,6 +19,7 @@ const details = (undone) => [
   undone.files > undone.changes.length &&
     h("p", {}, `and ${count(undone.files - undone.changes.length, "more file")}`),
   explained("Left as they are:", undone.left_alone),
+  undone.unseen?.map((path) => warning(`Not taken back: ${path}, which no checkpoint here holds.`)),
   undone.failed?.map(warning),
   undone.warnings?.map(warning),
 ];
@@ -45,26 +46,48 @@ async function showConflict(request, undone) {
   return isConfirmed && undo({ ...request, paths: others?.paths });
 }
 
+/**
+ * @param {Undone} undone
+ * @param {HTMLElement} box
+ */
+const question = ({ uncertain, uncertain_count }, box) =>
+  uncertain && [
+    h(
+      "p",
+      {},
+      `${count(uncertain_count ?? 0, "file")} changed while a command ran, so the change may be yours:`,
+    ),
+    h(
+      "ul",
+      { class: "plain" },
+      uncertain.map((path) => h("li", {}, h("bdi", { class: "path" }, path))),
+    ),
+    h("label", {}, box, " Take these back too"),
+  ];
+
 /** @param {Arguments<"page_undo">} request */
 async function undo(request) {
-  const run = (/** @type {boolean} */ dry_run) => call("page_undo", { ...request, dry_run });
-  const [preview, verb] = [await run(true), request.redo ? "Redo" : "Undo"];
+  const [preview, verb] = [
+    await call("page_undo", { ...request, dry_run: true }),
+    request.redo ? "Redo" : "Undo",
+  ];
   if (preview.status === "conflict") return showConflict(request, preview);
   const title = request.redo ? `Redo, taking back ${preview.of}?` : `Undo ${preview.of}?`;
-  if (preview.files === 0)
+  if (preview.files === 0 && !preview.uncertain)
     return confirmIn("There is nothing to take back", [
       h("p", {}, "No file would change."),
       details(preview),
     ]);
   const effect = `This changes ${count(preview.files, "file")}. Later edits stay, and it can be taken back.`;
-  if (!(await confirmIn(title, [h("p", {}, effect), details(preview)], verb))) return;
-  const done = await run(false);
+  const box = h("input", { type: "checkbox" });
+  if (!(await confirmIn(title, [h("p", {}, effect), details(preview), question(preview, box)], verb))) return;
+  const done = await call("page_undo", { ...request, all: box.matches(":checked"), plan: preview.plan });
   if (done.status === "conflict") return showConflict(request, done);
   announce(
     done.status === "done"
       ? h("p", { class: "success" }, `${verb} changed ${count(done.files, "file")}.`)
       : problem(`${verb} could not change every file.`),
-    done.failed?.map(warning),
+    done.status !== "done" && details({ ...done, changes: [], files: 0 }),
   );
   return go(address("timeline"));
 }

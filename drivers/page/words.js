@@ -60,7 +60,10 @@ export const prompt = ({ label, kind }) =>
 
 /** @param {ListedTurn} turn */
 export const marks = (turn) => [
+  turn.running && badge("running", "caution"),
   turn.undone && badge("undone", "caution"),
+  turn.uncertain !== undefined && badge(`${turn.uncertain} uncertain`, "caution"),
+  turn.wrote_unseen && badge("also wrote outside its checkpoints", "caution"),
   turn.overlapping && badge("overlaps another turn", "caution"),
   turn.gaps?.map((gap) => badge(gap.replaceAll("_", " "), "caution")),
 ];

@@ -30,7 +30,7 @@ test -z "$(hook PostToolUse)"
 (cd tree && cairn timeline | grep "gap.*the disk was full")
 cairn drop "$spare" --force
 test -z "$(hook Stop)"
-(cd tree && cairn undo && cairn timeline | grep "a checkpoint is missing")
+(cd tree && cairn undo --all && cairn timeline | grep "a checkpoint is missing")
 cairn evo add --subject plan --content text
 # The hook made the tree a project, which took the stash over and has yet to index it.
 cairn search needle --wait | grep kept:1

@@ -113,26 +113,39 @@ impl Home {
     }
 }
 
+const COPY: &str = "cp -R ../new/. .";
+
 /// What Claude Code tells a hook.
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
     Prompt(&'a str),
-    /// Of the file at this relative path.
+    /// The start of an edit of the file at this relative path.
+    BeforeEdit(&'a str),
+    /// Its end.
     Edit(&'a str),
+    /// The end of a command whose target is the whole project, so that every change is plainly its own.
     Shell,
+    /// The start of this command.
+    Before(&'a str),
+    /// Its end.
+    After(&'a str),
     Stop,
 }
 
 impl Event<'_> {
+    /// The start of [`Self::Shell`].
+    pub const BEFORE_SHELL: Self = Self::Before(COPY);
+
     pub fn payload(self, conversation: &str, directory: &Path) -> Value {
+        let bash = |event, command| json!({ "hook_event_name": event, "tool_name": "Bash", "tool_input": { "command": command } });
+        let edit = |event, path| json!({ "hook_event_name": event, "tool_name": "Edit", "tool_input": { "file_path": directory.join(path) } });
         let mut payload = match self {
             Self::Prompt(prompt) => json!({ "hook_event_name": "UserPromptSubmit", "prompt": prompt }),
-            Self::Edit(path) => json!({
-                "hook_event_name": "PostToolUse", "tool_name": "Edit", "tool_input": { "file_path": directory.join(path) }
-            }),
-            Self::Shell => {
-                json!({ "hook_event_name": "PostToolUse", "tool_name": "Bash", "tool_input": { "command": "make" } })
-            }
+            Self::BeforeEdit(path) => edit("PreToolUse", path),
+            Self::Edit(path) => edit("PostToolUse", path),
+            Self::Shell => bash("PostToolUse", COPY),
+            Self::Before(command) => bash("PreToolUse", command),
+            Self::After(command) => bash("PostToolUse", command),
             Self::Stop => json!({ "hook_event_name": "Stop" }),
         };
         (payload["session_id"], payload["cwd"]) = (conversation.into(), json!(directory));

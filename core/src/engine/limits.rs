@@ -122,8 +122,8 @@ pub const CHECKPOINT_FILE_BYTES: u64 = 50 * MIB as u64;
 /// An ignored file in a checkpoint. A larger one is more likely a build's output than a setting.
 pub const CHECKPOINT_IGNORED_BYTES: u64 = MIB as u64;
 
-/// What a hook reads. It holds the whole of a file that a tool wrote, at times twice.
-pub const HOOK_PAYLOAD_BYTES: usize = 256 * MIB;
+/// One text in a hook's payload, such as a command's output or a file that is edited.
+pub const HOOK_TEXT_BYTES: usize = 2 * MIB;
 
 /// A turn's label.
 pub const LABEL_CHARACTERS: usize = 200;

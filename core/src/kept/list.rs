@@ -173,6 +173,9 @@ impl KeptList {
             let (top, mut turns) =
                 (home.map_or(&timeline.top, |home| &home.top), timeline.turns.newest_first(&packs));
             while let Some(turn) = turns.next().await?.filter(|turn| turn.until >= since) {
+                if turn.is_idle() {
+                    continue;
+                }
                 self.kept.push(Kept {
                     project: file.project,
                     at: turn.until,

@@ -21,7 +21,7 @@ use crate::{
     snapshot::directory::Located,
     stash::{StashError, StashId, lookup},
     store::{pack::Packs, prefix},
-    timeline::{Point, TimelineError},
+    timeline::{Point, TimelineError, caller::Caller},
 };
 
 /// An id, the start of one, a name, `latest`, `@12.3`, a run's id, `last-run`, a hash or `REMOTE:STASH`.
@@ -132,6 +132,11 @@ fn whole_hash(text: &str) -> Option<Hash> {
 /// A root is only a grant, so the target's project comes before it. A person's own directory comes first.
 async fn checkpoint(cx: &Context, point: Point, target: Option<&Located>) -> Result<Kept> {
     let mut worktrees = [None, Scope::of_caller(cx).await?.home.clone()];
+    if let Some(home) = &worktrees[1]
+        && let Some(moved) = Caller::moved_from(cx, home).await?
+    {
+        worktrees[1] = Some(moved);
+    }
     if let Some(target) = target {
         worktrees[0] = Worktree::around(cx, &target.real, OutsideGit::Nearest).await?;
     }

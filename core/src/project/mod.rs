@@ -6,6 +6,7 @@
 pub mod expiry;
 mod fingerprint;
 pub mod holds;
+mod hooks;
 mod registration;
 pub mod registry;
 mod scope;
@@ -13,6 +14,7 @@ mod worktree;
 
 pub use self::{
     fingerprint::Fingerprint,
+    hooks::{Client, Switch},
     registration::Project,
     registry::{LastProjects, Registry},
     scope::{Elsewhere, Scope, claimants, final_owner_of, home, owner_of, part_for},

@@ -1,6 +1,7 @@
 //! What the store knows of one project.
 
 use alloc::{
+    collections::BTreeMap,
     format,
     string::{String, ToString},
     vec::Vec,
@@ -8,7 +9,7 @@ use alloc::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fingerprint, ProjectId};
+use super::{Client, Fingerprint, ProjectId, Switch};
 use crate::{
     engine::{effect::IoResult, hash::Hash, json, path::RelPath, task::Context},
     git::Lineage,
@@ -41,6 +42,9 @@ pub struct Project {
     pub has_gathered: bool,
     /// The project that it stood in for, while that still has some of its things.
     pub parted_from: Option<ProjectId>,
+    /// The clients that `cairn init` has turned on or off. Any other's hooks are on if the project has a timeline.
+    #[serde(default)]
+    pub hooks: BTreeMap<Client, Switch>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +82,7 @@ impl Project {
             store: None,
             has_gathered: false,
             parted_from: None,
+            hooks: BTreeMap::new(),
         }
     }
 
@@ -185,6 +190,7 @@ impl Project {
             linked: self.linked.iter().filter(|linked| is_later(linked.holder)).cloned().collect(),
             lineage: self.lineage.clone(),
             store: self.store.clone(),
+            hooks: self.hooks.clone(),
             has_gathered: true,
             parted_from: Some(self.id),
             ..Self::new(cx, self.holder.top.clone(), others)

@@ -24,7 +24,7 @@ use crate::{
     },
 };
 
-const KIND: &str = "cairn registry 1";
+const KIND: &str = "cairn registry 2";
 const REGISTRATION_BYTES: usize = MIB;
 
 #[derive(Debug, Default)]

@@ -28,7 +28,9 @@ pub enum TurnPart {
 
 /// The files whose lines changed. One that only moved is left out, as is one that git ignores.
 pub async fn changed_files(packs: &Packs, turn: &Turn) -> Result<Vec<Difference>> {
-    let (mut files, _) = Comparer::new(packs.clone()).shown_differences(&turn.stretches).await?;
+    let mut comparer = Comparer::new(packs.clone());
+    let (mut files, _) = comparer.shown_differences(&turn.stretches).await?;
+    files.extend(comparer.passing(&turn.stretches).await?);
     for file in &mut files {
         for side in [&mut file.old, &mut file.new] {
             side.take_if(|node| node.kind != Kind::File);

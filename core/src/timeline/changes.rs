@@ -124,7 +124,7 @@ impl Comparer {
         selection: &Selection,
     ) -> Result<Vec<Difference>> {
         let mut edits = BTreeMap::<RelPath, Vec<Difference>>::new();
-        for Stretch { before, after } in stretches {
+        for Stretch { before, after, .. } in stretches {
             let differences = self.compare(before, after, selection).await?.differences;
             for edit in differences.into_iter().filter_map(Difference::in_files) {
                 let earlier = edits.entry(edit.path.clone()).or_default();
@@ -159,6 +159,27 @@ impl Comparer {
         Ok((differences, ignored))
     }
 
+    /// The files that were made and deleted again over these stretches, each as it last was, but for those that git ignores.
+    pub async fn passing(&mut self, stretches: &[Stretch]) -> Result<Vec<Difference>> {
+        if stretches.len() < 2 {
+            return Ok(Vec::new());
+        }
+        let (mut made, mut passing) = (BTreeSet::new(), BTreeMap::new());
+        for stretch in stretches {
+            for Difference { path, old, new } in
+                self.shown_differences(core::slice::from_ref(stretch)).await?.0
+            {
+                passing.remove(&path);
+                if old.is_none() {
+                    made.insert(path);
+                } else if new.is_none() && made.remove(&path) {
+                    passing.insert(path.clone(), Difference { path, old: None, new: old });
+                }
+            }
+        }
+        Ok(passing.into_values().collect())
+    }
+
     /// The files whose patches may be shown, with renames, and what such a patch leaves out.
     pub async fn shown_files(&mut self, stretches: &[Stretch]) -> Result<(renames::Changes, Vec<LeftOut>)> {
         let (differences, ignored) = self.shown_differences(stretches).await?;
@@ -171,7 +192,7 @@ impl Comparer {
     /// What came to be skipped over these stretches, or ceased to be. It may have changed in any way.
     async fn newly_skipped(&mut self, stretches: &[Stretch]) -> Result<Vec<LeftOut>> {
         let mut paths = BTreeSet::new();
-        for Stretch { before, after } in stretches {
+        for Stretch { before, after, .. } in stretches {
             let [before, after] = [self.coverage(before).await?, self.coverage(after).await?];
             for [one, other] in [[&before, &after], [&after, &before]] {
                 paths.extend(one.skipped.keys().filter(|path| !other.skipped.contains_key(*path)).cloned());

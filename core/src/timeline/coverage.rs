@@ -75,6 +75,15 @@ impl Coverage {
         covering(&self.omitted, path).or_else(skipped)
     }
 
+    /// The files that have become too large to keep, or no longer fit the quota, since `before`.
+    pub fn newly_refused<'a>(&'a self, before: &'a Self) -> impl Iterator<Item = &'a RelPath> {
+        let refused = self
+            .skipped
+            .iter()
+            .filter(|(_, Skip(reason))| matches!(reason, SkipReason::TooLarge | SkipReason::OverQuota));
+        refused.map(|(path, _)| path).filter(|path| !before.skipped.contains_key(*path))
+    }
+
     pub fn list_skipped(&self) -> Vec<Skipped> {
         self.skipped
             .iter()

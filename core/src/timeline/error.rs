@@ -54,6 +54,16 @@ pub enum TimelineError {
     First(Point),
     #[displaydoc("no turn of an agent is left to undo; to undo another, give its number from the timeline")]
     NothingToUndo,
+    #[displaydoc(
+        "this conversation has nothing left to take back; to undo another's turn, give its number as `turn`. The newest are {0}"
+    )]
+    NotTheCallers(String),
+    #[displaydoc(
+        "nothing was changed, because cairn cannot tell which conversation is asking; give the number of your turn as `turn`. The newest of each are {0}"
+    )]
+    UnknownCaller(String),
+    #[displaydoc("nothing was changed, because the undo would no longer do what was shown; look at it again")]
+    Outdated,
     #[displaydoc("there is no undo or rewind to take back")]
     NothingToRedo,
     #[displaydoc("no turn has changed anything yet")]
@@ -86,18 +96,21 @@ impl TimelineError {
             Self::TooWide | Self::HoldsStore | Self::TopNotGranted | Self::Switched { .. } => {
                 ErrorKind::Refused
             }
-            Self::InvalidPoint(_) | Self::NotAChange(_) | Self::First(_) | Self::OutsideProject(_) => {
-                ErrorKind::Invalid
-            }
+            Self::InvalidPoint(_)
+            | Self::UnknownCaller(_)
+            | Self::NotAChange(_)
+            | Self::First(_)
+            | Self::OutsideProject(_) => ErrorKind::Invalid,
             Self::NoCheckpoints
             | Self::NoSuchTurn(_)
             | Self::Expired(_)
             | Self::NoSuchStep(_)
             | Self::NothingToUndo
+            | Self::NotTheCallers(_)
             | Self::NothingToRedo
             | Self::NothingToShow
             | Self::Untouched(..) => ErrorKind::NotFound,
-            Self::Uncaptured(_) | Self::Busy => ErrorKind::Conflict,
+            Self::Uncaptured(_) | Self::Outdated | Self::Busy => ErrorKind::Conflict,
         }
     }
 }

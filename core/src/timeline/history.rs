@@ -1,14 +1,15 @@
-//! Whose turn a checkpoint belongs to. Nothing here touches the disk.
+//! Deriving turns and steps from events. Nothing here touches the disk.
 
-use alloc::{collections::BTreeSet, string::String, vec::Vec};
+use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 
 use jiff::Timestamp;
 
 use super::{
-    Cause, Flaw, Gap, Kind, Moment, Timeline, Turn,
-    attempts::{Attempt, mark_of},
-    hook::Report,
-    model::{Checkpoint, Conversation, Reversal, Step, Stretch},
+    Gap, Kind, Moment, Timeline, Turn,
+    call::{CallId, Phase},
+    conversation::Conversation,
+    log::{Event, Look, Owner, Share, What},
+    model::{Checkpoint, Step, Stretch},
 };
 use crate::{
     content::secrets::Scanner,
@@ -17,11 +18,13 @@ use crate::{
 
 /// So many stay in the record, where they can still change. That is also more than a listing shows unless asked.
 pub const RECENT_TURNS: usize = 24;
-const CONVERSATIONS: usize = 16;
-const SUBAGENTS: usize = 64;
 const GAPS: usize = 32;
 /// A secret that begins within a label is known for one within this much of the text.
 const SCANNED_BYTES: usize = 8192;
+
+/// Among an event's turns. An agent's is named for its conversation.
+const PERSONS_TURN: &str = "person";
+const UNDOS_TURN: &str = "undo";
 
 pub fn label(cx: &Context, text: &str) -> String {
     let text = text.trim();
@@ -35,229 +38,64 @@ pub fn label(cx: &Context, text: &str) -> String {
         .collect()
 }
 
-pub fn flaws(is_late: bool, follows_failure: bool) -> BTreeSet<Flaw> {
-    [(is_late, Flaw::Late), (follows_failure, Flaw::Missed)]
-        .into_iter()
-        .filter_map(|(has, flaw)| has.then_some(flaw))
-        .collect()
-}
-
-fn keep_last<T>(items: &mut Vec<T>, count: usize) {
+pub(super) fn keep_last<T>(items: &mut Vec<T>, count: usize) {
     items.drain(..items.len().saturating_sub(count));
 }
 
-/// What a hook found.
-pub struct Observation {
-    pub checkpoint: Checkpoint,
+/// The time from one checkpoint to an event.
+pub struct Interval {
+    pub before: Option<Checkpoint>,
+    /// The calls that were not over, and how each stood.
+    pub calls: Vec<(CallId, Phase)>,
+}
+
+/// One event, on its way into a timeline.
+pub(super) struct Derivation<'a> {
+    pub timeline: &'a mut Timeline,
+    pub id: u64,
     pub at: Timestamp,
-    pub flaws: BTreeSet<Flaw>,
+    /// The newest checkpoint, which may be the event's own, and when that was done.
+    pub checkpoint: Option<Checkpoint>,
+    pub taken_at: Timestamp,
+    numbers: &'a mut BTreeMap<String, u64>,
 }
 
 impl Timeline {
-    fn turn_mut(&mut self, number: Option<u64>) -> Option<&mut Turn> {
-        self.turns.recent.iter_mut().rfind(|turn| Some(turn.number) == number)
-    }
-
-    /// Makes `checkpoint` the latest. Returns the way there, which is empty for the first.
-    fn advance(&mut self, checkpoint: Checkpoint, at: Timestamp) -> Stretch {
-        let before = self.latest.replace(checkpoint.clone()).unwrap_or_else(|| checkpoint.clone());
-        if before.root != checkpoint.root {
-            self.active_at = at;
-        }
-        Stretch { before, after: checkpoint }
-    }
-
-    /// A turn that has changed nothing yet.
-    fn open_turn(&mut self, kind: Kind, label: String, start: &Checkpoint, at: Timestamp) -> &mut Turn {
-        (self.last_turn, self.latest_turn, self.active_at) = (self.last_turn + 1, self.last_turn + 1, at);
-        let stretches = Vec::from([Stretch { before: start.clone(), after: start.clone() }]);
-        self.turns.recent.push_mut(Turn {
-            number: self.last_turn,
-            kind,
-            at,
-            until: at,
-            label,
-            client: None,
-            conversation: None,
-            stretches,
-            step_count: 0,
-            is_first: false,
-            overlaps: false,
-            flaws: BTreeSet::new(),
-            reversal: None,
-        })
-    }
-
-    /// Gives what has changed to the person, as a turn of its own.
-    pub fn add_own(
-        &mut self,
-        kind: Kind,
-        label: String,
-        checkpoint: Checkpoint,
-        at: Timestamp,
-        flaws: BTreeSet<Flaw>,
-    ) {
-        let is_first = self.latest.is_none();
-        let stretch = self.advance(checkpoint, at);
-        if is_first {
-            // The one that cairn takes by itself is turn 0, so that the first change is turn 1.
-            let is_zero = self.last_turn == 0 && kind != Kind::Manual;
-            let turn = self.open_turn(kind, label, &stretch.after, at);
-            turn.is_first = true;
-            if is_zero {
-                turn.number = 0;
-                (self.last_turn, self.latest_turn) = (0, 0);
-            }
-        } else if stretch.before.root != stretch.after.root {
-            let turn = self.open_turn(kind, label, &stretch.before, at);
-            (turn.stretches, turn.step_count, turn.flaws) = (Vec::from([stretch]), 1, flaws);
-        }
-    }
-
-    /// It is noted even if it changed nothing, so that the next undo goes further back.
-    pub fn add_reversal(&mut self, label: String, reversal: Reversal, checkpoint: Checkpoint, at: Timestamp) {
-        // An agent that goes on after its turn was taken back begins another.
-        for conversation in &mut self.conversations {
-            conversation
-                .turn
-                .take_if(|turn| reversal.turns.as_ref().is_some_and(|turns| turns.contains(turn)));
-        }
-        let stretch = self.advance(checkpoint, at);
-        let turn = self.open_turn(Kind::Undo, label, &stretch.before, at);
-        (turn.stretches, turn.step_count, turn.reversal) = (Vec::from([stretch]), 1, Some(reversal));
-    }
-
-    pub fn add_report(&mut self, report: &Report, observation: Observation) {
-        let Observation { checkpoint, at, flaws } = &observation;
-        let (known, is_subagent) = self.take_conversation(report);
-        let moment = if is_subagent { Moment::Tool } else { report.moment };
-        let is_late = flaws.contains(&Flaw::Late);
-        if is_late && moment != Moment::Start {
-            self.add_gap(Gap { at: *at, moment, cause: Cause::Late, count: 1 });
-            // Whoever took a checkpoint meanwhile has got this agent's changes.
-            for turn in self.turns.recent.iter_mut().filter(|turn| turn.until > *at && !turn.is_first) {
-                turn.flaws.insert(Flaw::Late);
-            }
-        }
-        let is_agents =
-            moment == Moment::Tool || moment == Moment::End && !known.as_ref().is_some_and(|it| it.has_ended);
-        if !is_agents || self.latest.is_none() {
-            self.add_own(Kind::Outside, String::new(), checkpoint.clone(), *at, flaws.clone());
-        }
-        let conversation = match moment {
-            Moment::Prompt => {
-                let mut conversation = match known {
-                    Some(known) if known.is_prompted_by(report) => known,
-                    known => Conversation::new(report, &observation, known),
-                };
-                conversation.flaws.extend(is_late.then_some(Flaw::StartNotCaptured));
-                Some(conversation)
-            }
-            _ if is_agents => {
-                let mut conversation = match known {
-                    Some(known) if is_subagent || known.goes_on_with(report) => known,
-                    known => {
-                        let flaws = BTreeSet::from([Flaw::StartNotCaptured]);
-                        Conversation {
-                            label: String::new(),
-                            flaws,
-                            ..Conversation::new(report, &observation, known)
-                        }
-                    }
-                };
-                self.add_step(&mut conversation, report, observation);
-                conversation.has_ended = moment == Moment::End || is_subagent && conversation.has_ended;
-                Some(conversation)
-            }
-            _ => known,
+    /// Adds what one event comes to. The event keeps the numbers of the turns that it opens.
+    pub(super) fn follow(&mut self, event: &mut Event) -> Interval {
+        let Event { id, at, what, look, turns } = event;
+        let look = look.as_ref();
+        let mut interval = Interval { before: self.latest.clone(), calls: Vec::new() };
+        let open = self.calls.iter().filter(|call| !matches!(call.phase, Phase::Over | Phase::Unreported));
+        interval.calls.extend(open.map(|call| (call.id, call.phase)));
+        let mut derivation = Derivation {
+            checkpoint: look.map(|look| look.checkpoint.clone()).or_else(|| self.latest.clone()),
+            taken_at: look.map_or(*at, |look| look.at),
+            timeline: self,
+            id: *id,
+            at: *at,
+            numbers: turns,
         };
-        self.conversations.extend(conversation);
-        keep_last(&mut self.conversations, CONVERSATIONS);
+        // What the person did before a prompt has a lower number than the prompt's turn.
+        if let Some(look) = look {
+            derivation.add_persons_part(look, what);
+        }
+        if let What::Hook(speaker, signal) = what {
+            derivation.hear(speaker, signal, look.is_some_and(|look| look.is_late));
+        }
+        let Some(look) = look else { return interval };
+        derivation.add_others_parts(look, what);
+        for call in self.calls.iter_mut().filter(|call| call.phase == Phase::Unreported) {
+            interval.calls.push((call.id, Phase::Unreported));
+            call.phase = Phase::Over;
+        }
+        (self.latest, self.looked_at) = (Some(look.checkpoint.clone()), look.at);
+        self.end_forgotten_calls(*at);
+        interval
     }
 
-    /// The conversation that a report is about, which is a subagent's parent. Also says whether it is a subagent's.
-    fn take_conversation(&mut self, report: &Report) -> (Option<Conversation>, bool) {
-        let position =
-            |id: &String| self.conversations.iter().position(|it| it.id == *id || it.subagents.contains(id));
-        let found = position(&report.conversation).or_else(|| position(report.parent.as_ref()?));
-        let mut conversation = found.map(|at| self.conversations.remove(at));
-        let mut is_subagent = report.is_subagent;
-        if let Some(parent) = conversation.as_mut().filter(|it| it.id != report.conversation) {
-            is_subagent = true;
-            if !parent.subagents.contains(&report.conversation) {
-                parent.subagents.push(report.conversation.clone());
-                keep_last(&mut parent.subagents, SUBAGENTS);
-            }
-        }
-        (conversation, is_subagent)
-    }
-
-    fn add_step(&mut self, conversation: &mut Conversation, report: &Report, observation: Observation) {
-        let Observation { checkpoint, at, flaws } = observation;
-        let stretch = self.advance(checkpoint, at);
-        let has_changed = stretch.before.root != stretch.after.root;
-        conversation.flaws.extend(flaws.into_iter().filter(|flaw| has_changed || *flaw == Flaw::Late));
-        // What a tool did may be missing from a turn that has a flaw, so that turn is shown even if it seems empty.
-        let is_shown = has_changed || !conversation.flaws.is_empty() && report.moment == Moment::Tool;
-        if is_shown && self.turn_mut(conversation.turn).is_none() {
-            let start = Checkpoint { head: conversation.head.clone(), ..stretch.before.clone() };
-            let turn = self.open_turn(Kind::Agent, conversation.label.clone(), &start, at);
-            (turn.at, turn.client) = (conversation.prompted_at, conversation.client);
-            (turn.conversation, conversation.turn) = (Some(conversation.id.clone()), Some(turn.number));
-        }
-        let Some(turn) = self.turn_mut(conversation.turn) else {
-            return self.mark_overlaps(conversation, at);
-        };
-        turn.flaws.extend(&conversation.flaws);
-        if has_changed || report.moment == Moment::End {
-            turn.until = at;
-        }
-        let number = turn.number;
-        if has_changed {
-            turn.extend(stretch.clone());
-            let step = Step { turn: number, number: turn.step_count, at, tool: report.tool.clone(), stretch };
-            self.steps.recent.push(step);
-            self.latest_turn = number;
-        }
-        self.mark_overlaps(conversation, at);
-    }
-
-    /// The conversation was at work `until` then. So a turn of the person's in that time may hold its changes, as when
-    /// another conversation's prompt came in the middle of a long command.
-    fn mark_overlaps(&mut self, conversation: &Conversation, until: Timestamp) {
-        let mut overlaps = false;
-        for other in self.turns.recent.iter_mut().filter(|other| other.kind != Kind::Undo && !other.is_first)
-        {
-            let is_others = other.conversation.as_ref() != Some(&conversation.id);
-            if is_others && other.until > conversation.prompted_at && other.at < until {
-                (other.overlaps, overlaps) = (true, true);
-            }
-        }
-        if let Some(turn) = self.turn_mut(conversation.turn) {
-            turn.overlaps |= overlaps;
-        }
-    }
-
-    pub fn note_failure(&mut self, attempt: &Attempt) {
-        self.add_gap(attempt.gap());
-        let Some(at) = self.conversations.iter().position(|it| mark_of(&it.id) == attempt.conversation)
-        else {
-            return;
-        };
-        let conversation = &mut self.conversations[at];
-        match attempt.moment {
-            // Its next step then begins a turn whose start was not captured.
-            Moment::Prompt => drop(self.conversations.remove(at)),
-            Moment::Tool | Moment::End => {
-                conversation.flaws.insert(Flaw::Missed);
-                conversation.has_ended |= attempt.moment == Moment::End;
-                let number = conversation.turn;
-                if let Some(turn) = self.turn_mut(number) {
-                    turn.flaws.insert(Flaw::Missed);
-                }
-            }
-            Moment::Start | Moment::Unknown => {}
-        }
+    pub(super) fn turn_mut(&mut self, number: u64) -> Option<&mut Turn> {
+        self.turns.recent.iter_mut().rfind(|turn| turn.number == number)
     }
 
     pub fn add_gap(&mut self, gap: Gap) {
@@ -274,54 +112,137 @@ impl Timeline {
     }
 }
 
-impl Turn {
-    fn extend(&mut self, step: Stretch) {
-        // A change of branch is kept apart, so that it can be told from a commit on a new one.
-        let stays_on_branch = |Stretch { before, after }: &Stretch| before.head.branch == after.head.branch;
-        let goes_on = |last: &&mut Stretch| {
-            last.after.root == step.before.root
-                && last.after.head.branch == step.before.head.branch
-                && stays_on_branch(last)
-                && stays_on_branch(&step)
-        };
-        match self.stretches.last_mut().filter(goes_on) {
-            Some(last) => last.after = step.after,
-            None => self.stretches.push(step),
+impl Derivation<'_> {
+    /// The turn that this event opens for `whom`. A new one has changed nothing yet.
+    fn open_turn(&mut self, whom: &str, kind: Kind, label: &str) -> &mut Turn {
+        let Timeline { turns, last_turn, .. } = &mut *self.timeline;
+        let number = *self.numbers.entry(whom.into()).or_insert(*last_turn + 1);
+        *last_turn = number.max(*last_turn);
+        let position = turns.recent.partition_point(|turn| turn.number < number);
+        if turns.recent.get(position).is_none_or(|turn| turn.number != number) {
+            turns.recent.insert(position, Turn::new(number, kind, label, self.at, self.checkpoint.as_ref()));
         }
-        self.step_count += 1;
+        &mut turns.recent[position]
+    }
+
+    pub fn open_agents_turn(&mut self, conversation: &Conversation) -> u64 {
+        let turn = self.open_turn(&format!("@{}", conversation.id), Kind::Agent, &conversation.label);
+        (turn.client, turn.conversation) = (conversation.client, Some(conversation.id.clone()));
+        turn.number
+    }
+
+    fn note_change(&mut self, turn: u64) {
+        (self.timeline.latest_turn, self.timeline.active_at) = (turn, self.at);
+    }
+
+    fn add_persons_part(&mut self, look: &Look, what: &What) {
+        let (kind, label) = match what {
+            What::Command { kind, label } => (*kind, label.as_str()),
+            What::Undo { .. } | What::Hook(..) => (Kind::Outside, ""),
+        };
+        let is_first = self.timeline.latest.is_none();
+        let share = look.shares.iter().find(|share| share.owner == Owner::Person);
+        if !is_first && share.is_none() {
+            return;
+        }
+        let earlier = match self.timeline.turns.recent.last() {
+            _ if kind == Kind::Manual => None,
+            // The one that cairn takes by itself is turn 0, so that the first change is turn 1.
+            None if self.timeline.last_turn == 0 => Some(0),
+            // Saves with no other turn between them are one turn.
+            Some(last) if last.kind == Kind::Outside && !last.is_first && !is_first => Some(last.number),
+            _ => None,
+        };
+        if let Some(number) = earlier {
+            self.numbers.entry(PERSONS_TURN.into()).or_insert(number);
+        }
+        let at = self.at;
+        let turn = self.open_turn(PERSONS_TURN, kind, label);
+        turn.is_first = is_first;
+        if let Some(share) = share {
+            turn.extend(share, at);
+            turn.step_count = 1;
+        }
+        let number = turn.number;
+        self.note_change(number);
+    }
+
+    fn add_others_parts(&mut self, look: &Look, what: &What) {
+        for share in &look.shares {
+            match &share.owner {
+                Owner::Call(id) => self.add_step(*id, share),
+                Owner::Uncertain(ids) => {
+                    for id in ids {
+                        self.add_step(*id, share);
+                    }
+                }
+                Owner::Person | Owner::Undo => {}
+            }
+        }
+        // It is a turn even if it changed nothing, so that the next undo goes further back.
+        let What::Undo { label, reversal, by } = what else { return };
+        let at = self.at;
+        let turn = self.open_turn(UNDOS_TURN, Kind::Undo, label);
+        if let Some(share) = look.shares.iter().find(|share| share.owner == Owner::Undo) {
+            turn.extend(share, at);
+        }
+        (turn.step_count, turn.reversal, turn.conversation) = (1, Some(reversal.clone()), by.clone());
+        let number = turn.number;
+        self.note_change(number);
+        if let Some(turns) = &reversal.turns {
+            self.timeline.detach(|turn| turns.contains(&turn));
+        }
+    }
+
+    fn add_step(&mut self, id: CallId, share: &Share) {
+        let Some(position) = self.timeline.calls.iter().position(|call| call.id == id) else { return };
+        let mut call = self.timeline.calls.remove(position);
+        if call.turn.is_none_or(|turn| self.timeline.turn_mut(turn).is_none()) {
+            let whom = format!("@{}", call.conversation);
+            let known = self.timeline.conversations.iter().find(|it| it.id == call.conversation).cloned();
+            let turn = match known {
+                Some(conversation) => self.open_agents_turn(&conversation),
+                None => self.open_turn(&whom, Kind::Agent, "").number,
+            };
+            (call.turn, call.step) = (Some(turn), None);
+        }
+        if let Some(turn) = call.turn.and_then(|turn| self.timeline.turn_mut(turn)) {
+            turn.extend(share, self.at);
+            let continues = call.step.is_some();
+            let number = *call.step.get_or_insert(turn.step_count + 1);
+            turn.step_count = turn.step_count.max(number);
+            let (turn, tool, command) = (turn.number, call.start.tool.clone(), call.start.command.clone());
+            let stretch = share.stretch.clone();
+            self.timeline.steps.recent.push(Step {
+                turn,
+                number,
+                at: self.at,
+                tool,
+                command,
+                stretch,
+                continues,
+            });
+            self.note_change(turn);
+        }
+        self.timeline.calls.insert(position, call);
     }
 }
 
-impl Conversation {
-    /// Its subagents may outlive the turn that started them.
-    fn new(report: &Report, observation: &Observation, before: Option<Self>) -> Self {
-        Self {
-            id: report.conversation.clone(),
-            client: report.client,
-            subagents: before.map(|before| before.subagents).unwrap_or_default(),
-            prompt_id: report.prompt_id.clone().filter(|_| !report.is_subagent),
-            label: report.label.clone(),
-            prompted_at: observation.at,
-            head: observation.checkpoint.head.clone(),
-            turn: None,
-            has_ended: false,
-            flaws: BTreeSet::new(),
+impl Turn {
+    fn extend(&mut self, Share { stretch, deletes, .. }: &Share, at: Timestamp) {
+        self.until = at;
+        if let [start] = &mut self.stretches[..]
+            && self.step_count == 0
+        {
+            // It starts just before its first change, but on the branch that it was prompted on.
+            let head =
+                if self.kind == Kind::Agent { &start.before.head } else { &stretch.before.head }.clone();
+            *start = Stretch::at(&Checkpoint { head, ..stretch.before.clone() });
         }
-    }
-
-    /// Whether this is its prompt once more, as from a client that also runs another's hooks.
-    fn is_prompted_by(&self, report: &Report) -> bool {
-        !self.has_ended
-            && self.label == report.label
-            && self.prompt_id == report.prompt_id
-            && (self.turn.is_none() || self.prompt_id.is_some())
-    }
-
-    /// If not, the hook of a prompt has not run.
-    fn goes_on_with(&self, report: &Report) -> bool {
-        match self.prompt_id.as_ref().zip(report.prompt_id.as_ref()) {
-            Some((own, reported)) => own == reported,
-            None => !self.has_ended,
+        // Joined with the stretch that made it, a file that is deleted again would be in no checkpoint of the turn.
+        let is_apart = |last: &Stretch| *deletes && !last.is_empty();
+        if !self.stretches.last_mut().is_some_and(|last| !is_apart(last) && last.join(stretch)) {
+            self.stretches.push(stretch.clone());
         }
     }
 }

@@ -1,6 +1,11 @@
 //! A timeline as people and models read it.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    format,
+    string::String,
+    vec::Vec,
+};
 use core::ops::{Not, RangeInclusive};
 
 use jiff::Timestamp;
@@ -18,7 +23,7 @@ use crate::{
     snapshot::{
         diff::{Binaries, FileChange, PatchPage},
         directory::Skipped,
-        tree::Selection,
+        tree::{Difference, Selection},
     },
     store::pack::Packs,
 };
@@ -26,6 +31,8 @@ use crate::{
 /// A listing counts the lines of a turn only up to so many files and bytes, so that it stays quick.
 const COUNTED_FILES: usize = 2000;
 const COUNTED_BYTES: u64 = 32 * MIB as u64;
+
+const CONVERSATION_LETTERS: usize = 4;
 
 /// The turns, newest first, and whether each has been taken back.
 pub struct Turns {
@@ -77,11 +84,25 @@ pub struct ListedTurn {
     pub at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client: Option<Client>,
+    /// A few letters that tell it from the client's other conversations.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<String>,
     pub label: String,
     #[serde(flatten)]
     pub summary: Summary,
     pub steps: u64,
     pub undone: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub running: bool,
+    /// How many of its files may have been changed by someone else.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uncertain: Option<usize>,
+    /// How many files it made and deleted again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passing: Option<usize>,
+    /// Whether it wrote where its checkpoints do not look.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub wrote_unseen: bool,
     #[serde(skip_serializing_if = "Not::not")]
     pub overlapping: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -98,6 +119,9 @@ pub struct ListedStep {
     #[cfg_attr(test, schemars(with = "String"))]
     pub at: Timestamp,
     pub tool: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub command: String,
+
     #[serde(flatten)]
     pub summary: Summary,
 }
@@ -128,6 +152,9 @@ pub struct Overview {
     pub has_more: bool,
     #[serde(skip)]
     pub has_checkpoints: bool,
+    /// Those whose hooks have ever been called.
+    #[serde(skip)]
+    pub clients: BTreeSet<Client>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -183,7 +210,12 @@ pub async fn read(cx: &Context, worktree: &Worktree) -> Result<Timeline> {
 pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Result<Overview> {
     let (timeline, packs) = Packs::after(cx, read(cx, worktree)).await?;
     let (mut turns, mut comparer) = (Turns::of(&timeline, &packs), Comparer::new(packs));
-    let mut overview = Overview { has_checkpoints: timeline.latest.is_some(), ..Overview::default() };
+    let now = cx.now().await?;
+    let mut overview = Overview {
+        has_checkpoints: timeline.latest.is_some(),
+        clients: timeline.clients.clone(),
+        ..Overview::default()
+    };
     while let Some((turn, is_undone)) = turns.next().await? {
         let is_by_another = filter.author.is_some_and(|author| !author.made(&turn));
         if is_by_another || filter.below.is_some_and(|below| turn.number >= below) {
@@ -191,14 +223,20 @@ pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Res
         }
         if turn.is_first {
             overview.first = Some(First { turn: turn.number, at: whole_seconds(turn.at), label: turn.label });
+        } else if turn.is_idle() && turn.flaws.is_empty() {
+            continue;
         } else if overview.turns.len() == filter.most {
             overview.has_more = true;
             break;
-        } else if filter.paths.is_everything()
-            || !comparer.differences(&turn.stretches, &filter.paths).await?.is_empty()
-        {
-            let listed = describe(&mut comparer, turn, is_undone, filter.detail).await?;
-            if listed.summary.files > 0 || !listed.gaps.is_empty() {
+        } else if is_about(&mut comparer, &turn, &filter.paths).await? {
+            let running = timeline.is_running(turn.number, now) && !is_undone;
+            let listed =
+                ListedTurn { running, ..describe(&mut comparer, turn, is_undone, filter.detail).await? };
+            if listed.summary.files > 0
+                || listed.passing.is_some()
+                || listed.wrote_unseen
+                || !listed.gaps.is_empty()
+            {
                 overview.turns.push(listed);
             }
         }
@@ -215,7 +253,18 @@ pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Res
     Ok(overview)
 }
 
+async fn is_about(comparer: &mut Comparer, turn: &Turn, paths: &Selection) -> Result<bool> {
+    Ok(paths.is_everything()
+        || !comparer.differences(&turn.stretches, paths).await?.is_empty()
+        || comparer.passing(&turn.stretches).await?.iter().any(|file| paths.holds(&file.path)))
+}
+
 async fn describe(comparer: &mut Comparer, turn: Turn, undone: bool, detail: Detail) -> Result<ListedTurn> {
+    let uncertain = Vec::from_iter(turn.stretches.iter().filter(|stretch| stretch.is_uncertain).cloned());
+    let (mut uncertain, _) = comparer.shown_differences(&uncertain).await?;
+    uncertain.dedup_by(|a, b| a.path == b.path);
+    let count = |files: Vec<Difference>| Some(files.len()).filter(|count| *count > 0);
+
     Ok(ListedTurn {
         turn: turn.number,
         kind: turn.kind,
@@ -225,6 +274,14 @@ async fn describe(comparer: &mut Comparer, turn: Turn, undone: bool, detail: Det
         label: turn.label,
         steps: turn.step_count,
         undone,
+        running: false,
+        uncertain: count(uncertain),
+        passing: count(comparer.passing(&turn.stretches).await?),
+        wrote_unseen: !turn.unseen.is_empty(),
+        conversation: turn
+            .conversation
+            .filter(|_| turn.kind == Kind::Agent)
+            .map(|id| format!("{:.CONVERSATION_LETTERS$}", attempts::mark_of(&id))),
         overlapping: turn.overlaps,
         gaps: turn.flaws.into_iter().collect(),
         step_list: Vec::new(),
@@ -233,15 +290,25 @@ async fn describe(comparer: &mut Comparer, turn: Turn, undone: bool, detail: Det
 
 async fn add_steps(comparer: &mut Comparer, timeline: &Timeline, turns: &mut [ListedTurn]) -> Result<()> {
     let mut unfound: u64 = turns.iter().filter(|turn| turn.kind == Kind::Agent).map(|turn| turn.steps).sum();
-    let mut steps = timeline.steps.newest_first(&comparer.packs);
+    let (mut steps, mut later) = (timeline.steps.newest_first(&comparer.packs), BTreeMap::<_, Vec<_>>::new());
     while unfound > 0
-        && let Some(Step { turn, number, at, tool, stretch }) = steps.next().await?
+        && let Some(Step { turn, number, at, tool, command, stretch, continues }) = steps.next().await?
     {
         let Ok(position) = turns.binary_search_by(|listed| turn.cmp(&listed.turn)) else { continue };
-        let (step, summary) =
-            (Point::Step(turn, number), summarise(comparer, &[stretch], Detail::Paths).await?);
-        turns[position].step_list.push(ListedStep { step, at: whole_seconds(at), tool, summary });
-        unfound -= 1;
+        let stretches = later.entry((turn, number)).or_default();
+        stretches.insert(0, stretch);
+        if !continues {
+            let (step, summary) =
+                (Point::Step(turn, number), summarise(comparer, stretches, Detail::Paths).await?);
+            turns[position].step_list.push(ListedStep {
+                step,
+                at: whole_seconds(at),
+                tool,
+                command,
+                summary,
+            });
+            unfound -= 1;
+        }
     }
     turns.iter_mut().for_each(|turn| turn.step_list.reverse());
     Ok(())

@@ -1,24 +1,31 @@
 //! Each worktree's timeline: checkpoints that hooks take, grouped into turns that can be taken back.
 
 pub mod attempts;
+mod call;
+pub mod caller;
 mod capture;
 pub mod changes;
+mod conversation;
 pub mod coverage;
 mod error;
 mod history;
 pub mod hook;
 pub mod listing;
+mod log;
 mod model;
 pub mod paged;
 mod point;
 mod recorder;
 pub mod undo;
+mod whose;
 mod worktree;
 
 pub use self::{
     error::{Result, TimelineError},
-    model::{Cause, Checkpoint, Client, Flaw, Gap, Kind, Moment, Step, Timeline, Turn, holds},
+    log::derive_timeline,
+    model::{Cause, Checkpoint, Flaw, Gap, Kind, Moment, Step, Timeline, Turn, holds},
     point::{Point, Resolved},
     recorder::{Growth, PATIENCE, Recorder, Taken, by_hand},
     worktree::TimelineFile,
 };
+pub use crate::project::Client;

@@ -1,4 +1,4 @@
-//! What a timeline's record holds.
+//! Turns and steps, as they are derived from a worktree's events.
 
 use alloc::{collections::BTreeSet, string::String, vec::Vec};
 use core::ops::{Not, RangeInclusive};
@@ -7,9 +7,14 @@ use displaydoc::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::paged::{Item, Paged};
+use super::{
+    Client, Point,
+    call::Call,
+    conversation::Conversation,
+    paged::{Item, Paged},
+};
 use crate::{
-    engine::hash::Hash,
+    engine::{hash::Hash, path::RelPath},
     git::GitHead,
     project::{Fingerprint, holds::Holds},
 };
@@ -29,11 +34,24 @@ pub struct Timeline {
     #[serde(default)]
     pub inherited: u64,
     pub active_at: Timestamp,
+    /// When `latest` was taken.
+    #[serde(default)]
+    pub looked_at: Timestamp,
     /// In ascending order of number.
     pub turns: Paged<Turn>,
     pub steps: Paged<Step>,
     /// The one that was heard from last comes last.
+    #[serde(default, rename = "speakers")]
     pub conversations: Vec<Conversation>,
+    /// Those that are not over, and those that the log still needs, in the order in which they began.
+    #[serde(default)]
+    pub calls: Vec<Call>,
+    /// The clients whose hooks have ever been called.
+    #[serde(default)]
+    pub clients: BTreeSet<Client>,
+    /// The highest id of an event so far.
+    #[serde(default)]
+    pub last_event: u64,
     pub gaps: Vec<Gap>,
     /// About what `latest` took in the packs when it was last weighed.
     pub weighed_bytes: u64,
@@ -54,9 +72,13 @@ impl Timeline {
             last_turn: 0,
             inherited: 0,
             active_at: now,
+            looked_at: now,
             turns: Paged::default(),
             steps: Paged::default(),
             conversations: Vec::new(),
+            calls: Vec::new(),
+            clients: BTreeSet::new(),
+            last_event: 0,
             gaps: Vec::new(),
             weighed_bytes: 0,
             recent_bytes: 0,
@@ -67,16 +89,19 @@ impl Timeline {
 
     /// Lets all its checkpoints go. Its turns keep their numbers, so that none is ever used twice.
     pub fn clear(&mut self) {
-        *self = Self { last_turn: self.last_turn, ..Self::new(self.top.clone(), self.active_at) };
+        let (last_turn, clients) = (self.last_turn, core::mem::take(&mut self.clients));
+        *self = Self { last_turn, clients, ..Self::new(self.top.clone(), self.active_at) };
     }
 
-    pub fn holds(&self) -> Holds {
+    /// Those outside its pages.
+    pub fn checkpoints(&self) -> impl Iterator<Item = &Checkpoint> {
         let (turns, steps) = (self.turns.recent.iter(), self.steps.recent.iter());
         let checkpoints = turns.flat_map(Item::checkpoints).chain(steps.flat_map(Item::checkpoints));
-        Holds {
-            pages: [&self.turns.pages[..], &self.steps.pages].concat(),
-            ..holds(checkpoints.chain(&self.latest))
-        }
+        checkpoints.chain(self.calls.iter().map(|call| &call.from)).chain(&self.latest)
+    }
+
+    pub fn has_heard_from(&self, client: Option<Client>) -> bool {
+        client.is_none_or(|client| self.clients.contains(&client))
     }
 }
 
@@ -95,11 +120,41 @@ pub struct Checkpoint {
     pub head: GitHead,
 }
 
-/// From one checkpoint to a later one, with nobody else's step in between.
+/// From one checkpoint to a later one, with nobody else's change in between.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stretch {
     pub before: Checkpoint,
     pub after: Checkpoint,
+    /// Whether it may be someone else's all the same.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_uncertain: bool,
+}
+
+impl Stretch {
+    pub fn new(before: Checkpoint, after: Checkpoint) -> Self {
+        Self { before, after, is_uncertain: false }
+    }
+
+    pub fn at(checkpoint: &Checkpoint) -> Self {
+        Self::new(checkpoint.clone(), checkpoint.clone())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.before.root == self.after.root
+    }
+
+    /// Extends it by `next`, if that follows on. A change of branch stays apart, so that it can be told from a commit on
+    /// a new one.
+    pub fn join(&mut self, next: &Self) -> bool {
+        let branch = &self.before.head.branch;
+        let goes_on = self.after.root == next.before.root
+            && self.is_uncertain == next.is_uncertain
+            && [&self.after, &next.before, &next.after].iter().all(|end| end.head.branch == *branch);
+        if goes_on {
+            self.after = next.after.clone();
+        }
+        goes_on
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,18 +169,50 @@ pub struct Turn {
     pub client: Option<Client>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conversation: Option<String>,
-    /// There is at least one. There are several if others' steps came between its own, or git's branch changed.
+    /// There is at least one. There are several if others' changes came between its own, git's branch changed, or a
+    /// step deleted a file.
     pub stretches: Vec<Stretch>,
     pub step_count: u64,
     /// Nothing is known of the time before it, so its stretch is empty.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub is_first: bool,
+    /// Format 2 did not divide the changes of turns that ran at once, and marked them so.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub overlaps: bool,
+    /// Some of the paths, from `/`, that it wrote and its checkpoints do not hold.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unseen: BTreeSet<RelPath>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub flaws: BTreeSet<Flaw>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reversal: Option<Reversal>,
+}
+
+impl Turn {
+    /// One that has changed nothing yet.
+    pub fn new(number: u64, kind: Kind, label: &str, at: Timestamp, start: Option<&Checkpoint>) -> Self {
+        Self {
+            number,
+            kind,
+            at,
+            until: at,
+            label: label.into(),
+            client: None,
+            conversation: None,
+            stretches: start.map(Stretch::at).into_iter().collect(),
+            step_count: 0,
+            is_first: false,
+            overlaps: false,
+            unseen: BTreeSet::new(),
+            flaws: BTreeSet::new(),
+            reversal: None,
+        }
+    }
+
+    /// Whether it is a prompt that led to no change.
+    pub fn is_idle(&self) -> bool {
+        self.step_count == 0 && !self.is_first && self.unseen.is_empty()
+    }
 }
 
 impl Item for Turn {
@@ -155,6 +242,9 @@ pub struct Reversal {
     pub can_be_redone: bool,
     /// The turns that it took back whole.
     pub turns: Option<RangeInclusive<u64>>,
+    /// The turn or step that it took back but for its uncertain changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part_of: Option<Point>,
 }
 
 /// Why a turn may not be all that its agent did, or only that.
@@ -170,6 +260,7 @@ pub enum Flaw {
     Missed,
 }
 
+/// What a tool call changed between two checkpoints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub turn: u64,
@@ -177,7 +268,12 @@ pub struct Step {
     pub number: u64,
     pub at: Timestamp,
     pub tool: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub command: String,
     pub stretch: Stretch,
+    /// Whether the same call has an earlier one, with the same number.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub continues: bool,
 }
 
 impl Item for Step {
@@ -190,35 +286,6 @@ impl Item for Step {
     }
 }
 
-/// Where a conversation stands. Its turn gets a number only once it has changed something.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Conversation {
-    pub id: String,
-    pub client: Option<Client>,
-    /// The ids that its subagents report under.
-    pub subagents: Vec<String>,
-    /// The client's own name for the turn.
-    pub prompt_id: Option<String>,
-    pub label: String,
-    pub prompted_at: Timestamp,
-    pub head: GitHead,
-    pub turn: Option<u64>,
-    pub has_ended: bool,
-    pub flaws: BTreeSet<Flaw>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
-pub enum Client {
-    Claude,
-    Codex,
-    Gemini,
-    Copilot,
-    Cursor,
-    OpenCode,
-}
-
 /// When a hook is called.
 #[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -228,10 +295,14 @@ pub enum Moment {
     Start,
     #[displaydoc("at a prompt")]
     Prompt,
+    #[displaydoc("before a tool")]
+    ToolStart,
     #[displaydoc("after a tool")]
     Tool,
     #[displaydoc("at the end of a turn")]
     End,
+    #[displaydoc("at the end of a session")]
+    SessionEnd,
     #[default]
     #[displaydoc("for a hook")]
     Unknown,

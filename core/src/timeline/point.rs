@@ -1,10 +1,10 @@
 //! The names of checkpoints: `@12`, `@12^` and `@12.3`.
 
-use alloc::vec::Vec;
+use alloc::{string::String, vec::Vec};
 use core::str::FromStr;
 
 use displaydoc::Display;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{
     Result, Timeline, TimelineError, Turn,
@@ -64,11 +64,18 @@ impl Serialize for Point {
     }
 }
 
+impl<'de> Deserialize<'de> for Point {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> core::result::Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}
+
 /// What a point names.
+#[derive(Clone)]
 pub struct Resolved {
     pub point: Point,
     pub turn: Turn,
-    /// Those of the turn, or that of the step.
+    /// Those of the turn, or of the step.
     pub stretches: Vec<Stretch>,
 }
 
@@ -102,10 +109,13 @@ impl Timeline {
         if (number, turn.step_count) == (1, 1) {
             return Ok(Resolved::whole(turn));
         }
-        let mut steps = self.steps.newest_first(packs);
+        let (mut steps, mut stretches) = (self.steps.newest_first(packs), Vec::new());
         while let Some(step) = steps.next().await?.filter(|_| (1..=turn.step_count).contains(&number)) {
             if (step.turn, step.number) == (turn.number, number) {
-                return Ok(Resolved { point, turn, stretches: Vec::from([step.stretch]) });
+                stretches.insert(0, step.stretch);
+                if !step.continues {
+                    return Ok(Resolved { point, turn, stretches });
+                }
             }
         }
         Err(TimelineError::NoSuchStep(point))

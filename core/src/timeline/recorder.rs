@@ -9,10 +9,13 @@ use serde::Serialize;
 use super::{
     Kind, Moment, Point, Result, Timeline, TimelineFile,
     attempts::{self, Attempt},
+    call::ToolStart,
     capture::Capture,
     coverage::Coverage,
     history::{self, RECENT_TURNS},
+    log::{Event, Look, Record, Signal, Speaker, What},
     model::Checkpoint,
+    whose::{Judge, Testimony},
 };
 use crate::{
     engine::{
@@ -20,7 +23,7 @@ use crate::{
         task::{Context, Held},
     },
     git::{Checkout, GitHead},
-    project::{ProjectId, Worktree, holds::Holding},
+    project::{ProjectId, Worktree},
     snapshot::{
         directory::{Located, Skipped, Stamps},
         tree::Selection,
@@ -28,7 +31,6 @@ use crate::{
     store::{
         self, Writing, layout,
         pack::{PackWriter, Packs, Written},
-        sealed::to_checked_line,
     },
 };
 
@@ -38,11 +40,11 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 pub struct Recorder {
     cx: Context,
     file: TimelineFile,
-    pub timeline: Timeline,
-    /// What the record holds.
-    stored: Option<Timeline>,
+    record: Record,
+    /// What the file holds.
+    stored: Option<Record>,
     /// The hooks that are done with once the record is written.
-    settled: Vec<Attempt>,
+    concluded: Vec<Attempt>,
     /// Of the last capture.
     stamps: Option<Stamps>,
     /// Whether a hook has failed since the last checkpoint.
@@ -72,30 +74,33 @@ impl Recorder {
     ) -> Result<Self> {
         store::prepare(cx).await?;
         let worktree = &worktree.clone().register(cx).await?;
-        let (lock, settled) = attempts::wait_in_line(cx, worktree, own, patience).await?;
+        let (lock, concluded) = attempts::wait_in_line(cx, worktree, own, patience).await?;
         let (writing, file) = (Writing::begin(cx).await?, worktree.timeline_file());
-        let stored = file.read(cx).await?;
-        let earlier = match &stored {
-            None => {
-                worktree.timeline(cx).await?.map(|taken| match taken.inherited {
-                    0 => Timeline { inherited: taken.last_turn, ..taken },
-                    // The turns of an earlier stand-in are in no other timeline.
-                    _ => taken,
-                })
-            }
-            stored => stored.clone(),
+        let stored = file.read_record(cx).await?;
+        let mut record = match stored.clone() {
+            Some(stored) => stored,
+            None => Record::new(match worktree.timeline(cx).await? {
+                Some(taken) if taken.inherited == 0 => Timeline { inherited: taken.last_turn, ..taken },
+                // The turns of an earlier stand-in are in no other timeline.
+                Some(taken) => taken,
+                None => Timeline::new(worktree.top.clone(), own.at),
+            }),
         };
-        let mut timeline = earlier.unwrap_or_else(|| Timeline::new(worktree.top.clone(), own.at));
-        timeline.top = worktree.top.clone();
-        let failed = Vec::from_iter(settled.iter().filter(|attempt| !own.continues(attempt)));
-        failed.iter().for_each(|attempt| timeline.note_failure(attempt));
-        let follows_failure = !failed.is_empty();
+        record.settled.top = worktree.top.clone();
+        let mut follows_failure = false;
+        for failed in concluded.iter().filter(|attempt| !own.continues(attempt)) {
+            let speaker = Speaker { conversation: failed.conversation.clone(), ..Speaker::default() };
+            let event =
+                record.event(failed.at, What::Hook(speaker, Signal::Missed(failed.moment, failed.cause)));
+            record.log.push(event);
+            follows_failure = true;
+        }
         Ok(Self {
             cx: cx.clone(),
             file,
-            timeline,
+            record,
             stored,
-            settled,
+            concluded,
             stamps: None,
             follows_failure,
             writing,
@@ -107,12 +112,12 @@ impl Recorder {
     pub async fn of_file(cx: &Context, file: &TimelineFile, patience: Duration) -> Result<Option<Self>> {
         let lock = file.lock(cx, patience).await?;
         let writing = Writing::begin(cx).await?;
-        Ok(file.read(cx).await?.map(|timeline| Self {
+        Ok(file.read_record(cx).await?.map(|record| Self {
             cx: cx.clone(),
             file: file.clone(),
-            stored: Some(timeline.clone()),
-            timeline,
-            settled: Vec::new(),
+            stored: Some(record.clone()),
+            record,
+            concluded: Vec::new(),
             stamps: None,
             follows_failure: false,
             writing,
@@ -120,28 +125,90 @@ impl Recorder {
         }))
     }
 
-    /// It looks only at the paths that are selected, if that is enough.
-    pub async fn capture(&mut self, top: &Located, paths: Selection) -> Result<Checkpoint> {
-        let cx = &self.cx;
+    pub fn timeline(&self) -> Timeline {
+        self.record.timeline()
+    }
+
+    pub fn has_log(&self) -> bool {
+        !self.record.log.is_empty()
+    }
+
+    /// For changing turns and steps themselves, which no later event can then correct.
+    pub fn settled(&mut self) -> (&mut Timeline, &Writing) {
+        self.record.settle(self.record.log.len());
+        (&mut self.record.settled, &self.writing)
+    }
+
+    /// Notes what the timeline's latest checkpoint takes, and its last day besides.
+    pub fn note_weight(&mut self, [weighed_bytes, recent_bytes]: [u64; 2], now: Timestamp) {
+        let settled = &mut self.record.settled;
+        (settled.weighed_bytes, settled.recent_bytes) = (weighed_bytes, recent_bytes);
+        (settled.added_bytes, settled.weighed_at) = (0, now);
+    }
+
+    /// Takes a checkpoint. It looks only at the paths that are selected, if that is enough.
+    pub async fn look(&mut self, top: &Located, paths: Selection) -> Result<Look> {
+        let (cx, timeline) = (&self.cx, self.timeline());
         let head = match Checkout::at(cx, &top.real).await? {
             Some(checkout) => checkout.head(cx).await?,
             None => GitHead::default(),
         };
         let is_enough =
-            !self.follows_failure && self.timeline.latest.as_ref().is_some_and(|last| last.head == head);
-        let capture = Capture::new(cx, &self.writing, top, &self.timeline).await?;
+            !self.follows_failure && timeline.latest.as_ref().is_some_and(|last| last.head == head);
+        let capture = Capture::new(cx, &self.writing, top, &timeline).await?;
         let (Written { value: [root, coverage], stored_bytes, .. }, stamps) =
             capture.run(if is_enough { paths } else { Selection::default() }).await?;
         self.stamps = stamps;
-        self.timeline.added_bytes += stored_bytes;
-        Ok(Checkpoint { root, coverage, head })
+        self.record.settled.added_bytes += stored_bytes;
+        let checkpoint = Checkpoint { root, coverage, head };
+        Ok(Look { checkpoint, at: cx.now().await?, is_late: false, shares: Vec::new() })
     }
 
-    /// Takes a checkpoint, and gives what has changed to the person.
+    /// Logs an event that has no checkpoint.
+    pub fn note(&mut self, at: Timestamp, what: What) {
+        let event = self.record.event(at, what);
+        self.record.log.push(event);
+    }
+
+    /// Logs an event, and finds out whose changes its checkpoint has.
+    pub async fn add(
+        &mut self,
+        top: &Located,
+        at: Timestamp,
+        what: What,
+        look: Option<Look>,
+        testimony: Testimony<'_>,
+    ) -> Result<()> {
+        let event = self.record.event(at, what);
+        self.record.log.push(Event { look, ..event });
+        Judge { cx: &self.cx, writing: &self.writing, top, testimony }.divide(&mut self.record).await?;
+        self.record.fix_numbers();
+        Ok(())
+    }
+
+    /// A timeline's first checkpoint is an event of its own, so that a hook's turn has something to start from.
+    pub fn begin_if_empty(&mut self, at: Timestamp, look: &Look) {
+        if self.timeline().latest.is_none() {
+            let event = self.record.event(at, What::Command { kind: Kind::Outside, label: String::new() });
+            self.record.log.push(Event { look: Some(look.clone()), ..event });
+        }
+    }
+
+    /// A tool whose start was not reported began at its conversation's last event, if that is in the middle of a turn.
+    pub fn assume_start(&mut self, timeline: &Timeline, speaker: &Speaker, start: ToolStart, now: Timestamp) {
+        let (position, at) = match timeline.conversation_of(speaker).filter(|it| it.is_at_work(now)) {
+            Some(conversation) => (self.record.after(conversation.heard), conversation.heard_at),
+            None => (self.record.log.len(), timeline.looked_at),
+        };
+        let event = self.record.event(at, What::Hook(speaker.clone(), Signal::ToolStart(start)));
+        self.record.log.insert(position, event);
+    }
+
+    /// Takes a checkpoint for a person's command.
     pub async fn catch_up(&mut self, top: &Located, kind: Kind, label: String) -> Result<Checkpoint> {
-        let checkpoint = self.capture(top, Selection::default()).await?;
-        let flaws = history::flaws(false, core::mem::take(&mut self.follows_failure));
-        self.timeline.add_own(kind, label, checkpoint.clone(), self.cx.now().await?, flaws);
+        let look = self.look(top, Selection::default()).await?;
+        let checkpoint = look.checkpoint.clone();
+        self.add(top, look.at, What::Command { kind, label }, Some(look), Testimony::None).await?;
         Ok(checkpoint)
     }
 
@@ -152,14 +219,15 @@ impl Recorder {
     }
 
     /// The next [`Self::commit`] removes its file.
-    pub fn settle(&mut self, attempt: Attempt) {
-        self.settled.push(attempt);
+    pub fn conclude(&mut self, attempt: Attempt) {
+        self.concluded.push(attempt);
     }
 
     /// Makes the timeline durable as it is now.
     pub async fn commit(&mut self) -> Result<()> {
         let cx = &self.cx.clone();
-        if self.stored.as_ref() == Some(&self.timeline) {
+        self.record.settle_finished();
+        if self.stored.as_ref() == Some(&self.record) {
             // Whoever wrote it may have died before syncing it.
             cx.apply([Change::Sync { places: Vec::from([layout::timelines(self.file.project)]) }]).await?;
         } else {
@@ -167,19 +235,20 @@ impl Recorder {
                 store::make_durable_directory(cx, layout::timelines(self.file.project)).await?;
             }
             self.spill().await?;
-            let record = to_checked_line(&Holding { holds: self.timeline.holds(), value: &self.timeline });
-            store::replace_file(cx, &self.writing, self.file.place(), record.into()).await?;
-            self.stored = Some(self.timeline.clone());
+            // A turn that has left the record can take no more steps, so the log may now open another.
+            self.record.fix_numbers();
+            store::replace_file(cx, &self.writing, self.file.place(), self.record.encode()).await?;
+            self.stored = Some(self.record.clone());
         }
         if let Some(stamps) = self.stamps.take() {
             stamps.store(cx).await;
         }
-        cx.apply_regardless(&Vec::from_iter(self.settled.drain(..).map(|attempt| attempt.removal()))).await;
+        cx.apply_regardless(&Vec::from_iter(self.concluded.drain(..).map(|attempt| attempt.removal()))).await;
         Ok(())
     }
 
     async fn spill(&mut self) -> Result<()> {
-        let Timeline { turns, steps, .. } = &mut self.timeline;
+        let Timeline { turns, steps, .. } = &mut self.record.settled;
         if turns.can_spill(&self.cx, RECENT_TURNS) || steps.can_spill(&self.cx, 0) {
             let packs = Packs::open(&self.cx).await?;
             let spilling = PackWriter::run(&packs, &self.writing, async |writer| {
@@ -193,7 +262,7 @@ impl Recorder {
 
     /// Gives up the locks.
     pub fn finish(self) -> Growth {
-        Growth::of(self.file.project, &self.timeline)
+        Growth::of(self.file.project, &self.record.settled)
     }
 }
 
@@ -228,12 +297,12 @@ pub async fn by_hand(
     message: &str,
 ) -> Result<(Taken, Growth)> {
     let (top, mut recorder) = (worktree.locate(cx).await?, Recorder::begin(cx, worktree, PATIENCE).await?);
-    let last_root = recorder.timeline.latest.as_ref().map(|last| last.root);
+    let last_root = recorder.timeline().latest.map(|last| last.root);
     let checkpoint = recorder.catch_up(&top, kind, history::label(cx, message)).await?;
     recorder.commit().await?;
     let taken = Taken {
         project: top.given.absolute(),
-        checkpoint: Point::After(recorder.timeline.latest_turn),
+        checkpoint: Point::After(recorder.timeline().latest_turn),
         is_new: last_root != Some(checkpoint.root),
         skipped: Coverage::read(&Packs::open(cx).await?, checkpoint.coverage).await?.list_skipped(),
     };

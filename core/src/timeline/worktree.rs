@@ -7,17 +7,17 @@ use alloc::{
 };
 use core::time::Duration;
 
-use super::{PATIENCE, Result, Timeline, TimelineError};
+use super::{PATIENCE, Result, Timeline, TimelineError, log::Record};
 use crate::{
     engine::{
         effect::{Change, IoResult, LockMode, Place},
         error::{Error, ErrorKind},
-        grants::anywhere,
+        grants::{anywhere, is_granted},
         hash::Hash,
         path::RelPath,
         task::{Authority, Context, Held},
     },
-    project::{OutsideGit, Project, ProjectId, Worktree, holds::Holding},
+    project::{OutsideGit, Project, ProjectId, Scope, Worktree, holds::Holding},
     snapshot::directory::{self, FileError, Located},
     store::{self, Age, Writing, layout, sealed::RECORD_BYTES},
 };
@@ -97,9 +97,13 @@ impl TimelineFile {
         }
     }
 
+    pub(super) async fn read_record(&self, cx: &Context) -> Result<Option<Record>> {
+        let Some(bytes) = cx.read_file(&self.place(), RECORD_BYTES).await? else { return Ok(None) };
+        Ok(Some(Record::decode(&bytes).ok_or(Error::DamagedLog)?))
+    }
+
     pub async fn read(&self, cx: &Context) -> Result<Option<Timeline>> {
-        let Some(record) = cx.read_file(&self.place(), RECORD_BYTES).await? else { return Ok(None) };
-        Ok(Some(Holding::decode(&record).ok_or(Error::DamagedLog)?.value))
+        Ok(self.read_record(cx).await?.map(Record::into_timeline))
     }
 }
 
@@ -123,15 +127,42 @@ impl Worktree {
     pub async fn locate(&self, cx: &Context) -> Result<Located> {
         match directory::locate(cx, &self.top.path.absolute()).await.and_then(Located::directory) {
             Err(FileError::Protected(_)) => Err(TimelineError::HoldsStore),
-            Err(FileError::Outside(_)) => Err(TimelineError::TopNotGranted),
+            Err(FileError::Outside(_)) => self.beside_grant(cx).await?.ok_or(TimelineError::TopNotGranted),
             top => Ok(top?),
         }
     }
 
+    /// A server whose root is a whole worktree reaches the others that hooks have taken checkpoints of.
+    async fn beside_grant(&self, cx: &Context) -> Result<Option<Located>> {
+        let scope = Scope::of_caller(cx).await?;
+        let is_beside =
+            |home: &Worktree| home.id().is_some() && home.id() == self.id() && is_granted(cx, &home.top.path);
+        if !scope.home.as_ref().is_some_and(is_beside) || self.timeline(cx).await?.is_none() {
+            return Ok(None);
+        }
+        Ok(directory::locate_anywhere(cx, &self.top.path).await?)
+    }
+
     /// From its top to a path argument, which may be a symlink or be gone.
     pub async fn inner_path(&self, cx: &Context, spelling: &str) -> Result<RelPath> {
+        // An agent that has moved to this worktree means its files, and the server's root is another's.
+        let is_away = cx.terms().authority == Authority::Client
+            && self.is_linked()
+            && cx.home_directory().is_none_or(|home| !home.starts_with(&self.top.path));
+        if is_away && let Some(path) = RelPath::from_spelling(spelling) {
+            match path.strip_prefix(&self.top.path) {
+                Some(inner) if spelling.starts_with('/') => return Ok(inner),
+                None if !spelling.starts_with('/') && !self.holds_relative(cx, &path) => return Ok(path),
+                _ => {}
+            }
+        }
         let real = directory::resolve_parent(cx, spelling).await?;
         real.strip_prefix(&self.top.path).ok_or_else(|| TimelineError::OutsideProject(spelling.into()))
+    }
+
+    /// Whether a path from the caller's directory leads into it.
+    fn holds_relative(&self, cx: &Context, path: &RelPath) -> bool {
+        cx.home_directory().is_some_and(|home| home.join(path).starts_with(&self.top.path))
     }
 
     /// The record that its checkpoints go to.

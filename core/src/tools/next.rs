@@ -36,6 +36,12 @@ pub enum NextAction {
         change: Point,
         paths: Vec<RelPath>,
     },
+    /// The same, and the uncertain changes are taken back or kept.
+    Decide {
+        change: Point,
+        paths: Vec<RelPath>,
+        takes_back: bool,
+    },
     Redo,
     Rewind {
         checkpoint: Point,

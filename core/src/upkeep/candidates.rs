@@ -48,10 +48,12 @@ impl Candidates {
         }
         let packs = Packs::open(cx).await?;
         for (index, timeline) in timelines.iter().enumerate() {
-            let turn = |turn: &Turn| Thing::Turn(index, turn.number);
-            candidates.add_series(ItemKind::Turn, oldest_first(&packs, &timeline.turns, turn).await, now);
-            let step = |step: &Step| Thing::Step(index, (step.turn, step.number));
-            candidates.add_series(ItemKind::Step, oldest_first(&packs, &timeline.steps, step).await, now);
+            // The newest turn stays whatever its size, and that must be one which changed something.
+            let kind = |turn: &Turn| if turn.is_idle() { ItemKind::Step } else { ItemKind::Turn };
+            let turn = |turn: &Turn| (kind(turn), Thing::Turn(index, turn.number));
+            candidates.add_series(oldest_first(&packs, &timeline.turns, turn).await, now);
+            let step = |step: &Step| (ItemKind::Step, Thing::Step(index, (step.turn, step.number)));
+            candidates.add_series(oldest_first(&packs, &timeline.steps, step).await, now);
         }
         let spooled =
             with_sizes(cx, &layout::spools()).await?.into_iter().filter(|(run, _)| run.part() == project);
@@ -80,10 +82,11 @@ impl Candidates {
         Ok(candidates)
     }
 
-    fn add_series(&mut self, kind: ItemKind, series: Vec<(Timestamp, Thing, Holds)>, now: Timestamp) {
+    fn add_series(&mut self, series: Vec<(Timestamp, (ItemKind, Thing), Holds)>, now: Timestamp) {
         let times = Vec::from_iter(expiry::steady(series.iter().map(|(at, ..)| *at), now));
-        let items = times.into_iter().map(|at| Item { kind, at, bytes: 0 });
-        self.things.extend(items.zip(series).map(|(item, (_, thing, holds))| (item, thing, holds)));
+        for (at, (_, (kind, thing), holds)) in times.into_iter().zip(series) {
+            self.things.push((Item { kind, at, bytes: 0 }, thing, holds));
+        }
     }
 
     /// Runs and checkpoints are weighed apart, and so is a run that could never fit.
@@ -126,8 +129,8 @@ impl Candidates {
 async fn oldest_first<T: paged::Item>(
     packs: &Packs,
     list: &Paged<T>,
-    thing: impl Fn(&T) -> Thing,
-) -> Vec<(Timestamp, Thing, Holds)> {
+    thing: impl Fn(&T) -> (ItemKind, Thing),
+) -> Vec<(Timestamp, (ItemKind, Thing), Holds)> {
     let (mut list, mut series) = (list.newest_first(packs), Vec::new());
     while let Ok(Some(item)) = list.next().await {
         series.push((item.time(), thing(&item), holds(item.checkpoints())));

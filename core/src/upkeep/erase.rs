@@ -28,7 +28,7 @@ pub async fn clear_timeline(cx: &Context, worktree: &Worktree) -> Result<()> {
     let own = worktree.timeline_file();
     let cleared = async {
         let mut recorder = Recorder::begin(cx, worktree, PATIENCE).await?;
-        recorder.timeline.clear();
+        recorder.settled().0.clear();
         recorder.commit().await
     };
     let keeps_own = match cleared.await {

@@ -104,7 +104,12 @@ pub(super) async fn expire_in(
     steps: &BTreeSet<(u64, u64)>,
 ) -> Result<bool> {
     let Some(mut recorder) = begin_pass(cx, file).await? else { return Ok(false) };
-    let (Recorder { timeline, writing, .. }, packs) = (&mut recorder, Packs::open(cx).await?);
+    let cutoff = cx.now().await?.checked_sub(cx.tuning().retention.turn_life).unwrap_or(Timestamp::MIN);
+    // A step that is running can be corrected only while its events are in the log.
+    if turns.is_empty() && steps.is_empty() && recorder.has_log() {
+        return Ok(false);
+    }
+    let ((timeline, writing), packs) = (recorder.settled(), Packs::open(cx).await?);
     let expiring = PackWriter::run(&packs, writing, async |writer| {
         let has_fewer_turns = timeline.turns.expire(writer, |turn| turns.contains(&turn.number)).await?;
         let has_expired =
@@ -112,12 +117,10 @@ pub(super) async fn expire_in(
         Ok::<_, Error>(timeline.steps.expire(writer, has_expired).await? || has_fewer_turns)
     });
     let has_expired = expiring.await?.value;
-    let cutoff = cx.now().await?.checked_sub(cx.tuning().retention.turn_life).unwrap_or(Timestamp::MIN);
     if !turns.is_empty() {
         timeline.gaps.retain(|gap| gap.at >= cutoff);
     }
-    // A turn may have begun, and not have changed anything yet.
-    if timeline.turns == Paged::default() && timeline.conversations.iter().all(|it| it.prompted_at < cutoff) {
+    if timeline.turns == Paged::default() && timeline.conversations.iter().all(|it| it.heard_at < cutoff) {
         timeline.clear();
     }
     recorder.commit().await?;
@@ -128,16 +131,16 @@ pub(super) async fn expire_in(
 async fn note_weights(cx: &Context, project: ProjectId) -> Result<()> {
     for file in TimelineFile::all(cx, project).await? {
         let Some(mut recorder) = begin_pass(cx, &file).await? else { continue };
-        let (timeline, now) = (&mut recorder.timeline, cx.now().await?);
+        let (timeline, now) = (recorder.timeline(), cx.now().await?);
+        let mut weight = [timeline.weighed_bytes, timeline.recent_bytes];
         if timeline.added_bytes > 0 || timeline.recent_bytes > 0 {
             let packs = Packs::open(cx).await?;
             let mut tally = Tally::new(&packs);
             let recent = timeline.turns.recent.iter().filter(|turn| now.duration_since(turn.until) < RECENT);
             let recent = holds(recent.flat_map(paged::Item::checkpoints));
-            timeline.weighed_bytes = tally.add(&holds(&timeline.latest)).await?;
-            timeline.recent_bytes = tally.add(&recent).await?;
+            weight = [tally.add(&holds(&timeline.latest)).await?, tally.add(&recent).await?];
         }
-        (timeline.added_bytes, timeline.weighed_at) = (0, now);
+        recorder.note_weight(weight, now);
         recorder.commit().await?;
     }
     Ok(())

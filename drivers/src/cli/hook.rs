@@ -18,14 +18,14 @@ use std::{
 use bytes::Bytes;
 use cairn_core::{
     Input,
-    internal::{HOOK_PAYLOAD_BYTES, Hook},
+    internal::{Hook, HookExtent, PrunedPayload},
 };
 use clap::Args;
 use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use signal_hook::consts::SIGXFSZ;
 
-use super::{Global, Result, Session, config::Config, machine, terminal};
+use super::{Global, Result, config::Config, machine, session, terminal};
 use crate::driver::Mailbox;
 
 /// The promise is five seconds.
@@ -45,6 +45,12 @@ pub struct Usage {
     client: Option<String>,
     /// For a payload that names none
     event: Option<String>,
+    /// Only in projects that have checkpoints already
+    #[arg(long)]
+    when_on: bool,
+    /// In those, and in every git repository
+    #[arg(long)]
+    everywhere: bool,
 }
 
 #[derive(Default)]
@@ -52,6 +58,7 @@ struct Arguments {
     global: Global,
     /// The command, the client and the event.
     words: Vec<String>,
+    extent: HookExtent,
     asks_for_help: bool,
 }
 
@@ -61,6 +68,8 @@ impl Arguments {
         while let Some(argument) = arguments.next() {
             match argument.as_bytes() {
                 b"--store" => parsed.global.store = arguments.next().map(Into::into),
+                b"--when-on" => parsed.extent = HookExtent::Projects,
+                b"--everywhere" => parsed.extent = HookExtent::Repositories,
                 b"--log-level" => drop(arguments.next()),
                 b"--help" | b"-h" => parsed.asks_for_help = true,
                 flag @ [b'-', ..] => {
@@ -135,15 +144,16 @@ impl Call {
     }
 
     /// `share` is given the way to interrupt it.
-    fn work(self, share: impl FnOnce(Mailbox)) -> Result {
-        let Self { arguments: Arguments { global, words, .. }, called_at, takes_over, payload } = self;
+    fn work(self, share: impl Fn(Mailbox)) -> Result {
+        let Self { arguments: Arguments { global, words, extent, .. }, called_at, takes_over, payload } =
+            self;
         let (config, is_misconfigured) = match Config::load(&global) {
             Ok(config) => (config, false),
             Err(_) => (Config::guess(&global)?, true),
         };
-        let mut session = Session::new(config, &global);
-        share(session.driver()?.mailbox());
-        session.run(Hook {
+        let hook = Hook {
+            extent,
+            is_store_given: config.is_store_given,
             client: words.get(1).and_then(|client| terminal::parse_word(client).ok()),
             event: words.get(2).cloned(),
             payload,
@@ -154,21 +164,30 @@ impl Call {
             takes_over,
             patience: WAIT,
             is_misconfigured,
-        })
+        };
+        let run = |config: &Config, hook| {
+            let mut driver = session::start(config, None)?;
+            share(driver.mailbox());
+            driver.mailbox().post_signals()?;
+            Result::Ok(driver.run(hook, drop)?)
+        };
+        if let Some(own) = run(&config, hook.clone())? {
+            run(&config.with_store(machine::to_path(&own)), Hook { is_store_given: true, ..hook })?;
+        }
+        Ok(())
     }
 }
 
 fn read_payload(began: Instant) -> Vec<u8> {
-    let (input, mut payload, mut piece) = (io::stdin(), Vec::new(), vec![0; 64 * 1024]);
+    let (input, mut payload, mut piece) = (io::stdin(), PrunedPayload::default(), vec![0; 64 * 1024]);
     let is_ready =
         || poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&SILENCE)).is_ok_and(|ready| ready > 0);
     while !input.is_terminal()
-        && payload.len() < HOOK_PAYLOAD_BYTES
         && began.elapsed() < WAIT - 2 * OWN_TIME
         && is_ready()
         && let Ok(length @ 1..) = input.lock().read(&mut piece)
     {
-        payload.extend(&piece[..length]);
+        payload.feed(&piece[..length]);
     }
-    payload
+    payload.finish()
 }

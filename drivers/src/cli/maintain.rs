@@ -10,7 +10,9 @@ use clap::{Args, Subcommand, builder::NonEmptyStringValueParser};
 use serde_json::json;
 
 use super::{
-    Result, Session, succeed_if,
+    Result, Session,
+    init::hook_warnings,
+    succeed_if,
     terminal::{self, count, lines, size, table, word, wording},
 };
 
@@ -232,7 +234,7 @@ fn health(
 }
 
 fn checkpoint_rows(
-    CheckpointHealth { project, problem, turns, changed_at, gaps }: &CheckpointHealth,
+    CheckpointHealth { project, problem, turns, changed_at, hooks, gaps }: &CheckpointHealth,
 ) -> Vec<[String; 2]> {
     let state = match (project, changed_at) {
         (Some(project), Some(at)) => {
@@ -241,6 +243,7 @@ fn checkpoint_rows(
         _ => format!("none here: {}", problem.as_deref().unwrap_or_default()),
     };
     let mut rows = vec![["checkpoints".into(), state]];
+    rows.extend(hook_warnings(hooks).into_iter().map(|warning| ["hooks".into(), warning]));
     for gap in gaps.iter().rev() {
         rows.push([String::new(), format!("{}: {}", wording().age(gap.at), describe_gap(gap))]);
     }

@@ -132,7 +132,7 @@ enum Failure {
     NotFound(String),
     /// The result has been printed, and says what failed.
     Partial,
-    /// A stash was saved, and its result names the files that it lacks.
+    /// A save or an undo was made, and its result names the files that it left out.
     Incomplete,
     /// By a signal. The engine has cleaned up.
     Interrupted,

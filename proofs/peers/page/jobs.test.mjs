@@ -6,7 +6,7 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
-import { job, settled, visit } from "./rig.mjs";
+import { COPY, job, settled, visit } from "./rig.mjs";
 import { CAUSE, CAUSE_LINE, COUPONS, VIEWS } from "./scene.mjs";
 
 /**
@@ -212,10 +212,28 @@ job(
   },
 );
 
+job("undo asks about uncertain changes, and does only what it showed", async (page, project) => {
+  project.hook("claude", "UserPromptSubmit", { prompt: "Build it" });
+  project.hook("claude", "PreToolUse", { tool_name: "Bash", tool_input: { command: "make" } });
+  project.write({ "built.txt": "built\n" });
+  project.hook("claude", "Stop");
+  await press(page, "link", /Build it/);
+  await press(page, "button", /^Undo this turn/);
+  await page.getByRole("checkbox", { name: /Take these back too/ }).check();
+  project.write({ "built.txt": "mine\n" });
+  await press(page, "button", /^Undo$/);
+  await page.getByText("would no longer do what was shown").waitFor();
+  project.write({ "built.txt": "built\n" });
+  await press(page, "button", /^Undo this turn/);
+  await page.getByRole("checkbox", { name: /Take these back too/ }).check();
+  await press(page, "button", /^Undo$/);
+  await page.getByText("Undo changed 1 file.").waitFor();
+});
+
 job("a turn that goes on offers its new diff", async (page, project) => {
   const edit = (/** @type {string} */ name) => {
     project.write({ [name]: name });
-    project.hook("codex", "PostToolUse", { tool_name: "Bash", tool_input: {} });
+    project.hook("codex", "PostToolUse", COPY);
   };
   project.hook("codex", "UserPromptSubmit", { prompt: "Add two files" });
   edit("one");

@@ -26,6 +26,9 @@ export const launch = () =>
     ],
   });
 
+/** A command whose target is the whole project, so that every change is plainly its own. */
+export const COPY = { tool_name: "Bash", tool_input: { command: "cp -R ../new/. ." } };
+
 export class Project {
   home = realpathSync(mkdtempSync(join(tmpdir(), "cairn-")));
   top = join(this.home, "shop");
@@ -82,7 +85,7 @@ export class Project {
     this.hook(client, "UserPromptSubmit", { prompt });
     for (const files of steps) {
       this.write(files);
-      this.hook(client, "PostToolUse", { tool_name: "Bash", tool_input: {} });
+      this.hook(client, "PostToolUse", COPY);
     }
     this.hook(client, "Stop");
   }

@@ -114,13 +114,12 @@ impl<'a> History<'a> {
             }
             (_, 1 | 2) => prompt.take().map_or(Ok(()), |_| home.hook(conversation, Event::Stop)),
             (Some(prompt), kind) => {
-                let paths = self.editor.edit()?;
-                if let ([only], 3..6) = (paths.as_slice(), kind) {
-                    home.hook(conversation, Event::Edit(&only.to_string_lossy()))?;
-                } else {
+                home.hook(conversation, Event::BEFORE_SHELL)?;
+                self.editor.edit()?;
+                if kind >= 6 {
                     self.editor.edit()?;
-                    home.hook(conversation, Event::Shell)?;
                 }
+                home.hook(conversation, Event::Shell)?;
                 self.note_change(&prompt)
             }
         }

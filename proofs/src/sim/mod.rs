@@ -25,6 +25,7 @@ mod surroundings;
 mod turns;
 mod violation;
 mod warnings;
+mod whose;
 mod workload;
 
 use std::{
@@ -44,6 +45,7 @@ pub use self::{
     surroundings::Surroundings,
     turns::{Aim, Story, simulate_turns},
     violation::{Check, Verdict, Violation},
+    whose::simulate_whose,
     workload::Action,
 };
 
@@ -117,11 +119,13 @@ pub fn simulate(seed: u64, sabotage: Sabotage) -> Verdict {
     cluster.audit()
 }
 
-/// Every fifth seed also has a history of hooks and undos, and every twentieth one of several projects.
+/// Every fifth seed also has a history of hooks and undos, every tenth one of writers at once, and every twentieth
+/// one of several projects.
 pub fn simulate_any(seed: u64) -> Verdict {
     simulate(seed, Sabotage::None)?;
     match seed % 20 {
         0 | 5 | 10 | 15 => simulate_turns(seed / 5, Sabotage::None),
+        9 | 14 => simulate_whose(seed / 5, Sabotage::None),
         19 => simulate_projects(seed / 20, Sabotage::None),
         _ => Ok(()),
     }

@@ -11,7 +11,7 @@ use cairn::internal::{Engine, Executor, STREAM};
 use cairn_core::{
     Command, Effect, Input, Outcome, Registry, State, Ticket,
     effect::{Answer, Exit, IoError, Request, Source, Stopped},
-    internal::{BuiltIn, Client, ErrorKind, Hook, RestoreStash, SaveStash, TimelineUndo, Vacuum},
+    internal::{BuiltIn, Client, ErrorKind, Hook, HookExtent, RestoreStash, SaveStash, TimelineUndo, Vacuum},
 };
 use fastrand::Rng;
 use serde::{Serialize, de::DeserializeOwned};
@@ -106,6 +106,8 @@ impl Call {
             takes_over: false,
             patience: HOOK_PATIENCE,
             is_misconfigured: false,
+            extent: HookExtent::Anywhere,
+            is_store_given: true,
         })
     }
 

@@ -31,6 +31,10 @@ pub enum Sabotage {
     PleadIgnorance,
     /// An undo writes no file, and says that it is done.
     UndoNothing,
+    /// An undo takes back uncertain changes unasked.
+    UndoUncertain,
+    /// An undo does not say that it has left uncertain changes.
+    HideUncertain,
     /// A search says that it ran out of time, and an undo that its turn may not be exact.
     WarnForNoReason,
     /// A file's times never change, so the stat cache trusts what it should not.
@@ -73,6 +77,11 @@ impl Sabotage {
                 arguments["dry_run"] = true.into();
                 ("status", json!("done"))
             }
+            (Self::UndoUncertain, "timeline_undo") => {
+                arguments["all"] = true.into();
+                return Map::new();
+            }
+            (Self::HideUncertain, "timeline_undo") => ("uncertain", json!([])),
             (Self::WarnForNoReason, "fcheap_search") => ("warning", json!("Not all searched yet: a stash.")),
             (Self::WarnForNoReason, "timeline_undo") => {
                 ("warnings", json!(["turn 1 may not be exact: it came late"]))

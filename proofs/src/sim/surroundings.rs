@@ -106,6 +106,11 @@ impl Surroundings {
         Self::on(self.disk.fork(), self.now(), Sabotage::None, self.has_upkeep)
     }
 
+    /// A copy that keeps the sabotage.
+    pub fn fork_as_it_is(&self) -> Arc<Self> {
+        Self::on(self.disk.fork(), self.now(), self.sabotage, self.has_upkeep)
+    }
+
     pub fn faults(&self) -> MutexGuard<'_, Faults> {
         self.faults.lock().unwrap()
     }

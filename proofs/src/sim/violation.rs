@@ -33,8 +33,10 @@ pub enum Check {
     CheckpointIsTrue,
     /// A hook that has announced itself and taken no checkpoint shows as a gap.
     GapIsShown,
-    /// A change goes to a turn of whoever reported it, and never to one that has ended.
+    /// No change goes to a turn that has ended.
     TurnIsRight,
+    /// An undo takes back no change of anyone else's. It takes back each of the turn's, or names it if it is in doubt.
+    ChangeIsWhoseItWas,
     /// An undo or a redo gives the files that the model works out, or the conflict. After a fault, each is old or new.
     UndoIsExact,
     /// What an undo changes, a checkpoint holds.

@@ -56,13 +56,14 @@ fn a_tool_that_names_its_files_is_taken_at_its_word_until_the_next_walk() -> Res
         "codex",
         json!({ "hook_event_name": "PostToolUse", "session_id": "one", "tool_name": "apply_patch", "tool_input": { "command": patch } }),
     )?;
-    assert_eq!(turns(&home)?, ["agent edit: added moved added new/deep/file modified real"]);
+    assert_eq!(turns(&home)?, ["agent edit: added moved added new/deep/file modified real [wrote_unseen]"]);
     home.hook("one", Event::Stop)?;
+    assert_eq!(turns(&home)?[0], "outside : added unnamed");
     let steps = Vec::from_iter(
-        items(&home.json("timeline --steps")?["turns"][0]["step_list"])
+        items(&home.json("timeline --steps")?["turns"][1]["step_list"])
             .map(|step| text(&step["changes"][0]["path"])),
     );
-    assert_eq!(steps, ["real", "new/deep/file", "moved", "unnamed"]);
+    assert_eq!(steps, ["real", "new/deep/file", "moved"]);
     Ok(())
 }
 
@@ -98,17 +99,16 @@ fn each_step_goes_to_the_conversation_that_reported_it_and_a_subagents_to_its_pa
         send(&home, "copilot", payload)
     };
     child(json!({ "prompt": "a task" }))?;
+    child(json!({ "toolName": "bash", "toolArgs": { "command": "touch a" } }))?;
     home.write("a", "x")?;
-    child(json!({ "toolName": "bash", "toolResult": {} }))?;
+    child(json!({ "toolName": "bash", "toolArgs": { "command": "touch a" }, "toolResult": {} }))?;
     child(json!({ "stopReason": "end_turn" }))?;
     for (conversation, path) in [("two", "b"), ("one", "c")] {
+        home.hook(conversation, Event::BEFORE_SHELL)?;
         home.write(path, path)?;
         home.hook(conversation, Event::Shell)?;
     }
-    assert_eq!(
-        turns(&home)?,
-        ["agent second: added b [overlapping]", "agent first: added a added c [overlapping]"]
-    );
+    assert_eq!(turns(&home)?, ["agent second: added b", "agent first: added a added c"]);
     home.run("undo 1")?;
     assert_eq!(["a", "b", "c"].map(|path| read(&home, path).is_some()), [false, true, false]);
     Ok(())
@@ -143,7 +143,7 @@ fn garbage_bad_flags_and_a_bad_configuration_are_silent_and_show_as_gaps() -> Re
         format!("\u{feff}{}\r\n", Event::Shell.payload("one", &home.work())),
     )?)?;
     assert_eq!(causes(&home)?, ["bad_configuration", "bad_payload"]);
-    assert_eq!(turns(&home)?, ["agent : added b [start_not_captured] [missed]", "agent kept: added a"]);
+    assert_eq!(turns(&home)?, ["agent : added b [start_not_captured]", "agent kept: added a"]);
     assert_holds(home.run("timeline")?, "(6 times): the hook was sent something that it could not read");
     assert_holds(home.run("doctor")?, "configuration had an error");
     Ok(())
@@ -174,7 +174,7 @@ fn a_hook_that_meets_a_locked_store_returns_and_its_work_goes_on() -> Result<()>
     assert_eq!(causes(&home)?, ["late"]);
     assert_eq!(
         turns(&home)?,
-        ["agent late: [start_not_captured]", "outside : added b [late]", "agent kept: added a"]
+        ["agent late: added b [uncertain] [start_not_captured]", "agent kept: added a"]
     );
     Ok(())
 }
@@ -193,7 +193,7 @@ fn a_hook_that_may_not_write_shows_as_a_gap() -> Result<()> {
     home.hook("one", Event::Stop)?;
     assert_eq!(
         (causes(&home)?, turns(&home)?),
-        (vec!["failed".into()], vec!["agent struck: added a [missed]".into()])
+        (vec!["failed".into()], vec!["agent struck: added a [uncertain] [missed]".into()])
     );
     Ok(())
 }
@@ -216,17 +216,32 @@ fn a_hook_that_is_killed_shows_as_a_gap() -> Result<()> {
 }
 
 #[test]
-fn a_prompt_in_the_middle_of_anothers_command_marks_both_turns() -> Result<()> {
+fn an_end_with_no_start_began_at_its_conversations_last_event() -> Result<()> {
     let home = home()?;
     home.hook("one", Event::Prompt("long"))?;
     home.write("a", "a")?;
-    send(&home, "claude", json!({ "hook_event_name": "SessionStart", "session_id": "two" }))?;
-    home.hook("one", Event::Shell)?;
-    home.write("b", "b")?;
     home.hook("two", Event::Prompt("question"))?;
-    home.hook("one", Event::Shell)?;
-    assert_eq!(turns(&home)?, ["outside : added b [overlapping]", "agent long: added a [overlapping]"]);
-    assert_holds(&home.json("undo")?["warnings"][0], "overlaps");
+    assert_eq!(turns(&home)?, ["outside : added a"]);
+    home.hook("one", Event::After("touch a"))?;
+    assert_eq!(turns(&home)?, ["agent long: added a"]);
+    Ok(())
+}
+
+#[test]
+fn a_huge_payload_takes_little_memory() -> Result<()> {
+    let home = home()?;
+    home.hook("one", Event::Prompt("ask a server"))?;
+    let rows = vec![r#"{"a":1}"#; 2_500_000].join(",");
+    let rest = Event::After("touch a").payload("one", &home.work()).to_string();
+    fs::write(home.path("payload"), format!(r#"{{"tool_response":[{rows}],{}"#, &rest[1..]))?;
+    home.write("a", "x")?;
+    let (mut shell, cairn) = (home.isolated("sh"), home.command([""; 0]));
+    // A limit on data counts each thread's whole stack, so it is looser than one on what is used.
+    output_of(
+        shell.args(["-c", "ulimit -d 200000; exec $0 hook claude <../payload"]).arg(cairn.get_program()),
+    )?;
+    home.run("checkpoint")?;
+    assert_holds(&turns(&home)?[0], "agent ask a server: added a");
     Ok(())
 }
 
@@ -251,7 +266,10 @@ fn claude_stays_with_its_project_when_its_directory_moves() -> Result<()> {
     home.hook("one", Event::Prompt("wander"))?;
     home.write("a", "x")?;
     fs::create_dir(home.path("elsewhere"))?;
-    fs::write(home.path("payload"), Event::Shell.payload("one", &home.path("elsewhere")).to_string())?;
+    fs::write(
+        home.path("payload"),
+        Event::After("touch ../work/a").payload("one", &home.path("elsewhere")).to_string(),
+    )?;
     output_of(
         home.command(["hook", "claude"])
             .env("CLAUDE_PROJECT_DIR", home.work())

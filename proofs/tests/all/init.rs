@@ -3,6 +3,7 @@
 use std::{
     fs,
     os::unix::fs::{PermissionsExt, symlink},
+    path::Path,
     process::{Command, Stdio},
 };
 
@@ -17,14 +18,16 @@ use serde_json::{Value, json};
 use crate::{assert_holds, home, in_repository, read, turns};
 
 const ALL: &str = "init claude codex gemini copilot cursor opencode";
-const JSON_FILES: [&str; 7] = [
-    ".claude/settings.local.json",
+const JSON_FILES: [&str; 9] = [
+    "../.claude/settings.json",
     "../.claude.json",
-    ".codex/hooks.json",
-    ".gemini/settings.json",
+    "../.codex/hooks.json",
+    "../.gemini/settings.json",
     ".github/mcp.json",
-    ".cursor/hooks.json",
+    "../.cursor/hooks.json",
     ".cursor/mcp.json",
+    ".gemini/settings.json",
+    ".claude/settings.local.json",
 ];
 
 /// All of the home but the store, and the directory that cairn's configuration would lie in.
@@ -123,14 +126,16 @@ fn what_the_person_adds_to_cairns_own_entries_survives_another_init() -> Result<
     home.run("init gemini codex")?;
     let mut file = json_in(&home, JSON_FILES[3])?;
     file["hooks"]["AfterAgent"][0]["hooks"].as_array_mut().unwrap().push(json!({ "command": "mine" }));
-    file["mcpServers"]["cairn"]["args"].as_array_mut().unwrap().push(json!("--read-only"));
     home.write(JSON_FILES[3], format!("{file:#}"))?;
+    let mut file = json_in(&home, JSON_FILES[7])?;
+    file["mcpServers"]["cairn"]["args"].as_array_mut().unwrap().push(json!("--read-only"));
+    home.write(JSON_FILES[7], format!("{file:#}"))?;
     let added = "enabled = false\n[other]\n[mcp_servers.cairn.env]\nA = 'b'\n";
     home.write(".codex/config.toml", read(&home, ".codex/config.toml").unwrap() + added)?;
     assert_eq!(home.json("init gemini codex")?["files"], json!([]));
     home.run("init gemini codex --store ../other")?;
     for (path, part) in [
-        (JSON_FILES[3], "--read-only"),
+        (JSON_FILES[7], "--read-only"),
         (".codex/config.toml", "enabled = false"),
         (".codex/config.toml", "A = "),
     ] {
@@ -150,13 +155,13 @@ fn what_the_person_adds_to_cairns_own_entries_survives_another_init() -> Result<
 fn a_file_that_cannot_be_parsed_changes_none() -> Result<()> {
     for (path, content) in [
         (".gemini/settings.json", "{ broken"),
-        (".gemini/settings.json", r#"{"hooks":[]}"#),
+        ("../.gemini/settings.json", r#"{"hooks":[]}"#),
         (".codex/config.toml", "mcp_servers = {}"),
     ] {
         let home = home()?;
         home.write(path, content)?;
         let before = settings(&home)?;
-        assert_holds(home.refuse(ALL)?, path);
+        assert_holds(home.refuse(ALL)?, path.trim_start_matches(".."));
         assert!(settings(&home)? == before);
     }
     Ok(())
@@ -170,7 +175,7 @@ fn the_registered_hook_reaches_the_right_store_and_survives_a_missing_binary() -
     output_of(Command::new("cp").arg(home.command([""; 0]).get_program()).arg(&program))?;
     home.run("init gemini")?;
     output_of(home.isolated(&program).args(["init", "gemini"]).env("CAIRN_STORE", &store))?;
-    let hooks = json_in(&home, ".gemini/settings.json")?["hooks"]["AfterTool"].take();
+    let hooks = json_in(&home, JSON_FILES[3])?["hooks"]["AfterTool"].take();
     assert_eq!(items(&hooks).count(), 1);
     fs::write(home.path("payload"), Event::Shell.payload("one", &home.work()).to_string())?;
     let run = || {
@@ -220,5 +225,86 @@ fn the_plugins_listen_to_the_events_that_init_does() -> Result<()> {
             fs::read_to_string(in_repository(&format!("packaging/plugins/{client}/hooks/hooks.json")))?;
         assert_eq!(events(serde_json::from_str(&plugin)?), events(json_in(&home, own)?));
     }
+    Ok(())
+}
+
+/// Runs the registered hooks of a turn of Claude Code's that writes a file in `directory`, and says whether it got a checkpoint.
+fn gets_checkpoints(home: &Home, directory: &Path) -> Result<bool> {
+    let hooks = json_in(home, JSON_FILES[0]).unwrap_or_default();
+    let name = format!("file{}", fs::read_dir(directory)?.count());
+    for (event, told) in [("UserPromptSubmit", Event::Prompt(&name)), ("PostToolUse", Event::Edit(&name))] {
+        fs::write(home.path("payload"), told.payload("one", directory).to_string())?;
+        let command = text(&hooks["hooks"][event][0]["hooks"][0]["command"]);
+        output_of(home.isolated("sh").args(["-c", &command]).stdin(fs::File::open(home.path("payload"))?))?;
+        fs::write(directory.join(&name), event)?;
+    }
+    Ok(output_of(home.command(["timeline"]).current_dir(directory))?.contains(&name))
+}
+
+#[test]
+fn the_accounts_hooks_work_where_a_project_is_on_and_go_with_the_last() -> Result<()> {
+    let home = home()?;
+    let [shop, blog, other, plain] = ["shop", "blog", "other", "plain"].map(|name| home.work().join(name));
+    let run = |directory: &Path, line: &str| output_of(home.command(line.split(' ')).current_dir(directory));
+    fs::create_dir(&plain)?;
+    for top in [&shop, &blog, &other] {
+        fs::create_dir_all(top.join("src"))?;
+        ["init -q", "commit -qm first --allow-empty"]
+            .iter()
+            .try_for_each(|line| git::run(&home, top, line).map(drop))?;
+    }
+    [&shop, &blog].iter().try_for_each(|top| run(top, "init claude").map(drop))?;
+    ["clean -qfdx -e src", "worktree add -q ../side"]
+        .iter()
+        .try_for_each(|line| git::run(&home, &shop, line).map(drop))?;
+    let are_on = |directories: &[&Path]| {
+        directories.iter().map(|it| gets_checkpoints(&home, it)).collect::<Result<Vec<_>>>()
+    };
+    assert_eq!(
+        are_on(&[&shop.join("src"), &home.work().join("side"), &other, &plain])?,
+        [true, true, false, false]
+    );
+    assert_eq!(items(&home.json("projects")?["projects"]).count(), 2);
+
+    run(&shop, "init --remove")?;
+    assert_eq!(are_on(&[&shop, &blog])?, [false, true]);
+    run(&blog, "init --remove")?;
+    assert_eq!(read(&home, JSON_FILES[0]), None);
+
+    run(&home.path(""), "init claude --everywhere")?;
+    assert_eq!(are_on(&[&shop, &other, &plain])?, [false, true, false]);
+    run(&home.path(""), "init --remove --everywhere")?;
+    assert_eq!(read(&home, JSON_FILES[0]), None);
+    Ok(())
+}
+
+#[test]
+fn the_hooks_that_an_earlier_release_put_in_the_project_move_to_the_account() -> Result<()> {
+    let home = home()?;
+    let hooks =
+        json!({ "Stop": [{ "hooks": [{ "command": "/bin/cairn hook claude >/dev/null 2>&1 || true" }] }] });
+    home.write(JSON_FILES[8], json!({ "hooks": hooks, "model": "mine" }).to_string())?;
+    home.run("init claude")?;
+    assert_eq!(json_in(&home, JSON_FILES[8])?, json!({ "model": "mine" }));
+    assert!(gets_checkpoints(&home, &home.work())?);
+    Ok(())
+}
+
+#[test]
+fn status_and_doctor_say_when_hooks_have_never_fired_or_are_missing() -> Result<()> {
+    let home = home()?;
+    let said = || {
+        let print = |command| home.command([command]).output().map(|it| [it.stdout, it.stderr].concat());
+        anyhow::Ok([String::from_utf8(print("status")?)?, String::from_utf8(print("doctor")?)?])
+    };
+    home.run("init claude")?;
+    said()?.iter().for_each(|text| assert_holds(text, "claude's hooks have never fired"));
+    gets_checkpoints(&home, &home.work())?;
+    assert!(!said()?.concat().contains("hooks"));
+    let settings = read(&home, JSON_FILES[0]).unwrap_or_default();
+    home.write(JSON_FILES[0], settings.replace("cairn-under-test", "cairn-gone"))?;
+    said()?.iter().for_each(|text| assert_holds(text, "cairn-gone, which is gone"));
+    home.write(JSON_FILES[0], "{}")?;
+    said()?.iter().for_each(|text| assert_holds(text, "claude's hooks are missing"));
     Ok(())
 }

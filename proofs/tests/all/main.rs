@@ -58,6 +58,7 @@ mod undo;
 mod upgrade;
 mod upkeep;
 mod views;
+mod whose;
 
 use std::path::{Path, PathBuf};
 
@@ -92,6 +93,13 @@ fn without_upkeep(settings: &str) -> Result<Home> {
     Ok(home)
 }
 
+/// Runs an undo that must leave something, and returns its result.
+fn undo_in_part(home: &Home, line: &str) -> Result<serde_json::Value> {
+    let output = home.command(line.split_whitespace()).arg("--json").output()?;
+    assert_eq!(output.status.code(), Some(3), "{output:?}");
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
+
 /// One whole turn of an agent, in which a shell command does `work`.
 fn turn(home: &Home, prompt: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
     home.hook("one", Event::Prompt(prompt))?;
@@ -105,7 +113,11 @@ fn turns(home: &Home) -> Result<Vec<String>> {
     let describe = |turn: &serde_json::Value| {
         let changes =
             items(&turn["changes"]).map(|it| format!(" {} {}", text(&it["change"]), text(&it["path"])));
-        let marks = ["undone", "overlapping"].into_iter().filter(|mark| turn[mark] == true).map(String::from);
+        let is_marked = |mark: &&str| turn[mark] == true || turn[mark].is_u64();
+        let marks = ["undone", "uncertain", "passing", "wrote_unseen"]
+            .into_iter()
+            .filter(is_marked)
+            .map(String::from);
         let marks =
             String::from_iter(marks.chain(items(&turn["gaps"]).map(text)).map(|mark| format!(" [{mark}]")));
         format!("{} {}:{}{marks}", text(&turn["kind"]), text(&turn["label"]), String::from_iter(changes))

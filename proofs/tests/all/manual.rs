@@ -116,7 +116,7 @@ fn the_reference_of_commands_is_their_help() -> Result<()> {
     }
     let (mut page, mut cli) = (
         String::from(
-            "# Commands\n\nThis page is generated from the commands' help. A command exits with 1 if any part of it failed, and with 2 on a usage error.\nA save that had to leave out a file exits with 3.\n",
+            "# Commands\n\nThis page is generated from the commands' help. A command exits with 1 if any part of it failed, and with 2 on a usage error.\nA save or an undo that had to leave out a file exits with 3.\n",
         ),
         Cli::command_with_groups(),
     );
@@ -248,6 +248,7 @@ fn the_turns_that_the_readme_opens_with_are_real() -> Result<()> {
     };
     codex(Event::Prompt("Set the port to 8080"))?;
     home.write("app.toml", "8080\n")?;
+    codex(Event::Shell)?;
     codex(Event::Stop)?;
     for example in blocks("README.md", "text")?[0].split("$ cairn ").skip(1) {
         let (line, expected) = example.split_once('\n').unwrap();

@@ -85,6 +85,7 @@ impl Directory<'_> {
         };
         hook(Event::Prompt(prompt))?;
         files.iter().try_for_each(|(path, content)| self.write(path, content))?;
+        hook(Event::Shell)?;
         hook(Event::Stop)
     }
 

@@ -96,6 +96,8 @@ fn turn(machine: &Machine, prompt: &str) {
             takes_over: false,
             patience: Duration::from_secs(5),
             is_misconfigured: false,
+            extent: Default::default(),
+            is_store_given: true,
         };
         machine.enter("shop").0.run(hook).unwrap();
     };

@@ -104,7 +104,7 @@ fn an_undo_leaves_a_file_that_it_cannot_read_and_so_does_its_redo() -> Result<()
     story.around.faults().fail_reads(usize::MAX, work("a"));
     assert_json_snapshot!(story.undo(Aim::LastTurn)?, @r#"
     {
-      "status": "done",
+      "status": "incomplete",
       "of": "@1",
       "label": "Change both",
       "changes": [
@@ -150,7 +150,7 @@ fn a_redo_names_a_file_that_the_undo_wrote_and_could_not_read_back() -> Result<(
     assert_eq!([story.text("a"), story.text("b")], [Some("old a\n"), Some("old b\n")]);
     assert_json_snapshot!(story.undo(Aim::Redo)?, @r#"
     {
-      "status": "done",
+      "status": "incomplete",
       "of": "@2",
       "label": "Undo @1: Change both",
       "changes": [

@@ -2,7 +2,7 @@ use anyhow::{Context, Result};
 use cairn_proofs::sim::{
     Action::{self, *},
     Check, Cluster, Sabotage, Verdict, run_seeds, simulate, simulate_any, simulate_projects, simulate_remote,
-    simulate_turns,
+    simulate_turns, simulate_whose,
 };
 
 use crate::sample;
@@ -120,6 +120,12 @@ sabotage_tests! {
     an_undo_that_removes_too_little_is_caught: Sabotage::RemoveNothing => UndoIsExact;
     an_undo_that_leaves_a_file_out_and_says_so_is_caught: Sabotage::LeaveFileOut => WarningIsExplained;
     an_undo_that_warns_for_no_reason_is_caught: Sabotage::WarnForNoReason => WarningIsExplained;
+}
+
+sabotage_tests! {
+    simulate_whose;
+    an_undo_of_what_may_be_the_persons_is_caught: Sabotage::UndoUncertain => ChangeIsWhoseItWas;
+    an_undo_that_leaves_something_in_silence_is_caught: Sabotage::HideUncertain => ChangeIsWhoseItWas;
 }
 
 sabotage_tests! {

@@ -10,7 +10,7 @@ use cairn_proofs::{
 };
 use serde_json::json;
 
-use crate::{assert_holds, home, read, turn, turns};
+use crate::{assert_holds, home, read, turn, turns, undo_in_part};
 
 fn remove(home: &Home, path: &str) -> Result<()> {
     Ok(fs::remove_file(home.work().join(path))?)
@@ -135,9 +135,10 @@ fn what_a_checkpoint_did_not_see_no_undo_touches() -> Result<()> {
     })?;
     assert_eq!(turns(&home)?, ["agent wreck: deleted .gitignore"]);
     assert_eq!(home.json("timeline")?["skipped"][0]["path"], "grows");
-    let left_alone = Vec::from_iter(items(&home.json("undo")?["left_alone"]).map(|it| text(&it["path"])));
+    let left_alone =
+        Vec::from_iter(items(&undo_in_part(&home, "undo")?["left_alone"]).map(|it| text(&it["path"])));
     assert_eq!(left_alone, ["data", "grows", "shrinks"]);
-    home.run("rewind @0")?;
+    undo_in_part(&home, "rewind @0")?;
     let size = |path: &str| home.work().join(path).metadata().map(|stat| stat.len()).ok();
     assert_eq!(
         ["data/precious", "node_modules/a", "grows", "shrinks"].map(size),
@@ -158,7 +159,7 @@ fn a_change_of_branch_is_refused_and_a_commit_is_mentioned() -> Result<()> {
     home.hook("one", Event::Shell)?;
     git("commit -qam two")?;
     home.write("b", "x")?;
-    home.hook("one", Event::Stop)?;
+    home.hook("one", Event::Shell)?;
     let history = contents(&home.work().join(".git"))?;
     assert_holds(&home.json("undo")?["warnings"][0], "HEAD has moved from main (");
     assert_eq!((read(&home, "a").as_deref(), read(&home, "b")), (Some("main"), None));
@@ -198,7 +199,10 @@ fn what_a_move_has_brought_into_view_is_not_deleted_as_new() -> Result<()> {
         fs::rename(home.work().join("data"), home.work().join("moved"))?;
         home.write("moved/new", "x")
     })?;
-    assert_eq!(home.run("undo")?, "D moved/new");
+    assert_eq!(
+        undo_in_part(&home, "undo")?["changes"],
+        json!([{ "path": "moved/new", "change": "deleted" }])
+    );
     assert_eq!(read(&home, "moved/precious").as_deref(), Some("only copy"));
     Ok(())
 }

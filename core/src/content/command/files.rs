@@ -67,6 +67,16 @@ impl Shell {
         Some((self.scope.resolve(&directory)?, Some(rest.join("/"))))
     }
 
+    /// Whether it may be gone by now, and so no longer the directory that it is before the line runs.
+    fn has_removed(&self, file: &Word) -> bool {
+        let Some((path, _)) = self.locate(file) else { return false };
+        let holds = |above: &str| {
+            path.strip_prefix(above).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let is_it = |target: &Target| holds(&target.path) && (target.glob.is_none() || target.path != path);
+        self.command.targets.iter().any(|target| target.act == Act::Removes && is_it(target))
+    }
+
     /// Notes the destination of a copy, move or link, and returns the sources.
     pub fn copy<'a>(&mut self, arguments: &'a Arguments) -> &'a [Word] {
         let here = Word::of(".");
@@ -84,11 +94,13 @@ impl Shell {
         // A backup has a name of its own, and so may a source's whole path.
         let has_other_names = arguments.may_have("-b -S --backup --suffix --parents --exchange");
         let mut names: Vec<String> = sources.iter().filter_map(last_name).take(limits::TARGETS).collect();
-        if has_other_names || names.len() < sources.len() || matches!(destination, Word::Pattern(_)) {
+        // A later path may lead through a new symlink.
+        let is_unclear = has_other_names || arguments.has("-s --symbolic");
+        if is_unclear || names.len() < sources.len() || matches!(destination, Word::Pattern(_)) {
             self.note(Kind::Other);
         }
         let fills_directory = names.iter().any(|name| is_in(". ..", name));
-        if fills_directory || arguments.has("-T --no-target-directory") {
+        if fills_directory || self.has_removed(destination) || arguments.has("-T --no-target-directory") {
             self.target(destination, Act::Writes);
         } else if !names.is_empty() {
             // BSD's `cp -R a/ b` copies what is in `a`, and GNU's copies `a`.
@@ -103,26 +115,26 @@ impl Shell {
         sources
     }
 
-    pub fn usually(&mut self, patterns: &str) {
+    pub fn matches(&mut self, patterns: &str, act: Act) {
         self.note(Kind::Other);
         for pattern in patterns.split_ascii_whitespace() {
-            self.target(&Word::from_pattern(pattern), Act::Usually);
+            self.target(&Word::from_pattern(pattern), act);
         }
     }
 
     /// Notes what a formatter rewrites. With no operand, that is its language's files in the present directory.
-    pub fn format(&mut self, operands: &[Word], extensions: &str) {
+    pub fn rewrite(&mut self, operands: &[Word], extensions: &str, act: Act) {
         self.note(Kind::Other);
         let here = [Word::of(".")];
         for operand in if operands.is_empty() { &here } else { operands } {
             for path in as_formatter_reads(operand) {
                 let name = last_name(&path).unwrap_or_default();
                 if name.rsplit_once('.').is_some_and(|(_, extension)| is_in(extensions, extension)) {
-                    self.target(&path, if path.literal().is_some() { Act::Writes } else { Act::Usually });
+                    self.target(&path, if path.literal().is_some() { Act::Writes } else { act });
                     continue;
                 }
                 for extension in extensions.split_ascii_whitespace() {
-                    self.target(&path.followed_by(&format!("/**/*.{extension}")), Act::Usually);
+                    self.target(&path.followed_by(&format!("/**/*.{extension}")), act);
                 }
             }
         }

@@ -15,15 +15,26 @@ pub enum Mention {
     AsWritten,
 }
 
+/// What git's lists of files in a command's output are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GitLists {
+    /// Of a diff, a status or a commit, which have everyone's changes.
+    #[default]
+    OfChanges,
+    /// Of the files that a merge wrote.
+    OfMerge,
+}
+
 #[derive(Debug, Default)]
 pub struct Mentions {
+    git_lists: GitLists,
     in_passing: Paths,
     as_written: Paths,
 }
 
 impl Mentions {
-    pub fn of(texts: &[&str]) -> Self {
-        let mut mentions = Self::default();
+    pub fn of(texts: &[&str], git_lists: GitLists) -> Self {
+        let mut mentions = Self { git_lists, ..Self::default() };
         for text in texts {
             let mut heading = Mention::InPassing;
             for line in text.lines().flat_map(|line| line.split('\r')) {
@@ -35,11 +46,15 @@ impl Mentions {
         mentions
     }
 
-    pub fn find(&self, absolute_path: &str) -> Option<Mention> {
-        if self.as_written.has(absolute_path) {
+    /// A relative path counts as written only if it leads to the file from one of the `directories`.
+    pub fn find(&self, absolute_path: &str, directories: &[String]) -> Option<Mention> {
+        let relative =
+            directories.iter().filter_map(|from| absolute_path.strip_prefix(from)?.strip_prefix('/'));
+        if relative.chain([absolute_path]).any(|path| self.as_written.paths.contains(path)) {
             return Some(Mention::AsWritten);
         }
-        self.in_passing.has(absolute_path).then_some(Mention::InPassing)
+        (self.as_written.has_end_of(absolute_path) || self.in_passing.has_end_of(absolute_path))
+            .then_some(Mention::InPassing)
     }
 
     /// Reads a line below a heading such as "Created:". Returns the heading that the next line is below.
@@ -52,7 +67,10 @@ impl Mentions {
         let is_list_item = is_prose && paths.len() == 1 && words.is_empty();
         let is_listed = is_list_item && heading == Mention::AsWritten;
 
-        let is_written = says_written || is_listed || (is_whole && is_tool_report(line));
+        let is_written = match is_in_git_list(line) {
+            true => self.git_lists == GitLists::OfMerge,
+            false => says_written || is_listed || (is_whole && is_prettiers_report(line)),
+        };
         let mut is_source = false;
         for token in tokens {
             // In "generated a from b" only `a` is written, and in "created from a to b" only `b`.
@@ -71,6 +89,13 @@ impl Mentions {
         }
         for (before, quoted, after) in quotations(line).filter(|(_, quoted, _)| is_path(quoted)) {
             self.add(quoted, is_only_written || (is_whole && is_written_by_code(before, after)));
+        }
+
+        // make prints each command of a recipe, as in `gen > a`.
+        for words in Vec::from_iter(line.split_whitespace()).windows(3) {
+            if is_whole && matches!(words[1], ">" | ">>") && is_path(words[2]) {
+                self.add(words[2], true);
+            }
         }
 
         let is_heading = says_written && paths.is_empty() && line.trim_end().ends_with(':');
@@ -100,7 +125,7 @@ impl Paths {
         }
     }
 
-    fn has(&self, path: &str) -> bool {
+    fn has_end_of(&self, path: &str) -> bool {
         self.paths.contains(path)
             || path.match_indices('/').any(|(at, _)| self.paths.contains(&path[at + 1..]))
     }
@@ -154,17 +179,23 @@ fn points_at_line(line: &str, paths: &[&str]) -> bool {
         .is_some_and(|rest| rest.starts_with(|c: char| c == ':' || c.is_ascii_digit()))
 }
 
-/// Whether it is git's `M<tab>a` or `a | 3 ++-`, or prettier's `a 12ms`.
-fn is_tool_report(line: &str) -> bool {
-    let is_number = |text: &str| text.parse::<u32>().is_ok();
-    let fields: Vec<&str> = line.split_whitespace().take(5).collect();
-    match fields[..] {
-        [status, _] if is_in("M A D", status) => line[1..].starts_with('\t'),
-        [_, time] => time.strip_suffix("ms").is_some_and(is_number),
-        [_, "|", "Bin", ..] => true,
+fn is_number(text: &str) -> bool {
+    text.parse::<u32>().is_ok()
+}
+
+/// As in `a | 3 ++-`, `create mode 100644 a` or a status's `deleted: a`.
+fn is_in_git_list(line: &str) -> bool {
+    match Vec::from_iter(line.split_whitespace().take(5))[..] {
+        [_, "|", "Bin", ..] | ["create" | "delete", "mode", ..] => true,
         [_, "|", count, bar] => is_number(count) && bar.chars().all(|c| c == '+' || c == '-'),
+        ["deleted:" | "renamed:", ..] => line.starts_with('\t'),
         _ => false,
     }
+}
+
+/// As in `a.js 12ms`.
+fn is_prettiers_report(line: &str) -> bool {
+    matches!(Vec::from_iter(line.split_whitespace().take(3))[..], [_, time] if time.strip_suffix("ms").is_some_and(is_number))
 }
 
 /// The text between each two quotation marks, with what comes before and after them.

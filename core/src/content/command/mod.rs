@@ -23,7 +23,7 @@ use alloc::{string::String, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::mentions::{Mention, Mentions};
+pub use self::mentions::{GitLists, Mention, Mentions};
 use self::shell::Shell;
 
 /// What is known about a command line.
@@ -38,6 +38,7 @@ pub struct Command {
     pub is_background: bool,
     /// Whether it runs `cairn undo`, `redo` or `rewind`.
     pub calls_undo: bool,
+    pub git_lists: GitLists,
 }
 
 /// How much a command may write.
@@ -70,8 +71,14 @@ pub struct Target {
 pub enum Act {
     Writes,
     Removes,
+    /// Makes it a directory, and touches no file in it.
+    Makes,
     /// The command does not name the file, but this kind of command writes it.
     Usually,
+    /// The same for a formatter, which makes no file and leaves the words as they are.
+    Reformats,
+    /// The same for a linter, which makes no file and may change any word.
+    Fixes,
 }
 
 impl Command {

@@ -1,7 +1,7 @@
 //! What is known about programs. The first row that accepts a call decides, and a call that none accepts is `Other`.
 
 use super::{
-    Act::{Removes, Writes},
+    Act::{Makes, Removes, Writes},
     row::{Row, Rule::*, row},
     special::{self, GIT},
 };
@@ -67,7 +67,8 @@ pub static PROGRAMS: &[Row] = &[
     row("rm unlink", Changes(Removes)),
     row("rmdir", Changes(Removes)).unless("-p --parents"),
     row("touch", Changes(Writes)).valued("-d -r -t --date --reference"),
-    row("mkdir mkfifo", Changes(Writes)).valued("-m --mode"),
+    row("mkdir", Changes(Makes)).valued("-m --mode"),
+    row("mkfifo", Changes(Writes)).valued("-m --mode"),
     row("truncate", Changes(Writes)).valued("-s -r --size --reference"),
     row("tee", Changes(Writes)),
     row("chown chgrp", Changes(Writes)).skips(1).unless("--reference"),
@@ -120,6 +121,7 @@ pub static PROGRAMS: &[Row] = &[
         .unless("--pathspec-from-file"),
     row(GIT, Special(special::git_checkout)).verbs("checkout"),
     row(GIT, Moves).verbs("mv"),
+    row(GIT, Special(special::git_merge)).verbs("merge pull"),
     row(GIT, Other).verbs("diff log show").outputs("--output"),
     row(GIT, Other).verbs("archive").outputs("-o --output"),
 
@@ -130,10 +132,10 @@ pub static PROGRAMS: &[Row] = &[
     NODE.does(Usually(NODE_MANIFESTS)).verbs("install i").unless("-g --global"),
     row("prettier", Formats(WEB)).when("--write -w")
         .valued("--config --ignore-path --log-level --parser --plugin"),
-    row("eslint oxlint standard xo", Formats(SCRIPTS)).when("--fix")
+    row("eslint oxlint standard xo", Fixes(SCRIPTS)).when("--fix")
         .valued("-c --config --ext --rule -f --max-warnings"),
-    row("stylelint", Formats("css scss less")).when("--fix").valued("-c --config"),
-    row("biome @biomejs/biome", Formats("js jsx mjs cjs ts tsx json css")).verbs("format check lint")
+    row("stylelint", Fixes("css scss less")).when("--fix").valued("-c --config"),
+    row("biome @biomejs/biome", Fixes("js jsx mjs cjs ts tsx json css")).verbs("format check lint")
         .when("--write --fix --apply"),
     row("deno", Formats(WEB)).verbs("fmt").unless("--check"),
     row("jest vitest", Usually("**/*.snap coverage")),
@@ -156,9 +158,9 @@ pub static PROGRAMS: &[Row] = &[
     row("pip-compile", Usually("requirements*.txt")).outputs("-o --output-file"),
     row("black isort", Formats(PYTHON)).unless("--check --check-only --diff -c --version --help")
         .valued("-l -t --line-length --target-version --config --exclude --profile"),
-    row("autopep8 autoflake yapf", Formats(PYTHON)).when("-i --in-place").valued("--style --max-line-length"),
+    row("autopep8 autoflake yapf", Fixes(PYTHON)).when("-i --in-place").valued("--style --max-line-length"),
     RUFF.verbs("format"),
-    RUFF.verbs("check").when("--fix --fix-only"),
+    RUFF.does(Fixes(PYTHON)).verbs("check").when("--fix --fix-only"),
     row("ruff", Usually(".ruff_cache")),
     row("mypy", Usually(".mypy_cache")),
     row("pytest", Usually("**/__snapshots__ **/snapshots")).when("--snapshot-update"),
@@ -168,7 +170,8 @@ pub static PROGRAMS: &[Row] = &[
     row("alembic", Usually("**/versions/*.py")).verbs("revision merge"),
 
     // Rust.
-    CARGO.does(Usually("**/*.rs")).verbs("fmt fix +nightly/fmt"),
+    CARGO.does(Reformats("**/*.rs")).verbs("fmt +nightly/fmt"),
+    CARGO.does(Usually("**/*.rs")).verbs("fix"),
     CARGO.does(Usually("**/*.rs Cargo.lock")).verbs("clippy").when("--fix"),
     CARGO.does(Usually("Cargo.toml Cargo.lock")).verbs("add remove rm upgrade")
         .unless("-p --package --manifest-path"),
@@ -183,18 +186,20 @@ pub static PROGRAMS: &[Row] = &[
     // Go.
     GO.does(Usually("go.mod go.sum go.work.sum")).verbs("get mod/tidy mod/init mod/edit mod/download"),
     GO.does(Usually("vendor")).verbs("mod/vendor"),
-    GO.does(Formats("go")).verbs("fmt fix"),
+    GO.does(Formats("go")).verbs("fmt"),
+    GO.does(Fixes("go")).verbs("fix"),
     GO.does(Usually(GO_GENERATED)).verbs("generate"),
     GO.does(Usually("**/*.golden")).verbs("test").when("-update"),
     GO.verbs("build test").outputs("-o -coverprofile -cpuprofile -memprofile"),
-    row("gofmt goimports gofumpt", Formats("go")).word_options().when("-w").valued("-r -local"),
-    row("golangci-lint", Formats("go")).verbs("run").when("--fix").valued("-c --config --timeout"),
+    row("gofmt gofumpt", Formats("go")).word_options().when("-w").unless("-r"),
+    row("gofmt goimports", Fixes("go")).word_options().when("-w").valued("-r -local"),
+    row("golangci-lint", Fixes("go")).verbs("run").when("--fix").valued("-c --config --timeout"),
     row("sqlc", Usually("**/*.sql.go")).verbs("generate"),
     row("buf", Usually(PROTOBUF)).verbs("generate"),
     row("protoc grpc_tools.protoc", Usually(PROTOBUF)),
 
     // Java.
-    row("mvn mvnw gradle gradlew", Usually("**/*.java **/*.kt"))
+    row("mvn mvnw gradle gradlew", Reformats("**/*.java **/*.kt"))
         .verbs("spotless:apply spotlessApply ktlintFormat"),
     row("gradle gradlew", Usually("**/gradle.lockfile")).when("--write-locks"),
     row("google-java-format", Formats("java")).when("-i -r --replace"),
@@ -203,7 +208,7 @@ pub static PROGRAMS: &[Row] = &[
     // Ruby.
     row("bundle", Usually("Gemfile Gemfile.lock")).verbs("add remove init"),
     row("bundle", Usually("Gemfile.lock")).verbs("- install update lock"),
-    row("rubocop standardrb", Formats("rb rake")).when("-a -A --autocorrect --autocorrect-all --auto-correct --fix")
+    row("rubocop standardrb", Fixes("rb rake")).when("-a -A --autocorrect --autocorrect-all --auto-correct --fix")
         .valued("-c --config --only --except"),
     row("rails rake", Usually("db/schema.rb db/structure.sql"))
         .verbs("db:migrate db:rollback db:schema:dump"),
@@ -214,8 +219,8 @@ pub static PROGRAMS: &[Row] = &[
     row("composer", Usually("composer.json composer.lock")).verbs("require remove")
         .enters("-d --working-dir"),
     row("composer", Usually("composer.lock")).verbs("install update").enters("-d --working-dir"),
-    row("php-cs-fixer", Formats("php")).verbs("fix").valued("--config --rules").unless("--dry-run"),
-    row("pint phpcbf", Formats("php")).valued("--config --preset").unless("--test"),
+    row("php-cs-fixer", Fixes("php")).verbs("fix").valued("--config --rules").unless("--dry-run"),
+    row("pint phpcbf", Fixes("php")).valued("--config --preset").unless("--test"),
     row("php", Usually("database/migrations")).verbs("artisan/make:migration"),
     row("phpunit pest", Usually(".phpunit.result.cache .phpunit.cache")),
 
@@ -223,7 +228,7 @@ pub static PROGRAMS: &[Row] = &[
     row("clang-format", Formats("c h cc cpp cxx hh hpp")).word_options().when("-i").valued("-style --style")
         .unless("-n --dry-run"),
     row("cc c++ gcc g++ clang clang++ rustc", Other).word_options().outputs("-o --out-dir"),
-    row("dotnet", Usually("**/*.cs")).verbs("format").unless("--verify-no-changes"),
+    row("dotnet", Reformats("**/*.cs")).verbs("format").unless("--verify-no-changes"),
     row("dotnet", Usually("**/*.csproj **/*.fsproj **/packages.lock.json Directory.Packages.props"))
         .verbs("add remove"),
     row("dotnet", Usually("**/Migrations/*.cs")).verbs("ef/migrations/add ef/migrations/remove"),

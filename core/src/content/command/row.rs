@@ -23,8 +23,12 @@ pub enum Rule {
     Launches,
     /// Usually writes what these patterns match, below where it runs.
     Usually(&'static str),
+    /// Formats what they match, whatever its operands.
+    Reformats(&'static str),
     /// Rewrites the files that it is given, and those with these extensions in the directories.
     Formats(&'static str),
+    /// The same, and not only their layout.
+    Fixes(&'static str),
     /// Needs code of its own.
     Special(fn(&mut Shell, &Arguments)),
     /// As `Special`, for a program whose options end at its first operand.
@@ -122,7 +126,7 @@ impl Row {
             matches!(self.rule, Rule::Reads) && !self.unless.is_empty() && arguments.may_hide_option();
         let has_too_many = self.is_alone && arguments.operands.len() > own_operands;
         // As in `cargo fmt -- --check`.
-        let passes_on = matches!(self.rule, Rule::Usually(_))
+        let passes_on = matches!(self.rule, Rule::Usually(_) | Rule::Reformats(_))
             && arguments.operands.iter().filter_map(Word::literal).any(|word| is_in(self.unless, word));
         if !has_needed || has_too_many || may_write || passes_on || arguments.may_have(self.unless) {
             return None;

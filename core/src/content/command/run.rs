@@ -113,8 +113,10 @@ impl Shell {
             }
             Rule::Wraps => self.run(operands),
             Rule::Launches => self.launch(operands),
-            Rule::Usually(patterns) => self.usually(patterns),
-            Rule::Formats(extensions) => self.format(operands, extensions),
+            Rule::Usually(patterns) => self.matches(patterns, Act::Usually),
+            Rule::Reformats(patterns) => self.matches(patterns, Act::Reformats),
+            Rule::Formats(extensions) => self.rewrite(operands, extensions, Act::Reformats),
+            Rule::Fixes(extensions) => self.rewrite(operands, extensions, Act::Fixes),
             Rule::Special(read) | Rule::Leading(read) => read(self, arguments),
         }
     }

@@ -3,7 +3,7 @@
 use alloc::{string::String, vec::Vec};
 
 use super::{
-    Act, Kind,
+    Act, GitLists, Kind,
     arguments::{Arguments, is_in},
     scripts,
     shell::Shell,
@@ -22,6 +22,11 @@ pub fn git(shell: &mut Shell, arguments: &Arguments) {
         shell.note(Kind::Other);
     }
     shell.program(GIT, &arguments.operands);
+}
+
+pub fn git_merge(shell: &mut Shell, _: &Arguments) {
+    shell.note(Kind::Other);
+    shell.command.git_lists = GitLists::OfMerge;
 }
 
 pub fn git_rm(shell: &mut Shell, arguments: &Arguments) {

@@ -6,10 +6,10 @@ fn read(line: &str) -> Command {
     Command::read(line, "/p", Some("/h"))
 }
 
-/// `+` is written, `-` removed and `?` usual. A glob follows `//`, and names are in brackets.
+/// `+` is written, `-` removed, `=` made a directory, `?` usual, `~` formatted and `!` fixed. A glob follows `//`, and names are in brackets.
 fn targets(command: &Command) -> String {
     let show = |target: &Target| {
-        let sign = ["+", "-", "?"][target.act as usize];
+        let sign = ["+", "-", "=", "?", "~", "!"][target.act as usize];
         let glob = target.glob.as_ref().map(|glob| format!("//{glob}")).unwrap_or_default();
         let names =
             if target.names.is_empty() { String::new() } else { format!("[{}]", target.names.join(",")) };
@@ -102,7 +102,9 @@ fn plain_commands_list_all_that_they_write() {
             ("rm -rf a 'b c' ./d/ ../e -- -f", "-a -b c -d -../e --f"),
             ("rm a/*.{b,c} '*' ~/d $HOME/e \"$PWD/f\"", "-a//*.b -a//*.c -* -/h/d -/h/e -f"),
             ("mv a b/*.c d", "+d[a,*.c] -a -b//*.c"),
-            ("cp -r a/. b; cp -t c d; ln -s ../e", "+b +c[d] +/p[e]"),
+            ("cp -r a/. b; cp -t c d", "+b +c[d]"),
+            ("rm -rf a && cp -r b a; mv c c.old && mv d c", "-a +a +c.old[c] -c +c -d"),
+            ("rm a/*; cp b a", "-a//* +a[b]"),
             ("cd a && echo > b | cat; touch c", "+a/b +a/c"),
             ("(cd a; rm b); cd c | cat; rm d", "-a/b -d"),
             ("pushd a; rm b; popd; cd c/../d; rm e; cd -; rm f", "-a/b -d/e -f"),
@@ -118,6 +120,7 @@ fn plain_commands_list_all_that_they_write() {
             ("sudo -u a env B=c timeout 5 bash -lc 'cd d && rm -v e'; rm f", "-d/e -f"),
             ("git -C a rm b; git checkout HEAD -- c; git mv d e", "-a/b +c +e[d] -d"),
             ("cairn run --budget 9 -- rm a; command rm -v b", "-a -b"),
+            ("mkdir -pm 700 a/b && touch a/b/c", "=a/b +a/b/c"),
         ],
     );
 }
@@ -129,10 +132,12 @@ fn other_commands_list_what_is_known() {
         [
             ("rm a $b", "-a"),
             ("make > a", "+a"),
+            ("ln -s ../e", "+/p[e]"),
             ("sort -o a b; curl -sLo c d; gcc -O2 -o e f.c", "+a +c +e"),
-            ("uv run python -m black -l 80 a.py b", "+a.py ?b//**/*.py ?b//**/*.pyi"),
-            ("npx -y prettier@3 --write a.ts 'b/**/*.{js,css}'", "+a.ts ?b//**/*.js ?b//**/*.css"),
-            ("cd a && cargo fmt; go fmt ./...", "?a//**/*.rs ?a//**/*.go"),
+            ("uv run python -m black -l 80 a.py b", "+a.py ~b//**/*.py ~b//**/*.pyi"),
+            ("npx -y prettier@3 --write a.ts 'b/**/*.{js,css}'", "+a.ts ~b//**/*.js ~b//**/*.css"),
+            ("cd a && cargo fmt; go fmt ./...", "~a//**/*.rs ~a//**/*.go"),
+            ("ruff check --fix a", "!a//**/*.py !a//**/*.pyi"),
             ("cargo add a", "?Cargo.toml ?Cargo.lock"),
             ("python manage.py makemigrations", "?/p//**/migrations/[0-9]*.py"),
             ("a=b; while c; do rm $a; a=d; done", "-b"),
@@ -181,15 +186,23 @@ fn past_a_limit_is_other() {
 
 #[test]
 fn mentions_tell_writing_from_naming() {
+    let find = |text, line, directory: &str| {
+        Mentions::of(&[text], read(line).git_lists).find("/p/src/a.py", &[directory.into()])
+    };
     for (text, expected) in [
         ("reformatted src/a.py", Some(AsWritten)),
         ("\x1b[32mWrote\x1b[0m /p/src/a.py.", Some(AsWritten)),
         ("Created files:\n  - b.py\n  - ./src/a.py", Some(AsWritten)),
         ("patching file b/src/a.py", Some(AsWritten)),
         ("open('src/a.py', 'w')", Some(AsWritten)),
-        ("M\tsrc/a.py", Some(AsWritten)),
-        (" src/a.py | 3 ++-", Some(AsWritten)),
+        ("M\tsrc/a.py", Some(InPassing)),
+        (" src/a.py | 3 ++-", Some(InPassing)),
+        (" create mode 100644 src/a.py", Some(InPassing)),
+        ("\tdeleted:    src/a.py", Some(InPassing)),
+        ("Created a.py", Some(InPassing)),
         ("src/a.py 12ms", Some(AsWritten)),
+        ("build/gen > src/a.py", Some(AsWritten)),
+        ("> src/a.py", Some(InPassing)),
         ("src/a.py 12ms (unchanged)", Some(InPassing)),
         ("would reformat src/a.py", Some(InPassing)),
         ("Generated b.py from a.py", Some(InPassing)),
@@ -200,6 +213,8 @@ fn mentions_tell_writing_from_naming() {
         ("open('b', 'w').write(open('a.py').read())", Some(InPassing)),
         ("wrote rc/a.py /src/a.py a.pyc", None),
     ] {
-        assert_eq!(Mentions::of(&[text]).find("/p/src/a.py"), expected, "{text}");
+        assert_eq!(find(text, "make", "/p"), expected, "{text}");
     }
+    assert_eq!(find("Created a.py", "make", "/p/src"), Some(AsWritten));
+    assert_eq!(find(" src/a.py | 3 ++-", "git pull", "/p"), Some(AsWritten));
 }

@@ -17,7 +17,7 @@ pub use self::{
     history::{OTHER_HISTORIES, is_other_history},
     ignore::{GITIGNORE, Ignore, MetRules, Rules, is_git, is_in_git},
     intake::{Examined, Intake, Outcome, Purpose, UNREAD},
-    reach::{Located, grant_restore_directory, locate, resolve_parent, resolve_path},
+    reach::{Located, grant_restore_directory, locate, locate_anywhere, resolve_parent, resolve_path},
     spelling::{Aliases, Spellings},
     stamps::Stamps,
     stat_cache::{Known, StatCache, is_settled},

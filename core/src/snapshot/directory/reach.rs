@@ -8,7 +8,7 @@ use alloc::{string::String, vec::Vec};
 use super::FileError;
 use crate::engine::{
     effect::{Base, IoError, Kind, Place, Stat},
-    grants::{folded, is_granted, resolve, within_grant},
+    grants::{anywhere, folded, is_granted, resolve, within_grant},
     path::{RelPath, closest, unspell},
     settings::Root,
     task::Context,
@@ -107,6 +107,15 @@ pub async fn locate(cx: &Context, spelling: &str) -> Result<Located, FileError> 
     let given = given.filter(|given| is_granted(cx, given)).unwrap_or_else(|| real.clone());
     let lookalike = if stat.is_none() { lookalike(cx, &place, &real).await } else { None };
     Ok(Located { place, real, given, stat, lookalike })
+}
+
+/// A directory by its resolved path, even outside the grants. `None` if it holds the store or lies in it.
+pub async fn locate_anywhere(cx: &Context, real: &RelPath) -> Result<Option<Located>, FileError> {
+    let holds_store =
+        cx.settings().protected.iter().any(|protected| folded(protected).overlaps(&folded(real)));
+    let Some(place) = anywhere(cx, real).filter(|_| !holds_store) else { return Ok(None) };
+    let stat = cx.inspect(&place).await?;
+    Located { place, real: real.clone(), given: real.clone(), stat, lookalike: None }.directory().map(Some)
 }
 
 /// It is only ever suggested: with files at stake, a path must not stand for another.

@@ -27,7 +27,7 @@ use crate::{
             Examined, GitStatus, Intake, Located, OTHER_HISTORIES, Presence, Purpose, Rules, Seen,
             SkipReason, Stamps, StatCache, Walk,
         },
-        tree::{Builder, Entry, Follower, Selection},
+        tree::{Builder, Entry, Follower, Node, Selection},
     },
     store::{
         Writing,
@@ -60,6 +60,13 @@ const WELL_KNOWN: [&str; 17] = [
 /// OpenCode writes these by itself once a project has a plugin, as cairn's is. They would show as someone's turn.
 const OPENCODE_FILES: [&str; 3] =
     ["/.opencode/.gitignore", "/.opencode/bun.lock", "/.opencode/package-lock.json"];
+
+/// Claude Code's own: its worktrees have timelines of their own, and the other stays behind after its sandbox.
+const CLAUDE_DIRECTORIES: [&str; 2] = ["/.claude/worktrees/", "/.claude/.cc-writes/"];
+
+/// While a command runs in Claude Code's sandbox, an empty file that nobody may write stands for each of these that
+/// the project lacks.
+const PLACEHOLDERS: &str = ".bash_profile .bashrc .gitconfig .gitmodules .idea .mcp.json .profile .ripgreprc .vscode .zprofile .zshrc";
 
 /// A tree and its coverage.
 type Stored = Written<[Hash; 2]>;
@@ -163,7 +170,7 @@ impl<'a> Capture<'a> {
         let exclude = Vec::from_iter(
             histories
                 .into_iter()
-                .chain(OPENCODE_FILES.map(String::from))
+                .chain(OPENCODE_FILES.into_iter().chain(CLAUDE_DIRECTORIES).map(String::from))
                 .chain([format!("/{SPOOLS_PREFIX}*/")]),
         );
         if self.is_git {
@@ -205,12 +212,21 @@ fn learn(stamps: &mut Stamps, entry: &Examined) {
     }
 }
 
+fn is_placeholder(path: &RelPath, node: &Node) -> bool {
+    let is_named = || {
+        path.parent().name() == b".claude"
+            || PLACEHOLDERS.split(' ').any(|name| name.as_bytes() == path.name())
+    };
+    node.kind == Kind::File && node.size == 0 && node.mode & 0o333 == 0 && is_named()
+}
+
 /// Gives the entry for the tree, or else the path that is left out of it. It notes either in `coverage`.
 fn sort(entry: Examined, coverage: &mut Coverage) -> core::result::Result<Entry, RelPath> {
     let (skip_reason, node, Seen { path, status, .. }) = (entry.skip_reason(), entry.node(), entry.seen);
     match (skip_reason, node) {
         (Some(reason), _) => _ = coverage.skipped.insert(path.clone(), Skip(reason)),
         (None, None) => _ = coverage.omitted.insert(path.clone()),
+        (None, Some(node)) if status != GitStatus::Tracked && is_placeholder(&path, &node) => {}
         (None, Some(node)) => {
             if status == GitStatus::Ignored {
                 coverage.ignored.insert(path.clone());

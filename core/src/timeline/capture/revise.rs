@@ -13,11 +13,17 @@ use crate::{
         path::{RelPath, covering},
     },
     snapshot::{
-        directory::{Found, GITIGNORE, GitStatus, Intake, MetRules, Purpose, Stamps, Walk, is_git},
+        directory::{
+            Found, GITIGNORE, GitStatus, Intake, MetRules, Purpose, SkipReason, Stamps, Walk, is_git,
+        },
         tree::{Editor, Entry, Selection},
     },
     store::pack::{PackWriter, Written},
-    timeline::{Result, coverage::Coverage, model::Checkpoint},
+    timeline::{
+        Result,
+        coverage::{Coverage, Skip},
+        model::Checkpoint,
+    },
 };
 
 /// With more, a whole walk is about as quick.
@@ -59,6 +65,10 @@ impl<'a> Reviser<'a> {
             }
         }
         paths.extend(self.gone_from(directories).await?);
+        // The stamps may be those of an earlier checkpoint, which could still read these.
+        let failed =
+            self.coverage.skipped.iter().filter(|(_, Skip(reason))| *reason != SkipReason::Repository);
+        paths.extend(failed.map(|(path, _)| path.clone()));
         if paths.len() > MOST_PATHS || paths.iter().any(|path| path.is_empty() || bears_on_rules(path)) {
             return Ok(None);
         }

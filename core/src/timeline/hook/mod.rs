@@ -1,6 +1,12 @@
 //! What happens when a client calls its hook.
 
+mod edits;
 mod payload;
+mod places;
+mod pruned;
+mod recording;
+mod targets;
+mod tool;
 
 use alloc::{string::String, vec::Vec};
 use core::time::Duration;
@@ -8,29 +14,35 @@ use core::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 
-pub use self::payload::Report;
+use self::{
+    payload::News,
+    recording::{Recording, Role},
+    targets::{Targets, directories_of},
+};
+pub use self::{
+    payload::Report,
+    places::{Extent, is_on},
+    pruned::PrunedPayload,
+};
 use super::{
-    Cause, Client, Growth, Moment, Result, TimelineError,
+    Cause, Client, Growth, Result, TimelineError,
     attempts::Attempt,
-    history::{self, Observation},
+    conversation::{Conversation, OwnTurn},
+    log::{Signal, What},
     recorder::{PATIENCE, Recorder},
 };
 use crate::{
-    engine::{error::ErrorKind, task::Context},
-    project::{OutsideGit, Worktree},
-    snapshot::{
-        directory::{self, GITIGNORE, Located},
-        tree::Selection,
-    },
+    engine::{error::ErrorKind, path::RelPath, task::Context},
+    project::Worktree,
 };
 
-/// With more, a whole walk is as quick.
-const MOST_NAMED_FILES: usize = 256;
-
+#[derive(Clone)]
 pub struct Hook {
     /// As the command names it. The payload may show that another client ran the command.
     pub client: Option<Client>,
     pub event: Option<String>,
+    pub extent: Extent,
+    /// A driver passes it through a [`PrunedPayload`].
     pub payload: Bytes,
     /// Where the hook runs, for a payload that names no directory.
     pub working_directory: String,
@@ -43,81 +55,138 @@ pub struct Hook {
     pub patience: Duration,
     /// The settings are then only a guess, so it leaves a gap and takes no checkpoint.
     pub is_misconfigured: bool,
+    /// Whether it stays with this store even if `init` gave the project another.
+    pub is_store_given: bool,
+}
+
+/// One report, on its way to each worktree that it is about.
+struct Delivery<'a> {
+    hook: &'a Hook,
+    cx: &'a Context,
+    report: &'a Report,
+    targets: Targets,
+    grown: &'a mut Vec<Growth>,
 }
 
 impl Hook {
+    /// `None` if it is of no concern to a timeline.
+    pub(crate) fn read(&self, cx: &Context) -> Option<Report> {
+        let home = cx.settings().home.as_ref().map(RelPath::absolute);
+        Report::parse(&self.payload, self.client, self.event.as_deref(), home.as_deref())
+    }
+
     /// `grown` is told of each timeline that gets a checkpoint.
-    pub(crate) async fn take_checkpoints(self, cx: &Context, grown: &mut Vec<Growth>) -> Result<()> {
-        let report = match Report::parse(&self.payload, self.client, self.event.as_deref()) {
-            Ok(None) => return Ok(()),
-            Ok(Some(report)) => Report { label: history::label(cx, &report.label), ..report },
-            Err(directories) => Report { moment: Moment::Unknown, directories, ..Report::default() },
-        };
-        let mut outcome = Ok(());
-        for worktree in self.worktrees(cx, &report).await? {
-            let worktree = heir_if_made_by_turn(cx, worktree, &report).await;
-            outcome =
-                outcome.and(self.attempt(cx, &worktree, &report).await.map(|growth| grown.extend(growth)));
+    pub(crate) async fn take_checkpoints(
+        &self,
+        cx: &Context,
+        report: &Report,
+        grown: &mut Vec<Growth>,
+    ) -> Result<()> {
+        let mut delivery =
+            Delivery { hook: self, cx, report, targets: Targets::of(cx, report.tool()).await, grown };
+        let (mut outcome, workplaces) = (Ok(()), self.workplaces(cx, report).await?);
+        for (worktree, role) in &workplaces {
+            outcome = outcome.and(delivery.starting_at(worktree, *role, &workplaces).await);
         }
         outcome
     }
+}
 
-    /// Cursor may have several projects open.
-    async fn worktrees(&self, cx: &Context, report: &Report) -> Result<Vec<Worktree>> {
-        let directories = match report.directories.as_slice() {
-            [] => core::slice::from_ref(&self.working_directory),
-            named => named,
-        };
-        let (mut worktrees, mut refusal) = (Vec::<Worktree>::new(), None);
-        for directory in directories {
-            match self.worktree(cx, directory, report.client).await {
-                Ok(worktree) if worktrees.iter().any(|known| known.top == worktree.top) => {}
-                Ok(worktree) => worktrees.push(worktree),
-                Err(error) => refusal = Some(error),
+impl Delivery<'_> {
+    async fn starting_at(
+        &mut self,
+        own: &Worktree,
+        role: Role,
+        workplaces: &[(Worktree, Role)],
+    ) -> Result<()> {
+        let left = self.left_behind(own).await;
+        let origin = left.as_ref().map(|(_, turn)| &turn.conversation);
+        let Some(here) = self.enter(own, role, origin).await? else { return Ok(()) };
+        if let Some((left, turn)) = &left {
+            match self.report.news {
+                News::TurnEnd(_) | News::SessionEnd => _ = self.enter(left, Role::Workplace, None).await?,
+                _ if here.has_changed => self.point_to(own, left, turn).await?,
+                _ => {}
             }
         }
-        refusal.filter(|_| worktrees.is_empty()).map_or(Ok(worktrees), Err)
-    }
-
-    async fn worktree(&self, cx: &Context, directory: &str, client: Option<Client>) -> Result<Worktree> {
-        let current = Worktree::of_argument(cx, directory, OutsideGit::NearestOrItself).await;
-        let Some(project) = self.project_directory.as_ref().filter(|_| client == Some(Client::Claude)) else {
-            return current;
+        let visited = match self.report.news {
+            News::TurnEnd(_) => directories_of(self.cx, &here.unseen).await,
+            _ => self.targets.visited(self.cx).await,
         };
-        // An agent that has moved to a worktree works there, and is not merely looking around.
-        if current
-            .as_ref()
-            .is_ok_and(|worktree| worktree.is_linked() || worktree.top.path.absolute() == *project)
-        {
-            return current;
+        for other in self.hook.others(self.cx, Some(own), visited, self.report.speaker.client).await {
+            if workplaces.iter().any(|(workplace, _)| workplace.top == other.top) {
+                continue;
+            }
+            let role = if other.id() == own.id() && role == Role::Workplace {
+                Role::OtherWorktree
+            } else {
+                Role::OtherProject
+            };
+            if self
+                .enter(&other, role, Some(&here.conversation))
+                .await?
+                .is_some_and(|there| there.has_changed)
+            {
+                self.point_to(&other, own, &here).await?;
+            }
         }
-        Worktree::of_argument(cx, project, OutsideGit::NearestOrItself).await.or(current)
+        Ok(())
     }
 
-    async fn attempt(&self, cx: &Context, worktree: &Worktree, report: &Report) -> Result<Option<Growth>> {
-        let top = worktree.locate(cx).await?;
-        // A session's start only gets the first checkpoint under way. Later it would take another agent's changes for
-        // the person's.
-        if report.moment == Moment::Start
-            && report.parent.is_none()
-            && worktree.timeline(cx).await.is_ok_and(|it| it.is_some_and(|it| it.latest.is_some()))
-        {
+    /// The worktree where this turn began, if the agent has moved from it to `own`.
+    async fn left_behind(&self, own: &Worktree) -> Option<(Worktree, OwnTurn)> {
+        if !own.is_linked() {
+            return None;
+        }
+        let start = self.hook.starting_place(self.cx, self.report).await?;
+        let timeline = start.timeline(self.cx).await.ok()??;
+        let turn = timeline.own_turn(&self.report.speaker)?;
+        (start.id() == own.id() && start.name != own.name && turn.goes_on).then_some((start, turn))
+    }
+
+    /// Notes in `own` that the turn has changed `other`, so that an undo in `own` does not pass over it.
+    async fn point_to(&self, other: &Worktree, own: &Worktree, here: &OwnTurn) -> Result<()> {
+        let top = &other.top.path;
+        if !here.goes_on || here.unseen.iter().any(|path| path.starts_with(top)) {
+            return Ok(());
+        }
+        let mut recorder = Recorder::begin(self.cx, own, PATIENCE).await?;
+        let signal = Signal::ChangedElsewhere(top.clone());
+        recorder.note(self.hook.called_at, What::Hook(self.report.speaker.clone(), signal));
+        recorder.commit().await
+    }
+
+    /// Returns where the conversation then stands in that worktree.
+    async fn enter(
+        &mut self,
+        worktree: &Worktree,
+        role: Role,
+        origin: Option<&Conversation>,
+    ) -> Result<Option<OwnTurn>> {
+        let Self { hook, cx, report, .. } = *self;
+        let top = &worktree.locate(cx).await?;
+        let mut attempt =
+            Attempt::new(cx, worktree, hook.called_at, report.moment(), &report.speaker.conversation);
+        attempt.takes_over = hook.takes_over;
+        if self.is_of_no_use(worktree, role).await {
             return Ok(None);
         }
-        let mut attempt = Attempt::new(cx, worktree, self.called_at, report.moment, &report.conversation);
-        attempt.takes_over = self.takes_over;
         // A checkpoint is worth trying even where a failure can leave no trace.
         let announced = attempt.announce(cx).await;
-        if self.is_misconfigured || report.moment == Moment::Unknown {
+        if hook.is_misconfigured || matches!(report.news, News::Unreadable) {
             attempt
-                .fail(cx, if self.is_misconfigured { Cause::BadConfiguration } else { Cause::BadPayload })
+                .fail(cx, if hook.is_misconfigured { Cause::BadConfiguration } else { Cause::BadPayload })
                 .await;
             return announced.map(|_| None);
         }
-        match self.record(cx, worktree, &top, report, &attempt).await {
+        let recording =
+            Recording { cx, report, targets: &self.targets, top, attempt: &attempt, role, origin };
+        match record(worktree, &recording, hook.patience).await {
             Ok(recorder) => {
                 drop(announced);
-                Ok(Some(recorder.finish()))
+                let turn = recorder.timeline().own_turn(&report.speaker);
+                self.grown.push(recorder.finish());
+                Ok(turn)
             }
             Err(error) => {
                 attempt.fail(cx, cause_of(&error)).await;
@@ -126,54 +195,41 @@ impl Hook {
         }
     }
 
-    async fn record(
-        &self,
-        cx: &Context,
-        worktree: &Worktree,
-        top: &Located,
-        report: &Report,
-        attempt: &Attempt,
-    ) -> Result<Recorder> {
-        let written = written_paths(cx, top, report).await;
-        let mut recorder = Recorder::in_line(cx, worktree, attempt, PATIENCE).await?;
-        let checkpoint = recorder.capture(top, written).await?;
-        let waited = cx.now().await?.duration_since(attempt.at);
-        let is_late = waited.is_positive() && waited.unsigned_abs() > self.patience;
-        let flaws = history::flaws(is_late, recorder.follows_failure);
-        recorder.timeline.add_report(report, Observation { checkpoint, at: attempt.at, flaws });
-        recorder.settle(attempt.clone());
-        recorder.commit().await?;
-        Ok(recorder)
-    }
-}
-
-/// A turn that has put another repository in its project's place must still be one that can be undone. So must the
-/// turns of a conversation that goes on in a plain directory there.
-async fn heir_if_made_by_turn(cx: &Context, worktree: Worktree, report: &Report) -> Worktree {
-    let Some(heir) = worktree.as_heir() else { return worktree };
-    let conversations = heir.timeline(cx).await.ok().flatten().map(|timeline| timeline.conversations);
-    let known = conversations.iter().flatten().find(|it| it.id == report.conversation);
-    let is_in_turn =
-        matches!(report.moment, Moment::Tool | Moment::End) && known.is_some_and(|it| !it.has_ended);
-    if is_in_turn || known.is_some() && !worktree.top.is_git { heir } else { worktree }
-}
-
-/// What the tool says that it wrote, or everything if that cannot be relied on.
-async fn written_paths(cx: &Context, top: &Located, report: &Report) -> Selection {
-    let mut paths = Vec::new();
-    for file in report.files.iter().take_while(|_| report.files.len() <= MOST_NAMED_FILES) {
-        // A write goes through a symlink, and a deletion does not.
-        let followed = directory::resolve_path(cx, file).await.ok();
-        let itself = directory::resolve_parent(cx, file).await.ok();
-        for real in [followed, itself] {
-            match real.and_then(|real| real.strip_prefix(&top.real)) {
-                Some(path) if path.name() != GITIGNORE => paths.push(path),
-                _ => return Selection::default(),
+    /// A session's start only gets the first checkpoint under way, and an end only ends what is known.
+    async fn is_of_no_use(&self, worktree: &Worktree, role: Role) -> bool {
+        let speaker = &self.report.speaker;
+        let is_start = match self.report.news {
+            News::SessionStart if speaker.parent.is_none() && speaker.agent.is_none() => true,
+            News::SessionEnd => false,
+            News::TurnEnd(_) if role != Role::Workplace => false,
+            _ => return false,
+        };
+        let Ok(timeline) = worktree.timeline(self.cx).await else { return false };
+        match timeline {
+            Some(timeline) if is_start => {
+                timeline.latest.is_some() && timeline.has_heard_from(speaker.client)
             }
+            Some(timeline) => !timeline.has_work_of(speaker),
+            None => !is_start,
         }
     }
-    paths.dedup();
-    Selection(paths)
+}
+
+async fn record(worktree: &Worktree, recording: &Recording<'_>, patience: Duration) -> Result<Recorder> {
+    let mut recorder = Recorder::in_line(recording.cx, worktree, recording.attempt, PATIENCE).await?;
+    let mut look = None;
+    if let Some(paths) =
+        recording.selection(&recorder.timeline()).or_else(|| recorder.follows_failure.then(Default::default))
+    {
+        let taken = look.insert(recorder.look(recording.top, paths).await?);
+        let waited = taken.at.duration_since(recording.attempt.at);
+        taken.is_late = waited.is_positive() && waited.unsigned_abs() > patience;
+        recorder.begin_if_empty(recording.attempt.at, taken);
+    }
+    recording.add(&mut recorder, look).await?;
+    recorder.conclude(recording.attempt.clone());
+    recorder.commit().await?;
+    Ok(recorder)
 }
 
 fn cause_of(error: &TimelineError) -> Cause {

@@ -1,135 +1,109 @@
 //! What the six clients send. One reader takes them all, since Copilot and Cursor also run Claude Code's hooks, and
 //! one plugin serves three clients.
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{string::String, vec::Vec};
 
 use serde_json::Value;
 
+use super::tool::ToolUse;
 use crate::{
     engine::{json, path::spell},
-    timeline::{Client, Moment},
+    timeline::{Client, Moment, log::Speaker},
 };
 
 /// Of an id or a tool's name. No real one comes near it.
 const NAME_BYTES: usize = 128;
 
-/// Names of tools, in lower case.
-const READERS: &[&str] = &[
-    "read",
-    "view",
-    "glob",
-    "grep",
-    "rg",
-    "ls",
-    "list",
-    "read_file",
-    "read_many_files",
-    "list_directory",
-    "grep_search",
-    "webfetch",
-    "web_fetch",
-    "websearch",
-    "web_search",
-    "todowrite",
-    "todoread",
-    "report_intent",
-];
-const FILE_WRITERS: &[&str] =
-    &["edit", "multiedit", "notebookedit", "write", "write_file", "replace", "create", "delete"];
-const PATCH_HEADERS: [&str; 4] =
-    ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
-
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default)]
 pub struct Report {
-    pub client: Option<Client>,
-    pub moment: Moment,
-    pub conversation: String,
-    /// The conversation that started this one.
-    pub parent: Option<String>,
-    pub is_subagent: bool,
-    pub prompt_id: Option<String>,
-    pub label: String,
-    pub tool: String,
-    /// Spelled as arguments are, like the files.
+    pub speaker: Speaker,
+    /// Spelled as arguments are.
     pub directories: Vec<String>,
-    /// All that the tool wrote. It is empty if that is not known.
-    pub files: Vec<String>,
+    pub news: News,
+}
+
+#[derive(Debug, Default)]
+pub enum News {
+    SessionStart,
+    Prompt(String),
+    /// The task with this id has finished.
+    Notice(String),
+    ToolStart(ToolUse),
+    ToolEnd(ToolUse),
+    /// With the tasks that go on, if the client lists them.
+    TurnEnd(Option<Vec<String>>),
+    SessionEnd,
+    #[default]
+    Unreadable,
 }
 
 /// The first of these JSON pointers that leads to some text.
-fn text<'a>(payload: &'a Value, pointers: &[&str]) -> Option<&'a str> {
+pub fn text<'a>(payload: &'a Value, pointers: &[&str]) -> Option<&'a str> {
     pointers.iter().find_map(|pointer| payload.pointer(pointer)?.as_str().filter(|text| !text.is_empty()))
 }
 
-fn name(payload: &Value, pointers: &[&str]) -> Option<String> {
+pub fn name(payload: &Value, pointers: &[&str]) -> Option<String> {
     text(payload, pointers).map(|text| text[..text.floor_char_boundary(NAME_BYTES)].into())
 }
 
 impl Report {
-    /// `None` if it calls for no checkpoint. If it cannot be read, the error has the directories that it names.
+    /// `None` if it is of no concern to a timeline. `home` is what `~` stands for in a command.
     pub fn parse(
         bytes: &[u8],
         client: Option<Client>,
         event: Option<&str>,
-    ) -> Result<Option<Self>, Vec<String>> {
+        home: Option<&str>,
+    ) -> Option<Self> {
         let source = String::from_utf8_lossy(bytes);
         let source = json::mend_surrogates(source.trim_start_matches('\u{feff}'));
-        let Ok(payload @ Value::Object(_)) = &serde_json::from_str(&source) else { return Err(Vec::new()) };
+        let Some(payload @ Value::Object(_)) = &serde_json::from_str(&source).ok() else {
+            return Some(Self::default());
+        };
+        let directories = directories(payload);
         let named = text(payload, &["/hook_event_name", "/event/type", "/hook"]).or(event);
-        let Some(event) = named.or_else(|| unnamed_event(payload)) else { return Err(directories(payload)) };
-        let Some((moment, implied_tool)) = moment_of(event) else { return Ok(None) };
-        let tool = name(payload, &["/tool_name", "/toolName", "/input/tool", "/event/properties/part/tool"]);
-        let tool = tool.unwrap_or_else(|| implied_tool.into());
-        // After compacting its context, a client starts a session in the middle of a turn.
-        if READERS.contains(&tool.to_lowercase().as_str()) || payload["source"] == "compact" {
-            return Ok(None);
-        }
-        let ids = [
-            "/conversation_id",
-            "/session_id",
-            "/sessionId",
-            "/input/sessionID",
-            "/event/properties/sessionID",
-            "/event/properties/part/sessionID",
-        ];
-        let parent =
-            name(payload, &["/parentAgentId", "/parent_agent_id", "/event/properties/info/parentID"]);
-        Ok(Some(Self {
-            client: sender(payload, client),
-            moment,
-            conversation: name(payload, &ids).unwrap_or_default(),
-            is_subagent: parent.is_some() || text(payload, &["/agent_id"]).is_some(),
-            parent,
-            prompt_id: name(payload, &["/prompt_id", "/turn_id", "/generation_id"]),
-            label: if moment == Moment::Prompt { prompt(payload) } else { String::new() },
-            files: if moment == Moment::Tool {
-                written_files(payload, &tool.to_lowercase())
-            } else {
-                Vec::new()
-            },
-            tool,
-            directories: directories(payload),
-        }))
+        let Some(event) = named.or_else(|| unnamed_event(payload)) else {
+            return Some(Self { directories, ..Self::default() });
+        };
+        let tool = |implied| ToolUse::read(payload, implied, home);
+        let news = match event.to_lowercase().replace(['.', '_', '-'], "").as_str() {
+            // After compacting its context, a client starts a session in the middle of a turn.
+            "sessionstart" if payload["source"] == "compact" => return None,
+            "sessionstart" | "sessioncreated" | "subagentstart" => News::SessionStart,
+            "userpromptsubmit"
+            | "userpromptsubmitted"
+            | "beforeagent"
+            | "beforesubmitprompt"
+            | "chatmessage" => prompt(payload),
+            "pretooluse" | "beforetool" | "toolexecutebefore" => News::ToolStart(tool("")?),
+            "posttooluse" | "posttoolusefailure" | "aftertool" | "toolexecuteafter"
+            | "messagepartupdated" => News::ToolEnd(tool("")?),
+            "afterfileedit" => News::ToolEnd(tool("Edit")?),
+            "aftershellexecution" => News::ToolEnd(tool("Shell")?),
+            "stop" | "stopfailure" | "interrupt" | "agentstop" | "afteragent" | "sessionidle" => {
+                let tasks = payload["background_tasks"].as_array();
+                News::TurnEnd(tasks.map(|tasks| tasks.iter().filter_map(|it| name(it, &["/id"])).collect()))
+            }
+            "sessionend" => News::SessionEnd,
+            _ => return None,
+        };
+        Some(Self { speaker: speaker(payload, client), directories, news })
     }
-}
 
-/// Also what to call a step that no tool is named for.
-fn moment_of(event: &str) -> Option<(Moment, &'static str)> {
-    Some(match event.to_lowercase().replace(['.', '_', '-'], "").as_str() {
-        "sessionstart" | "sessioncreated" => (Moment::Start, ""),
-        "userpromptsubmit" | "userpromptsubmitted" | "beforeagent" | "beforesubmitprompt" | "chatmessage" => {
-            (Moment::Prompt, "")
+    pub fn moment(&self) -> Moment {
+        match self.news {
+            News::SessionStart => Moment::Start,
+            News::Prompt(_) | News::Notice(_) => Moment::Prompt,
+            News::ToolStart(_) => Moment::ToolStart,
+            News::ToolEnd(_) => Moment::Tool,
+            News::TurnEnd(_) => Moment::End,
+            News::SessionEnd => Moment::SessionEnd,
+            News::Unreadable => Moment::Unknown,
         }
-        "posttooluse" | "posttoolusefailure" | "aftertool" | "toolexecuteafter" | "messagepartupdated" => {
-            (Moment::Tool, "")
-        }
-        "afterfileedit" => (Moment::Tool, "Edit"),
-        "aftershellexecution" => (Moment::Tool, "Shell"),
-        "stop" | "stopfailure" | "agentstop" | "afteragent" | "sessionidle" => (Moment::End, "(end of turn)"),
-        // The ends of sessions and of subagents are among the rest. They may come long after a turn, when what has
-        // changed is the person's work.
-        _ => return None,
-    })
+    }
+
+    pub fn tool(&self) -> Option<&ToolUse> {
+        if let News::ToolStart(tool) | News::ToolEnd(tool) = &self.news { Some(tool) } else { None }
+    }
 }
 
 /// Copilot names no event, but each has a field that tells it from those after it here.
@@ -146,57 +120,57 @@ fn unnamed_event(payload: &Value) -> Option<&'static str> {
     events.into_iter().find(|(field, _)| payload.get(field).is_some()).map(|(_, event)| event)
 }
 
-fn sender(payload: &Value, named: Option<Client>) -> Option<Client> {
+fn speaker(payload: &Value, named: Option<Client>) -> Speaker {
     let marks =
         [("cursor_version", Client::Cursor), ("turn_id", Client::Codex), ("timestamp", Client::Copilot)];
     let other =
         marks.into_iter().find(|(field, _)| named == Some(Client::Claude) && payload.get(field).is_some());
-    other.map(|(_, client)| client).or(named)
+    let ids = [
+        "/conversation_id",
+        "/session_id",
+        "/sessionId",
+        "/input/sessionID",
+        "/event/properties/sessionID",
+        "/event/properties/part/sessionID",
+    ];
+    Speaker {
+        conversation: name(payload, &ids).unwrap_or_default(),
+        client: other.map(|(_, client)| client).or(named),
+        parent: name(payload, &["/parentAgentId", "/parent_agent_id", "/event/properties/info/parentID"]),
+        agent: name(payload, &["/agent_id"]),
+        prompt_id: name(payload, &["/prompt_id", "/turn_id", "/generation_id"]),
+    }
 }
 
 fn directories(payload: &Value) -> Vec<String> {
     let roots = payload["workspace_roots"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let roots = Vec::from_iter(roots.map(|root| spell(root.as_bytes())));
-    if roots.is_empty() { working_directory(payload).into_iter().collect() } else { roots }
+    if roots.is_empty() {
+        working_directory(payload).map(|path| spell(path.as_bytes())).into_iter().collect()
+    } else {
+        roots
+    }
 }
 
-fn working_directory(payload: &Value) -> Option<String> {
-    text(payload, &["/cwd", "/directory"])
-        .filter(|path| path.starts_with('/'))
-        .map(|path| spell(path.as_bytes()))
+pub fn working_directory(payload: &Value) -> Option<&str> {
+    text(payload, &["/cwd", "/directory", "/workspace_roots/0"]).filter(|path| path.starts_with('/'))
 }
 
-fn prompt(payload: &Value) -> String {
+fn prompt(payload: &Value) -> News {
     let Some(parts) = payload["output"]["parts"].as_array() else {
-        return text(payload, &["/prompt"]).unwrap_or_default().into();
+        let prompt = text(payload, &["/prompt"]).unwrap_or_default();
+        let Some(notice) = prompt.trim_start().strip_prefix("<task-notification>") else {
+            return News::Prompt(prompt.into());
+        };
+        let task = notice.split_once("<task-id>").and_then(|(_, rest)| Some(rest.split_once('<')?.0));
+        return News::Notice(task.filter(|task| task.len() <= NAME_BYTES).unwrap_or_default().into());
     };
     let typed =
         parts.iter().filter(|part| part["synthetic"] != true).filter_map(|part| part["text"].as_str());
     let prompt = Vec::from_iter(typed).join("\n");
     // `opencode run` puts an argument that has a space in quotes.
-    match prompt.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+    News::Prompt(match prompt.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         Some(quoted) if !quoted.replace("\\\"", "").contains('"') => quoted.replace("\\\"", "\""),
         _ => prompt,
-    }
-}
-
-fn written_files(payload: &Value, tool: &str) -> Vec<String> {
-    let input =
-        ["/tool_input", "/toolArgs", "/input/args", ""].into_iter().find_map(|at| payload.pointer(at));
-    let input = input.unwrap_or(&Value::Null);
-    let named = if FILE_WRITERS.contains(&tool) {
-        Vec::from_iter(text(input, &["/file_path", "/filePath", "/path", "/notebook_path"]))
-    } else if tool == "apply_patch" {
-        let lines = text(input, &["/command", "/patchText", "/input", ""]).unwrap_or_default().lines();
-        lines
-            .filter_map(|line| PATCH_HEADERS.iter().find_map(|header| line.trim().strip_prefix(header)))
-            .collect()
-    } else {
-        Vec::new()
-    };
-    let absolute = |path: &str| match path.starts_with('/') {
-        true => Some(spell(path.as_bytes())),
-        false => Some(format!("{}/{}", working_directory(payload)?, spell(path.as_bytes()))),
-    };
-    named.into_iter().map(absolute).collect::<Option<_>>().unwrap_or_default()
+    })
 }

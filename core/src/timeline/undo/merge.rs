@@ -51,6 +51,11 @@ impl Merge {
         self.coverages.iter().any(|coverage| coverage.ignored.contains(path))
     }
 
+    /// Whether it was to be in the checkpoints, and one could not take it.
+    pub fn is_skipped(&self, path: &RelPath) -> bool {
+        self.coverages.iter().any(|coverage| coverage.skipped.contains_key(path))
+    }
+
     /// What the checkpoint of the present has not seen may be there.
     pub fn blind_spot(&self, path: &RelPath) -> Option<&RelPath> {
         self.coverages[2].blind_spot(path)

@@ -4,11 +4,14 @@
 //! if that has no conflict are the files that differ from it written.
 
 mod apply;
+mod choice;
 mod hazards;
 mod merge;
+mod plan;
 mod revert;
 
 use alloc::{
+    collections::BTreeSet,
     format,
     string::{String, ToString},
     vec::Vec,
@@ -16,23 +19,26 @@ use alloc::{
 
 use serde::Serialize;
 
-pub use self::revert::{Conflict, Spared};
-use self::revert::{IgnoredFiles, Reverter};
+use self::plan::{Plan, Planner};
+pub use self::{
+    choice::Among,
+    revert::{Conflict, Spared},
+};
 use super::{
-    Growth, Kind, Point, Result, Timeline, TimelineError, Turn,
+    Growth, Kind, Point, Result, TimelineError,
     changes::{Comparer, PathChange, by_path},
     history,
-    listing::Turns,
+    log::What,
     model::{Checkpoint, Reversal, Stretch},
     point::Resolved,
     recorder::{PATIENCE, Recorder},
+    whose::Testimony,
 };
 use crate::{
-    engine::task::Context,
+    engine::{hash::Hash, path::RelPath, task::Context},
     git::GitHead,
     project::Worktree,
     snapshot::{
-        directory::Located,
         restore::{Claim, Mismatch},
         tree::Selection,
     },
@@ -47,11 +53,28 @@ pub enum Aim {
     Rewind(Point),
 }
 
+/// What becomes of the changes that may not be the turn's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Uncertain {
+    /// They stay, the result names them, and the turn does not count as undone yet.
+    #[default]
+    Report,
+    /// If there are any, it is only a dry run.
+    Ask,
+    TakeBack,
+    /// They are the person's.
+    Keep,
+}
+
 pub struct TakeBack {
     pub worktree: Worktree,
     pub aim: Aim,
+    pub among: Among,
     pub paths: Selection,
+    pub uncertain: Uncertain,
     pub is_dry_run: bool,
+    /// The `plan` of the dry run that the person has agreed to.
+    pub confirmed: Option<Hash>,
 }
 
 #[derive(Debug, Serialize)]
@@ -71,6 +94,17 @@ pub struct TakenBack {
     pub conflicts: Vec<Conflict>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left_alone: Vec<Spared>,
+    /// Files with changes that may be someone else's, which it leaves.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub uncertain: Vec<RelPath>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uncertain_count: Option<usize>,
+    /// Some of the paths that the turn wrote and no checkpoint of this worktree holds.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unseen: Vec<String>,
+    /// Of a dry run. It is the same for as long as the undo would do the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Hash>,
     /// Files that could not be written.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failed: Vec<String>,
@@ -83,162 +117,146 @@ pub struct TakenBack {
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Done,
+    /// It did all that it could tell was right, and names what it left.
+    Incomplete,
     DoneInPart,
     DryRun,
     Conflict,
 }
 
+/// How much of its target an undo has taken back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    All,
+    AllButUncertain,
+    Some,
+}
+
 impl TakeBack {
     pub async fn run(self, cx: &Context) -> Result<(TakenBack, Growth)> {
         let top = self.worktree.locate(cx).await?;
-        self.worktree
-            .timeline(cx)
-            .await?
-            .and_then(|timeline| timeline.latest)
-            .ok_or(TimelineError::NoCheckpoints)?;
+        let known = self.worktree.timeline(cx).await?.filter(|timeline| timeline.latest.is_some());
+        let last_turn = known.ok_or(TimelineError::NoCheckpoints)?.last_turn;
+        // A turn that only this undo's checkpoint makes is not one that the caller has seen, and can have meant.
+        if let Aim::Undo(Some(point)) | Aim::Rewind(point) = self.aim
+            && point.turn() > last_turn
+        {
+            return Err(TimelineError::NoSuchTurn(point.turn()));
+        }
         let claim = Claim::wait_for(cx, &top).await?;
         let mut recorder = Recorder::begin(cx, &self.worktree, PATIENCE).await?;
-        // A turn that only this checkpoint makes is not one that the caller has seen, and can have meant.
-        let (target, is_undone) = self.choose(&recorder.timeline, Packs::open(cx).await?).await?;
         let now = recorder.catch_up(&top, Kind::Outside, String::new()).await?;
+        let choice = self.choose(&recorder.timeline(), Packs::open(cx).await?).await?;
         if !self.is_dry_run {
             recorder.commit().await?;
         }
-        let (goal, mut result) = self.work_out(cx, &recorder, &top, &target, &now).await?;
-        if result.status != Status::Done {
+        let planner =
+            Planner { cx, request: &self, writing: &recorder.writing, top: &top, choice: &choice, now: &now };
+        let (plan, target) = (planner.plan().await?, &choice.target);
+        if self.confirmed.is_some_and(|confirmed| confirmed != plan.mark) {
+            return Err(TimelineError::Outdated);
+        }
+        let goal = plan.reverted.goal.root;
+        let mut result = self.describe(cx, target, &now, plan).await?;
+        if matches!(result.status, Status::Conflict | Status::DryRun) {
             return Ok((result, recorder.finish()));
         }
-        let failed = apply::write(cx, &recorder.writing, &top, [now.root, goal.root]).await?;
-        let is_whole = self.paths.is_everything() && failed.is_empty();
+        let failed = apply::write(cx, &recorder.writing, &top, [now.root, goal]).await?;
+        let part = match (self.paths.is_everything() && failed.is_empty(), result.uncertain.is_empty()) {
+            (false, _) => Part::Some,
+            (true, false) => Part::AllButUncertain,
+            (true, true) => Part::All,
+        };
         // On another branch, that there is nothing to take back does not mean that the turn is undone.
         let is_elsewhere = target.checkpoint()?.head.is_switch_to(&now.head);
-        let settles_turn = is_whole && !is_undone && !is_elsewhere && !matches!(self.aim, Aim::Rewind(_));
-        if goal.root != now.root || settles_turn {
+        let settles_turn =
+            part == Part::All && !choice.is_undone && !is_elsewhere && !matches!(self.aim, Aim::Rewind(_));
+        if goal != now.root || settles_turn {
             // The files have changed, so the timeline must learn of it even if the call is cancelled.
             let cx = &recorder.shield();
-            let reversal = self.reversal(&target, is_whole, recorder.timeline.last_turn);
-            let checkpoint = recorder.capture(&top, Selection::default()).await?;
-            recorder.timeline.add_reversal(
-                history::label(cx, &self.label(&target)),
-                reversal,
-                checkpoint,
-                cx.now().await?,
-            );
+            let reversal = self.reversal(target, part, recorder.timeline().last_turn);
+            let by = if let Among::Conversation(id) = &self.among { Some(id.clone()) } else { None };
+            let what = What::Undo { label: history::label(cx, &self.label(target, part)), reversal, by };
+            let written = result.changes.iter().flat_map(|change| change.from.iter().chain([&change.path]));
+            let (written, look) =
+                (BTreeSet::from_iter(written.cloned()), recorder.look(&top, Selection::default()).await?);
+            recorder.add(&top, look.at, what, Some(look), Testimony::Undone(&written)).await?;
             recorder.commit().await?;
-            result.turn = Some(recorder.timeline.last_turn);
+            result.turn = Some(recorder.timeline().latest_turn);
         }
         drop(claim);
-        let status = if failed.is_empty() { Status::Done } else { Status::DoneInPart };
-        Ok((
-            TakenBack { status, failed: failed.iter().map(Mismatch::describe).collect(), ..result },
-            recorder.finish(),
-        ))
-    }
-
-    /// Also says whether that turn is undone already.
-    async fn choose(&self, timeline: &Timeline, packs: Packs) -> Result<(Resolved, bool)> {
-        let (mut turns, mut comparer) = (Turns::of(timeline, &packs), Comparer::new(packs));
-        let named = match self.aim {
-            Aim::Rewind(point) => return Ok((timeline.resolve(&comparer.packs, point).await?, false)),
-            Aim::Undo(Some(point)) => Some(timeline.resolve(&comparer.packs, point).await?.change()?),
-            Aim::Undo(None) | Aim::Redo => None,
-        };
-        while let Some((turn, is_undone)) = turns.next().await? {
-            match named {
-                Some(named) if named.turn.number == turn.number => return Ok((named, is_undone)),
-                None if !is_undone && self.is_default(&turn, &mut comparer).await? => {
-                    return Ok((Resolved::whole(turn), false));
-                }
-                _ => {}
-            }
+        if !failed.is_empty() {
+            (result.status, result.failed) =
+                (Status::DoneInPart, failed.iter().map(Mismatch::describe).collect());
         }
-        Err(if matches!(self.aim, Aim::Redo) {
-            TimelineError::NothingToRedo
-        } else {
-            TimelineError::NothingToUndo
-        })
+        Ok((result, recorder.finish()))
     }
 
-    async fn is_default(&self, turn: &Turn, comparer: &mut Comparer) -> Result<bool> {
-        Ok(match self.aim {
-            Aim::Redo => turn.reversal.as_ref().is_some_and(|reversal| reversal.can_be_redone),
-            _ => {
-                turn.kind == Kind::Agent
-                    && !comparer.differences(&turn.stretches, &self.paths).await?.is_empty()
-            }
-        })
-    }
-
-    /// The project as it is to be, and what that comes to.
-    async fn work_out(
+    /// What carrying out the plan comes to.
+    async fn describe(
         &self,
         cx: &Context,
-        recorder: &Recorder,
-        top: &Located,
         target: &Resolved,
         now: &Checkpoint,
-    ) -> Result<(Checkpoint, TakenBack)> {
-        let stretches = match self.aim {
-            Aim::Rewind(_) => {
-                Vec::from([Stretch { before: target.checkpoint()?.clone(), after: now.clone() }])
-            }
-            Aim::Undo(_) | Aim::Redo => target.stretches.clone(),
+        plan: Plan<'_>,
+    ) -> Result<TakenBack> {
+        let Plan { reverted, mut uncertain, mark } = plan;
+        if matches!(self.uncertain, Uncertain::TakeBack | Uncertain::Keep) {
+            uncertain.clear();
+        }
+        let is_of_turn =
+            matches!((self.aim, target.point), (Aim::Undo(_), Point::After(_))) && self.paths.is_everything();
+        let unseen = Vec::from_iter(target.turn.unseen.iter().filter(|_| is_of_turn).map(RelPath::absolute));
+        let status = match self.uncertain {
+            _ if !reverted.conflicts.is_empty() => Status::Conflict,
+            _ if self.is_dry_run => Status::DryRun,
+            Uncertain::Ask if !uncertain.is_empty() => Status::DryRun,
+            _ if reverted.is_incomplete || !uncertain.is_empty() || !unseen.is_empty() => Status::Incomplete,
+            _ => Status::Done,
         };
-        let is_switch =
-            |it: &&Stretch| it.before.root != it.after.root && it.before.head.is_switch_to(&it.after.head);
-        if let Some(Stretch { before, after }) = stretches.iter().find(is_switch) {
-            return Err(TimelineError::Switched { from: before.head.describe(), to: after.head.describe() });
-        }
-        // What an undo wrote, taking it back must be able to remove again.
-        let is_of_undo = target.turn.kind == Kind::Undo && !matches!(self.aim, Aim::Rewind(_));
-        let ignored = if is_of_undo { IgnoredFiles::Reverted } else { IgnoredFiles::Spared };
-        let began_at =
-            if matches!(self.aim, Aim::Rewind(Point::After(_))) { target.turn.until } else { target.turn.at };
-        let mut reverter = Reverter::new(&self.paths, ignored, now.clone(), (top.place.clone(), began_at));
-        for stretch in stretches.iter().rev() {
-            reverter.revert(cx, &recorder.writing, stretch).await?;
-        }
-        if let Some(path) = reverter.untouched_path() {
-            return Err(TimelineError::Untouched(target.point, path.clone()));
-        }
-        let Reverter { goal, conflicts, spared, .. } = reverter;
-        let way = [Stretch { before: now.clone(), after: goal.clone() }];
+        let way = [Stretch::new(now.clone(), reverted.goal)];
         let changes = by_path(&Comparer::new(Packs::open(cx).await?).files(&way).await?.files);
-        let status = match (conflicts.is_empty(), self.is_dry_run) {
-            (false, _) => Status::Conflict,
-            (true, true) => Status::DryRun,
-            (true, false) => Status::Done,
+        let start = match self.aim {
+            Aim::Rewind(_) => Some(target.checkpoint()?),
+            Aim::Undo(_) | Aim::Redo => target.stretches.first().map(|first| &first.before),
         };
-        let result = TakenBack {
+        Ok(TakenBack {
             status,
             of: target.point,
             label: target.turn.label.clone(),
             files: changes.len(),
             changes,
             turn: None,
-            conflicts: conflicts.into_iter().collect(),
-            left_alone: spared.into_iter().collect(),
+            conflicts: reverted.conflicts.into_iter().collect(),
+            left_alone: reverted.spared.into_iter().collect(),
+            uncertain_count: Some(uncertain.len()).filter(|count| *count > 0),
+            uncertain,
+            unseen,
+            plan: (status == Status::DryRun).then_some(mark),
             failed: Vec::new(),
-            warnings: warnings(target, stretches.first().map(|first| &first.before.head), &now.head),
-        };
-        Ok((goal, result))
+            warnings: warnings(target, start.map(|start| &start.head), &now.head),
+        })
     }
 
-    fn reversal(&self, target: &Resolved, is_whole: bool, last_turn: u64) -> Reversal {
+    fn reversal(&self, target: &Resolved, part: Part, last_turn: u64) -> Reversal {
         let turns = match (self.aim, target.point) {
             (Aim::Rewind(_), Point::Before(turn)) => Some(turn..=last_turn),
             (Aim::Rewind(_), point) => Some(point.turn() + 1..=last_turn),
             (_, Point::After(turn)) => Some(turn..=turn),
             _ => None,
         };
-        Reversal { can_be_redone: !matches!(self.aim, Aim::Redo), turns: turns.filter(|_| is_whole) }
+        Reversal {
+            can_be_redone: !matches!(self.aim, Aim::Redo),
+            turns: turns.filter(|_| part == Part::All),
+            part_of: (part == Part::AllButUncertain).then_some(target.point),
+        }
     }
 
-    fn label(&self, Resolved { point, turn, .. }: &Resolved) -> String {
+    fn label(&self, Resolved { point, turn, .. }: &Resolved, part: Part) -> String {
         let what = match self.aim {
             Aim::Rewind(_) => return format!("Rewind to {point}"),
             Aim::Redo => format!("Redo, taking back {point}"),
-            Aim::Undo(_) if self.paths.is_everything() => format!("Undo {point}"),
+            Aim::Undo(_) if part == Part::All => format!("Undo {point}"),
             Aim::Undo(_) => format!("Undo part of {point}"),
         };
         if turn.label.is_empty() || turn.kind == Kind::Undo {

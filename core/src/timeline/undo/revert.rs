@@ -88,6 +88,10 @@ pub struct Reverter<'a> {
     top: Place,
     /// When the first stretch began.
     began_at: Timestamp,
+    /// If it is set, uncertain changes stay unless they are deletions, and so do all changes to these files.
+    pub left: Option<BTreeSet<RelPath>>,
+    /// Whether it has left alone a file that git sees.
+    pub is_incomplete: bool,
     /// The project as it is now, with the stretches so far taken back.
     pub goal: Checkpoint,
     pub conflicts: BTreeSet<Conflict>,
@@ -104,7 +108,18 @@ impl<'a> Reverter<'a> {
         (top, began_at): (Place, Timestamp),
     ) -> Self {
         let (conflicts, spared, touched) = Default::default();
-        Self { paths, ignored, top, began_at, goal: now, conflicts, spared, touched }
+        Self {
+            paths,
+            ignored,
+            top,
+            began_at,
+            left: None,
+            is_incomplete: false,
+            goal: now,
+            conflicts,
+            spared,
+            touched,
+        }
     }
 
     pub fn untouched_path(&self) -> Option<&RelPath> {
@@ -120,7 +135,7 @@ impl<'a> Reverter<'a> {
         &mut self,
         cx: &Context,
         writing: &Writing,
-        Stretch { before, after }: &Stretch,
+        Stretch { before, after, is_uncertain }: &Stretch,
     ) -> Result<()> {
         if before.root == after.root {
             return Ok(());
@@ -134,12 +149,16 @@ impl<'a> Reverter<'a> {
         let (packs, editor) = (comparer.packs.clone(), Editor::open(&comparer.packs, self.goal.root).await?);
         let mut merge = Merge { packs, editor, coverages, moved: BTreeMap::new() };
 
-        let Compared { differences, blind_spots } =
+        let Compared { mut differences, blind_spots } =
             comparer.compare(after, before, &Selection::default()).await?;
+        if let Some(left) = &self.left {
+            differences.retain(|it| !left.contains(&it.path) && (!is_uncertain || it.old.is_none()));
+        }
         let has_unseen_moved =
             hazards::has_unseen_moved(&merge.coverages[0], &merge.coverages[1], &blind_spots);
         for path in blind_spots {
             if self.is_chosen(&path) {
+                self.is_incomplete |= merge.is_skipped(&path);
                 self.spared.insert(Spared { path, reason: Reason::NotCaptured });
             }
         }
@@ -148,8 +167,7 @@ impl<'a> Reverter<'a> {
             self.spare_old_files(cx, &mut files).await?;
         }
         if merge.lacks_any(&files).await? {
-            let since =
-                comparer.files(&[Stretch { before: after.clone(), after: self.goal.clone() }]).await?.files;
+            let since = comparer.files(&[Stretch::new(after.clone(), self.goal.clone())]).await?.files;
             merge.moved = since
                 .into_iter()
                 .filter_map(|file| Some((file.rename?.from, file.difference.path)))
@@ -176,6 +194,7 @@ impl<'a> Reverter<'a> {
         let deleted = files.iter().filter(|file| file.difference.new.is_none()).map(source).collect();
         let old = hazards::older_than(cx, &self.top, deleted, self.began_at).await?;
         files.retain(|file| !old.contains(source(file)));
+        self.is_incomplete |= !old.is_empty();
         self.spared.extend(old.into_iter().map(|path| Spared { path, reason: Reason::MovedIntoView }));
         Ok(())
     }
@@ -216,7 +235,8 @@ impl<'a> Reverter<'a> {
             let (path, present) = (file.path.clone(), merge.editor.get(&file.path).await?);
             match (merge.blind_spot(&path), &file.new) {
                 (Some(spot), _) => {
-                    _ = self.spared.insert(Spared { path: spot.clone(), reason: Reason::NotCaptured })
+                    self.is_incomplete |= merge.is_skipped(spot);
+                    self.spared.insert(Spared { path: spot.clone(), reason: Reason::NotCaptured });
                 }
                 (None, wanted) if *wanted == present => {}
                 (None, None) => _ = self.spared.insert(Spared { path, reason: Reason::IgnoredAndNew }),

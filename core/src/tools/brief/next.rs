@@ -51,12 +51,13 @@ impl NextStep {
                 // Only a directory says which project's checkpoint is meant.
                 Some(top) => ("fcheap_diff", json!({ "stash_id": before, "target_dir": top, "patch": true })),
             },
-            // No tool drops later edits.
-            NextAction::Rewind { .. } => return None,
-            NextAction::Undo { change, paths } => {
+            // No tool drops later edits, or says for the person that a change was theirs.
+            NextAction::Rewind { .. } | NextAction::Decide { takes_back: false, .. } => return None,
+            NextAction::Undo { change, paths } | NextAction::Decide { change, paths, .. } => {
+                let all = matches!(self.action, NextAction::Decide { .. }).then_some(true);
                 let step = if let Point::Step(_, step) = change { Some(step) } else { None };
                 let paths = self.paths(paths)?;
-                ("timeline_undo", json!({ "turn": change.turn(), "step": step, "paths": paths }))
+                ("timeline_undo", json!({ "turn": change.turn(), "step": step, "paths": paths, "all": all }))
             }
             NextAction::Redo => ("timeline_undo", json!({ "redo": true })),
             NextAction::ListTurns { path } => ("timeline_list", json!({ "path": self.path(path) })),
@@ -98,6 +99,13 @@ impl NextStep {
             NextAction::Undo { change, paths } => {
                 let number = change.to_string().replace('@', "");
                 ("undo", [Vec::from([number]), path_flags(paths)?].concat())
+            }
+            NextAction::Decide { change, paths, takes_back } => {
+                let words = [
+                    change.to_string().replace('@', ""),
+                    if *takes_back { "--all" } else { "--keep" }.into(),
+                ];
+                ("undo", [words.into(), path_flags(paths)?].concat())
             }
             NextAction::Redo => ("redo", Vec::new()),
             NextAction::Rewind { checkpoint, paths } => {

@@ -21,6 +21,9 @@ use crate::{
     tools::timeline::{ListedRun, ProjectStatus, RunList, TimelinePage, Undone},
 };
 
+const UNSEEN: &str = "which no checkpoint here holds. If it is in another project or worktree, undo there";
+const REWIND_CONFLICT: &str =
+    "Nothing was changed. Do what the reasons above ask for, or move those files aside, and try again.";
 const LISTED_PATHS: usize = 20;
 /// With the headings, the most rows that a status has then fit 1,500 bytes.
 const STATUS_ROW_BYTES: usize = 94;
@@ -55,20 +58,42 @@ fn extent(summary: &Summary) -> [String; 2] {
     [count(summary.files, "file"), lines.unwrap_or_default()]
 }
 
-fn turn_rows(wording: &Wording, turn: &ListedTurn) -> Vec<Vec<String>> {
-    let marks = [(turn.undone, "undone"), (turn.overlapping, "overlapping")];
-    let marks = marks.into_iter().filter(|(is_marked, _)| *is_marked).map(|(_, mark)| mark.to_string());
-    let notes = Vec::from_iter(marks.chain(turn.gaps.iter().map(ToString::to_string))).join("; ");
+/// `is_ambiguous` says that its client has had another conversation.
+fn turn_rows(wording: &Wording, turn: &ListedTurn, is_ambiguous: bool) -> Vec<Vec<String>> {
+    let marks = [
+        (turn.running, "running"),
+        (turn.undone, "undone"),
+        (turn.overlapping, "overlapping"),
+        (turn.wrote_unseen, "also wrote outside its checkpoints"),
+    ];
+    let mut notes = Vec::from_iter(
+        marks.into_iter().filter(|(is_marked, _)| *is_marked).map(|(_, mark)| mark.to_string()),
+    );
+    notes.extend(turn.uncertain.map(|files| format!("{} uncertain", grouped(files as u64))));
+    notes.extend(turn.passing.map(|files| format!("{} made and deleted again", count(files, "file"))));
+    notes.extend(turn.gaps.iter().map(ToString::to_string));
+    let who = match &turn.conversation {
+        Some(conversation) if is_ambiguous => format!("{}/{conversation}", who_for(wording, turn)),
+        _ => who_for(wording, turn),
+    };
     let [files, lines] = extent(&turn.summary);
-    let label = one_line(&turn.label);
-    let own =
-        [turn.turn.to_string(), wording.age(turn.at), who_for(wording, turn), label, files, lines, notes];
+    let own = [
+        turn.turn.to_string(),
+        wording.age(turn.at),
+        who,
+        one_line(&turn.label),
+        files,
+        lines,
+        notes.join("; "),
+    ];
     let steps = turn.step_list.iter().map(|step| {
         let [files, lines] = extent(&step.summary);
         let changes = step.summary.changes.iter().take(LISTED_PATHS);
         let paths = Vec::from_iter(changes.map(|change| change.path.to_string())).join(", ");
         let number = step.step.to_string().replace('@', "  ");
-        [number, wording.age(step.at), step.tool.clone(), one_line(&paths), files, lines, String::new()]
+        let [what, remark] =
+            if step.command.is_empty() { [paths, String::new()] } else { [step.command.clone(), paths] };
+        [number, wording.age(step.at), step.tool.clone(), one_line(&what), files, lines, one_line(&remark)]
     });
     [own].into_iter().chain(steps).map(Vec::from).collect()
 }
@@ -89,7 +114,10 @@ impl Tell for TimelinePage {
             while let Some(gap) = gaps.next_if(|gap| gap.at >= turn.at) {
                 rows.push(gap_row(gap));
             }
-            rows.extend(turn_rows(wording, turn));
+            let is_ambiguous = turns
+                .iter()
+                .any(|other| other.client == turn.client && other.conversation != turn.conversation);
+            rows.extend(turn_rows(wording, turn, is_ambiguous));
         }
         rows.extend(gaps.map(gap_row));
         let state = match &self.next_cursor {
@@ -135,15 +163,32 @@ fn change_line(PathChange { path, change, from }: &PathChange) -> String {
 
 impl Tell for Undone {
     fn tell(&self, wording: &Wording) -> Brief {
-        let TakenBack { status, changes, conflicts, left_alone, failed, warnings, .. } = &self.outcome;
+        let TakenBack {
+            status,
+            changes,
+            conflicts,
+            left_alone,
+            uncertain,
+            uncertain_count,
+            unseen,
+            failed,
+            warnings,
+            ..
+        } = &self.outcome;
         let brief = match status {
             Status::Conflict => Brief::default()
                 .lines(conflicts.iter().map(|it| format!("conflict  {}: {}", it.path, word(&it.reason)))),
             _ => Brief::default().lines(changes.iter().map(change_line)),
         };
+        let whose = wording.either("the person's", "yours");
+        let uncertain = uncertain
+            .iter()
+            .map(|path| format!("not taken back: {path}, whose change may be {whose} or another agent's"));
         let spared = left_alone.iter().map(|it| format!("Left {} alone: {}.", it.path, word(&it.reason)));
         brief
             .remarks(first_few(wording, spared, left_alone.len()))
+            .warnings(first_few(wording, uncertain, uncertain_count.unwrap_or(0)))
+            .warnings(unseen.iter().map(|path| format!("not taken back: {path}, {UNSEEN}")))
             .warnings(warnings)
             .warnings(failed.iter().map(|failure| format!("not taken back: {failure}")))
             .remarks([conclusion(self)])
@@ -159,11 +204,14 @@ fn conclusion(Undone { outcome, aim, .. }: &Undone) -> String {
         Aim::Undo(_) | Aim::Redo => ["Took back", "Taking back"],
     };
     match (status, aim) {
-        (Status::Conflict, Aim::Rewind(_)) => {
-            "Nothing was changed. Do what the reasons above ask for, or move those files aside, and try again.".into()
+        (Status::Conflict, Aim::Rewind(_)) => REWIND_CONFLICT.into(),
+        (Status::Conflict, _) => {
+            format!("Nothing was changed: taking back {what} conflicts with later edits.")
         }
-        (Status::Conflict, _) => format!("Nothing was changed: taking back {what} conflicts with later edits."),
         (Status::DryRun, _) => format!("Dry run. {doing} {what} would change {}.", count(*files, "file")),
+        (Status::Incomplete, _) if *files > 0 => {
+            format!("{done} a part of {what}, in {}.", count(*files, "file"))
+        }
         _ if *files > 0 => format!("{done} {what}, in {}.", count(*files, "file")),
         _ if turn.is_some() => format!("{doing} {what} changed no file. It now counts as taken back."),
         _ => format!("{doing} {what} changed no file."),
@@ -208,13 +256,19 @@ impl Tell for ProjectStatus {
         let short = &Wording { now: wording.now, reader: super::Reader::Model };
         let turns = self.turns.iter().map(|turn| {
             let [files, _] = extent(&turn.summary);
-            let undone = if turn.undone { "undone".into() } else { String::new() };
+            let state = if turn.undone {
+                "undone"
+            } else if turn.running {
+                "running"
+            } else {
+                ""
+            };
             status_row([
                 format!("@{}", turn.turn),
                 wording.age(turn.at),
                 who_for(wording, turn),
                 files,
-                undone,
+                state.into(),
                 one_line(&turn.label),
             ])
         });

@@ -13,7 +13,10 @@ use crate::{
     project::Scope,
     runs::places,
     store::layout,
-    timeline::{listing::Author, undo::TakeBack},
+    timeline::{
+        listing::Author,
+        undo::{Among, Uncertain},
+    },
     tools::{
         Operation, ToolError, argument,
         timeline::{ListRuns, RunList, TimelineList, TimelinePage, TimelineUndo, Undone, carry_out},
@@ -96,8 +99,20 @@ impl Operation for PageTurns {
 }
 
 /// Its paths are as the timeline has them, so no symlink that is there now can lead them elsewhere.
-#[derive(Deserialize, JsonSchema)]
-pub struct PageUndo(TimelineUndo);
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PageUndo {
+    turn: Option<u64>,
+    step: Option<u64>,
+    paths: Vec<String>,
+    redo: bool,
+    /// Whether uncertain changes are taken back too. Without it, the result names them.
+    all: Option<bool>,
+    dry_run: bool,
+    /// That of the dry run which the person has agreed to.
+    #[schemars(with = "Option<String>")]
+    plan: Option<Hash>,
+}
 
 page_tool!(PageUndo, "page_undo", DESTROYS);
 
@@ -105,9 +120,16 @@ impl Operation for PageUndo {
     type Output = Undone;
 
     async fn run(self, cx: &Context) -> Result<Undone, ToolError> {
-        let (worktree, aim) = (argument::worktree(cx, None).await?, self.0.aim()?);
-        let paths = argument::selection(self.0.paths)?;
-        carry_out(cx, TakeBack { worktree, aim, paths, is_dry_run: self.0.dry_run }).await
+        let Self { turn, step, paths, redo, all, dry_run, plan } = self;
+        let uncertain = match all {
+            Some(true) => Uncertain::TakeBack,
+            Some(false) => Uncertain::Keep,
+            None => Uncertain::Report,
+        };
+        let undo =
+            TimelineUndo { turn, step, redo, dry_run, uncertain, confirmed: plan, ..TimelineUndo::default() };
+        let (worktree, paths) = (argument::worktree(cx, None).await?, argument::selection(paths)?);
+        carry_out(cx, undo.request(worktree, paths, Among::Everyones)?).await
     }
 }
 

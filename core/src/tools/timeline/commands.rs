@@ -8,25 +8,44 @@ use alloc::{
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::HookUse;
 use crate::{
     engine::{error::ErrorKind, path::RelPath, task::Context, time::whole_seconds},
     git::Checkout,
     project::{OutsideGit, Worktree},
+    store::{self, Age},
     timeline::{self, Gap, Kind, Taken, TimelineError, hook::Hook, listing},
     tools::{Operation, ToolError, argument},
-    upkeep::{due::after_checkpoint, erase::clear_timeline},
+    upkeep::{self, due::after_checkpoint, erase::clear_timeline},
 };
 
 impl Operation for Hook {
-    type Output = ();
+    /// The store that `init` gave the project, where the hook is to be run instead.
+    type Output = Option<RelPath>;
 
-    async fn run(self, cx: &Context) -> Result<(), ToolError> {
+    /// Where checkpoints are not turned on, it touches nothing.
+    const USES_STORE: bool = false;
+
+    async fn run(self, cx: &Context) -> Result<Option<RelPath>, ToolError> {
+        let Some(report) = self.read(cx) else { return Ok(None) };
+        // An earlier format does not say which projects there are.
+        if store::age(cx).await? != Age::Old {
+            let Some((worktree, _)) = self.workplaces(cx, &report).await?.into_iter().next() else {
+                return Ok(None);
+            };
+            if let Some(store) = worktree.project.store.clone().filter(|_| !self.is_store_given) {
+                // It may have moved.
+                let _ = worktree.register(cx).await;
+                return Ok(Some(store));
+            }
+        }
+        upkeep::settle(cx).await;
         let mut grown = Vec::new();
-        let outcome = self.take_checkpoints(cx, &mut grown).await;
+        let outcome = self.take_checkpoints(cx, &report, &mut grown).await;
         for growth in grown {
             after_checkpoint(cx, growth).await;
         }
-        Ok(outcome?)
+        Ok(outcome.map(|()| None)?)
     }
 }
 
@@ -102,6 +121,7 @@ pub struct CheckpointHealth {
     pub problem: Option<String>,
     pub turns: u64,
     pub changed_at: Option<Timestamp>,
+    pub hooks: Vec<HookUse>,
     /// Oldest first.
     pub gaps: Vec<Gap>,
 }
@@ -115,6 +135,7 @@ impl CheckpointHealth {
                 .ok_or(TimelineError::TooWide)?;
             health.project = Some(worktree.locate(cx).await?.real.absolute());
             let timeline = listing::read(cx, &worktree).await?;
+            health.hooks = HookUse::in_project(cx, &worktree, &timeline.clients).await?;
             (health.turns, health.gaps) = (timeline.last_turn, timeline.gaps);
             timeline.latest.ok_or(TimelineError::NoCheckpoints)?;
             health.changed_at = Some(whole_seconds(timeline.active_at));

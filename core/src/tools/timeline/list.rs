@@ -14,7 +14,10 @@ use crate::{
     },
     project::Worktree,
     snapshot::tree::Selection,
-    timeline::listing::{Author, Detail, Filter, Overview, overview},
+    timeline::{
+        caller::Caller,
+        listing::{Author, Detail, Filter, Overview, overview},
+    },
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
@@ -64,7 +67,10 @@ impl Operation for TimelineList {
     type Output = TimelinePage;
 
     async fn run(self, cx: &Context) -> Result<TimelinePage, ToolError> {
-        let worktree = argument::worktree(cx, self.project.clone()).await?;
+        let mut worktree = argument::worktree(cx, self.project.clone()).await?;
+        if self.project.is_none() {
+            worktree = Caller::moved_from(cx, &worktree).await?.unwrap_or(worktree);
+        }
         worktree.locate(cx).await?;
         let paths = selection(cx, &worktree, Vec::from_iter(self.path.clone())).await?;
         self.page(cx, &worktree, paths, None).await

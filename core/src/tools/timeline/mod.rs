@@ -5,6 +5,7 @@ mod list;
 mod runs;
 mod show;
 mod status;
+mod switch;
 mod undo;
 
 pub(crate) use self::undo::carry_out;
@@ -14,6 +15,7 @@ pub use self::{
     runs::{KeepRun, ListRuns, ListedRun, RunList, TidyRuns},
     show::{ShowTurn, Shown},
     status::{ProjectStatus, TimelineStatus},
+    switch::{HookUse, IsOnElsewhere, SwitchHooks},
     undo::{Rewind, TimelineUndo, Undone},
 };
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ListRuns, ListedRun, TimelineList};
+use super::{HookUse, ListRuns, ListedRun, TimelineList};
 use crate::{
     engine::{
         error::ErrorKind,
@@ -47,6 +47,9 @@ pub struct ProjectStatus {
     /// Why there are none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turns_problem: Option<String>,
+    /// For the command line, which can look whether they are still registered.
+    #[serde(skip)]
+    pub hooks: Vec<HookUse>,
     pub runs: Vec<ListedRun>,
     pub stashes: Vec<Summary>,
     pub notes: Vec<Note>,
@@ -75,7 +78,8 @@ impl Operation for TimelineStatus {
     type Output = ProjectStatus;
 
     async fn run(self, cx: &Context) -> Result<ProjectStatus, ToolError> {
-        let is_here_only = Scope::of_caller(cx).await?.home.is_some();
+        let scope = Scope::of_caller(cx).await?;
+        let is_here_only = scope.home.is_some();
         let stashes = List { limit: NonZero::new(STASHES), is_here_only, ..List::default() };
         let mut status = ProjectStatus {
             runs: ListRuns { limit: RUNS }.run(cx).await?.runs,
@@ -86,7 +90,11 @@ impl Operation for TimelineStatus {
         };
         let detail = if self.is_text_only { Detail::Files } else { Detail::Lines };
         let turns = TimelineList { limit: NonZero::new(TURNS), detail, ..TimelineList::default() };
-        match turns.run(cx).await {
+        let turns = turns.run(cx).await;
+        if let Some((home, page)) = scope.home.as_ref().zip(turns.as_ref().ok()) {
+            status.hooks = HookUse::in_project(cx, home, &page.overview.clients).await?;
+        }
+        match turns {
             Ok(page) if page.overview.has_checkpoints => status.turns = page.overview.turns,
             Ok(_) => status.turns_problem = Some("no checkpoints; `cairn init` sets them up".into()),
             Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),

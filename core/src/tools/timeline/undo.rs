@@ -6,35 +6,47 @@ use serde::{Deserialize, Serialize};
 use super::list::selection;
 use crate::{
     engine::{
+        hash::Hash,
         json,
         page::Page,
-        task::{Access, Context, Domain},
+        task::{Access, Authority, Context, Domain},
     },
+    project::Worktree,
+    snapshot::tree::Selection,
     timeline::{
         Point,
-        undo::{Aim, Status, TakeBack, TakenBack},
+        caller::Caller,
+        undo::{Aim, Among, Status, TakeBack, TakenBack, Uncertain},
     },
     tools::{Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError, argument, declaration::World},
     upkeep::due::after_checkpoint,
 };
 
-/// Take back what one turn changed in the project's files, and keep all later edits. On a conflict it
+/// Take back what one turn changed in the project's files, and keep all other edits. On a conflict it
 /// changes nothing. It never touches .git.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TimelineUndo {
-    /// Default: the newest turn of an agent that is not undone, which may be your current one.
+    /// Default: your newest that changed something and is not undone.
     pub turn: Option<u64>,
     /// Only this step of `turn`.
     pub step: Option<u64>,
     /// Only these files or directories.
     pub paths: Vec<String>,
+    /// Also changes that may be the person's. Ask them first.
+    pub all: bool,
     /// Take back the last undo instead.
     pub redo: bool,
     /// Only report what would change.
     pub dry_run: bool,
     /// A directory of the project. Default: the first root.
     pub project: Option<String>,
+    /// What a person has said of uncertain changes, other than `all`.
+    #[serde(skip)]
+    pub uncertain: Uncertain,
+    /// The `plan` of the dry run that they have agreed to.
+    #[serde(skip)]
+    pub confirmed: Option<Hash>,
 }
 
 #[derive(Debug, Serialize)]
@@ -52,7 +64,7 @@ pub struct Undone {
 
 impl Reply for Undone {
     fn is_error(&self) -> bool {
-        matches!(self.outcome.status, Status::Conflict | Status::DoneInPart)
+        matches!(self.outcome.status, Status::Conflict | Status::Incomplete | Status::DoneInPart)
     }
 }
 
@@ -63,7 +75,25 @@ impl Tool for TimelineUndo {
 }
 
 impl TimelineUndo {
-    pub(crate) fn aim(&self) -> Result<Aim, ToolError> {
+    pub(crate) fn request(
+        &self,
+        worktree: Worktree,
+        paths: Selection,
+        among: Among,
+    ) -> Result<TakeBack, ToolError> {
+        let uncertain = if self.all { Uncertain::TakeBack } else { self.uncertain };
+        Ok(TakeBack {
+            worktree,
+            aim: self.aim()?,
+            among,
+            paths,
+            uncertain,
+            is_dry_run: self.dry_run,
+            confirmed: self.confirmed,
+        })
+    }
+
+    fn aim(&self) -> Result<Aim, ToolError> {
         Ok(match (self.redo, self.turn, self.step) {
             (true, None, None) => Aim::Redo,
             (true, ..) => return Err(ToolError::invalid_arguments("`redo` takes no `turn` or `step`")),
@@ -77,8 +107,30 @@ impl TimelineUndo {
 impl Operation for TimelineUndo {
     type Output = Undone;
 
-    async fn run(self, cx: &Context) -> Result<Undone, ToolError> {
-        take_back(cx, self.project.clone(), self.aim()?, self.paths, self.dry_run).await
+    async fn run(mut self, cx: &Context) -> Result<Undone, ToolError> {
+        self.aim()?;
+        let mut worktree = argument::worktree(cx, self.project.clone()).await?;
+        let is_at_terminal = self.uncertain == Uncertain::Ask;
+        let among = match Caller::of_undo(cx, &worktree).await? {
+            // The person may run the command that they have refused the agent.
+            Caller::Agent { has_waited: true, .. } | Caller::OneOfSeveral if is_at_terminal => {
+                Among::Everyones
+            }
+            Caller::Agent { conversation, worktree: callers, .. } => {
+                if self.project.is_none() {
+                    worktree = *callers;
+                }
+                if is_at_terminal {
+                    self.uncertain = Uncertain::Report;
+                }
+                Among::Conversation(conversation)
+            }
+            Caller::OneOfSeveral => Among::OneOfSeveral,
+            Caller::Unannounced if cx.terms().authority == Authority::Client => Among::Unknown,
+            Caller::Unannounced => Among::Everyones,
+        };
+        let paths = selection(cx, &worktree, self.paths.clone()).await?;
+        carry_out(cx, self.request(worktree, paths, among)?).await
     }
 }
 
@@ -93,26 +145,29 @@ impl Operation for Rewind {
     type Output = Undone;
 
     async fn run(self, cx: &Context) -> Result<Undone, ToolError> {
-        take_back(cx, None, Aim::Rewind(self.checkpoint), self.paths, self.dry_run).await
+        let worktree = argument::worktree(cx, None).await?;
+        let paths = selection(cx, &worktree, self.paths).await?;
+        let (aim, among, is_dry_run) = (Aim::Rewind(self.checkpoint), Among::Everyones, self.dry_run);
+        carry_out(
+            cx,
+            TakeBack {
+                worktree,
+                aim,
+                among,
+                paths,
+                uncertain: Uncertain::Report,
+                is_dry_run,
+                confirmed: None,
+            },
+        )
+        .await
     }
 }
 
-async fn take_back(
-    cx: &Context,
-    project: Option<String>,
-    aim: Aim,
-    paths: Vec<String>,
-    is_dry_run: bool,
-) -> Result<Undone, ToolError> {
-    let worktree = argument::worktree(cx, project).await?;
-    let paths = selection(cx, &worktree, paths).await?;
-    carry_out(cx, TakeBack { worktree, aim, paths, is_dry_run }).await
-}
-
 pub(crate) async fn carry_out(cx: &Context, request: TakeBack) -> Result<Undone, ToolError> {
-    let (top, aim) = (request.worktree.top.path.clone(), request.aim);
+    let (top, aim, paths) = (request.worktree.top.path.clone(), request.aim, request.paths.0.clone());
     let (mut outcome, growth) = request.run(cx).await?;
-    if matches!(outcome.status, Status::Done | Status::DoneInPart) {
+    if matches!(outcome.status, Status::Done | Status::Incomplete | Status::DoneInPart) {
         after_checkpoint(cx, growth).await;
     }
     let mut next = match (outcome.status, outcome.turn, aim) {
@@ -124,15 +179,23 @@ pub(crate) async fn carry_out(cx: &Context, request: TakeBack) -> Result<Undone,
         }
         (_, Some(_), Aim::Undo(_) | Aim::Rewind(_)) => Vec::from([NextAction::Redo.to("take that back")]),
     };
+    if !outcome.uncertain.is_empty() && outcome.status != Status::Conflict {
+        let decide = |takes_back| NextAction::Decide { change: outcome.of, paths: paths.clone(), takes_back };
+        next.insert(0, decide(true).to("take those back too"));
+        if paths.is_empty() {
+            next.insert(1, decide(false).to("keep them, and have the turn count as undone"));
+        }
+    }
     let page = Page::new(cx).share(8);
     next.retain(|step| json::to_string(step).len() <= page.room());
     if cx.home_directory() != Some(&top) {
         next.iter_mut().for_each(|step| step.project = Some(top.absolute()));
     }
-    let page = Page::new(cx).beside(&next).share(5);
+    let page = Page::new(cx).beside(&(&next, &outcome.unseen)).share(6);
     outcome.changes = { page }.cut(outcome.changes);
     outcome.conflicts = { page }.cut(outcome.conflicts);
     outcome.left_alone = { page }.cut(outcome.left_alone);
+    outcome.uncertain = { page }.cut(outcome.uncertain);
     outcome.failed = { page }.cut(outcome.failed);
     Ok(Undone { outcome, project: top.absolute(), next, aim })
 }

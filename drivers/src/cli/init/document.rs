@@ -8,7 +8,7 @@ use super::{
     clients::HOOK_ENDING,
     json::{self, Addition},
     receipt::{Originals, SERVER, WHOLE},
-    update::updated_server,
+    update::{is_our_server, updated_server},
 };
 
 type Result<T> = std::result::Result<T, String>;
@@ -37,15 +37,24 @@ fn split_mark(text: &str) -> (&str, String) {
 }
 
 impl Content {
-    /// Or may have, if it cannot be parsed.
-    pub fn has_our_hooks(&self, text: &str) -> bool {
-        let is_hook_in =
-            |it: &Addition| matches!(it, Addition::Hook { .. }) && it.is_in(&split_mark(text).1) != Ok(false);
-        text.contains(HOOK_ENDING)
-            && matches!(self, Self::Json { additions, .. } if additions.iter().any(is_hook_in))
+    /// Hooks count as there if the text may have them and cannot be parsed.
+    pub fn is_in(&self, text: &str) -> bool {
+        let (_, text) = split_mark(text);
+        let is_there = |addition: &Addition| match (addition, addition.found_in(&text)) {
+            (Addition::Hook { .. }, found) => text.contains(HOOK_ENDING) && found != Ok(None),
+            (Addition::Server { value, .. }, found) => {
+                found.is_ok_and(|it| it.is_some_and(|it| is_our_server(&it, value)))
+            }
+        };
+        match self {
+            Self::Json { additions, .. } => additions.iter().any(is_there),
+            Self::TomlTable(_) => text.contains(TOML_MARK),
+            Self::Lines(lines) => find(&text, lines).is_some(),
+            Self::Whole(own) => is_version_of(&text, own),
+        }
     }
 
-    /// `is_first` says that no earlier `init` can have written a server's entry.
+    /// `is_first` says that no earlier `init` has set the project up, so that a server's entry is the person's own.
     pub fn put_into(&self, old: Option<&str>, is_first: bool, originals: &mut Originals) -> Result<String> {
         let (byte_order_mark, mut text) = split_mark(old.unwrap_or_default());
         if old.is_some() && self.is_empty(&text)? {
@@ -58,7 +67,7 @@ impl Content {
                 }
                 for addition in additions {
                     let is_server = matches!(addition, Addition::Server { .. });
-                    if is_server && !addition.is_in(&text)? {
+                    if is_server && addition.found_in(&text)?.is_none() {
                         originals.remove(SERVER);
                     } else if is_server && is_first {
                         originals.insert(SERVER.into(), String::new());

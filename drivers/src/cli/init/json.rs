@@ -35,8 +35,10 @@ impl Addition {
         }
     }
 
-    pub fn is_in(&self, text: &str) -> Result<bool> {
-        Ok(Container::deepest(text, self.container())?.position(self).is_some())
+    /// What stands in its place.
+    pub fn found_in(&self, text: &str) -> Result<Option<Value>> {
+        let mut container = Container::deepest(text, self.container())?;
+        Ok(container.position(self).map(|at| container.members.swap_remove(at).value))
     }
 }
 

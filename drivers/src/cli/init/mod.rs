@@ -2,20 +2,28 @@
 
 mod clients;
 mod document;
+mod health;
 mod json;
 mod plan;
 mod receipt;
 mod update;
 
-use std::{env, path::PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 use cairn_core::{
     RelPath,
-    internal::{Client, FindProject, FoundProject, RememberStore, TakeCheckpoint, Taken},
+    internal::{
+        Client, FindProject, FoundProject, HookExtent, IsOnElsewhere, RememberStore, Switch, SwitchHooks,
+        TakeCheckpoint, Taken,
+    },
 };
 use clap::Args;
 use serde::Serialize;
 
+pub use self::health::hook_warnings;
 use self::{
     clients::Registration,
     plan::{Action, FileChange, Plan},
@@ -36,10 +44,13 @@ pub struct Init {
     /// Also add two lines to AGENTS.md, which tell an agent about `cairn run`
     #[arg(long, conflicts_with = "remove")]
     agents_md: bool,
+    /// Take checkpoints in every git repository, and not only in those where you run `init`
+    #[arg(long)]
+    everywhere: bool,
     /// Only list what would change
     #[arg(long)]
     dry_run: bool,
-    /// Take out what `init` wrote. The checkpoints stay; `cairn drop --project .` erases them
+    /// Turn this project off, and with the last one or --everywhere take the hooks out. The checkpoints stay; `cairn drop --project .` erases them
     #[arg(long)]
     remove: bool,
 }
@@ -66,7 +77,11 @@ impl Init {
         // A variable counts like the flag here, since the hooks would not have it.
         let given = given_store(global)?;
         session.config.is_store_given = given.is_some();
-        let FoundProject { top, exclude_file } = session.run(FindProject(directory.clone()))?;
+        let found = session.run(FindProject(directory.clone()));
+        if self.everywhere && !found.as_ref().is_ok_and(|found| found.exclude_file.is_some()) {
+            return self.run_for_account(session);
+        }
+        let FoundProject { top, exclude_file } = found?;
         let own_store = given.or((session.config.store != usual_store).then(|| session.config.store.clone()));
         let registration = Registration {
             program: text(&env::current_exe()?)?,
@@ -79,8 +94,17 @@ impl Init {
         };
         let (clients, mut plan) =
             (self.chosen_clients()?, Plan::new(&registration, exclude_file.as_ref().map(machine::to_path))?);
+        let extent = if self.everywhere { HookExtent::Repositories } else { HookExtent::Projects };
         for client in &clients {
-            if self.remove { plan.remove(*client)? } else { plan.add(*client)? }
+            if !self.remove {
+                plan.add_hooks(*client, extent)?;
+                plan.add_server(*client)?;
+                continue;
+            }
+            plan.remove_server(*client)?;
+            if self.everywhere || !is_needed_elsewhere(&session.config, &top, *client)? {
+                plan.remove_hooks(*client, extent)?;
+            }
         }
         match (self.remove, self.agents_md) {
             (true, _) if self.clients.is_empty() => plan.remove_advice()?,
@@ -97,9 +121,21 @@ impl Init {
         };
         if !self.dry_run {
             plan.carry_out()?;
-            if !self.remove || self.clients.is_empty() {
-                remember_store(&session.config, top, own_store.filter(|_| !self.remove))?;
+            if self.remove {
+                outcome.notes.push(
+                    "This project and its worktrees are turned off. `cairn init` turns them on.".into(),
+                );
             }
+            if !self.remove || self.clients.is_empty() {
+                remember_store(&session.config, top.clone(), own_store.filter(|_| !self.remove))?;
+            }
+            let switch = if self.remove { Switch::Off } else { Switch::On };
+            let switching = SwitchHooks { top, clients: outcome.clients.clone(), switch };
+            // The hooks look in the usual store first.
+            for store in Config::usual_stores()? {
+                start(&session.config.with_store(store), None)?.run(switching.clone(), drop)?;
+            }
+            session.run(switching)?;
         }
         if !self.dry_run && !self.remove {
             outcome.checkpoint = Some(session.run(TakeCheckpoint::AtInit { directory })?);
@@ -112,6 +148,28 @@ impl Init {
             ));
         }
         Ok(())
+    }
+
+    /// Outside a repository, `--everywhere` is only about the hooks.
+    fn run_for_account(&self, session: &Session) -> Result {
+        let registration = Registration::of_account()?;
+        let (clients, mut plan) = (self.chosen_clients()?, Plan::new(&registration, None)?);
+        for client in &clients {
+            let change = if self.remove { Plan::remove_hooks } else { Plan::add_hooks };
+            change(&mut plan, *client, HookExtent::Repositories)?;
+        }
+        let mut notes = plan.notes();
+        if !self.remove {
+            notes.push(
+                "This directory is in no git repository. For checkpoints here, run `cairn init`.".into(),
+            );
+        }
+        let outcome =
+            Outcome { project: String::new(), clients, files: plan.changes(), notes, checkpoint: None };
+        if !self.dry_run {
+            plan.carry_out()?;
+        }
+        session.show(&outcome, |outcome| self.describe(outcome))
     }
 
     fn chosen_clients(&self) -> Result<Vec<Client>> {
@@ -134,7 +192,10 @@ impl Init {
                 (false, Action::Change) => "changed".into(),
                 (false, Action::Delete) => "deleted".into(),
             };
-            [verb, path.strip_prefix(project).unwrap_or(path).display().to_string()]
+            let in_home =
+                dirs::home_dir().and_then(|home| Some(Path::new("~").join(path.strip_prefix(home).ok()?)));
+            let in_project = path.strip_prefix(project).ok().filter(|_| !project.is_empty());
+            [verb, in_project.or(in_home.as_deref()).unwrap_or(path).display().to_string()]
         };
         let changes = match (files.is_empty(), self.remove) {
             (true, true) => "There is nothing to take out.\n".into(),
@@ -156,6 +217,15 @@ fn remember_store(config: &Config, top: RelPath, own: Option<PathBuf>) -> Result
         usual.run(RememberStore { top: top.clone(), store: own }, drop)?;
     }
     Ok(())
+}
+
+fn is_needed_elsewhere(config: &Config, top: &RelPath, client: Client) -> Result<bool> {
+    for store in Config::usual_stores()? {
+        if start(&config.with_store(store), None)?.run(IsOnElsewhere { top: top.clone(), client }, drop)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Most clients pass on to a server only the variables that they are told to.

@@ -1,12 +1,14 @@
 // cairn's plugin for OpenCode: a checkpoint of every turn, and the MCP server. `cairn init --remove` deletes a copy that `cairn init` wrote.
 import { spawn } from "node:child_process";
 
-const CAIRN = ["cairn"];
+// `cairn init` writes one copy with the hooks for the account, and one with the server for each project.
+const HOOK = ["cairn", "hook", "opencode", "--everywhere"];
+const SERVER = ["cairn", "mcp"];
 
 // It never fails, since an error here would be reported as the tool's.
 function callHook(payload) {
   return new Promise((resolve) => {
-    const hook = spawn(CAIRN[0], [...CAIRN.slice(1), "hook", "opencode"], { stdio: ["pipe", "ignore", "ignore"] });
+    const hook = spawn(HOOK[0], HOOK.slice(1), { stdio: ["pipe", "ignore", "ignore"] });
     hook.on("error", resolve).on("close", resolve);
     hook.stdin.on("error", () => {}).end(JSON.stringify(payload));
   }).catch(() => {});
@@ -22,13 +24,16 @@ export const Cairn = async ({ directory, worktree }) => {
   let last = Promise.resolve();
   const report = (hook, fields) => (last = last.then(() => callHook({ hook, directory, ...fields })));
   const root = worktree && worktree !== "/" ? worktree : directory;
-  return {
+  const server = {
     config: async (config) => {
-      config.mcp = { cairn: { type: "local", command: [...CAIRN, "mcp", "--root", root, "--brief"] }, ...config.mcp };
+      config.mcp = { cairn: { type: "local", command: [...SERVER, "--root", root, "--brief"] }, ...config.mcp };
     },
+  };
+  const hooks = {
     "chat.message": (input, { parts }) =>
       report("chat.message", { input, output: { parts: parts.filter((part) => part.type === "text") } }),
-    "tool.execute.after": (input) => report("tool.execute.after", { input }),
+    "tool.execute.before": (input, { args }) => report("tool.execute.before", { input: { ...input, args } }),
+    "tool.execute.after": (input, result) => report("tool.execute.after", { input, output: result?.output }),
     event: async ({ event }) => {
       if (mayFollowChange(event)) {
         await report("event", { event });
@@ -36,4 +41,5 @@ export const Cairn = async ({ directory, worktree }) => {
     },
     dispose: () => last,
   };
+  return { ...(SERVER && server), ...(HOOK && hooks) };
 };

@@ -6,13 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use cairn_core::internal::Client;
+use cairn_core::internal::{Client, HookExtent};
 use serde::Serialize;
 
 use super::{
-    clients::{Registration, approval},
+    clients::{Registration, approval, flag},
     document::{Content, Document},
-    receipt::{Receipt, SERVER, WHOLE},
+    receipt::{Originals, Receipt, SERVER, WHOLE},
 };
 use crate::cli::{
     Failure, Result, about, files,
@@ -48,7 +48,9 @@ pub struct Plan<'a> {
     registration: &'a Registration,
     exclude_file: Option<PathBuf>,
     files: BTreeMap<PathBuf, Versions>,
-    receipt: Receipt,
+    /// That of the project, and that of the files which all projects share.
+    receipts: [Receipt; 2],
+
     notes: Vec<String>,
 }
 
@@ -62,8 +64,8 @@ fn is_empty(directory: &Path) -> bool {
 
 impl<'a> Plan<'a> {
     pub fn new(registration: &'a Registration, exclude_file: Option<PathBuf>) -> Result<Self> {
-        let receipt = Receipt::load(&registration.top)?;
-        Ok(Self { registration, exclude_file, files: BTreeMap::new(), receipt, notes: Vec::new() })
+        let receipts = [Receipt::load(&registration.top)?, Receipt::load("")?];
+        Ok(Self { registration, exclude_file, files: BTreeMap::new(), receipts, notes: Vec::new() })
     }
 
     /// As the plan has it so far.
@@ -89,66 +91,121 @@ impl<'a> Plan<'a> {
         Some(Document { path: exclude_file, content: Content::Lines(lines) })
     }
 
-    fn has_our_hooks(&mut self, documents: &[Document]) -> Result<bool> {
-        let mut has_hooks = false;
-        for Document { path, content } in documents {
-            has_hooks |= content.has_our_hooks(self.text(path)?.as_deref().unwrap_or_default());
-        }
-        Ok(has_hooks)
+    fn is_in_project(&self, path: &Path) -> bool {
+        !self.registration.top.is_empty() && path.starts_with(&self.registration.top)
     }
 
-    pub fn add(&mut self, client: Client) -> Result {
-        let documents = self.registration.documents(client)?;
-        let is_first = !self.has_our_hooks(&documents)?;
-        let mut has_changed = false;
-        for document in &documents {
-            let (old, shown) = (self.text(&document.path)?.clone(), document.path.display());
-            self.put(document, is_first)?;
-            let is_changed = *self.text(&document.path)? != old;
-            has_changed |= is_changed;
-            match self.exclusion(&document.path) {
-                Some(exclusion) if old.is_none() => self.put(&exclusion, is_first)?,
-                Some(_) if is_first && is_changed && client != Client::Claude => {
-                    self.notes.push(format!(
-                        "{shown} now names this machine's paths, so you may not want to commit that change."
-                    ));
-                }
-                _ => {}
-            }
-            if is_first && self.receipt.of(&document.path).contains_key(SERVER) {
-                self.notes.push(format!("{shown} has a server called cairn already, which stays as it is."));
-            }
+    /// What was there before `init`.
+    fn originals(&mut self, path: &Path) -> &mut Originals {
+        let is_shared = !self.is_in_project(path)
+            && !path.ends_with(".claude.json")
+            && self.exclude_file.as_deref() != Some(path);
+        self.receipts[usize::from(is_shared)].of(path)
+    }
+
+    fn has(&mut self, Document { path, content }: &Document) -> Result<bool> {
+        Ok(content.is_in(self.text(path)?.as_deref().unwrap_or_default()))
+    }
+
+    /// Whether an earlier `init` has registered the server. Otherwise an entry of that name is the person's own.
+    fn has_server(&mut self, client: Client) -> Result<bool> {
+        let in_project = self.registration.project_hooks_document(client)?;
+        Ok(self.has(&self.registration.server_document(client)?)?
+            || in_project.map_or(Ok(false), |hooks| self.has(&hooks))?)
+    }
+
+    /// Hooks that are on everywhere stay so.
+    pub fn add_hooks(&mut self, client: Client, extent: HookExtent) -> Result {
+        let path = self.registration.hooks_document(client, extent)?.path;
+        let old = self.text(&path)?.clone();
+        let is_everywhere = old.as_deref().is_some_and(|text| text.contains(flag(HookExtent::Repositories)));
+        let extent = if is_everywhere { HookExtent::Repositories } else { extent };
+        self.put(&self.registration.hooks_document(client, extent)?, false)?;
+        if *self.text(&path)? != old {
+            self.ask_for_approval(client);
         }
-        if has_changed {
-            self.notes.push(format!("For {}: {}.", word(&client), approval(client)));
+        Ok(())
+    }
+
+    fn ask_for_approval(&mut self, client: Client) {
+        let note = format!("For {}: {}.", word(&client), approval(client));
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    pub fn add_server(&mut self, client: Client) -> Result {
+        let (document, is_first) = (self.registration.server_document(client)?, !self.has_server(client)?);
+        self.remove_project_hooks(client)?;
+        let (old, shown) = (self.text(&document.path)?.clone(), document.path.display());
+        self.put(&document, is_first)?;
+        let is_changed = *self.text(&document.path)? != old;
+        match self.exclusion(&document.path) {
+            Some(exclusion) if old.is_none() => self.put(&exclusion, is_first)?,
+            Some(_) if is_first && is_changed => {
+                self.notes.push(format!(
+                    "{shown} now names this machine's paths, so you may not want to commit that change."
+                ));
+            }
+            _ => {}
+        }
+        if is_first && self.originals(&document.path).contains_key(SERVER) {
+            self.notes.push(format!("{shown} has a server called cairn already, which stays as it is."));
+        }
+        if is_changed {
+            self.ask_for_approval(client);
         }
         Ok(())
     }
 
     fn put(&mut self, Document { path, content }: &Document, is_first: bool) -> Result {
         let old = self.text(path)?.clone();
-        let new = content.put_into(old.as_deref(), is_first, self.receipt.of(path)).map_err(refusal(path))?;
+        let new = content.put_into(old.as_deref(), is_first, self.originals(path)).map_err(refusal(path))?;
         *self.text(path)? = Some(new);
         for directory in self.directories_above(path).into_iter().filter(|directory| is_empty(directory)) {
-            self.receipt.of(directory).insert(WHOLE.into(), String::new());
+            self.originals(directory).insert(WHOLE.into(), String::new());
         }
         Ok(())
     }
 
-    pub fn remove(&mut self, client: Client) -> Result {
-        let documents = self.registration.documents(client)?;
-        let has_hooks = self.has_our_hooks(&documents)?;
-        for document in documents {
-            let exclusion = self.exclusion(&document.path);
-            // Without the hooks, a server's entry in JSON is the person's own.
-            let is_ours = has_hooks || !matches!(document.content, Content::Json { .. });
-            for Document { path, content } in is_ours.then_some(document).into_iter().chain(exclusion) {
-                let Some(old) = self.text(&path)?.clone() else { continue };
-                *self.text(&path)? =
-                    content.take_out_of(&old, self.receipt.of(&path)).map_err(refusal(&path))?;
-            }
+    fn take_out(&mut self, Document { path, content }: &Document) -> Result {
+        if let Some(old) = self.text(path)?.clone() {
+            *self.text(path)? = content.take_out_of(&old, self.originals(path)).map_err(refusal(path))?;
         }
         Ok(())
+    }
+
+    fn remove_project_hooks(&mut self, client: Client) -> Result {
+        let Some(document) = self.registration.project_hooks_document(client)? else { return Ok(()) };
+        if !self.has(&document)? {
+            return Ok(());
+        }
+        // Gemini's file has the server too, which needs what is known of the file.
+        let (originals, is_shared) = (self.originals(&document.path).clone(), client == Client::Gemini);
+        self.take_out(&document)?;
+        if is_shared {
+            *self.originals(&document.path) = originals;
+        } else if let Some(exclusion) = self.exclusion(&document.path) {
+            self.take_out(&exclusion)?;
+        }
+        Ok(())
+    }
+
+    pub fn remove_server(&mut self, client: Client) -> Result {
+        let (document, has_server) = (self.registration.server_document(client)?, self.has_server(client)?);
+        self.remove_project_hooks(client)?;
+        if has_server || self.originals(&document.path).contains_key(SERVER) {
+            self.take_out(&document)?;
+        }
+        self.exclusion(&document.path).map_or(Ok(()), |exclusion| self.take_out(&exclusion))
+    }
+
+    /// Hooks that are on everywhere go only if `extent` says so.
+    pub fn remove_hooks(&mut self, client: Client, extent: HookExtent) -> Result {
+        let document = self.registration.hooks_document(client, extent)?;
+        let text = self.text(&document.path)?.clone().unwrap_or_default();
+        let stays = extent != HookExtent::Repositories && text.contains(flag(HookExtent::Repositories));
+        if stays || !document.content.is_in(&text) { Ok(()) } else { self.take_out(&document) }
     }
 
     fn advice(&self) -> Document {
@@ -173,11 +230,8 @@ impl<'a> Plan<'a> {
     }
 
     pub fn remove_advice(&mut self) -> Result {
-        let Document { path, content } = self.advice();
-        if let Ok(Some(old)) = self.text(&path).cloned() {
-            *self.text(&path)? = content.take_out_of(&old, self.receipt.of(&path)).map_err(refusal(&path))?;
-        }
-        Ok(())
+        let advice = self.advice();
+        if self.text(&advice.path).is_ok() { self.take_out(&advice) } else { Ok(()) }
     }
 
     /// Those that may have been made for it, innermost first.
@@ -215,7 +269,7 @@ impl<'a> Plan<'a> {
 
     pub fn carry_out(mut self) -> Result {
         // The receipt is needed for the files that were written, even if one was not.
-        match self.write_files().and(self.receipt.store()) {
+        match self.write_files().and(self.receipts.iter_mut().try_for_each(Receipt::store)) {
             Err(Failure::Error(why)) => {
                 Err(format!("{why}; other files may have been written. Run init again, or with --remove")
                     .into())
@@ -225,8 +279,10 @@ impl<'a> Plan<'a> {
     }
 
     fn write_files(&mut self) -> Result {
-        for (path, Versions { new, .. }) in self.files.iter().filter(|(_, file)| file.old != file.new) {
-            let mode = if path.starts_with(&self.registration.top) { files::SHARED } else { files::PRIVATE };
+        for (path, Versions { new, .. }) in
+            std::mem::take(&mut self.files).iter().filter(|(_, file)| file.old != file.new)
+        {
+            let mode = if self.is_in_project(path) { files::SHARED } else { files::PRIVATE };
             if let Some(text) = new {
                 files::replace(path, text, mode)?;
                 continue;
@@ -234,7 +290,7 @@ impl<'a> Plan<'a> {
             fs::remove_file(path).map_err(about(path))?;
             for directory in self.directories_above(path) {
                 if !is_empty(directory)
-                    || self.receipt.of(directory).remove(WHOLE).is_some()
+                    || self.originals(directory).remove(WHOLE).is_some()
                     || fs::remove_dir(directory).is_err()
                 {
                     break;

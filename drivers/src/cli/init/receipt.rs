@@ -24,6 +24,7 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    /// `top` is that of a project, or empty for the account's files.
     pub fn load(top: &str) -> Result<Self> {
         let directory = config::directory().ok_or("there is no home directory; set HOME")?.join("init");
         let file = directory.join(format!("{}.json", &blake3::hash(top.as_bytes()).to_hex()[..24]));

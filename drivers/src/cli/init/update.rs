@@ -17,6 +17,26 @@ pub fn is_our_command(hook: &Value) -> bool {
     matches!(&words[..], [program, verb, ..] if verb == "hook" && is_cairn(Path::new(program)))
 }
 
+/// The binary that the hooks in a file of settings, or in OpenCode's plugin, call.
+pub fn program_in(text: &str) -> Option<String> {
+    fn find(value: &Value) -> Option<String> {
+        match value {
+            _ if is_our_command(value) => {
+                shlex::split(value["command"].as_str().or(value["bash"].as_str())?)?.into_iter().next()
+            }
+            Value::Array(items) => items.iter().find_map(find),
+            Value::Object(fields) => fields.values().find_map(find),
+            _ => None,
+        }
+    }
+    match text.lines().find_map(|line| line.strip_prefix("const HOOK = ")) {
+        Some(command) => {
+            serde_json::from_str::<Vec<String>>(command.trim_end_matches(';')).ok()?.into_iter().next()
+        }
+        None => find(&super::json::parse(text).ok()??),
+    }
+}
+
 /// Whether it is such a command, or a group that has one.
 pub fn is_our_hook(entry: &Value) -> bool {
     is_our_command(entry) || entry["hooks"].as_array().is_some_and(|group| group.iter().any(is_our_command))
@@ -33,6 +53,13 @@ pub fn updated_hook(old: &Value, new: &Value) -> Value {
         hook[key] = new[key].clone();
     }
     updated
+}
+
+/// Whether it is a server's entry with the arguments that `init` writes for some project.
+pub fn is_our_server(entry: &Value, own: &Value) -> bool {
+    let start = |server: &Value| Vec::from_iter(items(&server["args"]).into_iter().take(4));
+    let [mcp, root, _, brief] = &start(own)[..] else { return false };
+    matches!(&start(entry)[..], [a, b, _, d] if [a, b, d] == [mcp, root, brief])
 }
 
 fn items(list: &Value) -> Vec<Value> {

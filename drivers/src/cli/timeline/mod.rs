@@ -1,13 +1,14 @@
 //! The commands that show a project's turns, and take them back.
 
 mod list;
+mod undo;
 
 use std::path::PathBuf;
 
 use cairn_core::internal::{Point, Rewind, ShowTurn, TakeCheckpoint, TimelineStatus, TimelineUndo};
 use clap::Subcommand;
 
-use super::{Result, Session, machine, stashes::diff::binaries};
+use super::{Result, Session, init::hook_warnings, machine, stashes::diff::binaries};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -26,19 +27,8 @@ pub enum Command {
         #[arg(long)]
         stat: bool,
     },
-    /// Take back what one turn or step changed, and keep all later edits
-    #[command(after_help = "Examples:\n  cairn undo\n  cairn undo 10 --path src/main.rs --dry-run")]
-    Undo {
-        /// A turn, such as 12, or a step, such as 12.3 [default: the newest turn of an agent that is not undone]
-        #[arg(value_parser = change)]
-        turn: Option<Point>,
-        /// Only this file or directory (repeatable)
-        #[arg(long = "path", value_name = "PATH")]
-        paths: Vec<PathBuf>,
-        /// Only list what would change
-        #[arg(long)]
-        dry_run: bool,
-    },
+    /// Take back what one turn or step changed, and keep all other edits
+    Undo(undo::Undo),
     /// Take back the last undo or rewind
     #[command(after_help = "Example: cairn redo")]
     Redo {
@@ -72,10 +62,6 @@ fn point(text: &str) -> std::result::Result<Point, String> {
     text.parse::<Point>().map_err(|error| error.to_string())
 }
 
-fn change(text: &str) -> std::result::Result<Point, String> {
-    point(text)?.as_change().map_err(|error| error.to_string())
-}
-
 fn arguments(paths: Vec<PathBuf>) -> Result<Vec<String>> {
     paths.into_iter().map(machine::argument).collect()
 }
@@ -84,20 +70,22 @@ impl Command {
     pub fn run(self, session: &mut Session) -> Result {
         match self {
             Self::Timeline(list) => list.run(session),
-            Self::Status => session.report(TimelineStatus::default()).map(drop),
+            Self::Status => {
+                let status = session.report(TimelineStatus::default())?;
+                hook_warnings(&status.hooks).iter().for_each(|warning| session.warn(warning));
+                Ok(())
+            }
             Self::Show { turn, stat } => {
                 session.report(ShowTurn { point: turn, stat, binaries: binaries() }).map(drop)
             }
-            Self::Undo { turn, paths, dry_run } => {
-                let step = if let Some(Point::Step(_, step)) = turn { Some(step) } else { None };
-                let (turn, paths) = (turn.map(Point::turn), arguments(paths)?);
-                session.attempt(TimelineUndo { turn, step, paths, redo: false, dry_run, project: None })
-            }
-            Self::Redo { dry_run } => {
-                session.attempt(TimelineUndo { redo: true, dry_run, ..TimelineUndo::default() })
-            }
+            Self::Undo(undo) => undo.run(session),
+            Self::Redo { dry_run } => undo::conclude(&session.report(TimelineUndo {
+                redo: true,
+                dry_run,
+                ..TimelineUndo::default()
+            })?),
             Self::Rewind { checkpoint, paths, dry_run } => {
-                session.attempt(Rewind { checkpoint, paths: arguments(paths)?, dry_run })
+                undo::conclude(&session.report(Rewind { checkpoint, paths: arguments(paths)?, dry_run })?)
             }
             Self::Checkpoint { message } => {
                 let directory = machine::argument(".")?;

@@ -165,10 +165,7 @@ impl Planner<'_> {
             Kind::Note => {
                 Ask::tool("evo_add", json!({ "subject": name, "content": text, "message": secret }))
             }
-            Kind::Turn => {
-                let event = if self.random.bool() { Event::Shell } else { Event::Stop };
-                self.hook(event)
-            }
+            Kind::Turn => self.hook(Event::Shell),
         }
     }
 

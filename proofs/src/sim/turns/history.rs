@@ -47,6 +47,13 @@ impl Checkpoint {
         Self { id, files: without(project, &skipped), skipped, may_also_hold }
     }
 
+    /// One that never was on the disk, and divides the changes between two that were. `skipped` is the first one's.
+    pub fn in_between(stored: Files, id: CheckpointId, skipped: BTreeSet<String>) -> Self {
+        let mut may_also_hold = stored.clone();
+        may_also_hold.retain(|path, _| is_within(&skipped, path));
+        Self { id, files: without(&stored, &skipped), skipped, may_also_hold }
+    }
+
     pub fn may_restore_to(&self, mut files: Files) -> bool {
         files.retain(|path, entry| self.may_also_hold.get(path) != Some(entry));
         files == self.files
@@ -84,10 +91,9 @@ impl Stretch {
 pub struct Turn {
     pub heading: Heading,
     pub stretches: Vec<Stretch>,
-    steps: u64,
-    /// No later than its last step.
-    changed_at: i64,
-    can_be_redone: bool,
+    /// No later than any of its steps.
+    pub began_at: i64,
+    pub can_be_redone: bool,
 }
 
 impl Turn {
@@ -108,17 +114,8 @@ impl Turn {
     }
 
     fn may_have_expired(&self, now: i64) -> bool {
-        now - self.changed_at >= TURN_LIFE
+        now - self.began_at >= TURN_LIFE
     }
-}
-
-/// A checkpoint, by the name that commands take.
-#[derive(Clone, Debug)]
-pub struct Named {
-    pub name: String,
-    /// No later than it was taken.
-    pub at: i64,
-    pub checkpoint: Rc<Checkpoint>,
 }
 
 /// The turns that an undo may take back. There are several only if some may have expired.
@@ -148,36 +145,11 @@ pub struct History {
     pub latest: Option<Rc<Checkpoint>>,
     /// Those that have expired too.
     pub turns: BTreeMap<u64, Turn>,
-    /// Each that differs from the one before, oldest first.
-    pub checkpoints: Vec<Named>,
+    /// How many checkpoints have differed from the one before.
+    pub changes: usize,
 }
 
 impl History {
-    /// A turn that has changed nothing yet.
-    pub fn open_turn(&mut self, heading: Heading, start: &Rc<Checkpoint>, at: i64, can_be_redone: bool) {
-        if heading.is_first {
-            self.checkpoints.push(Named {
-                name: format!("@{}", heading.number),
-                at,
-                checkpoint: start.clone(),
-            });
-        }
-        let stretches = vec![Stretch { before: start.clone(), after: start.clone() }];
-        self.turns
-            .insert(heading.number, Turn { heading, stretches, steps: 0, changed_at: at, can_be_redone });
-    }
-
-    pub fn add_step(&mut self, number: u64, step: Stretch, at: i64) {
-        let turn = self.turns.get_mut(&number).expect("the turn has been opened");
-        (turn.steps, turn.changed_at) = (turn.steps + 1, at);
-        let name = format!("@{number}.{}", turn.steps);
-        self.checkpoints.push(Named { name, at, checkpoint: step.after.clone() });
-        match turn.stretches.last_mut() {
-            Some(last) if last.after.id.root == step.before.id.root => last.after = step.after,
-            _ => turn.stretches.push(step),
-        }
-    }
-
     /// An undo that has been taken back itself no longer counts.
     pub fn is_undone(&self, number: u64) -> bool {
         let mut later = self.turns.range(number + 1..);
@@ -188,7 +160,8 @@ impl History {
         let is_meant = |(number, turn): &(&u64, &Turn)| match aim {
             Aim::Turn(named) => **number == named && !turn.heading.is_first,
             Aim::LastTurn => {
-                turn.heading.kind == TurnKind::Agent && !self.is_undone(**number) && turn.changes_files()
+                let has_effect = turn.changes_files() || !turn.heading.unseen.is_empty();
+                turn.heading.kind == TurnKind::Agent && !self.is_undone(**number) && has_effect
             }
             Aim::Redo => turn.can_be_redone && !self.is_undone(**number),
         };

@@ -63,7 +63,15 @@ impl Inspector {
     }
 
     pub fn files_at(&mut self, checkpoint: &str) -> Result<Files, ToolError> {
-        let copy = self.engine.run(operation::<RestoreStash>(json!({ "stash_id": checkpoint })))?.target;
+        self.restore(json!({ "stash_id": checkpoint }))
+    }
+
+    pub fn files_of_tree(&mut self, hash: &str) -> Verdict<Files> {
+        self.restore(json!({ "hash": hash })).map_err(damage)
+    }
+
+    fn restore(&mut self, arguments: Value) -> Result<Files, ToolError> {
+        let copy = self.engine.run(operation::<RestoreStash>(arguments))?.target;
         Ok(read_files_at(&*self.disk, &at(Base::Temp, copy.trim_start_matches("/tmp"))))
     }
 

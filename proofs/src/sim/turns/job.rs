@@ -1,6 +1,6 @@
 //! The jobs of a story's rounds, and the checkpoints that they are seen to take.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use cairn_core::{effect::Place, internal::Upkeep};
 use serde_json::json;
@@ -27,8 +27,9 @@ pub type Run = round::Run<Job>;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Job {
-    /// Of this conversation.
-    Hook(&'static str, HookEvent<'static>),
+    /// Of this conversation, and with this id if it is about a tool call.
+    Hook(&'static str, HookEvent<'static>, u32),
+    /// It takes back uncertain changes too.
     Undo(Aim, Program),
     Vacuum,
     Upkeep,
@@ -39,6 +40,8 @@ pub struct Commit {
     pub record: Vec<u8>,
     /// What its latest checkpoint lacks.
     pub skipped: BTreeSet<String>,
+    /// A copy of the disk, as it was then.
+    pub around: Arc<Surroundings>,
 }
 
 #[derive(Default)]
@@ -58,13 +61,15 @@ impl Play for Job {
 
     fn call(&self, now: i64) -> (Call, Launch) {
         let (call, program) = match *self {
-            Self::Hook(conversation, event) => {
-                (Call::hook(&event.payload(conversation, Path::new(WORK)), WORK, now), Program::Command)
+            Self::Hook(conversation, event, id) => {
+                let mut payload = event.payload(conversation, Path::new(WORK));
+                payload["tool_use_id"] = id.to_string().into();
+                (Call::hook(&payload, WORK, now), Program::Command)
             }
             Self::Undo(aim, program) => {
                 let arguments = match aim {
-                    Aim::LastTurn => json!({ "project": WORK }),
-                    Aim::Turn(turn) => json!({ "project": WORK, "turn": turn }),
+                    Aim::LastTurn => json!({ "project": WORK, "all": true }),
+                    Aim::Turn(turn) => json!({ "project": WORK, "all": true, "turn": turn }),
                     Aim::Redo => json!({ "project": WORK, "redo": true }),
                 };
                 (Call::Tool("timeline_undo", arguments), program)
@@ -87,7 +92,11 @@ impl Play for Job {
             // A second try may get past an I/O error, so only the checkpoint can tell whether it did.
             let may_skip = !played.struck().is_empty();
             let skipped = if may_skip { Inspector::of(around).skipped()? } else { BTreeSet::new() };
-            played.notes.commits.push(Commit { record: record_bytes(&*around.disk), skipped });
+            played.notes.commits.push(Commit {
+                record: record_bytes(&*around.disk),
+                skipped,
+                around: around.fork(),
+            });
         }
         Ok(())
     }
@@ -101,7 +110,7 @@ impl Played {
 
     pub fn named_file(&self) -> Option<&'static str> {
         match self.runs[0].job {
-            Job::Hook(_, HookEvent::Edit(path)) => Some(path),
+            Job::Hook(_, HookEvent::Edit(path), _) => Some(path),
             _ => None,
         }
     }

@@ -1,9 +1,9 @@
 //! A project's hooks, undos and collections, each a process of its own, racing and dying on a simulated disk.
 
-mod attribution;
 mod history;
 mod inspector;
 mod job;
+mod marks;
 mod record;
 mod story;
 mod undo;
@@ -90,6 +90,11 @@ impl Author {
     }
 
     fn hooks(&mut self) -> Verdict {
+        self.story.call += 1;
+        let conversations = if self.is_orderly { &["one"][..] } else { &["one", "two"] };
+        let copies = 0..self.random.usize(1..4);
+        let speakers =
+            Vec::from_iter(copies.map(|_| conversations[self.random.usize(..conversations.len())]));
         let path = self.edit();
         let event = match self.random.u8(..8) {
             _ if self.is_orderly && !self.is_prompted => Event::Prompt("first"),
@@ -100,14 +105,20 @@ impl Author {
             _ => Event::Shell,
         };
         self.is_prompted = !matches!(event, Event::Stop);
+        // The hooks that an earlier release registered report no start.
+        if matches!(event, Event::Shell) && self.random.u8(..4) > 0 {
+            self.report(&speakers, Event::BEFORE_SHELL)?;
+            self.pass_time();
+            self.edit();
+        }
         if !matches!(event, Event::Edit(_)) && self.random.bool() {
             self.edit();
         }
-        let conversations = if self.is_orderly { &["one"][..] } else { &["one", "two"] };
-        let copies = 0..self.random.usize(1..4);
-        let hooks = copies
-            .map(|_| Job::Hook(conversations[self.random.usize(..conversations.len())], event))
-            .collect();
+        self.report(&speakers, event)
+    }
+
+    fn report(&mut self, speakers: &[&'static str], event: Event<'static>) -> Verdict {
+        let hooks = speakers.iter().map(|speaker| Job::Hook(speaker, event, self.story.call)).collect();
         let jobs = self.with_company(hooks);
         self.story.play_hooks(&jobs, &self.weather)
     }
@@ -121,7 +132,9 @@ impl Author {
             1..4 => Aim::LastTurn,
             _ => Aim::Turn(self.random.u64(1..=self.story.last_turn() + 1)),
         };
-        let program = if self.random.bool() { Program::Command } else { Program::FullServer };
+        // A server cannot tell which of two conversations is asking.
+        let is_ambiguous = aim == Aim::LastTurn && !self.is_orderly;
+        let program = if is_ambiguous || self.random.bool() { Program::Command } else { Program::FullServer };
         let jobs = self.with_company(vec![Job::Undo(aim, program)]);
         let before = read_tree(&*self.story.around.disk, &work(""));
         let played = self.story.play_undo(aim, &jobs, &self.weather)?;

@@ -1,13 +1,14 @@
-//! What the model reads in a timeline's record: that a checkpoint was taken, and which turn got it.
+//! What the model reads in a timeline's record: that a checkpoint was taken, and which turns got its changes.
 //!
-//! After a fault, only the store can tell which hooks took effect. What a checkpoint holds is never read from it.
+//! After a fault, only the store can tell which hooks took effect. What a checkpoint of the disk holds is never read from it.
 
 use std::collections::BTreeSet;
 
+use bytes::Bytes;
 use cairn::internal::Disk;
 use cairn_core::{
     effect::Place,
-    internal::{Flaw, TurnKind},
+    internal::{Flaw, TurnKind, derive_timeline},
 };
 use serde::Deserialize;
 
@@ -33,10 +34,10 @@ pub struct Record {
     pub turns: Turns,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub struct CheckpointId {
     pub root: String,
-    coverage: String,
+    pub coverage: String,
 }
 
 #[derive(Deserialize)]
@@ -44,7 +45,15 @@ pub struct Turns {
     pub recent: Vec<Heading>,
 }
 
-/// All of a turn but its changes.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct StretchIds {
+    pub before: CheckpointId,
+    pub after: CheckpointId,
+    #[serde(default)]
+    pub is_uncertain: bool,
+}
+
+/// All of a turn but its files.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Heading {
     pub number: u64,
@@ -52,8 +61,10 @@ pub struct Heading {
     pub conversation: Option<String>,
     #[serde(default)]
     pub is_first: bool,
+    pub stretches: Vec<StretchIds>,
+    pub step_count: u64,
     #[serde(default)]
-    pub overlaps: bool,
+    pub unseen: Vec<String>,
     #[serde(default)]
     pub flaws: BTreeSet<Flaw>,
     reversal: Option<Reversal>,
@@ -73,11 +84,7 @@ impl Heading {
 
 impl Record {
     pub fn parse(bytes: &[u8]) -> Verdict<Self> {
-        #[derive(Deserialize)]
-        struct Line {
-            value: Record,
-        }
-        let line = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
-        Ok(serde_json::from_slice::<Line>(line).map_err(|error| Check::NothingIsDamaged.fails(error))?.value)
+        let timeline = derive_timeline(&Bytes::copy_from_slice(bytes)).unwrap_or_default();
+        serde_json::from_value(timeline).map_err(|error| Check::NothingIsDamaged.fails(error))
     }
 }

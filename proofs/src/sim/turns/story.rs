@@ -1,6 +1,10 @@
 //! One project and its model, held to each other after every round.
 
-use std::{collections::BTreeSet, rc::Rc, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+    sync::Arc,
+};
 
 use cairn::internal::Clock;
 use cairn_core::internal::{ErrorKind, TurnKind};
@@ -8,11 +12,11 @@ use fastrand::Rng;
 use serde_json::Value;
 
 use super::{
-    attribution::Attribution,
-    history::{Aim, Checkpoint, History, STEP_LIFE, Stretch, Targets, without},
+    history::{Aim, Checkpoint, History, STEP_LIFE, Stretch, Targets, Turn, without},
     inspector::Inspector,
     job::{Commit, Job, Played, Run},
-    record::{Record, record_bytes},
+    marks::Marks,
+    record::{CheckpointId, Heading, Record, record_bytes},
     undo::Expectation,
 };
 use crate::{
@@ -41,7 +45,11 @@ pub struct Story {
     history: History,
     /// That of the last record which must survive a power failure.
     acknowledged: History,
-    attribution: Attribution,
+    /// All that any record has named.
+    checkpoints: BTreeMap<CheckpointId, Rc<Checkpoint>>,
+    marks: Marks,
+    /// The id of the newest tool call.
+    pub(super) call: u32,
     /// Whether the last round is known to have left nothing out.
     pub(super) was_captured: bool,
 }
@@ -80,7 +88,8 @@ impl Story {
 
     pub fn hook(&mut self, event: Event<'static>) -> Verdict {
         self.around.pass_time(10 * SECOND, 0);
-        self.play_hooks(&[Job::Hook("one", event)], &CALM)
+        self.call += 1;
+        self.play_hooks(&[Job::Hook("one", event, self.call)], &CALM)
     }
 
     /// Returns the result, or else the message of the error.
@@ -94,19 +103,23 @@ impl Story {
         Inspector::of(&self.around).timeline()
     }
 
-    /// Cuts the power. Each checkpoint that was acknowledged must then restore to what the workload wrote.
+    /// Cuts the power. Each turn and step that is left must then restore to what the workload wrote.
     pub fn audit(mut self) -> Verdict {
         self.around.disk.lose_power(&mut |choices| self.random.usize(..choices));
         let (mut inspector, now) = (Inspector::of(&self.around), self.around.now());
         inspector.verify()?;
-        for kept in self.acknowledged.checkpoints.iter().filter(|named| now - named.at < STEP_LIFE) {
-            let files =
-                inspector.files_at(&kept.name).map_err(|error| Check::AcknowledgedLasts.fails(error))?;
-            require!(
-                CheckpointIsTrue,
-                kept.checkpoint.may_restore_to(files.clone()),
-                "{kept:?} restores to {files:?}"
-            );
+        let mut files_at =
+            |name: &str| inspector.files_at(name).map_err(|error| Check::AcknowledgedLasts.fails(error));
+        for (number, turn) in self.on_disk()?.turns.iter().filter(|(_, turn)| now - turn.began_at < STEP_LIFE)
+        {
+            let files = files_at(&format!("@{number}"))?;
+            let is_true = turn.stretches.last().is_some_and(|last| last.after.may_restore_to(files.clone()));
+            require!(CheckpointIsTrue, is_true, "{turn:?} restores to {files:?}");
+            for step in 1..turn.heading.step_count {
+                let files = files_at(&format!("@{number}.{step}"))?;
+                let is_true = self.checkpoints.values().any(|known| known.may_restore_to(files.clone()));
+                require!(CheckpointIsTrue, is_true, "step {step} of {turn:?} restores to {files:?}");
+            }
         }
         Ok(())
     }
@@ -124,7 +137,9 @@ impl Story {
             versions: vec![(Vec::new(), History::default())],
             history: History::default(),
             acknowledged: History::default(),
-            attribution: Attribution::default(),
+            checkpoints: BTreeMap::new(),
+            marks: Marks::default(),
+            call: 0,
             was_captured: false,
         }
     }
@@ -146,7 +161,7 @@ impl Story {
         let Followed { played, began, histories } = self.play(jobs, weather)?;
         let is_unchanged = self.project.read(&self.around.disk) == *self.files();
         require!(AcknowledgedLasts, is_unchanged, "the project changed during {played:?}");
-        let steps = histories[histories.len() - 1].checkpoints.len() - histories[0].checkpoints.len();
+        let steps = histories[histories.len() - 1].changes - histories[0].changes;
         // One hook may skip a file that it cannot read, which the next one then takes.
         require!(
             CheckpointIsTrue,
@@ -179,7 +194,9 @@ impl Story {
         // As of the checkpoint that an undo takes first.
         let caught_up = histories.iter().rfind(|history| !has_own_turn(history)).unwrap_or(before);
         let (run, actual) = (&played.runs[0], self.project.read(&self.around.disk));
-        let mut targets = before.targets(aim, self.around.now());
+        // A number means a turn that the caller can have seen.
+        let is_unseen = matches!(aim, Aim::Turn(number) if !before.turns.contains_key(&number));
+        let mut targets = if is_unseen { before } else { caught_up }.targets(aim, self.around.now());
         if let Some(taken_back) = after.turns.values().last().filter(|_| has_own_turn(after)) {
             targets.narrow(taken_back.heading.takes_back())?;
         }
@@ -192,7 +209,7 @@ impl Story {
             }
         }
         if let Some(Ok(result)) = &run.reply
-            && result["status"] == "done"
+            && (result["status"] == "done" || result["status"] == "incomplete")
         {
             let is_noted = turn_of(result).is_some_and(|turn| self.history.is_undone(turn));
             require!(
@@ -238,24 +255,33 @@ impl Story {
         let began = self.around.now();
         let played = Round::new(&self.around, self.stress, &mut self.random).play(jobs, weather)?;
         played.runs.iter().try_for_each(check_reply)?;
-        self.attribution.note_causes(&played);
+        self.marks.note_causes(&played);
         let mut histories = vec![self.history.clone()];
         for commit in &played.notes.commits {
             let history = self.follow(histories[histories.len() - 1].clone(), commit, &played, began)?;
             self.versions.push((commit.record.clone(), history.clone()));
             histories.push(history);
         }
-        let record = record_bytes(&*self.around.disk);
-        let on_disk = self.versions.iter().rfind(|(written, _)| *written == record);
-        self.history =
-            on_disk.ok_or_else(|| Check::NothingIsDamaged.fails("nobody wrote this record"))?.1.clone();
         if let Some(commits) = played.notes.acknowledged_commits {
             self.acknowledged = histories[commits].clone();
         }
-        let has_all = self.history.checkpoints.len() >= self.acknowledged.checkpoints.len();
-        require!(AcknowledgedLasts, has_all, "the timeline has gone back in {played:?}");
-        self.attribution.note_endings(&played, &self.acknowledged);
+        self.history = self.on_disk()?.clone();
+        self.marks.note_endings(&played, &self.acknowledged);
         Ok(Followed { played, began, histories })
+    }
+
+    /// The model of the record that is on the disk now.
+    fn on_disk(&self) -> Verdict<&History> {
+        let record = record_bytes(&*self.around.disk);
+        let version = self.versions.iter().rfind(|(written, _)| *written == record);
+        let (_, history) =
+            version.ok_or_else(|| Check::NothingIsDamaged.fails("nobody wrote this record"))?;
+        require!(
+            AcknowledgedLasts,
+            history.changes >= self.acknowledged.changes,
+            "the timeline has gone back"
+        );
+        Ok(history)
     }
 
     /// The model after one more commit.
@@ -268,7 +294,7 @@ impl Story {
     ) -> Verdict<History> {
         let Record { latest, latest_turn, turns } = Record::parse(&commit.record)?;
         let Some(id) = latest else {
-            self.attribution.note_emptied();
+            self.marks.note_emptied();
             return Ok(History { latest: None, ..history });
         };
         let ends_undo = turns
@@ -289,23 +315,57 @@ impl Story {
                 Rc::new(Checkpoint::of(&files, id, skipped, played.named_file()))
             }
         };
-        let before = history.latest.replace(after.clone()).unwrap_or_else(|| after.clone());
+        self.checkpoints.insert(after.id.clone(), after.clone());
+        // The end of a tool may show that what seemed a turn of the person's was none.
+        let first = turns.recent.first().map_or(u64::MAX, |first| first.number);
+        history
+            .turns
+            .retain(|number, _| *number < first || turns.recent.iter().any(|it| it.number == *number));
         for heading in turns.recent {
-            self.attribution.check_marks(&heading)?;
-            match history.turns.get_mut(&heading.number) {
-                Some(turn) => turn.heading = heading,
-                None => {
-                    let is_redo = matches!(played.runs[0].job, Job::Undo(Aim::Redo, _));
-                    let can_be_redone = heading.kind == TurnKind::Undo && !is_redo;
-                    history.open_turn(heading, &before, at, can_be_redone);
-                }
-            }
+            self.marks.check_marks(&heading)?;
+            let is_redo = matches!(played.runs[0].job, Job::Undo(Aim::Redo, _));
+            let (began_at, can_be_redone) = match history.turns.get(&heading.number) {
+                Some(known) => (known.began_at, known.can_be_redone),
+                None => (at, heading.kind == TurnKind::Undo && !is_redo),
+            };
+            let stretches = self.stretches_of(&heading, commit)?;
+            history.turns.insert(heading.number, Turn { heading, stretches, began_at, can_be_redone });
         }
-        if before.id.root != after.id.root {
-            self.attribution.check_step(played, &history.turns[&latest_turn].heading)?;
-            history.add_step(latest_turn, Stretch { before, after }, at);
+        let before = history.latest.replace(after.clone());
+        if before.as_ref().is_some_and(|before| before.id.root != after.id.root) {
+            self.marks.check_step(played, &history.turns[&latest_turn].heading)?;
         }
+        history.changes += usize::from(before.is_none_or(|before| before.id.root != after.id.root));
         Ok(history)
+    }
+
+    fn stretches_of(&mut self, heading: &Heading, commit: &Commit) -> Verdict<Vec<Stretch>> {
+        // An undo takes back those that follow on from each other as one.
+        let (mut joined, mut stretches) = (heading.stretches.clone(), Vec::new());
+        joined.dedup_by(|next, last| {
+            let goes_on = last.after.root == next.before.root && last.is_uncertain == next.is_uncertain;
+            if goes_on {
+                last.after = next.after.clone();
+            }
+            goes_on
+        });
+        for ids in &joined {
+            let (before, after) =
+                (self.checkpoint(&ids.before, commit)?, self.checkpoint(&ids.after, commit)?);
+            stretches.push(Stretch { before, after });
+        }
+        Ok(stretches)
+    }
+
+    fn checkpoint(&mut self, id: &CheckpointId, commit: &Commit) -> Verdict<Rc<Checkpoint>> {
+        if !self.checkpoints.contains_key(id) {
+            let alike = self.checkpoints.values().find(|known| known.id.coverage == id.coverage);
+            let alike = alike.ok_or_else(|| Check::CheckpointIsTrue.fails(format!("nobody took {id:?}")))?;
+            let files = Inspector::of(&commit.around).files_of_tree(&id.root)?;
+            let between = Checkpoint::in_between(files, id.clone(), alike.skipped.clone());
+            self.checkpoints.insert(id.clone(), Rc::new(between));
+        }
+        Ok(self.checkpoints[id].clone())
     }
 }
 

@@ -140,7 +140,7 @@ impl<'a> Expectation<'a> {
         let heading = &self.turn.heading;
         let doubt = format!("turn {} may not be exact", heading.number);
         let warnings = Vec::from_iter(items(&result["warnings"]).map(text));
-        let is_one_for_each_mark = warnings.len() == heading.flaws.len() + usize::from(heading.overlaps)
+        let is_one_for_each_mark = warnings.len() == heading.flaws.len()
             && warnings.iter().all(|warning| warning.starts_with(&doubt));
         require!(WarningIsExplained, is_one_for_each_mark, "an undo of {heading:?} warns {warnings:?}");
         Ok(())
@@ -166,13 +166,15 @@ impl<'a> Expectation<'a> {
         }
         let mut listed = paths_in(&result["changes"]);
         listed.retain(|path| !is_within(&failed, path));
-        let status = if failed.is_empty() { "done" } else { "done_in_part" };
+        let has_left = !self.left_alone.is_empty() || !self.turn.heading.unseen.is_empty();
+        let is_status_right = match result["status"].as_str() {
+            Some("done_in_part") => !failed.is_empty(),
+            Some("incomplete") => failed.is_empty() && (has_left || result["left_alone"].is_array()),
+            Some("done") => failed.is_empty() && !has_left,
+            _ => false,
+        };
         let changed = changed_paths(self.present, actual);
-        require!(
-            UndoIsExact,
-            result["status"] == status && listed == changed,
-            "{changed:?} changed: {result}"
-        );
+        require!(UndoIsExact, is_status_right && listed == changed, "{changed:?} changed: {result}");
         Ok(())
     }
 }

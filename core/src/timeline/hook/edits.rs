@@ -1,0 +1,101 @@
+//! Comparing what an edit tool says with the files that the checkpoints have.
+
+use alloc::{string::String, vec::Vec};
+
+use super::{targets::Targets, tool::FileEdit};
+use crate::{
+    engine::{effect::Kind, error::ErrorKind, hash::Hash, limits::HOOK_TEXT_BYTES, path::RelPath},
+    snapshot::tree::{Editor, Node},
+    store::{
+        Writing,
+        pack::{PackWriter, Packs, Role, Sink},
+    },
+    timeline::{
+        Checkpoint, Result, TimelineError,
+        call::{Edited, Version},
+        whose::edit::{Description, Division, Versions},
+    },
+};
+
+/// The files of one edit that lie in one worktree.
+pub struct Edits<'a> {
+    packs: Packs,
+    top: &'a RelPath,
+    /// Each with its path from the top.
+    files: Vec<(RelPath, &'a FileEdit)>,
+}
+
+impl<'a> Edits<'a> {
+    pub fn new(packs: Packs, top: &'a RelPath, targets: &Targets, edits: &'a [FileEdit]) -> Self {
+        let files = targets.all.iter().zip(&targets.edits);
+        let files = files.filter_map(|(target, at)| Some((target.path.strip_prefix(top)?, &edits[*at])));
+        Self { packs, top, files: files.collect() }
+    }
+
+    /// `None` if that is no text of a size to compare, or is lost. A file that is absent is empty.
+    async fn text(&self, checkpoint: &Checkpoint, path: &RelPath) -> Result<Option<String>> {
+        let read = async {
+            Ok::<_, TimelineError>(match self.node(checkpoint, path).await? {
+                None => Some(String::new()),
+                Some(node) if node.kind != Kind::File || node.size > HOOK_TEXT_BYTES as u64 => None,
+                Some(node) => String::from_utf8(self.packs.read_all(node.hash, node.size).await?.into()).ok(),
+            })
+        };
+        read.await.or_else(|error| if error.kind() == ErrorKind::Damaged { Ok(None) } else { Err(error) })
+    }
+
+    async fn node(&self, checkpoint: &Checkpoint, path: &RelPath) -> Result<Option<Node>> {
+        Ok(Editor::open(&self.packs, checkpoint.root).await?.get(path).await?)
+    }
+
+    /// What the tool will make of each file, if it is allowed to.
+    pub async fn expected(&self, now: &Checkpoint) -> Result<Vec<Edited>> {
+        let mut edited = Vec::new();
+        for (path, edit) in &self.files {
+            let result = match (&edit.description, self.text(now, path).await?) {
+                (Description::Deletion, _) => Version::Absent,
+                (description, Some(text)) => description
+                    .apply(&text)
+                    .map_or(Version::Unknown, |text| Version::Content(Hash::of(text.as_bytes()))),
+                (_, None) => Version::Unknown,
+            };
+            edited.push(Edited { path: self.top.join(path), result, over: None });
+        }
+        Ok(edited)
+    }
+
+    /// What it has made of each. A version that only the others' changes make is stored.
+    pub async fn done(
+        &self,
+        writing: &Writing,
+        [from, now]: [&Checkpoint; 2],
+        is_brief: bool,
+    ) -> Result<Vec<Edited>> {
+        let mut edited = Vec::new();
+        for (path, FileEdit { description, original, .. }) in &self.files {
+            let mut division = Division::AllTheTools;
+            if (!is_brief || original.is_some())
+                && let Some(before) = &self.text(from, path).await?
+                && let Some(after) = &self.text(now, path).await?
+            {
+                division =
+                    description.divide(Versions { before, original: original.as_deref(), after }, is_brief);
+            }
+            let result =
+                self.node(now, path).await?.map_or(Version::Absent, |node| Version::Content(node.hash));
+            let (result, over) = match division {
+                Division::AllTheTools => (result, None),
+                Division::Uncertain => (Version::Unknown, None),
+                Division::Over(text) => {
+                    let size = text.len() as u64;
+                    let storing = PackWriter::run(&self.packs, writing, async |writer| {
+                        writer.put_bytes(Role::Content, text).await
+                    });
+                    (result, Some((size, storing.await?.value)))
+                }
+            };
+            edited.push(Edited { path: self.top.join(path), result, over });
+        }
+        Ok(edited)
+    }
+}

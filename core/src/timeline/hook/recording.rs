@@ -1,0 +1,218 @@
+//! Entering one hook's report into one worktree's log.
+
+use alloc::{string::String, vec::Vec};
+
+use super::{
+    News, Report,
+    edits::Edits,
+    targets::Targets,
+    tool::{Input, ToolUse},
+};
+use crate::{
+    engine::{path::RelPath, task::Context},
+    snapshot::{
+        directory::{GITIGNORE, Located},
+        tree::Selection,
+    },
+    store::pack::Packs,
+    timeline::{
+        Checkpoint, Recorder, Result, Timeline,
+        attempts::Attempt,
+        call::{Call, Outcome, Phase, Reach, ToolStart},
+        conversation::Conversation,
+        coverage::Coverage,
+        history,
+        log::{Look, Signal, Speaker, What},
+        whose::{Testimony, evidence::BRIEF},
+    },
+};
+
+/// With more, a whole walk is as quick.
+const MOST_NAMED_FILES: usize = 256;
+
+/// What a worktree is to the agent.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Workplace,
+    /// Here a command writes only its targets, unless it runs here.
+    OtherWorktree,
+    /// The same, and it is not to learn the prompt or the command.
+    OtherProject,
+}
+
+pub struct Recording<'a> {
+    pub cx: &'a Context,
+    pub report: &'a Report,
+    pub targets: &'a Targets,
+    pub top: &'a Located,
+    pub attempt: &'a Attempt,
+    pub role: Role,
+    /// The conversation as the worktree where its turn began has it, if that is another.
+    pub origin: Option<&'a Conversation>,
+}
+
+impl Recording<'_> {
+    fn what(&self, signal: Signal) -> What {
+        What::Hook(self.report.speaker.clone(), signal)
+    }
+
+    /// What must be looked at. `None` if no change can depend on this moment.
+    pub fn selection(&self, timeline: &Timeline) -> Option<Selection> {
+        let conversation = timeline.conversation_of(&self.report.speaker);
+        let is_own = |call: &&Call| conversation.is_some_and(|it| it.id == call.conversation);
+        // The report may end these, and what they have written must be found before that.
+        let mut open = timeline.calls.iter().filter(is_own).filter(|call| call.phase != Phase::Over);
+        let has_running_command =
+            open.clone().any(|call| call.phase == Phase::Running && call.start.reach > Reach::Edit);
+        let is_needed = match (&self.report.news, self.targets.reach) {
+            _ if timeline.latest.is_none() => true,
+            (News::SessionStart, _) => false,
+            (News::ToolEnd(tool), _) if timeline.is_repeated_end(&self.report.speaker, &tool.key) => false,
+            (News::SessionEnd, _) => open.next().is_some(),
+            (News::ToolStart(_) | News::ToolEnd(_), Reach::Nothing) => has_running_command,
+            (News::ToolStart(_) | News::ToolEnd(_), Reach::Edit) if !has_running_command => {
+                return Some(self.edited_paths());
+            }
+            _ => true,
+        };
+        is_needed.then(Selection::default)
+    }
+
+    /// What an edit says that it writes, or everything if that cannot be relied on.
+    fn edited_paths(&self) -> Selection {
+        let paths = self.targets.named().map(|path| path.strip_prefix(&self.top.real));
+        let paths = paths.collect::<Option<Vec<_>>>().unwrap_or_default();
+        let is_enough = paths.len() <= MOST_NAMED_FILES && paths.iter().all(|path| path.name() != GITIGNORE);
+        if is_enough { Selection(paths) } else { Selection::default() }
+    }
+
+    pub async fn add(&self, recorder: &mut Recorder, look: Option<Look>) -> Result<()> {
+        self.carry_prompt(recorder);
+        let now = look.as_ref().map(|look| look.checkpoint.clone());
+        let signal = match &self.report.news {
+            News::SessionStart | News::Unreadable => Signal::Alive,
+            News::Prompt(prompt) => Signal::Prompt { label: self.label(history::label(self.cx, prompt)) },
+            News::Notice(task) => Signal::Notice { task: task.clone() },
+            News::ToolStart(tool) => Signal::ToolStart(self.start(tool, now.as_ref()).await?),
+            News::ToolEnd(tool) => self.end(recorder, tool, now.as_ref()).await?,
+            News::TurnEnd(tasks) => Signal::TurnEnd { tasks: tasks.clone() },
+            News::SessionEnd => Signal::SessionEnd,
+        };
+        let directories = self.targets.directories.iter().chain([&self.top.real]).map(RelPath::absolute);
+        let output = self.report.tool().and_then(|tool| tool.output(directories.collect()));
+        let testimony = output.as_ref().map_or(Testimony::None, Testimony::Output);
+        recorder.add(self.top, self.attempt.at, self.what(signal), look, testimony).await
+    }
+
+    fn label(&self, prompt: String) -> String {
+        if self.role == Role::OtherProject { "(prompted in another project)".into() } else { prompt }
+    }
+
+    /// A turn that began in another worktree goes on here under the same prompt.
+    fn carry_prompt(&self, recorder: &mut Recorder) {
+        let (Some(origin), Some(_)) = (self.origin, self.report.tool()) else { return };
+        let timeline = recorder.timeline();
+        if timeline
+            .conversation_of(&self.report.speaker)
+            .is_some_and(|own| own.prompted_at >= origin.prompted_at)
+        {
+            return;
+        }
+        let label = self.label(origin.label.clone());
+        let (conversation, client, prompt_id) = (origin.id.clone(), origin.client, origin.prompt_id.clone());
+        let speaker = Speaker { conversation, client, prompt_id, ..Speaker::default() };
+        recorder.note(origin.prompted_at, What::Hook(speaker, Signal::Prompt { label }));
+    }
+
+    async fn edits<'a>(&'a self, tool: &'a ToolUse) -> Result<Option<Edits<'a>>> {
+        let Input::Edits(edits) = &tool.input else { return Ok(None) };
+        Ok(Some(Edits::new(Packs::open(self.cx).await?, &self.top.real, self.targets, edits)))
+    }
+
+    /// `None` if the store has lost it, which must not keep a new checkpoint from being taken.
+    async fn coverage(&self, checkpoint: &Checkpoint) -> Result<Option<Coverage>> {
+        Ok(Coverage::read(&Packs::open(self.cx).await?, checkpoint.coverage).await.ok())
+    }
+
+    /// Without `now`, it reads nothing of the project.
+    async fn start(&self, tool: &ToolUse, now: Option<&Checkpoint>) -> Result<ToolStart> {
+        let runs_here = self.role == Role::Workplace
+            || self.targets.directories.iter().any(|directory| directory.starts_with(&self.top.real));
+        let mut start = ToolStart {
+            key: tool.key.clone(),
+            tool: tool.name.clone(),
+            request: tool.request().filter(|_| runs_here),
+            reach: if runs_here { self.targets.reach } else { self.targets.reach.min(Reach::Targets) },
+            targets: self.targets.all.iter().filter(|it| it.path.overlaps(&self.top.real)).cloned().collect(),
+            unseen: if self.role == Role::Workplace {
+                self.targets.outside(self.cx, &self.top.real)
+            } else {
+                Vec::new()
+            },
+            ..ToolStart::default()
+        };
+        if let Input::Command { line, .. } = &tool.input
+            && self.role != Role::OtherProject
+        {
+            // What follows is a here-document, and so the content of a file.
+            start.command =
+                history::label(self.cx, line.split_once("<<").map_or(line, |(command, _)| command));
+        }
+        let Some(now) = now else { return Ok(start) };
+        if let Some(edits) = self.edits(tool).await? {
+            start.edited = edits.expected(now).await?;
+        } else if !self.targets.all.is_empty()
+            && let Some(coverage) = self.coverage(now).await?
+        {
+            start.unseen.extend(self.targets.unseen(&self.top.real, &coverage));
+            if self.targets.is_private(self.cx, &self.top.real, &coverage) {
+                start.hide_command();
+            }
+        }
+        Ok(start)
+    }
+
+    async fn end(&self, recorder: &mut Recorder, tool: &ToolUse, now: Option<&Checkpoint>) -> Result<Signal> {
+        let Some(call) = self.ended_call(recorder, tool).await? else { return Ok(Signal::Alive) };
+        let at = self.attempt.at;
+        let mut outcome = Outcome { at, took: tool.took, task: tool.task.clone(), ..Outcome::default() };
+        let Some(now) = now else { return Ok(Signal::ToolEnd(call.id, outcome)) };
+        if let Some(edits) = self.edits(tool).await? {
+            let is_brief = at.duration_since(call.began_at) <= BRIEF;
+            outcome.edited = edits.done(&recorder.writing, [&call.from, now], is_brief).await?;
+        }
+        // A command's start has looked at its targets already, unless there was none or the blind spots have moved.
+        let may_differ =
+            call.start.reach == Reach::Edit || call.start.is_assumed || call.from.coverage != now.coverage;
+        if may_differ
+            && let Some(before) = self.coverage(&call.from).await?
+            && let Some(after) = self.coverage(now).await?
+        {
+            let top = &self.top.real;
+            outcome.unseen = [&before, &after].map(|coverage| self.targets.unseen(top, coverage)).concat();
+            if call.start.reach == Reach::Anything {
+                outcome.unseen.extend(after.newly_refused(&before).map(|path| top.join(path)));
+            }
+            outcome.is_private = self.targets.is_private(self.cx, top, &after);
+        }
+        Ok(Signal::ToolEnd(call.id, outcome))
+    }
+
+    /// `None` if that has ended already.
+    async fn ended_call(&self, recorder: &mut Recorder, tool: &ToolUse) -> Result<Option<Call>> {
+        let (speaker, timeline) = (&self.report.speaker, recorder.timeline());
+        if timeline.is_repeated_end(speaker, &tool.key) {
+            return Ok(None);
+        }
+        if let Some(call) = timeline.call_of(speaker, &tool.key, &tool.name) {
+            return Ok(Some(call.clone()));
+        }
+        let mut start = ToolStart { is_assumed: true, ..self.start(tool, None).await? };
+        // An end has the directory that the command finished in, so after a `cd` its targets may be elsewhere.
+        if self.targets.directories.len() > 1 && self.role == Role::Workplace {
+            start.reach = Reach::Anything;
+        }
+        recorder.assume_start(&timeline, speaker, start, self.attempt.at);
+        Ok(recorder.timeline().call_of(speaker, &tool.key, &tool.name).cloned())
+    }
+}

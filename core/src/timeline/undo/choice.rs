@@ -1,0 +1,126 @@
+//! Which turn an undo means.
+
+use alloc::{collections::BTreeSet, format, string::String, vec::Vec};
+
+use super::{Aim, TakeBack};
+use crate::{
+    store::pack::Packs,
+    timeline::{
+        Kind, Resolved, Result, Timeline, TimelineError, Turn, changes::Comparer, listing::Turns,
+        model::Stretch,
+    },
+};
+
+const CANDIDATES: usize = 5;
+/// Beyond so many turns, another conversation's is no candidate.
+const CONSIDERED_TURNS: usize = 24;
+const LABEL_CHARACTERS: usize = 40;
+
+/// Whose turns an undo without a number chooses from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Among {
+    Everyones,
+    Conversation(String),
+    /// An agent asks, and it is not known which. That matters only if several have turns.
+    Unknown,
+    /// Several are asking at once.
+    OneOfSeveral,
+}
+
+pub struct Choice {
+    pub target: Resolved,
+    pub is_undone: bool,
+    /// What the undos did that took back only the certain part of it, oldest first.
+    pub earlier_undos: Vec<Stretch>,
+}
+
+impl TakeBack {
+    pub(super) async fn choose(&self, timeline: &Timeline, packs: Packs) -> Result<Choice> {
+        let (mut turns, mut comparer) = (Turns::of(timeline, &packs), Comparer::new(packs));
+        let named = match self.aim {
+            Aim::Rewind(point) => {
+                let target = timeline.resolve(&comparer.packs, point).await?;
+                return Ok(Choice { target, is_undone: false, earlier_undos: Vec::new() });
+            }
+            Aim::Undo(Some(point)) => Some(timeline.resolve(&comparer.packs, point).await?.change()?),
+            Aim::Undo(None) | Aim::Redo => None,
+        };
+        let (mut partial, mut others) = (Vec::<Turn>::new(), Vec::new());
+        while let Some((turn, is_undone)) = turns.next().await? {
+            if !is_undone && turn.reversal.as_ref().is_some_and(|reversal| reversal.part_of.is_some()) {
+                partial.insert(0, turn.clone());
+            }
+            let target = match &named {
+                Some(named) if named.turn.number == turn.number => named.clone(),
+                None if !is_undone && self.is_default(&turn, &mut comparer).await? => {
+                    if !self.is_callers(&turn, &mut turns, &mut comparer, &mut others).await? {
+                        continue;
+                    }
+                    Resolved::whole(turn)
+                }
+                _ => continue,
+            };
+            partial.retain(|undo| undo.reversal.as_ref().is_some_and(|it| it.part_of == Some(target.point)));
+            let earlier_undos = partial.into_iter().flat_map(|undo| undo.stretches).collect();
+            return Ok(Choice { target, is_undone, earlier_undos });
+        }
+        Err(match self.aim {
+            _ if !others.is_empty() => TimelineError::NotTheCallers(describe(&others)),
+            Aim::Redo => TimelineError::NothingToRedo,
+            _ => TimelineError::NothingToUndo,
+        })
+    }
+
+    async fn is_default(&self, turn: &Turn, comparer: &mut Comparer) -> Result<bool> {
+        Ok(match self.aim {
+            Aim::Redo => turn.reversal.as_ref().is_some_and(|reversal| reversal.can_be_redone),
+            _ if turn.kind != Kind::Agent => false,
+            _ if !turn.unseen.is_empty() && self.paths.is_everything() => true,
+            _ => !comparer.differences(&turn.stretches, &self.paths).await?.is_empty(),
+        })
+    }
+
+    /// `rest` are the turns before it. One that is another conversation's is added to `others`.
+    async fn is_callers(
+        &self,
+        turn: &Turn,
+        rest: &mut Turns,
+        comparer: &mut Comparer,
+        others: &mut Vec<Turn>,
+    ) -> Result<bool> {
+        match &self.among {
+            Among::Everyones => {}
+            Among::Conversation(id) if turn.conversation.as_ref() == Some(id) => {}
+            // A person who has undone something may ask any agent to bring it back.
+            _ if turn.kind == Kind::Undo && turn.conversation.is_none() => {}
+            Among::Conversation(_) => {
+                others.push(turn.clone());
+                return Ok(false);
+            }
+            Among::Unknown | Among::OneOfSeveral => {
+                others.push(turn.clone());
+                for _ in 0..CONSIDERED_TURNS {
+                    let Some((earlier, is_undone)) = rest.next().await? else { break };
+                    let is_new = others.iter().all(|other| other.conversation != earlier.conversation);
+                    if is_new && !is_undone && self.is_default(&earlier, comparer).await? {
+                        others.push(earlier);
+                    }
+                }
+                if others.len() > 1 || self.among == Among::OneOfSeveral {
+                    return Err(TimelineError::UnknownCaller(describe(others)));
+                }
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// The newest turn of each conversation.
+fn describe(turns: &[Turn]) -> String {
+    let mut seen = BTreeSet::new();
+    let line = |turn: &Turn| {
+        format!("{} {:?}", turn.number, String::from_iter(turn.label.chars().take(LABEL_CHARACTERS)))
+    };
+    Vec::from_iter(turns.iter().filter(|turn| seen.insert(&turn.conversation)).take(CANDIDATES).map(line))
+        .join(", ")
+}

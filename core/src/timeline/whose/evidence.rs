@@ -1,0 +1,176 @@
+//! Whose change one file's was, from what is known of the calls that ran meanwhile.
+
+use alloc::vec::Vec;
+
+use jiff::SignedDuration;
+
+use super::change::Change;
+use crate::{
+    content::command::Act,
+    timeline::{
+        call::{Call, Edited, Outcome, Phase, Reach, Version},
+        log::Owner,
+    },
+};
+
+/// A person's save is unlikely to fall within a tool call that is over so soon.
+pub const BRIEF: SignedDuration = SignedDuration::from_millis(1500);
+/// How long after a tool's end its hook is called: as a rule, and at most.
+const USUAL_DELAY: SignedDuration = SignedDuration::from_millis(700);
+const LONGEST_DELAY: SignedDuration = SignedDuration::from_secs(3);
+/// A file's times come from a clock that moves in ticks.
+const TICKS: SignedDuration = SignedDuration::from_millis(100);
+
+/// A person who has refused or interrupted a command takes longer than this to change a file themselves.
+const SOON: SignedDuration = SignedDuration::from_secs(10);
+
+/// Why a change may be a call's, the weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Evidence {
+    /// It was running, and nothing more is known.
+    None,
+    /// It was too short for a person, or many files changed at once.
+    Timing,
+    /// Commands of its kind write such files.
+    Habit,
+    /// Timing, and it or its output mentions the file.
+    Mention,
+    /// It was to write the file, but may have been refused. That outweighs the others' guesses, and proves nothing.
+    Intent,
+    /// The file is its target, or it says that it wrote the file.
+    Name,
+    /// It names the file and was too short for anyone else, or the file is just as its payload describes.
+    Proof,
+    /// Its edit has been told apart from another's in the same file.
+    Division,
+}
+
+/// How a change lies in the time of a call that has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Timing {
+    /// Before it began, as while it waited for permission.
+    Before,
+    Brief,
+    Long,
+    /// Between its end and the checkpoint. It may have written the file too.
+    After,
+}
+
+/// `calls` are those that were not over, each with how it stood then.
+pub fn owner(calls: &[(&Call, Phase)], change: &Change) -> Owner {
+    let weighed =
+        Vec::from_iter(calls.iter().filter_map(|(call, then)| Some((weigh(call, *then, change)?, *call))));
+    let Some(best) = weighed.iter().map(|(evidence, _)| *evidence).max() else { return Owner::Person };
+    let mut likeliest = Vec::<&Call>::new();
+    // Of a turn's calls, the one that began last stands for it.
+    for (_, call) in weighed.into_iter().rev().filter(|(evidence, _)| *evidence == best) {
+        if !likeliest.iter().any(|other| other.turn == call.turn && other.conversation == call.conversation) {
+            likeliest.push(call);
+        }
+    }
+    match likeliest[..] {
+        [only] if !matches!(best, Evidence::None | Evidence::Intent) => Owner::Call(only.id),
+        _ => Owner::Uncertain(likeliest.iter().map(|call| call.id).collect()),
+    }
+}
+
+/// `None` if the change cannot be the call's.
+fn weigh(call: &Call, then: Phase, change: &Change) -> Option<Evidence> {
+    let outcome = match (then, &call.outcome) {
+        (Phase::Silent, None) | (Phase::Over, _) => return None,
+        (Phase::Running | Phase::Silent, outcome) => outcome.as_ref(),
+        (Phase::Background | Phase::Unreported, _) => None,
+    };
+    let has_target = |act| call.start.has_target(act, &change.path);
+    let is_target = has_target(Act::Writes)
+        || change.to == Version::Absent && has_target(Act::Removes)
+        || change.to == Version::Directory && has_target(Act::Makes);
+    let timing = outcome.map(|outcome| timing(call, outcome, change));
+    match call.start.reach {
+        Reach::Nothing => None,
+        Reach::Edit => weigh_edit(call, change),
+        _ if is_target => match timing {
+            Some(Timing::Before) if !change.is_new() => None,
+            Some(Timing::Before | Timing::After) => Some(Evidence::None),
+            Some(Timing::Brief) => Some(Evidence::Proof),
+            None if call.outcome.is_none() && !is_like_its_work(call, change) => Some(Evidence::Intent),
+            Some(Timing::Long) | None => Some(Evidence::Name),
+        },
+        Reach::Targets => None,
+        Reach::Anything => {
+            let (Some(outcome), Some(timing)) = (outcome, timing) else { return Some(Evidence::None) };
+            let is_formatted = change.is_reformatted && has_target(Act::Reformats);
+            let is_timely = timing == Timing::Brief || change.is_among_many;
+            match timing {
+                Timing::Before => None,
+                Timing::After => Some(Evidence::None),
+                _ if outcome.named.contains(&change.path) => Some(Evidence::Name),
+                _ if is_timely && outcome.mentioned.contains(&change.path) => Some(Evidence::Mention),
+                _ if has_target(Act::Usually) || is_formatted || is_fix(call, outcome, change) => {
+                    Some(Evidence::Habit)
+                }
+                _ if is_timely => Some(Evidence::Timing),
+                _ => Some(Evidence::None),
+            }
+        }
+    }
+}
+
+fn weigh_edit(call: &Call, change: &Change) -> Option<Evidence> {
+    // Another hook may have found its work before it ended, and what came after that is not its own.
+    match Edited::find(&call.start.edited, &change.path).map(|expected| expected.result) {
+        Some(expected) if expected == change.to => return Some(Evidence::Proof),
+        Some(expected) if expected == change.from => return None,
+        _ => {}
+    }
+    match call.edited(&change.path)? {
+        Edited { result: Version::Unknown, .. } => Some(Evidence::None),
+        Edited { result, .. } if *result != change.to => None,
+        Edited { over, .. } => Some(if over.is_some() { Evidence::Division } else { Evidence::Proof }),
+    }
+}
+
+fn is_soon(call: &Call, change: &Change) -> bool {
+    change.at.is_none_or(|at| at.duration_since(call.began_at) <= SOON)
+}
+
+/// Whether a change to a target shows that a command which has reported no end did run. It may have been refused.
+fn is_like_its_work(call: &Call, change: &Change) -> bool {
+    let is_named =
+        call.start.targets.iter().any(|it| it.covers(&change.path) && !it.covers(&change.path.parent()));
+    // A plain command takes no time, and any other may go on writing to its log.
+    let is_in_time = is_soon(call, change) || call.start.reach == Reach::Anything;
+    change.to == Version::Absent || change.is_among_many || is_named && is_in_time
+}
+
+/// A linter makes no file, and one that lists the files it wrote has written no other. What changes later than that
+/// takes, as during the tests in the same line, is no fix.
+fn is_fix(call: &Call, outcome: &Outcome, change: &Change) -> bool {
+    let is_its_kind = |path| call.start.has_target(Act::Fixes, path);
+    is_its_kind(&change.path)
+        && !change.is_new()
+        && is_soon(call, change)
+        && !outcome.named.iter().any(is_its_kind)
+}
+
+fn timing(call: &Call, outcome: &Outcome, change: &Change) -> Timing {
+    let by_hooks =
+        if outcome.at.duration_since(call.began_at) <= BRIEF { Timing::Brief } else { Timing::Long };
+    let Some(at) = change.at else { return by_hooks };
+    if at.duration_since(outcome.at) > TICKS && outcome.task.is_none() {
+        return Timing::After;
+    }
+    // With a checkpoint at its start, the change is no older than the call, whatever the file says. Without, it may be.
+    match call.began_at.duration_since(at) {
+        earlier if earlier <= TICKS => {}
+        _ if !call.start.is_assumed => return by_hooks,
+        earlier if earlier > LONGEST_DELAY && !change.is_new() => return Timing::Before,
+        _ => return Timing::Long,
+    }
+    let Some(took) = outcome.took else { return by_hooks };
+    match outcome.at.duration_since(at).saturating_sub(took) {
+        earlier if earlier > LONGEST_DELAY => Timing::Before,
+        earlier if earlier <= USUAL_DELAY && took <= BRIEF => Timing::Brief,
+        _ => by_hooks,
+    }
+}

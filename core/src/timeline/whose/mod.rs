@@ -1,0 +1,247 @@
+//! Whose change it was. cairn cannot see which process wrote a file, so it reasons from the calls that were running.
+
+mod change;
+pub mod edit;
+pub mod evidence;
+mod split;
+
+use alloc::{collections::BTreeSet, string::String, vec::Vec};
+
+use jiff::Timestamp;
+
+use self::{change::Change, split::Parts};
+use super::{
+    Checkpoint, Result,
+    call::{Call, CallId, Phase, Reach, Version},
+    changes::Comparer,
+    history::Interval,
+    log::{Owner, Record, Share, Signal, What},
+};
+use crate::{
+    content::command::{GitLists, Mention, Mentions},
+    engine::{error::ErrorKind, path::RelPath, task::Context},
+    snapshot::{
+        directory::Located,
+        tree::{Difference, Node, Selection},
+    },
+    store::{
+        Writing,
+        pack::{PackWriter, Packs},
+    },
+};
+
+/// Of the files that a command mentions, so many are remembered.
+const MENTIONED_FILES: usize = 512;
+
+/// What only the hook or the command of the newest event knows.
+#[derive(Clone, Copy)]
+pub enum Testimony<'a> {
+    None,
+    Output(&'a Output<'a>),
+    /// The files that an undo has written.
+    Undone(&'a BTreeSet<RelPath>),
+}
+
+/// A command and what it printed.
+pub struct Output<'a> {
+    pub texts: Vec<&'a str>,
+    /// Those that its relative paths may start from.
+    pub directories: Vec<String>,
+    pub git_lists: GitLists,
+}
+
+pub struct Judge<'a> {
+    pub cx: &'a Context,
+    pub writing: &'a Writing,
+    pub top: &'a Located,
+    pub testimony: Testimony<'a>,
+}
+
+/// An interval in which something changed.
+struct Case {
+    /// Of its event, in the log.
+    position: usize,
+    before: Checkpoint,
+    after: Checkpoint,
+    until: Timestamp,
+    calls: Vec<(CallId, Phase)>,
+    /// The files that differ, and the directories that differ by themselves. `None` if that was not found out.
+    changes: Option<Vec<Difference>>,
+    /// The directories that came or went with what is in them.
+    directories: Vec<Difference>,
+}
+
+impl Judge<'_> {
+    /// Divides what the newest event has found. If that ends a call, it goes again over all that was found meanwhile.
+    pub async fn divide(&self, record: &mut Record) -> Result<()> {
+        let (mut timeline, intervals) = record.derive();
+        let mut cases = open_cases(record, intervals);
+        if cases.is_empty() {
+            return Ok(());
+        }
+        let mut comparer = Comparer::new(Packs::open(self.cx).await?);
+        for case in &mut cases {
+            match case.examine(&mut comparer).await {
+                // A checkpoint must be possible even if the one before it has lost something.
+                Err(error) if error.kind() == ErrorKind::Damaged => {}
+                examined => examined?,
+            }
+        }
+        if let Testimony::Output(output) = self.testimony {
+            self.note_mentions(record, &cases, output);
+            timeline = record.timeline();
+        }
+        for case in cases {
+            let find =
+                |(id, then): &(CallId, Phase)| Some((timeline.calls.iter().find(|it| it.id == *id)?, *then));
+            let calls = Vec::from_iter(case.calls.iter().filter_map(find));
+            let (shares, stored_bytes) = self.shares(&mut comparer, &case, &calls).await?;
+            record.settled.added_bytes += stored_bytes;
+            if let Some(look) = &mut record.log[case.position].look {
+                look.shares = shares;
+            }
+        }
+        Ok(())
+    }
+
+    fn note_mentions(&self, record: &mut Record, cases: &[Case], output: &Output) {
+        let Some(What::Hook(_, Signal::ToolEnd(_, outcome))) =
+            record.log.last_mut().map(|event| &mut event.what)
+        else {
+            return;
+        };
+        let mentions = Mentions::of(&output.texts, output.git_lists);
+        for change in cases.iter().flat_map(|case| case.changes.iter().flatten()) {
+            let path = self.top.real.join(&change.path);
+            let paths = match mentions.find(&path.absolute(), &output.directories) {
+                Some(Mention::AsWritten) => &mut outcome.named,
+                Some(Mention::InPassing) => &mut outcome.mentioned,
+                None => continue,
+            };
+            if paths.len() < MENTIONED_FILES {
+                paths.insert(path);
+            }
+        }
+    }
+
+    /// Also returns what they have added to the store.
+    async fn shares(
+        &self,
+        comparer: &mut Comparer,
+        case: &Case,
+        calls: &[(&Call, Phase)],
+    ) -> Result<(Vec<Share>, u64)> {
+        let whole = |owner, deletes| {
+            Ok((Vec::from([split::share(owner, case.before.clone(), case.after.clone(), deletes)]), 0))
+        };
+        let Some(changes) = case.changes.as_ref().filter(|changes| !changes.is_empty()) else {
+            let writers = calls
+                .iter()
+                .filter(|(call, then)| *then != Phase::Silent && call.start.reach != Reach::Nothing);
+            let writers = Vec::from_iter(writers.map(|(call, _)| call.id));
+            return whole(
+                self.or_undo(if writers.is_empty() { Owner::Person } else { Owner::Uncertain(writers) }),
+                false,
+            );
+        };
+        let (mut parts, described) =
+            (Parts::new(), change::describe(&comparer.packs, self.top, changes, case.until, calls).await?);
+        for (difference, change) in changes.iter().zip(described) {
+            let owner = match self.testimony {
+                Testimony::Undone(paths) if paths.contains(&difference.path) => Owner::Undo,
+                _ => self.or_undo(evidence::owner(calls, &change)),
+            };
+            let editor = calls.iter().find(|(call, _)| owner == Owner::Call(call.id));
+            let edited =
+                editor.and_then(|(call, _)| call.edited(&change.path)).filter(|it| it.result == change.to);
+            if let Some((size, hash)) = edited.and_then(|edited| edited.over)
+                && let Some(new) = &difference.new
+            {
+                let saved = Node::file(new.mode, size, hash);
+                let others =
+                    Vec::from_iter(calls.iter().copied().filter(|(call, _)| owner != Owner::Call(call.id)));
+                // Its share must come before the edit's, and only an uncertain one does.
+                let earlier = match evidence::owner(&others, &Change { to: Version::Content(hash), ..change })
+                {
+                    Owner::Call(id) => Owner::Uncertain(Vec::from([id])),
+                    other => other,
+                };
+                parts.entry(earlier).or_default().push((difference.path.clone(), Some(saved)));
+            }
+            parts.entry(owner).or_default().push((difference.path.clone(), difference.new.clone()));
+        }
+        if parts.len() == 1
+            && let Some((owner, part)) = parts.pop_first()
+        {
+            return whole(owner, split::deletes(&part));
+        }
+        let packs = comparer.packs.clone();
+        let written = PackWriter::run(&packs, self.writing, async |writer| {
+            split::split(writer, comparer, [&case.before, &case.after], parts, &case.directories).await
+        });
+        let written = written.await?;
+        Ok((written.value, written.stored_bytes))
+    }
+
+    /// What nobody else accounts for while an undo writes is its own, such as a directory that it has emptied.
+    fn or_undo(&self, owner: Owner) -> Owner {
+        match (owner, self.testimony) {
+            (Owner::Person | Owner::Uncertain(_), Testimony::Undone(_)) => Owner::Undo,
+            (owner, _) => owner,
+        }
+    }
+}
+
+fn open_cases(record: &Record, intervals: Vec<Interval>) -> Vec<Case> {
+    let ended = match record.log.last().map(|event| &event.what) {
+        Some(What::Hook(_, Signal::ToolEnd(id, _))) => Some(*id),
+        _ => None,
+    };
+    // What an undo has acted on stays as it was judged then.
+    let undone = record.log.iter().rposition(|event| matches!(event.what, What::Undo { .. }));
+    let mut cases = Vec::new();
+    for (position, (event, Interval { before, calls })) in record.log.iter().zip(intervals).enumerate() {
+        let (Some(before), Some(look)) = (before, &event.look) else { continue };
+        let is_reopened = calls.iter().any(|(id, _)| Some(*id) == ended) && Some(position) > undone;
+        if before.root != look.checkpoint.root && (position + 1 == record.log.len() || is_reopened) {
+            let (after, until) = (look.checkpoint.clone(), look.at);
+            cases.push(Case {
+                position,
+                before,
+                after,
+                until,
+                calls,
+                changes: None,
+                directories: Vec::new(),
+            });
+        }
+    }
+    cases
+}
+
+impl Case {
+    async fn examine(&mut self, comparer: &mut Comparer) -> Result<()> {
+        if self.calls.is_empty() {
+            return Ok(());
+        }
+        let differences =
+            comparer.compare(&self.before, &self.after, &Selection::default()).await?.differences;
+        let parents = BTreeSet::from_iter(differences.iter().map(|difference| difference.path.parent()));
+        let mode =
+            |node: &Option<Node>| node.as_ref().filter(|node| node.is_directory()).map(|node| node.mode);
+        let mut changes = Vec::new();
+        for difference in differences {
+            let (old, new) = (mode(&difference.old), mode(&difference.new));
+            let is_file = |node: &Option<Node>| node.is_some() && mode(node).is_none();
+            if is_file(&difference.old) || is_file(&difference.new) {
+                changes.push(difference);
+            } else if old.is_some() != new.is_some() && parents.contains(&difference.path) {
+                self.directories.push(difference);
+            } else if old != new {
+                changes.push(difference);
+            }
+        }
+        self.changes = Some(changes);
+        Ok(())
+    }
+}

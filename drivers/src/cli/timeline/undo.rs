@@ -1,0 +1,97 @@
+//! `cairn undo`, which at a terminal asks about the changes that may be the person's.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    path::PathBuf,
+};
+
+use cairn_core::internal::{Point, TakenBack, TimelineUndo, Uncertain, UndoStatus, Undone};
+use clap::Args;
+
+use super::{arguments, point};
+use crate::cli::{Failure, Result, Session, terminal};
+
+const LISTED_FILES: usize = 20;
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  cairn undo\n  cairn undo 10 --path src/main.rs --dry-run")]
+pub struct Undo {
+    /// A turn, such as 12, or a step, such as 12.3 [default: the newest turn of an agent that is not undone]
+    #[arg(value_parser = change)]
+    turn: Option<Point>,
+    /// Only this file or directory (repeatable)
+    #[arg(long = "path", value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Also take back the changes that may be yours, without asking
+    #[arg(long)]
+    all: bool,
+    /// Keep those changes, without asking
+    #[arg(long, conflicts_with = "all")]
+    keep: bool,
+    /// Only list what would change
+    #[arg(long)]
+    dry_run: bool,
+}
+
+fn change(text: &str) -> std::result::Result<Point, String> {
+    point(text)?.as_change().map_err(|error| error.to_string())
+}
+
+impl Undo {
+    pub fn run(self, session: &mut Session) -> Result {
+        let paths = arguments(self.paths)?;
+        let request = |point: Option<Point>, uncertain| TimelineUndo {
+            turn: point.map(Point::turn),
+            step: if let Some(Point::Step(_, step)) = point { Some(step) } else { None },
+            paths: paths.clone(),
+            all: self.all,
+            dry_run: self.dry_run,
+            uncertain,
+            ..TimelineUndo::default()
+        };
+        let can_ask =
+            io::stdin().is_terminal() && io::stderr().is_terminal() && !session.is_json && !self.dry_run;
+        let uncertain = match (self.keep, can_ask) {
+            (true, _) => Uncertain::Keep,
+            (false, true) => Uncertain::Ask,
+            (false, false) => Uncertain::Report,
+        };
+        let mut undone = session.run(request(self.turn, uncertain))?;
+        if can_ask && undone.outcome.status == UndoStatus::DryRun {
+            let answer = request(Some(undone.outcome.of), ask(&undone.outcome)?);
+            undone = session.run(TimelineUndo { confirmed: undone.outcome.plan, ..answer })?;
+        }
+        session.tell(&undone)?;
+        conclude(&undone)
+    }
+}
+
+fn ask(TakenBack { of, label, uncertain, uncertain_count, .. }: &TakenBack) -> Result<Uncertain> {
+    let listed = uncertain.iter().take(LISTED_FILES).map(|path| format!("  {path}"));
+    let unlisted = uncertain_count.unwrap_or(0).saturating_sub(listed.len());
+    let mut lines =
+        vec![format!("These changed while a command of {of} ({label}) ran, so the change may be yours:")];
+    lines.extend(listed.chain((unlisted > 0).then(|| format!("  and {unlisted} more"))));
+    write!(io::stderr(), "{}", terminal::lines(lines))?;
+    loop {
+        write!(io::stderr(), "Take them back too? [y]es, [n]o, or [c]ancel: ")?;
+        let mut answer = String::new();
+        let has_ended = io::stdin().read_line(&mut answer)? == 0;
+        match answer.trim().to_lowercase().as_str() {
+            "y" | "yes" => return Ok(Uncertain::TakeBack),
+            "n" | "no" => return Ok(Uncertain::Keep),
+            answer if has_ended || matches!(answer, "c" | "cancel") => {
+                return Err("nothing was changed".into());
+            }
+            _ => {}
+        }
+    }
+}
+
+pub fn conclude(undone: &Undone) -> Result {
+    match undone.outcome.status {
+        UndoStatus::Done | UndoStatus::DryRun => Ok(()),
+        UndoStatus::Incomplete => Err(Failure::Incomplete),
+        UndoStatus::DoneInPart | UndoStatus::Conflict => Err(Failure::Partial),
+    }
+}
