@@ -21,6 +21,7 @@ use crate::{
 const SAMPLES: usize = 21;
 const CHECKPOINTS: usize = 3000;
 const SMALL_PROJECT_FILES: usize = 300;
+const SHELL: [Event; 2] = [Event::BEFORE_SHELL, Event::Shell];
 
 /// A project with both kinds of checkpoint.
 struct Project<'a> {
@@ -44,9 +45,13 @@ impl<'a> Project<'a> {
         Ok(project)
     }
 
+    fn next_file(&self) -> PathBuf {
+        self.files[self.edits % self.files.len()].clone()
+    }
+
     fn edit(&mut self) -> Result<PathBuf> {
+        let file = self.next_file();
         self.edits += 1;
-        let file = self.files[self.edits % self.files.len()].clone();
         writeln!(fs::OpenOptions::new().append(true).open(&file)?, "/* edit {} */", self.edits)?;
         Ok(file)
     }
@@ -77,12 +82,21 @@ impl<'a> Project<'a> {
         })
     }
 
-    /// The medians of cairn and of git.
+    /// The time of both hooks around a tool that edits a file.
+    fn call_tool(&mut self, [start, end]: [Event; 2], after_edit: fn()) -> Result<Run> {
+        let before = self.hook(start)?;
+        self.edit()?;
+        after_edit();
+        let after = self.hook(end)?;
+        Ok(Run { seconds: before.seconds + after.seconds, ..after })
+    }
+
+    /// The medians of cairn's hooks, and of one checkpoint by git.
     fn contest(&mut self, names_file: bool) -> Result<[Run; 2]> {
         medians(SAMPLES, || {
-            let file = self.edit()?.display().to_string();
-            rustix::fs::sync();
-            Ok([self.hook(if names_file { Event::Edit(&file) } else { Event::Shell })?, self.shadow()?])
+            let file = self.next_file().display().to_string();
+            let events = if names_file { [Event::BeforeEdit(&file), Event::Edit(&file)] } else { SHELL };
+            Ok([self.call_tool(events, rustix::fs::sync)?, self.shadow()?])
         })
     }
 
@@ -113,9 +127,9 @@ pub fn large(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     let mut project = Project::new(home, "tree")?;
     project.hook(Event::Prompt("Edit some files"))?;
     let [ours, gits] = project.contest(false)?;
-    report.ratio("checkpoint after a shell command", ours, "shadow git", gits, Some(0.8));
+    report.ratio("the hooks around a shell command", ours, "shadow git", gits, Some(0.8));
     let [ours, gits] = project.contest(true)?;
-    report.ratio("checkpoint after a tool that names its file", ours, "shadow git", gits, Some(0.15));
+    report.ratio("the hooks around a tool that names its file", ours, "shadow git", gits, Some(0.15));
     ensure!(project.timeline()?["turns"][0]["steps"] == 2 * SAMPLES, "some hook took no checkpoint");
 
     git::run(home, &project.top, "-c gc.auto=0 -c maintenance.auto=false commit -qam source")?;
@@ -144,8 +158,7 @@ fn copy_small_project(bench: &Bench, home: &Home) -> Result<()> {
 /// Each checkpoint is a turn of its own, which gives `timeline` the most to read.
 fn take_turn(project: &mut Project) -> Result<Run> {
     project.hook(Event::Prompt(&format!("Make edit number {}", project.edits)))?;
-    project.edit()?;
-    project.hook(Event::Shell)
+    project.call_tool(SHELL, || ())
 }
 
 /// A home whose project `small` has had so many turns.
@@ -163,7 +176,7 @@ pub fn many(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     [home, &young_home].into_iter().try_for_each(|home| copy_small_project(bench, home))?;
     let (mut old, mut young) = (Project::new(home, "small")?, Project::new(&young_home, "small")?);
     let [ours, gits] = medians(CHECKPOINTS - SAMPLES, || Ok([take_turn(&mut old)?, old.shadow()?]))?;
-    report.ratio("checkpoint of 300 files", ours, "shadow git", gits, Some(1.0));
+    report.ratio("the hooks around a command, with 300 files", ours, "shadow git", gits, Some(1.0));
     (0..30 - SAMPLES / 2).try_for_each(|_| take_turn(&mut young).map(drop))?;
     let [late, early, _] =
         medians(SAMPLES, || Ok([take_turn(&mut old)?, take_turn(&mut young)?, old.shadow()?]))?;
