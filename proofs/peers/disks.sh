@@ -32,8 +32,9 @@ cairn drop "$spare" --force
 test -z "$(hook Stop)"
 (cd tree && cairn undo --all && cairn timeline | grep "a checkpoint is missing")
 cairn evo add --subject plan --content text
-# The hook made the tree a project, which took the stash over and has yet to index it.
-cairn search needle --wait | grep kept:1
+# The hook made the tree a project, which took the stash over and has yet to index it. The blob has the same
+# text, which a search shows once.
+cairn search needle --kind stash --wait | grep kept:1
 cairn vacuum
 cairn verify
 
@@ -46,7 +47,6 @@ TMPDIR=$scratch cairn cas get "$id" - | cmp - <(seq 9999)
 test -z "$(hook UserPromptSubmit)"
 test "$(cairn cas get "$blob" -)" = needle
 test "$(cairn evo list)" = plan
-# The blob has the same text, which a search shows once.
 cairn search needle --kind stash | grep kept:1
 cairn restore kept --to copy
 diff -r tree copy
