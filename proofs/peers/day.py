@@ -82,6 +82,7 @@ def the_days_before(day: Day) -> None:
     assert day.cairn("evo", "add", "--subject", "line-ends", "--next", "--content", note, "-m", "After the outage") == 0
     day.hook("UserPromptSubmit", prompt="Write the readme")
     (day.project / "README").write_text("A parser.\n")
+    day.hook("PostToolUse", tool_name="Write", tool_input={"file_path": "README", "content": "A parser.\n"})
     day.hook("Stop")
     assert day.cairn("run", "--", "sh", "-c", TESTS) == 1
 

@@ -62,7 +62,7 @@ job("read a turn, and undo one of its files", async (page, project) => {
   await shows(page, "ins mark", /^cents$/);
   await shows(page, "h2", "src/money.js → src/price.js");
   await page.getByRole("img", { name: "Difference" }).waitFor();
-  await press(page, "link", /^1\. Bash/);
+  await press(page, "link", /^1\. cp -R/);
   await shows(page, "button", "Undo this step");
   assert.equal(await page.locator(".changed section").count(), 1);
   await press(page, "link", /^Whole turn/);
