@@ -128,6 +128,22 @@ fn a_slow_commands_output_claims_only_what_it_wrote() -> Result<()> {
 }
 
 #[test]
+fn a_slow_command_that_names_a_directory_owns_it_only_if_it_is_new() -> Result<()> {
+    let home = repository(&[("src/a.py", "old")])?;
+    home.hook("one", Event::Prompt("generate"))?;
+    home.hook("one", Event::Before("./generate"))?;
+    ["typings/shop/a.pyi", "src/mine.py", "notes/mine"]
+        .iter()
+        .try_for_each(|path| home.write(path, "new"))?;
+    thread::sleep(Duration::from_millis(1600));
+    let output = "Generated files under typings/shop/\nUpdated src/";
+    send(&home, Event::After("./generate"), json!({ "tool_response": { "stdout": output } }))?;
+    assert_eq!(undo_in_part(&home, "undo")?["uncertain"], json!(["notes/mine", "src/mine.py"]));
+    assert_eq!(read(&home, "typings/shop/a.pyi"), None);
+    Ok(())
+}
+
+#[test]
 fn edits_of_one_file_that_overlap_are_both_the_agents() -> Result<()> {
     let home = repository(&[("a", "one\n\ntwo\n")])?;
     let edit = |old: &str| {

@@ -104,7 +104,7 @@ impl Mentions {
 
     fn add(&mut self, path: &str, is_written: bool) {
         let paths = if is_written { &mut self.as_written } else { &mut self.in_passing };
-        paths.insert(path.trim_start_matches("./"));
+        paths.insert(path.trim_start_matches("./").trim_end_matches('/'));
         // As a diff names it.
         if let Some(path) = path.strip_prefix("a/").or(path.strip_prefix("b/")) {
             paths.insert(path);

@@ -19,7 +19,11 @@ use super::{
 };
 use crate::{
     content::command::{GitLists, Mention, Mentions},
-    engine::{error::ErrorKind, path::RelPath, task::Context},
+    engine::{
+        error::ErrorKind,
+        path::{RelPath, covering},
+        task::Context,
+    },
     snapshot::{
         directory::Located,
         tree::{Difference, Node, Selection},
@@ -111,9 +115,15 @@ impl Judge<'_> {
             return;
         };
         let mentions = Mentions::of(&output.texts, output.git_lists);
+        let find = |path: &RelPath| mentions.find(&self.top.real.join(path).absolute(), &output.directories);
+        // As in "generated files under typings/". A directory that was there before may also hold a person's new file.
+        let is_made = |it: &&Difference| it.old.is_none() && find(&it.path) == Some(Mention::AsWritten);
+        let made = cases.iter().flat_map(|case| &case.directories).filter(is_made);
+        let made = BTreeSet::from_iter(made.map(|directory| directory.path.clone()));
         for change in cases.iter().flat_map(|case| case.changes.iter().flatten()) {
             let path = self.top.real.join(&change.path);
-            let paths = match mentions.find(&path.absolute(), &output.directories) {
+            let paths = match find(&change.path) {
+                _ if covering(&made, &change.path).is_some() => &mut outcome.named,
                 Some(Mention::AsWritten) => &mut outcome.named,
                 Some(Mention::InPassing) => &mut outcome.mentioned,
                 None => continue,
