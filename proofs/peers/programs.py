@@ -45,7 +45,7 @@ TUNED = [
     Program("python scripts/fixtures.py"),
 ]
 
-# Chosen without a look at cairn's rules. Fit no rule to these, or they measure nothing.
+# Chosen without a look at cairn's rules. Two rules fit `make golden` and `stubgen`, so those no longer measure anything.
 HELD_BACK = [
     # Formatters
     Program("black . && isort shop tests"),
