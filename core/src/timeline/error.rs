@@ -114,3 +114,8 @@ impl TimelineError {
         }
     }
 }
+
+/// What the store has lost counts as not there, since a checkpoint must be possible without the one before it.
+pub(super) fn unless_damaged<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
+    outcome.or_else(|error| if error.kind() == ErrorKind::Damaged { Ok(None) } else { Err(error) })
+}

@@ -187,6 +187,11 @@ impl Record {
         Event { id: self.settled.last_event, at, what, look: None, turns: BTreeMap::new() }
     }
 
+    pub fn push(&mut self, at: Timestamp, what: What, look: Option<Look>) {
+        let event = self.event(at, what);
+        self.log.push(Event { look, ..event });
+    }
+
     /// The position in the log that follows an event.
     pub fn after(&self, event: u64) -> usize {
         self.log.iter().position(|it| it.id == event).map_or(0, |at| at + 1)

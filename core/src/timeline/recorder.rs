@@ -13,7 +13,7 @@ use super::{
     capture::Capture,
     coverage::Coverage,
     history::{self, RECENT_TURNS},
-    log::{Event, Look, Record, Signal, Speaker, What},
+    log::{Look, Record, Signal, Speaker, What},
     model::Checkpoint,
     whose::{Judge, Testimony},
 };
@@ -90,9 +90,7 @@ impl Recorder {
         let mut follows_failure = false;
         for failed in concluded.iter().filter(|attempt| !own.continues(attempt)) {
             let speaker = Speaker { conversation: failed.conversation.clone(), ..Speaker::default() };
-            let event =
-                record.event(failed.at, What::Hook(speaker, Signal::Missed(failed.moment, failed.cause)));
-            record.log.push(event);
+            record.push(failed.at, What::Hook(speaker, Signal::Missed(failed.moment, failed.cause)), None);
             follows_failure = true;
         }
         Ok(Self {
@@ -166,8 +164,7 @@ impl Recorder {
 
     /// Logs an event that has no checkpoint.
     pub fn note(&mut self, at: Timestamp, what: What) {
-        let event = self.record.event(at, what);
-        self.record.log.push(event);
+        self.record.push(at, what, None);
     }
 
     /// Logs an event, and finds out whose changes its checkpoint has.
@@ -179,8 +176,7 @@ impl Recorder {
         look: Option<Look>,
         testimony: Testimony<'_>,
     ) -> Result<()> {
-        let event = self.record.event(at, what);
-        self.record.log.push(Event { look, ..event });
+        self.record.push(at, what, look);
         Judge { cx: &self.cx, writing: &self.writing, top, testimony }.divide(&mut self.record).await?;
         self.record.fix_numbers();
         Ok(())
@@ -189,8 +185,11 @@ impl Recorder {
     /// A timeline's first checkpoint is an event of its own, so that a hook's turn has something to start from.
     pub fn begin_if_empty(&mut self, at: Timestamp, look: &Look) {
         if self.timeline().latest.is_none() {
-            let event = self.record.event(at, What::Command { kind: Kind::Outside, label: String::new() });
-            self.record.log.push(Event { look: Some(look.clone()), ..event });
+            self.record.push(
+                at,
+                What::Command { kind: Kind::Outside, label: String::new() },
+                Some(look.clone()),
+            );
         }
     }
 

@@ -23,8 +23,11 @@ use alloc::{string::String, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::mentions::{GitLists, Mention, Mentions};
 use self::shell::Shell;
+pub use self::{
+    arguments::is_in,
+    mentions::{GitLists, Mention, Mentions},
+};
 
 /// What is known about a command line.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -10,12 +10,12 @@ use self::{budget::Budget, revise::Reviser};
 use super::{
     Result, Timeline,
     coverage::{Coverage, Skip},
+    error::unless_damaged,
     model::Checkpoint,
 };
 use crate::{
     engine::{
         effect::Kind,
-        error::ErrorKind,
         hash::Hash,
         limits::CHECKPOINT_IGNORED_BYTES,
         path::{RelPath, spell},
@@ -78,11 +78,6 @@ pub struct Capture<'a> {
     is_git: bool,
     last: Option<&'a Checkpoint>,
     budget: Budget,
-}
-
-/// A whole walk needs nothing of the last checkpoint, and stores afresh what that has lost.
-fn unless_damaged<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
-    outcome.or_else(|error| if error.kind() == ErrorKind::Damaged { Ok(None) } else { Err(error) })
 }
 
 impl<'a> Capture<'a> {

@@ -4,8 +4,8 @@ use alloc::{string::String, vec::Vec};
 
 use super::{targets::Targets, tool::FileEdit};
 use crate::{
-    engine::{effect::Kind, error::ErrorKind, hash::Hash, limits::HOOK_TEXT_BYTES, path::RelPath},
-    snapshot::tree::{Editor, Node},
+    engine::{effect::Kind, hash::Hash, limits::HOOK_TEXT_BYTES, path::RelPath},
+    snapshot::tree::{self, Node},
     store::{
         Writing,
         pack::{PackWriter, Packs, Role, Sink},
@@ -13,6 +13,7 @@ use crate::{
     timeline::{
         Checkpoint, Result, TimelineError,
         call::{Edited, Version},
+        error::unless_damaged,
         whose::edit::{Description, Division, Versions},
     },
 };
@@ -41,11 +42,11 @@ impl<'a> Edits<'a> {
                 Some(node) => String::from_utf8(self.packs.read_all(node.hash, node.size).await?.into()).ok(),
             })
         };
-        read.await.or_else(|error| if error.kind() == ErrorKind::Damaged { Ok(None) } else { Err(error) })
+        unless_damaged(read.await)
     }
 
     async fn node(&self, checkpoint: &Checkpoint, path: &RelPath) -> Result<Option<Node>> {
-        Ok(Editor::open(&self.packs, checkpoint.root).await?.get(path).await?)
+        Ok(tree::find(&self.packs, checkpoint.root, path).await?)
     }
 
     /// What the tool will make of each file, if it is allowed to.

@@ -7,10 +7,10 @@ use crate::{
     content::command::{self, Act, Kind},
     engine::{
         effect::Kind as FileKind,
-        grants::anywhere,
         path::{RelPath, spell},
         task::Context,
     },
+    git,
     snapshot::directory,
     timeline::{
         call::{Reach, Target},
@@ -173,8 +173,7 @@ pub async fn directories_of(cx: &Context, paths: impl IntoIterator<Item = &RelPa
 }
 
 async fn is_directory(cx: &Context, path: &RelPath) -> bool {
-    let Some(place) = anywhere(cx, path) else { return false };
-    cx.inspect(&place).await.is_ok_and(|stat| stat.is_some_and(|stat| stat.kind == FileKind::Directory))
+    git::inspect(cx, path).await.is_ok_and(|stat| stat.is_some_and(|stat| stat.kind == FileKind::Directory))
 }
 
 fn is_scratch(cx: &Context, path: &RelPath, top: &RelPath) -> bool {

@@ -14,7 +14,7 @@ use super::{
     pruned::CUT,
 };
 use crate::{
-    content::command::{Command, GitLists, Kind},
+    content::command::{Command, GitLists, Kind, is_in},
     engine::{hash::Hash, json},
     timeline::{
         call::{Request, Task},
@@ -68,10 +68,6 @@ pub struct FileEdit {
     pub original: Option<String>,
 }
 
-fn is_among(names: &str, tool: &str) -> bool {
-    names.split_whitespace().any(|name| name == tool)
-}
-
 fn first<'a>(payload: &'a Value, pointers: &[&str]) -> &'a Value {
     pointers.iter().find_map(|pointer| payload.pointer(pointer)).unwrap_or(&Value::Null)
 }
@@ -117,14 +113,14 @@ impl ToolUse {
         let results = ["/tool_response", "/toolResult", "/tool_result", "/tool_output", "/error", "/output"];
         let result = first(payload, &results);
         let input = match tool.as_str() {
-            tool if is_among(READERS, tool) => return None,
+            tool if is_in(READERS, tool) => return None,
             tool if is_own(tool) => Some(Input::Cairn),
-            tool if is_among(SHELLS, tool) => command(payload, arguments, home),
+            tool if is_in(SHELLS, tool) => command(payload, arguments, home),
             // Copilot gives a patch the name of Claude Code's tool for edits.
             tool if tool == "apply_patch" || tool == "edit" && arguments.is_string() => {
                 patch(payload, arguments)
             }
-            tool if is_among(EDITORS, tool) => edit(payload, tool, arguments, result),
+            tool if is_in(EDITORS, tool) => edit(payload, tool, arguments, result),
             _ => None,
         };
         let input = input.unwrap_or_else(|| {

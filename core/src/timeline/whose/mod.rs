@@ -14,13 +14,13 @@ use super::{
     Checkpoint, Result,
     call::{Call, CallId, Phase, Reach, Version},
     changes::Comparer,
+    error::unless_damaged,
     history::Interval,
     log::{Owner, Record, Share, Signal, What},
 };
 use crate::{
     content::command::{GitLists, Mention, Mentions},
     engine::{
-        error::ErrorKind,
         path::{RelPath, covering},
         task::Context,
     },
@@ -85,11 +85,7 @@ impl Judge<'_> {
         }
         let mut comparer = Comparer::new(Packs::open(self.cx).await?);
         for case in &mut cases {
-            match case.examine(&mut comparer).await {
-                // A checkpoint must be possible even if the one before it has lost something.
-                Err(error) if error.kind() == ErrorKind::Damaged => {}
-                examined => examined?,
-            }
+            unless_damaged(case.examine(&mut comparer).await.map(Some))?;
         }
         if let Testimony::Output(output) = self.testimony {
             self.note_mentions(record, &cases, output);

@@ -40,11 +40,10 @@ pub fn is_installed(client: Client) -> bool {
 /// What the person must still do before the hooks run.
 pub fn approval(client: Client) -> &'static str {
     match client {
-        Client::Claude | Client::Copilot => "restart it, and trust this folder when it asks",
+        Client::Claude | Client::Gemini | Client::Copilot => "restart it, and trust this folder when it asks",
         Client::Codex => {
             "restart it, trust this project, and approve the hooks with /hooks; until then it skips them silently"
         }
-        Client::Gemini => "restart it, and trust this folder when it asks",
         Client::Cursor => "trust this workspace, and enable the server cairn in its MCP settings",
         Client::OpenCode => "restart it",
     }
