@@ -177,6 +177,10 @@ async fn resolve_among(cx: &Context, text: String, is_meant: fn(&Scope, &Claims)
     if scope.home.is_none() && scope.sees_all_blobs() && !prefers_suffix {
         return Ok(text);
     }
+    // This comes first, or a note that the caller's own project makes meanwhile would seem to be another's.
+    let (index, suffixed) = (Index::open(cx, Extent::Recent).await?, with_suffix(&text, &scope));
+    let [is_taken, is_suffixed_taken] = [&text, &suffixed].map(|subject| !index.heads(subject).is_empty());
+    drop(index);
     let (mut notes, _) =
         seen(cx, &scope, |subject| subject == text || without_suffix(subject) == Some(&text)).await?;
     notes.retain(|note| is_meant(&scope, &note.claims));
@@ -185,17 +189,15 @@ async fn resolve_among(cx: &Context, text: String, is_meant: fn(&Scope, &Claims)
     if let Some(note) = notes.into_iter().rfind(|note| note.name == text || note.subject == text) {
         return Ok(note.subject);
     }
-    let index = Index::open(cx, Extent::Recent).await?;
-    let is_taken = |subject: &str| !index.heads(subject).is_empty();
-    if !is_taken(&text) && (!prefers_suffix || without_suffix(&text).is_some()) {
+    if !is_taken && (!prefers_suffix || without_suffix(&text).is_some()) {
         return Ok(text);
     }
-    Ok(match (with_suffix(&text, &scope), &scope.home) {
+    Ok(match &scope.home {
         // A copy that stood in for the project may have written there.
-        (subject, Some(Worktree { project, .. })) if is_taken(&subject) => {
+        Some(Worktree { project, .. }) if is_suffixed_taken => {
             format!("{text}@{}", Project::suffix_by_id(project.path(), project.id))
         }
-        (subject, _) => subject,
+        _ => suffixed,
     })
 }
 
