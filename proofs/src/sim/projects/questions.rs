@@ -37,7 +37,8 @@ fn completion(template: &str, argument: &str, start: &str) -> Ask {
 /// With a name for a stash, a run or a checkpoint.
 fn about_files(name: &str) -> Vec<Ask> {
     // A run has no rules, so a diff with the top would read the ignored file there, from the root that was granted.
-    let beside = if name.contains("run") { SUBDIRECTORY } else { "." };
+    // The latest stash may be a run that has been kept.
+    let beside = if name.contains("run") || name == "latest" { SUBDIRECTORY } else { "." };
     vec![
         Ask::tool("fcheap_info", json!({ "stash_id": name })),
         Ask::tool("cas_read", json!({ "stash_id": name, "grep": COMMON_WORD })),

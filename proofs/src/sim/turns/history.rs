@@ -59,6 +59,15 @@ impl Checkpoint {
         files == self.files
     }
 
+    /// Whether each file is as in this one or as in `later`. A step has only its own part of the way between two.
+    pub fn may_divide(&self, later: &Self, files: &Files) -> bool {
+        let is_as_in = |end: &Self, path: &String| {
+            end.files.get(path) == files.get(path)
+                || end.may_also_hold.get(path).is_some_and(|it| Some(it) == files.get(path))
+        };
+        changed_paths(&self.files, files).iter().all(|path| is_as_in(self, path) || is_as_in(later, path))
+    }
+
     pub fn skips(&self, path: &str) -> bool {
         is_within(&self.skipped, path)
     }

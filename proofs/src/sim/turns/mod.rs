@@ -142,11 +142,11 @@ impl Author {
         if played.runs[0].has_succeeded() && aim != Aim::Redo && has_changed && self.random.bool() {
             self.story.undo(Aim::Redo)?;
             // The model has no directories. With nothing skipped, a redo brings those back too.
-            let is_exact = read_tree(&*self.story.around.disk, &work("")) == before;
+            let redone = read_tree(&*self.story.around.disk, &work(""));
             require!(
                 UndoIsExact,
-                is_exact || !played.struck().is_empty(),
-                "the redo of {played:?} is not exact"
+                redone == before || !played.struck().is_empty(),
+                "the redo gives {redone:?} and not {before:?}, after {played:?}"
             );
         }
         Ok(())

@@ -117,7 +117,8 @@ impl Story {
             require!(CheckpointIsTrue, is_true, "{turn:?} restores to {files:?}");
             for step in 1..turn.heading.step_count {
                 let files = files_at(&format!("@{number}.{step}"))?;
-                let is_true = self.checkpoints.values().any(|known| known.may_restore_to(files.clone()));
+                let known = || self.checkpoints.values();
+                let is_true = known().any(|one| known().any(|other| one.may_divide(other, &files)));
                 require!(CheckpointIsTrue, is_true, "step {step} of {turn:?} restores to {files:?}");
             }
         }
