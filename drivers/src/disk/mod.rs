@@ -1,5 +1,7 @@
 //! The small interface that the executor has to a file system, and its two sides.
 
+mod duplicate;
+mod git;
 mod real;
 mod remote;
 mod simulated;
@@ -10,7 +12,10 @@ use std::slice;
 
 use cairn_core::{
     RelPath,
-    effect::{Change, Details, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped},
+    effect::{
+        Change, Details, GitCall, GitReply, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat,
+        Stopped,
+    },
 };
 
 #[cfg(feature = "object-storage")]
@@ -48,6 +53,10 @@ pub trait Disk: Send + Sync {
     fn read(&self, spans: &[Span]) -> Vec<IoResult<Piece>>;
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped>;
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>>;
+    /// Git can work only on the machine's own files.
+    fn git(&self, _: GitCall) -> IoResult<GitReply> {
+        Err(IoError::NotFound)
+    }
 }
 
 fn list_depth_first(
@@ -92,7 +101,9 @@ pub fn places_of(change: &Change) -> Vec<&Place> {
         | Change::SetOwner { place, .. }
         | Change::Remove { place }
         | Change::RemoveDirectory { place } => vec![place],
-        Change::Replace { from, to } | Change::Rename { from, to } => vec![from, to],
+        Change::Duplicate { from, to, .. } | Change::Replace { from, to } | Change::Rename { from, to } => {
+            vec![from, to]
+        }
         Change::Sync { places } => places.iter().collect(),
     }
 }

@@ -11,7 +11,8 @@ use std::{
 };
 
 use cairn_core::effect::{
-    Base, Change, Details, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped,
+    Base, Change, Details, GitCall, GitReply, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp,
+    Stat, Stopped,
 };
 use rustix::{
     buffer::spare_capacity,
@@ -20,7 +21,9 @@ use rustix::{
 };
 
 use super::{
-    Disk, Listing, LockGuard, apply_each, list_depth_first,
+    Disk, Listing, LockGuard, apply_each,
+    duplicate::duplicate,
+    git, list_depth_first,
     volume::{self, Attempt, Volume},
     walker::{PASS_THROUGH, Walker},
 };
@@ -110,7 +113,11 @@ impl RealDisk {
             }
             Change::Remove { place } => remove(walker, place, AtFlags::empty()),
             Change::RemoveDirectory { place } => remove(walker, place, AtFlags::REMOVEDIR),
-            Change::Put { .. } | Change::Replace { .. } | Change::Rename { .. } | Change::Sync { .. } => {
+            Change::Duplicate { .. }
+            | Change::Put { .. }
+            | Change::Replace { .. }
+            | Change::Rename { .. }
+            | Change::Sync { .. } => {
                 unreachable!("the callers make these")
             }
         }
@@ -174,8 +181,13 @@ impl Disk for RealDisk {
     }
 
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped> {
-        let mut walker = Walker::new(self);
-        apply_each(changes, |change| self.change(&mut walker, change))
+        let (mut walker, mut sources) = (Walker::new(self), Walker::new(self));
+        apply_each(changes, |change| match change {
+            Change::Duplicate { from, to, way } => {
+                duplicate((&mut sources, from), (&mut walker, to), *way).map_err(io_error)
+            }
+            _ => self.change(&mut walker, change),
+        })
     }
 
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>> {
@@ -187,6 +199,10 @@ impl Disk for RealDisk {
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(io_error(error)),
         }
+    }
+
+    fn git(&self, call: GitCall) -> IoResult<GitReply> {
+        git::run(call).map_err(io_error)
     }
 }
 

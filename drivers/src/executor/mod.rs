@@ -136,6 +136,7 @@ impl Executor {
             }
             Request::Receive { source, length } => Answer::Receive(self.receive(source, length)),
             Request::AwaitExit {} => Answer::AwaitExit(self.process().map(|process| process.wait())),
+            Request::Git { call } => Answer::Git(disk.git(call)),
             Request::Emit { bytes } => Answer::Emit(locked(&self.output).write_all(&bytes).map_err(io_error)),
             Request::Download { url, stall, total } => Answer::Download(network.get(&url, stall, total).map(
                 |Fetched { status, location, length, body }| Response {

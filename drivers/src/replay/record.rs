@@ -14,7 +14,10 @@ use std::{
 
 use cairn_core::{
     Embedder, Settings,
-    effect::{Change, Details, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat, Stopped, Tokens},
+    effect::{
+        Change, Details, GitCall, GitReply, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stat,
+        Stopped, Tokens,
+    },
     internal::{spell, stamped_caches},
 };
 use jiff::Timestamp;
@@ -223,6 +226,10 @@ impl Disk for Recorder {
             let both = |disk: &dyn Disk| disk.apply(change).map(|()| drop(self.shadow.apply(change)));
             self.observing(places_of(&change[0]), Depth::Name, both).map_err(|stopped| stopped.error)
         })
+    }
+
+    fn git(&self, call: GitCall) -> IoResult<GitReply> {
+        self.real.disk.git(call)
     }
 
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>> {

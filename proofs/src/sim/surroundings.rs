@@ -203,7 +203,9 @@ impl View {
             | Change::SetOwner { place, .. }
             | Change::Remove { place }
             | Change::RemoveDirectory { place } => vec![place],
-            Change::Replace { from, to } | Change::Rename { from, to } => vec![from, to],
+            Change::Replace { from, to }
+            | Change::Rename { from, to }
+            | Change::Duplicate { from, to, .. } => vec![from, to],
             Change::Sync { places } => places.iter_mut().collect(),
         };
         for place in places {

@@ -18,7 +18,7 @@ pub enum Base {
     Temp,
     /// The object storage that a push or pull works with. It has only files, which appear whole or not at all.
     Remote,
-    /// `/`, which is only read, and only to learn what git would ignore and to find runs that were spooled outside the store.
+    /// `/`, for what lies outside the roots: git's files, runs that were spooled there, and the paths that an undo puts back.
     #[doc(hidden)]
     Machine,
     /// Like [`Self::Remote`]: the remote at this position in the configuration.
@@ -153,6 +153,9 @@ pub enum Change {
     /// Sets the group of a file, directory or symlink, and perhaps its user.
     #[doc(hidden)]
     SetOwner { place: Place, user: Option<u32>, group: u32 },
+    /// Makes a file with the content, mode and mtime of a regular one. Fails if `to` is taken.
+    #[doc(hidden)]
+    Duplicate { from: Place, to: Place, way: Duplication },
     /// Renames over whatever file is at `to`.
     Replace { from: Place, to: Place },
     /// Renames. Fails if `to` is taken.
@@ -163,6 +166,17 @@ pub enum Change {
     RemoveDirectory { place: Place },
     /// Makes the content of these files and the entries of these directories durable, in any order.
     Sync { places: Vec<Place> },
+}
+
+/// How a file is duplicated.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duplication {
+    /// A second name for the same inode, on the same volume.
+    Link,
+    /// A new inode that shares the blocks, where the volume can do that.
+    Clone,
+    Copy,
 }
 
 /// The change at which a list of changes stopped. Those before it were made.

@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::{disk::if_present, job::only};
 pub use self::{
     disk::{
-        Base, Change, Details, Handle, HttpFailure, IoError, IoResult, Kind, LockMode, Piece, Place, Span,
-        Stamp, Stat, Stopped,
+        Base, Change, Details, Duplication, Handle, HttpFailure, IoError, IoResult, Kind, LockMode, Piece,
+        Place, Span, Stamp, Stat, Stopped,
     },
     index::{Extent, IndexName, Inventory, Passage, Scores},
     job::{Job, JobOutput},
@@ -103,6 +103,9 @@ requests! {
     /// Waits for the end of the process whose output is `Source::Process`.
     #[doc(hidden)]
     AwaitExit {} -> IoResult<Exit>;
+    /// Runs git to its end.
+    #[doc(hidden)]
+    Git { call: GitCall } -> IoResult<GitReply>;
     /// Writes to the command's output.
     Emit { bytes: Bytes } -> IoResult<()>;
     /// Sends an HTTP GET and follows no redirect. It fails after `stall` of silence or `total` in all.
@@ -158,6 +161,23 @@ pub enum Exit {
     Status(i32),
     #[displaydoc("signal {0}")]
     Signal(i32),
+}
+
+/// One run of git. Of this process's `GIT_` variables it gets only those that say where git's own files are.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct GitCall {
+    pub arguments: Vec<Vec<u8>>,
+    pub variables: Vec<(String, Vec<u8>)>,
+    pub input: Bytes,
+}
+
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct GitReply {
+    pub has_succeeded: bool,
+    pub output: Bytes,
+    pub errors: String,
 }
 
 /// The start of an HTTP response.

@@ -57,6 +57,7 @@ impl Context {
         let abandonable = !matches!(
             request,
             Request::Apply { .. }
+                | Request::Git { .. }
                 | Request::TryLock { .. }
                 | Request::OpenIndex { .. }
                 | Request::CommitIndex { .. }

@@ -10,7 +10,8 @@ use bytes::Bytes;
 use cairn_core::{
     RelPath,
     effect::{
-        Base, Change, Details, IoError, IoResult, Kind, LockMode, Piece, Place, Span, Stamp, Stat, Stopped,
+        Base, Change, Details, GitCall, GitReply, IoError, IoResult, Kind, LockMode, Piece, Place, Span,
+        Stamp, Stat, Stopped,
     },
     internal::RemoteAccess,
 };
@@ -128,5 +129,9 @@ impl Disk for WithRemotes {
 
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>> {
         self.local.try_lock(place, mode)
+    }
+
+    fn git(&self, call: GitCall) -> IoResult<GitReply> {
+        self.local.git(call)
     }
 }

@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
-use cairn_core::effect::{Base, Change, IoError, IoResult, Kind, Piece, Place, Span, Stamp, Stat};
+use cairn_core::effect::{
+    Base, Change, Duplication, IoError, IoResult, Kind, Piece, Place, Span, Stamp, Stat,
+};
 
 use super::volume::{Quirks, is_same_folded};
 use crate::disk::{Listing, ancestry, parent, volume};
@@ -147,6 +149,18 @@ impl Files {
                 Ok(())
             }
             Change::SetOwner { .. } => Err(IoError::PermissionDenied),
+            Change::Duplicate { from, to, way: Duplication::Copy } => {
+                let whole = Span { place: from.clone(), offset: 0, length: usize::MAX };
+                let (bytes, Node { mode, changed, .. }) =
+                    (self.read(&whole)?.bytes, self.nodes[self.find(from)?].clone());
+                let inode =
+                    self.add(to, Body::File { bytes: Arc::default(), synced: Arc::default() }, mode)?;
+                let written = self.write(inode, 0, &bytes);
+                self.nodes[inode].changed = changed;
+                written.or_else(|error| self.change(&Change::Remove { place: to.clone() }).and(Err(error)))
+            }
+            // Each base is a volume of its own.
+            Change::Duplicate { .. } => Err(IoError::Other("it is on another volume".into())),
             Change::Replace { from, to } => self.rename(from, to),
             Change::Rename { from, to } => volume::rename(self, from, to),
             Change::Remove { place } | Change::RemoveDirectory { place } => {
