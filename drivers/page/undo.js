@@ -9,17 +9,22 @@ import { address, go } from "./route.js";
 import { changeName, count, explained } from "./words.js";
 
 /** @param {Undone} undone */
+const listed = (undone) => [...undone.changes, ...(undone.protected ?? [])];
+
+/** @param {Undone} undone */
 const details = (undone) => [
-  undone.changes.length > 0 &&
+  (listed(undone).length > 0 || undone.git) &&
     h(
       "ul",
       { class: "plain" },
-      undone.changes.map((change) => h("li", {}, changeName(change))),
+      listed(undone).map((change) => h("li", {}, changeName(change))),
+      undone.git?.map((line) => h("li", {}, `git ${line}`)),
     ),
-  undone.files > undone.changes.length &&
-    h("p", {}, `and ${count(undone.files - undone.changes.length, "more file")}`),
+  undone.files > listed(undone).length &&
+    h("p", {}, `and ${count(undone.files - listed(undone).length, "more file")}`),
   explained("Left as they are:", undone.left_alone),
-  undone.unseen?.map((path) => warning(`Not taken back: ${path}, which no checkpoint here holds.`)),
+  undone.unseen?.map((path) => warning(`Not taken back: ${path}, which cairn could not keep.`)),
+  undone.lasting?.map((what) => warning(`Not taken back: ${what}.`)),
   undone.failed?.map(warning),
   undone.warnings?.map(warning),
 ];
@@ -73,12 +78,12 @@ async function undo(request) {
   ];
   if (preview.status === "conflict") return showConflict(request, preview);
   const title = request.redo ? `Redo, taking back ${preview.of}?` : `Undo ${preview.of}?`;
-  if (preview.files === 0 && !preview.uncertain)
+  if (preview.files === 0 && !preview.git && !preview.uncertain)
     return confirmIn("There is nothing to take back", [
       h("p", {}, "No file would change."),
       details(preview),
     ]);
-  const effect = `This changes ${count(preview.files, "file")}. Later edits stay, and it can be taken back.`;
+  const effect = `This changes ${count(preview.files, "file")}${preview.git ? " and git" : ""}. Later edits stay, and it can be taken back.`;
   const box = h("input", { type: "checkbox" });
   if (!(await confirmIn(title, [h("p", {}, effect), details(preview), question(preview, box)], verb))) return;
   const done = await call("page_undo", { ...request, all: box.matches(":checked"), plan: preview.plan });
@@ -87,7 +92,7 @@ async function undo(request) {
     done.status === "done"
       ? h("p", { class: "success" }, `${verb} changed ${count(done.files, "file")}.`)
       : problem(`${verb} could not change every file.`),
-    done.status !== "done" && details({ ...done, changes: [], files: 0 }),
+    done.status !== "done" && details({ ...done, changes: [], protected: [], git: [], files: 0 }),
   );
   return go(address("timeline"));
 }

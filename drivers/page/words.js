@@ -63,7 +63,9 @@ export const marks = (turn) => [
   turn.running && badge("running", "caution"),
   turn.undone && badge("undone", "caution"),
   turn.uncertain !== undefined && badge(`${turn.uncertain} uncertain`, "caution"),
-  turn.wrote_unseen && badge("also wrote outside its checkpoints", "caution"),
+  turn.changed_git && badge("git"),
+  turn.protected && badge(`also ${turn.protected}`),
+  turn.wrote_unseen && badge("cannot all be undone", "caution"),
   turn.overlapping && badge("overlaps another turn", "caution"),
   turn.gaps?.map((gap) => badge(gap.replaceAll("_", " "), "caution")),
 ];

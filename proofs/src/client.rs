@@ -83,6 +83,11 @@ impl Home {
         output_of(&mut self.command(line.split_whitespace()))
     }
 
+    /// A line of shell, in which git never refreshes an index in passing.
+    pub fn shell(&self, line: &str) -> Result<String> {
+        output_of(self.isolated("sh").args(["-c", line]).env("GIT_OPTIONAL_LOCKS", "0"))
+    }
+
     /// Runs a command that must fail, and returns all that it printed.
     pub fn refuse(&self, line: &str) -> Result<String> {
         let output = self.command(line.split_whitespace()).output()?;
@@ -106,6 +111,31 @@ impl Home {
     /// Runs the hook of Claude Code in the work directory.
     pub fn hook(&self, conversation: &str, event: Event) -> Result<()> {
         assert_silent(self.start_hook("claude", event.payload(conversation, &self.work()).to_string())?)
+    }
+
+    /// Runs a line of shell between the hooks of the conversation "one". It may fail. The work directory may go with it.
+    pub fn run_as_agent(&self, line: &str) -> Result<()> {
+        self.run_as_agent_after(line, || Ok(()))
+    }
+
+    /// The same, with something that happens while the client waits for permission.
+    pub fn run_as_agent_after(&self, line: &str, wait: impl FnOnce() -> Result<()>) -> Result<()> {
+        let hook = |event: Event, response: Value, took: Value| {
+            let mut payload = event.payload("one", &self.work());
+            (payload["tool_response"], payload["duration_ms"]) = (response, took);
+            fs::write(self.path("payload"), payload.to_string())?;
+            let mut hook = self.command(["hook", "claude"]);
+            hook.current_dir(self.path("")).env("CLAUDE_PROJECT_DIR", self.work());
+            output_of(hook.stdin(fs::File::open(self.path("payload"))?))
+        };
+        let question = hook(Event::Before(line), Value::Null, Value::Null)?;
+        ensure!(question.is_empty(), "the hook asks about `{line}`: {question}");
+        wait()?;
+        let began = std::time::Instant::now();
+        let output = self.isolated("sh").args(["-c", line]).output()?;
+        let took = json!(began.elapsed().as_millis() as u64);
+        let [out, errors] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        hook(Event::After(line), json!({ "stdout": out, "stderr": errors }), took).map(drop)
     }
 
     pub fn serve(&self, flags: &[&str]) -> Result<Client> {

@@ -116,11 +116,14 @@ pub const DOWNLOAD_REDIRECTS: usize = 5;
 /// The stored listing of one directory: about five million names.
 pub const TREE_BYTES: usize = 256 * MIB;
 
-/// One file in a checkpoint. A larger one is skipped and listed.
-pub const CHECKPOINT_FILE_BYTES: u64 = 50 * MIB as u64;
+/// The files and directories that are protected before one tool. More cannot be linked in the time that a hook has.
+pub const PROTECTED_FILES: usize = 200_000;
 
-/// An ignored file in a checkpoint. A larger one is more likely a build's output than a setting.
-pub const CHECKPOINT_IGNORED_BYTES: u64 = MIB as u64;
+/// What is copied before one tool, where it can be neither linked nor cloned. The same time bounds it.
+pub const PROTECTED_COPY_BYTES: u64 = 512 * MIB as u64;
+
+/// One of git's hooks, or a file of a merge or rebase under way.
+pub const GIT_FILE_BYTES: u64 = 4 * MIB as u64;
 
 /// One text in a hook's payload, such as a command's output or a file that is edited.
 pub const HOOK_TEXT_BYTES: usize = 2 * MIB;
@@ -180,3 +183,6 @@ pub const GITIGNORE_BYTES: usize = MIB;
 
 /// The free space that a run leaves to the hooks: half of what there was when it began, within these bounds.
 pub const SPARED_DISK_BYTES: core::ops::RangeInclusive<u64> = 8 * MIB as u64..=256 * MIB as u64;
+
+/// Of the paths that a turn wrote and cairn could not keep, so many are remembered.
+pub const UNSEEN_PATHS: usize = 16;

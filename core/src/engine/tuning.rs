@@ -85,6 +85,12 @@ impl fmt::Debug for RemoteKeys {
 pub struct Retention {
     /// For each project.
     pub quota_bytes: u64,
+    /// For one file that git sees.
+    pub file_bytes: u64,
+    /// For the ignored files and the inner repositories of one checkpoint.
+    pub ignored_bytes: u64,
+    /// For the only copies of what a project's turns have destroyed.
+    pub protected_bytes: u64,
     pub step_life: SignedDuration,
     pub turn_life: SignedDuration,
 }
@@ -92,7 +98,14 @@ pub struct Retention {
 impl Default for Retention {
     fn default() -> Self {
         let days = |days: i64| SignedDuration::from_hours(24 * days);
-        Self { quota_bytes: 2 << 30, step_life: days(7), turn_life: days(30) }
+        Self {
+            quota_bytes: 2 << 30,
+            file_bytes: 50 << 20,
+            ignored_bytes: 512 << 20,
+            protected_bytes: 20 << 30,
+            step_life: days(7),
+            turn_life: days(30),
+        }
     }
 }
 

@@ -22,9 +22,9 @@ use crate::{
 
 /// Its end, with some dozens of commits.
 const REFLOG_BYTES: usize = 8 * KIB;
-const PACKED_REFS_BYTES: usize = 256 * MIB;
+pub(super) const PACKED_REFS_BYTES: usize = 256 * MIB;
 
-/// All are `None` outside git, and where references are kept in a reftable.
+/// All are `None` outside git.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct GitHead {
@@ -102,11 +102,31 @@ impl Checkout {
         (self.own != self.common).then_some(main)
     }
 
+    /// Git's directory for this work tree. That of a submodule or a linked worktree lies outside it.
+    pub fn directory(&self) -> &RelPath {
+        &self.own
+    }
+
+    pub async fn has_linked_worktrees(&self, cx: &Context) -> IoResult<bool> {
+        exists(cx, &self.common.child("worktrees")).await
+    }
+
     /// The file of ignore rules that is never committed.
     pub fn exclude_file(&self) -> RelPath {
         self.common.child("info/exclude")
     }
 
+    /// The directories of its objects, and of its large files.
+    pub fn object_directories(&self) -> [RelPath; 2] {
+        [self.common.child("objects"), self.common.child("lfs/objects")]
+    }
+
+    /// It is there while a git command changes the index, and after one has been killed.
+    pub async fn is_index_locked(&self, cx: &Context) -> IoResult<bool> {
+        exists(cx, &self.own.child("index.lock")).await
+    }
+
+    /// It says nothing where the refs are in a reftable.
     pub async fn head(&self, cx: &Context) -> IoResult<GitHead> {
         let Some(head) = pointer(cx, &self.own.child("HEAD")).await? else { return Ok(GitHead::default()) };
         let Some(reference) = head.strip_prefix(b"ref: ").and_then(RelPath::new) else {
@@ -121,11 +141,17 @@ impl Checkout {
     }
 
     /// A line of the reflog is the old commit, the new one, who and when, a tab, and what was done.
-    async fn forked_from(&self, cx: &Context) -> IoResult<Option<String>> {
+    pub(super) async fn end_of_reflog(&self, cx: &Context) -> IoResult<String> {
         let log = self.own.child("logs/HEAD");
-        let Some((place, stat)) = anywhere(cx, &log).zip(inspect(cx, &log).await?) else { return Ok(None) };
+        let Some((place, stat)) = anywhere(cx, &log).zip(inspect(cx, &log).await?) else {
+            return Ok(String::new());
+        };
         let start = stat.stamp.size.saturating_sub(REFLOG_BYTES as u64);
-        let lines = spell(&read_cached(cx, place.span(start, REFLOG_BYTES)).await?.unwrap_or_default());
+        Ok(spell(&read_cached(cx, place.span(start, REFLOG_BYTES)).await?.unwrap_or_default()))
+    }
+
+    async fn forked_from(&self, cx: &Context) -> IoResult<Option<String>> {
+        let lines = self.end_of_reflog(cx).await?;
         let last = lines.lines().rev().find_map(|line| line.split_once("\tcheckout: moving from "));
         Ok(last.and_then(|(commits, branches)| {
             let mut commits = commits.split(' ');

@@ -1,12 +1,13 @@
-//! Which paths git tracks.
+//! Git's index: which paths it tracks, and what it has staged for each.
 
-use alloc::{borrow::Cow, format, string::String, vec::Vec};
+use alloc::{borrow::Cow, collections::BTreeMap, format, string::String, string::ToString, vec::Vec};
 use core::ops::Range;
 
 use bytes::Bytes;
-use gix_index::{State, decode::Options, hash::Kind};
+use gix_index::{State, decode::Options, entry::Flags, hash::Kind};
+use serde::{Deserialize, Serialize};
 
-use super::{GitError, Result, config::Config, files::read_strictly};
+use super::{Checkout, GitError, Result, config::Config, files::read_strictly};
 use crate::engine::{limits::MIB, path::RelPath, task::Context};
 
 /// That of about ten million files.
@@ -21,13 +22,13 @@ pub enum Standing {
     Submodule,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Entry {
     path: Range<usize>,
     is_submodule: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Index {
     /// End to end, and in lower case if git ignores case.
     paths: Vec<u8>,
@@ -36,26 +37,81 @@ pub struct Index {
     ignores_case: bool,
 }
 
+/// Each path has one stage, or up to three while it conflicts.
+pub type Staged = BTreeMap<RelPath, Vec<Stage>>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stage {
+    pub number: u32,
+    pub mode: u32,
+    pub object: String,
+    /// Of [`Self::KEPT_FLAGS`].
+    flags: u32,
+}
+
+impl Stage {
+    const KEPT_FLAGS: Flags = Flags::ASSUME_VALID.union(Flags::INTENT_TO_ADD).union(Flags::SKIP_WORKTREE);
+
+    pub(super) fn has(&self, flag: Flags) -> bool {
+        self.flags & flag.bits() != 0
+    }
+
+    pub(super) fn is_directory(&self) -> bool {
+        self.mode == gix_index::entry::Mode::DIR.bits()
+    }
+
+    pub(super) fn with(&self, mode: u32, object: String) -> Self {
+        Self { mode, object, ..*self }
+    }
+
+    /// Whether its object must be in this repository, as a submodule's commit need not.
+    pub fn needs_object(&self) -> bool {
+        self.mode != gix_index::entry::Mode::COMMIT.bits() && !self.has(Flags::INTENT_TO_ADD)
+    }
+}
+
+impl Checkout {
+    pub async fn staged(&self, cx: &Context) -> Result<Staged> {
+        let add = |staged: &mut Staged, path: &[u8], entry: &gix_index::Entry| {
+            let (number, flags) = (entry.stage_raw(), (entry.flags & Stage::KEPT_FLAGS).bits());
+            let stage = Stage { number, mode: entry.mode.bits(), object: entry.id.to_string(), flags };
+            staged.entry(RelPath::new(path).unwrap_or_default()).or_default().push(stage);
+        };
+        read(cx, &self.own, &Config::load(cx, self).await?, Staged::new(), add).await
+    }
+}
+
+/// Adds each entry of the index in `directory` to `all`. A repository has no index until something is added.
+async fn read<T: Clone + Send + 'static>(
+    cx: &Context,
+    directory: &RelPath,
+    config: &Config,
+    all: T,
+    add: fn(&mut T, &[u8], &gix_index::Entry),
+) -> Result<T> {
+    let Some(own) = read_strictly(cx, &directory.child("index"), INDEX_BYTES).await? else { return Ok(all) };
+    let hash = if config.is_sha256 { Kind::Sha256 } else { Kind::Sha1 };
+    let decode_with = |shared| {
+        let (own, all) = (own.clone(), all.clone());
+        cx.compute(move || decode(&own, shared, hash, all, add))
+    };
+    let mut decoded = decode_with(None).await?;
+    if let Some(Decoded::Needs(name)) = &decoded {
+        decoded = decode_with(read_strictly(cx, &directory.child(name), INDEX_BYTES).await?).await?;
+    }
+    match decoded {
+        Some(Decoded::Whole(all)) => Ok(all),
+        Some(Decoded::Needs(_)) | None => Err(GitError::DamagedIndex),
+    }
+}
+
 impl Index {
-    /// A repository has no index until something is added.
     pub(super) async fn load(cx: &Context, directory: &RelPath, config: &Config) -> Result<Self> {
-        let Some(own) = read_strictly(cx, &directory.child("index"), INDEX_BYTES).await? else {
-            return Ok(Self::default());
-        };
-        let (hash, ignores_case) =
-            (if config.is_sha256 { Kind::Sha256 } else { Kind::Sha1 }, config.ignores_case);
-        let decode_with = |shared| {
-            let own = own.clone();
-            cx.compute(move || decode(&own, shared, hash, ignores_case))
-        };
-        let mut decoded = decode_with(None).await?;
-        if let Some(Decoded::Needs(name)) = &decoded {
-            decoded = decode_with(read_strictly(cx, &directory.child(name), INDEX_BYTES).await?).await?;
-        }
-        match decoded {
-            Some(Decoded::Whole(index)) => Ok(index),
-            Some(Decoded::Needs(_)) | None => Err(GitError::DamagedIndex),
-        }
+        let empty = Self { ignores_case: config.ignores_case, ..Self::default() };
+        let mut index = read(cx, directory, config, empty, Self::add).await?;
+        let Self { paths, entries, .. } = &mut index;
+        entries.sort_by_key(|entry| &paths[entry.path.clone()]);
+        Ok(index)
     }
 
     /// `directory` starts at the top of the work tree.
@@ -68,9 +124,9 @@ impl Index {
         if self.ignores_case { path.to_ascii_lowercase().into() } else { path.into() }
     }
 
-    fn add(&mut self, state: &State, entry: &gix_index::Entry) {
+    fn add(&mut self, path: &[u8], entry: &gix_index::Entry) {
         let start = self.paths.len();
-        self.paths.extend_from_slice(&self.spelled(entry.path(state)));
+        self.paths.extend_from_slice(&self.spelled(path));
         self.entries.push(Entry { path: start..self.paths.len(), is_submodule: entry.mode.is_submodule() });
     }
 }
@@ -108,21 +164,26 @@ impl<'a> Tracked<'a> {
     }
 }
 
-enum Decoded {
-    Whole(Index),
+enum Decoded<T> {
+    Whole(T),
     /// The name of the shared index.
     Needs(String),
 }
 
 /// `shared` is what a split index holds only the changes to.
-fn decode(own: &[u8], shared: Option<Bytes>, hash: Kind, ignores_case: bool) -> Option<Decoded> {
+fn decode<T>(
+    own: &[u8],
+    shared: Option<Bytes>,
+    hash: Kind,
+    mut all: T,
+    add: fn(&mut T, &[u8], &gix_index::Entry),
+) -> Option<Decoded<T>> {
     let parse = |bytes: &[u8]| {
         let options =
             Options { thread_limit: Some(1), alloc_limit_bytes: Some(INDEX_BYTES), ..Options::default() };
         State::from_bytes(bytes, filetime::FileTime::zero(), hash, options).ok().map(|(state, _)| state)
     };
     let own = parse(own)?;
-    let mut index = Index { ignores_case, ..Index::default() };
     let mut added = own.entries().iter();
     if let Some(link) = own.link().filter(|link| !link.shared_index_checksum.is_null()) {
         let Some(shared) = &shared else {
@@ -133,15 +194,14 @@ fn decode(own: &[u8], shared: Option<Bytes>, hash: Kind, ignores_case: bool) -> 
         if let Some(bitmaps) = &link.bitmaps {
             // The entries that replace shared ones come first, and have no paths.
             bitmaps.replace.for_each_set_bit(|at| {
-                kept.get_mut(at)?.as_mut()?.mode = added.next()?.mode;
+                let (old, new) = (kept.get_mut(at)?.as_mut()?, added.next()?);
+                (old.mode, old.id, old.flags) = (new.mode, new.id, new.flags);
                 Some(())
             })?;
             bitmaps.delete.for_each_set_bit(|at| kept.get_mut(at).map(|entry| *entry = None))?;
         }
-        kept.iter().flatten().for_each(|entry| index.add(&shared, entry));
+        kept.iter().flatten().for_each(|entry| add(&mut all, entry.path(&shared), entry));
     }
-    added.for_each(|entry| index.add(&own, entry));
-    let Index { paths, entries, .. } = &mut index;
-    entries.sort_by_key(|entry| &paths[entry.path.clone()]);
-    Some(Decoded::Whole(index))
+    added.for_each(|entry| add(&mut all, entry.path(&own), entry));
+    Some(Decoded::Whole(all))
 }

@@ -1,10 +1,14 @@
-//! Git's own files, read as git reads them. Git is never run, nor is anything that a repository configures.
+//! Git's own files, read as git reads them. Only `plumbing` runs git, and nothing runs what a repository configures.
 
 mod checkout;
 mod config;
 mod files;
 mod index;
 mod lineage;
+mod parts;
+mod plumbing;
+mod put_back;
+mod state;
 
 use alloc::{string::String, vec::Vec};
 
@@ -13,8 +17,12 @@ use displaydoc::Display;
 pub use self::{
     checkout::{Checkout, GitHead},
     files::{inspect, unless_absent},
-    index::{Index, Standing, Tracked},
+    index::{Index, Staged, Standing, Tracked},
     lineage::Lineage,
+    parts::Transition,
+    plumbing::Plumbing,
+    put_back::State,
+    state::{GitFile, HEAD, Marks, Reference, References, Stash, differing, is_of_operation, set},
 };
 use self::{
     config::Config,
@@ -43,9 +51,19 @@ pub enum GitError {
     MalformedConfig,
     #[displaydoc("one of git's files of settings or ignore rules is too large")]
     TooLarge,
+    #[displaydoc("git is not installed, or is not on the PATH")]
+    NotInstalled,
+    #[displaydoc("git says: {0}")]
+    Failed(String),
 }
 
 wraps!(GitError: Unreadable(IoError));
+
+impl GitError {
+    pub fn is_cancellation(&self) -> bool {
+        matches!(self, Self::Unreadable(IoError::Cancelled))
+    }
+}
 
 type Result<T> = core::result::Result<T, GitError>;
 

@@ -3,18 +3,30 @@
 //! Things age only while the project is used: from one use to the next, at most a day passes. So neither a holiday nor
 //! a wrong reading of the clock erases a history.
 
-use alloc::vec::Vec;
+use alloc::{collections::BTreeSet, vec::Vec};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::engine::{limits::KEPT_RUNS, tuning::Retention};
+use crate::engine::{
+    limits::{KEPT_RUNS, MIB},
+    tuning::Retention,
+};
 
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_hours(24);
+
+/// The only copy of what a turn has destroyed stays at least so long.
+pub const LEAST_LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// A larger protection lasts only as long as a step, since someone may have meant to free that space.
+const SMALL_PROTECTION_BYTES: u64 = 64 * MIB as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ItemKind {
     Step,
     Turn,
+    /// A turn that has deleted files, and so may hold their only copy.
+    Deletion,
+    /// What a tool has destroyed outside the checkpoints.
+    Protection,
     Run,
     /// With the life that its record gives it.
     UndoStash(SignedDuration),
@@ -52,10 +64,12 @@ impl Retention {
         self.quota_bytes / 4
     }
 
-    fn life(&self, kind: ItemKind) -> SignedDuration {
-        match kind {
+    fn life(&self, item: &Item) -> SignedDuration {
+        match item.kind {
             ItemKind::Step => self.step_life.min(self.turn_life),
-            ItemKind::Turn => self.turn_life,
+            ItemKind::Turn | ItemKind::Deletion => self.turn_life,
+            ItemKind::Protection if item.bytes <= SMALL_PROTECTION_BYTES => self.turn_life.max(LEAST_LIFE),
+            ItemKind::Protection => self.step_life.max(LEAST_LIFE),
             ItemKind::Run => self.step_life,
             ItemKind::UndoStash(life) => life,
             ItemKind::Stash => SignedDuration::MAX,
@@ -73,14 +87,20 @@ pub fn steady(times: impl Iterator<Item = Timestamp>, now: Timestamp) -> impl It
     })
 }
 
-/// `items` come newest first. The newest run and the newest checkpoint stay whatever their size.
+/// `items` come newest first. The newest run and the newest turn stay whatever their size. Steps give way before turns.
 pub fn plan(items: &[Item], index_bytes: u64, limits: Retention, now: Timestamp) -> Plan {
-    let mut goes = by_age(items, limits, now);
+    let ages = ages(items, now);
+    let mut goes = Vec::from_iter(items.iter().zip(&ages).map(|(item, age)| *age > limits.life(item)));
     let run_bytes = fit_runs(items, &mut goes, limits);
-    let is_checkpoint = |at: &usize| matches!(items[*at].kind, ItemKind::Step | ItemKind::Turn) && !goes[*at];
-    let checkpoints = Vec::from_iter((0..items.len()).filter(is_checkpoint));
-    let newest_turn =
-        checkpoints.iter().position(|at| items[*at].kind == ItemKind::Turn).map_or(0, |at| at + 1);
+    let only_copies = fit_only_copies(items, &ages, &mut goes, limits);
+    let staying = |kinds: &[ItemKind]| {
+        Vec::from_iter((0..items.len()).filter(|at| kinds.contains(&items[*at].kind) && !goes[*at]))
+    };
+    let (turns, steps) = (staying(&[ItemKind::Turn, ItemKind::Deletion]), staying(&[ItemKind::Step]));
+    // The newest holds the project as it is, which always counts.
+    let counts = |at: &usize| !only_copies.contains(at) || turns.first() == Some(at);
+    let checkpoints = Vec::from_iter(turns.iter().copied().filter(counts).chain(steps));
+    let newest_turn = turns.len().min(1);
     let bytes = |some: &[usize]| run_bytes + some.iter().map(|at| items[*at].bytes).sum::<u64>();
 
     // The index can be made again, so it may push out old checkpoints only while it is the smaller part.
@@ -95,14 +115,40 @@ pub fn plan(items: &[Item], index_bytes: u64, limits: Retention, now: Timestamp)
     Plan { goes, erases_index }
 }
 
-fn by_age(items: &[Item], limits: Retention, now: Timestamp) -> Vec<bool> {
+fn ages(items: &[Item], now: Timestamp) -> Vec<SignedDuration> {
     let (mut later, mut age) = (now, SignedDuration::ZERO);
-    let has_expired = |item: &Item| {
+    let age_of = |item: &Item| {
         age += later.duration_since(item.at).clamp(SignedDuration::ZERO, LONGEST_PAUSE);
         later = later.min(item.at);
-        age > limits.life(item.kind)
+        age
     };
-    items.iter().map(has_expired).collect()
+    items.iter().map(age_of).collect()
+}
+
+/// Returns the turns that count against the limit for only copies, and not against the quota.
+fn fit_only_copies(
+    items: &[Item],
+    ages: &[SignedDuration],
+    goes: &mut [bool],
+    limits: Retention,
+) -> BTreeSet<usize> {
+    let (mut used, mut turns) = (0u64, BTreeSet::new());
+    for (at, item) in items.iter().enumerate() {
+        let (is_young, fits) =
+            (ages[at] <= LEAST_LIFE, used.saturating_add(item.bytes) <= limits.protected_bytes);
+        match item.kind {
+            _ if goes[at] => continue,
+            ItemKind::Protection if is_young || fits => {}
+            ItemKind::Protection => {
+                goes[at] = true;
+                continue;
+            }
+            ItemKind::Deletion if is_young && fits => _ = turns.insert(at),
+            _ => continue,
+        }
+        used = used.saturating_add(item.bytes);
+    }
+    turns
 }
 
 /// Returns what the runs that stay count against the quota.
@@ -130,6 +176,9 @@ mod tests {
 
     const LIMITS: Retention = Retention {
         quota_bytes: 1600,
+        file_bytes: 1600,
+        ignored_bytes: 1600,
+        protected_bytes: 5000,
         step_life: SignedDuration::from_hours(2 * 24),
         turn_life: SignedDuration::from_hours(4 * 24),
     };
@@ -169,7 +218,10 @@ mod tests {
             (150, &turns, "..x"),
             (701, &turns, "...!"),
             (800, &turns[..1], "."),
-            (0, &[(Step, 0, 9000), (Turn, 0, 0), (Turn, 0, 0)], "..x"),
+            (0, &[(Turn, 0, 9000), (Step, 0, 0), (Turn, 0, 0)], ".xx"),
+            (0, &[(Step, 0, 600), (Turn, 0, 600), (Step, 0, 100), (Turn, 0, 600)], "x.x."),
+            (0, &[(Turn, 0, 1000), (Deletion, 0, 4000), (Turn, 0, 300), (Deletion, 0, 4000)], "...x"),
+            (0, &[(Protection, 0, 4000), (Turn, 0, 0), (Protection, 0, 4000), (Deletion, 0, 2000)], "...x"),
             (
                 0,
                 &[(Run, 0, 9000), (Run, 0, 300), (Run, 0, 9000), (Run, 0, 100), (Run, 0, 1), (Turn, 0, 1000)],

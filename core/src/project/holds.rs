@@ -29,6 +29,17 @@ pub struct Holds {
     pub pages: Vec<Hash>,
 }
 
+impl Holds {
+    pub fn add(&mut self, more: Self) {
+        for (own, more) in [(&mut self.trees, more.trees), (&mut self.files, more.files)] {
+            own.extend(more);
+            own.sort_unstable();
+            own.dedup();
+        }
+        self.pages.extend(more.pages);
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Holding<T> {
     pub holds: Holds,

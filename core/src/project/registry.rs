@@ -208,6 +208,7 @@ impl LockedRegistry {
             layout::stashes(id),
             layout::dropped(id),
             layout::timelines(id),
+            layout::protections(id),
             layout::runs(id),
             layout::part(id),
         ];

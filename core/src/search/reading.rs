@@ -13,7 +13,12 @@ use crate::{
         Blob,
         view::{Item, PassedOver, Purpose, Texts},
     },
-    engine::{effect::Extent, error::ErrorKind, hash::Hash, path::RelPath},
+    engine::{
+        effect::Extent,
+        error::ErrorKind,
+        hash::Hash,
+        path::{RelPath, covering},
+    },
     kept::What,
     store::pack::{Content, Packs},
     timeline::{Checkpoint, Turn, coverage::Coverage},
@@ -128,7 +133,7 @@ async fn read_turn(
     for (extent, at) in places {
         if let Some(TurnText { path: member, part, hash, text }) =
             turns::text(packs, turn, &files, extent.offset / TEXT_STRIDE).await?
-            && !ignored.contains(&member)
+            && covering(&ignored, &member).is_none()
         {
             found[*at] =
                 within(&text, *extent).map(|text| PassageText { member, part: Some(part), hash, text });

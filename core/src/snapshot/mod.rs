@@ -31,7 +31,7 @@ pub struct Snapshot {
     pub rules: Rules,
     /// What was there and could not be taken, so that no restore deletes it.
     pub skipped: BTreeSet<RelPath>,
-    /// The files in it that git ignores, and that are kept only to be put back.
+    /// The files and directories in it that git ignores, and that are kept only to be put back.
     pub ignored: BTreeSet<RelPath>,
     pub saved_at: Option<Timestamp>,
 }

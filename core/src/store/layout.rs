@@ -115,6 +115,11 @@ pub fn timelines(project: ProjectId) -> Place {
     part(project).child("timelines")
 }
 
+/// A directory for each tool call that has destroyed what no checkpoint holds.
+pub fn protections(project: ProjectId) -> Place {
+    part(project).child("protected")
+}
+
 /// The records of the runs whose output is in the packs.
 pub fn runs(project: ProjectId) -> Place {
     part(project).child("runs")

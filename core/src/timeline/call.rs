@@ -6,9 +6,9 @@ use gix_glob::wildmatch::Mode;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::Checkpoint;
+use super::{Checkpoint, protection::ProtectionId};
 use crate::{
-    content::command::Act,
+    content::command::{Act, GitPart, Lasting},
     engine::{grants::folded, hash::Hash, path::RelPath},
 };
 
@@ -45,6 +45,9 @@ pub struct Call {
     pub heard_at: Timestamp,
     /// `None` if it has reported no end.
     pub outcome: Option<Outcome>,
+    /// Whether its turn has learned that it changed some of what was protected.
+    #[serde(default)]
+    pub has_changed_protected: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,9 +73,16 @@ pub struct ToolStart {
     pub request: Option<Request>,
     pub reach: Reach,
     pub targets: Vec<Target>,
+    /// The parts of git's state that its git commands may change.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub git_parts: BTreeSet<GitPart>,
     /// What an edit is to make of its files.
     pub edited: Vec<Edited>,
-    /// The paths, from `/`, that it writes outside the worktree.
+    /// The paths, from `/`, that it names outside the worktree.
+    pub outside: Vec<RelPath>,
+    /// What holds those of its targets that no checkpoint does. It is there only if there are any.
+    pub protection: Option<ProtectionId>,
+    /// The paths, from `/`, that it writes and that could not be kept.
     pub unseen: Vec<RelPath>,
     /// Whether only its end was reported, so that nobody looked at the project just before it.
     pub is_assumed: bool,
@@ -114,7 +124,24 @@ impl Target {
         let mode = Mode::NO_MATCH_SLASH_LITERAL | Mode::IGNORE_CASE;
         let matches =
             |glob: &String, part: &[u8]| gix_glob::wildmatch(glob.as_str().into(), part.into(), mode);
-        self.glob.as_ref().is_none_or(|glob| rest.ancestors_and_self().any(|part| matches(glob, part)))
+        self.glob
+            .as_ref()
+            .is_none_or(|glob| rest.ancestors_and_self().any(|part| !part.is_empty() && matches(glob, part)))
+    }
+
+    /// Whether it may cover something below a directory that it does not cover.
+    pub fn may_reach_below(&self, directory: &RelPath) -> bool {
+        let Some(rest) = folded(directory).strip_prefix(&folded(&self.path)) else {
+            return self.path.starts_with(directory);
+        };
+        self.glob
+            .as_ref()
+            .is_some_and(|glob| glob.contains("**") || rest.names().count() < glob.split('/').count())
+    }
+
+    /// Whether it stands for this very path, and not for a directory above it.
+    pub fn names(&self, path: &RelPath) -> bool {
+        self.covers(path) && (path.is_empty() || !self.covers(&path.parent()))
     }
 }
 
@@ -154,12 +181,21 @@ pub struct Outcome {
     /// Whether it has turned out to write a file whose content is never shown.
     pub is_private: bool,
     pub edited: Vec<Edited>,
-    /// The files of an edit, from `/`, that lie in the worktree where no checkpoint looks.
+    /// The paths, from `/`, that it has turned out to write, and that could not be kept.
     pub unseen: Vec<RelPath>,
     /// The changed files, from `/`, that the command or its output says were written.
     pub named: BTreeSet<RelPath>,
     /// Those that either only mentions.
     pub mentioned: BTreeSet<RelPath>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub lasting: BTreeSet<Lasting>,
+}
+
+impl Outcome {
+    /// How long before the tool really ran this moment was, with the delay of its hook. Zero if the client does not say.
+    pub fn lead_of(&self, moment: Timestamp) -> SignedDuration {
+        self.took.map_or(SignedDuration::ZERO, |took| self.at.duration_since(moment).saturating_sub(took))
+    }
 }
 
 /// What a command leaves running.
@@ -174,6 +210,14 @@ pub enum Task {
 impl ToolStart {
     pub fn has_target(&self, act: Act, path: &RelPath) -> bool {
         self.targets.iter().any(|target| target.act == act && target.covers(path))
+    }
+
+    pub fn writes(&self, path: &RelPath) -> bool {
+        self.targets.iter().any(|target| target.act.writes() && target.covers(path))
+    }
+
+    pub fn runs_git(&self) -> bool {
+        self.targets.iter().any(|target| target.act.is_of_git())
     }
 
     /// Keeps only the name of its program, since the rest may be the content of a file.

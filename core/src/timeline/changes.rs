@@ -148,9 +148,7 @@ impl Comparer {
             if !differences.is_empty() {
                 let coverage = self.coverage(checkpoint).await?;
                 ignored.extend(
-                    differences
-                        .extract_if(.., |file| coverage.ignored.contains(&file.path))
-                        .map(|file| file.path),
+                    differences.extract_if(.., |file| coverage.is_ignored(&file.path)).map(|file| file.path),
                 );
             }
         }

@@ -7,7 +7,7 @@ use alloc::{
 
 use serde::{Deserialize, Serialize};
 
-use super::Checkpoint;
+use super::{Checkpoint, capture::IgnoredData};
 use crate::{
     engine::{
         effect::IoResult,
@@ -28,8 +28,11 @@ use crate::{
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Coverage {
     pub rules: Rules,
-    /// The files in the tree that git ignores.
+    /// The files and directories in the tree that git ignores, and the inner repositories. Each stands for all below it.
     pub ignored: BTreeSet<RelPath>,
+    /// `None` in format 2, which kept only small ignored files, and did not ask whose change to one it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<IgnoredData>,
     /// What was there, and was left out by the rules.
     pub omitted: BTreeSet<RelPath>,
     /// What was there, and could not be taken.
@@ -50,6 +53,7 @@ enum StoredReason {
     Repository,
     IgnoredJournal,
     TooLarge,
+    OverIgnoredLimit,
     OverQuota,
 }
 
@@ -69,19 +73,27 @@ impl Coverage {
         writer.put_bytes(Role::Structure, json::to_string(self).into()).await
     }
 
+    pub fn is_ignored(&self, path: &RelPath) -> bool {
+        covering(&self.ignored, path).is_some()
+    }
+
+    /// The tops of the repositories below its own whose files it holds.
+    pub fn repositories(&self) -> impl Iterator<Item = &RelPath> {
+        self.rules.met.repositories.keys().chain(self.data.iter().flat_map(|data| &data.repositories))
+    }
+
     /// What was left out at or above `path`, if anything was.
     pub fn blind_spot(&self, path: &RelPath) -> Option<&RelPath> {
         let skipped = || path.ancestors_and_self().find_map(|at| Some(self.skipped.get_key_value(at)?.0));
         covering(&self.omitted, path).or_else(skipped)
     }
 
-    /// The files that have become too large to keep, or no longer fit the quota, since `before`.
-    pub fn newly_refused<'a>(&'a self, before: &'a Self) -> impl Iterator<Item = &'a RelPath> {
-        let refused = self
-            .skipped
-            .iter()
-            .filter(|(_, Skip(reason))| matches!(reason, SkipReason::TooLarge | SkipReason::OverQuota));
-        refused.map(|(path, _)| path).filter(|path| !before.skipped.contains_key(*path))
+    /// What it had no room for.
+    pub fn too_large(&self) -> impl Iterator<Item = &RelPath> {
+        let is_for_size = |reason| {
+            matches!(reason, SkipReason::TooLarge | SkipReason::OverIgnoredLimit | SkipReason::OverQuota)
+        };
+        self.skipped.iter().filter(move |(_, Skip(reason))| is_for_size(*reason)).map(|(path, _)| path)
     }
 
     pub fn list_skipped(&self) -> Vec<Skipped> {

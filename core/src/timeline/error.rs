@@ -11,6 +11,7 @@ use crate::{
         error::{Error, ErrorKind, wraps},
         path::RelPath,
     },
+    git::GitError,
     snapshot::{directory::FileError, restore::RestoreError, tree::TreeError},
 };
 
@@ -22,8 +23,14 @@ pub enum TimelineError {
     File(FileError),
     #[displaydoc("{0}")]
     Restore(RestoreError),
+    #[displaydoc("{0}; `--files-only` takes back the files without git")]
+    Git(GitError),
     #[displaydoc(
-        "a home directory, `/` or the like is no project, and gets no checkpoints; work in a directory below it"
+        "nothing was changed, because git's index is locked; wait for the git command that is running, or remove the `index.lock` that a killed one has left"
+    )]
+    GitIsBusy,
+    #[displaydoc(
+        "a home directory, `/` or the like is no project, and gets no checkpoints; work in a directory below it. If the project was deleted, make its directory again and run this there"
     )]
     TooWide,
     #[displaydoc(
@@ -73,7 +80,7 @@ pub enum TimelineError {
     #[displaydoc("{0:?} is outside the project")]
     OutsideProject(String),
     #[displaydoc(
-        "nothing was changed, because git went from {from} to {to}, and a change of branch is not undone as if it were edits; go back with `git switch`. Steps that did not switch can be undone one by one"
+        "nothing was changed, because git went from {from} to {to}, and a change of branch is not undone as if it were edits. Undo the agent's whole turn that switched, with its refs, or go back with `git switch`"
     )]
     Switched { from: String, to: String },
     #[displaydoc(
@@ -86,13 +93,15 @@ pub enum TimelineError {
     Busy,
 }
 
-wraps!(TimelineError: File(FileError, Error, IoError, TreeError), Restore(RestoreError));
+wraps!(TimelineError: File(FileError, Error, IoError, TreeError), Restore(RestoreError), Git(GitError));
 
 impl TimelineError {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::File(error) => error.kind(),
             Self::Restore(error) => error.kind(),
+            Self::Git(GitError::Unreadable(error)) => error.into(),
+            Self::Git(_) => ErrorKind::Io,
             Self::TooWide | Self::HoldsStore | Self::TopNotGranted | Self::Switched { .. } => {
                 ErrorKind::Refused
             }
@@ -110,7 +119,7 @@ impl TimelineError {
             | Self::NothingToRedo
             | Self::NothingToShow
             | Self::Untouched(..) => ErrorKind::NotFound,
-            Self::Uncaptured(_) | Self::Outdated | Self::Busy => ErrorKind::Conflict,
+            Self::Uncaptured(_) | Self::GitIsBusy | Self::Outdated | Self::Busy => ErrorKind::Conflict,
         }
     }
 }

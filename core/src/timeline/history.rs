@@ -9,7 +9,7 @@ use super::{
     call::{CallId, Phase},
     conversation::Conversation,
     log::{Event, Look, Owner, Share, What},
-    model::{Checkpoint, Step, Stretch},
+    model::{Checkpoint, ProtectedFiles, SideEffect, Step, Stretch},
 };
 use crate::{
     content::secrets::Scanner,
@@ -45,6 +45,8 @@ pub(super) fn keep_last<T>(items: &mut Vec<T>, count: usize) {
 /// The time from one checkpoint to an event.
 pub struct Interval {
     pub before: Option<Checkpoint>,
+    /// When that was taken.
+    pub since: Timestamp,
     /// The calls that were not over, and how each stood.
     pub calls: Vec<(CallId, Phase)>,
 }
@@ -65,7 +67,7 @@ impl Timeline {
     pub(super) fn follow(&mut self, event: &mut Event) -> Interval {
         let Event { id, at, what, look, turns } = event;
         let look = look.as_ref();
-        let mut interval = Interval { before: self.latest.clone(), calls: Vec::new() };
+        let mut interval = Interval { before: self.latest.clone(), since: self.looked_at, calls: Vec::new() };
         let open = self.calls.iter().filter(|call| !matches!(call.phase, Phase::Over | Phase::Unreported));
         interval.calls.extend(open.map(|call| (call.id, call.phase)));
         let mut derivation = Derivation {
@@ -168,7 +170,13 @@ impl Derivation<'_> {
     }
 
     fn add_others_parts(&mut self, look: &Look, what: &What) {
-        for share in &look.shares {
+        let mut shares = look.shares.clone();
+        for (owner, effect) in &look.protected {
+            if self.is_first_report(owner, effect) {
+                attach(&mut shares, owner.clone(), effect.clone(), &look.checkpoint);
+            }
+        }
+        for share in &shares {
             match &share.owner {
                 Owner::Call(id) => self.add_step(*id, share),
                 Owner::Uncertain(ids) => {
@@ -176,14 +184,14 @@ impl Derivation<'_> {
                         self.add_step(*id, share);
                     }
                 }
-                Owner::Person | Owner::Undo => {}
+                Owner::Person | Owner::Nobody | Owner::Undo => {}
             }
         }
         // It is a turn even if it changed nothing, so that the next undo goes further back.
         let What::Undo { label, reversal, by } = what else { return };
         let at = self.at;
         let turn = self.open_turn(UNDOS_TURN, Kind::Undo, label);
-        if let Some(share) = look.shares.iter().find(|share| share.owner == Owner::Undo) {
+        if let Some(share) = shares.iter().find(|share| share.owner == Owner::Undo) {
             turn.extend(share, at);
         }
         (turn.step_count, turn.reversal, turn.conversation) = (1, Some(reversal.clone()), by.clone());
@@ -192,6 +200,17 @@ impl Derivation<'_> {
         if let Some(turns) = &reversal.turns {
             self.timeline.detach(|turn| turns.contains(&turn));
         }
+    }
+
+    /// What a call has done to its protected files may be looked at several times, and is one side effect.
+    fn is_first_report(&mut self, owner: &Owner, effect: &SideEffect) -> bool {
+        let SideEffect::Protected(ProtectedFiles { id, .. }) = effect else { return true };
+        let call = self
+            .timeline
+            .calls
+            .iter_mut()
+            .find(|call| *owner == Owner::Call(call.id) && call.start.protection.as_ref() == Some(id));
+        call.is_none_or(|call| !core::mem::replace(&mut call.has_changed_protected, true))
     }
 
     fn add_step(&mut self, id: CallId, share: &Share) {
@@ -228,9 +247,20 @@ impl Derivation<'_> {
     }
 }
 
+/// Adds a side effect to its owner's share, or else to one that changes no file of the checkpoint `now`.
+pub(super) fn attach(shares: &mut Vec<Share>, owner: Owner, effect: SideEffect, now: &Checkpoint) {
+    let position = shares.iter().position(|share| share.owner == owner).unwrap_or_else(|| {
+        let stretch = Stretch { is_uncertain: matches!(owner, Owner::Uncertain(_)), ..Stretch::at(now) };
+        shares.push(Share { owner, stretch, deletes: false });
+        shares.len() - 1
+    });
+    shares[position].stretch.side_effects.push(effect);
+}
+
 impl Turn {
     fn extend(&mut self, Share { stretch, deletes, .. }: &Share, at: Timestamp) {
         self.until = at;
+        self.has_deleted |= *deletes && self.kind == Kind::Agent;
         if let [start] = &mut self.stretches[..]
             && self.step_count == 0
         {

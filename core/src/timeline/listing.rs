@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Client, Flaw, Gap, Kind, Point, Result, Timeline, Turn, attempts,
     changes::{Comparer, PathChange, by_path},
-    model::{Step, Stretch},
+    model::{Step, Stretch, describe_protected, has_changed_git},
     paged::NewestFirst,
 };
 use crate::{
@@ -100,7 +100,13 @@ pub struct ListedTurn {
     /// How many files it made and deleted again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub passing: Option<usize>,
-    /// Whether it wrote where its checkpoints do not look.
+    /// Whether it changed git's refs, index or settings.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub changed_git: bool,
+    /// The first of the files that it changed outside the checkpoints, and whether there are more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protected: Option<String>,
+    /// Whether it wrote something that cairn could not keep, or did something else that no undo takes back.
     #[serde(skip_serializing_if = "Not::not")]
     pub wrote_unseen: bool,
     #[serde(skip_serializing_if = "Not::not")]
@@ -234,6 +240,8 @@ pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Res
                 ListedTurn { running, ..describe(&mut comparer, turn, is_undone, filter.detail).await? };
             if listed.summary.files > 0
                 || listed.passing.is_some()
+                || listed.changed_git
+                || listed.protected.is_some()
                 || listed.wrote_unseen
                 || !listed.gaps.is_empty()
             {
@@ -261,10 +269,11 @@ async fn is_about(comparer: &mut Comparer, turn: &Turn, paths: &Selection) -> Re
 
 async fn describe(comparer: &mut Comparer, turn: Turn, undone: bool, detail: Detail) -> Result<ListedTurn> {
     let uncertain = Vec::from_iter(turn.stretches.iter().filter(|stretch| stretch.is_uncertain).cloned());
-    let (mut uncertain, _) = comparer.shown_differences(&uncertain).await?;
+    let mut uncertain = comparer.differences(&uncertain, &Selection::default()).await?;
     uncertain.dedup_by(|a, b| a.path == b.path);
     let count = |files: Vec<Difference>| Some(files.len()).filter(|count| *count > 0);
 
+    let wrote_unseen = turn.has_gone_out_of_reach();
     Ok(ListedTurn {
         turn: turn.number,
         kind: turn.kind,
@@ -277,7 +286,9 @@ async fn describe(comparer: &mut Comparer, turn: Turn, undone: bool, detail: Det
         running: false,
         uncertain: count(uncertain),
         passing: count(comparer.passing(&turn.stretches).await?),
-        wrote_unseen: !turn.unseen.is_empty(),
+        changed_git: has_changed_git(&turn.stretches),
+        protected: describe_protected(&turn.stretches),
+        wrote_unseen,
         conversation: turn
             .conversation
             .filter(|_| turn.kind == Kind::Agent)

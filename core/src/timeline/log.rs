@@ -1,6 +1,6 @@
 //! A worktree's record: a log of events, and the turns and steps of those that no later event can correct.
 
-use alloc::{collections::BTreeMap, string::String, vec::Vec};
+use alloc::{boxed::Box, collections::BTreeMap, string::String, vec::Vec};
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -10,7 +10,7 @@ use super::{
     Cause, Checkpoint, Client, Kind, Moment, Timeline,
     call::{CallId, Outcome, Phase, ToolStart},
     history::Interval,
-    model::{Reversal, Stretch, holds},
+    model::{GitChange, GitState, Reversal, SideEffect, Stretch, holds},
 };
 use crate::{
     engine::{json, path::RelPath},
@@ -76,8 +76,8 @@ pub enum Signal {
     Notice {
         task: String,
     },
-    ToolStart(ToolStart),
-    ToolEnd(CallId, Outcome),
+    ToolStart(Box<ToolStart>),
+    ToolEnd(CallId, Box<Outcome>),
     /// With the tasks that go on, if the client lists them.
     TurnEnd {
         tasks: Option<Vec<String>>,
@@ -99,6 +99,12 @@ pub struct Look {
     pub is_late: bool,
     /// The way from the checkpoint before, divided by whose change it was. A step's end may divide it anew.
     pub shares: Vec<Share>,
+    /// What has changed in git since it was last looked at. Those that are not the person's are in the shares too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub git: Vec<GitChange>,
+    /// What has turned out to have changed of the files that were protected.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub protected: Vec<(Owner, SideEffect)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -117,6 +123,8 @@ pub enum Owner {
     /// One of these calls, or the person.
     Uncertain(Vec<CallId>),
     Call(CallId),
+    /// A program's by-products, which belong to no turn.
+    Nobody,
     Undo,
 }
 
@@ -154,9 +162,18 @@ impl Record {
     pub fn encode(&self) -> Bytes {
         let looks = self.log.iter().flat_map(|event| &event.look);
         let shared = looks.clone().flat_map(|look| &look.shares).map(|share| &share.stretch.after);
-        let checkpoints = self.settled.checkpoints().chain(looks.map(|look| &look.checkpoint)).chain(shared);
+        let divided =
+            looks.clone().flat_map(|look| &look.shares).flat_map(|share| share.stretch.git_changes());
+        let git = looks
+            .clone()
+            .flat_map(|look| &look.git)
+            .chain(divided)
+            .flat_map(|change| [change.before, change.after]);
         let pages = [&self.settled.turns.pages[..], &self.settled.steps.pages].concat();
-        let mut holds = Holds { pages, ..holds(checkpoints) };
+        let logged = holds(looks.map(|look| &look.checkpoint).chain(shared));
+        let mut holds = Holds { pages, ..self.settled.holds() };
+        holds.add(logged);
+        holds.add(GitState::holds(git));
         for event in &self.log {
             if let What::Hook(_, Signal::ToolEnd(_, outcome)) = &event.what {
                 holds.files.extend(outcome.edited.iter().filter_map(|edited| Some(edited.over?.1)));

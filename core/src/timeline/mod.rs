@@ -15,6 +15,7 @@ mod log;
 mod model;
 pub mod paged;
 mod point;
+pub mod protection;
 mod recorder;
 pub mod undo;
 mod whose;
@@ -23,7 +24,10 @@ mod worktree;
 pub use self::{
     error::{Result, TimelineError},
     log::derive_timeline,
-    model::{Cause, Checkpoint, Flaw, Gap, Kind, Moment, Step, Timeline, Turn, holds},
+    model::{
+        Cause, Checkpoint, Flaw, Gap, Kind, Moment, Step, Timeline, Turn, describe_protected,
+        has_changed_git, holds, holds_of_stretches,
+    },
     point::{Point, Resolved},
     recorder::{Growth, PATIENCE, Recorder, Taken, by_hand},
     worktree::TimelineFile,

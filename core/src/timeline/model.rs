@@ -1,22 +1,30 @@
 //! Turns and steps, as they are derived from a worktree's events.
 
-use alloc::{collections::BTreeSet, string::String, vec::Vec};
+use alloc::{collections::BTreeSet, format, string::String, vec::Vec};
 use core::ops::{Not, RangeInclusive};
 
 use displaydoc::Display;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     Client, Point,
     call::Call,
+    capture::Repositories,
     conversation::Conversation,
     paged::{Item, Paged},
+    protection::ProtectionId,
 };
 use crate::{
-    engine::{hash::Hash, path::RelPath},
-    git::GitHead,
+    content::command::Lasting,
+    engine::{
+        error::{Error, Result},
+        hash::Hash,
+        path::RelPath,
+    },
+    git::{GitHead, References, Staged},
     project::{Fingerprint, holds::Holds},
+    store::pack::Packs,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +34,9 @@ pub struct Timeline {
     pub top: Fingerprint,
     /// `None` before the first checkpoint, and once all have expired.
     pub latest: Option<Checkpoint>,
+    /// Git's state, as it was last seen.
+    #[serde(default)]
+    pub repositories: Repositories,
     /// The turn that ends with `latest`.
     pub latest_turn: u64,
     /// The highest number so far.
@@ -68,6 +79,7 @@ impl Timeline {
         Self {
             top,
             latest: None,
+            repositories: Repositories::default(),
             latest_turn: 0,
             last_turn: 0,
             inherited: 0,
@@ -93,11 +105,14 @@ impl Timeline {
         *self = Self { last_turn, clients, ..Self::new(self.top.clone(), self.active_at) };
     }
 
-    /// Those outside its pages.
-    pub fn checkpoints(&self) -> impl Iterator<Item = &Checkpoint> {
+    /// What it keeps alive outside its pages.
+    pub fn holds(&self) -> Holds {
         let (turns, steps) = (self.turns.recent.iter(), self.steps.recent.iter());
-        let checkpoints = turns.flat_map(Item::checkpoints).chain(steps.flat_map(Item::checkpoints));
-        checkpoints.chain(self.calls.iter().map(|call| &call.from)).chain(&self.latest)
+        let mut all =
+            holds_of_stretches(turns.flat_map(Item::stretches).chain(steps.flat_map(Item::stretches)));
+        all.add(holds(self.calls.iter().map(|call| &call.from).chain(&self.latest)));
+        all.add(GitState::holds(self.repositories.states()));
+        all
     }
 
     pub fn has_heard_from(&self, client: Option<Client>) -> bool {
@@ -109,6 +124,89 @@ pub fn holds<'a>(checkpoints: impl IntoIterator<Item = &'a Checkpoint>) -> Holds
     let hashes = checkpoints.into_iter().map(|checkpoint| (checkpoint.root, checkpoint.coverage));
     let (trees, files): (BTreeSet<_>, BTreeSet<_>) = hashes.unzip();
     Holds { trees: trees.into_iter().collect(), files: files.into_iter().collect(), pages: Vec::new() }
+}
+
+pub fn holds_of_stretches<'a>(stretches: impl IntoIterator<Item = &'a Stretch>) -> Holds {
+    let stretches = Vec::from_iter(stretches);
+    let mut all = holds(stretches.iter().flat_map(|stretch| [&stretch.before, &stretch.after]));
+    let changes = stretches.iter().flat_map(|stretch| stretch.git_changes());
+    all.add(GitState::holds(changes.flat_map(|change| [change.before, change.after])));
+    all
+}
+
+/// A repository at one moment, but for its objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GitState {
+    pub references: Hash,
+    pub index: Hash,
+}
+
+async fn read<T: DeserializeOwned>(packs: &Packs, hash: Hash) -> Result<T> {
+    postcard::from_bytes(&packs.read_all(hash, u64::MAX).await?).map_err(|_| Error::Damaged(hash))
+}
+
+impl GitState {
+    pub async fn read_references(self, packs: &Packs) -> Result<References> {
+        read(packs, self.references).await
+    }
+
+    pub async fn read_index(self, packs: &Packs) -> Result<Staged> {
+        read(packs, self.index).await
+    }
+
+    pub fn parts(self) -> [Hash; 2] {
+        [self.references, self.index]
+    }
+
+    pub fn holds(states: impl Iterator<Item = Self>) -> Holds {
+        Holds { files: states.flat_map(Self::parts).collect(), ..Holds::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GitChange {
+    /// Its top, from the project's.
+    pub repository: RelPath,
+    pub before: GitState,
+    pub after: GitState,
+}
+
+/// Whether these stretches leave some repository in another state than they found it in.
+pub fn has_changed_git(stretches: &[Stretch]) -> bool {
+    let mut net = Vec::<GitChange>::new();
+    for change in stretches.iter().flat_map(Stretch::git_changes) {
+        match net.iter_mut().rfind(|last| last.repository == change.repository && last.after == change.before)
+        {
+            Some(last) => last.after = change.after,
+            None => net.push(change.clone()),
+        }
+    }
+    net.iter().any(|change| change.before != change.after)
+}
+
+/// A change that the tree of no checkpoint shows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SideEffect {
+    Git(GitChange),
+    Protected(ProtectedFiles),
+}
+
+/// The files that a call or an undo has changed, and that a protection holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProtectedFiles {
+    pub id: ProtectionId,
+    pub count: usize,
+    /// From the project's top, or else from `/`.
+    pub first: String,
+}
+
+/// What these stretches have changed outside the checkpoints, in a few words.
+pub fn describe_protected(stretches: &[Stretch]) -> Option<String> {
+    let all = Vec::from_iter(stretches.iter().flat_map(Stretch::protected));
+    let first = &all.first()?.first;
+    let is_alone = all.iter().all(|files| files.count == 1 && files.first == *first);
+    Some(if is_alone { first.clone() } else { format!("{first} and more") })
 }
 
 /// The project at one moment.
@@ -128,11 +226,14 @@ pub struct Stretch {
     /// Whether it may be someone else's all the same.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub is_uncertain: bool,
+    /// Oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub side_effects: Vec<SideEffect>,
 }
 
 impl Stretch {
     pub fn new(before: Checkpoint, after: Checkpoint) -> Self {
-        Self { before, after, is_uncertain: false }
+        Self { before, after, is_uncertain: false, side_effects: Vec::new() }
     }
 
     pub fn at(checkpoint: &Checkpoint) -> Self {
@@ -143,15 +244,39 @@ impl Stretch {
         self.before.root == self.after.root
     }
 
-    /// Extends it by `next`, if that follows on. A change of branch stays apart, so that it can be told from a commit on
-    /// a new one.
+    /// Whether it changes nothing at all.
+    pub fn is_blank(&self) -> bool {
+        self.is_empty() && self.side_effects.is_empty()
+    }
+
+    pub fn git_changes(&self) -> impl DoubleEndedIterator<Item = &GitChange> {
+        self.side_effects
+            .iter()
+            .filter_map(|effect| if let SideEffect::Git(change) = effect { Some(change) } else { None })
+    }
+
+    pub fn protected(&self) -> impl DoubleEndedIterator<Item = &ProtectedFiles> {
+        self.side_effects
+            .iter()
+            .filter_map(|effect| if let SideEffect::Protected(files) = effect { Some(files) } else { None })
+    }
+
+    /// Whether its files may have changed because git has moved to another commit, here or in an inner repository.
+    fn may_follow_git(&self) -> bool {
+        self.git_changes().any(|change| change.before.references != change.after.references)
+    }
+
+    /// Extends it by `next`, if that follows on. What git has brought stays apart from edits, since an undo may have to
+    /// leave it.
     pub fn join(&mut self, next: &Self) -> bool {
         let branch = &self.before.head.branch;
         let goes_on = self.after.root == next.before.root
             && self.is_uncertain == next.is_uncertain
+            && (self.is_blank() || !self.may_follow_git() && !next.may_follow_git())
             && [&self.after, &next.before, &next.after].iter().all(|end| end.head.branch == *branch);
         if goes_on {
             self.after = next.after.clone();
+            self.side_effects.extend_from_slice(&next.side_effects);
         }
         goes_on
     }
@@ -179,9 +304,14 @@ pub struct Turn {
     /// Format 2 did not divide the changes of turns that ran at once, and marked them so.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub overlaps: bool,
-    /// Some of the paths, from `/`, that it wrote and its checkpoints do not hold.
+    /// Whether it has deleted a file, of which it may then hold the only copy.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub has_deleted: bool,
+    /// Some of the paths, from `/`, that it wrote and that cairn could not keep.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unseen: BTreeSet<RelPath>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub lasting: BTreeSet<Lasting>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub flaws: BTreeSet<Flaw>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -203,7 +333,9 @@ impl Turn {
             step_count: 0,
             is_first: false,
             overlaps: false,
+            has_deleted: false,
             unseen: BTreeSet::new(),
+            lasting: BTreeSet::new(),
             flaws: BTreeSet::new(),
             reversal: None,
         }
@@ -211,13 +343,18 @@ impl Turn {
 
     /// Whether it is a prompt that led to no change.
     pub fn is_idle(&self) -> bool {
-        self.step_count == 0 && !self.is_first && self.unseen.is_empty()
+        self.step_count == 0 && !self.is_first && !self.has_gone_out_of_reach()
+    }
+
+    /// Whether it has done something that its undo can only name.
+    pub fn has_gone_out_of_reach(&self) -> bool {
+        !self.unseen.is_empty() || !self.lasting.is_empty()
     }
 }
 
 impl Item for Turn {
-    fn checkpoints(&self) -> impl Iterator<Item = &Checkpoint> {
-        self.stretches.iter().flat_map(|stretch| [&stretch.before, &stretch.after])
+    fn stretches(&self) -> &[Stretch] {
+        &self.stretches
     }
 
     fn time(&self) -> Timestamp {
@@ -277,8 +414,8 @@ pub struct Step {
 }
 
 impl Item for Step {
-    fn checkpoints(&self) -> impl Iterator<Item = &Checkpoint> {
-        [&self.stretch.before, &self.stretch.after].into_iter()
+    fn stretches(&self) -> &[Stretch] {
+        core::slice::from_ref(&self.stretch)
     }
 
     fn time(&self) -> Timestamp {

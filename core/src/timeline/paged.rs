@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::model::{Checkpoint, holds};
+use super::model::{Stretch, holds_of_stretches};
 use crate::{
     engine::{
         effect::IoResult,
@@ -22,7 +22,7 @@ use crate::{
 const PAGE_ITEMS: usize = 32;
 
 pub trait Item: Clone + Serialize + DeserializeOwned {
-    fn checkpoints(&self) -> impl Iterator<Item = &Checkpoint>;
+    fn stretches(&self) -> &[Stretch];
 
     /// What it expires by.
     fn time(&self) -> Timestamp;
@@ -89,7 +89,7 @@ impl<T: Item> Paged<T> {
 }
 
 async fn write_page<T: Item>(writer: &mut PackWriter<'_>, items: &[T]) -> IoResult<Hash> {
-    let page = Holding { holds: holds(items.iter().flat_map(T::checkpoints)), value: items };
+    let page = Holding { holds: holds_of_stretches(items.iter().flat_map(T::stretches)), value: items };
     writer.put_bytes(Role::Structure, json::to_string(&page).into()).await
 }
 

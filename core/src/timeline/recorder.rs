@@ -10,11 +10,12 @@ use super::{
     Kind, Moment, Point, Result, Timeline, TimelineFile,
     attempts::{self, Attempt},
     call::ToolStart,
-    capture::Capture,
+    capture::{Capture, Pass, Repositories},
     coverage::Coverage,
     history::{self, RECENT_TURNS},
     log::{Look, Record, Signal, Speaker, What},
     model::Checkpoint,
+    protection::{Protection, ProtectionId, Reviewer},
     whose::{Judge, Testimony},
 };
 use crate::{
@@ -30,7 +31,7 @@ use crate::{
     },
     store::{
         self, Writing, layout,
-        pack::{PackWriter, Packs, Written},
+        pack::{PackWriter, Packs},
     },
 };
 
@@ -147,19 +148,55 @@ impl Recorder {
     /// Takes a checkpoint. It looks only at the paths that are selected, if that is enough.
     pub async fn look(&mut self, top: &Located, paths: Selection) -> Result<Look> {
         let (cx, timeline) = (&self.cx, self.timeline());
-        let head = match Checkout::at(cx, &top.real).await? {
-            Some(checkout) => checkout.head(cx).await?,
-            None => GitHead::default(),
+        let mut head = match Checkout::at(cx, &top.real).await? {
+            Some(checkout) => Some(checkout.head(cx).await?),
+            None => None,
         };
-        let is_enough =
-            !self.follows_failure && timeline.latest.as_ref().is_some_and(|last| last.head == head);
-        let capture = Capture::new(cx, &self.writing, top, &timeline).await?;
-        let (Written { value: [root, coverage], stored_bytes, .. }, stamps) =
-            capture.run(if is_enough { paths } else { Selection::default() }).await?;
+        // It takes git itself to read a reftable.
+        let is_in_table = head == Some(GitHead::default());
+        let known_head = |repositories: &Repositories| repositories.own_head().cloned();
+        if is_in_table {
+            head = known_head(&timeline.repositories);
+        }
+        let is_enough = !self.follows_failure
+            && timeline.latest.as_ref().is_some_and(|last| last.head == head.clone().unwrap_or_default());
+        let paths = if is_enough { paths } else { Selection::default() };
+        let (is_whole, capture) =
+            (paths.is_everything(), Capture::new(cx, &self.writing, top, &timeline).await?);
+        let (Pass { root, coverage, coverage_hash, stored_bytes, .. }, stamps) = capture.run(paths).await?;
         self.stamps = stamps;
-        self.record.settled.added_bytes += stored_bytes;
-        let checkpoint = Checkpoint { root, coverage, head };
-        Ok(Look { checkpoint, at: cx.now().await?, is_late: false, shares: Vec::new() })
+        let (settled, mut git) = (&mut self.record.settled, Vec::new());
+        settled.added_bytes += stored_bytes;
+        if is_whole {
+            let (changes, stored_bytes) =
+                settled.repositories.look(cx, &self.writing, &top.real, coverage.repositories()).await?;
+            (git, settled.added_bytes) = (changes, settled.added_bytes + stored_bytes);
+        }
+        if is_in_table {
+            head = known_head(&settled.repositories);
+        }
+        let checkpoint = Checkpoint { root, coverage: coverage_hash, head: head.unwrap_or_default() };
+        Ok(Look {
+            checkpoint,
+            at: cx.now().await?,
+            is_late: false,
+            shares: Vec::new(),
+            git,
+            protected: Vec::new(),
+        })
+    }
+
+    pub fn repositories(&self) -> &Repositories {
+        &self.record.settled.repositories
+    }
+
+    /// For the call with this key, which is about to begin.
+    pub fn protection(&self, at: Timestamp, key: &str) -> Protection {
+        self.open_protection(ProtectionId::new(at, &self.file.worktree, key))
+    }
+
+    pub fn open_protection(&self, id: ProtectionId) -> Protection {
+        Protection::new(&self.cx, self.file.project, id)
     }
 
     /// Logs an event that has no checkpoint.
@@ -178,6 +215,9 @@ impl Recorder {
     ) -> Result<()> {
         self.record.push(at, what, look);
         Judge { cx: &self.cx, writing: &self.writing, top, testimony }.divide(&mut self.record).await?;
+        Reviewer { cx: &self.cx, writing: &self.writing, file: &self.file, top: &top.real }
+            .review(&mut self.record)
+            .await?;
         self.record.fix_numbers();
         Ok(())
     }
@@ -199,7 +239,7 @@ impl Recorder {
             Some(conversation) => (self.record.after(conversation.heard), conversation.heard_at),
             None => (self.record.log.len(), timeline.looked_at),
         };
-        let event = self.record.event(at, What::Hook(speaker.clone(), Signal::ToolStart(start)));
+        let event = self.record.event(at, What::Hook(speaker.clone(), Signal::ToolStart(start.into())));
         self.record.log.insert(position, event);
     }
 

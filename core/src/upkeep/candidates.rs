@@ -16,8 +16,9 @@ use crate::{
     stash::{KEEP_TAG, Record, records},
     store::{layout, pack::Packs},
     timeline::{
-        Step, TimelineFile, Turn, holds,
+        Step, TimelineFile, Turn, holds_of_stretches,
         paged::{self, Paged},
+        protection::Protection,
     },
 };
 
@@ -25,6 +26,7 @@ use crate::{
 pub enum Thing {
     Turn(usize, u64),
     Step(usize, (u64, u64)),
+    Protection(Protection),
     Run(RunFile),
     Stash(Rc<Record>),
 }
@@ -49,11 +51,19 @@ impl Candidates {
         let packs = Packs::open(cx).await?;
         for (index, timeline) in timelines.iter().enumerate() {
             // The newest turn stays whatever its size, and that must be one which changed something.
-            let kind = |turn: &Turn| if turn.is_idle() { ItemKind::Step } else { ItemKind::Turn };
+            let kind = |turn: &Turn| match turn {
+                _ if turn.is_idle() => ItemKind::Step,
+                _ if turn.has_deleted => ItemKind::Deletion,
+                _ => ItemKind::Turn,
+            };
             let turn = |turn: &Turn| (kind(turn), Thing::Turn(index, turn.number));
             candidates.add_series(oldest_first(&packs, &timeline.turns, turn).await, now);
             let step = |step: &Step| (ItemKind::Step, Thing::Step(index, (step.turn, step.number)));
             candidates.add_series(oldest_first(&packs, &timeline.steps, step).await, now);
+        }
+        for (protection, bytes) in Protection::all(cx, project).await? {
+            let item = Item { kind: ItemKind::Protection, at: protection.id.at(), bytes };
+            candidates.things.push((item, Thing::Protection(protection), Holds::default()));
         }
         let spooled =
             with_sizes(cx, &layout::spools()).await?.into_iter().filter(|(run, _)| run.part() == project);
@@ -89,12 +99,14 @@ impl Candidates {
         }
     }
 
-    /// Runs and checkpoints are weighed apart, and so is a run that could never fit.
+    /// Runs and checkpoints are weighed apart, and so is a run that could never fit. Steps get only what no turn holds.
     pub async fn weigh(&mut self, cx: &Context) -> Result<()> {
         let packs = Packs::open(cx).await?;
         let (mut of_checkpoints, mut of_runs) = (Tally::new(&packs), Tally::new(&packs));
         let room = cx.tuning().retention.room_for_runs();
-        for (item, thing, holds) in &mut self.things {
+        let (steps, others): (Vec<_>, Vec<_>) =
+            self.things.iter_mut().partition(|(item, ..)| item.kind == ItemKind::Step);
+        for (item, thing, holds) in others.into_iter().chain(steps) {
             match thing {
                 Thing::Turn(..) | Thing::Step(..) => item.bytes = of_checkpoints.add(holds).await?,
                 Thing::Run(run) if run.spool.is_none() => {
@@ -105,7 +117,7 @@ impl Candidates {
                         of_runs = Tally::new(&packs);
                     }
                 }
-                Thing::Run(_) | Thing::Stash(_) => {}
+                Thing::Protection(_) | Thing::Run(_) | Thing::Stash(_) => {}
             }
         }
         Ok(())
@@ -133,7 +145,7 @@ async fn oldest_first<T: paged::Item>(
 ) -> Vec<(Timestamp, (ItemKind, Thing), Holds)> {
     let (mut list, mut series) = (list.newest_first(packs), Vec::new());
     while let Ok(Some(item)) = list.next().await {
-        series.push((item.time(), thing(&item), holds(item.checkpoints())));
+        series.push((item.time(), thing(&item), holds_of_stretches(item.stretches())));
     }
     series.reverse();
     series

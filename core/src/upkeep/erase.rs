@@ -19,7 +19,7 @@ use crate::{
     search,
     stash::{catalogue, unignored},
     store::{self, Lock, Writing, claims::Claims, layout, listing::LooseCursor, loose},
-    timeline::{PATIENCE, Recorder, TimelineError, TimelineFile, attempts},
+    timeline::{PATIENCE, Recorder, TimelineError, TimelineFile, attempts, protection::Protection},
 };
 
 /// Lets all of a worktree's checkpoints go.
@@ -42,10 +42,15 @@ pub async fn clear_timeline(cx: &Context, worktree: &Worktree) -> Result<()> {
             file.remove(cx).await?;
         }
     }
+    for (protection, _) in Protection::all(cx, own.project).await? {
+        if protection.id.is_of(&own.worktree) {
+            protection.remove().await;
+        }
+    }
     Ok(())
 }
 
-/// Removes the project's records and the loose blobs that only it claims. Returns the size of those blobs. What it had
+/// Removes the project's records and the loose blobs that only it claims. Returns the size of those blobs, and of its protected files. What it had
 /// in the packs and the caches is left to a vacuum.
 pub async fn erase_project(cx: &Context, scope: &Scope, project: ProjectId) -> Result<u64> {
     store::prepare_to_remove(cx).await?;
@@ -62,13 +67,18 @@ pub async fn erase_project(cx: &Context, scope: &Scope, project: ProjectId) -> R
     for file in TimelineFile::all(cx, project).await? {
         file.remove(cx).await?;
     }
+    let mut protected_bytes = 0;
+    for (protection, bytes) in Protection::all(cx, project).await? {
+        protection.remove().await;
+        protected_bytes += bytes;
+    }
     let lock = Lock::Records.exclusive(cx).await?;
     catalogue::erase(cx, project).await?;
     store::empty_directory(cx, &layout::stashes(project)).await?;
     store::empty_directory(cx, &layout::dropped(project)).await?;
     drop(lock);
     search::erase_project(cx, project).await?;
-    let freed = erase_blobs(cx, project).await?;
+    let freed = protected_bytes + erase_blobs(cx, project).await?;
 
     let registered = scope.project(project);
     for holder in registered.iter().flat_map(|project| project.holders()) {

@@ -29,7 +29,7 @@ use crate::{
         pack::{PackWriter, Packs},
     },
     timeline::{
-        Recorder, Step, TimelineError, TimelineFile, attempts, holds,
+        Recorder, Step, TimelineError, TimelineFile, attempts, holds, holds_of_stretches,
         paged::{self, Paged},
     },
 };
@@ -67,8 +67,10 @@ pub async fn expire(cx: &Context, project: ProjectId) -> Result<bool> {
     drop(packs);
     let (plan, mut has_expired) = (candidates.plan(cx, index_bytes, now), false);
     for thing in candidates.going(&plan) {
-        if let Thing::Run(run) = thing {
-            has_expired |= run.remove(cx).await.is_ok();
+        match thing {
+            Thing::Run(run) => has_expired |= run.remove(cx).await.is_ok(),
+            Thing::Protection(protection) => protection.remove().await,
+            _ => {}
         }
     }
     for (index, file) in candidates.timelines.iter().enumerate() {
@@ -137,7 +139,7 @@ async fn note_weights(cx: &Context, project: ProjectId) -> Result<()> {
             let packs = Packs::open(cx).await?;
             let mut tally = Tally::new(&packs);
             let recent = timeline.turns.recent.iter().filter(|turn| now.duration_since(turn.until) < RECENT);
-            let recent = holds(recent.flat_map(paged::Item::checkpoints));
+            let recent = holds_of_stretches(recent.flat_map(paged::Item::stretches));
             weight = [tally.add(&holds(&timeline.latest)).await?, tally.add(&recent).await?];
         }
         recorder.note_weight(weight, now);

@@ -22,6 +22,7 @@ use crate::{
     runs::RunFile,
     stash::{Marks, Record, Result, StashId, records},
     store::{layout, pack::Packs},
+    timeline::protection::Protection,
 };
 
 /// Hands out each object once, to the first that holds it. What is damaged holds nothing more.
@@ -95,6 +96,8 @@ pub enum Use {
     #[serde(rename = "undo stashes")]
     UndoStashes,
     Checkpoints,
+    #[serde(rename = "deleted files, kept for undo")]
+    Protected,
     Runs,
     Revisions,
     Blobs,
@@ -193,7 +196,11 @@ impl Usage {
         for (.., holder) in self.holders.iter().filter(|(part, ..)| *part == project) {
             objects.extend(tally.holds(&holder.holds).await?);
         }
-        self.bytes(&objects).await
+        Ok(self.bytes(&objects).await? + self.protected_bytes(project).await?)
+    }
+
+    async fn protected_bytes(&self, project: ProjectId) -> Result<u64> {
+        Ok(Protection::all(&self.packs.cx, project).await?.iter().map(|(_, bytes)| bytes).sum())
     }
 
     /// The largest first. The projects that the caller does not see count as one. What several share counts once, for the kind that lasts longest.
@@ -224,6 +231,9 @@ impl Usage {
             *sizes.entry(key.clone()).or_default() += self.bytes(&tally.stashes(records).await?).await?;
         }
         sizes.insert((Use::Other, None), self.packs.stored_bytes().saturating_sub(sizes.values().sum()));
+        for part in BTreeSet::from_iter(self.holders.iter().map(|(part, ..)| *part)) {
+            *sizes.entry(key(Use::Protected, part, None)).or_default() += self.protected_bytes(part).await?;
+        }
         let portion = |((kind, project), bytes): ((Use, Option<RelPath>), u64)| Portion {
             project: project.as_ref().map(RelPath::absolute),
             kind,

@@ -39,6 +39,9 @@ pub struct Config {
     pub remote_key_file: String,
     pub upkeep: bool,
     checkpoint_quota: String,
+    checkpoint_file_limit: String,
+    checkpoint_ignored_limit: String,
+    checkpoint_protected_limit: String,
     checkpoint_step_ttl: String,
     checkpoint_turn_ttl: String,
     ttl_rules: BTreeMap<String, String>,
@@ -55,7 +58,7 @@ enum Provider {
 }
 
 /// A smaller one is a number that lacks its unit.
-const LEAST_QUOTA_BYTES: u64 = 100_000;
+const LEAST_SIZE_BYTES: u64 = 100_000;
 const OLLAMA_URL: &str = "http://localhost:11434";
 const OPENAI_URL: &str = "https://api.openai.com";
 
@@ -77,6 +80,9 @@ impl Default for Config {
             remote_key_file: String::new(),
             upkeep: true,
             checkpoint_quota: "2 GiB".into(),
+            checkpoint_file_limit: "50 MiB".into(),
+            checkpoint_ignored_limit: "512 MiB".into(),
+            checkpoint_protected_limit: "20 GiB".into(),
             checkpoint_step_ttl: "7d".into(),
             checkpoint_turn_ttl: "30d".into(),
             ttl_rules: BTreeMap::new(),
@@ -176,7 +182,9 @@ impl Config {
                 ("hash" | "embedder" | "log_level", Value::String(word)) => {
                     *word = word.trim().to_lowercase().replace('-', "");
                 }
-                ("checkpoint_quota", Value::Integer(bytes)) => *value = bytes.to_string().into(),
+                (key, Value::Integer(bytes)) if key == "checkpoint_quota" || key.ends_with("_limit") => {
+                    *value = bytes.to_string().into()
+                }
                 _ => {}
             }
         }
@@ -219,12 +227,15 @@ impl Config {
             _ if text.trim().eq_ignore_ascii_case("never") => Ok(SignedDuration::MAX),
             _ => Err(format!("`{key}` is a duration such as 7d, or never")),
         };
-        let quota = parse_size::parse_size(self.checkpoint_quota.trim())
-            .ok()
-            .filter(|bytes| *bytes >= LEAST_QUOTA_BYTES);
+        let size = |key: &str, text: &str| {
+            let size = parse_size::parse_size(text.trim()).ok().filter(|bytes| *bytes >= LEAST_SIZE_BYTES);
+            size.ok_or_else(|| format!("`{key}` is a size such as 2 GiB or 500 MB, and at least 100 KB"))
+        };
         Ok(Retention {
-            quota_bytes: quota
-                .ok_or("`checkpoint_quota` is a size such as 2 GiB or 500 MB, and at least 100 KB")?,
+            quota_bytes: size("checkpoint_quota", &self.checkpoint_quota)?,
+            file_bytes: size("checkpoint_file_limit", &self.checkpoint_file_limit)?,
+            ignored_bytes: size("checkpoint_ignored_limit", &self.checkpoint_ignored_limit)?,
+            protected_bytes: size("checkpoint_protected_limit", &self.checkpoint_protected_limit)?,
             step_life: life("checkpoint_step_ttl", &self.checkpoint_step_ttl)?,
             turn_life: life("checkpoint_turn_ttl", &self.checkpoint_turn_ttl)?,
         })

@@ -18,7 +18,7 @@ use std::{
 use bytes::Bytes;
 use cairn_core::{
     Input,
-    internal::{Hook, HookExtent, PrunedPayload},
+    internal::{Hook, HookExtent, HookOutcome, PrunedPayload},
 };
 use clap::Args;
 use jiff::Timestamp;
@@ -131,12 +131,12 @@ impl Call {
         second.args(env::args_os().skip(1)).env(CALLED_AT, called_at.to_string()).process_group(0);
         // A sandbox may forbid it. What is unfinished at the deadline is then lost, and shows as a gap.
         if let Ok(mut second) =
-            second.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+            second.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()
         {
             mailbox.try_iter().for_each(|mailbox| mailbox.post(Input::Interrupt));
             ended = start(move || {
                 let _ = second.stdin.take().map(|mut input| input.write_all(&payload));
-                second.wait()
+                io::stdout().write_all(&second.wait_with_output()?.stdout).and_then(|()| io::stdout().flush())
             })?;
         }
         let _ = ended.recv_timeout(time_left());
@@ -171,8 +171,12 @@ impl Call {
             driver.mailbox().post_signals()?;
             Result::Ok(driver.run(hook, drop)?)
         };
-        if let Some(own) = run(&config, hook.clone())? {
-            run(&config.with_store(machine::to_path(&own)), Hook { is_store_given: true, ..hook })?;
+        let mut outcome = run(&config, hook.clone())?;
+        if let HookOutcome::OtherStore(own) = outcome {
+            outcome = run(&config.with_store(machine::to_path(&own)), Hook { is_store_given: true, ..hook })?;
+        }
+        if let HookOutcome::Reply(reply) = outcome {
+            writeln!(io::stdout(), "{reply}")?;
         }
         Ok(())
     }

@@ -4,7 +4,8 @@ use std::num::NonZeroU32;
 
 use cairn_core::internal::{
     Audit, Category, CheckpointHealth, Checkup, Cleanup, Doctor, DropRemote, ListProjects, Sweep, Vacuum,
-    VacuumRemote, Verify, Which, brief::describe_gap,
+    VacuumRemote, Verify, Which,
+    brief::{describe_gap, skips},
 };
 use clap::{Args, Subcommand, builder::NonEmptyStringValueParser};
 use serde_json::json;
@@ -234,7 +235,7 @@ fn health(
 }
 
 fn checkpoint_rows(
-    CheckpointHealth { project, problem, turns, changed_at, hooks, gaps }: &CheckpointHealth,
+    CheckpointHealth { project, problem, turns, changed_at, hooks, gaps, skipped }: &CheckpointHealth,
 ) -> Vec<[String; 2]> {
     let state = match (project, changed_at) {
         (Some(project), Some(at)) => {
@@ -247,5 +248,6 @@ fn checkpoint_rows(
     for gap in gaps.iter().rev() {
         rows.push([String::new(), format!("{}: {}", wording().age(gap.at), describe_gap(gap))]);
     }
+    rows.extend(skips(&wording(), skipped, skipped.len()).into_iter().map(|line| [String::new(), line]));
     rows
 }

@@ -91,7 +91,7 @@ enum Command {
     Runs(run::List),
     /// Show in brief what went wrong in a long log
     Digest(digest::Digest),
-    /// Take a checkpoint for an agent's hook. It prints nothing, and always exits with 0
+    /// Take a checkpoint for an agent's hook. It always exits with 0
     Hook(hook::Usage),
     /// Serve MCP, on standard input and output or over HTTP
     #[command(alias = "m")]

@@ -23,6 +23,13 @@ pub fn command(home: &Home, directory: &Path) -> Command {
     command
 }
 
+/// Gives the home the settings that any git needs which a line of shell starts.
+pub fn configure(home: &Home) -> Result<()> {
+    let settings = "[user]\nname = proofs\nemail = proofs@example.com\n[init]\ndefaultBranch = main\n\
+        [core]\nfsync = none\neditor = true\n[gc]\nauto = 0\n[maintenance]\nauto = false\n";
+    Ok(fs::write(home.path(".gitconfig"), settings)?)
+}
+
 /// The words of `line` are its arguments.
 pub fn run(home: &Home, directory: &Path, line: &str) -> Result<String> {
     output_of(command(home, directory).args(line.split_whitespace()))

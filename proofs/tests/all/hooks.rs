@@ -56,14 +56,14 @@ fn a_tool_that_names_its_files_is_taken_at_its_word_until_the_next_walk() -> Res
         "codex",
         json!({ "hook_event_name": "PostToolUse", "session_id": "one", "tool_name": "apply_patch", "tool_input": { "command": patch } }),
     )?;
-    assert_eq!(turns(&home)?, ["agent edit: added moved added new/deep/file modified real [wrote_unseen]"]);
+    assert_eq!(turns(&home)?, ["agent edit: added moved added new/deep/file added out/file modified real"]);
     home.hook("one", Event::Stop)?;
     assert_eq!(turns(&home)?[0], "outside : added unnamed");
     let steps = Vec::from_iter(
         items(&home.json("timeline --steps")?["turns"][1]["step_list"])
             .map(|step| text(&step["changes"][0]["path"])),
     );
-    assert_eq!(steps, ["real", "new/deep/file", "moved"]);
+    assert_eq!(steps, ["real", "new/deep/file", "out/file", "moved"]);
     Ok(())
 }
 

@@ -37,6 +37,7 @@ mod quota;
 mod races;
 mod reading;
 mod reclaiming;
+mod recovery;
 mod regressions;
 mod remote_reads;
 mod rollback;
@@ -63,7 +64,10 @@ mod whose;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cairn_proofs::client::{Event, Home, items, text};
+use cairn_proofs::{
+    client::{Event, Home, items, text},
+    repositories::git,
+};
 
 fn home() -> Result<Home> {
     Home::new(env!("CARGO_BIN_EXE_cairn-under-test"))
@@ -91,6 +95,21 @@ fn without_upkeep(settings: &str) -> Result<Home> {
     let home = home()?;
     home.write(home.run("config path")?, format!("upkeep = false\n{settings}"))?;
     Ok(home)
+}
+
+/// A repository whose first commit and first checkpoint have what the line of shell makes.
+fn project(settings: &str, line: &str) -> Result<Home> {
+    let home = without_upkeep(settings)?;
+    git::configure(&home)?;
+    home.shell(&format!("git init -q && ({line}) && git add -A && git commit -qm first --allow-empty"))?;
+    home.run("checkpoint")?;
+    Ok(home)
+}
+
+/// One whole turn, in which an agent really runs these lines. The first is its prompt.
+fn agent(home: &Home, lines: &[&str]) -> Result<()> {
+    home.hook("one", Event::Prompt(lines[0]))?;
+    lines.iter().try_for_each(|line| home.run_as_agent(line))
 }
 
 /// Runs an undo that must leave something, and returns its result.

@@ -45,7 +45,7 @@ fn junk_in_two_projects_evicts_only_their_own_things() -> Result<()> {
     }
     assert_eq!(shop.listed()?, filled("shop"));
     assert_eq!(shop.run("cas read last-run")?, "1:shopoutput");
-    assert_eq!(shop.run("undo")?, "M src/app");
+    assert_eq!(shop.run("undo")?, "M .env\nM src/app");
     Ok(())
 }
 

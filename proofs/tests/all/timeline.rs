@@ -14,7 +14,7 @@ use cairn_proofs::{
 };
 use serde_json::json;
 
-use crate::{assert_holds, home, in_repository, read, turn, turns, without_upkeep};
+use crate::{assert_holds, home, in_repository, read, turn, turns, undo_in_part, without_upkeep};
 
 fn pack_bytes(home: &Home) -> Result<u64> {
     files_below(&home.store().join("_cairn/packs"))?.iter().map(|pack| Ok(pack.metadata()?.len())).sum()
@@ -83,23 +83,22 @@ fn a_checkpoint_from_stamps_follows_each_change_of_what_git_sees() -> Result<()>
     let home = home()?;
     let git = |line: &str| git::run(&home, &home.work(), line).map(drop);
     git("init -q")?;
-    for path in ["out/forced", "d/e/f", "d/gone", "hidden/file", "nested/file", "kind"] {
+    for path in ["dist/forced", "d/obj/f", "d/gone", "build/file", "kind"] {
         home.write(path, path)?;
     }
-    home.write(".gitignore", "out/\n")?;
+    home.write(".gitignore", "dist/\n")?;
     std::thread::sleep(std::time::Duration::from_millis(2100));
     home.run("checkpoint")?;
-    let changes: [(&dyn Fn() -> Result<()>, &str); 7] = [
-        (&|| home.write("d/e/f", "other"), "M d/e/f"),
+    let changes: [(&dyn Fn() -> Result<()>, &str); 6] = [
+        (&|| home.write("d/obj/f", "other"), "M d/obj/f"),
         (&|| Ok(fs::remove_file(home.work().join("d/gone"))?), "D d/gone"),
         (
             &|| fs::remove_file(home.work().join("kind")).map_err(Into::into).and(home.write("kind/x", "x")),
             "D kind\nA kind/x",
         ),
-        (&|| git("add -f out/forced"), "A out/forced"),
-        (&|| home.write(".git/info/exclude", "hidden/\n"), "D hidden/file"),
-        (&|| git("init -q nested"), ""),
-        (&|| home.write("d/.gitignore", "e/\n"), "A d/.gitignore\nD d/e/f"),
+        (&|| git("add -f dist/forced"), "A dist/forced"),
+        (&|| home.write(".git/info/exclude", "build/\n"), "D build/file"),
+        (&|| home.write("d/.gitignore", "obj/\n"), "A d/.gitignore\nD d/obj/f"),
     ];
     for (number, (change, expected)) in (2..).zip(changes) {
         change()?;
@@ -146,7 +145,7 @@ fn junk_makes_the_oldest_turns_give_way_and_neither_source_nor_stashes() -> Resu
     })?;
     assert!(pack_bytes(&home)? < QUOTA + 110_000);
     assert_holds(&home.json("timeline")?["skipped"][0]["reason"], "checkpoint_quota");
-    home.run("undo")?;
+    assert_holds(&undo_in_part(&home, "undo")?["unseen"], "junk/0");
     assert_eq!(read(&home, "source"), None);
     home.run(&format!("restore {kept} --to ../copy"))?;
     home.run("verify").map(drop)

@@ -10,7 +10,7 @@ use cairn_proofs::{
 };
 use serde_json::json;
 
-use crate::{assert_holds, home, read, turn, turns, undo_in_part};
+use crate::{agent, assert_holds, home, read, turn, turns, undo_in_part};
 
 fn remove(home: &Home, path: &str) -> Result<()> {
     Ok(fs::remove_file(home.work().join(path))?)
@@ -103,32 +103,31 @@ fn each_way_on_from_a_conflict_does_what_it_says() -> Result<()> {
 }
 
 #[test]
-fn an_ignored_file_comes_back_only_if_it_is_missing_or_named_and_is_never_deleted() -> Result<()> {
+fn an_ignored_file_that_no_tool_named_is_never_deleted_and_a_rewind_overwrites_none() -> Result<()> {
     let home = home()?;
     for (path, content) in [(".gitignore", "*.env\n"), ("gone.env", "1"), ("edited.env", "1")] {
         home.write(path, content)?;
     }
-    turn(&home, "wreck", || {
-        remove(&home, "gone.env").and(home.write("edited.env", "2")).and(home.write("new.env", "2"))
-    })?;
+    home.write("wreck", "rm gone.env; printf 2 | tee edited.env new.env")?;
+    agent(&home, &["sh wreck"])?;
     let state = || ["gone.env", "edited.env", "new.env"].map(|path| read(&home, path).unwrap_or_default());
-    for command in ["undo", "rewind @0"] {
-        assert_eq!(items(&home.json(command)?["left_alone"]).count(), 2);
-        assert_eq!(state(), ["1", "2", "2"]);
+    for (command, left_alone, expected) in [("undo", 0, ["1", "1", "2"]), ("rewind @0", 2, ["1", "2", "2"])] {
+        assert_eq!(items(&home.json(command)?["left_alone"]).count(), left_alone);
+        assert_eq!(state(), expected);
         home.run("redo")?;
         assert_eq!(state(), ["", "2", "2"]);
     }
-    home.run("undo 1 --path edited.env --path new.env")?;
+    home.run("rewind @0 --path edited.env --path new.env")?;
     assert_eq!(state(), ["", "1", "2"]);
     Ok(())
 }
 
 #[test]
-fn what_a_checkpoint_did_not_see_no_undo_touches() -> Result<()> {
+fn what_the_earlier_checkpoint_did_not_see_no_undo_touches() -> Result<()> {
     let home = home()?;
     let resize = |path: &str, bytes| Ok(fs::File::create(home.work().join(path))?.set_len(bytes)?);
-    home.write(".gitignore", "data/\n")?;
-    ["data/precious", "node_modules/a", "grows"].iter().try_for_each(|path| home.write(path, "x"))?;
+    home.write(".gitignore", "deps/\n")?;
+    ["deps/precious", "node_modules/a", "grows"].iter().try_for_each(|path| home.write(path, "x"))?;
     resize("shrinks", 51 << 20)?;
     turn(&home, "wreck", || {
         remove(&home, ".gitignore").and(resize("shrinks", 1)).and(resize("grows", 51 << 20))
@@ -137,13 +136,10 @@ fn what_a_checkpoint_did_not_see_no_undo_touches() -> Result<()> {
     assert_eq!(home.json("timeline")?["skipped"][0]["path"], "grows");
     let left_alone =
         Vec::from_iter(items(&undo_in_part(&home, "undo")?["left_alone"]).map(|it| text(&it["path"])));
-    assert_eq!(left_alone, ["data", "grows", "shrinks"]);
+    assert_eq!(left_alone, ["deps", "shrinks"]);
     undo_in_part(&home, "rewind @0")?;
     let size = |path: &str| home.work().join(path).metadata().map(|stat| stat.len()).ok();
-    assert_eq!(
-        ["data/precious", "node_modules/a", "grows", "shrinks"].map(size),
-        [1, 1, 51 << 20, 1].map(Some)
-    );
+    assert_eq!(["deps/precious", "node_modules/a", "grows", "shrinks"].map(size), [1, 1, 1, 1].map(Some));
     Ok(())
 }
 
@@ -190,13 +186,13 @@ fn a_branch_that_is_made_and_committed_to_in_one_command_is_no_switch() -> Resul
 #[test]
 fn what_a_move_has_brought_into_view_is_not_deleted_as_new() -> Result<()> {
     let home = home()?;
-    for (path, content) in [(".gitignore", "/data/\n"), ("data/precious", "only copy")] {
+    for (path, content) in [(".gitignore", "/build/\n"), ("build/precious", "only copy")] {
         home.write(path, content)?;
     }
     turn(&home, "move", || {
         // A file's time of birth may lag the clock by a tick.
         std::thread::sleep(std::time::Duration::from_millis(20));
-        fs::rename(home.work().join("data"), home.work().join("moved"))?;
+        fs::rename(home.work().join("build"), home.work().join("moved"))?;
         home.write("moved/new", "x")
     })?;
     assert_eq!(

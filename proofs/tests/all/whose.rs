@@ -315,22 +315,19 @@ fn a_sandboxs_placeholders_are_no_change() -> Result<()> {
 
 #[test]
 fn a_turn_that_wrote_where_no_checkpoint_looks_is_not_passed_over() -> Result<()> {
-    let home = repository(&[(".gitignore", "out/\ndata/\n"), ("out/a", "x"), ("data/a", "x")])?;
+    let home = repository(&[(".gitignore", "build/\n"), ("build/a", "x")])?;
     turn(&home, "good", || home.write("feature", "wanted"))?;
-    for path in ["../.zshrc", "out/a"] {
+    // With no hook before the edit, nothing has kept these.
+    for path in ["../.zshrc", "build/a"] {
         home.hook("one", Event::Prompt(path))?;
         home.write(path, "changed")?;
         home.hook("one", Event::Edit(path))?;
         assert_holds(&undo_in_part(&home, "undo")?["unseen"], path.trim_start_matches(".."));
     }
-    let run = |command| {
-        home.hook("one", Event::Prompt(command))?;
-        home.hook("one", Event::Before(command))?;
-        home.hook("one", Event::After(command))
-    };
-    run("rm -r data")?;
-    assert_holds(&undo_in_part(&home, "undo")?["unseen"], "/data");
-    run("date > /var/tmp/log; rm -r out")?;
+    let command = "date > /var/tmp/log; rm -r build";
+    for event in [Event::Prompt(command), Event::Before(command), Event::After(command)] {
+        home.hook("one", event)?;
+    }
     assert_eq!(home.run("undo")?, "D feature");
     Ok(())
 }

@@ -86,7 +86,8 @@ fn split_options<'t>(text: &'t str, row: &Row) -> Vec<(String, Option<&'t str>)>
             options.push((name, Some(rest)));
             break;
         }
-        if !options.iter().any(|(seen, _)| *seen == name) {
+        // No program tells more than two of the same apart, as `git clean -ff` does.
+        if options.iter().filter(|(seen, _)| *seen == name).count() < 2 {
             options.push((name, None));
         }
     }

@@ -42,6 +42,9 @@ impl Shell {
             return;
         }
         self.note(Kind::Plain);
+        if act.is_of_git() {
+            self.command.git_parts.extend(self.git_parts);
+        }
         let target = Target { path, glob, act, names };
         if self.command.targets.contains(&target) {
             return;
@@ -74,7 +77,7 @@ impl Shell {
             path.strip_prefix(above).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         let is_it = |target: &Target| holds(&target.path) && (target.glob.is_none() || target.path != path);
-        self.command.targets.iter().any(|target| target.act == Act::Removes && is_it(target))
+        self.command.targets.iter().any(|target| target.act.removes() && is_it(target))
     }
 
     /// Notes the destination of a copy, move or link, and returns the sources.

@@ -5,6 +5,7 @@
 
 mod arguments;
 mod files;
+mod git;
 mod mentions;
 mod programs;
 mod row;
@@ -19,13 +20,14 @@ mod syntax;
 mod tests;
 mod word;
 
-use alloc::{string::String, vec::Vec};
+use alloc::{collections::BTreeSet, string::String, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
 use self::shell::Shell;
 pub use self::{
     arguments::is_in,
+    git::{GitPart, Lasting},
     mentions::{GitLists, Mention, Mentions},
 };
 
@@ -42,12 +44,15 @@ pub struct Command {
     /// Whether it runs `cairn undo`, `redo` or `rewind`.
     pub calls_undo: bool,
     pub git_lists: GitLists,
+    /// Those that its git commands may change.
+    pub git_parts: BTreeSet<GitPart>,
+    pub lasting: BTreeSet<Lasting>,
 }
 
 /// How much a command may write.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
-    /// No file of a working tree.
+    /// Nothing.
     #[default]
     Reads,
     /// Only its targets.
@@ -73,7 +78,11 @@ pub struct Target {
 #[serde(rename_all = "snake_case")]
 pub enum Act {
     Writes,
+    /// Writes it, and destroys none of its content, as `>>` and `chmod` do not.
+    Amends,
     Removes,
+    /// Removes it, and writes it elsewhere.
+    Moves,
     /// Makes it a directory, and touches no file in it.
     Makes,
     /// The command does not name the file, but this kind of command writes it.
@@ -82,6 +91,42 @@ pub enum Act {
     Reformats,
     /// The same for a linter, which makes no file and may change any word.
     Fixes,
+    /// Git runs in this directory, and may change its refs, its index or its settings.
+    RunsGit,
+    /// The same, and it may replace or remove any file that it sees.
+    ChecksOut,
+    /// The same, and it may bring back files that it ignores.
+    Unstashes,
+    /// The same as `ChecksOut`, and it removes those that it does not track.
+    Tidies,
+    /// The same, and also those that it ignores.
+    Cleans,
+    /// The same as `RunsGit`, and it may delete the objects that no ref leads to.
+    Prunes,
+}
+
+impl Act {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Writes | Self::Amends)
+    }
+
+    pub fn removes(self) -> bool {
+        matches!(self, Self::Removes | Self::Moves)
+    }
+
+    /// Whether the command says that it writes or removes this very target.
+    pub fn is_named(self) -> bool {
+        self.writes() || self.removes()
+    }
+
+    pub fn is_of_git(self) -> bool {
+        self.checks_out() || matches!(self, Self::RunsGit | Self::Prunes)
+    }
+
+    /// Whether git may change files that the command does not name.
+    pub fn checks_out(self) -> bool {
+        matches!(self, Self::ChecksOut | Self::Unstashes | Self::Tidies | Self::Cleans)
+    }
 }
 
 impl Command {

@@ -1,9 +1,10 @@
 //! What is known about programs. The first row that accepts a call decides, and a call that none accepts is `Other`.
 
 use super::{
-    Act::{Makes, Removes, Writes},
+    Act::{Amends, ChecksOut, Cleans, Makes, Prunes, Removes, RunsGit, Unstashes, Writes},
+    git::{self, GIT},
     row::{Row, Rule::*, row},
-    special::{self, GIT},
+    special,
 };
 
 const READERS: &str = ": true false test [ echo printf pwd exit return break continue shift set umask type which \
@@ -11,10 +12,14 @@ const READERS: &str = ": true false test [ echo printf pwd exit return break con
     grep egrep fgrep zgrep zcat diff cmp stat du df realpath readlink basename dirname date cal id whoami groups uname \
     hostname printenv nproc uptime free ps pgrep lsof od hexdump strings nm jq expr bc cksum md5 md5sum sha1sum \
     sha256sum sha512sum shasum b3sum tty clear yes";
-const GIT_READERS: &str = "- status diff log show blame annotate shortlog whatchanged reflog describe add fetch branch \
-    tag remote rev-parse rev-list ls-files ls-tree ls-remote cat-file show-ref show-branch for-each-ref merge-base \
+const GIT_READERS: &str = "- status diff log show blame annotate shortlog whatchanged describe fsck help \
+    rev-parse rev-list ls-files ls-tree ls-remote cat-file show-ref show-branch for-each-ref merge-base \
     name-rev diff-tree diff-index diff-files range-diff cherry check-ignore check-attr count-objects version \
-    stash/list stash/show worktree/list submodule/status config/get config/list";
+    stash/list stash/show worktree/list submodule/status config/get config/list reflog/show remote/show remote/get-url";
+const GIT_BOOKKEEPING: &str = "add fetch branch tag remote reflog notes update-ref update-index symbolic-ref \
+    pack-refs stash/drop stash/clear stash/store";
+const GIT_LISTING: &str = "-l --list --contains --no-contains --merged --no-merged --points-at";
+const GIT_CHECKOUTS: &str = "switch reset stash rebase cherry-pick revert am apply bisect submodule sparse-checkout read-tree lfs/pull lfs/checkout";
 
 const SCRIPTS: &str = "js jsx mjs cjs ts tsx mts cts vue svelte";
 const WEB: &str = "js jsx mjs cjs ts tsx mts cts vue svelte json css scss less html md mdx yaml yml";
@@ -53,6 +58,7 @@ pub static PROGRAMS: &[Row] = &[
     row("fd fdfind", Reads).unless("-x -X --exec --exec-batch"),
     row("find", Reads).word_options()
         .unless("-delete -exec -execdir -ok -okdir -fprint -fprint0 -fprintf -fls"),
+    row("find", Special(special::find)).word_options().valued("-name -exec -execdir"),
     row("file", Reads).unless("-C --compile"),
     row("yq", Reads).unless("-i --inplace --in-place -s --split-exp"),
     row("sort", Reads).valued("-k -t").unless("-o --output --compress-program"),
@@ -66,12 +72,14 @@ pub static PROGRAMS: &[Row] = &[
     // Programs that write only what they name.
     row("rm unlink", Changes(Removes)),
     row("rmdir", Changes(Removes)).unless("-p --parents"),
-    row("touch", Changes(Writes)).valued("-d -r -t --date --reference"),
+    row("touch", Changes(Amends)).valued("-d -r -t --date --reference"),
     row("mkdir", Changes(Makes)).valued("-m --mode"),
     row("mkfifo", Changes(Writes)).valued("-m --mode"),
     row("truncate", Changes(Writes)).valued("-s -r --size --reference"),
+    row("tee", Changes(Amends)).when("-a --append"),
     row("tee", Changes(Writes)),
-    row("chown chgrp", Changes(Writes)).skips(1).unless("--reference"),
+    row("shred", Changes(Writes)).valued("-n -s --iterations --size"),
+    row("chown chgrp", Changes(Amends)).skips(1).unless("--reference"),
     row("chmod", Special(special::chmod)).valued("--reference"),
     row("cp ln", Copies).valued("-t -S --target-directory --suffix"),
     row("install", Copies).valued("-t -S -m -o -g --target-directory --mode --owner --group")
@@ -108,22 +116,42 @@ pub static PROGRAMS: &[Row] = &[
     CAIRN.does(Special(special::cairn)),
 
     // Git.
-    row("git", Leading(special::git)).valued("-c").enters("-C")
+    row("git", Leading(git::git)).valued("-c").enters("-C")
         .unless("--git-dir --work-tree --exec-path --config-env"),
     row(GIT, Reads).verbs(GIT_READERS).unless("--output --ext-diff --upload-pack"),
     row(GIT, Reads).verbs("grep").unless("-O --open-files-in-pager"),
     row(GIT, Reads).verbs("config").when("--get --get-all --get-regexp --list -l"),
-    row(GIT, Reads).verbs("reset").unless("--hard --merge --keep"),
-    row(GIT, Reads).verbs("rm").when("--cached"),
-    row(GIT, Reads).verbs("restore").when("--staged -S").valued("-s").unless("--worktree -W"),
-    row(GIT, Special(special::git_rm)).verbs("rm").unless("--pathspec-from-file"),
-    row(GIT, Special(special::git_restore)).verbs("restore").valued("-s --source")
+    row(GIT, Reads).verbs("branch tag remote reflog").alone().unless("-u --set-upstream-to --unset-upstream"),
+    row(GIT, Reads).verbs("branch tag").when(GIT_LISTING).unless("-d -D -m -M -f --delete --move --force"),
+    row(GIT, Reads).verbs("reflog").when("-n --max-count --date --format --oneline").valued("-n"),
+    row(GIT, Special(git::config)).verbs("config"),
+    row(GIT, Reads).verbs("clean push").when("-n --dry-run"),
+    row(GIT, Git(RunsGit)).verbs(GIT_BOOKKEEPING).unless("--output --ext-diff --upload-pack"),
+    row(GIT, Git(RunsGit)).verbs("reset").unless("--hard --merge --keep"),
+    row(GIT, Git(RunsGit)).verbs("rm").when("--cached"),
+    row(GIT, Git(RunsGit)).verbs("restore").when("--staged -S").valued("-s").unless("--worktree -W"),
+    row(GIT, Git(Prunes)).verbs("gc prune repack maintenance lfs/prune"),
+    row(GIT, Git(Unstashes)).verbs("stash/pop stash/apply stash/branch"),
+    row(GIT, Git(Cleans)).verbs("stash").when("-a --all"),
+    row(GIT, Special(git::clean)).verbs("clean").valued("-e --exclude"),
+    row(GIT, Special(git::clone)).verbs("clone")
+        .valued("-b -o -c -j --branch --origin --config --depth --filter --jobs --reference --template"),
+    row(GIT, Special(git::rm)).verbs("rm").unless("--pathspec-from-file"),
+    row(GIT, Special(git::restore)).verbs("restore").valued("-s --source")
         .unless("--pathspec-from-file"),
-    row(GIT, Special(special::git_checkout)).verbs("checkout"),
-    row(GIT, Moves).verbs("mv"),
-    row(GIT, Special(special::git_merge)).verbs("merge pull"),
+    row(GIT, Special(git::checkout)).verbs("checkout"),
+    row(GIT, Special(git::mv)).verbs("mv worktree/move"),
+    row(GIT, Special(git::remove_checkout)).verbs("worktree/remove submodule/deinit"),
+    row(GIT, Special(git::add_worktree)).verbs("worktree/add"),
+    row(GIT, Special(git::init)).verbs("init").valued("-b --initial-branch --template").unless("--bare"),
+    row(GIT, Special(git::push)).verbs("push"),
+    row(GIT, Special(git::merge)).verbs("merge pull"),
     row(GIT, Other).verbs("diff log show").outputs("--output"),
     row(GIT, Other).verbs("archive").outputs("-o --output"),
+    row(GIT, Git(ChecksOut)).verbs(GIT_CHECKOUTS),
+    row(GIT, Special(git::rewrite)).verbs("filter-repo filter-branch"),
+    row(GIT, Special(git::other)),
+    row("gh", Git(ChecksOut)).verbs("pr/checkout pr/merge repo/sync"),
 
     // JavaScript.
     NODE.does(Usually(NODE_MANIFESTS)).verbs("add remove rm uninstall update up upgrade version audit/fix init")
@@ -240,5 +268,10 @@ pub static PROGRAMS: &[Row] = &[
     row("terraform tofu", Formats("tf tfvars")).word_options().verbs("fmt").unless("-check"),
     row("curl", Other).outputs("-o --output").valued("-X -H -d -u -w -A").unless("--output-dir"),
     row("wget", Other).outputs("-O -o --output-document --output-file"),
+    row("sqlite3", Special(special::sqlite)).word_options().valued("-cmd -init -separator -newline -nullvalue")
+        .unless("-readonly --readonly"),
+    row("tar", Special(special::tar)).valued("-f -C --file --directory"),
+    row("unzip", Other).outputs("-d"),
+    row("rsync", Special(special::rsync)).valued("-e -f --rsh --exclude --include --filter").unless("-n --dry-run"),
     row("pandoc", Other).outputs("-o --output"),
 ];

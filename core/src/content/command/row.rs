@@ -29,6 +29,8 @@ pub enum Rule {
     Formats(&'static str),
     /// The same, and not only their layout.
     Fixes(&'static str),
+    /// Has git do this where it runs.
+    Git(Act),
     /// Needs code of its own.
     Special(fn(&mut Shell, &Arguments)),
     /// As `Special`, for a program whose options end at its first operand.

@@ -109,7 +109,7 @@ impl Shell {
             Rule::Copies => _ = self.copy(arguments),
             Rule::Moves => {
                 let sources = self.copy(arguments);
-                self.targets(sources, Act::Removes);
+                self.targets(sources, Act::Moves);
             }
             Rule::Wraps => self.run(operands),
             Rule::Launches => self.launch(operands),
@@ -117,7 +117,15 @@ impl Shell {
             Rule::Reformats(patterns) => self.matches(patterns, Act::Reformats),
             Rule::Formats(extensions) => self.rewrite(operands, extensions, Act::Reformats),
             Rule::Fixes(extensions) => self.rewrite(operands, extensions, Act::Fixes),
+            Rule::Git(act) => self.git(act),
             Rule::Special(read) | Rule::Leading(read) => read(self, arguments),
+        }
+    }
+
+    pub fn git(&mut self, act: Act) {
+        self.target(&Word::of("."), act);
+        if act.checks_out() {
+            self.note(Kind::Other);
         }
     }
 

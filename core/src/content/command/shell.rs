@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use tree_sitter::Node;
 
 use super::{
-    Command, Kind, limits,
+    Command, GitPart, Kind, limits,
     scope::Scope,
     syntax::{self, Joint, Stage, Syntax, children, field, slice},
     word::Word,
@@ -18,13 +18,15 @@ pub struct Shell {
     pub scope: Scope,
     /// The work done so far, towards `limits::STEPS`.
     pub steps: usize,
+    /// What the git command that is being read may change.
+    pub git_parts: &'static [GitPart],
     depth: usize,
     syntax: Syntax,
 }
 
 impl Shell {
     pub fn new(directory: &str, home: Option<&str>) -> Self {
-        let mut shell = Self::default();
+        let mut shell = Self { git_parts: GitPart::ALL, ..Self::default() };
         shell.scope.enter(&Word::of(directory));
         shell.scope.set("HOME", home.map_or(Word::Unknown, Word::of));
         shell

@@ -59,7 +59,7 @@ impl Shell {
         let file = words.remove(0);
         let is_descriptor = file.literal().is_some_and(|file| file == "-" || file.parse::<u32>().is_ok());
         if operator.contains('>') && !(operator == ">&" && is_descriptor) {
-            self.target(&file, Act::Writes);
+            self.target(&file, if operator.contains(">>") { Act::Amends } else { Act::Writes });
         }
         words
     }

@@ -1,59 +1,14 @@
 //! The programs that a row of the table cannot describe alone.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{format, string::String, vec::Vec};
 
 use super::{
-    Act, GitLists, Kind,
+    Act, Kind,
     arguments::{Arguments, is_in},
     scripts,
     shell::Shell,
     word::{Word, escape},
 };
-
-/// The table's name for what follows git's own options. No program can have it.
-pub const GIT: &str = "git\0";
-
-pub fn git(shell: &mut Shell, arguments: &Arguments) {
-    let is_cosmetic = |setting: &Word| {
-        let prefixes = ["color.", "core.quotepath=", "core.pager=cat", "user.", "safe.", "advice."];
-        setting.literal().is_some_and(|setting| prefixes.iter().any(|prefix| setting.starts_with(prefix)))
-    };
-    if !arguments.values("-c").all(is_cosmetic) {
-        shell.note(Kind::Other);
-    }
-    shell.program(GIT, &arguments.operands);
-}
-
-pub fn git_merge(shell: &mut Shell, _: &Arguments) {
-    shell.note(Kind::Other);
-    shell.command.git_lists = GitLists::OfMerge;
-}
-
-pub fn git_rm(shell: &mut Shell, arguments: &Arguments) {
-    pathspecs(shell, &arguments.operands, Act::Removes);
-}
-
-pub fn git_restore(shell: &mut Shell, arguments: &Arguments) {
-    pathspecs(shell, &arguments.operands, Act::Writes);
-}
-
-pub fn git_checkout(shell: &mut Shell, arguments: &Arguments) {
-    match arguments.separator.map(|at| &arguments.operands[at..]) {
-        None | Some([]) => shell.note(Kind::Other),
-        Some(paths) => pathspecs(shell, paths, Act::Writes),
-    }
-}
-
-/// Git gives meanings of its own to wildcards and to a leading `:`, so such a path is unknown.
-fn pathspecs(shell: &mut Shell, paths: &[Word], act: Act) {
-    if paths.is_empty() {
-        shell.note(Kind::Other);
-    }
-    for path in paths {
-        let is_magic = path.literal().is_some_and(|path| path.starts_with(':') || path.contains(['*', '?']));
-        shell.target(if is_magic { &Word::Unknown } else { path }, act);
-    }
-}
 
 pub fn undo(shell: &mut Shell, _: &Arguments) {
     shell.command.calls_undo = true;
@@ -132,10 +87,65 @@ pub fn filter(shell: &mut Shell, arguments: &Arguments) {
     }
 }
 
+/// `find -delete` removes what matches its one `-name`, or else anything below where it starts.
+pub fn find(shell: &mut Shell, arguments: &Arguments) {
+    shell.note(Kind::Other);
+    let runs_rm = arguments.values("-exec -execdir").any(|program| program.literal() == Some("rm"));
+    let Some(start) = arguments.operands.first().filter(|_| runs_rm || arguments.has("-delete")) else {
+        return;
+    };
+    match Vec::from_iter(arguments.values("-name"))[..] {
+        [Word::Literal(name)]
+            if !arguments.has("-o -or -not") && !arguments.operands.contains(&Word::of("!")) =>
+        {
+            shell.target(&start.followed_by(&format!("/**/{name}")), Act::Removes)
+        }
+        _ => shell.target(start, Act::Removes),
+    }
+}
+
+pub fn sqlite(shell: &mut Shell, arguments: &Arguments) {
+    const CHANGES: &str =
+        "insert update delete replace create drop alter vacuum reindex .read .import .restore";
+    shell.note(Kind::Other);
+    let [database, statements @ ..] = &arguments.operands[..] else { return };
+    let may_change = |statement: &Word| {
+        let text = statement.literal().unwrap_or(CHANGES).to_ascii_lowercase();
+        text.split(|it: char| !it.is_alphanumeric() && !"._".contains(it)).any(|word| is_in(CHANGES, word))
+    };
+    // With none, it reads them from its input.
+    if statements.is_empty() || statements.iter().any(may_change) {
+        for suffix in ["", "-wal", "-shm", "-journal"] {
+            shell.target(&database.followed_by(suffix), Act::Writes);
+        }
+    }
+}
+
+/// Only an extraction into a directory of its own has a target. Otherwise that would be the whole project.
+pub fn tar(shell: &mut Shell, arguments: &Arguments) {
+    shell.note(Kind::Other);
+    let letters = arguments.operands.first().and_then(Word::literal).filter(|word| word.len() <= 5);
+    if arguments.has("-x --extract") || letters.is_some_and(|letters| letters.contains('x')) {
+        for directory in arguments.values("-C --directory") {
+            shell.target(directory, Act::Writes);
+        }
+    }
+}
+
+pub fn rsync(shell: &mut Shell, arguments: &Arguments) {
+    shell.note(Kind::Other);
+    let is_local = |word: &&Word| word.literal().is_some_and(|path| !path.contains(':'));
+    let Some(destination) = arguments.operands.last().filter(is_local) else { return };
+    shell.target(destination, Act::Writes);
+    if arguments.options.iter().any(|(name, _)| name.starts_with("--del")) {
+        shell.target(destination, Act::Removes);
+    }
+}
+
 pub fn chmod(shell: &mut Shell, arguments: &Arguments) {
     // In `chmod -x a` the mode looks like an option.
     let has_mode = arguments.has("-r -w -x -X -s -t --reference");
-    shell.targets(arguments.operands.get(usize::from(!has_mode)..).unwrap_or_default(), Act::Writes);
+    shell.targets(arguments.operands.get(usize::from(!has_mode)..).unwrap_or_default(), Act::Amends);
 }
 
 pub fn awk(shell: &mut Shell, arguments: &Arguments) {

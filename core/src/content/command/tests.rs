@@ -6,10 +6,25 @@ fn read(line: &str) -> Command {
     Command::read(line, "/p", Some("/h"))
 }
 
-/// `+` is written, `-` removed, `=` made a directory, `?` usual, `~` formatted and `!` fixed. A glob follows `//`, and names are in brackets.
+/// `+` is written, `-` removed, `>` moved, `=` made a directory, `?` usual, `~` formatted and `!` fixed. A glob follows `//`, and names are in brackets.
 fn targets(command: &Command) -> String {
     let show = |target: &Target| {
-        let sign = ["+", "-", "=", "?", "~", "!"][target.act as usize];
+        let sign = [
+            "+",
+            "+",
+            "-",
+            ">",
+            "=",
+            "?",
+            "~",
+            "!",
+            "git:",
+            "checkout:",
+            "unstash:",
+            "tidy:",
+            "clean:",
+            "prune:",
+        ][target.act as usize];
         let glob = target.glob.as_ref().map(|glob| format!("//{glob}")).unwrap_or_default();
         let names =
             if target.names.is_empty() { String::new() } else { format!("[{}]", target.names.join(",")) };
@@ -36,7 +51,8 @@ fn readers_have_no_targets() {
         "ls -la | grep a 2>&1 >/dev/null",
         "sed -n '1,5p;/w/p' a",
         "git -C a --no-pager log --oneline -3",
-        "git add -A && git status",
+        "git config user.name; git tag -l 'v*'; git branch --contains HEAD; git reflog -n 3; git push -n",
+        "git branch -a && git status && git clean -nx",
         "find . -name '*.rs' -o -type d",
         "awk 'NR>1 {print $2}' a | sort -u | uniq -c",
         "echo \"$(date)\" '$(rm a)'",
@@ -46,7 +62,6 @@ fn readers_have_no_targets() {
         "if [ -f a ]; then cat a; else echo é{😀; fi",
         "while read a; do echo $a; done < b",
         "cairn undo",
-        "git restore --staged a",
         "case $a in b) ls;; *) pwd;; esac",
         "for ((i=0;i<3;i++)); do echo $i; done",
     ];
@@ -58,16 +73,12 @@ fn doubt_is_other() {
     let lines = [
         "./ls",
         "make",
-        "git commit -m a",
-        "git checkout main",
-        "git reset --hard",
         "f() { ls; }",
         "eval ls",
         "ls 'a",
         "sed 's/a/b/w c' d",
         "sed -n 'w a' b",
         "awk '{print > \"a\"}'",
-        "find . -delete",
         "rm $a",
         "rm $(ls)",
         "ls | xargs rm",
@@ -83,7 +94,6 @@ fn doubt_is_other() {
         "a=b; read a; rm $a",
         "black --check .",
         "cargo fmt -- --check",
-        "git rm '*.a'",
         "cairn restore a",
         "git -c core.fsmonitor=a status",
         "perl -e 'unlink 1'",
@@ -101,9 +111,9 @@ fn plain_commands_list_all_that_they_write() {
         [
             ("rm -rf a 'b c' ./d/ ../e -- -f", "-a -b c -d -../e --f"),
             ("rm a/*.{b,c} '*' ~/d $HOME/e \"$PWD/f\"", "-a//*.b -a//*.c -* -/h/d -/h/e -f"),
-            ("mv a b/*.c d", "+d[a,*.c] -a -b//*.c"),
+            ("mv a b/*.c d", "+d[a,*.c] >a >b//*.c"),
             ("cp -r a/. b; cp -t c d", "+b +c[d]"),
-            ("rm -rf a && cp -r b a; mv c c.old && mv d c", "-a +a +c.old[c] -c +c -d"),
+            ("rm -rf a && cp -r b a; mv c c.old && mv d c", "-a +a +c.old[c] >c +c >d"),
             ("rm a/*; cp b a", "-a//* +a[b]"),
             ("cd a && echo > b | cat; touch c", "+a/b +a/c"),
             ("(cd a; rm b); cd c | cat; rm d", "-a/b -d"),
@@ -118,7 +128,11 @@ fn plain_commands_list_all_that_they_write() {
             ("perl -0pi -e 's/a/b/g' c", "+c"),
             ("chmod +x a; chmod -x b; dd if=c of=d; truncate -s 0 e", "+a +b +d +e"),
             ("sudo -u a env B=c timeout 5 bash -lc 'cd d && rm -v e'; rm f", "-d/e -f"),
-            ("git -C a rm b; git checkout HEAD -- c; git mv d e", "-a/b +c +e[d] -d"),
+            (
+                "git -C a rm b; git checkout HEAD -- c; git mv d e",
+                "checkout:a -a/b +a/.gitmodules checkout:/p +c git:/p +e[d] >d +.gitmodules",
+            ),
+            ("git add -A; git restore --staged a; git branch -D b; git gc", "git:/p prune:/p"),
             ("cairn run --budget 9 -- rm a; command rm -v b", "-a -b"),
             ("mkdir -pm 700 a/b && touch a/b/c", "=a/b +a/b/c"),
         ],
@@ -131,6 +145,18 @@ fn other_commands_list_what_is_known() {
         Other,
         [
             ("rm a $b", "-a"),
+            ("git commit -m a", "git:/p"),
+            (
+                "git checkout main; git reset --hard; git rm '*.a'; git clean -fd",
+                "checkout:/p +.gitmodules tidy:/p",
+            ),
+            ("git init a; git worktree remove -f b", "git:/p =a/.git -b"),
+            ("find a -name '*.o' -delete; find b -exec rm {} +", "-a//**/*.o -b"),
+            ("sqlite3 a 'select 1'; sqlite3 b 'DROP TABLE t'", "+b +b-wal +b-shm +b-journal"),
+            ("tar xf a -C b; tar -czf c -C d .; unzip e -d f", "+b +f"),
+            ("rsync -a --delete a/ b; rsync c host:d", "+b -b"),
+            ("git clean -fdx; git -C a clean -ffd; git -C b stash --all", "clean:/p clean:a clean:b"),
+            ("git clone --depth 1 host:a/b.git; git clone ../c d", "+b +d"),
             ("make > a", "+a"),
             ("ln -s ../e", "+/p[e]"),
             ("sort -o a b; curl -sLo c d; gcc -O2 -o e f.c", "+a +c +e"),

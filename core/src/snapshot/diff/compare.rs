@@ -61,7 +61,7 @@ pub async fn with_directory(
     let mut intake = Intake::new(cx, walk, Purpose::Compare, Some(&mut cache));
     while let Some(batch) = intake.next_batch().await? {
         for entry in batch {
-            let (new, Examined { seen, outcome }) = (entry.node(), entry);
+            let (new, Examined { seen, outcome, .. }) = (entry.node(), entry);
             if new.is_some() || seen.stored.is_some() {
                 unmet.meet(&seen.path);
             }

@@ -47,6 +47,8 @@ pub enum Outcome {
 pub struct Examined {
     pub seen: Seen,
     pub outcome: Outcome,
+    /// Whether it is a file that the tree beside the stat cache has too.
+    pub was_stored: bool,
 }
 
 impl Examined {
@@ -74,6 +76,7 @@ impl Examined {
     pub fn skip_reason(&self) -> Option<SkipReason> {
         match (&self.seen.presence, &self.outcome) {
             (Presence::Unlisted(reason), _) | (_, Outcome::Skipped(reason)) => Some(*reason),
+            (Presence::Refused(_), _) => Some(SkipReason::OverIgnoredLimit),
             (Presence::Found(stat), _) if stat.kind == Kind::Special => Some(SkipReason::Special),
             _ => None,
         }
@@ -126,7 +129,7 @@ pub struct Intake<'a, 'w> {
 }
 
 /// It is shown each file that is about to be stored and what the store has grown by, and may refuse it.
-type Gate<'a> = Box<dyn FnMut(&Seen, u64) -> Option<SkipReason> + 'a>;
+type Gate<'a> = Box<dyn FnMut(&Examined, u64) -> Option<SkipReason> + 'a>;
 
 impl<'a, 'w> Intake<'a, 'w> {
     pub fn new(
@@ -139,7 +142,7 @@ impl<'a, 'w> Intake<'a, 'w> {
         Self { cx: cx.clone(), walk, purpose, cache, waiting, reading, tally, gate: None }
     }
 
-    pub fn gated(self, gate: impl FnMut(&Seen, u64) -> Option<SkipReason> + 'a) -> Self {
+    pub fn gated(self, gate: impl FnMut(&Examined, u64) -> Option<SkipReason> + 'a) -> Self {
         Self { gate: Some(Box::new(gate)), ..self }
     }
 
@@ -178,7 +181,7 @@ impl<'a, 'w> Intake<'a, 'w> {
         let (Some(gate), Purpose::Store { writer, .. }) = (&mut self.gate, &self.purpose) else {
             return true;
         };
-        let Some(reason) = gate(&entry.seen, writer.stored_bytes()) else { return true };
+        let Some(reason) = gate(entry, writer.stored_bytes()) else { return true };
         entry.outcome = Outcome::Skipped(reason);
         false
     }
@@ -198,14 +201,16 @@ impl<'a, 'w> Intake<'a, 'w> {
     async fn recall(&mut self, batch: Vec<Seen>) -> IoResult<Vec<Examined>> {
         let mut examined = Vec::with_capacity(batch.len());
         for seen in batch {
+            let mut was_stored = false;
             let outcome = match (self.needed(&seen), &mut self.cache) {
                 (None, _) => Outcome::NotNeeded,
                 (Some(stamp), None) => Outcome::Unknown(stamp),
                 (Some(stamp), Some(cache)) => {
+                    was_stored = cache.is_in_tree(&seen.path).await;
                     cache.recall(&seen.path, &stamp).await?.map_or(Outcome::Unknown(stamp), Outcome::Recalled)
                 }
             };
-            examined.push(Examined { seen, outcome });
+            examined.push(Examined { seen, outcome, was_stored });
         }
         if let Purpose::Store { writer, scans } = &self.purpose {
             forget_unusable(writer.packs(), *scans, &mut examined).await?;
@@ -288,7 +293,7 @@ impl<'a, 'w> Intake<'a, 'w> {
     async fn update_cache(&mut self, run: &[Examined]) {
         let Some(cache) = &mut self.cache else { return };
         let is_stored = matches!(self.purpose, Purpose::Store { .. });
-        for entry @ Examined { seen, outcome } in run {
+        for entry @ Examined { seen, outcome, .. } in run {
             let hashes = (entry.known().map(|known| known.hash), seen.stored.as_ref().map(|node| node.hash));
             match outcome {
                 _ if !is_stored && hashes.0 != hashes.1 => {}

@@ -197,7 +197,17 @@ impl StatCache {
         Self { output: Some(Output { layout: self.layout, ..output }), ..self }
     }
 
+    /// Whether the tree beside it has this path, with any content.
+    pub async fn is_in_tree(&mut self, path: &RelPath) -> bool {
+        self.hash_in_tree(path).await.is_some()
+    }
+
+    async fn hash_in_tree(&mut self, path: &RelPath) -> Option<Hash> {
+        self.tree.as_mut()?.hash_at(path).await
+    }
+
     pub async fn recall(&mut self, path: &RelPath, stamp: &Stamp) -> IoResult<Option<Cached>> {
+        let content = self.hash_in_tree(path).await;
         let last = self.reading.as_ref().map(|(number, ..)| *number);
         let number = self.old.page_for(path, last.unwrap_or(0));
         let Some(page) = self.old.pages.get(number) else { return Ok(None) };
@@ -207,10 +217,6 @@ impl StatCache {
                 let bytes = page.at.read(&self.cx, &pages_file(&self.place)).await?.unwrap_or_default();
                 reading.insert((number, self.layout.decode(&bytes), 0))
             }
-        };
-        let content = match &mut self.tree {
-            Some(tree) => tree.hash_at(path).await,
-            None => None,
         };
         let key = key(path, stamp, content);
         let Some(at) = (*next..files.len()).find(|at| files[*at].key == key) else { return Ok(None) };

@@ -28,6 +28,7 @@ pub use self::{
     error::RestoreError,
     mismatch::{Mismatch, Why},
     plan::Action,
+    staging::{is_waiting, remove_whole, waiting_name, waiting_pattern},
     verdict::Reason,
 };
 use self::{

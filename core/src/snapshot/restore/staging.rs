@@ -19,6 +19,25 @@ use crate::{
     },
 };
 
+/// What the name of a waiting entry begins with. Then come 24 hex digits.
+const WAITING_PREFIX: &str = ".cairn-";
+const WAITING_DIGITS: usize = 24;
+
+/// The name under which something waits beside its place. `digits` are those of [`Context::random_name`], or a hash's.
+pub fn waiting_name(digits: &str) -> String {
+    format!("{WAITING_PREFIX}{digits:.WAITING_DIGITS$}")
+}
+
+/// The names of waiting entries, as an ignore rule.
+pub fn waiting_pattern() -> String {
+    format!("{WAITING_PREFIX}{}*", "[0-9a-f]".repeat(WAITING_DIGITS))
+}
+
+pub fn is_waiting(name: &[u8]) -> bool {
+    let digits = name.strip_prefix(WAITING_PREFIX.as_bytes()).and_then(|rest| rest.get(..WAITING_DIGITS));
+    digits.is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit))
+}
+
 const OWNER_ONLY: u16 = 0o700;
 
 fn bars_owner(mode: u16) -> bool {
@@ -76,7 +95,7 @@ impl<'a> Staging<'a> {
                 ));
             }
             if let Some(node) = step.written() {
-                let place = self.at(&parent).child(format!(".cairn-{}-{number}", self.random));
+                let place = self.at(&parent).child(format!("{}-{number}", waiting_name(&self.random)));
                 self.waiting.insert(step.path.clone(), (place, node.kind.clone()));
             }
         }
@@ -131,7 +150,7 @@ impl<'a> Staging<'a> {
 
     /// Where a directory is made before it is renamed to the waiting place of `path`.
     fn spare_beside(&self, path: &RelPath) -> Place {
-        self.place(path).parent().child(format!(".cairn-{}", self.random))
+        self.place(path).parent().child(waiting_name(&self.random))
     }
 
     async fn make_target(&mut self) -> IoResult<()> {
@@ -160,15 +179,20 @@ impl<'a> Staging<'a> {
 
     /// Removes what has not taken its place, as far as it can.
     pub async fn remove_waiting(&self) {
-        let (cx, mut removals) = (self.cx.shielded(), Vec::new());
-        for (place, kind) in self.waiting.values() {
-            if *kind == Kind::Directory {
-                empty(&cx, place).await;
-            }
-            removals.push(removal(place.clone(), kind));
-        }
-        cx.apply_regardless(&removals).await;
+        remove_whole(&self.cx.shielded(), self.waiting.values().cloned()).await;
     }
+}
+
+/// Removes files, and directories with all that is in them, as far as it can.
+pub async fn remove_whole(cx: &Context, entries: impl IntoIterator<Item = (Place, Kind)>) {
+    let mut removals = Vec::new();
+    for (place, kind) in entries {
+        if kind == Kind::Directory {
+            empty(cx, &place).await;
+        }
+        removals.push(removal(place, &kind));
+    }
+    cx.apply_regardless(&removals).await;
 }
 
 async fn empty(cx: &Context, top: &Place) {

@@ -162,8 +162,10 @@ impl Survey {
         let old = match presence {
             Presence::Found(stat) => present.map(|node| (stat, node)),
             Presence::Absent => None,
-            Presence::Omitted(stat) if stored.is_none() => return self.omit(path, stat, restore),
-            Presence::Omitted(_) => {
+            Presence::Omitted(stat) | Presence::Refused(stat) if stored.is_none() => {
+                return self.omit(path, stat, restore);
+            }
+            Presence::Omitted(_) | Presence::Refused(_) => {
                 self.avoided_gits.insert(path);
                 return;
             }

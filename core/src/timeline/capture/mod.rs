@@ -2,11 +2,20 @@
 //! whose stamps have changed, or by a whole walk.
 
 mod budget;
+mod ignored;
+mod repositories;
 mod revise;
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{collections::BTreeSet, format, string::String, vec::Vec};
 
-use self::{budget::Budget, revise::Reviser};
+use jiff::Timestamp;
+
+use self::{
+    budget::{Budget, Past},
+    ignored::Weigher,
+    revise::Reviser,
+};
+pub use self::{ignored::IgnoredData, repositories::Repositories};
 use super::{
     Result, Timeline,
     coverage::{Coverage, Skip},
@@ -15,18 +24,19 @@ use super::{
 };
 use crate::{
     engine::{
-        effect::Kind,
+        effect::{Kind, ask},
         hash::Hash,
-        limits::CHECKPOINT_IGNORED_BYTES,
         path::{RelPath, spell},
         task::Context,
     },
     git::Checkout,
     snapshot::{
         directory::{
-            Examined, GitStatus, Intake, Located, OTHER_HISTORIES, Presence, Purpose, Rules, Seen,
+            Examined, GitStatus, Intake, Located, OTHER_HISTORIES, Outcome, Presence, Purpose, Rules, Seen,
             SkipReason, Stamps, StatCache, Walk,
+            database::{could_be_database, database_of, journals_of},
         },
+        restore::waiting_pattern,
         tree::{Builder, Entry, Follower, Node, Selection},
     },
     store::{
@@ -68,8 +78,19 @@ const CLAUDE_DIRECTORIES: [&str; 2] = ["/.claude/worktrees/", "/.claude/.cc-writ
 /// the project lacks.
 const PLACEHOLDERS: &str = ".bash_profile .bashrc .gitconfig .gitmodules .idea .mcp.json .profile .ripgreprc .vscode .zprofile .zshrc";
 
-/// A tree and its coverage.
-type Stored = Written<[Hash; 2]>;
+/// One pass may come upon data that must first be weighed, the next may find that it pushes out other data, and any may
+/// have read a database while it was written.
+const MOST_PASSES: usize = 3;
+
+/// The project as a pass over it has left it in the packs.
+pub struct Pass {
+    pub root: Hash,
+    pub coverage: Coverage,
+    pub coverage_hash: Hash,
+    pub stored_bytes: u64,
+    /// The files that it has read and that may be SQLite databases, or whose journals it has read.
+    databases: BTreeSet<RelPath>,
+}
 
 pub struct Capture<'a> {
     packs: Packs,
@@ -77,6 +98,7 @@ pub struct Capture<'a> {
     top: &'a Located,
     is_git: bool,
     last: Option<&'a Checkpoint>,
+    looked_at: Timestamp,
     budget: Budget,
 }
 
@@ -94,48 +116,100 @@ impl<'a> Capture<'a> {
             top,
             is_git,
             last,
+            looked_at: timeline.looked_at,
             budget: Budget::new(cx, timeline),
         })
     }
 
     /// It looks only at the paths that are selected. Any stamps are to be stored once the checkpoint is durable.
-    pub async fn run(&self, paths: Selection) -> Result<(Stored, Option<Stamps>)> {
-        let mut reviser = unless_damaged(Reviser::of_last(self).await)?;
-        if let Some(reviser) = reviser.take_if(|_| !paths.is_everything())
-            && let Some(stored) = unless_damaged(reviser.store(paths, None).await.map(Some))?
-        {
-            return Ok((stored, None));
+    pub async fn run(mut self, paths: Selection) -> Result<(Pass, Option<Stamps>)> {
+        let mut began = self.packs.cx.now().await?;
+        let (mut pass, mut stamps) = self.first_pass(paths).await?;
+        let mut disturbed = BTreeSet::new();
+        for _ in 1..MOST_PASSES {
+            let (mut again, mut restless, mut has_new_weights) = (Vec::new(), BTreeSet::new(), false);
+            if self.last.is_none_or(|last| last.coverage != pass.coverage_hash) {
+                let known = pass.coverage.data.clone();
+                again = self.weigher().unsettled(&mut pass.coverage).await?;
+                has_new_weights = known != pass.coverage.data;
+            }
+            for database in self.written_since(began, &pass.databases).await? {
+                let files = journals_of(&database).into_iter().chain([database.clone()]);
+                again.extend(files.clone());
+                if !disturbed.insert(database) {
+                    restless.extend(files);
+                }
+            }
+            if again.is_empty() && !has_new_weights {
+                break;
+            }
+            self.budget.spend(pass.stored_bytes);
+            (self.packs, began) = (Packs::open(&self.packs.cx).await?, self.packs.cx.now().await?);
+            let mut reviser = Reviser::new(&self, pass.root, pass.coverage).await?;
+            reviser.restless = restless;
+            let next = reviser.store(Selection(again), stamps.as_mut()).await?;
+            pass = Pass { stored_bytes: pass.stored_bytes + next.stored_bytes, ..next };
         }
-        let rules = self.rules().await?;
-        let repositories = reviser.iter().flat_map(|reviser| reviser.coverage.rules.met.repositories.keys());
-        let circumstances = self.circumstances(&rules, repositories.collect()).await?;
-        let mut stamps = Stamps::open(&self.packs.cx, &self.top.real, circumstances).await?;
-        if let Some(reviser) = reviser
-            && let Some(stored) = unless_damaged(reviser.store_changes(&mut stamps).await)?
-        {
-            return Ok((stored, Some(stamps)));
-        }
-        Ok((self.walk_all(rules, &mut stamps).await?, Some(stamps)))
+        Ok((pass, stamps))
     }
 
-    async fn walk_all(&self, rules: Rules, stamps: &mut Stamps) -> Result<Stored> {
+    async fn first_pass(&self, paths: Selection) -> Result<(Pass, Option<Stamps>)> {
+        let mut reviser = unless_damaged(Reviser::of_last(self).await)?;
+        let last = reviser.as_ref().map(|reviser| reviser.coverage.clone()).unwrap_or_default();
+        if let Some(reviser) = reviser.take_if(|_| !paths.is_everything())
+            && let Some(pass) = unless_damaged(reviser.store_named(paths).await.map(Some))?
+        {
+            return Ok((pass, None));
+        }
+        let rules = self.rules().await?;
+        let circumstances = self.circumstances(&rules, last.rules.met.repositories.keys().collect()).await?;
+        let mut stamps = Stamps::open(&self.packs.cx, &self.top.real, circumstances).await?;
+        if let Some(reviser) = reviser
+            && let Some(pass) = unless_damaged(reviser.store_changes(&mut stamps).await)?
+        {
+            return Ok((pass, Some(stamps)));
+        }
+        Ok((self.walk_all(rules, &last, &mut stamps).await?, Some(stamps)))
+    }
+
+    /// A database and its journals belong together only if it was not written to while they were read.
+    async fn written_since(&self, time: Timestamp, databases: &BTreeSet<RelPath>) -> Result<Vec<RelPath>> {
+        if databases.is_empty() {
+            return Ok(Vec::new());
+        }
+        let places = databases.iter().map(|path| self.top.place.join(path)).collect();
+        let (stats, now) = (self.packs.cx.ask(ask::Inspect { places }).await?, self.packs.cx.now().await?);
+        let meanwhile = time.as_nanosecond() + 1..=now.as_nanosecond();
+        let written = databases.iter().zip(stats).filter(|(_, stat)| {
+            stat.as_ref().is_ok_and(|stat| meanwhile.contains(&stat.stamp.changed.into()))
+        });
+        Ok(written.map(|(path, _)| path.clone()).collect())
+    }
+
+    fn weigher(&self) -> Weigher<'_> {
+        Weigher { cx: &self.packs.cx, top: &self.top.real, looked_at: self.looked_at }
+    }
+
+    async fn walk_all(&self, rules: Rules, last: &Coverage, stamps: &mut Stamps) -> Result<Pass> {
         let (cx, last_tree) = (&self.packs.cx, self.last.map(|last| Follower::new(&self.packs, last.root)));
+        let mut data = last.data.clone().unwrap_or_default();
+        self.weigher().reweigh(&mut data, |_| true).await?;
         let mut cache = StatCache::beside(cx, &self.top.real, last_tree).await?.for_update();
         stamps.forget(&RelPath::default());
         stamps.enter(RelPath::default());
-        let stored = PackWriter::run(&self.packs, self.writing, async |writer| {
-            let (walk, mut budget) = (self.walk(&rules, Selection::default()).await?, self.budget);
+        let written = PackWriter::run(&self.packs, self.writing, async |writer| {
+            let (walk, mut budget) = (self.walk(&rules, &data, Selection::default()).await?, self.budget);
             let mut intake = Intake::new(cx, walk, Purpose::Store { writer, scans: false }, Some(&mut cache))
-                .gated(move |file, stored_bytes| {
-                    budget.refusal(size(file), file.status == GitStatus::Tracked, stored_bytes)
-                });
-            let (mut builder, mut coverage) = (Builder::default(), Coverage::default());
+                .gated(move |file, stored_bytes| budget.refusal(&file.seen, past(last, file), stored_bytes));
+            let (mut builder, mut coverage, mut databases) =
+                (Builder::default(), Coverage::default(), BTreeSet::new());
             while let Some(batch) = intake.next_batch().await? {
                 for entry in batch {
                     if matches!(entry.seen.presence, Presence::Unlisted(_)) {
                         builder.remove_directory(&entry.seen.path);
                     }
                     learn(stamps, &entry);
+                    databases.extend(database_read(&entry));
                     if let Ok(entry) = sort(entry, &mut coverage) {
                         builder.add(entry);
                     }
@@ -145,19 +219,22 @@ impl<'a> Capture<'a> {
                 }
             }
             coverage.rules = Rules { met: intake.into_walk().into_met_rules(), ..rules };
-            Ok([builder.finish(writer).await?.root, coverage.store(writer).await?])
+            data.keep_only(&coverage);
+            coverage.data = Some(data);
+            let (root, coverage_hash) = (builder.finish(writer).await?.root, coverage.store(writer).await?);
+            Ok(Pass { root, coverage, coverage_hash, stored_bytes: 0, databases })
         });
-        let stored: Result<Stored> = stored.await;
-        match &stored {
-            Ok(stored) => cache.store(stored.value[0]).await,
+        let written: Result<Written<Pass>> = written.await;
+        match &written {
+            Ok(written) => cache.store(written.value.root).await,
             Err(_) => cache.abandon().await,
         }
-        stored
+        written.map(|Written { value, stored_bytes, .. }| Pass { stored_bytes, ..value })
     }
 
-    async fn walk(&self, rules: &Rules, selection: Selection) -> Result<Walk<'static>> {
+    async fn walk(&self, rules: &Rules, data: &IgnoredData, selection: Selection) -> Result<Walk<'static>> {
         let walk = Walk::new(&self.packs.cx, self.top.place.clone(), rules).tolerant().only(selection);
-        Ok(walk.taking_ignored_up_to(CHECKPOINT_IGNORED_BYTES).seeing_as_git(self.top).await?)
+        Ok(walk.taking(data.extras(&self.packs.cx)).seeing_as_git(self.top).await?)
     }
 
     async fn rules(&self) -> Result<Rules> {
@@ -166,7 +243,7 @@ impl<'a> Capture<'a> {
             histories
                 .into_iter()
                 .chain(OPENCODE_FILES.into_iter().chain(CLAUDE_DIRECTORIES).map(String::from))
-                .chain([format!("/{SPOOLS_PREFIX}*/")]),
+                .chain([format!("/{SPOOLS_PREFIX}*/"), waiting_pattern()]),
         );
         if self.is_git {
             return Ok(Rules::of_git(&self.packs.cx, self.top, exclude).await?);
@@ -183,21 +260,41 @@ impl<'a> Capture<'a> {
                 stamps.push(checkout.stamps(cx).await?);
             }
         }
-        Ok(Hash::of(format!("{:?}", (rules, stamps, self.packs.known_damage())).as_bytes()))
+        let limits = (cx.tuning().retention.file_bytes, cx.tuning().retention.ignored_bytes);
+        Ok(Hash::of(format!("{:?}", (rules, stamps, limits, self.packs.known_damage())).as_bytes()))
     }
 }
 
-fn size(file: &Seen) -> u64 {
-    file.stat().map_or(0, |stat| stat.stamp.size)
+fn past(last: &Coverage, file: &Examined) -> Past {
+    if file.was_stored {
+        Past::Established
+    } else if last.skipped.contains_key(&file.seen.path) {
+        Past::Refused
+    } else {
+        Past::Unknown
+    }
 }
 
-/// A file that is skipped is not learned, and so is tried again each time.
+fn database_read(Examined { seen, outcome, .. }: &Examined) -> Option<RelPath> {
+    let Outcome::Read(taken) = outcome else { return None };
+    database_of(&seen.path)
+        .or_else(|| could_be_database(&Kind::File, taken.stamp.size).then(|| seen.path.clone()))
+}
+
+/// Whether a path that is skipped for this reason would be again, for as long as it stays as it is.
+fn is_lasting(reason: SkipReason) -> bool {
+    matches!(reason, SkipReason::Repository | SkipReason::TooLarge | SkipReason::OverIgnoredLimit)
+}
+
+/// Any other file that is skipped is not learned, and so is tried again each time.
 fn learn(stamps: &mut Stamps, entry: &Examined) {
     let path = &entry.seen.path;
     match &entry.seen.presence {
         Presence::Unlisted(SkipReason::Repository) => stamps.forget(path),
         Presence::Unlisted(_) => stamps.distrust(path),
-        Presence::Found(stat) | Presence::Omitted(stat) if entry.skip_reason().is_none() => {
+        Presence::Found(stat) | Presence::Omitted(stat) | Presence::Refused(stat)
+            if entry.skip_reason().is_none_or(is_lasting) =>
+        {
             stamps.learn(path, stat)
         }
         _ => {}
@@ -223,7 +320,7 @@ fn sort(entry: Examined, coverage: &mut Coverage) -> core::result::Result<Entry,
         (None, None) => _ = coverage.omitted.insert(path.clone()),
         (None, Some(node)) if status != GitStatus::Tracked && is_placeholder(&path, &node) => {}
         (None, Some(node)) => {
-            if status == GitStatus::Ignored {
+            if status == GitStatus::Ignored && !coverage.is_ignored(&path) {
                 coverage.ignored.insert(path.clone());
             }
             return Ok(Entry { path, node });

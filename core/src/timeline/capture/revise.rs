@@ -3,26 +3,24 @@
 use alloc::{collections::BTreeSet, vec::Vec};
 
 use super::{
-    Capture, Stored,
-    budget::{Budget, SMALL_FILE_BYTES},
-    learn, size, sort,
+    Capture, Pass,
+    budget::{Budget, Past, SMALL_FILE_BYTES},
+    database_read, is_lasting, learn, past, sort,
 };
 use crate::{
     engine::{
         effect::{Kind, Stat, ask},
+        hash::Hash,
         path::{RelPath, covering},
     },
     snapshot::{
-        directory::{
-            Found, GITIGNORE, GitStatus, Intake, MetRules, Purpose, SkipReason, Stamps, Walk, is_git,
-        },
+        directory::{Found, GITIGNORE, Intake, MetRules, Purpose, SkipReason, Stamps, Walk, is_git},
         tree::{Editor, Entry, Selection},
     },
     store::pack::{PackWriter, Written},
     timeline::{
         Result,
         coverage::{Coverage, Skip},
-        model::Checkpoint,
     },
 };
 
@@ -31,9 +29,13 @@ const MOST_PATHS: usize = 512;
 
 pub struct Reviser<'a> {
     capture: &'a Capture<'a>,
-    last: &'a Checkpoint,
     editor: Editor,
     pub coverage: Coverage,
+    /// The files of the databases that were written to each time that they were read.
+    pub restless: BTreeSet<RelPath>,
+    /// The files that an edit names.
+    named: Selection,
+    databases: BTreeSet<RelPath>,
     budget: Budget,
 }
 
@@ -44,14 +46,28 @@ fn bears_on_rules(path: &RelPath) -> bool {
 
 impl<'a> Reviser<'a> {
     pub async fn of_last(capture: &'a Capture<'a>) -> Result<Option<Self>> {
-        let (packs, Some(last)) = (&capture.packs, capture.last) else { return Ok(None) };
-        let (coverage, editor) =
-            (Coverage::read(packs, last.coverage).await?, Editor::open(packs, last.root).await?);
-        Ok(Some(Self { capture, last, editor, coverage, budget: capture.budget }))
+        let Some(last) = capture.last else { return Ok(None) };
+        Self::new(capture, last.root, Coverage::read(&capture.packs, last.coverage).await?).await.map(Some)
+    }
+
+    pub async fn new(capture: &'a Capture<'a>, root: Hash, coverage: Coverage) -> Result<Self> {
+        Ok(Self {
+            capture,
+            editor: Editor::open(&capture.packs, root).await?,
+            coverage,
+            restless: BTreeSet::new(),
+            named: Selection::default(),
+            databases: BTreeSet::new(),
+            budget: capture.budget,
+        })
+    }
+
+    pub async fn store_named(self, paths: Selection) -> Result<Pass> {
+        Self { named: paths.clone(), ..self }.store(paths, None).await
     }
 
     /// `None` if it takes a whole walk.
-    pub async fn store_changes(mut self, stamps: &mut Stamps) -> Result<Option<Stored>> {
+    pub async fn store_changes(mut self, stamps: &mut Stamps) -> Result<Option<Pass>> {
         let (cx, top) = (&self.capture.packs.cx, &self.capture.top.place);
         let Some(suspects) = stamps.compare(cx, top, MOST_PATHS).await? else { return Ok(None) };
         let (mut paths, mut directories) = (BTreeSet::new(), Vec::from([RelPath::default()]));
@@ -66,11 +82,20 @@ impl<'a> Reviser<'a> {
         }
         paths.extend(self.gone_from(directories).await?);
         // The stamps may be those of an earlier checkpoint, which could still read these.
-        let failed =
-            self.coverage.skipped.iter().filter(|(_, Skip(reason))| *reason != SkipReason::Repository);
+        let failed = self.coverage.skipped.iter().filter(|(_, Skip(reason))| !is_lasting(*reason));
         paths.extend(failed.map(|(path, _)| path.clone()));
         if paths.len() > MOST_PATHS || paths.iter().any(|path| path.is_empty() || bears_on_rules(path)) {
             return Ok(None);
+        }
+        if let Some(last) = self.capture.last.filter(|_| paths.is_empty()) {
+            let Self { coverage, databases, .. } = self;
+            return Ok(Some(Pass {
+                root: last.root,
+                coverage,
+                coverage_hash: last.coverage,
+                stored_bytes: 0,
+                databases,
+            }));
         }
         let tops = paths.iter().filter(|path| covering(&paths, path) == Some(path)).cloned();
         self.store(Selection(tops.collect()), Some(stamps)).await.map(Some)
@@ -83,7 +108,10 @@ impl<'a> Reviser<'a> {
         }
         if !stamps.enters(path) {
             // Git's own changes all the time, and what matters of it is among the circumstances of the stamps.
-            return Ok(path.as_bytes() == b".git" && self.coverage.omitted.contains(path));
+            // What can be rebuilt changes with each build, and stays out all the same.
+            return Ok(
+                self.coverage.omitted.contains(path) && (path.as_bytes() == b".git" || !is_git(path.name()))
+            );
         }
         Ok(self
             .editor
@@ -110,36 +138,45 @@ impl<'a> Reviser<'a> {
         Ok(gone)
     }
 
-    /// With no paths, it gives the last checkpoint again.
     pub async fn store(
         mut self,
         Selection(paths): Selection,
         mut stamps: Option<&mut Stamps>,
-    ) -> Result<Stored> {
+    ) -> Result<Pass> {
         let Capture { packs, writing, top, .. } = self.capture;
-        if paths.is_empty() {
-            return Ok(Written {
-                value: [self.last.root, self.last.coverage],
-                stored_bytes: 0,
-                packs: Vec::new(),
-            });
-        }
         let (edited, others) = self.divide(paths).await?;
-        let stored = PackWriter::run(packs, writing, async |writer| {
+        let written = PackWriter::run(packs, writing, async |writer| {
             let walk = Walk::of(&packs.cx, top.place.clone(), edited).tolerant();
             self.take(writer, walk, None, &mut stamps).await?;
             if !others.0.is_empty() {
-                self.coverage.forget(&others);
-                for path in &others.0 {
-                    self.editor.remove(path).await?;
-                    stamps.iter_mut().for_each(|stamps| stamps.forget(path));
-                }
-                let walk = self.capture.walk(&self.capture.rules().await?, others.clone()).await?;
-                self.take(writer, walk, Some(&others), &mut stamps).await?;
+                self.take_afresh(writer, &others, &mut stamps).await?;
             }
-            Ok([self.editor.finish(writer).await?, self.coverage.store(writer).await?])
+            let Self { editor, coverage, databases, .. } = self;
+            let (root, coverage_hash) = (editor.finish(writer).await?, coverage.store(writer).await?);
+            Result::Ok(Pass { root, coverage, coverage_hash, stored_bytes: 0, databases })
         });
-        stored.await
+        written.await.map(|Written { value, stored_bytes, .. }| Pass { stored_bytes, ..value })
+    }
+
+    async fn take_afresh(
+        &mut self,
+        writer: &mut PackWriter<'_>,
+        paths: &Selection,
+        stamps: &mut Option<&mut Stamps>,
+    ) -> Result<()> {
+        let mut data = self.coverage.data.take().unwrap_or_default();
+        self.capture.weigher().reweigh(&mut data, |path| paths.touches(path)).await?;
+        for path in &paths.0 {
+            self.editor.remove(path).await?;
+            if let Some(stamps) = stamps {
+                stamps.forget(path);
+            }
+        }
+        let walk = self.capture.walk(&self.capture.rules().await?, &data, paths.clone()).await?;
+        self.take(writer, walk, Some(paths), stamps).await?;
+        data.keep_only(&self.coverage);
+        self.coverage.data = Some(data);
+        Ok(())
     }
 
     /// A small file that has only been edited stays in the checkpoint, so neither rules nor git's index need be read for it.
@@ -166,14 +203,19 @@ impl<'a> Reviser<'a> {
         selection: Option<&Selection>,
         stamps: &mut Option<&mut Stamps>,
     ) -> Result<()> {
-        let Self { capture, editor, coverage, budget, .. } = self;
+        let Self { capture, editor, coverage, budget, restless, named, databases } = self;
+        let last = Coverage { skipped: coverage.skipped.clone(), ..Coverage::default() };
+        if let Some(selection) = selection {
+            coverage.forget(selection);
+        }
         let mut intake = Intake::new(&capture.packs.cx, walk, Purpose::Store { writer, scans: false }, None)
             .gated(|file, stored_bytes| {
-                budget.refusal(
-                    size(file),
-                    selection.is_none() || file.status == GitStatus::Tracked,
-                    stored_bytes,
-                )
+                if restless.contains(&file.seen.path) {
+                    return Some(SkipReason::Changing);
+                }
+                let is_established = selection.is_none() || named.0.contains(&file.seen.path);
+                let past = if is_established { Past::Established } else { past(&last, file) };
+                budget.refusal(&file.seen, past, stored_bytes)
             });
         while let Some(batch) = intake.next_batch().await? {
             for entry in
@@ -184,6 +226,7 @@ impl<'a> Reviser<'a> {
                 }) {
                     learn(stamps, &entry);
                 }
+                databases.extend(database_read(&entry));
                 match sort(entry, coverage) {
                     Ok(Entry { path, node }) => editor.put(&path, node).await?,
                     Err(left_out) => editor.remove(&left_out).await?,

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 
 use super::{Conversation, State};
 use crate::{
-    engine::path::RelPath,
+    engine::{limits::UNSEEN_PATHS, path::RelPath},
     timeline::{
         Cause, Client, Flaw, Gap, Moment,
         attempts::mark_of,
@@ -19,7 +19,6 @@ use crate::{
 /// Calls that begin so close together are one batch, and the second does not show that the first has ended.
 const TOGETHER: SignedDuration = SignedDuration::from_secs(1);
 const CONVERSATIONS: usize = 32;
-const UNSEEN_PATHS: usize = 16;
 
 /// One hook, with its conversation taken out of the timeline.
 struct Hearing<'a, 'b> {
@@ -47,6 +46,7 @@ impl Derivation<'_> {
                 prompt_id: None,
                 prompted_at: self.at,
                 tasks: Vec::new(),
+                outside: Vec::new(),
                 heard: self.id,
                 heard_at: self.at,
                 last_ended: None,
@@ -165,6 +165,7 @@ impl Hearing<'_, '_> {
         let conversation = &mut self.conversation;
         (conversation.label, conversation.prompted_at) = (label.into(), self.derivation.at);
         (conversation.client, conversation.last_ended) = (self.speaker.client.or(conversation.client), None);
+        conversation.outside.clear();
         if self.agent.is_none() {
             (conversation.state, conversation.prompt_id) = (State::Prompted, self.speaker.prompt_id.clone());
         }
@@ -248,6 +249,11 @@ impl Hearing<'_, '_> {
             });
         }
         self.conversation.last_ended = None;
+        for path in start.outside.iter().take(UNSEEN_PATHS) {
+            self.conversation.outside.retain(|known| known.parent() != path.parent());
+            self.conversation.outside.push(path.clone());
+        }
+        keep_last(&mut self.conversation.outside, UNSEEN_PATHS);
         self.conversation.reports_starts |= !start.is_assumed;
         self.add_call(start.clone(), Phase::Running);
     }
@@ -271,6 +277,7 @@ impl Hearing<'_, '_> {
             began_at: taken_at,
             heard_at: taken_at,
             outcome: None,
+            has_changed_protected: false,
         });
     }
 
@@ -289,6 +296,9 @@ impl Hearing<'_, '_> {
         }
         if let Some(turn) = turn {
             self.note_unseen(turn, &unseen);
+        }
+        if let Some(turn) = turn.and_then(|turn| self.derivation.timeline.turn_mut(turn)) {
+            turn.lasting.extend(&outcome.lasting);
         }
     }
 

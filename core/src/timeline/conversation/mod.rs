@@ -32,6 +32,9 @@ pub struct Conversation {
     pub prompted_at: Timestamp,
     /// Its subagents and background commands, each with the turn that started it.
     tasks: Vec<(String, u64)>,
+    /// Some of the paths outside the worktree that its turn has named. The turn may go on in their timelines too.
+    #[serde(default)]
+    outside: Vec<RelPath>,
     /// Its last event.
     pub heard: u64,
     pub heard_at: Timestamp,
@@ -107,6 +110,13 @@ pub struct OwnTurn {
     pub goes_on: bool,
     pub has_changed: bool,
     pub unseen: Vec<RelPath>,
+}
+
+impl OwnTurn {
+    /// The paths that it has written to and that may lie in other worktrees.
+    pub fn elsewhere(&self) -> impl Iterator<Item = &RelPath> {
+        self.unseen.iter().chain(&self.conversation.outside)
+    }
 }
 
 impl Timeline {
@@ -187,7 +197,7 @@ impl Timeline {
             conversation.tasks.retain(|(_, turn)| !is_taken_back(*turn));
         }
         for call in self.calls.iter_mut().filter(|call| call.turn.is_some_and(&is_taken_back)) {
-            (call.turn, call.step) = (None, None);
+            (call.turn, call.step, call.start.protection) = (None, None, None);
             call.phase = if call.is_awaited() { Phase::Silent } else { Phase::Over };
         }
     }

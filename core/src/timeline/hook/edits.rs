@@ -14,6 +14,7 @@ use crate::{
         Checkpoint, Result, TimelineError,
         call::{Edited, Version},
         error::unless_damaged,
+        protection::Protection,
         whose::edit::{Description, Division, Versions},
     },
 };
@@ -24,13 +25,17 @@ pub struct Edits<'a> {
     top: &'a RelPath,
     /// Each with its path from the top.
     files: Vec<(RelPath, &'a FileEdit)>,
+    /// Those elsewhere too, with their paths from `/`.
+    all: Vec<(RelPath, &'a FileEdit)>,
 }
 
 impl<'a> Edits<'a> {
     pub fn new(packs: Packs, top: &'a RelPath, targets: &Targets, edits: &'a [FileEdit]) -> Self {
-        let files = targets.all.iter().zip(&targets.edits);
-        let files = files.filter_map(|(target, at)| Some((target.path.strip_prefix(top)?, &edits[*at])));
-        Self { packs, top, files: files.collect() }
+        let all = Vec::from_iter(
+            targets.all.iter().zip(&targets.edits).map(|(it, at)| (it.path.clone(), &edits[*at])),
+        );
+        let files = all.iter().filter_map(|(path, edit)| Some((path.strip_prefix(top)?, *edit))).collect();
+        Self { packs, top, files, all }
     }
 
     /// `None` if that is no text of a size to compare, or is lost. A file that is absent is empty.
@@ -63,6 +68,23 @@ impl<'a> Edits<'a> {
             edited.push(Edited { path: self.top.join(path), result, over: None });
         }
         Ok(edited)
+    }
+
+    /// Tells the edit from others' changes in the files that no checkpoint holds.
+    pub async fn divide_protected(
+        &self,
+        writing: &Writing,
+        protection: &Protection,
+        is_brief: bool,
+    ) -> Result<()> {
+        for (path, FileEdit { description, original, .. }) in &self.all {
+            let original = original.as_deref();
+            let divide = |before: &str, after: &str| {
+                description.divide(Versions { before, original, after }, is_brief)
+            };
+            protection.divide_edit(writing, path, divide).await?;
+        }
+        Ok(())
     }
 
     /// What it has made of each. A version that only the others' changes make is stored.

@@ -5,11 +5,12 @@ mod payload;
 mod places;
 mod pruned;
 mod recording;
+mod reply;
 mod targets;
 mod tool;
 
 use alloc::{string::String, vec::Vec};
-use core::time::Duration;
+use core::{cell::RefCell, time::Duration};
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -66,6 +67,7 @@ struct Delivery<'a> {
     report: &'a Report,
     targets: Targets,
     grown: &'a mut Vec<Growth>,
+    doomed: RefCell<Vec<RelPath>>,
 }
 
 impl Hook {
@@ -75,20 +77,29 @@ impl Hook {
         Report::parse(&self.payload, self.client, self.event.as_deref(), home.as_deref())
     }
 
-    /// `grown` is told of each timeline that gets a checkpoint.
+    /// `grown` is told of each timeline that gets a checkpoint. Returns what the client is to be told, if anything.
     pub(crate) async fn take_checkpoints(
         &self,
         cx: &Context,
         report: &Report,
         grown: &mut Vec<Growth>,
-    ) -> Result<()> {
-        let mut delivery =
-            Delivery { hook: self, cx, report, targets: Targets::of(cx, report.tool()).await, grown };
+    ) -> Result<Option<String>> {
+        let mut delivery = Delivery {
+            hook: self,
+            cx,
+            report,
+            targets: Targets::of(cx, report.tool()).await,
+            grown,
+            doomed: RefCell::default(),
+        };
         let (mut outcome, workplaces) = (Ok(()), self.workplaces(cx, report).await?);
         for (worktree, role) in &workplaces {
             outcome = outcome.and(delivery.starting_at(worktree, *role, &workplaces).await);
         }
-        outcome
+        match reply::question(report.speaker.client, &delivery.doomed.into_inner()) {
+            Some(question) => Ok(Some(question)),
+            None => outcome.map(|()| None),
+        }
     }
 }
 
@@ -110,7 +121,7 @@ impl Delivery<'_> {
             }
         }
         let visited = match self.report.news {
-            News::TurnEnd(_) => directories_of(self.cx, &here.unseen).await,
+            News::TurnEnd(_) => directories_of(self.cx, here.elsewhere()).await,
             _ => self.targets.visited(self.cx).await,
         };
         for other in self.hook.others(self.cx, Some(own), visited, self.report.speaker.client).await {
@@ -122,10 +133,12 @@ impl Delivery<'_> {
             } else {
                 Role::OtherProject
             };
-            if self
-                .enter(&other, role, Some(&here.conversation))
-                .await?
-                .is_some_and(|there| there.has_changed)
+            let there = self.enter(&other, role, Some(&here.conversation)).await?;
+            // What it names there is protected here, and an inner repository is in this one's checkpoints.
+            let is_inner = other.top.path.starts_with(&own.top.path) && !other.is_linked();
+            if there.is_some_and(|there| there.has_changed)
+                && self.targets.runs_in(&other.top.path)
+                && !is_inner
             {
                 self.point_to(&other, own, &here).await?;
             }
@@ -179,8 +192,16 @@ impl Delivery<'_> {
                 .await;
             return announced.map(|_| None);
         }
-        let recording =
-            Recording { cx, report, targets: &self.targets, top, attempt: &attempt, role, origin };
+        let recording = Recording {
+            cx,
+            report,
+            targets: &self.targets,
+            top,
+            attempt: &attempt,
+            role,
+            origin,
+            doomed: &self.doomed,
+        };
         match record(worktree, &recording, hook.patience).await {
             Ok(recorder) => {
                 drop(announced);

@@ -1,6 +1,7 @@
 //! Entering one hook's report into one worktree's log.
 
 use alloc::{string::String, vec::Vec};
+use core::cell::RefCell;
 
 use super::{
     News, Report,
@@ -9,6 +10,7 @@ use super::{
     tool::{Input, ToolUse},
 };
 use crate::{
+    content::command::{Act, GitPart},
     engine::{path::RelPath, task::Context},
     snapshot::{
         directory::{GITIGNORE, Located},
@@ -21,8 +23,10 @@ use crate::{
         call::{Call, Outcome, Phase, Reach, ToolStart},
         conversation::Conversation,
         coverage::Coverage,
+        error::unless_damaged,
         history,
         log::{Look, Signal, Speaker, What},
+        protection::{Aftermath, Areas},
         whose::{Testimony, evidence::BRIEF},
     },
 };
@@ -49,6 +53,8 @@ pub struct Recording<'a> {
     pub role: Role,
     /// The conversation as the worktree where its turn began has it, if that is another.
     pub origin: Option<&'a Conversation>,
+    /// It is told of the paths, from `/`, that the tool is about to destroy and that could not be kept.
+    pub doomed: &'a RefCell<Vec<RelPath>>,
 }
 
 impl Recording<'_> {
@@ -93,7 +99,9 @@ impl Recording<'_> {
             News::SessionStart | News::Unreadable => Signal::Alive,
             News::Prompt(prompt) => Signal::Prompt { label: self.label(history::label(self.cx, prompt)) },
             News::Notice(task) => Signal::Notice { task: task.clone() },
-            News::ToolStart(tool) => Signal::ToolStart(self.start(tool, now.as_ref()).await?),
+            News::ToolStart(tool) => {
+                Signal::ToolStart(self.protected_start(recorder, tool, now.as_ref()).await?.into())
+            }
             News::ToolEnd(tool) => self.end(recorder, tool, now.as_ref()).await?,
             News::TurnEnd(tasks) => Signal::TurnEnd { tasks: tasks.clone() },
             News::SessionEnd => Signal::SessionEnd,
@@ -134,8 +142,12 @@ impl Recording<'_> {
         Ok(Coverage::read(&Packs::open(self.cx).await?, checkpoint.coverage).await.ok())
     }
 
-    /// Without `now`, it reads nothing of the project.
-    async fn start(&self, tool: &ToolUse, now: Option<&Checkpoint>) -> Result<ToolStart> {
+    fn areas<'a>(&'a self, coverage: &'a Coverage) -> Areas<'a> {
+        Areas { cx: self.cx, top: &self.top.real, coverage, reach: self.targets.reach }
+    }
+
+    /// What the payload alone says of a tool's start.
+    fn start(&self, tool: &ToolUse) -> ToolStart {
         let runs_here = self.role == Role::Workplace
             || self.targets.directories.iter().any(|directory| directory.starts_with(&self.top.real));
         let mut start = ToolStart {
@@ -144,13 +156,19 @@ impl Recording<'_> {
             request: tool.request().filter(|_| runs_here),
             reach: if runs_here { self.targets.reach } else { self.targets.reach.min(Reach::Targets) },
             targets: self.targets.all.iter().filter(|it| it.path.overlaps(&self.top.real)).cloned().collect(),
-            unseen: if self.role == Role::Workplace {
-                self.targets.outside(self.cx, &self.top.real)
-            } else {
-                Vec::new()
-            },
             ..ToolStart::default()
         };
+        if start.runs_git() {
+            start.git_parts.clone_from(&self.targets.git_parts);
+        }
+        if self.role == Role::Workplace {
+            let nothing = Coverage::default();
+            start.outside = self.targets.outside(&self.areas(&nothing), Act::is_named);
+            // Nobody wants a fetch back.
+            if !self.targets.git_parts.iter().eq(&[GitPart::Tags, GitPart::Remotes]) {
+                start.unseen = self.targets.outside(&self.areas(&nothing), Act::is_of_git);
+            }
+        }
         if let Input::Command { line, .. } = &tool.input
             && self.role != Role::OtherProject
         {
@@ -158,17 +176,41 @@ impl Recording<'_> {
             start.command =
                 history::label(self.cx, line.split_once("<<").map_or(line, |(command, _)| command));
         }
+        start
+    }
+
+    /// A start that was reported in time, so that what no checkpoint holds can still be kept.
+    async fn protected_start(
+        &self,
+        recorder: &Recorder,
+        tool: &ToolUse,
+        now: Option<&Checkpoint>,
+    ) -> Result<ToolStart> {
+        let mut start = self.start(tool);
         let Some(now) = now else { return Ok(start) };
         if let Some(edits) = self.edits(tool).await? {
             start.edited = edits.expected(now).await?;
-        } else if !self.targets.all.is_empty()
-            && let Some(coverage) = self.coverage(now).await?
-        {
-            start.unseen.extend(self.targets.unseen(&self.top.real, &coverage));
-            if self.targets.is_private(self.cx, &self.top.real, &coverage) {
-                start.hide_command();
-            }
         }
+        let is_repeated = || {
+            let timeline = recorder.timeline();
+            timeline
+                .call_of(&self.report.speaker, &tool.key, "")
+                .is_some_and(|call| call.phase == Phase::Running)
+        };
+        if self.targets.all.is_empty() || is_repeated() {
+            return Ok(start);
+        }
+        let coverage = self.coverage(now).await?.unwrap_or_default();
+        let (areas, protection) = (self.areas(&coverage), recorder.protection(self.attempt.at, &tool.key));
+        if self.targets.is_private(&areas) {
+            start.hide_command();
+        }
+        let unkept = protection
+            .keep(&recorder.writing, &areas, &self.targets.all, self.role == Role::Workplace)
+            .await?;
+        start.protection = Some(protection.id);
+        start.unseen.extend(unkept.written);
+        self.doomed.borrow_mut().extend(unkept.destroyed);
         Ok(start)
     }
 
@@ -176,26 +218,30 @@ impl Recording<'_> {
         let Some(call) = self.ended_call(recorder, tool).await? else { return Ok(Signal::Alive) };
         let at = self.attempt.at;
         let mut outcome = Outcome { at, took: tool.took, task: tool.task.clone(), ..Outcome::default() };
-        let Some(now) = now else { return Ok(Signal::ToolEnd(call.id, outcome)) };
+        if call.start.runs_git() {
+            outcome.lasting = tool.lasting();
+        }
+        let Some(now) = now else { return Ok(Signal::ToolEnd(call.id, outcome.into())) };
         if let Some(edits) = self.edits(tool).await? {
             let is_brief = at.duration_since(call.began_at) <= BRIEF;
             outcome.edited = edits.done(&recorder.writing, [&call.from, now], is_brief).await?;
+            if let Some(id) = call.start.protection.clone() {
+                edits.divide_protected(&recorder.writing, &recorder.open_protection(id), is_brief).await?;
+            }
         }
-        // A command's start has looked at its targets already, unless there was none or the blind spots have moved.
-        let may_differ =
-            call.start.reach == Reach::Edit || call.start.is_assumed || call.from.coverage != now.coverage;
-        if may_differ
-            && let Some(before) = self.coverage(&call.from).await?
+        let (packs, top) = (Packs::open(self.cx).await?, &self.top.real);
+        let spots = unless_damaged(Aftermath::of(&packs, top, &call, now).await.map(Some))?;
+        outcome.unseen = spots.unwrap_or_default().lost;
+        if call.start.runs_git() {
+            outcome.unseen.extend(recorder.repositories().unreadable().map(|it| top.join(it).child(".git")));
+        }
+        // Its start has looked at its targets already, unless there was none or the blind spots have moved.
+        if (call.start.is_assumed || call.from.coverage != now.coverage)
             && let Some(after) = self.coverage(now).await?
         {
-            let top = &self.top.real;
-            outcome.unseen = [&before, &after].map(|coverage| self.targets.unseen(top, coverage)).concat();
-            if call.start.reach == Reach::Anything {
-                outcome.unseen.extend(after.newly_refused(&before).map(|path| top.join(path)));
-            }
-            outcome.is_private = self.targets.is_private(self.cx, top, &after);
+            outcome.is_private = self.targets.is_private(&self.areas(&after));
         }
-        Ok(Signal::ToolEnd(call.id, outcome))
+        Ok(Signal::ToolEnd(call.id, outcome.into()))
     }
 
     /// `None` if that has ended already.
@@ -207,7 +253,8 @@ impl Recording<'_> {
         if let Some(call) = timeline.call_of(speaker, &tool.key, &tool.name) {
             return Ok(Some(call.clone()));
         }
-        let mut start = ToolStart { is_assumed: true, ..self.start(tool, None).await? };
+        let mut start = ToolStart { is_assumed: true, ..self.start(tool) };
+        start.unseen.extend_from_slice(&start.outside);
         // An end has the directory that the command finished in, so after a `cd` its targets may be elsewhere.
         if self.targets.directories.len() > 1 && self.role == Role::Workplace {
             start.reach = Reach::Anything;

@@ -4,7 +4,7 @@ use alloc::{collections::BTreeSet, string::String, vec::Vec};
 
 use super::tool::{Input, ToolUse};
 use crate::{
-    content::command::{self, Act, Kind},
+    content::command::{self, Act, GitPart, Kind},
     engine::{
         effect::Kind as FileKind,
         path::{RelPath, spell},
@@ -14,25 +14,16 @@ use crate::{
     snapshot::directory,
     timeline::{
         call::{Reach, Target},
-        coverage::Coverage,
+        protection::Areas,
     },
 };
-
-/// What is written here is nobody's work.
-const SCRATCH: [&str; 6] = ["tmp", "var/tmp", "var/folders", "private/tmp", "private/var", "dev"];
-/// In the home directory, where the clients keep their own plans and notes.
-const CLIENTS_OWN: [&str; 5] =
-    [".claude/plans", ".claude/projects", ".gemini/tmp", ".copilot/session-state", ".cursor/plans"];
-
-/// Directories that programs fill and can fill again.
-const BY_PRODUCTS: &str = ".git node_modules bower_components target build dist out bin obj coverage htmlcov tmp temp log logs \
-    .cache __pycache__ .venv venv .tox .mypy_cache .pytest_cache .ruff_cache .gradle .next .nuxt .terraform .turbo Pods";
 
 /// What a tool call may write, whichever worktree that is in.
 #[derive(Default)]
 pub struct Targets {
     pub reach: Reach,
     pub all: Vec<Target>,
+    pub git_parts: BTreeSet<GitPart>,
     /// For an edit: the position among its files of each target.
     pub edits: Vec<usize>,
     /// The directories that a command runs in.
@@ -70,6 +61,7 @@ impl Targets {
                     Kind::Plain => Reach::Targets,
                     Kind::Other => Reach::Anything,
                 };
+                targets.git_parts.clone_from(&command.git_parts);
                 for target in &command.targets {
                     targets.add(cx, target).await;
                 }
@@ -84,7 +76,7 @@ impl Targets {
     async fn add(&mut self, cx: &Context, command::Target { path, glob, act, names }: &command::Target) {
         let mut ends = both_ends(cx, path).await;
         // Removing a link leaves what it leads to, unless it is named as a directory.
-        if *act == Act::Removes && glob.is_none() && !path.ends_with('/') {
+        if act.removes() && glob.is_none() && !path.ends_with('/') {
             ends.drain(..ends.len().saturating_sub(1));
         }
         for path in ends {
@@ -110,10 +102,7 @@ impl Targets {
 
     /// The paths that it names as written or removed.
     pub fn named(&self) -> impl Iterator<Item = &RelPath> {
-        self.all
-            .iter()
-            .filter(|target| matches!(target.act, Act::Writes | Act::Removes))
-            .map(|target| &target.path)
+        self.all.iter().filter(|target| target.act.is_named()).map(|target| &target.path)
     }
 
     /// The directories that it runs or writes in.
@@ -123,43 +112,30 @@ impl Targets {
         visited
     }
 
-    /// Those that lie where a checkpoint of the worktree at `top` does not look, and that cannot simply be made again.
-    pub fn unseen(&self, top: &RelPath, coverage: &Coverage) -> Vec<RelPath> {
-        let mut unseen = Vec::new();
-        for target in self.all.iter().filter(|target| matches!(target.act, Act::Writes | Act::Removes)) {
-            let inner = target.path.strip_prefix(top);
-            if inner.is_some_and(|inner| coverage.blind_spot(&inner).is_some()) {
-                unseen.push(target.path.clone());
-            } else if target.act == Act::Removes {
-                let spots = coverage.omitted.iter().chain(coverage.skipped.keys()).map(|spot| top.join(spot));
-                unseen.extend(spots.filter(|spot| target.covers(spot)));
-            }
-        }
-        let is_by_product = |name: &[u8]| {
-            name.ends_with(b".log") || BY_PRODUCTS.split_whitespace().any(|it| it.as_bytes() == name)
-        };
-        // An edit is deliberate, wherever it is.
-        unseen.retain(|path| {
-            self.reach == Reach::Edit
-                || !path.strip_prefix(top).is_some_and(|it| it.names().any(is_by_product))
-        });
-        unseen
-    }
-
-    /// Whether it writes a file whose content no checkpoint of the worktree at `top` shows.
-    pub fn is_private(&self, cx: &Context, top: &RelPath, coverage: &Coverage) -> bool {
-        let is_private = |path: &RelPath| match path.strip_prefix(top) {
-            Some(inner) => coverage.ignored.contains(&inner) || coverage.blind_spot(&inner).is_some(),
-            None => !is_scratch(cx, path, top),
+    /// Whether it writes a file whose content no checkpoint of this worktree shows.
+    pub fn is_private(&self, areas: &Areas) -> bool {
+        let is_private = |path: &RelPath| match path.strip_prefix(areas.top) {
+            Some(inner) => areas.coverage.is_ignored(&inner) || areas.coverage.blind_spot(&inner).is_some(),
+            None => areas.is_outside(path),
         };
         self.all.iter().any(|target| {
-            target.act == Act::Writes && !target.path.name().ends_with(b".log") && is_private(&target.path)
+            target.act.writes() && !target.path.name().ends_with(b".log") && is_private(&target.path)
         })
     }
 
-    /// Those that are outside the worktree at `top`, and that someone may want back.
-    pub fn outside(&self, cx: &Context, top: &RelPath) -> Vec<RelPath> {
-        self.named().filter(|path| !path.starts_with(top) && !is_scratch(cx, path, top)).cloned().collect()
+    /// Those outside the worktree whose act `is_chosen` takes, and that someone may want back.
+    pub fn outside(&self, areas: &Areas, is_chosen: impl Fn(Act) -> bool) -> Vec<RelPath> {
+        let outside =
+            self.all.iter().filter(|target| is_chosen(target.act) && areas.is_outside(&target.path));
+        outside.map(|target| target.path.clone()).collect()
+    }
+
+    /// Whether it may change something in the worktree at `top` that it does not name.
+    pub fn runs_in(&self, top: &RelPath) -> bool {
+        let runs_git = self.all.iter().any(|target| target.act.is_of_git() && target.path.starts_with(top));
+        runs_git
+            || self.reach == Reach::Anything
+                && self.directories.iter().any(|directory| directory.starts_with(top))
     }
 }
 
@@ -174,19 +150,4 @@ pub async fn directories_of(cx: &Context, paths: impl IntoIterator<Item = &RelPa
 
 async fn is_directory(cx: &Context, path: &RelPath) -> bool {
     git::inspect(cx, path).await.is_ok_and(|stat| stat.is_some_and(|stat| stat.kind == FileKind::Directory))
-}
-
-fn is_scratch(cx: &Context, path: &RelPath, top: &RelPath) -> bool {
-    let (root, home) = (RelPath::default(), cx.settings().home.clone().unwrap_or_default());
-    // A home or a project's neighbours may themselves lie in a temporary directory.
-    let is_near = |scratch: &RelPath| {
-        [&home, &top.parent()]
-            .into_iter()
-            .any(|near| near.below(scratch).is_some_and(|rest| !rest.is_empty()) && path.starts_with(near))
-    };
-    SCRATCH
-        .iter()
-        .map(|name| root.child(name))
-        .any(|scratch| path.starts_with(&scratch) && !is_near(&scratch))
-        || CLIENTS_OWN.iter().any(|name| path.starts_with(&home.child(name)))
 }

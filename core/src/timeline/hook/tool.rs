@@ -1,6 +1,7 @@
 //! What a payload says of a tool call: the files that it edits, or the command that it runs.
 
 use alloc::{
+    collections::BTreeSet,
     format,
     string::{String, ToString},
     vec::Vec,
@@ -14,7 +15,7 @@ use super::{
     pruned::CUT,
 };
 use crate::{
-    content::command::{Command, GitLists, Kind, is_in},
+    content::command::{Command, GitLists, Kind, Lasting, is_in},
     engine::{hash::Hash, json},
     timeline::{
         call::{Request, Task},
@@ -156,6 +157,12 @@ impl ToolUse {
             Input::Command { command, .. } if command.calls_undo => Some(Request::UndoCommand),
             _ => None,
         }
+    }
+
+    /// What it has done that no undo takes back.
+    pub fn lasting(&self) -> BTreeSet<Lasting> {
+        let Input::Command { command, .. } = &self.input else { return BTreeSet::new() };
+        command.lasting.iter().copied().filter(|it| !it.is_denied_by(&self.output.join("\n"))).collect()
     }
 
     /// What may name the files that it wrote. Its relative paths start from one of the `directories`.

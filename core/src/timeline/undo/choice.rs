@@ -2,12 +2,16 @@
 
 use alloc::{collections::BTreeSet, format, string::String, vec::Vec};
 
-use super::{Aim, TakeBack};
+use super::{Aim, Extent, TakeBack};
 use crate::{
+    engine::task::Context,
     store::pack::Packs,
     timeline::{
-        Kind, Resolved, Result, Timeline, TimelineError, Turn, changes::Comparer, listing::Turns,
-        model::Stretch,
+        Kind, Point, Resolved, Result, Timeline, TimelineError, Turn,
+        changes::Comparer,
+        listing::Turns,
+        model::{ProtectedFiles, Stretch, has_changed_git},
+        protection::Protection,
     },
 };
 
@@ -32,6 +36,8 @@ pub struct Choice {
     pub is_undone: bool,
     /// What the undos did that took back only the certain part of it, oldest first.
     pub earlier_undos: Vec<Stretch>,
+    /// For a rewind: those of all that came after its target, oldest first.
+    pub later: Vec<Stretch>,
 }
 
 impl TakeBack {
@@ -40,7 +46,8 @@ impl TakeBack {
         let named = match self.aim {
             Aim::Rewind(point) => {
                 let target = timeline.resolve(&comparer.packs, point).await?;
-                return Ok(Choice { target, is_undone: false, earlier_undos: Vec::new() });
+                let later = stretches_after(&target, &mut turns).await?;
+                return Ok(Choice { target, is_undone: false, earlier_undos: Vec::new(), later });
             }
             Aim::Undo(Some(point)) => Some(timeline.resolve(&comparer.packs, point).await?.change()?),
             Aim::Undo(None) | Aim::Redo => None,
@@ -62,7 +69,7 @@ impl TakeBack {
             };
             partial.retain(|undo| undo.reversal.as_ref().is_some_and(|it| it.part_of == Some(target.point)));
             let earlier_undos = partial.into_iter().flat_map(|undo| undo.stretches).collect();
-            return Ok(Choice { target, is_undone, earlier_undos });
+            return Ok(Choice { target, is_undone, earlier_undos, later: Vec::new() });
         }
         Err(match self.aim {
             _ if !others.is_empty() => TimelineError::NotTheCallers(describe(&others)),
@@ -75,9 +82,30 @@ impl TakeBack {
         Ok(match self.aim {
             Aim::Redo => turn.reversal.as_ref().is_some_and(|reversal| reversal.can_be_redone),
             _ if turn.kind != Kind::Agent => false,
-            _ if !turn.unseen.is_empty() && self.paths.is_everything() => true,
+            _ if self.paths.is_everything() && self.has_changed_more_than_files(turn) => true,
+            _ if self.has_changed_protected_paths(turn, &comparer.packs.cx).await? => true,
             _ => !comparer.differences(&turn.stretches, &self.paths).await?.is_empty(),
         })
+    }
+
+    fn has_changed_more_than_files(&self, turn: &Turn) -> bool {
+        turn.has_gone_out_of_reach()
+            || turn.stretches.iter().any(|stretch| stretch.protected().next().is_some())
+            || self.extent == Extent::All && has_changed_git(&turn.stretches)
+    }
+
+    async fn has_changed_protected_paths(&self, turn: &Turn, cx: &Context) -> Result<bool> {
+        for ProtectedFiles { id, .. } in turn.stretches.iter().flat_map(Stretch::protected) {
+            let changes = Protection::new(cx, self.worktree.project.id, id.clone()).changes().await?;
+            let mut inner = changes
+                .iter()
+                .flatten()
+                .filter_map(|change| change.path.strip_prefix(&self.worktree.top.path));
+            if inner.any(|path| self.paths.holds(&path)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// `rest` are the turns before it. One that is another conversation's is added to `others`.
@@ -113,6 +141,21 @@ impl TakeBack {
         }
         Ok(true)
     }
+}
+
+async fn stretches_after(target: &Resolved, turns: &mut Turns) -> Result<Vec<Stretch>> {
+    let mut later = Vec::new();
+    while let Some((turn, _)) = turns.next().await?.filter(|(turn, _)| turn.number > target.turn.number) {
+        later.extend(turn.stretches.into_iter().rev());
+    }
+    let (own, end) = (target.turn.stretches.iter().rev(), target.checkpoint()?);
+    match target.point {
+        Point::After(_) => {}
+        Point::Before(_) => later.extend(own.cloned()),
+        Point::Step(..) => later.extend(own.take_while(|stretch| stretch.after != *end).cloned()),
+    }
+    later.reverse();
+    Ok(later)
 }
 
 /// The newest turn of each conversation.

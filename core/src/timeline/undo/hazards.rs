@@ -18,10 +18,10 @@ use crate::{
 };
 
 /// Whether something that `before` left out is no longer where it was. `mv` may have brought it into view under
-/// another name, where it looks like a new file. `still_there` are the spots that have come into view in place.
-pub fn has_unseen_moved(before: &Coverage, after: &Coverage, still_there: &[RelPath]) -> bool {
+/// another name, where it looks like a new file. `is_safe` takes the spots that are still in place, or come back.
+pub fn has_unseen_moved(before: &Coverage, after: &Coverage, is_safe: impl Fn(&RelPath) -> bool) -> bool {
     let mut unseen = before.omitted.iter().chain(before.skipped.keys());
-    unseen.any(|spot| after.blind_spot(spot).is_none() && !still_there.contains(spot))
+    unseen.any(|spot| after.blind_spot(spot).is_none() && !is_safe(spot))
 }
 
 /// Those of the files that were made before `time`. Where a volume does not know, those last written before it.

@@ -4,12 +4,15 @@ use alloc::{collections::BTreeMap, rc::Rc, vec::Vec};
 
 use bytes::Bytes;
 
-use super::revert::{Clash, Conflict};
+use super::{
+    directories::Renamed,
+    revert::{Clash, Conflict},
+};
 use crate::{
     content::text::merge::merge_cleanly,
     engine::{effect::Kind, hash::Hash, limits::DIFF_BYTES, path::RelPath},
     snapshot::{
-        diff::{FileChange, one_sided},
+        diff::{FileChange, Side, one_sided, renames},
         tree::{Difference, Editor, Entry, Node},
     },
     store::pack::Packs,
@@ -48,7 +51,7 @@ fn is_alike(a: &Node, b: &Node) -> bool {
 
 impl Merge {
     pub fn is_ignored(&self, path: &RelPath) -> bool {
-        self.coverages.iter().any(|coverage| coverage.ignored.contains(path))
+        self.coverages.iter().any(|coverage| coverage.is_ignored(path))
     }
 
     /// Whether it was to be in the checkpoints, and one could not take it.
@@ -65,13 +68,41 @@ impl Merge {
         Ok(self.editor.get(path).await?.filter(|node| !node.is_directory()))
     }
 
+    /// Whether a file, or the directory for one, is not where the stretch has left it.
     pub async fn lacks_any(&mut self, files: &[FileChange]) -> Result<bool> {
-        for file in files.iter().filter(|file| file.difference.old.is_some()) {
-            if self.present_file(source(file)).await?.is_none() {
+        for file in files {
+            let directory = file.difference.path.parent();
+            let is_lacking = match file.difference.old {
+                Some(_) => self.present_file(source(file)).await?.is_none(),
+                None => !directory.is_empty() && self.editor.get(&directory).await?.is_none(),
+            };
+            if is_lacking {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// Pairs the files that are gone `since` with the new ones, apart from those that went with a directory.
+    pub async fn find_moved(
+        &mut self,
+        sides: &[Side; 2],
+        since: Vec<Difference>,
+        renamed: &Renamed,
+    ) -> Result<()> {
+        let mut files = BTreeMap::<RelPath, Difference>::new();
+        for mut file in since.into_iter().filter_map(Difference::in_files) {
+            if file.new.is_none() {
+                renamed.follow(&mut file.path);
+            }
+            if files.remove(&file.path).is_none() {
+                files.insert(file.path.clone(), file);
+            }
+        }
+        let paired = renames::pair(&self.packs.cx, sides, files.into_values().collect()).await?.files;
+        self.moved =
+            paired.into_iter().filter_map(|file| Some((file.rename?.from, file.difference.path))).collect();
+        Ok(())
     }
 
     pub async fn file(&mut self, file: &FileChange) -> Result<Merged<Edit>> {

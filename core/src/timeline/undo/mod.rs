@@ -1,14 +1,20 @@
 //! Taking back a turn, a step, or all that came after a checkpoint.
 //!
-//! A checkpoint comes first, so nothing that is there can be lost. The result is then worked out as a tree, and only
-//! if that has no conflict are the files that differ from it written.
+//! A checkpoint comes first, so nothing that is there can be lost. The result is then worked out whole, and only if that
+//! has no conflict is it written: the files of the checkpoints, then the protected ones, then git's state. Each part
+//! passes over what is back already, so the next undo finishes one that was killed.
 
 mod apply;
 mod choice;
+mod directories;
+mod git;
 mod hazards;
+mod ignored;
 mod merge;
 mod plan;
+mod protected;
 mod revert;
+mod verdict;
 
 use alloc::{
     collections::BTreeSet,
@@ -19,17 +25,22 @@ use alloc::{
 
 use serde::Serialize;
 
-use self::plan::{Plan, Planner};
 pub use self::{
     choice::Among,
+    protected::ProtectedChange,
     revert::{Conflict, Spared},
+};
+use self::{
+    choice::Choice,
+    plan::{Plan, Planner},
+    verdict::Reason,
 };
 use super::{
     Growth, Kind, Point, Result, TimelineError,
     changes::{Comparer, PathChange, by_path},
     history,
-    log::What,
-    model::{Checkpoint, Reversal, Stretch},
+    log::{Owner, What},
+    model::{Checkpoint, Reversal, Stretch, has_changed_git},
     point::Resolved,
     recorder::{PATIENCE, Recorder},
     whose::Testimony,
@@ -39,6 +50,7 @@ use crate::{
     git::GitHead,
     project::Worktree,
     snapshot::{
+        directory::Located,
         restore::{Claim, Mismatch},
         tree::Selection,
     },
@@ -66,11 +78,25 @@ pub enum Uncertain {
     Keep,
 }
 
+impl Uncertain {
+    pub fn is_decided(self) -> bool {
+        matches!(self, Self::TakeBack | Self::Keep)
+    }
+}
+
+/// Whether an undo takes back what the turn has done to git.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    All,
+    FilesOnly,
+}
+
 pub struct TakeBack {
     pub worktree: Worktree,
     pub aim: Aim,
     pub among: Among,
     pub paths: Selection,
+    pub extent: Extent,
     pub uncertain: Uncertain,
     pub is_dry_run: bool,
     /// The `plan` of the dry run that the person has agreed to.
@@ -86,7 +112,14 @@ pub struct TakenBack {
     pub label: String,
     /// What it does to the files. On a conflict, what it would do to the others.
     pub changes: Vec<PathChange>,
+    /// The same for those that no checkpoint holds.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub protected: Vec<ProtectedChange>,
+    /// Of both kinds.
     pub files: usize,
+    /// What it does to git's state.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub git: Vec<String>,
     /// The new turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<u64>,
@@ -96,12 +129,15 @@ pub struct TakenBack {
     pub left_alone: Vec<Spared>,
     /// Files with changes that may be someone else's, which it leaves.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub uncertain: Vec<RelPath>,
+    pub uncertain: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uncertain_count: Option<usize>,
-    /// Some of the paths that the turn wrote and no checkpoint of this worktree holds.
+    /// Some of the paths that the turn wrote and cairn could not keep.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unseen: Vec<String>,
+    /// What else the turn did that no undo takes back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lasting: Vec<String>,
     /// Of a dry run. It is the same for as long as the undo would do the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<Hash>,
@@ -124,11 +160,18 @@ pub enum Status {
     Conflict,
 }
 
+impl TakenBack {
+    /// Whether it has left a file that would go back once the person has made way for it.
+    pub fn can_be_retried(&self) -> bool {
+        self.left_alone.iter().any(|it| matches!(it.reason, Reason::ChangedSince | Reason::InUse))
+    }
+}
+
 /// How much of its target an undo has taken back.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Part {
     All,
-    AllButUncertain,
+    AllButUndecided,
     Some,
 }
 
@@ -146,96 +189,148 @@ impl TakeBack {
         let claim = Claim::wait_for(cx, &top).await?;
         let mut recorder = Recorder::begin(cx, &self.worktree, PATIENCE).await?;
         let now = recorder.catch_up(&top, Kind::Outside, String::new()).await?;
+        if !self.is_dry_run {
+            apply::clear_leftovers(cx, &top, &now).await?;
+        }
+
         let choice = self.choose(&recorder.timeline(), Packs::open(cx).await?).await?;
         if !self.is_dry_run {
             recorder.commit().await?;
         }
-        let planner =
-            Planner { cx, request: &self, writing: &recorder.writing, top: &top, choice: &choice, now: &now };
+        let planner = self.planner(cx, &recorder, (&top, &now), &choice);
         let (plan, target) = (planner.plan().await?, &choice.target);
         if self.confirmed.is_some_and(|confirmed| confirmed != plan.mark) {
             return Err(TimelineError::Outdated);
         }
-        let goal = plan.reverted.goal.root;
-        let mut result = self.describe(cx, target, &now, plan).await?;
+        let mut result = self.describe(cx, (&top, &now), target, &plan).await?;
         if matches!(result.status, Status::Conflict | Status::DryRun) {
             return Ok((result, recorder.finish()));
         }
-        let failed = apply::write(cx, &recorder.writing, &top, [now.root, goal]).await?;
-        let part = match (self.paths.is_everything() && failed.is_empty(), result.uncertain.is_empty()) {
-            (false, _) => Part::Some,
-            (true, false) => Part::AllButUncertain,
-            (true, true) => Part::All,
-        };
+        let began_at = cx.now().await?;
+        let failed = apply::write(cx, &recorder.writing, &top, [now.root, plan.goal.root]).await?;
+        result.failed = failed.iter().map(Mismatch::describe).collect();
+        let has_effect = plan.goal.root != now.root || !plan.protected.is_empty() || !plan.git.is_empty();
+        // The files have changed, so the rest must follow, and the timeline learn of it, even if the call is cancelled.
+        let cx = &recorder.shield();
+        let planner = self.planner(cx, &recorder, (&top, &now), &choice);
+        let protection = recorder.protection(began_at, &cx.random_name());
+        let protected = apply::write_rest(&planner, plan, &protection, &mut result).await?;
+        let part = self.part(&result);
         // On another branch, that there is nothing to take back does not mean that the turn is undone.
-        let is_elsewhere = target.checkpoint()?.head.is_switch_to(&now.head);
+        let is_elsewhere =
+            target.checkpoint()?.head.is_switch_to(&now.head) && !has_changed_git(&target.stretches);
         let settles_turn =
             part == Part::All && !choice.is_undone && !is_elsewhere && !matches!(self.aim, Aim::Rewind(_));
-        if goal != now.root || settles_turn {
-            // The files have changed, so the timeline must learn of it even if the call is cancelled.
-            let cx = &recorder.shield();
+        if has_effect || settles_turn {
             let reversal = self.reversal(target, part, recorder.timeline().last_turn);
             let by = if let Among::Conversation(id) = &self.among { Some(id.clone()) } else { None };
             let what = What::Undo { label: history::label(cx, &self.label(target, part)), reversal, by };
             let written = result.changes.iter().flat_map(|change| change.from.iter().chain([&change.path]));
-            let (written, look) =
+            let (written, mut look) =
                 (BTreeSet::from_iter(written.cloned()), recorder.look(&top, Selection::default()).await?);
+
+            let outgrown =
+                apply::protect_outgrown(cx, &recorder, &top, [&now, &look.checkpoint], began_at, &written);
+            look.protected
+                .extend(protected.into_iter().chain(outgrown.await?).map(|effect| (Owner::Undo, effect)));
             recorder.add(&top, look.at, what, Some(look), Testimony::Undone(&written)).await?;
             recorder.commit().await?;
             result.turn = Some(recorder.timeline().latest_turn);
         }
         drop(claim);
-        if !failed.is_empty() {
-            (result.status, result.failed) =
-                (Status::DoneInPart, failed.iter().map(Mismatch::describe).collect());
+        if !result.failed.is_empty() {
+            result.status = Status::DoneInPart;
         }
         Ok((result, recorder.finish()))
+    }
+
+    fn planner<'a>(
+        &'a self,
+        cx: &'a Context,
+        recorder: &'a Recorder,
+        (top, now): (&'a Located, &'a Checkpoint),
+        choice: &'a Choice,
+    ) -> Planner<'a> {
+        Planner {
+            cx,
+            request: self,
+            writing: &recorder.writing,
+            top,
+            choice,
+            now,
+            repositories: recorder.repositories(),
+        }
     }
 
     /// What carrying out the plan comes to.
     async fn describe(
         &self,
         cx: &Context,
+        (top, now): (&Located, &Checkpoint),
         target: &Resolved,
-        now: &Checkpoint,
-        plan: Plan<'_>,
+        plan: &Plan,
     ) -> Result<TakenBack> {
-        let Plan { reverted, mut uncertain, mark } = plan;
-        if matches!(self.uncertain, Uncertain::TakeBack | Uncertain::Keep) {
-            uncertain.clear();
-        }
+        let is_decided = self.uncertain.is_decided();
+        let uncertain = if is_decided { Vec::new() } else { plan.uncertain.clone() };
         let is_of_turn =
             matches!((self.aim, target.point), (Aim::Undo(_), Point::After(_))) && self.paths.is_everything();
         let unseen = Vec::from_iter(target.turn.unseen.iter().filter(|_| is_of_turn).map(RelPath::absolute));
+        let lasting = target.turn.lasting.iter().filter(|_| is_of_turn && self.extent == Extent::All);
+        let lasting = Vec::from_iter(lasting.map(ToString::to_string));
+        let is_whole = !plan.spared.iter().any(|it| it.is_missed)
+            && [&uncertain, &unseen, &lasting].iter().all(|it| it.is_empty());
         let status = match self.uncertain {
-            _ if !reverted.conflicts.is_empty() => Status::Conflict,
+            _ if !plan.conflicts.is_empty() => Status::Conflict,
             _ if self.is_dry_run => Status::DryRun,
             Uncertain::Ask if !uncertain.is_empty() => Status::DryRun,
-            _ if reverted.is_incomplete || !uncertain.is_empty() || !unseen.is_empty() => Status::Incomplete,
-            _ => Status::Done,
+            _ if is_whole => Status::Done,
+            _ => Status::Incomplete,
         };
-        let way = [Stretch::new(now.clone(), reverted.goal)];
+        let way = [Stretch::new(now.clone(), plan.goal.clone())];
         let changes = by_path(&Comparer::new(Packs::open(cx).await?).files(&way).await?.files);
         let start = match self.aim {
             Aim::Rewind(_) => Some(target.checkpoint()?),
+            // Where it takes back git's state, it says what it leaves of that.
+            _ if self.extent == Extent::All && has_changed_git(&target.stretches) => None,
             Aim::Undo(_) | Aim::Redo => target.stretches.first().map(|first| &first.before),
         };
+        let protected = protected::describe(&plan.protected, &top.real);
+        let start =
+            start.filter(|_| !plan.protected.keys().any(|path| path.starts_with(&top.real.child(".git"))));
         Ok(TakenBack {
             status,
             of: target.point,
             label: target.turn.label.clone(),
-            files: changes.len(),
+            files: changes.len() + protected.len(),
             changes,
+            protected,
+            git: plan.git.describe(),
             turn: None,
-            conflicts: reverted.conflicts.into_iter().collect(),
-            left_alone: reverted.spared.into_iter().collect(),
+            conflicts: plan.conflicts.iter().cloned().collect(),
+            left_alone: plan.spared.iter().cloned().collect(),
             uncertain_count: Some(uncertain.len()).filter(|count| *count > 0),
             uncertain,
             unseen,
-            plan: (status == Status::DryRun).then_some(mark),
+            lasting,
+            plan: (status == Status::DryRun).then_some(plan.mark),
             failed: Vec::new(),
-            warnings: warnings(target, start.map(|start| &start.head), &now.head),
+            warnings: [warnings(target, start.map(|start| &start.head), &now.head), plan.warnings.clone()]
+                .concat(),
         })
+    }
+
+    /// A turn stays to be undone until the person has said what is to become of the files that were left.
+    fn part(&self, result: &TakenBack) -> Part {
+        let is_decided = self.uncertain.is_decided();
+        if !self.paths.is_everything() || !result.failed.is_empty() {
+            Part::Some
+        } else if !result.uncertain.is_empty()
+            || matches!(self.aim, Aim::Undo(_)) && !is_decided && result.can_be_retried()
+        {
+            Part::AllButUndecided
+        } else {
+            Part::All
+        }
     }
 
     fn reversal(&self, target: &Resolved, part: Part, last_turn: u64) -> Reversal {
@@ -248,7 +343,7 @@ impl TakeBack {
         Reversal {
             can_be_redone: !matches!(self.aim, Aim::Redo),
             turns: turns.filter(|_| part == Part::All),
-            part_of: (part == Part::AllButUncertain).then_some(target.point),
+            part_of: (part == Part::AllButUndecided).then_some(target.point),
         }
     }
 

@@ -3,6 +3,7 @@
 
 use alloc::{
     collections::{BTreeMap, BTreeSet},
+    string::{String, ToString},
     vec::Vec,
 };
 
@@ -10,13 +11,17 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
+    directories::Renamed,
     hazards,
+    ignored::{Fate, Ignored, IgnoredFiles},
     merge::{Edit, Merge, source},
+    verdict::Reason,
 };
 use crate::{
     engine::{effect::Place, path::RelPath, task::Context},
     snapshot::{
         diff::{FileChange, renames},
+        directory::by_product,
         tree::{Difference, Editor, Selection},
     },
     store::{
@@ -50,36 +55,32 @@ pub enum Clash {
     Renamed,
     #[serde(rename = "something else is in its place now")]
     Occupied,
-    #[serde(rename = "the database has later changes in its journal; close the program that has it open")]
+    #[serde(
+        rename = "the database has later changes in its journal; close the program that has it open, or open and close it once"
+    )]
     Journal,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Spared {
-    pub path: RelPath,
+    /// A path from the project's top or from `/`, or one of git's refs.
+    pub path: String,
     pub reason: Reason,
+    /// Whether the undo is incomplete without it.
+    #[serde(skip)]
+    pub is_missed: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub enum Reason {
-    #[serde(rename = "a checkpoint skipped or ignored it")]
-    NotCaptured,
-    #[serde(rename = "git ignores it, so it is overwritten only if it is named as a path")]
-    Ignored,
-    #[serde(rename = "git ignores it, so it is never deleted")]
-    IgnoredAndNew,
-    #[serde(
-        rename = "it is older than the turn, so it may have been moved here from where no checkpoint looked"
-    )]
-    MovedIntoView,
+impl Spared {
+    pub fn missed(path: impl ToString, reason: Reason) -> Self {
+        Self { path: path.to_string(), reason, is_missed: true }
+    }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum IgnoredFiles {
-    Spared,
-    Reverted,
+/// Whether it is a cache that nobody misses.
+fn is_slight(path: &RelPath) -> bool {
+    by_product::is_cache(path.name()) && memchr::memmem::find(path.name(), b"cache").is_some()
 }
 
 pub struct Reverter<'a> {
@@ -90,14 +91,18 @@ pub struct Reverter<'a> {
     began_at: Timestamp,
     /// If it is set, uncertain changes stay unless they are deletions, and so do all changes to these files.
     pub left: Option<BTreeSet<RelPath>>,
-    /// Whether it has left alone a file that git sees.
-    pub is_incomplete: bool,
+    /// The paths that come back from a protection instead.
+    pub protected: BTreeSet<RelPath>,
+    /// The ignored files that it has put back so far.
+    put_back: BTreeSet<RelPath>,
+    /// Whether the turn has written where cairn could not see, and so may have moved a file from there.
+    pub has_unseen: bool,
     /// The project as it is now, with the stretches so far taken back.
     pub goal: Checkpoint,
     pub conflicts: BTreeSet<Conflict>,
     pub spared: BTreeSet<Spared>,
     /// Those of `paths` that some stretch has changed.
-    touched: BTreeSet<RelPath>,
+    pub touched: BTreeSet<RelPath>,
 }
 
 impl<'a> Reverter<'a> {
@@ -114,7 +119,9 @@ impl<'a> Reverter<'a> {
             top,
             began_at,
             left: None,
-            is_incomplete: false,
+            put_back: BTreeSet::new(),
+            protected: BTreeSet::new(),
+            has_unseen: false,
             goal: now,
             conflicts,
             spared,
@@ -122,8 +129,8 @@ impl<'a> Reverter<'a> {
         }
     }
 
-    pub fn untouched_path(&self) -> Option<&RelPath> {
-        self.paths.0.iter().find(|path| !path.is_empty() && !self.touched.contains(*path))
+    pub fn untouched_paths(&self) -> impl Iterator<Item = &RelPath> {
+        self.paths.0.iter().filter(|path| !path.is_empty() && !self.touched.contains(*path))
     }
 
     fn is_chosen(&mut self, path: &RelPath) -> bool {
@@ -131,12 +138,19 @@ impl<'a> Reverter<'a> {
         self.paths.holds(path)
     }
 
+    fn spare(&mut self, path: &RelPath, reason: Reason, is_missed: bool) {
+        self.spared.insert(Spared { is_missed, ..Spared::missed(path, reason) });
+    }
+
+    /// `brought` are the files that stay as the stretch has left them.
     pub async fn revert(
         &mut self,
         cx: &Context,
         writing: &Writing,
-        Stretch { before, after, is_uncertain }: &Stretch,
+        stretch: &Stretch,
+        brought: &BTreeSet<RelPath>,
     ) -> Result<()> {
+        let Stretch { before, after, is_uncertain, .. } = stretch;
         if before.root == after.root {
             return Ok(());
         }
@@ -151,32 +165,48 @@ impl<'a> Reverter<'a> {
 
         let Compared { mut differences, blind_spots } =
             comparer.compare(after, before, &Selection::default()).await?;
+        differences.retain(|it| !self.protected.contains(&it.path));
         if let Some(left) = &self.left {
             differences.retain(|it| !left.contains(&it.path) && (!is_uncertain || it.old.is_none()));
         }
-        let has_unseen_moved =
-            hazards::has_unseen_moved(&merge.coverages[0], &merge.coverages[1], &blind_spots);
+        for Difference { path, .. } in differences.extract_if(.., |it| brought.contains(&it.path)) {
+            self.spare(&path, Reason::Brought, false);
+        }
+        let has_unseen_moved = self.has_unseen
+            || hazards::has_unseen_moved(&merge.coverages[0], &merge.coverages[1], |spot| {
+                blind_spots.contains(spot) || self.protected.contains(spot)
+            });
         for path in blind_spots {
-            if self.is_chosen(&path) {
-                self.is_incomplete |= merge.is_skipped(&path);
-                self.spared.insert(Spared { path, reason: Reason::NotCaptured });
+            if self.is_chosen(&path) && !is_slight(&path) {
+                self.spare(&path, Reason::NotCaptured, merge.is_skipped(&path) && !merge.is_ignored(&path));
             }
         }
-        let mut files = self.choose_files(&comparer, &mut merge, &differences).await?;
+        self.note_lost_by_products(&mut merge).await?;
+        let (mut files, ignored) = self.choose_files(&comparer, &merge, &differences).await?;
+        let mut edits = self.merge_ignored(&mut merge, stretch, &ignored).await?;
+        differences.retain(|it| self.paths.touches(&it.path) && merge.blind_spot(&it.path).is_none());
+        if merge.lacks_any(&files).await? {
+            let since = comparer.compare(after, &self.goal, &Selection::default()).await?.differences;
+            let renamed = Renamed::find(&since);
+            for file in &mut files {
+                renamed.follow(&mut file.difference.path);
+                if let Some(rename) = &mut file.rename {
+                    renamed.follow(&mut rename.from);
+                }
+            }
+            for difference in &mut differences {
+                renamed.follow(&mut difference.path);
+            }
+            differences.sort_by(|a, b| a.path.cmp(&b.path));
+            if merge.lacks_any(&files).await? {
+                merge.find_moved(&comparer.sides(), since, &renamed).await?;
+            }
+        }
         if has_unseen_moved {
             self.spare_old_files(cx, &mut files).await?;
         }
-        if merge.lacks_any(&files).await? {
-            let since = comparer.files(&[Stretch::new(after.clone(), self.goal.clone())]).await?.files;
-            merge.moved = since
-                .into_iter()
-                .filter_map(|file| Some((file.rename?.from, file.difference.path)))
-                .collect();
-        }
-        let edits = self.merge_files(&mut merge, &files).await?;
-        let is_wanted =
-            |it: &&Difference| self.paths.touches(&it.path) && merge.blind_spot(&it.path).is_none();
-        let directories = Vec::from_iter(differences.iter().filter(is_wanted));
+        edits.extend(self.merge_files(&mut merge, &files).await?);
+        let directories = Vec::from_iter(&differences);
         let texts = Vec::from_iter(edits.iter().filter_map(|edit| edit.merged_text.clone()));
         self.conflicts.extend(merge.carry_out(edits, &directories).await?);
 
@@ -190,12 +220,24 @@ impl<'a> Reverter<'a> {
         Ok(())
     }
 
+    /// The person may have to build or install them again.
+    async fn note_lost_by_products(&mut self, merge: &mut Merge) -> Result<()> {
+        let [before, after, now] = merge.coverages.clone();
+        for path in before.omitted.difference(&after.omitted) {
+            let is_gone = [&after, &now].iter().all(|it| it.blind_spot(path).is_none())
+                && merge.editor.get(path).await?.is_none();
+            if is_gone && self.paths.is_everything() && !self.protected.contains(path) && !is_slight(path) {
+                self.spare(path, Reason::Rebuildable, false);
+            }
+        }
+        Ok(())
+    }
+
     async fn spare_old_files(&mut self, cx: &Context, files: &mut Vec<FileChange>) -> Result<()> {
         let deleted = files.iter().filter(|file| file.difference.new.is_none()).map(source).collect();
         let old = hazards::older_than(cx, &self.top, deleted, self.began_at).await?;
         files.retain(|file| !old.contains(source(file)));
-        self.is_incomplete |= !old.is_empty();
-        self.spared.extend(old.into_iter().map(|path| Spared { path, reason: Reason::MovedIntoView }));
+        self.spared.extend(old.into_iter().map(|path| Spared::missed(path, Reason::MovedIntoView)));
         Ok(())
     }
 
@@ -213,38 +255,64 @@ impl<'a> Reverter<'a> {
         Ok(edits)
     }
 
-    /// The changes to make, from the files after the stretch to those before it.
+    /// The changes to make, from the files after the stretch to those before it: to those that git sees, and to the others.
     async fn choose_files(
         &mut self,
         comparer: &Comparer,
-        merge: &mut Merge,
+        merge: &Merge,
         differences: &[Difference],
-    ) -> Result<Vec<FileChange>> {
-        let files = differences.iter().cloned().filter_map(Difference::in_files);
-        let is_special = |file: &Difference| {
-            merge.blind_spot(&file.path).is_some()
-                || self.ignored == IgnoredFiles::Spared && merge.is_ignored(&file.path)
-        };
-        let (special, ordinary): (Vec<_>, _) = files.partition(is_special);
-        let mut chosen = renames::pair(&comparer.packs.cx, &comparer.sides(), ordinary).await?.files;
-        chosen.retain(|file| self.is_chosen(source(file)) | self.is_chosen(&file.difference.path));
-        for file in special {
-            if !self.is_chosen(&file.path) {
-                continue;
-            }
-            let (path, present) = (file.path.clone(), merge.editor.get(&file.path).await?);
-            match (merge.blind_spot(&path), &file.new) {
-                (Some(spot), _) => {
-                    self.is_incomplete |= merge.is_skipped(spot);
-                    self.spared.insert(Spared { path: spot.clone(), reason: Reason::NotCaptured });
+    ) -> Result<(Vec<FileChange>, Vec<Difference>)> {
+        let (mut ordinary, mut ignored) = (Vec::new(), Vec::new());
+        for file in differences.iter().cloned().filter_map(Difference::in_files) {
+            match merge.blind_spot(&file.path) {
+                Some(spot) if self.is_chosen(&file.path) => {
+                    self.spare(spot, Reason::NotCaptured, merge.is_skipped(spot))
                 }
-                (None, wanted) if *wanted == present => {}
-                (None, None) => _ = self.spared.insert(Spared { path, reason: Reason::IgnoredAndNew }),
-                (None, Some(_)) if present.is_none() => chosen.push(Difference { old: None, ..file }.into()),
-                (None, Some(_)) if self.paths.0.contains(&path) => chosen.push(file.into()),
-                (None, Some(_)) => _ = self.spared.insert(Spared { path, reason: Reason::Ignored }),
+                Some(_) => {}
+                None if merge.is_ignored(&file.path) => ignored.push(file),
+                None => ordinary.push(file),
             }
         }
-        Ok(chosen)
+        let mut chosen = renames::pair(&comparer.packs.cx, &comparer.sides(), ordinary).await?.files;
+        chosen.retain(|file| self.is_chosen(source(file)) | self.is_chosen(&file.difference.path));
+        Ok((chosen, ignored))
+    }
+
+    /// One that has changed since is left, and does not keep the rest from being taken back: programs write to them all day.
+    async fn merge_ignored(
+        &mut self,
+        merge: &mut Merge,
+        stretch: &Stretch,
+        files: &[Difference],
+    ) -> Result<Vec<Edit>> {
+        if files.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (mut ignored, mut chosen) =
+            (Ignored::new(merge, stretch, self.paths, self.ignored).await?, Vec::new());
+        for path in ignored.subjects(files).await? {
+            if !self.is_chosen(&path) {
+                continue;
+            }
+            match ignored.fate(&path, self.put_back.contains(&path)).await? {
+                Fate::PutBack(files) => {
+                    chosen.extend(files);
+                    self.put_back.insert(path);
+                }
+                Fate::Merge => {
+                    chosen.extend(files.binary_search_by(|it| it.path.cmp(&path)).map(|at| files[at].clone()))
+                }
+                Fate::Leave(reason) => self.spare(&path, reason, reason == Reason::ChangedSince),
+                Fate::InUse => _ = self.conflicts.insert(Conflict { path, reason: Clash::Journal }),
+            }
+        }
+        let mut edits = Vec::new();
+        for file in chosen.into_iter().map(FileChange::from) {
+            match merge.file(&file).await? {
+                Ok(edit) => edits.push(edit),
+                Err(_) => self.spare(&file.difference.path, Reason::ChangedSince, true),
+            }
+        }
+        Ok(edits)
     }
 }

@@ -1,6 +1,6 @@
 //! What can be seen of one file's change.
 
-use alloc::vec::Vec;
+use alloc::{collections::BTreeSet, vec::Vec};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -12,13 +12,14 @@ use crate::{
         path::RelPath,
     },
     snapshot::{
-        directory::Located,
+        directory::{Located, by_product},
         tree::{Difference, Node},
     },
     store::pack::Packs,
     timeline::{
         Result,
         call::{Call, Phase, Reach, Version},
+        coverage::Coverage,
     },
 };
 
@@ -37,6 +38,19 @@ pub struct Change {
     pub is_among_many: bool,
     /// Whether a formatter was running, and the file has the same letters and digits as before.
     pub is_reformatted: bool,
+    /// Whether git has moved to another commit or written its index at that moment.
+    pub is_with_git: bool,
+    pub worth: Worth,
+}
+
+/// What git's ignoring a file says of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Worth {
+    /// Git sees it.
+    Source,
+    Data,
+    /// It is likely to change with every build or test.
+    Output,
 }
 
 impl Change {
@@ -54,21 +68,51 @@ fn version(node: &Option<Node>) -> Version {
     }
 }
 
-/// `until` is the time of the checkpoint that found the differences.
+/// `rebuilt` are the directories in which some file was written.
+fn worth(
+    Difference { path, old, new }: &Difference,
+    coverages: [&Coverage; 2],
+    rebuilt: &BTreeSet<&[u8]>,
+) -> Worth {
+    // What was not ignored until the rules changed with it is judged as the source that it was.
+    let is_ignored = coverages[usize::from(old.is_none())].is_ignored(path);
+    let is_in_inner_repository = coverages.iter().any(|coverage| {
+        coverage.repositories().any(|top| path.starts_with(top) && coverage.ignored.contains(top))
+    });
+    if !is_ignored || is_in_inner_repository {
+        return Worth::Source;
+    }
+    let is_program = new.iter().chain(old).any(|node| node.kind == Kind::File && node.mode & 0o100 != 0);
+    // A build replaces what it removes. Otherwise a deleted file may have been the only copy of a result.
+    let is_replaced =
+        new.is_some() || path.ancestors().any(|above| !above.is_empty() && rebuilt.contains(above));
+    let is_made_by_build = by_product::is_output(path) || is_program && new.is_some();
+    if is_made_by_build || by_product::is_among_output(path) && (is_replaced || is_program) {
+        Worth::Output
+    } else {
+        Worth::Data
+    }
+}
+
+/// `until` is the time of the checkpoint that found the differences, and `git_times` are those of git's own writes.
 pub async fn describe(
     packs: &Packs,
     top: &Located,
-    differences: &[Difference],
-    until: Timestamp,
+    (differences, coverages): (&[Difference], [&Coverage; 2]),
+    (until, git_times): (Timestamp, &[Timestamp]),
     calls: &[(&Call, Phase)],
 ) -> Result<Vec<Change>> {
-    let change = |Difference { path, old, new }: &Difference| Change {
+    let written = differences.iter().filter(|it| it.new.is_some() && coverages[1].is_ignored(&it.path));
+    let rebuilt = BTreeSet::from_iter(written.flat_map(|it| it.path.ancestors()));
+    let change = |difference @ Difference { path, old, new }: &Difference| Change {
         path: top.real.join(path),
         from: version(old),
         to: version(new),
         at: None,
         is_among_many: false,
         is_reformatted: false,
+        is_with_git: false,
+        worth: worth(difference, coverages, &rebuilt),
     };
     let mut changes = Vec::from_iter(differences.iter().map(change));
     if calls.iter().all(|(call, _)| call.start.reach <= Reach::Edit) {
@@ -87,6 +131,9 @@ pub async fn describe(
         let (first, last) = (near(-AT_ONCE), near(AT_ONCE));
         let count = times.partition_point(|at| *at <= last) - times.partition_point(|at| *at < first);
         change.is_among_many = count >= MANY_FILES;
+        let is_near =
+            |time: &Timestamp| change.at.is_none_or(|at| at.duration_since(*time).abs() <= 2 * AT_ONCE);
+        change.is_with_git = git_times.iter().any(is_near);
         if !change.is_among_many
             && calls.iter().any(|(call, _)| call.start.has_target(Act::Reformats, &change.path))
         {

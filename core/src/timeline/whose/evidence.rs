@@ -2,11 +2,11 @@
 
 use alloc::vec::Vec;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
-use super::change::Change;
+use super::change::{Change, Worth};
 use crate::{
-    content::command::Act,
+    content::command::{Act, GitPart},
     timeline::{
         call::{Call, Edited, Outcome, Phase, Reach, Version},
         log::Owner,
@@ -16,13 +16,13 @@ use crate::{
 /// A person's save is unlikely to fall within a tool call that is over so soon.
 pub const BRIEF: SignedDuration = SignedDuration::from_millis(1500);
 /// How long after a tool's end its hook is called: as a rule, and at most.
-const USUAL_DELAY: SignedDuration = SignedDuration::from_millis(700);
-const LONGEST_DELAY: SignedDuration = SignedDuration::from_secs(3);
+pub const USUAL_DELAY: SignedDuration = SignedDuration::from_millis(700);
+pub const LONGEST_DELAY: SignedDuration = SignedDuration::from_secs(3);
 /// A file's times come from a clock that moves in ticks.
-const TICKS: SignedDuration = SignedDuration::from_millis(100);
+pub const TICKS: SignedDuration = SignedDuration::from_millis(100);
 
 /// A person who has refused or interrupted a command takes longer than this to change a file themselves.
-const SOON: SignedDuration = SignedDuration::from_secs(10);
+pub const SOON: SignedDuration = SignedDuration::from_secs(10);
 
 /// Why a change may be a call's, the weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,6 +60,69 @@ enum Timing {
 pub fn owner(calls: &[(&Call, Phase)], change: &Change) -> Owner {
     let weighed =
         Vec::from_iter(calls.iter().filter_map(|(call, then)| Some((weigh(call, *then, change)?, *call))));
+    if !weighed.is_empty() && is_by_product(calls, change) { Owner::Nobody } else { likeliest(weighed) }
+}
+
+/// Whose change to one part of git's state it was. `times` are those at which git wrote that part.
+pub fn owner_of_git(calls: &[(&Call, Phase)], part: GitPart, times: &[Timestamp]) -> Owner {
+    let weighed = calls.iter().filter_map(|(call, then)| Some((weigh_git(call, *then, part, times)?, *call)));
+    likeliest(weighed.collect())
+}
+
+fn weigh_git(call: &Call, then: Phase, part: GitPart, times: &[Timestamp]) -> Option<Evidence> {
+    let outcome = match (then, &call.outcome) {
+        (Phase::Silent, None) => return None,
+        (Phase::Running | Phase::Silent, outcome) => outcome.as_ref(),
+        _ => None,
+    };
+    let is_early = |at: &Timestamp| outcome.is_some_and(|outcome| outcome.lead_of(*at) > LONGEST_DELAY);
+    let is_late = |at: &Timestamp| outcome.is_none() && at.duration_since(call.began_at) > SOON;
+    if call.start.git_parts.contains(&part) {
+        let has_company = times.iter().any(|at| is_early(at) || is_late(at));
+        return Some(if has_company { Evidence::None } else { Evidence::Name });
+    }
+    // A dev server makes no commits.
+    let could_run_git = call.start.reach == Reach::Anything && then != Phase::Background;
+    if !could_run_git || part == GitPart::OtherWorktrees || !times.is_empty() && times.iter().all(is_early) {
+        None
+    } else if outcome.is_some_and(|outcome| outcome.at.duration_since(call.began_at) <= BRIEF) {
+        Some(Evidence::Timing)
+    } else {
+        // Editors fetch by themselves.
+        (part != GitPart::Remotes).then_some(Evidence::None)
+    }
+}
+
+/// Whether it is a change to an ignored file that no tool was out to make, and that no undo should take back.
+fn is_by_product(calls: &[(&Call, Phase)], change: &Change) -> bool {
+    let is_aimed_at = |(call, _): &(&Call, Phase)| {
+        let is_cleaned = change.to == Version::Absent && call.start.has_target(Act::Cleans, &change.path);
+        let is_unstashed = change.is_new()
+            && call.start.has_target(Act::Unstashes, &change.path)
+            && change.at.is_some_and(|at| at.duration_since(call.began_at) <= BRIEF);
+        is_cleaned || is_unstashed || is_target(call, change)
+    };
+    let is_in_background =
+        calls.iter().all(|(call, then)| *then == Phase::Background || call.start.reach < Reach::Anything);
+    match change.worth {
+        _ if calls.iter().any(is_aimed_at) => false,
+        Worth::Source => false,
+        Worth::Output => true,
+        Worth::Data if calls.iter().any(|(call, _)| call.start.has_target(Act::Usually, &change.path)) => {
+            true
+        }
+        Worth::Data => change.is_new() || is_in_background && change.to != Version::Absent,
+    }
+}
+
+fn is_target(call: &Call, change: &Change) -> bool {
+    let has_target = |act| call.start.has_target(act, &change.path);
+    call.start.writes(&change.path)
+        || change.to == Version::Absent && (has_target(Act::Removes) || has_target(Act::Moves))
+        || change.to == Version::Directory && has_target(Act::Makes)
+}
+
+fn likeliest(weighed: Vec<(Evidence, &Call)>) -> Owner {
     let Some(best) = weighed.iter().map(|(evidence, _)| *evidence).max() else { return Owner::Person };
     let mut likeliest = Vec::<&Call>::new();
     // Of a turn's calls, the one that began last stands for it.
@@ -82,14 +145,11 @@ fn weigh(call: &Call, then: Phase, change: &Change) -> Option<Evidence> {
         (Phase::Background | Phase::Unreported, _) => None,
     };
     let has_target = |act| call.start.has_target(act, &change.path);
-    let is_target = has_target(Act::Writes)
-        || change.to == Version::Absent && has_target(Act::Removes)
-        || change.to == Version::Directory && has_target(Act::Makes);
     let timing = outcome.map(|outcome| timing(call, outcome, change));
     match call.start.reach {
         Reach::Nothing => None,
         Reach::Edit => weigh_edit(call, change),
-        _ if is_target => match timing {
+        _ if is_target(call, change) => match timing {
             Some(Timing::Before) if !change.is_new() => None,
             Some(Timing::Before | Timing::After) => Some(Evidence::None),
             Some(Timing::Brief) => Some(Evidence::Proof),
@@ -98,14 +158,21 @@ fn weigh(call: &Call, then: Phase, change: &Change) -> Option<Evidence> {
         },
         Reach::Targets => None,
         Reach::Anything => {
-            let (Some(outcome), Some(timing)) = (outcome, timing) else { return Some(Evidence::None) };
+            let is_checked_out = change.is_with_git && checks_out(call) && is_soon(call, change);
+            let (Some(outcome), Some(timing)) = (outcome, timing) else {
+                return Some(if is_checked_out { Evidence::Habit } else { Evidence::None });
+            };
+            // The person's own checkout also changes many files at once.
+            let is_among_many = change.is_among_many
+                && (!change.is_with_git || call.start.git_parts.contains(&GitPart::Index));
             let is_formatted = change.is_reformatted && has_target(Act::Reformats);
-            let is_timely = timing == Timing::Brief || change.is_among_many;
+            let is_timely = timing == Timing::Brief || is_among_many;
             match timing {
                 Timing::Before => None,
                 Timing::After => Some(Evidence::None),
                 _ if outcome.named.contains(&change.path) => Some(Evidence::Name),
                 _ if is_timely && outcome.mentioned.contains(&change.path) => Some(Evidence::Mention),
+                _ if change.is_with_git && checks_out(call) => Some(Evidence::Habit),
                 _ if has_target(Act::Usually) || is_formatted || is_fix(call, outcome, change) => {
                     Some(Evidence::Habit)
                 }
@@ -130,14 +197,17 @@ fn weigh_edit(call: &Call, change: &Change) -> Option<Evidence> {
     }
 }
 
+fn checks_out(call: &Call) -> bool {
+    call.start.targets.iter().any(|target| target.act.checks_out())
+}
+
 fn is_soon(call: &Call, change: &Change) -> bool {
     change.at.is_none_or(|at| at.duration_since(call.began_at) <= SOON)
 }
 
 /// Whether a change to a target shows that a command which has reported no end did run. It may have been refused.
 fn is_like_its_work(call: &Call, change: &Change) -> bool {
-    let is_named =
-        call.start.targets.iter().any(|it| it.covers(&change.path) && !it.covers(&change.path.parent()));
+    let is_named = call.start.targets.iter().any(|target| target.names(&change.path));
     // A plain command takes no time, and any other may go on writing to its log.
     let is_in_time = is_soon(call, change) || call.start.reach == Reach::Anything;
     change.to == Version::Absent || change.is_among_many || is_named && is_in_time
@@ -168,7 +238,7 @@ fn timing(call: &Call, outcome: &Outcome, change: &Change) -> Timing {
         _ => return Timing::Long,
     }
     let Some(took) = outcome.took else { return by_hooks };
-    match outcome.at.duration_since(at).saturating_sub(took) {
+    match outcome.lead_of(at) {
         earlier if earlier > LONGEST_DELAY => Timing::Before,
         earlier if earlier <= USUAL_DELAY && took <= BRIEF => Timing::Brief,
         _ => by_hooks,

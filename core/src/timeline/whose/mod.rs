@@ -3,20 +3,29 @@
 mod change;
 pub mod edit;
 pub mod evidence;
+mod git;
 mod split;
 
-use alloc::{collections::BTreeSet, string::String, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    string::String,
+    vec::Vec,
+};
 
 use jiff::Timestamp;
 
-use self::{change::Change, split::Parts};
+use self::{
+    change::{Change, Worth},
+    split::Parts,
+};
 use super::{
     Checkpoint, Result,
     call::{Call, CallId, Phase, Reach, Version},
-    changes::Comparer,
+    changes::{Compared, Comparer},
     error::unless_damaged,
-    history::Interval,
+    history::{Interval, attach},
     log::{Owner, Record, Share, Signal, What},
+    model::{GitChange, SideEffect},
 };
 use crate::{
     content::command::{GitLists, Mention, Mentions},
@@ -25,7 +34,7 @@ use crate::{
         task::Context,
     },
     snapshot::{
-        directory::Located,
+        directory::{Located, database::database_of},
         tree::{Difference, Node, Selection},
     },
     store::{
@@ -67,12 +76,16 @@ struct Case {
     position: usize,
     before: Checkpoint,
     after: Checkpoint,
+    since: Timestamp,
     until: Timestamp,
     calls: Vec<(CallId, Phase)>,
+    git: Vec<GitChange>,
     /// The files that differ, and the directories that differ by themselves. `None` if that was not found out.
     changes: Option<Vec<Difference>>,
     /// The directories that came or went with what is in them.
     directories: Vec<Difference>,
+    /// Whether git ignores all that only one of the two has looked at.
+    has_only_ignored_spots: bool,
 }
 
 impl Judge<'_> {
@@ -95,7 +108,21 @@ impl Judge<'_> {
             let find =
                 |(id, then): &(CallId, Phase)| Some((timeline.calls.iter().find(|it| it.id == *id)?, *then));
             let calls = Vec::from_iter(case.calls.iter().filter_map(find));
-            let (shares, stored_bytes) = self.shares(&mut comparer, &case, &calls).await?;
+            let (mut git_times, mut git_shares) = (Vec::new(), Vec::new());
+            for change in &case.git {
+                if matches!(self.testimony, Testimony::Undone(_)) {
+                    git_shares.push((Owner::Undo, change.clone()));
+                } else if !calls.is_empty() {
+                    let writes = self.git_writes(&case, change).await?;
+                    let divided = self.divide_git(&comparer.packs, change, &writes, &calls).await;
+                    git_shares.extend(unless_damaged(divided.map(Some))?.unwrap_or_default());
+                    git_times.extend(writes.into_iter().map(|(_, time)| time));
+                }
+            }
+            let (mut shares, stored_bytes) = self.shares(&mut comparer, &case, &calls, &git_times).await?;
+            for (owner, change) in git_shares.into_iter().filter(|(owner, _)| *owner != Owner::Person) {
+                attach(&mut shares, owner, SideEffect::Git(change), &case.after);
+            }
             record.settled.added_bytes += stored_bytes;
             if let Some(look) = &mut record.log[case.position].look {
                 look.shares = shares;
@@ -136,11 +163,19 @@ impl Judge<'_> {
         comparer: &mut Comparer,
         case: &Case,
         calls: &[(&Call, Phase)],
+        git_times: &[Timestamp],
     ) -> Result<(Vec<Share>, u64)> {
+        if case.before.root == case.after.root {
+            return Ok((Vec::new(), 0));
+        }
         let whole = |owner, deletes| {
             Ok((Vec::from([split::share(owner, case.before.clone(), case.after.clone(), deletes)]), 0))
         };
         let Some(changes) = case.changes.as_ref().filter(|changes| !changes.is_empty()) else {
+            // Ignored data has been given room, or has lost it.
+            if case.changes.is_some() && case.has_only_ignored_spots {
+                return whole(self.or_undo(Owner::Nobody), false);
+            }
             let writers = calls
                 .iter()
                 .filter(|(call, then)| *then != Phase::Silent && call.start.reach != Reach::Nothing);
@@ -150,13 +185,13 @@ impl Judge<'_> {
                 false,
             );
         };
-        let (mut parts, described) =
-            (Parts::new(), change::describe(&comparer.packs, self.top, changes, case.until, calls).await?);
-        for (difference, change) in changes.iter().zip(described) {
-            let owner = match self.testimony {
-                Testimony::Undone(paths) if paths.contains(&difference.path) => Owner::Undo,
-                _ => self.or_undo(evidence::owner(calls, &change)),
-            };
+        let coverages = [comparer.coverage(&case.before).await?, comparer.coverage(&case.after).await?];
+        let coverages = [&*coverages[0], &*coverages[1]];
+        let described =
+            change::describe(&comparer.packs, self.top, (changes, coverages), (case.until, git_times), calls)
+                .await?;
+        let (mut parts, owners) = (Parts::new(), self.owners(changes, &described, calls));
+        for ((difference, change), owner) in changes.iter().zip(described).zip(owners) {
             let editor = calls.iter().find(|(call, _)| owner == Owner::Call(call.id));
             let edited =
                 editor.and_then(|(call, _)| call.edited(&change.path)).filter(|it| it.result == change.to);
@@ -189,10 +224,58 @@ impl Judge<'_> {
         Ok((written.value, written.stored_bytes))
     }
 
+    /// A database and its journals have one owner, since they are sound only together.
+    fn owners(&self, differences: &[Difference], changes: &[Change], calls: &[(&Call, Phase)]) -> Vec<Owner> {
+        let is_of_directory = |change: &Change| [change.from, change.to].contains(&Version::Directory);
+        let owner = |difference: &Difference, change: &Change| match self.testimony {
+            Testimony::Undone(paths) if paths.contains(&difference.path) || is_of_directory(change) => {
+                Owner::Undo
+            }
+            _ => self.or_undo(evidence::owner(calls, change)),
+        };
+        let mut owners =
+            Vec::from_iter(differences.iter().zip(changes).map(|(it, change)| owner(it, change)));
+        let mut databases = BTreeMap::<_, Vec<usize>>::new();
+        for (at, difference) in
+            differences.iter().enumerate().filter(|(at, _)| changes[*at].worth != Worth::Source)
+        {
+            if let Some(database) = database_of(&difference.path) {
+                databases.entry(database).or_default().push(at);
+            }
+        }
+        for (database, journals) in databases {
+            let holds_transactions = |at: &&usize| {
+                let Difference { path, new, .. } = &differences[**at];
+                !path.name().ends_with(b"-shm") && new.as_ref().is_some_and(|node| node.size > 0)
+            };
+            let shared = match (
+                differences.binary_search_by(|it| it.path.cmp(&database)),
+                journals.iter().find(holds_transactions),
+            ) {
+                (Ok(at), _) => owners[at].clone(),
+                // A new journal is a change to the database beside it.
+                (Err(_), Some(at)) => {
+                    let change = Change {
+                        path: self.top.real.join(&database),
+                        from: Version::Unknown,
+                        ..changes[*at]
+                    };
+                    owner(&differences[*at], &change)
+                }
+                (Err(_), None) if matches!(self.testimony, Testimony::Undone(_)) => continue,
+                (Err(_), None) => Owner::Nobody,
+            };
+            for at in journals {
+                owners[at] = shared.clone();
+            }
+        }
+        owners
+    }
+
     /// What nobody else accounts for while an undo writes is its own, such as a directory that it has emptied.
     fn or_undo(&self, owner: Owner) -> Owner {
         match (owner, self.testimony) {
-            (Owner::Person | Owner::Uncertain(_), Testimony::Undone(_)) => Owner::Undo,
+            (Owner::Person | Owner::Nobody | Owner::Uncertain(_), Testimony::Undone(_)) => Owner::Undo,
             (owner, _) => owner,
         }
     }
@@ -206,17 +289,22 @@ fn open_cases(record: &Record, intervals: Vec<Interval>) -> Vec<Case> {
     // What an undo has acted on stays as it was judged then.
     let undone = record.log.iter().rposition(|event| matches!(event.what, What::Undo { .. }));
     let mut cases = Vec::new();
-    for (position, (event, Interval { before, calls })) in record.log.iter().zip(intervals).enumerate() {
+    for (position, (event, Interval { before, since, calls })) in record.log.iter().zip(intervals).enumerate()
+    {
         let (Some(before), Some(look)) = (before, &event.look) else { continue };
         let is_reopened = calls.iter().any(|(id, _)| Some(*id) == ended) && Some(position) > undone;
-        if before.root != look.checkpoint.root && (position + 1 == record.log.len() || is_reopened) {
+        let has_changed = before.root != look.checkpoint.root || !look.git.is_empty();
+        if has_changed && (position + 1 == record.log.len() || is_reopened) {
             let (after, until) = (look.checkpoint.clone(), look.at);
             cases.push(Case {
                 position,
                 before,
                 after,
+                since,
                 until,
                 calls,
+                git: look.git.clone(),
+                has_only_ignored_spots: false,
                 changes: None,
                 directories: Vec::new(),
             });
@@ -230,8 +318,11 @@ impl Case {
         if self.calls.is_empty() {
             return Ok(());
         }
-        let differences =
-            comparer.compare(&self.before, &self.after, &Selection::default()).await?.differences;
+        let Compared { differences, blind_spots } =
+            comparer.compare(&self.before, &self.after, &Selection::default()).await?;
+        let coverages = [comparer.coverage(&self.before).await?, comparer.coverage(&self.after).await?];
+        self.has_only_ignored_spots =
+            blind_spots.iter().all(|spot| coverages.iter().any(|it| it.is_ignored(spot)));
         let parents = BTreeSet::from_iter(differences.iter().map(|difference| difference.path.parent()));
         let mode =
             |node: &Option<Node>| node.as_ref().filter(|node| node.is_directory()).map(|node| node.mode);

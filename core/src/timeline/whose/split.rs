@@ -19,7 +19,7 @@ pub type Parts = BTreeMap<Owner, Vec<(RelPath, Option<Node>)>>;
 
 pub fn share(owner: Owner, before: Checkpoint, after: Checkpoint, deletes: bool) -> Share {
     let is_uncertain = matches!(owner, Owner::Uncertain(_));
-    Share { owner, stretch: Stretch { before, after, is_uncertain }, deletes }
+    Share { owner, stretch: Stretch { is_uncertain, ..Stretch::new(before, after) }, deletes }
 }
 
 pub fn deletes(part: &[(RelPath, Option<Node>)]) -> bool {
@@ -36,7 +36,9 @@ pub async fn split(
 ) -> Result<Vec<Share>> {
     // What `before` did not see stays unknown until the last share, and what either ignores is never shown.
     let mut coverage = (*comparer.coverage(before).await?).clone();
-    coverage.ignored.extend(comparer.coverage(after).await?.ignored.iter().cloned());
+    let later = comparer.coverage(after).await?;
+    coverage.ignored.extend(later.ignored.iter().cloned());
+    coverage.data.clone_from(&later.data);
     let coverage = coverage.store(writer).await?;
 
     let (mut shares, mut reached, mut nodes) = (Vec::new(), before.clone(), BTreeMap::new());

@@ -68,7 +68,15 @@ impl Tell for Shown {
     fn tell(&self, wording: &Wording) -> Brief {
         let title = format!("{}  {}  {}", self.of, who(self.kind, self.client), one_line(&self.label));
         let omitted = omissions(wording, &self.left_out, self.warning);
-        Brief::default().remarks([title]).and(body(&self.stat, &self.patch)).and(omitted)
+        let protected =
+            self.protected.iter().map(|paths| format!("It also changed {paths}, outside the checkpoints."));
+        let git = self.changed_git.then_some("It also changed git's state.");
+        Brief::default()
+            .remarks([title])
+            .and(body(&self.stat, &self.patch))
+            .and(omitted)
+            .remarks(protected)
+            .remarks(git)
     }
 }
 

@@ -24,7 +24,7 @@ use jiff::Timestamp;
 
 pub use self::{
     remote::Carried,
-    turns::describe_gap,
+    turns::{describe_gap, skips},
     words::{count, escape, one_line, plain, size, word},
 };
 use crate::{content::view::PassedOver, project::Elsewhere, stash::StashId};

@@ -11,6 +11,7 @@ use super::{
     words::grouped,
 };
 use crate::{
+    engine::limits::UNSEEN_PATHS,
     snapshot::directory::Skipped,
     timeline::{
         Cause, Client, Gap, Kind, Taken,
@@ -21,7 +22,7 @@ use crate::{
     tools::timeline::{ListedRun, ProjectStatus, RunList, TimelinePage, Undone},
 };
 
-const UNSEEN: &str = "which no checkpoint here holds. If it is in another project or worktree, undo there";
+const UNSEEN_ADVICE: &str = "What lies in another project or worktree may be undone there.";
 const REWIND_CONFLICT: &str =
     "Nothing was changed. Do what the reasons above ask for, or move those files aside, and try again.";
 const LISTED_PATHS: usize = 20;
@@ -64,11 +65,13 @@ fn turn_rows(wording: &Wording, turn: &ListedTurn, is_ambiguous: bool) -> Vec<Ve
         (turn.running, "running"),
         (turn.undone, "undone"),
         (turn.overlapping, "overlapping"),
-        (turn.wrote_unseen, "also wrote outside its checkpoints"),
+        (turn.changed_git, "git"),
+        (turn.wrote_unseen, "cannot all be undone"),
     ];
     let mut notes = Vec::from_iter(
         marks.into_iter().filter(|(is_marked, _)| *is_marked).map(|(_, mark)| mark.to_string()),
     );
+    notes.extend(turn.protected.iter().map(|paths| format!("also {paths}")));
     notes.extend(turn.uncertain.map(|files| format!("{} uncertain", grouped(files as u64))));
     notes.extend(turn.passing.map(|files| format!("{} made and deleted again", count(files, "file"))));
     notes.extend(turn.gaps.iter().map(ToString::to_string));
@@ -98,7 +101,8 @@ fn turn_rows(wording: &Wording, turn: &ListedTurn, is_ambiguous: bool) -> Vec<Ve
     [own].into_iter().chain(steps).map(Vec::from).collect()
 }
 
-fn skips(wording: &Wording, skipped: &[Skipped], total: usize) -> Vec<String> {
+/// What the latest checkpoint lacks: the first few of `total` paths.
+pub fn skips(wording: &Wording, skipped: &[Skipped], total: usize) -> Vec<String> {
     let lines =
         skipped.iter().map(|it| format!("Not in the latest checkpoint: {} ({})", it.path, word(&it.reason)));
     first_few(wording, lines, total)
@@ -153,11 +157,17 @@ impl Tell for Taken {
 }
 
 fn change_line(PathChange { path, change, from }: &PathChange) -> String {
-    match (change, from) {
-        (_, Some(from)) => format!("R {from} -> {path}"),
-        (ChangeKind::Added, _) => format!("A {path}"),
-        (ChangeKind::Deleted, _) => format!("D {path}"),
-        _ => format!("M {path}"),
+    match from {
+        Some(from) => format!("R {from} -> {path}"),
+        None => format!("{} {path}", letter(*change)),
+    }
+}
+
+fn letter(change: ChangeKind) -> char {
+    match change {
+        ChangeKind::Added => 'A',
+        ChangeKind::Deleted => 'D',
+        ChangeKind::Modified | ChangeKind::Renamed => 'M',
     }
 }
 
@@ -166,11 +176,14 @@ impl Tell for Undone {
         let TakenBack {
             status,
             changes,
+            protected,
+            git,
             conflicts,
             left_alone,
             uncertain,
             uncertain_count,
             unseen,
+            lasting,
             failed,
             warnings,
             ..
@@ -178,7 +191,10 @@ impl Tell for Undone {
         let brief = match status {
             Status::Conflict => Brief::default()
                 .lines(conflicts.iter().map(|it| format!("conflict  {}: {}", it.path, word(&it.reason)))),
-            _ => Brief::default().lines(changes.iter().map(change_line)),
+            _ => Brief::default()
+                .lines(changes.iter().map(change_line))
+                .lines(protected.iter().map(|it| format!("{} {}", letter(it.change), it.path)))
+                .lines(git.iter().map(|line| format!("git {line}"))),
         };
         let whose = wording.either("the person's", "yours");
         let uncertain = uncertain
@@ -188,31 +204,36 @@ impl Tell for Undone {
         brief
             .remarks(first_few(wording, spared, left_alone.len()))
             .warnings(first_few(wording, uncertain, uncertain_count.unwrap_or(0)))
-            .warnings(unseen.iter().map(|path| format!("not taken back: {path}, {UNSEEN}")))
+            .warnings(unseen.iter().map(|path| format!("not taken back: {path}, which cairn could not keep")))
+            .warnings((unseen.len() >= UNSEEN_PATHS).then_some("there may be more than these"))
+            .remarks((!unseen.is_empty()).then_some(UNSEEN_ADVICE))
             .warnings(warnings)
-            .warnings(failed.iter().map(|failure| format!("not taken back: {failure}")))
+            .warnings(lasting.iter().chain(failed).map(|what| format!("not taken back: {what}")))
             .remarks([conclusion(self)])
             .next(wording, &self.next)
     }
 }
 
 fn conclusion(Undone { outcome, aim, .. }: &Undone) -> String {
-    let TakenBack { status, of, label, files, turn, .. } = outcome;
+    let TakenBack { status, of, label, files, git, turn, .. } = outcome;
     let what = if label.is_empty() { of.to_string() } else { format!("{of} ({})", one_line(label)) };
     let [done, doing] = match aim {
         Aim::Rewind(_) => ["Went back to", "Going back to"],
         Aim::Undo(_) | Aim::Redo => ["Took back", "Taking back"],
+    };
+    let (has_effect, extent) = match (*files, git.is_empty()) {
+        (0, false) => (true, "git".into()),
+        (_, false) => (true, format!("{} and git", count(*files, "file"))),
+        (_, true) => (*files > 0, count(*files, "file")),
     };
     match (status, aim) {
         (Status::Conflict, Aim::Rewind(_)) => REWIND_CONFLICT.into(),
         (Status::Conflict, _) => {
             format!("Nothing was changed: taking back {what} conflicts with later edits.")
         }
-        (Status::DryRun, _) => format!("Dry run. {doing} {what} would change {}.", count(*files, "file")),
-        (Status::Incomplete, _) if *files > 0 => {
-            format!("{done} a part of {what}, in {}.", count(*files, "file"))
-        }
-        _ if *files > 0 => format!("{done} {what}, in {}.", count(*files, "file")),
+        (Status::DryRun, _) => format!("Dry run. {doing} {what} would change {extent}."),
+        (Status::Incomplete, _) if has_effect => format!("{done} a part of {what}, in {extent}."),
+        _ if has_effect => format!("{done} {what}, in {extent}."),
         _ if turn.is_some() => format!("{doing} {what} changed no file. It now counts as taken back."),
         _ => format!("{doing} {what} changed no file."),
     }
@@ -294,6 +315,9 @@ impl Tell for ProjectStatus {
         let section = |(title, rows): (&str, Vec<String>)| {
             [format!("{title}:{}", if rows.is_empty() { " none" } else { "" })].into_iter().chain(rows)
         };
-        Brief::default().lines(sections.into_iter().flat_map(section)).next(wording, &self.next)
+        Brief::default()
+            .lines(sections.into_iter().flat_map(section))
+            .lines(skips(wording, &self.skipped, self.skipped_count))
+            .next(wording, &self.next)
     }
 }

@@ -13,30 +13,39 @@ use crate::{
     engine::{error::ErrorKind, path::RelPath, task::Context, time::whole_seconds},
     git::Checkout,
     project::{OutsideGit, Worktree},
-    store::{self, Age},
-    timeline::{self, Gap, Kind, Taken, TimelineError, hook::Hook, listing},
+    snapshot::directory::Skipped,
+    store::{self, Age, pack::Packs},
+    timeline::{self, Gap, Kind, Taken, TimelineError, coverage::Coverage, hook::Hook, listing},
     tools::{Operation, ToolError, argument},
     upkeep::{self, due::after_checkpoint, erase::clear_timeline},
 };
 
-impl Operation for Hook {
+#[derive(Debug, Serialize)]
+pub enum HookOutcome {
+    Done,
+    /// It is to be printed for the client.
+    Reply(String),
     /// The store that `init` gave the project, where the hook is to be run instead.
-    type Output = Option<RelPath>;
+    OtherStore(RelPath),
+}
+
+impl Operation for Hook {
+    type Output = HookOutcome;
 
     /// Where checkpoints are not turned on, it touches nothing.
     const USES_STORE: bool = false;
 
-    async fn run(self, cx: &Context) -> Result<Option<RelPath>, ToolError> {
-        let Some(report) = self.read(cx) else { return Ok(None) };
+    async fn run(self, cx: &Context) -> Result<HookOutcome, ToolError> {
+        let Some(report) = self.read(cx) else { return Ok(HookOutcome::Done) };
         // An earlier format does not say which projects there are.
         if store::age(cx).await? != Age::Old {
             let Some((worktree, _)) = self.workplaces(cx, &report).await?.into_iter().next() else {
-                return Ok(None);
+                return Ok(HookOutcome::Done);
             };
             if let Some(store) = worktree.project.store.clone().filter(|_| !self.is_store_given) {
                 // It may have moved.
                 let _ = worktree.register(cx).await;
-                return Ok(Some(store));
+                return Ok(HookOutcome::OtherStore(store));
             }
         }
         upkeep::settle(cx).await;
@@ -45,7 +54,7 @@ impl Operation for Hook {
         for growth in grown {
             after_checkpoint(cx, growth).await;
         }
-        Ok(outcome.map(|()| None)?)
+        Ok(outcome?.map_or(HookOutcome::Done, HookOutcome::Reply))
     }
 }
 
@@ -124,6 +133,8 @@ pub struct CheckpointHealth {
     pub hooks: Vec<HookUse>,
     /// Oldest first.
     pub gaps: Vec<Gap>,
+    /// What the latest checkpoint lacks.
+    pub skipped: Vec<Skipped>,
 }
 
 impl CheckpointHealth {
@@ -134,10 +145,11 @@ impl CheckpointHealth {
                 .await?
                 .ok_or(TimelineError::TooWide)?;
             health.project = Some(worktree.locate(cx).await?.real.absolute());
-            let timeline = listing::read(cx, &worktree).await?;
+            let (timeline, packs) = Packs::after(cx, listing::read(cx, &worktree)).await?;
             health.hooks = HookUse::in_project(cx, &worktree, &timeline.clients).await?;
             (health.turns, health.gaps) = (timeline.last_turn, timeline.gaps);
-            timeline.latest.ok_or(TimelineError::NoCheckpoints)?;
+            let latest = timeline.latest.ok_or(TimelineError::NoCheckpoints)?;
+            health.skipped = Coverage::read(&packs, latest.coverage).await?.list_skipped();
             health.changed_at = Some(whole_seconds(timeline.active_at));
             Ok::<_, TimelineError>(())
         };

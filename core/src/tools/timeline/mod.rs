@@ -10,7 +10,7 @@ mod undo;
 
 pub(crate) use self::undo::carry_out;
 pub use self::{
-    commands::{CheckpointHealth, ClearTimeline, FindProject, FoundProject, TakeCheckpoint},
+    commands::{CheckpointHealth, ClearTimeline, FindProject, FoundProject, HookOutcome, TakeCheckpoint},
     list::{TimelineList, TimelinePage},
     runs::{KeepRun, ListRuns, ListedRun, RunList, TidyRuns},
     show::{ShowTurn, Shown},

@@ -12,6 +12,7 @@ use crate::{
     timeline::{
         Client, Kind, Point, Resolved, Timeline, TimelineError,
         changes::{Comparer, PathChange, by_path},
+        describe_protected, has_changed_git,
         listing::Turns,
     },
     tools::{Operation, ToolError, argument},
@@ -40,6 +41,11 @@ pub struct Shown {
     pub stat: Option<Vec<LineCounts>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<LeftOut>,
+    /// What it has changed outside the checkpoints, which is kept only to be put back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protected: Option<String>,
+    #[serde(skip_serializing_if = "core::ops::Not::not")]
+    pub changed_git: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<&'static str>,
 }
@@ -74,6 +80,8 @@ impl Operation for ShowTurn {
             patch: (!self.stat).then_some(patches.patch.text),
             stat: self.stat.then_some(stat),
             left_out,
+            protected: describe_protected(&stretches),
+            changed_git: has_changed_git(&stretches),
             warning: changes.warning(),
         })
     }
@@ -82,7 +90,10 @@ impl Operation for ShowTurn {
 async fn newest_change(timeline: &Timeline, comparer: &mut Comparer) -> Result<Resolved, TimelineError> {
     let mut turns = Turns::of(timeline, &comparer.packs);
     while let Some((turn, _)) = turns.next().await? {
-        if !comparer.differences(&turn.stretches, &Selection::default()).await?.is_empty() {
+        let has_side_effects =
+            describe_protected(&turn.stretches).is_some() || has_changed_git(&turn.stretches);
+        if has_side_effects || !comparer.differences(&turn.stretches, &Selection::default()).await?.is_empty()
+        {
             return Ok(Resolved::whole(turn));
         }
     }

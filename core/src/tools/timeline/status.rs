@@ -16,6 +16,7 @@ use crate::{
     },
     notes::{self, Note},
     project::Scope,
+    snapshot::directory::Skipped,
     timeline::listing::{Detail, ListedTurn},
     tools::{
         Block, Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError,
@@ -39,6 +40,7 @@ const TURNS: usize = 4;
 const RUNS: usize = 3;
 const STASHES: usize = 3;
 const NOTES: usize = 4;
+const SKIPPED: usize = 3;
 
 /// Each list has the newest first.
 #[derive(Debug, Default, Serialize)]
@@ -47,6 +49,11 @@ pub struct ProjectStatus {
     /// Why there are none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turns_problem: Option<String>,
+    /// The first few of the things that the latest checkpoint lacks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Skipped>,
+    #[serde(skip)]
+    pub skipped_count: usize,
     /// For the command line, which can look whether they are still registered.
     #[serde(skip)]
     pub hooks: Vec<HookUse>,
@@ -95,7 +102,10 @@ impl Operation for TimelineStatus {
             status.hooks = HookUse::in_project(cx, home, &page.overview.clients).await?;
         }
         match turns {
-            Ok(page) if page.overview.has_checkpoints => status.turns = page.overview.turns,
+            Ok(page) if page.overview.has_checkpoints => {
+                (status.turns, status.skipped_count) = (page.overview.turns, page.skipped_count.unwrap_or(0));
+                status.skipped = page.overview.skipped.into_iter().take(SKIPPED).collect();
+            }
             Ok(_) => status.turns_problem = Some("no checkpoints; `cairn init` sets them up".into()),
             Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
             Err(error) => status.turns_problem = Some(error.to_string()),

@@ -16,14 +16,14 @@ use crate::{
     timeline::{
         Point,
         caller::Caller,
-        undo::{Aim, Among, Status, TakeBack, TakenBack, Uncertain},
+        undo::{Aim, Among, Extent, Status, TakeBack, TakenBack, Uncertain},
     },
     tools::{Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError, argument, declaration::World},
     upkeep::due::after_checkpoint,
 };
 
-/// Take back what one turn changed in the project's files, and keep all other edits. On a conflict it
-/// changes nothing. It never touches .git.
+/// Take back what one turn did to files and to git, and keep all other edits. On a conflict it
+/// changes nothing.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TimelineUndo {
@@ -35,6 +35,8 @@ pub struct TimelineUndo {
     pub paths: Vec<String>,
     /// Also changes that may be the person's. Ask them first.
     pub all: bool,
+    /// Leave git's refs and index as they are.
+    pub files_only: bool,
     /// Take back the last undo instead.
     pub redo: bool,
     /// Only report what would change.
@@ -87,6 +89,7 @@ impl TimelineUndo {
             aim: self.aim()?,
             among,
             paths,
+            extent: if self.files_only { Extent::FilesOnly } else { Extent::All },
             uncertain,
             is_dry_run: self.dry_run,
             confirmed: self.confirmed,
@@ -155,6 +158,7 @@ impl Operation for Rewind {
                 aim,
                 among,
                 paths,
+                extent: Extent::FilesOnly,
                 uncertain: Uncertain::Report,
                 is_dry_run,
                 confirmed: None,
@@ -166,6 +170,8 @@ impl Operation for Rewind {
 
 pub(crate) async fn carry_out(cx: &Context, request: TakeBack) -> Result<Undone, ToolError> {
     let (top, aim, paths) = (request.worktree.top.path.clone(), request.aim, request.paths.0.clone());
+    let is_decided = request.uncertain.is_decided();
+    let is_undecided_undo = matches!(aim, Aim::Undo(_)) && paths.is_empty() && !is_decided;
     let (mut outcome, growth) = request.run(cx).await?;
     if matches!(outcome.status, Status::Done | Status::Incomplete | Status::DoneInPart) {
         after_checkpoint(cx, growth).await;
@@ -186,12 +192,20 @@ pub(crate) async fn carry_out(cx: &Context, request: TakeBack) -> Result<Undone,
             next.insert(1, decide(false).to("keep them, and have the turn count as undone"));
         }
     }
+    let is_waiting =
+        outcome.status == Status::Incomplete && outcome.uncertain.is_empty() && outcome.can_be_retried();
+    if is_waiting && is_undecided_undo {
+        let keep = NextAction::Decide { change: outcome.of, paths: Vec::new(), takes_back: false };
+        next.insert(0, keep.to("leave those as they are, and have the turn count as undone"));
+    }
     let page = Page::new(cx).share(8);
     next.retain(|step| json::to_string(step).len() <= page.room());
     if cx.home_directory() != Some(&top) {
         next.iter_mut().for_each(|step| step.project = Some(top.absolute()));
     }
-    let page = Page::new(cx).beside(&(&next, &outcome.unseen)).share(6);
+    let page = Page::new(cx).beside(&(&next, &outcome.unseen)).share(8);
+    outcome.protected = { page }.cut(outcome.protected);
+    outcome.git = { page }.cut(outcome.git);
     outcome.changes = { page }.cut(outcome.changes);
     outcome.conflicts = { page }.cut(outcome.conflicts);
     outcome.left_alone = { page }.cut(outcome.left_alone);

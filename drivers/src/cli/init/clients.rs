@@ -18,7 +18,7 @@ pub const ALL: [Client; 6] =
     [Client::Claude, Client::Codex, Client::Gemini, Client::Copilot, Client::Cursor, Client::OpenCode];
 
 /// With it, a binary that has been removed does not stop the agent.
-pub const HOOK_ENDING: &str = " >/dev/null 2>&1 || true";
+pub const HOOK_ENDING: &str = " 2>/dev/null || true";
 /// Twice what a hook takes at most.
 const TIMEOUT_SECONDS: u64 = 10;
 const OPENCODE_PLUGIN: &str = include_str!("opencode.js");

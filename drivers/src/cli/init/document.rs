@@ -5,10 +5,9 @@ use std::{cmp::Reverse, ops::Range, path::PathBuf};
 use serde_json::Value;
 
 use super::{
-    clients::HOOK_ENDING,
     json::{self, Addition},
     receipt::{Originals, SERVER, WHOLE},
-    update::{is_our_server, updated_server},
+    update::{is_our_server, may_have_our_command, updated_server},
 };
 
 type Result<T> = std::result::Result<T, String>;
@@ -41,7 +40,7 @@ impl Content {
     pub fn is_in(&self, text: &str) -> bool {
         let (_, text) = split_mark(text);
         let is_there = |addition: &Addition| match (addition, addition.found_in(&text)) {
-            (Addition::Hook { .. }, found) => text.contains(HOOK_ENDING) && found != Ok(None),
+            (Addition::Hook { .. }, found) => may_have_our_command(&text) && found != Ok(None),
             (Addition::Server { value, .. }, found) => {
                 found.is_ok_and(|it| it.is_some_and(|it| is_our_server(&it, value)))
             }

@@ -17,7 +17,7 @@ use cairn_core::{
     RelPath,
     internal::{
         Client, FindProject, FoundProject, HookExtent, IsOnElsewhere, RememberStore, Switch, SwitchHooks,
-        TakeCheckpoint, Taken,
+        TakeCheckpoint, Taken, brief::skips,
     },
 };
 use clap::Args;
@@ -32,7 +32,7 @@ use super::{
     Config, Global, Result, Session, machine,
     session::start,
     setup::{given_store, text},
-    terminal::{self, count, lines, table, word},
+    terminal::{self, lines, table, word, wording},
 };
 
 #[derive(Args)]
@@ -141,11 +141,8 @@ impl Init {
             outcome.checkpoint = Some(session.run(TakeCheckpoint::AtInit { directory })?);
         }
         session.show(&outcome, |outcome| self.describe(outcome))?;
-        if let Some(taken) = outcome.checkpoint.filter(|taken| !taken.skipped.is_empty()) {
-            session.remark(format!(
-                "It lacks {}; `cairn timeline` says why.",
-                count(taken.skipped.len(), "path")
-            ));
+        if let Some(Taken { skipped, .. }) = &outcome.checkpoint {
+            skips(&wording(), skipped, skipped.len()).into_iter().for_each(|line| session.remark(line));
         }
         Ok(())
     }

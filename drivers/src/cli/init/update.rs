@@ -6,6 +6,14 @@ use serde_json::Value;
 
 use super::clients::HOOK_ENDING;
 
+/// The same as [`HOOK_ENDING`], from when hooks had no replies. `init` brings such an entry up to date.
+const SILENT_ENDING: &str = " >/dev/null 2>&1 || true";
+
+/// Whether the text may hold a command that `init` wrote.
+pub fn may_have_our_command(text: &str) -> bool {
+    text.contains(HOOK_ENDING) || text.contains(SILENT_ENDING)
+}
+
 /// Whether it is one command that `init` wrote, for any binary and store.
 pub fn is_our_command(hook: &Value) -> bool {
     let is_cairn = |program: &Path| {
@@ -13,7 +21,11 @@ pub fn is_our_command(hook: &Value) -> bool {
             || env::current_exe().is_ok_and(|own| own == program)
     };
     let command = hook["command"].as_str().or(hook["bash"].as_str()).unwrap_or_default();
-    let words = command.strip_suffix(HOOK_ENDING).and_then(shlex::split).unwrap_or_default();
+    let words = command
+        .strip_suffix(HOOK_ENDING)
+        .or(command.strip_suffix(SILENT_ENDING))
+        .and_then(shlex::split)
+        .unwrap_or_default();
     matches!(&words[..], [program, verb, ..] if verb == "hook" && is_cairn(Path::new(program)))
 }
 

@@ -28,6 +28,9 @@ pub struct Undo {
     /// Keep those changes, without asking
     #[arg(long, conflicts_with = "all")]
     keep: bool,
+    /// Leave git's refs, index and stashes as they are
+    #[arg(long)]
+    files_only: bool,
     /// Only list what would change
     #[arg(long)]
     dry_run: bool,
@@ -45,6 +48,7 @@ impl Undo {
             step: if let Some(Point::Step(_, step)) = point { Some(step) } else { None },
             paths: paths.clone(),
             all: self.all,
+            files_only: self.files_only,
             dry_run: self.dry_run,
             uncertain,
             ..TimelineUndo::default()

@@ -1,6 +1,6 @@
 //! Which entries of a listed directory a walk takes, and which it enters.
 
-use alloc::{rc::Rc, vec::Vec};
+use alloc::{collections::BTreeSet, rc::Rc, vec::Vec};
 
 use super::{Directory, GitStatus, Level, Presence, Seen, SkipReason, Walk, Want};
 use crate::{
@@ -11,10 +11,29 @@ use crate::{
     },
     git::{GitError, Index, Repository, Standing, Tracked},
     snapshot::{
-        directory::{FileError, GITIGNORE, Located, MetRules, is_git},
+        directory::{FileError, GITIGNORE, Located, MetRules, by_product, is_git},
         tree::{Entry, Node},
     },
 };
+
+/// What a walk takes beyond what git lists.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Extras {
+    /// An ignored file up to this size needs no admission.
+    pub small_bytes: u64,
+    /// The ignored directories, the larger ignored files and the inner repositories that have been given room.
+    pub admitted: BTreeSet<RelPath>,
+    /// The repositories within the walk's own that are no submodules. All that they hold counts as ignored.
+    pub repositories: BTreeSet<RelPath>,
+}
+
+/// What becomes of an entry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    Taken,
+    Omitted,
+    Refused,
+}
 
 /// What a walk knows of git's repositories, if it takes what git would list.
 pub struct Tracking {
@@ -71,9 +90,14 @@ impl Walk<'_> {
         if level.path.is_empty() || directory.standing == Standing::Tracked {
             return Ok(());
         }
-        let has_git = level.names.iter().any(|(name, _)| name == b".git");
-        let repository = if has_git { Repository::at(&self.cx, real).await? } else { None };
+        let git = level.names.iter().find(|(name, _)| name == b".git");
+        // One whose `.git` is a file is a worktree, which has a timeline of its own.
+        let has_own_git = git.is_some_and(|(_, stat)| stat.kind == Kind::Directory);
         let is_submodule = directory.standing == Standing::Submodule;
+        if self.extras.is_some() && directory.is_ignored && has_own_git && !is_submodule {
+            return Ok(());
+        }
+        let repository = if git.is_some() { Repository::at(&self.cx, real).await? } else { None };
         match repository {
             Some(repository) if is_submodule || directory.work_tree.is_none() && !directory.is_ignored => {
                 let (excludes, index) =
@@ -106,6 +130,9 @@ impl Walk<'_> {
         for (directory, level) in directories.iter_mut().zip(levels) {
             let met = self.meet_repository(directory, level).await;
             met.map_err(|error| FileError::Git(spell(level.path.as_bytes()), error))?;
+            if self.extras.is_some() && !level.path.is_empty() {
+                directory.is_rebuildable |= level.names.iter().any(|(name, _)| by_product::is_tag(name));
+            }
             if level.names.iter().any(|(name, stat)| name == GITIGNORE && stat.kind == Kind::File) {
                 with_rules.push((level.path.child(GITIGNORE), directory));
             }
@@ -185,33 +212,40 @@ impl Walk<'_> {
             .filter(|_| !self.ignore.excludes(&path, is_directory))
             .map_or(Standing::Untracked, |tracked| tracked.standing(path.name(), is_directory));
         let is_listed_anyway = standing != Standing::Untracked;
+        let is_repository = |extras: &Extras| !is_listed_anyway && extras.repositories.contains(&path);
         // Most entries are files that are tracked or stored, for which no rule need be tried.
         let is_ignored = (is_directory || !is_listed_anyway && stored.is_none())
-            && (parent.is_ignored || self.ignore.names(&path, is_directory));
+            && (parent.is_ignored
+                || self.ignore.names(&path, is_directory)
+                || self.extras.as_ref().is_some_and(is_repository));
         let want = |path: &RelPath| match self.selection.touches(path) {
             true => (self.want)(path, parent.is_displaced),
             false => Want::Never,
         };
-        let is_taken = stored.is_some()
-            || match self.with_saved_spelling(&path, want) {
-                Want::Always => true,
-                Want::UnlessIgnored => {
-                    is_listed_anyway || !is_ignored || self.is_small_extra(parent, &path, &stat)
-                }
-                Want::Never => false,
-            };
-        let is_on_disk = is_directory && is_taken;
+        let fate = match stored.is_none().then(|| self.with_saved_spelling(&path, want)) {
+            Some(Want::Never) => Fate::Omitted,
+            Some(Want::UnlessIgnored) if is_ignored && !is_listed_anyway => {
+                self.fate_of_ignored(parent, &path, &stat)
+            }
+            _ => Fate::Taken,
+        };
+        let is_on_disk = is_directory && fate == Fate::Taken;
         let directory = (is_on_disk || tree.is_some()).then(|| Directory {
             path: path.clone(),
             is_on_disk,
             tree,
             is_ignored: is_ignored && !self.ignore.is_repository(&path),
+            is_rebuildable: parent.is_rebuildable || by_product::is_rebuildable(path.name(), &stat.kind),
             is_displaced: parent.is_displaced || stored.is_some() && tree.is_none(),
             standing,
             work_tree: parent.work_tree.clone(),
             unlisted: None,
         });
-        let presence = if is_taken { Presence::Found(stat) } else { Presence::Omitted(stat) };
+        let presence = match fate {
+            Fate::Taken => Presence::Found(stat),
+            Fate::Omitted => Presence::Omitted(stat),
+            Fate::Refused => Presence::Refused(stat),
+        };
         let status = match (is_listed_anyway, is_ignored) {
             (true, _) => GitStatus::Tracked,
             (false, false) => GitStatus::Untracked,
@@ -220,12 +254,26 @@ impl Walk<'_> {
         (Seen { path, presence, stored, status }, directory)
     }
 
-    /// Whether an ignored entry is taken all the same.
-    fn is_small_extra(&self, parent: &Directory, path: &RelPath, stat: &Stat) -> bool {
-        self.takes_ignored_up_to.is_some_and(|most| stat.stamp.size <= most)
-            && matches!(stat.kind, Kind::File | Kind::Symlink(_))
-            && !parent.is_ignored
-            && !is_git(path.name())
-            && !self.ignore.excludes(path, false)
+    fn fate_of_ignored(&self, parent: &Directory, path: &RelPath, stat: &Stat) -> Fate {
+        let Some(extras) = &self.extras else { return Fate::Omitted };
+        let is_directory = stat.kind == Kind::Directory;
+        let is_rebuildable = parent.is_rebuildable
+            || by_product::is_rebuildable(path.name(), &stat.kind)
+            || is_directory && by_product::is_build(path.name()) && self.ignore.names(path, true);
+        if is_rebuildable
+            || stat.kind == Kind::Special
+            || is_git(path.name())
+            || self.ignore.excludes(path, is_directory)
+        {
+            return Fate::Omitted;
+        }
+        let is_small = !is_directory && stat.stamp.size <= extras.small_bytes;
+        // The parent has been admitted, unless it is entered only for the tracked files in it.
+        let is_within_admitted = parent.is_ignored && parent.standing == Standing::Untracked;
+        if is_small || is_within_admitted || extras.admitted.contains(path) {
+            Fate::Taken
+        } else {
+            Fate::Refused
+        }
     }
 }

@@ -11,7 +11,10 @@ use alloc::{
 };
 
 use self::choice::{Tracking, WorkTree};
-pub use self::seen::{Found, GitStatus, Presence, Seen, SkipReason, Skipped};
+pub use self::{
+    choice::Extras,
+    seen::{Found, GitStatus, Presence, Seen, SkipReason, Skipped},
+};
 use super::{FileError, Ignore, MetRules, Rules, Spellings, history::is_history, spelling::Aliases};
 use crate::{
     engine::{
@@ -56,6 +59,8 @@ struct Directory {
     is_on_disk: bool,
     tree: Option<Hash>,
     is_ignored: bool,
+    /// Whether all that git ignores in it can be made again.
+    is_rebuildable: bool,
     is_displaced: bool,
     standing: Standing,
     work_tree: Option<Rc<WorkTree>>,
@@ -97,7 +102,7 @@ pub struct Walk<'a> {
     /// Whether what cannot be read is reported in the stream. Otherwise it ends the walk.
     pub(super) is_tolerant: bool,
     avoids_git: bool,
-    takes_ignored_up_to: Option<u64>,
+    extras: Option<Extras>,
     has_ended: bool,
 }
 
@@ -122,7 +127,7 @@ impl<'a> Walk<'a> {
             tracking: None,
             is_tolerant: false,
             avoids_git: false,
-            takes_ignored_up_to: None,
+            extras: None,
             has_ended: false,
         }
     }
@@ -152,9 +157,9 @@ impl<'a> Walk<'a> {
         Self { selection, ..self }
     }
 
-    /// It also takes the ignored files of at most this size that lie in no ignored directory.
-    pub fn taking_ignored_up_to(self, bytes: u64) -> Self {
-        Self { takes_ignored_up_to: Some(bytes), ..self }
+    /// It also takes what git ignores, unless that can be made again.
+    pub fn taking(self, extras: Extras) -> Self {
+        Self { extras: Some(extras), ..self }
     }
 
     /// It pairs names that the volume takes for the same, and notes them in [`Self::aliases`].

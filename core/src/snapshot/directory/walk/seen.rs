@@ -35,8 +35,10 @@ pub enum SkipReason {
     Repository,
     #[serde(rename = "ignored, but the database beside it lacks its latest changes without it")]
     IgnoredJournal,
-    #[serde(rename = "over the limit of 50 MiB for a checkpoint")]
+    #[serde(rename = "over the limit for one file, `checkpoint_file_limit`")]
     TooLarge,
+    #[serde(rename = "there is no room for it in `checkpoint_ignored_limit`")]
+    OverIgnoredLimit,
     #[serde(rename = "there is no room for it in `checkpoint_quota`")]
     OverQuota,
 }
@@ -55,6 +57,8 @@ pub enum Presence {
     /// Something that is not wanted.
     Omitted(Stat),
     Found(Stat),
+    /// Something ignored that is worth keeping, and has not been given room.
+    Refused(Stat),
     /// A directory that was found, and whose listing is not to be had. This comes in place of its entries.
     Unlisted(SkipReason),
 }
@@ -84,7 +88,7 @@ impl Seen {
     pub fn stat(&self) -> Option<&Stat> {
         match &self.presence {
             Presence::Found(stat) => Some(stat),
-            Presence::Absent | Presence::Omitted(_) | Presence::Unlisted(_) => None,
+            Presence::Absent | Presence::Omitted(_) | Presence::Refused(_) | Presence::Unlisted(_) => None,
         }
     }
 }
