@@ -8,6 +8,7 @@ pub mod eval;
 pub mod fuzz;
 pub mod kills;
 pub mod logs;
+pub mod mishaps;
 pub mod remote_kills;
 pub mod repositories;
 pub mod reverts;

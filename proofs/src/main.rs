@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use cairn_proofs::{
-    agree, bench::Bench, conformance, eval::Eval, kills, remote_kills, repositories, reverts, sim,
+    agree, bench::Bench, conformance, eval::Eval, kills, mishaps, remote_kills, repositories, reverts, sim,
 };
-use clap::Parser;
+use clap::{Args, Parser, ValueEnum};
 
 #[cfg(target_env = "musl")]
 #[global_allocator]
@@ -49,27 +49,26 @@ enum Command {
         count: usize,
     },
     /// Save, diff and roll back generated repositories, and hold the results to what git says
-    Repositories {
-        #[arg(long, default_value = "target/release/cairn")]
-        cairn: PathBuf,
-        #[arg(long, default_value_t = 0)]
-        first: u64,
-        #[arg(long, default_value_t = 200)]
-        count: u64,
-    },
+    Repositories(Campaign),
     /// Undo the turns of generated histories in any order, and hold the results to `git revert`
-    Reverts {
-        #[arg(long, default_value = "target/release/cairn")]
-        cairn: PathBuf,
-        #[arg(long, default_value_t = 0)]
-        first: u64,
-        #[arg(long, default_value_t = 200)]
-        count: u64,
-    },
+    Reverts(Campaign),
+    /// Undo and redo an agent's git and shell commands, and hold the results to what git said before and after them
+    Mishaps(Campaign),
     /// Serve the conformance suite's fixtures over HTTP, on loopback
     Conformance { port: u16 },
     /// Compare the local embedder's vectors with Ollama's
     Agree { folder: String, url: String, model: String },
+}
+
+/// Runs of the real binary, one for each seed.
+#[derive(Args)]
+struct Campaign {
+    #[arg(long, default_value = "target/release/cairn")]
+    cairn: PathBuf,
+    #[arg(long, default_value_t = 0)]
+    first: u64,
+    #[arg(long, default_value_t = 200)]
+    count: u64,
 }
 
 fn main() -> Result<()> {
@@ -90,9 +89,14 @@ fn main() -> Result<()> {
             remote_kills::run(&cairn, count, remote.as_deref().unwrap_or("../remote"))
         }
         Command::Kill { cairn, count } => kills::run(&cairn, count),
-        Command::Repositories { cairn, first, count } => repositories::run(&cairn, first..first + count),
-        Command::Reverts { cairn, first, count } => {
+        Command::Repositories(Campaign { cairn, first, count }) => {
+            repositories::run(&cairn, first..first + count)
+        }
+        Command::Reverts(Campaign { cairn, first, count }) => {
             reverts::run(&cairn, first..first + count).map(|tally| println!("{tally}"))
+        }
+        Command::Mishaps(Campaign { cairn, first, count }) => {
+            mishaps::run(&cairn, mishaps::Format::value_variants(), first..first + count)
         }
         Command::Conformance { port } => conformance::serve(port),
     }

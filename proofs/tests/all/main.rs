@@ -13,6 +13,7 @@ mod disk_contract;
 mod embedders;
 mod encryption;
 mod erasing;
+mod git_state;
 mod hooks;
 mod housekeeping;
 mod ignored;
