@@ -207,6 +207,21 @@ def show_image(client: str, is_brief: bool) -> None:
     print(f"{client}, {'with' if is_brief else 'without'} --brief: the model sees an image")
 
 
+def ask_first(client: str) -> None:
+    """With nobody there to answer, a question comes to a refusal."""
+    with new_machine() as machine:
+        machine.write("project/huge", "x" * 300_000)
+        machine.environment |= {f"CAIRN_CHECKPOINT_{limit}_LIMIT": "100 KB" for limit in ("FILE", "PROTECTED")}
+        tool, arguments = script(client, machine.project)[-1]
+        model = Model([(tool, {**arguments, "command": "rm huge"}), (tool, arguments)])
+        command = AGENTS[client](machine, model.url, False)
+        machine.run("cairn", "init", client)
+        output = machine.run(*command)
+        assert (machine.project / "huge").exists() and not (machine.project / "old.txt").exists(), output
+        model.shutdown()
+    print(f"{client}: asks before it destroys what cairn cannot keep")
+
+
 def replay(payloads: Path) -> None:
     client = payloads.stem.split("-")[0]
     with new_machine() as machine:
@@ -234,3 +249,5 @@ if __name__ == "__main__":
             run_agent(name, with_plugin)
             if name in ("codex", "opencode"):
                 show_image(name, is_brief=with_plugin)
+        if name in ("claude", "copilot"):
+            ask_first(name)
