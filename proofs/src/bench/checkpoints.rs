@@ -18,7 +18,7 @@ use crate::{
     repositories::git,
 };
 
-const SAMPLES: usize = 21;
+pub const SAMPLES: usize = 21;
 const CHECKPOINTS: usize = 3000;
 const SMALL_PROJECT_FILES: usize = 300;
 const SHELL: [Event; 2] = [Event::BEFORE_SHELL, Event::Shell];
@@ -108,7 +108,7 @@ impl<'a> Project<'a> {
 }
 
 /// What it takes on the disk, in whole blocks.
-fn disk(directory: &Path) -> Result<Amount> {
+pub fn disk(directory: &Path) -> Result<Amount> {
     let blocks = files_below(directory)?
         .iter()
         .filter_map(|file| file.symlink_metadata().ok())
@@ -118,7 +118,7 @@ fn disk(directory: &Path) -> Result<Amount> {
 }
 
 /// Lets upkeep end, and files become old enough for a stat cache to trust them.
-fn rest() {
+pub fn rest() {
     thread::sleep(Duration::from_secs(3));
 }
 
@@ -134,6 +134,8 @@ pub fn large(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
 
     git::run(home, &project.top, "-c gc.auto=0 -c maintenance.auto=false commit -qam source")?;
     git::run(home, &project.top, "worktree add -q ../second")?;
+    // The first worktree's new index is no cost of the second.
+    shell(home, "cd tree; cairn checkpoint")?;
     rest();
     let before = disk(&home.store())?;
     shell(home, "cd second; cairn checkpoint")?;
@@ -142,7 +144,7 @@ pub fn large(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
 }
 
 /// The first C files of the source's `lib` and `kernel`, in their directories.
-fn copy_small_project(bench: &Bench, home: &Home) -> Result<()> {
+pub fn copy_small_project(bench: &Bench, home: &Home) -> Result<()> {
     let mut files =
         [files_below(&bench.source.join("lib"))?, files_below(&bench.source.join("kernel"))?].concat();
     files.retain(|file| file.extension().is_some_and(|extension| extension == "c") && !file.is_symlink());

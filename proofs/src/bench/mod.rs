@@ -10,6 +10,7 @@ mod growth;
 mod large;
 mod page;
 mod projects;
+mod recovery;
 mod remote;
 mod report;
 mod runs;
@@ -51,7 +52,7 @@ pub struct Bench {
     /// Write a chart of the part `tree` to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
-    #[arg(value_enum, default_values = ["tree", "checkout", "hooks", "timeline", "junk", "diffs", "large", "log", "runs", "calls", "busy", "http", "reads", "search", "connect", "growth", "projects", "saves", "versions", "vacuum", "huge", "shapes"])]
+    #[arg(value_enum, default_values = ["tree", "checkout", "hooks", "timeline", "junk", "deletions", "ignored", "database", "diffs", "large", "log", "runs", "calls", "busy", "http", "reads", "search", "connect", "growth", "projects", "saves", "versions", "vacuum", "huge", "shapes"])]
     parts: Vec<Part>,
 }
 
@@ -62,6 +63,9 @@ enum Part {
     Hooks,
     Timeline,
     Junk,
+    Deletions,
+    Ignored,
+    Database,
     Diffs,
     Large,
     Log,
@@ -95,6 +99,9 @@ impl Bench {
                 Part::Hooks => checkpoints::large,
                 Part::Timeline => checkpoints::many,
                 Part::Junk => checkpoints::junk,
+                Part::Deletions => recovery::deletions,
+                Part::Ignored => recovery::ignored,
+                Part::Database => recovery::database,
                 Part::Diffs => git::diffs,
                 Part::Large => large::run,
                 Part::Log => large::log,
