@@ -277,7 +277,7 @@ fn undo_follows_a_large_directory_that_was_renamed_since() -> Result<()> {
 fn the_next_undo_finishes_one_that_was_killed_and_clears_what_it_left() -> Result<()> {
     let home = project("", "mkdir d && cd d && for n in $(seq 1500); do echo $n > $n; done")?;
     let before = contents(&home.work().join("d"))?;
-    agent(&home, &["sed -i s/$/x/ d/* && git commit -qam second"])?;
+    agent(&home, &["sed -i 's/$/x/' d/* && git commit -qam second"])?;
     let is_waiting = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".cairn-");
     let mut undo = home.command(["undo"]).spawn()?;
     while !fs::read_dir(home.work().join("d"))?.flatten().any(|entry| is_waiting(&entry)) {
