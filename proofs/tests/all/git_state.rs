@@ -264,3 +264,15 @@ fn a_repository_that_the_turn_made_goes_and_a_renamed_branch_keeps_its_reflog() 
     assert_holds(home.shell("git reflog main")?, "commit (initial): first");
     Ok(())
 }
+
+#[test]
+fn a_save_just_after_a_checkout_in_a_long_command_is_not_taken_back_unasked() -> Result<()> {
+    let home = project("", "echo 1 | tee a b")?;
+    home.shell("git switch -qc other; echo 2 > a; git commit -qam other; git switch -q main")?;
+    // It stands for the person, since the command does not say what the script does.
+    home.write("../save", "sleep 0.3; echo mine > b; sleep 1.3")?;
+    agent(&home, &["git switch -q other; sh ../save"])?;
+    assert_holds(&undo_in_part(&home, "undo")?["uncertain"], "b");
+    assert_eq!(read(&home, "b").as_deref(), Some("mine\n"));
+    Ok(())
+}

@@ -27,6 +27,9 @@ use crate::{
 const MANY_FILES: usize = 10;
 const AT_ONCE: SignedDuration = SignedDuration::from_millis(500);
 
+/// From git's writing a few files to its writing the index.
+const CHECKOUT: SignedDuration = SignedDuration::from_millis(250);
+
 pub struct Change {
     /// From `/`.
     pub path: RelPath,
@@ -40,6 +43,8 @@ pub struct Change {
     pub is_reformatted: bool,
     /// Whether git has moved to another commit or written its index at that moment.
     pub is_with_git: bool,
+    /// Whether that came right after it, as it does when git has written the file.
+    pub is_checked_out: bool,
     pub worth: Worth,
 }
 
@@ -112,6 +117,7 @@ pub async fn describe(
         is_among_many: false,
         is_reformatted: false,
         is_with_git: false,
+        is_checked_out: false,
         worth: worth(difference, coverages, &rebuilt),
     };
     let mut changes = Vec::from_iter(differences.iter().map(change));
@@ -134,6 +140,9 @@ pub async fn describe(
         let is_near =
             |time: &Timestamp| change.at.is_none_or(|at| at.duration_since(*time).abs() <= 2 * AT_ONCE);
         change.is_with_git = git_times.iter().any(is_near);
+        let follows =
+            |time: &Timestamp| change.at.is_none_or(|at| at <= *time && time.duration_since(at) <= CHECKOUT);
+        change.is_checked_out = git_times.iter().any(follows);
         if !change.is_among_many
             && calls.iter().any(|(call, _)| call.start.has_target(Act::Reformats, &change.path))
         {

@@ -158,9 +158,13 @@ fn weigh(call: &Call, then: Phase, change: &Change) -> Option<Evidence> {
         },
         Reach::Targets => None,
         Reach::Anything => {
-            let is_checked_out = change.is_with_git && checks_out(call) && is_soon(call, change);
+            let is_checked_out = change.is_checked_out && checks_out(call);
             let (Some(outcome), Some(timing)) = (outcome, timing) else {
-                return Some(if is_checked_out { Evidence::Habit } else { Evidence::None });
+                return Some(if is_checked_out && is_soon(call, change) {
+                    Evidence::Habit
+                } else {
+                    Evidence::None
+                });
             };
             // The person's own checkout also changes many files at once.
             let is_among_many = change.is_among_many
@@ -172,7 +176,7 @@ fn weigh(call: &Call, then: Phase, change: &Change) -> Option<Evidence> {
                 Timing::After => Some(Evidence::None),
                 _ if outcome.named.contains(&change.path) => Some(Evidence::Name),
                 _ if is_timely && outcome.mentioned.contains(&change.path) => Some(Evidence::Mention),
-                _ if change.is_with_git && checks_out(call) => Some(Evidence::Habit),
+                _ if is_checked_out => Some(Evidence::Habit),
                 _ if has_target(Act::Usually) || is_formatted || is_fix(call, outcome, change) => {
                     Some(Evidence::Habit)
                 }

@@ -116,7 +116,9 @@ impl Judge<'_> {
                     let writes = self.git_writes(&case, change).await?;
                     let divided = self.divide_git(&comparer.packs, change, &writes, &calls).await;
                     git_shares.extend(unless_damaged(divided.map(Some))?.unwrap_or_default());
-                    git_times.extend(writes.into_iter().map(|(_, time)| time));
+                    // The reflog has only whole seconds.
+                    let exact = writes.into_iter().filter(|(name, _)| name.as_bytes() != b"logs/HEAD");
+                    git_times.extend(exact.map(|(_, time)| time));
                 }
             }
             let (mut shares, stored_bytes) = self.shares(&mut comparer, &case, &calls, &git_times).await?;
