@@ -27,7 +27,7 @@ use crate::{
         history,
         log::{Look, Signal, Speaker, What},
         protection::{Aftermath, Areas},
-        whose::{Testimony, evidence::BRIEF},
+        whose::{Testimony, evidence},
     },
 };
 
@@ -223,7 +223,7 @@ impl Recording<'_> {
         }
         let Some(now) = now else { return Ok(Signal::ToolEnd(call.id, outcome.into())) };
         if let Some(edits) = self.edits(tool).await? {
-            let is_brief = at.duration_since(call.began_at) <= BRIEF;
+            let is_brief = evidence::is_brief(&call, &outcome);
             outcome.edited = edits.done(&recorder.writing, [&call.from, now], is_brief).await?;
             if let Some(id) = call.start.protection.clone() {
                 edits.divide_protected(&recorder.writing, &recorder.open_protection(id), is_brief).await?;

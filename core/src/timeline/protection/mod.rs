@@ -242,6 +242,14 @@ pub async fn inspect_places(cx: &Context, places: &[Place]) -> IoResult<Vec<IoRe
     Ok(stats)
 }
 
+/// The same for paths from `/`.
+pub async fn inspect_paths(
+    cx: &Context,
+    paths: impl Iterator<Item = &RelPath>,
+) -> IoResult<Vec<IoResult<Option<Stat>>>> {
+    inspect_places(cx, &Vec::from_iter(paths.map(|path| place_of(cx, path)))).await
+}
+
 /// The place of a path from `/`. For one that is cairn's own, it is a place where nothing is and nothing can be made.
 pub fn place_of(cx: &Context, path: &RelPath) -> Place {
     anywhere(cx, path).unwrap_or_else(|| layout::marker().child("nothing"))

@@ -6,7 +6,7 @@ use alloc::{collections::BTreeMap, vec::Vec};
 
 use jiff::Timestamp;
 
-use super::{Author, Change, FileState, Protection, Shape, inspect_places, place_of};
+use super::{Author, Change, FileState, Protection, Shape, inspect_paths};
 use crate::{
     engine::{
         effect::{self, Kind, Stat},
@@ -68,9 +68,9 @@ impl<'a> Outgrown<'a> {
         paths.extend(self.earlier.keys().cloned());
         paths.sort();
         paths.dedup();
-        let places = Vec::from_iter(paths.iter().map(|path| place_of(&self.packs.cx, path)));
+        let stats = inspect_paths(&self.packs.cx, paths.iter()).await?;
         let (mut changes, mut room) = (Vec::new(), PROTECTED_COPY_BYTES);
-        for (path, stat) in paths.into_iter().zip(inspect_places(&self.packs.cx, &places).await?) {
+        for (path, stat) in paths.into_iter().zip(stats) {
             let (Ok(stat), node) = (stat, self.earlier.get(&path)) else { continue };
             let author = author(&path, stat.as_ref());
             if author == Author::Person || is_unchanged(node, stat.as_ref(), since) {

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use super::{
     Change, FileState, Original, Protection, Shape, Threat,
     duplicate::{Job, duplicate},
-    inspect_places,
+    inspect_paths,
     keep::Manifest,
     place_of,
 };
@@ -85,8 +85,8 @@ impl Protection {
         let changes = self.changes().await?.unwrap_or_default().into_iter();
         let large = changes.filter_map(|change| Some((change.path, change.before?.0)));
         let large = Vec::from_iter(large.filter(|(_, state)| state.size() > Some(COPIED_FILE_BYTES)));
-        let places = Vec::from_iter(large.iter().map(|(path, _)| place_of(&self.cx, path)));
-        let present = inspect_places(&self.cx, &places).await?.into_iter().map(|stat| stat.ok().flatten());
+        let stats = inspect_paths(&self.cx, large.iter().map(|(path, _)| path)).await?;
+        let present = stats.into_iter().map(|stat| stat.ok().flatten());
         let back = large
             .iter()
             .zip(present)
@@ -101,9 +101,8 @@ impl Protection {
         top: &RelPath,
         goal: &Goal,
     ) -> IoResult<Option<SideEffect>> {
-        let places = Vec::from_iter(goal.keys().map(|path| place_of(&self.cx, path)));
         let (mut changes, mut slots) = (Vec::new(), 0..);
-        for ((path, (old, _)), new) in goal.iter().zip(inspect_places(&self.cx, &places).await?) {
+        for ((path, (old, _)), new) in goal.iter().zip(inspect_paths(&self.cx, goal.keys()).await?) {
             let before = old.as_ref().and_then(|old| Some((FileState::of(old), slots.next()?)));
             let Ok(after) = new.map(|stat| stat.as_ref().map(FileState::of)) else { continue };
             if before.as_ref().map(|(state, _)| state) != after.as_ref() {

@@ -12,7 +12,7 @@ use super::{
     AFTER, Aftermath, Author, CHANGES, Change, FileState, ORIGINALS, Original, Protection, Threat,
     areas::Area,
     duplicate::{Job, duplicate},
-    inspect_places,
+    inspect_paths,
     keep::Manifest,
     place_of, spell_from,
 };
@@ -33,7 +33,7 @@ use crate::{
         model::{ProtectedFiles, SideEffect},
         whose::{
             edit::Division,
-            evidence::{BRIEF, LONGEST_DELAY, SOON, TICKS, USUAL_DELAY},
+            evidence::{LONGEST_DELAY, SOON, TICKS, USUAL_DELAY, is_brief},
         },
     },
 };
@@ -119,8 +119,7 @@ impl Protection {
         &self,
         originals: &[Original],
     ) -> IoResult<BTreeMap<RelPath, (Option<usize>, Option<Stat>)>> {
-        let places = Vec::from_iter(originals.iter().map(|original| place_of(&self.cx, &original.path)));
-        let stats = inspect_places(&self.cx, &places).await?;
+        let stats = inspect_paths(&self.cx, originals.iter().map(|original| &original.path)).await?;
         let mut changed = BTreeMap::new();
         for (slot, (original, stat)) in originals.iter().zip(stats).enumerate() {
             let Ok(stat) = stat else { continue };
@@ -163,8 +162,8 @@ impl Protection {
         }
         created.retain(|found| manifest.originals.binary_search_by(|it| it.path.cmp(&found.path)).is_err());
         let above = Vec::from_iter(manifest.absent.iter().chain(&spots.directories));
-        let places = Vec::from_iter(above.iter().map(|path| place_of(&self.cx, path)));
-        for (path, stat) in above.into_iter().zip(inspect_places(&self.cx, &places).await?) {
+        let stats = inspect_paths(&self.cx, above.iter().copied()).await?;
+        for (path, stat) in above.into_iter().zip(stats) {
             let directory = stat.ok().flatten().filter(|stat| stat.kind == Kind::Directory);
             created.extend(directory.map(|stat| Found { path: path.clone(), stat }));
         }
@@ -219,9 +218,8 @@ fn author(call: &Call, stat: &Stat) -> Author {
             _ => Author::Uncertain,
         };
     };
-    let has_waited = outcome.at.duration_since(call.began_at) > BRIEF;
     match outcome.lead_of(modified) {
-        _ if !has_waited || modified.duration_since(call.began_at) < -TICKS => Author::Tool,
+        _ if is_brief(call, outcome) || modified.duration_since(call.began_at) < -TICKS => Author::Tool,
         lead if lead > LONGEST_DELAY => Author::Person,
         lead if lead > USUAL_DELAY => Author::Uncertain,
         _ => Author::Tool,

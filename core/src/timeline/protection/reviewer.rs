@@ -13,7 +13,7 @@ use crate::{
         history::Interval,
         log::{Event, Owner, Record, What},
         model::SideEffect,
-        whose::evidence::BRIEF,
+        whose::evidence,
     },
 };
 
@@ -80,8 +80,7 @@ impl Reviewer<'_> {
             let inventory = Area::of(target).list(self.cx, self.top, (u64::MAX - 1, PROTECTED_FILES)).await?;
             named.extend(inventory.unwrap_or_default().entries.into_iter().map(|found| found.path));
         }
-        let is_brief =
-            call.outcome.as_ref().is_some_and(|outcome| outcome.at.duration_since(call.began_at) <= BRIEF);
+        let is_brief = call.outcome.as_ref().is_some_and(|outcome| evidence::is_brief(call, outcome));
         let author = |path: &RelPath, stat: Option<&Stat>| match start.reach {
             _ if start.targets.iter().any(|target| target.act.is_named() && target.covers(path)) => {
                 Author::Tool

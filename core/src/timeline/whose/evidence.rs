@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// A person's save is unlikely to fall within a tool call that is over so soon.
-pub const BRIEF: SignedDuration = SignedDuration::from_millis(1500);
+const BRIEF: SignedDuration = SignedDuration::from_millis(1500);
 /// How long after a tool's end its hook is called: as a rule, and at most.
 pub const USUAL_DELAY: SignedDuration = SignedDuration::from_millis(700);
 pub const LONGEST_DELAY: SignedDuration = SignedDuration::from_secs(3);
@@ -85,7 +85,7 @@ fn weigh_git(call: &Call, then: Phase, part: GitPart, times: &[Timestamp]) -> Op
     let could_run_git = call.start.reach == Reach::Anything && then != Phase::Background;
     if !could_run_git || part == GitPart::OtherWorktrees || !times.is_empty() && times.iter().all(is_early) {
         None
-    } else if outcome.is_some_and(|outcome| outcome.at.duration_since(call.began_at) <= BRIEF) {
+    } else if outcome.is_some_and(|outcome| is_brief(call, outcome)) {
         Some(Evidence::Timing)
     } else {
         // Editors fetch by themselves.
@@ -205,6 +205,11 @@ fn checks_out(call: &Call) -> bool {
     call.start.targets.iter().any(|target| target.act.checks_out())
 }
 
+/// By its hooks, and so with any wait for permission.
+pub fn is_brief(call: &Call, outcome: &Outcome) -> bool {
+    outcome.at.duration_since(call.began_at) <= BRIEF
+}
+
 fn is_soon(call: &Call, change: &Change) -> bool {
     change.at.is_none_or(|at| at.duration_since(call.began_at) <= SOON)
 }
@@ -228,8 +233,7 @@ fn is_fix(call: &Call, outcome: &Outcome, change: &Change) -> bool {
 }
 
 fn timing(call: &Call, outcome: &Outcome, change: &Change) -> Timing {
-    let by_hooks =
-        if outcome.at.duration_since(call.began_at) <= BRIEF { Timing::Brief } else { Timing::Long };
+    let by_hooks = if is_brief(call, outcome) { Timing::Brief } else { Timing::Long };
     let Some(at) = change.at else { return by_hooks };
     if at.duration_since(outcome.at) > TICKS && outcome.task.is_none() {
         return Timing::After;

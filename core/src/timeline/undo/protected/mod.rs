@@ -41,7 +41,8 @@ use crate::{
     timeline::{
         Result,
         protection::{
-            Change, Content, FileState, Goal, Protection, Shape, Source, inspect_places, place_of, spell_from,
+            Change, Content, FileState, Goal, Protection, Shape, Source, inspect_paths, inspect_places,
+            place_of, spell_from,
         },
     },
 };
@@ -116,8 +117,7 @@ impl<'a> ProtectedPlan<'a> {
 
     async fn look_at(&mut self, paths: impl Iterator<Item = RelPath>) -> IoResult<()> {
         let unknown = Vec::from_iter(paths.filter(|path| !self.present.contains_key(path)));
-        let places = Vec::from_iter(unknown.iter().map(|path| place_of(self.cx, path)));
-        let stats = inspect_places(self.cx, &places).await?;
+        let stats = inspect_paths(self.cx, unknown.iter()).await?;
         for (path, stat) in unknown.into_iter().zip(stats) {
             // What cannot be seen cannot be written either, and that is reported.
             self.present.insert(path.clone(), stat.unwrap_or_default());
