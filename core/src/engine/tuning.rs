@@ -15,7 +15,10 @@ pub struct Tuning {
     pub largest_batch: Option<usize>,
     /// Below so many directories, a walk lists many levels in one effect.
     pub lists_below_from: usize,
-    /// The setting `upkeep`. Without it, a call does at once what it would leave to `Effect::Upkeep`.
+    /// A project with so many files and directories gets a watcher.
+    pub watches_from: usize,
+    /// The setting `upkeep`. Without it no watcher starts, and a call does at once what it would leave to
+    /// `Effect::Upkeep`.
     pub has_upkeep: bool,
     pub machine: Machine,
     pub retention: Retention,
@@ -31,11 +34,15 @@ pub struct Tuning {
 /// Few trees have more levels, and those that do may have thousands.
 const DEEP: usize = 16;
 
+/// Fewer are listed in about a millisecond.
+const MANY_ENTRIES: usize = 1000;
+
 impl Default for Tuning {
     fn default() -> Self {
         Self {
             largest_batch: None,
             lists_below_from: DEEP,
+            watches_from: MANY_ENTRIES,
             has_upkeep: true,
             machine: Machine::default(),
             retention: Retention::default(),

@@ -64,6 +64,9 @@ pub struct Timeline {
     #[serde(default)]
     pub last_event: u64,
     pub gaps: Vec<Gap>,
+    /// The last files whose change a watcher has missed. Every checkpoint looks at them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unnoticed: Vec<RelPath>,
     /// About what `latest` took in the packs when it was last weighed.
     pub weighed_bytes: u64,
     /// What the turns of the day before that took besides.
@@ -92,6 +95,7 @@ impl Timeline {
             clients: BTreeSet::new(),
             last_event: 0,
             gaps: Vec::new(),
+            unnoticed: Vec::new(),
             weighed_bytes: 0,
             recent_bytes: 0,
             added_bytes: 0,
@@ -469,6 +473,8 @@ pub enum Cause {
     BadPayload,
     #[displaydoc("cairn's configuration had an error")]
     BadConfiguration,
+    #[displaydoc("a file was written in a way that the watcher does not see")]
+    Unnoticed,
     #[displaydoc("the disk was full")]
     NoSpace,
     #[displaydoc("another process kept the store locked")]

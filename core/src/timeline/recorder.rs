@@ -7,11 +7,15 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Kind, Moment, Point, Result, Timeline, TimelineFile,
+    Cause, Kind, Moment, Point, Result, Timeline, TimelineFile,
     attempts::{self, Attempt},
     call::ToolStart,
-    capture::{Capture, Pass, Repositories},
+    capture::{
+        Capture, Pass, Repositories, Shortcuts,
+        watch::{self, Occasion},
+    },
     coverage::Coverage,
+    error::unless_damaged,
     history::{self, RECENT_TURNS},
     log::{Look, Record, Signal, Speaker, What},
     model::Checkpoint,
@@ -21,12 +25,13 @@ use super::{
 use crate::{
     engine::{
         effect::Change,
+        path::RelPath,
         task::{Context, Held},
     },
     git::{Checkout, GitHead},
-    project::{ProjectId, Worktree},
+    project::{OutsideGit, ProjectId, Worktree},
     snapshot::{
-        directory::{Located, Skipped, Stamps},
+        directory::{Located, Skipped},
         tree::Selection,
     },
     store::{
@@ -38,6 +43,9 @@ use crate::{
 /// The first checkpoint of a huge project may take this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
+/// Of the files whose change a watcher has missed, so many are remembered.
+const UNNOTICED_FILES: usize = 64;
+
 pub struct Recorder {
     cx: Context,
     file: TimelineFile,
@@ -47,7 +55,7 @@ pub struct Recorder {
     /// The hooks that are done with once the record is written.
     concluded: Vec<Attempt>,
     /// Of the last capture.
-    stamps: Option<Stamps>,
+    shortcuts: Shortcuts,
     /// Whether a hook has failed since the last checkpoint.
     pub follows_failure: bool,
     pub writing: Writing,
@@ -100,7 +108,7 @@ impl Recorder {
             record,
             stored,
             concluded,
-            stamps: None,
+            shortcuts: Shortcuts::default(),
             follows_failure,
             writing,
             _lock: lock,
@@ -117,7 +125,7 @@ impl Recorder {
             stored: Some(record.clone()),
             record,
             concluded: Vec::new(),
-            stamps: None,
+            shortcuts: Shortcuts::default(),
             follows_failure: false,
             writing,
             _lock: lock,
@@ -146,8 +154,8 @@ impl Recorder {
     }
 
     /// Takes a checkpoint. It looks only at the paths that are selected, if that is enough.
-    pub async fn look(&mut self, top: &Located, paths: Selection) -> Result<Look> {
-        let (cx, timeline) = (&self.cx, self.timeline());
+    pub async fn look(&mut self, top: &Located, paths: Selection, occasion: Occasion) -> Result<Look> {
+        let (cx, timeline) = (&self.cx.clone(), self.timeline());
         let mut head = match Checkout::at(cx, &top.real).await? {
             Some(checkout) => Some(checkout.head(cx).await?),
             None => None,
@@ -163,8 +171,9 @@ impl Recorder {
         let paths = if is_enough { paths } else { Selection::default() };
         let (is_whole, capture) =
             (paths.is_everything(), Capture::new(cx, &self.writing, top, &timeline).await?);
-        let (Pass { root, coverage, coverage_hash, stored_bytes, .. }, stamps) = capture.run(paths).await?;
-        self.stamps = stamps;
+        let (Pass { root, coverage, coverage_hash, stored_bytes, .. }, shortcuts) =
+            capture.run(paths, occasion).await?;
+        self.shortcuts = shortcuts;
         let (settled, mut git) = (&mut self.record.settled, Vec::new());
         settled.added_bytes += stored_bytes;
         if is_whole {
@@ -176,14 +185,29 @@ impl Recorder {
             head = known_head(&settled.repositories);
         }
         let checkpoint = Checkpoint { root, coverage: coverage_hash, head: head.unwrap_or_default() };
-        Ok(Look {
-            checkpoint,
-            at: cx.now().await?,
-            is_late: false,
-            shares: Vec::new(),
-            git,
-            protected: Vec::new(),
-        })
+        let at = cx.now().await?;
+        if let Some(last) = &timeline.latest {
+            let unnoticed =
+                unless_damaged(self.shortcuts.unnoticed(cx, [last, &checkpoint]).await.map(Some))?;
+            self.note_unnoticed(&timeline, unnoticed.unwrap_or_default(), at);
+        }
+        Ok(Look { checkpoint, at, is_late: false, shares: Vec::new(), git, protected: Vec::new() })
+    }
+
+    /// If a hook has gone by the watcher that missed them, they may be the work of the agent that was heard from last.
+    fn note_unnoticed(&mut self, timeline: &Timeline, files: Vec<RelPath>, at: Timestamp) {
+        if files.is_empty() {
+            return;
+        }
+        let known = &mut self.record.settled.unnoticed;
+        let new =
+            Vec::from_iter(files.into_iter().filter(|file| !known.contains(file)).take(UNNOTICED_FILES));
+        known.extend(new);
+        history::keep_last(known, UNNOTICED_FILES);
+        if let Some(last) = timeline.conversations.last().filter(|_| self.shortcuts.has_relied_on_watcher()) {
+            let speaker = Speaker { conversation: last.id.clone(), ..Speaker::default() };
+            self.note(at, What::Hook(speaker, Signal::Missed(Moment::Tool, Cause::Unnoticed)));
+        }
     }
 
     pub fn repositories(&self) -> &Repositories {
@@ -244,8 +268,14 @@ impl Recorder {
     }
 
     /// Takes a checkpoint for a person's command.
-    pub async fn catch_up(&mut self, top: &Located, kind: Kind, label: String) -> Result<Checkpoint> {
-        let look = self.look(top, Selection::default()).await?;
+    pub async fn catch_up(
+        &mut self,
+        top: &Located,
+        occasion: Occasion,
+        kind: Kind,
+        label: String,
+    ) -> Result<Checkpoint> {
+        let look = self.look(top, Selection::default(), occasion).await?;
         let checkpoint = look.checkpoint.clone();
         self.add(top, look.at, What::Command { kind, label }, Some(look), Testimony::None).await?;
         Ok(checkpoint)
@@ -279,9 +309,7 @@ impl Recorder {
             store::replace_file(cx, &self.writing, self.file.place(), self.record.encode()).await?;
             self.stored = Some(self.record.clone());
         }
-        if let Some(stamps) = self.stamps.take() {
-            stamps.store(cx).await;
-        }
+        core::mem::take(&mut self.shortcuts).store(cx).await;
         cx.apply_regardless(&Vec::from_iter(self.concluded.drain(..).map(|attempt| attempt.removal()))).await;
         Ok(())
     }
@@ -337,7 +365,7 @@ pub async fn by_hand(
 ) -> Result<(Taken, Growth)> {
     let (top, mut recorder) = (worktree.locate(cx).await?, Recorder::begin(cx, worktree, PATIENCE).await?);
     let last_root = recorder.timeline().latest.map(|last| last.root);
-    let checkpoint = recorder.catch_up(&top, kind, history::label(cx, message)).await?;
+    let checkpoint = recorder.catch_up(&top, Occasion::Check, kind, history::label(cx, message)).await?;
     recorder.commit().await?;
     let taken = Taken {
         project: top.given.absolute(),
@@ -346,4 +374,28 @@ pub async fn by_hand(
         skipped: Coverage::read(&Packs::open(cx).await?, checkpoint.coverage).await?.list_skipped(),
     };
     Ok((taken, recorder.finish()))
+}
+
+/// Walks each worktree where a turn has ended on a watcher's word.
+pub async fn check_watchers(cx: &Context) -> Result<()> {
+    for top in watch::due_for_check(cx).await? {
+        if !check_watcher(cx, &top).await.unwrap_or(false) {
+            watch::forget(cx, &top).await;
+        }
+    }
+    Ok(())
+}
+
+/// Returns whether the worktree still has checkpoints.
+async fn check_watcher(cx: &Context, top: &RelPath) -> Result<bool> {
+    let worktree = Worktree::around(cx, top, OutsideGit::Nearest).await?;
+    let Some(worktree) = worktree.filter(|it| it.id().is_some() && it.top.path == *top) else {
+        return Ok(false);
+    };
+    let (top, mut recorder) = (worktree.locate(cx).await?, Recorder::begin(cx, &worktree, PATIENCE).await?);
+    if recorder.timeline().latest.is_none() {
+        return Ok(false);
+    }
+    recorder.catch_up(&top, Occasion::Check, Kind::Outside, String::new()).await?;
+    recorder.commit().await.map(|()| true)
 }

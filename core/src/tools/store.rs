@@ -16,6 +16,7 @@ use crate::{
         import::{Imported, import},
     },
     snapshot::directory,
+    timeline,
     upkeep::{
         self,
         census::{Census, census},
@@ -89,13 +90,14 @@ impl Operation for Upkeep {
     type Output = ();
 
     async fn run(self, cx: &Context) -> Result<(), ToolError> {
+        let checked = timeline::check_watchers(cx).await;
         // On a full disk either may fail, and the other may make room.
         let expired = due::run_if_due(cx).await;
         let has_collected = upkeep::run(cx).await?;
         if expired? || has_collected {
             search::forget_dropped(cx).await?;
         }
-        Ok(())
+        Ok(checked?)
     }
 }
 

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     disk::RealDisk,
-    executor::{Executor, RealEmbedding, RealNetwork, SystemClock, Tantivy, World},
+    executor::{Executor, RealEmbedding, RealNetwork, SystemClock, Tantivy, World, real_watchers},
 };
 
 /// More would only add memory: a save is then bound by the disk.
@@ -59,6 +59,7 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
     settings.tuning.has_upkeep = config.upkeep;
     settings.tuning.retention = config.retention()?;
     settings.tuning.machine = this_machine(config, &temp);
+    let store = config.store.clone();
     let world = World {
         disk: Arc::new(RealDisk::new(config.store.clone(), temp, &real_roots)?),
         clock: Arc::new(SystemClock),
@@ -68,6 +69,7 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
             settings.workers,
         )),
         embedding: Arc::new(RealEmbedding::default()),
+        watchers: real_watchers(move || in_background(&store, "watch")),
     };
     Ok((settings, world))
 }
@@ -98,12 +100,17 @@ fn this_machine(config: &Config, temp: &Path) -> Machine {
     }
 }
 
-/// Its upkeep holds none of this process's pipes or directories, and hears none of its terminal's signals.
+/// A command of this program that holds none of this process's pipes or directories, and hears none of its terminal's
+/// signals.
+fn in_background(store: &Path, name: &str) -> Command {
+    let mut command = Command::new(env::current_exe().unwrap_or_else(|_| "cairn".into()));
+    command.arg("--store").arg(store).arg(name).current_dir("/").process_group(0);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+}
+
 pub fn executor(config: &Config, world: World) -> Executor {
-    let mut upkeep = Command::new(env::current_exe().unwrap_or_else(|_| "cairn".into()));
-    upkeep.arg("--store").arg(&config.store).arg("upkeep").current_dir("/").process_group(0);
-    upkeep.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    Executor::new(world).with_upkeep(upkeep)
+    Executor::new(world).with_upkeep(in_background(&config.store, "upkeep"))
 }
 
 /// A variable of the environment that names a path. An empty one counts as not set.

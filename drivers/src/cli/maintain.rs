@@ -235,7 +235,7 @@ fn health(
 }
 
 fn checkpoint_rows(
-    CheckpointHealth { project, problem, turns, changed_at, hooks, gaps, skipped }: &CheckpointHealth,
+    CheckpointHealth { project, problem, turns, changed_at, hooks, gaps, skipped, unnoticed }: &CheckpointHealth,
 ) -> Vec<[String; 2]> {
     let state = match (project, changed_at) {
         (Some(project), Some(at)) => {
@@ -247,6 +247,12 @@ fn checkpoint_rows(
     rows.extend(hook_warnings(hooks).into_iter().map(|warning| ["hooks".into(), warning]));
     for gap in gaps.iter().rev() {
         rows.push([String::new(), format!("{}: {}", wording().age(gap.at), describe_gap(gap))]);
+    }
+    for file in unnoticed.iter().rev() {
+        rows.push([
+            "watcher".into(),
+            format!("missed a change to {file}, which each checkpoint now looks at"),
+        ]);
     }
     rows.extend(skips(&wording(), skipped, skipped.len()).into_iter().map(|line| [String::new(), line]));
     rows

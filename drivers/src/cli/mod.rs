@@ -123,6 +123,10 @@ enum Command {
     /// Merge packs and clear what has expired. Other commands start it when it is due
     #[command(hide = true)]
     Upkeep,
+    /// Tell checkpoints what has changed in a project. A hook starts it, and it ends when it is idle
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    Watch { top: PathBuf },
 }
 
 /// Why a command ends with a status other than 0.
@@ -209,6 +213,8 @@ impl Cli {
             Command::Config(command) => command.run(&global),
             Command::Replay(replay) => replay.run(&global),
             Command::Upkeep => session()?.run(Upkeep),
+            #[cfg(target_os = "linux")]
+            Command::Watch { top } => Ok(crate::executor::serve_as_watcher(top)?),
             Command::Completion { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "cairn", &mut script);

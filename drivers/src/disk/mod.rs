@@ -24,7 +24,7 @@ pub use self::{
     real::RealDisk,
     real::io_error,
     remote::WithRemotes,
-    simulated::{Quirks, SimulatedDisk},
+    simulated::{DiskEvent, Quirks, SimulatedDisk},
 };
 
 /// A lock, which is given up when this is dropped.

@@ -137,10 +137,11 @@ impl Runner {
 
 /// The others may wait for as long as a pipe or a server likes, and a signal must be heard meanwhile.
 fn is_about_disk(request: &Request) -> bool {
-    use Request::{Apply, Describe, Inspect, List, Names, Read, Work};
+    use Request::{Apply, ChangedSince, Describe, Inspect, List, Names, Read, Work};
     matches!(
         request,
         Apply { .. }
+            | ChangedSince { .. }
             | Describe { .. }
             | Inspect { .. }
             | List { .. }

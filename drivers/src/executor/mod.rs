@@ -7,6 +7,7 @@ mod network;
 mod pool;
 mod process;
 mod trust;
+mod watcher;
 
 use std::{
     collections::BTreeMap,
@@ -22,6 +23,8 @@ use std::{
 use bytes::Bytes;
 use cairn_core::effect::{Answer, Handle, IoError, IoResult, Request, Response, Source};
 
+#[cfg(target_os = "linux")]
+pub use self::watcher::serve_as_watcher;
 pub use self::{
     clock::{Clock, SystemClock},
     embedding::{Embedding, RealEmbedding, stand_in_vector},
@@ -29,6 +32,7 @@ pub use self::{
     network::{Fetched, Network, RealNetwork},
     pool::Pool,
     process::{Channel, Process},
+    watcher::{Journal, NoWatchers, Watchers, real_watchers},
 };
 #[cfg(feature = "object-storage")]
 pub(crate) use self::{network::client, trust::distrust};
@@ -47,6 +51,7 @@ pub struct World {
     pub network: Arc<dyn Network>,
     pub indexes: Arc<dyn Indexes>,
     pub embedding: Arc<dyn Embedding>,
+    pub watchers: Arc<dyn Watchers>,
 }
 
 /// Serves one engine. Dropping it releases what that engine held, as the end of a process does.
@@ -107,7 +112,7 @@ impl Executor {
     }
 
     pub fn perform(&self, request: Request) -> Answer {
-        let World { disk, clock, network, indexes, embedding } = &self.world;
+        let World { disk, clock, network, indexes, embedding, watchers } = &self.world;
         match request {
             Request::Now {} => Answer::Now(clock.now()),
             Request::Sleep { duration } => {
@@ -122,6 +127,8 @@ impl Executor {
             Request::Inspect { places } => Answer::Inspect(disk.inspect(&places)),
             Request::Describe { places } => Answer::Describe(disk.describe(&places)),
             Request::FreeSpace { place } => Answer::FreeSpace(disk.free_space(&place)),
+            Request::Watch { top, directories } => Answer::Watch(watchers.watch(&top, directories)),
+            Request::ChangedSince { top, token } => Answer::ChangedSince(watchers.changed_since(&top, token)),
             Request::Read { spans } => Answer::Read(disk.read(&spans)),
             Request::Work { spans, job } => Answer::Work(job.run(disk.read(&spans))),
             Request::Apply { changes } => Answer::Apply(disk.apply(&changes)),

@@ -29,7 +29,7 @@ use super::{
 };
 use crate::{
     disk::{Disk, Listing, LockGuard, ancestry, apply_each, child, io_error, places_of},
-    executor::{Clock, Embedding, Fetched, Network, Tantivy, World},
+    executor::{Clock, Embedding, Fetched, Network, NoWatchers, Tantivy, World},
     locked,
 };
 
@@ -84,6 +84,7 @@ impl Recorder {
             network: self.clone(),
             indexes: Arc::new(Tantivy::in_memory()),
             embedding: self.clone(),
+            watchers: Arc::new(NoWatchers),
         }
     }
 

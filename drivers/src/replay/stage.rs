@@ -20,7 +20,7 @@ use cairn_core::{
 use super::line::{Body, Entry, Fault, Line, Page, Tokenized, Use};
 use crate::{
     disk::{Disk, Listing, LockGuard, SimulatedDisk, ancestry, apply_each, child, parent, places_of},
-    executor::{Clock, Embedding, Fetched, Network, Tantivy, World, stand_in_vector},
+    executor::{Clock, Embedding, Fetched, Network, NoWatchers, Tantivy, World, stand_in_vector},
     locked,
 };
 
@@ -63,6 +63,7 @@ impl Stage {
             network: self.clone(),
             indexes: Arc::new(Tantivy::in_memory()),
             embedding: self.clone(),
+            watchers: Arc::new(NoWatchers),
         }
     }
 

@@ -5,6 +5,7 @@
 mod disk;
 mod index;
 mod job;
+mod watch;
 
 use alloc::{string::String, sync::Arc, vec::Vec};
 use core::time::Duration;
@@ -13,6 +14,8 @@ use bytes::Bytes;
 use displaydoc::Display;
 use serde::{Deserialize, Serialize};
 
+#[doc(hidden)]
+pub use self::watch::{Heard, Token};
 pub(crate) use self::{disk::if_present, job::only};
 pub use self::{
     disk::{
@@ -22,7 +25,7 @@ pub use self::{
     index::{Extent, IndexName, Inventory, Passage, Scores},
     job::{Job, JobOutput},
 };
-use super::settings::Embedder;
+use super::{path::RelPath, settings::Embedder};
 
 /// Ties a request to the type of its answer.
 pub(crate) trait Ask: Into<Request> {
@@ -87,6 +90,13 @@ requests! {
     /// Finds how many bytes are free on the volume of a place, if that can be known.
     #[doc(hidden)]
     FreeSpace { place: Place } -> Option<u64>;
+    /// Has a watcher watch just these directories of `top`, and starts one if need be. One that it did not watch before
+    /// counts as changed. `top` starts at `/`.
+    #[doc(hidden)]
+    Watch { top: RelPath, directories: Vec<RelPath> } -> IoResult<()>;
+    /// Asks the watcher of `top` what has changed since `token`. `None` if there is no watcher.
+    #[doc(hidden)]
+    ChangedSince { top: RelPath, token: Option<Token> } -> IoResult<Option<Heard>>;
     /// Reads each span.
     Read { spans: Vec<Span> } -> Vec<IoResult<Piece>>;
     /// Reads each span and runs the job over the pieces.

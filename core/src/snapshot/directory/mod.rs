@@ -22,7 +22,7 @@ pub use self::{
     inventory::{Count, Inventory, Omit},
     reach::{Located, grant_restore_directory, locate, locate_anywhere, resolve_parent, resolve_path},
     spelling::{Aliases, Spellings},
-    stamps::Stamps,
+    stamps::{Stamps, Suspect},
     stat_cache::{Known, StatCache, is_settled},
     walk::{Beside, Extras, Found, GitStatus, Presence, Seen, SkipReason, Skipped, Walk, Want},
 };

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::is_settled;
 use crate::{
     engine::{
-        effect::{IoError, IoResult, Place, Stamp, Stat, ask},
+        effect::{Change, IoError, IoResult, Place, Stamp, Stat, ask},
         hash::Hash,
         path::RelPath,
         task::{Context, Window},
@@ -26,6 +26,10 @@ type Key = u64;
 fn key(name: &[u8], Stat { mode, stamp: Stamp { size, inode, modified, changed }, .. }: &Stat) -> Key {
     let numbers = [u64::from(*mode), *size, *inode, *modified as u64, *changed as u64].map(u64::to_le_bytes);
     Key::from_le_bytes(Hash::of(&[numbers.as_flattened(), name].concat()).prefix())
+}
+
+fn file(top: &RelPath) -> Place {
+    layout::stat_caches().child(format!("{}.stamps", Hash::of(top.as_bytes())))
 }
 
 pub struct Stamps {
@@ -45,7 +49,7 @@ pub type Suspect = (RelPath, Option<Stat>);
 impl Stamps {
     /// It knows nothing if the circumstances were others.
     pub async fn open(cx: &Context, top: &RelPath, circumstances: Hash) -> IoResult<Self> {
-        let place = layout::stat_caches().child(format!("{}.stamps", Hash::of(top.as_bytes())));
+        let place = file(top);
         let (began, bytes) =
             (cx.now().await?, read_cached(cx, place.span(0, usize::MAX)).await?.unwrap_or_default());
         let stored = sealed::unseal::<(Hash, _)>(KIND, &bytes).filter(|(then, _)| *then == circumstances);
@@ -57,16 +61,37 @@ impl Stamps {
         self.directories.contains_key(directory)
     }
 
-    /// A directory is among them if an entry has left it. `None` if nothing is known, or there are more than `most`.
+    /// Makes the next ones know nothing.
+    pub fn removal(top: &RelPath) -> Change {
+        Change::Remove { place: file(top) }
+    }
+
+    pub fn entered(&self) -> impl Iterator<Item = &RelPath> {
+        self.directories.keys()
+    }
+
+    pub fn entry_count(&self) -> usize {
+        self.directories.values().map(Vec::len).sum()
+    }
+
+    /// Whether the entry is as it was learned.
+    pub fn knows(&self, path: &RelPath, stat: &Stat) -> bool {
+        let (directory, name) = path.split();
+        self.directories.get(directory).is_some_and(|keys| keys.contains(&key(name, stat)))
+    }
+
+    /// Lists the directories that `is_due` takes. A directory is among the suspects if an entry has left it. `None` if
+    /// nothing is known, or there are more than `most`.
     pub async fn compare(
         &mut self,
         cx: &Context,
         top: &Place,
+        is_due: impl Fn(&RelPath) -> bool,
         most: usize,
     ) -> IoResult<Option<Vec<Suspect>>> {
-        let (mut suspects, mut window, is_known) =
-            (Vec::new(), Window::new(cx), !self.directories.is_empty());
-        let (mut unlisted, batch_entries) = (self.directories.iter_mut(), cx.tuning().batch(BATCH_ENTRIES));
+        let (mut suspects, mut window) = (Vec::new(), Window::new(cx));
+        let (is_known, batch_entries) = (!self.directories.is_empty(), cx.tuning().batch(BATCH_ENTRIES));
+        let mut unlisted = self.directories.iter_mut().filter(|(path, _)| is_due(path));
         let mut start = || {
             let (mut batch, mut entries) = (Vec::new(), 0);
             while entries < batch_entries
@@ -139,15 +164,13 @@ impl Stamps {
     }
 
     /// Call it only once what was learned is durable elsewhere, since no later comparison names it again.
-    pub async fn store(mut self, cx: &Context) {
+    pub async fn store(&mut self, cx: &Context) {
         if self.has_changed {
-            self.directories.values_mut().for_each(|keys| keys.sort_unstable());
-            store::write_cache(
-                cx,
-                self.place,
-                sealed::seal(KIND, &(self.circumstances, self.directories)).into(),
-            )
-            .await;
+            for keys in self.directories.values_mut() {
+                keys.sort_unstable();
+            }
+            let sealed = sealed::seal(KIND, &(self.circumstances, &self.directories));
+            store::write_cache(cx, self.place.clone(), sealed.into()).await;
         }
     }
 }

@@ -1,10 +1,12 @@
-//! Storing the project as it is now, in the cheapest of three ways: from the files that a tool names, from the entries
-//! whose stamps have changed, or by a whole walk.
+//! Storing the project as it is now, in the cheapest of four ways: from the files that a tool names, from those that a
+//! watcher names, from the entries whose stamps have changed, or by a whole walk.
 
 mod budget;
 mod ignored;
 mod repositories;
 mod revise;
+mod shortcuts;
+pub mod watch;
 
 use alloc::{collections::BTreeSet, format, string::String, vec::Vec};
 
@@ -13,9 +15,10 @@ use jiff::Timestamp;
 use self::{
     budget::{Budget, Past},
     ignored::Weigher,
-    revise::Reviser,
+    revise::{MOST_PATHS, Reviser},
+    watch::{Occasion, Watch},
 };
-pub use self::{ignored::IgnoredData, repositories::Repositories};
+pub use self::{ignored::IgnoredData, repositories::Repositories, shortcuts::Shortcuts};
 use super::{
     Result, Timeline,
     coverage::{Coverage, Skip},
@@ -99,6 +102,8 @@ pub struct Capture<'a> {
     is_git: bool,
     last: Option<&'a Checkpoint>,
     looked_at: Timestamp,
+    /// What a watcher has missed before, and may miss again.
+    unnoticed: &'a [RelPath],
     budget: Budget,
 }
 
@@ -117,14 +122,15 @@ impl<'a> Capture<'a> {
             is_git,
             last,
             looked_at: timeline.looked_at,
+            unnoticed: &timeline.unnoticed,
             budget: Budget::new(cx, timeline),
         })
     }
 
-    /// It looks only at the paths that are selected. Any stamps are to be stored once the checkpoint is durable.
-    pub async fn run(mut self, paths: Selection) -> Result<(Pass, Option<Stamps>)> {
+    /// It looks only at the paths that are selected.
+    pub async fn run(mut self, paths: Selection, occasion: Occasion) -> Result<(Pass, Shortcuts)> {
         let mut began = self.packs.cx.now().await?;
-        let (mut pass, mut stamps) = self.first_pass(paths).await?;
+        let (mut pass, mut shortcuts) = self.first_pass(paths, occasion).await?;
         let mut disturbed = BTreeSet::new();
         for _ in 1..MOST_PASSES {
             let (mut again, mut restless, mut has_new_weights) = (Vec::new(), BTreeSet::new(), false);
@@ -132,6 +138,11 @@ impl<'a> Capture<'a> {
                 let known = pass.coverage.data.clone();
                 again = self.weigher().unsettled(&mut pass.coverage).await?;
                 has_new_weights = known != pass.coverage.data;
+            }
+            // Directories are about to be taken or left out, and the stamps are not at hand to learn of it.
+            if !again.is_empty() && shortcuts.stamps.is_none() {
+                watch::forget(&self.packs.cx, &self.top.real).await;
+                shortcuts = Shortcuts::default();
             }
             for database in self.written_since(began, &pass.databases).await? {
                 let files = journals_of(&database).into_iter().chain([database.clone()]);
@@ -147,29 +158,45 @@ impl<'a> Capture<'a> {
             (self.packs, began) = (Packs::open(&self.packs.cx).await?, self.packs.cx.now().await?);
             let mut reviser = Reviser::new(&self, pass.root, pass.coverage).await?;
             reviser.restless = restless;
-            let next = reviser.store(Selection(again), stamps.as_mut()).await?;
+            let next = reviser.store(Selection(again), shortcuts.stamps.as_mut()).await?;
             pass = Pass { stored_bytes: pass.stored_bytes + next.stored_bytes, ..next };
         }
-        Ok((pass, stamps))
+        shortcuts.note_refused(&pass.coverage);
+        Ok((pass, shortcuts))
     }
 
-    async fn first_pass(&self, paths: Selection) -> Result<(Pass, Option<Stamps>)> {
+    async fn first_pass(&self, paths: Selection, occasion: Occasion) -> Result<(Pass, Shortcuts)> {
         let mut reviser = unless_damaged(Reviser::of_last(self).await)?;
         let last = reviser.as_ref().map(|reviser| reviser.coverage.clone()).unwrap_or_default();
         if let Some(reviser) = reviser.take_if(|_| !paths.is_everything())
             && let Some(pass) = unless_damaged(reviser.store_named(paths).await.map(Some))?
         {
-            return Ok((pass, None));
+            return Ok((pass, Shortcuts::default()));
         }
-        let rules = self.rules().await?;
+        let (cx, top, rules) = (&self.packs.cx, &self.top.real, self.rules().await?);
         let circumstances = self.circumstances(&rules, last.rules.met.repositories.keys().collect()).await?;
-        let mut stamps = Stamps::open(&self.packs.cx, &self.top.real, circumstances).await?;
-        if let Some(reviser) = reviser
-            && let Some(pass) = unless_damaged(reviser.store_changes(&mut stamps).await)?
-        {
-            return Ok((pass, Some(stamps)));
+        let (mut watch, mut stamps) = (Watch::begin(cx, top, circumstances, occasion).await?, None);
+        if let Some(reviser) = reviser {
+            let advice = watch.advice().filter(|paths| paths.len() <= MOST_PATHS);
+            let revised = match advice {
+                Some(paths) => reviser.store_advised(paths, circumstances, &mut stamps).await,
+                None => {
+                    reviser.store_changes(stamps.insert(Stamps::open(cx, top, circumstances).await?)).await
+                }
+            };
+            if let Some(pass) = unless_damaged(revised)? {
+                if advice.is_some() {
+                    watch.rely();
+                }
+                return Ok((pass, Shortcuts::new(watch, stamps)));
+            }
         }
-        Ok((self.walk_all(rules, &last, &mut stamps).await?, Some(stamps)))
+        let mut stamps = match stamps {
+            Some(stamps) => stamps,
+            None => Stamps::open(cx, top, circumstances).await?,
+        };
+        let pass = self.walk_all(rules, &last, &mut stamps).await?;
+        Ok((pass, Shortcuts::new(watch, Some(stamps))))
     }
 
     /// A database and its journals belong together only if it was not written to while they were read.

@@ -9,12 +9,12 @@ use super::{
 };
 use crate::{
     engine::{
-        effect::{Kind, Stat, ask},
+        effect::{IoError, Kind, Stat, ask},
         hash::Hash,
         path::{RelPath, covering},
     },
     snapshot::{
-        directory::{Found, GITIGNORE, Intake, MetRules, Purpose, SkipReason, Stamps, Walk, is_git},
+        directory::{Found, GITIGNORE, Intake, MetRules, Purpose, SkipReason, Stamps, Suspect, Walk, is_git},
         tree::{Editor, Entry, Selection},
     },
     store::pack::{PackWriter, Written},
@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// With more, a whole walk is about as quick.
-const MOST_PATHS: usize = 512;
+pub const MOST_PATHS: usize = 512;
 
 pub struct Reviser<'a> {
     capture: &'a Capture<'a>,
@@ -40,7 +40,7 @@ pub struct Reviser<'a> {
 }
 
 /// Whether what is ignored elsewhere may depend on it.
-fn bears_on_rules(path: &RelPath) -> bool {
+pub fn bears_on_rules(path: &RelPath) -> bool {
     path.name() == GITIGNORE || is_git(path.name())
 }
 
@@ -66,11 +66,81 @@ impl<'a> Reviser<'a> {
         Self { named: paths.clone(), ..self }.store(paths, None).await
     }
 
-    /// `None` if it takes a whole walk.
-    pub async fn store_changes(mut self, stamps: &mut Stamps) -> Result<Option<Pass>> {
+    /// It lists every directory. `None` if it takes a whole walk.
+    pub async fn store_changes(self, stamps: &mut Stamps) -> Result<Option<Pass>> {
         let (cx, top) = (&self.capture.packs.cx, &self.capture.top.place);
-        let Some(suspects) = stamps.compare(cx, top, MOST_PATHS).await? else { return Ok(None) };
-        let (mut paths, mut directories) = (BTreeSet::new(), Vec::from([RelPath::default()]));
+        let Some(suspects) = stamps.compare(cx, top, |_| true, MOST_PATHS).await? else { return Ok(None) };
+        self.store_suspects(suspects, Vec::from([RelPath::default()]), stamps).await
+    }
+
+    /// It looks only at what a watcher has named. The stamps grow with the project, so they are opened only for a
+    /// directory or a large file, which they may spare from being read. `None` if it takes a whole walk.
+    pub async fn store_advised(
+        mut self,
+        advice: &BTreeSet<RelPath>,
+        circumstances: Hash,
+        stamps: &mut Option<Stamps>,
+    ) -> Result<Option<Pass>> {
+        let (cx, top) = (&self.capture.packs.cx, self.capture.top);
+        let (mut suspects, mut needs_stamps) = (self.inspect_advised(advice).await?, false);
+        for (path, stat) in &suspects {
+            needs_stamps |= stat
+                .as_ref()
+                .is_some_and(|it| it.kind == Kind::Directory || it.stamp.size > SMALL_FILE_BYTES)
+                || self.editor.get(path).await?.is_some_and(|node| node.is_directory());
+        }
+        // A directory that could not be listed is tried again, and must be watched once it is taken.
+        needs_stamps |= self
+            .coverage
+            .skipped
+            .values()
+            .any(|Skip(reason)| matches!(reason, SkipReason::Unreadable | SkipReason::Vanished));
+        let paths = BTreeSet::from_iter(suspects.iter().map(|(path, _)| path.clone()));
+        if !needs_stamps {
+            return self.store_paths(paths, None).await;
+        }
+        let stamps = stamps.insert(Stamps::open(cx, &top.real, circumstances).await?);
+        let is_named = |directory: &RelPath| covering(&paths, directory).is_some();
+        let Some(below) = stamps.compare(cx, &top.place, is_named, MOST_PATHS).await? else {
+            return Ok(None);
+        };
+        suspects.retain(|(path, stat)| stat.as_ref().is_none_or(|stat| !stamps.knows(path, stat)));
+        suspects.extend(below);
+        self.store_suspects(suspects, Vec::new(), stamps).await
+    }
+
+    /// It leaves out what lies where no checkpoint looks, and what has come and gone since the last.
+    async fn inspect_advised(&mut self, advice: &BTreeSet<RelPath>) -> Result<Vec<Suspect>> {
+        let mut paths = BTreeSet::new();
+        for path in advice.iter().chain(self.capture.unnoticed) {
+            match self.coverage.blind_spot(path) {
+                Some(spot) if spot != path && self.coverage.omitted.contains(spot) => {}
+                spot => _ = paths.insert(spot.unwrap_or(path).clone()),
+            }
+        }
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let places = paths.iter().map(|path| self.capture.top.place.join(path)).collect();
+        let (stats, mut suspects) = (self.capture.packs.cx.ask(ask::Inspect { places }).await?, Vec::new());
+        for (path, stat) in paths.into_iter().zip(stats) {
+            let was_there =
+                self.coverage.blind_spot(&path).is_some() || self.editor.get(&path).await?.is_some();
+            if was_there || !matches!(stat, Err(IoError::NotFound | IoError::WrongKind)) {
+                suspects.push((path, stat.ok()));
+            }
+        }
+        Ok(suspects)
+    }
+
+    /// Entries may have left `directories`, although those are no suspects.
+    async fn store_suspects(
+        mut self,
+        suspects: Vec<Suspect>,
+        mut directories: Vec<RelPath>,
+        stamps: &mut Stamps,
+    ) -> Result<Option<Pass>> {
+        let mut paths = BTreeSet::new();
         for (path, stat) in suspects {
             match stat {
                 Some(stat) if self.is_same_directory(&path, &stat, stamps).await? => {
@@ -81,6 +151,14 @@ impl<'a> Reviser<'a> {
             }
         }
         paths.extend(self.gone_from(directories).await?);
+        self.store_paths(paths, Some(stamps)).await
+    }
+
+    async fn store_paths(
+        self,
+        mut paths: BTreeSet<RelPath>,
+        stamps: Option<&mut Stamps>,
+    ) -> Result<Option<Pass>> {
         // The stamps may be those of an earlier checkpoint, which could still read these.
         let failed = self.coverage.skipped.iter().filter(|(_, Skip(reason))| !is_lasting(*reason));
         paths.extend(failed.map(|(path, _)| path.clone()));
@@ -98,7 +176,7 @@ impl<'a> Reviser<'a> {
             }));
         }
         let tops = paths.iter().filter(|path| covering(&paths, path) == Some(path)).cloned();
-        self.store(Selection(tops.collect()), Some(stamps)).await.map(Some)
+        self.store(Selection(tops.collect()), stamps).await.map(Some)
     }
 
     /// Whether it is a directory whose stamp has moved only because its entries have changed.

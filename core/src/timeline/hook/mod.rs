@@ -28,6 +28,7 @@ pub use self::{
 use super::{
     Cause, Client, Growth, Result, TimelineError,
     attempts::Attempt,
+    capture::watch::Occasion,
     conversation::{Conversation, OwnTurn},
     log::{Signal, What},
     recorder::{PATIENCE, Recorder},
@@ -242,7 +243,11 @@ async fn record(worktree: &Worktree, recording: &Recording<'_>, patience: Durati
     if let Some(paths) =
         recording.selection(&recorder.timeline()).or_else(|| recorder.follows_failure.then(Default::default))
     {
-        let taken = look.insert(recorder.look(recording.top, paths).await?);
+        let occasion = match recording.report.news {
+            News::TurnEnd(_) | News::SessionEnd => Occasion::TurnEnd,
+            _ => Occasion::Hook,
+        };
+        let taken = look.insert(recorder.look(recording.top, paths, occasion).await?);
         let waited = taken.at.duration_since(recording.attempt.at);
         taken.is_late = waited.is_positive() && waited.unsigned_abs() > patience;
         recorder.begin_if_empty(recording.attempt.at, taken);

@@ -27,6 +27,7 @@ use crate::{
     },
     timeline::{
         Checkpoint, Recorder, Result, TimelineError,
+        capture::watch,
         coverage::Coverage,
         model::SideEffect,
         protection::{Author, Outgrown, Protection},
@@ -148,7 +149,11 @@ pub async fn write(
     };
     let keep = async |displaced| check_captured(cx, writing, now, displaced).await;
     match restore.run(Packs::open(cx).await?, keep).await {
-        Err(RestoreError::TargetChanged(path)) => Err(TimelineError::Uncaptured(path)),
+        Err(RestoreError::TargetChanged(path)) => {
+            // If a watcher has missed the change, the next try must not ask it again.
+            watch::forget(cx, &top.real).await;
+            Err(TimelineError::Uncaptured(path))
+        }
         restored => Ok(restored?.mismatches),
     }
 }

@@ -37,6 +37,7 @@ use self::{
 };
 use super::{
     Growth, Kind, Point, Result, TimelineError,
+    capture::watch::Occasion,
     changes::{Comparer, PathChange, by_path},
     history,
     log::{Owner, What},
@@ -188,7 +189,7 @@ impl TakeBack {
         }
         let claim = Claim::wait_for(cx, &top).await?;
         let mut recorder = Recorder::begin(cx, &self.worktree, PATIENCE).await?;
-        let now = recorder.catch_up(&top, Kind::Outside, String::new()).await?;
+        let now = recorder.catch_up(&top, Occasion::Undo, Kind::Outside, String::new()).await?;
         if !self.is_dry_run {
             apply::clear_leftovers(cx, &top, &now).await?;
         }
@@ -226,8 +227,10 @@ impl TakeBack {
             let by = if let Among::Conversation(id) = &self.among { Some(id.clone()) } else { None };
             let what = What::Undo { label: history::label(cx, &self.label(target, part)), reversal, by };
             let written = result.changes.iter().flat_map(|change| change.from.iter().chain([&change.path]));
-            let (written, mut look) =
-                (BTreeSet::from_iter(written.cloned()), recorder.look(&top, Selection::default()).await?);
+            let (written, mut look) = (
+                BTreeSet::from_iter(written.cloned()),
+                recorder.look(&top, Selection::default(), Occasion::Undo).await?,
+            );
 
             let outgrown =
                 apply::protect_outgrown(cx, &recorder, &top, [&now, &look.checkpoint], began_at, &written);

@@ -135,6 +135,9 @@ pub struct CheckpointHealth {
     pub gaps: Vec<Gap>,
     /// What the latest checkpoint lacks.
     pub skipped: Vec<Skipped>,
+    /// The last files whose change the watcher missed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unnoticed: Vec<RelPath>,
 }
 
 impl CheckpointHealth {
@@ -148,6 +151,7 @@ impl CheckpointHealth {
             let (timeline, packs) = Packs::after(cx, listing::read(cx, &worktree)).await?;
             health.hooks = HookUse::in_project(cx, &worktree, &timeline.clients).await?;
             (health.turns, health.gaps) = (timeline.last_turn, timeline.gaps);
+            health.unnoticed = timeline.unnoticed;
             let latest = timeline.latest.ok_or(TimelineError::NoCheckpoints)?;
             health.skipped = Coverage::read(&packs, latest.coverage).await?.list_skipped();
             health.changed_at = Some(whole_seconds(timeline.active_at));

@@ -13,7 +13,7 @@ use cairn_core::effect::{Base, Change, IoError, IoResult, LockMode, Piece, Place
 
 use self::files::{Body, Files, Inode};
 pub use self::volume::Quirks;
-use super::{Disk, Listing, LockGuard, apply_each};
+use super::{Disk, Listing, LockGuard, apply_each, places_of};
 use crate::locked;
 
 /// It holds its owner to the permission bits, as a real one holds all but root.
@@ -21,6 +21,15 @@ use crate::locked;
 pub struct SimulatedDisk {
     files: Mutex<Files>,
     locks: Mutex<BTreeMap<Inode, Weak<LockMode>>>,
+    /// `None` while nobody listens.
+    events: Mutex<Option<Vec<DiskEvent>>>,
+}
+
+/// What the kernel would tell a watcher.
+pub enum DiskEvent {
+    Changed(Place),
+    /// Something has come to this place, or has left it.
+    Replaced(Place),
 }
 
 impl SimulatedDisk {
@@ -30,7 +39,7 @@ impl SimulatedDisk {
 
     /// Another disk in the same state, with no locks held.
     pub fn fork(&self) -> Self {
-        Self { files: Mutex::new(self.files().clone()), locks: Mutex::default() }
+        Self { files: Mutex::new(self.files().clone()), ..Self::default() }
     }
 
     /// Sets the time that files are stamped with, in Unix nanoseconds.
@@ -60,6 +69,23 @@ impl SimulatedDisk {
     /// Loses, tears and reorders what was not synced. `choose(n)` picks a number below `n`.
     pub fn lose_power(&self, choose: &mut dyn FnMut(usize) -> usize) {
         self.files().lose_power(choose);
+        *locked(&self.events) = None;
+    }
+
+    /// The events since the last call. `None` at the first, and after a power failure.
+    pub fn take_events(&self) -> Option<Vec<DiskEvent>> {
+        locked(&self.events).replace(Vec::new())
+    }
+
+    fn announce(&self, change: &Change) {
+        let event = match change {
+            Change::Sync { .. } => return,
+            Change::Write { .. } | Change::Resize { .. } | Change::SetMode { .. } => DiskEvent::Changed,
+            _ => DiskEvent::Replaced,
+        };
+        if let Some(events) = &mut *locked(&self.events) {
+            events.extend(places_of(change).into_iter().cloned().map(event));
+        }
     }
 }
 
@@ -86,7 +112,10 @@ impl Disk for SimulatedDisk {
 
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped> {
         let mut files = self.files();
-        apply_each(changes, |change| files.change(change))
+        apply_each(changes, |change| {
+            self.announce(change);
+            files.change(change)
+        })
     }
 
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>> {
