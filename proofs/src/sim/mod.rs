@@ -25,6 +25,7 @@ mod surroundings;
 mod turns;
 mod violation;
 mod warnings;
+mod watchers;
 mod whose;
 mod workload;
 

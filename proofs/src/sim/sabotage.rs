@@ -57,6 +57,8 @@ pub enum Sabotage {
     HideClaims,
     /// Each `.gitignore` reads as a comment.
     ForgetIgnoreRules,
+    /// A watcher hears nothing, and vouches that nothing has changed.
+    LoseEvents,
 }
 
 pub fn is_attempt(place: &Place) -> bool {

@@ -43,12 +43,14 @@ impl From<Program> for Launch {
 pub struct Stress {
     largest_batch: Option<usize>,
     lists_all_below: bool,
+    watches_any_project: bool,
 }
 
 impl Stress {
     pub fn random(random: &mut Rng) -> Self {
         let largest_batch = [None, Some(1), Some(2), Some(5)][random.usize(..4)];
-        Self { largest_batch, lists_all_below: largest_batch.is_some() && random.bool() }
+        let lists_all_below = largest_batch.is_some() && random.bool();
+        Self { largest_batch, lists_all_below, watches_any_project: matches!(largest_batch, None | Some(2)) }
     }
 }
 
@@ -86,6 +88,9 @@ impl Launch {
         machine.temps = vec![path("/tmp")];
         if stress.lists_all_below {
             settings.tuning.lists_below_from = 0;
+        }
+        if stress.watches_any_project {
+            settings.tuning.watches_from = 0;
         }
         settings.tuning.largest_batch = stress.largest_batch;
         settings

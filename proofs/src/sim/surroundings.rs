@@ -32,6 +32,7 @@ use super::{
     sabotage::Sabotage,
     shipped::{Launch, Program, Stress},
     violation::{Check, Verdict},
+    watchers::SimulatedWatchers,
 };
 use crate::rig::{Item, Rig, Tree, at, read_tree, work, write_tree};
 
@@ -50,6 +51,7 @@ pub struct Surroundings {
     now: AtomicI64,
     faults: Mutex<Faults>,
     index: Arc<PlainIndexes>,
+    watchers: Arc<SimulatedWatchers>,
 }
 
 /// The least that git takes for a repository.
@@ -93,22 +95,23 @@ impl Surroundings {
         }
         disk.set_time(DAWN);
         // One in eight has upkeep switched off.
-        Self::on(disk, DAWN, sabotage, seed / 16 % 8 != 6)
+        Self::on(disk, DAWN, sabotage, seed / 16 % 8 != 6, seed)
     }
 
-    fn on(disk: SimulatedDisk, now: i64, sabotage: Sabotage, has_upkeep: bool) -> Arc<Self> {
-        let (faults, index) = (Mutex::default(), Arc::default());
-        Arc::new(Self { disk: Arc::new(disk), sabotage, has_upkeep, now: now.into(), faults, index })
+    fn on(disk: SimulatedDisk, now: i64, sabotage: Sabotage, has_upkeep: bool, seed: u64) -> Arc<Self> {
+        let (disk, faults, index) = (Arc::new(disk), Mutex::default(), Arc::default());
+        let watchers = Arc::new(SimulatedWatchers::new(disk.clone(), sabotage, seed));
+        Arc::new(Self { disk, sabotage, has_upkeep, now: now.into(), faults, index, watchers })
     }
 
     /// A copy, where nothing fails and nothing matters.
     pub fn fork(&self) -> Arc<Self> {
-        Self::on(self.disk.fork(), self.now(), Sabotage::None, self.has_upkeep)
+        Self::on(self.disk.fork(), self.now(), Sabotage::None, self.has_upkeep, self.now() as u64)
     }
 
     /// A copy that keeps the sabotage.
     pub fn fork_as_it_is(&self) -> Arc<Self> {
-        Self::on(self.disk.fork(), self.now(), self.sabotage, self.has_upkeep)
+        Self::on(self.disk.fork(), self.now(), self.sabotage, self.has_upkeep, self.now() as u64)
     }
 
     pub fn faults(&self) -> MutexGuard<'_, Faults> {
@@ -139,6 +142,7 @@ impl Surroundings {
             disk,
             clock: self.clone(),
             indexes: self.index.clone(),
+            watchers: self.watchers.clone(),
             ..Arc::new(Stage::on(self.disk.clone())).world()
         }
     }

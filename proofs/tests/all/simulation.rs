@@ -115,6 +115,7 @@ sabotage_tests! {
     an_unsynced_timeline_is_caught: Sabotage::DropSyncs("_cairn/timelines") => AcknowledgedLasts;
     a_collector_that_forgets_the_timelines_is_caught: Sabotage::HideTimelines => NothingIsDamaged;
     a_failed_hook_that_leaves_no_gap_is_caught: Sabotage::ForgetAttempts => GapIsShown;
+    a_watcher_that_loses_events_in_silence_is_caught: Sabotage::LoseEvents => CheckpointIsTrue;
     a_checkpoint_that_misses_a_change_is_caught: Sabotage::IgnoreTimes => CheckpointIsTrue;
     an_undo_that_does_nothing_is_caught: Sabotage::UndoNothing => UndoIsExact;
     an_undo_that_removes_too_little_is_caught: Sabotage::RemoveNothing => UndoIsExact;
