@@ -14,3 +14,5 @@ pub mod repositories;
 pub mod reverts;
 pub mod rig;
 pub mod sim;
+#[cfg(target_os = "linux")]
+pub mod watched;

@@ -54,6 +54,9 @@ enum Command {
     Reverts(Campaign),
     /// Undo and redo an agent's git and shell commands, and hold the results to what git said before and after them
     Mishaps(Campaign),
+    /// Make 500 changes for each seed under a real watcher, and hold its checkpoints to those of walks
+    #[cfg(target_os = "linux")]
+    Watched(Campaign),
     /// Serve the conformance suite's fixtures over HTTP, on loopback
     Conformance { port: u16 },
     /// Compare the local embedder's vectors with Ollama's
@@ -97,6 +100,10 @@ fn main() -> Result<()> {
         }
         Command::Mishaps(Campaign { cairn, first, count }) => {
             mishaps::run(&cairn, mishaps::Format::value_variants(), first..first + count)
+        }
+        #[cfg(target_os = "linux")]
+        Command::Watched(Campaign { cairn, first, count }) => {
+            cairn_proofs::watched::run(&cairn, first..first + count, 500).map(|tally| println!("{tally}"))
         }
         Command::Conformance { port } => conformance::serve(port),
     }
