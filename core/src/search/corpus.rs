@@ -180,7 +180,7 @@ impl Corpus {
             self.passed_over.replace(omissions.passed_over.clone());
             self.complete_at.set([Some(passages.version), Some(labels.version)]);
         }
-        if missing.iter().all(|document| is_too_large(document, &deadline)) {
+        if missing.iter().all(|document| is_too_large(document, &passages, &deadline)) {
             return Ok(omissions);
         }
         drop((passages, labels));
@@ -217,7 +217,7 @@ impl Corpus {
         );
         missing.sort_by_key(|document| document.order);
         let (large, others): (Vec<_>, Vec<_>) =
-            missing.into_iter().partition(|document| is_too_large(document, deadline));
+            missing.into_iter().partition(|document| is_too_large(document, passages, deadline));
         let unsearched = [
             Unsearched::of(Shortfall::NotIndexedYet, others.iter().map(|document| &document.owner)),
             Unsearched::of(Shortfall::TooLarge, large.iter().map(|document| &document.owner)),

@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::Result;
 use crate::engine::task::Context;
 
+#[derive(Clone, Copy)]
 pub struct Deadline(Option<Timestamp>);
 
 impl Deadline {

@@ -20,7 +20,7 @@ use crate::{
     },
     engine::{
         effect::{Inventory, Passage},
-        limits::{MIB, ON_DEMAND_BYTES},
+        limits::{INDEXING_SECONDS, KIB, MIB, ON_DEMAND_BYTES},
     },
     store::pack::{Content, Packs, Seek},
     timeline::Turn,
@@ -28,6 +28,10 @@ use crate::{
 
 /// The clock is looked at between rounds. In one, files are read in the order of the packs.
 const ROUND_BYTES: u64 = 32 * MIB as u64;
+
+/// The small texts of an archive are indexed together, up to so many or so much.
+const BATCH_TEXTS: usize = 512;
+const BATCH_BYTES: usize = 256 * KIB;
 
 pub fn has_text(inventory: &Inventory, document: &Document) -> bool {
     extents_of(inventory, document.key).iter().any(|extent| extent.length > 0)
@@ -39,9 +43,18 @@ pub fn lacks_label(passages: &Inventory, labels: &Inventory, document: &Document
     extents_of(labels, document.label_key).is_empty() && (is_silent_run || has_text(passages, document))
 }
 
+/// Under this key, the index notes that a search has spent much of its time on the document, and has not finished it.
+/// It is its own inverse.
+pub fn overrun_key(key: u64) -> u64 {
+    !key
+}
+
 /// A document is indexed in one go, so one like this would overrun any deadline.
-pub fn is_too_large(document: &Document, deadline: &Deadline) -> bool {
-    deadline.is_set() && !document.owner.is_promised() && document.size() > Some(ON_DEMAND_BYTES)
+pub fn is_too_large(document: &Document, passages: &Inventory, deadline: &Deadline) -> bool {
+    deadline.is_set()
+        && !document.owner.is_promised()
+        && (document.size() > Some(ON_DEMAND_BYTES)
+            || !extents_of(passages, overrun_key(document.key)).is_empty())
 }
 
 pub struct Indexing {
@@ -62,11 +75,18 @@ pub async fn index(
     let mut indexing = Indexing { inventory: passages.list_or_reset(lock).await?, loss: None };
     let missing = library.keys.iter().filter(|key| extents_of(&indexing.inventory, **key).is_empty());
     let mut missing = Vec::from_iter(missing.filter_map(|key| library.by_key(*key)));
-    missing.retain(|document| !is_too_large(document, deadline));
+    missing.retain(|document| !is_too_large(document, &indexing.inventory, deadline));
     missing.sort_by_key(|document| document.order);
     if !missing.is_empty() {
         let (begun, lost, loss) = Default::default();
-        let mut adder = Adder { packs, writer: passages.writer(lock).await?, begun, lost, loss };
+        let mut adder = Adder {
+            packs,
+            writer: passages.writer(lock).await?,
+            begun,
+            lost,
+            loss,
+            deadline: Deadline::NONE,
+        };
         adder.add_all(&missing, deadline).await?;
         adder.writer.commit(adder.lost, false).await?;
         indexing = Indexing { inventory: passages.list_or_reset(lock).await?, loss: adder.loss };
@@ -102,6 +122,8 @@ struct Adder<'a> {
     /// The documents that could not be read to their end, whose passages must go again.
     lost: Vec<u64>,
     loss: Option<SearchError>,
+    /// For the documents of this round.
+    deadline: Deadline,
 }
 
 impl Adder<'_> {
@@ -121,6 +143,7 @@ impl Adder<'_> {
             let round;
             (round, documents) = documents.split_at(1 + documents[1..].iter().take_while(joins).count());
             if !is_late || first.owner.is_promised() {
+                self.deadline = if first.owner.is_promised() { Deadline::NONE } else { *deadline };
                 self.add_round(round).await?;
                 is_late = deadline.has_passed(cx).await?;
             }
@@ -196,21 +219,53 @@ impl Adder<'_> {
 
     async fn add_blob(&mut self, key: u64, blob: Blob) -> Result<()> {
         let (mut texts, mut passed) = (reading::texts_of(blob), PassedOver::default());
-        let (mut start, mut has_passages) = (0, false);
+        let (mut start, mut has_passages, mut own_time) = (0, false, None);
+        let (mut batch, mut batch_bytes) = (Vec::new(), 0);
         while let Some(text) = texts.next(&mut passed).await? {
             let mut blocks = Blocks::open(&text.blob, Seek::Byte(0)).await?;
             while let Some(mut block) = blocks.next().await? {
+                if batch.len() >= BATCH_TEXTS || batch_bytes >= BATCH_BYTES {
+                    if self.gives_up(key, &mut own_time).await? {
+                        return Ok(());
+                    }
+                    self.add_blocks(core::mem::take(&mut batch)).await?;
+                    batch_bytes = 0;
+                }
                 block.start.offset += start;
-                self.add_blocks(Vec::from([(key, block)])).await?;
+                batch_bytes += block.length();
+                batch.push((key, block));
                 has_passages = true;
             }
             start += TEXT_STRIDE;
+        }
+        if has_passages {
+            self.add_blocks(batch).await?;
         }
         let mut notes = Vec::from_iter(passed.by_reason().map(|why| passed_over(key, why)));
         if notes.is_empty() && !has_passages {
             notes.push(blank(key));
         }
         if notes.is_empty() { Ok(()) } else { self.writer.add_made(notes).await }
+    }
+
+    /// How far an archive expands shows only while it is read. At the deadline, what is indexed of it goes again.
+    async fn gives_up(&mut self, key: u64, own_time: &mut Option<Deadline>) -> Result<bool> {
+        let cx = &self.packs.cx;
+        if !self.deadline.is_set() {
+            return Ok(false);
+        }
+        let own_time = match own_time {
+            Some(begun) => begun,
+            None => own_time.insert(Deadline::after(cx, INDEXING_SECONDS / 2).await?),
+        };
+        if !self.deadline.has_passed(cx).await? {
+            return Ok(false);
+        }
+        self.lost.push(key);
+        if own_time.has_passed(cx).await? {
+            self.writer.add_made(Vec::from([blank(overrun_key(key))])).await?;
+        }
+        Ok(true)
     }
 
     async fn add_turn(&mut self, key: u64, turn: &Turn) -> Result<()> {

@@ -10,6 +10,7 @@ use super::{
     deadline::Deadline,
     filter::PathFilter,
     fulltext::{FullText, WriteLock},
+    indexing::overrun_key,
     library::Library,
     owner::Owners,
     reading::is_lost,
@@ -108,7 +109,11 @@ async fn retain_kept(cx: &Context, lock: &WriteLock, scrubs: bool) -> Result<()>
 async fn retain(index: FullText, lock: &WriteLock, keys: &[u64], scrubs: bool) -> Result<()> {
     let mut held = Vec::from_iter(index.list_or_reset(lock).await?.extents.iter().map(|extent| extent.key));
     held.dedup();
-    let dead = Vec::from_iter(held.iter().copied().filter(|key| keys.binary_search(key).is_err()));
+    let dead = Vec::from_iter(
+        held.iter()
+            .copied()
+            .filter(|key| [*key, overrun_key(*key)].iter().all(|key| keys.binary_search(key).is_err())),
+    );
     if dead.len() == held.len() {
         return index.erase(lock).await;
     }

@@ -7,6 +7,8 @@ use alloc::{
     vec::{IntoIter, Vec},
 };
 
+use bytes::Bytes;
+
 use super::{
     Item, Openable, PassedOver, Reason, Text,
     codec::Codec,
@@ -109,7 +111,10 @@ impl Members {
         self.count += 1;
         let member = match &mut self.rest {
             Rest::Zip(entries) => entries.next().map(|entry| {
-                let decode = |(range, codec)| archive.decode(blob, range, codec, Some(entry.checksum));
+                let decode = |(data, codec): (Bytes, _)| {
+                    let whole = 0..data.len() as u64;
+                    archive.decode(&Blob::held(blob.context(), data), whole, codec, Some(entry.checksum))
+                };
                 archive.member(&entry.name, entry.size, entry.data.map(decode))
             }),
             Rest::Tar(tar) => match tar.next_file(blob).await? {

@@ -1,8 +1,8 @@
 //! Where the members of a zip archive lie.
 
 use alloc::vec::Vec;
-use core::ops::Range;
 
+use bytes::Bytes;
 use rawzip::{CompressionMethod, ZipArchive};
 
 use super::{Openable, Reason, codec::Codec};
@@ -11,7 +11,7 @@ pub struct Entry {
     pub name: Vec<u8>,
     pub size: u64,
     pub checksum: u32,
-    pub data: Openable<(Range<u64>, Codec)>,
+    pub data: Openable<(Bytes, Codec)>,
 }
 
 fn codec(method: CompressionMethod) -> Openable<Codec> {
@@ -26,8 +26,8 @@ fn codec(method: CompressionMethod) -> Openable<Codec> {
 }
 
 /// At most `most` entries, with why the list ends early.
-pub fn list(file: &[u8], most: usize) -> Openable<(Vec<Entry>, Option<Reason>)> {
-    let (archive, mut entries) = (ZipArchive::from_slice(file).or(Err(Reason::Damaged))?, Vec::new());
+pub fn list(file: &Bytes, most: usize) -> Openable<(Vec<Entry>, Option<Reason>)> {
+    let (archive, mut entries) = (ZipArchive::from_slice(&file[..]).or(Err(Reason::Damaged))?, Vec::new());
     // Members that share their bytes could have them read any number of times, to no output.
     let mut unclaimed_bytes = file.len() as u64;
     for record in archive.entries() {
@@ -45,7 +45,7 @@ pub fn list(file: &[u8], most: usize) -> Openable<(Vec<Entry>, Option<Reason>)> 
             let (start, end) =
                 archive.get_entry(record.wayfinder()).or(Err(Reason::Damaged))?.compressed_data_range();
             unclaimed_bytes = unclaimed_bytes.checked_sub(end - start).ok_or(Reason::Expands)?;
-            Ok((start..end, codec(record.compression_method())?))
+            Ok((file.slice(start as usize..end as usize), codec(record.compression_method())?))
         };
         let data = if record.flags().is_encrypted() { Err(Reason::Encrypted) } else { data() };
         entries.push(Entry { name, size: record.uncompressed_size_hint(), checksum: record.crc32(), data });

@@ -143,7 +143,7 @@ fn explain(Unsearched { reason, count, names }: &Unsearched) -> String {
             )
         }
         Shortfall::TooLarge => format!(
-            "Not searched, for being over {most} MiB in one piece: some of {names}. Grep it, or index it with `cairn search --wait`."
+            "Not searched, for being over {most} MiB in one piece or too slow to unpack: some of {names}. Grep it, or index it with `cairn search --wait`."
         ),
         Shortfall::TooMany => {
             format!("Not searched, for lack of time to list their files: {names}. Filters narrow a search.")
