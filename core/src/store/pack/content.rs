@@ -112,7 +112,8 @@ impl Packs {
 
     /// All of some content that should have at most `limit` bytes.
     pub async fn read_all(&self, hash: Hash, limit: u64) -> Result<Bytes> {
-        let content = self.content(hash).await?;
+        let fetched = self.fetch_among_others(hash).await?;
+        let content = fetched.and_then(Content::from_object).map_err(|fault| fault.about(hash))?;
         if content.size() > limit { Err(Error::Damaged(hash)) } else { self.gather(hash, content).await }
     }
 

@@ -27,10 +27,11 @@ const BATCH_BYTES: u64 = 2 * MIB as u64;
 const BATCH_BLOCKS: usize = 32;
 const LOCATED_AHEAD: usize = 1024;
 
-const RECENT_BYTES: usize = 8 * MIB;
+const RECENT_BYTES: usize = 16 * MIB;
 const RECENT_BLOCK_BYTES: usize = 2 * MIB;
 
-/// The last blocks that trees were read from, with their sizes. The next level of a tree is most often in one of them.
+/// The last blocks that were read whole, with their sizes. The next level of a tree, or the next file of a diff, is most
+/// often in one of them.
 #[derive(Default)]
 pub(super) struct RecentBlocks(VecDeque<(BlockId, usize, Rc<[Object]>)>);
 
@@ -177,6 +178,11 @@ impl Packs {
     pub async fn fetch(&self, hash: Hash) -> IoResult<Fetched> {
         let fetch = Fetch::new(self, Vec::from([hash]), self.locate(&[hash]).await?, Reuse::Unlikely);
         fetch.finish().await.map(only)
+    }
+
+    /// For one who goes on to the objects that were stored with it. Their block is decompressed only once.
+    pub async fn fetch_among_others(&self, hash: Hash) -> IoResult<Fetched> {
+        self.request_structure(Vec::from([hash])).await?.finish().await.map(only)
     }
 
     /// What `hashes` take on disk. Their share of a block that also holds others goes by size if `reads` are left to
