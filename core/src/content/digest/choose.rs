@@ -91,9 +91,9 @@ struct Chooser {
 }
 
 impl Log {
-    pub fn into_offers(self, baseline: Option<&Baseline>, budget: usize) -> Offers {
+    pub fn into_offers(self, judged: Vec<Vec<Entry>>, baseline: Option<&Baseline>, budget: usize) -> Offers {
         let line_count = self.line_count;
-        let (mut entries, counts) = self.into_entries(baseline);
+        let (mut entries, counts) = self.into_entries(judged, baseline);
         // If nothing is new, the passing run is no help.
         let has_baseline = baseline.is_some() && entries.iter().any(|entry| !entry.is_old);
         entries.iter_mut().for_each(|entry| entry.is_old &= has_baseline);

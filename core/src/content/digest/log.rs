@@ -19,6 +19,8 @@ use crate::{
 /// So much of the end is judged line by line.
 const WHOLE_BYTES: usize = 4 * MIB;
 const WHOLE_LINES: u64 = 40_000;
+/// A worker that judges fewer would spend as long on building its own matchers.
+const PART_LINES: usize = 4096;
 const HEAD_BYTES: usize = 2 * KIB;
 /// The last block may have too many lines to be kept whole.
 const TAIL_BYTES: usize = 64 * KIB;
@@ -107,11 +109,26 @@ impl Log {
         }
     }
 
-    pub fn into_entries(self, baseline: Option<&Baseline>) -> (Vec<Entry>, Counts) {
+    /// The end that is kept whole, in parts that workers can judge side by side.
+    pub fn end_in_parts(&self) -> Vec<Stretch> {
+        let mut parts = Vec::new();
+        for (block, _) in &self.end {
+            let starts = Vec::from_iter(lines(&block.text).map(|(start, _)| start).step_by(PART_LINES));
+            let ends = starts.iter().skip(1).copied().chain([block.text.len()]);
+            for ((first_line, start), end) in (block.first_line..).step_by(PART_LINES).zip(&starts).zip(ends)
+            {
+                parts.push(Stretch { first_line, text: block.text.slice(*start..end) });
+            }
+        }
+        parts
+    }
+
+    /// `judged` are the lines of [`Self::end_in_parts`].
+    pub fn into_entries(self, judged: Vec<Vec<Entry>>, baseline: Option<&Baseline>) -> (Vec<Entry>, Counts) {
         enum Part {
             Found(Entry),
-            Counted(Stretch),
-            Uncounted(Stretch),
+            Around(Stretch),
+            End(Vec<Entry>),
         }
         let Self { end, edges, finds, mut counts, .. } = self;
         let whole_from = end.front().map_or(u64::MAX, |(block, _)| block.first_line);
@@ -119,35 +136,39 @@ impl Log {
             finds.iter().filter(|find| find.entry.company == Company::Odd).map(|find| find.entry.n),
         );
         let found = finds.into_iter().flat_map(|Find { entry, before, after }| {
-            [Part::Counted(before), Part::Found(entry), Part::Counted(after)]
+            [Part::Around(before), Part::Found(entry), Part::Around(after)]
         });
-        let edges = edges.into_iter().filter(|edge| edge.first_line < whole_from).map(Part::Counted);
-        let mut parts =
-            Vec::from_iter(found.chain(edges).chain(end.into_iter().map(|(it, _)| Part::Uncounted(it))));
+        let edges = edges.into_iter().filter(|edge| edge.first_line < whole_from).map(Part::Around);
+        let mut parts = Vec::from_iter(found.chain(edges).chain(judged.into_iter().map(Part::End)));
         parts.sort_by_key(|part| match part {
             Part::Found(entry) => entry.n,
-            Part::Counted(stretch) | Part::Uncounted(stretch) => stretch.first_line,
+            Part::Around(stretch) => stretch.first_line,
+            Part::End(entries) => entries.first().map_or(0, |first| first.n),
         });
         let mut entries = Entries::default();
         for part in parts {
-            let (stretch, is_counted) = match part {
-                Part::Found(entry) if entries.has_passed(entry.n) => continue,
-                Part::Found(entry) => {
-                    entries.add(entry);
-                    continue;
+            match part {
+                Part::Found(entry) if entries.has_passed(entry.n) => {}
+                Part::Found(entry) => entries.add(entry),
+                Part::Around(stretch) => {
+                    for (n, (_, line)) in (stretch.first_line..).zip(lines(&stretch.text)) {
+                        if !entries.has_passed(n) {
+                            entries.add(Entry::new(n, line, baseline));
+                        }
+                    }
                 }
-                Part::Counted(stretch) => (stretch, true),
-                Part::Uncounted(stretch) => (stretch, false),
-            };
-            for (n, (_, line)) in (stretch.first_line..).zip(lines(&stretch.text)) {
-                if entries.has_passed(n) {
-                    continue;
+                // Sifting has not counted these.
+                Part::End(judged) => {
+                    for entry in judged {
+                        if entries.has_passed(entry.n) {
+                            continue;
+                        }
+                        if !entry.text.is_empty() {
+                            counts.add(entry.template, entry.family, 1);
+                        }
+                        entries.add(entry);
+                    }
                 }
-                let entry = Entry::new(n, line, baseline);
-                if !is_counted && !entry.text.is_empty() {
-                    counts.add(entry.template, entry.family, 1);
-                }
-                entries.add(entry);
             }
         }
         find_lists(&mut entries.list);
@@ -158,4 +179,8 @@ impl Log {
             .for_each(|entry| entry.company = Company::Odd);
         (entries.list, counts)
     }
+}
+
+pub fn judge_all(part: &Stretch, baseline: Option<&Baseline>) -> Vec<Entry> {
+    (part.first_line..).zip(lines(&part.text)).map(|(n, (_, line))| Entry::new(n, line, baseline)).collect()
 }

@@ -25,7 +25,7 @@ pub use self::{
     template::Baseline,
 };
 use self::{
-    log::Log,
+    log::{Log, judge_all},
     sift::{Sifted, Stretch, sift, templates},
 };
 use super::{
@@ -118,10 +118,19 @@ impl Digester {
         if let Some(block) = self.cutter.finish() {
             self.add_block(block).await?;
         }
+        let judge = |part: Stretch| {
+            let baseline = self.baseline.clone();
+            self.cx.compute(move || judge_all(&part, baseline.as_ref()))
+        };
+        let (judging, mut judged) =
+            (Vec::from_iter(self.log.end_in_parts().into_iter().map(judge)), Vec::new());
         while let Some(((), sifted)) = self.sifting.next().await? {
             self.log.add_sifted(sifted);
         }
-        self.cx.compute(move || self.log.into_offers(self.baseline.as_ref(), budget)).await
+        for part in judging {
+            judged.push(part.await?);
+        }
+        self.cx.compute(move || self.log.into_offers(judged, self.baseline.as_ref(), budget)).await
     }
 }
 
