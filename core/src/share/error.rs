@@ -68,6 +68,10 @@ pub enum ShareError {
     )]
     NotEncrypted,
     #[displaydoc(
+        "another push has begun to make this remote with other encryption; if that push is no longer running, delete the remote's `making.*` files and push again"
+    )]
+    OtherMaker,
+    #[displaydoc(
         "there is no remote at this address, so nothing was pushed; check it, or make a new remote with --encrypt or --no-encrypt"
     )]
     SecrecyUnstated,
@@ -141,6 +145,7 @@ impl ShareError {
             Self::NoKey | Self::UnreadableKey(_) | Self::WeakKey | Self::IndexTooLarge => ErrorKind::Invalid,
             Self::WrongKey
             | Self::NotEncrypted
+            | Self::OtherMaker
             | Self::SecrecyUnstated
             | Self::Secrets
             | Self::Undo

@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use cairn::internal::{Disk, Listing, LockGuard, SimulatedDisk, Stage, World};
 use cairn_core::{
+    Settings,
     effect::{Base, Change, IoResult, LockMode, Piece, Place, Span, Stat, Stopped},
-    internal::{Hash, Push, Verify},
+    internal::{Hash, Push, RemoteKeys, Secrecy, Verify},
 };
 use cairn_proofs::{
     client::noise,
@@ -30,7 +31,7 @@ struct Intruded {
 impl Intruded {
     fn disk(&self) -> &SimulatedDisk {
         // While the caller holds one of these, the intruder would wait for ever.
-        let is_free = ["store", "records"].iter().all(|lock| {
+        let is_free = ["store", "evo", "records"].iter().all(|lock| {
             !matches!(
                 self.disk.try_lock(&at(Base::Store, format!("_cairn/locks/{lock}")), LockMode::Shared),
                 Ok(None)
@@ -64,12 +65,25 @@ impl Disk for Intruded {
     }
 
     fn apply(&self, changes: &[Change]) -> Result<(), Stopped> {
-        self.disk().apply(changes)
+        match changes {
+            // The remote has no conditional writes.
+            [Change::Create { place, bytes, .. }] if place.base.is_remote() => {
+                self.disk().apply(&[Change::Put { place: place.clone(), pieces: vec![bytes.clone()] }])
+            }
+            _ => self.disk().apply(changes),
+        }
     }
 
     fn try_lock(&self, place: &Place, mode: LockMode) -> IoResult<Option<LockGuard>> {
         self.disk().try_lock(place, mode)
     }
+}
+
+fn with_key() -> Settings {
+    let mut settings = settings_with_remote();
+    settings.tuning.remote_keys = RemoteKeys(Ok(vec!["correct horse battery staple".into()]));
+    settings.tuning.key_memory_kib = Some(8);
+    settings
 }
 
 /// Runs `call` on copies of the rig's disk, each time with another engine's `intrusion` at a later point.
@@ -86,11 +100,10 @@ fn at_every_point(
             disk.clone(),
             World { disk: intruded.clone(), ..world.clone() },
             [2; 32],
-            settings_with_remote(),
+            with_key(),
         );
         let intrusion = intrusion.clone();
-        let intrude =
-            move || intrusion(&mut Rig::with_settings(disk, world, [3; 32], settings_with_remote())).unwrap();
+        let intrude = move || intrusion(&mut Rig::with_settings(disk, world, [3; 32], with_key())).unwrap();
         *intruded.waiting.lock().unwrap() = Some((uses, Box::new(intrude)));
         call(&mut caller).with_context(|| format!("after {uses} uses of the disk"))?;
         if intruded.waiting.lock().unwrap().take().is_some() {
@@ -115,7 +128,32 @@ fn a_save_in_the_middle_of_a_vacuum_or_a_push_is_not_taken_for_damage() -> Resul
     let save_new = |rig: &mut Rig| save(rig, "new").map(drop);
     at_every_point(&rig, save_new, vacuum_is_content)?;
     at_every_point(&rig, save_new, |rig| {
-        assert!(rig.engine.run(Push { choice: everything(), ..Push::default() }).unwrap().failed.is_empty());
+        assert!(
+            rig.engine
+                .run(Push { choice: everything(), secrecy: Secrecy::Declined, ..Push::default() })
+                .unwrap()
+                .failed
+                .is_empty()
+        );
+        Ok(())
+    })
+}
+
+#[test]
+fn two_first_pushes_agree_on_a_salt_without_conditional_writes() -> Result<()> {
+    let mut rig = Rig::default();
+    rig.put("tree/file", "text");
+    save(&mut rig, "tree")?;
+    let push = |rig: &mut Rig| {
+        let pushed =
+            rig.engine.run(Push { choice: everything(), secrecy: Secrecy::Required, ..Push::default() });
+        assert!(pushed.unwrap().failed.is_empty());
+        Ok(())
+    };
+    at_every_point(&rig, push, |rig| {
+        push(rig)?;
+        let names = rig.disk.names(&[at(Base::Remote, "")]).remove(0)?;
+        assert!(!names.iter().any(|name| name.starts_with(b"making.")), "the election has left files");
         Ok(())
     })
 }

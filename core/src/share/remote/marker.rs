@@ -70,8 +70,8 @@ fn keys(cx: &Context) -> Result<&[String]> {
 impl Marker {
     pub const UPGRADED: Self = Self { format: NEWEST_FORMAT, upgraded: true, encryption: None };
 
-    pub fn request(cx: &Context, base: Base) -> Pending<Piece> {
-        cx.read(place(base).span(0, MARKER_BYTES))
+    pub fn request(cx: &Context, place: &Place) -> Pending<Piece> {
+        cx.read(place.span(0, MARKER_BYTES))
     }
 
     /// `None` if there is no remote.
@@ -106,7 +106,7 @@ impl Marker {
         Ok(marker)
     }
 
-    /// Of two makers, only the first may choose the salt.
+    /// A client of an earlier version holds no election, so this still asks the server to replace nothing.
     pub async fn create(self, cx: &Context, base: Base) -> Result<()> {
         let bytes = json::to_string(&self).into();
         match cx.apply([Change::Create { place: place(base), mode: layout::FILE_MODE, bytes }]).await {

@@ -1,5 +1,6 @@
 //! A remote as it is at one moment, read and checked.
 
+mod election;
 mod first_format;
 mod index;
 pub(super) mod ledger;
@@ -100,7 +101,8 @@ impl Remote {
         seen: Option<Seen>,
     ) -> Result<Option<Self>> {
         let cx = storage.cx.clone();
-        let (marker, listing) = (Marker::request(&cx, storage.base), Listing::request(storage));
+        let (marker, listing) =
+            (Marker::request(&cx, &marker::place(storage.base)), Listing::request(storage));
         if storage.cache.is_none() {
             storage.cache = Some(SpanCache::open(&cx).await.into());
         }
@@ -173,7 +175,7 @@ impl Remote {
         if is_dry_run {
             return Ok(self);
         }
-        marker.create(cx, *base).await?;
+        election::elect(cx, *base, marker).await?;
         let made = self.reopen(Depth::Whole).await?.existing()?;
         // Without its salt nothing can be read, so the marker has a copy.
         if let Some(marker) = made.marker.filter(|marker| marker.encryption.is_some()) {

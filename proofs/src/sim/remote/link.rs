@@ -109,6 +109,12 @@ impl Disk for Link {
         {
             return Ok(());
         }
+        // The server has no conditional writes.
+        if let [Change::Create { place, bytes, .. }] = changes
+            && place.base.is_remote()
+        {
+            return self.remote.apply(&[Change::Put { place: place.clone(), pieces: vec![bytes.clone()] }]);
+        }
         let is_remote = changes.iter().flat_map(places_of).any(|place| place.base.is_remote());
         if is_remote { &self.remote } else { &self.local }.apply(changes)
     }
