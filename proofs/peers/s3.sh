@@ -88,22 +88,26 @@ AWS_SECRET_ACCESS_KEY=wrong refuses "refuses these credentials" on all push $rem
 refuses "bucket does not exist" on all push s3://missing/cairn
 refuses "bucket does not exist" on all pull s3://missing/cairn
 
-echo "the server dies in mid-push, and the push goes on when it is back"
+echo "a killed push is resumed, and goes on when its server has died and come back"
 head -c 400000000 /dev/urandom >tree1/large
 on 1 save tree1 --name big
 packs() { s3 "team?list-type=2&prefix=cairn%2Fpacks%2F" | grep -o '<Key>' | wc -l; }
 before=$(packs)
-refuses "the remote failed" on 1 push $remote &
+cairn --quiet --store "$scratch/store-1" push $remote &
+push=$!
+until (($(packs) > before + 2)); do sleep 0.05; done
+kill -9 $push
+on all pull $remote
+refuses "not found" on all info big
+before=$(packs)
+on 1 push $remote --json >pushed &
 push=$!
 until (($(packs) > before + 2)); do sleep 0.05; done
 kill -9 "${servers[-1]}"
-wait $push
+refuses "the remote failed" on all pull $remote
 start_s3
-await on all pull $remote
-refuses "not found" on all info big
-await s3 team/ready -X PUT -d ready --max-time 2
-sent=$(on 1 push $remote --json | grep '"bytes"' | tr -dc 0-9)
-((sent < 380000000))
+wait $push
+(($(grep '"bytes"' pushed | tr -dc 0-9) < 380000000))
 on all pull $remote
 on all restore big --to big
 diff -r tree1 big

@@ -1,6 +1,10 @@
 //! How the S3 client is set up, and what it makes of a refusal. Only mock servers on loopback get a request.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use cairn::internal::s3::{Variables, build};
@@ -174,5 +178,23 @@ fn a_proxy_is_used_for_its_scheme_and_not_for_what_is_excluded() -> Result<()> {
             "{variables:?}"
         );
     }
+    Ok(())
+}
+
+#[test]
+fn an_outage_is_waited_out_once_the_server_has_answered() -> Result<()> {
+    let (home, mut first_answer) = (home()?, None);
+    let server = MockServer::start(move |request| {
+        let is_first = first_answer.is_none();
+        let is_down = first_answer.get_or_insert_with(Instant::now).elapsed() < Duration::from_secs(4);
+        match request.target.contains("list-type") {
+            _ if is_down && !is_first => Response::new(503, "<Error><Code>SlowDown</Code></Error>"),
+            true => Response::new(200, "<ListBucketResult></ListBucketResult>"),
+            false => Response::new(404, ""),
+        }
+    })?;
+    let keys = [("AWS_ACCESS_KEY_ID", "a"), ("AWS_SECRET_ACCESS_KEY", "b"), ("AWS_ENDPOINT", &server.url)];
+    let said = listing(&home, &keys)?;
+    assert!(said.contains("nothing has been pushed") && server.requests().len() > 5, "{said}");
     Ok(())
 }

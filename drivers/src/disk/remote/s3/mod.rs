@@ -1,6 +1,7 @@
 //! A prefix of an S3 bucket as a remote.
 
 mod helper;
+mod patience;
 mod profile;
 mod refusal;
 mod settings;
@@ -22,8 +23,8 @@ use object_store::{
 };
 use tokio::{runtime::Runtime, sync::Semaphore};
 
-use self::refusal::Refusal;
 pub use self::settings::{Variables, build};
+use self::{patience::Outdated, refusal::Refusal};
 use super::{IfTaken, Objects, stat};
 use crate::{disk::Listing, locked};
 
@@ -64,7 +65,7 @@ impl Bucket {
     }
 
     /// Runs a request for each item, side by side.
-    fn each<I, T: Send + 'static, F>(
+    fn each<I: Clone, T: Send + 'static, F>(
         &self,
         items: Vec<(&RelPath, I)>,
         request: impl Fn(AmazonS3, Path, I) -> F,
@@ -82,12 +83,15 @@ impl Bucket {
             let (room, request) = (room.clone(), request(store.clone(), path, item));
             runtime.spawn(async move { (room.acquire().await.ok(), request.await).1 })
         };
-        let finish = |task| match runtime.block_on(task) {
-            Ok(Ok(value)) => Ok(value),
-            Ok(Err(error)) => Err(self.explain(&error)),
-            Err(_) => Err(IoError::Cancelled),
+        let finish = |(mut task, item): (_, (&RelPath, I))| loop {
+            match runtime.block_on(task) {
+                Ok(Ok(value)) => return Ok(value),
+                Ok(Err(error)) if root_cause(&error).is::<Outdated>() => task = start(item.clone()),
+                Ok(Err(error)) => return Err(self.explain(&error)),
+                Err(_) => return Err(IoError::Cancelled),
+            }
         };
-        Vec::from_iter(items.into_iter().map(start)).into_iter().map(finish).collect()
+        Vec::from_iter(items.iter().cloned().map(start)).into_iter().zip(items).map(finish).collect()
     }
 
     fn one<T: Send + 'static, F>(&self, path: &RelPath, request: impl Fn(AmazonS3, Path) -> F) -> IoResult<T>
@@ -99,8 +103,7 @@ impl Bucket {
 
     fn explain(&self, error: &object_store::Error) -> IoError {
         tracing::info!("remote: {error}");
-        let cause =
-            iter::successors(Some(error as &dyn Error), |error| (*error).source()).last().unwrap_or(error);
+        let cause = root_cause(error);
         match error {
             _ if cause.is::<Refusal>() => {
                 // A server that lives for days then reads the files again, in which the person has mended it.
@@ -114,6 +117,10 @@ impl Bucket {
             )),
         }
     }
+}
+
+fn root_cause(error: &object_store::Error) -> &(dyn Error + 'static) {
+    iter::successors(Some(error as &dyn Error), |error| (*error).source()).last().unwrap_or(error)
 }
 
 fn stat_of(object: &ObjectMeta) -> Stat {

@@ -1,9 +1,9 @@
 //! From AWS's variables and shared files to a client, in the order that its own tools follow.
 
-use std::{collections::BTreeMap, env, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, env, sync::Arc};
 
 use object_store::{
-    ClientConfigKey, ClientOptions, RetryConfig,
+    ClientConfigKey, RetryConfig,
     aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key},
 };
 
@@ -95,9 +95,9 @@ pub fn build(bucket: &str, variables: &Variables) -> Result<AmazonS3, Refusal> {
     }
     let mut builder = AmazonS3Builder::new()
         .with_bucket_name(bucket)
-        .with_client_options(ClientOptions::new().with_timeout(Duration::from_secs(300)))
         .with_http_connector(Connector::new(variables)?)
-        .with_retry(RetryConfig { max_retries: 4, ..RetryConfig::default() })
+        // The transport tries again by itself.
+        .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
         // One request for each object is all that every server has.
         .with_disable_bulk_delete(true);
     for name in variables.0.keys().filter(|name| name.starts_with("AWS_")) {
