@@ -72,12 +72,22 @@ impl Stage {
 
 impl Checkout {
     pub async fn staged(&self, cx: &Context) -> Result<Staged> {
-        let add = |staged: &mut Staged, path: &[u8], entry: &gix_index::Entry| {
+        let add = |stages: &mut Vec<(RelPath, Stage)>, path: &[u8], entry: &gix_index::Entry| {
             let (number, flags) = (entry.stage_raw(), (entry.flags & Stage::KEPT_FLAGS).bits());
             let stage = Stage { number, mode: entry.mode.bits(), object: entry.id.to_string(), flags };
-            staged.entry(RelPath::new(path).unwrap_or_default()).or_default().push(stage);
+            stages.push((RelPath::new(path).unwrap_or_default(), stage));
         };
-        read(cx, &self.own, &Config::load(cx, self).await?, Staged::new(), add).await
+        let mut stages = read(cx, &self.own, &Config::load(cx, self).await?, Vec::new(), add).await?;
+        // They are in order, unless the index is split. A map is built far sooner from all at once.
+        stages.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut paths = Vec::<(RelPath, Vec<Stage>)>::with_capacity(stages.len());
+        for (path, stage) in stages {
+            match paths.last_mut() {
+                Some((last, conflicting)) if *last == path => conflicting.push(stage),
+                _ => paths.push((path, Vec::from([stage]))),
+            }
+        }
+        Ok(paths.into_iter().collect())
     }
 }
 

@@ -23,6 +23,7 @@ use crate::engine::{
     path::{RelPath, spell},
     task::Context,
 };
+use crate::store::pages::read_cached;
 
 pub const HEAD: &[u8] = b"HEAD";
 pub(super) const STASH: &str = "refs/stash";
@@ -304,7 +305,7 @@ impl Survey {
         self.stamp("description").map(|stamp| stamp.modified)
     }
 
-    pub fn marks(&self, is_settled: impl Fn(&Stamp) -> bool) -> Marks {
+    pub async fn marks(&self, cx: &Context, is_settled: impl Fn(&Stamp) -> bool) -> IoResult<Marks> {
         let stamps = self.files.iter().map(|(name, (_, stat))| (name.as_bytes(), stat.stamp));
         let stamps = stamps.chain(self.shared_table.map(|stamp| (&[][..], stamp)));
         let (index, references): (Vec<_>, Vec<_>) = stamps.partition(|(name, _)| *name == b"index");
@@ -312,7 +313,22 @@ impl Survey {
             let are_settled = stamps.iter().all(|(_, stamp)| is_settled(stamp));
             are_settled.then(|| Hash::of(format!("{stamps:?}").as_bytes()))
         };
-        Marks { references: mark(references), index: mark(index) }
+        Ok(Marks {
+            references: mark(references),
+            index: self.index_checksum(cx).await?.or_else(|| mark(index)),
+        })
+    }
+
+    /// Unlike its stamp, the checksum at the end of an index tells it from any other at once. Git may leave it zero.
+    async fn index_checksum(&self, cx: &Context) -> IoResult<Option<Hash>> {
+        const SHORTEST: usize = 20;
+        let Some((place, stat)) = self.files.get(&b"index"[..]) else { return Ok(None) };
+        let end = read_cached(cx, place.span(stat.stamp.size.saturating_sub(SHORTEST as u64), SHORTEST + 1))
+            .await?;
+        // With another length, the index has been replaced since the survey.
+        Ok(end
+            .filter(|end| end.len() == SHORTEST && end.iter().any(|byte| *byte != 0))
+            .map(|end| Hash::of(&end)))
     }
 }
 

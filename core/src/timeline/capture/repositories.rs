@@ -108,7 +108,7 @@ async fn read(
     unstored: &mut Vec<Vec<u8>>,
 ) -> core::result::Result<Known, GitError> {
     let survey = checkout.survey(cx).await?;
-    let marks = survey.marks(|stamp| is_settled(stamp, now));
+    let marks = survey.marks(cx, |stamp| is_settled(stamp, now)).await?;
     let unchanged = |mark: fn(Marks) -> Option<Hash>| {
         last.filter(|last| mark(marks).is_some() && mark(marks) == mark(last.marks))
     };
