@@ -8,9 +8,14 @@ use std::{
     ffi::{OsStr, OsString},
     fs::File,
     io::{self, IsTerminal, Read, Write},
+    mem::ManuallyDrop,
     os::unix::{ffi::OsStrExt, process::CommandExt},
     process::{Command, Stdio},
-    sync::{Arc, mpsc},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc,
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -23,7 +28,7 @@ use cairn_core::{
 use clap::Args;
 use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use signal_hook::consts::SIGXFSZ;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use super::{Global, Result, config::Config, machine, session, terminal};
 use crate::driver::Mailbox;
@@ -34,6 +39,10 @@ const WAIT: Duration = Duration::from_millis(4500);
 const OWN_TIME: Duration = Duration::from_millis(1200);
 /// A client that is silent for this long has sent all that it will, although it has not closed the pipe.
 const SILENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+/// Most hooks are over by then.
+const USUAL_TIME: Duration = Duration::from_millis(10);
+/// How often a hook that waits for its work looks for a signal. A thread for that would slow every hook.
+const SIGNAL_PAUSE: Duration = Duration::from_millis(20);
 /// The second process is told when the first was called.
 const CALLED_AT: &str = "CAIRN_HOOK_CALLED_AT";
 
@@ -84,11 +93,11 @@ impl Arguments {
     }
 }
 
-/// Returns whether the command is `hook`.
-pub fn run_if_asked() -> bool {
+/// If the command is `hook`, this runs it and ends the process.
+pub fn run_if_asked() {
     let arguments = Arguments::parse(env::args_os().skip(1));
     if arguments.asks_for_help || arguments.words.first().is_none_or(|command| command != "hook") {
-        return false;
+        return;
     }
     let (began, inherited) = (Instant::now(), env::var(CALLED_AT).ok().and_then(|time| time.parse().ok()));
     let _ = File::create("/dev/null").map(rustix::stdio::dup2_stderr);
@@ -100,8 +109,14 @@ pub fn run_if_asked() -> bool {
         takes_over: inherited.is_some(),
         payload: read_payload(began).into(),
     };
-    let _ = if call.takes_over { call.work(drop) } else { call.work_until(began + WAIT) };
-    true
+    let _ = if call.takes_over {
+        call.work(|mailbox| drop(mailbox.post_signals()))
+    } else {
+        call.work_until(began + WAIT)
+    };
+    let _ = io::stdout().flush();
+    // The allocator would hand back its memory page by page, while the agent waits.
+    signal_hook::low_level::exit(0)
 }
 
 struct Call {
@@ -122,9 +137,20 @@ impl Call {
     fn work_until(self, deadline: Instant) -> Result {
         let time_left = || deadline.saturating_duration_since(Instant::now());
         let (called_at, payload, (sender, mailbox)) = (self.called_at, self.payload.clone(), mpsc::channel());
+        let is_signalled = Arc::<AtomicBool>::default();
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            signal_hook::flag::register(signal, is_signalled.clone())?;
+        }
         let mut ended = start(move || self.work(|mailbox| drop(sender.send(mailbox))))?;
-        if ended.recv_timeout(OWN_TIME.min(time_left())) != Err(mpsc::RecvTimeoutError::Timeout) {
-            return Ok(());
+        let interrupt = || mailbox.try_iter().for_each(|mailbox| mailbox.post(Input::Interrupt));
+        let own_deadline = deadline.min(Instant::now() + OWN_TIME);
+        while Instant::now() < own_deadline {
+            if ended.recv_timeout(SIGNAL_PAUSE) != Err(mpsc::RecvTimeoutError::Timeout) {
+                return Ok(());
+            }
+            if is_signalled.load(Relaxed) {
+                interrupt();
+            }
         }
         // It holds none of the pipes that a client waits on, and is spared when the client kills the hook's group.
         let mut second = Command::new(env::current_exe().unwrap_or_default());
@@ -133,7 +159,7 @@ impl Call {
         if let Ok(mut second) =
             second.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()
         {
-            mailbox.try_iter().for_each(|mailbox| mailbox.post(Input::Interrupt));
+            interrupt();
             ended = start(move || {
                 let _ = second.stdin.take().map(|mut input| input.write_all(&payload));
                 io::stdout().write_all(&second.wait_with_output()?.stdout).and_then(|()| io::stdout().flush())
@@ -166,10 +192,9 @@ impl Call {
             is_misconfigured,
         };
         let run = |config: &Config, hook| {
-            let mut driver = session::start(config, None)?;
+            let driver = session::start(config, None)?.threadless_for(USUAL_TIME);
             share(driver.mailbox());
-            driver.mailbox().post_signals()?;
-            Result::Ok(driver.run(hook, drop)?)
+            Result::Ok(ManuallyDrop::new(driver).run(hook, drop)?)
         };
         let mut outcome = run(&config, hook.clone())?;
         if let HookOutcome::OtherStore(own) = outcome {

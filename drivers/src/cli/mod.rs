@@ -167,9 +167,7 @@ pub fn main() -> ExitCode {
     // glibc keeps freed buffers for reuse only up to the largest size that it has seen freed. Without
     // this, each megabyte that passes through is mapped, zeroed and unmapped again.
     drop(std::hint::black_box(Vec::<u8>::with_capacity(24 << 20)));
-    if hook::run_if_asked() {
-        return ExitCode::SUCCESS;
-    }
+    hook::run_if_asked();
     // The groups are worked out only if there is help or an error to print.
     let cli = Cli::try_parse().or_else(|_| Cli::from_arg_matches(&Cli::command_with_groups().get_matches()));
     match cli.unwrap_or_else(|error| error.exit()).run() {

@@ -3,6 +3,7 @@
 use std::{
     io::{Read, Write},
     sync::{Arc, Mutex},
+    time::{Duration, Instant},
 };
 
 use cairn_core::{Effect, Input, Progress, State, ToolError, internal::BuiltIn};
@@ -24,6 +25,12 @@ impl Blocking {
     /// For commands. It spares them a change of threads for most of their effects.
     pub fn solitary(mut self) -> Self {
         self.0.is_solitary = true;
+        self
+    }
+
+    /// For a command that is mostly over within `time`, and that something else keeps from taking too long.
+    pub fn threadless_for(mut self, time: Duration) -> Self {
+        self.0.is_threadless_until = Some(Instant::now() + time);
         self
     }
 

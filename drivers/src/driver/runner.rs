@@ -80,6 +80,8 @@ pub struct Runner {
     pub inputs: mpsc::Receiver<Input>,
     /// Whether the engine has only one call.
     pub is_solitary: bool,
+    /// Until then it starts no thread for the disk, since a short call would be over before that pays.
+    pub is_threadless_until: Option<Instant>,
     unanswered: usize,
 }
 
@@ -94,6 +96,7 @@ impl Runner {
             mailbox: Mailbox { sender, waker: waker.map(Arc::new) },
             inputs,
             is_solitary: false,
+            is_threadless_until: None,
             unanswered: 0,
         }
     }
@@ -114,8 +117,9 @@ impl Runner {
                     continue;
                 };
                 // Nothing else can happen until it is answered, so handing it to a thread would only add delay.
+                let is_young = || self.is_threadless_until.is_some_and(|until| Instant::now() < until);
                 let is_all_there_is = self.is_solitary
-                    && self.unanswered == 1
+                    && (self.unanswered == 1 || is_young() && is_small(&request))
                     && is_about_disk(&request)
                     && !request.is_remote();
                 let (executor, mailbox) = (self.executor.clone(), self.mailbox.clone());
@@ -149,4 +153,14 @@ fn is_about_disk(request: &Request) -> bool {
             | Read { .. }
             | Work { .. }
     )
+}
+
+/// A large batch is the start of much work, which other threads should share.
+fn is_small(request: &Request) -> bool {
+    const FEW: usize = 8;
+    match request {
+        Request::List { directories } => directories.len() <= FEW,
+        Request::Work { spans, .. } => spans.len() <= FEW,
+        _ => true,
+    }
 }
