@@ -45,12 +45,23 @@ impl Changes {
         self.told.push("--".into());
     }
 
+    /// A link that is made, written through and removed between two checkpoints is found only by a walk.
+    pub fn make_link(&mut self) {
+        let (name, link) = (self.pick(&FILES), self.file());
+        let file = self.top.join(name);
+        if fs::hard_link(&file, &link).is_ok() {
+            self.told.push(format!("link {} ({})", file.display(), link.display()));
+            self.count += 1;
+        }
+    }
+
     fn pick(&mut self, names: &[&'static str]) -> &'static str {
         names[self.random.usize(..names.len())]
     }
 
     fn directory(&mut self, least_depth: usize) -> PathBuf {
-        (0..self.random.usize(least_depth..4)).fold(self.top.clone(), |path, _| path.join(self.pick(&DIRECTORIES)))
+        (0..self.random.usize(least_depth..4))
+            .fold(self.top.clone(), |path, _| path.join(self.pick(&DIRECTORIES)))
     }
 
     fn file(&mut self) -> PathBuf {
@@ -69,30 +80,49 @@ impl Changes {
             return Err(io::ErrorKind::IsADirectory.into());
         }
         let (what, outcome) = match self.random.u32(..24) {
-            0..=5 => ("write", fs::write(&file, text)),
+            0..=5 | 22 => ("write", fs::write(&file, text)),
             6..=9 => ("append", File::options().append(true).open(&file)?.write_all(text.as_bytes())),
-            10..=13 => ("save", fs::write(file.with_extension("new"), text).and_then(|()| fs::rename(file.with_extension("new"), &file))),
+            10..=13 => (
+                "save",
+                fs::write(file.with_extension("new"), text)
+                    .and_then(|()| fs::rename(file.with_extension("new"), &file)),
+            ),
             14..=16 => ("remove", fs::remove_file(&file)),
             17 | 18 => ("rename", fs::rename(&file, &other)),
-            19 | 20 if is_regular(&file) => ("chmod", fs::set_permissions(&file, Permissions::from_mode([0o644, 0o755][self.random.usize(..2)]))),
+            19 | 20 if is_regular(&file) => (
+                "chmod",
+                fs::set_permissions(&file, Permissions::from_mode([0o644, 0o755][self.random.usize(..2)])),
+            ),
             21 => ("symlink", symlink("nowhere", &file)),
-            22 if is_regular(&file) && self.random.u32(..4) == 0 => ("link", fs::hard_link(&file, &other)),
             _ => ("truncate", File::options().write(true).open(&file)?.set_len(3)),
         };
         outcome.map(|()| format!("{what} {} ({})", file.display(), other.display()))
     }
 
     fn change_directory(&mut self) -> io::Result<String> {
-        let (directory, other, outside) = (self.directory(1), self.directory(1), self.top.with_file_name("outside"));
+        let (directory, other, outside) =
+            (self.directory(1), self.directory(1), self.top.with_file_name("outside"));
         let (what, outcome) = match self.random.u32(..16) {
-            0..=4 => ("make", fs::create_dir_all(&directory).and_then(|()| fs::write(directory.join("one"), self.text()))),
+            0..=4 => (
+                "make",
+                fs::create_dir_all(&directory).and_then(|()| fs::write(directory.join("one"), self.text())),
+            ),
             5..=7 => ("move", fs::rename(&directory, &other)),
-            8 => ("swap", renameat_with(CWD, &directory, CWD, &other, RenameFlags::EXCHANGE).map_err(Into::into)),
+            8 => (
+                "swap",
+                renameat_with(CWD, &directory, CWD, &other, RenameFlags::EXCHANGE).map_err(Into::into),
+            ),
             9 => ("move out", fs::rename(&directory, &outside)),
             10 | 11 => ("move in", fs::rename(&outside, &directory)),
             12 => ("delete", fs::remove_dir_all(&directory)),
             13 => ("renew", fs::remove_dir_all(&directory).and_then(|()| fs::create_dir(&directory))),
-            14 if directory.is_dir() => ("chmod", fs::set_permissions(&directory, Permissions::from_mode([0o700, 0o755][self.random.usize(..2)]))),
+            14 if directory.is_dir() => (
+                "chmod",
+                fs::set_permissions(
+                    &directory,
+                    Permissions::from_mode([0o700, 0o755][self.random.usize(..2)]),
+                ),
+            ),
             _ => ("rules in", fs::write(directory.join(".gitignore"), self.pick(&RULES))),
         };
         outcome.map(|()| format!("{what} {} ({})", directory.display(), other.display()))

@@ -35,7 +35,10 @@ pub struct Tally {
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { changes, checkpoints, advised, overflows, kills } = self;
-        write!(f, "{changes} changes, {overflows} overflows and {kills} kills: all {checkpoints} checkpoints are as a walk takes them, ")?;
+        write!(
+            f,
+            "{changes} changes, {overflows} overflows and {kills} kills: all {checkpoints} checkpoints are as a walk takes them, "
+        )?;
         write!(f, "and {advised} took a change on the watcher's word alone")
     }
 }
@@ -100,6 +103,7 @@ impl Story<'_> {
                 0 => self.overflow()?,
                 1 | 2 => self.kill_watcher()?,
                 3..=8 => self.change_during_hook()?,
+                9..=12 => self.changes.make_link(),
                 _ => self.changes.make_some(),
             }
             self.check()?;
@@ -115,7 +119,10 @@ impl Story<'_> {
     /// The changes that follow the flood are lost with it.
     fn overflow(&mut self) -> Result<()> {
         self.tally.overflows += self.signal(Signal::STOP);
-        let files = [fs::File::open(self.home.work().join("filler/0/0"))?, fs::File::open(self.home.work().join("filler/1/1"))?];
+        let files = [
+            fs::File::open(self.home.work().join("filler/0/0"))?,
+            fs::File::open(self.home.work().join("filler/1/1"))?,
+        ];
         for file in files.iter().cycle().take(FLOOD_EVENTS) {
             file.set_modified(SystemTime::now())?;
         }
@@ -134,7 +141,8 @@ impl Story<'_> {
     /// Half of these hooks are killed.
     fn change_during_hook(&mut self) -> Result<()> {
         self.changes.make_some();
-        let mut hook = self.home.start_hook("claude", Event::Shell.payload("one", &self.home.work()).to_string())?;
+        let mut hook =
+            self.home.start_hook("claude", Event::Shell.payload("one", &self.home.work()).to_string())?;
         thread::sleep(Duration::from_micros(self.changes.random.u64(..8000)));
         self.changes.make_some();
         if self.changes.random.bool() {

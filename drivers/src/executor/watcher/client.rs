@@ -105,8 +105,11 @@ impl Processes {
 
     fn ask(&self, top: &RelPath, message: &Message) -> io::Result<Option<Heard>> {
         let Some(mut watcher) = Peer::connect(&self.find(top)?.1)? else { return Ok(None) };
-        watcher.send(message)?;
-        watcher.receive().map(Some)
+        match watcher.send(message).and_then(|()| watcher.receive()) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Err(error),
+            // One that hangs up has just ended.
+            heard => Ok(heard.ok()),
+        }
     }
 }
 

@@ -7,6 +7,8 @@
 mod client;
 mod journal;
 #[cfg(target_os = "linux")]
+mod links;
+#[cfg(target_os = "linux")]
 mod server;
 
 use std::{process::Command, sync::Arc};

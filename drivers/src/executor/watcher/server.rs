@@ -8,15 +8,15 @@ use std::{
     io::{self, ErrorKind},
     os::{
         fd::{AsFd, AsRawFd},
-        unix::{fs::MetadataExt, net::UnixListener},
+        unix::net::UnixListener,
     },
     path::{Path, PathBuf},
     process,
     sync::{Arc, Mutex, mpsc},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use cairn_core::{RelPath, effect::Heard};
+use cairn_core::effect::{Heard, Token};
 use notify::{
     Config, Event, EventKind, EventKindMask, INotifyWatcher, PathOp, RecursiveMode, WatchPathConfig,
     Watcher as _, event::ModifyKind,
@@ -26,10 +26,13 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use super::{
     Journal,
     client::{Message, Peer, to_path},
+    links::Links,
 };
 use crate::locked;
 
 const IDLE_LIFE: Timespec = Timespec { tv_sec: 30 * 60, tv_nsec: 0 };
+/// One that cannot watch stays this long and answers that it does not know. Otherwise each hook would start another.
+const FAILED_LIFE: Duration = Duration::from_secs(10 * 60);
 const BARRIER_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The file systems that only this kernel writes to, by their numbers in statfs(2): ext4, XFS, Btrfs, F2FS, ZFS,
@@ -41,40 +44,30 @@ const LOCAL_FILE_SYSTEMS: [u32; 8] =
 pub fn serve_as_watcher(top: PathBuf) -> io::Result<()> {
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     let journal = Arc::new(Mutex::new(Journal::new(getrandom::u64().map_err(io::Error::other)?)));
-    // Where it cannot watch, it stays and answers that it does not know. Otherwise each hook would start another.
-    let mut watcher = Watcher::start(&top, &journal).ok();
+    let (mut watcher, began) = (Watcher::start(&top, &journal).ok(), Instant::now());
     while poll(&mut [PollFd::new(&listener, PollFlags::IN)], Some(&IDLE_LIFE))? > 0 {
         let Ok(mut peer) = Peer::new(listener.accept()?.0) else { continue };
         let message = peer.receive()?;
-        if let Some(watcher) = &watcher {
-            watcher.catch_up()?;
+        if let Some(working) = &mut watcher {
+            working.catch_up()?;
+            if working.follow(&message).is_err() {
+                watcher = None;
+                locked(&journal).watch(BTreeSet::new());
+            }
         }
-        match message {
-            Message::Watch(directories) => {
-                if watcher.as_mut().is_some_and(|watcher| watcher.watch(&directories).is_err()) {
-                    watcher = None;
-                    locked(&journal).watch(BTreeSet::new());
-                }
-            }
-            Message::ChangedSince(token) => {
-                let Heard { token, paths } = locked(&journal).since(token);
-                let is_complete = |paths: &BTreeSet<RelPath>| {
-                    !paths.iter().any(|it| has_other_names(&top.join(to_path(it))))
-                };
-                // The one who asked may have stopped waiting.
-                let _ = peer.send(&Heard { token, paths: paths.filter(is_complete) });
-            }
+        if let Message::ChangedSince(token) = message {
+            let heard = locked(&journal).since(token);
+            // The one who asked may have stopped waiting.
+            let _ = peer.send(&heard);
+        }
+        if watcher.is_none() && began.elapsed() > FAILED_LIFE {
+            break;
         }
     }
     Ok(())
 }
 
-/// An event names only the link that a file was written through.
-fn has_other_names(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|file| file.is_file() && file.nlink() > 1)
-}
-
-/// Half of the user's, since an editor fails without some.
+/// Half of the user's, so that one project leaves some to an editor.
 fn most_watches() -> io::Result<usize> {
     let limit = fs::read_to_string("/proc/sys/fs/inotify/max_user_watches")?;
     Ok(limit.trim().parse::<usize>().map_err(io::Error::other)? / 2)
@@ -88,6 +81,9 @@ struct Watcher {
     barrier: File,
     /// It is told of each event of that file.
     passed: mpsc::Receiver<()>,
+    links: Links,
+    /// Up to where `links` has followed the journal.
+    followed: Token,
 }
 
 impl Watcher {
@@ -100,7 +96,15 @@ impl Watcher {
         let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
         let mut inotify = INotifyWatcher::new(handler, Config::default().with_event_kinds(kinds))?;
         inotify.watch(&barrier_path, RecursiveMode::NonRecursive)?;
-        Ok(Self { top: top.into(), journal: journal.clone(), inotify, barrier, passed })
+        Ok(Self {
+            top: top.into(),
+            journal: journal.clone(),
+            inotify,
+            barrier,
+            passed,
+            links: Links::new(top),
+            followed: locked(journal).since(None).token,
+        })
     }
 
     /// All watches share one queue. So once an event that is made now has come out, all earlier ones have.
@@ -109,13 +113,37 @@ impl Watcher {
         self.passed.recv_timeout(BARRIER_PATIENCE).map_err(io::Error::other)
     }
 
-    /// It fails if changes in one of them could go unnoticed.
-    fn watch(&mut self, directories: &[RelPath]) -> notify::Result<()> {
-        if directories.len() > most_watches()? {
-            return Err(notify::Error::new(notify::ErrorKind::MaxFilesWatch));
+    /// It fails if changes could go unnoticed from now on.
+    fn follow(&mut self, message: &Message) -> notify::Result<()> {
+        let Heard { token, paths } = locked(&self.journal).events_since(self.followed);
+        let linked = match paths {
+            Some(paths) => {
+                let changed =
+                    Vec::from_iter(paths.iter().filter_map(|path| self.links.follow_change(to_path(path))));
+                (!changed.is_empty()).then(|| changed.concat())
+            }
+            None => {
+                let directories = locked(&self.journal).watched().clone();
+                Some(self.links.scan(&directories))
+            }
+        };
+        self.followed = token;
+        if let Some(linked) = linked {
+            self.update(&linked, &[])?;
+            locked(&self.journal).refuse_earlier_tokens();
         }
+        let Message::Watch(directories) = message else { return Ok(()) };
         let [added, dropped] =
             locked(&self.journal).watch(directories.iter().map(|it| to_path(it).into()).collect());
+        self.update(&added, &dropped)?;
+        let linked = self.links.scan(&added);
+        self.update(&linked, &[])
+    }
+
+    fn update(&mut self, added: &[PathBuf], dropped: &[PathBuf]) -> notify::Result<()> {
+        if !added.is_empty() && locked(&self.journal).watched().len() + self.links.count() > most_watches()? {
+            return Err(notify::Error::new(notify::ErrorKind::MaxFilesWatch));
+        }
         let mut operations = Vec::from_iter(dropped.iter().map(|path| PathOp::unwatch(self.top.join(path))));
         for path in added.iter().map(|path| self.top.join(path)) {
             if rustix::fs::statfs(&path)
