@@ -193,3 +193,8 @@ pub fn indexes() -> Place {
 pub fn vectors() -> Place {
     cache().child("vectors")
 }
+
+/// The cached numbers of files and lines that wide turns have changed.
+pub fn counts() -> Place {
+    cache().child("counts")
+}

@@ -11,7 +11,7 @@ use super::{
     make_directory,
 };
 use crate::engine::{
-    effect::{Change, IoError, IoResult, LockMode, Piece, Span, ask, if_present, only},
+    effect::{Change, IoError, IoResult, LockMode, Piece, Place, Span, ask, if_present, only},
     error::{Error, Result},
     hash::HashFunction,
     json,
@@ -154,6 +154,17 @@ impl Writing {
     }
 }
 
+fn directories() -> [Place; 6] {
+    [
+        layout::root(),
+        layout::stage(),
+        layout::own(),
+        layout::locks(),
+        layout::packs(),
+        layout::stashes(ProjectId::SHARED),
+    ]
+}
+
 /// Creates what the store lacks, and returns its hash function. An earlier format gets the marker that shuts
 /// earlier versions out.
 pub async fn prepare(cx: &Context) -> Result<HashFunction> {
@@ -164,15 +175,7 @@ pub async fn prepare(cx: &Context) -> Result<HashFunction> {
     {
         return Ok(hash);
     }
-    let directories = [
-        layout::root(),
-        layout::stage(),
-        layout::own(),
-        layout::locks(),
-        layout::packs(),
-        layout::stashes(ProjectId::SHARED),
-    ];
-    let mut changes: Vec<_> = directories.into_iter().map(make_directory).collect();
+    let mut changes = Vec::from(directories().map(make_directory));
     // Whoever wrote these may have died before syncing them, so each process syncs them once.
     let mut places = vec![layout::root(), layout::own()];
     places.extend(known.as_ref().map(|_| layout::marker()));
@@ -187,6 +190,16 @@ pub async fn prepare(cx: &Context) -> Result<HashFunction> {
     };
     prepared.set(true);
     Ok(hash)
+}
+
+/// For one who has found a timeline's record. Its writer had made the store durable, so nothing need be synced again.
+pub async fn prepare_after_other(cx: &Context) -> Result<()> {
+    if age(cx).await? == Age::Current && !cx.caches().is_store_prepared.get() {
+        // A copy of a store may lack its empty directories.
+        let found = cx.ask(ask::Inspect { places: directories().into() }).await?;
+        cx.caches().is_store_prepared.set(found.iter().all(IoResult::is_ok));
+    }
+    Ok(())
 }
 
 /// For one who only removes. That is safe under every format, so a disk that is too full to migrate can still be emptied.

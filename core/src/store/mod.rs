@@ -25,7 +25,7 @@ pub use self::{
     lock::Lock,
     marker::{
         Age, Reading, Writing, age, check, check_and_read, finish_upgrade, mend_marker, prepare,
-        prepare_to_remove,
+        prepare_after_other, prepare_to_remove,
     },
     project_id::ProjectId,
 };

@@ -251,14 +251,15 @@ impl Derivation<'_> {
 pub(super) fn attach(shares: &mut Vec<Share>, owner: Owner, effect: SideEffect, now: &Checkpoint) {
     let position = shares.iter().position(|share| share.owner == owner).unwrap_or_else(|| {
         let stretch = Stretch { is_uncertain: matches!(owner, Owner::Uncertain(_)), ..Stretch::at(now) };
-        shares.push(Share { owner, stretch, deletes: false });
+        shares.push(Share { owner, stretch, deletes: false, found_files: 0 });
         shares.len() - 1
     });
     shares[position].stretch.side_effects.push(effect);
 }
 
 impl Turn {
-    fn extend(&mut self, Share { stretch, deletes, .. }: &Share, at: Timestamp) {
+    fn extend(&mut self, Share { stretch, deletes, found_files, .. }: &Share, at: Timestamp) {
+        self.found_files += found_files;
         self.until = at;
         self.has_deleted |= *deletes && self.kind == Kind::Agent;
         if let [start] = &mut self.stretches[..]

@@ -14,23 +14,16 @@ use serde::{Deserialize, Serialize};
 use super::{
     Client, Flaw, Gap, Kind, Point, Result, Timeline, Turn, attempts,
     changes::{Comparer, PathChange, by_path},
+    counts::{Counter, Counts, Lines},
     model::{Step, Stretch, describe_protected, has_changed_git},
     paged::NewestFirst,
 };
 use crate::{
-    engine::{limits::MIB, task::Context, time::whole_seconds},
+    engine::{task::Context, time::whole_seconds},
     project::Worktree,
-    snapshot::{
-        diff::{Binaries, FileChange, PatchPage},
-        directory::Skipped,
-        tree::{Difference, Selection},
-    },
+    snapshot::{directory::Skipped, tree::Selection},
     store::pack::Packs,
 };
-
-/// A listing counts the lines of a turn only up to so many files and bytes, so that it stays quick.
-const COUNTED_FILES: usize = 2000;
-const COUNTED_BYTES: u64 = 32 * MIB as u64;
 
 const CONVERSATION_LETTERS: usize = 4;
 
@@ -66,13 +59,6 @@ pub struct Summary {
     /// `None` if there was too much to count.
     #[serde(flatten)]
     pub lines: Option<Lines>,
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Lines {
-    pub added: u64,
-    pub removed: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -216,7 +202,7 @@ pub async fn read(cx: &Context, worktree: &Worktree) -> Result<Timeline> {
 pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Result<Overview> {
     let (timeline, packs) = Packs::after(cx, read(cx, worktree)).await?;
     let (mut turns, mut comparer) = (Turns::of(&timeline, &packs), Comparer::new(packs));
-    let now = cx.now().await?;
+    let (now, mut counter) = (cx.now().await?, Counter::default());
     let mut overview = Overview {
         has_checkpoints: timeline.latest.is_some(),
         clients: timeline.clients.clone(),
@@ -236,8 +222,10 @@ pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Res
             break;
         } else if is_about(&mut comparer, &turn, &filter.paths).await? {
             let running = timeline.is_running(turn.number, now) && !is_undone;
-            let listed =
-                ListedTurn { running, ..describe(&mut comparer, turn, is_undone, filter.detail).await? };
+            let listed = ListedTurn {
+                running,
+                ..describe(&mut comparer, &mut counter, turn, is_undone, filter.detail).await?
+            };
             if listed.summary.files > 0
                 || listed.passing.is_some()
                 || listed.changed_git
@@ -250,8 +238,9 @@ pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Res
         }
     }
     if filter.lists_steps {
-        add_steps(&mut comparer, &timeline, &mut overview.turns).await?;
+        add_steps(&mut comparer, &mut counter, &timeline, &mut overview.turns).await?;
     }
+    counter.store(cx).await;
     if let Some(latest) = &timeline.latest {
         overview.skipped = comparer.coverage(latest).await?.list_skipped();
     }
@@ -267,25 +256,51 @@ async fn is_about(comparer: &mut Comparer, turn: &Turn, paths: &Selection) -> Re
         || comparer.passing(&turn.stretches).await?.iter().any(|file| paths.holds(&file.path)))
 }
 
-async fn describe(comparer: &mut Comparer, turn: Turn, undone: bool, detail: Detail) -> Result<ListedTurn> {
-    let uncertain = Vec::from_iter(turn.stretches.iter().filter(|stretch| stretch.is_uncertain).cloned());
-    let mut uncertain = comparer.differences(&uncertain, &Selection::default()).await?;
-    uncertain.dedup_by(|a, b| a.path == b.path);
-    let count = |files: Vec<Difference>| Some(files.len()).filter(|count| *count > 0);
+/// The cache may spare it from reading any of the turn.
+async fn count(
+    comparer: &mut Comparer,
+    counter: &mut Counter,
+    turn: &Turn,
+    detail: Detail,
+) -> Result<(Counts, Vec<PathChange>)> {
+    let known = counter.recall(&comparer.packs.cx, turn).await?;
+    match (known, detail) {
+        (Some(counts), Detail::Files) => return Ok((Counts { lines: None, ..counts }, Vec::new())),
+        (Some(counts), Detail::Lines) => return Ok((counts, Vec::new())),
+        _ => {}
+    }
+    let files = comparer.files(&turn.stretches).await?.files;
+    let counts = match known {
+        Some(counts) => counts,
+        None if detail == Detail::Files => Counts::of_files(comparer, &turn.stretches, &files).await?,
+        None => counter.count(comparer, &turn.stretches, &files, turn.found_files).await?,
+    };
+    Ok((counts, if detail == Detail::Paths { by_path(&files) } else { Vec::new() }))
+}
 
+async fn describe(
+    comparer: &mut Comparer,
+    counter: &mut Counter,
+    turn: Turn,
+    undone: bool,
+    detail: Detail,
+) -> Result<ListedTurn> {
+    let (Counts { files, lines, uncertain, passing }, changes) =
+        count(comparer, counter, &turn, detail).await?;
+    let if_any = |count: usize| (count > 0).then_some(count);
     let wrote_unseen = turn.has_gone_out_of_reach();
     Ok(ListedTurn {
         turn: turn.number,
         kind: turn.kind,
         at: whole_seconds(turn.at),
         client: turn.client,
-        summary: summarise(comparer, &turn.stretches, detail).await?,
+        summary: Summary { changes, files, lines },
         label: turn.label,
         steps: turn.step_count,
         undone,
         running: false,
-        uncertain: count(uncertain),
-        passing: count(comparer.passing(&turn.stretches).await?),
+        uncertain: if_any(uncertain),
+        passing: if_any(passing),
         changed_git: has_changed_git(&turn.stretches),
         protected: describe_protected(&turn.stretches),
         wrote_unseen,
@@ -299,7 +314,12 @@ async fn describe(comparer: &mut Comparer, turn: Turn, undone: bool, detail: Det
     })
 }
 
-async fn add_steps(comparer: &mut Comparer, timeline: &Timeline, turns: &mut [ListedTurn]) -> Result<()> {
+async fn add_steps(
+    comparer: &mut Comparer,
+    counter: &mut Counter,
+    timeline: &Timeline,
+    turns: &mut [ListedTurn],
+) -> Result<()> {
     let mut unfound: u64 = turns.iter().filter(|turn| turn.kind == Kind::Agent).map(|turn| turn.steps).sum();
     let (mut steps, mut later) = (timeline.steps.newest_first(&comparer.packs), BTreeMap::<_, Vec<_>>::new());
     while unfound > 0
@@ -309,8 +329,7 @@ async fn add_steps(comparer: &mut Comparer, timeline: &Timeline, turns: &mut [Li
         let stretches = later.entry((turn, number)).or_default();
         stretches.insert(0, stretch);
         if !continues {
-            let (step, summary) =
-                (Point::Step(turn, number), summarise(comparer, stretches, Detail::Paths).await?);
+            let (step, summary) = (Point::Step(turn, number), summarise(comparer, counter, stretches).await?);
             turns[position].step_list.push(ListedStep {
                 step,
                 at: whole_seconds(at),
@@ -325,27 +344,8 @@ async fn add_steps(comparer: &mut Comparer, timeline: &Timeline, turns: &mut [Li
     Ok(())
 }
 
-async fn summarise(comparer: &mut Comparer, stretches: &[Stretch], detail: Detail) -> Result<Summary> {
+async fn summarise(comparer: &mut Comparer, counter: &mut Counter, stretches: &[Stretch]) -> Result<Summary> {
     let files = comparer.files(stretches).await?.files;
-    let changes = by_path(&files);
-    let lines = if detail == Detail::Files { None } else { count_lines(comparer, &files).await? };
-    Ok(Summary {
-        files: changes.len(),
-        changes: if detail == Detail::Paths { changes } else { Vec::new() },
-        lines,
-    })
-}
-
-async fn count_lines(comparer: &Comparer, files: &[FileChange]) -> Result<Option<Lines>> {
-    let nodes = files.iter().flat_map(|file| [&file.difference.old, &file.difference.new]).flatten();
-    if files.len() > COUNTED_FILES || nodes.map(|node| node.size).sum::<u64>() > COUNTED_BYTES {
-        return Ok(None);
-    }
-    let (patches, mut lines) =
-        (PatchPage::new(&comparer.packs.cx, comparer.sides(), 0, Binaries::Small), Lines::default());
-    for file in files {
-        let counts = patches.count(file).await?;
-        lines = Lines { added: lines.added + counts.added, removed: lines.removed + counts.removed };
-    }
-    Ok(Some(lines))
+    let counts = counter.count(comparer, stretches, &files, files.len() as u64).await?;
+    Ok(Summary { changes: by_path(&files), files: counts.files, lines: counts.lines })
 }

@@ -87,6 +87,8 @@ pub enum Signal {
     ChangedElsewhere(RelPath),
     /// A hook that took no checkpoint.
     Missed(Moment, Cause),
+    /// The next checkpoint has changes that the watcher missed, and that this turn may have made.
+    Unnoticed(u64),
 }
 
 /// The checkpoint of an event.
@@ -113,6 +115,9 @@ pub struct Share {
     pub stretch: Stretch,
     /// Whether it deletes a file.
     pub deletes: bool,
+    /// How many files were found changed with it, whoever's they are.
+    #[serde(default)]
+    pub found_files: u64,
 }
 
 /// Shares come in this order.

@@ -6,6 +6,7 @@ pub mod caller;
 mod capture;
 pub mod changes;
 mod conversation;
+pub mod counts;
 pub mod coverage;
 mod error;
 mod history;

@@ -311,6 +311,9 @@ pub struct Turn {
     /// Whether it has deleted a file, of which it may then hold the only copy.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub has_deleted: bool,
+    /// About how many files it has changed. One that several steps changed counts each time.
+    #[serde(default)]
+    pub found_files: u64,
     /// Some of the paths, from `/`, that it wrote and that cairn could not keep.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unseen: BTreeSet<RelPath>,
@@ -338,6 +341,7 @@ impl Turn {
             is_first: false,
             overlaps: false,
             has_deleted: false,
+            found_files: 0,
             unseen: BTreeSet::new(),
             lasting: BTreeSet::new(),
             flaws: BTreeSet::new(),
@@ -399,6 +403,8 @@ pub enum Flaw {
     Late,
     #[displaydoc("a checkpoint is missing")]
     Missed,
+    #[displaydoc("a change was found late")]
+    Unnoticed,
 }
 
 /// What a tool call changed between two checkpoints.
@@ -473,8 +479,6 @@ pub enum Cause {
     BadPayload,
     #[displaydoc("cairn's configuration had an error")]
     BadConfiguration,
-    #[displaydoc("a file was written in a way that the watcher does not see")]
-    Unnoticed,
     #[displaydoc("the disk was full")]
     NoSpace,
     #[displaydoc("another process kept the store locked")]

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Cause, Kind, Moment, Point, Result, Timeline, TimelineFile,
+    Kind, Moment, Point, Result, Timeline, TimelineFile,
     attempts::{self, Attempt},
     call::ToolStart,
     capture::{
@@ -81,6 +81,9 @@ impl Recorder {
         own: &Attempt,
         patience: Duration,
     ) -> Result<Self> {
+        if cx.inspect(&worktree.timeline_file().place()).await?.is_some() {
+            store::prepare_after_other(cx).await?;
+        }
         store::prepare(cx).await?;
         let worktree = &worktree.clone().register(cx).await?;
         let (lock, concluded) = attempts::wait_in_line(cx, worktree, own, patience).await?;
@@ -187,27 +190,29 @@ impl Recorder {
         let checkpoint = Checkpoint { root, coverage: coverage_hash, head: head.unwrap_or_default() };
         let at = cx.now().await?;
         if let Some(last) = &timeline.latest {
-            let unnoticed =
-                unless_damaged(self.shortcuts.unnoticed(cx, [last, &checkpoint]).await.map(Some))?;
+            let unnoticed = unless_damaged(
+                self.shortcuts.unnoticed(cx, &top.place, [last, &checkpoint]).await.map(Some),
+            )?;
             self.note_unnoticed(&timeline, unnoticed.unwrap_or_default(), at);
         }
         Ok(Look { checkpoint, at, is_late: false, shares: Vec::new(), git, protected: Vec::new() })
     }
 
-    /// If a hook has gone by the watcher that missed them, they may be the work of the agent that was heard from last.
-    fn note_unnoticed(&mut self, timeline: &Timeline, files: Vec<RelPath>, at: Timestamp) {
-        if files.is_empty() {
-            return;
+    /// Each may be the work of the turns that were running when it changed.
+    fn note_unnoticed(&mut self, timeline: &Timeline, files: Vec<(RelPath, Timestamp)>, now: Timestamp) {
+        for turn in timeline.turns.recent.iter().filter(|turn| turn.kind == Kind::Agent) {
+            let until = if timeline.is_running(turn.number, now) { now } else { turn.until };
+            if let Some(conversation) = turn.conversation.clone()
+                && files.iter().any(|(_, changed_at)| (turn.at..=until).contains(changed_at))
+            {
+                let speaker = Speaker { conversation, ..Speaker::default() };
+                self.note(now, What::Hook(speaker, Signal::Unnoticed(turn.number)));
+            }
         }
         let known = &mut self.record.settled.unnoticed;
-        let new =
-            Vec::from_iter(files.into_iter().filter(|file| !known.contains(file)).take(UNNOTICED_FILES));
-        known.extend(new);
+        let new = files.into_iter().map(|(file, _)| file).filter(|file| !known.contains(file));
+        known.extend(Vec::from_iter(new.take(UNNOTICED_FILES)));
         history::keep_last(known, UNNOTICED_FILES);
-        if let Some(last) = timeline.conversations.last().filter(|_| self.shortcuts.has_relied_on_watcher()) {
-            let speaker = Speaker { conversation: last.id.clone(), ..Speaker::default() };
-            self.note(at, What::Hook(speaker, Signal::Missed(Moment::Tool, Cause::Unnoticed)));
-        }
     }
 
     pub fn repositories(&self) -> &Repositories {

@@ -60,6 +60,8 @@ mod undo;
 mod upgrade;
 mod upkeep;
 mod views;
+#[cfg(target_os = "linux")]
+mod watcher;
 mod whose;
 
 use std::path::{Path, PathBuf};

@@ -26,3 +26,8 @@ pub fn could_be_database(kind: &Kind, size: u64) -> bool {
 pub fn holds_transactions(path: &RelPath, stat: &Stat) -> bool {
     stat.kind == Kind::File && stat.stamp.size > 0 && path.name().ends_with(b"-wal")
 }
+
+/// Whether it is the index of a journal, which SQLite writes through a mapping.
+pub fn is_shared_memory(path: &RelPath) -> bool {
+    path.name().ends_with(b"-shm")
+}

@@ -14,7 +14,11 @@ use crate::{
         path::{RelPath, covering},
     },
     snapshot::{
-        directory::{Found, GITIGNORE, Intake, MetRules, Purpose, SkipReason, Stamps, Suspect, Walk, is_git},
+        directory::{
+            Found, GITIGNORE, Intake, MetRules, Purpose, SkipReason, Stamps, Suspect, Walk,
+            database::{database_of, journals_of},
+            is_git,
+        },
         tree::{Editor, Entry, Selection},
     },
     store::pack::{PackWriter, Written},
@@ -40,7 +44,7 @@ pub struct Reviser<'a> {
 }
 
 /// Whether what is ignored elsewhere may depend on it.
-pub fn bears_on_rules(path: &RelPath) -> bool {
+fn bears_on_rules(path: &RelPath) -> bool {
     path.name() == GITIGNORE || is_git(path.name())
 }
 
@@ -112,7 +116,10 @@ impl<'a> Reviser<'a> {
     /// It leaves out what lies where no checkpoint looks, and what has come and gone since the last.
     async fn inspect_advised(&mut self, advice: &BTreeSet<RelPath>) -> Result<Vec<Suspect>> {
         let mut paths = BTreeSet::new();
-        for path in advice.iter().chain(self.capture.unnoticed) {
+        // One of a database's journals changes with no event.
+        let journals =
+            Vec::from_iter(advice.iter().filter_map(database_of).flat_map(|database| journals_of(&database)));
+        for path in advice.iter().chain(&journals).chain(self.capture.unnoticed) {
             match self.coverage.blind_spot(path) {
                 Some(spot) if spot != path && self.coverage.omitted.contains(spot) => {}
                 spot => _ = paths.insert(spot.unwrap_or(path).clone()),

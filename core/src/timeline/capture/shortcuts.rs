@@ -2,14 +2,20 @@
 
 use alloc::vec::Vec;
 
-use super::{is_lasting, revise::bears_on_rules, watch::Watch};
+use jiff::Timestamp;
+
+use super::{
+    is_lasting,
+    watch::{Evidence, Watch},
+};
 use crate::{
     engine::{
+        effect::{IoResult, Place, Stat, ask},
         path::{RelPath, covering},
         task::Context,
     },
     snapshot::{
-        directory::Stamps,
+        directory::{Stamps, database::is_shared_memory},
         tree::{Difference, Selection},
     },
     store::pack::Packs,
@@ -39,25 +45,38 @@ impl Shortcuts {
         self.refused = refused.map(|(path, _)| path.clone()).collect();
     }
 
-    /// Whether a hook has taken a watcher's word since the last walk.
-    pub fn has_relied_on_watcher(&self) -> bool {
-        self.watch.as_ref().is_some_and(Watch::was_relied_on)
-    }
-
-    /// The files that a walk has found changed, although the watcher says that they are not.
-    pub async fn unnoticed(&self, cx: &Context, [last, now]: [&Checkpoint; 2]) -> Result<Vec<RelPath>> {
-        let heard = match &self.watch {
-            Some(watch) if last.root != now.root => watch.heard_until_now(cx).await?,
+    /// The files that a walk has found changed, although the watcher has not named them. Each has the time of its change.
+    pub async fn unnoticed(
+        &self,
+        cx: &Context,
+        top: &Place,
+        [last, now]: [&Checkpoint; 2],
+    ) -> Result<Vec<(RelPath, Timestamp)>> {
+        let evidence = match &self.watch {
+            Some(watch) if last.root != now.root => watch.evidence(cx).await?,
             _ => None,
         };
-        // Other rules take other files, which need not have changed.
-        let Some(heard) = heard.filter(|heard| !heard.iter().any(bears_on_rules)) else {
-            return Ok(Vec::new());
-        };
+        let Some(evidence) = evidence else { return Ok(Vec::new()) };
         let compared =
             Comparer::new(Packs::open(cx).await?).compare(last, now, &Selection::default()).await?;
-        let files = compared.differences.into_iter().filter_map(Difference::in_files).map(|file| file.path);
-        Ok(files.filter(|path| covering(&heard, path).is_none()).collect())
+        // Only a write to a file that is there can go unnoticed. What SQLite maps is rebuilt whenever it is needed.
+        let is_edit =
+            |file: &Difference| file.old.is_some() && file.new.is_some() && !is_shared_memory(&file.path);
+        let edits = compared.differences.into_iter().filter_map(Difference::in_files).filter(is_edit);
+        let mut files = Vec::from_iter(edits.map(|file| file.path));
+        if let Evidence::Heard(heard) = &evidence {
+            files.retain(|path| covering(heard, path).is_none());
+        }
+        let stats =
+            cx.ask(ask::Inspect { places: files.iter().map(|path| top.join(path)).collect() }).await?;
+        let with_time = |(path, stat): (RelPath, IoResult<Stat>)| {
+            Some((path, Timestamp::from_nanosecond(stat.ok()?.stamp.changed.into()).ok()?))
+        };
+        let mut files = Vec::from_iter(files.into_iter().zip(stats).filter_map(with_time));
+        if let Evidence::Vouched(time) = &evidence {
+            files.retain(|(_, changed_at)| time.contains(changed_at));
+        }
+        Ok(files)
     }
 
     /// Call it only once the checkpoint is durable, since what it has learned is not named again.

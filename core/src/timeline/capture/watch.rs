@@ -5,7 +5,9 @@
 //! watched. So whatever fails, a change is named again rather than not at all.
 
 use alloc::{collections::BTreeSet, format, vec::Vec};
+use core::ops::Range;
 
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -21,6 +23,11 @@ use crate::{
 
 const KIND: &str = "cairn bookmark 1";
 const SUFFIX: &str = ".bookmark";
+
+/// A watcher that has not answered in time is left alone this long, so that it does not hold up every hook.
+const REST: SignedDuration = SignedDuration::from_secs(5);
+/// The clock that stamps files lags by less than this.
+const STAMP_LAG: SignedDuration = SignedDuration::from_millis(20);
 
 /// Why a checkpoint is taken, which decides whether a watcher's word is enough.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +51,7 @@ enum Proof {
     Due,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Bookmark {
     top: RelPath,
     /// Those of the [`Stamps`].
@@ -52,6 +59,11 @@ struct Bookmark {
     /// `None` until the watcher has answered.
     token: Option<Token>,
     proof: Proof,
+    /// When the last walk began.
+    walked_at: Timestamp,
+    /// When the watcher was last asked.
+    asked_at: Timestamp,
+    was_silent: bool,
 }
 
 impl Bookmark {
@@ -112,6 +124,15 @@ pub struct Watch {
     next: Bookmark,
     /// What has changed since the last checkpoint, if the watcher knows.
     changed: Option<BTreeSet<RelPath>>,
+    has_walked: bool,
+}
+
+/// What tells a change that the watcher has missed from one that is new.
+pub enum Evidence {
+    /// All that it has heard since the last checkpoint.
+    Heard(BTreeSet<RelPath>),
+    /// It can no longer say, but it had named all the changes of this time.
+    Vouched(Range<Timestamp>),
 }
 
 impl Watch {
@@ -122,16 +143,35 @@ impl Watch {
         circumstances: Hash,
         occasion: Occasion,
     ) -> IoResult<Self> {
-        let last = Bookmark::read(cx, Bookmark::file(top)).await?;
+        let (last, now) = (Bookmark::read(cx, Bookmark::file(top)).await?, cx.now().await?);
+        let mut asked_at = now;
         let (watcher, heard) = match &last {
+            Some(last) if last.was_silent && now.duration_since(last.asked_at).abs() < REST => {
+                asked_at = last.asked_at;
+                (Watcher::Silent, None)
+            }
             Some(last) if cx.tuning().has_upkeep => {
                 ask_watcher(cx, top, last.token.filter(|_| last.circumstances == circumstances)).await?
             }
             _ => (Watcher::Absent, None),
         };
-        let token = heard.as_ref().map(|heard| heard.token);
-        let next = Bookmark { top: top.clone(), circumstances, token, proof: Proof::Checked };
-        Ok(Self { occasion, watcher, last, next, changed: heard.and_then(|heard| heard.paths) })
+        let next = Bookmark {
+            top: top.clone(),
+            circumstances,
+            token: heard.as_ref().map(|heard| heard.token),
+            proof: Proof::Checked,
+            walked_at: now,
+            asked_at,
+            was_silent: watcher == Watcher::Silent,
+        };
+        Ok(Self {
+            occasion,
+            watcher,
+            last,
+            next,
+            changed: heard.and_then(|heard| heard.paths),
+            has_walked: true,
+        })
     }
 
     fn last_proof(&self) -> Proof {
@@ -139,7 +179,7 @@ impl Watch {
     }
 
     /// Whether a hook has taken the watcher's word since the last walk.
-    pub fn was_relied_on(&self) -> bool {
+    fn was_relied_on(&self) -> bool {
         self.last_proof() != Proof::Checked
     }
 
@@ -158,6 +198,10 @@ impl Watch {
 
     /// Notes that the checkpoint was taken on its advice.
     pub fn rely(&mut self) {
+        self.has_walked = false;
+        if let Some(last) = &self.last {
+            self.next.walked_at = last.walked_at;
+        }
         self.next.proof = self.last_proof().max(match self.occasion {
             Occasion::Hook => Proof::Unchecked,
             Occasion::TurnEnd => Proof::Due,
@@ -165,12 +209,16 @@ impl Watch {
         });
     }
 
-    /// After a walk that was made although the watcher knew: all that it has heard since the checkpoint before.
-    pub async fn heard_until_now(&self, cx: &Context) -> IoResult<Option<BTreeSet<RelPath>>> {
-        let (Some(last), Some(_), false) = (&self.last, &self.changed, self.is_enough()) else {
-            return Ok(None);
-        };
-        Ok(ask_watcher(cx, &last.top, last.token).await?.1.and_then(|heard| heard.paths))
+    /// Call it after the checkpoint has been taken. `None` if that cannot have found anything that the watcher missed.
+    pub async fn evidence(&self, cx: &Context) -> IoResult<Option<Evidence>> {
+        let (Some(last), true) = (&self.last, self.has_walked) else { return Ok(None) };
+        if self.changed.is_some()
+            && let Some(paths) = ask_watcher(cx, &last.top, last.token).await?.1.and_then(|heard| heard.paths)
+        {
+            return Ok(Some(Evidence::Heard(paths)));
+        }
+        let until = last.asked_at.checked_sub(STAMP_LAG).unwrap_or_default();
+        Ok(self.was_relied_on().then_some(Evidence::Vouched(last.walked_at..until)))
     }
 
     /// Call it once the checkpoint is durable. Without `stamps`, it has the directories of the one before. `refused` are
@@ -189,9 +237,7 @@ impl Watch {
             cx.apply_regardless(&Vec::from_iter(self.last.map(|_| Change::Remove { place: file }))).await;
             return;
         }
-        if self.last.as_ref() != Some(&self.next) {
-            store::write_cache(cx, file, sealed::seal(KIND, &self.next).into()).await;
-        }
+        store::write_cache(cx, file, sealed::seal(KIND, &self.next).into()).await;
         if self.occasion == Occasion::TurnEnd && self.next.proof == Proof::Due {
             cx.request_upkeep();
         }

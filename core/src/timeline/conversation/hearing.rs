@@ -89,6 +89,11 @@ impl Hearing<'_, '_> {
             (Signal::ToolStart(start), _) => self.begin_call(start),
             (Signal::ToolEnd(id, outcome), _) => self.end_call(*id, outcome),
             (Signal::Missed(moment, cause), _) => self.note_missed(*moment, *cause),
+            // The turn has most often ended, and stays so.
+            (Signal::Unnoticed(turn), _) => {
+                self.add_call_to(*turn, ToolStart::default(), Phase::Unreported);
+                self.flag(*turn, Flaw::Unnoticed);
+            }
             (Signal::ChangedElsewhere(top), _) => {
                 let turn = self.turn();
                 self.note_unseen(turn, core::slice::from_ref(top));
@@ -259,11 +264,18 @@ impl Hearing<'_, '_> {
     }
 
     fn add_call(&mut self, start: ToolStart, phase: Phase) {
-        let Some(from) = self.derivation.checkpoint.clone() else { return };
+        if self.derivation.checkpoint.is_none() {
+            return;
+        }
         let turn = self.turn();
         if self.agent.is_none() {
             self.conversation.state = State::Working;
         }
+        self.add_call_to(turn, start, phase);
+    }
+
+    fn add_call_to(&mut self, turn: u64, start: ToolStart, phase: Phase) {
+        let Some(from) = self.derivation.checkpoint.clone() else { return };
         let Derivation { id, taken_at, .. } = *self.derivation;
         self.derivation.timeline.calls.push(Call {
             id: if phase == Phase::Unreported { CallId::Unreported(id) } else { CallId::Reported(id) },

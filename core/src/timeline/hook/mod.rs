@@ -30,6 +30,7 @@ use super::{
     attempts::Attempt,
     capture::watch::Occasion,
     conversation::{Conversation, OwnTurn},
+    counts,
     log::{Signal, What},
     recorder::{PATIENCE, Recorder},
 };
@@ -206,7 +207,11 @@ impl Delivery<'_> {
         match record(worktree, &recording, hook.patience).await {
             Ok(recorder) => {
                 drop(announced);
-                let turn = recorder.timeline().own_turn(&report.speaker);
+                let timeline = recorder.timeline();
+                if report.tool().is_none() && cx.tuning().has_upkeep && counts::are_due(cx, &timeline).await {
+                    cx.request_upkeep();
+                }
+                let turn = timeline.own_turn(&report.speaker);
                 self.grown.push(recorder.finish());
                 Ok(turn)
             }

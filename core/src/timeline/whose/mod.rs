@@ -34,7 +34,10 @@ use crate::{
         task::Context,
     },
     snapshot::{
-        directory::{Located, database::database_of},
+        directory::{
+            Located,
+            database::{database_of, is_shared_memory},
+        },
         tree::{Difference, Node, Selection},
     },
     store::{
@@ -122,6 +125,9 @@ impl Judge<'_> {
                 }
             }
             let (mut shares, stored_bytes) = self.shares(&mut comparer, &case, &calls, &git_times).await?;
+            for share in &mut shares {
+                share.found_files = case.changes.as_ref().map_or(0, |changes| changes.len() as u64);
+            }
             for (owner, change) in git_shares.into_iter().filter(|(owner, _)| *owner != Owner::Person) {
                 attach(&mut shares, owner, SideEffect::Git(change), &case.after);
             }
@@ -248,7 +254,7 @@ impl Judge<'_> {
         for (database, journals) in databases {
             let holds_transactions = |at: &&usize| {
                 let Difference { path, new, .. } = &differences[**at];
-                !path.name().ends_with(b"-shm") && new.as_ref().is_some_and(|node| node.size > 0)
+                !is_shared_memory(path) && new.as_ref().is_some_and(|node| node.size > 0)
             };
             let shared = match (
                 differences.binary_search_by(|it| it.path.cmp(&database)),

@@ -19,7 +19,7 @@ pub type Parts = BTreeMap<Owner, Vec<(RelPath, Option<Node>)>>;
 
 pub fn share(owner: Owner, before: Checkpoint, after: Checkpoint, deletes: bool) -> Share {
     let is_uncertain = matches!(owner, Owner::Uncertain(_));
-    Share { owner, stretch: Stretch { is_uncertain, ..Stretch::new(before, after) }, deletes }
+    Share { owner, stretch: Stretch { is_uncertain, ..Stretch::new(before, after) }, deletes, found_files: 0 }
 }
 
 pub fn deletes(part: &[(RelPath, Option<Node>)]) -> bool {

@@ -16,7 +16,8 @@ use crate::{
     timeline::{
         Cause, Client, Gap, Kind, Taken,
         changes::{ChangeKind, PathChange},
-        listing::{Lines, ListedTurn, Overview, Summary},
+        counts::Lines,
+        listing::{ListedTurn, Overview, Summary},
         undo::{Aim, Status, TakenBack},
     },
     tools::timeline::{ListedRun, ProjectStatus, RunList, TimelinePage, Undone},
