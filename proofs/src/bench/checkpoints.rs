@@ -24,25 +24,33 @@ const SMALL_PROJECT_FILES: usize = 300;
 const SHELL: [Event; 2] = [Event::BEFORE_SHELL, Event::Shell];
 
 /// A project with both kinds of checkpoint.
-struct Project<'a> {
+pub struct Project<'a> {
     home: &'a Home,
-    top: PathBuf,
+    pub top: PathBuf,
     files: Vec<PathBuf>,
     shadow_commit: Option<String>,
     edits: usize,
 }
 
 impl<'a> Project<'a> {
-    fn new(home: &'a Home, name: &str) -> Result<Self> {
+    pub fn without_shadow(home: &'a Home, name: &str) -> Result<Self> {
         let top = home.work().join(name);
         let mut files = files_below(&top)?;
         files.retain(|file| file.extension().is_some_and(|extension| extension == "c") && !file.is_symlink());
         fastrand::Rng::with_seed(1).shuffle(&mut files);
+        output_of(home.command(["checkpoint"]).current_dir(&top))?;
+        Ok(Self { home, top, files, shadow_commit: None, edits: 0 })
+    }
+
+    fn new(home: &'a Home, name: &str) -> Result<Self> {
         git::run(home, &home.work(), "init -q --bare shadow")?;
-        let mut project = Self { home, top, files, shadow_commit: None, edits: 0 };
-        project.shadow()?;
-        output_of(home.command(["checkpoint"]).current_dir(&project.top))?;
-        Ok(project)
+        let mut project = Self::without_shadow(home, name)?;
+        project.shadow().map(|_| project)
+    }
+
+    /// The time of both hooks around a shell command that edits a file.
+    pub fn run_command(&mut self) -> Result<Run> {
+        self.call_tool(SHELL, rustix::fs::sync)
     }
 
     fn next_file(&self) -> PathBuf {
@@ -56,7 +64,7 @@ impl<'a> Project<'a> {
         Ok(file)
     }
 
-    fn hook(&self, event: Event) -> Result<Run> {
+    pub fn hook(&self, event: Event) -> Result<Run> {
         let payload = event.payload("bench", &self.top).to_string();
         timed(|| assert_silent(self.home.start_hook("claude", payload)?))
     }
@@ -100,7 +108,7 @@ impl<'a> Project<'a> {
         })
     }
 
-    fn timeline(&self) -> Result<serde_json::Value> {
+    pub fn timeline(&self) -> Result<serde_json::Value> {
         Ok(serde_json::from_str(&output_of(
             self.home.command(["timeline", "--json"]).current_dir(&self.top),
         )?)?)
@@ -127,12 +135,13 @@ pub fn large(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     let mut project = Project::new(home, "tree")?;
     project.hook(Event::Prompt("Edit some files"))?;
     let [ours, gits] = project.contest(false)?;
-    report.ratio("the hooks around a shell command", ours, "shadow git", gits, Some(0.8));
+    report.ratio("the hooks around a shell command", ours, "shadow git", gits, Some(0.1));
     let [ours, gits] = project.contest(true)?;
     report.ratio("the hooks around a tool that names its file", ours, "shadow git", gits, Some(0.15));
     ensure!(project.timeline()?["turns"][0]["steps"] == 2 * SAMPLES, "some hook took no checkpoint");
 
     git::run(home, &project.top, "-c gc.auto=0 -c maintenance.auto=false commit -qam source")?;
+    undo(&mut project, report)?;
     git::run(home, &project.top, "worktree add -q ../second")?;
     // The first worktree's new index is no cost of the second.
     shell(home, "cd tree; cairn checkpoint")?;
@@ -140,6 +149,53 @@ pub fn large(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     let before = disk(&home.store())?;
     shell(home, "cd second; cairn checkpoint")?;
     report.ratio("the store with a second worktree", disk(&home.store())?, "with one", before, Some(1.01));
+    Ok(())
+}
+
+/// Git reverts a commit that edits one file too.
+fn undo(project: &mut Project, report: &mut Report) -> Result<()> {
+    let (home, quiet) = (project.home, "-c gc.auto=0 -c maintenance.auto=false");
+    let [ours, gits] = medians(5, || {
+        project.hook(Event::Prompt("Edit a file"))?;
+        project.run_command()?;
+        project.hook(Event::Stop)?;
+        rest();
+        let ours = timed(|| output_of(home.command(["undo"]).current_dir(&project.top)))?;
+        project.edit()?;
+        git::run(home, &project.top, &format!("{quiet} commit -qam edit"))?;
+        rest();
+        Ok([ours, timed(|| git::run(home, &project.top, &format!("{quiet} revert --no-edit HEAD")))?])
+    })?;
+    report.ratio("undo of one small turn", ours, "git revert", gits, Some(0.25));
+    Ok(())
+}
+
+/// The hook is registered for every project, and this directory is none.
+pub fn outside_projects(_: &Bench, home: &Home, report: &mut Report) -> Result<()> {
+    home.write("../project/file", "text")?;
+    output_of(home.command(["checkpoint"]).current_dir(home.path("project")))?;
+    let events = [
+        ("a prompt", Event::Prompt("Hello")),
+        ("a command's start", SHELL[0]),
+        ("its end", SHELL[1]),
+        ("a turn's end", Event::Stop),
+    ];
+    for (name, event) in events {
+        let payload = event.payload("bench", &home.work()).to_string();
+        let [ours, version] = medians(201, || {
+            Ok([
+                timed(|| assert_silent(home.start_hook("claude --when-on", &payload)?))?,
+                timed(|| home.run("--version"))?,
+            ])
+        })?;
+        report.ratio(
+            &format!("the hook for {name}, in no project"),
+            ours,
+            "`cairn --version`",
+            version,
+            Some(1.5),
+        );
+    }
     Ok(())
 }
 
@@ -178,7 +234,7 @@ pub fn many(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     [home, &young_home].into_iter().try_for_each(|home| copy_small_project(bench, home))?;
     let (mut old, mut young) = (Project::new(home, "small")?, Project::new(&young_home, "small")?);
     let [ours, gits] = medians(CHECKPOINTS - SAMPLES, || Ok([take_turn(&mut old)?, old.shadow()?]))?;
-    report.ratio("the hooks around a command, with 300 files", ours, "shadow git", gits, Some(1.0));
+    report.ratio("the hooks around a command, with 300 files", ours, "shadow git", gits, Some(0.8));
     (0..30 - SAMPLES / 2).try_for_each(|_| take_turn(&mut young).map(drop))?;
     let [late, early, _] =
         medians(SAMPLES, || Ok([take_turn(&mut old)?, take_turn(&mut young)?, old.shadow()?]))?;

@@ -8,6 +8,7 @@ mod checkpoints;
 mod git;
 mod growth;
 mod large;
+mod outage;
 mod page;
 mod projects;
 mod recovery;
@@ -20,6 +21,9 @@ mod shapes;
 mod share;
 mod slow_link;
 mod tree;
+#[cfg(target_os = "linux")]
+mod watcher;
+mod wide;
 
 use std::{
     fs,
@@ -46,13 +50,16 @@ pub struct Bench {
     source: PathBuf,
     #[arg(long, default_value_t = 3)]
     rounds: usize,
-    /// A bucket to push to, as s3://bucket, for the parts `share` and `remote`. The AWS_* variables say where it is
+    /// A bucket to push to, as s3://bucket, for the parts `share`, `remote` and `outage`. The AWS_* variables say where it is
     #[arg(long)]
     bucket: Option<String>,
+    /// A directory of real logs, which the part `runs` also digests
+    #[arg(long)]
+    logs: Option<PathBuf>,
     /// Write a chart of the part `tree` to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
-    #[arg(value_enum, default_values = ["tree", "checkout", "hooks", "timeline", "junk", "deletions", "ignored", "database", "diffs", "large", "log", "runs", "calls", "busy", "http", "reads", "search", "connect", "growth", "projects", "saves", "versions", "vacuum", "huge", "shapes"])]
+    #[arg(value_enum, default_values = ["tree", "checkout", "hooks", "idle", "timeline", "wide", "show", "zip", "junk", "deletions", "ignored", "database", "diffs", "large", "log", "runs", "calls", "busy", "http", "reads", "search", "connect", "growth", "projects", "saves", "versions", "vacuum", "huge", "shapes"])]
     parts: Vec<Part>,
 }
 
@@ -61,6 +68,14 @@ enum Part {
     Tree,
     Checkout,
     Hooks,
+    Idle,
+    #[cfg(target_os = "linux")]
+    Watcher,
+    #[cfg(target_os = "linux")]
+    Giant,
+    Wide,
+    Show,
+    Zip,
     Timeline,
     Junk,
     Deletions,
@@ -85,6 +100,7 @@ enum Part {
     Shapes,
     Share,
     Remote,
+    Outage,
     Page,
 }
 
@@ -97,6 +113,15 @@ impl Bench {
                 Part::Tree => tree::run,
                 Part::Checkout => git::checkout,
                 Part::Hooks => checkpoints::large,
+                Part::Idle => checkpoints::outside_projects,
+                #[cfg(target_os = "linux")]
+                Part::Watcher => watcher::beside_watchman,
+                #[cfg(target_os = "linux")]
+                Part::Giant => watcher::giant,
+                Part::Wide => wide::turns,
+                Part::Show => wide::show,
+                Part::Zip => wide::zip,
+                Part::Outage => outage::run,
                 Part::Timeline => checkpoints::many,
                 Part::Junk => checkpoints::junk,
                 Part::Deletions => recovery::deletions,

@@ -67,6 +67,10 @@ pub fn ignored(bench: &Bench, bare: &Home, report: &mut Report) -> Result<()> {
     let checkpoint = |home: &Home| {
         timed(|| output_of(home.command(["checkpoint"]).current_dir(home.work().join("small"))))
     };
+    let hook = |home: &Home| {
+        let payload = Event::Prompt("Go on").payload("bench", &home.work().join("small")).to_string();
+        timed(|| assert_silent(home.start_hook("claude", payload)?))
+    };
     copy_small_project(bench, bare)?;
     for files in [200, 20_000] {
         let full = &Home::new(&bench.cairn)?;
@@ -80,10 +84,17 @@ pub fn ignored(bench: &Bench, bare: &Home, report: &mut Report) -> Result<()> {
             rest();
         }
         ensure!(super::megabytes(&full.store())? > 200.0, "the data was not kept");
+        let beside = format!("beside `node_modules`, `target` and 200 MB in {files} ignored files");
         let [with, without] = medians(SAMPLES, || Ok([checkpoint(full)?, checkpoint(bare)?]))?;
-        let work =
-            format!("a checkpoint beside `node_modules`, `target` and 200 MB in {files} ignored files");
-        report.ratio(&work, with, "without them", without, Some(1.3));
+        report.ratio(
+            &format!("`checkpoint`, which always walks, {beside}"),
+            with,
+            "without them",
+            without,
+            Some(1.3),
+        );
+        let [with, without] = medians(SAMPLES, || Ok([hook(full)?, hook(bare)?]))?;
+        report.ratio(&format!("a hook's checkpoint {beside}"), with, "without them", without, Some(1.3));
     }
     Ok(())
 }

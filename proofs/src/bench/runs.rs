@@ -1,11 +1,14 @@
 //! Digests and runs of a gibibyte.
 
-use std::{fs::File, io::Write};
+use std::{fs::File, io::Write, path::Path};
 
 use anyhow::Result;
 
 use super::{Bench, Report, report::Amount, shell, warmed};
-use crate::{client::Home, logs::passing};
+use crate::{
+    client::{Home, files_below},
+    logs::passing,
+};
 
 const MIB: usize = 1 << 20;
 /// `cat` would have the kernel copy or share the file, and so print nothing itself.
@@ -45,7 +48,19 @@ pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
             "grep -F \"{FAILURE}\" digest; grep -F \"{FAILURE}\" printed; cairn cas get last-run - | cmp - log"
         ),
     )?;
-    report.ratio("`run` of a command that prints it", run, "> file && sync", redirect, Some(1.5));
+    report.ratio("`run` of a command that prints it", run, "> file && sync", redirect, Some(1.3));
     report.figure("packing it, afterwards and in the background", packing.into());
+    bench.logs.as_ref().map_or(Ok(()), |logs| real_logs(bench, home, logs, report))
+}
+
+fn real_logs(bench: &Bench, home: &Home, logs: &Path, report: &mut Report) -> Result<()> {
+    let mut files = files_below(logs)?;
+    files.sort();
+    let all = files.iter().map(std::fs::read).collect::<Result<Vec<_>, _>>()?.concat();
+    home.write("log", all.repeat(1_000_000_000 / all.len().max(1)))?;
+    let [digest, search] = bench.contest(|| {
+        Ok([warmed(home, "log", "cairn digest log")?, warmed(home, "log", "rg -ci 'error|fail' log")?])
+    })?;
+    report.ratio("digest of real logs, repeated to 1 GB", digest, "rg -ci", search, Some(2.5));
     Ok(())
 }

@@ -72,7 +72,7 @@ pub fn run(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     let named = |runs: &[Run]| {
         Vec::from_iter(["cairn", "restic", "git", "tar + zstd"].into_iter().zip(runs.iter().copied()))
     };
-    report.ratio("first save", first[0], "restic", first[1], Some(0.25));
+    report.ratio("first save", first[0], "restic", first[1], Some(0.2));
     report.ratio("first save", first[0], "git", first[2], None);
     report.ratio("first save", first[0], "tar + zstd", first[3], None);
     report.ratio("unchanged re-save", again, "git", git_again, Some(1.25));
