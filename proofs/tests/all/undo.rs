@@ -217,6 +217,21 @@ fn a_database_with_later_transactions_in_its_journal_conflicts() -> Result<()> {
 }
 
 #[test]
+fn the_journals_of_an_open_database_are_not_replaced() -> Result<()> {
+    let home = home()?;
+    home.write("db", [1; 512])?;
+    let commit = |text| ["db-wal", "db-shm"].iter().try_for_each(|path| home.write(path, text));
+    commit("first")?;
+    turn(&home, "insert", || commit("second").and_then(|()| home.write("code", "new")))?;
+    let refusal = home.refuse("undo")?;
+    assert_holds(&refusal, "close the program that has it open");
+    assert!(refusal.contains("--path=./code") && !refusal.contains("--path=./db"), "{refusal}");
+    home.refuse("undo --path db-wal")?;
+    assert_eq!(read(&home, "db-wal").as_deref(), Some("second"));
+    Ok(())
+}
+
+#[test]
 fn the_tools_list_read_and_undo_turns_within_the_grant() -> Result<()> {
     let home = home()?;
     git::run(&home, &home.work(), "init -q")?;

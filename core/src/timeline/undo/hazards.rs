@@ -11,7 +11,7 @@ use crate::{
         task::Context,
     },
     snapshot::{
-        directory::database::{could_be_database, journals_of},
+        directory::database::{could_be_database, database_of, journals_of},
         tree::Editor,
     },
     timeline::{Result, coverage::Coverage},
@@ -43,22 +43,30 @@ pub async fn older_than(
     Ok(older.map(|(path, _)| path.clone()).collect())
 }
 
-/// Whether `path` is a SQLite database with transactions in a journal that is not among the files to be `changed`.
-pub async fn has_live_journal(
+/// Whether a program seems to have the database open. It would go on writing to journals that had been replaced.
+pub async fn is_open(present: &mut Editor, database: &RelPath) -> Result<bool> {
+    let [log, shared_memory, _] = journals_of(database);
+    Ok(present.get(&log).await?.is_some_and(|node| node.size > 0)
+        && present.get(&shared_memory).await?.is_some())
+}
+
+/// The SQLite database that `path` is a file of, if it is open or has transactions in a journal that is not to be `changed`.
+pub async fn live_database(
     present: &mut Editor,
     now: &Coverage,
     path: &RelPath,
     changed: &BTreeSet<&RelPath>,
-) -> Result<bool> {
-    if !present.get(path).await?.is_some_and(|node| could_be_database(&node.kind, node.size)) {
-        return Ok(false);
+) -> Result<Option<RelPath>> {
+    let database = database_of(path).unwrap_or_else(|| path.clone());
+    if !present.get(&database).await?.is_some_and(|node| could_be_database(&node.kind, node.size)) {
+        return Ok(None);
     }
-    let [log, _shared_memory, journal] = journals_of(path);
+    let [log, _shared_memory, journal] = journals_of(&database);
     for journal in [log, journal].iter().filter(|journal| !changed.contains(journal)) {
         if now.blind_spot(journal).is_some() || present.get(journal).await?.is_some_and(|node| node.size > 0)
         {
-            return Ok(true);
+            return Ok(Some(database));
         }
     }
-    Ok(false)
+    Ok(is_open(present, &database).await?.then_some(database))
 }

@@ -3,6 +3,7 @@
 use alloc::{collections::BTreeSet, vec::Vec};
 
 use super::{
+    hazards,
     merge::Merge,
     verdict::{Facts, Reason, Since, Subject, Verdict, decide},
 };
@@ -120,13 +121,11 @@ impl<'a> Ignored<'a> {
     }
 
     async fn put_back(&mut self, path: &RelPath, is_database: bool, is_there: bool) -> Result<Fate> {
-        let ([log, shared_memory, journal], present) = (journals_of(path), &mut self.merge.editor);
-        let has_log = file(present, &log).await?.is_some_and(|node| node.size > 0);
-        if is_database && is_there && has_log && file(present, &shared_memory).await?.is_some() {
+        let present = &mut self.merge.editor;
+        if is_database && is_there && hazards::is_open(present, path).await? {
             return Ok(Fate::InUse);
         }
-        let (journals, mut files) =
-            ([log, shared_memory, journal].into_iter().filter(|_| is_database), Vec::new());
+        let (journals, mut files) = (journals_of(path).into_iter().filter(|_| is_database), Vec::new());
         for path in [path.clone()].into_iter().chain(journals) {
             let (old, new) = (file(present, &path).await?, file(&mut self.before, &path).await?);
             files.extend(Difference { path, old, new }.in_files());

@@ -28,7 +28,7 @@ use serde::Serialize;
 pub use self::{
     choice::Among,
     protected::ProtectedChange,
-    revert::{Conflict, Spared},
+    revert::{Clash, Conflict, Spared},
 };
 use self::{
     choice::Choice,

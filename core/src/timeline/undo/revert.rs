@@ -244,10 +244,12 @@ impl<'a> Reverter<'a> {
     async fn merge_files(&mut self, merge: &mut Merge, files: &[FileChange]) -> Result<Vec<Edit>> {
         let (changed, mut edits) = (files.iter().map(source).collect(), Vec::new());
         for file in files {
-            let is_open =
-                hazards::has_live_journal(&mut merge.editor, &merge.coverages[2], source(file), &changed)
-                    .await?;
-            match if is_open { Err(Clash::Journal) } else { merge.file(file).await? } {
+            let live = hazards::live_database(&mut merge.editor, &merge.coverages[2], source(file), &changed);
+            if let Some(path) = live.await? {
+                self.conflicts.insert(Conflict { path, reason: Clash::Journal });
+                continue;
+            }
+            match merge.file(file).await? {
                 Ok(edit) => edits.push(edit),
                 Err(reason) => _ = self.conflicts.insert(Conflict { path: source(file).clone(), reason }),
             }

@@ -16,7 +16,7 @@ use crate::{
     timeline::{
         Point,
         caller::Caller,
-        undo::{Aim, Among, Extent, Status, TakeBack, TakenBack, Uncertain},
+        undo::{Aim, Among, Clash, Extent, Status, TakeBack, TakenBack, Uncertain},
     },
     tools::{Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError, argument, declaration::World},
     upkeep::due::after_checkpoint,
@@ -216,7 +216,9 @@ pub(crate) async fn carry_out(cx: &Context, request: TakeBack) -> Result<Undone,
 
 fn ways_past_conflict(outcome: &TakenBack, aim: Aim) -> Vec<NextStep> {
     const ONLY_OTHERS: &str = "take back only the other files";
-    let conflicted = Vec::from_iter(outcome.conflicts.iter().map(|conflict| conflict.path.clone()));
+    // An open database is in the way of a rewind too, and its conflict says what to do.
+    let edited = outcome.conflicts.iter().filter(|conflict| conflict.reason != Clash::Journal);
+    let conflicted = Vec::from_iter(edited.map(|conflict| conflict.path.clone()));
     let others = outcome.changes.iter().flat_map(|change| change.from.iter().chain([&change.path]));
     let (others, change) = (Vec::from_iter(others.cloned()), outcome.of);
     let mut steps = Vec::new();
