@@ -52,6 +52,17 @@ fn a_save_beside_a_plain_command_is_the_persons() -> Result<()> {
 }
 
 #[test]
+fn a_write_belongs_to_the_command_under_each_name_of_the_file() -> Result<()> {
+    let home = repository(&[("a", "old\n")])?;
+    home.shell("ln a b")?;
+    home.hook("one", Event::Prompt("append"))?;
+    home.run_as_agent("echo new >> a")?;
+    assert_eq!(home.run("undo")?, "M a\nM b");
+    assert_eq!(home.shell("cat a b")?, "old\nold");
+    Ok(())
+}
+
+#[test]
 fn a_line_that_the_person_changes_while_an_edit_waits_stays() -> Result<()> {
     let home = repository(&[("a", "one\r\n\r\ntwo\r\n")])?;
     let input = json!({ "file_path": home.work().join("a"), "old_string": "one", "new_string": "agent" });

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     content::command::Act,
     engine::{
-        effect::{Kind, ask},
+        effect::{Kind, Stat, ask},
         limits::HOOK_TEXT_BYTES,
         path::RelPath,
     },
@@ -37,6 +37,8 @@ pub struct Change {
     pub to: Version,
     /// When it happened, if the file can tell.
     pub at: Option<Timestamp>,
+    /// Hard links to one file have the same inode and `at`.
+    pub inode: Option<u64>,
     /// Whether more files changed at that moment than a person saves at once.
     pub is_among_many: bool,
     /// Whether a formatter was running, and the file has the same letters and digits as before.
@@ -114,6 +116,7 @@ pub async fn describe(
         from: version(old),
         to: version(new),
         at: None,
+        inode: None,
         is_among_many: false,
         is_reformatted: false,
         is_with_git: false,
@@ -127,8 +130,9 @@ pub async fn describe(
     // A file that has changed again since has a time that says nothing.
     let places = differences.iter().map(|difference| top.place.join(&difference.path)).collect();
     for (change, stat) in changes.iter_mut().zip(packs.cx.ask(ask::Inspect { places }).await?) {
-        let at = stat.ok().and_then(|stat| Timestamp::from_nanosecond(stat.stamp.changed.into()).ok());
-        change.at = at.filter(|at| *at <= until);
+        let Ok(Stat { stamp, .. }) = stat else { continue };
+        change.at = Timestamp::from_nanosecond(stamp.changed.into()).ok().filter(|at| *at <= until);
+        change.inode = change.at.map(|_| stamp.inode);
     }
     let mut times = Vec::from_iter(changes.iter().map(|change| change.at));
     times.sort();

@@ -243,6 +243,7 @@ impl Judge<'_> {
         };
         let mut owners =
             Vec::from_iter(differences.iter().zip(changes).map(|(it, change)| owner(it, change)));
+        share_among_links(changes, &mut owners);
         let mut databases = BTreeMap::<_, Vec<usize>>::new();
         for (at, difference) in
             differences.iter().enumerate().filter(|(at, _)| changes[*at].worth != Worth::Source)
@@ -285,6 +286,19 @@ impl Judge<'_> {
         match (owner, self.testimony) {
             (Owner::Person | Owner::Nobody | Owner::Uncertain(_), Testimony::Undone(_)) => Owner::Undo,
             (owner, _) => owner,
+        }
+    }
+}
+
+/// Whoever has written a file has written it under each of its names.
+fn share_among_links(changes: &[Change], owners: &mut [Owner]) {
+    let file = |change: &Change| change.inode.zip(change.at).filter(|_| !change.is_new());
+    let written = changes.iter().zip(&*owners).filter(|(_, owner)| matches!(owner, Owner::Call(_)));
+    let written =
+        BTreeMap::from_iter(written.filter_map(|(change, owner)| Some((file(change)?, owner.clone()))));
+    for (change, owner) in changes.iter().zip(owners) {
+        if let Some(writer) = file(change).and_then(|file| written.get(&file)) {
+            *owner = writer.clone();
         }
     }
 }
