@@ -47,31 +47,26 @@ pub fn beside_watchman(bench: &Bench, home: &Home, report: &mut Report) -> Resul
     check_out(bench, home)?;
     let (top, socket) = (home.work().join("tree"), home.path("watchman"));
     let mut server = home.isolated("watchman");
-    server.args([
-        "--foreground",
-        "--no-save-state",
-        "--logfile=/dev/null",
-        "--pidfile",
-        "../watchman.pid",
-        "--sockname",
-    ]);
-    let mut server = server.arg(&socket).spawn().context("cannot start watchman")?;
+    server
+        .args(["--foreground", "--no-save-state", "--logfile=/dev/null", "--pidfile"])
+        .arg(home.path("watchman.pid"));
+    let mut server = server.arg("--sockname").arg(&socket).spawn().context("cannot start watchman")?;
     let jj = |line: &str| {
         let mut command = home.isolated("jj");
         command.args(["--config=fsmonitor.backend=watchman", "--config=snapshot.max-new-file-size=0"]);
         output_of(command.args(line.split(' ')).env("WATCHMAN_SOCK", &socket).current_dir(&top))
     };
     let mut compare = || {
-        rest();
-        // Otherwise its status would list every file as new.
-        ["git init --no-colocate", "new", "status"].into_iter().try_for_each(|line| jj(line).map(drop))?;
         let mut project = watched(home, "tree")?;
-        jj("status")?;
-        let [ours, peers] = medians(SAMPLES, || Ok([project.run_command()?, timed(|| jj("status"))?]))?;
-        ensure!(
-            jj("debug watchman status")?.contains("server seems to be running"),
-            "jj has not used Watchman"
-        );
+        let [ours] = medians(SAMPLES, || Ok([project.run_command()?]))?;
+        // jj comes second, since it rewrites git's index, which a hook would then have to read.
+        // Without `new`, its status would list every file as added.
+        ["git init --colocate", "new", "status"].into_iter().try_for_each(|line| jj(line).map(drop))?;
+        let [peers] = medians(SAMPLES, || {
+            shell(home, "echo >> tree/Makefile")?;
+            Ok([timed(|| jj("status"))?])
+        })?;
+        ensure!(jj("debug watchman status")?.contains("working correctly"), "jj has not used Watchman");
         report.ratio(
             "the hooks around a shell command",
             ours,
