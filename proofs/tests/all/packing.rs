@@ -27,6 +27,28 @@ pub fn tar(members: &[(&str, &[u8])]) -> Vec<u8> {
     builder.into_inner().unwrap()
 }
 
+/// With headers of this type in the oldest format. A volume's has no size.
+pub fn old_tar(kind: u8, members: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut builder = tar::Builder::new(Vec::new());
+    for (name, content) in members {
+        let mut header = tar::Header::new_old();
+        header.as_old_mut().linkflag = [kind];
+        if kind != b'V' {
+            header.set_size(content.len() as u64);
+        }
+        builder.append_data(&mut header, name, *content).unwrap();
+    }
+    builder.into_inner().unwrap()
+}
+
+/// `old` and `new` are of one length.
+pub fn replaced(mut bytes: Vec<u8>, old: &[u8], new: &[u8]) -> Vec<u8> {
+    while let Some(at) = bytes.windows(old.len()).position(|part| part == old) {
+        bytes[at..at + new.len()].copy_from_slice(new);
+    }
+    bytes
+}
+
 /// A member whose name ends in `.locked` is marked as encrypted.
 pub fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
     let (mut file, mut directory) = (Vec::new(), Vec::new());

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     assert_holds, home,
-    packing::{gzip, pdf, tar, utf16, zip},
+    packing::{gzip, old_tar, pdf, replaced, tar, utf16, zip},
     reading::{pages, stashed},
 };
 
@@ -48,6 +48,16 @@ fn grep_search_read_and_digest_agree_on_every_kind_of_file() -> Result<()> {
         ("gbk", [&b"\xd5\xfd\xd4\xda".repeat(30), log].concat(), ""),
         ("zip", zip(&[("../a.log", log)]), "/a.log"),
         ("tar", tar(&[("first", b"x"), (&long_name, log)]), &format!("/{long_name}")),
+        (
+            "jar",
+            [&b"#!/bin/sh\n"[..], &b"# launch\n".repeat(2000), &zip(&[("a.log", log)])].concat(),
+            "/a.log",
+        ),
+        ("exe", [&b"MZ\x90\0\x03\0"[..], &noise(1, 300_000), &zip(&[("a.log", log)])].concat(), "/a.log"),
+        ("dos", replaced(zip(&[("Gr??e.log", log)]), b"Gr??e", b"Gr\x94\xe1e"), "/Größe.log"),
+        ("v7", old_tar(b'0', &[("logs/", b""), ("logs/a.log", log)]), "/logs/a.log"),
+        ("volume", [&old_tar(b'V', &[("Monday", b"")])[..512], &tar(&[("a.log", log)])].concat(), "/a.log"),
+        ("nuls", LOG.replace('\n', "\0").into(), ""),
         ("tars", [tar(&[("a", b"old")]), tar(&[("a", log)])].concat(), "/a~2"),
         ("nested", gzip(tar(&[("logs.zip", &inner)])), "/logs.zip/build/3_test.txt"),
         (

@@ -39,3 +39,24 @@ pub fn is_legible(head: &[u8]) -> bool {
     let is_telling = length >= 64 || sample.ends_with(b"\n");
     Format::of(sample).is_none() && is_telling && controls <= length / 64
 }
+
+/// Whether it is text with a NUL after each item, as from `find -print0`. UTF-16 has more, and a log with a stray one fewer.
+pub fn is_parted_by_nuls(head: &[u8]) -> bool {
+    let sample = &head[..head.len().min(SAMPLE_BYTES)];
+    let count = |byte| memchr::memchr_iter(byte, sample).count();
+    let is_stray =
+        |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace() && !matches!(byte, 0 | 0x1b);
+    let nuls = count(0);
+    (2..=sample.len() / 3).contains(&nuls)
+        && (nuls > count(b'\n') || !is_legible(sample))
+        && memchr::memmem::find(sample, &[0, 0, 0]).is_none()
+        && !sample.iter().any(is_stray)
+        // The sample may end within a character.
+        && !str::from_utf8(sample).is_err_and(|error| error.error_len().is_some())
+}
+
+pub fn end_lines_at_nuls(text: &mut [u8]) {
+    for byte in text.iter_mut().filter(|byte| **byte == 0) {
+        *byte = b'\n';
+    }
+}

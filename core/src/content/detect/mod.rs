@@ -5,5 +5,5 @@ mod loose_text;
 
 pub use self::{
     detector::{Detector, Format, Verdict, condense},
-    loose_text::{SAMPLE_BYTES, is_legible, reads_as_text},
+    loose_text::{SAMPLE_BYTES, end_lines_at_nuls, is_legible, is_parted_by_nuls, reads_as_text},
 };

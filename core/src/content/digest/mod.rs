@@ -30,7 +30,7 @@ use self::{
 };
 use super::{
     Pieces,
-    detect::{SAMPLE_BYTES, is_legible},
+    detect::{SAMPLE_BYTES, end_lines_at_nuls, is_legible, is_parted_by_nuls},
     text::{BlockCutter, TextBlock},
 };
 use crate::{
@@ -52,7 +52,10 @@ pub struct Digester {
     cutter: BlockCutter,
     log: Log,
     sifting: Window<(), Sifted>,
+    /// The start, which is held back until it shows how lines end.
     sample: Vec<u8>,
+    /// `None` until then.
+    ends_lines_at_nuls: Option<bool>,
     pub length: u64,
     /// Whether part of the log has been let go, so that it must be read again for another baseline.
     pub has_sifted: bool,
@@ -67,6 +70,7 @@ impl Digester {
             log: Log::default(),
             sifting: Window::of_width(BLOCKS_AT_ONCE),
             sample: Vec::new(),
+            ends_lines_at_nuls: None,
             length: 0,
             has_sifted: false,
         }
@@ -85,16 +89,37 @@ impl Digester {
     }
 
     pub fn is_text(&self) -> bool {
-        is_legible(&self.sample)
+        is_legible(&self.sample) || is_parted_by_nuls(&self.sample)
     }
 
     pub fn compare_with(&mut self, baseline: Baseline) {
         self.baseline = Some(baseline);
     }
 
-    pub async fn add(&mut self, piece: Bytes) -> IoResult<()> {
+    pub async fn add(&mut self, mut piece: Bytes) -> IoResult<()> {
         self.length += piece.len() as u64;
-        self.sample.extend(piece.iter().take(SAMPLE_BYTES - self.sample.len()));
+        self.sample.extend(piece.split_to(piece.len().min(SAMPLE_BYTES - self.sample.len())));
+        if !piece.is_empty() {
+            self.release_sample().await?;
+            self.cut(piece).await?;
+        }
+        Ok(())
+    }
+
+    async fn release_sample(&mut self) -> IoResult<()> {
+        if self.ends_lines_at_nuls.is_none() {
+            self.ends_lines_at_nuls = Some(is_parted_by_nuls(&self.sample));
+            self.cut(self.sample.clone().into()).await?;
+        }
+        Ok(())
+    }
+
+    async fn cut(&mut self, mut piece: Bytes) -> IoResult<()> {
+        if self.ends_lines_at_nuls == Some(true) {
+            let mut lines = Vec::from(piece);
+            end_lines_at_nuls(&mut lines);
+            piece = lines.into();
+        }
         match self.cutter.push(piece) {
             Some(block) => self.add_block(block).await,
             None => Ok(()),
@@ -115,6 +140,7 @@ impl Digester {
     }
 
     pub async fn finish(mut self, budget: usize) -> IoResult<Offers> {
+        self.release_sample().await?;
         if let Some(block) = self.cutter.finish() {
             self.add_block(block).await?;
         }

@@ -9,7 +9,10 @@ use lzma_rust2::{Action, XzStream};
 use zstd::stream::raw::Operation;
 
 use super::{Openable, Reason};
-use crate::engine::limits::{KIB, MIB};
+use crate::{
+    content::detect::end_lines_at_nuls,
+    engine::limits::{KIB, MIB},
+};
 
 /// Every piece but the last is this long, so an offset says which piece holds it.
 pub const PIECE_BYTES: usize = MIB;
@@ -29,10 +32,13 @@ pub enum Codec {
     Bzip2,
     /// To UTF-8.
     Text(&'static Encoding),
+    /// Each NUL ends a line.
+    Nuls,
 }
 
 enum Decoder {
     Copy,
+    Nuls,
     Inflate(Box<flate2::Decompress>),
     Zstd(zstd::stream::raw::Decoder<'static>),
     Xz(Box<XzStream>),
@@ -62,6 +68,7 @@ impl Decoder {
     fn new(codec: Codec) -> Option<Self> {
         Some(match codec {
             Codec::Copy => Self::Copy,
+            Codec::Nuls => Self::Nuls,
             Codec::Deflate => Self::Inflate(flate2::Decompress::new(false).into()),
             Codec::Gzip => Self::Inflate(flate2::Decompress::new_gzip(GZIP_WINDOW_BITS).into()),
             Codec::Zstd => Self::Zstd(zstd::stream::raw::Decoder::new().ok()?),
@@ -77,6 +84,11 @@ impl Decoder {
                 let length = input.len().min(output.len());
                 output[..length].copy_from_slice(&input[..length]);
                 Step { read: length, written: length, outcome: Ok(is_last && length == input.len()) }
+            }
+            Self::Nuls => {
+                let step = Self::Copy.step(input, output, is_last);
+                end_lines_at_nuls(&mut output[..step.written]);
+                step
             }
             Self::Inflate(decoder) => {
                 let before = [decoder.total_in(), decoder.total_out()];

@@ -145,7 +145,7 @@ impl Item {
                 Err(reason) => return Ok(Opened::Closed(reason)),
             };
             let head = blob.range(0, SAMPLE_BYTES).await?;
-            let (start, codec) = match Shape::of(&head, item.encoding) {
+            let (start, codec) = match Shape::of_blob(&blob, &head, item.encoding).await? {
                 Shape::Text if head.is_empty() && blob.flaw().is_some() => {
                     return Ok(Opened::Closed(blob.flaw().unwrap_or(Reason::Damaged)));
                 }

@@ -1,15 +1,15 @@
-//! What content is, judged by its first bytes and never by its name.
+//! What content is, judged by its bytes and never by its name.
 
 use alloc::vec::Vec;
 
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
 
-use super::{codec::Codec, members::Kind};
+use super::{codec::Codec, members::Kind, tar, zip};
 use crate::{
     content::{
         Blob,
-        detect::{Format, SAMPLE_BYTES, is_legible},
+        detect::{Format, SAMPLE_BYTES, is_legible, is_parted_by_nuls},
     },
     engine::{error::Result, limits::MIB},
 };
@@ -28,8 +28,32 @@ pub enum Shape {
 }
 
 impl Shape {
+    /// `content` may be only the start, but a zip that has something before it shows only in the whole.
     pub fn of(content: &[u8], encoding: Option<&'static Encoding>) -> Self {
         let head = &content[..content.len().min(SAMPLE_BYTES)];
+        Self::of_start(head, encoding).with_end(head, content)
+    }
+
+    /// `head` is the blob's sample. What is decoded has no end that can be looked at cheaply.
+    pub async fn of_blob(blob: &Blob, head: &[u8], encoding: Option<&'static Encoding>) -> Result<Self> {
+        let shape = Self::of(head, encoding);
+        if !shape.may_precede_zip(head) || blob.is_decoded() || blob.length <= head.len() as u64 {
+            return Ok(shape);
+        }
+        let end = blob.range(blob.length.saturating_sub(zip::END_BYTES as u64), zip::END_BYTES).await?;
+        Ok(shape.with_end(head, &end))
+    }
+
+    /// As the script of an executable jar does, or a program that unpacks itself.
+    fn may_precede_zip(self, head: &[u8]) -> bool {
+        self == Self::Binary && Format::of(head).is_none() || self == Self::Text && head.starts_with(b"#!")
+    }
+
+    fn with_end(self, head: &[u8], end: &[u8]) -> Self {
+        if self.may_precede_zip(head) && zip::ends(end) { Self::Archive(Kind::Zip) } else { self }
+    }
+
+    fn of_start(head: &[u8], encoding: Option<&'static Encoding>) -> Self {
         let encoding = Encoding::for_bom(head).map(|(marked, _)| marked).or(encoding);
         match (head, Format::of(head), encoding.filter(|encoding| *encoding != UTF_8)) {
             (_, Some(Format::Zip), _) => Self::Archive(Kind::Zip),
@@ -46,11 +70,10 @@ impl Shape {
             {
                 Self::Stream(Codec::Bzip2)
             }
-            _ if matches!(head.get(257..265), Some(b"ustar\x0000" | b"ustar  \0")) => {
-                Self::Archive(Kind::Tar)
-            }
+            _ if tar::begins(head) => Self::Archive(Kind::Tar),
             _ if head.starts_with(&PADDING) => Self::Padded,
             (.., Some(encoding)) => Self::Stream(Codec::Text(encoding)),
+            _ if is_parted_by_nuls(head) => Self::Stream(Codec::Nuls),
             _ if is_legible(head) => Self::Text,
             _ => Self::Binary,
         }

@@ -13,6 +13,21 @@ use crate::{
 
 const BLOCK_BYTES: usize = 512;
 
+/// The oldest format has no mark, and nor has the label of a volume. They are known by their checksums.
+pub fn begins(head: &[u8]) -> bool {
+    const CHECKSUM: Range<usize> = 148..156;
+    if matches!(head.get(257..265), Some(b"ustar\x0000" | b"ustar  \0")) {
+        return true;
+    }
+    let Some(block) = head.get(..BLOCK_BYTES).filter(|block| block[CHECKSUM].contains(&0)) else {
+        return false;
+    };
+    let counted = |(at, byte): (usize, &u8)| u32::from(if CHECKSUM.contains(&at) { b' ' } else { *byte });
+    Header::from_byte_slice(block)
+        .cksum()
+        .is_ok_and(|sum| sum == block.iter().enumerate().map(counted).sum::<u32>())
+}
+
 /// What members that describe the next one have said.
 #[derive(Default)]
 struct Overrides {
@@ -71,7 +86,10 @@ impl Tar {
         const FILES: [EntryType; 3] = [EntryType::Regular, EntryType::Continuous, EntryType::GNUSparse];
         loop {
             match self.next(archive).await? {
-                Ok(Some(entry)) if !FILES.contains(&entry.kind) => {}
+                // In the oldest format, a directory is a file whose name ends with a slash.
+                Ok(Some(entry))
+                    if !FILES.contains(&entry.kind)
+                        || entry.name.ends_with(b"/") && entry.range.is_empty() => {}
                 file => return Ok(file),
             }
         }
@@ -93,7 +111,9 @@ impl Tar {
             let header = Header::from_byte_slice(&block);
             let (kind, start) = (header.entry_type(), self.offset + BLOCK_BYTES as u64);
             let describes_next = Overrides::come_in(kind);
-            let size = overrides.size.filter(|_| !describes_next).or(header.entry_size().ok());
+            // The label of a volume leaves its size blank.
+            let own_size = if kind.as_byte() == b'V' { Some(0) } else { header.entry_size().ok() };
+            let size = overrides.size.filter(|_| !describes_next).or(own_size);
             let most = if describes_next { MIB as u64 } else { 1 << 60 };
             let Some(size) = size.filter(|size| *size <= most) else { return Ok(Err(Reason::Damaged)) };
             self.offset = start + size.next_multiple_of(BLOCK_BYTES as u64);

@@ -1,11 +1,37 @@
 //! Where the members of a zip archive lie.
 
-use alloc::vec::Vec;
+use alloc::{string::String, vec::Vec};
 
 use bytes::Bytes;
 use rawzip::{CompressionMethod, ZipArchive};
 
 use super::{Openable, Reason, codec::Codec};
+
+/// The record that ends a zip is looked for in so much, which leaves room for a comment.
+pub const END_BYTES: usize = 1024;
+
+/// The upper half of code page 437, in which zips have their names unless they are UTF-8.
+const CP437: &str = "ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜ¢£¥₧ƒáíóúñÑªº¿⌐¬½¼¡«»░▒▓│┤╡╢╖╕╣║╗╝╜╛┐\
+    └┴┬├─┼╞╟╚╔╩╦╠═╬╧╨╤╥╙╘╒╓╫╪┘┌█▄▌▐▀αßΓπΣσµτΦΘΩδ∞φε∩≡±≥≤⌠⌡÷≈°∙·√ⁿ²■\u{a0}";
+
+/// Whether the content ends as a zip does.
+pub fn ends(content: &[u8]) -> bool {
+    let end = &content[content.len().saturating_sub(END_BYTES)..];
+    memchr::memmem::find_iter(end, b"PK\x05\x06").any(|at| match end.get(at + 20..) {
+        Some([low, high, comment @ ..]) => usize::from(u16::from_le_bytes([*low, *high])) == comment.len(),
+        _ => false,
+    })
+}
+
+/// Many programs write UTF-8 without saying so, and some on Windows write its own separator.
+fn name(bytes: &[u8]) -> Vec<u8> {
+    let decode = |byte: &u8| match byte.checked_sub(0x80) {
+        Some(upper) => CP437.chars().nth(upper.into()).unwrap_or_default(),
+        None => char::from(*byte),
+    };
+    let name = str::from_utf8(bytes).map_or_else(|_| bytes.iter().map(decode).collect(), String::from);
+    name.replace('\\', "/").into()
+}
 
 pub struct Entry {
     pub name: Vec<u8>,
@@ -35,9 +61,7 @@ pub fn list(file: &Bytes, most: usize) -> Openable<(Vec<Entry>, Option<Reason>)>
         if entries.len() >= most {
             return Ok((entries, Some(Reason::Expands)));
         }
-        // Some programs on Windows write its own separator.
-        let name = record.file_path().as_bytes().iter().map(|byte| if *byte == b'\\' { b'/' } else { *byte });
-        let name = Vec::from_iter(name);
+        let name = name(record.file_path().as_bytes());
         if name.ends_with(b"/") || record.mode().is_symlink() {
             continue;
         }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     content::{
         secrets::{Findings, Rule, Scan, Scanner, scan_packed},
-        view::{Reason, Shape},
+        view::{Codec, Reason, Shape},
     },
     engine::{
         effect::{IoError, IoResult, Kind, Piece, Place, Stamp, only},
@@ -170,7 +170,7 @@ enum Scanning {
 impl Scanning {
     fn of(head: &[u8], size: u64) -> Self {
         match Shape::of(head, None) {
-            Shape::Text | Shape::Padded => Self::AsItPasses,
+            Shape::Text | Shape::Padded | Shape::Stream(Codec::Nuls) => Self::AsItPasses,
             Shape::Binary => Self::Never(Reason::NotText),
             _ if size > SCANNED_ARCHIVE_BYTES => Self::Never(Reason::TooLarge),
             _ => Self::Afterwards(Vec::with_capacity(size as usize)),

@@ -44,7 +44,8 @@ impl CasRead {
     ) -> Result<Excerpt, ToolError> {
         let blob = file.content.clone().map_err(closed)?;
         let head = blob.range(0, SAMPLE_BYTES).await?;
-        let is_binary = Shape::of(&head, argument::encoding(&self.encoding)?) == Shape::Binary;
+        let is_binary =
+            Shape::of_blob(&blob, &head, argument::encoding(&self.encoding)?).await? == Shape::Binary;
         match (mode, Format::of(&head).filter(|format| format.is_image())) {
             (None, Some(format)) => self.look(cx, &blob.measured().await?, format).await,
             (_, None) if self.region.is_some() => {

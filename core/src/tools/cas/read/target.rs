@@ -47,11 +47,11 @@ impl Target {
     pub async fn inside(self, path: &RelPath) -> Result<Self, ToolError> {
         match self {
             Self::File(archive) if !path.is_empty() => {
-                let head = match &archive.content {
-                    Ok(blob) => blob.range(0, SAMPLE_BYTES).await?,
-                    Err(_) => Default::default(),
+                let shape = match &archive.content {
+                    Ok(blob) => Shape::of_blob(blob, &blob.range(0, SAMPLE_BYTES).await?, None).await?,
+                    Err(_) => Shape::Binary,
                 };
-                if !Shape::of(&head, None).needs_opening() {
+                if !shape.needs_opening() {
                     return Err(ToolError::invalid_arguments(
                         "`path` is for a file in a stash or an archive, and this is neither",
                     ));
