@@ -43,6 +43,10 @@ pub struct Command {
     pub is_background: bool,
     /// Whether it runs `cairn undo`, `redo` or `rewind`.
     pub calls_undo: bool,
+    /// Whether it runs `cairn run`.
+    pub calls_run: bool,
+    /// Whether some of what it prints is there to be read, as from `cat`, and is no mere report of its work.
+    pub shows: bool,
     pub git_lists: GitLists,
     /// Those that its git commands may change.
     pub git_parts: BTreeSet<GitPart>,

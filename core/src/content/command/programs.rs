@@ -7,11 +7,16 @@ use super::{
     special,
 };
 
-const READERS: &str = ": true false test [ echo printf pwd exit return break continue shift set umask type which \
-    whereis hash jobs kill sleep ls dir cat tac head tail wc nl cut tr paste join comm column fold fmt rev expand seq \
-    grep egrep fgrep zgrep zcat diff cmp stat du df realpath readlink basename dirname date cal id whoami groups uname \
-    hostname printenv nproc uptime free ps pgrep lsof od hexdump strings nm jq expr bc cksum md5 md5sum sha1sum \
-    sha256sum sha512sum shasum b3sum tty clear yes";
+const QUIET_READERS: &str = ": true false test [ echo printf pwd exit return break continue shift set umask type which \
+    whereis hash jobs kill sleep realpath readlink basename dirname date id whoami groups uname hostname nproc uptime \
+    expr tty clear yes";
+const READERS: &str = "ls dir cat tac head tail wc nl cut tr paste join comm column fold fmt rev expand seq grep egrep \
+    fgrep zgrep zcat diff cmp stat du df cal printenv free ps pgrep lsof od hexdump strings nm jq bc cksum md5 md5sum \
+    sha1sum sha256sum sha512sum shasum b3sum";
+const VIEWERS: &str =
+    "man bat batcat less more pdftotext objdump readelf javap psql mysql redis-cli http lynx w3m";
+const VIEWING: &str = "diff show log blame annotate cat view api get describe inspect list ls status search info doc \
+    tree metadata plan template pr/diff pr/view pr/list issue/view issue/list";
 const GIT_READERS: &str = "- status diff log show blame annotate shortlog whatchanged describe fsck help \
     rev-parse rev-list ls-files ls-tree ls-remote cat-file show-ref show-branch for-each-ref merge-base \
     name-rev diff-tree diff-index diff-files range-diff cherry check-ignore check-attr count-objects version \
@@ -53,20 +58,21 @@ const RUFF: Row = row("ruff", Formats(PYTHON))
 #[rustfmt::skip]
 pub static PROGRAMS: &[Row] = &[
     // Readers.
+    row(QUIET_READERS, Reads).quiet(),
     row(READERS, Reads),
     row("rg ag", Reads).unless("--pre --pager --hostname-bin"),
     row("fd fdfind", Reads).unless("-x -X --exec --exec-batch"),
     row("find", Reads).word_options()
         .unless("-delete -exec -execdir -ok -okdir -fprint -fprint0 -fprintf -fls"),
-    row("find", Special(special::find)).word_options().valued("-name -exec -execdir"),
+    row("find", Special(special::find)).showing().word_options().valued("-name -exec -execdir"),
     row("file", Reads).unless("-C --compile"),
     row("yq", Reads).unless("-i --inplace --in-place -s --split-exp"),
     row("sort", Reads).valued("-k -t").unless("-o --output --compress-program"),
     row("tree base64", Reads).unless("-o --output -R"),
     row("sort tree base64", Other).outputs("-o --output"),
-    row("uniq", Special(special::filter)).valued("-f -s -w"),
-    row("xxd", Special(special::filter)).valued("-l -s -c -g -o -n"),
-    row("awk gawk mawk", Special(special::awk)).valued("-F -v")
+    row("uniq", Special(special::filter)).showing().valued("-f -s -w"),
+    row("xxd", Special(special::filter)).showing().valued("-l -s -c -g -o -n"),
+    row("awk gawk mawk", Special(special::awk)).showing().valued("-F -v")
         .unless("-f -i -e -E -l -o -p -d -W --file --include --source --exec --load --profile --pretty-print"),
 
     // Programs that write only what they name.
@@ -91,7 +97,7 @@ pub static PROGRAMS: &[Row] = &[
 
     // Wrappers.
     row("command builtin nohup", Wraps).unless("-v -V"),
-    row("command", Reads),
+    row("command", Reads).quiet(),
     row("exec", Wraps).valued("-a"),
     row("time", Wraps).valued("-f --format").outputs("-o --output"),
     row("timeout gtimeout", Wraps).valued("-s -k --signal --kill-after").skips(1),
@@ -111,9 +117,9 @@ pub static PROGRAMS: &[Row] = &[
 
     // cairn.
     CAIRN.does(Special(special::undo)).verbs("undo redo rewind"),
-    CAIRN.does(Wraps).verbs("run"),
+    CAIRN.does(Leading(special::run)).verbs("run"),
     CAIRN.does(Other).verbs("restore"),
-    CAIRN.does(Special(special::cairn)),
+    CAIRN.does(Special(special::cairn)).showing(),
 
     // Git.
     row("git", Leading(git::git)).valued("-c").enters("-C")
@@ -146,7 +152,7 @@ pub static PROGRAMS: &[Row] = &[
     row(GIT, Special(git::init)).verbs("init").valued("-b --initial-branch --template").unless("--bare"),
     row(GIT, Special(git::push)).verbs("push"),
     row(GIT, Special(git::merge)).verbs("merge pull"),
-    row(GIT, Other).verbs("diff log show").outputs("--output"),
+    row(GIT, Shows).verbs("diff log show grep").outputs("--output"),
     row(GIT, Other).verbs("archive").outputs("-o --output"),
     row(GIT, Git(ChecksOut)).verbs(GIT_CHECKOUTS),
     row(GIT, Special(git::rewrite)).verbs("filter-repo filter-branch"),
@@ -266,12 +272,20 @@ pub static PROGRAMS: &[Row] = &[
     // Others.
     row("shfmt", Formats("sh bash")).when("-w").valued("-i"),
     row("terraform tofu", Formats("tf tfvars")).word_options().verbs("fmt").unless("-check"),
-    row("curl", Other).outputs("-o --output").valued("-X -H -d -u -w -A").unless("--output-dir"),
+    row("curl", Shows).outputs("-o --output").valued("-X -H -d -u -w -A").unless("--output-dir"),
     row("wget", Other).outputs("-O -o --output-document --output-file"),
-    row("sqlite3", Special(special::sqlite)).word_options().valued("-cmd -init -separator -newline -nullvalue")
+    row("sqlite3", Special(special::sqlite)).showing().word_options().valued("-cmd -init -separator -newline -nullvalue")
         .unless("-readonly --readonly"),
     row("tar", Special(special::tar)).valued("-f -C --file --directory"),
+    row("unzip", Shows).when("-l -p -c"),
     row("unzip", Other).outputs("-d"),
     row("rsync", Special(special::rsync)).valued("-e -f --rsh --exclude --include --filter").unless("-n --dry-run"),
-    row("pandoc", Other).outputs("-o --output"),
+    row("pandoc", Shows).outputs("-o --output"),
+
+    // Programs that are asked for something to read, and are not known to write nothing.
+    row(VIEWERS, Shows),
+    row("sqlite3 curl", Shows),
+    row("node bun ruby", Shows).when("-e -p --eval --print"),
+    row("gh glab jj hg svn kubectl helm docker terraform tofu cargo npm pnpm yarn pip pip3", Shows).verbs(VIEWING),
+    GO.does(Shows).verbs("doc list env"),
 ];

@@ -11,6 +11,8 @@ use super::{
 pub enum Rule {
     Reads,
     Other,
+    /// Prints what it is asked for, and may do anything besides.
+    Shows,
     /// Writes or removes its operands, and nothing else.
     Changes(Act),
     /// Writes its last operand, or names inside it.
@@ -62,6 +64,8 @@ pub struct Row {
     pub has_word_options: bool,
     /// Whether the row is only for a verb with no operand after it.
     pub is_alone: bool,
+    /// Whether what it prints is what it was asked for.
+    pub shows: bool,
 }
 
 pub const fn row(names: &'static str, rule: Rule) -> Row {
@@ -78,6 +82,7 @@ pub const fn row(names: &'static str, rule: Rule) -> Row {
         skips: 0,
         has_word_options: false,
         is_alone: false,
+        shows: matches!(rule, Rule::Reads | Rule::Shows),
     }
 }
 
@@ -93,7 +98,15 @@ impl Row {
     setters!(verbs when unless valued attached outputs enters);
 
     pub const fn does(self, rule: Rule) -> Self {
-        Self { rule, ..self }
+        Self { rule, shows: matches!(rule, Rule::Reads | Rule::Shows), ..self }
+    }
+
+    pub const fn showing(self) -> Self {
+        Self { shows: true, ..self }
+    }
+
+    pub const fn quiet(self) -> Self {
+        Self { shows: false, ..self }
     }
 
     pub const fn alone(self) -> Self {

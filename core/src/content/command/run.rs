@@ -16,6 +16,9 @@ impl Shell {
     pub fn run(&mut self, words: &[Word]) {
         let Some((program, words)) = words.split_first() else { return };
         let Some(program) = program.literal() else { return self.note(Kind::Other) };
+        if words.iter().any(|word| word.literal() == Some("--help")) {
+            self.show();
+        }
         match program {
             "cd" | "pushd" | "popd" => self.change_directory(program, words),
             "wait" if words.is_empty() => self.scope.jobs = 0,
@@ -83,7 +86,11 @@ impl Shell {
             name = "python3";
         }
         let mut rows = PROGRAMS.iter().filter(|row| row.names.contains(name) && is_in(row.names, name));
-        let Some((row, arguments)) = rows.find_map(|row| Some((row, row.accept(words)?))) else {
+        let Some((row, arguments)) = rows.clone().find_map(|row| Some((row, row.accept(words)?))) else {
+            // A reader is one still, with an option that may make it write.
+            if rows.any(|row| matches!(row.rule, Rule::Reads) && row.shows && row.verbs.is_empty()) {
+                self.show();
+            }
             return self.note(Kind::Other);
         };
         // These run a builtin in this very shell.
@@ -101,10 +108,13 @@ impl Shell {
         for output in arguments.values(row.outputs).filter(|output| output.literal() != Some("-")) {
             self.target(output, Act::Writes);
         }
+        if row.shows {
+            self.show();
+        }
         let operands = &arguments.operands;
         match row.rule {
             Rule::Reads => {}
-            Rule::Other => self.note(Kind::Other),
+            Rule::Other | Rule::Shows => self.note(Kind::Other),
             Rule::Changes(act) => self.targets(operands, act),
             Rule::Copies => _ = self.copy(arguments),
             Rule::Moves => {
@@ -120,6 +130,11 @@ impl Shell {
             Rule::Git(act) => self.git(act),
             Rule::Special(read) | Rule::Leading(read) => read(self, arguments),
         }
+    }
+
+    /// Notes a program whose output is there to be read.
+    pub fn show(&mut self) {
+        self.command.shows |= !self.is_diverted;
     }
 
     pub fn git(&mut self, act: Act) {

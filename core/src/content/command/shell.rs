@@ -20,6 +20,8 @@ pub struct Shell {
     pub steps: usize,
     /// What the git command that is being read may change.
     pub git_parts: &'static [GitPart],
+    /// Whether the output goes to a pipe, a file or a substitution.
+    pub is_diverted: bool,
     depth: usize,
     syntax: Syntax,
 }
@@ -60,6 +62,14 @@ impl Shell {
         self.nested(work);
         self.command.is_background |= self.scope.jobs > 0;
         self.scope = outer;
+    }
+
+    /// Does `work` whose output goes elsewhere, if `is_diverted`.
+    pub fn diverting(&mut self, is_diverted: bool, work: impl FnOnce(&mut Self)) {
+        let outer = self.is_diverted;
+        self.is_diverted |= is_diverted;
+        work(self);
+        self.is_diverted = outer;
     }
 
     /// Does `work` that may or may not happen.
@@ -105,8 +115,9 @@ impl Shell {
                 [only] if only.joint == Joint::Or => self.branch(|shell| shell.stage(only, text)),
                 [only] => self.stage(only, text),
                 _ => {
-                    for stage in pipeline {
-                        self.subshell(|shell| shell.stage(stage, text));
+                    for (number, stage) in (1..).zip(pipeline) {
+                        let is_piped = number < pipeline.len() && !is_tee(&pipeline[number], text);
+                        self.diverting(is_piped, |shell| shell.subshell(|shell| shell.stage(stage, text)));
                     }
                 }
             }
@@ -125,12 +136,16 @@ impl Shell {
         for &redirection in &stage.redirections {
             late_words.extend(self.redirection(redirection, text));
         }
-        match stage.body {
-            Some(node) if node.kind() == "command" => self.simple(node, late_words, text),
-            _ if !late_words.is_empty() => self.note(Kind::Other),
-            Some(node) => self.compound(node, text),
+        let diverts = |redirection: &Node| {
+            let written = slice(text, redirection.byte_range());
+            written.trim_start_matches(['1', '&']).starts_with('>') && !written.contains(">&")
+        };
+        self.diverting(stage.redirections.iter().any(diverts), |shell| match stage.body {
+            Some(node) if node.kind() == "command" => shell.simple(node, late_words, text),
+            _ if !late_words.is_empty() => shell.note(Kind::Other),
+            Some(node) => shell.compound(node, text),
             None => {}
-        }
+        });
     }
 
     fn compound(&mut self, node: Node, text: &str) {
@@ -197,6 +212,12 @@ impl Shell {
         }
         self.scope.set(&name, Word::Unknown);
     }
+}
+
+/// It passes on what it is given.
+fn is_tee(stage: &Stage, text: &str) -> bool {
+    stage.body.is_some_and(|body| slice(text, body.byte_range()).starts_with("tee "))
+        && stage.redirections.is_empty()
 }
 
 /// Whether what follows this stage and `&&` can be taken to run, as in `mkdir a && cd a`.

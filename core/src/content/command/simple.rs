@@ -105,7 +105,7 @@ impl Shell {
         }
         match node.kind() {
             "command_substitution" | "process_substitution" => {
-                return self.subshell(|shell| shell.block(&parts, text));
+                return self.diverting(true, |shell| shell.subshell(|shell| shell.block(&parts, text)));
             }
             "arithmetic_expansion" => self.scope.forget_named(written),
             _ => {}

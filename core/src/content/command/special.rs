@@ -14,6 +14,11 @@ pub fn undo(shell: &mut Shell, _: &Arguments) {
     shell.command.calls_undo = true;
 }
 
+pub fn run(shell: &mut Shell, arguments: &Arguments) {
+    shell.command.calls_run = true;
+    shell.run(&arguments.operands);
+}
+
 /// One of cairn's other commands, unless it is not known which.
 pub fn cairn(shell: &mut Shell, arguments: &Arguments) {
     if arguments.operands.first() == Some(&Word::Unknown) {
@@ -61,6 +66,10 @@ pub fn xargs(shell: &mut Shell, arguments: &Arguments) {
 /// `python -m black`, or `python manage.py`. A module is only ever looked up among the tools.
 pub fn python(shell: &mut Shell, arguments: &Arguments) {
     shell.note(Kind::Other);
+    // A script that is written on the spot prints what its author wants to know.
+    if arguments.has("-c") || arguments.operands.first().is_none_or(|script| *script == Word::of("-")) {
+        shell.show();
+    }
     if let [Word::Literal(name), words @ ..] = &arguments.operands[..]
         && (arguments.has("-m") || name.ends_with("manage.py"))
     {
@@ -179,6 +188,8 @@ pub fn sed(shell: &mut Shell, arguments: &Arguments) {
     }
     if is_in_place {
         edit_in_place(shell, files, suffix);
+    } else {
+        shell.show();
     }
 }
 
@@ -191,6 +202,8 @@ pub fn perl(shell: &mut Shell, arguments: &Arguments) {
     if arguments.has("-i") {
         let files = arguments.operands.get(usize::from(script.is_empty())..).unwrap_or_default();
         edit_in_place(shell, files, arguments.values("-i").last());
+    } else if !script.is_empty() {
+        shell.show();
     }
 }
 

@@ -192,6 +192,37 @@ fn directories_jobs_and_undo_are_noted() {
 }
 
 #[test]
+fn what_is_asked_to_be_read_is_told_from_a_report() {
+    let reads = [
+        "cat a",
+        "make && sed -n 1,900p a",
+        "npm test 2>&1 | tail -200",
+        "git commit -m a; git -c a=b diff",
+        "git log -p | tee a",
+        "sort --out=a b; rg $a",
+        "/usr/bin/grep a b 2>/dev/null",
+        "find . -exec cat {} +",
+        "gh pr diff 3",
+        "curl localhost",
+        "python3 - <<E\nprint(1)\nE",
+        "./tool --help",
+    ];
+    let reports = [
+        "cd a && echo start; make -j$(nproc) $(cat flags) 2>&1 | tee log",
+        "cat > a <<E\nb\nE\npytest",
+        "cat <<E >a && pytest\nb\nE",
+        "sed -i s/a/b/ c && cargo test",
+        "cat a | ./tool; git diff > b",
+        "python -m pytest; python a.py",
+        "git commit -m a && git push",
+        "npm install; pip install a; go test ./...; docker build .",
+    ];
+    assert_eq!(reads.iter().find(|line| !read(line).shows), None);
+    assert_eq!(reports.iter().find(|line| read(line).shows), None);
+    assert!(read("cd a; cairn run --budget 900 -- make").calls_run && !read("cairn runs").calls_run);
+}
+
+#[test]
 fn past_a_limit_is_other() {
     for line in [
         format!("{}ls{}", "( ".repeat(5000), " )".repeat(5000)),
