@@ -1,5 +1,6 @@
 //! `cairn init`: registering the hooks and the server with each client, and taking them out again.
 
+mod advice;
 mod clients;
 mod document;
 mod health;
@@ -41,7 +42,7 @@ pub struct Init {
     /// claude, codex, gemini, copilot, cursor or opencode [default: those that are installed]
     #[arg(value_name = "CLIENT", value_delimiter = ',', value_parser = client)]
     clients: Vec<Client>,
-    /// Also add two lines to AGENTS.md, which tell an agent about `cairn run`
+    /// Also add two lines to AGENTS.md, which tell an agent about `cairn run`, and have Claude Code and Gemini read it
     #[arg(long, conflicts_with = "remove")]
     agents_md: bool,
     /// Take checkpoints in every git repository, and not only in those where you run `init`
@@ -109,8 +110,8 @@ impl Init {
         match (self.remove, self.agents_md) {
             (true, _) if self.clients.is_empty() => plan.remove_advice()?,
             (true, _) => {}
-            (false, true) => plan.add_advice()?,
-            (false, false) => plan.offer_advice(),
+            (false, true) => plan.add_advice(&clients)?,
+            (false, false) => plan.offer_advice(&clients),
         }
         let mut outcome = Outcome {
             project: registration.top.clone(),

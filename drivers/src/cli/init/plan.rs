@@ -10,7 +10,8 @@ use cairn_core::internal::{Client, HookExtent};
 use serde::Serialize;
 
 use super::{
-    clients::{Registration, approval, flag},
+    advice,
+    clients::{self, Registration, approval, flag},
     document::{Content, Document},
     receipt::{Originals, Receipt, SERVER, WHOLE},
 };
@@ -18,11 +19,6 @@ use crate::cli::{
     Failure, Result, about, files,
     terminal::{plain, word},
 };
-
-const ADVICE: [&str; 2] = [
-    "Run builds, tests and other noisy commands as `cairn run -- COMMAND`: it keeps all the output, and prints only what matters.",
-    "To see more, do not run the command again: use `cairn cas read ID --grep PATTERN` or `--start-line N`, with the id that it printed.",
-];
 
 #[derive(Serialize)]
 pub struct FileChange {
@@ -208,30 +204,36 @@ impl<'a> Plan<'a> {
         if stays || !document.content.is_in(&text) { Ok(()) } else { self.take_out(&document) }
     }
 
-    fn advice(&self) -> Document {
-        Document {
-            path: Path::new(&self.registration.top).join("AGENTS.md"),
-            content: Content::Lines(ADVICE.join("\n")),
-        }
-    }
-
-    pub fn add_advice(&mut self) -> Result {
-        self.put(&self.advice(), false)
-    }
-
-    pub fn offer_advice(&mut self) {
+    pub fn add_advice(&mut self, clients: &[Client]) -> Result {
         let top = Path::new(&self.registration.top);
-        let has_advice =
-            |name| fs::read_to_string(top.join(name)).is_ok_and(|text| text.contains("cairn run"));
-        if !["AGENTS.md", "CLAUDE.md", "GEMINI.md"].into_iter().any(has_advice) {
-            self.notes.push("To spare agents long outputs, put these lines in AGENTS.md, or run `cairn init --agents-md`:".into());
-            self.notes.extend(ADVICE.map(|line| format!("  {line}")));
+        self.put(&advice::document(top), false)?;
+        for import in advice::imports(top, clients) {
+            if !self.text(&import.path)?.as_deref().is_some_and(advice::is_imported_by) {
+                self.put(&import, false)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn offer_advice(&mut self, clients: &[Client]) {
+        let needy = Vec::from_iter(clients.iter().filter(|client| advice::is_needed_by(**client)).map(word));
+        if !needy.is_empty() && !advice::is_given_in(Path::new(&self.registration.top)) {
+            self.notes.push(format!(
+                "Hooks cannot shorten long output in {}. For that, put these lines in AGENTS.md, or run `cairn init --agents-md`:",
+                needy.join(" or ")
+            ));
+            self.notes.extend(advice::LINES.map(|line| format!("  {line}")));
         }
     }
 
     pub fn remove_advice(&mut self) -> Result {
-        let advice = self.advice();
-        if self.text(&advice.path).is_ok() { self.take_out(&advice) } else { Ok(()) }
+        let top = Path::new(&self.registration.top);
+        for document in advice::imports(top, &clients::ALL).into_iter().chain([advice::document(top)]) {
+            if self.text(&document.path).is_ok() {
+                self.take_out(&document)?;
+            }
+        }
+        Ok(())
     }
 
     /// Those that may have been made for it, innermost first.
