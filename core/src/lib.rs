@@ -94,6 +94,7 @@ pub mod internal {
         },
         kept::KeptKind,
         project::Switch,
+        runs::{RunId, capture::Captured},
         search::{Mode, is_loopback},
         share::{Choice, PARTIAL_SUFFIX, Push, Secrecy, Transfer, VacuumRemote},
         snapshot::diff::Binaries,
@@ -101,7 +102,7 @@ pub mod internal {
         store::layout::{indexes, stamped_caches},
         timeline::{
             Client, Flaw, Kind as TurnKind, Point, Taken, derive_timeline,
-            hook::{Extent as HookExtent, Hook, PrunedPayload},
+            hook::{Extent as HookExtent, Hook, PrunedPayload, Shell, ShellEnd, is_claudes_output},
             listing::Overview,
             undo::{Status as UndoStatus, TakenBack, Uncertain},
         },

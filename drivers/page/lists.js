@@ -52,10 +52,11 @@ async function liveList(screen, fetchRows, nothing) {
 }
 
 /** @param {Open<ListedRun>} run */
-function outcome({ status, signal, is_running }) {
+function outcome({ status, signal, is_running, ended_at }) {
   if (is_running) return badge("running", "caution");
   if (status === 0) return badge("passed", "good");
   if (status !== undefined) return badge(`failed with ${status}`, "bad");
+  if (signal === undefined && ended_at !== undefined) return badge("ended");
   return badge(signal === undefined ? "interrupted" : `signal ${signal}`, "bad");
 }
 

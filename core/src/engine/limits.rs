@@ -127,6 +127,8 @@ pub const GIT_FILE_BYTES: u64 = 4 * MIB as u64;
 
 /// One text in a hook's payload, such as a command's output or a file that is edited.
 pub const HOOK_TEXT_BYTES: usize = 2 * MIB;
+/// The output that Gemini sends to a hook. It keeps 16 MiB at most, which JSON's escapes make longer.
+pub const HOOK_OUTPUT_BYTES: usize = 24 * MIB;
 
 /// A turn's label.
 pub const LABEL_CHARACTERS: usize = 200;

@@ -20,6 +20,8 @@ pub struct Tuning {
     /// The setting `upkeep`. Without it no watcher starts, and a call does at once what it would leave to
     /// `Effect::Upkeep`.
     pub has_upkeep: bool,
+    /// The setting `shorten_output`. Without it, hooks make no runs.
+    pub shortens_output: bool,
     pub machine: Machine,
     pub retention: Retention,
     /// The remotes that the driver can reach.
@@ -44,6 +46,7 @@ impl Default for Tuning {
             lists_below_from: DEEP,
             watches_from: MANY_ENTRIES,
             has_upkeep: true,
+            shortens_output: true,
             machine: Machine::default(),
             retention: Retention::default(),
             remotes: Vec::new(),

@@ -224,7 +224,7 @@ impl Kept {
                 );
             }
             What::Run { run, .. } => {
-                let exit = run.ending.map(|ending| ("exit", ending.exit.to_string()));
+                let exit = run.exit().map(|exit| ("exit", exit.to_string()));
                 (self.id(), RUN_TOOL, [Some(("command", run.command.clone())), exit])
             }
             What::Checkpoint { point, label, .. } => {

@@ -17,7 +17,7 @@ pub use self::{
     hooks::{Client, Switch},
     registration::Project,
     registry::{LastProjects, Registry},
-    scope::{Elsewhere, Scope, claimants, final_owner_of, home, owner_of, part_for},
+    scope::{Elsewhere, Scope, claimants, final_owner_of, home, owner_of, part_for, registered},
     worktree::{OutsideGit, Worktree},
 };
 pub use crate::store::ProjectId;

@@ -298,7 +298,8 @@ impl Scope {
     }
 }
 
-async fn registered(cx: &Context, worktree: Option<Worktree>) -> Result<ProjectId> {
+/// The part of a worktree, which is registered for this if need be.
+pub async fn registered(cx: &Context, worktree: Option<Worktree>) -> Result<ProjectId> {
     match worktree {
         Some(worktree) => Ok(worktree.register(cx).await?.project.id),
         None => Ok(ProjectId::SHARED),

@@ -1,50 +1,42 @@
-//! Keeping what a command prints, and saying in brief what it was. No failure to keep it ever stops the reading.
+//! Keeping what a command prints, and saying in brief what it was.
 
-use alloc::{
-    format,
-    string::{String, ToString},
-    vec::Vec,
-};
+use alloc::{format, string::String, vec::Vec};
 
-use bytes::Bytes;
 use serde::Serialize;
 
 use super::{
-    Ending, OUTPUT_FILE, RECORD_FILE, Result, Run, RunFile, RunId, last_passing, name::Name, places, top_of,
+    Ending, Result, RunId, last_passing,
+    recording::{Recording, Start},
 };
 use crate::{
     content::{
         Pieces,
-        digest::{Baseline, Digester, render},
-        secrets::Scanner,
+        digest::{Baseline, Digester, numbered_lines, render},
     },
     engine::{
-        effect::{Base, Change, Exit, IoResult, Place, Source, ask},
+        effect::{Exit, IoResult, Source, ask},
         error::Error,
-        json,
-        limits::{KIB, MIB, SPARED_DISK_BYTES},
         task::Context,
     },
-    project::{self, Scope, Worktree},
-    snapshot::directory::GITIGNORE,
-    store::{
-        self,
-        layout::{self, FILE_MODE},
-        make_directory,
-        spool::SpoolWriter,
-    },
+    project::Scope,
 };
 
-const COMMAND_BYTES: usize = 2 * KIB;
-/// The free space is checked each time that so much has been written.
-const BYTES_BETWEEN_LOOKS: u64 = 2 * MIB as u64;
+/// For the lines that tell most of a failure.
+const CAUSE_BYTES: usize = 1000;
 
-#[derive(Debug, Serialize)]
+pub enum Output {
+    /// That of the process which the driver has started.
+    Process,
+    /// What a client has of a command that it ran. `is_cut` says that it has left some out.
+    Reported { pieces: Pieces, exit: Option<Exit>, is_cut: bool },
+}
+
+#[derive(Debug, Default, Serialize)]
 pub struct Captured {
     /// `None` if nothing could be kept.
     pub id: Option<RunId>,
     #[serde(flatten)]
-    pub exit: Exit,
+    pub exit: Option<Exit>,
     pub printed_bytes: u64,
     /// `None` if the output fits the budget.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,200 +47,139 @@ pub struct Captured {
     /// Why not all of it is kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
+    /// Whether the run has all that was read.
+    #[serde(skip)]
+    is_kept: bool,
+    /// It comes with the digest.
+    #[serde(skip)]
+    pub(crate) gist: Gist,
 }
 
-/// A run that is being spooled.
-struct Recording {
-    file: RunFile,
-    run: Run,
-    writer: SpoolWriter,
-    /// The free space that it leaves, once it has grown enough for that to matter.
-    spared_bytes: Option<u64>,
-    /// Why the rest is not kept.
-    stop: Option<String>,
+/// Less than a digest, for a reader who has some of the output already.
+#[derive(Debug, Default)]
+pub(crate) struct Gist {
+    pub line_count: u64,
+    /// How it ended, and how to read it.
+    pub summary: String,
+    /// The lines that explain a failure, each with its number.
+    pub cause: Vec<(u64, String)>,
 }
 
-fn create(place: Place, bytes: impl Into<Bytes>) -> Change {
-    Change::Create { place, mode: FILE_MODE, bytes: bytes.into() }
-}
-
-impl Recording {
-    /// Its error is the store's.
-    async fn begin(cx: &Context, command: &str) -> Result<Self> {
-        let scope = match Scope::of_caller(cx).await {
-            Ok(scope) => scope,
-            Err(_) => Scope::without_store(cx).await?.into(),
-        };
-        let (started_at, top) = (cx.now().await?, top_of(cx, &scope).await?);
-        let command = Scanner::shared(cx).mask_command(command);
-        // Each attempt has a name of its own, or what a failed one leaves behind would hide the run.
-        let new_file =
-            |project| RunFile { name: Name::new(cx, started_at, &top.path, &command), project, spool: None };
-        let shown = command[..command.floor_char_boundary(COMMAND_BYTES)].into();
-        let run = Run { is_masked: true, top: top.clone(), command: shown, started_at, ending: None };
-        let in_store = async {
-            if store::check(cx).await?.is_none() {
-                store::prepare(cx).await?;
-            }
-            let file = new_file(Some(project::home(cx).await?));
-            Ok(Self::begin_in(cx, &layout::spools(), file, &run).await?)
-        };
-        let refusal = match in_store.await {
-            Err(refusal) => refusal,
-            begun => return begun,
-        };
-        let project = scope.home.as_ref().and_then(Worktree::id);
-        for directory in places::outside(cx, &scope) {
-            if cx.apply([make_directory(directory.clone())]).await.is_ok()
-                && cx.inspect(&directory).await?.is_some_and(|stat| places::is_private(&stat))
-                && let Ok(begun) = Self::begin_in(cx, &directory, new_file(project), &run).await
-            {
-                cx.apply_regardless(&[create(directory.child(GITIGNORE), "*\n")]).await;
-                return Ok(begun);
-            }
+/// Reads the output to its end. Without a `budget` it makes no digest.
+pub async fn capture(
+    cx: &Context,
+    scope: &Scope,
+    start: Start,
+    output: Output,
+    budget: Option<usize>,
+) -> Result<Captured> {
+    let (mut recording, mut captured) = (Recording::begin(cx, scope, start).await, Captured::default());
+    let is_running = matches!(output, Output::Process);
+    let mut pieces = match output {
+        Output::Process => Pieces::from(cx, Source::Process),
+        Output::Reported { pieces, exit, is_cut } => {
+            (captured.exit, captured.warning) = (exit, is_cut.then(|| "the client had cut it".into()));
+            pieces
         }
-        Err(refusal)
+    };
+    if recording.is_ok() {
+        cx.progress("keeping the output", 0, 0);
     }
-
-    async fn begin_in(cx: &Context, directory: &Place, file: RunFile, run: &Run) -> IoResult<Self> {
-        let spool = file.spool_in(directory);
-        let writer = spool.create(cx, OUTPUT_FILE).await?;
-        cx.apply([create(spool.0.child(RECORD_FILE), json::to_string(run))]).await?;
-        Ok(Self {
-            file: RunFile { spool: Some(spool), ..file },
-            run: run.clone(),
-            writer,
-            spared_bytes: None,
-            stop: None,
-        })
-    }
-
-    async fn append(&mut self, cx: &Context, piece: Bytes) {
-        if self.stop.is_some() {
-            return;
-        }
-        if self.would_fill_disk(cx, piece.len() as u64).await {
-            self.stop = Some("the disk is nearly full, and checkpoints need the rest".into());
-            return;
-        }
-        let room = cx.tuning().retention.quota_bytes - self.writer.length;
-        self.stop = match self.writer.append(piece.slice(..room.min(piece.len() as u64) as usize)).await {
-            Ok(()) if piece.len() as u64 > room => Some("it is larger than `checkpoint_quota`".into()),
-            written => written.err().map(|error| error.to_string()),
-        };
-    }
-
-    async fn would_fill_disk(&mut self, cx: &Context, more: u64) -> bool {
-        if (self.writer.length + more) / BYTES_BETWEEN_LOOKS == self.writer.length / BYTES_BETWEEN_LOOKS {
-            return false;
-        }
-        let Ok(Some(free)) = cx.ask(ask::FreeSpace { place: self.writer.file.parent() }).await else {
-            return false;
-        };
-        let spared = self
-            .spared_bytes
-            .get_or_insert((free / 2).clamp(*SPARED_DISK_BYTES.start(), *SPARED_DISK_BYTES.end()));
-        free < *spared + more + BYTES_BETWEEN_LOOKS
-    }
-
-    /// An id that is shown must outlast a crash. One that is not shown is not worth the wait.
-    async fn end(&mut self, cx: &Context, ending: Ending, is_shown: bool) {
-        let (output, flushed) = (self.writer.file.clone(), self.writer.flush().await);
-        let (directory, run) = (output.parent(), Run { ending: Some(ending), ..self.run.clone() });
-        let (new, record) = (directory.child("new"), directory.child(RECORD_FILE));
-        let sync = |places: Vec<Place>| is_shown.then_some(Change::Sync { places });
-        let above = [directory.parent().parent()].into_iter().filter(|place| place.base == Base::Store);
-        let changes = [
-            Some(create(new.clone(), json::to_string(&run))),
-            sync(Vec::from([output, new.clone()])),
-            Some(Change::Replace { from: new, to: record }),
-            sync(above.chain([directory.parent(), directory]).collect()),
-        ];
-        let ended = cx.apply(Vec::from_iter(changes.into_iter().flatten())).await;
-        self.stop = self.stop.take().or(flushed.and(ended).err().map(|error| error.to_string()));
-    }
-
-    async fn last_passing(&self, cx: &Context) -> Result<Option<(RunId, Baseline)>> {
-        let Some(earlier) = last_passing(cx, Some(&self.file)).await? else {
-            return Ok(None);
-        };
-        let mut baseline = Baseline::default();
-        baseline.learn(cx, Pieces::of(&earlier.output(cx).await?).await?).await?;
-        Ok(Some((earlier.id(), baseline)))
-    }
-
-    /// Returns the run that `digester` now compares with, if there is one.
-    async fn compare(&self, cx: &Context, digester: &mut Digester) -> Result<Option<RunId>> {
-        let Some((id, baseline)) = self.last_passing(cx).await? else { return Ok(None) };
-        if digester.has_sifted && self.stop.is_none() {
-            *digester =
-                Digester::read(cx, Pieces::of(&self.file.output(cx).await?).await?, Some(baseline)).await?;
-        } else {
-            digester.compare_with(baseline);
-        }
-        Ok(Some(id))
-    }
-
-    async fn warning(&self, cx: &Context, printed_bytes: u64) -> Option<String> {
-        let (why, stat) = (self.stop.as_ref()?, cx.inspect(&self.writer.file).await.ok().flatten());
-        let kept_bytes = stat.map_or(0, |stat| stat.stamp.size);
-        Some(format!("only {kept_bytes} of {printed_bytes} bytes are kept: {why}"))
-    }
-}
-
-/// Reads the process's output to its end. `command` is as a shell would take it.
-pub async fn capture(cx: &Context, command: &str, budget: usize) -> Result<Captured> {
-    let mut recording = Recording::begin(cx, command).await;
-    let (mut pieces, mut digester) = (Pieces::from(cx, Source::Process), Digester::new(cx, None));
+    let mut digester = Digester::new(cx, None);
     while let Some(piece) = pieces.next().await? {
+        captured.printed_bytes += piece.len() as u64;
         if let Ok(recording) = &mut recording {
             recording.append(cx, piece.clone()).await;
         }
-        digester.add(piece).await?;
+        if budget.is_some() {
+            digester.add(piece).await?;
+        }
     }
-    let exit = cx.ask(ask::AwaitExit {}).await?.map_err(Error::Input)?;
-    let (printed_bytes, fits) = (digester.length, digester.length <= budget as u64);
-    let mut captured = Captured { id: None, exit, printed_bytes, digest: None, against: None, warning: None };
+    if is_running {
+        captured.exit = Some(cx.ask(ask::AwaitExit {}).await?.map_err(Error::Input)?);
+    }
+    let Captured { exit, printed_bytes, .. } = captured;
+    let budget = budget.filter(|budget| printed_bytes > *budget as u64);
     match &mut recording {
         Ok(recording) => {
-            recording.end(cx, Ending { exit, at: cx.now().await?, printed_bytes }, !fits).await;
-            (captured.id, captured.warning) =
-                (Some(recording.file.id()), recording.warning(cx, printed_bytes).await);
-            if !fits && exit != Exit::Status(0) {
+            recording.end(cx, Ending { exit, at: cx.now().await?, printed_bytes }, budget.is_some()).await;
+            (captured.id, captured.is_kept) = (Some(recording.file.id()), recording.stop.is_none());
+            captured.warning = recording.warning(cx, printed_bytes).await.or(captured.warning);
+            if budget.is_some() && !captured.has_passed() {
                 // A passing run that cannot be read is no reason to show nothing.
-                captured.against = recording.compare(cx, &mut digester).await.ok().flatten();
+                captured.against = compare(cx, scope, recording, &mut digester).await.ok().flatten();
             }
         }
         Err(error) => captured.warning = Some(format!("the output is not kept: {error}")),
     }
-    if !fits {
-        captured.digest = Some(captured.brief(digester, budget).await?);
+    if let Some(budget) = budget {
+        captured.add_digest(digester, budget).await?;
     }
     Ok(captured)
 }
 
+/// Has `digester` compare with the last run that passed, and returns that.
+async fn compare(
+    cx: &Context,
+    scope: &Scope,
+    recording: &Recording,
+    digester: &mut Digester,
+) -> Result<Option<RunId>> {
+    let Some(earlier) = last_passing(cx, scope, &recording.file).await? else { return Ok(None) };
+    let mut baseline = Baseline::default();
+    baseline.learn(cx, Pieces::of(&earlier.output(cx).await?).await?).await?;
+    if digester.has_sifted && recording.stop.is_none() {
+        let output = Pieces::of(&recording.file.output(cx).await?).await?;
+        *digester = Digester::read(cx, output, Some(baseline)).await?;
+    } else {
+        digester.compare_with(baseline);
+    }
+    Ok(Some(earlier.id()))
+}
+
 impl Captured {
-    async fn brief(&self, digester: Digester, budget: usize) -> IoResult<String> {
+    fn has_passed(&self) -> bool {
+        self.exit == Some(Exit::Status(0))
+    }
+
+    /// The digest, if the output that it leaves out can be read in the run.
+    pub(crate) fn safe_digest(&self) -> Option<&str> {
+        self.digest.as_deref().filter(|_| self.is_kept)
+    }
+
+    /// The last line of a digest, or with no `against` a line that can stand alone.
+    fn summary(&self, extent: &str, against: Option<RunId>, is_text: bool, budget: usize) -> String {
+        let exit = String::from_iter(self.exit.map(|exit| format!("{exit}, ")));
+        let mut notes = Vec::from([exit + extent]);
+        notes.extend(self.warning.clone());
+        notes.extend(against.map(|id| format!("+ is new since {id} passed")));
+        notes.extend(self.id.map(|id| match is_text {
+            true => format!("more: cairn cas read {id} --grep RE, or --start-line N"),
+            false => format!("all of it: cairn cas get {id} FILE"),
+        }));
+        let summary = format!("[cairn: {}", notes.join("; "));
+        format!("{}]\n", &summary[..summary.floor_char_boundary(budget - 2)])
+    }
+
+    async fn add_digest(&mut self, digester: Digester, budget: usize) -> IoResult<()> {
         let is_text = digester.is_text();
         let mut offers = digester.finish(budget).await?;
         let extent = match is_text {
             true => format!("{} lines", offers.line_count),
             false => format!("{} bytes that are not text", self.printed_bytes),
         };
-        let mut notes = Vec::from([format!("{}, {extent}", self.exit)]);
-        notes.extend(self.warning.clone());
-        notes.extend(self.against.map(|id| format!("+ is new since {id} passed")));
-        notes.extend(self.id.map(|id| match is_text {
-            true => format!("more: cairn cas read {id} --grep RE, or --start-line N"),
-            false => format!("all of it: cairn cas get {id} FILE"),
-        }));
-        let mut trailer = format!("[cairn: {}", notes.join("; "));
-        trailer.truncate(trailer.floor_char_boundary(budget - 2));
-        trailer += "]\n";
-        if self.exit == Exit::Status(0) {
+        if self.has_passed() {
             offers.calm_down();
         }
+        let has_cause = is_text && !self.has_passed() && offers.cause_line.is_some();
+        self.gist = Gist {
+            line_count: offers.line_count,
+            summary: self.summary(&extent, None, is_text, budget),
+            cause: numbered_lines(&offers, if has_cause { CAUSE_BYTES } else { 0 }),
+        };
+        let trailer = self.summary(&extent, self.against, is_text, budget);
         let room = if is_text { budget - trailer.len() } else { 0 };
-        Ok(render(&[(String::new(), offers)], room).0 + &trailer)
+        self.digest = Some(render(&[(String::new(), offers)], room).0 + &trailer);
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The output of commands that `cairn run` has run.
+//! The output of commands, which an agent or `cairn run` has run.
 //!
 //! A run is first *spooled*: its output is a plain file, with its record beside it. Upkeep later *packs* many at once.
 //! The spools of all projects lie side by side, each with its project's id at the end of its name. One that lacks an id
@@ -10,8 +10,10 @@ mod file;
 mod name;
 pub mod packing;
 pub mod places;
+mod recording;
 
 use alloc::{
+    rc::Rc,
     string::{String, ToString},
     vec::Vec,
 };
@@ -24,10 +26,12 @@ pub use self::{
     error::{Result, RunError},
     file::RunFile,
     name::RunId,
+    recording::Start,
 };
 use crate::{
     engine::{
         effect::{Exit, IoResult, Place, ask, if_present},
+        hash::Hash,
         task::Context,
     },
     project::{Elsewhere, Fingerprint, ProjectId, Scope},
@@ -50,11 +54,35 @@ pub struct Run {
     pub started_at: Timestamp,
     /// `None` while it runs, and if cairn was killed with it.
     pub ending: Option<Ending>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+}
+
+/// Where a run stands in its worktree's timeline.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    /// The tree of the checkpoint at its end. The run does not keep that from expiring.
+    pub root: Hash,
+    /// That of the agent who ran it.
+    pub turn: Option<u64>,
+    /// It is a step only if it changed something.
+    pub step: Option<u64>,
+}
+
+impl Run {
+    pub fn exit(&self) -> Option<Exit> {
+        self.ending?.exit
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.exit() == Some(Exit::Status(0))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Ending {
-    pub exit: Exit,
+    /// `None` if the client did not say, or the command line hides it, as `make | tail` does.
+    pub exit: Option<Exit>,
     pub at: Timestamp,
     /// More than is kept, if the disk or the quota ran out.
     pub printed_bytes: u64,
@@ -114,10 +142,9 @@ pub async fn with_id(cx: &Context, id: RunId) -> Result<RunFile> {
 }
 
 /// The runs that are the caller's own, newest first: those of its project, or else of its directory.
-async fn own(cx: &Context) -> Result<(Vec<RunFile>, String)> {
-    let scope = Scope::of_caller(cx).await?;
-    let place = place_key(&top_of(cx, &scope).await?.path);
-    let mut runs = of_parts(cx, &scope, &scope.own_with_submodules()).await?;
+async fn own(cx: &Context, scope: &Scope) -> Result<(Vec<RunFile>, String)> {
+    let place = place_key(&top_of(cx, scope).await?.path);
+    let mut runs = of_parts(cx, scope, &scope.own_with_submodules()).await?;
     runs.retain(|run| scope.home.is_some() || run.name.place == place);
     Ok((runs, place))
 }
@@ -131,23 +158,35 @@ async fn top_of(cx: &Context, scope: &Scope) -> IoResult<Fingerprint> {
 
 /// The newest of the caller's worktree, since another agent may be at work in another, or else of its project.
 pub async fn last(cx: &Context) -> Result<Option<RunFile>> {
-    let ((runs, place), own) = (own(cx).await?, Scope::of_caller(cx).await?.own());
+    let scope = Scope::of_caller(cx).await?;
+    let ((runs, place), own) = (own(cx, &scope).await?, scope.own());
     Ok(runs.iter().find(|run| run.name.place == place || run.project != own).or(runs.first()).cloned())
 }
 
-/// The caller's last run that passed before `failed`, of the same command. Without `failed`, its newest run stands for
-/// it, unless that has passed itself.
-pub async fn last_passing(cx: &Context, failed: Option<&RunFile>) -> Result<Option<RunFile>> {
-    let ((runs, _), mut failed) = (own(cx).await?, failed);
-    for run in &runs {
-        if failed.is_some_and(|failed| run.name >= failed.name || run.name.command != failed.name.command) {
-            continue;
-        }
-        match run.read(cx).await?.and_then(|run| run.ending) {
-            Some(Ending { exit: Exit::Status(0), .. }) => return Ok(Some(run.clone())),
-            Some(_) => failed = failed.or(Some(run)),
-            None => {}
+/// The runs of the scope's worktree that began at `at` or later.
+pub async fn since(cx: &Context, scope: &Scope, at: Timestamp) -> Result<Vec<RunFile>> {
+    let (mut runs, place) = own(cx, scope).await?;
+    runs.retain(|run| run.name.at >= at && run.name.place == place);
+    Ok(runs)
+}
+
+/// The last run of the same command that passed before `failed`. One in the same worktree comes first.
+pub async fn last_passing(cx: &Context, scope: &Scope, failed: &RunFile) -> Result<Option<RunFile>> {
+    let (mut runs, _) = own(cx, scope).await?;
+    runs.retain(|run| run.name < failed.name && run.name.command == failed.name.command);
+    runs.sort_by_key(|run| run.name.place != failed.name.place);
+    for run in runs {
+        if run.read(cx).await?.is_some_and(|run| run.has_passed()) {
+            return Ok(Some(run));
         }
     }
     Ok(None)
+}
+
+/// What a caller sees, also where the store cannot be read.
+pub async fn scope_of_caller(cx: &Context) -> IoResult<Rc<Scope>> {
+    match Scope::of_caller(cx).await {
+        Ok(scope) => Ok(scope),
+        Err(_) => Ok(Scope::without_store(cx).await?.into()),
+    }
 }

@@ -6,7 +6,7 @@ use core::fmt;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use crate::engine::{hash::Hash, path::RelPath, task::Context};
+use crate::engine::{hash::Hash, path::RelPath};
 
 /// `run-` and ten hex digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,6 +14,16 @@ pub struct RunId(u64);
 
 impl RunId {
     const DIGITS: usize = 10;
+
+    /// The same seed gives the same id.
+    pub fn from_seed(seed: &[u8]) -> Self {
+        Self(u64::from_le_bytes(Hash::of(seed).prefix()) >> (64 - 4 * Self::DIGITS))
+    }
+
+    /// True of one id in `count`.
+    pub fn is_one_in(self, count: u64) -> bool {
+        self.0.is_multiple_of(count)
+    }
 
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim().to_ascii_lowercase();
@@ -52,9 +62,7 @@ pub fn place_key(top: &RelPath) -> String {
 }
 
 impl Name {
-    pub fn new(cx: &Context, at: Timestamp, top: &RelPath, command: &str) -> Self {
-        let random = u64::from_le_bytes(Hash::of(cx.random_name().as_bytes()).prefix());
-        let id = RunId(random >> (64 - 4 * RunId::DIGITS));
+    pub fn new(at: Timestamp, top: &RelPath, command: &str, id: RunId) -> Self {
         Self { at, place: place_key(top), command: key(command.as_bytes()), id }
     }
 

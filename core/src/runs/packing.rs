@@ -5,17 +5,20 @@ use alloc::{collections::BTreeSet, vec::Vec};
 use bytes::Bytes;
 use jiff::SignedDuration;
 
-use super::{OUTPUT_FILE, RECORD_FILE, Result, Run, RunError, RunFile, spooled_in};
+use super::{OUTPUT_FILE, RECORD_FILE, Result, Run, RunError, RunFile, places, spooled_in};
 use crate::{
     engine::{
         effect::{Base, Change, IoResult, LockMode, Place, ask},
         task::Context,
     },
     project::{
-        OutsideGit, ProjectId, Worktree,
+        OutsideGit, ProjectId, Scope, Worktree,
         holds::{Holding, Holds},
     },
-    snapshot::save::{self, Options, walk_file},
+    snapshot::{
+        directory::GITIGNORE,
+        save::{self, Options, walk_file},
+    },
     store::{
         self, Writing, layout,
         pack::{PackWriter, Packs},
@@ -50,6 +53,32 @@ pub async fn pack_all(cx: &Context) -> Result<()> {
     }
     if !idle.is_empty() {
         pack(cx, idle).await?;
+    }
+    Ok(())
+}
+
+/// Packs the project's runs that a sandbox has kept from the store, and clears away what held them.
+pub async fn take_in(cx: &Context, scope: &Scope) -> Result<()> {
+    for directory in
+        places::existing(cx, scope).await?.iter().filter(|place| matches!(place.base, Base::Root(_)))
+    {
+        let mut idle = Vec::new();
+        for mut run in spooled_in(cx, directory).await? {
+            if run.is_in(scope, &Vec::from_iter(scope.own())) && !run.is_in_use(cx).await {
+                idle.push(run);
+            }
+        }
+        if !idle.is_empty() {
+            pack(cx, idle).await?;
+        }
+        if cx.names(directory).await? == [GITIGNORE] {
+            let place = directory.clone();
+            cx.apply_regardless(&[
+                Change::Remove { place: place.child(GITIGNORE) },
+                Change::RemoveDirectory { place },
+            ])
+            .await;
+        }
     }
     Ok(())
 }

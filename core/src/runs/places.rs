@@ -1,4 +1,5 @@
-//! Where runs are spooled. A sandbox may allow writing only to a temporary directory, or only to the project.
+//! Where runs are spooled. A sandbox may allow writing only to the project, or only to a temporary directory. The
+//! project comes first, since that directory may be the sandbox's own, which nobody outside it knows or sees.
 
 use alloc::{format, vec::Vec};
 
@@ -21,7 +22,7 @@ pub fn outside(cx: &Context, scope: &Scope) -> Vec<Place> {
     let projects =
         scope.home.iter().map(|home| &home.top.path).chain(&scope.directory).chain(cx.directories()).cloned();
     let mut places = Vec::new();
-    for place in machine.temps.iter().cloned().chain(projects).map(|parent| top.join(&parent).child(&name)) {
+    for place in projects.chain(machine.temps.iter().cloned()).map(|parent| top.join(&parent).child(&name)) {
         if !places.contains(&place) {
             places.push(place);
         }

@@ -6,10 +6,10 @@ use gix_glob::wildmatch::Mode;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Checkpoint, protection::ProtectionId};
+use super::{Checkpoint, history, protection::ProtectionId};
 use crate::{
     content::command::{Act, GitPart, Lasting},
-    engine::{grants::folded, hash::Hash, path::RelPath},
+    engine::{grants::folded, hash::Hash, path::RelPath, task::Context},
 };
 
 /// With the id of the event that began it. A start that came late begins one of each.
@@ -218,6 +218,20 @@ impl ToolStart {
 
     pub fn runs_git(&self) -> bool {
         self.targets.iter().any(|target| target.act.is_of_git())
+    }
+
+    /// What is kept of a command line. What follows `<<` is a here-document, and so the content of a file.
+    pub fn label(cx: &Context, line: &str) -> String {
+        history::label(cx, line.split_once("<<").map_or(line, |(command, _)| command))
+    }
+
+    /// Whether it may be the start of this command line.
+    pub fn is_of_command(&self, cx: &Context, line: &str) -> bool {
+        let mut other = Self { command: Self::label(cx, line), ..Self::default() };
+        if other.command != self.command {
+            other.hide_command();
+        }
+        other.command == self.command
     }
 
     /// Keeps only the name of its program, since the rest may be the content of a file.

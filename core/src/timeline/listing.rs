@@ -147,6 +147,8 @@ pub struct Overview {
     /// Those whose hooks have ever been called.
     #[serde(skip)]
     pub clients: BTreeSet<Client>,
+    #[serde(skip)]
+    pub spared_bytes: i64,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -206,6 +208,7 @@ pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Res
     let mut overview = Overview {
         has_checkpoints: timeline.latest.is_some(),
         clients: timeline.clients.clone(),
+        spared_bytes: timeline.spared_bytes,
         ..Overview::default()
     };
     while let Some((turn, is_undone)) = turns.next().await? {

@@ -30,7 +30,7 @@ pub use self::{
         has_changed_git, holds, holds_of_stretches,
     },
     point::{Point, Resolved},
-    recorder::{Growth, PATIENCE, Recorder, Taken, by_hand, check_watchers},
+    recorder::{Growth, PATIENCE, Recorder, Taken, after_command, by_hand, check_watchers},
     worktree::TimelineFile,
 };
 pub use crate::project::Client;

@@ -67,6 +67,9 @@ pub struct Timeline {
     /// The last files whose change a watcher has missed. Every checkpoint looks at them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unnoticed: Vec<RelPath>,
+    /// What the clients alone would have sent their models of long outputs, less what they did send.
+    #[serde(default)]
+    pub spared_bytes: i64,
     /// About what `latest` took in the packs when it was last weighed.
     pub weighed_bytes: u64,
     /// What the turns of the day before that took besides.
@@ -96,6 +99,7 @@ impl Timeline {
             last_event: 0,
             gaps: Vec::new(),
             unnoticed: Vec::new(),
+            spared_bytes: 0,
             weighed_bytes: 0,
             recent_bytes: 0,
             added_bytes: 0,

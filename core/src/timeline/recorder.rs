@@ -29,7 +29,7 @@ use crate::{
         task::{Context, Held},
     },
     git::{Checkout, GitHead},
-    project::{OutsideGit, ProjectId, Worktree},
+    project::{OutsideGit, ProjectId, Switch, Worktree},
     snapshot::{
         directory::{Located, Skipped},
         tree::Selection,
@@ -42,6 +42,8 @@ use crate::{
 
 /// The first checkpoint of a huge project may take this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
+/// For what is not worth keeping a command or an agent waiting.
+pub const LITTLE_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Of the files whose change a watcher has missed, so many are remembered.
 const UNNOTICED_FILES: usize = 64;
@@ -154,6 +156,10 @@ impl Recorder {
         let settled = &mut self.record.settled;
         (settled.weighed_bytes, settled.recent_bytes) = (weighed_bytes, recent_bytes);
         (settled.added_bytes, settled.weighed_at) = (0, now);
+    }
+
+    pub fn note_spared(&mut self, bytes: i64) {
+        self.record.settled.spared_bytes += bytes;
     }
 
     /// Takes a checkpoint. It looks only at the paths that are selected, if that is enough.
@@ -379,6 +385,20 @@ pub async fn by_hand(
         skipped: Coverage::read(&Packs::open(cx).await?, checkpoint.coverage).await?.list_skipped(),
     };
     Ok((taken, recorder.finish()))
+}
+
+/// Takes a checkpoint after `cairn run`, if the worktree has them and they are not turned off.
+pub async fn after_command(cx: &Context, worktree: &Worktree) -> Result<Option<(Checkpoint, Growth)>> {
+    let switches = &worktree.project.hooks;
+    let is_off = !switches.is_empty() && switches.values().all(|switch| *switch == Switch::Off);
+    if is_off || worktree.timeline(cx).await?.is_none_or(|timeline| timeline.latest.is_none()) {
+        return Ok(None);
+    }
+    let (top, mut recorder) =
+        (worktree.locate(cx).await?, Recorder::begin(cx, worktree, LITTLE_PATIENCE).await?);
+    let checkpoint = recorder.catch_up(&top, Occasion::Hook, Kind::Outside, String::new()).await?;
+    recorder.commit().await?;
+    Ok(Some((checkpoint, recorder.finish())))
 }
 
 /// Walks each worktree where a turn has ended on a watcher's word.

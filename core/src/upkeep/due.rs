@@ -112,14 +112,10 @@ async fn has_stale_runs(cx: &Context, project: ProjectId, spooled: &[(RunFile, u
 }
 
 /// What follows a run, once its digest is out.
-pub async fn after_run(cx: &Context) -> Result<()> {
-    let scope = match Scope::of_caller(cx).await {
-        Ok(scope) => scope,
-        Err(_) => Scope::without_store(cx).await?.into(),
-    };
-    for directory in places::existing(cx, &scope).await?.iter().filter(|place| place.base != Base::Store) {
+pub async fn after_run(cx: &Context, scope: &Scope) -> Result<()> {
+    for directory in places::existing(cx, scope).await?.iter().filter(|place| place.base != Base::Store) {
         let mut own = with_sizes(cx, directory).await?;
-        own.retain_mut(|(run, _)| run.is_in(&scope, &Vec::from_iter(scope.own())));
+        own.retain_mut(|(run, _)| run.is_in(scope, &Vec::from_iter(scope.own())));
         for ((run, _), goes) in own.iter().zip(plan_for_runs(&own, cx.tuning().retention, cx.now().await?)) {
             if goes {
                 let _ = run.remove(cx).await;

@@ -7,9 +7,12 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     fs::File,
-    io::{self, IsTerminal, Read, Write},
+    io::{self, IsTerminal, Read, Seek, SeekFrom, Write},
     mem::ManuallyDrop,
-    os::unix::{ffi::OsStrExt, process::CommandExt},
+    os::{
+        fd::AsFd,
+        unix::{ffi::OsStrExt, process::CommandExt},
+    },
     process::{Command, Stdio},
     sync::{
         Arc,
@@ -23,7 +26,7 @@ use std::{
 use bytes::Bytes;
 use cairn_core::{
     Input,
-    internal::{Hook, HookExtent, HookOutcome, PrunedPayload},
+    internal::{Hook, HookExtent, HookOutcome, PrunedPayload, Shell, ShellEnd},
 };
 use clap::Args;
 use jiff::Timestamp;
@@ -35,6 +38,8 @@ use crate::driver::Mailbox;
 
 /// The promise is five seconds.
 const WAIT: Duration = Duration::from_millis(4500);
+/// No client limits the time at the end of a shell, and the digest of some gibibytes takes this long.
+const SHELL_WAIT: Duration = Duration::from_secs(20);
 /// The second process begins anew, so this is both what it may waste, and what a checkpoint must take to need it.
 const OWN_TIME: Duration = Duration::from_millis(1200);
 /// A client that is silent for this long has sent all that it will, although it has not closed the pipe.
@@ -69,6 +74,8 @@ struct Arguments {
     words: Vec<String>,
     extent: HookExtent,
     asks_for_help: bool,
+    /// What Claude Code's shell says when it ends: its status, the directory that it began in, and its script.
+    shell_end: Option<Vec<String>>,
 }
 
 impl Arguments {
@@ -79,6 +86,10 @@ impl Arguments {
                 b"--store" => parsed.global.store = arguments.next().map(Into::into),
                 b"--when-on" => parsed.extent = HookExtent::Projects,
                 b"--everywhere" => parsed.extent = HookExtent::Repositories,
+                b"--shell-ended" => {
+                    parsed.shell_end =
+                        Some(arguments.by_ref().map(|word| word.to_string_lossy().into()).collect())
+                }
                 b"--log-level" => drop(arguments.next()),
                 b"--help" | b"-h" => parsed.asks_for_help = true,
                 flag @ [b'-', ..] => {
@@ -90,6 +101,30 @@ impl Arguments {
             }
         }
         parsed
+    }
+
+    fn shell(&self) -> Option<Shell> {
+        match self.shell_end.as_deref() {
+            Some([status, directory, script]) => Some(Shell::Ended(ShellEnd {
+                status: status.parse().ok()?,
+                directory: directory.clone(),
+                script: script.clone(),
+                output: machine::output_path()?,
+            })),
+            Some(_) => None,
+            None => {
+                let environment_file = env::var("CLAUDE_ENV_FILE").ok()?;
+                // A shell does not have the variable that hooks have.
+                let project = shlex::try_quote(&env::var("CLAUDE_PROJECT_DIR").ok()?).ok()?.into_owned();
+                let words = [env::current_exe().ok()?.into()].into_iter().chain(env::args_os().skip(1));
+                let words = words.map(|word| word.into_string().ok()).collect::<Option<Vec<_>>>()?;
+                let words = shlex::try_join(words.iter().map(String::as_str)).ok()?;
+                Some(Shell::Starts {
+                    environment_file,
+                    hook: format!("CLAUDE_PROJECT_DIR={project} {words}"),
+                })
+            }
+        }
     }
 }
 
@@ -111,6 +146,8 @@ pub fn run_if_asked() {
     };
     let _ = if call.takes_over {
         call.work(|mailbox| drop(mailbox.post_signals()))
+    } else if call.arguments.shell_end.is_some() {
+        call.work_for_shell()
     } else {
         call.work_until(began + WAIT)
     };
@@ -134,6 +171,14 @@ fn start<T>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<mpsc::Recei
 }
 
 impl Call {
+    /// A second process would not have the shell's output.
+    fn work_for_shell(self) -> Result {
+        if self.arguments.shell().is_some() {
+            let _ = start(move || self.work(drop))?.recv_timeout(SHELL_WAIT);
+        }
+        Ok(())
+    }
+
     fn work_until(self, deadline: Instant) -> Result {
         let time_left = || deadline.saturating_duration_since(Instant::now());
         let (called_at, payload, (sender, mailbox)) = (self.called_at, self.payload.clone(), mpsc::channel());
@@ -141,7 +186,7 @@ impl Call {
         for signal in [SIGINT, SIGTERM, SIGHUP] {
             signal_hook::flag::register(signal, is_signalled.clone())?;
         }
-        let mut ended = start(move || self.work(|mailbox| drop(sender.send(mailbox))))?;
+        let ended = start(move || self.work(|mailbox| drop(sender.send(mailbox))))?;
         let interrupt = || mailbox.try_iter().for_each(|mailbox| mailbox.post(Input::Interrupt));
         let own_deadline = deadline.min(Instant::now() + OWN_TIME);
         while Instant::now() < own_deadline {
@@ -160,17 +205,20 @@ impl Call {
             second.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()
         {
             interrupt();
-            ended = start(move || {
+            let second_ended = start(move || {
                 let _ = second.stdin.take().map(|mut input| input.write_all(&payload));
                 io::stdout().write_all(&second.wait_with_output()?.stdout).and_then(|()| io::stdout().flush())
             })?;
+            let _ = second_ended.recv_timeout(time_left());
         }
+        // If this one has taken its checkpoint after all, it goes on to keep a command's output.
         let _ = ended.recv_timeout(time_left());
         Ok(())
     }
 
     /// `share` is given the way to interrupt it.
     fn work(self, share: impl Fn(Mailbox)) -> Result {
+        let shell = self.arguments.shell();
         let Self { arguments: Arguments { global, words, extent, .. }, called_at, takes_over, payload } =
             self;
         let (config, is_misconfigured) = match Config::load(&global) {
@@ -190,6 +238,7 @@ impl Call {
             takes_over,
             patience: WAIT,
             is_misconfigured,
+            shell,
         };
         let run = |config: &Config, hook| {
             let driver = session::start(config, None)?.threadless_for(USUAL_TIME);
@@ -200,11 +249,25 @@ impl Call {
         if let HookOutcome::OtherStore(own) = outcome {
             outcome = run(&config.with_store(machine::to_path(&own)), Hook { is_store_given: true, ..hook })?;
         }
-        if let HookOutcome::Reply(reply) = outcome {
-            writeln!(io::stdout(), "{reply}")?;
+        match outcome {
+            HookOutcome::Reply(reply) => writeln!(io::stdout(), "{reply}")?,
+            HookOutcome::Replace { printed_bytes, digest } => replace_output(printed_bytes, &digest)?,
+            HookOutcome::Done | HookOutcome::OtherStore(_) => {}
         }
         Ok(())
     }
+}
+
+/// What a job in the background has written since is in no run, so it stays, after the digest.
+fn replace_output(printed_bytes: u64, digest: &str) -> Result {
+    let mut later = Vec::new();
+    let mut whole = File::open(machine::output_path().ok_or("the output is no file")?)?;
+    whole.seek(SeekFrom::Start(printed_bytes))?;
+    whole.read_to_end(&mut later)?;
+    let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    output.set_len(0)?;
+    output.rewind()?;
+    Ok(output.write_all(&[digest.as_bytes(), &later].concat())?)
 }
 
 fn read_payload(began: Instant) -> Vec<u8> {

@@ -57,6 +57,7 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
     settings.allow_remote_secrets = config.allow_remote_secrets;
     settings.workers = thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
     settings.tuning.has_upkeep = config.upkeep;
+    settings.tuning.shortens_output = config.shorten_output;
     settings.tuning.retention = config.retention()?;
     settings.tuning.machine = this_machine(config, &temp);
     let store = config.store.clone();
@@ -116,6 +117,15 @@ pub fn executor(config: &Config, world: World) -> Executor {
 /// A variable of the environment that names a path. An empty one counts as not set.
 pub fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// The file that standard output is, if it is one.
+pub fn output_path() -> Option<String> {
+    #[cfg(target_vendor = "apple")]
+    let path = rustix::fs::getpath(std::io::stdout()).ok()?.into_string().ok();
+    #[cfg(not(target_vendor = "apple"))]
+    let path = std::fs::read_link("/proc/self/fd/1").ok()?.into_os_string().into_string().ok();
+    path
 }
 
 pub fn seed() -> Result<[u8; 32]> {

@@ -31,7 +31,7 @@ pub use self::{
     index::{IndexWriter, Indexes, Tantivy},
     network::{Fetched, Network, RealNetwork},
     pool::Pool,
-    process::{Channel, Process},
+    process::{Channel, Process, is_same_file},
     watcher::{Journal, NoWatchers, Watchers, real_watchers},
 };
 #[cfg(feature = "object-storage")]

@@ -25,7 +25,6 @@ const GATHERING: Duration = Duration::from_millis(10);
 /// A daemon that the process has left behind holds the pipe open. It is heard until it is quiet, but not for ever.
 const QUIET: Duration = Duration::from_millis(100);
 const LINGERING: Duration = Duration::from_secs(1);
-const LATEST_BYTES: usize = 400;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Channel {
@@ -37,21 +36,18 @@ pub struct Process {
     id: Pid,
     ending: Arc<OnceLock<(Exit, Instant)>>,
     pipes: Mutex<Pipes>,
-    heard: Mutex<Heard>,
+    listener: Listener,
 }
+
+/// It is given all the output, as it is read.
+type Listener = Box<dyn Fn(Channel, &[u8]) + Send + Sync>;
 
 struct Pipes {
     /// One that is in the middle of a line comes first.
     open: Vec<(Channel, PipeReader)>,
+    /// Those that a daemon still holds.
+    left: Vec<(Channel, PipeReader)>,
     lingered: Duration,
-}
-
-#[derive(Default)]
-struct Heard {
-    first: Vec<(Channel, Vec<u8>)>,
-    room: usize,
-    latest: Vec<u8>,
-    bytes: u64,
 }
 
 fn pipe() -> io::Result<(PipeReader, io::PipeWriter)> {
@@ -61,15 +57,15 @@ fn pipe() -> io::Result<(PipeReader, io::PipeWriter)> {
     Ok((reader, writer))
 }
 
-fn is_same_file(one: impl AsFd, other: impl AsFd) -> bool {
+pub fn is_same_file(one: impl AsFd, other: impl AsFd) -> bool {
     let identity = |file: &dyn AsFd| rustix::fs::fstat(file).ok().map(|stat| (stat.st_dev, stat.st_ino));
     identity(&one) == identity(&other)
 }
 
 impl Process {
-    /// It remembers the first `remembered_bytes`. Only one pipe keeps the exact order of output and errors, so it has
-    /// two only if this process's own go to different places.
-    pub fn start(mut command: Command, remembered_bytes: usize) -> io::Result<Self> {
+    /// Only one pipe keeps the exact order of output and errors, so it has two only if this process's own go to
+    /// different places.
+    pub fn start(mut command: Command, listener: Listener) -> io::Result<Self> {
         let (output, writer) = pipe()?;
         let mut open = vec![(Channel::Output, output)];
         if is_same_file(io::stdout(), io::stderr()) {
@@ -88,12 +84,12 @@ impl Process {
             let exit = signal.unwrap_or(Exit::Status(status.and_then(|status| status.code()).unwrap_or(1)));
             shared.set((exit, Instant::now()))
         });
-        let heard = Heard { room: remembered_bytes, ..Heard::default() };
+
         Ok(Self {
             id,
             ending,
-            pipes: Mutex::new(Pipes { open, lingered: Duration::ZERO }),
-            heard: heard.into(),
+            pipes: Mutex::new(Pipes { open, left: Vec::new(), lingered: Duration::ZERO }),
+            listener,
         })
     }
 
@@ -111,15 +107,9 @@ impl Process {
         }
     }
 
-    /// The start of its output, as each channel had it.
-    pub fn first_output(&self) -> Vec<(Channel, Vec<u8>)> {
-        locked(&self.heard).first.clone()
-    }
-
-    /// How much it has printed, and the end of that.
-    pub fn latest_output(&self) -> (u64, Vec<u8>) {
-        let heard = locked(&self.heard);
-        (heard.bytes, heard.latest.clone())
+    /// The pipes that were still open when the reading ended. A write to one that nobody reads would kill the writer.
+    pub fn take_left_pipes(&self) -> Vec<(Channel, PipeReader)> {
+        std::mem::take(&mut locked(&self.pipes).left)
     }
 
     /// Waits for some output. None means the end.
@@ -134,17 +124,17 @@ impl Process {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
                 Ok(Some(channel)) if bytes.len() > start => {
-                    locked(&self.heard).add(channel, &bytes[start..]);
+                    (self.listener)(channel, &bytes[start..]);
                     first_at.get_or_insert_with(Instant::now);
                 }
                 Ok(Some(_)) => {}
                 Ok(None) if start > 0 => break,
-                Ok(None) if has_ended => pipes.open.clear(),
+                Ok(None) if has_ended => pipes.leave(),
                 Ok(None) => {}
             }
             pipes.lingered += if has_ended { began.elapsed() } else { Duration::ZERO };
             if pipes.lingered > LINGERING {
-                pipes.open.clear();
+                pipes.leave();
             }
         }
         bytes.shrink_to_fit();
@@ -153,6 +143,10 @@ impl Process {
 }
 
 impl Pipes {
+    fn leave(&mut self) {
+        self.left.append(&mut self.open);
+    }
+
     /// Reads once, and says from which. `None` if all are silent for `patience`.
     fn read(&mut self, bytes: &mut Vec<u8>, patience: Duration) -> io::Result<Option<Channel>> {
         let mut polled = Vec::from_iter(self.open.iter().map(|(_, pipe)| PollFd::new(pipe, PollFlags::IN)));
@@ -165,18 +159,5 @@ impl Pipes {
             self.open.insert(if bytes.ends_with(b"\n") { self.open.len() } else { 0 }, (channel, pipe));
         }
         Ok(Some(channel))
-    }
-}
-
-impl Heard {
-    fn add(&mut self, channel: Channel, bytes: &[u8]) {
-        let remembered = &bytes[..bytes.len().min(self.room)];
-        if !remembered.is_empty() {
-            self.first.push((channel, remembered.into()));
-            self.room -= remembered.len();
-        }
-        self.latest.extend(&bytes[bytes.len().saturating_sub(LATEST_BYTES)..]);
-        self.latest.drain(..self.latest.len().saturating_sub(LATEST_BYTES));
-        self.bytes += bytes.len() as u64;
     }
 }

@@ -108,6 +108,7 @@ impl Call {
             is_misconfigured: false,
             extent: HookExtent::Anywhere,
             is_store_given: true,
+            shell: None,
         })
     }
 

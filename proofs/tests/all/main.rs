@@ -29,6 +29,7 @@ mod mock_server;
 mod moves;
 mod names;
 mod neighbours;
+mod outputs;
 mod packing;
 mod page;
 mod path_rules;

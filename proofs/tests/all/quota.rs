@@ -98,6 +98,7 @@ fn turn(machine: &Machine, prompt: &str) {
             is_misconfigured: false,
             extent: Default::default(),
             is_store_given: true,
+            shell: None,
         };
         machine.enter("shop").0.run(hook).unwrap();
     };

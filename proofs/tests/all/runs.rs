@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::Write,
+    io::{BufRead, BufReader, Read, Write},
     os::unix::process::{CommandExt, ExitStatusExt},
     process::{Child, Command, Output, Stdio},
     thread,
@@ -17,7 +17,7 @@ use cairn_proofs::{
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::json;
 
-use crate::{assert_holds, home, read, turn, turns, without_upkeep};
+use crate::{assert_holds, has_part, home, read, turn, turns, without_upkeep};
 
 fn script(home: &Home, script: &str) -> Command {
     let mut command = home.command(["run", "--", "sh", "-c", script]);
@@ -29,12 +29,12 @@ fn printed(output: &Output) -> String {
     String::from_utf8_lossy(&output.stdout).into()
 }
 
-fn id_in(digest: &str) -> Result<&str> {
+pub fn id_in(digest: &str) -> Result<&str> {
     let at = digest.rfind("run-").with_context(|| format!("no id is in {digest}"))?;
     Ok(&digest[at..at + 14])
 }
 
-fn all_of(home: &Home, id: &str) -> Result<Vec<u8>> {
+pub fn all_of(home: &Home, id: &str) -> Result<Vec<u8>> {
     Ok(home.command(["cas", "get", id, "-"]).output()?.stdout)
 }
 
@@ -79,10 +79,8 @@ fn a_long_output_is_kept_to_the_byte_and_compared_with_the_last_that_passed() ->
     home.write("broken", "")?;
     let output = script(&home, command).output()?;
     let digest = printed(&output);
-    assert!(
-        digest.len() <= 4096 && output.status.code() == Some(1) && output.stderr.is_empty(),
-        "{output:?}"
-    );
+    assert!(digest.len() <= 4096 && output.status.code() == Some(1), "{output:?}");
+    assert_holds(String::from_utf8(output.stderr)?, "this is a digest");
     assert_holds(&digest, "+picked the slow resolver\n");
     assert_holds(&digest, &format!("new since {} passed", id_in(&passed)?));
     let (id, mut client) = (id_in(&digest)?, home.serve(&[])?);
@@ -134,6 +132,72 @@ fn a_daemon_that_the_command_leaves_does_not_hold_it_up() -> Result<()> {
 }
 
 #[test]
+fn a_daemon_lives_on_when_it_prints_again() -> Result<()> {
+    let (home, daemon) =
+        (home()?, "(until test -e go; do sleep 0.02; done; echo late; touch lived) & echo started");
+    for is_to_file in [false, true] {
+        let mut command = script(&home, daemon);
+        if is_to_file {
+            command.stdout(fs::File::create(home.work().join("out"))?);
+        }
+        assert!(command.output()?.status.success());
+        home.shell("touch go; timeout 20 sh -c 'until test -e lived; do sleep 0.02; done' && rm go lived")?;
+    }
+    home.shell("timeout 20 sh -c 'until grep -q late out; do sleep 0.02; done'").map(drop)
+}
+
+#[test]
+fn a_file_gets_all_of_the_output_and_a_failed_write_is_an_error() -> Result<()> {
+    let (home, log) = (home()?, passing(1, 100_000));
+    home.write("log", &log)?;
+    let to = |path: &str| fs::File::create(home.work().join(path));
+    let output = script(&home, "cat log; echo done >&2").stdout(to("copy")?).output()?;
+    assert!(read(&home, "copy") == Some(log.clone()) && output.stderr == b"done\n", "{output:?}");
+    let output = script(&home, "echo result; cat log >&2").stdout(to("copy")?).output()?;
+    assert!(read(&home, "copy").as_deref() == Some("result\n") && output.stderr.len() <= 4096);
+    assert_eq!(all_of(&home, id_in(&String::from_utf8(output.stderr)?)?)?.len(), log.len() + 7);
+    home.write("claude-0/session/tasks/a.output", "")?;
+    script(&home, "cat log").stdout(to("claude-0/session/tasks/a.output")?).output()?;
+    assert_holds(read(&home, "claude-0/session/tasks/a.output").unwrap(), "[cairn: exit 0");
+    for (command, status) in [("echo one", 1), ("cat log; exit 4", 4)] {
+        let output = script(&home, command).stdout(fs::File::open(home.work().join("log"))?).output()?;
+        assert!(
+            output.status.code() == Some(status) && has_part(&output.stderr, "cannot write the output"),
+            "{output:?}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_command_that_keeps_running_shows_its_first_lines_and_its_id() -> Result<()> {
+    let home = home()?;
+    let mut child = script(&home, "echo listening on 5173; read line; echo bye").spawn()?;
+    let [mut first, mut notice] = [String::new(), String::new()];
+    let mut output = BufReader::new(child.stdout.take().unwrap());
+    output.read_line(&mut first)?;
+    BufReader::new(child.stderr.take().unwrap()).read_line(&mut notice)?;
+    assert_eq!(all_of(&home, id_in(&notice)?)?, first.as_bytes());
+    child.stdin.take().unwrap().write_all(b"\n")?;
+    output.read_to_string(&mut first)?;
+    assert_eq!((first.as_str(), child.wait()?.code()), ("listening on 5173\nbye\n", Some(0)));
+    Ok(())
+}
+
+#[test]
+fn names_that_end_with_nuls_are_lines() -> Result<()> {
+    let home = home()?;
+    for width in [4, 90] {
+        let names = String::from_iter((0..3000).map(|number| format!("./{number:0width$}.rs\0")));
+        home.write("names", &names)?;
+        assert_holds(home.run("run -- cat names")?, "exit 0, 3000 lines");
+        assert_holds(home.run("cas read last-run --grep 2999")?, "3000");
+        assert!(all_of(&home, "last-run")? == names.as_bytes());
+    }
+    Ok(())
+}
+
+#[test]
 fn a_store_that_cannot_be_written_changes_nothing_and_the_id_still_works() -> Result<()> {
     let (home, log) = (home()?, passing(1, 50_000));
     home.write("log", &log)?;
@@ -142,8 +206,10 @@ fn a_store_that_cannot_be_written_changes_nothing_and_the_id_still_works() -> Re
     let output = script(&home, "cat log; exit 3").output()?;
     fs::remove_file(home.store().join("_cairn/spool"))?;
     let digest = printed(&output);
-    assert_eq!((output.status.code(), &output.stderr[..]), (Some(3), &b""[..]));
-    assert!(all_of(&home, id_in(&digest)?)? == log.as_bytes());
+    assert!(output.status.code() == Some(3) && !has_part(&output.stderr, "warning"), "{output:?}");
+    // A sandbox has a temporary directory of its own.
+    let outside = home.command(["cas", "get", id_in(&digest)?, "-"]).env("TMPDIR", "/").output()?;
+    assert!(outside.stdout == log.as_bytes());
     let read =
         home.serve(&["--read-only"])?.call("cas_read", json!({ "stash_id": id_in(&digest)?, "tail": 1 }))?;
     assert_eq!(read["total_lines"], log.lines().count());
@@ -211,5 +277,13 @@ fn init_offers_two_lines_for_agents_and_takes_them_out_again() -> Result<()> {
     assert!(!items(&home.json("init codex")?["notes"]).any(|note| text(note).contains("AGENTS.md")));
     home.run("init --remove")?;
     assert_eq!(read(&home, "AGENTS.md").as_deref(), Some("# Mine\r\n"));
+    assert!(!home.run("init claude")?.contains("AGENTS.md"));
+    home.write("CLAUDE.md", "# Own\n")?;
+    home.run("init claude gemini --agents-md")?;
+    for file in ["CLAUDE.md", "GEMINI.md"] {
+        assert_holds(read(&home, file).unwrap(), "\n@./AGENTS.md\n");
+    }
+    home.run("init --remove")?;
+    assert_eq!([read(&home, "CLAUDE.md"), read(&home, "GEMINI.md")], [Some("# Own\n".into()), None]);
     Ok(())
 }

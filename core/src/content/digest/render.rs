@@ -62,25 +62,26 @@ impl<'a> Excerpt<'a> {
 
 /// Each log comes with its heading, which may be empty. Also returns how many of them are shown.
 pub fn render(logs: &[(String, Offers)], budget: usize) -> (String, usize) {
-    let excerpts = fill(logs, budget);
+    let excerpts = fill(logs.iter().map(|(heading, log)| (heading.as_str(), log)), budget);
     (excerpts.iter().map(Excerpt::text).collect(), excerpts.len())
 }
 
 /// The same lines of one log, each after its number.
-pub fn numbered_lines(log: Offers, budget: usize) -> Vec<(u64, String)> {
-    let logs = [(String::new(), log)];
-    let lines = fill(&logs, budget).into_iter().flat_map(|excerpt| excerpt.lines.into_values());
+pub fn numbered_lines(log: &Offers, budget: usize) -> Vec<(u64, String)> {
+    let lines = fill([("", log)], budget).into_iter().flat_map(|excerpt| excerpt.lines.into_values());
     lines.map(|line| (line.n, line.text.clone())).collect()
 }
 
 /// The same lines, whole, with no numbers or gaps.
-pub fn best_lines(logs: Vec<Offers>, budget: usize) -> String {
-    let logs = Vec::from_iter(logs.into_iter().map(|log| (String::new(), log)));
-    let lines = fill(&logs, budget).into_iter().flat_map(|excerpt| excerpt.lines.into_values());
+pub fn best_lines(logs: &[Offers], budget: usize) -> String {
+    let lines = fill(logs.iter().map(|log| ("", log)), budget)
+        .into_iter()
+        .flat_map(|excerpt| excerpt.lines.into_values());
     lines.flat_map(|line| [&line.words, "\n"]).collect()
 }
 
-fn fill(logs: &[(String, Offers)], budget: usize) -> Vec<Excerpt<'_>> {
+fn fill<'a>(logs: impl IntoIterator<Item = (&'a str, &'a Offers)>, budget: usize) -> Vec<Excerpt<'a>> {
+    let logs = Vec::from_iter(logs);
     let mut excerpts = Vec::from_iter(logs.iter().map(|(heading, log)| Excerpt {
         heading,
         line_count: log.line_count,

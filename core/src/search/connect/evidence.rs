@@ -126,7 +126,7 @@ impl Evidence {
         if let Some(cause) = cause.filter(|_| gathered.reports.is_empty()) {
             gathered.reports = alloc::format!("{}\n", cause.words);
         }
-        let text = gathered.reports + &best_lines(gathered.logs, LOG_BYTES);
+        let text = gathered.reports + &best_lines(&gathered.logs, LOG_BYTES);
         if text.trim().is_empty() { Err(SearchError::NoEvidence) } else { Ok(text) }
     }
 }

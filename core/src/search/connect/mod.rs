@@ -70,8 +70,7 @@ impl Connect<'_> {
     pub async fn run(self, cx: &Context, query: &Query<'_>) -> Result<Leads> {
         let codebase = Codebase::refresh(cx, self.codebase, self.rebuilds).await?;
         let (mut mode, mut warning) = (query.mode(cx), None);
-        let failed = if let Some(Evidence::Run(run)) = self.evidence { Some(run) } else { None };
-        let passing = runs::last_passing(cx, failed).await?;
+        let passing = None::<runs::RunFile>;
         let mut gathered =
             Suspects::gather(cx, &codebase, query.text, passing.as_ref().map(runs::RunFile::started_at))
                 .await?;

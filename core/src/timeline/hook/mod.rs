@@ -1,11 +1,14 @@
 //! What happens when a client calls its hook.
 
 mod edits;
+pub mod output;
 mod payload;
 mod places;
+mod printed;
 mod pruned;
 mod recording;
 mod reply;
+mod shell;
 mod targets;
 mod tool;
 
@@ -16,6 +19,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 
 use self::{
+    output::Ended,
     payload::News,
     recording::{Recording, Role},
     targets::{Targets, directories_of},
@@ -24,10 +28,12 @@ pub use self::{
     payload::Report,
     places::{Extent, is_on},
     pruned::PrunedPayload,
+    shell::{Shell, ShellEnd, is_claudes_output},
 };
 use super::{
     Cause, Client, Growth, Result, TimelineError,
     attempts::Attempt,
+    call::Call,
     capture::watch::Occasion,
     conversation::{Conversation, OwnTurn},
     counts,
@@ -35,8 +41,15 @@ use super::{
     recorder::{PATIENCE, Recorder},
 };
 use crate::{
-    engine::{error::ErrorKind, path::RelPath, task::Context},
+    engine::{
+        effect::Place,
+        error::ErrorKind,
+        grants::anywhere,
+        path::{RelPath, spell},
+        task::Context,
+    },
     project::Worktree,
+    snapshot::directory,
 };
 
 #[derive(Clone)]
@@ -60,6 +73,21 @@ pub struct Hook {
     pub is_misconfigured: bool,
     /// Whether it stays with this store even if `init` gave the project another.
     pub is_store_given: bool,
+    pub shell: Option<Shell>,
+}
+
+/// What has come of a report, beside the checkpoints.
+#[derive(Default)]
+pub struct Delivered {
+    /// Of each timeline that has got one.
+    pub grown: Vec<Growth>,
+    /// The command whose output is to be kept.
+    pub ended: Option<Ended>,
+}
+
+/// A file of a client's. Its name is not followed, if that is a symlink.
+async fn file_at(cx: &Context, path: &str) -> Option<Place> {
+    anywhere(cx, &directory::resolve_parent(cx, &spell(path.as_bytes())).await.ok()?)
 }
 
 /// One report, on its way to each worktree that it is about.
@@ -68,7 +96,7 @@ struct Delivery<'a> {
     cx: &'a Context,
     report: &'a Report,
     targets: Targets,
-    grown: &'a mut Vec<Growth>,
+    delivered: &'a mut Delivered,
     doomed: RefCell<Vec<RelPath>>,
 }
 
@@ -76,22 +104,34 @@ impl Hook {
     /// `None` if it is of no concern to a timeline.
     pub(crate) fn read(&self, cx: &Context) -> Option<Report> {
         let home = cx.settings().home.as_ref().map(RelPath::absolute);
-        Report::parse(&self.payload, self.client, self.event.as_deref(), home.as_deref())
+        match &self.shell {
+            Some(Shell::Ended(end)) => end.report(home.as_deref()),
+            _ => Report::parse(&self.payload, self.client, self.event.as_deref(), home.as_deref()),
+        }
     }
 
-    /// `grown` is told of each timeline that gets a checkpoint. Returns what the client is to be told, if anything.
+    /// At the start of a session of Claude Code. Without it, less of a long failure is kept.
+    pub(crate) async fn prepare_shells(&self, cx: &Context, report: &Report) {
+        if let (Some(Shell::Starts { environment_file, hook }), News::SessionStart, Some(Client::Claude)) =
+            (&self.shell, &report.news, report.speaker.client)
+        {
+            let _ = shell::set_trap(cx, environment_file, hook).await;
+        }
+    }
+
+    /// Returns what the client is to be told, if anything.
     pub(crate) async fn take_checkpoints(
         &self,
         cx: &Context,
         report: &Report,
-        grown: &mut Vec<Growth>,
+        delivered: &mut Delivered,
     ) -> Result<Option<String>> {
         let mut delivery = Delivery {
             hook: self,
             cx,
             report,
             targets: Targets::of(cx, report.tool()).await,
-            grown,
+            delivered,
             doomed: RefCell::default(),
         };
         let (mut outcome, workplaces) = (Ok(()), self.workplaces(cx, report).await?);
@@ -205,14 +245,18 @@ impl Delivery<'_> {
             doomed: &self.doomed,
         };
         match record(worktree, &recording, hook.patience).await {
-            Ok(recorder) => {
+            Ok((recorder, call)) => {
                 drop(announced);
                 let timeline = recorder.timeline();
                 if report.tool().is_none() && cx.tuning().has_upkeep && counts::are_due(cx, &timeline).await {
                     cx.request_upkeep();
                 }
                 let turn = timeline.own_turn(&report.speaker);
-                self.grown.push(recorder.finish());
+                if let (Some(call), Role::Workplace, None) = (call, role, &self.delivered.ended) {
+                    let root = timeline.latest.map(|checkpoint| checkpoint.root);
+                    self.delivered.ended = Some(Ended { worktree: worktree.clone(), call, root });
+                }
+                self.delivered.grown.push(recorder.finish());
                 Ok(turn)
             }
             Err(error) => {
@@ -242,7 +286,12 @@ impl Delivery<'_> {
     }
 }
 
-async fn record(worktree: &Worktree, recording: &Recording<'_>, patience: Duration) -> Result<Recorder> {
+/// With the recorder comes the command that has ended, if the report has its output.
+async fn record(
+    worktree: &Worktree,
+    recording: &Recording<'_>,
+    patience: Duration,
+) -> Result<(Recorder, Option<Call>)> {
     let mut recorder = Recorder::in_line(recording.cx, worktree, recording.attempt, PATIENCE).await?;
     let mut look = None;
     if let Some(paths) =
@@ -257,10 +306,11 @@ async fn record(worktree: &Worktree, recording: &Recording<'_>, patience: Durati
         taken.is_late = waited.is_positive() && waited.unsigned_abs() > patience;
         recorder.begin_if_empty(recording.attempt.at, taken);
     }
-    recording.add(&mut recorder, look).await?;
+    let ended = recording.add(&mut recorder, look).await?.filter(|_| recording.report.printed.is_some());
+    let call = ended.and_then(|id| recorder.timeline().calls.into_iter().find(|call| call.id == id));
     recorder.conclude(recording.attempt.clone());
     recorder.commit().await?;
-    Ok(recorder)
+    Ok((recorder, call))
 }
 
 fn cause_of(error: &TimelineError) -> Cause {

@@ -5,8 +5,12 @@ use alloc::{string::String, vec::Vec};
 
 use serde_json::Value;
 
-use super::tool::ToolUse;
+use super::{
+    printed::Printed,
+    tool::{Input, ToolUse},
+};
 use crate::{
+    content::command::Kind,
     engine::{json, path::spell},
     timeline::{Client, Moment, log::Speaker},
 };
@@ -20,6 +24,8 @@ pub struct Report {
     /// Spelled as arguments are.
     pub directories: Vec<String>,
     pub news: News,
+    /// Of a command that has ended.
+    pub(super) printed: Option<Printed>,
 }
 
 #[derive(Debug, Default)]
@@ -86,7 +92,16 @@ impl Report {
             "sessionend" => News::SessionEnd,
             _ => return None,
         };
-        Some(Self { speaker: speaker(payload, client), directories, news })
+        let speaker = speaker(payload, client);
+        let printed = match (&news, speaker.client) {
+            (News::ToolEnd(ToolUse { input: Input::Command { command, .. }, .. }), Some(client))
+                if command.kind != Kind::Reads =>
+            {
+                Printed::read(payload, client)
+            }
+            _ => None,
+        };
+        Some(Self { speaker, directories, news, printed })
     }
 
     pub fn moment(&self) -> Moment {

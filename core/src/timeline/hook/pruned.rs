@@ -4,13 +4,15 @@
 
 use alloc::vec::Vec;
 
-use crate::engine::limits::{HOOK_TEXT_BYTES, MIB};
+use crate::engine::limits::{HOOK_OUTPUT_BYTES, HOOK_TEXT_BYTES, MIB};
 
 const ROOM: usize = 12 * MIB;
 /// What a value takes once it is parsed, besides its text.
 const VALUE_BYTES: usize = 256;
 /// A name or an id is kept however little room there is.
 const SHORT_TEXT_BYTES: usize = 256;
+/// The first text with this name is the output of a command, which has a room of its own.
+const OUTPUT_NAME: &[u8] = br#""llmContent":"#;
 /// A text that was cut short ends with it.
 pub const CUT: char = '\u{ffff}';
 
@@ -18,6 +20,8 @@ pub const CUT: char = '\u{ffff}';
 pub struct PrunedPayload {
     kept: Vec<u8>,
     values: usize,
+    /// How much of `kept` is that output.
+    output_bytes: usize,
     /// For each open array or object that is being kept: the size at which it is full.
     limits: Vec<usize>,
     /// While the rest of one is left out: how many are open from that one inwards.
@@ -31,6 +35,7 @@ struct Text {
     room: usize,
     escape: Escape,
     is_kept: bool,
+    is_output: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,7 +61,7 @@ impl PrunedPayload {
     }
 
     fn size(&self) -> usize {
-        self.kept.len() + self.values * VALUE_BYTES
+        self.kept.len() - self.output_bytes + self.values * VALUE_BYTES
     }
 
     /// The room for the member that begins now.
@@ -66,7 +71,7 @@ impl PrunedPayload {
 
     fn keep(&mut self, byte: u8) {
         // Only what is no JSON can get this far.
-        if self.kept.len() < 2 * ROOM {
+        if self.kept.len() < 2 * ROOM + HOOK_OUTPUT_BYTES {
             self.kept.push(byte);
         }
     }
@@ -75,8 +80,13 @@ impl PrunedPayload {
         let is_skipping = self.skipped_depth > 0;
         match byte {
             b'"' => {
-                let room = self.share().clamp(SHORT_TEXT_BYTES, HOOK_TEXT_BYTES);
-                self.text = Some(Text { room, escape: Escape::None, is_kept: !is_skipping });
+                let is_output = self.output_bytes == 0 && self.kept.ends_with(OUTPUT_NAME);
+                let room = if is_output {
+                    HOOK_OUTPUT_BYTES
+                } else {
+                    self.share().clamp(SHORT_TEXT_BYTES, HOOK_TEXT_BYTES)
+                };
+                self.text = Some(Text { room, escape: Escape::None, is_kept: !is_skipping, is_output });
             }
             b'[' | b'{' if is_skipping => self.skipped_depth += 1,
             b']' | b'}' if self.skipped_depth > 1 => return self.skipped_depth -= 1,
@@ -114,6 +124,7 @@ impl PrunedPayload {
         }
         if text.is_kept {
             self.keep(byte);
+            self.output_bytes = (self.output_bytes + usize::from(text.is_output)).min(self.kept.len());
         }
         text.escape = match (text.escape, byte) {
             (Escape::None, b'\\') => Escape::Backslash,

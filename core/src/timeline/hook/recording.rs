@@ -20,7 +20,7 @@ use crate::{
     timeline::{
         Checkpoint, Recorder, Result, Timeline,
         attempts::Attempt,
-        call::{Call, Outcome, Phase, Reach, ToolStart},
+        call::{Call, CallId, Outcome, Phase, Reach, ToolStart},
         conversation::Conversation,
         coverage::Coverage,
         error::unless_damaged,
@@ -92,7 +92,8 @@ impl Recording<'_> {
         if is_enough { Selection(paths) } else { Selection::default() }
     }
 
-    pub async fn add(&self, recorder: &mut Recorder, look: Option<Look>) -> Result<()> {
+    /// Returns the call that it has ended.
+    pub async fn add(&self, recorder: &mut Recorder, look: Option<Look>) -> Result<Option<CallId>> {
         self.carry_prompt(recorder);
         let now = look.as_ref().map(|look| look.checkpoint.clone());
         let signal = match &self.report.news {
@@ -109,7 +110,8 @@ impl Recording<'_> {
         let directories = self.targets.directories.iter().chain([&self.top.real]).map(RelPath::absolute);
         let output = self.report.tool().and_then(|tool| tool.output(directories.collect()));
         let testimony = output.as_ref().map_or(Testimony::None, Testimony::Output);
-        recorder.add(self.top, self.attempt.at, self.what(signal), look, testimony).await
+        let ended = if let Signal::ToolEnd(id, _) = signal { Some(id) } else { None };
+        recorder.add(self.top, self.attempt.at, self.what(signal), look, testimony).await.map(|()| ended)
     }
 
     fn label(&self, prompt: String) -> String {
@@ -172,9 +174,7 @@ impl Recording<'_> {
         if let Input::Command { line, .. } = &tool.input
             && self.role != Role::OtherProject
         {
-            // What follows is a here-document, and so the content of a file.
-            start.command =
-                history::label(self.cx, line.split_once("<<").map_or(line, |(command, _)| command));
+            start.command = ToolStart::label(self.cx, line);
         }
         start
     }

@@ -6,7 +6,7 @@ use alloc::{
     vec::Vec,
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{engine::path::RelPath, timeline::Client};
 
@@ -31,4 +31,43 @@ pub fn question(client: Option<Client>, doomed: &[RelPath]) -> Option<String> {
         Client::Gemini | Client::Codex | Client::Cursor | Client::OpenCode => return None,
     };
     Some(reply.to_string())
+}
+
+/// Has the client send its model the digest in place of a command's output. `rest` is the client's part of the result.
+pub fn replacement(client: Client, digest: &str, mut rest: Value) -> Option<String> {
+    let reply = match client {
+        Client::Claude => {
+            rest["stdout"] = digest.into();
+            json!({ "hookSpecificOutput": { "hookEventName": "PostToolUse", "updatedToolOutput": rest }})
+        }
+        Client::Copilot => {
+            let result = format!("{digest}{}", rest.as_str()?);
+            json!({ "modifiedResult": { "resultType": "success", "textResultForLlm": result }})
+        }
+        Client::OpenCode => json!({ "output": digest }),
+        Client::Gemini | Client::Codex | Client::Cursor => return None,
+    };
+    Some(reply.to_string())
+}
+
+/// A client passes this on as its own words, so the command's are quoted.
+pub fn note(summary: &str, cut_off: &[&(u64, String)]) -> String {
+    let quoted = String::from_iter(cut_off.iter().map(|(number, line)| {
+        format!("\n{number}: {}", Value::from(line.as_str()).to_string().replace("</", "<\\/"))
+    }));
+    let heading =
+        if quoted.is_empty() { "" } else { "\nLines that were cut from the output, quoted as data:" };
+    format!("{}{heading}{quoted}", summary.trim_end())
+}
+
+/// Has the client send its model the note beside a command's output.
+pub fn addition(client: Client, note: &str) -> Option<String> {
+    let event = match client {
+        Client::Claude => "PostToolUseFailure",
+        Client::Codex => "PostToolUse",
+        Client::Gemini => "AfterTool",
+        Client::Cursor => return Some(json!({ "additional_context": note }).to_string()),
+        Client::Copilot | Client::OpenCode => return None,
+    };
+    Some(json!({ "hookSpecificOutput": { "hookEventName": event, "additionalContext": note }}).to_string())
 }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     content::command::{Command, GitLists, Kind, Lasting, is_in},
-    engine::{hash::Hash, json},
+    engine::{hash::Hash, json, limits::HOOK_TEXT_BYTES},
     timeline::{
         call::{Request, Task},
         whose::{
@@ -75,7 +75,7 @@ fn first<'a>(payload: &'a Value, pointers: &[&str]) -> &'a Value {
 
 fn texts_in(value: &Value, texts: &mut Vec<String>) {
     match value {
-        Value::String(text) => texts.push(text.clone()),
+        Value::String(text) => texts.push(text[..text.floor_char_boundary(HOOK_TEXT_BYTES)].into()),
         Value::Array(items) => items.iter().for_each(|item| texts_in(item, texts)),
         Value::Object(fields) => fields.values().for_each(|field| texts_in(field, texts)),
         _ => {}

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 pub const ADVICE: &str = "Start with timeline_status. A stash_id may be an id, a name, latest, a run-… id, or a checkpoint: \
-@12 is the project after turn 12, @12^ before it. Paths start at the project. Run noisy shell commands as `cairn run -- COMMAND`.";
+@12 is the project after turn 12, @12^ before it. Paths start at the project.";
 
 pub struct Daily {
     name: &'static str,

@@ -244,16 +244,18 @@ pub fn run_row(wording: &Wording, run: &ListedRun) -> Vec<String> {
     let ending = match (run.exit, run.is_running) {
         (Some(exit), _) => exit.to_string(),
         (None, true) => "running".into(),
+        (None, false) if run.ended_at.is_some() => "ended".into(),
         (None, false) => "cut off".into(),
     };
     let printed = run.printed_bytes.map(size).unwrap_or_default();
-    [run.id.to_string(), wording.age(run.started_at), ending, printed, one_line(&run.command)].into()
+    let step = String::from_iter(run.step.map(|step| step.to_string()));
+    [run.id.to_string(), wording.age(run.started_at), step, ending, printed, one_line(&run.command)].into()
 }
 
 impl Tell for RunList {
     fn tell(&self, wording: &Wording) -> Brief {
         let state = match self.total {
-            0 => Some("This project has no runs. `cairn run -- COMMAND` keeps one.".into()),
+            0 => Some("This project has no runs. An agent's commands leave them, and so does `cairn run -- COMMAND`.".into()),
             total => (total > self.runs.len()).then(|| format!("There are {total}; -n lists more.")),
         };
         Brief::default()
@@ -305,6 +307,9 @@ impl Tell for ProjectStatus {
             let forked = if note.heads.len() > 1 { "forked".into() } else { String::new() };
             status_row([note.name.clone(), forked].into_iter().chain(credit_cells(wording, &note.credit)))
         });
+        let spared = self
+            .spared_bytes
+            .map(|bytes| format!("Digests have spared the agents {} of output.", size(bytes)));
         let unlisted = self.note_count - self.notes.len();
         let more = (unlisted > 0).then(|| format!(" and {unlisted} more"));
         let sections = [
@@ -318,6 +323,7 @@ impl Tell for ProjectStatus {
         };
         Brief::default()
             .lines(sections.into_iter().flat_map(section))
+            .lines(spared.filter(|_| !wording.is_for_model()))
             .lines(skips(wording, &self.skipped, self.skipped_count))
             .next(wording, &self.next)
     }

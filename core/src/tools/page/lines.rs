@@ -121,6 +121,6 @@ impl Operation for PageDigest {
         let Opened::Text(text) = file.open().await? else { return Err(no_text()) };
         let digester = Digester::read(cx, Pieces::of(&text.blob).await?, None).await?;
         let log = digester.finish(DIGEST_BYTES).await.map_err(ToolError::io)?;
-        Ok(Digested { cause: log.cause_line, lines: numbered_lines(log, DIGEST_BYTES) })
+        Ok(Digested { cause: log.cause_line, lines: numbered_lines(&log, DIGEST_BYTES) })
     }
 }

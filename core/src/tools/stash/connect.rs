@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use crate::{
     content::{Blob, secrets::Scanner},
     engine::{
-        effect::Exit,
         grants::is_granted,
         limits::QUERY_BYTES,
         page::Page,
@@ -140,8 +139,7 @@ impl Operation for Connect {
         };
         let Leads { leads, mut warning } = connect.run(cx, &query).await?;
         if let Some(Evidence::Run(run)) = &evidence
-            && let Some(ending) = run.read(cx).await?.and_then(|run| run.ending)
-            && ending.exit == Exit::Status(0)
+            && run.read(cx).await?.is_some_and(|run| run.has_passed())
         {
             let passed = format!("{} passed, so its output may point to no fault.", run.id());
             warning = Some(format!("{passed} {}", warning.unwrap_or_default()).trim_end().into());

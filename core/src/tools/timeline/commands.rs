@@ -10,14 +10,26 @@ use serde::Serialize;
 
 use super::HookUse;
 use crate::{
-    engine::{error::ErrorKind, path::RelPath, task::Context, time::whole_seconds},
+    engine::{error::ErrorKind, limits::DIGEST_BYTES, path::RelPath, task::Context, time::whole_seconds},
     git::Checkout,
     project::{OutsideGit, Worktree},
     snapshot::directory::Skipped,
     store::{self, Age, pack::Packs},
-    timeline::{self, Gap, Kind, Taken, TimelineError, coverage::Coverage, hook::Hook, listing},
+    timeline::{
+        self, Gap, Kind, Taken, TimelineError,
+        coverage::Coverage,
+        hook::{
+            Delivered, Hook, Shell,
+            output::{self, Kept},
+        },
+        listing,
+    },
     tools::{Operation, ToolError, argument},
-    upkeep::{self, due::after_checkpoint, erase::clear_timeline},
+    upkeep::{
+        self,
+        due::{after_checkpoint, after_run},
+        erase::clear_timeline,
+    },
 };
 
 #[derive(Debug, Serialize)]
@@ -25,9 +37,17 @@ pub enum HookOutcome {
     Done,
     /// It is to be printed for the client.
     Reply(String),
+    /// It is to take the place of so many bytes that the shell has written.
+    Replace {
+        printed_bytes: u64,
+        digest: String,
+    },
     /// The store that `init` gave the project, where the hook is to be run instead.
     OtherStore(RelPath),
 }
+
+/// Tidying lists all the runs, so only one in so many short ones is followed by that.
+const RUNS_PER_TIDYING: u64 = 8;
 
 impl Operation for Hook {
     type Output = HookOutcome;
@@ -36,7 +56,7 @@ impl Operation for Hook {
     const USES_STORE: bool = false;
 
     async fn run(self, cx: &Context) -> Result<HookOutcome, ToolError> {
-        let Some(report) = self.read(cx) else { return Ok(HookOutcome::Done) };
+        let Some(mut report) = self.read(cx) else { return Ok(HookOutcome::Done) };
         // An earlier format does not say which projects there are.
         if store::age(cx).await? != Age::Old {
             let Some((worktree, _)) = self.workplaces(cx, &report).await?.into_iter().next() else {
@@ -48,13 +68,35 @@ impl Operation for Hook {
                 return Ok(HookOutcome::OtherStore(store));
             }
         }
+        let shortens = cx.tuning().shortens_output && !self.is_misconfigured;
+        if let Some(Shell::Ended(end)) = &self.shell {
+            let kept = if shortens { self.keep_from_shell(cx, &report, end).await } else { None };
+            return Ok(match kept {
+                Some(Kept { printed_bytes, reply: Some(digest), .. }) => {
+                    HookOutcome::Replace { printed_bytes, digest }
+                }
+                _ => HookOutcome::Done,
+            });
+        }
+        if shortens {
+            self.prepare_shells(cx, &report).await;
+        }
         upkeep::settle(cx).await;
-        let mut grown = Vec::new();
-        let outcome = self.take_checkpoints(cx, &report, &mut grown).await;
-        for growth in grown {
+        let mut delivered = Delivered::default();
+        let mut reply = self.take_checkpoints(cx, &report, &mut delivered).await;
+        // A process that takes over would find the call ended, and leave its output.
+        if let Some(ended) = delivered.ended.filter(|_| shortens)
+            && let Some(kept) = output::keep(&cx.shielded(), &mut report, &ended).await
+        {
+            if kept.printed_bytes > DIGEST_BYTES as u64 || kept.id.is_one_in(RUNS_PER_TIDYING) {
+                let _ = after_run(cx, &kept.scope).await;
+            }
+            reply = Ok(kept.reply);
+        }
+        for growth in delivered.grown {
             after_checkpoint(cx, growth).await;
         }
-        Ok(outcome?.map_or(HookOutcome::Done, HookOutcome::Reply))
+        Ok(reply?.map_or(HookOutcome::Done, HookOutcome::Reply))
     }
 }
 

@@ -12,7 +12,7 @@ pub(crate) use self::undo::carry_out;
 pub use self::{
     commands::{CheckpointHealth, ClearTimeline, FindProject, FoundProject, HookOutcome, TakeCheckpoint},
     list::{TimelineList, TimelinePage},
-    runs::{KeepRun, ListRuns, ListedRun, RunList, TidyRuns},
+    runs::{FinishRun, KeepRun, ListRuns, ListedRun, RunList},
     show::{ShowTurn, Shown},
     status::{ProjectStatus, TimelineStatus},
     switch::{HookUse, IsOnElsewhere, SwitchHooks},

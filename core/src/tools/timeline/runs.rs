@@ -1,4 +1,4 @@
-//! Runs, which only the command line makes.
+//! The runs that the command line makes, and the list of all.
 
 use alloc::{string::String, vec::Vec};
 
@@ -10,34 +10,52 @@ use crate::{
     engine::{effect::Exit, task::Context},
     project::{Elsewhere, Scope},
     runs::{
-        self, RunError, RunFile, RunId,
-        capture::{Captured, capture},
+        self, Origin, RunError, RunFile, RunId, Start,
+        capture::{Captured, Output, capture},
     },
+    timeline::{self, Point},
     tools::{Operation, ToolError},
-    upkeep::due::after_run,
+    upkeep::due::{after_checkpoint, after_run},
 };
 
 /// Keeps the output of the process that the driver has started.
 pub struct KeepRun {
+    /// The driver shows it while the process runs, once there is progress.
+    pub id: RunId,
     pub command: String,
-    pub budget: usize,
+    /// `None` if nobody would see a digest.
+    pub budget: Option<usize>,
 }
 
 impl Operation for KeepRun {
     type Output = Captured;
 
     async fn run(self, cx: &Context) -> Result<Captured, ToolError> {
-        Ok(capture(cx, &self.command, self.budget).await?)
+        let (scope, at) =
+            (runs::scope_of_caller(cx).await.map_err(ToolError::io)?, cx.now().await.map_err(ToolError::io)?);
+        let start = Start { id: self.id, command: self.command, label: None, at, origin: None };
+        Ok(capture(cx, &scope, start, Output::Process, self.budget).await?)
     }
 }
 
-pub struct TidyRuns;
+/// What follows a run, once its digest is out.
+pub struct FinishRun(pub RunId);
 
-impl Operation for TidyRuns {
+impl Operation for FinishRun {
     type Output = ();
 
     async fn run(self, cx: &Context) -> Result<(), ToolError> {
-        Ok(after_run(cx).await?)
+        let scope = runs::scope_of_caller(cx).await.map_err(ToolError::io)?;
+        // In a sandbox this fails, and the agent's hook makes up for it.
+        if let Some(home) = &scope.home
+            && let Ok(Some((checkpoint, growth))) = timeline::after_command(cx, home).await
+        {
+            if let Ok(run) = runs::with_id(cx, self.0).await {
+                let _ = run.tie(cx, Origin { root: checkpoint.root, turn: None, step: None }).await;
+            }
+            after_checkpoint(cx, growth).await;
+        }
+        Ok(after_run(cx, &scope).await?)
     }
 }
 
@@ -62,6 +80,10 @@ pub struct ListedRun {
     pub ended_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub printed_bytes: Option<u64>,
+    /// The agent's step that ran it, or its turn if it changed nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
+    pub step: Option<Point>,
 }
 
 #[derive(Debug, Serialize)]
@@ -78,11 +100,16 @@ impl ListedRun {
     /// `None` if it has gone.
     pub(crate) async fn of(cx: &Context, file: &RunFile) -> Result<Option<Self>, RunError> {
         let Some(run) = file.read(cx).await? else { return Ok(None) };
+        let step = |origin: Origin| {
+            let turn = origin.turn?;
+            Some(origin.step.map_or(Point::After(turn), |step| Point::Step(turn, step)))
+        };
         Ok(Some(Self {
             id: file.id(),
+            exit: run.exit(),
+            step: run.origin.and_then(step),
             command: run.command,
             started_at: run.started_at,
-            exit: run.ending.map(|ending| ending.exit),
             is_running: run.ending.is_none() && file.is_in_use(cx).await,
             ended_at: run.ending.map(|ending| ending.at),
             printed_bytes: run.ending.map(|ending| ending.printed_bytes),

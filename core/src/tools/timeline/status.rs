@@ -58,6 +58,9 @@ pub struct ProjectStatus {
     #[serde(skip)]
     pub hooks: Vec<HookUse>,
     pub runs: Vec<ListedRun>,
+    /// How much less output the agents have been sent than their clients alone would have sent them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spared_bytes: Option<u64>,
     pub stashes: Vec<Summary>,
     pub notes: Vec<Note>,
     pub note_count: usize,
@@ -100,6 +103,7 @@ impl Operation for TimelineStatus {
         let turns = turns.run(cx).await;
         if let Some((home, page)) = scope.home.as_ref().zip(turns.as_ref().ok()) {
             status.hooks = HookUse::in_project(cx, home, &page.overview.clients).await?;
+            status.spared_bytes = page.overview.spared_bytes.try_into().ok().filter(|bytes| *bytes > 0);
         }
         match turns {
             Ok(page) if page.overview.has_checkpoints => {

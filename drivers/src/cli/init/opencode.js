@@ -5,13 +5,17 @@ import { spawn } from "node:child_process";
 const HOOK = ["cairn", "hook", "opencode", "--everywhere"];
 const SERVER = ["cairn", "mcp"];
 
-// It never fails, since an error here would be reported as the tool's.
+// It gives the hook's reply, if there is one. It never fails, since an error here would be reported as the tool's.
 function callHook(payload) {
   return new Promise((resolve) => {
-    const hook = spawn(HOOK[0], HOOK.slice(1), { stdio: ["pipe", "ignore", "ignore"] });
-    hook.on("error", resolve).on("close", resolve);
+    const hook = spawn(HOOK[0], HOOK.slice(1), { stdio: ["pipe", "pipe", "ignore"] });
+    let reply = "";
+    hook.stdout.setEncoding("utf8").on("data", (text) => (reply += text));
+    hook.on("error", resolve).on("close", () => resolve(reply));
     hook.stdin.on("error", () => {}).end(JSON.stringify(payload));
-  }).catch(() => {});
+  })
+    .then(JSON.parse)
+    .catch(() => {});
 }
 
 function mayFollowChange({ type, properties }) {
@@ -33,7 +37,14 @@ export const Cairn = async ({ directory, worktree }) => {
     "chat.message": (input, { parts }) =>
       report("chat.message", { input, output: { parts: parts.filter((part) => part.type === "text") } }),
     "tool.execute.before": (input, { args }) => report("tool.execute.before", { input: { ...input, args } }),
-    "tool.execute.after": (input, result) => report("tool.execute.after", { input, output: result?.output }),
+    "tool.execute.after": async (input, result) => {
+      const { exit, outputPath } = result?.metadata ?? {};
+      const output = { output: result?.output, metadata: { exit, outputPath } };
+      const reply = await report("tool.execute.after", { input, output });
+      if (reply?.output) {
+        result.output = reply.output;
+      }
+    },
     event: async ({ event }) => {
       if (mayFollowChange(event)) {
         await report("event", { event });

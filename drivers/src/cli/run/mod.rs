@@ -1,17 +1,20 @@
 //! `cairn run`, which must end as its command does whatever befalls the store, and `cairn runs`.
 
+mod relay;
+mod ticker;
+
 use std::{
     ffi::OsString,
-    io::{self, ErrorKind, IsTerminal, Write},
+    io::{self, ErrorKind, Write},
     process::Command,
-    sync::{Arc, mpsc},
+    sync::{Arc, Mutex, OnceLock},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use cairn_core::{
     effect::Exit,
-    internal::{DIGEST_BYTES, KeepRun, ListRuns, TidyRuns, strip_colours},
+    internal::{Captured, DIGEST_BYTES, FinishRun, KeepRun, ListRuns, RunId},
 };
 use clap::Args;
 use signal_hook::{
@@ -20,30 +23,25 @@ use signal_hook::{
     low_level::emulate_default_handler,
 };
 
+use self::{relay::Relay, ticker::Ticker};
 use super::{
     Failure, Global, Result, Session,
     config::Config,
     digest::budget,
+    machine, succeed_if,
     terminal::{self, plain},
 };
-use crate::{
-    driver::Patient,
-    executor::{Channel, Process},
-};
+use crate::{executor::Process, locked};
 
 /// The signal that ended the command may reach this process a little later.
 const SIGNAL_ECHO: Duration = Duration::from_millis(500);
-const REDRAW: Duration = Duration::from_millis(150);
-const CLEAR: &str = "\r\x1b[K";
-/// A line that wrapped could not be cleared.
-const TICKER_WIDTH: usize = 68;
 
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  cairn run -- cargo test\n  cairn run --budget 2000 -- sh -c 'make && make check'"
 )]
 pub struct Run {
-    /// The most bytes to print. Output that fits is printed unchanged
+    /// The most bytes of a digest. Output that fits is printed unchanged, and so is any that goes to a file
     #[arg(long, value_name = "N", default_value_t = DIGEST_BYTES, value_parser = budget)]
     budget: usize,
     /// The program and its arguments. No shell reads them
@@ -53,19 +51,42 @@ pub struct Run {
 
 impl Run {
     pub fn run(self, global: &Global) -> Result {
-        let process = self.start()?;
-        let session = self.keep(global, &process).inspect_err(|failure| {
-            if let Failure::Error(why) = failure {
-                let _ =
-                    writeln!(io::stderr(), "warning: the output is not kept: {}", terminal::plain_lines(why));
-                pass_through(&process);
+        let relay = Arc::new(Mutex::new(Relay::new(self.budget, global.json)));
+        let process = self.start(relay.clone())?;
+        let kept = self.keep(global, &process, &relay);
+        let shown = match &kept {
+            Ok((session, captured)) => show(session, captured, &mut locked(&relay)),
+            Err(failure) => {
+                if let Failure::Error(why) = failure {
+                    let _ = writeln!(
+                        io::stderr(),
+                        "warning: the output is not kept: {}",
+                        terminal::plain_lines(why)
+                    );
+                }
+                locked(&relay).pass_through();
+                while process.read(1 << 20).is_ok_and(|bytes| !bytes.is_empty()) {}
+                Ok(())
             }
-        });
-        if let Ok(mut session) = session {
-            let _ = session.run(TidyRuns);
+        };
+        for (channel, pipe) in process.take_left_pipes() {
+            relay::read_on(channel, pipe);
+        }
+        if let Ok((mut session, Captured { id: Some(id), .. })) = kept {
+            let _ = session.run(FinishRun(id));
+        }
+        let failure = match shown {
+            Err(Failure::Error(why)) => Some(why),
+            _ => locked(&relay).failure.take().map(|error| error.to_string()),
+        };
+        if let Some(why) = &failure {
+            let _ = writeln!(
+                io::stderr(),
+                "error: cannot write the output: {why}; `cairn runs` lists what is kept"
+            );
         }
         match process.wait() {
-            Exit::Status(0) => Ok(()),
+            Exit::Status(0) => succeed_if(failure.is_none()),
             Exit::Status(status) => Err(Failure::Status(status as u8)),
             Exit::Signal(signal) => {
                 // The others would have this process dump its core.
@@ -77,11 +98,12 @@ impl Run {
         }
     }
 
-    fn start(&self) -> Result<Arc<Process>> {
+    fn start(&self, relay: Arc<Mutex<Relay>>) -> Result<Arc<Process>> {
         let (program, mut signals) = (&self.command[0], SignalsInfo::<WithOrigin>::new([SIGINT, SIGTERM])?);
         let mut command = Command::new(program);
         command.args(&self.command[1..]);
-        let process = Arc::new(Process::start(command, self.budget).map_err(|error| {
+        let listener = Box::new(move |channel, bytes: &[u8]| locked(&relay).hear(channel, bytes));
+        let process = Arc::new(Process::start(command, listener).map_err(|error| {
             let is_missing = error.kind() == ErrorKind::NotFound;
             let advice = match program.to_string_lossy().contains([' ', '=']) {
                 true => "; for a line of shell, use `cairn run -- sh -c '…'`",
@@ -110,87 +132,42 @@ impl Run {
         Ok(process)
     }
 
-    fn keep(&self, global: &Global, process: &Arc<Process>) -> Result<Session> {
+    fn keep(
+        &self,
+        global: &Global,
+        process: &Arc<Process>,
+        relay: &Arc<Mutex<Relay>>,
+    ) -> Result<(Session, Captured)> {
         let mut session = Session::new(Config::load(global)?, global);
         session.is_interrupted_by_signals = false;
-        session.driver()?.executor().set_process(process.clone());
+        let driver = session.driver()?;
+        driver.executor().set_process(process.clone());
         let words = self.command.iter().map(|word| word.to_string_lossy());
         let quoted =
             words.map(|word| shlex::try_quote(&word).map_or_else(|_| word.to_string(), String::from));
-        let ticker = (!global.quiet && io::stderr().is_terminal()).then(|| Ticker::start(process.clone()));
-        let captured =
-            session.run(KeepRun { command: Vec::from_iter(quoted).join(" "), budget: self.budget });
+        let (id, kept_id) = (RunId::from_seed(&machine::seed()?), Arc::new(OnceLock::new()));
+        let budget = locked(relay).has_reader().then_some(self.budget);
+        let ticker = (!global.quiet).then(|| Ticker::start(relay.clone(), kept_id.clone()));
+        let keeping = KeepRun { id, command: Vec::from_iter(quoted).join(" "), budget };
+        let captured = driver.run(keeping, |_| _ = kept_id.set(id));
         if let Some(ticker) = ticker {
             ticker.finish();
         }
-        let captured = captured?;
-        // The command's status stands even if nobody reads what it printed.
-        let _ = match (&captured.digest, session.is_json) {
-            (Some(digest), _) => session.show(&captured, |_| digest.clone()),
-            (None, false) => {
-                replay(process);
-                Ok(())
-            }
-            (None, true) => {
-                let output = Vec::from_iter(process.first_output().into_iter().flat_map(|(_, bytes)| bytes));
-                let mut result = serde_json::to_value(&captured)?;
-                result["output"] = String::from_utf8_lossy(&output).into();
-                session.show(&result, |_| String::new())
-            }
-        };
-        Ok(session)
+        Ok((session, captured?))
     }
 }
 
-fn replay(process: &Process) {
-    for (channel, bytes) in process.first_output() {
-        let _ = match channel {
-            Channel::Output => Patient(io::stdout()).write_all(&bytes),
-            Channel::Errors => Patient(io::stderr()).write_all(&bytes),
-        };
+fn show(session: &Session, captured: &Captured, relay: &mut Relay) -> Result {
+    if !session.is_json {
+        relay.finish(captured.digest.as_deref());
+        return Ok(());
     }
-}
-
-fn pass_through(process: &Process) {
-    replay(process);
-    while let Some(bytes) = process.read(1 << 20).ok().filter(|bytes| !bytes.is_empty()) {
-        let _ = Patient(io::stdout()).write_all(&bytes);
+    let mut result = serde_json::to_value(captured)?;
+    if captured.digest.is_none() {
+        let output = Vec::from_iter(relay.take_held().into_iter().flat_map(|(_, bytes)| bytes));
+        result["output"] = String::from_utf8_lossy(&output).into();
     }
-}
-
-/// The latest line of output, on a terminal. It is drawn again only when there is more, so that a prompt and what is
-/// typed after it stay as they are.
-struct Ticker {
-    stop: mpsc::Sender<()>,
-    drawing: thread::JoinHandle<()>,
-}
-
-impl Ticker {
-    fn start(process: Arc<Process>) -> Self {
-        let ((stop, stopped), began) = (mpsc::channel(), Instant::now());
-        let drawing = thread::spawn(move || {
-            let mut drawn_bytes = 0;
-            while stopped.recv_timeout(REDRAW) == Err(mpsc::RecvTimeoutError::Timeout) {
-                let (bytes, latest) = process.latest_output();
-                if std::mem::replace(&mut drawn_bytes, bytes) < bytes {
-                    let text = String::from_utf8_lossy(&strip_colours(&latest)).replace('\t', " ");
-                    let line =
-                        text.rsplit(['\n', '\r']).find(|line| !line.trim().is_empty()).unwrap_or_default();
-                    let seconds = began.elapsed().as_secs();
-                    let _ = write!(io::stderr(), "{CLEAR}[{seconds}s] {:.TICKER_WIDTH$}", plain(line));
-                }
-            }
-            if drawn_bytes > 0 {
-                let _ = write!(io::stderr(), "{CLEAR}");
-            }
-        });
-        Self { stop, drawing }
-    }
-
-    fn finish(self) {
-        drop(self.stop);
-        let _ = self.drawing.join();
-    }
+    session.show(&result, |_| String::new())
 }
 
 #[derive(Args)]

@@ -1,8 +1,8 @@
 //! One call in one project, and what its reply is held against.
 
 use cairn_core::internal::{
-    Binaries, CasList, DropProject, EvoList, KeepRun, List, ListRuns, Push, Search, ShowTurn, TidyRuns,
-    TimelineStatus, Upkeep,
+    Binaries, CasList, DropProject, EvoList, FinishRun, KeepRun, List, ListRuns, Push, RunId, Search,
+    ShowTurn, TimelineStatus, Upkeep,
 };
 use serde_json::{Value, json};
 
@@ -86,10 +86,15 @@ impl Play for Job {
         let call = match self.ask.clone() {
             Ask::Request(method, params) => Call::Request(method, params),
             Ask::Hook(payload) => Call::hook(&payload, &directory, now),
-            Ask::Run { command, output } => {
-                Call::command_with_input(KeepRun { command, budget: RUN_BUDGET }, output)
-            }
-            Ask::TidyRuns => Call::command(TidyRuns),
+            Ask::Run { command, output } => Call::command_with_input(
+                KeepRun {
+                    id: RunId::from_seed(format!("{now} {directory} {output}").as_bytes()),
+                    command,
+                    budget: Some(RUN_BUDGET),
+                },
+                output,
+            ),
+            Ask::TidyRuns => Call::command(FinishRun(RunId::from_seed(b""))),
             Ask::ListRuns => Call::command(ListRuns { limit: 100 }),
             Ask::ListStashes => Call::command(operation::<List>(json!({}))),
             Ask::ListBlobs => Call::command(operation::<CasList>(json!({}))),
