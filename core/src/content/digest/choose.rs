@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 use super::{
     clean::{LONGEST_LINE_BYTES, shorten},
     entry::Entry,
+    failures::{self, Failure},
     log::{Counts, Log},
     signals::{Role, Signal},
     structure::end_of_piece,
@@ -27,6 +28,13 @@ const CAUSE_SHARE: f32 = 0.35;
 const SURE: f32 = 0.28;
 const TORN: f32 = 0.6;
 const CAUSE_BONUS: f32 = 3.0;
+/// The worth of the most frequent failure, beside that of a line which is as heavy as the heaviest.
+const FIRST_FAILURE: f32 = 8.0;
+/// That of the second. The later ones have less.
+const SECOND_FAILURE: f32 = 1.6;
+const LATER_FAILURE: f32 = 0.8;
+const FAILURE_DETAILS: f32 = 0.6;
+const MESSAGE_BYTES: usize = 300;
 const SHORT_LINE_BYTES: usize = 110;
 const ERROR_LINE_BYTES: usize = 200;
 /// With so few, there is room for long ones.
@@ -85,6 +93,9 @@ struct Chooser {
     weights: Vec<f32>,
     /// The error that weighs most, and the first that is nearly as sure.
     causes: Vec<usize>,
+    failures: Vec<Failure>,
+    /// That of the heaviest line, before the failures had lowered any.
+    heaviest: f32,
     has_baseline: bool,
     /// The first and the last entry with each template.
     extremes: HashMap<Template, (usize, usize)>,
@@ -97,7 +108,10 @@ impl Log {
         // If nothing is new, the passing run is no help.
         let has_baseline = baseline.is_some() && entries.iter().any(|entry| !entry.is_old);
         entries.iter_mut().for_each(|entry| entry.is_old &= has_baseline);
-        let weights = weigh(&entries, &counts, has_baseline);
+        let mut weights = weigh(&entries, &counts, has_baseline);
+        let most = weights.iter().copied().fold(0.0, f32::max);
+        let fits = entries.iter().map(|entry| entry.text.len()).sum::<usize>() <= budget / 2;
+        let failures = if fits { Vec::new() } else { failures::gather(&entries, &mut weights) };
         let heaviest = |is_wanted: fn(Signal) -> bool| {
             let wanted = (0..entries.len())
                 .rev()
@@ -106,8 +120,9 @@ impl Log {
         };
         let (cause, trouble) =
             (heaviest(|signal| signal == Signal::Error), heaviest(|signal| signal >= Signal::Alarm));
-        let cause_line = cause.or(trouble).map(|index| entries[index].n);
-        let trouble = trouble.map_or(0.0, |index| weights[index]);
+        let failure = failures.first().map(|failure| failure.message);
+        let cause_line = failure.or(cause).or(trouble).map(|index| entries[index].n);
+        let trouble = if failure.is_some() { most } else { trouble.map_or(0.0, |index| weights[index]) };
         let is_first_cause = |index: &usize| {
             entries[*index].signal == Signal::Error
                 && cause.is_some_and(|cause| weights[*index] >= SURE * weights[cause])
@@ -121,7 +136,8 @@ impl Log {
         for (index, entry) in entries.iter().enumerate() {
             extremes.entry(entry.template).or_insert((index, index)).1 = index;
         }
-        let chooser = Chooser { entries, counts, weights, causes, has_baseline, extremes };
+        let chooser =
+            Chooser { entries, counts, weights, causes, failures, heaviest: most, has_baseline, extremes };
         Offers { line_count, offers: chooser.offers(budget), trouble, cause_line }
     }
 }
@@ -130,7 +146,7 @@ impl Chooser {
     fn offers(&self, budget: usize) -> Vec<Offer> {
         let mut ranked = self.groups(budget);
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let (mut offers, mut bytes) = (Vec::new(), 0);
+        let (mut offers, mut bytes) = (self.failure_offers(budget), 0);
         for (worth, group) in ranked {
             if bytes > 4 * budget {
                 break;
@@ -140,7 +156,44 @@ impl Chooser {
             bytes += lines.iter().map(|line| line.text.len()).sum::<usize>();
             offers.push(Offer { worth, weight, lines });
         }
+        offers.sort_by(|a, b| b.worth.total_cmp(&a.worth));
         offers
+    }
+
+    /// For each kind of failure its essentials, and for less the same with its details.
+    fn failure_offers(&self, budget: usize) -> Vec<Offer> {
+        let (mut offers, mut bonus) = (Vec::new(), SECOND_FAILURE);
+        for (rank, failure) in self.failures.iter().enumerate().take(budget.div_ceil(SHORT_LINE_BYTES)) {
+            let own_bonus = if rank == 0 { FIRST_FAILURE } else { bonus * failure.novelty };
+            if rank > 0 && failure.novelty == 1.0 {
+                bonus *= LATER_FAILURE;
+            }
+            let worth = self.heaviest * own_bonus / (OVERHEAD_BYTES + SHORT_LINE_BYTES as f32 / 2.0);
+            let whole = [&failure.essentials[..], &failure.details].concat();
+            for (share, mut group) in [(1.0, failure.essentials.clone()), (FAILURE_DETAILS, whole)] {
+                group.sort_unstable();
+                group.dedup();
+                let lines = group.into_iter().map(|index| self.show_of(failure, index)).collect();
+                offers.push(Offer { worth: worth * share, weight: self.heaviest, lines });
+            }
+        }
+        offers
+    }
+
+    /// A frame keeps its end, where its file and its line are.
+    fn show_of(&self, failure: &Failure, index: usize) -> Shown {
+        let (shown, is_message) = (self.show(index), index == failure.message);
+        let words = shown.words.as_str();
+        let text = match self.entries[index].role {
+            Role::Frame if words.len() > ERROR_LINE_BYTES => {
+                format!("…{}", &words[words.ceil_char_boundary(words.len() - ERROR_LINE_BYTES)..])
+            }
+            _ => shorten(words, if is_message { MESSAGE_BYTES } else { ERROR_LINE_BYTES }).into(),
+        };
+        let indent = " ".repeat(self.entries[index].indent().min(DEEPEST_INDENT));
+        let count =
+            if is_message && failure.count > 1 { format!(" [×{}]", failure.count) } else { String::new() };
+        Shown { text: [indent, text, count].concat(), ..shown }
     }
 
     /// Each with its worth. A piece comes whole, as far as that fits its share. Failing that, its errors come alone.
@@ -164,6 +217,12 @@ impl Chooser {
                 groups.push((self.worth(&core), core));
             }
             head = piece.end;
+        }
+        if !self.failures.is_empty() {
+            // A piece must not bring back the reports that are repeats.
+            for (_, group) in &mut groups {
+                group.retain(|index| self.weights[*index] > 0.0);
+            }
         }
         let bytes: usize = self.entries.iter().map(|entry| entry.text.len()).sum();
         if bytes > budget || self.has_baseline {

@@ -1,12 +1,14 @@
 //! A long log in brief: what went wrong first, how it ended, and where the rest lies.
 //!
 //! All but this file is pure. A log is read once, in blocks. `log` keeps its end whole and has `sift` thin out the
-//! rest. Each line that is left is cleaned, judged alone by `signals`, and then weighed among the others. `choose` offers
-//! the lines in pieces that belong together, and `render` fills the budget with the best.
+//! rest. Each line that is left is cleaned, judged alone by `signals`, and then weighed among the others. `failures` finds
+//! the tests that have failed alike. `choose` offers the lines in pieces that belong together,
+//! and `render` fills the budget with the best.
 
 mod choose;
 mod clean;
 mod entry;
+mod failures;
 mod log;
 mod render;
 mod sift;

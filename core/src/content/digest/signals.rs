@@ -139,7 +139,7 @@ const PATTERNS: &[(Pattern, &str)] = {
         ),
         (
             Plays(Role::ForeignFrame),
-            r"node_modules|node:|\(internal/|(?:site|dist)-packages|/rustc/|\.cargo/registry|/gems/|/vendor/|/go/(?:src|pkg)/|/lib/python|<frozen|\b(?:at|\d+:) <?(?:javax?|jdk|sun|std|core|alloc|scala|kotlin|org\.(?:junit|apache\.maven|gradle|codehaus))[.:]",
+            r"node_modules|node:|\(internal/|(?:site|dist)-packages|/rustc/|\.cargo/registry|/gems/|/vendor/|/go/(?:src|pkg)/|/lib/python|<frozen|\b(?:at|\d+:) <?(?:javax?|jdk|sun|std|core|alloc|scala|kotlin|org\.(?:junit|apache\.maven|gradle|codehaus|opentest4j|assertj|hamcrest|mockito|testng)|junit)[.:]",
         ),
     ]
 };
@@ -180,6 +180,11 @@ fn matching(text: &str) -> Vec<Pattern> {
         found.extend(set.matches(text.as_bytes()).iter().map(|index| patterns[index].0));
     }
     found
+}
+
+/// Whether it names a file of the runtime or of a dependency.
+pub fn is_foreign(text: &str) -> bool {
+    matching(text).contains(&Pattern::Plays(Role::ForeignFrame))
 }
 
 /// A longer line is an error that ends with some.
