@@ -45,6 +45,9 @@ pub struct Lead {
     pub function: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub why: Vec<String>,
+    /// What has changed there since the last passing run. Each line begins with `-` or `+`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hunk: Vec<String>,
 }
 
 pub struct MakeLeads {
@@ -91,6 +94,7 @@ impl MakeLeads {
                 source: self.mode,
                 function: enclosing(&lines, index).first().map(|name| String::from(*name)),
                 why: self.reasons(suspect, examined, &spellings),
+                hunk: Vec::new(),
             })
         };
         self.suspects.iter().filter_map(lead).collect()

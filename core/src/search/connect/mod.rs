@@ -1,10 +1,12 @@
 //! From a bug's evidence to the source files most likely at fault.
 
+mod changes;
 mod clues;
 mod codebase;
 mod evidence;
 mod frames;
 mod judge;
+mod last_pass;
 mod leads;
 mod paths;
 mod signals;
@@ -18,7 +20,9 @@ use alloc::{
 };
 
 use self::{
+    changes::{RankHunks, frames_by_file},
     codebase::Codebase,
+    last_pass::{LastPass, traced_text},
     leads::MakeLeads,
     signals::Signal,
     suspects::{Suspect, Suspects, order},
@@ -29,12 +33,12 @@ use super::{
     fulltext::key_of,
     fused, keywords_only,
     passages::{cut, legible},
+    rounded,
     vectors::Vectors,
 };
 use crate::{
     content::secrets::Scanner,
     engine::{hash::Hash, limits::MIB, task::Context},
-    runs,
     snapshot::directory::Located,
     stash::{StashId, scan},
     store::pack::{Packs, Position},
@@ -42,6 +46,9 @@ use crate::{
 
 /// Files that are read, beyond the number of leads.
 const EXAMINED: usize = 40;
+
+/// Where hunks lead the list, so many other files of the trace follow them at most.
+const FILES_AFTER_HUNKS: usize = 3;
 
 /// In hybrid mode, a place by vectors counts this much of a place by keywords.
 const VECTORS: f32 = 0.25;
@@ -70,14 +77,17 @@ impl Connect<'_> {
     pub async fn run(self, cx: &Context, query: &Query<'_>) -> Result<Leads> {
         let codebase = Codebase::refresh(cx, self.codebase, self.rebuilds).await?;
         let (mut mode, mut warning) = (query.mode(cx), None);
-        let passing = None::<runs::RunFile>;
-        let mut gathered =
-            Suspects::gather(cx, &codebase, query.text, passing.as_ref().map(runs::RunFile::started_at))
-                .await?;
+        let last_pass = LastPass::find(cx, &codebase, &self.codebase.real, self.evidence).await?;
+        let (passing_run, changed) = last_pass.as_ref().map(|it| (it.run, it.changed.as_slice())).unzip();
+        let mut gathered = Suspects::gather(cx, &codebase, query.text, changed.unwrap_or_default()).await?;
+        let hunks = self.hunks(cx, last_pass, &gathered, query.text).await?;
         let goes_wide = mode == Mode::Semantic && cx.settings().embedder.is_some();
         let mut suspects =
             gathered.likeliest(query.limit + EXAMINED, if goes_wide { SEMANTIC_BYTES } else { 0 }).await?;
-        if !goes_wide && !suspects.iter().take(10).any(|suspect| gathered.is_likely(suspect)) {
+        if !goes_wide
+            && hunks.is_empty()
+            && !suspects.iter().take(10).any(|suspect| gathered.is_likely(suspect))
+        {
             let why = if codebase.files.is_empty() { NO_FILES } else { NOTHING_LIKELY };
             return Ok(Leads { leads: Vec::new(), warning: Some(why.into()) });
         }
@@ -88,19 +98,59 @@ impl Connect<'_> {
                 Err(why) => (mode, warning) = (Mode::Keyword, Some(keywords_only(&why))),
             }
         }
-        suspects.retain(|suspect| suspect.score > 0.0);
-        suspects.truncate(query.limit);
-        let (evidence, terms, passing_run) = (query.text.into(), gathered.terms, passing.map(|run| run.id()));
+        // A report may have only words to go by. A run has more, and many words that mean nothing.
+        let goes_by_words = goes_wide || !matches!(self.evidence, Some(Evidence::Run(_)));
+        let is_worth_listing = |suspect: &Suspect| {
+            if hunks.is_empty() { goes_by_words || Suspects::is_pointed_to(suspect) || gathered.is_likely(suspect) } else { suspect.frame.is_some() }
+        };
+        let has_hunk = |suspect: &Suspect| hunks.iter().any(|hunk| hunk.file == suspect.path.to_string());
+        suspects.retain(|suspect| suspect.score > 0.0 && is_worth_listing(suspect) && !has_hunk(suspect));
+        suspects.truncate(if hunks.is_empty() { query.limit } else { FILES_AFTER_HUNKS });
+        let (evidence, terms) = (query.text.into(), gathered.terms);
         let leads = MakeLeads {
             suspects,
             evidence,
             terms,
-            stash_id: self.stash_id,
+            stash_id: self.stash_id.clone(),
             scanner: Scanner::shared(cx),
             mode,
             passing_run,
         };
-        Ok(Leads { leads: cx.compute(move || leads.run()).await?, warning })
+        let files = cx.compute(move || leads.run()).await?;
+        // Scores descend, though a hunk's and a file's are not of one scale.
+        let floor = files.first().map_or(0.0, |best| best.score);
+        let hunks = hunks.into_iter().map(|hunk| Lead {
+            stash_id: self.stash_id.clone(),
+            score: rounded((hunk.score + floor) as f32),
+            ..hunk
+        });
+        Ok(Leads { leads: hunks.chain(files).take(query.limit).collect(), warning })
+    }
+
+    async fn hunks(
+        &self,
+        cx: &Context,
+        last_pass: Option<LastPass>,
+        suspects: &Suspects<'_>,
+        evidence: &str,
+    ) -> Result<Vec<Lead>> {
+        let (Some(Evidence::Run(failed)), Some(LastPass { run, files, .. })) = (self.evidence, last_pass)
+        else {
+            return Ok(Vec::new());
+        };
+        if files.is_empty() {
+            return Ok(Vec::new());
+        }
+        let ranking = RankHunks {
+            files,
+            frames: frames_by_file(&suspects.paths, &traced_text(cx, failed).await?),
+            fits: suspects.fits(),
+            evidence: evidence.into(),
+            terms: suspects.terms.clone(),
+            passing_run: run,
+            scanner: Scanner::shared(cx),
+        };
+        Ok(cx.compute(move || ranking.run()).await?)
     }
 
     async fn is_flagged(&self, cx: &Context, codebase: &Codebase, query: &str) -> Result<bool> {

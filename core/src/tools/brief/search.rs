@@ -84,7 +84,10 @@ impl Tell for Connected {
         let lines = |lead: &Lead| {
             let function = lead.function.iter().map(|function| format!("in {function}: "));
             let note = String::from_iter(function) + &lead.why.join("; ");
-            entry(wording, [place(&lead.file, Some(lead.line)), note], lead.score, &lead.text)
+            let [heading, text] =
+                entry(wording, [place(&lead.file, Some(lead.line)), note], lead.score, &lead.text);
+            let hunk = lead.hunk.iter().map(|line| format!("{}{line}", wording.either(" ", "    ")));
+            Vec::from_iter([heading].into_iter().chain(hunk).chain(lead.hunk.is_empty().then_some(text)))
         };
         Brief::default().lines(self.matches.iter().flat_map(lines)).warnings(&self.warning)
     }

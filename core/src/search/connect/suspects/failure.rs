@@ -2,20 +2,16 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use jiff::Timestamp;
-
 use super::Suspects;
 use crate::search::{
     connect::{
+        changes::MOST_CHANGED,
         frames::{self, Role},
         signals::Signal,
         source,
     },
     passages::legible,
 };
-
-/// With more changed files than this, as after a change of branch, it says nothing that one is among them.
-const MOST_CHANGED: usize = 100;
 
 impl Suspects<'_> {
     /// Frames that are in no file here are passed over, and those in tests do not count as a step outwards.
@@ -74,12 +70,7 @@ impl Suspects<'_> {
         }
     }
 
-    pub(super) fn note_changes(&mut self, passed_at: Option<Timestamp>) {
-        let Some(passed_at) = passed_at else { return };
-        let files = self.codebase.files.iter();
-        let changed =
-            files.filter(|(_, file)| i128::from(file.stat.stamp.modified) > passed_at.as_nanosecond());
-        let changed = Vec::from_iter(changed.map(|(key, _)| *key));
+    pub(super) fn note_changes(&mut self, changed: &[u64]) {
         for key in changed.iter().filter(|_| changed.len() <= MOST_CHANGED) {
             self.suspect(*key).strengths[Signal::Changed] = (3.0 / changed.len() as f32).sqrt().min(1.0);
         }

@@ -13,8 +13,6 @@ use alloc::{
     vec::Vec,
 };
 
-use jiff::Timestamp;
-
 use super::{
     clues::Clues,
     codebase::Codebase,
@@ -55,7 +53,7 @@ pub struct Suspect {
 pub struct Suspects<'a> {
     cx: &'a Context,
     codebase: &'a Codebase,
-    paths: Paths<'a>,
+    pub paths: Paths<'a>,
     clues: Arc<Clues>,
     /// How much each of the evidence's terms tells.
     pub terms: Arc<BTreeMap<String, f32>>,
@@ -70,7 +68,7 @@ impl<'a> Suspects<'a> {
         cx: &'a Context,
         codebase: &'a Codebase,
         evidence: &str,
-        passed_at: Option<Timestamp>,
+        changed: &[u64],
     ) -> Result<Self> {
         let (clues, keys) = (Arc::new(Clues::find(evidence)), codebase.keys());
         let score = |terms| codebase.index.score(terms, keys.clone(), SCORED);
@@ -100,7 +98,7 @@ impl<'a> Suspects<'a> {
             );
         }
         suspects.note_frames(evidence);
-        suspects.note_changes(passed_at);
+        suspects.note_changes(changed);
         suspects.note_mentions();
         suspects.note_title_in_names();
         suspects.note_paths(&rarities);
@@ -219,6 +217,24 @@ impl<'a> Suspects<'a> {
             || suspect.frame.is_some()
             || share_of(&is_in_title) >= LIKELY_OF_TITLE
             || has_body && share_of(&|_| true) >= LIKELY_OF_ALL
+    }
+
+    /// Whether the evidence leads to it by more than words.
+    pub fn is_pointed_to(suspect: &Suspect) -> bool {
+        let pointers = [
+            Signal::Mention,
+            Signal::Changed,
+            Signal::Definition,
+            Signal::Phrase,
+            Signal::Twin,
+            Signal::Imported,
+        ];
+        suspect.frame.is_some() || pointers.iter().any(|signal| suspect.strengths[*signal] > 0.3)
+    }
+
+    /// By key: the share of the best score that each file has so far.
+    pub fn fits(&self) -> BTreeMap<u64, f32> {
+        self.best_of_any_kind(usize::MAX).into_iter().collect()
     }
 
     fn ranked(&mut self) -> Vec<u64> {
