@@ -15,6 +15,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Bench, Report, Run, git::check_out, medians, report::Amount, shell, timed};
 use crate::{
     client::{Event, Home, assert_silent, files_below, items, noise, output_of},
+    logs::passing,
     repositories::git,
 };
 
@@ -65,7 +66,12 @@ impl<'a> Project<'a> {
     }
 
     pub fn hook(&self, event: Event) -> Result<Run> {
-        let payload = event.payload("bench", &self.top).to_string();
+        let mut payload = event.payload("bench", &self.top);
+        // It is kept as a run.
+        if matches!(event, Event::Shell) {
+            payload["tool_response"] = serde_json::json!({ "stdout": passing(1, 1000) });
+        }
+        let payload = payload.to_string();
         timed(|| assert_silent(self.home.start_hook("claude", payload)?))
     }
 
