@@ -20,7 +20,7 @@ pub enum RunError {
     #[displaydoc("{0}")]
     File(FileError),
     #[displaydoc(
-        "there is no run {0}. It may have expired, or lie in a temporary directory of the sandbox that ran it; `cairn runs` lists those that are kept"
+        "there is no run {0}. It may have expired, or have been run in a sandbox that let it into neither the store nor the project; `cairn runs` lists those that are kept"
     )]
     NoSuchRun(String),
     #[displaydoc("{0} is still running, or is being read; until then only reading and `digest` take it")]

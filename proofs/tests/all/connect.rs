@@ -192,6 +192,30 @@ fn what_changed_since_the_last_pass_and_what_is_imported_count() -> Result<()> {
 }
 
 #[test]
+fn the_hunk_that_broke_a_run_leads_the_list() -> Result<()> {
+    let home = crate::project("", "echo .env > .gitignore; echo KEY=old > .env")?;
+    let rates = "def vat(price):\n    rate = 20\n    return price * rate\n\ndef fee(price):\n    part = price / 9\n    return part\n";
+    home.write(
+        "check.sh",
+        "grep -q 20 rates.py || { echo 'AssertionError: the invoice total is wrong'; exit 1; }\n",
+    )?;
+    home.write("invoice.py", "def invoice_total():\n    return 1\n")?;
+    home.write("notes.py", "# The total is wrong at times.\n")?;
+    home.write("rates.py", rates)?;
+    home.run("run -- sh check.sh")?;
+    home.write("rates.py", rates.replace("20", "2").replace("part", "share"))?;
+    home.write("invoice.py", "def invoice_total():\n    # The invoice total.\n    return 1\n")?;
+    home.write(".env", "KEY=the invoice total is wrong\n")?;
+    home.refuse("run -- sh check.sh")?;
+    home.write("notes.py", "total = 'changed only after the failure'\n")?;
+    let connected = home.json("connect last-run")?;
+    assert_eq!(places(&connected), ["rates.py:2 vat"]);
+    assert_eq!(connected["matches"][0]["hunk"], json!(["- rate = 20", "+ rate = 2"]));
+    assert_holds(home.run("connect last-run")?, "\n    - rate = 20\n    + rate = 2");
+    Ok(())
+}
+
+#[test]
 fn evidence_about_something_else_gets_no_list() -> Result<()> {
     let foreign = connect("at serve (/opt/other/index.js:812:1)")?;
     assert!(!foreign["matches"].to_string().contains("frame"), "{foreign}");

@@ -249,3 +249,43 @@ fn matches_are_counted_and_the_last_ones_kept_within_a_budget() -> Result<()> {
     assert_holds(read(json!({ "path": "a", "budget": 5 })).unwrap_err(), "from 256");
     Ok(())
 }
+
+#[test]
+fn tests_that_fail_alike_are_shown_once_with_the_error_that_ended_them() -> Result<()> {
+    let pytest = "_____ test_# _____\n\n    def test_#():\n>       cache[key]\nE       KeyError: 'index'\n\nshop/cache.py:8: KeyError\n\n\
+        During handling of the above exception, another exception occurred:\n\n>       total(None)\n\
+        E       TypeError: no cart at 0x7f#\n\nshop/cart.py:31: TypeError\n";
+    let unittest = "ERROR: test_# (tests.Cart.test_#)\nTraceback (most recent call last):\n  File \"shop/cache.py\", line 8, in get\n    cache[key]\n\
+        KeyError: 'index'\n\nDuring handling of the above exception, another exception occurred:\n\nTraceback (most recent call last):\n  \
+        File \"shop/cart.py\", line 31, in total\n    check()\n  File \"/usr/lib/python3.11/json.py\", line 2, in check\nTypeError: no cart\n";
+    let node = "✖ sums # (1.2ms)\n  TypeError: no cart\n      at check (node:assert:5:1)\n      at total (/app/shop/cart.js:31:9)\n\n";
+    let cargo = "---- sums_# stdout ----\nKeyError is not it\nthread 'sums_#' panicked at shop/cart.rs:31:5:\nTypeError: no cart\n\n";
+    for (report, place) in [
+        (pytest, "cart.py:31"),
+        (unittest, "cart.py\", line 31"),
+        (node, "cart.js:31"),
+        (cargo, "cart.rs:31"),
+    ] {
+        let reports = (0..153).map(|number| report.replace('#', &number.to_string()));
+        let rare = report.replace('#', "x").replace("no cart", "no coupon");
+        let names = (0..153).map(|number| {
+            format!(
+                "FAILED tests/test_cart.py::test_{}\n",
+                "abcdefg".repeat(number % 7 + 1) + &"z".repeat(number)
+            )
+        });
+        let log = String::from_iter(reports.chain([rare, "== short summary ==\n".into()]).chain(names))
+            + "== 154 failed ==\n";
+        let digest = digest(log)?;
+        assert_eq!(
+            ["no cart", "[×153]", "no coupon", "KeyError"].map(|part| digest.matches(part).count()),
+            [1, 1, 1, 0],
+            "{digest}"
+        );
+        assert!(
+            digest.contains(place) && digest.contains("154 failed") && digest.matches("FAILED").count() <= 5,
+            "{digest}"
+        );
+    }
+    Ok(())
+}

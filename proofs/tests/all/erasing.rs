@@ -212,7 +212,7 @@ fn a_flood_of_output_leaves_room_for_checkpoints() -> Result<()> {
     const FLOOD: &str = r#"
         mount -t tmpfs -o size=8m none "$HOME/disk"
         export CAIRN_STORE="$HOME/disk/store"
-        "$0" run -- sh -c 'head -c 12000000 /dev/urandom; exit 3' >../printed || test $? = 3
+        "$0" run -- sh -c 'head -c 12000000 /dev/urandom; exit 3' >../printed 2>&1 || test $? = 3
         tail -c 300 ../printed
         head -c 2000000 /dev/urandom >large
         "$0" checkpoint

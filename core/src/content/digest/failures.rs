@@ -178,47 +178,55 @@ impl Report {
         let own = |frames: &mut dyn Iterator<Item = usize>| {
             Vec::from_iter(frames.filter(|index| is_place(at(index))).take(FRAMES))
         };
-        let (message, places, details) =
-            if let Some(message) = range.clone().find(|index| is_pytests_error(at(index))) {
-                // The short form of a frame has its source below it.
-            let is_source = |index: &usize| at(index).text.starts_with('>') || at(&(index - 1)).text.contains(": in ");
+        let (message, places, details) = if let Some(message) =
+            range.clone().find(|index| is_pytests_error(at(index)))
+        {
+            // The short form of a frame has its source below it.
+            let is_source =
+                |index: &usize| at(index).text.starts_with('>') || at(&(index - 1)).text.contains(": in ");
             let source = (range.start..message).rfind(is_source);
-                let rest = (message + 1..range.end).take_while(|index| is_pytests_error(at(index)));
-                let rest = rest.filter(|index| at(index).text.len() > 1).take(DETAIL_LINES);
-                let is_frame = |index: &usize| {
-                    at(index).text.split(' ').next().is_some_and(|first| first.ends_with(':'))
-                        && at(index).indent() == 0
-                };
-                (
-                    message,
-                    own(&mut range.clone().rev().filter(is_frame)),
-                    source.into_iter().chain(rest).collect(),
-                )
-            } else if let Some(head) = range.clone().find(|index| is_traceback(at(index))) {
-                let message = (head + 1..range.end).find(|index| at(index).indent() <= at(&head).indent())?;
-                let places = own(&mut (head..message).rev().filter(|index| at(index).role == Role::Frame));
-                let source = places.first().map(|place| place + 1).filter(|source| *source < message);
-                (message, places, source.into_iter().chain(following(message)).collect())
-            } else if let Some(panic) = range.clone().rfind(|index| {
-                at(index).text.contains("' panicked at ") || at(index).text.contains(") panicked at ")
-            }) {
-                let message =
-                    if at(&panic).text.ends_with(':') && panic + 1 < range.end { panic + 1 } else { panic };
-                let in_backtrace =
-                    own(&mut (message + 1..range.end).filter(|index| at(index).role == Role::Frame));
-                (message, [panic].into_iter().chain(in_backtrace).take(FRAMES).collect(), following(message))
-            } else {
-                // TAP has the message among other fields, and if it is long on a line of its own.
-                let field =
-                    range.clone().find(|index| says(index, "error: ") && says(&range.start, "duration_ms"));
-                let message = match field {
-                    Some(field) => field + usize::from(at(&field).text.ends_with("|-")),
-                    None => range.clone().find(|index| says(index, "panic: ")).unwrap_or(range.start),
-                };
-                let cause = range.clone().rfind(|index| says(index, "Caused by: ") || says(index, "[cause]: "));
-            let of_cause = cause.into_iter().flat_map(|cause| [cause].into_iter().chain(own(&mut (cause..range.end)).first().copied()));
-            (message, own(&mut (message..range.end)), following(message).into_iter().chain(of_cause).collect())
+            let rest = (message + 1..range.end).take_while(|index| is_pytests_error(at(index)));
+            let rest = rest.filter(|index| at(index).text.len() > 1).take(DETAIL_LINES);
+            let is_frame = |index: &usize| {
+                at(index).text.split(' ').next().is_some_and(|first| first.ends_with(':'))
+                    && at(index).indent() == 0
             };
+            (
+                message,
+                own(&mut range.clone().rev().filter(is_frame)),
+                source.into_iter().chain(rest).collect(),
+            )
+        } else if let Some(head) = range.clone().find(|index| is_traceback(at(index))) {
+            let message = (head + 1..range.end).find(|index| at(index).indent() <= at(&head).indent())?;
+            let places = own(&mut (head..message).rev().filter(|index| at(index).role == Role::Frame));
+            let source = places.first().map(|place| place + 1).filter(|source| *source < message);
+            (message, places, source.into_iter().chain(following(message)).collect())
+        } else if let Some(panic) = range.clone().rfind(|index| {
+            at(index).text.contains("' panicked at ") || at(index).text.contains(") panicked at ")
+        }) {
+            let message =
+                if at(&panic).text.ends_with(':') && panic + 1 < range.end { panic + 1 } else { panic };
+            let in_backtrace =
+                own(&mut (message + 1..range.end).filter(|index| at(index).role == Role::Frame));
+            (message, [panic].into_iter().chain(in_backtrace).take(FRAMES).collect(), following(message))
+        } else {
+            // TAP has the message among other fields, and if it is long on a line of its own.
+            let field =
+                range.clone().find(|index| says(index, "error: ") && says(&range.start, "duration_ms"));
+            let message = match field {
+                Some(field) => field + usize::from(at(&field).text.ends_with("|-")),
+                None => range.clone().find(|index| says(index, "panic: ")).unwrap_or(range.start),
+            };
+            let cause = range.clone().rfind(|index| says(index, "Caused by: ") || says(index, "[cause]: "));
+            let of_cause = cause
+                .into_iter()
+                .flat_map(|cause| [cause].into_iter().chain(own(&mut (cause..range.end)).first().copied()));
+            (
+                message,
+                own(&mut (message..range.end)),
+                following(message).into_iter().chain(of_cause).collect(),
+            )
+        };
         range.contains(&message).then_some(Self { entries: range, message, places, details, handled: 0..0 })
     }
 
@@ -282,7 +290,8 @@ pub fn gather(entries: &[Entry], weights: &mut [f32]) -> Vec<Failure> {
     for report in &reports {
         for index in report.entries.clone() {
             // Before the message comes quoted source, and after it what the test has printed.
-            let tells_more = || index > report.message || !report.handled.contains(&index) && is_place(&entries[index]);
+            let tells_more =
+                || index > report.message || !report.handled.contains(&index) && is_place(&entries[index]);
             weights[index] *= if report.message == first.message && tells_more() { IN_FIRST } else { 0.0 };
         }
     }
@@ -307,11 +316,14 @@ fn lower_names(entries: &[Entry], reports: &[Report], titles: &[usize], weights:
     let is_name = |index: &usize| {
         let text = &entries[*index].text;
         titles.binary_search(index).is_ok()
-            || text.starts_with("FAILED ") || text.starts_with("ERROR ") && text.contains(".py") || text.ends_with(" FAILED")
+            || text.starts_with("FAILED ")
+            || text.starts_with("ERROR ") && text.contains(".py")
+            || text.ends_with(" FAILED")
             || text.starts_with("[ERROR]   ")
     };
     let most = weights.iter().copied().fold(0.0, f32::max);
-    for (rank, index) in (0..entries.len()).filter(|index| is_name(index) && !is_reported(index)).enumerate() {
+    for (rank, index) in (0..entries.len()).filter(|index| is_name(index) && !is_reported(index)).enumerate()
+    {
         weights[index] = match rank {
             // It says how to run one of them again.
             0 => weights[index].max(most * IN_FIRST),

@@ -101,7 +101,11 @@ impl Connect<'_> {
         // A report may have only words to go by. A run has more, and many words that mean nothing.
         let goes_by_words = goes_wide || !matches!(self.evidence, Some(Evidence::Run(_)));
         let is_worth_listing = |suspect: &Suspect| {
-            if hunks.is_empty() { goes_by_words || Suspects::is_pointed_to(suspect) || gathered.is_likely(suspect) } else { suspect.frame.is_some() }
+            if hunks.is_empty() {
+                goes_by_words || Suspects::is_pointed_to(suspect) || gathered.is_likely(suspect)
+            } else {
+                suspect.frame.is_some()
+            }
         };
         let has_hunk = |suspect: &Suspect| hunks.iter().any(|hunk| hunk.file == suspect.path.to_string());
         suspects.retain(|suspect| suspect.score > 0.0 && is_worth_listing(suspect) && !has_hunk(suspect));

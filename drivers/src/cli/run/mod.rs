@@ -159,7 +159,7 @@ impl Run {
 
 fn show(session: &Session, captured: &Captured, relay: &mut Relay) -> Result {
     if !session.is_json {
-        relay.finish(captured.digest.as_deref());
+        relay.finish(captured);
         return Ok(());
     }
     let mut result = serde_json::to_value(captured)?;

@@ -9,7 +9,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use cairn_core::internal::is_claudes_output;
+use cairn_core::internal::{Captured, is_claudes_output};
 use rustix::fs::FileType;
 
 use crate::{
@@ -148,9 +148,15 @@ impl Relay {
     }
 
     /// Shows the rest if all has fitted the budget, and otherwise the digest.
-    pub fn finish(&mut self, digest: Option<&str>) {
-        let Some(digest) = digest.filter(|_| self.reader_bytes > self.budget) else {
-            return self.pass_through();
+    pub fn finish(&mut self, captured: &Captured) {
+        let Some(digest) = captured.digest.as_deref().filter(|_| self.reader_bytes > self.budget) else {
+            self.pass_through();
+            if let Some(warning) =
+                captured.warning.as_ref().filter(|_| captured.printed_bytes > self.budget as u64)
+            {
+                self.write(Channel::Errors, format!("warning: {warning}\n").as_bytes());
+            }
+            return;
         };
         let digest = if self.is_in_line { format!("\n{digest}") } else { digest.into() };
         match self.destinations[Channel::Output as usize] {

@@ -222,7 +222,11 @@ impl RankHunks {
                 .checked_sub(SHOWN_LINES + 1)
                 .map(|more| format!("{sign} … {} more lines", more + 1));
             Vec::from_iter(
-                lines.iter().take(SHOWN_LINES).map(|line| format!("{sign} {}", shown(line.get(indent..).unwrap_or_default()))).chain(more),
+                lines
+                    .iter()
+                    .take(SHOWN_LINES)
+                    .map(|line| format!("{sign} {}", shown(line.get(indent..).unwrap_or_default())))
+                    .chain(more),
             )
         };
         let line = framed.unwrap_or(first);

@@ -19,7 +19,6 @@ const TIDYING: f32 = 0.15;
 /// Only parentheses have changed. That may regroup a sum, but seldom does.
 const REGROUPING: f32 = 0.4;
 
-
 pub struct Hunk<'a> {
     pub removed: &'a [&'a str],
     /// Where it is among `lines`, which are the file's afterwards.
@@ -94,8 +93,16 @@ impl<'a> Hunk<'a> {
 
 /// Whether one comparison is written the other way round, as linters have it.
 fn is_mirrored(old: &[&str], new: &[&str]) -> bool {
-    const OPERATORS: [[&str; 2]; 8] =
-        [["===", "==="], ["!==", "!=="], ["==", "=="], ["!=", "!="], ["<=", ">="], [">=", "<="], ["<", ">"], [">", "<"]];
+    const OPERATORS: [[&str; 2]; 8] = [
+        ["===", "==="],
+        ["!==", "!=="],
+        ["==", "=="],
+        ["!=", "!="],
+        ["<=", ">="],
+        [">=", "<="],
+        ["<", ">"],
+        [">", "<"],
+    ];
     const ARITHMETIC: [char; 5] = ['+', '-', '*', '/', '%'];
     let ([old], [new]) = (old, new) else { return false };
     let is_edge = |character: char| " ():{;".contains(character);
@@ -138,7 +145,8 @@ pub fn of_each(path: &RelPath, old_text: &str, hunks: &[Hunk], said: &BTreeSet<&
     }
     let risk = |(hunk, [old, new]): (&Hunk, &[Vec<&str>; 2])| {
         let is_kept = |token: &&&str| !matches!(**token, "(" | ")");
-        let is_renaming = substitution(old, new).is_some_and(|(pair @ [_, name], _)| substitutions[&pair] > 1 && !old_text.contains(name));
+        let is_renaming = substitution(old, new)
+            .is_some_and(|(pair @ [_, name], _)| substitutions[&pair] > 1 && !old_text.contains(name));
         // In Python, and in YAML, the depth of a line says where it belongs.
         let has_moved = has_hashes
             && !old.is_empty()

@@ -35,7 +35,7 @@ use crate::{
 #[serde(default)]
 pub struct CasRead {
     pub hash: Option<String>,
-    /// Also the id that `cairn run` printed.
+    /// Also the id of a run.
     pub stash_id: Option<String>,
     /// A plan or note: read its newest text, and get the `head` to expect.
     pub subject: Option<String>,
