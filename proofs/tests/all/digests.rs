@@ -289,3 +289,16 @@ fn tests_that_fail_alike_are_shown_once_with_the_error_that_ended_them() -> Resu
     }
     Ok(())
 }
+
+#[test]
+fn a_failure_that_repeats_hides_no_other() -> Result<()> {
+    let go = "--- FAIL: TestA (0.00s)\n    a_test.go:10: got 1\n--- FAIL: TestB (0.00s)\n    a_test.go:10: got 1\n\
+        fatal error: concurrent map writes\n\ngoroutine 7 [running]:\nFAIL\tex/p\t0.1s\n";
+    assert_holds(digest(passing(1, 20_000) + go)?, "concurrent map writes");
+    let names = ["alpha", "beta", "gamma", "delta", "omega", "sigma", "kappa"];
+    let cargo = "---- #::works stdout ----\nthread '#::works' panicked at src/#.rs:16:9:\n\
+        assertion `left == right` failed\n  left: \"#\"\n right: \"x#\"\n\n";
+    let digest = digest(passing(1, 20_000) + &names.map(|name| cargo.replace('#', name)).concat())?;
+    names.iter().for_each(|name| assert_holds(&digest, &format!("src/{name}.rs:16")));
+    Ok(())
+}

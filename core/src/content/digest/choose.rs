@@ -111,7 +111,7 @@ impl Log {
         let mut weights = weigh(&entries, &counts, has_baseline);
         let most = weights.iter().copied().fold(0.0, f32::max);
         let fits = entries.iter().map(|entry| entry.text.len()).sum::<usize>() <= budget / 2;
-        let failures = if fits { Vec::new() } else { failures::gather(&entries, &mut weights) };
+        let failures = if fits { Vec::new() } else { failures::gather(&entries, &counts, &mut weights) };
         let heaviest = |is_wanted: fn(Signal) -> bool| {
             let wanted = (0..entries.len())
                 .rev()

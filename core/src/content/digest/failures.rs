@@ -8,6 +8,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::{
     entry::Entry,
+    log::Counts,
     signals::{Role, Signal, is_foreign},
     structure::{Outcome, steps},
     template::Template,
@@ -20,14 +21,16 @@ const FRAMES: usize = 2;
 /// Of the lists of failed tests, so many names are shown.
 const NAMES: usize = 5;
 
-/// One message is shown at three places at most.
-const LEAST_NOVELTY: f32 = 0.25;
+/// One message, with the same details, is shown at so many places.
+const PLACES: usize = 3;
+/// An error that a log has no more often than this is no part of the failure that repeats.
+const RARE: u64 = 2;
 
 /// The share of its weight that a line keeps in the report which stands for the most frequent failure.
 const IN_FIRST: f32 = 0.5;
 
 /// What one report comes to. Each number is the index of an entry.
-struct Report {
+struct TestReport {
     entries: Range<usize>,
     message: usize,
     /// The innermost first.
@@ -131,10 +134,126 @@ fn end_of_report(entries: &[Entry], title: usize) -> usize {
             || entry.marker.is_some()
             || !entries[index - 1].is_next_to(entry)
     };
-    (title + 1..entries.len()).find(ends).unwrap_or(entries.len())
+    let end = (title + 1..entries.len()).find(ends).unwrap_or(entries.len());
+    // Go indents all that a test says, but for its panic.
+    let is_of_go = entries[title].text.trim_start().starts_with("--- FAIL: ");
+    let unindented = (title + 1..end).find(|index| is_of_go && entries[*index].indent() == 0);
+    unindented.filter(|index| !entries[*index].text.starts_with("panic: ")).unwrap_or(end)
 }
 
-impl Report {
+/// The entries of one error, with its frames.
+struct Raised<'a> {
+    entries: &'a [Entry],
+    range: Range<usize>,
+}
+
+impl Raised<'_> {
+    fn read(&self) -> Option<TestReport> {
+        let find =
+            |is_wanted: fn(&Entry) -> bool| self.range.clone().find(|index| is_wanted(&self.entries[*index]));
+        let is_panic = |index: &usize| {
+            ["' panicked at ", ") panicked at "].iter().any(|mark| self.entries[*index].text.contains(mark))
+        };
+        let report = if let Some(message) = find(is_pytests_error) {
+            self.of_pytest(message)
+        } else if let Some(head) = find(is_traceback) {
+            self.of_traceback(head)?
+        } else if let Some(panic) = self.range.clone().rfind(is_panic) {
+            self.of_panic(panic)
+        } else {
+            self.of_message_and_frames()
+        };
+        self.range.contains(&report.message).then_some(report)
+    }
+
+    fn report(&self, message: usize, places: Vec<usize>, details: Vec<usize>) -> TestReport {
+        TestReport { entries: self.range.clone(), message, places, details, handled: 0..0 }
+    }
+
+    fn says(&self, index: usize, start: &str) -> bool {
+        self.entries[index].text.trim_start().starts_with(start)
+    }
+
+    fn places(&self, among: impl Iterator<Item = usize>) -> Vec<usize> {
+        among.filter(|index| is_place(&self.entries[*index])).take(FRAMES).collect()
+    }
+
+    fn is_frame(&self, index: usize) -> bool {
+        self.entries[index].role == Role::Frame
+    }
+
+    /// The lines that go on with a message.
+    fn following(&self, message: usize) -> impl Iterator<Item = usize> {
+        let is_message = |index: &usize| {
+            !matches!(self.entries[*index].role, Role::Frame | Role::ForeignFrame)
+                && !self.says(*index, "stack:")
+        };
+        let tells = |index: &usize| {
+            let entry = &self.entries[*index];
+            // Of the source that jest quotes, only the line with an arrow.
+            let is_quoted =
+                entry.role == Role::Detail && entry.text.contains(" |") && !self.says(*index, "> ");
+            !is_quoted && entry.signal != Signal::Advice
+        };
+        (message + 1..self.range.end).take_while(is_message).filter(tells).take(DETAIL_LINES)
+    }
+
+    fn of_pytest(&self, message: usize) -> TestReport {
+        let at = |index: usize| &self.entries[index];
+        // The short form of a frame has its source below it.
+        let is_source =
+            |index: &usize| at(*index).text.starts_with('>') || at(index - 1).text.contains(": in ");
+        let source = (self.range.start..message).rfind(is_source);
+        let rest = (message + 1..self.range.end).take_while(|index| is_pytests_error(at(*index)));
+        let rest = rest.filter(|index| at(*index).text.len() > 1).take(DETAIL_LINES);
+        let is_frame = |index: &usize| {
+            at(*index).text.split(' ').next().is_some_and(|first| first.ends_with(':'))
+                && at(*index).indent() == 0
+        };
+        self.report(
+            message,
+            self.places(self.range.clone().rev().filter(is_frame)),
+            source.into_iter().chain(rest).collect(),
+        )
+    }
+
+    fn of_traceback(&self, head: usize) -> Option<TestReport> {
+        let indent = |index: usize| self.entries[index].indent();
+        let message = (head + 1..self.range.end).find(|index| indent(*index) <= indent(head))?;
+        let places = self.places((head..message).rev().filter(|index| self.is_frame(*index)));
+        let source = places.first().map(|place| place + 1).filter(|source| *source < message);
+        Some(self.report(message, places, source.into_iter().chain(self.following(message)).collect()))
+    }
+
+    /// Rust's.
+    fn of_panic(&self, panic: usize) -> TestReport {
+        let message =
+            panic + usize::from(self.entries[panic].text.ends_with(':') && panic + 1 < self.range.end);
+        let in_backtrace = self.places((message + 1..self.range.end).filter(|index| self.is_frame(*index)));
+        let places = [panic].into_iter().chain(in_backtrace).take(FRAMES).collect();
+        self.report(message, places, self.following(message).collect())
+    }
+
+    /// As in JavaScript, Java and Go.
+    fn of_message_and_frames(&self) -> TestReport {
+        let Range { start, end } = self.range;
+        // TAP has the message among other fields, and if it is long on a line of its own.
+        let message = match (start..end)
+            .find(|index| self.says(*index, "error: ") && self.says(start, "duration_ms"))
+        {
+            Some(field) => field + usize::from(self.entries[field].text.ends_with("|-")),
+            None => (start..end).find(|index| self.says(*index, "panic: ")).unwrap_or(start),
+        };
+        let cause =
+            (start..end).rfind(|index| self.says(*index, "Caused by: ") || self.says(*index, "[cause]: "));
+        let of_cause = cause
+            .into_iter()
+            .flat_map(|cause| [cause].into_iter().chain(self.places(cause..end).first().copied()));
+        self.report(message, self.places(message..end), self.following(message).chain(of_cause).collect())
+    }
+}
+
+impl TestReport {
     fn read(entries: &[Entry], range: Range<usize>) -> Option<Self> {
         let is_captured = |index: &usize| {
             entries[*index].text.starts_with("--") && entries[*index].text.contains(" Captured ")
@@ -142,13 +261,14 @@ impl Report {
         let own = range.start + 1..range.clone().find(is_captured).unwrap_or(range.end);
         let links = Vec::from_iter(own.clone().filter(|index| link(&entries[*index]).is_some()));
         let last = links.last().map_or(own.start, |link| link + 1)..own.end;
-        let mut report = Self::of_error(entries, last.clone())?;
+        let mut report = Raised { entries, range: last.clone() }.read()?;
         (report.entries, report.handled) = (range, own.start..last.start);
         // An error that names its cause is often a mere wrapper.
         if let [earlier @ .., link_at] = &links[..]
             && link(&entries[*link_at]) == Some(true)
             && let Some(cause) =
-                Self::of_error(entries, earlier.last().map_or(own.start, |link| link + 1)..*link_at)
+                (Raised { entries, range: earlier.last().map_or(own.start, |link| link + 1)..*link_at })
+                    .read()
         {
             report.places.extend([cause.message, *link_at].into_iter().chain(cause.places.first().copied()));
             report.details.extend(cause.details.first());
@@ -156,87 +276,13 @@ impl Report {
         Some(report)
     }
 
-    /// `range` has one error, with its frames.
-    fn of_error(entries: &[Entry], range: Range<usize>) -> Option<Self> {
-        let at = |index: &usize| &entries[*index];
-        let says = |index: &usize, start| at(index).text.trim_start().starts_with(start);
-        let following = |message: usize| {
-            // Of the source that jest quotes, only the line with an arrow.
-            let is_quoted = |index: &usize| {
-                at(index).role == Role::Detail && at(index).text.contains(" |") && !says(index, "> ")
-            };
-            let is_message = |index: &usize| {
-                !matches!(at(index).role, Role::Frame | Role::ForeignFrame) && !says(index, "stack:")
-            };
-            let lines = (message + 1..range.end).take_while(is_message);
-            Vec::from_iter(
-                lines
-                    .filter(|index| !is_quoted(index) && at(index).signal != Signal::Advice)
-                    .take(DETAIL_LINES),
-            )
-        };
-        let own = |frames: &mut dyn Iterator<Item = usize>| {
-            Vec::from_iter(frames.filter(|index| is_place(at(index))).take(FRAMES))
-        };
-        let (message, places, details) = if let Some(message) =
-            range.clone().find(|index| is_pytests_error(at(index)))
-        {
-            // The short form of a frame has its source below it.
-            let is_source =
-                |index: &usize| at(index).text.starts_with('>') || at(&(index - 1)).text.contains(": in ");
-            let source = (range.start..message).rfind(is_source);
-            let rest = (message + 1..range.end).take_while(|index| is_pytests_error(at(index)));
-            let rest = rest.filter(|index| at(index).text.len() > 1).take(DETAIL_LINES);
-            let is_frame = |index: &usize| {
-                at(index).text.split(' ').next().is_some_and(|first| first.ends_with(':'))
-                    && at(index).indent() == 0
-            };
-            (
-                message,
-                own(&mut range.clone().rev().filter(is_frame)),
-                source.into_iter().chain(rest).collect(),
-            )
-        } else if let Some(head) = range.clone().find(|index| is_traceback(at(index))) {
-            let message = (head + 1..range.end).find(|index| at(index).indent() <= at(&head).indent())?;
-            let places = own(&mut (head..message).rev().filter(|index| at(index).role == Role::Frame));
-            let source = places.first().map(|place| place + 1).filter(|source| *source < message);
-            (message, places, source.into_iter().chain(following(message)).collect())
-        } else if let Some(panic) = range.clone().rfind(|index| {
-            at(index).text.contains("' panicked at ") || at(index).text.contains(") panicked at ")
-        }) {
-            let message =
-                if at(&panic).text.ends_with(':') && panic + 1 < range.end { panic + 1 } else { panic };
-            let in_backtrace =
-                own(&mut (message + 1..range.end).filter(|index| at(index).role == Role::Frame));
-            (message, [panic].into_iter().chain(in_backtrace).take(FRAMES).collect(), following(message))
-        } else {
-            // TAP has the message among other fields, and if it is long on a line of its own.
-            let field =
-                range.clone().find(|index| says(index, "error: ") && says(&range.start, "duration_ms"));
-            let message = match field {
-                Some(field) => field + usize::from(at(&field).text.ends_with("|-")),
-                None => range.clone().find(|index| says(index, "panic: ")).unwrap_or(range.start),
-            };
-            let cause = range.clone().rfind(|index| says(index, "Caused by: ") || says(index, "[cause]: "));
-            let of_cause = cause
-                .into_iter()
-                .flat_map(|cause| [cause].into_iter().chain(own(&mut (cause..range.end)).first().copied()));
-            (
-                message,
-                own(&mut (message..range.end)),
-                following(message).into_iter().chain(of_cause).collect(),
-            )
-        };
-        range.contains(&message).then_some(Self { entries: range, message, places, details, handled: 0..0 })
-    }
-
     /// Addresses differ from one object to the next.
     fn kind(&self, entries: &[Entry]) -> (String, String) {
-        let message = entries[self.message]
-            .text
-            .trim()
-            .split("0x")
-            .map(|part| part.trim_start_matches(|it: char| it.is_ascii_hexdigit()));
+        let mut parts = entries[self.message].text.trim().split("0x");
+        let start = parts.next();
+        let message = start
+            .into_iter()
+            .chain(parts.map(|part| part.trim_start_matches(|it: char| it.is_ascii_hexdigit())));
         // A frame begins with the name of its function, which one line may be called by several of.
         let place = self
             .places
@@ -248,7 +294,7 @@ impl Report {
 }
 
 /// The reports in the steps that have failed, and the titles that have none.
-fn reports(entries: &[Entry]) -> (Vec<Report>, Vec<usize>) {
+fn reports(entries: &[Entry]) -> (Vec<TestReport>, Vec<usize>) {
     let (mut reports, mut names) = (Vec::new(), Vec::new());
     let failed =
         steps(entries).into_iter().filter(|step| matches!(step.outcome, Outcome::Failed | Outcome::Suspect));
@@ -256,7 +302,7 @@ fn reports(entries: &[Entry]) -> (Vec<Report>, Vec<usize>) {
         .flat_map(|step| step.entries)
         .filter(|index| is_title(&entries[*index]) && !entries[*index].is_old)
     {
-        match Report::read(entries, title..end_of_report(entries, title))
+        match TestReport::read(entries, title..end_of_report(entries, title))
             .filter(|report| !report.places.is_empty())
         {
             Some(report) => reports.push(report),
@@ -267,9 +313,10 @@ fn reports(entries: &[Entry]) -> (Vec<Report>, Vec<usize>) {
 }
 
 /// The kinds of failure, the most frequent first. It lowers the weights of the lines that they make needless.
-pub fn gather(entries: &[Entry], weights: &mut [f32]) -> Vec<Failure> {
+pub fn gather(entries: &[Entry], counts: &Counts, weights: &mut [f32]) -> Vec<Failure> {
     let (reports, names) = reports(entries);
-    let (mut kinds, mut by_kind, mut seen) = (Vec::<(&Report, u64)>::new(), HashMap::new(), HashSet::new());
+    let (mut kinds, mut by_kind, mut seen) =
+        (Vec::<(&TestReport, u64)>::new(), HashMap::new(), HashSet::new());
     for report in &reports {
         let (kind, count) = (report.kind(entries), kinds.len());
         // jest prints them all again at the end.
@@ -292,23 +339,38 @@ pub fn gather(entries: &[Entry], weights: &mut [f32]) -> Vec<Failure> {
             // Before the message comes quoted source, and after it what the test has printed.
             let tells_more =
                 || index > report.message || !report.handled.contains(&index) && is_place(&entries[index]);
-            weights[index] *= if report.message == first.message && tells_more() { IN_FIRST } else { 0.0 };
+            let is_other_error = || {
+                index > report.message
+                    && entries[index].signal == Signal::Error
+                    && counts.alike(&entries[index]) <= RARE
+                    && !is_pytests_error(&entries[index])
+                    && !is_place(&entries[index])
+            };
+            let is_kept = report.message == first.message && tells_more() || is_other_error();
+            weights[index] *= if is_kept { IN_FIRST } else { 0.0 };
         }
     }
     lower_names(entries, &reports, &names, weights);
+    let mut places = HashMap::<Vec<&str>, usize>::new();
+    kinds.retain(|(report, _)| {
+        let said = report.details.iter().chain([&report.message]).filter(|index| **index >= report.message);
+        let count = places.entry(said.map(|index| entries[*index].text.as_str()).collect()).or_default();
+        *count += 1;
+        *count <= PLACES
+    });
     let mut shown = HashMap::<Template, f32>::new();
-    let failure = |(report, count): (&Report, u64)| {
+    let failure = |(report, count): (&TestReport, u64)| {
         let share = shown.entry(entries[report.message].template).or_insert(1.0);
         let novelty = core::mem::replace(share, *share / 2.0);
         let essentials =
             [report.entries.start, report.message].into_iter().chain(report.places.iter().copied()).collect();
         Failure { message: report.message, count, essentials, details: report.details.clone(), novelty }
     };
-    kinds.into_iter().map(failure).filter(|failure| failure.novelty >= LEAST_NOVELTY).collect()
+    kinds.into_iter().map(failure).collect()
 }
 
 /// A runner also lists the failed tests, as it goes or at the end.
-fn lower_names(entries: &[Entry], reports: &[Report], titles: &[usize], weights: &mut [f32]) {
+fn lower_names(entries: &[Entry], reports: &[TestReport], titles: &[usize], weights: &mut [f32]) {
     let is_reported = |index: &usize| {
         let before = reports.partition_point(|report| report.entries.start <= *index);
         reports[..before].last().is_some_and(|report| report.entries.contains(index))
