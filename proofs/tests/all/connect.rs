@@ -216,6 +216,24 @@ fn the_hunk_that_broke_a_run_leads_the_list() -> Result<()> {
 }
 
 #[test]
+fn a_hunk_shows_no_line_of_a_private_key() -> Result<()> {
+    let home = crate::project("", "echo 'echo checking; test -e ok' > check.sh; touch ok")?;
+    let key = |line: &str| {
+        let (mark, body) =
+            ("RSA PRIVATE KEY-----", "MIIEowIBAAKCAQEAx7Zq0cVd3kLmN8pQrStUvWxYz0123456789abcdefGHIJKLm\n");
+        format!("KEY = \"\"\"-----BEGIN {mark}\n{}{line}\n-----END {mark}\"\"\"\n", body.repeat(3))
+    };
+    home.write("keys.py", key("b2xkIGxpbmU"))?;
+    home.run("run -- sh check.sh")?;
+    home.write("keys.py", key("bmV3IGxpbmU"))?;
+    home.shell("rm ok")?;
+    home.refuse("run -- sh check.sh")?;
+    let lead = &home.json("connect last-run")?["matches"][0];
+    assert_eq!((&lead["hunk"], &lead["text"]), (&json!(["- [secret]", "+ [secret]"]), &json!("[secret]")));
+    Ok(())
+}
+
+#[test]
 fn evidence_about_something_else_gets_no_list() -> Result<()> {
     let foreign = connect("at serve (/opt/other/index.js:812:1)")?;
     assert!(!foreign["matches"].to_string().contains("frame"), "{foreign}");

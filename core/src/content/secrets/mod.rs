@@ -25,7 +25,7 @@ use crate::{
     store::pack::recipe::count_newlines,
 };
 
-const MASK: &str = "[secret]";
+pub const MASK: &str = "[secret]";
 /// Setting this bit folds letters to lower case. It merges other bytes too, which an anchor can afford.
 const FOLD: u8 = 0x20;
 

@@ -21,6 +21,8 @@ const REGROUPING: f32 = 0.4;
 
 pub struct Hunk<'a> {
     pub removed: &'a [&'a str],
+    /// Where those were.
+    pub from: Range<usize>,
     /// Where it is among `lines`, which are the file's afterwards.
     pub at: Range<usize>,
     pub lines: &'a [&'a str],
