@@ -47,10 +47,23 @@ pub struct Command {
     pub calls_run: bool,
     /// Whether some of what it prints is there to be read, as from `cat`, and is no mere report of its work.
     pub shows: bool,
+    /// The builds, tests and unknown programs in it, however they are wrapped or redirected.
+    pub work: Vec<Work>,
+    /// Whether it may end with status 0 though its work has failed, as `make | tail` and `make; echo $?` do.
+    pub hides_status: bool,
     pub git_lists: GitLists,
     /// Those that its git commands may change.
     pub git_parts: BTreeSet<GitPart>,
     pub lasting: BTreeSet<Lasting>,
+}
+
+/// One call of a program whose output is a report.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Work {
+    /// Absolute, if it is known.
+    pub directory: Option<String>,
+    /// The program and its arguments, with `?` for what is unknown.
+    pub words: String,
 }
 
 /// How much a command may write.

@@ -10,13 +10,12 @@ use super::{
 const QUIET_READERS: &str = ": true false test [ echo printf pwd exit return break continue shift set umask type which \
     whereis hash jobs kill sleep realpath readlink basename dirname date id whoami groups uname hostname nproc uptime \
     expr tty clear yes";
-const READERS: &str = "ls dir cat tac head tail wc nl cut tr paste join comm column fold fmt rev expand seq grep egrep \
+pub const READERS: &str = "ls dir cat tac head tail wc nl cut tr paste join comm column fold fmt rev expand seq grep egrep \
     fgrep zgrep zcat diff cmp stat du df cal printenv free ps pgrep lsof od hexdump strings nm jq bc cksum md5 md5sum \
     sha1sum sha256sum sha512sum shasum b3sum";
-const VIEWERS: &str =
-    "man bat batcat less more pdftotext objdump readelf javap psql mysql redis-cli http lynx w3m";
+const VIEWERS: &str = "man pydoc pydoc3 json.tool iconv xzcat bzcat zstdcat awk gawk mawk bat batcat less more pdftotext objdump readelf javap psql mysql redis-cli http lynx w3m";
 const VIEWING: &str = "diff show log blame annotate cat view api get describe inspect list ls status search info doc \
-    tree metadata plan template pr/diff pr/view pr/list issue/view issue/list";
+    tree metadata freeze help plan template pr/diff pr/view pr/list issue/view issue/list";
 const GIT_READERS: &str = "- status diff log show blame annotate shortlog whatchanged describe fsck help \
     rev-parse rev-list ls-files ls-tree ls-remote cat-file show-ref show-branch for-each-ref merge-base \
     name-rev diff-tree diff-index diff-files range-diff cherry check-ignore check-attr count-objects version \
@@ -124,6 +123,7 @@ pub static PROGRAMS: &[Row] = &[
     // Git.
     row("git", Leading(git::git)).valued("-c").enters("-C")
         .unless("--git-dir --work-tree --exec-path --config-env"),
+    row("git", Shows).verbs("diff log show grep blame").valued("-c -C --git-dir --work-tree"),
     row(GIT, Reads).verbs(GIT_READERS).unless("--output --ext-diff --upload-pack"),
     row(GIT, Reads).verbs("grep").unless("-O --open-files-in-pager"),
     row(GIT, Reads).verbs("config").when("--get --get-all --get-regexp --list -l"),
@@ -153,6 +153,7 @@ pub static PROGRAMS: &[Row] = &[
     row(GIT, Special(git::push)).verbs("push"),
     row(GIT, Special(git::merge)).verbs("merge pull"),
     row(GIT, Shows).verbs("diff log show grep").outputs("--output"),
+    row(GIT, Special(git::other)).showing().verbs("format-patch").when("--stdout"),
     row(GIT, Other).verbs("archive").outputs("-o --output"),
     row(GIT, Git(ChecksOut)).verbs(GIT_CHECKOUTS),
     row(GIT, Special(git::rewrite)).verbs("filter-repo filter-branch"),
@@ -273,6 +274,7 @@ pub static PROGRAMS: &[Row] = &[
     row("shfmt", Formats("sh bash")).when("-w").valued("-i"),
     row("terraform tofu", Formats("tf tfvars")).word_options().verbs("fmt").unless("-check"),
     row("curl", Shows).outputs("-o --output").valued("-X -H -d -u -w -A").unless("--output-dir"),
+    row("wget", Shows).when("-q --quiet").outputs("-O -o --output-document --output-file"),
     row("wget", Other).outputs("-O -o --output-document --output-file"),
     row("sqlite3", Special(special::sqlite)).showing().word_options().valued("-cmd -init -separator -newline -nullvalue")
         .unless("-readonly --readonly"),
@@ -286,6 +288,11 @@ pub static PROGRAMS: &[Row] = &[
     row(VIEWERS, Shows),
     row("sqlite3 curl", Shows),
     row("node bun ruby", Shows).when("-e -p --eval --print"),
-    row("gh glab jj hg svn kubectl helm docker terraform tofu cargo npm pnpm yarn pip pip3", Shows).verbs(VIEWING),
+    row("node ruby", Shows).verbs("-").unless("--test -v --version"),
+    row("gzip gunzip bzip2 xz zstd", Shows).when("-c --stdout"),
+    row("ssh", Special(special::remote)),
+    row("docker podman kubectl", Special(special::remote)).verbs("exec run compose/exec compose/run"),
+    row("gh glab jj hg svn kubectl helm docker terraform tofu cargo npm pnpm yarn pip pip3", Shows).verbs(VIEWING)
+        .valued("-R -n --repo --namespace --context"),
     GO.does(Shows).verbs("doc list env"),
 ];

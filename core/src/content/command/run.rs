@@ -1,12 +1,12 @@
 //! What one simple command does: a builtin that changes the shell, or a program in the table.
 
-use alloc::{rc::Rc, vec::Vec};
+use alloc::{rc::Rc, string::String, vec::Vec};
 
 use super::{
-    Act, Kind,
+    Act, Kind, Work,
     arguments::{Arguments, is_in},
     limits,
-    programs::PROGRAMS,
+    programs::{PROGRAMS, READERS},
     row::{Row, Rule},
     shell::Shell,
     word::Word,
@@ -16,7 +16,9 @@ impl Shell {
     pub fn run(&mut self, words: &[Word]) {
         let Some((program, words)) = words.split_first() else { return };
         let Some(program) = program.literal() else { return self.note(Kind::Other) };
-        if words.iter().any(|word| word.literal() == Some("--help")) {
+        if words.iter().filter_map(Word::literal).any(|word| is_in("--help --collect-only", word))
+            || matches!(words, [Word::Literal(only)] if is_in("-h help", only))
+        {
             self.show();
         }
         match program {
@@ -27,6 +29,9 @@ impl Shell {
             "read" | "mapfile" | "readarray" | "getopts" | "let" => self.forget(words),
             "printf" if words.first() == Some(&Word::of("-v")) => self.forget(words),
             "source" | "." | "eval" => {
+                if program == "eval" {
+                    self.show_if_reader(words);
+                }
                 self.note(Kind::Other);
                 self.scope.forget_variables();
             }
@@ -78,7 +83,7 @@ impl Shell {
             // It could be anything. Where it looks like an installed tool, that tool's targets are still of use.
             self.note(Kind::Other);
             if !directory.ends_with("bin") && !is_in("gradlew mvnw manage.py cairn", last) {
-                return;
+                return self.work(program, words);
             }
             name = last;
         }
@@ -90,9 +95,14 @@ impl Shell {
             // A reader is one still, with an option that may make it write.
             if rows.any(|row| matches!(row.rule, Rule::Reads) && row.shows && row.verbs.is_empty()) {
                 self.show();
+            } else {
+                self.work(name, words);
             }
             return self.note(Kind::Other);
         };
+        if matches!(row.rule, Rule::Other | Rule::Usually(_)) {
+            self.work(name, words);
+        }
         // These run a builtin in this very shell.
         if is_in("command builtin time", name) {
             self.nested(|shell| shell.apply(row, &arguments));
@@ -135,6 +145,23 @@ impl Shell {
     /// Notes a program whose output is there to be read.
     pub fn show(&mut self) {
         self.command.shows |= !self.is_diverted;
+    }
+
+    /// The same for a command that runs elsewhere, or that is only known as text, if a reader is among its words.
+    pub fn show_if_reader(&mut self, words: &[Word]) {
+        let mut names = words.iter().filter_map(Word::literal).flat_map(str::split_whitespace);
+        if names.any(|name| is_in(READERS, name)) {
+            self.show();
+        }
+    }
+
+    pub fn work(&mut self, program: &str, words: &[Word]) {
+        let words = words.iter().flat_map(|word| match word {
+            Word::Literal(text) | Word::Pattern(text) => [" ", text],
+            Word::Unknown => [" ", "?"],
+        });
+        let words = String::from_iter([program].into_iter().chain(words));
+        self.command.work.push(Work { directory: self.scope.directory.clone(), words });
     }
 
     pub fn git(&mut self, act: Act) {

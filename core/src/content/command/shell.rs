@@ -39,6 +39,8 @@ impl Shell {
         let Some(script) = self.syntax.parse(text) else { return self.note(Kind::Other) };
         let root = script.tree.root_node();
         if root.has_error() {
+            // What follows the error may be anything.
+            self.show();
             self.note(Kind::Other);
         }
         self.block(&children(root), &script.text);
@@ -88,10 +90,19 @@ impl Shell {
         }
     }
 
+    /// Notes that what comes next runs whatever became of the work after the first `done`.
+    fn pass_over_status(&mut self, done: usize) {
+        self.command.hides_status |= self.command.work.len() > done;
+    }
+
     pub fn block(&mut self, nodes: &[Node], text: &str) {
+        let done = self.command.work.len();
         for (index, &node) in nodes.iter().enumerate() {
             if node.has_error() {
                 break;
+            }
+            if node.is_named() {
+                self.pass_over_status(done);
             }
             if nodes.get(index + 1).is_some_and(|next| next.kind() == "&") {
                 self.subshell(|shell| shell.chain(node, text));
@@ -104,18 +115,23 @@ impl Shell {
 
     /// Follows commands joined by `&&`, `||` and `|`.
     fn chain(&mut self, statement: Node, text: &str) {
-        let stages = syntax::stages(statement);
+        let (stages, done) = (syntax::stages(statement), self.command.work.len());
         // The scope at each point where the chain may stop short.
         let mut exits: Option<Scope> = None;
         for pipeline in stages.chunk_by(|_, next| next.joint == Joint::Pipe) {
             if let (Joint::Or, Some(exits)) = (pipeline[0].joint, &exits) {
                 self.scope.merge(exits);
             }
+            if pipeline[0].joint == Joint::Or {
+                self.pass_over_status(done);
+            }
             match pipeline {
                 [only] if only.joint == Joint::Or => self.branch(|shell| shell.stage(only, text)),
                 [only] => self.stage(only, text),
                 _ => {
+                    let done = self.command.work.len();
                     for (number, stage) in (1..).zip(pipeline) {
+                        self.pass_over_status(done);
                         let is_piped = number < pipeline.len() && !is_tee(&pipeline[number], text);
                         self.diverting(is_piped, |shell| shell.subshell(|shell| shell.stage(stage, text)));
                     }

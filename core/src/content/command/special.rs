@@ -66,15 +66,24 @@ pub fn xargs(shell: &mut Shell, arguments: &Arguments) {
 /// `python -m black`, or `python manage.py`. A module is only ever looked up among the tools.
 pub fn python(shell: &mut Shell, arguments: &Arguments) {
     shell.note(Kind::Other);
-    // A script that is written on the spot prints what its author wants to know.
-    if arguments.has("-c") || arguments.operands.first().is_none_or(|script| *script == Word::of("-")) {
-        shell.show();
+    match &arguments.operands[..] {
+        [] if arguments.has("-V --version") => {}
+        // A script that is written on the spot prints what its author wants to know.
+        operands if arguments.has("-c") || operands.first().is_none_or(|script| *script == Word::of("-")) => {
+            shell.show()
+        }
+        [Word::Literal(name), words @ ..] if arguments.has("-m") || name.ends_with("manage.py") => {
+            shell.program(name, words)
+        }
+        operands => shell.work("python", operands),
     }
-    if let [Word::Literal(name), words @ ..] = &arguments.operands[..]
-        && (arguments.has("-m") || name.ends_with("manage.py"))
-    {
-        shell.program(name, words);
-    }
+}
+
+/// Runs its operands on another machine, or in a container.
+pub fn remote(shell: &mut Shell, arguments: &Arguments) {
+    shell.note(Kind::Other);
+    shell.show_if_reader(&arguments.operands);
+    shell.work("remotely", &arguments.operands);
 }
 
 pub fn dd(shell: &mut Shell, arguments: &Arguments) {
@@ -134,6 +143,11 @@ pub fn sqlite(shell: &mut Shell, arguments: &Arguments) {
 pub fn tar(shell: &mut Shell, arguments: &Arguments) {
     shell.note(Kind::Other);
     let letters = arguments.operands.first().and_then(Word::literal).filter(|word| word.len() <= 5);
+    if arguments.has("-t -O --list --to-stdout")
+        || letters.is_some_and(|letters| letters.contains(['t', 'O']))
+    {
+        shell.show();
+    }
     if arguments.has("-x --extract") || letters.is_some_and(|letters| letters.contains('x')) {
         for directory in arguments.values("-C --directory") {
             shell.target(directory, Act::Writes);

@@ -206,6 +206,20 @@ fn what_is_asked_to_be_read_is_told_from_a_report() {
         "curl localhost",
         "python3 - <<E\nprint(1)\nE",
         "./tool --help",
+        "./tool -h",
+        "git --git-dir=a/.git log -p",
+        "git format-patch -1 --stdout",
+        "kubectl -n a get pods",
+        "gzip -dc a.gz",
+        "tar tzf a.tgz",
+        "awk -f a b",
+        "wget -qO- localhost",
+        "python -m pydoc json",
+        "pytest --collect-only -q",
+        "node <<E\n1\nE",
+        "ssh a 'cat b'",
+        "docker exec a cat b",
+        "eval \"cat a\"",
     ];
     let reports = [
         "cd a && echo start; make -j$(nproc) $(cat flags) 2>&1 | tee log",
@@ -215,11 +229,33 @@ fn what_is_asked_to_be_read_is_told_from_a_report() {
         "cat a | ./tool; git diff > b",
         "python -m pytest; python a.py",
         "git commit -m a && git push",
+        "python --version && node --test; docker exec a make",
         "npm install; pip install a; go test ./...; docker build .",
     ];
     assert_eq!(reads.iter().find(|line| !read(line).shows), None);
     assert_eq!(reports.iter().find(|line| read(line).shows), None);
     assert!(read("cd a; cairn run --budget 900 -- make").calls_run && !read("cairn runs").calls_run);
+}
+
+#[test]
+fn the_work_of_a_line_is_the_same_however_it_is_spelled() {
+    let lines = [
+        ("pytest -v 'a'", false),
+        ("source env/bin/activate && git status && A=1 timeout 60 python -m pytest -v a 2>&1", false),
+        ("ls; cairn run -- sh -c '.venv/bin/pytest -v a > log' && echo done", false),
+        ("uv run pytest -v a 2>&1 | tee log", true),
+        ("pytest -v a; echo $?", true),
+        ("(pytest -v a) || true", true),
+    ];
+    for (line, hides_status) in lines {
+        let command = read(line);
+        assert_eq!(
+            command.work,
+            [Work { directory: Some("/p".into()), words: "pytest -v a".into() }],
+            "{line}"
+        );
+        assert_eq!(command.hides_status, hides_status, "{line}");
+    }
 }
 
 #[test]
