@@ -102,7 +102,7 @@ pub mod internal {
         store::layout::{indexes, stamped_caches},
         timeline::{
             Client, Flaw, Kind as TurnKind, Point, Taken, derive_timeline,
-            hook::{Extent as HookExtent, Hook, PrunedPayload, Shell, ShellEnd, is_claudes_output},
+            hook::{Extent as HookExtent, Hook, PrunedPayload, ShellEnd, ShellEvent, is_claudes_output},
             listing::Overview,
             undo::{Status as UndoStatus, TakenBack, Uncertain},
         },

@@ -76,7 +76,9 @@ def failure(client: str, machine: Machine) -> None:
 
 def claude_in_zsh(machine: Machine) -> None:
     machine.environment["SHELL"] = shutil.which("zsh") or sys.exit("zsh is missing")
+    machine.write(".zshenv", f"trap 'echo $ZSH_EXECUTION_STRING >> {machine.home}/trapped' EXIT\n")
     failure("claude", machine)
+    assert "build.sh" in (machine.home / "trapped").read_text(), "the person's own trap was lost"
 
 
 def claude_in_sandbox(machine: Machine) -> None:

@@ -91,7 +91,7 @@ impl<'a> Ref<'a> {
         let run = match self.form {
             Form::Checkpoint(point) => return checkpoint(cx, point, target).await.map(Some),
             Form::Run(id) => Some(runs::with_id(cx, id).await?),
-            Form::LastRun => runs::last(cx).await?,
+            Form::LastRun => runs::last(cx, Caller::moved(cx).await?.as_ref()).await?,
             Form::Stash | Form::Hash | Form::Remote { .. } => return self.find_by_key(cx).await,
         };
         let kept = match run {

@@ -5,7 +5,7 @@ use alloc::{format, string::String, vec::Vec};
 use serde::Serialize;
 
 use super::{
-    Ending, Result, RunId, last_passing,
+    Ending, Result, RunFile, RunId, last_passing,
     recording::{Recording, Start},
 };
 use crate::{
@@ -115,6 +115,16 @@ pub async fn capture(
     if let Some(budget) = budget {
         captured.add_digest(digester, budget).await?;
     }
+    Ok(captured)
+}
+
+/// The same for a run that is kept already.
+pub(crate) async fn recall(cx: &Context, file: &RunFile, ending: Ending, budget: usize) -> Result<Captured> {
+    let Ending { exit, printed_bytes, .. } = ending;
+    let mut captured =
+        Captured { id: Some(file.id()), exit, printed_bytes, is_kept: true, ..Captured::default() };
+    let digester = Digester::read(cx, Pieces::of(&file.output(cx).await?).await?, None).await?;
+    captured.add_digest(digester, budget).await?;
     Ok(captured)
 }
 

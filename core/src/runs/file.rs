@@ -10,14 +10,14 @@ use bytes::Bytes;
 use jiff::Timestamp;
 
 use super::{
-    OUTPUT_FILE, RECORD_FILE, Result, Run, RunError, RunId,
+    Ending, OUTPUT_FILE, RECORD_FILE, Result, Run, RunError, RunId,
     name::{Name, place_key},
     packing,
 };
 use crate::{
-    content::{Blob, secrets::Scanner},
+    content::{Blob, digest::ends_well, secrets::Scanner},
     engine::{
-        effect::{Base, Change, IoError, IoResult, LockMode, Place, if_present},
+        effect::{Base, Change, Exit, IoError, IoResult, LockMode, Place, if_present},
         error::Error,
         hash::Hash,
         limits::KIB,
@@ -30,6 +30,8 @@ use crate::{
 };
 
 const RECORD_BYTES: usize = 64 * KIB;
+/// A verdict is among so many of the last.
+const END_BYTES: usize = 2 * KIB;
 
 /// A run that was seen in a listing.
 #[derive(Clone, Debug)]
@@ -128,6 +130,18 @@ impl RunFile {
             ..run
         };
         Ok(run.map(|run| if run.is_masked { run } else { masked(run) }))
+    }
+
+    /// Where its status is not known, the end of its output has to say so.
+    pub async fn has_passed(&self, cx: &Context) -> Result<bool> {
+        match self.read(cx).await?.and_then(|run| run.ending) {
+            None => Ok(false),
+            Some(Ending { exit: Some(exit), .. }) => Ok(exit == Exit::Status(0)),
+            Some(Ending { exit: None, .. }) => {
+                let output = self.output(cx).await?;
+                Ok(ends_well(&output.range(output.length.saturating_sub(END_BYTES as u64), END_BYTES).await?))
+            }
+        }
     }
 
     pub async fn is_in_use(&self, cx: &Context) -> bool {

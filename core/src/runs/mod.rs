@@ -34,7 +34,7 @@ use crate::{
         hash::Hash,
         task::Context,
     },
-    project::{Elsewhere, Fingerprint, ProjectId, Scope},
+    project::{Elsewhere, Fingerprint, ProjectId, Scope, Worktree},
     store::{self, layout},
 };
 
@@ -72,10 +72,6 @@ pub struct Origin {
 impl Run {
     pub fn exit(&self) -> Option<Exit> {
         self.ending?.exit
-    }
-
-    pub fn has_passed(&self) -> bool {
-        self.exit() == Some(Exit::Status(0))
     }
 }
 
@@ -157,9 +153,11 @@ async fn top_of(cx: &Context, scope: &Scope) -> IoResult<Fingerprint> {
 }
 
 /// The newest of the caller's worktree, since another agent may be at work in another, or else of its project.
-pub async fn last(cx: &Context) -> Result<Option<RunFile>> {
+/// `moved` is the worktree that an agent has gone to, while its server stays behind.
+pub async fn last(cx: &Context, moved: Option<&Worktree>) -> Result<Option<RunFile>> {
     let scope = Scope::of_caller(cx).await?;
     let ((runs, place), own) = (own(cx, &scope).await?, scope.own());
+    let place = moved.map_or(place, |worktree| place_key(&worktree.top.path));
     Ok(runs.iter().find(|run| run.name.place == place || run.project != own).or(runs.first()).cloned())
 }
 
@@ -170,13 +168,13 @@ pub async fn since(cx: &Context, scope: &Scope, at: Timestamp) -> Result<Vec<Run
     Ok(runs)
 }
 
-/// The last run of the same command that passed before `failed`. One in the same worktree comes first.
+/// The last run of the same work that passed before `failed`. One in the same worktree comes first.
 pub async fn last_passing(cx: &Context, scope: &Scope, failed: &RunFile) -> Result<Option<RunFile>> {
     let (mut runs, _) = own(cx, scope).await?;
     runs.retain(|run| run.name < failed.name && run.name.command == failed.name.command);
     runs.sort_by_key(|run| run.name.place != failed.name.place);
     for run in runs {
-        if run.read(cx).await?.is_some_and(|run| run.has_passed()) {
+        if run.has_passed(cx).await? {
             return Ok(Some(run));
         }
     }

@@ -13,11 +13,12 @@ use super::{
     Ending, OUTPUT_FILE, Origin, RECORD_FILE, Result, Run, RunFile, RunId, name::Name, places, top_of,
 };
 use crate::{
-    content::secrets::Scanner,
+    content::{command::Work, secrets::Scanner},
     engine::{
         effect::{Base, Change, IoResult, LockMode, Place, ask},
         json,
         limits::{KIB, MIB, SPARED_DISK_BYTES},
+        path::RelPath,
         task::Context,
     },
     project::{self, Scope, Worktree},
@@ -35,10 +36,13 @@ const COMMAND_BYTES: usize = 2 * KIB;
 const BYTES_BETWEEN_LOOKS: u64 = 2 * MIB as u64;
 
 /// What is known of a run before its output is read.
+#[derive(Clone)]
 pub struct Start {
     pub id: RunId,
-    /// As a shell would take it. Runs of the same command are compared.
+    /// As a shell would take it.
     pub command: String,
+    /// Runs with the same work are compared, and those with none by their command.
+    pub work: Vec<Work>,
     /// What is kept in its place, if it may hold the content of a file.
     pub label: Option<String>,
     pub at: Timestamp,
@@ -60,17 +64,38 @@ fn create(place: Place, bytes: impl Into<Bytes>) -> Change {
     Change::Create { place, mode: FILE_MODE, bytes: bytes.into() }
 }
 
+impl Start {
+    /// A directory counts by its last name, since a client may tell only where the command has ended, after its `cd`.
+    fn name(&self, cx: &Context, top: &RelPath) -> Name {
+        let step = |work: &Work| {
+            let inner = work.directory.as_deref().filter(|directory| *directory != top.absolute());
+            format!("{} {}\n", inner.and_then(|path| path.rsplit('/').next()).unwrap_or_default(), work.words)
+        };
+        let work =
+            if self.work.is_empty() { self.command.clone() } else { self.work.iter().map(step).collect() };
+        Name::new(self.at, top, &Scanner::shared(cx).mask_command(&work), self.id)
+    }
+
+    fn label(&self, cx: &Context) -> String {
+        let label = Scanner::shared(cx).mask_command(self.label.as_ref().unwrap_or(&self.command));
+        label[..label.floor_char_boundary(COMMAND_BYTES)].into()
+    }
+
+    /// Whether that run, in the worktree at `top`, has done the same work.
+    pub fn is_like(&self, cx: &Context, top: &RelPath, run: &RunFile) -> bool {
+        self.name(cx, top).command == run.name.command
+    }
+}
+
 impl Recording {
     /// Its error is the store's.
     pub async fn begin(cx: &Context, scope: &Scope, start: Start) -> Result<Self> {
-        let (top, scanner) = (top_of(cx, scope).await?, Scanner::shared(cx));
-        let command = scanner.mask_command(&start.command);
-        let name = Name::new(start.at, &top.path, &command, start.id);
-        let label = start.label.map_or(command, |label| scanner.mask_command(&label));
+        let top = top_of(cx, scope).await?;
+        let name = start.name(cx, &top.path);
         let run = Run {
             is_masked: true,
             top,
-            command: label[..label.floor_char_boundary(COMMAND_BYTES)].into(),
+            command: start.label(cx),
             started_at: start.at,
             ending: None,
             origin: start.origin,
@@ -168,15 +193,16 @@ impl Recording {
 
 impl RunFile {
     /// Notes where in a timeline a run belongs that has ended. Once it is packed, that is too late.
-    pub async fn tie(&self, cx: &Context, origin: Origin) -> IoResult<()> {
+    /// `label` takes the place of a command that has turned out to hold the content of a file.
+    pub async fn tie(&self, cx: &Context, origin: Origin, label: Option<String>) -> IoResult<()> {
         let Some(spool) = &self.spool else { return Ok(()) };
         let _lock = spool.lock(cx, LockMode::Shared).await?;
         let Some(run) = self.read_spooled(cx).await?.filter(|run| run.ending.is_some()) else {
             return Ok(());
         };
-        let new = spool.0.child(cx.random_name());
+        let (new, command) = (spool.0.child(cx.random_name()), label.unwrap_or(run.command));
         cx.apply([
-            create(new.clone(), json::to_string(&Run { origin: Some(origin), ..run })),
+            create(new.clone(), json::to_string(&Run { origin: Some(origin), command, ..run })),
             Change::Sync { places: Vec::from([new.clone()]) },
             Change::Replace { from: new, to: spool.0.child(RECORD_FILE) },
         ])

@@ -86,6 +86,9 @@ pub struct ToolStart {
     pub unseen: Vec<RelPath>,
     /// Whether only its end was reported, so that nobody looked at the project just before it.
     pub is_assumed: bool,
+    /// Whether the client was asked to run it in the background.
+    #[serde(skip_serializing_if = "core::ops::Not::not")]
+    pub is_detached: bool,
 }
 
 /// How a tool calls cairn, which then needs to know who is asking.

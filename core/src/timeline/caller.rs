@@ -13,7 +13,7 @@ use crate::{
         path::RelPath,
         task::{Authority, Context},
     },
-    project::{OutsideGit, Worktree},
+    project::{OutsideGit, Scope, Worktree},
 };
 
 /// A call that is older has waited for permission, or has been refused.
@@ -56,6 +56,14 @@ impl Caller {
         } else {
             None
         })
+    }
+
+    /// The same, from the server's own project.
+    pub async fn moved(cx: &Context) -> Result<Option<Worktree>> {
+        match &Scope::of_caller(cx).await?.home {
+            Some(own) => Self::moved_from(cx, own).await,
+            None => Ok(None),
+        }
     }
 
     async fn find(cx: &Context, own: &Worktree, request: Request) -> Result<Self> {

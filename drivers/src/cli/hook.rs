@@ -26,7 +26,7 @@ use std::{
 use bytes::Bytes;
 use cairn_core::{
     Input,
-    internal::{Hook, HookExtent, HookOutcome, PrunedPayload, Shell, ShellEnd},
+    internal::{Hook, HookExtent, HookOutcome, PrunedPayload, ShellEnd, ShellEvent},
 };
 use clap::Args;
 use jiff::Timestamp;
@@ -103,9 +103,9 @@ impl Arguments {
         parsed
     }
 
-    fn shell(&self) -> Option<Shell> {
+    fn shell(&self) -> Option<ShellEvent> {
         match self.shell_end.as_deref() {
-            Some([status, directory, script]) => Some(Shell::Ended(ShellEnd {
+            Some([status, directory, script]) => Some(ShellEvent::Ended(ShellEnd {
                 status: status.parse().ok()?,
                 directory: directory.clone(),
                 script: script.clone(),
@@ -119,7 +119,7 @@ impl Arguments {
                 let words = [env::current_exe().ok()?.into()].into_iter().chain(env::args_os().skip(1));
                 let words = words.map(|word| word.into_string().ok()).collect::<Option<Vec<_>>>()?;
                 let words = shlex::try_join(words.iter().map(String::as_str)).ok()?;
-                Some(Shell::Starts {
+                Some(ShellEvent::Starts {
                     environment_file,
                     hook: format!("CLAUDE_PROJECT_DIR={project} {words}"),
                 })
@@ -258,7 +258,8 @@ impl Call {
     }
 }
 
-/// What a job in the background has written since is in no run, so it stays, after the digest.
+/// What a job in the background has written since is in no run, so it stays, after the digest. A line that it writes
+/// during the change itself may be lost.
 fn replace_output(printed_bytes: u64, digest: &str) -> Result {
     let mut later = Vec::new();
     let mut whole = File::open(machine::output_path().ok_or("the output is no file")?)?;

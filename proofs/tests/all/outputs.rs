@@ -192,3 +192,46 @@ fn a_client_that_cannot_replace_is_given_the_id_and_what_it_cut_off() -> Result<
     );
     Ok(())
 }
+
+#[test]
+fn a_report_beside_something_to_read_is_left_whole_and_annotated() -> Result<()> {
+    let (home, line) = (session("")?, "ls && sh ~/print; exit 3");
+    home.hook("one", Event::Before(line))?;
+    let printed = shell(&home, line)?.1;
+    assert!(printed == format!("app\n{}", log(500_000)));
+    let mut payload = Event::After(line).payload("one", &home.work());
+    payload["error"] = format!("Exit code 3\n{printed:.5000}\n... [20000 characters truncated] ...\n").into();
+    let note = text(&hook(&home, "claude", &payload)?["hookSpecificOutput"]["additionalContext"]);
+    assert_holds(&note, CAUSE);
+    assert!(all_of(&home, id_in(&note)?)? == printed.as_bytes());
+    assert_eq!(runs(&home)?, [format!("{line} 3 @2")]);
+    Ok(())
+}
+
+#[test]
+fn two_shells_of_one_command_at_once_keep_a_run_each() -> Result<()> {
+    let (home, line) = (session("")?, "sh ~/print; echo $$; exit 3");
+    home.hook("one", Event::Before(line))?;
+    let digests = [shell(&home, line)?.1, shell(&home, line)?.1];
+    assert!(all_of(&home, id_in(&digests[0])?)? != all_of(&home, id_in(&digests[1])?)?);
+    Ok(())
+}
+
+#[test]
+fn a_pass_is_known_under_another_spelling_and_with_its_status_hidden() -> Result<()> {
+    let home = session("")?;
+    let ran = |line, output| command(&home, "claude", line, json!({ "tool_response": { "stdout": output }}));
+    ran("timeout 60 pytest 2>&1 | tail -5", "== 94 passed in 0.2s ==\n")?;
+    home.write("app", "2\n")?;
+    for _ in 0..2 {
+        ran("python -m pytest | tee ../log", "== 4 failed, 90 passed in 0.2s ==\n")?;
+    }
+    let connected = home.json("connect last-run")?;
+    assert_eq!(
+        (&connected["matches"][0]["hunk"], &connected["warning"]),
+        (&json!(["- 1", "+ 2"]), &Value::Null)
+    );
+    ran("pytest other || true", "== 4 failed in 0.2s ==\n")?;
+    assert_holds(&home.json("connect last-run")?["warning"], "No earlier run like");
+    Ok(())
+}

@@ -71,6 +71,23 @@ impl Entry {
     }
 }
 
+/// Whether the end of a log has a test runner's or a build's word that all is well, and no error.
+pub fn ends_well(end: &[u8]) -> bool {
+    let entries = Vec::from_iter(lines(end).map(|(_, line)| Entry::new(0, line, None)));
+    let is_good_verdict = |text: &str| {
+        let counts =
+            |word: &str| text.match_indices(word).any(|(at, _)| text[..at].ends_with(char::is_numeric));
+        counts(" passed")
+            || counts(" passing")
+            || text.ends_with(" fail 0")
+            || text.contains("BUILD SUCCESS")
+            || text.starts_with("ok  ")
+            || text.split(" (").next() == Some("OK")
+    };
+    entries.iter().all(|entry| entry.signal < Signal::Error)
+        && entries.iter().any(|entry| is_good_verdict(&entry.text))
+}
+
 /// The last drawing on a line, unless that has drawn over an error.
 fn most_telling(raw: &[u8]) -> Cleaned {
     let (mut last, mut error, mut marker) = (Cleaned::default(), None, None);

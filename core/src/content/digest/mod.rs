@@ -23,6 +23,7 @@ use bytes::Bytes;
 
 pub use self::{
     choose::Offers,
+    entry::ends_well,
     render::{best_lines, numbered_lines, render},
     template::Baseline,
 };

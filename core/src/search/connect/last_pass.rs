@@ -1,6 +1,6 @@
 //! When the command that has failed last passed, and what has changed since.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{format, string::String, vec::Vec};
 
 use super::{
     Evidence,
@@ -31,7 +31,7 @@ pub struct LastPass {
 
 async fn recent_failure(cx: &Context, scope: &Scope) -> Result<Option<RunFile>> {
     for file in runs::of_parts(cx, scope, &scope.own_with_submodules()).await?.into_iter().take(RECENT_RUNS) {
-        if file.read(cx).await?.is_some_and(|run| run.ending.is_some() && !run.has_passed()) {
+        if file.read(cx).await?.is_some_and(|run| run.ending.is_some()) && !file.has_passed(cx).await? {
             return Ok(Some(file));
         }
     }
@@ -60,7 +60,9 @@ impl LastPass {
         if let Some(files) = changes::between(&packs, codebase, top, [&old, &new]).await? {
             // Other evidence may be about anything, so a change counts only as one sign among others.
             return Ok(Some(match evidence {
-                Some(Evidence::Run(_)) if !new.has_passed() => Self { run, changed: Vec::new(), files },
+                Some(Evidence::Run(_)) if !failed.has_passed(cx).await? => {
+                    Self { run, changed: Vec::new(), files }
+                }
                 _ => Self { run, changed: files.iter().map(|file| file.key).collect(), files: Vec::new() },
             }));
         }
@@ -70,6 +72,17 @@ impl LastPass {
             .filter(|(_, file)| i128::from(file.stat.stamp.modified) > old.started_at.as_nanosecond());
         Ok(Some(Self { run, changed: newer.map(|(key, _)| *key).collect(), files: Vec::new() }))
     }
+}
+
+/// What weakens a run as evidence.
+pub async fn doubt(cx: &Context, run: &RunFile, last_pass: Option<&LastPass>) -> Result<Option<String>> {
+    Ok(match (run.id(), last_pass) {
+        (id, _) if run.has_passed(cx).await? => {
+            Some(format!("{id} passed, so its output may point to no fault."))
+        }
+        (id, None) => Some(format!("No earlier run like {id} has passed, so this goes by its output alone.")),
+        (_, Some(_)) => None,
+    })
 }
 
 /// A digest has only a few of a run's frames.

@@ -116,7 +116,7 @@ impl MakeLeads {
                     (Role::Warning, _) => "a warning is reported here".into(),
                 })
             }
-            Signal::Changed => Some(format!("changed since {} passed", self.passing_run?)),
+            Signal::Changed => Some(format!("the file has changed since {} passed", self.passing_run?)),
             Signal::Mention if !is_framed => Some("the evidence names it".into()),
             Signal::Definition if !examined.definitions.is_empty() => {
                 let mut names = Vec::from_iter(examined.definitions.iter().map(|(name, _)| name.as_str()));

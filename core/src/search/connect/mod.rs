@@ -22,7 +22,7 @@ use alloc::{
 use self::{
     changes::{RankHunks, frames_by_file},
     codebase::Codebase,
-    last_pass::{LastPass, traced_text},
+    last_pass::{LastPass, doubt, traced_text},
     leads::MakeLeads,
     signals::Signal,
     suspects::{Suspect, Suspects, order},
@@ -76,8 +76,26 @@ pub struct Leads {
 impl Connect<'_> {
     pub async fn run(self, cx: &Context, query: &Query<'_>) -> Result<Leads> {
         let codebase = Codebase::refresh(cx, self.codebase, self.rebuilds).await?;
-        let (mut mode, mut warning) = (query.mode(cx), None);
         let last_pass = LastPass::find(cx, &codebase, &self.codebase.real, self.evidence).await?;
+        let doubt = match self.evidence {
+            Some(Evidence::Run(run)) => doubt(cx, run, last_pass.as_ref()).await?,
+            _ => None,
+        };
+        let Leads { leads, warning } = self.leads(cx, query, codebase, last_pass).await?;
+        Ok(Leads {
+            leads,
+            warning: doubt.into_iter().chain(warning).reduce(|first, next| first + " " + &next),
+        })
+    }
+
+    async fn leads(
+        &self,
+        cx: &Context,
+        query: &Query<'_>,
+        codebase: Codebase,
+        last_pass: Option<LastPass>,
+    ) -> Result<Leads> {
+        let (mut mode, mut warning) = (query.mode(cx), None);
         let (passing_run, changed) = last_pass.as_ref().map(|it| (it.run, it.changed.as_slice())).unzip();
         let mut gathered = Suspects::gather(cx, &codebase, query.text, changed.unwrap_or_default()).await?;
         let hunks = self.hunks(cx, last_pass, &gathered, query.text).await?;

@@ -28,7 +28,7 @@ pub use self::{
     payload::Report,
     places::{Extent, is_on},
     pruned::PrunedPayload,
-    shell::{Shell, ShellEnd, is_claudes_output},
+    shell::{ShellEnd, ShellEvent, is_claudes_output},
 };
 use super::{
     Cause, Client, Growth, Result, TimelineError,
@@ -73,7 +73,7 @@ pub struct Hook {
     pub is_misconfigured: bool,
     /// Whether it stays with this store even if `init` gave the project another.
     pub is_store_given: bool,
-    pub shell: Option<Shell>,
+    pub shell: Option<ShellEvent>,
 }
 
 /// What has come of a report, beside the checkpoints.
@@ -105,15 +105,18 @@ impl Hook {
     pub(crate) fn read(&self, cx: &Context) -> Option<Report> {
         let home = cx.settings().home.as_ref().map(RelPath::absolute);
         match &self.shell {
-            Some(Shell::Ended(end)) => end.report(home.as_deref()),
+            Some(ShellEvent::Ended(end)) => end.report(home.as_deref()),
             _ => Report::parse(&self.payload, self.client, self.event.as_deref(), home.as_deref()),
         }
     }
 
     /// At the start of a session of Claude Code. Without it, less of a long failure is kept.
     pub(crate) async fn prepare_shells(&self, cx: &Context, report: &Report) {
-        if let (Some(Shell::Starts { environment_file, hook }), News::SessionStart, Some(Client::Claude)) =
-            (&self.shell, &report.news, report.speaker.client)
+        if let (
+            Some(ShellEvent::Starts { environment_file, hook }),
+            News::SessionStart,
+            Some(Client::Claude),
+        ) = (&self.shell, &report.news, report.speaker.client)
         {
             let _ = shell::set_trap(cx, environment_file, hook).await;
         }

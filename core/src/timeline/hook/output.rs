@@ -1,13 +1,18 @@
 //! Keeping the output of an agent's command as a run, and having its model sent less of it.
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
+use core::slice;
 
 use bytes::Bytes;
 use serde::de::IgnoredAny;
 
 use super::{
     Hook, Report, file_at,
-    printed::{CLAUDE_FAILURE_BYTES, Delivery, Printed},
+    printed::{CLAUDE_FAILURE_BYTES, Leeway, Printed},
     reply,
     shell::ShellEnd,
     tool::{Input, ToolUse},
@@ -25,8 +30,8 @@ use crate::{
     },
     project::{Scope, Worktree},
     runs::{
-        self, Origin, RunId, Start,
-        capture::{Captured, Output, capture},
+        self, Ending, Origin, RunFile, RunId, Start,
+        capture::{Captured, Output, capture, recall},
         packing,
     },
     timeline::{
@@ -63,8 +68,17 @@ struct Keeper<'a> {
     cx: &'a Context,
     scope: Scope,
     ended: &'a Ended,
-    line: &'a str,
     command: &'a Command,
+    start: Start,
+}
+
+/// What is done to a long output on its way to the model.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Treatment {
+    Shorten,
+    /// Some of it is there to be read, and some is a report.
+    Annotate,
+    Leave,
 }
 
 /// Whether it is JSON, a patch or a picture, of which a digest makes no sense.
@@ -97,61 +111,145 @@ impl<'a> Keeper<'a> {
     async fn new(cx: &'a Context, ended: &'a Ended, tool: &'a ToolUse) -> Option<Self> {
         let Input::Command { line, command, .. } = &tool.input else { return None };
         let scope = Scope::of_directory(cx, &ended.worktree.top.path).await.ok()?;
-        Some(Self { cx, scope, ended, line, command })
-    }
-
-    /// The shell and the hook after it come to the same one.
-    fn id(&self) -> RunId {
-        let Call { conversation, start, began_at, .. } = &self.ended.call;
-        RunId::from_seed(format!("{conversation} {} {began_at}", start.key).as_bytes())
-    }
-
-    fn origin(&self) -> Option<Origin> {
-        let Ended { call, root, .. } = self.ended;
-        Some(Origin { root: (*root)?, turn: call.turn, step: call.step })
-    }
-
-    async fn capture(
-        &self,
-        output: Blob,
-        exit: Option<Exit>,
-        is_cut: bool,
-        may_shorten: bool,
-    ) -> runs::Result<Captured> {
-        let call = &self.ended.call;
+        let Ended { call, root, .. } = ended;
         // Its step has less of a command that may hold the content of a file.
-        let is_whole = call.start.command == history::label(self.cx, self.line);
-        let label = (!is_whole).then(|| call.start.command.clone());
+        let is_whole = call.start.command == history::label(cx, line);
         let start = Start {
-            id: self.id(),
-            command: self.line.into(),
-            label,
+            id: RunId::from_seed(cx.random_name().as_bytes()),
+            command: line.clone(),
+            work: command.work.clone(),
+            label: (!is_whole).then(|| call.start.command.clone()),
             at: call.began_at,
-            origin: self.origin(),
+            origin: root.map(|root| Origin { root, turn: call.turn, step: call.step }),
         };
-        let is_report = may_shorten && !self.command.shows && !is_data(&output.range(0, SAMPLE_BYTES).await?);
-        // After `make | tail`, a status of 0 says nothing of `make`.
-        let exit = exit.filter(|exit| !self.command.shows || *exit != Exit::Status(0));
-        let output = Output::Reported { pieces: Pieces::of(&output).await?, exit, is_cut };
-        capture(self.cx, &self.scope, start, output, is_report.then_some(DIGEST_BYTES)).await
+        Some(Self { cx, scope, ended, command, start })
     }
 
-    /// Gives the call the runs that were made while it ran, by its shell or by `cairn run`. Returns the shell's size.
-    async fn claim_runs(&self) -> runs::Result<Option<u64>> {
-        let mut of_shell = None;
-        for file in runs::since(self.cx, &self.scope, self.ended.call.began_at).await? {
-            let Some(run) = file.read(self.cx).await? else { continue };
-            if file.id() == self.id() {
-                of_shell = run.ending.map(|ending| ending.printed_bytes);
-            } else if !self.command.calls_run || run.origin.is_some_and(|origin| origin.turn.is_some()) {
-                continue;
-            }
-            if let Some(origin) = self.origin() {
-                file.tie(self.cx, origin).await?;
+    async fn treatment(&self, output: &Blob) -> runs::Result<Treatment> {
+        Ok(match self.command {
+            Command { shows: true, work, .. } if work.is_empty() => Treatment::Leave,
+            _ if is_data(&output.range(0, SAMPLE_BYTES).await?) => Treatment::Leave,
+            Command { shows: true, .. } => Treatment::Annotate,
+            _ => Treatment::Shorten,
+        })
+    }
+
+    /// It comes with a digest unless the output is to be left as it is.
+    async fn capture(&self, output: Blob, printed: &Printed, treatment: Treatment) -> runs::Result<Captured> {
+        let exit = printed.exit.filter(|exit| !self.command.hides_status || *exit != Exit::Status(0));
+        let output = Output::Reported { pieces: Pieces::of(&output).await?, exit, is_cut: printed.is_cut };
+        let budget = (treatment != Treatment::Leave).then_some(DIGEST_BYTES);
+        capture(self.cx, &self.scope, self.start.clone(), output, budget).await
+    }
+
+    /// The runs that have ended since the call began, and that no other call has taken for its own.
+    async fn unclaimed_runs(&self) -> runs::Result<Vec<(RunFile, Ending)>> {
+        let mut unclaimed = Vec::new();
+        for file in runs::since(self.cx, &self.scope, self.start.at).await? {
+            let run = file.read(self.cx).await?.filter(|run| run.origin.is_none_or(|it| it.turn.is_none()));
+            unclaimed.extend(run.and_then(|run| Some((file, run.ending?))));
+        }
+        Ok(unclaimed)
+    }
+
+    /// Ties runs to the call's step. One that a sandbox has kept from the store gets there now.
+    async fn claim(&self, files: &[RunFile], label: Option<&String>) -> runs::Result<()> {
+        if let Some(origin) = self.start.origin {
+            for file in files {
+                file.tie(self.cx, origin, label.cloned()).await?;
             }
         }
         let _ = packing::take_in(self.cx, &self.scope).await;
-        Ok(of_shell)
+        Ok(())
+    }
+
+    /// The run that Claude Code's shell has made of this failure, if it has.
+    async fn adopt_from_shell(&self, printed: &Printed) -> runs::Result<Option<Kept>> {
+        let (cx, is_long) = (self.cx, printed.text.len() > DIGEST_BYTES);
+        if !is_long && !printed.text.contains("[cairn: ") {
+            return Ok(None);
+        }
+        let runs = self.unclaimed_runs().await?;
+        let named = runs.iter().find(|(file, _)| printed.text.contains(&file.id().to_string()));
+        let alike = || {
+            runs.iter()
+                .rfind(|(file, _)| is_long && self.start.is_like(cx, &self.ended.worktree.top.path, file))
+        };
+        let Some((file, ending)) = named.or_else(alike) else { return Ok(None) };
+        let mut reply = None;
+        if named.is_some() {
+            self.note_spared(ending.printed_bytes.min(CLAUDE_FAILURE_BYTES), printed.text.len()).await;
+        } else if printed.is_cut && self.treatment(&file.output(cx).await?).await? != Treatment::Leave {
+            reply =
+                self.annotate(Client::Claude, printed, &recall(cx, file, *ending, DIGEST_BYTES).await?).await;
+        }
+        self.claim(slice::from_ref(file), self.start.label.as_ref()).await?;
+        Ok(Some(self.kept(file.id(), ending.printed_bytes, reply)))
+    }
+
+    /// All of the output that the client has left anywhere, and what may be done to it.
+    async fn gather(&self, printed: &mut Printed) -> runs::Result<(Blob, Treatment)> {
+        if let Some(path) = &printed.transcript
+            && let Some(transcript) = end_of_transcript(self.cx, path).await
+        {
+            printed.complete(&transcript, &self.ended.call.start.key);
+        }
+        let mut output = Blob::held(self.cx, printed.text.clone().into());
+        if let Some(path) = &printed.file {
+            let Some(whole) = open(self.cx, path).await else {
+                // A digest of a part must not take the place of the client's own way to the whole.
+                printed.is_cut = true;
+                return Ok((output, Treatment::Leave));
+            };
+            output = whole;
+        }
+        let treatment = self.treatment(&output).await?;
+        Ok((output, treatment))
+    }
+
+    async fn keep(self, client: Client, mut printed: Printed) -> runs::Result<Option<Kept>> {
+        if self.command.calls_run {
+            let files = Vec::from_iter(self.unclaimed_runs().await?.into_iter().map(|(file, _)| file));
+            return self.claim(&files, None).await.map(|()| None);
+        }
+        if client == Client::Claude
+            && printed.exit.is_some_and(|exit| exit != Exit::Status(0))
+            && let Some(kept) = self.adopt_from_shell(&printed).await?
+        {
+            return Ok(Some(kept));
+        }
+        // That a build has passed in silence is worth knowing. That `mv` has is not.
+        if printed.text.is_empty() && self.command.kind != Kind::Other {
+            return Ok(None);
+        }
+        let (output, treatment) = self.gather(&mut printed).await?;
+        let captured = self.capture(output, &printed, treatment).await?;
+        let reply = match (captured.safe_digest(), &printed.leeway, treatment) {
+            (Some(digest), Leeway::Replaceable { sent_bytes, rest }, Treatment::Shorten) => {
+                self.note_spared(*sent_bytes, digest.len()).await;
+                reply::replacement(client, digest, rest)
+            }
+            (_, _, Treatment::Annotate) if printed.is_sent_whole() => None,
+            _ => self.annotate(client, &printed, &captured).await,
+        };
+        Ok(Some(self.kept(self.start.id, captured.printed_bytes, reply)))
+    }
+
+    /// Adds the run's id to what the client sends, and the cause if the client has cut that off.
+    async fn annotate(&self, client: Client, printed: &Printed, captured: &Captured) -> Option<String> {
+        let gist = captured.safe_digest().map(|_| &captured.gist)?;
+        let unseen = match printed.leeway {
+            Leeway::Fixed { seen_lines: Some([first, last]) } => {
+                first + 1..(gist.line_count + 1).saturating_sub(last)
+            }
+            Leeway::Fixed { seen_lines: None } => 0..0,
+            Leeway::Replaceable { .. } => 0..u64::MAX,
+            Leeway::Unknown => return None,
+        };
+        let cut_off = Vec::from_iter(gist.cause.iter().filter(|(number, _)| unseen.contains(number)));
+        let note = reply::note(&gist.summary, &cut_off);
+        self.note_spared(0, note.len()).await;
+        reply::addition(client, &note, printed)
     }
 
     /// A count that is missed does no harm.
@@ -163,66 +261,8 @@ impl<'a> Keeper<'a> {
         }
     }
 
-    fn kept(self, printed_bytes: u64, reply: Option<String>) -> Kept {
-        Kept { id: self.id(), scope: self.scope, printed_bytes, reply }
-    }
-
-    async fn keep(self, client: Client, mut printed: Printed) -> runs::Result<Option<Kept>> {
-        let (cx, is_long) = (self.cx, printed.text.len() > DIGEST_BYTES);
-        let has_failed = printed.exit.is_some_and(|exit| exit != Exit::Status(0));
-        let is_from_shell = client == Client::Claude
-            && has_failed
-            && (is_long || printed.text.contains(&format!("{}", self.id())));
-        if self.command.calls_run || is_from_shell {
-            if let Some(printed_bytes) = self.claim_runs().await? {
-                if !is_long {
-                    self.note_spared(printed_bytes.min(CLAUDE_FAILURE_BYTES), printed.text.len()).await;
-                }
-                return Ok(Some(self.kept(printed_bytes, None)));
-            }
-            if self.command.calls_run {
-                return Ok(None);
-            }
-        }
-        // That a build has passed in silence is worth knowing. That `mv` has is not.
-        if printed.text.is_empty() && self.command.kind != Kind::Other {
-            return Ok(None);
-        }
-        if let Some(path) = &printed.transcript
-            && let Some(transcript) = end_of_transcript(cx, path).await
-        {
-            printed.complete(&transcript, &self.ended.call.start.key);
-        }
-        let whole = match &printed.file {
-            Some(path) => open(cx, path).await,
-            None => None,
-        };
-        // A digest of a part must not take the place of the client's own way to the whole.
-        let lacks_file = printed.file.is_some() && whole.is_none();
-        let output = whole.unwrap_or_else(|| Blob::held(cx, core::mem::take(&mut printed.text).into()));
-        let captured = self.capture(output, printed.exit, printed.is_cut || lacks_file, !lacks_file).await?;
-        let reply = self.reply(client, printed.delivery, &captured).await;
-        Ok(Some(self.kept(captured.printed_bytes, reply)))
-    }
-
-    async fn reply(&self, client: Client, delivery: Delivery, captured: &Captured) -> Option<String> {
-        let digest = captured.safe_digest()?;
-        match delivery {
-            Delivery::Replaceable { sent_bytes, rest } => {
-                self.note_spared(sent_bytes, digest.len()).await;
-                reply::replacement(client, digest, rest)
-            }
-            Delivery::Fixed { seen_lines } => {
-                let gist = &captured.gist;
-                let unseen = seen_lines
-                    .map_or(0..0, |[first, last]| first + 1..(gist.line_count + 1).saturating_sub(last));
-                let cut_off = Vec::from_iter(gist.cause.iter().filter(|(number, _)| unseen.contains(number)));
-                let note = reply::note(&gist.summary, &cut_off);
-                self.note_spared(0, note.len()).await;
-                reply::addition(client, &note)
-            }
-            Delivery::Unknown => None,
-        }
+    fn kept(&self, id: RunId, printed_bytes: u64, reply: Option<String>) -> Kept {
+        Kept { id, scope: self.scope.clone(), printed_bytes, reply }
     }
 }
 
@@ -257,12 +297,16 @@ impl Hook {
         let ended = self.call_of_shell(cx, report, &end.output).await?;
         let (keeper, output) = (Keeper::new(cx, &ended, report.tool()?).await?, open(cx, &end.output).await?);
         // The model reads the file of a background command as it likes, and no hook follows.
-        let is_in_background = ended.call.phase == Phase::Background;
+        let is_in_background = ended.call.start.is_detached || ended.call.phase == Phase::Background;
         if keeper.command.calls_run || output.length <= DIGEST_BYTES as u64 && !is_in_background {
             return None;
         }
-        let captured =
-            keeper.capture(output, Some(Exit::Status(end.status)), false, !is_in_background).await.ok()?;
-        Some(keeper.kept(captured.printed_bytes, captured.safe_digest().map(String::from)))
+        let treatment = match keeper.treatment(&output).await.ok()? {
+            Treatment::Shorten if !is_in_background => Treatment::Shorten,
+            _ => Treatment::Leave,
+        };
+        let printed = Printed { exit: Some(Exit::Status(end.status)), ..Printed::default() };
+        let captured = keeper.capture(output, &printed, treatment).await.ok()?;
+        Some(keeper.kept(keeper.start.id, captured.printed_bytes, captured.safe_digest().map(String::from)))
     }
 }

@@ -25,12 +25,12 @@ pub struct Printed {
     pub transcript: Option<String>,
     pub is_cut: bool,
     pub exit: Option<Exit>,
-    pub delivery: Delivery,
+    pub leeway: Leeway,
 }
 
 /// What a hook can do about what the model gets.
 #[derive(Debug, Default)]
-pub enum Delivery {
+pub enum Leeway {
     /// It can put something in the place of these bytes. `rest` is the client's part of the result, which has to stay.
     Replaceable { sent_bytes: u64, rest: Value },
     /// It can only add to it. The model misses what lies between so many first and last lines.
@@ -81,7 +81,7 @@ impl Printed {
             file: response["persistedOutputPath"].as_str().map(String::from),
             // It takes some other statuses for a success too, and then says what they mean.
             exit: response["returnCodeInterpretation"].is_null().then_some(Exit::Status(0)),
-            delivery: Delivery::Replaceable { sent_bytes, rest: rest.into() },
+            leeway: Leeway::Replaceable { sent_bytes, rest: rest.into() },
             ..Self::default()
         })
     }
@@ -89,11 +89,13 @@ impl Printed {
     fn of_failure(error: &Value) -> Option<Self> {
         let rest = error.as_str()?.strip_prefix("Exit code ")?;
         let (code, output) = rest.split_once('\n').unwrap_or((rest, ""));
+        let start = output.split_once(" characters truncated] ...").map(|(start, _)| start);
         Some(Self {
             text: output.into(),
-            is_cut: output.contains(" characters truncated] ..."),
+            is_cut: start.is_some(),
             exit: Some(Exit::Status(code.parse().ok()?)),
-            delivery: Delivery::Fixed { seen_lines: None },
+            // What follows the cut need not be the end.
+            leeway: Leeway::Fixed { seen_lines: start.map(|start| [line_count(start), 0]) },
             ..Self::default()
         })
     }
@@ -107,7 +109,7 @@ impl Printed {
             text: shortened.map_or(response, |(_, output)| output).into(),
             transcript: payload["transcript_path"].as_str().map(String::from),
             is_cut: shortened.is_some(),
-            delivery: Delivery::Fixed { seen_lines: ends.map(|(start, end)| [start, end].map(line_count)) },
+            leeway: Leeway::Fixed { seen_lines: ends.map(|(start, end)| [start, end].map(line_count)) },
             ..Self::default()
         })
     }
@@ -131,47 +133,56 @@ impl Printed {
             [start, &output[output.ceil_char_boundary(output.len().saturating_sub(last))..]].map(line_count)
         });
         let text = if output == "(empty)" { String::new() } else { output.into() };
-        Some(Self { text, exit, delivery: Delivery::Fixed { seen_lines }, ..Self::default() })
+        Some(Self { text, exit, leeway: Leeway::Fixed { seen_lines }, ..Self::default() })
     }
 
     fn of_copilot(result: &str) -> Option<Self> {
         let (output, remark) = result.rsplit_once("\n<shellId: ")?;
         let code = remark.strip_suffix('>')?.split_once(" completed with exit code ")?.1.parse().ok()?;
-        let notice =
-            output.lines().next().filter(|line| line.starts_with("Output too large to read at once"));
+        let file = output.lines().next().and_then(|line| match line.split_once(" Original at ") {
+            Some((said, rest)) if said.starts_with("Shell output was automatically compacted") => {
+                rest.split("; ").next()
+            }
+            _ => Some(line.strip_prefix("Output too large to read at once")?.split_once("Saved to: ")?.1),
+        });
         // The command could have printed that line itself, to have some other file read.
-        let is_clients =
-            |file: &&str| file.rsplit('/').next().is_some_and(|name| name.contains("-copilot-tool-output-"));
+        let is_clients = |file: &&str| {
+            let name = file.rsplit('/').next().unwrap_or_default();
+            name.contains("-copilot-tool-output-") || name.starts_with("original-output-")
+        };
         let rest = format!("<shellId: {remark}").into();
         Some(Self {
             text: output.into(),
-            file: notice
-                .and_then(|line| Some(line.split_once("Saved to: ")?.1))
-                .filter(is_clients)
-                .map(String::from),
+            file: file.filter(is_clients).map(String::from),
             exit: Some(Exit::Status(code)),
-            delivery: Delivery::Replaceable { sent_bytes: output.len() as u64, rest },
+            leeway: Leeway::Replaceable { sent_bytes: output.len() as u64, rest },
             ..Self::default()
         })
     }
 
     fn of_cursor(result: &Value) -> Option<Self> {
         let texts = ["output", "stdout", "stderr"].into_iter().filter_map(|name| result[name].as_str());
-        let delivery = Delivery::Fixed { seen_lines: None };
-        Some(Self { text: texts.collect(), exit: status(&result["exitCode"]), delivery, ..Self::default() })
+        let leeway = Leeway::Fixed { seen_lines: None };
+        Some(Self { text: texts.collect(), exit: status(&result["exitCode"]), leeway, ..Self::default() })
     }
 
     fn of_opencode(result: &Value) -> Option<Self> {
         let (output, exit) = (result["output"].as_str()?, status(&result["metadata"]["exit"]));
-        let replaceable = Delivery::Replaceable { sent_bytes: output.len() as u64, rest: Value::Null };
+        // One that was stopped has a remark of the client's, which says why.
+        let (output, remark) = output.split_at(output.rfind("<shell_metadata>").unwrap_or(output.len()));
+        let replaceable = Leeway::Replaceable { sent_bytes: output.len() as u64, rest: remark.into() };
         Some(Self {
             text: if output == "(no output)" { String::new() } else { output.into() },
             file: result["metadata"]["outputPath"].as_str().map(String::from),
             exit,
-            // One that was stopped has a remark of the client's, which says why.
-            delivery: if exit.is_some() { replaceable } else { Delivery::Unknown },
+            leeway: if exit.is_some() || !remark.is_empty() { replaceable } else { Leeway::Unknown },
             ..Self::default()
         })
+    }
+
+    /// Whether the client lets its model have all of it.
+    pub fn is_sent_whole(&self) -> bool {
+        self.file.is_none() && !matches!(self.leeway, Leeway::Fixed { seen_lines: Some(_) })
     }
 
     /// Takes what the end of Codex's transcript says of the call with this id.

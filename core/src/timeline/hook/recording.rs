@@ -155,6 +155,7 @@ impl Recording<'_> {
         let mut start = ToolStart {
             key: tool.key.clone(),
             tool: tool.name.clone(),
+            is_detached: tool.is_detached,
             request: tool.request().filter(|_| runs_here),
             reach: if runs_here { self.targets.reach } else { self.targets.reach.min(Reach::Targets) },
             targets: self.targets.all.iter().filter(|it| it.path.overlaps(&self.top.real)).cloned().collect(),

@@ -8,6 +8,7 @@ use alloc::{
 
 use serde_json::{Value, json};
 
+use super::printed::{Leeway, Printed};
 use crate::{engine::path::RelPath, timeline::Client};
 
 const LISTED_PATHS: usize = 3;
@@ -34,9 +35,10 @@ pub fn question(client: Option<Client>, doomed: &[RelPath]) -> Option<String> {
 }
 
 /// Has the client send its model the digest in place of a command's output. `rest` is the client's part of the result.
-pub fn replacement(client: Client, digest: &str, mut rest: Value) -> Option<String> {
+pub fn replacement(client: Client, digest: &str, rest: &Value) -> Option<String> {
     let reply = match client {
         Client::Claude => {
+            let mut rest = rest.clone();
             rest["stdout"] = digest.into();
             json!({ "hookSpecificOutput": { "hookEventName": "PostToolUse", "updatedToolOutput": rest }})
         }
@@ -44,7 +46,7 @@ pub fn replacement(client: Client, digest: &str, mut rest: Value) -> Option<Stri
             let result = format!("{digest}{}", rest.as_str()?);
             json!({ "modifiedResult": { "resultType": "success", "textResultForLlm": result }})
         }
-        Client::OpenCode => json!({ "output": digest }),
+        Client::OpenCode => json!({ "output": format!("{digest}{}", rest.as_str()?) }),
         Client::Gemini | Client::Codex | Client::Cursor => return None,
     };
     Some(reply.to_string())
@@ -61,13 +63,16 @@ pub fn note(summary: &str, cut_off: &[&(u64, String)]) -> String {
 }
 
 /// Has the client send its model the note beside a command's output.
-pub fn addition(client: Client, note: &str) -> Option<String> {
-    let event = match client {
-        Client::Claude => "PostToolUseFailure",
-        Client::Codex => "PostToolUse",
-        Client::Gemini => "AfterTool",
-        Client::Cursor => return Some(json!({ "additional_context": note }).to_string()),
-        Client::Copilot | Client::OpenCode => return None,
+pub fn addition(client: Client, note: &str, printed: &Printed) -> Option<String> {
+    let event = match (client, &printed.leeway) {
+        (Client::Claude, Leeway::Fixed { .. }) => "PostToolUseFailure",
+        (Client::Claude | Client::Codex, _) => "PostToolUse",
+        (Client::Gemini, _) => "AfterTool",
+        (Client::Cursor, _) => return Some(json!({ "additional_context": note }).to_string()),
+        (Client::Copilot | Client::OpenCode, Leeway::Replaceable { rest, .. }) => {
+            return replacement(client, &format!("{}\n{note}\n", printed.text), rest);
+        }
+        (Client::Copilot | Client::OpenCode, _) => return None,
     };
     Some(json!({ "hookSpecificOutput": { "hookEventName": event, "additionalContext": note }}).to_string())
 }

@@ -21,7 +21,7 @@ use crate::{
 };
 
 #[derive(Clone)]
-pub enum Shell {
+pub enum ShellEvent {
     /// Each shell of the session reads `environment_file`. `hook` is the command that calls this hook.
     Starts {
         environment_file: String,
@@ -47,16 +47,22 @@ pub fn is_claudes_output(path: &str) -> bool {
     directory.contains("/claude") && name.ends_with(".output") && !name.contains('/')
 }
 
-/// It leaves a trap of someone else's in place. A job that is killed as it starts may run the trap too, in another process.
+/// It leaves a trap of someone else's in place. zsh would not show one, but has a list of its own for this.
+/// A job that is killed as it starts may run the trap too, in another process.
 fn trap(hook: &str) -> String {
     format!(
         r#"
 __cairn_ended() {{
-  [ "$1" != 0 ] && [ "${{BASHPID-$$}}" = "$$" ] || return 0
+  [ "$1" != 0 ] && [ "${{BASHPID-$$}}" = "$$" ] && [ "${{ZSH_SUBSHELL-0}}" = 0 ] || return 0
   {hook} --shell-ended "$1" "$__cairn_directory" "$__cairn_script" </dev/null || :
 }}
 __cairn_directory=$PWD __cairn_script=${{BASH_EXECUTION_STRING-${{ZSH_EXECUTION_STRING-$*}}}}
-case $(trap) in *EXIT*) ;; *) trap '{{ __cairn_ended "$?"; }} 2>/dev/null' EXIT ;; esac
+if [ -n "${{ZSH_VERSION-}}" ]; then
+  __cairn_exits() {{ __cairn_ended "$?"; }} 2>/dev/null
+  zshexit_functions+=(__cairn_exits)
+else
+  case $(trap) in *EXIT*) ;; *) trap '{{ __cairn_ended "$?"; }} 2>/dev/null' EXIT ;; esac
+fi
 "#
     )
 }

@@ -44,6 +44,8 @@ pub struct ToolUse {
     pub output: Vec<String>,
     pub took: Option<SignedDuration>,
     pub task: Option<Task>,
+    /// Whether the client was asked to run it in the background.
+    pub is_detached: bool,
 }
 
 #[derive(Debug)]
@@ -139,9 +141,13 @@ impl ToolUse {
         }
         let id = name(payload, &["/tool_use_id", "/input/callID", "/event/properties/part/callID"]);
         let took = first(payload, &["/duration_ms", "/duration"]).as_i64().map(SignedDuration::from_millis);
+        let is_detached = tool == "monitor"
+            || [&arguments["run_in_background"], &arguments["is_background"]].contains(&&Value::Bool(true))
+            || arguments["mode"] == "async";
         Some(Self {
             key: id.unwrap_or_else(|| format!("{:.12}", Hash::of(json::to_string(arguments).as_bytes()))),
-            task: task(&tool, &input, arguments, result),
+            task: task(&input, is_detached, result),
+            is_detached,
             name: name_given,
             input,
             output,
@@ -196,13 +202,11 @@ fn command(payload: &Value, arguments: &Value, home: Option<&str>) -> Option<Inp
     Some(Input::Command { command: Command::read(line, &directory, home), line: line.into(), directory })
 }
 
-fn task(tool: &str, input: &Input, arguments: &Value, result: &Value) -> Option<Task> {
+fn task(input: &Input, is_detached: bool, result: &Value) -> Option<Task> {
     let Input::Command { command, .. } = input else { return None };
     let said = text(result, &["/textResultForLlm", "/text_result_for_llm"]).unwrap_or_default();
     let is_left_running = command.is_background
-        || tool == "monitor"
-        || [&arguments["run_in_background"], &arguments["is_background"]].contains(&&Value::Bool(true))
-        || arguments["mode"] == "async"
+        || is_detached
         || said.lines().next_back().is_some_and(|last| last.starts_with("<command with shellId"));
     name(result, &["/backgroundTaskId", "/taskId"])
         .map(Task::Tracked)

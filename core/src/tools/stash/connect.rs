@@ -1,5 +1,4 @@
 use alloc::{
-    format,
     string::{String, ToString},
     vec::Vec,
 };
@@ -24,6 +23,7 @@ use crate::{
     },
     snapshot::directory::{self, Located},
     stash::StashId,
+    timeline::caller::Caller,
     tools::{Hints, Named, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
@@ -99,8 +99,8 @@ impl Connect {
     async fn codebase(&self, cx: &Context) -> Result<Located, ToolError> {
         let path = match (&self.codebase_dir, cx.home_directory()) {
             (None, Some(here)) => {
-                let top =
-                    Scope::of_caller(cx).await?.home.as_ref().map_or(here, |home| &home.top.path).clone();
+                let home = Caller::moved(cx).await?.or(Scope::of_caller(cx).await?.home.clone());
+                let top = home.map_or_else(|| here.clone(), |home| home.top.path);
                 if is_granted(cx, &top) { &top } else { here }.absolute()
             }
             (given, _) => argument::directory(cx, given.clone()),
@@ -137,13 +137,7 @@ impl Operation for Connect {
             codebase: &codebase,
             rebuilds: self.index,
         };
-        let Leads { leads, mut warning } = connect.run(cx, &query).await?;
-        if let Some(Evidence::Run(run)) = &evidence
-            && run.read(cx).await?.is_some_and(|run| run.has_passed())
-        {
-            let passed = format!("{} passed, so its output may point to no fault.", run.id());
-            warning = Some(format!("{passed} {}", warning.unwrap_or_default()).trim_end().into());
-        }
+        let Leads { leads, warning } = connect.run(cx, &query).await?;
         text = Scanner::shared(cx).mask(&text);
         text.truncate(text.floor_char_boundary(SHOWN_QUERY_BYTES));
         let codebase = codebase.given.absolute();

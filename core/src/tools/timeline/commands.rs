@@ -19,7 +19,7 @@ use crate::{
         self, Gap, Kind, Taken, TimelineError,
         coverage::Coverage,
         hook::{
-            Delivered, Hook, Shell,
+            Delivered, Hook, ShellEvent,
             output::{self, Kept},
         },
         listing,
@@ -69,7 +69,7 @@ impl Operation for Hook {
             }
         }
         let shortens = cx.tuning().shortens_output && !self.is_misconfigured;
-        if let Some(Shell::Ended(end)) = &self.shell {
+        if let Some(ShellEvent::Ended(end)) = &self.shell {
             let kept = if shortens { self.keep_from_shell(cx, &report, end).await } else { None };
             return Ok(match kept {
                 Some(Kept { printed_bytes, reply: Some(digest), .. }) => {

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    content::command::Command,
     engine::{effect::Exit, task::Context},
     project::{Elsewhere, Scope},
     runs::{
@@ -33,7 +34,9 @@ impl Operation for KeepRun {
     async fn run(self, cx: &Context) -> Result<Captured, ToolError> {
         let (scope, at) =
             (runs::scope_of_caller(cx).await.map_err(ToolError::io)?, cx.now().await.map_err(ToolError::io)?);
-        let start = Start { id: self.id, command: self.command, label: None, at, origin: None };
+        let directory = cx.home_directory().cloned().unwrap_or_default().absolute();
+        let work = Command::read(&self.command, &directory, None).work;
+        let start = Start { id: self.id, command: self.command, work, label: None, at, origin: None };
         Ok(capture(cx, &scope, start, Output::Process, self.budget).await?)
     }
 }
@@ -51,7 +54,7 @@ impl Operation for FinishRun {
             && let Ok(Some((checkpoint, growth))) = timeline::after_command(cx, home).await
         {
             if let Ok(run) = runs::with_id(cx, self.0).await {
-                let _ = run.tie(cx, Origin { root: checkpoint.root, turn: None, step: None }).await;
+                let _ = run.tie(cx, Origin { root: checkpoint.root, turn: None, step: None }, None).await;
             }
             after_checkpoint(cx, growth).await;
         }

@@ -167,7 +167,7 @@ impl Relay {
                 if destination == Destination::Pipe && !is_same_file(io::stdout(), io::stderr()) {
                     self.write(
                         Channel::Errors,
-                        b"cairn: this is a digest; for all the output, redirect it to a file\n",
+                        b"cairn: this is a digest, not the output; `cairn cas get last-run -` prints all of that\n",
                     );
                 }
             }
