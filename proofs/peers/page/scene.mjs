@@ -95,15 +95,18 @@ export async function fill(project, browser) {
 
   const failure = `  \x1b[31m✗ rounds the total\x1b[0m\n\x1b[1;31m${CAUSE}\x1b[0m\n    at Cart.total (src/cart.js:13:5)\n`;
   project.write({
-    "out/test.log": `${passing(0, 3000)}${failure}${passing(3000, 3000)}6000 passed, 1 failed\n`,
+    "../test.log": `${passing(0, 3000)}${failure}${passing(3000, 3000)}6000 passed, 1 failed\n`,
+  });
+  // A run takes a checkpoint, which would hold the files below too.
+  project.cairn(["run", "--", "echo", "built"]);
+  project.cairn(["run", "--", "sh", "-c", "cat ../test.log; exit 1"], { status: 1 });
+  project.write({
     "out/shots/before.png": before,
     "out/shots/after.png": after,
     "out/trace/network.txt": `${"GET /cart 200\n".repeat(700)}POST /checkout 502 gateway_unreachable\n${"GET /cart 200\n".repeat(300)}`,
     "out/recording.bin": randomBytes(3_040_000),
   });
   execFileSync("tar", ["czf", "shots/trace.tar.gz", "trace"], { cwd: `${project.top}/out` });
-  project.cairn(["run", "--", "echo", "built"]);
-  project.cairn(["run", "--", "sh", "-c", "cat out/test.log; exit 1"], { status: 1 });
   project.cairn(["save", "out/shots", "--name", "evidence", "--tag", "ci"]);
   project.cairn(["save", "out/recording.bin", "--name", "recording"]);
   const first = project.cairn(["evo", "add", "--subject", "plan", "--content", "1. Prices in cents\n"]);
