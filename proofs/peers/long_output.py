@@ -19,6 +19,10 @@ CAUSE = "error: the ledger does not balance"
 BUILD = f"""seq -f 'compiling part %g of the long build' 1 $1; echo '{CAUSE}'
 seq -f 'compiling part %g of the long build' $1 26000; exit $2
 """
+# OpenCode drops whatever it has not read when the command ends, which on a busy machine may be most of it.
+PATIENT_BUILD = """sh build.sh $1 0
+until grep -qrs 'part 26000 of' ~/.local/share/opencode/tool-output; do sleep 0.1; done; exit $2
+"""
 DENIED = "touch denied"
 
 
@@ -64,7 +68,9 @@ def runs(machine: Machine) -> list[Any]:
 def failure(client: str, machine: Machine) -> None:
     # Codex gives nobody more than 32 KiB of each end, and its model 20 KB.
     position = 700 if client == "codex" else 13_000
-    sent = converse(client, machine, [shell(client, machine, f"sh build.sh {position} 2")])
+    machine.write("project/patient.sh", PATIENT_BUILD)
+    build = "patient.sh" if client == "opencode" else "build.sh"
+    sent = converse(client, machine, [shell(client, machine, f"sh {build} {position} 2")])
     assert CAUSE in sent, "the model never saw the cause"
     [run] = runs(machine)
     assert run["id"] in sent and run["status"] == 2 and run["step"].startswith("@"), run
