@@ -6,7 +6,8 @@ scratch=$(mktemp -d)
 # A repository above it must not become the project.
 export GIT_CEILING_DIRECTORIES=${scratch%/*}
 servers=()
-trap 'kill -9 "${servers[@]}" 2>/dev/null || true; wait 2>/dev/null; rm -rf "$scratch"' EXIT
+# Only those that still run: the id of one that has ended may be another process's by now.
+trap 'jobs -pr | xargs kill -9 2>/dev/null || true; wait 2>/dev/null; rm -rf "$scratch"' EXIT
 
 # start NAME COMMAND...: runs a server, with its output in a log.
 start() {
