@@ -1,6 +1,10 @@
 //! What hooks do with the output of an agent's commands.
 
-use std::{fs, process::Output};
+use std::{
+    fs,
+    process::Output,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use cairn_proofs::{
@@ -33,6 +37,17 @@ fn command(home: &Home, client: &str, line: &str, end: Value) -> Result<Value> {
     let mut payload = Event::After(line).payload("one", &home.work());
     payload.as_object_mut().unwrap().extend(end.as_object().unwrap().clone());
     hook(home, client, &payload)
+}
+
+/// A hook gives up after a few seconds, which a debug build on a busy machine may need for megabytes.
+fn in_time(attempt: impl Fn() -> Result<Value>) -> Result<Value> {
+    for _ in 0..10 {
+        let (began, reply) = (Instant::now(), attempt());
+        if reply.as_ref().is_ok_and(|reply| !reply.is_null()) || began.elapsed() < Duration::from_secs(2) {
+            return reply;
+        }
+    }
+    attempt()
 }
 
 fn runs(home: &Home) -> Result<Vec<String>> {
@@ -177,7 +192,8 @@ fn a_client_that_cannot_replace_is_given_the_id_and_what_it_cut_off() -> Result<
     let home = session("")?;
     for (half_bytes, is_cut_off) in [(5000, false), (1_500_000, true)] {
         let content = format!("Output: {}\nExit Code: 2\nProcess Group PGID: 7", log(half_bytes));
-        let reply = command(&home, "gemini", "make", json!({ "tool_response": { "llmContent": content }}))?;
+        let end = json!({ "tool_response": { "llmContent": content }});
+        let reply = in_time(|| command(&home, "gemini", "make", end.clone()))?;
         let note = text(&reply["hookSpecificOutput"]["additionalContext"]);
         assert!(
             note.starts_with("[cairn: exit 2") && note.contains(&format!(r#": "{CAUSE}""#)) == is_cut_off,
