@@ -186,8 +186,7 @@ impl Checkout {
     /// When git last wrote each of its files, and when it made each of the newest entries of `HEAD`'s reflog.
     pub async fn times(&self, cx: &Context) -> IoResult<Vec<(RelPath, Timestamp)>> {
         let files = self.survey(cx).await?.files.into_iter();
-        let files =
-            files.map(|(name, (_, stat))| (name, Timestamp::from_nanosecond(stat.stamp.changed.into()).ok()));
+        let files = files.map(|(name, (_, stat))| (name, stat.stamp.changed_at()));
         let log = self.end_of_reflog(cx).await?;
         let entries = log.lines().map(|line| {
             let second =

@@ -90,6 +90,12 @@ pub struct Stamp {
     pub changed: i64,
 }
 
+impl Stamp {
+    pub(crate) fn changed_at(self) -> Option<jiff::Timestamp> {
+        jiff::Timestamp::from_nanosecond(self.changed.into()).ok()
+    }
+}
+
 /// The answer of `lstat`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stat {

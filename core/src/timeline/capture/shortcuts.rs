@@ -69,9 +69,8 @@ impl Shortcuts {
         }
         let stats =
             cx.ask(ask::Inspect { places: files.iter().map(|path| top.join(path)).collect() }).await?;
-        let with_time = |(path, stat): (RelPath, IoResult<Stat>)| {
-            Some((path, Timestamp::from_nanosecond(stat.ok()?.stamp.changed.into()).ok()?))
-        };
+        let with_time =
+            |(path, stat): (RelPath, IoResult<Stat>)| Some((path, stat.ok()?.stamp.changed_at()?));
         let mut files = Vec::from_iter(files.into_iter().zip(stats).filter_map(with_time));
         if let Evidence::Vouched(time) = &evidence {
             files.retain(|(_, changed_at)| time.contains(changed_at));

@@ -131,7 +131,7 @@ pub async fn describe(
     let places = differences.iter().map(|difference| top.place.join(&difference.path)).collect();
     for (change, stat) in changes.iter_mut().zip(packs.cx.ask(ask::Inspect { places }).await?) {
         let Ok(Stat { stamp, .. }) = stat else { continue };
-        change.at = Timestamp::from_nanosecond(stamp.changed.into()).ok().filter(|at| *at <= until);
+        change.at = stamp.changed_at().filter(|at| *at <= until);
         change.inode = change.at.map(|_| stamp.inode);
     }
     let mut times = Vec::from_iter(changes.iter().map(|change| change.at));
