@@ -164,6 +164,11 @@ impl Blob {
         Ok(detect::reads_as_text(&self.range(0, detect::SAMPLE_BYTES).await?))
     }
 
+    /// Its last `length` bytes, or all if it has fewer.
+    pub async fn end(&self, length: usize) -> Result<Bytes> {
+        self.range(self.length.saturating_sub(length as u64), length).await
+    }
+
     /// At most `length` bytes from `offset`.
     pub async fn range(&self, offset: u64, length: usize) -> Result<Bytes> {
         if let Body::Whole(bytes) = &self.body {

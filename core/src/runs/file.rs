@@ -137,10 +137,7 @@ impl RunFile {
         match self.read(cx).await?.and_then(|run| run.ending) {
             None => Ok(false),
             Some(Ending { exit: Some(exit), .. }) => Ok(exit == Exit::Status(0)),
-            Some(Ending { exit: None, .. }) => {
-                let output = self.output(cx).await?;
-                Ok(ends_well(&output.range(output.length.saturating_sub(END_BYTES as u64), END_BYTES).await?))
-            }
+            Some(Ending { exit: None, .. }) => Ok(ends_well(&self.output(cx).await?.end(END_BYTES).await?)),
         }
     }
 

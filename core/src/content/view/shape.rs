@@ -40,8 +40,7 @@ impl Shape {
         if !shape.may_precede_zip(head) || blob.is_decoded() || blob.length <= head.len() as u64 {
             return Ok(shape);
         }
-        let end = blob.range(blob.length.saturating_sub(zip::END_BYTES as u64), zip::END_BYTES).await?;
-        Ok(shape.with_end(head, &end))
+        Ok(shape.with_end(head, &blob.end(zip::END_BYTES).await?))
     }
 
     /// As the script of an executable jar does, or a program that unpacks itself.

@@ -87,7 +87,6 @@ pub async fn doubt(cx: &Context, run: &RunFile, last_pass: Option<&LastPass>) ->
 
 /// A digest has only a few of a run's frames.
 pub async fn traced_text(cx: &Context, run: &RunFile) -> Result<String> {
-    let output = run.output(cx).await?;
-    let end = output.range(output.length.saturating_sub(TRACED_BYTES as u64), TRACED_BYTES).await?;
+    let end = run.output(cx).await?.end(TRACED_BYTES).await?;
     Ok(legible(&strip_colours(&end)))
 }
