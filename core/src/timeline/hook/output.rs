@@ -56,7 +56,7 @@ pub struct Ended {
 }
 
 /// What has become of a command's output.
-pub struct Kept {
+pub struct KeptOutput {
     pub scope: Scope,
     pub id: RunId,
     pub printed_bytes: u64,
@@ -164,7 +164,7 @@ impl<'a> Keeper<'a> {
     }
 
     /// The run that Claude Code's shell has made of this failure, if it has.
-    async fn adopt_from_shell(&self, printed: &Printed) -> runs::Result<Option<Kept>> {
+    async fn adopt_from_shell(&self, printed: &Printed) -> runs::Result<Option<KeptOutput>> {
         let (cx, is_long) = (self.cx, printed.text.len() > DIGEST_BYTES);
         if !is_long && !printed.text.contains("[cairn: ") {
             return Ok(None);
@@ -207,7 +207,7 @@ impl<'a> Keeper<'a> {
         Ok((output, treatment))
     }
 
-    async fn keep(self, client: Client, mut printed: Printed) -> runs::Result<Option<Kept>> {
+    async fn keep(self, client: Client, mut printed: Printed) -> runs::Result<Option<KeptOutput>> {
         if self.command.calls_run {
             let files = Vec::from_iter(self.unclaimed_runs().await?.into_iter().map(|(file, _)| file));
             return self.claim(&files, None).await.map(|()| None);
@@ -261,13 +261,13 @@ impl<'a> Keeper<'a> {
         }
     }
 
-    fn kept(&self, id: RunId, printed_bytes: u64, reply: Option<String>) -> Kept {
-        Kept { id, scope: self.scope.clone(), printed_bytes, reply }
+    fn kept(&self, id: RunId, printed_bytes: u64, reply: Option<String>) -> KeptOutput {
+        KeptOutput { id, scope: self.scope.clone(), printed_bytes, reply }
     }
 }
 
 /// `None` if there was nothing to keep, or it could not be kept. The model then gets what the client sends it.
-pub async fn keep(cx: &Context, report: &mut Report, ended: &Ended) -> Option<Kept> {
+pub async fn keep(cx: &Context, report: &mut Report, ended: &Ended) -> Option<KeptOutput> {
     let (client, printed) = (report.speaker.client?, report.printed.take()?);
     let tool = report.tool().filter(|tool| !matches!(tool.task, Some(Task::Tracked(_))))?;
     Keeper::new(cx, ended, tool).await?.keep(client, printed).await.ok()?
@@ -293,7 +293,7 @@ impl Hook {
         cx: &Context,
         report: &Report,
         end: &ShellEnd,
-    ) -> Option<Kept> {
+    ) -> Option<KeptOutput> {
         let ended = self.call_of_shell(cx, report, &end.output).await?;
         let (keeper, output) = (Keeper::new(cx, &ended, report.tool()?).await?, open(cx, &end.output).await?);
         // The model reads the file of a background command as it likes, and no hook follows.

@@ -5,7 +5,7 @@ use alloc::{format, string::String};
 use serde_json::Value;
 
 use super::{payload::text, pruned::CUT};
-use crate::{engine::effect::Exit, timeline::Client};
+use crate::{engine::effect::Exit, store::pack::recipe::count_newlines, timeline::Client};
 
 /// Of a command that passes, Claude Code sends so much whole, and of a longer one a preview.
 const CLAUDE_WHOLE_BYTES: u64 = 30_000;
@@ -43,8 +43,8 @@ fn status(code: &Value) -> Option<Exit> {
     Some(Exit::Status(code.as_i64()?.try_into().ok()?))
 }
 
-pub fn line_count(text: &str) -> u64 {
-    memchr::memchr_iter(b'\n', text.as_bytes()).count() as u64
+fn line_count(text: &str) -> u64 {
+    count_newlines(text.as_bytes())
 }
 
 impl Printed {

@@ -20,7 +20,7 @@ use crate::{
         coverage::Coverage,
         hook::{
             Delivered, Hook, ShellEvent,
-            output::{self, Kept},
+            output::{self, KeptOutput},
         },
         listing,
     },
@@ -72,7 +72,7 @@ impl Operation for Hook {
         if let Some(ShellEvent::Ended(end)) = &self.shell {
             let kept = if shortens { self.keep_from_shell(cx, &report, end).await } else { None };
             return Ok(match kept {
-                Some(Kept { printed_bytes, reply: Some(digest), .. }) => {
+                Some(KeptOutput { printed_bytes, reply: Some(digest), .. }) => {
                     HookOutcome::Replace { printed_bytes, digest }
                 }
                 _ => HookOutcome::Done,
