@@ -2,7 +2,7 @@
 //! disk leaves a trace, and hooks that run at once take their checkpoints in the order in which they were called.
 
 use alloc::{format, string::String, vec::Vec};
-use core::time::Duration;
+use core::{ops::Range, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
@@ -121,6 +121,18 @@ impl Attempt {
         Ok(lock)
     }
 
+    /// A hook that is interrupted within `period` of its call is handing over to another process. Until that one has
+    /// announced itself, the hooks behind it would take this attempt for a failed one, and go first.
+    pub async fn wait_for_successor(&self, cx: &Context, period: Range<Duration>) -> IoResult<()> {
+        let is_successor = |other: Self| Self { takes_over: true, ..other }.continues(self);
+        while period.contains(&cx.now().await?.duration_since(self.at).unsigned_abs())
+            && !all(cx).await?.into_iter().filter(|other| other.place == self.place).any(is_successor)
+        {
+            cx.sleep(FIRST_PAUSE).await?;
+        }
+        Ok(())
+    }
+
     pub async fn fail(&self, cx: &Context, cause: Cause) {
         cx.apply_regardless(&[Change::Replace {
             from: self.file(),
@@ -170,12 +182,18 @@ pub async fn wait_in_line(
 
 /// `None` if one of them is still alive.
 async fn failed_before(cx: &Context, worktree: &Worktree, own: &Attempt) -> IoResult<Option<Vec<Attempt>>> {
-    let mut earlier = of(cx, &worktree.top.path).await?;
-    earlier.retain(|attempt| attempt.rank() < own.rank() || own.continues(attempt));
+    let list = async || {
+        let mut earlier = of(cx, &worktree.top.path).await?;
+        earlier.retain(|attempt| attempt.rank() < own.rank() || own.continues(attempt));
+        IoResult::Ok(earlier)
+    };
+    let earlier = list().await?;
     for attempt in earlier.iter().filter(|attempt| attempt.cause == Cause::Unfinished) {
         if cx.try_lock(&attempt.file(), LockMode::Shared).await?.is_none() {
             return Ok(None);
         }
     }
-    Ok(Some(earlier))
+    // One may have handed its work over since it was listed.
+    let has_successor = !earlier.is_empty() && list().await?.len() > earlier.len();
+    Ok((!has_successor).then_some(earlier))
 }

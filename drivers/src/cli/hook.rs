@@ -236,6 +236,7 @@ impl Call {
                 .and_then(|path| machine::argument(path).ok()),
             called_at,
             takes_over,
+            own_time: OWN_TIME,
             patience: WAIT,
             is_misconfigured,
             shell,

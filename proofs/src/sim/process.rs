@@ -104,6 +104,7 @@ impl Call {
             project_directory: Some(directory.into()),
             called_at: jiff::Timestamp::from_nanosecond(now.into()).unwrap_or_default(),
             takes_over: false,
+            own_time: Duration::MAX,
             patience: HOOK_PATIENCE,
             is_misconfigured: false,
             extent: HookExtent::Anywhere,

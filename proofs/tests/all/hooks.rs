@@ -180,6 +180,28 @@ fn a_hook_that_meets_a_locked_store_returns_and_its_work_goes_on() -> Result<()>
 }
 
 #[test]
+fn a_hook_that_hands_its_work_over_never_looks_like_one_that_has_failed() -> Result<()> {
+    let home = home()?;
+    home.hook("one", Event::Prompt("slow"))?;
+    let lock = File::open(home.store().join("_cairn/locks/store"))?;
+    lock.lock()?;
+    let hook = home.start_hook("claude", Event::Shell.payload("one", &home.work()).to_string())?;
+    let attempts = || -> Result<Vec<_>> {
+        let entries = fs::read_dir(home.store().join("_cairn/attempts"))?;
+        Ok(entries.flatten().map(|entry| entry.path()).collect())
+    };
+    while attempts()?.len() < 2 {
+        if let [first] = &attempts()?[..] {
+            let is_alive = File::open(first)?.try_lock_shared().is_err();
+            assert!(is_alive || attempts()?.len() == 2);
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
+    drop(lock);
+    assert_silent(hook)
+}
+
+#[test]
 fn a_hook_that_may_not_write_shows_as_a_gap() -> Result<()> {
     let home = home()?;
     home.hook("one", Event::Prompt("struck"))?;

@@ -94,6 +94,7 @@ fn turn(machine: &Machine, prompt: &str) {
             project_directory: None,
             called_at: machine.now,
             takes_over: false,
+            own_time: Duration::MAX,
             patience: Duration::from_secs(5),
             is_misconfigured: false,
             extent: Default::default(),

@@ -67,6 +67,8 @@ pub struct Hook {
     pub called_at: Timestamp,
     /// Whether the process that the client started has run out of time, and left the work to this one.
     pub takes_over: bool,
+    /// So long after the call, that process hands the work over.
+    pub own_time: Duration,
     /// So long after the call, the agent goes on.
     pub patience: Duration,
     /// The settings are then only a guess, so it leaves a gap and takes no checkpoint.
@@ -230,7 +232,7 @@ impl Delivery<'_> {
             return Ok(None);
         }
         // A checkpoint is worth trying even where a failure can leave no trace.
-        let announced = attempt.announce(cx).await;
+        let announced = attempt.announce(&cx.shielded()).await;
         if hook.is_misconfigured || matches!(report.news, News::Unreadable) {
             attempt
                 .fail(cx, if hook.is_misconfigured { Cause::BadConfiguration } else { Cause::BadPayload })
@@ -263,6 +265,9 @@ impl Delivery<'_> {
                 Ok(turn)
             }
             Err(error) => {
+                if error.kind() == ErrorKind::Cancelled && !hook.takes_over {
+                    let _ = attempt.wait_for_successor(&cx.shielded(), hook.own_time..hook.patience).await;
+                }
                 attempt.fail(cx, cause_of(&error)).await;
                 Err(error)
             }
