@@ -12,6 +12,7 @@ pub mod patch;
 mod pattern;
 pub mod preview;
 mod timestamps;
+pub mod trace;
 
 pub use self::{
     blocks::{BlockCutter, Blocks, TextBlock},
