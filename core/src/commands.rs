@@ -27,7 +27,7 @@ built_in! {
     AddInput, Digest, LearnBaseline, CasDiff, CasGet, CasList, CasRead, RemoveBlob, WriteBlob,
     EvoAdd, EvoHead, EvoList, EvoLog, EvoMerge, EvoRevision,
     Analyze, Cleanup, Connect, Diff, Docs, DropMany, DropStash, Info, List, RestoreStash, SaveInput, SaveStash, Search, Sweep, Tag, Ttl, Vacuum,
-    ClearTimeline, FindProject, Hook, IsOnElsewhere, SwitchHooks, KeepRun, ListRuns, FinishRun, Rewind, ShowTurn, TakeCheckpoint, TimelineList, TimelineStatus, TimelineUndo,
+    ClearTimeline, FindProject, ForgetText, Hook, IsOnElsewhere, SwitchHooks, KeepRun, ListRuns, FinishRun, Rewind, TakeCheckpoint, TimelineBlame, TimelineList, TimelineShow, TimelineStatus, TimelineUndo,
     DropProject, FindStore, ListProjects, RememberStore,
 Doctor, DropRemote, Import, Pull, Push, Upkeep, VacuumRemote, Verify,
 }

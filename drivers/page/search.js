@@ -23,8 +23,8 @@ const KINDS = {
  * @param {Open<Hit>} hit
  * @param {Map<string, string | undefined>} heads The newest version of each of the project's notes.
  */
-function target({ kind, stash_id, hash, subject = "", turn, part, file, line }, heads) {
-  if (kind === "turn" && part === "prompt") return stash_id ? address("turn", { n: turn }) : undefined;
+function target({ kind, stash_id, hash, subject = "", turn, file, line }, heads) {
+  if (kind === "turn" && !file) return stash_id ? address("turn", { n: turn }) : undefined;
   if (stash_id) return address("file", { source: stash_id, path: kind === "run" ? "" : file, line });
   // A hash is that of the file itself, unless it is a blob's, which may be an archive.
   if (hash) return address("file", { source: hash, path: kind === "blob" ? file : "", line });

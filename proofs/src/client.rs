@@ -108,9 +108,25 @@ impl Home {
         Ok(hook)
     }
 
-    /// Runs the hook of Claude Code in the work directory.
+    /// Runs the hook of Claude Code in the work directory. It has nothing to say, unless of an undo.
     pub fn hook(&self, conversation: &str, event: Event) -> Result<()> {
-        assert_silent(self.start_hook("claude", event.payload(conversation, &self.work()).to_string())?)
+        let told = self.told(conversation, event)?;
+        ensure!(told.is_empty() || told.starts_with("cairn: since your last prompt"), "a hook said {told}");
+        Ok(())
+    }
+
+    /// The same, and returns what the hook has the client tell its model.
+    pub fn told(&self, conversation: &str, event: Event) -> Result<String> {
+        let output = self
+            .start_hook("claude", event.payload(conversation, &self.work()).to_string())?
+            .wait_with_output()?;
+        let reply: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+        let told = text(&reply["hookSpecificOutput"]["additionalContext"]);
+        let is_sound = output.status.success()
+            && output.stderr.is_empty()
+            && told.is_empty() == output.stdout.is_empty();
+        ensure!(is_sound, "a hook gave {output:?}");
+        Ok(told)
     }
 
     /// Runs a line of shell between the hooks of the conversation "one". It may fail. The work directory may go with it.
@@ -160,6 +176,10 @@ pub enum Event<'a> {
     /// Its end.
     After(&'a str),
     Stop,
+    /// The same, with the agent's last words.
+    Reply(&'a str),
+    /// The start of a session, with its `source`.
+    Start(&'a str),
 }
 
 impl Event<'_> {
@@ -177,6 +197,10 @@ impl Event<'_> {
             Self::Before(command) => bash("PreToolUse", command),
             Self::After(command) => bash("PostToolUse", command),
             Self::Stop => json!({ "hook_event_name": "Stop" }),
+            Self::Reply(reply) => {
+                json!({ "hook_event_name": "Stop", "last_assistant_message": reply, "model": "mock-1" })
+            }
+            Self::Start(source) => json!({ "hook_event_name": "SessionStart", "source": source }),
         };
         (payload["session_id"], payload["cwd"]) = (conversation.into(), json!(directory));
         payload

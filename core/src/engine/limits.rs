@@ -133,6 +133,14 @@ pub const HOOK_OUTPUT_BYTES: usize = 24 * MIB;
 /// A turn's label.
 pub const LABEL_CHARACTERS: usize = 200;
 
+/// What an agent is told of its conversation after a compaction or a resume.
+pub const RECAP_BYTES: usize = 1500;
+/// What it is told of another's unfinished work, or of an undo.
+pub const NOTICE_BYTES: usize = 300;
+
+/// A command line, as a run or a turn keeps it.
+pub const COMMAND_BYTES: usize = 2 * KIB;
+
 /// A digest, unless the call asks for another size.
 pub const DIGEST_BYTES: usize = 4 * KIB;
 

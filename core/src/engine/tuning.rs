@@ -22,6 +22,8 @@ pub struct Tuning {
     pub has_upkeep: bool,
     /// The setting `shorten_output`. Without it, hooks make no runs.
     pub shortens_output: bool,
+    /// The setting `keep_conversations`. Without it, no prompt or reply is stored, not even as a label.
+    pub keeps_conversations: bool,
     pub machine: Machine,
     pub retention: Retention,
     /// The remotes that the driver can reach.
@@ -47,6 +49,7 @@ impl Default for Tuning {
             watches_from: MANY_ENTRIES,
             has_upkeep: true,
             shortens_output: true,
+            keeps_conversations: true,
             machine: Machine::default(),
             retention: Retention::default(),
             remotes: Vec::new(),
@@ -103,6 +106,8 @@ pub struct Retention {
     pub protected_bytes: u64,
     pub step_life: SignedDuration,
     pub turn_life: SignedDuration,
+    /// Of a turn's prompt, commands and reply.
+    pub text_life: SignedDuration,
 }
 
 impl Default for Retention {
@@ -115,6 +120,7 @@ impl Default for Retention {
             protected_bytes: 20 << 30,
             step_life: days(7),
             turn_life: days(30),
+            text_life: days(365),
         }
     }
 }

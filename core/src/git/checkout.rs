@@ -37,6 +37,9 @@ pub struct GitHead {
     /// The branch that the last checkout left, if that changed no commit, as `git switch -c` does not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forked_from: Option<String>,
+    /// The commit whose changes a merge, cherry-pick or rebase has put in the files, and has not committed yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub incoming: Option<String>,
 }
 
 impl GitHead {
@@ -130,14 +133,29 @@ impl Checkout {
     pub async fn head(&self, cx: &Context) -> IoResult<GitHead> {
         let Some(head) = pointer(cx, &self.own.child("HEAD")).await? else { return Ok(GitHead::default()) };
         let Some(reference) = head.strip_prefix(b"ref: ").and_then(RelPath::new) else {
-            return Ok(GitHead { branch: None, commit: commit(&head), forked_from: None });
+            return Ok(GitHead {
+                commit: commit(&head),
+                incoming: self.incoming(cx).await?,
+                ..GitHead::default()
+            });
         };
         let branch = reference.as_bytes().strip_prefix(b"refs/heads/").filter(|name| *name != b".invalid");
         let commit = match pointer(cx, &self.common.join(&reference)).await? {
             Some(loose) => commit(&loose),
             None => self.packed(cx, &reference).await?,
         };
-        Ok(GitHead { branch: branch.map(spell), commit, forked_from: self.forked_from(cx).await? })
+        let incoming = if commit.is_some() { self.incoming(cx).await? } else { None };
+        Ok(GitHead { branch: branch.map(spell), commit, forked_from: self.forked_from(cx).await?, incoming })
+    }
+
+    async fn incoming(&self, cx: &Context) -> IoResult<Option<String>> {
+        let files = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD", "SQUASH_MSG"];
+        let spans = files.iter().filter_map(|name| Some(anywhere(cx, &self.own.child(name))?.span(0, 256)));
+        let pieces = cx.ask(ask::Read { spans: spans.collect() }).await?;
+        Ok(pieces
+            .iter()
+            .flatten()
+            .find_map(|piece| piece.bytes.split(u8::is_ascii_whitespace).find_map(commit)))
     }
 
     /// A line of the reflog is the old commit, the new one, who and when, a tab, and what was done.

@@ -1,5 +1,6 @@
 //! Git's own files, read as git reads them. Only `plumbing` runs git, and nothing runs what a repository configures.
 
+mod authors;
 mod checkout;
 mod config;
 mod files;
@@ -15,6 +16,7 @@ use alloc::{string::String, vec::Vec};
 use displaydoc::Display;
 
 pub use self::{
+    authors::{Commit, HeadLog},
     checkout::{Checkout, GitHead},
     files::{inspect, unless_absent},
     index::{Index, Staged, Standing, Tracked},

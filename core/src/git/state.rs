@@ -112,7 +112,7 @@ impl References {
 
     pub fn head(&self) -> GitHead {
         let branch = self.branch().and_then(|branch| branch.as_bytes().strip_prefix(b"refs/heads/"));
-        GitHead { branch: branch.map(spell), commit: self.commit().cloned(), forked_from: None }
+        GitHead { branch: branch.map(spell), commit: self.commit().cloned(), ..GitHead::default() }
     }
 
     /// Background fetches have refs of their own.

@@ -1,6 +1,6 @@
 //! KeptList all that is kept in a scope.
 
-use alloc::{collections::BTreeSet, vec::Vec};
+use alloc::{collections::BTreeSet, rc::Rc, vec::Vec};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -23,7 +23,7 @@ use crate::{
     runs,
     stash::{Marks, records},
     store::{layout, listing::LooseCursor, pack::Packs},
-    timeline::TimelineFile,
+    timeline::{Kind, TimelineFile},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -170,17 +170,23 @@ impl KeptList {
                 .home
                 .as_ref()
                 .filter(|home| home.project.id == file.project && home.name == file.worktree);
-            let (top, mut turns) =
+            let (timeline, mut turns) = (Rc::new(timeline), Vec::new());
+            let (top, mut newest) =
                 (home.map_or(&timeline.top, |home| &home.top), timeline.turns.newest_first(&packs));
-            while let Some(turn) = turns.next().await?.filter(|turn| turn.until >= since) {
-                if turn.is_idle() {
-                    continue;
-                }
+            while let Some(turn) = newest.next().await?.filter(|turn| turn.until >= since) {
+                turns.push(turn);
+            }
+            turns.extend(timeline.journal.open(&packs).await?.expired_turns(0..=u64::MAX).await?);
+            for turn in turns
+                .into_iter()
+                .filter(|turn| turn.until >= since && (turn.kind == Kind::Agent || !turn.is_idle()))
+            {
+                let (project, at) = (file.project, turn.until);
                 self.kept.push(Kept {
-                    project: file.project,
-                    at: turn.until,
+                    project,
+                    at,
                     top: Some(top.clone()),
-                    what: What::Turn(turn, timeline.latest.clone()),
+                    what: What::Turn(turn, timeline.clone()),
                 });
             }
         }

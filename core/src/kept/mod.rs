@@ -39,7 +39,7 @@ use crate::{
         Writing,
         pack::{PackWriter, Packs},
     },
-    timeline::{Checkpoint, Point, TimelineError, Turn, coverage::Coverage},
+    timeline::{Checkpoint, Point, Timeline, TimelineError, Turn, coverage::Coverage},
 };
 
 #[derive(Debug, Display)]
@@ -87,11 +87,12 @@ pub enum What {
         file: RunFile,
         run: Run,
     },
-    /// What a turn changed, and its timeline's latest checkpoint.
-    Turn(Turn, Option<Checkpoint>),
+    /// What was said and changed in a turn, and the timeline that has it.
+    Turn(Turn, Rc<Timeline>),
     /// All the files at one point of a timeline.
     Checkpoint {
         point: Point,
+        /// What the person has called it. A prompt is no part of a checkpoint, which may be pushed.
         label: String,
         checkpoint: Checkpoint,
         latest: Option<Checkpoint>,

@@ -21,7 +21,7 @@ use crate::{
     snapshot::directory::Located,
     stash::{StashError, StashId, lookup},
     store::{pack::Packs, prefix},
-    timeline::{Point, TimelineError, caller::Caller},
+    timeline::{Kind, Point, TimelineError, caller::Caller},
 };
 
 /// An id, the start of one, a name, `latest`, `@12.3`, a run's id, `last-run`, a hash or `REMOTE:STASH`.
@@ -156,11 +156,12 @@ async fn checkpoint(cx: &Context, point: Point, target: Option<&Located>) -> Res
         let (Some(timeline), packs) = Packs::after(cx, worktree.timeline(cx)).await? else { continue };
         let resolved = timeline.resolve(&packs, point).await?;
         let (checkpoint, turn) = (resolved.checkpoint()?.clone(), resolved.turn);
+        let label = if turn.kind == Kind::Manual { turn.label } else { String::new() };
         return Ok(Kept {
             project: worktree.project.id,
             at: if matches!(point, Point::After(_)) { turn.until } else { turn.at },
             top: Some(worktree.top),
-            what: What::Checkpoint { point, label: turn.label, checkpoint, latest: timeline.latest },
+            what: What::Checkpoint { point, label, checkpoint, latest: timeline.latest },
         });
     }
     Err(TimelineError::NoCheckpoints.into())

@@ -138,8 +138,8 @@ pub async fn in_scope(cx: &Context, scope: &Scope) -> Result<(Vec<Note>, usize)>
 }
 
 /// Those that the caller sees and can tell apart by name, newest first, with their credits.
-pub async fn newest_first(cx: &Context) -> Result<Vec<Note>> {
-    let (mut notes, _) = in_scope(cx, &*Scope::of_caller(cx).await?).await?;
+pub async fn newest_first(cx: &Context, scope: &Scope) -> Result<Vec<Note>> {
+    let (mut notes, _) = in_scope(cx, scope).await?;
     notes.sort_by(|a, b| (&a.name, &b.subject).cmp(&(&b.name, &a.subject)));
     notes.dedup_by(|a, b| a.name == b.name);
     let mut annotations =

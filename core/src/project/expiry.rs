@@ -25,6 +25,8 @@ pub enum ItemKind {
     Turn,
     /// A turn that has deleted files, and so may hold their only copy.
     Deletion,
+    /// What was said in a turn. It is too small to count against the quota.
+    Text,
     /// What a tool has destroyed outside the checkpoints.
     Protection,
     Run,
@@ -70,6 +72,7 @@ impl Retention {
             ItemKind::Turn | ItemKind::Deletion => self.turn_life,
             ItemKind::Protection if item.bytes <= SMALL_PROTECTION_BYTES => self.turn_life.max(LEAST_LIFE),
             ItemKind::Protection => self.step_life.max(LEAST_LIFE),
+            ItemKind::Text => self.text_life,
             ItemKind::Run => self.step_life,
             ItemKind::UndoStash(life) => life,
             ItemKind::Stash => SignedDuration::MAX,
@@ -181,6 +184,7 @@ mod tests {
         protected_bytes: 5000,
         step_life: SignedDuration::from_hours(2 * 24),
         turn_life: SignedDuration::from_hours(4 * 24),
+        text_life: SignedDuration::from_hours(6 * 24),
     };
 
     fn day(number: i64) -> Timestamp {
@@ -199,6 +203,8 @@ mod tests {
         let daily = [(Turn, 5, 0), (Step, 4, 0), (Run, 3, 0), (Step, 2, 0), (Turn, 1, 0), (Turn, 0, 0)];
         assert_eq!(outcome(5, 0, &daily), "...x.x");
         assert_eq!(outcome(95, 0, &[(Turn, 95, 0), (Turn, 5, 0), (Step, 5, 0), (Run, 4, 0)]), "....");
+        let texts = Vec::from_iter((0..8).rev().map(|day| (Text, day, 0)));
+        assert_eq!(outcome(7, 0, &texts), ".......x");
         assert_eq!(outcome(-85, 0, &daily), "......");
         let week = UndoStash(SignedDuration::from_hours(7 * 24));
         assert_eq!(outcome(90, 0, &[(week, 0, 0), (Stash, -900, 0)]), "..");

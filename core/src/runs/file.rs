@@ -91,6 +91,11 @@ impl RunFile {
         self.name.id
     }
 
+    /// It is equal for runs that do the same work.
+    pub fn work(&self) -> &str {
+        &self.name.command
+    }
+
     pub fn started_at(&self) -> Timestamp {
         self.name.at
     }

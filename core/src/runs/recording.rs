@@ -17,7 +17,7 @@ use crate::{
     engine::{
         effect::{Base, Change, IoResult, LockMode, Place, ask},
         json,
-        limits::{KIB, MIB, SPARED_DISK_BYTES},
+        limits::{COMMAND_BYTES, MIB, SPARED_DISK_BYTES},
         path::RelPath,
         task::Context,
     },
@@ -31,7 +31,6 @@ use crate::{
     },
 };
 
-const COMMAND_BYTES: usize = 2 * KIB;
 /// The free space is checked each time that so much has been written.
 const BYTES_BETWEEN_LOOKS: u64 = 2 * MIB as u64;
 

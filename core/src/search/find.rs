@@ -22,6 +22,7 @@ use super::{
     rounded,
     snippet::rarities,
     terms::Analyzer,
+    turns,
     vectors::Vectors,
 };
 use crate::{
@@ -40,6 +41,9 @@ const EXTRA_DEPTH: usize = 200;
 
 /// So that one long log, or the many runs of one command, do not crowd out everything else.
 const HITS_PER_TEXT: usize = 3;
+
+/// So many hits that may turn out to repeat another are read besides those that are wanted.
+const POSSIBLE_REPEATS: usize = 100;
 
 #[derive(Default)]
 pub struct SearchResult {
@@ -141,8 +145,8 @@ fn shortlist(mut candidates: Vec<Candidate<'_>>, each: usize) -> Vec<Candidate<'
     candidates.sort_by(|a, b| {
         rounded(b.score).total_cmp(&rounded(a.score)).then(a.document.order.cmp(&b.document.order))
     });
-    let (mut by_text, mut by_project) = (BTreeMap::new(), [0, 0]);
-    candidates.retain(|Candidate { document, extent, .. }| {
+    let (mut by_text, mut by_project, mut repeats) = (BTreeMap::new(), [0, 0], 0);
+    candidates.retain(|candidate @ &Candidate { document, extent, .. }| {
         let text = match &document.owner.kept.what {
             What::Run { run, .. } => TextKey::Command(document.owner.kept.project, run.command.clone()),
             _ => TextKey::Member(extent.key, extent.offset / TEXT_STRIDE),
@@ -151,7 +155,12 @@ fn shortlist(mut candidates: Vec<Candidate<'_>>, each: usize) -> Vec<Candidate<'
             (by_text.entry(text).or_insert(0), &mut by_project[usize::from(document.owner.is_own)]);
         let has_room = *of_text < HITS_PER_TEXT && *of_project < each;
         if has_room {
-            (*of_text, *of_project) = (*of_text + 1, *of_project + 1);
+            *of_text += 1;
+            if repeats < POSSIBLE_REPEATS && candidate.turn().is_some_and(turns::may_repeat) {
+                repeats += 1;
+            } else {
+                *of_project += 1;
+            }
         }
         has_room
     });

@@ -7,6 +7,7 @@ use alloc::{
     vec::Vec,
 };
 
+use hashbrown::HashMap;
 use serde::Serialize;
 
 use super::{
@@ -15,7 +16,7 @@ use super::{
     reading::{self, PassageText},
     rounded,
     snippet::{Snipper, Snippet},
-    turns::TurnPart,
+    turns::{self, TurnPart},
 };
 use crate::{
     content::secrets::Scanner,
@@ -24,7 +25,7 @@ use crate::{
     project::{Project, Scope},
     stash::StashId,
     store::pack::Packs,
-    timeline::Point,
+    timeline::{Point, Turn},
 };
 
 /// What a passage's score is multiplied by if it holds the query letter for letter.
@@ -99,8 +100,9 @@ pub async fn show(
     let texts = reading::read(&Packs::open(cx).await?, &passages).await?;
     let (query, scanner, scope) = (String::from(query), Scanner::shared(cx), Scope::of_caller(cx).await?);
     let snipped = cx.compute(move || snip_each(texts, Snipper::new(&query, weights, scanner))).await?;
-    let found =
-        Vec::from_iter(candidates.iter().zip(snipped).filter_map(|(candidate, it)| Some((candidate, it?))));
+    let found = without_repeats(
+        candidates.iter().zip(snipped).filter_map(|(candidate, it)| Some((candidate, it?))).collect(),
+    );
     let is_mixed =
         found.windows(2).any(|pair| pair[0].0.document.owner.is_own != pair[1].0.document.owner.is_own);
     let most = found.iter().map(|(_, (_, snippet))| snippet.weight).fold(0.0, f32::max);
@@ -118,7 +120,31 @@ pub async fn show(
     Ok(hits.into_iter().map(|(_, hit)| hit).collect())
 }
 
+type Found<'a> = (&'a Candidate<'a>, (PassageText, Snippet));
+
+/// A line that git or the person has only taken away or put back counts as a hit in the earliest turn that has it.
+fn without_repeats(mut found: Vec<Found<'_>>) -> Vec<Found<'_>> {
+    let line = |(candidate, (passage, snippet)): &Found| {
+        let turn = candidate.turn().filter(|_| passage.part.is_some_and(TurnPart::is_of_file))?;
+        let top = candidate.document.owner.kept.top.as_ref().map(|top| top.path.clone());
+        Some(((top, passage.member.clone(), snippet.print), turn.number))
+    };
+    let mut earliest = HashMap::new();
+    for (line, turn) in found.iter().filter_map(line) {
+        earliest.entry(line).and_modify(|first| *first = turn.min(*first)).or_insert(turn);
+    }
+    found.retain(|hit| {
+        !hit.0.turn().is_some_and(turns::may_repeat)
+            || line(hit).is_none_or(|(line, turn)| earliest[&line] == turn)
+    });
+    found
+}
+
 impl Candidate<'_> {
+    pub fn turn(&self) -> Option<&Turn> {
+        if let What::Turn(turn, _) = &self.document.owner.kept.what { Some(turn) } else { None }
+    }
+
     fn hit(&self, cx: &Context, scope: &Scope, passage: PassageText, snippet: Snippet, mode: Mode) -> Hit {
         let Document { label, owner, source, .. } = self.document;
         let (id, origin) = match &owner.kept.what {
@@ -144,13 +170,14 @@ impl Candidate<'_> {
                 let prompt = turn.label.chars().take(PROMPT_CHARACTERS).collect();
                 let hash = passage.hash.filter(|_| !owner.is_own);
                 (
-                    owner.is_own.then(|| point.to_string()),
+                    (owner.is_own && !turn.stretches.is_empty()).then(|| point.to_string()),
                     Some(Origin::Turn { turn: turn.number, part, prompt, hash }),
                 )
             }
         };
         let is_exact = snippet.holds_whole_query && mode != Mode::Semantic;
-        let has_lines = !matches!(source, Source::Derived(_)) && passage.part != Some(TurnPart::Prompt);
+        let has_lines =
+            !matches!(source, Source::Derived(_)) && passage.part.is_none_or(TurnPart::is_of_file);
         let slash = if label.is_empty() || passage.member.is_empty() { "" } else { "/" };
         let top = scope
             .project(owner.kept.project)

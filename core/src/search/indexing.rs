@@ -2,6 +2,8 @@
 
 use alloc::{collections::BTreeSet, format, string::String, vec::Vec};
 
+use bytes::Bytes;
+
 use super::{
     Result, SearchError,
     deadline::Deadline,
@@ -23,7 +25,7 @@ use crate::{
         limits::{INDEXING_SECONDS, KIB, MIB, ON_DEMAND_BYTES},
     },
     store::pack::{Content, Packs, Seek},
-    timeline::Turn,
+    timeline::{Timeline, Turn},
 };
 
 /// The clock is looked at between rounds. In one, files are read in the order of the packs.
@@ -209,7 +211,7 @@ impl Adder<'_> {
         }
         match reading::open(self.packs, document).await? {
             Opened::Blob(blob) => self.add_blob(document.key, *blob).await,
-            Opened::Turn(turn, _) => self.add_turn(document.key, turn).await,
+            Opened::Turn(turn, timeline) => self.add_turn(document.key, turn, timeline).await,
         }
     }
 
@@ -268,8 +270,25 @@ impl Adder<'_> {
         Ok(true)
     }
 
-    async fn add_turn(&mut self, key: u64, turn: &Turn) -> Result<()> {
-        self.add_blocks(Vec::from([(key, TextBlock::whole(turn.label.clone().into()))])).await?;
+    /// `first` is the number of the first of them in its document.
+    async fn add_texts(
+        &mut self,
+        key: u64,
+        first: u64,
+        texts: impl IntoIterator<Item = Bytes>,
+    ) -> Result<()> {
+        let mut blocks = Vec::new();
+        for (number, text) in (first..).zip(texts).filter(|(_, text)| !text.trim_ascii().is_empty()) {
+            let mut block = TextBlock::whole(text);
+            block.start.offset = number * TEXT_STRIDE;
+            blocks.push((key, block));
+        }
+        self.add_blocks(blocks).await
+    }
+
+    async fn add_turn(&mut self, key: u64, turn: &Turn, timeline: &Timeline) -> Result<()> {
+        self.writer.add_made(Vec::from([blank(key)])).await?;
+        self.add_texts(key, 0, turns::said(self.packs, turn, timeline).await?).await?;
         let (mut passed, mut bytes) = (PassedOver::default(), 0);
         for (number, file) in turns::changed_files(self.packs, turn).await?.into_iter().enumerate() {
             if bytes >= ON_DEMAND_BYTES {
@@ -278,16 +297,8 @@ impl Adder<'_> {
             }
             match turns::changed_lines(self.packs, &file).await? {
                 Ok(texts) => {
-                    let mut blocks = Vec::new();
-                    for (number, text) in (turns::first_text(number)..).zip(texts) {
-                        bytes += text.len() as u64;
-                        if !text.trim_ascii().is_empty() {
-                            let mut block = TextBlock::whole(text);
-                            block.start.offset = number * TEXT_STRIDE;
-                            blocks.push((key, block));
-                        }
-                    }
-                    self.add_blocks(blocks).await?;
+                    bytes += texts.iter().map(|text| text.len() as u64).sum::<u64>();
+                    self.add_texts(key, turns::first_text(number), texts).await?;
                 }
                 Err(reason) => passed.add(file.path, reason),
             }

@@ -75,10 +75,12 @@ impl Owner {
             What::Checkpoint { point, checkpoint, .. } => {
                 format!("{point} {} {}", checkpoint.root, checkpoint.coverage)
             }
-            What::Turn(Turn { stretches, label, number, .. }, _) => {
+            What::Turn(Turn { stretches, label, number, until, .. }, timeline) => {
+                let is_open = timeline.conversations.iter().any(|it| it.turn == Some(*number));
+                let said = if is_open { timeline.journal.waiting_entries(*number) } else { 0 };
                 let ends = stretches.iter().flat_map(|stretch| [&stretch.before, &stretch.after]);
                 let ends = ends.map(|end| format!("{}{}", end.root, end.coverage));
-                format!("{number} {label} {}", String::from_iter(ends))
+                format!("{number} {label} {until} {said} {}", String::from_iter(ends))
             }
         };
         Hash::of(text.as_bytes())

@@ -6,7 +6,7 @@ use super::{
     Result, SearchError,
     library::{Document, Source},
     passages::{TEXT_STRIDE, legible},
-    turns::{self, TurnPart, TurnText},
+    turns::{self, TurnPart},
 };
 use crate::{
     content::{
@@ -21,7 +21,7 @@ use crate::{
     },
     kept::What,
     store::pack::{Content, Packs},
-    timeline::{Checkpoint, Turn, coverage::Coverage},
+    timeline::{Timeline, Turn, coverage::Coverage},
 };
 
 pub fn texts_of(file: Blob) -> Texts {
@@ -30,7 +30,7 @@ pub fn texts_of(file: Blob) -> Texts {
 
 pub enum Opened<'a> {
     Blob(Box<Blob>),
-    Turn(&'a Turn, Option<&'a Checkpoint>),
+    Turn(&'a Turn, &'a Timeline),
 }
 
 pub async fn open<'a>(packs: &Packs, document: &'a Document) -> Result<Opened<'a>> {
@@ -39,7 +39,7 @@ pub async fn open<'a>(packs: &Packs, document: &'a Document) -> Result<Opened<'a
         (Source::Blob { hash, .. }, _) => Blob::require(&packs.cx, *hash).await?,
         (Source::Derived(text), _) => Blob::held(&packs.cx, text.clone()),
         (Source::Owner, What::Run { file, .. }) => file.output(&packs.cx).await?,
-        (Source::Owner, What::Turn(turn, latest)) => return Ok(Opened::Turn(turn, latest.as_ref())),
+        (Source::Owner, What::Turn(turn, timeline)) => return Ok(Opened::Turn(turn, timeline)),
         (Source::Owner, _) => unreachable!("only a run or a turn is its own document"),
     })))
 }
@@ -83,7 +83,9 @@ pub async fn read(packs: &Packs, passages: &[(&Document, Extent)]) -> Result<Vec
             }
             Source::Blob { .. } | Source::Owner => unless_lost(match open(packs, document).await {
                 Ok(Opened::Blob(blob)) => read_blob(*blob, &places, &mut found).await,
-                Ok(Opened::Turn(turn, latest)) => read_turn(packs, turn, latest, &places, &mut found).await,
+                Ok(Opened::Turn(turn, timeline)) => {
+                    read_turn(packs, turn, timeline, &places, &mut found).await
+                }
                 Err(error) => Err(error),
             })?,
         }
@@ -124,15 +126,18 @@ async fn read_blob(blob: Blob, places: &Places, found: &mut [Option<PassageText>
 async fn read_turn(
     packs: &Packs,
     turn: &Turn,
-    latest: Option<&Checkpoint>,
+    timeline: &Timeline,
     places: &Places,
     found: &mut [Option<PassageText>],
 ) -> Result<()> {
-    let (files, ignored) =
-        (turns::changed_files(packs, turn).await?, Coverage::ignored_in(packs, latest).await?);
+    let (files, ignored) = (
+        turns::changed_files(packs, turn).await?,
+        Coverage::ignored_in(packs, timeline.latest.as_ref()).await?,
+    );
+    let said = turns::said(packs, turn, timeline).await?;
     for (extent, at) in places {
-        if let Some(TurnText { path: member, part, hash, text }) =
-            turns::text(packs, turn, &files, extent.offset / TEXT_STRIDE).await?
+        if let Some(turns::Text { path: member, part, hash, text }) =
+            turns::text(packs, &said, &files, extent.offset / TEXT_STRIDE).await?
             && covering(&ignored, &member).is_none()
         {
             found[*at] =

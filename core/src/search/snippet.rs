@@ -6,7 +6,7 @@ use core::ops::Range;
 use regex::{Regex, RegexBuilder};
 
 use super::{terms::Analyzer, words::words};
-use crate::content::secrets::Scanner;
+use crate::content::{secrets::Scanner, text::trace::Print};
 
 const SNIPPET_BYTES: usize = 200;
 
@@ -14,6 +14,8 @@ pub struct Snippet {
     pub text: String,
     /// Before its line, in the passage.
     pub newlines: u64,
+    /// That of its line.
+    pub print: Print,
     pub holds_whole_query: bool,
     /// Of the distinct terms of the query that the passage holds.
     pub weight: f32,
@@ -42,7 +44,9 @@ impl Snipper {
     pub fn snip(&mut self, passage: &str) -> Snippet {
         let whole = self.whole.as_ref().and_then(|whole| whole.find(passage)).map(|found| found.start());
         let at = whole.unwrap_or_else(|| self.best_line(passage));
+        let line_start = passage[..at].rfind('\n').map_or(0, |newline| newline + 1);
         Snippet {
+            print: Print::of(passage[line_start..].lines().next().unwrap_or_default().trim().as_bytes()),
             text: self.masked_around(passage, at),
             newlines: crate::store::pack::recipe::count_newlines(&passage.as_bytes()[..at]),
             holds_whole_query: whole.is_some(),

@@ -1,4 +1,4 @@
-//! A turn as a document: its prompt, and then for each file the lines that it removed and those that it added.
+//! A turn as a document: its prompt, its commands, its reply, and then for each file the lines that it removed and those that it added.
 //!
 //! The lines that stayed are left empty, so that every line keeps its number.
 
@@ -14,7 +14,7 @@ use crate::{
     engine::{effect::Kind, hash::Hash, limits::TURN_FILE_BYTES, path::RelPath},
     snapshot::tree::{Difference, Node},
     store::pack::Packs,
-    timeline::{Turn, changes::Comparer},
+    timeline::{self, Timeline, Turn, changes::Comparer},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -22,12 +22,41 @@ use crate::{
 #[serde(rename_all = "lowercase")]
 pub enum TurnPart {
     Prompt,
+    Command,
+    Reply,
     Removed,
     Added,
 }
 
-/// The files whose lines changed. One that only moved is left out, as is one that git ignores.
+impl TurnPart {
+    /// The first texts of a turn.
+    const SAID: [Self; 3] = [Self::Prompt, Self::Command, Self::Reply];
+
+    pub fn is_of_file(self) -> bool {
+        !Self::SAID.contains(&self)
+    }
+}
+
+/// The first texts of a turn. One of which no prompt is kept has its label.
+pub async fn said(packs: &Packs, turn: &Turn, timeline: &Timeline) -> Result<[Bytes; 3]> {
+    let text = timeline.journal.open(packs).await?.text(turn.number).await?;
+    let is_quoted = turn.kind == timeline::Kind::Undo;
+    let prompt = if text.prompt.is_empty() && !is_quoted { turn.label.clone() } else { text.prompt };
+    Ok([prompt, text.commands.join("\n"), text.reply].map(Bytes::from))
+}
+
+/// Whether a turn may only have put back, or taken away, lines that another wrote: by an undo, a switch or a reset.
+pub fn may_repeat(turn: &Turn) -> bool {
+    turn.kind != timeline::Kind::Agent
+        || turn.stretches.iter().any(|it| !it.is_empty() && it.may_follow_git())
+}
+
+/// The files whose lines changed. One that only moved is left out, as is one that git ignores. An undo has none, since
+/// its lines are another turn's.
 pub async fn changed_files(packs: &Packs, turn: &Turn) -> Result<Vec<Difference>> {
+    if turn.kind == timeline::Kind::Undo {
+        return Ok(Vec::new());
+    }
     let mut comparer = Comparer::new(packs.clone());
     let (mut files, _) = comparer.shown_differences(&turn.stretches).await?;
     files.extend(comparer.passing(&turn.stretches).await?);
@@ -51,7 +80,7 @@ pub async fn changed_files(packs: &Packs, turn: &Turn) -> Result<Vec<Difference>
 
 /// The number of the text that a file's removed lines are. The next is its added lines.
 pub fn first_text(file: usize) -> u64 {
-    1 + 2 * file as u64
+    (TurnPart::SAID.len() + 2 * file) as u64
 }
 
 /// The removed and the added lines, or why they cannot be had.
@@ -70,7 +99,7 @@ pub async fn changed_lines(
     Ok(packs.cx.compute(move || removed_and_added(&versions)).await?.ok_or(Reason::NotText))
 }
 
-pub struct TurnText {
+pub struct Text {
     pub part: TurnPart,
     pub path: RelPath,
     /// Of the version of the file that has these lines.
@@ -78,19 +107,24 @@ pub struct TurnText {
     pub text: Bytes,
 }
 
-pub async fn text(packs: &Packs, turn: &Turn, files: &[Difference], number: u64) -> Result<Option<TurnText>> {
-    let Some(number) = (number as usize).checked_sub(1) else {
-        let text = turn.label.clone().into();
-        return Ok(Some(TurnText { part: TurnPart::Prompt, path: RelPath::default(), hash: None, text }));
-    };
+pub async fn text(
+    packs: &Packs,
+    said: &[Bytes; 3],
+    files: &[Difference],
+    number: u64,
+) -> Result<Option<Text>> {
+    if let Some((part, text)) = TurnPart::SAID.into_iter().zip(said).nth(number as usize) {
+        return Ok(Some(Text { part, path: RelPath::default(), hash: None, text: text.clone() }));
+    }
+    let number = number as usize - said.len();
     let Some(file) = files.get(number / 2) else { return Ok(None) };
     let Ok([removed, added]) = changed_lines(packs, file).await? else { return Ok(None) };
-    let (part, node, text) = if number % 2 == 0 {
+    let (part, node, text) = if number.is_multiple_of(2) {
         (TurnPart::Removed, &file.old, removed)
     } else {
         (TurnPart::Added, &file.new, added)
     };
-    Ok(Some(TurnText { part, path: file.path.clone(), hash: node.as_ref().map(|node| node.hash), text }))
+    Ok(Some(Text { part, path: file.path.clone(), hash: node.as_ref().map(|node| node.hash), text }))
 }
 
 /// `None` unless both versions are text.

@@ -6,7 +6,7 @@ use gix_glob::wildmatch::Mode;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Checkpoint, history, protection::ProtectionId};
+use super::{Checkpoint, label, protection::ProtectionId};
 use crate::{
     content::command::{Act, GitPart, Lasting},
     engine::{grants::folded, hash::Hash, path::RelPath, task::Context},
@@ -210,6 +210,11 @@ pub enum Task {
     Untracked,
 }
 
+/// What follows `<<` in a command line is a here-document, and so the content of a file.
+pub fn without_content(line: &str) -> &str {
+    line.split_once("<<").map_or(line, |(command, _)| command)
+}
+
 impl ToolStart {
     pub fn has_target(&self, act: Act, path: &RelPath) -> bool {
         self.targets.iter().any(|target| target.act == act && target.covers(path))
@@ -223,9 +228,9 @@ impl ToolStart {
         self.targets.iter().any(|target| target.act.is_of_git())
     }
 
-    /// What is kept of a command line. What follows `<<` is a here-document, and so the content of a file.
+    /// What is kept of a command line.
     pub fn label(cx: &Context, line: &str) -> String {
-        history::label(cx, line.split_once("<<").map_or(line, |(command, _)| command))
+        label::of(cx, without_content(line))
     }
 
     /// Whether it may be the start of this command line.

@@ -4,7 +4,7 @@ use alloc::string::String;
 
 use displaydoc::Display;
 
-use super::Point;
+use super::{Point, blame::Unblamed};
 use crate::{
     engine::{
         effect::IoError,
@@ -73,6 +73,10 @@ pub enum TimelineError {
     Outdated,
     #[displaydoc("there is no undo or rewind to take back")]
     NothingToRedo,
+    #[displaydoc("turn {0} is of no agent's conversation; the timeline says whose each turn is")]
+    NoConversation(u64),
+    #[displaydoc("{0:?} cannot be blamed: {1}")]
+    NotBlamed(RelPath, Unblamed),
     #[displaydoc("no turn has changed anything yet")]
     NothingToShow,
     #[displaydoc("{0} did not change {1:?}; `cairn show {0} --stat` lists what it did")]
@@ -109,6 +113,8 @@ impl TimelineError {
             | Self::UnknownCaller(_)
             | Self::NotAChange(_)
             | Self::First(_)
+            | Self::NoConversation(_)
+            | Self::NotBlamed(..)
             | Self::OutsideProject(_) => ErrorKind::Invalid,
             Self::NoCheckpoints
             | Self::NoSuchTurn(_)

@@ -9,34 +9,16 @@ use super::{
     call::{CallId, Phase},
     conversation::Conversation,
     log::{Event, Look, Owner, Share, What},
-    model::{Checkpoint, ProtectedFiles, SideEffect, Step, Stretch},
-};
-use crate::{
-    content::secrets::Scanner,
-    engine::{limits::LABEL_CHARACTERS, task::Context},
+    model::{Checkpoint, Position, ProtectedFiles, SideEffect, Step, Stretch},
 };
 
 /// So many stay in the record, where they can still change. That is also more than a listing shows unless asked.
 pub const RECENT_TURNS: usize = 24;
 const GAPS: usize = 32;
-/// A secret that begins within a label is known for one within this much of the text.
-const SCANNED_BYTES: usize = 8192;
 
 /// Among an event's turns. An agent's is named for its conversation.
 const PERSONS_TURN: &str = "person";
 const UNDOS_TURN: &str = "undo";
-
-pub fn label(cx: &Context, text: &str) -> String {
-    let text = text.trim();
-    if text.is_empty() {
-        return String::new();
-    }
-    Scanner::shared(cx)
-        .mask(&text[..text.floor_char_boundary(SCANNED_BYTES)])
-        .chars()
-        .take(LABEL_CHARACTERS)
-        .collect()
-}
 
 pub(super) fn keep_last<T>(items: &mut Vec<T>, count: usize) {
     items.drain(..items.len().saturating_sub(count));
@@ -133,6 +115,11 @@ impl Derivation<'_> {
         turn.number
     }
 
+    /// That of the event's share with this number.
+    fn position(&self, share: usize) -> Position {
+        Position { end: (self.id, share), since: self.timeline.looked_at.as_second() }
+    }
+
     fn note_change(&mut self, turn: u64) {
         (self.timeline.latest_turn, self.timeline.active_at) = (turn, self.at);
     }
@@ -158,11 +145,11 @@ impl Derivation<'_> {
         if let Some(number) = earlier {
             self.numbers.entry(PERSONS_TURN.into()).or_insert(number);
         }
-        let at = self.at;
+        let (at, position) = (self.at, self.position(0));
         let turn = self.open_turn(PERSONS_TURN, kind, label);
         turn.is_first = is_first;
         if let Some(share) = share {
-            turn.extend(share, at);
+            turn.extend(share, at, position);
             turn.step_count = 1;
         }
         let number = turn.number;
@@ -176,12 +163,13 @@ impl Derivation<'_> {
                 attach(&mut shares, owner.clone(), effect.clone(), &look.checkpoint);
             }
         }
-        for share in &shares {
+        for (number, share) in shares.iter().enumerate() {
+            let position = self.position(number);
             match &share.owner {
-                Owner::Call(id) => self.add_step(*id, share),
+                Owner::Call(id) => self.add_step(*id, share, position),
                 Owner::Uncertain(ids) => {
                     for id in ids {
-                        self.add_step(*id, share);
+                        self.add_step(*id, share, position);
                     }
                 }
                 Owner::Person | Owner::Nobody | Owner::Undo => {}
@@ -189,10 +177,10 @@ impl Derivation<'_> {
         }
         // It is a turn even if it changed nothing, so that the next undo goes further back.
         let What::Undo { label, reversal, by } = what else { return };
-        let at = self.at;
+        let (at, position) = (self.at, self.position(shares.len()));
         let turn = self.open_turn(UNDOS_TURN, Kind::Undo, label);
         if let Some(share) = shares.iter().find(|share| share.owner == Owner::Undo) {
-            turn.extend(share, at);
+            turn.extend(share, at, position);
         }
         (turn.step_count, turn.reversal, turn.conversation) = (1, Some(reversal.clone()), by.clone());
         let number = turn.number;
@@ -213,9 +201,9 @@ impl Derivation<'_> {
         call.is_none_or(|call| !core::mem::replace(&mut call.has_changed_protected, true))
     }
 
-    fn add_step(&mut self, id: CallId, share: &Share) {
-        let Some(position) = self.timeline.calls.iter().position(|call| call.id == id) else { return };
-        let mut call = self.timeline.calls.remove(position);
+    fn add_step(&mut self, id: CallId, share: &Share, position: Position) {
+        let Some(index) = self.timeline.calls.iter().position(|call| call.id == id) else { return };
+        let mut call = self.timeline.calls.remove(index);
         if call.turn.is_none_or(|turn| self.timeline.turn_mut(turn).is_none()) {
             let whom = format!("@{}", call.conversation);
             let known = self.timeline.conversations.iter().find(|it| it.id == call.conversation).cloned();
@@ -226,7 +214,7 @@ impl Derivation<'_> {
             (call.turn, call.step) = (Some(turn), None);
         }
         if let Some(turn) = call.turn.and_then(|turn| self.timeline.turn_mut(turn)) {
-            turn.extend(share, self.at);
+            turn.extend(share, self.at, position);
             let continues = call.step.is_some();
             let number = *call.step.get_or_insert(turn.step_count + 1);
             turn.step_count = turn.step_count.max(number);
@@ -243,7 +231,7 @@ impl Derivation<'_> {
             });
             self.note_change(turn);
         }
-        self.timeline.calls.insert(position, call);
+        self.timeline.calls.insert(index, call);
     }
 }
 
@@ -258,7 +246,13 @@ pub(super) fn attach(shares: &mut Vec<Share>, owner: Owner, effect: SideEffect, 
 }
 
 impl Turn {
-    fn extend(&mut self, Share { stretch, deletes, found_files, .. }: &Share, at: Timestamp) {
+    fn extend(
+        &mut self,
+        Share { stretch, deletes, found_files, .. }: &Share,
+        at: Timestamp,
+        position: Position,
+    ) {
+        let stretch = &Stretch { position: Some(position), ..stretch.clone() };
         self.found_files += found_files;
         self.until = at;
         self.has_deleted |= *deletes && self.kind == Kind::Agent;

@@ -211,7 +211,9 @@ pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Res
         spared_bytes: timeline.spared_bytes,
         ..Overview::default()
     };
+    let mut paths = filter.paths.clone();
     while let Some((turn, is_undone)) = turns.next().await? {
+        let is_about = is_about(&mut comparer, &turn, &mut paths).await?;
         let is_by_another = filter.author.is_some_and(|author| !author.made(&turn));
         if is_by_another || filter.below.is_some_and(|below| turn.number >= below) {
             continue;
@@ -223,7 +225,7 @@ pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Res
         } else if overview.turns.len() == filter.most {
             overview.has_more = true;
             break;
-        } else if is_about(&mut comparer, &turn, &filter.paths).await? {
+        } else if is_about {
             let running = timeline.is_running(turn.number, now) && !is_undone;
             let listed = ListedTurn {
                 running,
@@ -253,9 +255,21 @@ pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Res
     Ok(overview)
 }
 
-async fn is_about(comparer: &mut Comparer, turn: &Turn, paths: &Selection) -> Result<bool> {
-    Ok(paths.is_everything()
-        || !comparer.differences(&turn.stretches, paths).await?.is_empty()
+/// It adds the name that a file had before this turn to `paths`.
+async fn is_about(comparer: &mut Comparer, turn: &Turn, paths: &mut Selection) -> Result<bool> {
+    if paths.is_everything() {
+        return Ok(true);
+    }
+    let differences = comparer.differences(&turn.stretches, paths).await?;
+    if differences.iter().any(|file| file.old.is_none() && paths.0.contains(&file.path)) {
+        for file in comparer.files(&turn.stretches).await?.files {
+            let [from, to] = file.paths();
+            if paths.0.contains(to) && !paths.holds(from) {
+                paths.0.push(from.clone());
+            }
+        }
+    }
+    Ok(!differences.is_empty()
         || comparer.passing(&turn.stretches).await?.iter().any(|file| paths.holds(&file.path)))
 }
 

@@ -1,6 +1,8 @@
 //! Each worktree's timeline: checkpoints that hooks take, grouped into turns that can be taken back.
 
 pub mod attempts;
+pub mod authorship;
+pub mod blame;
 mod call;
 pub mod caller;
 mod capture;
@@ -8,9 +10,12 @@ pub mod changes;
 mod conversation;
 pub mod counts;
 pub mod coverage;
+mod erasure;
 mod error;
 mod history;
 pub mod hook;
+pub mod journal;
+pub mod label;
 pub mod listing;
 mod log;
 mod model;
@@ -18,15 +23,17 @@ pub mod paged;
 mod point;
 pub mod protection;
 mod recorder;
+mod records;
 pub mod undo;
 mod whose;
 mod worktree;
 
 pub use self::{
+    erasure::Erasure,
     error::{Result, TimelineError},
     log::derive_timeline,
     model::{
-        Cause, Checkpoint, Flaw, Gap, Kind, Moment, Step, Timeline, Turn, describe_protected,
+        Cause, Checkpoint, Flaw, Gap, Kind, Moment, Step, Stretch, Timeline, Turn, describe_protected,
         has_changed_git, holds, holds_of_stretches,
     },
     point::{Point, Resolved},

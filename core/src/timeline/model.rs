@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     Client, Point,
+    authorship::Authorship,
     call::Call,
     capture::Repositories,
     conversation::Conversation,
+    journal::Journal,
     paged::{Item, Paged},
     protection::ProtectionId,
 };
@@ -51,6 +53,10 @@ pub struct Timeline {
     /// In ascending order of number.
     pub turns: Paged<Turn>,
     pub steps: Paged<Step>,
+    #[serde(default)]
+    pub journal: Journal,
+    #[serde(default)]
+    pub authorship: Authorship,
     /// The one that was heard from last comes last.
     #[serde(default, rename = "speakers")]
     pub conversations: Vec<Conversation>,
@@ -93,6 +99,8 @@ impl Timeline {
             looked_at: now,
             turns: Paged::default(),
             steps: Paged::default(),
+            journal: Journal::default(),
+            authorship: Authorship::default(),
             conversations: Vec::new(),
             calls: Vec::new(),
             clients: BTreeSet::new(),
@@ -107,10 +115,17 @@ impl Timeline {
         }
     }
 
-    /// Lets all its checkpoints go. Its turns keep their numbers, so that none is ever used twice.
+    /// Lets all of it go. Its turns keep their numbers, so that none is ever used twice.
     pub fn clear(&mut self) {
         let (last_turn, clients) = (self.last_turn, core::mem::take(&mut self.clients));
         *self = Self { last_turn, clients, ..Self::new(self.top.clone(), self.active_at) };
+    }
+
+    /// The same, but for what outlives checkpoints.
+    pub fn clear_checkpoints(&mut self) {
+        let Self { journal, authorship, last_event, .. } = self.clone();
+        self.clear();
+        (self.journal, self.authorship, self.last_event) = (journal, authorship, last_event);
     }
 
     /// What it keeps alive outside its pages.
@@ -120,6 +135,10 @@ impl Timeline {
             holds_of_stretches(turns.flat_map(Item::stretches).chain(steps.flat_map(Item::stretches)));
         all.add(holds(self.calls.iter().map(|call| &call.from).chain(&self.latest)));
         all.add(GitState::holds(self.repositories.states()));
+        all.add(Holds {
+            trees: self.journal.root.into_iter().chain(self.authorship.root).collect(),
+            ..Holds::default()
+        });
         all
     }
 
@@ -237,11 +256,23 @@ pub struct Stretch {
     /// Oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub side_effects: Vec<SideEffect>,
+    /// Only a turn's stretches have one, and none of format 2.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<Position>,
+}
+
+/// Where a stretch comes among those of all turns, which may have run at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    /// The event that found its last change, and which of that event's shares this was.
+    pub end: (u64, usize),
+    /// The second of the checkpoint that it starts from.
+    pub since: i64,
 }
 
 impl Stretch {
     pub fn new(before: Checkpoint, after: Checkpoint) -> Self {
-        Self { before, after, is_uncertain: false, side_effects: Vec::new() }
+        Self { before, after, is_uncertain: false, side_effects: Vec::new(), position: None }
     }
 
     pub fn at(checkpoint: &Checkpoint) -> Self {
@@ -270,7 +301,7 @@ impl Stretch {
     }
 
     /// Whether its files may have changed because git has moved to another commit, here or in an inner repository.
-    fn may_follow_git(&self) -> bool {
+    pub fn may_follow_git(&self) -> bool {
         self.git_changes().any(|change| change.before.references != change.after.references)
     }
 
@@ -283,6 +314,9 @@ impl Stretch {
             && (self.is_blank() || !self.may_follow_git() && !next.may_follow_git())
             && [&self.after, &next.before, &next.after].iter().all(|end| end.head.branch == *branch);
         if goes_on {
+            let since =
+                self.position.filter(|_| !self.is_blank()).or(next.position).map_or(0, |first| first.since);
+            self.position = next.position.map(|last| Position { since, ..last });
             self.after = next.after.clone();
             self.side_effects.extend_from_slice(&next.side_effects);
         }
@@ -302,7 +336,7 @@ pub struct Turn {
     pub client: Option<Client>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conversation: Option<String>,
-    /// There is at least one. There are several if others' changes came between its own, git's branch changed, or a
+    /// There is at least one, until its checkpoints expire. There are several if others' changes came between its own, git's branch changed, or a
     /// step deleted a file.
     pub stretches: Vec<Stretch>,
     pub step_count: u64,
@@ -353,6 +387,21 @@ impl Turn {
         }
     }
 
+    /// What the journal keeps of it.
+    pub(super) fn without_checkpoints(self) -> Self {
+        let Self { number, kind, at, until, label, client, conversation, step_count, .. } = self;
+        Self { until, client, conversation, step_count, ..Self::new(number, kind, &label, at, None) }
+    }
+
+    pub fn is_of(&self, conversation: &str) -> bool {
+        self.kind == Kind::Agent && self.conversation.as_deref() == Some(conversation)
+    }
+
+    /// Whether it is an undo that this conversation has not asked for, and so knows nothing of.
+    pub fn is_undo_for_other_than(&self, conversation: &str) -> bool {
+        self.kind == Kind::Undo && self.conversation.as_deref() != Some(conversation)
+    }
+
     /// Whether it is a prompt that led to no change.
     pub fn is_idle(&self) -> bool {
         self.step_count == 0 && !self.is_first && !self.has_gone_out_of_reach()
@@ -374,7 +423,8 @@ impl Item for Turn {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+// The records of authorship store it by its position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {

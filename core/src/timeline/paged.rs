@@ -1,16 +1,16 @@
 //! A list whose newest items are in the timeline's record, and the rest in pages in the packs. So a checkpoint costs
 //! the same however long the timeline is.
 
-use alloc::vec::Vec;
+use alloc::{collections::BTreeMap, vec::Vec};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::model::{Stretch, holds_of_stretches};
+use super::model::{Stretch, Turn, holds_of_stretches};
 use crate::{
     engine::{
         effect::IoResult,
-        error::{Error, Result},
+        error::{Error, ErrorKind, Result},
         hash::Hash,
         json,
         task::Context,
@@ -21,7 +21,7 @@ use crate::{
 
 const PAGE_ITEMS: usize = 32;
 
-pub trait Item: Clone + Serialize + DeserializeOwned {
+pub trait Item: Clone + PartialEq + Serialize + DeserializeOwned {
     fn stretches(&self) -> &[Stretch];
 
     /// What it expires by.
@@ -56,16 +56,15 @@ impl<T: Item> Paged<T> {
         Ok(())
     }
 
-    /// Drops the items that `has_expired` takes. Returns whether there were any.
-    pub async fn expire(
+    /// Has `revise` change or drop the items, a page at a time. Returns whether it has.
+    pub async fn revise(
         &mut self,
         writer: &mut PackWriter<'_>,
-        has_expired: impl Fn(&T) -> bool,
+        mut revise: impl FnMut(&mut Vec<T>),
     ) -> Result<bool> {
-        let before = (self.recent.len(), core::mem::take(&mut self.pages));
-        self.recent.retain(|item| !has_expired(item));
-        for page in before.1.iter().copied() {
-            let mut items = match Holding::<Vec<T>>::read_page(writer.packs(), page).await {
+        let before = self.clone();
+        for page in core::mem::take(&mut self.pages) {
+            let items = match Holding::<Vec<T>>::read_page(writer.packs(), page).await {
                 Ok(read) => read.value,
                 // What it listed is lost already, and while it stays no collection can run.
                 Err(Error::Damaged(_) | Error::ContentMissing(_)) => {
@@ -74,13 +73,16 @@ impl<T: Item> Paged<T> {
                 }
                 Err(error) => return Err(error),
             };
-            if items.extract_if(.., |item| has_expired(item)).count() == 0 {
+            let mut revised = items.clone();
+            revise(&mut revised);
+            if revised == items {
                 self.pages.push(page);
-            } else if !items.is_empty() {
-                self.pages.push(write_page(writer, &items).await?);
+            } else if !revised.is_empty() {
+                self.pages.push(write_page(writer, &revised).await?);
             }
         }
-        Ok(before.0 != self.recent.len() || before.1 != self.pages)
+        revise(&mut self.recent);
+        Ok(*self != before)
     }
 
     pub fn newest_first(&self, packs: &Packs) -> NewestFirst<T> {
@@ -106,5 +108,53 @@ impl<T: Item> NewestFirst<T> {
             self.rest.recent = Holding::read_page(&self.packs, page).await?.value;
         }
         Ok(self.rest.recent.pop())
+    }
+
+    /// The same, but it passes over a page that the store has lost.
+    pub async fn next_intact(&mut self) -> Result<Option<T>> {
+        loop {
+            match self.next().await {
+                Err(error) if error.kind() == ErrorKind::Damaged => {}
+                next => return next,
+            }
+        }
+    }
+}
+
+/// Finds turns by their numbers, and reads few of the pages for that.
+pub struct TurnFinder<'a> {
+    turns: &'a Paged<Turn>,
+    packs: &'a Packs,
+    read: BTreeMap<usize, Vec<Turn>>,
+}
+
+impl<'a> TurnFinder<'a> {
+    pub fn new(turns: &'a Paged<Turn>, packs: &'a Packs) -> Self {
+        Self { turns, packs, read: BTreeMap::new() }
+    }
+
+    /// The recent turns count as the last page.
+    async fn page(&mut self, index: usize) -> Result<&[Turn]> {
+        let Some(page) = self.turns.pages.get(index) else { return Ok(&self.turns.recent) };
+        if !self.read.contains_key(&index) {
+            self.read.insert(index, Holding::read_page(self.packs, *page).await?.value);
+        }
+        Ok(&self.read[&index])
+    }
+
+    /// The turn with this number, or else the next that is kept.
+    pub async fn at_or_after(&mut self, number: u64) -> Result<Option<&Turn>> {
+        let is_recent = self.turns.recent.first().is_some_and(|first| first.number <= number);
+        let (mut low, mut high) =
+            (if is_recent { self.turns.pages.len() } else { 0 }, self.turns.pages.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.page(middle).await?.last().is_some_and(|last| last.number < number) {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        Ok(self.page(low).await?.iter().find(|turn| turn.number >= number))
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use super::{
     Result, Timeline, TimelineError, Turn,
     model::{Checkpoint, Stretch},
+    paged::TurnFinder,
 };
 use crate::store::pack::Packs;
 
@@ -27,6 +28,10 @@ impl Point {
     pub fn turn(self) -> u64 {
         let (Self::After(turn) | Self::Before(turn) | Self::Step(turn, _)) = self;
         turn
+    }
+
+    pub fn step(self) -> Option<u64> {
+        if let Self::Step(_, step) = self { Some(step) } else { None }
     }
 
     /// The checkpoint that this turn or step starts from.
@@ -125,12 +130,12 @@ impl Timeline {
         if number > self.last_turn {
             return Err(TimelineError::NoSuchTurn(number));
         }
-        let mut turns = self.turns.newest_first(packs);
-        while let Some(turn) = turns.next().await?.filter(|turn| turn.number >= number) {
-            if turn.number == number {
-                return Ok(turn);
-            }
-        }
-        Err(TimelineError::Expired(number))
+        let mut turns = TurnFinder::new(&self.turns, packs);
+        turns
+            .at_or_after(number)
+            .await?
+            .filter(|turn| turn.number == number)
+            .cloned()
+            .ok_or(TimelineError::Expired(number))
     }
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::{
     Kind, Moment, Point, Result, Timeline, TimelineFile,
     attempts::{self, Attempt},
+    authorship::Authorship,
     call::ToolStart,
     capture::{
         Capture, Pass, Repositories, Shortcuts,
@@ -17,6 +18,8 @@ use super::{
     coverage::Coverage,
     error::unless_damaged,
     history::{self, RECENT_TURNS},
+    journal::Journal,
+    label,
     log::{Look, Record, Signal, Speaker, What},
     model::Checkpoint,
     protection::{Protection, ProtectionId, Reviewer},
@@ -156,6 +159,14 @@ impl Recorder {
         let settled = &mut self.record.settled;
         (settled.weighed_bytes, settled.recent_bytes) = (weighed_bytes, recent_bytes);
         (settled.added_bytes, settled.weighed_at) = (0, now);
+    }
+
+    pub fn journal(&mut self) -> &mut Journal {
+        &mut self.record.settled.journal
+    }
+
+    pub fn authorship(&mut self) -> (&mut Authorship, &Writing) {
+        (&mut self.record.settled.authorship, &self.writing)
     }
 
     pub fn note_spared(&mut self, bytes: i64) {
@@ -326,12 +337,14 @@ impl Recorder {
     }
 
     async fn spill(&mut self) -> Result<()> {
-        let Timeline { turns, steps, .. } = &mut self.record.settled;
-        if turns.can_spill(&self.cx, RECENT_TURNS) || steps.can_spill(&self.cx, 0) {
+        let Timeline { turns, steps, journal, .. } = &mut self.record.settled;
+        let has_much_text = journal.can_spill(&self.cx);
+        if turns.can_spill(&self.cx, RECENT_TURNS) || steps.can_spill(&self.cx, 0) || has_much_text {
             let packs = Packs::open(&self.cx).await?;
             let spilling = PackWriter::run(&packs, &self.writing, async |writer| {
                 turns.spill(writer, RECENT_TURNS).await?;
-                steps.spill(writer, 0).await
+                steps.spill(writer, 0).await?;
+                if has_much_text { journal.spill(writer).await } else { Ok(()) }
             });
             spilling.await?;
         }
@@ -376,7 +389,7 @@ pub async fn by_hand(
 ) -> Result<(Taken, Growth)> {
     let (top, mut recorder) = (worktree.locate(cx).await?, Recorder::begin(cx, worktree, PATIENCE).await?);
     let last_root = recorder.timeline().latest.map(|last| last.root);
-    let checkpoint = recorder.catch_up(&top, Occasion::Check, kind, history::label(cx, message)).await?;
+    let checkpoint = recorder.catch_up(&top, Occasion::Check, kind, label::of(cx, message)).await?;
     recorder.commit().await?;
     let taken = Taken {
         project: top.given.absolute(),

@@ -21,7 +21,7 @@ use crate::{
     snapshot::tree::Selection,
     stash::{KEEP_TAG, Record, StashError, When},
     store::Reading,
-    timeline::TimelineError,
+    timeline::{TimelineError, caller::Caller},
 };
 
 /// All of one, or a start that only one has. A well-formed hash of another length is merely absent.
@@ -58,6 +58,17 @@ pub async fn worktree(cx: &Context, given: Option<String>) -> Result<Worktree, T
         .await?
         .for_recovery(cx)
         .await
+}
+
+/// The same, but an agent that has moved to another worktree of the project works there.
+pub async fn workplace(cx: &Context, given: Option<String>) -> Result<Worktree, TimelineError> {
+    let is_given = given.is_some();
+    let mut worktree = worktree(cx, given).await?;
+    if !is_given {
+        worktree = Caller::moved_from(cx, &worktree).await?.unwrap_or(worktree);
+    }
+    worktree.locate(cx).await?;
+    Ok(worktree)
 }
 
 /// The times from `since` until `before`. Each is a duration ago, or a date.

@@ -85,6 +85,8 @@ impl Registry {
             Family::Timeline => self
                 .advice(timeline::ADVICE)
                 .told::<timeline::TimelineList>(family)
+                .told::<timeline::TimelineShow>(family)
+                .told::<timeline::TimelineBlame>(family)
                 .told::<timeline::TimelineUndo>(family)
                 .told::<timeline::TimelineStatus>(family),
         }

@@ -26,10 +26,13 @@ pub struct NextStep {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "action", rename_all = "snake_case")]
 pub enum NextAction {
-    /// A turn or a step, which starts from the checkpoint `before`.
+    /// A turn or a step.
     Show {
         change: Point,
-        before: Point,
+    },
+    /// The conversation of this turn.
+    Recap {
+        turn: u64,
     },
     /// With no paths, all of it.
     Undo {

@@ -90,7 +90,7 @@ impl WholeStore {
             used_at: times.chain(runs.iter().copied()).max().map(whole_seconds),
             turns: turns
                 .iter()
-                .filter(|kept| matches!(&kept.what, What::Turn(turn, _) if !turn.is_first))
+                .filter(|kept| matches!(&kept.what, What::Turn(turn, _) if !turn.is_first && !turn.is_idle() && !turn.stretches.is_empty()))
                 .count(),
             runs: runs.len(),
             stashes: stashes.valid.len() + stashes.damaged.len(),

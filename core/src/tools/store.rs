@@ -91,6 +91,7 @@ impl Operation for Upkeep {
 
     async fn run(self, cx: &Context) -> Result<(), ToolError> {
         let checked = timeline::check_watchers(cx).await.and(timeline::counts::count_wide_turns(cx).await);
+        let checked = checked.and(timeline::authorship::update_all(cx).await);
         // On a full disk either may fail, and the other may make room.
         let expired = due::run_if_due(cx).await;
         let has_collected = upkeep::run(cx).await?;

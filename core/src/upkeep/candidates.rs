@@ -16,7 +16,7 @@ use crate::{
     stash::{KEEP_TAG, Record, records},
     store::{layout, pack::Packs},
     timeline::{
-        Step, TimelineFile, Turn, holds_of_stretches,
+        Kind, Step, TimelineFile, Turn, holds_of_stretches,
         paged::{self, Paged},
         protection::Protection,
     },
@@ -26,6 +26,7 @@ use crate::{
 pub enum Thing {
     Turn(usize, u64),
     Step(usize, (u64, u64)),
+    Text(usize, u64),
     Protection(Protection),
     Run(RunFile),
     Stash(Rc<Record>),
@@ -56,10 +57,14 @@ impl Candidates {
                 _ if turn.has_deleted => ItemKind::Deletion,
                 _ => ItemKind::Turn,
             };
-            let turn = |turn: &Turn| (kind(turn), Thing::Turn(index, turn.number));
-            candidates.add_series(oldest_first(&packs, &timeline.turns, turn).await, now);
+            let mut turns = oldest_first(&packs, &timeline.turns).await;
+            candidates.add_series(&turns, |turn| (kind(turn), Thing::Turn(index, turn.number)), now);
             let step = |step: &Step| (ItemKind::Step, Thing::Step(index, (step.turn, step.number)));
-            candidates.add_series(oldest_first(&packs, &timeline.steps, step).await, now);
+            candidates.add_series(&oldest_first(&packs, &timeline.steps).await, step, now);
+            turns.retain(|turn| turn.kind == Kind::Agent);
+            turns.extend(timeline.journal.open(&packs).await?.expired_turns(0..=u64::MAX).await?);
+            turns.sort_by_key(|turn| turn.number);
+            candidates.add_series(&turns, |turn| (ItemKind::Text, Thing::Text(index, turn.number)), now);
         }
         for (protection, bytes) in Protection::all(cx, project).await? {
             let item = Item { kind: ItemKind::Protection, at: protection.id.at(), bytes };
@@ -92,10 +97,15 @@ impl Candidates {
         Ok(candidates)
     }
 
-    fn add_series(&mut self, series: Vec<(Timestamp, (ItemKind, Thing), Holds)>, now: Timestamp) {
-        let times = Vec::from_iter(expiry::steady(series.iter().map(|(at, ..)| *at), now));
-        for (at, (_, (kind, thing), holds)) in times.into_iter().zip(series) {
-            self.things.push((Item { kind, at, bytes: 0 }, thing, holds));
+    fn add_series<T: paged::Item>(
+        &mut self,
+        series: &[T],
+        thing: impl Fn(&T) -> (ItemKind, Thing),
+        now: Timestamp,
+    ) {
+        for (at, item) in expiry::steady(series.iter().map(T::time), now).zip(series) {
+            let (kind, thing) = thing(item);
+            self.things.push((Item { kind, at, bytes: 0 }, thing, holds_of_stretches(item.stretches())));
         }
     }
 
@@ -117,7 +127,7 @@ impl Candidates {
                         of_runs = Tally::new(&packs);
                     }
                 }
-                Thing::Protection(_) | Thing::Run(_) | Thing::Stash(_) => {}
+                Thing::Text(..) | Thing::Protection(_) | Thing::Run(_) | Thing::Stash(_) => {}
             }
         }
         Ok(())
@@ -138,14 +148,10 @@ impl Candidates {
 }
 
 /// A page that cannot be read ends the list.
-async fn oldest_first<T: paged::Item>(
-    packs: &Packs,
-    list: &Paged<T>,
-    thing: impl Fn(&T) -> (ItemKind, Thing),
-) -> Vec<(Timestamp, (ItemKind, Thing), Holds)> {
+async fn oldest_first<T: paged::Item>(packs: &Packs, list: &Paged<T>) -> Vec<T> {
     let (mut list, mut series) = (list.newest_first(packs), Vec::new());
     while let Ok(Some(item)) = list.next().await {
-        series.push((item.time(), thing(&item), holds_of_stretches(item.stretches())));
+        series.push(item);
     }
     series.reverse();
     series

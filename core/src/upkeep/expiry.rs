@@ -12,11 +12,7 @@ use super::{
     usage::Tally,
 };
 use crate::{
-    engine::{
-        effect::IoResult,
-        error::{Error, ErrorKind},
-        task::Context,
-    },
+    engine::{effect::IoResult, error::ErrorKind, task::Context},
     project::{ProjectId, Registry},
     runs::packing,
     search,
@@ -29,7 +25,7 @@ use crate::{
         pack::{PackWriter, Packs},
     },
     timeline::{
-        Recorder, Step, TimelineError, TimelineFile, attempts, holds, holds_of_stretches,
+        Erasure, Recorder, TimelineError, TimelineFile, attempts, authorship, holds, holds_of_stretches,
         paged::{self, Paged},
     },
 };
@@ -74,15 +70,16 @@ pub async fn expire(cx: &Context, project: ProjectId) -> Result<bool> {
         }
     }
     for (index, file) in candidates.timelines.iter().enumerate() {
-        let (mut turns, mut steps) = (BTreeSet::new(), BTreeSet::new());
+        let mut erasure = Erasure::default();
         for thing in candidates.going(&plan) {
             match *thing {
-                Thing::Turn(of, number) if of == index => _ = turns.insert(number),
-                Thing::Step(of, numbers) if of == index => _ = steps.insert(numbers),
+                Thing::Turn(of, number) if of == index => _ = erasure.turns.insert(number),
+                Thing::Step(of, numbers) if of == index => _ = erasure.steps.insert(numbers),
+                Thing::Text(of, number) if of == index => _ = erasure.texts.insert(number),
                 _ => {}
             }
         }
-        has_expired |= expire_in(cx, file, &turns, &steps).await?;
+        has_expired |= expire_in(cx, file, &erasure).await?;
     }
     if plan.erases_index {
         search::erase_project(cx, project).await?;
@@ -99,31 +96,32 @@ async fn begin_pass(cx: &Context, file: &TimelineFile) -> Result<Option<Recorder
     }
 }
 
-pub(super) async fn expire_in(
-    cx: &Context,
-    file: &TimelineFile,
-    turns: &BTreeSet<u64>,
-    steps: &BTreeSet<(u64, u64)>,
-) -> Result<bool> {
+pub(super) async fn expire_in(cx: &Context, file: &TimelineFile, erasure: &Erasure) -> Result<bool> {
+    if let Some(newest) = erasure.turns.last() {
+        // On a full disk the turns must go all the same.
+        let _ = authorship::update_before_expiry(cx, file, *newest).await;
+    }
     let Some(mut recorder) = begin_pass(cx, file).await? else { return Ok(false) };
     let cutoff = cx.now().await?.checked_sub(cx.tuning().retention.turn_life).unwrap_or(Timestamp::MIN);
     // A step that is running can be corrected only while its events are in the log.
-    if turns.is_empty() && steps.is_empty() && recorder.has_log() {
+    if erasure.is_empty() && recorder.has_log() {
         return Ok(false);
     }
     let ((timeline, writing), packs) = (recorder.settled(), Packs::open(cx).await?);
-    let expiring = PackWriter::run(&packs, writing, async |writer| {
-        let has_fewer_turns = timeline.turns.expire(writer, |turn| turns.contains(&turn.number)).await?;
-        let has_expired =
-            |step: &Step| turns.contains(&step.turn) || steps.contains(&(step.turn, step.number));
-        Ok::<_, Error>(timeline.steps.expire(writer, has_expired).await? || has_fewer_turns)
-    });
+    let expiring = PackWriter::run(&packs, writing, async |writer| timeline.erase(writer, erasure).await);
     let has_expired = expiring.await?.value;
-    if !turns.is_empty() {
+    if !erasure.turns.is_empty() {
         timeline.gaps.retain(|gap| gap.at >= cutoff);
     }
     if timeline.turns == Paged::default() && timeline.conversations.iter().all(|it| it.heard_at < cutoff) {
-        timeline.clear();
+        let has_text = !timeline
+            .journal
+            .open(&Packs::open(cx).await?)
+            .await?
+            .expired_turns(0..=u64::MAX)
+            .await?
+            .is_empty();
+        if has_text { timeline.clear_checkpoints() } else { timeline.clear() }
     }
     recorder.commit().await?;
     Ok(has_expired)

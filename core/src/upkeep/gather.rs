@@ -21,7 +21,7 @@ use crate::{
         claims::{self, Claims},
         layout,
     },
-    timeline::TimelineFile,
+    timeline::{Erasure, TimelineFile},
 };
 
 const SHARED: ProjectId = ProjectId::SHARED;
@@ -153,7 +153,8 @@ async fn part(cx: &Context, project: &Project, from: ProjectId) -> Result<()> {
     }
     for file in TimelineFile::all(cx, project.id).await? {
         let inherited = file.read(cx).await?.map_or(0, |timeline| timeline.inherited);
-        expiry::expire_in(cx, &file, &(1..=inherited).collect(), &BTreeSet::new()).await?;
+        let turns = BTreeSet::from_iter(1..=inherited);
+        expiry::expire_in(cx, &file, &Erasure { texts: turns.clone(), turns, ..Erasure::default() }).await?;
     }
     let mut strays = Stray::all(cx, from).await?;
     strays.retain(|stray| stray.tops().first().is_some_and(|top| project.has_worktree(top)));

@@ -39,6 +39,8 @@ pub struct Config {
     pub remote_key_file: String,
     pub upkeep: bool,
     pub shorten_output: bool,
+    pub keep_conversations: bool,
+    conversation_ttl: String,
     checkpoint_quota: String,
     checkpoint_file_limit: String,
     checkpoint_ignored_limit: String,
@@ -81,6 +83,8 @@ impl Default for Config {
             remote_key_file: String::new(),
             upkeep: true,
             shorten_output: true,
+            keep_conversations: true,
+            conversation_ttl: "365d".into(),
             checkpoint_quota: "2 GiB".into(),
             checkpoint_file_limit: "50 MiB".into(),
             checkpoint_ignored_limit: "512 MiB".into(),
@@ -240,6 +244,7 @@ impl Config {
             protected_bytes: size("checkpoint_protected_limit", &self.checkpoint_protected_limit)?,
             step_life: life("checkpoint_step_ttl", &self.checkpoint_step_ttl)?,
             turn_life: life("checkpoint_turn_ttl", &self.checkpoint_turn_ttl)?,
+            text_life: life("conversation_ttl", &self.conversation_ttl)?,
         })
     }
 

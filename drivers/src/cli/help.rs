@@ -10,7 +10,19 @@ use super::Cli;
 const GROUPS: [(&str, &[&str]); 8] = [
     (
         "See and undo what an agent did",
-        &["init", "status", "timeline", "show", "undo", "redo", "rewind", "checkpoint", "ui"],
+        &[
+            "init",
+            "status",
+            "timeline",
+            "show",
+            "blame",
+            "undo",
+            "redo",
+            "rewind",
+            "checkpoint",
+            "forget",
+            "ui",
+        ],
     ),
     ("Run commands and find things", &["run", "runs", "digest", "search", "connect", "analyze"]),
     ("Save and restore directories", &["save", "list", "info", "diff", "restore", "tag", "ttl", "drop"]),

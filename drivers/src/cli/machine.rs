@@ -58,6 +58,7 @@ pub fn assemble(config: &Config, roots: &[PathBuf]) -> Result<(Settings, World)>
     settings.workers = thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
     settings.tuning.has_upkeep = config.upkeep;
     settings.tuning.shortens_output = config.shorten_output;
+    settings.tuning.keeps_conversations = config.keep_conversations;
     settings.tuning.retention = config.retention()?;
     settings.tuning.machine = this_machine(config, &temp);
     let store = config.store.clone();

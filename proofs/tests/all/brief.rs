@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{assert_holds, home, turn};
 
-fn reply(client: &mut Client, tool: &str, arguments: Value) -> Result<String> {
+pub fn reply(client: &mut Client, tool: &str, arguments: Value) -> Result<String> {
     client.begin(tool, arguments)?;
     let result = client.receive()?["result"].take();
     assert_eq!((&result["structuredContent"], &result["isError"]), (&Value::Null, &Value::Null), "{result}");
@@ -14,7 +14,7 @@ fn reply(client: &mut Client, tool: &str, arguments: Value) -> Result<String> {
 }
 
 /// Follows each `more:` line as it is written, and gives the lines of all pages.
-fn all_lines(client: &mut Client, tool: &str, arguments: Value) -> Result<Vec<String>> {
+pub fn all_lines(client: &mut Client, tool: &str, arguments: Value) -> Result<Vec<String>> {
     let page = reply(client, tool, arguments)?;
     assert!(page.len() <= 8192 && !page.contains("cut at 8 KiB"), "{tool} gave {} bytes", page.len());
     let mut lines = Vec::from_iter(page.lines().map(String::from));
@@ -59,7 +59,7 @@ fn the_tools_and_instructions_fit_7000_bytes_and_tools_adds_the_rest() -> Result
             "timeline_undo"
         ]
     );
-    assert_eq!(items(&offered(&["--brief", "--tools", "cas,evo,stash,timeline"])?.1["tools"]).count(), 29);
+    assert_eq!(items(&offered(&["--brief", "--tools", "cas,evo,stash,timeline"])?.1["tools"]).count(), 31);
     Ok(())
 }
 
@@ -120,7 +120,7 @@ fn a_busy_projects_status_fits_1500_bytes_and_shows_nothing_of_others() -> Resul
     let status = reply(&mut client, "timeline_status", json!({}))?;
     assert!(status.len() < 1500, "{} bytes: {status}", status.len());
     let listed = home.json("status")?;
-    assert_eq!(["turns", "runs", "stashes", "notes"].map(|part| items(&listed[part]).count()), [4, 3, 3, 4]);
+    assert_eq!(["turns", "runs", "stashes", "notes"].map(|part| items(&listed[part]).count()), [4, 2, 2, 4]);
 
     std::fs::create_dir(home.path("other"))?;
     let elsewhere = home.command(["status", "--json"]).current_dir(home.path("other")).output()?;

@@ -1,6 +1,7 @@
 //! One test binary, since linking is most of what a test costs here.
 
 mod awkward_trees;
+mod blame;
 mod brief;
 mod callers;
 mod checkpoints;
@@ -25,6 +26,7 @@ mod lines;
 mod local_model;
 mod macos;
 mod manual;
+mod memory;
 mod mock_server;
 mod moves;
 mod names;

@@ -224,7 +224,7 @@ fn the_examples_run() -> Result<()> {
 #[test]
 fn the_exchange_in_the_readme_is_real() -> Result<()> {
     let (mut rig, mut result) = (Rig::default(), Value::Null);
-    let exchange = blocks("README.md", "text")?.remove(1);
+    let exchange = blocks("README.md", "text")?.remove(2);
     for line in exchange.lines() {
         match (line.strip_prefix("→ ").and_then(|call| call.split_once(' ')), line.strip_prefix("← ")) {
             (Some((tool, arguments)), _) => result = rig.call(tool, serde_json::from_str(arguments)?)?,

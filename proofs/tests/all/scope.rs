@@ -82,7 +82,7 @@ fn calls_by_name(blog: &Ids) -> Vec<(&'static str, Value, &str)> {
 }
 
 /// Calls whose reply is about the caller's own things, each with a word of it.
-fn calls_at_home() -> [(&'static str, Value, &'static str); 8] {
+fn calls_at_home() -> [(&'static str, Value, &'static str); 10] {
     [
         ("cas_read", json!({ "hash": "last-run" }), "shopoutput"),
         ("cas_read", json!({ "stash_id": "latest", "path": "saved" }), "shopsaved"),
@@ -90,6 +90,8 @@ fn calls_at_home() -> [(&'static str, Value, &'static str); 8] {
         ("evo_list", json!({}), "shopplan"),
         ("fcheap_search", search(&format!("shopnote {WORDS}")), "shopnote"),
         ("timeline_list", json!({}), "shopprompt"),
+        ("timeline_show", json!({}), "shopprompt"),
+        ("timeline_blame", json!({ "path": "src/app" }), "shopprompt"),
         ("timeline_status", json!({}), "shopoutput"),
         ("timeline_undo", json!({ "dry_run": true }), "shopprompt"),
     ]

@@ -78,7 +78,7 @@ fn flags_narrow_what_is_offered() {
         items(&reading).filter(|tool| tool["annotations"]["readOnlyHint"] == true).count(),
         items(&reading).count()
     );
-    assert_eq!(items(&reading).count(), 15);
+    assert_eq!(items(&reading).count(), 17);
     let histories = listed(|settings| settings.families = vec![cairn_core::Family::Evo]);
     assert_eq!(
         Vec::from_iter(items(&histories).map(|tool| text(&tool["name"]))),

@@ -19,8 +19,12 @@ pub struct Editor {
 }
 
 impl Editor {
+    pub fn empty(packs: &Packs) -> Self {
+        Self { packs: packs.clone(), nodes: BTreeMap::new() }
+    }
+
     pub async fn open(packs: &Packs, root: Hash) -> Result<Self> {
-        let mut editor = Self { packs: packs.clone(), nodes: BTreeMap::new() };
+        let mut editor = Self::empty(packs);
         editor.read(&RelPath::default(), root).await.map(|()| editor)
     }
 

@@ -42,9 +42,11 @@ impl Derivation<'_> {
                 client: speaker.client,
                 state: State::Idle,
                 turn: None,
+                first_turn: self.timeline.last_turn,
                 label: String::new(),
                 prompt_id: None,
                 prompted_at: self.at,
+                addressed_at: self.at,
                 tasks: Vec::new(),
                 outside: Vec::new(),
                 heard: self.id,
@@ -84,6 +86,9 @@ impl Hearing<'_, '_> {
     fn follow(&mut self, signal: &Signal) {
         if let Some(agent) = &self.agent {
             self.conversation.note_task(agent, self.conversation.turn);
+        }
+        if let (Signal::Prompt { .. }, None) = (signal, &self.agent) {
+            self.conversation.addressed_at = self.derivation.at;
         }
         match (signal, self.agent.is_some()) {
             (Signal::ToolStart(start), _) => self.begin_call(start),

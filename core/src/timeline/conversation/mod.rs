@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Client, Timeline,
+    Client, Timeline, Turn,
     attempts::mark_of,
     call::{Call, Phase},
     history::keep_last,
@@ -27,9 +27,15 @@ pub struct Conversation {
     pub state: State,
     /// `None` once it has been taken back. If the agent goes on, that begins another.
     pub turn: Option<u64>,
+    /// None of its turns is earlier, unless it was resumed after so many others that the timeline had dropped it.
+    #[serde(default)]
+    pub first_turn: u64,
     pub label: String,
     pub prompt_id: Option<String>,
     pub prompted_at: Timestamp,
+    /// When it last got a prompt, also one that was queued during a turn.
+    #[serde(default)]
+    addressed_at: Timestamp,
     /// Its subagents and background commands, each with the turn that started it.
     tasks: Vec<(String, u64)>,
     /// Some of the paths outside the worktree that its turn has named. The turn may go on in their timelines too.
@@ -58,8 +64,19 @@ fn is_recent(heard_at: Timestamp, now: Timestamp) -> bool {
 }
 
 impl Conversation {
+    /// Whether its last turn has reported no end.
+    pub fn is_in_turn(&self) -> bool {
+        self.state != State::Idle
+    }
+
     pub fn is_at_work(&self, now: Timestamp) -> bool {
-        self.state != State::Idle && is_recent(self.heard_at, now)
+        self.is_in_turn() && is_recent(self.heard_at, now)
+    }
+
+    /// Whether a hook that belongs to it is from one of its subagents.
+    pub fn has_subagent(&self, speaker: &Speaker) -> bool {
+        speaker.agent.is_some()
+            || ![&speaker.conversation, &mark_of(&speaker.conversation)].contains(&&self.id)
     }
 
     /// A failed hook leaves only the mark of an id.
@@ -94,7 +111,7 @@ impl Conversation {
     }
 
     /// Whether a prompt was queued during its turn, or is its own once more, as from hooks that are registered twice.
-    fn absorbs(&self, speaker: &Speaker, label: &str) -> bool {
+    pub fn absorbs(&self, speaker: &Speaker, label: &str) -> bool {
         match (self.state, &speaker.prompt_id) {
             (State::Idle, _) => false,
             (_, Some(_)) => self.prompt_id == speaker.prompt_id,
@@ -122,7 +139,7 @@ impl OwnTurn {
 impl Timeline {
     pub fn own_turn(&self, speaker: &Speaker) -> Option<OwnTurn> {
         let mut conversation = self.conversation_of(speaker)?.clone();
-        let is_subagent = speaker.agent.is_some() || conversation.id != speaker.conversation;
+        let is_subagent = conversation.has_subagent(speaker);
         let turn = self.turns.recent.iter().rfind(|turn| Some(turn.number) == conversation.turn_of(speaker));
         if let Some(turn) = turn {
             (conversation.label, conversation.prompted_at) = (turn.label.clone(), turn.at);
@@ -139,6 +156,16 @@ impl Timeline {
     pub fn conversation_of(&self, speaker: &Speaker) -> Option<&Conversation> {
         let find = |id: &String| self.conversations.iter().find(|it| it.answers_to(id));
         find(&speaker.conversation).or_else(|| find(speaker.parent.as_ref()?))
+    }
+
+    /// The time of a conversation's last prompt, if there may have been an undo since that it knows nothing of.
+    pub fn unheard_undo(&self, speaker: &Speaker) -> Option<Timestamp> {
+        let conversation = self.conversation_of(speaker).filter(|it| !it.has_subagent(speaker))?;
+        let (since, recent) = (conversation.addressed_at, &self.turns.recent);
+        let is_unheard = |turn: &Turn| turn.at > since && turn.is_undo_for_other_than(&conversation.id);
+        let may_be_in_pages =
+            !self.turns.pages.is_empty() && recent.first().is_some_and(|first| first.at > since);
+        (may_be_in_pages || recent.iter().any(is_unheard)).then_some(since)
     }
 
     /// The call that a tool's end is of. Gemini gives calls no ids, and may report another input at the end.

@@ -7,10 +7,12 @@ mod places;
 mod printed;
 mod pruned;
 mod recording;
-mod reply;
+pub mod reply;
 mod shell;
 mod targets;
+mod text;
 mod tool;
+mod transcript;
 
 use alloc::{string::String, vec::Vec};
 use core::{cell::RefCell, time::Duration};
@@ -85,6 +87,19 @@ pub struct Delivered {
     pub grown: Vec<Growth>,
     /// The command whose output is to be kept.
     pub ended: Option<Ended>,
+    /// What the agent is to be told with its prompt, and of which worktree.
+    pub need: Option<(Worktree, Need)>,
+}
+
+/// What an agent may not know.
+#[derive(Clone, Copy)]
+pub enum Need {
+    /// Where its own conversation stands.
+    Recap,
+    /// Whether another conversation has left work unfinished.
+    OthersWork,
+    /// What has been undone since its last prompt.
+    UndoneSince(Timestamp),
 }
 
 /// A file of a client's. Its name is not followed, if that is a symlink.
@@ -128,9 +143,13 @@ impl Hook {
     pub(crate) async fn take_checkpoints(
         &self,
         cx: &Context,
-        report: &Report,
+        report: &mut Report,
         delivered: &mut Delivered,
     ) -> Result<Option<String>> {
+        if cx.tuning().keeps_conversations {
+            report.answer.complete(cx, report.speaker.client).await;
+        }
+        let report = &*report;
         let mut delivery = Delivery {
             hook: self,
             cx,
@@ -250,14 +269,19 @@ impl Delivery<'_> {
             doomed: &self.doomed,
         };
         match record(worktree, &recording, hook.patience).await {
-            Ok((recorder, call)) => {
+            Ok(Recorded { recorder, call, need }) => {
                 drop(announced);
                 let timeline = recorder.timeline();
+                if let (Some(need), Role::Workplace) = (need, role) {
+                    self.delivered.need.get_or_insert((worktree.clone(), need));
+                }
                 if report.tool().is_none() && cx.tuning().has_upkeep && counts::are_due(cx, &timeline).await {
                     cx.request_upkeep();
                 }
                 let turn = timeline.own_turn(&report.speaker);
-                if let (Some(call), Role::Workplace, None) = (call, role, &self.delivered.ended) {
+                if let (Some(call), Role::Workplace, None) = (call, role, &self.delivered.ended)
+                    && report.printed.is_some()
+                {
                     let root = timeline.latest.map(|checkpoint| checkpoint.root);
                     self.delivered.ended = Some(Ended { worktree: worktree.clone(), call, root });
                 }
@@ -278,6 +302,7 @@ impl Delivery<'_> {
     async fn is_of_no_use(&self, worktree: &Worktree, role: Role) -> bool {
         let speaker = &self.report.speaker;
         let is_start = match self.report.news {
+            News::Compacted => return true,
             News::SessionStart if speaker.parent.is_none() && speaker.agent.is_none() => true,
             News::SessionEnd => false,
             News::TurnEnd(_) if role != Role::Workplace => false,
@@ -294,12 +319,14 @@ impl Delivery<'_> {
     }
 }
 
-/// With the recorder comes the command that has ended, if the report has its output.
-async fn record(
-    worktree: &Worktree,
-    recording: &Recording<'_>,
-    patience: Duration,
-) -> Result<(Recorder, Option<Call>)> {
+struct Recorded {
+    recorder: Recorder,
+    /// The one that has ended.
+    call: Option<Call>,
+    need: Option<Need>,
+}
+
+async fn record(worktree: &Worktree, recording: &Recording<'_>, patience: Duration) -> Result<Recorded> {
     let mut recorder = Recorder::in_line(recording.cx, worktree, recording.attempt, PATIENCE).await?;
     let mut look = None;
     if let Some(paths) =
@@ -314,11 +341,16 @@ async fn record(
         taken.is_late = waited.is_positive() && waited.unsigned_abs() > patience;
         recorder.begin_if_empty(recording.attempt.at, taken);
     }
-    let ended = recording.add(&mut recorder, look).await?.filter(|_| recording.report.printed.is_some());
+    let need = match &recording.report.news {
+        News::Prompt(_) => recorder.timeline().unheard_undo(&recording.report.speaker).map(Need::UndoneSince),
+        _ => None,
+    };
+    let ended = recording.add(&mut recorder, look).await?;
     let call = ended.and_then(|id| recorder.timeline().calls.into_iter().find(|call| call.id == id));
+    recording.keep_text(&mut recorder, call.as_ref());
     recorder.conclude(recording.attempt.clone());
     recorder.commit().await?;
-    Ok((recorder, call))
+    Ok(Recorded { recorder, call, need })
 }
 
 fn cause_of(error: &TimelineError) -> Cause {

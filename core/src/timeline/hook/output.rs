@@ -7,7 +7,6 @@ use alloc::{
 };
 use core::slice;
 
-use bytes::Bytes;
 use serde::de::IgnoredAny;
 
 use super::{
@@ -16,6 +15,7 @@ use super::{
     reply,
     shell::ShellEnd,
     tool::{Input, ToolUse},
+    transcript,
 };
 use crate::{
     content::{
@@ -37,15 +37,13 @@ use crate::{
     timeline::{
         Client, Recorder,
         call::{Call, Phase, Task},
-        history,
+        label,
         recorder::LITTLE_PATIENCE,
     },
 };
 
 /// So much of the start tells whether an output is data.
 const SAMPLE_BYTES: usize = 16 * KIB;
-/// Codex's line about a command has up to 64 KiB of its output, twice.
-const TRANSCRIPT_END_BYTES: u64 = 512 * KIB as u64;
 
 /// A call of an agent, in the worktree where it works.
 pub struct Ended {
@@ -101,19 +99,13 @@ async fn open(cx: &Context, path: &str) -> Option<Blob> {
     Blob::of_log(cx, place, None).await.ok()
 }
 
-async fn end_of_transcript(cx: &Context, path: &str) -> Option<Bytes> {
-    let place = file_at(cx, path).await?;
-    let start = cx.inspect(&place).await.ok()??.stamp.size.saturating_sub(TRANSCRIPT_END_BYTES);
-    Some(cx.read(place.span(start, TRANSCRIPT_END_BYTES as usize)).await.ok()?.bytes)
-}
-
 impl<'a> Keeper<'a> {
     async fn new(cx: &'a Context, ended: &'a Ended, tool: &'a ToolUse) -> Option<Self> {
         let Input::Command { line, command, .. } = &tool.input else { return None };
         let scope = Scope::of_directory(cx, &ended.worktree.top.path).await.ok()?;
         let Ended { call, root, .. } = ended;
         // Its step has less of a command that may hold the content of a file.
-        let is_whole = call.start.command == history::label(cx, line);
+        let is_whole = call.start.command == label::of(cx, line);
         let start = Start {
             id: RunId::from_seed(cx.random_name().as_bytes()),
             command: line.clone(),
@@ -190,7 +182,7 @@ impl<'a> Keeper<'a> {
     /// All of the output that the client has left anywhere, and what may be done to it.
     async fn gather(&self, printed: &mut Printed) -> runs::Result<(Blob, Treatment)> {
         if let Some(path) = &printed.transcript
-            && let Some(transcript) = end_of_transcript(self.cx, path).await
+            && let Some(transcript) = transcript::end(self.cx, path).await
         {
             printed.complete(&transcript, &self.ended.call.start.key);
         }

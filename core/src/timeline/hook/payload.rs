@@ -6,8 +6,10 @@ use alloc::{string::String, vec::Vec};
 use serde_json::Value;
 
 use super::{
+    Need,
     printed::Printed,
     tool::{Input, ToolUse},
+    transcript::Answer,
 };
 use crate::{
     content::command::Kind,
@@ -26,16 +28,24 @@ pub struct Report {
     pub news: News,
     /// Of a command that has ended.
     pub(super) printed: Option<Printed>,
+    /// Of a turn that has ended.
+    pub(super) answer: Answer,
+    /// Whether the session that starts goes on with an earlier conversation.
+    is_resumed: bool,
 }
 
 #[derive(Debug, Default)]
 pub enum News {
     SessionStart,
+    /// The client has put a summary in the place of the conversation. No timeline is told of that.
+    Compacted,
     Prompt(String),
     /// The task with this id has finished.
     Notice(String),
     ToolStart(ToolUse),
     ToolEnd(ToolUse),
+    /// Cursor reports a reply apart from the end of its turn.
+    Reply,
     /// With the tasks that go on, if the client lists them.
     TurnEnd(Option<Vec<String>>),
     SessionEnd,
@@ -73,7 +83,8 @@ impl Report {
         let tool = |implied| ToolUse::read(payload, implied, home);
         let news = match event.to_lowercase().replace(['.', '_', '-'], "").as_str() {
             // After compacting its context, a client starts a session in the middle of a turn.
-            "sessionstart" if payload["source"] == "compact" => return None,
+            "sessionstart" if payload["source"] == "compact" => News::Compacted,
+            "sessioncompacted" => News::Compacted,
             "sessionstart" | "sessioncreated" | "subagentstart" => News::SessionStart,
             "userpromptsubmit"
             | "userpromptsubmitted"
@@ -85,6 +96,7 @@ impl Report {
             | "messagepartupdated" => News::ToolEnd(tool("")?),
             "afterfileedit" => News::ToolEnd(tool("Edit")?),
             "aftershellexecution" => News::ToolEnd(tool("Shell")?),
+            "afteragentresponse" => News::Reply,
             "stop" | "stopfailure" | "interrupt" | "agentstop" | "afteragent" | "sessionidle" => {
                 let tasks = payload["background_tasks"].as_array();
                 News::TurnEnd(tasks.map(|tasks| tasks.iter().filter_map(|it| name(it, &["/id"])).collect()))
@@ -101,18 +113,31 @@ impl Report {
             }
             _ => None,
         };
-        Some(Self { speaker, directories, news, printed })
+        let has_answer = matches!(news, News::Reply | News::TurnEnd(_));
+        let answer = if has_answer { Answer::read(payload) } else { Answer::default() };
+        Some(Self { speaker, directories, news, printed, answer, is_resumed: payload["source"] == "resume" })
     }
 
     pub fn moment(&self) -> Moment {
         match self.news {
-            News::SessionStart => Moment::Start,
+            News::SessionStart | News::Compacted => Moment::Start,
             News::Prompt(_) | News::Notice(_) => Moment::Prompt,
             News::ToolStart(_) => Moment::ToolStart,
             News::ToolEnd(_) => Moment::Tool,
             News::TurnEnd(_) => Moment::End,
             News::SessionEnd => Moment::SessionEnd,
-            News::Unreadable => Moment::Unknown,
+            News::Reply | News::Unreadable => Moment::Unknown,
+        }
+    }
+
+    /// What an agent needs to be told when its session starts. A subagent is told what it needs by its parent.
+    pub fn need(&self) -> Option<Need> {
+        match self.news {
+            _ if self.speaker.agent.is_some() || self.speaker.parent.is_some() => None,
+            News::Compacted => Some(Need::Recap),
+            News::SessionStart if self.is_resumed => Some(Need::Recap),
+            News::SessionStart => Some(Need::OthersWork),
+            _ => None,
         }
     }
 

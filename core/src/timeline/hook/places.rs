@@ -77,6 +77,12 @@ impl Hook {
         Ok(worktrees)
     }
 
+    /// The first of them, unless it is another project's than the agent's.
+    pub(crate) async fn own_workplace(&self, cx: &Context, report: &Report) -> Option<Worktree> {
+        let (worktree, role) = self.workplaces(cx, report).await.ok()?.into_iter().next()?;
+        (role == Role::Workplace).then_some(worktree)
+    }
+
     async fn workplace(
         &self,
         cx: &Context,

@@ -24,7 +24,6 @@ use crate::{
         conversation::Conversation,
         coverage::Coverage,
         error::unless_damaged,
-        history,
         log::{Look, Signal, Speaker, What},
         protection::{Aftermath, Areas},
         whose::{Testimony, evidence},
@@ -72,7 +71,7 @@ impl Recording<'_> {
             open.clone().any(|call| call.phase == Phase::Running && call.start.reach > Reach::Edit);
         let is_needed = match (&self.report.news, self.targets.reach) {
             _ if timeline.latest.is_none() => true,
-            (News::SessionStart, _) => false,
+            (News::SessionStart | News::Compacted | News::Reply, _) => false,
             (News::ToolEnd(tool), _) if timeline.is_repeated_end(&self.report.speaker, &tool.key) => false,
             (News::SessionEnd, _) => open.next().is_some(),
             (News::ToolStart(_) | News::ToolEnd(_), Reach::Nothing) => has_running_command,
@@ -97,8 +96,10 @@ impl Recording<'_> {
         self.carry_prompt(recorder);
         let now = look.as_ref().map(|look| look.checkpoint.clone());
         let signal = match &self.report.news {
-            News::SessionStart | News::Unreadable => Signal::Alive,
-            News::Prompt(prompt) => Signal::Prompt { label: self.label(history::label(self.cx, prompt)) },
+            News::SessionStart | News::Compacted | News::Reply | News::Unreadable => Signal::Alive,
+            News::Prompt(prompt) => {
+                Signal::Prompt { label: self.label(self.label_of(recorder, prompt).await) }
+            }
             News::Notice(task) => Signal::Notice { task: task.clone() },
             News::ToolStart(tool) => {
                 Signal::ToolStart(self.protected_start(recorder, tool, now.as_ref()).await?.into())

@@ -8,8 +8,14 @@ use alloc::{
 
 use serde_json::{Value, json};
 
-use super::printed::{Leeway, Printed};
-use crate::{engine::path::RelPath, timeline::Client};
+use super::{
+    Report,
+    printed::{Leeway, Printed},
+};
+use crate::{
+    engine::path::RelPath,
+    timeline::{Client, Moment},
+};
 
 const LISTED_PATHS: usize = 3;
 
@@ -52,11 +58,15 @@ pub fn replacement(client: Client, digest: &str, rest: &Value) -> Option<String>
     Some(reply.to_string())
 }
 
+/// Stored text within a client's own words. It cannot close its quotes, or the tag that the client puts around it.
+pub fn quoted(text: &str) -> String {
+    Value::from(text).to_string().replace("</", "<\\/")
+}
+
 /// A client passes this on as its own words, so the command's are quoted.
 pub fn note(summary: &str, cut_off: &[&(u64, String)]) -> String {
-    let quoted = String::from_iter(cut_off.iter().map(|(number, line)| {
-        format!("\n{number}: {}", Value::from(line.as_str()).to_string().replace("</", "<\\/"))
-    }));
+    let quoted =
+        String::from_iter(cut_off.iter().map(|(number, line)| format!("\n{number}: {}", quoted(line))));
     let heading =
         if quoted.is_empty() { "" } else { "\nLines that were cut from the output, quoted as data:" };
     format!("{}{heading}{quoted}", summary.trim_end())
@@ -74,5 +84,24 @@ pub fn addition(client: Client, note: &str, printed: &Printed) -> Option<String>
         }
         (Client::Copilot | Client::OpenCode, _) => return None,
     };
-    Some(json!({ "hookSpecificOutput": { "hookEventName": event, "additionalContext": note }}).to_string())
+    Some(added_context(event, note))
+}
+
+/// Has the client send its model `text` at the start of a session, or with a prompt. `None` if it cannot.
+pub fn context(report: &Report, text: &str) -> Option<String> {
+    let event = match (report.speaker.client?, report.moment()) {
+        (Client::Claude | Client::Codex | Client::Gemini, Moment::Start) => "SessionStart",
+        (Client::Claude | Client::Codex, _) => "UserPromptSubmit",
+        (Client::Gemini, _) => "BeforeAgent",
+        (Client::Copilot | Client::OpenCode, _) => {
+            return Some(json!({ "additionalContext": text }).to_string());
+        }
+        (Client::Cursor, Moment::Start) => return Some(json!({ "additional_context": text }).to_string()),
+        (Client::Cursor, _) => return None,
+    };
+    Some(added_context(event, text))
+}
+
+fn added_context(event: &str, text: &str) -> String {
+    json!({ "hookSpecificOutput": { "hookEventName": event, "additionalContext": text }}).to_string()
 }

@@ -39,7 +39,7 @@ use super::{
     Growth, Kind, Point, Result, TimelineError,
     capture::watch::Occasion,
     changes::{Comparer, PathChange, by_path},
-    history,
+    label,
     log::{Owner, What},
     model::{Checkpoint, Reversal, Stretch, has_changed_git},
     point::Resolved,
@@ -225,7 +225,7 @@ impl TakeBack {
         if has_effect || settles_turn {
             let reversal = self.reversal(target, part, recorder.timeline().last_turn);
             let by = if let Among::Conversation(id) = &self.among { Some(id.clone()) } else { None };
-            let what = What::Undo { label: history::label(cx, &self.label(target, part)), reversal, by };
+            let what = What::Undo { label: label::of(cx, &self.label(target, part)), reversal, by };
             let written = result.changes.iter().flat_map(|change| change.from.iter().chain([&change.path]));
             let (written, mut look) = (
                 BTreeSet::from_iter(written.cloned()),

@@ -13,7 +13,7 @@ pub struct Daily {
 }
 
 #[rustfmt::skip]
-const TOOLS: [Daily; 16] = [
+const TOOLS: [Daily; 18] = [
     Daily { name: "cas_add", purpose: "Store text, to pass on by its hash.", arguments: &[("content", "")] },
     Daily {
         name: "cas_read",
@@ -22,7 +22,7 @@ const TOOLS: [Daily; 16] = [
             ("hash", ""), ("stash_id", ""), ("path", ""), ("subject", ""),
             ("digest", "What went wrong in a long log. Try it first"), ("against", "A passing run, for digest"),
             ("grep", "Regex. With no path, all files"), ("ignore_case", ""), ("context", ""), ("count", ""), ("last_matches", ""),
-            ("start_line", ""), ("line_count", ""), ("tail", ""), ("no_timestamps", ""), ("budget", "Bytes, up to 32000"), ("region", "Of an image"), ("encoding", ""), ("cursor", ""),
+            ("start_line", ""), ("line_count", ""), ("tail", ""), ("budget", "Bytes, up to 32000"), ("region", "Of an image"), ("cursor", ""),
         ],
     },
     Daily { name: "evo_list", purpose: "List this project's plans and notes.", arguments: &[("cursor", "")] },
@@ -35,13 +35,13 @@ const TOOLS: [Daily; 16] = [
         ],
     },
     Daily { name: "evo_log", purpose: "Show when, by whom and why a plan or note changed.", arguments: &[("subject", ""), ("cursor", "")] },
-    Daily { name: "evo_merge", purpose: "Merge a plan or note that has forked.", arguments: &[("subject", ""), ("heads", "Two, if there are more")] },
+    Daily { name: "evo_merge", purpose: "Merge a plan or note that has forked.", arguments: &[("subject", "")] },
     Daily {
         name: "fcheap_save",
         purpose: "Snapshot a file or directory as a stash, before a risky edit or to keep evidence. Unchanged content is free.",
-        arguments: &[("path", ""), ("name", ""), ("tags", ""), ("gitignore", "Only what git sees"), ("ttl", "Such as 7d")],
+        arguments: &[("path", ""), ("name", ""), ("tags", ""), ("gitignore", "Only what git sees")],
     },
-    Daily { name: "fcheap_list", purpose: "List stashes, newest first.", arguments: &[("tag", ""), ("tool", ""), ("since", "Such as 24h"), ("remote", ""), ("cursor", "")] },
+    Daily { name: "fcheap_list", purpose: "List stashes, newest first.", arguments: &[("tag", ""), ("since", "Such as 24h"), ("cursor", "")] },
     Daily { name: "fcheap_info", purpose: "List a stash's files.", arguments: &[("stash_id", ""), ("prefix", ""), ("cursor", "")] },
     Daily {
         name: "fcheap_restore",
@@ -50,7 +50,7 @@ const TOOLS: [Daily; 16] = [
     },
     Daily {
         name: "fcheap_search",
-        purpose: "Find words in all that is kept, also in the lines that turns changed.",
+        purpose: "Find words in all that is kept, also in past conversations and edits.",
         arguments: &[("query", ""), ("kinds", ""), ("since", ""), ("path", ""), ("stash_id", ""), ("limit", ""), ("cursor", "")],
     },
     Daily {
@@ -68,6 +68,12 @@ const TOOLS: [Daily; 16] = [
         purpose: "List the turns that changed files.",
         arguments: &[("path", ""), ("steps", "Also each tool call"), ("cursor", "")],
     },
+    Daily {
+        name: "timeline_show",
+        purpose: "Show a turn's prompt, reply and patch.",
+        arguments: &[("turn", ""), ("recap", "Its whole conversation, to go on with it"), ("cursor", "")],
+    },
+    Daily { name: "timeline_blame", purpose: "Find which turn wrote a line, and why.", arguments: &[("path", "FILE, or FILE:LINE"), ("cursor", "")] },
     Daily {
         name: "timeline_undo",
         purpose: "Take back one turn's changes, and keep later edits. A conflict changes nothing.",

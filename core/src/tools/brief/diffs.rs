@@ -7,12 +7,12 @@ use alloc::{
     vec::Vec,
 };
 
-use super::{Brief, Tell, Wording, count, first_few, one_line, turns::who, word};
+use super::{Brief, Tell, Wording, count, first_few, word};
 use crate::{
     content::picture::Comparison,
     engine::json,
     snapshot::diff::{LeftOut, LineCounts},
-    tools::{cas::Diffed, stash::Compared, timeline::Shown},
+    tools::{cas::Diffed, stash::Compared, timeline::ShownChanges},
 };
 
 const BAR_WIDTH: u64 = 40;
@@ -64,19 +64,16 @@ impl Tell for Diffed {
     }
 }
 
-impl Tell for Shown {
+impl Tell for ShownChanges {
     fn tell(&self, wording: &Wording) -> Brief {
-        let title = format!("{}  {}  {}", self.of, who(self.kind, self.client), one_line(&self.label));
-        let omitted = omissions(wording, &self.left_out, self.warning);
         let protected =
             self.protected.iter().map(|paths| format!("It also changed {paths}, outside the checkpoints."));
         let git = self.changed_git.then_some("It also changed git's state.");
-        Brief::default()
-            .remarks([title])
-            .and(body(&self.stat, &self.patch))
-            .and(omitted)
+        body(&self.stat, &self.patch)
+            .and(omissions(wording, &self.left_out, self.warning))
             .remarks(protected)
             .remarks(git)
+            .more(&self.next_cursor)
     }
 }
 

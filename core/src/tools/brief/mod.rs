@@ -1,6 +1,8 @@
 //! Results in short plain text. Each has one rendering, which a brief server sends and the command line prints.
 
+mod blame;
 mod blobs;
+mod conversations;
 pub mod daily;
 mod diffs;
 mod housekeeping;
@@ -25,7 +27,7 @@ use jiff::Timestamp;
 pub use self::{
     remote::Carried,
     turns::{describe_gap, skips},
-    words::{count, escape, one_line, plain, size, word},
+    words::{count, escape, excerpt, one_line, plain, size, word},
 };
 use crate::{content::view::PassedOver, project::Elsewhere, stash::StashId};
 

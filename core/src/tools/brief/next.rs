@@ -12,7 +12,6 @@ use super::{Brief, Wording};
 use crate::{
     engine::path::RelPath,
     stash::undo,
-    timeline::Point,
     tools::{NextAction, NextStep},
 };
 
@@ -42,21 +41,17 @@ impl NextStep {
         (paths.len() <= SPELLED_PATHS).then(|| paths.iter().map(|path| self.path(path)).collect())
     }
 
-    fn call(&self, wording: &Wording) -> Option<String> {
+    pub(super) fn call(&self, wording: &Wording) -> Option<String> {
         let (tool, mut arguments) = match &self.action {
-            NextAction::Show { change, before } => match &self.project {
-                None => {
-                    ("fcheap_diff", json!({ "stash_id": before, "other_stash_id": change, "patch": true }))
-                }
-                // Only a directory says which project's checkpoint is meant.
-                Some(top) => ("fcheap_diff", json!({ "stash_id": before, "target_dir": top, "patch": true })),
-            },
+            NextAction::Show { change } => {
+                ("timeline_show", json!({ "turn": change.turn(), "step": change.step() }))
+            }
+            NextAction::Recap { turn } => ("timeline_show", json!({ "turn": turn, "recap": true })),
             // No tool drops later edits, or says for the person that a change was theirs.
             NextAction::Rewind { .. } | NextAction::Decide { takes_back: false, .. } => return None,
             NextAction::Undo { change, paths } | NextAction::Decide { change, paths, .. } => {
                 let all = matches!(self.action, NextAction::Decide { .. }).then_some(true);
-                let step = if let Point::Step(_, step) = change { Some(step) } else { None };
-                let paths = self.paths(paths)?;
+                let (step, paths) = (change.step(), self.paths(paths)?);
                 ("timeline_undo", json!({ "turn": change.turn(), "step": step, "paths": paths, "all": all }))
             }
             NextAction::Redo => ("timeline_undo", json!({ "redo": true })),
@@ -83,9 +78,7 @@ impl NextStep {
             }
             NextAction::ListNotes => ("evo_list", json!({})),
         };
-        if tool != "fcheap_diff" {
-            arguments["project"] = json!(self.project);
-        }
+        arguments["project"] = json!(self.project);
         let is_given = |value: &Value| !value.is_null() && *value != json!([]);
         arguments.as_object_mut()?.retain(|_, value| is_given(value));
         Some(format!("{tool} {arguments}"))
@@ -95,7 +88,8 @@ impl NextStep {
         let path_flags =
             |paths| Some(Vec::from_iter(self.paths(paths)?.iter().map(|it| format!("--path={it}"))));
         let (command, words) = match &self.action {
-            NextAction::Show { change, .. } => ("show", Vec::from([change.to_string()])),
+            NextAction::Show { change } => ("show", Vec::from([change.to_string()])),
+            NextAction::Recap { turn } => ("show --recap", Vec::from([turn.to_string()])),
             NextAction::Undo { change, paths } => {
                 let number = change.to_string().replace('@', "");
                 ("undo", [Vec::from([number]), path_flags(paths)?].concat())

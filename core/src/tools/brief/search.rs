@@ -39,6 +39,12 @@ fn whereabouts(wording: &Wording, hit: &Hit) -> String {
             format!("in blob {}, the note {subject}", wording.hash(hash))
         }
         Some(Origin::Turn { turn, part: TurnPart::Prompt, .. }) => format!("the prompt of turn {turn}"),
+        Some(Origin::Turn { turn, part: TurnPart::Command, prompt, .. }) => {
+            format!("a command of turn {turn}{}", titled(prompt))
+        }
+        Some(Origin::Turn { turn, part: TurnPart::Reply, prompt, .. }) => {
+            format!("the reply of turn {turn}{}", titled(prompt))
+        }
         Some(Origin::Turn { turn, part, prompt, hash }) => {
             let version = hash.map_or(id, |hash| format!("blob {}", wording.hash(hash)));
             format!("in {version}, {} by turn {turn}{}", word(part), titled(prompt))

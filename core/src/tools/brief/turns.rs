@@ -7,8 +7,10 @@ use alloc::{
 };
 
 use super::{
-    Brief, Tell, Wording, count, first_few, one_line, plain, revisions::credit_cells, size, word,
-    words::grouped,
+    Brief, Tell, Wording, count, first_few, one_line, plain,
+    revisions::credit_cells,
+    size, word,
+    words::{excerpt, grouped, one_line_of},
 };
 use crate::{
     engine::limits::UNSEEN_PATHS,
@@ -28,23 +30,16 @@ const REWIND_CONFLICT: &str =
     "Nothing was changed. Do what the reasons above ask for, or move those files aside, and try again.";
 const LISTED_PATHS: usize = 20;
 /// With the headings, the most rows that a status has then fit 1,500 bytes.
-const STATUS_ROW_BYTES: usize = 94;
+const STATUS_ROW_BYTES: usize = 90;
+const TASK_BYTES: usize = 170;
 
-pub fn who(kind: Kind, client: Option<Client>) -> String {
+/// To a model, "you" would be itself.
+pub fn who(wording: &Wording, kind: Kind, client: Option<Client>) -> String {
     match (kind, client) {
         (_, Some(client)) => word(&client),
         (Kind::Agent, None) => "agent".into(),
         (Kind::Undo, None) => "undo".into(),
-        (Kind::Outside | Kind::Manual, None) => "you".into(),
-    }
-}
-
-/// To a model, "you" would be itself.
-fn who_for(wording: &Wording, turn: &ListedTurn) -> String {
-    if wording.is_for_model() && matches!(turn.kind, Kind::Outside | Kind::Manual) {
-        "person".into()
-    } else {
-        who(turn.kind, turn.client)
+        (Kind::Outside | Kind::Manual, None) => wording.either("person", "you").into(),
     }
 }
 
@@ -76,15 +71,17 @@ fn turn_rows(wording: &Wording, turn: &ListedTurn, is_ambiguous: bool) -> Vec<Ve
     notes.extend(turn.uncertain.map(|files| format!("{} uncertain", grouped(files as u64))));
     notes.extend(turn.passing.map(|files| format!("{} made and deleted again", count(files, "file"))));
     notes.extend(turn.gaps.iter().map(ToString::to_string));
-    let who = match &turn.conversation {
-        Some(conversation) if is_ambiguous => format!("{}/{conversation}", who_for(wording, turn)),
-        _ => who_for(wording, turn),
+    let author = match &turn.conversation {
+        Some(conversation) if is_ambiguous => {
+            format!("{}/{conversation}", who(wording, turn.kind, turn.client))
+        }
+        _ => who(wording, turn.kind, turn.client),
     };
     let [files, lines] = extent(&turn.summary);
     let own = [
         turn.turn.to_string(),
         wording.age(turn.at),
-        who,
+        author,
         one_line(&turn.label),
         files,
         lines,
@@ -290,7 +287,7 @@ impl Tell for ProjectStatus {
             status_row([
                 format!("@{}", turn.turn),
                 wording.age(turn.at),
-                who_for(wording, turn),
+                who(wording, turn.kind, turn.client),
                 files,
                 state.into(),
                 one_line(&turn.label),
@@ -321,7 +318,9 @@ impl Tell for ProjectStatus {
         let section = |(title, rows): (&str, Vec<String>)| {
             [format!("{title}:{}", if rows.is_empty() { " none" } else { "" })].into_iter().chain(rows)
         };
+        let task = self.task.iter().map(|task| excerpt(&plain(one_line_of(task, usize::MAX)), TASK_BYTES));
         Brief::default()
+            .lines(task.map(|task| format!("task: > {task}")))
             .lines(sections.into_iter().flat_map(section))
             .lines(spared.filter(|_| !wording.is_for_model()))
             .lines(skips(wording, &self.skipped, self.skipped_count))

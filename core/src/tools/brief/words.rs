@@ -37,11 +37,27 @@ pub fn plain(text: impl Display) -> String {
 
 /// The start of a prompt, a command or a message.
 pub fn one_line(text: &str) -> String {
+    one_line_of(text, LABEL_WIDTH)
+}
+
+pub fn one_line_of(text: &str, width: usize) -> String {
     let line = Vec::from_iter(text.split_whitespace()).join(" ");
-    match line.chars().nth(LABEL_WIDTH) {
-        Some(_) => line.chars().take(LABEL_WIDTH - 1).chain(['…']).collect(),
+    match line.chars().nth(width) {
+        Some(_) => line.chars().take(width - 1).chain(['…']).collect(),
         None => line,
     }
+}
+
+/// At most so many bytes of a text. Its end often says what is to come next, so the middle gives way.
+pub fn excerpt(text: &str, bytes: usize) -> String {
+    const GAP: &str = " […] ";
+    if text.len() <= bytes {
+        return text.into();
+    }
+    let Some(room) = bytes.checked_sub(GAP.len()) else { return String::new() };
+    let (start, end) =
+        (text.floor_char_boundary(room * 2 / 3), text.ceil_char_boundary(text.len() - room / 3));
+    format!("{}{GAP}{}", text[..start].trim_end(), text[end..].trim_start())
 }
 
 pub fn size(bytes: u64) -> String {

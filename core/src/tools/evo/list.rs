@@ -37,7 +37,7 @@ impl Operation for EvoList {
         let skipped = argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?.unwrap_or(0);
         let scope = Scope::of_caller(cx).await?;
         let (notes, hidden) = match cx.terms().subjects {
-            Subjects::OfProject => (notes::newest_first(cx).await?, 0),
+            Subjects::OfProject => (notes::newest_first(cx, &*Scope::of_caller(cx).await?).await?, 0),
             Subjects::OfStore => notes::in_scope(cx, &scope).await?,
         };
         let spelled =

@@ -150,6 +150,6 @@ impl Operation for PageNotes {
     type Output = Notes;
 
     async fn run(self, cx: &Context) -> Result<Notes, ToolError> {
-        Ok(Notes { notes: notes::newest_first(cx).await? })
+        Ok(Notes { notes: notes::newest_first(cx, &*Scope::of_caller(cx).await?).await? })
     }
 }

@@ -30,6 +30,7 @@ const PAGES: &[(&str, &str)] = pages![
     "mcp/http.md",
     "mcp/overview.md",
     "mcp/tools.md",
+    "memory.md",
     "moving.md",
     "performance.md",
     "projects.md",

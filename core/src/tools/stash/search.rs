@@ -40,7 +40,7 @@ pub struct Search {
     pub stash_id: Option<String>,
     /// The `next_cursor` of the page before.
     pub cursor: Option<String>,
-    /// Default: stash. A turn is its prompt and the lines that it changed.
+    /// Default: stash. A turn is its prompt, commands and reply, and the lines that it changed.
     #[serde(default)]
     pub kinds: Vec<KeptKind>,
     /// Only the project that holds this directory, such as ".".

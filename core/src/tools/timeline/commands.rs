@@ -8,7 +8,7 @@ use alloc::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::HookUse;
+use super::{HookUse, briefing::Briefing};
 use crate::{
     engine::{error::ErrorKind, limits::DIGEST_BYTES, path::RelPath, task::Context, time::whole_seconds},
     git::Checkout,
@@ -19,8 +19,9 @@ use crate::{
         self, Gap, Kind, Taken, TimelineError,
         coverage::Coverage,
         hook::{
-            Delivered, Hook, ShellEvent,
+            Delivered, Hook, Need, Report, ShellEvent,
             output::{self, KeptOutput},
+            reply,
         },
         listing,
     },
@@ -28,7 +29,7 @@ use crate::{
     upkeep::{
         self,
         due::{after_checkpoint, after_run},
-        erase::clear_timeline,
+        erase::{clear_timeline, forget_text},
     },
 };
 
@@ -83,7 +84,7 @@ impl Operation for Hook {
         }
         upkeep::settle(cx).await;
         let mut delivered = Delivered::default();
-        let mut reply = self.take_checkpoints(cx, &report, &mut delivered).await;
+        let mut reply = self.take_checkpoints(cx, &mut report, &mut delivered).await;
         // A process that takes over would find the call ended, and leave its output.
         if let Some(ended) = delivered.ended.filter(|_| shortens)
             && let Some(kept) = output::keep(&cx.shielded(), &mut report, &ended).await
@@ -93,10 +94,26 @@ impl Operation for Hook {
             }
             reply = Ok(kept.reply);
         }
+        if let Some(context) = self.brief(cx, &report, delivered.need).await {
+            reply = Ok(Some(context));
+        }
         for growth in delivered.grown {
             after_checkpoint(cx, growth).await;
         }
         Ok(reply?.map_or(HookOutcome::Done, HookOutcome::Reply))
+    }
+}
+
+impl Hook {
+    /// The reply that tells the agent what it may not know, if there is anything.
+    async fn brief(&self, cx: &Context, report: &Report, need: Option<(Worktree, Need)>) -> Option<String> {
+        let (worktree, need) = match (need, report.need()) {
+            (Some(need), _) => need,
+            (None, Some(need)) if !self.is_misconfigured => (self.own_workplace(cx, report).await?, need),
+            (None, _) => return None,
+        };
+        let briefing = Briefing::of(cx, &worktree, &report.speaker.conversation, need).await.ok()??;
+        reply::context(report, &briefing.into_text(cx.now().await.ok()?))
     }
 }
 
@@ -161,6 +178,17 @@ impl Operation for ClearTimeline {
 
     async fn run(self, cx: &Context) -> Result<(), ToolError> {
         Ok(clear_timeline(cx, &argument::worktree(cx, None).await?).await?)
+    }
+}
+
+/// Erases the prompt, commands and reply of one turn, or of all.
+pub struct ForgetText(pub Option<u64>);
+
+impl Operation for ForgetText {
+    type Output = ();
+
+    async fn run(self, cx: &Context) -> Result<(), ToolError> {
+        Ok(forget_text(cx, &argument::worktree(cx, None).await?, self.0).await?)
     }
 }
 

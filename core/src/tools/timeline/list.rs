@@ -14,21 +14,17 @@ use crate::{
     },
     project::Worktree,
     snapshot::tree::Selection,
-    timeline::{
-        caller::Caller,
-        listing::{Author, Detail, Filter, Overview, overview},
-    },
+    timeline::listing::{Author, Detail, Filter, Overview, overview},
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
-/// List the turns that changed the project's files, newest first, by agents and by the person. For a
-/// turn's patch, give fcheap_diff `@12^` and `@12`.
+/// List the turns that changed the project's files, newest first, by agents and by the person.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TimelineList {
     /// A directory of the project. Default: the first root.
     pub project: Option<String>,
-    /// Only the turns that changed this file or directory.
+    /// Only the turns that changed this file or directory. A file is followed through renames.
     pub path: Option<String>,
     /// Also list each turn's tool calls.
     pub steps: bool,
@@ -67,11 +63,7 @@ impl Operation for TimelineList {
     type Output = TimelinePage;
 
     async fn run(self, cx: &Context) -> Result<TimelinePage, ToolError> {
-        let mut worktree = argument::worktree(cx, self.project.clone()).await?;
-        if self.project.is_none() {
-            worktree = Caller::moved_from(cx, &worktree).await?.unwrap_or(worktree);
-        }
-        worktree.locate(cx).await?;
+        let worktree = argument::workplace(cx, self.project.clone()).await?;
         let paths = selection(cx, &worktree, Vec::from_iter(self.path.clone())).await?;
         self.page(cx, &worktree, paths, None).await
     }

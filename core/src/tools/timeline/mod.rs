@@ -1,7 +1,10 @@
 //! `timeline_*`: what each turn changed, and taking it back.
 
+mod blame;
+pub(super) mod briefing;
 mod commands;
 mod list;
+mod recap;
 mod runs;
 mod show;
 mod status;
@@ -10,14 +13,19 @@ mod undo;
 
 pub(crate) use self::undo::carry_out;
 pub use self::{
-    commands::{CheckpointHealth, ClearTimeline, FindProject, FoundProject, HookOutcome, TakeCheckpoint},
+    blame::{Blamed, BlamedLines, TimelineBlame},
+    commands::{
+        CheckpointHealth, ClearTimeline, FindProject, ForgetText, FoundProject, HookOutcome, TakeCheckpoint,
+    },
     list::{TimelineList, TimelinePage},
+    recap::Recap,
     runs::{FinishRun, KeepRun, ListRuns, ListedRun, RunList},
-    show::{ShowTurn, Shown},
+    show::{Shown, ShownChanges, ShownTurn, TimelineShow},
     status::{ProjectStatus, TimelineStatus},
     switch::{HookUse, IsOnElsewhere, SwitchHooks},
     undo::{Rewind, TimelineUndo, Undone},
 };
 
-pub(super) const ADVICE: &str = "Turns: where `cairn init` was run, each turn's changes are kept. timeline_list shows \
-    them and timeline_undo takes one back. As a `stash_id`, @12 is the project after turn 12 and @12^ before it.";
+pub(super) const ADVICE: &str = "Turns: where `cairn init` was run, each turn's changes are kept. timeline_list lists \
+    them, timeline_show has one's prompt, reply and patch, timeline_blame says which wrote a line, and timeline_undo takes \
+    one back. As a `stash_id`, @12 is the project after turn 12 and @12^ before it.";

@@ -68,7 +68,7 @@ pub struct ListRuns {
     pub limit: usize,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ListedRun {
     pub id: RunId,

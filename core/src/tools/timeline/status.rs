@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{HookUse, ListRuns, ListedRun, TimelineList};
+use super::{HookUse, ListRuns, ListedRun, TimelineList, recap::LEAST_TASK_BYTES};
 use crate::{
     engine::{
         error::ErrorKind,
@@ -17,15 +17,19 @@ use crate::{
     notes::{self, Note},
     project::Scope,
     snapshot::directory::Skipped,
-    timeline::listing::{Detail, ListedTurn},
+    store::pack::Packs,
+    timeline::{
+        listing::{Detail, ListedTurn},
+        paged::TurnFinder,
+    },
     tools::{
-        Block, Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError,
+        Block, Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError, argument,
         brief::{Reader, Tell, Wording},
         stash::{List, Summary},
     },
 };
 
-/// Find your bearings in this project: its recent turns, runs, stashes and notes. Call it first in a
+/// Find your bearings in this project: its latest task, and its recent turns, runs, stashes and notes. Call it first in a
 /// new conversation.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -37,14 +41,19 @@ pub struct TimelineStatus {
 
 /// With lines as short as the rendering makes them, so many fit 1,500 bytes.
 const TURNS: usize = 4;
-const RUNS: usize = 3;
-const STASHES: usize = 3;
+const RUNS: usize = 2;
+const STASHES: usize = 2;
 const NOTES: usize = 4;
 const SKIPPED: usize = 3;
+/// A conversation sets its task within so many turns, its own and others'.
+const OPENING_TURNS: u64 = 32;
 
 /// Each list has the newest first.
 #[derive(Debug, Default, Serialize)]
 pub struct ProjectStatus {
+    /// The start of the prompt that the newest conversation began with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
     pub turns: Vec<ListedTurn>,
     /// Why there are none.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,6 +93,25 @@ impl Tool for TimelineStatus {
     const ACCESS: Access = List::ACCESS.reads(Domain::Blobs).reads(Domain::Files);
 }
 
+/// With the last turn of its conversation.
+async fn latest_task(cx: &Context) -> Result<Option<(String, u64)>, ToolError> {
+    let worktree = argument::workplace(cx, None).await?;
+    let (Some(timeline), packs) = Packs::after(cx, worktree.timeline(cx)).await? else { return Ok(None) };
+    let Some(conversation) = timeline.conversations.iter().rfind(|it| !it.label.is_empty()) else {
+        return Ok(None);
+    };
+    let (mut turns, mut number) = (TurnFinder::new(&timeline.turns, &packs), conversation.first_turn);
+    while number < conversation.first_turn + OPENING_TURNS
+        && let Some(turn) = turns.at_or_after(number).await?
+    {
+        if turn.is_of(&conversation.id) && turn.label.len() >= LEAST_TASK_BYTES {
+            return Ok(Some((turn.label.clone(), conversation.turn.unwrap_or(turn.number))));
+        }
+        number = turn.number + 1;
+    }
+    Ok(conversation.turn.map(|turn| (conversation.label.clone(), turn)))
+}
+
 impl Operation for TimelineStatus {
     type Output = ProjectStatus;
 
@@ -94,7 +122,7 @@ impl Operation for TimelineStatus {
         let mut status = ProjectStatus {
             runs: ListRuns { limit: RUNS }.run(cx).await?.runs,
             stashes: stashes.run(cx).await?.result,
-            notes: notes::newest_first(cx).await?,
+            notes: notes::newest_first(cx, &scope).await?,
             now: cx.now().await.map_err(ToolError::io)?,
             ..ProjectStatus::default()
         };
@@ -113,6 +141,10 @@ impl Operation for TimelineStatus {
             Ok(_) => status.turns_problem = Some("no checkpoints; `cairn init` sets them up".into()),
             Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
             Err(error) => status.turns_problem = Some(error.to_string()),
+        }
+        if let Some((task, turn)) = latest_task(cx).await.ok().flatten() {
+            status.task = Some(task);
+            status.next.push(NextAction::Recap { turn }.to("read all of the task"));
         }
         status.notes.retain(|note| !note.is_archived);
         status.note_count = status.notes.len();

@@ -228,14 +228,13 @@ fn ways_past_conflict(outcome: &TakenBack, aim: Aim) -> Vec<NextStep> {
         }
         return steps;
     }
-    let before = change.before();
-    steps.push(NextAction::Show { change, before }.to("see the change, and take it back by hand"));
+    steps.push(NextAction::Show { change }.to("see the change, and take it back by hand"));
     if !others.is_empty() {
         steps.push(NextAction::Undo { change, paths: others }.to(ONLY_OTHERS));
     }
     if let Some(path) = conflicted.first().cloned() {
         steps.push(NextAction::ListTurns { path }.to("find the later turns, and undo those first"));
-        let rewind = NextAction::Rewind { checkpoint: before, paths: conflicted };
+        let rewind = NextAction::Rewind { checkpoint: change.before(), paths: conflicted };
         steps.push(rewind.to("drop the later edits to these files too"));
     }
     steps

@@ -216,7 +216,7 @@ impl Registration {
                 None,
             ),
             Client::Cursor => (
-                &["sessionStart", "beforeSubmitPrompt", "stop"],
+                &["sessionStart", "beforeSubmitPrompt", "afterAgentResponse", "stop"],
                 &["preToolUse", "postToolUse", "postToolUseFailure"],
                 None,
             ),

@@ -18,9 +18,9 @@ function callHook(payload) {
     .catch(() => {});
 }
 
-function mayFollowChange({ type, properties }) {
+function isReported({ type, properties }) {
   const hasToolFailed = type === "message.part.updated" && properties?.part?.state?.status === "error";
-  return hasToolFailed || type === "session.created" || type === "session.idle";
+  return hasToolFailed || ["session.created", "session.compacted", "session.idle"].includes(type);
 }
 
 export const Cairn = async ({ directory, worktree }) => {
@@ -33,9 +33,27 @@ export const Cairn = async ({ directory, worktree }) => {
       config.mcp = { cairn: { type: "local", command: [...SERVER, "--root", root, "--brief"] }, ...config.mcp };
     },
   };
+  // By session: what the model has last said, and what cairn has to tell it.
+  const [answers, briefings] = [new Map(), new Map()];
   const hooks = {
-    "chat.message": (input, { parts }) =>
-      report("chat.message", { input, output: { parts: parts.filter((part) => part.type === "text") } }),
+    "chat.message": async (input, { message, parts }) => {
+      answers.set(input.sessionID, { model: message?.model?.modelID });
+      const texts = parts.filter((part) => part.type === "text");
+      const text = (await report("chat.message", { input, output: { parts: texts } }))?.additionalContext;
+      if (text && texts.length > 0) {
+        const { id, messageID, sessionID } = texts.at(-1);
+        parts.push({ id: `${id}c`, messageID, sessionID, type: "text", text, synthetic: true });
+      }
+    },
+    "experimental.text.complete": async ({ sessionID }, { text }) => {
+      answers.set(sessionID, { ...answers.get(sessionID), last_assistant_message: text });
+    },
+    "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
+      const text = await briefings.get(sessionID);
+      if (text) {
+        system.push(text);
+      }
+    },
     "tool.execute.before": (input, { args }) => report("tool.execute.before", { input: { ...input, args } }),
     "tool.execute.after": async (input, result) => {
       const { exit, outputPath } = result?.metadata ?? {};
@@ -46,9 +64,15 @@ export const Cairn = async ({ directory, worktree }) => {
       }
     },
     event: async ({ event }) => {
-      if (mayFollowChange(event)) {
-        await report("event", { event });
+      if (!isReported(event)) {
+        return;
       }
+      const { type, properties } = event;
+      const reply = report("event", { event, ...(type === "session.idle" && answers.get(properties.sessionID)) });
+      if (type === "session.created" || type === "session.compacted") {
+        briefings.set(properties.sessionID, reply.then((it) => it?.additionalContext));
+      }
+      await reply;
     },
     dispose: () => last,
   };

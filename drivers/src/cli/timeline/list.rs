@@ -11,7 +11,7 @@ use crate::cli::{Result, Session, machine};
 #[derive(Args)]
 #[command(after_help = "Examples:\n  cairn timeline\n  cairn timeline src/main.rs --steps")]
 pub struct List {
-    /// Only the turns that changed this file or directory
+    /// Only the turns that changed this file, also under an earlier name, or this directory
     path: Option<PathBuf>,
     /// Also list each turn's tool calls
     #[arg(long)]
@@ -22,7 +22,7 @@ pub struct List {
     /// Every turn that is kept
     #[arg(long, conflicts_with = "limit")]
     all: bool,
-    /// Forget all of this project's checkpoints, for good. `cairn vacuum` then erases their content
+    /// Forget all of this worktree's checkpoints and conversations, for good. `cairn vacuum` then erases their content
     #[arg(long, requires = "force", conflicts_with_all = ["path", "steps", "limit", "all"])]
     clear: bool,
     /// Confirm --clear
@@ -34,8 +34,9 @@ impl List {
     pub fn run(self, session: &mut Session) -> Result {
         if self.clear {
             session.run(ClearTimeline)?;
-            return session
-                .show(&json!({ "cleared": true }), |_| "Forgot this project's checkpoints.\n".into());
+            return session.show(&json!({ "cleared": true }), |_| {
+                "Forgot this project's checkpoints and conversations.\n".into()
+            });
         }
         let path = self.path.map(machine::argument).transpose()?;
         let limit = Some(if self.all { NonZeroUsize::MAX } else { self.limit });

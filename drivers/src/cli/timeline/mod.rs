@@ -5,8 +5,11 @@ mod undo;
 
 use std::path::PathBuf;
 
-use cairn_core::internal::{Point, Rewind, ShowTurn, TakeCheckpoint, TimelineStatus, TimelineUndo};
+use cairn_core::internal::{
+    ForgetText, Point, Rewind, TakeCheckpoint, TimelineBlame, TimelineShow, TimelineStatus, TimelineUndo,
+};
 use clap::Subcommand;
+use serde_json::json;
 
 use super::{Result, Session, init::hook_warnings, machine, stashes::diff::binaries};
 
@@ -17,8 +20,8 @@ pub enum Command {
     Status,
     /// List the turns that changed something, newest first
     Timeline(list::List),
-    /// Print what a turn or a step changed
-    #[command(after_help = "Examples:\n  cairn show 12 --stat\n  cairn show 12.3")]
+    /// Print a turn's prompt, commands and reply, and what it or a step changed
+    #[command(after_help = "Examples:\n  cairn show 12 --stat\n  cairn show 12.3\n  cairn show --recap")]
     Show {
         /// A turn, such as 12, or a step, such as 12.3 [default: the newest turn]
         #[arg(value_parser = point)]
@@ -26,6 +29,18 @@ pub enum Command {
         /// Print how many lines of each file have changed, and not the patch
         #[arg(long)]
         stat: bool,
+        /// Print where the turn's whole conversation stands: its task, last reply, files, failing run and plan
+        #[arg(long, conflicts_with = "stat")]
+        recap: bool,
+    },
+    /// Show which turn wrote each line of a file, and why
+    #[command(
+        after_help = "Examples:\n  cairn blame src/main.rs\n  cairn blame src/main.rs:40\n  cairn blame src/main.rs:40-60"
+    )]
+    Blame {
+        /// With one line, it also prints the whole prompt, the reply and the step
+        #[arg(value_name = "FILE[:LINE[-LINE]]")]
+        file: PathBuf,
     },
     /// Take back what one turn or step changed, and keep all other edits
     Undo(undo::Undo),
@@ -56,6 +71,19 @@ pub enum Command {
         #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
         message: Option<String>,
     },
+    /// Erase a turn's prompt, commands and reply, and keep its checkpoints
+    #[command(after_help = "Examples:\n  cairn forget 12\n  cairn forget --all --force")]
+    Forget {
+        /// The turn's number
+        #[arg(value_parser = point, required_unless_present = "all")]
+        turn: Option<Point>,
+        /// Those of all the turns of this project
+        #[arg(long, conflicts_with = "turn", requires = "force")]
+        all: bool,
+        /// Confirm --all
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 fn point(text: &str) -> std::result::Result<Point, String> {
@@ -75,9 +103,18 @@ impl Command {
                 hook_warnings(&status.hooks).iter().for_each(|warning| session.warn(warning));
                 Ok(())
             }
-            Self::Show { turn, stat } => {
-                session.report(ShowTurn { point: turn, stat, binaries: binaries() }).map(drop)
-            }
+            Self::Show { turn, stat, recap } => session
+                .report(TimelineShow {
+                    point: turn,
+                    stat,
+                    recap,
+                    binaries: binaries(),
+                    ..TimelineShow::default()
+                })
+                .map(drop),
+            Self::Blame { file } => session
+                .report(TimelineBlame { path: machine::argument(file)?, ..TimelineBlame::default() })
+                .map(drop),
             Self::Undo(undo) => undo.run(session),
             Self::Redo { dry_run } => undo::conclude(&session.report(TimelineUndo {
                 redo: true,
@@ -86,6 +123,12 @@ impl Command {
             })?),
             Self::Rewind { checkpoint, paths, dry_run } => {
                 undo::conclude(&session.report(Rewind { checkpoint, paths: arguments(paths)?, dry_run })?)
+            }
+            Self::Forget { turn, .. } => {
+                session.run(ForgetText(turn.map(Point::turn)))?;
+                let what = turn.map_or("all turns".into(), |point| format!("turn {}", point.turn()));
+                let told = format!("Forgot the text of {what}. `cairn vacuum` erases it from the disk.\n");
+                session.show(&json!({ "forgotten": true }), |_| told)
             }
             Self::Checkpoint { message } => {
                 let directory = machine::argument(".")?;

@@ -2,7 +2,7 @@
 
 use cairn_core::internal::{
     Binaries, CasList, DropProject, EvoList, FinishRun, KeepRun, List, ListRuns, Push, RunId, Search,
-    ShowTurn, TimelineStatus, Upkeep,
+    TimelineShow, TimelineStatus, Upkeep,
 };
 use serde_json::{Value, json};
 
@@ -100,7 +100,9 @@ impl Play for Job {
             Ask::ListBlobs => Call::command(operation::<CasList>(json!({}))),
             Ask::ListNotes => Call::command(operation::<EvoList>(json!({}))),
             Ask::Search(arguments) => Call::command(operation::<Search>(arguments)),
-            Ask::ShowTurn => Call::command(ShowTurn { point: None, stat: false, binaries: Binaries::All }),
+            Ask::ShowTurn => {
+                Call::command(TimelineShow { binaries: Binaries::All, ..TimelineShow::default() })
+            }
             Ask::Status => Call::command(TimelineStatus::default()),
             Ask::DropProject => {
                 Call::command(DropProject { id: String::new(), path: directory, force: true })
