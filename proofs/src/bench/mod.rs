@@ -8,6 +8,7 @@ mod checkpoints;
 mod git;
 mod growth;
 mod large;
+mod memory;
 mod outage;
 mod page;
 mod projects;
@@ -59,7 +60,7 @@ pub struct Bench {
     /// Write a chart of the part `tree` to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
-    #[arg(value_enum, default_values = ["tree", "checkout", "hooks", "idle", "timeline", "wide", "show", "zip", "junk", "deletions", "ignored", "database", "diffs", "large", "log", "runs", "calls", "busy", "http", "reads", "search", "connect", "growth", "projects", "saves", "versions", "vacuum", "huge", "shapes"])]
+    #[arg(value_enum, default_values = ["tree", "checkout", "hooks", "idle", "timeline", "blame", "text", "wide", "show", "zip", "junk", "deletions", "ignored", "database", "diffs", "large", "log", "runs", "calls", "busy", "http", "reads", "search", "connect", "growth", "projects", "saves", "versions", "vacuum", "huge", "shapes"])]
     parts: Vec<Part>,
 }
 
@@ -77,6 +78,8 @@ enum Part {
     Show,
     Zip,
     Timeline,
+    Blame,
+    Text,
     Junk,
     Deletions,
     Ignored,
@@ -123,6 +126,8 @@ impl Bench {
                 Part::Zip => wide::zip,
                 Part::Outage => outage::run,
                 Part::Timeline => checkpoints::many,
+                Part::Blame => memory::blame,
+                Part::Text => memory::text,
                 Part::Junk => checkpoints::junk,
                 Part::Deletions => recovery::deletions,
                 Part::Ignored => recovery::ignored,
