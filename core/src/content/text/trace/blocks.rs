@@ -10,7 +10,7 @@ use super::{Line, Standing, Trace, weight};
 /// The letters and digits that make a block a moved one, and no coincidence. They are git's for `-M` and `-C`.
 const MOVED_WITHIN_TEXT: usize = 20;
 const MOVED_BETWEEN_TEXTS: usize = 40;
-/// The same for a block that an edit puts somewhere else than it was removed from.
+/// The same for a block that comes back somewhere else than it was removed from.
 const PASTED_LATER: usize = 80;
 /// A common line is looked for only in so many of the newest blocks that have it.
 const TRIED_PLACES: usize = 32;
@@ -21,7 +21,9 @@ pub type Block<O> = Vec<Line<Option<O>>>;
 /// How likely a change is to bring back lines that were removed earlier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Return {
-    /// It is an edit.
+    /// It is known to be an edit.
+    Excluded,
+    /// It may be an edit.
     Possible,
     /// It is an undo, or git's.
     Likely,
@@ -54,6 +56,7 @@ impl Found {
     pub fn has_returned(&self, likelihood: Return) -> bool {
         let is_in_its_place = self.is_whole && self.neighbours >= 2;
         match likelihood {
+            Return::Excluded => false,
             Return::Possible => is_in_its_place || self.weight >= PASTED_LATER,
             Return::Likely => {
                 let evidence = [self.weight > 0, self.neighbours > 0, self.is_whole];

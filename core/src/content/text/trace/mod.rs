@@ -16,28 +16,25 @@ pub use self::blocks::{Block, Return};
 use self::{blocks::Pool, reformat::Rewrap};
 use super::patch::intern;
 
-/// A change of only brackets or commas is an edit, unless there are so many of a formatter's kind, and they are a good
-/// part of all that has changed.
+/// A change of only brackets, commas, quotes or spaces is an edit, unless there are so many of them, they are a good part
+/// of all that has changed, and some lines show what only a formatter does.
 const FORMATTERS_CHANGES: usize = 3;
+const FORMATTERS_SIGNS: usize = 2;
 const TAB_WIDTH: usize = 8;
 const BLANK: u8 = u8::MAX;
 
 /// What a line is known by once its text is gone. It is stored, so how it is made never changes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Print {
-    /// FNV-1a of the line without its white space, and with one kind of quote.
+    /// FNV-1a of the line as [`normalize`] gives it.
     text: [u8; 4],
     indent: u8,
 }
 
 impl Print {
     pub fn of(line: &[u8]) -> Self {
-        let printed = line
-            .iter()
-            .filter(|byte| !byte.is_ascii_whitespace())
-            .map(|byte| if *byte == b'\'' { b'"' } else { *byte });
-        let text =
-            printed.fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+        let mut text = 0x811c_9dc5_u32;
+        normalize(line.trim_ascii(), |byte| text = (text ^ u32::from(byte)).wrapping_mul(0x0100_0193));
         let margin = &line[..line.len() - line.trim_ascii_start().len()];
         let width: usize = margin.iter().map(|byte| if *byte == b'\t' { TAB_WIDTH } else { 1 }).sum();
         let indent = if margin.len() == line.len() { BLANK } else { width.min(usize::from(BLANK) - 1) as u8 };
@@ -51,6 +48,27 @@ impl Print {
     fn level(self) -> IndentLevel {
         let line = repeat_n(b' ', self.indent.into()).chain([b'x']);
         IndentLevel::for_ascii_line(line.filter(|_| self.indent != BLANK), 1)
+    }
+}
+
+/// Gives a line with one kind of quote, and with white space only in strings and between words. In what may be a shell's
+/// line, all quotes and gaps have a meaning.
+fn normalize(line: &[u8], mut give: impl FnMut(u8)) {
+    let is_shells = memchr::memchr2(b'$', b'`', line).is_some();
+    let (mut string_end, mut last, mut has_gap) = (0, 0, false);
+    for (at, byte) in line.iter().copied().enumerate() {
+        if at >= string_end && byte.is_ascii_whitespace() {
+            has_gap = true;
+            continue;
+        }
+        if has_gap && (is_shells || is_in_word(last) && is_in_word(byte)) {
+            give(b' ');
+        }
+        if at >= string_end && matches!(byte, b'"' | b'\'') {
+            string_end = memchr::memchr(byte, &line[at + 1..]).map_or(0, |length| at + length + 2);
+        }
+        give(if byte == b'\'' && !is_shells { b'"' } else { byte });
+        (last, has_gap) = (byte, false);
     }
 }
 
@@ -137,6 +155,8 @@ pub struct Trace<'a, O> {
     new: Vec<Line<Option<O>>>,
     standings: Vec<Standing>,
     rewraps: Vec<Rewrap>,
+    /// The lines that stay, with other quotes or other spaces within them.
+    respaced: usize,
 }
 
 impl<'a, O: Clone + Ord> Trace<'a, O> {
@@ -167,8 +187,11 @@ impl<'a, O: Clone + Ord> Trace<'a, O> {
                 old_standings[*source] = *standing;
             }
         }
-        let mut rewraps = Vec::new();
+        let (mut rewraps, mut respaced) = (Vec::new(), 0);
         if let Some(old_lines) = old_text.map(split).filter(|old_lines| old_lines.len() == old.len()) {
+            let kept =
+                sources.iter().zip(&lines).filter_map(|(source, line)| Some((old_lines[(*source)?], line)));
+            respaced = kept.filter(|(was, line)| was.trim_ascii() != line.trim_ascii()).count();
             for hunk in joined(&hunks, &lines, LINES_WITHIN_REWRAP) {
                 if old_standings[hunk.old.clone()].contains(&Standing::Unmatched)
                     && standings[hunk.new.clone()].contains(&Standing::Unmatched)
@@ -182,7 +205,7 @@ impl<'a, O: Clone + Ord> Trace<'a, O> {
             origin: source.map(|at| old[at].origin.clone()),
         };
         let new = prints[1].iter().zip(sources).map(line).collect();
-        Self { old, old_standings, lines, new, standings, rewraps }
+        Self { old, old_standings, lines, new, standings, rewraps, respaced }
     }
 
     fn settle(&mut self, at: usize, origin: O) {
@@ -191,15 +214,15 @@ impl<'a, O: Clone + Ord> Trace<'a, O> {
 
     fn take_rewraps(&mut self, is_formatters: bool) {
         for rewrap in core::mem::take(&mut self.rewraps) {
-            if rewrap.kind == reformat::Kind::Punctuation && !is_formatters {
+            if rewrap.kind != reformat::Kind::Breaks && !is_formatters {
                 continue;
             }
             for (at, sources) in rewrap.lines {
                 // Among many rewrapped lines, the diff pairs some by chance.
                 let is_open =
                     self.standings[at] == Standing::Unmatched || is_formatters && weight(self.lines[at]) > 0;
-                if let Some(origin) =
-                    self.old[sources.clone()].iter().map(|line| &line.origin).max().filter(|_| is_open)
+                if is_open
+                    && let Some(origin) = self.old[sources.clone()].iter().map(|line| &line.origin).max()
                 {
                     self.settle(at, origin.clone());
                     self.old_standings[sources].fill(Standing::Matched);
@@ -228,7 +251,7 @@ impl<'a, O: Clone + Ord> Trace<'a, O> {
 
     /// Looks for the lines that are still new among `blocks`, which earlier changes have removed, the oldest first.
     pub fn bring_back(&mut self, blocks: &mut Vec<Block<O>>, likelihood: Return) {
-        if self.standings.contains(&Standing::Unmatched) {
+        if likelihood != Return::Excluded && self.standings.contains(&Standing::Unmatched) {
             let mut pool = Pool::new(core::mem::take(blocks));
             pool.give(self, |found| found.has_returned(likelihood));
             *blocks = pool.into_blocks().flatten().collect();
@@ -272,7 +295,11 @@ pub fn follow<O: Clone + Ord>(traces: &mut [Trace<'_, O>]) -> Vec<Vec<Block<O>>>
     let changed_lines =
         traces.iter().flat_map(|trace| &trace.standings).filter(|it| **it == Standing::Unmatched).count();
     let rewrapped_lines: usize = rewraps().map(|rewrap| rewrap.lines.len()).sum();
-    let is_formatters = rewraps().count() >= FORMATTERS_CHANGES && 3 * rewrapped_lines >= changed_lines;
+    let respaced: usize = traces.iter().map(|trace| trace.respaced).sum();
+    let signs = respaced + rewraps().filter(|rewrap| rewrap.kind != reformat::Kind::Punctuation).count();
+    let is_formatters = respaced + rewraps().count() >= FORMATTERS_CHANGES
+        && signs >= FORMATTERS_SIGNS
+        && 3 * (respaced + rewrapped_lines) >= changed_lines;
     let (mut blocks, mut owners) = (Vec::new(), Vec::new());
     for (number, trace) in traces.iter_mut().enumerate() {
         trace.take_rewraps(is_formatters);

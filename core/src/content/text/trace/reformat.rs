@@ -9,14 +9,16 @@ use super::{Hunk, Print, is_in_word};
 use crate::content::text::patch::intern;
 
 /// Formatters add and remove these.
-const OPTIONAL: &[u8] = b"(){},;\\";
+const OPTIONAL: &[u8] = b"(){},;";
 /// They also sort the names in a statement that begins with one of these.
 const IMPORTS: [&[u8]; 4] = [b"use", b"import", b"from", b"export"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    /// One line with other brackets or commas.
+    /// One line with other brackets, commas, quotes or spaces.
     Punctuation,
+    /// The same, and it has got or lost a semicolon at its end.
+    Semicolon,
     /// Lines that break in other places.
     Breaks,
 }
@@ -50,7 +52,12 @@ impl<'a> Tokens<'a> {
                 if let ([.., open @ b"\"", _, close @ b"\""], b":") = (&mut tokens.texts[..], token) {
                     (*open, *close) = (b",", b",");
                 }
-                tokens.texts.push(if token == b"'" { b"\"" } else { token });
+                tokens.texts.push(match (token, after.first()) {
+                    (b"'", _) => b"\"",
+                    // It continues the line, or escapes a quote, and so is optional too.
+                    (b"\\", None | Some(b'"' | b'\'')) => b",",
+                    _ => token,
+                });
                 tokens.lines.push(number);
                 rest = after.trim_ascii_start();
             }
@@ -115,6 +122,10 @@ pub fn find(all_old: &[&[u8]], all_new: &[&[u8]], hunk: &Hunk) -> Vec<Rewrap> {
     });
 
     let is_same = |from: usize, to: usize| Print::of(old_lines[from]).has_text_of(Print::of(new_lines[to]));
+    let kind_of = |from: usize, to: usize| {
+        let [old, new] = [old_lines[from], new_lines[to]].map(|line| line.trim_ascii_end().ends_with(b";"));
+        if old == new { Kind::Punctuation } else { Kind::Semicolon }
+    };
     let is_blank = |line: usize| new_lines[line].trim_ascii().is_empty();
     let place = |line: usize, from: Range<usize>| {
         (hunk.new.start + line, hunk.old.start + from.start..hunk.old.start + from.end)
@@ -140,7 +151,8 @@ pub fn find(all_old: &[&[u8]], all_new: &[&[u8]], hunk: &Hunk) -> Vec<Rewrap> {
             }
         };
         let lines = (start..end).filter(|line| !is_blank(*line)).map(|line| place(line, from(line)));
-        let kind = if is_one_line && end - start == 1 { Kind::Punctuation } else { Kind::Breaks };
+        let kind =
+            if is_one_line && end - start == 1 { kind_of(group.old.start, start) } else { Kind::Breaks };
         rewraps.push(Rewrap { kind, lines: lines.collect() });
         is_taken[start..end].fill(true);
     }
@@ -149,7 +161,7 @@ pub fn find(all_old: &[&[u8]], all_new: &[&[u8]], hunk: &Hunk) -> Vec<Rewrap> {
     {
         let from = sources[line].clone();
         if !is_old_edited[from.clone()].contains(&true) && !is_same(from.start, line) {
-            rewraps.push(Rewrap { kind: Kind::Punctuation, lines: Vec::from([place(line, from)]) });
+            rewraps.push(Rewrap { kind: kind_of(from.start, line), lines: Vec::from([place(line, from)]) });
         }
     }
     rewraps

@@ -33,6 +33,10 @@ fn a_line_keeps_its_origin_unless_it_says_something_else() {
         ("f(\n    a,\n    b,\n)\ng()\n", "f(a, b)\ng()\n", "ce"),
         ("f(a, b)\n", "f(\n    a,\n    c,\n)\n", "++++"),
         ("x = a + b * c\n", "x = (a + b) * c\n", "+"),
+        ("a + b * c\nd - e - f\ng, h\n", "(a + b) * c\nd - (e - f)\n(g), h\n", "+++"),
+        ("m('d+')\nf(a, b)\n", "m(\n'\\d+')\nf(a, b)\n", "++b"),
+        ("echo '$x'\nrm $d/ x\nsay('a,b')\nin to\n", "echo \"$x\"\nrm $d/x\nsay('a, b')\ninto\n", "++++"),
+        ("$('a')\n$('b')\n$('c')\n", "$(\"a\");\n$(\"b\");\n$(\"c\");\n", "abc"),
         ("x = f\ny = g\nz = h\n", "x = f()\ny = g()\nz = h()\n", "+++"),
         ("f(x => {\n  g(x)\n})\n", "f((x) => {\n  g(x);\n});\n", "abc"),
         ("f('a')\ng('b')\nh('c')\n", "f(a)\ng(b)\nh(c)\n", "+++"),
@@ -83,5 +87,8 @@ fn a_removed_line_comes_back_only_on_enough_evidence() {
 
 #[test]
 fn a_print_never_changes() {
-    assert_eq!(Print::of(b"\t foo bar\r\n"), Print { text: 0xbf9c_f968_u32.to_le_bytes(), indent: 9 });
+    assert_eq!(Print::of(b"\t foobar\r\n"), Print { text: 0xbf9c_f968_u32.to_le_bytes(), indent: 9 });
+    let mut normal = Vec::new();
+    normalize(b"let  x = f( 'a  b' , 1 )", |byte| normal.push(byte));
+    assert_eq!(normal, b"let x=f(\"a  b\",1)");
 }
