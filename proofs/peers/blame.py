@@ -1,9 +1,9 @@
 """Measures whose line blame says each is: blame.py CAIRN REPOSITORY... [--commits N] [--git-ai PATH] [--at-least SHARE]
 
 A repository's last commits are replayed as an agent's turns, and every seventh as a person's. Git's own blame of that
-history says who wrote each line: either plain, or with `-w -M -C`, since a moved line may be called either's. Then git
-and a formatter rewrite it all, and each line must keep its author. Blank lines are not counted. It needs ruff,
-prettier and rustfmt on the path.
+history says who wrote each line: either plain, or with `-w -M -C`, since a moved line may be called either's. So may
+one that a commit has only rewrapped or punctuated anew, except with --strict. Then git and a formatter rewrite it all,
+and each line must keep its author. Blank lines are not counted. It needs ruff, prettier and rustfmt on the path.
 """
 
 import argparse
@@ -154,12 +154,12 @@ class WithGitAi(Project):
         return authors
 
 
+def words(lines: list[str]) -> list[tuple[int, str]]:
+    return [(at, word) for at, text in enumerate(lines) for word in re.findall(r"\w+", text)]
+
+
 def reformatted(truth: Truth, lines: list[str], formatter: str) -> Truth:
     """A line is of those who wrote its words. One with none may go with the lines around it."""
-
-    def words(texts: list[str]) -> list[tuple[int, str]]:
-        return [(at, word) for at, text in enumerate(texts) for word in re.findall(r"\w+", text)]
-
     old, new = words([text for text, _ in truth]), words(lines)
     matcher = difflib.SequenceMatcher(None, [word for _, word in old], [word for _, word in new], autojunk=False)
     sources, matched = defaultdict(set), Counter[int]()
@@ -185,13 +185,36 @@ def reformatted(truth: Truth, lines: list[str], formatter: str) -> Truth:
     return result
 
 
+def rewrapped(old: list[str], new: list[str]) -> dict[int, list[int]]:
+    """The changed lines whose words stand just so in the lines that they replace, each with those lines."""
+    sources = {}
+    for change, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        if change != "replace":
+            continue
+        was, now = words(old[start:end]), words(new[new_start:new_end])
+        matcher = difflib.SequenceMatcher(None, [word for _, word in was], [word for _, word in now], autojunk=False)
+        for first, new_first, size in matcher.get_matching_blocks():
+            # Only whole lines count, on both sides.
+            pairs = [(was[first + it][0], now[new_first + it][0]) for it in range(size)]
+            cut_old = {at for at, _ in was[:first][-1:] + was[first + size :][:1]}
+            cut_new = {at for at, _ in now[:new_first][-1:] + now[new_first + size :][:1]}
+            cut_new |= {to for at, to in pairs if at in cut_old}
+            whole = [(at, to) for at, to in pairs if to not in cut_new]
+            for to in range(whole[0][1], whole[-1][1] + 1) if whole else ():
+                own = [at for at, it in whole if it == to] or [at for at, _ in whole]
+                sources[new_start + to] = [start + at for at in own]
+    return sources
+
+
 def indent(text: str) -> int:
     return len(text) - len(text.lstrip()) if text.strip() else 1000
 
 
 class History:
-    def __init__(self, project: Project, source: Path, count: int) -> None:
-        self.project, self.random = project, random.Random(0)
+    def __init__(self, project: Project, source: Path, count: int, is_strict: bool) -> None:
+        self.project, self.random, self.is_strict = project, random.Random(0), is_strict
+        self.known: dict[tuple[str, str], list[frozenset[str]]] = {}
+        self.rewrapped: dict[tuple[str, str], dict[int, list[int]]] = {}
         self.truths: dict[str, Truth] = {}
         self.owners: dict[str, str] = {}
         project.git("init", "--quiet", "--initial-branch=work")
@@ -250,18 +273,40 @@ class History:
                 project.git("switch", branch)
                 project.look([])
 
+    def blame(self, name: str, tip: str, *flags: str) -> list[tuple[str, str, int]]:
+        """For each line: its commit, and its file and number there."""
+        since = f"upstream..{tip}"
+        text = self.project.git("-c", "core.quotepath=off", "blame", "--line-porcelain", *flags, since, "--", name)
+        found = re.findall(r"^([0-9a-f]{40}) (\d+) .*?^filename ([^\n]*)", text, re.MULTILINE | re.DOTALL)
+        return [(commit, file, int(number) - 1) for commit, number, file in found]
+
+    def authors(self, name: str, tip: str) -> list[frozenset[str]]:
+        """Those who may be said to have written each line of a file, as a commit has it."""
+        if (name, tip) not in self.known:
+            origins = zip(*(self.blame(name, tip, *flags) for flags in ([], ["-w", "-M", "-C"])), strict=True)
+            self.known[name, tip] = [self.writers(*plain) | self.writers(*moved) for plain, moved in origins]
+        return self.known[name, tip]
+
+    def writers(self, commit: str, name: str, number: int) -> frozenset[str]:
+        own = frozenset([self.owners.get(commit, GIT)])
+        if self.is_strict or commit not in self.owners:
+            return own
+        if (name, commit) not in self.rewrapped:
+            self.rewrapped[name, commit] = rewrapped(*(self.lines_at(it, name) for it in (f"{commit}^", commit)))
+        sources = self.rewrapped[name, commit].get(number, [])
+        return own.union(*(self.authors(name, f"{commit}^")[source] for source in sources))
+
+    def lines_at(self, commit: str, name: str) -> list[str]:
+        text = self.project.run("git", "cat-file", "blob", f"{commit}:{name}", must_pass=False)
+        return text.decode(errors="replace").split("\n")
+
     def find_truths(self) -> None:
         project = self.project
         for row in project.git("diff", "--numstat", "--no-renames", "--diff-filter=d", "-z", "upstream").split("\0"):
             added, _, name = row.split("\t", 2) if row else ("-", "", "")
             if added == "-" or not (project.top / name).read_bytes().strip():
                 continue
-            blames = [
-                project.git("blame", "-lsc", *flags, "upstream..", "--", name) for flags in ([], ["-w", "-M", "-C"])
-            ]
-            commits = zip(*([line[:40] for line in blame.split("\n")] for blame in blames), strict=True)
-            authors = (frozenset(self.owners.get(commit, GIT) for commit in both) for both in commits)
-            self.truths[name] = list(zip(project.lines(name), authors, strict=True))
+            self.truths[name] = list(zip(project.lines(name), self.authors(name, "HEAD"), strict=True))
 
     def sources(self) -> list[str]:
         return [name for name in self.truths if Path(name).suffix in FORMATTERS]
@@ -365,6 +410,7 @@ def main() -> None:
     parser.add_argument("--commits", type=int, default=150)
     parser.add_argument("--git-ai", type=Path, help="measure this in place of cairn")
     parser.add_argument("--at-least", type=float, default=0.0)
+    parser.add_argument("--strict", action="store_true")
     parser.add_argument("--verbose", action="store_true")
     arguments = parser.parse_args()
     totals: dict[str, Counter[str]] = defaultdict(Counter)
@@ -372,7 +418,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
             kind = WithGitAi if arguments.git_ai else Project
             project = kind(str((arguments.git_ai or arguments.cairn).resolve()), Path(home).resolve())
-            history = History(project, source.resolve(), arguments.commits)
+            history = History(project, source.resolve(), arguments.commits, arguments.strict)
             try:
                 project.start()
                 for stage in history.stages():
