@@ -11,7 +11,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{GitHead, Plumbing, Result, checkout::commit};
+use super::{GitError, GitHead, Plumbing, Result, checkout::commit};
 use crate::engine::path::{RelPath, unspell};
 
 /// With more ranges of lines, git is asked for one that has them all.
@@ -65,7 +65,8 @@ impl HeadLog {
         let (mut start, mut last) = (from.is_none().then_some(0), None);
         for (at, step) in self.0.iter().enumerate() {
             if Some(&step.to) == from {
-                start = Some(at + 1);
+                // HEAD may pass its first commit again on its way.
+                start = start.filter(|start| self.0[*start].second >= since).or(Some(at + 1));
             } else if Some(&step.to) == to
                 && let Some(start) = start.take()
             {
@@ -81,7 +82,7 @@ impl HeadLog {
     /// The commits whose lines git may have put in the files while HEAD moved, from the second `since` on.
     pub fn brought(&self, [before, after]: [&GitHead; 2], since: i64) -> Vec<String> {
         let Some(moves) = self.between([before.commit.as_ref(), after.commit.as_ref()], since) else {
-            return after.commit.iter().filter(|_| before.is_switch_to(after)).cloned().collect();
+            return after.commit.iter().cloned().collect();
         };
         let authored = BTreeSet::from_iter(
             moves.iter().filter(|step| step.action == Action::Commit).map(|step| &step.to),
@@ -112,6 +113,9 @@ impl Plumbing {
 
     /// What each commit has at each path, if that is a file.
     pub async fn files(&self, wanted: &[(&str, &RelPath)]) -> Result<Vec<Option<Bytes>>> {
+        if wanted.is_empty() {
+            return Ok(Vec::new());
+        }
         let name = |(commit, path): &(&str, &RelPath)| match path.as_bytes() {
             // No line can name it.
             name if name.contains(&b'\n') => b"-\n".into(),
@@ -148,8 +152,14 @@ impl Plumbing {
         let ranges = Vec::from_iter(runs.iter().map(|run| format!("-L{},{}", run[0], run[run.len() - 1])));
         let words =
             ["blame", "--incremental", "--no-textconv"].into_iter().chain(ranges.iter().map(String::as_str));
-        let output = self.run(&Vec::from_iter(words.chain([at, "--", &path])), Vec::new()).await?;
-        Ok(parse_blame(&String::from_utf8_lossy(&output)))
+        let mut words = Vec::from_iter(words.chain([at, "--", &path]));
+        let mut output = self.run(&words, Vec::new()).await;
+        // The person's settings may name a file of commits to ignore, which this repository lacks.
+        if let Err(GitError::Failed(_)) = output {
+            words.insert(1, "--no-ignore-revs-file");
+            output = self.run(&words, Vec::new()).await;
+        }
+        Ok(parse_blame(&String::from_utf8_lossy(&output?)))
     }
 }
 

@@ -35,7 +35,11 @@ impl Plumbing {
 
     /// For commands that write. It ignores cancellation, since they belong together.
     pub(super) async fn for_writing(&self) -> Result<Self> {
-        let mut writing = Self::new(&self.cx.shielded(), &self.top, &self.checkout);
+        Ok(Self { cx: self.cx.shielded(), ..self.without_filters().await? })
+    }
+
+    async fn without_filters(&self) -> Result<Self> {
+        let mut plain = Self::new(&self.cx, &self.top, &self.checkout);
         for key in
             self.run(&["config", "--list", "--name-only", "-z"], Vec::new()).await?.split(|byte| *byte == 0)
         {
@@ -47,11 +51,11 @@ impl Plumbing {
                 _ if section.starts_with(b"hook.") => &[(".enabled", "false")],
                 _ => &[],
             };
-            writing
+            plain
                 .overrides
                 .extend(off.iter().map(|(name, value)| ([section, name.as_bytes()].concat(), *value)));
         }
-        Ok(writing)
+        Ok(plain)
     }
 
     /// The arguments are spelled as paths are.
@@ -134,6 +138,21 @@ impl Plumbing {
         let input = String::from_iter(commits.map(|commit| format!("{commit}\n")));
         let arguments = ["diff-tree", "--stdin", "-r", "-z", "-c", "--name-only", "--no-commit-id", "--root"];
         self.paths(&arguments, input.into()).await
+    }
+
+    /// The files that are not as HEAD has them: at least those among `files`.
+    pub async fn uncommitted(
+        &self,
+        files: impl ExactSizeIterator<Item = &RelPath>,
+    ) -> Result<BTreeSet<RelPath>> {
+        const NAMED_FILES: usize = 256;
+        let status = "--no-optional-locks status --porcelain -z -uall --no-renames --ignore-submodules --";
+        let named =
+            if files.len() > NAMED_FILES { Vec::new() } else { files.map(RelPath::to_string).collect() };
+        let arguments = Vec::from_iter(status.split(' ').chain(named.iter().map(String::as_str)));
+        let output = self.without_filters().await?.run(&arguments, Vec::new()).await?;
+        // Each path follows two letters and a space.
+        Ok(output.split(|byte| *byte == 0).filter_map(|entry| RelPath::new(entry.get(3..)?)).collect())
     }
 
     async fn paths(&self, arguments: &[&str], input: Vec<u8>) -> Result<BTreeSet<RelPath>> {

@@ -2,7 +2,6 @@
 
 use alloc::{
     collections::{BTreeMap, BTreeSet},
-    string::String,
     sync::Arc,
     vec::Vec,
 };
@@ -10,9 +9,7 @@ use core::{ops::Range, slice};
 
 use displaydoc::Display;
 
-use super::{
-    Result, Step, Timeline, authorship::Origin, changes::Comparer, error::unless_damaged, paged::TurnFinder,
-};
+use super::{Result, Step, Timeline, authorship::Origin, changes::Comparer};
 use crate::{
     content::text::trace::{self, Line, Print, Trace},
     engine::{effect::Kind, limits::TURN_FILE_BYTES, path::RelPath},
@@ -37,32 +34,8 @@ pub enum Unblamed {
         "git ignores it, so nothing is kept of its lines; the timeline lists the turns that changed it"
     )]
     Ignored,
-    #[displaydoc("it has only {0} lines")]
+    #[displaydoc("it ends with line {0}")]
     TooShort(usize),
-}
-
-/// The labels of these turns, as far as they are kept.
-pub async fn labels(
-    timeline: &Timeline,
-    packs: &Packs,
-    mut numbers: BTreeSet<u64>,
-) -> Result<BTreeMap<u64, String>> {
-    let (mut labels, mut turns) = (BTreeMap::new(), TurnFinder::new(&timeline.turns, packs));
-    for number in &numbers {
-        let turn = unless_damaged(turns.at_or_after(*number).await.map_err(Into::into))?;
-        labels.extend(turn.filter(|turn| turn.number == *number).map(|turn| (*number, turn.label.clone())));
-    }
-    numbers.retain(|number| !labels.contains_key(number));
-    if let (Some(first), Some(last)) = (numbers.first(), numbers.last()) {
-        let expired = timeline.journal.open(packs).await?.expired_turns(*first..=*last).await?;
-        labels.extend(
-            expired
-                .into_iter()
-                .filter(|turn| numbers.contains(&turn.number))
-                .map(|turn| (turn.number, turn.label)),
-        );
-    }
-    Ok(labels)
 }
 
 async fn copies(packs: &Packs, node: &Option<Node>, print: Print) -> Result<usize> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Checkpoint, label, protection::ProtectionId};
 use crate::{
-    content::command::{Act, GitPart, Lasting},
+    content::command::{Act, GitPart, Lasting, Writer},
     engine::{grants::folded, hash::Hash, path::RelPath, task::Context},
 };
 
@@ -76,6 +76,8 @@ pub struct ToolStart {
     /// The parts of git's state that its git commands may change.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub git_parts: BTreeSet<GitPart>,
+    #[serde(skip_serializing_if = "Writer::is_other")]
+    pub writer: Writer,
     /// What an edit is to make of its files.
     pub edited: Vec<Edited>,
     /// The paths, from `/`, that it names outside the worktree.

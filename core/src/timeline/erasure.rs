@@ -1,13 +1,9 @@
 //! Taking turns, steps and text out of a timeline.
 
-use alloc::{
-    collections::{BTreeMap, BTreeSet},
-    string::String,
-    vec::Vec,
-};
+use alloc::{collections::BTreeSet, string::String, vec::Vec};
 
 use super::{Kind, Result, Step, Timeline, Turn, label};
-use crate::store::pack::{PackWriter, Sink};
+use crate::store::pack::PackWriter;
 
 /// What goes from one timeline, by number.
 #[derive(Default)]
@@ -34,36 +30,42 @@ impl Erasure {
     }
 }
 
-/// The turns whose text goes. Later labels may quote them: that of an undo, of a prompt such as "yes", and of a turn
-/// that went on after an undo.
-#[derive(Default)]
-struct Quoted {
-    labels: BTreeSet<String>,
-    /// Each with the first of its turns that goes.
-    conversations: BTreeMap<String, u64>,
+/// Takes the text of some turns out of the labels, oldest first. A later label may quote it: that of an undo, of a prompt
+/// such as "yes", and of a turn that went on after an undo.
+struct Unquoter<'a> {
+    turns: &'a BTreeSet<u64>,
+    /// What has been taken out so far, each with its conversation.
+    gone: BTreeSet<(String, Option<String>)>,
 }
 
-impl Quoted {
-    fn add(&mut self, turn: &Turn) {
-        self.labels.insert(turn.label.clone());
-        if let Some(conversation) = turn.conversation.clone() {
-            self.conversations.entry(conversation).or_insert(turn.number);
-        }
+impl Unquoter<'_> {
+    /// A quote may have been cut.
+    fn is_gone(&self, quote: &str) -> bool {
+        let next = self.gone.range((quote.into(), None)..).next();
+        next.is_some_and(|(gone, _)| gone.starts_with(quote))
     }
 
-    fn unquote(&self, conversation: &str, turn: u64, label: &mut String) {
-        if self.conversations.get(conversation).is_some_and(|first| *first <= turn) {
-            let kept = if self.labels.contains(label) { 0 } else { label::own_words(label).len() };
-            label.truncate(kept);
-        }
+    fn cut(&mut self, label: &mut String, conversation: &Option<String>, kept: usize) {
+        let quotes = [Some(label.as_str()), label::split(label).1].into_iter().flatten();
+        self.gone.extend(quotes.map(|quote| (quote.into(), conversation.clone())));
+        label.truncate(kept);
     }
 
-    fn relabel(&self, turn: &mut Turn) {
-        match (turn.kind, turn.label.split_once(": "), &turn.conversation) {
-            (Kind::Undo, Some((what, quote)), _) if self.labels.contains(quote) => {
-                turn.label.truncate(what.len())
-            }
-            (Kind::Agent, _, Some(conversation)) => self.unquote(conversation, turn.number, &mut turn.label),
+    fn unquote(&mut self, label: &mut String, conversation: &Option<String>, answers: Option<u64>) {
+        let is_answered = answers.is_some_and(|turn| self.turns.contains(&turn));
+        let kept = match label::split(label) {
+            (own, Some(subject)) if is_answered || self.is_gone(subject) => own.len(),
+            (own, None) if self.gone.contains(&(own.into(), conversation.clone())) => 0,
+            _ => return,
+        };
+        self.cut(label, conversation, kept);
+    }
+
+    fn relabel(&mut self, Turn { number, kind, label, conversation, answers, .. }: &mut Turn) {
+        match (*kind, label.split_once(": ")) {
+            (Kind::Agent, _) if self.turns.contains(number) => self.cut(label, conversation, 0),
+            (Kind::Agent, _) => self.unquote(label, conversation, *answers),
+            (Kind::Undo, Some((what, quote))) if self.is_gone(quote) => label.truncate(what.len()),
             _ => {}
         }
     }
@@ -86,27 +88,16 @@ impl Timeline {
         Ok(has_fewer_turns || has_other_steps || journal != self.journal)
     }
 
-    async fn erase_text(&mut self, writer: &mut PackWriter<'_>, numbers: &BTreeSet<u64>) -> Result<()> {
-        let range = numbers.first().copied().unwrap_or(0)..=numbers.last().copied().unwrap_or(0);
-        let (expired, mut quoted) =
-            (self.journal.open(writer.packs()).await?.expired_turns(range).await?, Quoted::default());
-        for turn in expired.iter().filter(|turn| numbers.contains(&turn.number)) {
-            quoted.add(turn);
-        }
-        let relabel = |turns: &mut Vec<Turn>| {
-            for turn in turns {
-                if turn.kind == Kind::Agent && numbers.contains(&turn.number) {
-                    quoted.add(turn);
-                    turn.label.clear();
-                } else {
-                    quoted.relabel(turn);
-                }
-            }
-        };
-        self.turns.revise(writer, relabel).await?;
+    async fn erase_text(&mut self, writer: &mut PackWriter<'_>, turns: &BTreeSet<u64>) -> Result<()> {
+        let mut unquoter = Unquoter { turns, gone: BTreeSet::new() };
+        self.journal.erase(writer, turns, |turn| unquoter.relabel(turn)).await?;
+        self.turns.revise(writer, |page| page.iter_mut().for_each(|turn| unquoter.relabel(turn))).await?;
         for conversation in &mut self.conversations {
-            quoted.unquote(&conversation.id, u64::MAX, &mut conversation.label);
+            if conversation.turn.is_some_and(|turn| turns.contains(&turn)) {
+                conversation.label.clear();
+            }
+            unquoter.unquote(&mut conversation.label, &Some(conversation.id.clone()), None);
         }
-        self.journal.erase(writer, numbers, |turn| quoted.relabel(turn)).await
+        Ok(())
     }
 }

@@ -79,6 +79,8 @@ pub enum TimelineError {
     NotBlamed(RelPath, Unblamed),
     #[displaydoc("no turn has changed anything yet")]
     NothingToShow,
+    #[displaydoc("no agent has had a conversation here yet")]
+    NothingToRecap,
     #[displaydoc("{0} did not change {1:?}; `cairn show {0} --stat` lists what it did")]
     Untouched(Point, RelPath),
     #[displaydoc("{0:?} is outside the project")]
@@ -124,6 +126,7 @@ impl TimelineError {
             | Self::NotTheCallers(_)
             | Self::NothingToRedo
             | Self::NothingToShow
+            | Self::NothingToRecap
             | Self::Untouched(..) => ErrorKind::NotFound,
             Self::Uncaptured(_) | Self::GitIsBusy | Self::Outdated | Self::Busy => ErrorKind::Conflict,
         }

@@ -214,7 +214,8 @@ impl Derivation<'_> {
             (call.turn, call.step) = (Some(turn), None);
         }
         if let Some(turn) = call.turn.and_then(|turn| self.timeline.turn_mut(turn)) {
-            turn.extend(share, self.at, position);
+            let stretch = Stretch { writer: call.start.writer, ..share.stretch.clone() };
+            turn.extend(&Share { stretch, ..share.clone() }, self.at, position);
             let continues = call.step.is_some();
             let number = *call.step.get_or_insert(turn.step_count + 1);
             turn.step_count = turn.step_count.max(number);

@@ -23,6 +23,7 @@ use crate::{
 const WAITING_BYTES: usize = 16 * KIB;
 /// What an entry takes besides its text.
 const ENTRY_BYTES: usize = 40;
+const ANSWERED_BYTES: usize = 600;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -41,9 +42,19 @@ struct Entry {
     text: String,
 }
 
+/// Some of what was said in a turn.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Quote {
+    pub turn: u64,
+    pub text: String,
+}
+
 /// The text of one turn. Prompts that were queued during it, and further replies, follow the first as paragraphs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct TurnText {
+    /// The end of the reply that a prompt such as "yes" answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answers: Option<Quote>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub prompt: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -52,6 +63,9 @@ pub struct TurnText {
     pub reply: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// Whether the store has lost some of it.
+    #[serde(skip_serializing_if = "core::ops::Not::not")]
+    pub text_damaged: bool,
 }
 
 impl TurnText {
@@ -127,13 +141,14 @@ impl RecordTree {
         Ok(())
     }
 
-    /// The records that may have one of these turns.
+    /// The records that may have one of these turns, in order.
     async fn records<T: Filed>(&mut self, turns: &RangeInclusive<u64>) -> Result<Vec<RelPath>> {
-        let overlaps = |record: &RelPath| {
-            let first = str::from_utf8(record.name()).ok().and_then(|name| name.parse::<u64>().ok());
-            first.is_some_and(|first| first <= *turns.end() && first + T::TURNS_PER_RECORD > *turns.start())
-        };
-        Ok(self.list(&RelPath::default().child(T::DIRECTORY)).await?.into_iter().filter(overlaps).collect())
+        let records = self.list(&RelPath::default().child(T::DIRECTORY)).await?;
+        let firsts = BTreeSet::<u64>::from_iter(
+            records.iter().filter_map(|it| str::from_utf8(it.name()).ok()?.parse().ok()),
+        );
+        let overlaps = |first: &u64| first <= turns.end() && first + T::TURNS_PER_RECORD > *turns.start();
+        Ok(firsts.into_iter().filter(overlaps).map(T::record_of).collect())
     }
 
     /// `keep` may also change an item.
@@ -141,11 +156,11 @@ impl RecordTree {
         &mut self,
         writer: &mut PackWriter<'_>,
         turns: &RangeInclusive<u64>,
-        keep: impl Fn(&mut T) -> bool,
+        mut keep: impl FnMut(&mut T) -> bool,
     ) -> Result<()> {
         for record in self.records::<T>(turns).await? {
             let mut items = self.items(&record).await?;
-            items.retain_mut(&keep);
+            items.retain_mut(&mut keep);
             self.set_items(writer, &record, &items).await?;
         }
         Ok(())
@@ -160,10 +175,11 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// Hooks that are registered twice report everything twice, so what repeats the last of its kind is left out.
+    /// Hooks that are registered twice report everything twice, so what repeats the last of its kind is left out. A
+    /// command comes only with the end of its call.
     pub fn add(&mut self, turn: u64, part: Part, text: String) {
         let last = self.waiting.iter().rfind(|last| (last.turn, last.part) == (turn, part));
-        if !text.is_empty() && last.is_none_or(|last| last.text != text) {
+        if !text.is_empty() && last.is_none_or(|last| part == Part::Command || last.text != text) {
             self.waiting.push(Entry { turn, part, text });
         }
     }
@@ -197,12 +213,12 @@ impl Journal {
         Ok(())
     }
 
-    /// Lets go of these turns. `relabel` is given each turn that stays and may quote one of them.
+    /// Lets go of these turns. `relabel` is given each of them, and each turn that stays and may quote one.
     pub(super) async fn erase(
         &mut self,
         writer: &mut PackWriter<'_>,
         turns: &BTreeSet<u64>,
-        relabel: impl Fn(&mut Turn),
+        mut relabel: impl FnMut(&mut Turn),
     ) -> Result<()> {
         self.waiting.retain(|entry| !turns.contains(&entry.turn));
         let (Some(first), Some(last), Some(_)) = (turns.first(), turns.last(), self.root) else {
@@ -238,11 +254,24 @@ impl JournalReader {
             Some((last, entries)) if last == record => entries,
             _ => self.tree.items(&record).await?,
         };
-        let mut text = TurnText::default();
+        let mut text = TurnText { text_damaged: self.tree.is_damaged, ..TurnText::default() };
         for entry in stored.iter().chain(&self.waiting).filter(|entry| entry.turn == turn) {
             text.add(entry);
         }
         self.last_read = Some((record, stored));
+        Ok(text)
+    }
+
+    /// The same, with what its prompt answers.
+    pub async fn text_with_answered(&mut self, turn: u64, answers: Option<u64>) -> Result<TurnText> {
+        let mut text = self.text(turn).await?;
+        if let Some(turn) = answers {
+            let mut reply = self.text(turn).await?.reply;
+            if reply.len() > ANSWERED_BYTES {
+                reply.replace_range(..reply.ceil_char_boundary(reply.len() - ANSWERED_BYTES), "…");
+            }
+            text.answers = Some(Quote { turn, text: reply }).filter(|quote| !quote.text.is_empty());
+        }
         Ok(text)
     }
 

@@ -71,6 +71,9 @@ pub enum Signal {
 
     Prompt {
         label: String,
+        /// As in [`Turn`](super::Turn).
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        answers: Option<u64>,
     },
     /// A prompt of the client's own, which says that a background command or a subagent has finished.
     Notice {

@@ -18,7 +18,7 @@ use super::{
     protection::ProtectionId,
 };
 use crate::{
-    content::command::Lasting,
+    content::command::{Lasting, Writer},
     engine::{
         error::{Error, Result},
         hash::Hash,
@@ -259,6 +259,9 @@ pub struct Stretch {
     /// Only a turn's stretches have one, and none of format 2.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<Position>,
+    /// It is known only in the turns of agents.
+    #[serde(default, skip_serializing_if = "Writer::is_other")]
+    pub writer: Writer,
 }
 
 /// Where a stretch comes among those of all turns, which may have run at once.
@@ -272,7 +275,14 @@ pub struct Position {
 
 impl Stretch {
     pub fn new(before: Checkpoint, after: Checkpoint) -> Self {
-        Self { before, after, is_uncertain: false, side_effects: Vec::new(), position: None }
+        Self {
+            before,
+            after,
+            is_uncertain: false,
+            side_effects: Vec::new(),
+            position: None,
+            writer: Writer::Other,
+        }
     }
 
     pub fn at(checkpoint: &Checkpoint) -> Self {
@@ -309,7 +319,9 @@ impl Stretch {
     /// leave it.
     pub fn join(&mut self, next: &Self) -> bool {
         let branch = &self.before.head.branch;
+        let is_alike = self.is_empty() || next.is_empty() || self.writer == next.writer;
         let goes_on = self.after.root == next.before.root
+            && is_alike
             && self.is_uncertain == next.is_uncertain
             && (self.is_blank() || !self.may_follow_git() && !next.may_follow_git())
             && [&self.after, &next.before, &next.after].iter().all(|end| end.head.branch == *branch);
@@ -317,6 +329,7 @@ impl Stretch {
             let since =
                 self.position.filter(|_| !self.is_blank()).or(next.position).map_or(0, |first| first.since);
             self.position = next.position.map(|last| Position { since, ..last });
+            self.writer = if self.is_empty() { next.writer } else { self.writer };
             self.after = next.after.clone();
             self.side_effects.extend_from_slice(&next.side_effects);
         }
@@ -336,8 +349,11 @@ pub struct Turn {
     pub client: Option<Client>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conversation: Option<String>,
-    /// There is at least one, until its checkpoints expire. There are several if others' changes came between its own, git's branch changed, or a
-    /// step deleted a file.
+    /// The turn that its prompt answers or takes up, if that is such as "yes" or "go on".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answers: Option<u64>,
+    /// There is at least one, until its checkpoints expire. There are several if others' changes or git's came between
+    /// its own, or a step deleted a file.
     pub stretches: Vec<Stretch>,
     pub step_count: u64,
     /// Nothing is known of the time before it, so its stretch is empty.
@@ -374,6 +390,7 @@ impl Turn {
             label: label.into(),
             client: None,
             conversation: None,
+            answers: None,
             stretches: start.map(Stretch::at).into_iter().collect(),
             step_count: 0,
             is_first: false,
@@ -389,8 +406,8 @@ impl Turn {
 
     /// What the journal keeps of it.
     pub(super) fn without_checkpoints(self) -> Self {
-        let Self { number, kind, at, until, label, client, conversation, step_count, .. } = self;
-        Self { until, client, conversation, step_count, ..Self::new(number, kind, &label, at, None) }
+        let Self { number, kind, at, until, label, client, conversation, answers, step_count, .. } = self;
+        Self { until, client, conversation, answers, step_count, ..Self::new(number, kind, &label, at, None) }
     }
 
     pub fn is_of(&self, conversation: &str) -> bool {

@@ -1,6 +1,10 @@
 //! The names of checkpoints: `@12`, `@12^` and `@12.3`.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    string::String,
+    vec::Vec,
+};
 use core::str::FromStr;
 
 use displaydoc::Display;
@@ -8,6 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{
     Result, Timeline, TimelineError, Turn,
+    error::unless_damaged,
     model::{Checkpoint, Stretch},
     paged::TurnFinder,
 };
@@ -124,6 +129,27 @@ impl Timeline {
             }
         }
         Err(TimelineError::NoSuchStep(point))
+    }
+
+    /// Something of each of these turns that is still known, with its checkpoints or without.
+    pub async fn look_up<T>(
+        &self,
+        packs: &Packs,
+        mut numbers: BTreeSet<u64>,
+        pick: impl Fn(&Turn) -> T,
+    ) -> Result<BTreeMap<u64, T>> {
+        let (mut found, mut turns) = (BTreeMap::new(), TurnFinder::new(&self.turns, packs));
+        for number in &numbers {
+            let turn = unless_damaged(turns.at_or_after(*number).await.map_err(Into::into))?;
+            found.extend(turn.filter(|turn| turn.number == *number).map(|turn| (*number, pick(turn))));
+        }
+        numbers.retain(|number| !found.contains_key(number));
+        if let (Some(first), Some(last)) = (numbers.first(), numbers.last()) {
+            let expired = self.journal.open(packs).await?.expired_turns(*first..=*last).await?;
+            let wanted = expired.iter().filter(|turn| numbers.contains(&turn.number));
+            found.extend(wanted.map(|turn| (turn.number, pick(turn))));
+        }
+        Ok(found)
     }
 
     async fn turn(&self, packs: &Packs, number: u64) -> Result<Turn> {

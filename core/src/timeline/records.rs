@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use bytes::Bytes;
 
-use super::{Result, error::unless_damaged};
+use super::{Result, TimelineError, error::unless_damaged};
 use crate::{
     engine::{hash::Hash, path::RelPath},
     snapshot::tree::{Editor, Node},
@@ -19,29 +19,41 @@ use crate::{
 pub struct RecordTree {
     packs: Packs,
     editor: Editor,
+    /// Whether something that was looked for is lost.
+    pub is_damaged: bool,
 }
 
 impl RecordTree {
     pub async fn open(packs: &Packs, root: Option<Hash>) -> Result<Self> {
-        let editor = match root {
-            Some(root) => unless_damaged(async { Ok(Some(Editor::open(packs, root).await?)) }.await)?,
-            None => None,
-        };
-        Ok(Self { packs: packs.clone(), editor: editor.unwrap_or_else(|| Editor::empty(packs)) })
+        let mut tree = Self { packs: packs.clone(), editor: Editor::empty(packs), is_damaged: false };
+        if let Some(root) = root
+            && let Some(editor) = tree.intact(Editor::open(packs, root).await)?
+        {
+            tree.editor = editor;
+        }
+        Ok(tree)
+    }
+
+    fn intact<T>(&mut self, outcome: core::result::Result<T, impl Into<TimelineError>>) -> Result<Option<T>> {
+        let value = unless_damaged(outcome.map(Some).map_err(Into::into))?;
+        self.is_damaged |= value.is_none();
+        Ok(value)
     }
 
     async fn node(&mut self, path: &RelPath) -> Result<Option<Node>> {
-        unless_damaged(self.editor.get(path).await.map_err(Into::into))
+        let node = self.editor.get(path).await;
+        Ok(self.intact(node)?.flatten())
     }
 
     pub async fn read(&mut self, path: &RelPath) -> Result<Option<Bytes>> {
         let Some(node) = self.node(path).await? else { return Ok(None) };
-        unless_damaged(self.packs.read_all(node.hash, node.size).await.map(Some).map_err(Into::into))
+        let bytes = self.packs.read_all(node.hash, node.size).await;
+        self.intact(bytes)
     }
 
     pub async fn list(&mut self, directory: &RelPath) -> Result<Vec<RelPath>> {
         let paths = self.editor.entries(directory).await;
-        Ok(unless_damaged(paths.map(Some).map_err(Into::into))?.unwrap_or_default())
+        Ok(self.intact(paths)?.unwrap_or_default())
     }
 
     /// `None` removes the record.

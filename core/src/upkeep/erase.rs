@@ -18,15 +18,8 @@ use crate::{
     runs::{self, RunError},
     search,
     stash::{catalogue, unignored},
-    store::{
-        self, Lock, Writing,
-        claims::Claims,
-        layout,
-        listing::LooseCursor,
-        loose,
-        pack::{PackWriter, Packs},
-    },
-    timeline::{Erasure, PATIENCE, Recorder, TimelineError, TimelineFile, attempts, protection::Protection},
+    store::{self, Lock, Writing, claims::Claims, layout, listing::LooseCursor, loose},
+    timeline::{PATIENCE, Recorder, TimelineError, TimelineFile, attempts, protection::Protection},
 };
 
 /// Lets all of a worktree's checkpoints and text go.
@@ -52,26 +45,6 @@ pub async fn clear_timeline(cx: &Context, worktree: &Worktree) -> Result<()> {
     for (protection, _) in Protection::all(cx, own.project).await? {
         if protection.id.is_of(&own.worktree) {
             protection.remove().await;
-        }
-    }
-    Ok(())
-}
-
-/// Erases the text of one of a worktree's turns, or of all the turns of its project. Their checkpoints stay.
-pub async fn forget_text(cx: &Context, worktree: &Worktree, turn: Option<u64>) -> Result<()> {
-    let last_turn = worktree.timeline(cx).await?.ok_or(TimelineError::NoCheckpoints)?.last_turn;
-    if let Some(turn) = turn.filter(|turn| *turn > last_turn) {
-        return Err(TimelineError::NoSuchTurn(turn).into());
-    }
-    for file in TimelineFile::all(cx, worktree.project.id).await? {
-        if (turn.is_none() || file.worktree == worktree.name)
-            && let Some(mut recorder) = Recorder::of_file(cx, &file, PATIENCE).await?
-        {
-            let ((timeline, writing), packs) = (recorder.settled(), Packs::open(cx).await?);
-            let texts = turn.map_or(0..=timeline.last_turn, |turn| turn..=turn).collect();
-            let erasure = Erasure { texts, ..Erasure::default() };
-            PackWriter::run(&packs, writing, async |writer| timeline.erase(writer, &erasure).await).await?;
-            recorder.commit().await?;
         }
     }
     Ok(())

@@ -114,14 +114,15 @@ pub(super) async fn expire_in(cx: &Context, file: &TimelineFile, erasure: &Erasu
         timeline.gaps.retain(|gap| gap.at >= cutoff);
     }
     if timeline.turns == Paged::default() && timeline.conversations.iter().all(|it| it.heard_at < cutoff) {
-        let has_text = !timeline
-            .journal
-            .open(&Packs::open(cx).await?)
-            .await?
-            .expired_turns(0..=u64::MAX)
-            .await?
-            .is_empty();
-        if has_text { timeline.clear_checkpoints() } else { timeline.clear() }
+        let mut journal = timeline.journal.open(&Packs::open(cx).await?).await?;
+        // Who wrote each line matters for as long as the files are there.
+        if timeline.top.whereabouts(cx).await?.is_some()
+            || !journal.expired_turns(0..=u64::MAX).await?.is_empty()
+        {
+            timeline.clear_checkpoints();
+        } else {
+            timeline.clear();
+        }
     }
     recorder.commit().await?;
     Ok(has_expired)

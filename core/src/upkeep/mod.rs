@@ -7,6 +7,7 @@ pub mod census;
 pub mod due;
 pub mod erase;
 pub mod expiry;
+pub mod forget;
 mod gather;
 mod roots;
 mod upgrade;

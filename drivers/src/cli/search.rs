@@ -18,7 +18,7 @@ pub enum Command {
         #[arg(long, allow_hyphen_values = true)]
         query: Option<String>,
     },
-    /// Find words in stashes, runs, blobs, notes, and the prompts and changes of turns
+    /// Find words in stashes, runs, blobs, notes, and what turns said and changed
     #[command(
         after_help = "Examples:\n  cairn search 'connection refused' --since 7d\n  cairn search parse_config --kind turn --here"
     )]

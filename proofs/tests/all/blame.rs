@@ -90,8 +90,18 @@ fn what_git_brings_is_gits_and_what_is_written_with_a_commit_is_not() -> Result<
             assert_eq!(authors(&home, "f")?, "up first first first A", "{bringing}, by an agent: {is_agent}");
         }
     }
+    for bringing in [
+        "git merge -q --squash base && git commit -qm up",
+        "git cherry-pick -n base && git commit -qm up",
+        "git config core.logAllRefUpdates false && rm -r .git/logs && git merge -q base; ./check || true",
+    ] {
+        let home = project("", "printf 'a\\nb\\nc\\n' > f && git checkout -qb main")?;
+        home.shell(&format!("git branch base && {upstream} && git config blame.ignoreRevsFile missing"))?;
+        exchange(&home, "git", &[bringing], "")?;
+        assert_eq!(authors(&home, "f")?, "up first first first", "{bringing}");
+    }
     let home = written()?;
-    home.shell("echo 'mine = 5' >> f && git commit -qam mine")?;
+    home.shell("git switch -qc x && echo 'mine = 5' >> f && git commit -qam mine && git switch -q main && git merge -q x")?;
     assert_eq!(authors(&home, "f")?, format!("{WRITTEN} you"));
     Ok(())
 }
@@ -122,6 +132,24 @@ fn lines_are_followed_through_undo_renames_moves_a_formatter_and_expiry() -> Res
     home.shell("sed -i 1d g")?;
     exchange(&home, "D", &["echo d >> g"], "")?;
     assert_eq!(authors(&home, "g")?, "C C D");
+    outlive(&home, &["conversation_ttl"])?;
+    assert_eq!(items(&home.json("blame g")?["turns"]).count(), 2);
+    Ok(())
+}
+
+#[test]
+fn a_line_that_an_agent_writes_anew_is_its_own() -> Result<()> {
+    let home = written()?;
+    exchange(&home, "remove", &["sed -i 3d f"], "")?;
+    exchange(&home, "again", &["sed -i '3i a = f(2, 3)' f && echo more >> f"], "Shall I add the rest?")?;
+    exchange(
+        &home,
+        "yes",
+        &["git diff > ../patch; git apply -R ../patch; sed -i s/more/rest/ ../patch; git apply ../patch"],
+        "",
+    )?;
+    assert_eq!(authors(&home, "f")?, "first you again B yes ← Shall I add the rest?");
+    assert_holds(home.run("blame f:5")?, "It answers @6:\n> Shall I add the rest?");
     Ok(())
 }
 
@@ -150,15 +178,18 @@ fn turns_that_run_at_once_keep_their_own_lines_also_when_stored_midway() -> Resu
 fn one_line_comes_with_its_reason_however_it_is_asked_for() -> Result<()> {
     let home = written()?;
     home.shell("ln -s f link && echo x > 'odd:2'")?;
-    for spelling in ["f:3", "./f:3-3", "f:3,3", "f:3:14:", "link:3"] {
+    for spelling in ["f:3", "./f:3-3", "f:3,3", "f:3:14:", "f#L3", "link:3"] {
         let blamed = home.json(&format!("blame {spelling}"))?;
         let reason = [&blamed["prompt"], &blamed["reply"], &blamed["step"]["step"]];
         assert_eq!(reason.map(text), ["A", "Because of A.", "@3.2"], "{spelling}");
     }
-    assert_eq!([authors(&home, "odd:2")?, authors(&home, "f:2-99")?], ["you", "you A B"]);
+    assert_eq!(
+        [authors(&home, "odd:2")?, authors(&home, "f:2-99")?, authors(&home, "f:3-")?],
+        ["you", "you A B", "A B"]
+    );
     home.shell("echo secret > .gitignore && echo x > secret && printf '\\0\\1' > binary")?;
     for (spelling, why) in [
-        ("f:5", "only 4 lines"),
+        ("f:5", "ends with line 4"),
         ("f:0", "count from 1"),
         ("f:3-2", "ascends"),
         ("missing:3", "missing"),

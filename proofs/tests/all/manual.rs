@@ -108,6 +108,7 @@ fn the_reference_of_commands_is_their_help() -> Result<()> {
         let lines =
             own.trim_end().lines().map(str::trim_end).filter(|line| !line.starts_with("  -h, --help"));
         let own = Vec::from_iter(lines).join("\n").replace("Options:\n\n", "");
+        let own = own.replace("Arguments:\n", "").replace("Options:\n", "");
         write!(page, "\n## {}\n\n```text\n{own}\n```\n", command.get_bin_name().unwrap_or("cairn"))?;
         command
             .get_subcommands_mut()

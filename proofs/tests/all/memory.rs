@@ -110,10 +110,12 @@ fn forgotten_text_is_quoted_nowhere_and_its_turn_can_still_be_undone() -> Result
     exchange(&home, "Store the okapi", &["echo okapi | wc -l > one"], "Shall I feed the okapi too?")?;
     exchange(&home, "yes", &["touch two"], "Fed.")?;
     exchange(&home, "A long question", &[], &"words ".repeat(5000))?;
-    home.run("undo 1")?;
-    home.run("redo")?;
-    home.run("forget 1")?;
-    for line in ["timeline --steps", "show 1", "show 2", "show 4", "show --recap", "blame one:1"] {
+    for line in ["undo 1", "redo", "undo 2", "redo", "search okapi --wait", "forget 1", "vacuum"] {
+        home.run(line)?;
+    }
+    for line in
+        ["timeline --steps", "show 1", "show 2", "show 4", "show 6", "show --recap", "blame one:1", "runs"]
+    {
         assert!(!home.json(line)?.to_string().contains("okapi"), "{line}");
     }
     assert_eq!(text(&home.json("show 2")?["reply"]), "Fed.");
@@ -206,8 +208,16 @@ fn a_new_conversation_hears_of_work_until_that_is_committed() -> Result<()> {
     assert!(line.len() <= 300 && !line.contains('\n'), "{line}");
     assert_holds(&line, "2 files uncommitted");
     assert_holds(&line, r#"timeline_show {"turn":2,"recap":true}"#);
+    assert_holds(&line, "長い");
     assert_holds(home.run("status")?, "task: > What does this project do?");
-    home.shell("git add -A && git commit -qm done")?;
+    home.shell("git add a && git commit -qm half")?;
+    assert_holds(home.told("new", Event::Start("startup"))?, "1 file uncommitted");
+
+    home.hook("next", Event::Prompt("go on"))?;
+    home.hook("next", Event::Stop)?;
+    let recap = home.told("next", Event::Start("compact"))?;
+    assert!(recap.contains("What does this project do?") && recap.contains("Half done."), "{recap}");
+    home.shell("git clean -qf && echo mine > a")?;
     assert_eq!(home.told("new", Event::Start("startup"))?, "");
     Ok(())
 }

@@ -123,6 +123,7 @@ fn steps_expire_before_their_turns_and_no_number_is_used_twice() -> Result<()> {
     assert_eq!(home.run("undo --dry-run")?, "D a");
     vacuum("CAIRN_CHECKPOINT_TURN_TTL")?;
     assert!(pack_bytes(&home)? < 1000);
+    home.run("timeline --clear --force")?;
     vacuum("CAIRN_CONVERSATION_TTL")?;
     assert_eq!((pack_bytes(&home)?, home.run("checkpoint")?), (0, "@2".into()));
     Ok(())

@@ -15,6 +15,7 @@ impl Shell {
     pub fn note(&mut self, kind: Kind) {
         let command = &mut self.command;
         command.kind = command.kind.max(kind);
+        command.writer = Some(command.writer.unwrap_or(self.writer).and(self.writer));
         match &self.scope.directory {
             Some(directory) if command.directories.contains(directory) => {}
             Some(_) if command.directories.len() >= limits::TARGETS => command.kind = Kind::Other,

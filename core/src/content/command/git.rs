@@ -57,6 +57,26 @@ impl GitPart {
     }
 }
 
+/// What puts the lines in the files. Git writes none of its own, but for those of a patch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Writer {
+    #[default]
+    Other,
+    Git,
+    Both,
+}
+
+impl Writer {
+    pub fn and(self, other: Self) -> Self {
+        if self == other { self } else { Self::Both }
+    }
+
+    pub fn is_other(&self) -> bool {
+        *self == Self::Other
+    }
+}
+
 /// Something that a command does and no undo takes back.
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -87,9 +107,11 @@ pub fn git(shell: &mut Shell, arguments: &Arguments) {
     if !arguments.values("-c").all(is_cosmetic) {
         shell.note(Kind::Other);
     }
+    let verb = arguments.operands.first().and_then(Word::literal).unwrap_or_default();
+    shell.writer = if is_in("apply am", verb) { Writer::Both } else { Writer::Git };
     shell.git_parts = GitPart::changed_by(&arguments.operands);
     shell.program(GIT, &arguments.operands);
-    shell.git_parts = GitPart::ALL;
+    (shell.writer, shell.git_parts) = (Writer::Other, GitPart::ALL);
 }
 
 /// One of git's own hooks, or an alias, may write anything.

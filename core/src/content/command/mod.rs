@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 use self::shell::Shell;
 pub use self::{
     arguments::is_in,
-    git::{GitPart, Lasting},
+    git::{GitPart, Lasting, Writer},
     mentions::{GitLists, Mention, Mentions},
 };
 
@@ -51,6 +51,8 @@ pub struct Command {
     pub work: Vec<Work>,
     /// Whether it may end with status 0 though its work has failed, as `make | tail` and `make; echo $?` do.
     pub hides_status: bool,
+    /// `None` if it writes nothing.
+    pub writer: Option<Writer>,
     pub git_lists: GitLists,
     /// Those that its git commands may change.
     pub git_parts: BTreeSet<GitPart>,

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use tree_sitter::Node;
 
 use super::{
-    Command, GitPart, Kind, limits,
+    Command, GitPart, Kind, Writer, limits,
     scope::Scope,
     syntax::{self, Joint, Stage, Syntax, children, field, slice},
     word::Word,
@@ -20,6 +20,8 @@ pub struct Shell {
     pub steps: usize,
     /// What the git command that is being read may change.
     pub git_parts: &'static [GitPart],
+    /// What the program that is being read is.
+    pub writer: Writer,
     /// Whether the output goes to a pipe, a file or a substitution.
     pub is_diverted: bool,
     depth: usize,

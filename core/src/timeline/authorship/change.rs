@@ -4,13 +4,15 @@ use alloc::{sync::Arc, vec::Vec};
 
 use super::Origin;
 use crate::{
+    content::{command::Writer, text::trace::Return},
     store::pack::Packs,
     timeline::{Checkpoint, Kind, Result, Stretch, Timeline, Turn, model::Position},
 };
 
 pub struct Change {
     pub turn: u64,
-    /// `None` for an undo, which writes no line of its own.
+    kind: Kind,
+    /// `None` for an undo and for git, which write no line of their own.
     pub author: Option<Arc<Origin>>,
     pub stretch: Stretch,
     pub position: Option<Position>,
@@ -25,14 +27,33 @@ impl Change {
             client: turn.client,
             is_uncertain: stretch.is_uncertain,
         };
-        let author = (turn.kind != Kind::Undo).then(|| author.into());
-        Self { turn: turn.number, author, stretch: stretch.clone(), position: stretch.position }
+        let is_gits = stretch.writer == Writer::Git && !stretch.is_uncertain;
+        let author = (turn.kind != Kind::Undo && !is_gits).then(|| author.into());
+        Self {
+            turn: turn.number,
+            kind: turn.kind,
+            author,
+            stretch: stretch.clone(),
+            position: stretch.position,
+        }
     }
 
     /// Whether git may have written its files.
-    pub fn follows_git(&self) -> bool {
+    fn follows_git(&self) -> bool {
         let [before, after] = [&self.stretch.before.head, &self.stretch.after.head];
-        self.stretch.may_follow_git() || before.commit != after.commit || before.incoming != after.incoming
+        self.stretch.writer != Writer::Other
+            || self.stretch.may_follow_git()
+            || (&before.commit, &before.incoming) != (&after.commit, &after.incoming)
+    }
+
+    pub fn likelihood_of_return(&self) -> Return {
+        match self.kind {
+            _ if self.follows_git() => Return::Likely,
+            Kind::Undo => Return::Likely,
+            Kind::Agent => Return::Excluded,
+            // Nobody sees the person's commands.
+            Kind::Outside | Kind::Manual => Return::Possible,
+        }
     }
 
     /// A block is often moved by two edits, which must be seen together.

@@ -181,7 +181,7 @@ pub fn revise(mut edits: Vec<Edit>, author: Option<&Arc<Origin>>, likelihood: Re
         for (origin, text) in &edit.committed {
             trace.credit(text, origin);
         }
-        let rest = author.filter(|_| !has_returned).unwrap_or(&edit.unknown);
+        let rest = if has_returned { &edit.unknown } else { author.unwrap_or(&edit.unknown) };
         let settle = |Line { print, origin }: Line<Option<_>>| Line {
             print,
             origin: origin.unwrap_or_else(|| rest.clone()),
@@ -197,10 +197,13 @@ impl Authored {
     fn remember(&mut self, removed: Vec<Block<Arc<Origin>>>, version: Option<Hash>) {
         self.removed.extend(removed);
         let longest = self.removed.iter().map(Vec::len).fold(self.lines.len(), usize::max);
-        let mut room = REMOVED_LINES.max(2 * longest);
-        let fits = |block: &&Block<_>| room.checked_sub(block.len()).inspect(|left| room = *left).is_some();
-        let kept = self.removed.iter().rev().take_while(fits).count();
-        keep_last(&mut self.removed, kept);
+        let mut excess =
+            self.removed.iter().map(Vec::len).sum::<usize>().saturating_sub(REMOVED_LINES.max(2 * longest));
+        self.removed.retain(|block| {
+            let is_kept = excess == 0;
+            excess = excess.saturating_sub(block.len());
+            is_kept
+        });
         if let Some(left) = core::mem::replace(&mut self.version, version).map(|left| left.prefix()) {
             self.earlier.retain(|earlier| *earlier != left);
             self.earlier.push(left);

@@ -107,7 +107,7 @@ async fn store(cx: &Context, file: &TimelineFile, timeline: &Timeline, packs: Pa
         let storing = PackWriter::run(&packs, writing, async |writer| {
             let mut tree = RecordTree::open(&packs, stored.root).await?;
             for (path, record) in records {
-                tree.write(writer, &file::record_of(&path), record).await?;
+                tree.write(writer, &file::record_of(&path), Some(record)).await?;
             }
             tree.finish(writer).await
         });

@@ -15,14 +15,14 @@ use super::{
     file::{self, Authored, Edit, Version},
 };
 use crate::{
-    content::{detect::reads_as_text, text::trace::Return},
+    content::detect::reads_as_text,
     engine::{
         effect::Kind,
         hash::Hash,
         limits::{MIB, TURN_FILE_BYTES},
         path::RelPath,
     },
-    git::{Checkout, HeadLog, Plumbing},
+    git::{Checkout, GitError, HeadLog, Plumbing},
     snapshot::{
         diff::{FileChange, renames},
         tree::{Node, Selection},
@@ -40,8 +40,8 @@ const COMPARED_COMMITS: usize = 4;
 pub struct Replay {
     comparer: Comparer,
     stored: RecordTree,
-    /// The records that have changed. `None` is for one that goes.
-    records: BTreeMap<RelPath, Option<Bytes>>,
+    /// The records that have changed.
+    records: BTreeMap<RelPath, Bytes>,
     git: Option<Plumbing>,
     head_log: Option<HeadLog>,
 }
@@ -61,6 +61,18 @@ fn traced_bytes(nodes: [&Option<Node>; 2]) -> u64 {
     nodes.into_iter().flatten().filter(is_traced).map(|node| node.size).sum()
 }
 
+/// As many of the first files as may be in memory at once.
+fn first_batch(files: &[FileChange]) -> &[FileChange] {
+    let mut bytes = 0;
+    for (count, file) in files.iter().enumerate() {
+        if count == BATCH_FILES || bytes > BATCH_BYTES {
+            return &files[..count];
+        }
+        bytes += traced_bytes([&file.difference.old, &file.difference.new]);
+    }
+    files
+}
+
 impl Replay {
     /// `top` is where the worktree is now.
     pub async fn new(timeline: &Timeline, top: &RelPath, packs: Packs) -> Result<Self> {
@@ -70,13 +82,13 @@ impl Replay {
         Ok(Self { comparer: Comparer::new(packs), stored, records: BTreeMap::new(), git, head_log: None })
     }
 
-    pub fn into_records(self) -> BTreeMap<RelPath, Option<Bytes>> {
+    pub fn into_records(self) -> BTreeMap<RelPath, Bytes> {
         self.records
     }
 
     async fn known(&mut self, path: &RelPath) -> Result<Option<Authored>> {
         let record = match self.records.get(path) {
-            Some(record) => record.clone(),
+            Some(record) => Some(record.clone()),
             None => self.stored.read(&file::record_of(path)).await?,
         };
         Ok(record.and_then(|record| Authored::decode(&record)))
@@ -115,46 +127,37 @@ impl Replay {
     }
 
     pub async fn apply(&mut self, change: &Change, Files { all, is_wide }: Files) -> Result<()> {
-        let commits = if all.is_empty() { Vec::new() } else { self.brought(change).await };
-        let is_edit = change.author.is_some() && !change.follows_git();
-        let (author, likelihood) =
-            (change.author.clone(), if is_edit { Return::Possible } else { Return::Likely });
         let mut rest = &all[..];
         while !rest.is_empty() {
-            let mut bytes = 0;
-            let fits = |file: &&FileChange| {
-                let is_full = bytes > BATCH_BYTES;
-                bytes += traced_bytes([&file.difference.old, &file.difference.new]);
-                !is_full
+            let batch = first_batch(rest);
+            rest = &rest[batch.len()..];
+            // Without git's word, any line may be one that it has brought.
+            let (author, committed) = match self.committed(change, batch).await {
+                Ok(committed) => (change.author.clone(), committed),
+                Err(_) => (None, alloc::vec![Vec::new(); batch.len()]),
             };
-            let batch;
-            (batch, rest) = rest.split_at(rest.iter().take(BATCH_FILES).take_while(fits).count());
             let (mut edits, mut targets) = (Vec::new(), Vec::new());
-            for (file, committed) in batch.iter().zip(self.committed(&commits, batch).await) {
-                if let Some((edit, is_known)) = unless_damaged(self.edit(change, file, committed).await)? {
+            for (file, committed) in batch.iter().zip(committed) {
+                if let Some(edit) = unless_damaged(self.edit(change, file, committed).await)? {
                     edits.push(edit);
-                    targets.push((file, is_known));
+                    targets.push(file);
                 }
             }
-            let author = author.clone();
+            let likelihood = change.likelihood_of_return();
             let revised = self.comparer.packs.cx.compute(move || {
+                let revise = |edits| file::revise(edits, author.as_ref(), likelihood);
                 if is_wide {
-                    edits
-                        .into_iter()
-                        .flat_map(|edit| file::revise([edit].into(), author.as_ref(), likelihood))
-                        .collect()
+                    edits.into_iter().flat_map(|edit| revise([edit].into())).collect()
                 } else {
-                    file::revise(edits, author.as_ref(), likelihood)
+                    revise(edits)
                 }
             });
-            for ((file, is_known), mut authored) in targets.into_iter().zip(revised.await?) {
-                authored.turn = Some(change.turn);
-                if let Some(rename) = file.rename.as_ref().filter(|_| is_known) {
-                    self.records.insert(rename.from.clone(), None);
-                }
+            let is_checkout = change.stretch.before.head.commit != change.stretch.after.head.commit;
+            for (file, mut authored) in targets.into_iter().zip(revised.await?) {
                 // A checkout changes many files of which there is nothing to remember.
-                if is_known || commits.is_empty() || authored.has_turns() {
-                    self.records.insert(file.difference.path.clone(), Some(authored.encode()));
+                if !is_checkout || authored.turn.is_some() || authored.has_turns() {
+                    authored.turn = Some(change.turn);
+                    self.records.insert(file.difference.path.clone(), authored.encode());
                 }
             }
         }
@@ -168,13 +171,13 @@ impl Replay {
         Ok((text.is_empty() || reads_as_text(&text)).then_some(Version { hash: node.hash, text }))
     }
 
-    /// With it comes whether the file has a record. `None` if nothing is to be done.
+    /// `None` if nothing is to be done.
     async fn edit(
         &mut self,
         change: &Change,
         file: &FileChange,
         committed: Vec<(Arc<Origin>, Bytes)>,
-    ) -> Result<Option<(Edit, bool)>> {
+    ) -> Result<Option<Edit>> {
         let ([from, path], difference) = (file.paths(), &file.difference);
         let mut known = self.known(path).await?;
         // A stretch that has grown since the last update comes again whole.
@@ -184,10 +187,16 @@ impl Replay {
         {
             return Ok(None);
         }
+        let in_git = |commit: &Option<String>, path: &RelPath| {
+            Arc::new(Origin::Git { commit: commit.clone(), path: path.clone() })
+        };
+        let unknown = in_git(&change.stretch.after.head.commit, path);
         if from != path
             && !is_repeated
             && let Some(mut renamed) = self.known(from).await?
         {
+            // Another branch may still have it at the old path.
+            self.records.insert(from.clone(), renamed.clone().catch_up(&None, &unknown).encode());
             renamed.replace(known.unwrap_or_default());
             known = Some(renamed);
         }
@@ -196,51 +205,44 @@ impl Replay {
         if known.is_none() && old.is_none() && new.is_none() {
             return Ok(None);
         }
-        let in_git = |commit: &Option<String>, path: &RelPath| {
-            Arc::new(Origin::Git { commit: commit.clone(), path: path.clone() })
-        };
-        let (is_known, mut known) = (known.is_some(), known.unwrap_or_default());
+        let mut known = known.unwrap_or_default();
         if !is_repeated {
             known = known.catch_up(&old, &in_git(&change.stretch.before.head.commit, from));
         }
         let old = old.filter(|old| Some(old.hash) == known.version).map(|old| old.text);
-        Ok(Some((
-            Edit { known, old, new, committed, unknown: in_git(&change.stretch.after.head.commit, path) },
-            is_known,
-        )))
+        Ok(Some(Edit { known, old, new, committed, unknown }))
     }
 
-    /// The commits whose lines git may have put in the files during a change.
-    async fn brought(&mut self, change: &Change) -> Vec<String> {
+    /// For each file, what the commits that git has brought during a change have at its path.
+    async fn committed(
+        &mut self,
+        change: &Change,
+        files: &[FileChange],
+    ) -> core::result::Result<Vec<Vec<(Arc<Origin>, Bytes)>>, GitError> {
+        let mut all = alloc::vec![Vec::new(); files.len()];
+        let Some(git) = &self.git else { return Ok(all) };
         let [before, after] = [&change.stretch.before.head, &change.stretch.after.head];
         let mut commits =
             Vec::from_iter(after.incoming.clone().filter(|_| before.incoming != after.incoming));
-        if let Some(git) = self.git.as_ref().filter(|_| before.commit != after.commit) {
+        if before.commit != after.commit {
             if self.head_log.is_none() {
-                self.head_log = Some(git.head_log().await.unwrap_or_default());
+                self.head_log = Some(git.head_log().await?);
             }
             let since = change.stretch.position.map_or(0, |position| position.since);
             commits.extend(self.head_log.iter().flat_map(|log| log.brought([before, after], since)));
         }
         commits.truncate(COMPARED_COMMITS);
-        commits
-    }
-
-    /// For each file, what these commits have at its path. They may have been pruned since.
-    async fn committed(&self, commits: &[String], files: &[FileChange]) -> Vec<Vec<(Arc<Origin>, Bytes)>> {
-        let mut all = alloc::vec![Vec::new(); files.len()];
-        let Some(git) = self.git.as_ref().filter(|_| !commits.is_empty()) else { return all };
         let texts =
             (0..files.len()).filter(|at| files[*at].difference.new.iter().any(|node| is_traced(&node)));
         let wanted = Vec::from_iter(texts.flat_map(|at| commits.iter().map(move |commit| (at, commit))));
         let names =
             Vec::from_iter(wanted.iter().map(|(at, commit)| (commit.as_str(), &files[*at].difference.path)));
-        for ((at, commit), text) in wanted.into_iter().zip(git.files(&names).await.unwrap_or_default()) {
+        for ((at, commit), text) in wanted.into_iter().zip(git.files(&names).await?) {
             let origin =
                 Origin::Git { commit: Some(commit.clone()), path: files[at].difference.path.clone() };
             all[at].extend(text.map(|text| (origin.into(), text)));
         }
-        all
+        Ok(all)
     }
 }
 

@@ -105,11 +105,14 @@ impl Hearing<'_, '_> {
             }
             (Signal::Alive, _) | (Signal::Prompt { .. } | Signal::Notice { .. }, true) => {}
             (Signal::TurnEnd { .. } | Signal::SessionEnd, true) => self.go_on_from_calls(Phase::Over),
-            (Signal::Prompt { label }, false)
+            (Signal::Prompt { label, .. }, false)
                 if self.conversation.absorbs(self.speaker, label) || self.is_queued() => {}
-            (Signal::Prompt { label }, false) => {
+            (Signal::Prompt { label, answers }, false) => {
                 self.go_on_from_calls(Phase::Silent);
-                self.begin_turn(label);
+                let turn = self.begin_turn(label);
+                if let Some(turn) = self.derivation.timeline.turn_mut(turn) {
+                    turn.answers = *answers;
+                }
             }
             (Signal::Notice { task }, false) => self.note_finished(task),
             (Signal::TurnEnd { tasks }, false) => self.end_turn(tasks.as_deref()),
@@ -185,7 +188,7 @@ impl Hearing<'_, '_> {
     /// The turn that the speaker works in.
     fn turn(&mut self) -> u64 {
         let is_known = match &self.agent {
-            Some(_) => self.conversation.turn.is_some() || !self.conversation.label.is_empty(),
+            Some(_) => self.conversation.has_had_turn(),
             None => self.conversation.goes_on_with(self.speaker),
         };
         if !is_known {

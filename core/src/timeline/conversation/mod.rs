@@ -64,6 +64,10 @@ fn is_recent(heard_at: Timestamp, now: Timestamp) -> bool {
 }
 
 impl Conversation {
+    pub fn has_had_turn(&self) -> bool {
+        self.turn.is_some() || !self.label.is_empty()
+    }
+
     /// Whether its last turn has reported no end.
     pub fn is_in_turn(&self) -> bool {
         self.state != State::Idle

@@ -98,7 +98,8 @@ impl Recording<'_> {
         let signal = match &self.report.news {
             News::SessionStart | News::Compacted | News::Reply | News::Unreadable => Signal::Alive,
             News::Prompt(prompt) => {
-                Signal::Prompt { label: self.label(self.label_of(recorder, prompt).await) }
+                let (label, answers) = self.label_of(recorder, prompt).await;
+                Signal::Prompt { label: self.label(label), answers }
             }
             News::Notice(task) => Signal::Notice { task: task.clone() },
             News::ToolStart(tool) => {
@@ -132,7 +133,7 @@ impl Recording<'_> {
         let label = self.label(origin.label.clone());
         let (conversation, client, prompt_id) = (origin.id.clone(), origin.client, origin.prompt_id.clone());
         let speaker = Speaker { conversation, client, prompt_id, ..Speaker::default() };
-        recorder.note(origin.prompted_at, What::Hook(speaker, Signal::Prompt { label }));
+        recorder.note(origin.prompted_at, What::Hook(speaker, Signal::Prompt { label, answers: None }));
     }
 
     async fn edits<'a>(&'a self, tool: &'a ToolUse) -> Result<Option<Edits<'a>>> {
@@ -173,10 +174,11 @@ impl Recording<'_> {
                 start.unseen = self.targets.outside(&self.areas(&nothing), Act::is_of_git);
             }
         }
-        if let Input::Command { line, .. } = &tool.input
-            && self.role != Role::OtherProject
-        {
-            start.command = ToolStart::label(self.cx, line);
+        if let Input::Command { line, command, .. } = &tool.input {
+            start.writer = command.writer.unwrap_or_default();
+            if self.role != Role::OtherProject {
+                start.command = ToolStart::label(self.cx, line);
+            }
         }
         start
     }

@@ -16,36 +16,46 @@ use crate::{
     timeline::{
         Recorder, Result,
         call::{Call, ToolStart, without_content},
+        conversation::Conversation,
         journal::Part,
         label,
     },
 };
 
 impl Recording<'_> {
-    pub(super) async fn label_of(&self, recorder: &Recorder, prompt: &str) -> String {
+    /// With it comes the turn that the prompt answers.
+    pub(super) async fn label_of(&self, recorder: &Recorder, prompt: &str) -> (String, Option<u64>) {
         if !self.cx.tuning().keeps_conversations {
-            return String::new();
+            return (String::new(), None);
         }
         let own = label::of(self.cx, prompt);
         if !label::may_answer(&own) {
-            return own;
+            return (own, None);
         }
-        self.label_of_answer(recorder, &own).await.ok().flatten().unwrap_or(own)
+        self.label_of_answer(recorder, &own).await.ok().flatten().unwrap_or((own, None))
     }
 
-    async fn label_of_answer(&self, recorder: &Recorder, prompt: &str) -> Result<Option<String>> {
-        let timeline = recorder.timeline();
-        let Some(conversation) = timeline.conversation_of(&self.report.speaker) else { return Ok(None) };
-        if conversation.absorbs(&self.report.speaker, &conversation.label)
-            && label::own_words(&conversation.label) == prompt
-        {
-            return Ok(Some(conversation.label.clone()));
-        }
-        let reply = match conversation.turn {
-            Some(turn) => timeline.journal.open(&Packs::open(self.cx).await?).await?.text(turn).await?.reply,
-            None => String::new(),
+    async fn label_of_answer(
+        &self,
+        recorder: &Recorder,
+        prompt: &str,
+    ) -> Result<Option<(String, Option<u64>)>> {
+        let (timeline, speaker) = (recorder.timeline(), &self.report.speaker);
+        let (earlier, reply) = match timeline.conversation_of(speaker).filter(|own| !own.label.is_empty()) {
+            Some(own) if own.absorbs(speaker, &own.label) && label::split(&own.label).0 == prompt => {
+                return Ok(Some((own.label.clone(), None)));
+            }
+            Some(own @ Conversation { turn: Some(turn), .. }) => (
+                Some(own),
+                timeline.journal.open(&Packs::open(self.cx).await?).await?.text(*turn).await?.reply,
+            ),
+            None if label::is_resuming(prompt) => {
+                (timeline.conversations.iter().rfind(|other| !other.label.is_empty()), String::new())
+            }
+            own => (own, String::new()),
         };
-        Ok(Some(label::of_answer(prompt, &conversation.label, &reply)))
+        Ok(earlier
+            .and_then(|earlier| Some((label::of_answer(prompt, &earlier.label, &reply)?, earlier.turn))))
     }
 
     /// Call it once the report is in the log. `ended` is the call that it has ended.

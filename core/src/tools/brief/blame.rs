@@ -9,7 +9,10 @@ use alloc::{
 use core::fmt::Write;
 
 use super::{Brief, Tell, Wording, escape, one_line, plain, turns::who, words::one_line_of};
-use crate::tools::timeline::{Blamed, BlamedLines};
+use crate::{
+    timeline::hook::reply::quoted,
+    tools::timeline::{Blamed, BlamedLines},
+};
 
 const COMMIT_DIGITS: usize = 8;
 const NAME_WIDTH: usize = 14;
@@ -28,6 +31,7 @@ struct Credit<'a> {
 struct Credits<'a> {
     turns: BTreeMap<u64, Credit<'a>>,
     commits: BTreeMap<&'a String, Credit<'a>>,
+    unknown: Credit<'a>,
 }
 
 impl<'a> Credits<'a> {
@@ -41,7 +45,9 @@ impl<'a> Credits<'a> {
                 (format!("{:.COMMIT_DIGITS$}", commit.commit), one_line_of(&commit.author, NAME_WIDTH));
             (&commit.commit, Credit { id, who, age: wording.age(commit.at), why: &commit.summary })
         });
-        Self { turns: turns.collect(), commits: commits.collect() }
+        let why = if blamed.warning.is_some() { "" } else { "not committed" };
+        let unknown = Credit { who: "unknown".into(), why, ..Credit::default() };
+        Self { turns: turns.collect(), commits: commits.collect(), unknown }
     }
 
     fn of_lines(&self, lines: &BlamedLines) -> Credit<'a> {
@@ -49,11 +55,7 @@ impl<'a> Credits<'a> {
             .turn
             .and_then(|turn| self.turns.get(&turn))
             .or_else(|| self.commits.get(lines.commit.as_ref()?));
-        let mut credit = known.cloned().unwrap_or(Credit {
-            who: "unknown".into(),
-            why: "not committed",
-            ..Credit::default()
-        });
+        let mut credit = known.unwrap_or(&self.unknown).clone();
         if lines.uncertain {
             credit.who += "?";
         }
@@ -98,7 +100,7 @@ fn ranges(all: &[BlamedLines], credits: &Credits) -> Vec<[String; 5]> {
             format!("{}-{}", lines.line, lines.end_line)
         };
         if named.insert((id.clone(), who.clone())) || id.is_empty() {
-            [range, id, who, age, one_line(why)]
+            [range, id, who, age, if why.is_empty() { String::new() } else { quoted(&one_line(why)) }]
         } else {
             [range, id, String::new(), String::new(), String::new()]
         }

@@ -8,7 +8,7 @@ use alloc::{
 
 use jiff::Timestamp;
 
-use super::{Brief, Reader, Tell, Wording, count, escape, turns::who, words::one_line_of};
+use super::{Brief, Reader, Tell, Wording, count, escape, excerpt, turns::who, words::one_line_of};
 use crate::{
     engine::{
         limits::{NOTICE_BYTES, RECAP_BYTES},
@@ -18,7 +18,7 @@ use crate::{
     tools::{
         NextAction,
         timeline::{
-            Recap, Shown, ShownTurn,
+            Prompt, Recap, Shown, ShownTurn,
             briefing::{Briefing, UndoneFiles, Unfinished},
         },
     },
@@ -40,14 +40,24 @@ fn set_off(title: &str, text: &str) -> String {
     }
 }
 
+/// Text that is [`set_off`]. A model is told what it is.
+fn record(wording: &Wording, quotes: String) -> Brief {
+    let is_marked = wording.is_for_model() && !quotes.is_empty();
+    Brief::default().remarks(is_marked.then(|| format!("Lines with > are {RECORD}."))).content(quotes)
+}
+
 impl Tell for TurnText {
-    fn tell(&self, _: &Wording) -> Brief {
+    fn tell(&self, wording: &Wording) -> Brief {
+        let answered =
+            self.answers.iter().map(|reply| set_off(&format!("It answers @{}", reply.turn), &reply.text));
         let parts = [
             set_off("Prompt", &self.prompt),
+            answered.collect(),
             set_off("Commands", &self.commands.join("\n")),
             set_off("Reply", &self.reply),
         ];
-        Brief::default().content(parts.concat())
+        let damage = self.text_damaged.then_some("the store has lost some of this text; run `cairn verify`");
+        record(wording, parts.concat()).warnings(damage)
     }
 }
 
@@ -66,8 +76,8 @@ impl Tell for ShownTurn {
         let mut title =
             format!("{}  {}{model}  {}", self.of, who(wording, self.kind, self.client), wording.age(self.at));
         // A label says more than a prompt such as "yes".
-        if !self.text.prompt.starts_with(&self.label) {
-            title += &format!("  {}", one_line_of(&self.label, usize::MAX));
+        if !self.text.prompt.starts_with(&self.label) && self.text.answers.is_none() {
+            title += &format!("  {}", quoted(&one_line_of(&self.label, usize::MAX)));
         }
         Brief::default()
             .remarks([title])
@@ -94,11 +104,22 @@ fn turns(numbers: &[u64]) -> String {
     list(numbers.iter().take(LISTED_TURNS).map(|turn| format!("@{turn}")), numbers.len())
 }
 
+impl Prompt {
+    fn title(&self) -> String {
+        let answers =
+            self.answers.iter().map(|it| format!(" (in answer to {})", quoted(&one_line_of(it, 80))));
+        format!("Prompt @{}{}", self.quote.turn, String::from_iter(answers))
+    }
+}
+
 impl Recap {
     /// All but its quotes.
     fn facts(&self) -> Vec<String> {
         let name = |name: &String| quoted(&one_line_of(name, 60));
         let mut facts = Vec::new();
+        if self.turns > self.prompts.len() && !self.prompts.is_empty() {
+            facts.push(format!("Not quoted: {}", count(self.turns - self.prompts.len(), "turn")));
+        }
         if self.file_count > 0 {
             facts.push(format!("Files changed: {}", paths(&self.files, self.file_count)));
         }
@@ -115,7 +136,7 @@ impl Recap {
 
     fn for_hook(&self, wording: &Wording) -> String {
         let prompts =
-            self.prompts.iter().map(|prompt| format!("Prompt @{}: {}", prompt.turn, quoted(&prompt.text)));
+            self.prompts.iter().map(|prompt| format!("{}: {}", prompt.title(), quoted(&prompt.quote.text)));
         let reply =
             self.reply.iter().map(|reply| format!("Last reply @{}: {}", reply.turn, quoted(&reply.text)));
         let more = NextAction::Recap { turn: self.last_turn }
@@ -133,11 +154,13 @@ impl Tell for Recap {
         let (agent, turns) = (who(wording, Kind::Agent, self.client), count(self.turns, "turn"));
         let title =
             format!("{agent}, {turns}. The last is @{}, from {}.", self.last_turn, wording.age(self.at));
-        let prompts =
-            self.prompts.iter().map(|prompt| set_off(&format!("Prompt @{}", prompt.turn), &prompt.text));
+        let prompts = self.prompts.iter().map(|prompt| set_off(&prompt.title(), &prompt.quote.text));
         let reply =
             self.reply.iter().map(|reply| set_off(&format!("Last reply @{}", reply.turn), &reply.text));
-        Brief::default().remarks([title]).content(String::from_iter(prompts.chain(reply))).lines(self.facts())
+        Brief::default()
+            .remarks([title])
+            .and(record(wording, prompts.chain(reply).collect()))
+            .lines(self.facts())
     }
 }
 
@@ -186,7 +209,7 @@ impl Unfinished {
             0 => "cut off".into(),
             files => format!("{} uncommitted", count(files, "file")),
         };
-        let task = one_line_of(&self.task, room.max(1));
+        let task = excerpt(&one_line_of(&excerpt(&self.task, 4 * NOTICE_BYTES), usize::MAX), room);
         let task = if task.is_empty() { task } else { format!(" Its task ({RECORD}): {}.", quoted(&task)) };
         let call = NextAction::Recap { turn: self.last_turn }.to("").call(wording).unwrap_or_default();
         format!(

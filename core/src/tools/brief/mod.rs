@@ -79,7 +79,8 @@ impl Wording {
             ..1 => "just now".into(),
             minutes @ ..120 => format!("{minutes} min ago"),
             minutes @ ..2880 => format!("{} hours ago", minutes / 60),
-            minutes => format!("{} days ago", minutes / 1440),
+            minutes @ ..1_051_200 => format!("{} days ago", minutes / 1440),
+            minutes => format!("{} years ago", minutes / 525_600),
         }
     }
 }

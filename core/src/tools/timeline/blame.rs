@@ -25,7 +25,7 @@ use crate::{
         path::{RelPath, covering},
         task::{Access, Authority, Context},
     },
-    git::{self, Commit, Plumbing},
+    git::{self, Commit, GitError, Plumbing},
     project::{OutsideGit, Worktree},
     snapshot::{
         directory::{self, FileError},
@@ -127,12 +127,17 @@ impl Tool for TimelineBlame {
     const ACCESS: Access = super::TimelineList::ACCESS;
 }
 
-/// The file and the lines of `FILE:12`, `FILE:12-20`, git's `FILE:12,20`, or a compiler's `FILE:12:5`.
+/// The file and the lines of `FILE:12`, `FILE:12-20`, `FILE:12-`, git's `FILE:12,20`, a link's `FILE#L12`, or a
+/// compiler's `FILE:12:5`.
 fn split_lines(text: &str) -> Option<(&str, usize, usize)> {
-    let (file, lines) = text.trim_end().trim_end_matches(':').rsplit_once(':')?;
-    let (first, last) = lines.split_once(['-', ',']).unwrap_or((lines, lines));
-    let own = (file, first.parse().ok()?, last.parse().ok()?);
-    Some(split_lines(file).unwrap_or(own))
+    fn split(text: &str) -> Option<(&str, usize, usize)> {
+        let (file, lines) = text.rsplit_once([':', '#'])?;
+        let (first, last) = lines.split_once(['-', ',']).unwrap_or((lines, lines));
+        let number = |digits: &str| digits.trim_start_matches('L').parse().ok();
+        Some((file, number(first)?, if last.is_empty() { usize::MAX } else { number(last)? }))
+    }
+    let last = split(text.trim_end().trim_end_matches(':'))?;
+    Some(split(last.0).unwrap_or(last))
 }
 
 /// The file that is blamed.
@@ -163,7 +168,7 @@ impl Subject {
             Some(own) => own,
             None => Worktree::around(cx, &real.parent(), OutsideGit::NearestOrItself)
                 .await?
-                .ok_or(TimelineError::TooWide)?,
+                .ok_or_else(|| TimelineError::OutsideProject(spelling.into()))?,
         };
         let path = real.strip_prefix(&worktree.top.path).unwrap_or_default();
         let place = worktree.locate(cx).await?.place.join(&path);
@@ -268,6 +273,10 @@ impl Operation for TimelineBlame {
             let in_git = InGit { git: &Plumbing::new(cx, inner, checkout), prefix: &prefix, path, text };
             match in_git.commits(&origins, range.clone()).await {
                 Ok(found) => commits = found,
+                // Git's own words may name what a client is not granted.
+                Err(GitError::Failed(_)) if cx.terms().authority == Authority::Client => {
+                    warning = Some("the older lines have no commits, because `git blame` failed".into());
+                }
                 Err(error) => warning = Some(format!("the older lines have no commits, because {error}")),
             }
         }
@@ -319,7 +328,7 @@ impl Blamed {
         };
         let commit = |line: usize| lines.commits.get(&line).map(|commit| &commit.commit);
         let numbers = lines.range.clone().filter_map(|line| Some(turn(line)?.0)).collect();
-        let mut labels = blame::labels(timeline, packs, numbers).await?;
+        let mut labels = timeline.look_up(packs, numbers, |turn| turn.label.clone()).await?;
         let mut blamed = Self {
             path: path.clone(),
             lines: Vec::new(),
@@ -377,8 +386,10 @@ impl Reason {
         path: &RelPath,
         line: &[u8],
     ) -> Result<Self, ToolError> {
-        let (text, room) =
-            (timeline.journal.open(packs).await?.text(turn).await?, Page::new(&packs.cx).share(3).room());
+        let answers =
+            timeline.look_up(packs, [turn].into(), |turn| turn.answers).await?.remove(&turn).flatten();
+        let text = timeline.journal.open(packs).await?.text_with_answered(turn, answers).await?;
+        let room = Page::new(&packs.cx).share(3).room();
         let text = TurnText {
             prompt: excerpt(&text.prompt, room),
             reply: excerpt(&text.reply, room),

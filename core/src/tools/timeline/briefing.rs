@@ -6,16 +6,21 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::recap::{self, Recap};
 use crate::{
-    engine::{path::RelPath, task::Context},
-    git::Checkout,
+    engine::{effect::IoResult, path::RelPath, task::Context},
+    git::{Checkout, Plumbing},
     project::Worktree,
     store::pack::Packs,
-    timeline::{Client, Timeline, Turn, changes::Comparer, hook::Need, listing::Turns},
+    timeline::{
+        Client, Timeline, TimelineError, Turn, changes::Comparer, hook::Need, listing::Turns,
+        protection::inspect_paths,
+    },
     tools::ToolError,
 };
 
 /// Work that has lain for longer is not brought up.
 const STALE: SignedDuration = SignedDuration::from_hours(14 * 24);
+/// Without commits, only time says that work is done.
+const STALE_OUTSIDE_GIT: SignedDuration = SignedDuration::from_hours(24);
 /// So many of the last conversations are looked at. A question in between does not finish the work before it.
 const LAST_CONVERSATIONS: usize = 3;
 
@@ -77,39 +82,68 @@ impl Unfinished {
     ) -> Result<Option<Self>, ToolError> {
         let cx = &comparer.packs.cx.clone();
         let now = cx.now().await.map_err(ToolError::io)?;
+        let (top, checkout) =
+            (&worktree.top.path, Checkout::at(cx, &worktree.top.path).await.map_err(ToolError::io)?);
         let mut commit = timeline.latest.as_ref().and_then(|latest| latest.head.commit.clone());
-        if let Some(checkout) = Checkout::at(cx, &worktree.top.path).await.map_err(ToolError::io)? {
+        if let Some(checkout) = &checkout {
             commit = checkout.head(cx).await.map_err(ToolError::io)?.commit.or(commit);
         }
-        let others = timeline.conversations.iter().rev().filter(|other| other.id != own);
+        let is_since_commit = |turn: &Turn| {
+            let last_change = turn.stretches.iter().rfind(|stretch| !stretch.is_empty());
+            last_change.is_some_and(|it| it.before.head.commit == commit && it.after.head.commit == commit)
+        };
+        let stale = if checkout.is_some() { STALE } else { STALE_OUTSIDE_GIT };
+        let others =
+            timeline.conversations.iter().rev().filter(|other| other.id != own && other.has_had_turn());
         for other in
-            others.take(LAST_CONVERSATIONS).filter(|other| now.duration_since(other.heard_at) < STALE)
+            others.take(LAST_CONVERSATIONS).filter(|other| now.duration_since(other.heard_at) < stale)
         {
             let turns = recap::turns_of(timeline, &comparer.packs, &other.id, other.first_turn).await?;
-            let (Some((last, is_undone)), Some(opening)) = (turns.first(), recap::opening(&turns)) else {
-                continue;
-            };
-            let is_uncommitted = |(turn, _): &&(Turn, bool)| {
-                let last_change = turn.stretches.iter().rfind(|stretch| !stretch.is_empty());
-                last_change.is_some_and(|change| {
-                    change.before.head.commit == commit && change.after.head.commit == commit
-                })
-            };
-            let uncommitted = Vec::from_iter(turns.iter().filter(is_uncommitted).cloned());
-            let uncommitted_files = recap::files_of(comparer, &uncommitted).await?.len();
-            if uncommitted_files > 0 || other.is_in_turn() && !is_undone {
-                return Ok(Some(Self {
-                    client: last.client,
-                    last_turn: last.number,
-                    at: last.until,
-                    is_running: other.is_at_work(now),
-                    task: opening.label.clone(),
-                    uncommitted_files,
-                }));
+            let Some((last, is_undone)) = turns.first() else { continue };
+            let mut files = recap::files_of(comparer, &turns).await?;
+            if let Some(checkout) = checkout.as_ref().filter(|_| !files.is_empty()) {
+                let git = Plumbing::new(cx, top, checkout);
+                let changed =
+                    git.uncommitted(files.iter().map(|(path, _)| path)).await.map_err(TimelineError::from)?;
+                files.retain(|(path, _)| changed.contains(path));
             }
+            // After a commit, a file that has changed again may hold only someone else's work.
+            let touched = touched_after(cx, top, &files, other.heard_at).await.map_err(ToolError::io)?;
+            files.retain(|(path, turn)| is_since_commit(turn) || !touched.contains(path));
+            if files.is_empty() && (!other.is_in_turn() || *is_undone) {
+                continue;
+            }
+            let is_left =
+                |turn: &Turn| is_since_commit(turn) || files.iter().any(|(_, own)| own.number == turn.number);
+            let task = turns
+                .iter()
+                .rfind(|(turn, is_undone)| !is_undone && is_left(turn))
+                .map_or(last, |(turn, _)| turn);
+            let prompt = timeline.journal.open(&comparer.packs).await?.text(task.number).await?.prompt;
+            return Ok(Some(Self {
+                client: last.client,
+                last_turn: last.number,
+                at: last.until,
+                is_running: other.is_at_work(now),
+                task: if prompt.len() > task.label.len() { prompt } else { task.label.clone() },
+                uncommitted_files: files.len(),
+            }));
         }
         Ok(None)
     }
+}
+
+async fn touched_after(
+    cx: &Context,
+    top: &RelPath,
+    files: &[(RelPath, &Turn)],
+    at: Timestamp,
+) -> IoResult<BTreeSet<RelPath>> {
+    let places = Vec::from_iter(files.iter().map(|(path, _)| top.join(path)));
+    let stats = files.iter().zip(inspect_paths(cx, places.iter()).await?);
+    let touched =
+        stats.filter(|(_, stat)| matches!(stat, Ok(Some(stat)) if stat.stamp.changed_at() > Some(at)));
+    Ok(touched.map(|((path, _), _)| path.clone()).collect())
 }
 
 impl UndoneFiles {

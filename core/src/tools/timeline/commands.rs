@@ -1,6 +1,7 @@
 //! What only the command line does with a timeline.
 
 use alloc::{
+    collections::BTreeSet,
     string::{String, ToString},
     vec::Vec,
 };
@@ -29,7 +30,8 @@ use crate::{
     upkeep::{
         self,
         due::{after_checkpoint, after_run},
-        erase::{clear_timeline, forget_text},
+        erase::clear_timeline,
+        forget::forget_turns,
     },
 };
 
@@ -181,14 +183,14 @@ impl Operation for ClearTimeline {
     }
 }
 
-/// Erases the prompt, commands and reply of one turn, or of all.
-pub struct ForgetText(pub Option<u64>);
+/// Erases the prompts, commands, runs and replies of these turns, or of all.
+pub struct ForgetText(pub Option<BTreeSet<u64>>);
 
 impl Operation for ForgetText {
     type Output = ();
 
     async fn run(self, cx: &Context) -> Result<(), ToolError> {
-        Ok(forget_text(cx, &argument::worktree(cx, None).await?, self.0).await?)
+        Ok(forget_turns(cx, &argument::worktree(cx, None).await?, self.0).await?)
     }
 }
 

@@ -18,7 +18,7 @@ pub use self::{
         CheckpointHealth, ClearTimeline, FindProject, ForgetText, FoundProject, HookOutcome, TakeCheckpoint,
     },
     list::{TimelineList, TimelinePage},
-    recap::Recap,
+    recap::{Prompt, Recap},
     runs::{FinishRun, KeepRun, ListRuns, ListedRun, RunList},
     show::{Shown, ShownChanges, ShownTurn, TimelineShow},
     status::{ProjectStatus, TimelineStatus},

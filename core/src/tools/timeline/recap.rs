@@ -14,24 +14,32 @@ use crate::{
     project::{Scope, Worktree},
     runs,
     store::pack::Packs,
-    timeline::{Client, Timeline, Turn, changes::Comparer, journal::JournalReader, label, listing::Turns},
+    timeline::{
+        Client, Kind, Timeline, Turn,
+        changes::Comparer,
+        journal::{JournalReader, Quote},
+        label,
+        listing::Turns,
+    },
     tools::{ToolError, brief::excerpt},
 };
 
 /// A conversation is looked for among so many turns before one of its own.
 const SEARCHED_TURNS: u64 = 2000;
-/// Besides its first.
+/// Besides its first, so many are given whole, and so many at least by their labels.
 const LAST_PROMPTS: usize = 6;
+const LAST_LABELS: usize = 40;
 /// Of its last turns, so many are compared for their files.
 pub const COMPARED_TURNS: usize = 100;
 const READ_RUNS: usize = 100;
-/// A shorter prompt is a greeting, or the like, and not yet the task.
-pub const LEAST_TASK_BYTES: usize = 16;
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Quote {
-    pub turn: u64,
-    pub text: String,
+pub struct Prompt {
+    #[serde(flatten)]
+    pub quote: Quote,
+    /// What it answers, if it is such as "yes".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answers: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -42,7 +50,7 @@ pub struct Recap {
     pub last_turn: u64,
     pub at: Timestamp,
     /// Its first and its last few, oldest first.
-    pub prompts: Vec<Quote>,
+    pub prompts: Vec<Prompt>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reply: Option<Quote>,
     /// Some of those that it has changed, the newest change first.
@@ -61,7 +69,30 @@ pub struct Recap {
     pub plan: Option<String>,
 }
 
-/// A conversation's turns from the number `first` on, newest first, each with whether it has been undone.
+/// A conversation, with those that it has taken up by a prompt such as "go on".
+struct Thread {
+    conversations: BTreeSet<Option<String>>,
+    answered: BTreeSet<u64>,
+    /// No earlier turn is looked at.
+    first: u64,
+}
+
+impl Thread {
+    /// It is given the newest turn first.
+    fn admits(&mut self, turn: &Turn) -> bool {
+        if self.answered.contains(&turn.number) && self.conversations.insert(turn.conversation.clone()) {
+            self.first = self.first.min(turn.number.saturating_sub(SEARCHED_TURNS));
+        }
+        let is_own = turn.kind == Kind::Agent && self.conversations.contains(&turn.conversation);
+        if is_own && let Some(answered) = turn.answers {
+            self.answered.insert(answered);
+            self.first = self.first.min(answered);
+        }
+        is_own
+    }
+}
+
+/// The turns of a conversation's [`Thread`] from the number `first` on, newest first, each with whether it has been undone.
 pub async fn turns_of(
     timeline: &Timeline,
     packs: &Packs,
@@ -69,48 +100,65 @@ pub async fn turns_of(
     first: u64,
 ) -> Result<Vec<(Turn, bool)>, ToolError> {
     let (mut all, mut own) = (Turns::of(timeline, packs), Vec::new());
-    let is_own = |turn: &Turn| turn.is_of(conversation);
-    while let Some((turn, is_undone)) = all.next().await?.filter(|(turn, _)| turn.number >= first) {
-        if is_own(&turn) {
+    let mut thread =
+        Thread { conversations: [Some(conversation.into())].into(), answered: BTreeSet::new(), first };
+    while let Some((turn, is_undone)) = all.next().await?.filter(|(turn, _)| turn.number >= thread.first) {
+        if thread.admits(&turn) {
             own.push((turn, is_undone));
         }
     }
-    let expired = timeline.journal.open(packs).await?.expired_turns(first..=u64::MAX).await?;
-    own.extend(expired.into_iter().filter(is_own).map(|turn| (turn, false)));
+    let expired = timeline.journal.open(packs).await?.expired_turns(thread.first..=u64::MAX).await?;
+    own.extend(expired.into_iter().rev().filter(|turn| thread.admits(turn)).map(|turn| (turn, false)));
     own.sort_by_key(|(turn, _)| Reverse(turn.number));
     Ok(own)
+}
+
+/// A short prompt that has led to no change is a greeting, or the like.
+pub fn sets_task(turn: &Turn) -> bool {
+    const LEAST_TASK_BYTES: usize = 16;
+    turn.label.len() >= LEAST_TASK_BYTES || !turn.label.is_empty() && !turn.is_idle()
 }
 
 /// The first of these turns that sets a task. They come newest first.
 pub fn opening(turns: &[(Turn, bool)]) -> Option<&Turn> {
     let mut turns = turns.iter().map(|(turn, _)| turn);
-    turns.clone().rfind(|turn| turn.label.len() >= LEAST_TASK_BYTES).or(turns.next_back())
+    turns.clone().rfind(|turn| sets_task(turn)).or(turns.next_back())
 }
 
-/// The files that these turns have changed and that stay so, but for those that git ignores.
-pub async fn files_of(comparer: &mut Comparer, turns: &[(Turn, bool)]) -> Result<Vec<RelPath>, ToolError> {
+/// The files that these turns have changed and that stay so, but for those that git ignores. Each has its last turn.
+pub async fn files_of<'a>(
+    comparer: &mut Comparer,
+    turns: &'a [(Turn, bool)],
+) -> Result<Vec<(RelPath, &'a Turn)>, ToolError> {
     let (mut seen, mut files) = (BTreeSet::new(), Vec::new());
     for (turn, _) in
         turns.iter().filter(|(turn, is_undone)| !is_undone && !turn.is_idle()).take(COMPARED_TURNS)
     {
         let paths = comparer.shown_differences(&turn.stretches).await?.0.into_iter().map(|file| file.path);
-        files.extend(paths.filter(|path| seen.insert(path.clone())));
+        files.extend(paths.filter(|path| seen.insert(path.clone())).map(|path| (path, turn)));
     }
     Ok(files)
 }
 
-async fn prompts_of(journal: &mut JournalReader, turns: &[(Turn, bool)]) -> Result<Vec<Quote>, ToolError> {
-    let mut chosen =
-        Vec::from_iter(turns.iter().map(|(turn, _)| turn).take(LAST_PROMPTS).chain(opening(turns)));
-    chosen.sort_by_key(|turn| turn.number);
-    // A turn that goes on after an undo has no prompt of its own.
-    chosen.dedup_by(|later, earlier| later.label == earlier.label);
-    let mut prompts = Vec::new();
-    for turn in chosen {
-        let prompt = journal.text(turn.number).await?.prompt;
-        let text = if prompt.is_empty() || label::may_answer(&prompt) { turn.label.clone() } else { prompt };
+async fn prompts_of(journal: &mut JournalReader, turns: &[(Turn, bool)]) -> Result<Vec<Prompt>, ToolError> {
+    let (opening, mut prompts) = (opening(turns).map(|turn| turn.number), Vec::<Prompt>::new());
+    let from_opening = turns.iter().map(|(turn, _)| turn).take_while(|turn| Some(turn.number) >= opening);
+    for (age, turn) in from_opening.enumerate() {
+        let ((own, answers), is_opening) = (label::split(&turn.label), Some(turn.number) == opening);
+        let text = match age {
+            _ if is_opening => Some(journal.text(turn.number).await?.prompt)
+                .filter(|it| !it.is_empty())
+                .unwrap_or(own.into()),
+            // It is empty for a turn that goes on after an undo.
+            ..LAST_PROMPTS => journal.text(turn.number).await?.prompt,
+            LAST_PROMPTS..LAST_LABELS => own.into(),
+            _ => continue,
+        };
         if !text.is_empty() {
-            prompts.push(Quote { turn: turn.number, text });
+            prompts.insert(
+                0,
+                Prompt { quote: Quote { turn: turn.number, text }, answers: answers.map(String::from) },
+            );
         }
     }
     Ok(prompts)
@@ -192,7 +240,7 @@ impl Recap {
             prompts: prompts_of(&mut journal, &turns).await?,
             reply: last_reply(&mut journal, &turns).await?,
             file_count: files.len(),
-            files,
+            files: files.into_iter().map(|(path, _)| path).collect(),
             undone: turns
                 .iter()
                 .rev()
@@ -210,8 +258,8 @@ impl Recap {
         const LEAST_BYTES: usize = 60;
         let count = self.prompts.len();
         let (mut main, mut others) = (Vec::from_iter(&mut self.reply), Vec::new());
-        for (at, prompt) in self.prompts.iter_mut().enumerate() {
-            if at == 0 || at + 1 == count { main.push(prompt) } else { others.push(prompt) }
+        for (at, Prompt { quote, .. }) in self.prompts.iter_mut().enumerate() {
+            if at == 0 || at + 1 == count { main.push(quote) } else { others.push(quote) }
         }
         let mut room_of_others = room / 5;
         room -= room_of_others;
@@ -232,7 +280,7 @@ impl Recap {
             quote.text = excerpt(&quote.text, room / left);
             room -= quote.text.len().min(room);
         }
-        self.prompts.retain(|prompt| !prompt.text.is_empty());
+        self.prompts.retain(|prompt| !prompt.quote.text.is_empty());
     }
 
     pub(super) fn within(mut self, page: Page) -> Self {

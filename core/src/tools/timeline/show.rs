@@ -22,7 +22,7 @@ use crate::{
     },
     store::pack::Packs,
     timeline::{
-        Client, Kind, Point, Resolved, Stretch, Timeline, TimelineError,
+        Client, Kind, Point, Resolved, Stretch, Timeline, TimelineError, Turn,
         changes::{Comparer, PathChange, by_path},
         describe_protected, has_changed_git,
         journal::TurnText,
@@ -140,7 +140,14 @@ impl Operation for TimelineShow {
         let position = argument::cursor(&self.cursor, Position::parse)?.unwrap_or(Position::Text(0));
         let (mut text, mut next) = (TurnText::default(), position);
         if let Position::Text(offset) = position {
-            text = timeline.journal.open(&comparer.packs).await?.text(turn.number).await?;
+            let answers = if offset == 0 { turn.answers } else { None };
+            text = timeline
+                .journal
+                .open(&comparer.packs)
+                .await?
+                .text_with_answered(turn.number, answers)
+                .await?;
+            page = page.beside(&text.answers);
             next =
                 fit(&mut text, offset, &mut page).map_or(Position::Patch(Cursor::default()), Position::Text);
         }
@@ -197,7 +204,7 @@ impl TimelineShow {
         match timeline.resolve(&comparer.packs, point.as_change()?).await {
             Err(TimelineError::Expired(number)) => {
                 let kept =
-                    timeline.journal.open(&comparer.packs).await?.expired_turns(number..=number).await?.pop();
+                    timeline.look_up(&comparer.packs, [number].into(), Turn::clone).await?.remove(&number);
                 Ok(Resolved::whole(kept.ok_or(TimelineError::Expired(number))?))
             }
             resolved => Ok(resolved?.change()?),
@@ -218,7 +225,7 @@ impl TimelineShow {
                 return Ok(Resolved::whole(turn));
             }
         }
-        Err(TimelineError::NothingToShow)
+        Err(if self.recap { TimelineError::NothingToRecap } else { TimelineError::NothingToShow })
     }
 
     /// The files from `from` on, as far as the page has room.

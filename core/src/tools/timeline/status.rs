@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{HookUse, ListRuns, ListedRun, TimelineList, recap::LEAST_TASK_BYTES};
+use super::{HookUse, ListRuns, ListedRun, TimelineList, recap::sets_task};
 use crate::{
     engine::{
         error::ErrorKind,
@@ -104,7 +104,7 @@ async fn latest_task(cx: &Context) -> Result<Option<(String, u64)>, ToolError> {
     while number < conversation.first_turn + OPENING_TURNS
         && let Some(turn) = turns.at_or_after(number).await?
     {
-        if turn.is_of(&conversation.id) && turn.label.len() >= LEAST_TASK_BYTES {
+        if turn.is_of(&conversation.id) && sets_task(turn) {
             return Ok(Some((turn.label.clone(), conversation.turn.unwrap_or(turn.number))));
         }
         number = turn.number + 1;

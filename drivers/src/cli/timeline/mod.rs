@@ -71,14 +71,14 @@ pub enum Command {
         #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
         message: Option<String>,
     },
-    /// Erase a turn's prompt, commands and reply, and keep its checkpoints
+    /// Erase turns' prompts, commands, runs and replies, and keep their checkpoints
     #[command(after_help = "Examples:\n  cairn forget 12\n  cairn forget --all --force")]
     Forget {
-        /// The turn's number
-        #[arg(value_parser = point, required_unless_present = "all")]
-        turn: Option<Point>,
-        /// Those of all the turns of this project
-        #[arg(long, conflicts_with = "turn", requires = "force")]
+        /// Their numbers
+        #[arg(value_parser = point, value_name = "TURN", required_unless_present = "all")]
+        turns: Vec<Point>,
+        /// All the turns of this project
+        #[arg(long, conflicts_with = "turns", requires = "force")]
         all: bool,
         /// Confirm --all
         #[arg(long)]
@@ -124,10 +124,9 @@ impl Command {
             Self::Rewind { checkpoint, paths, dry_run } => {
                 undo::conclude(&session.report(Rewind { checkpoint, paths: arguments(paths)?, dry_run })?)
             }
-            Self::Forget { turn, .. } => {
-                session.run(ForgetText(turn.map(Point::turn)))?;
-                let what = turn.map_or("all turns".into(), |point| format!("turn {}", point.turn()));
-                let told = format!("Forgot the text of {what}. `cairn vacuum` erases it from the disk.\n");
+            Self::Forget { turns, all, .. } => {
+                session.run(ForgetText((!all).then(|| turns.into_iter().map(Point::turn).collect())))?;
+                let told = "Forgotten. `cairn vacuum` erases it from the disk.\n".into();
                 session.show(&json!({ "forgotten": true }), |_| told)
             }
             Self::Checkpoint { message } => {
