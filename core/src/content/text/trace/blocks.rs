@@ -10,7 +10,9 @@ use super::{Line, Standing, Trace, weight};
 /// The letters and digits that make a block a moved one, and no coincidence. They are git's for `-M` and `-C`.
 const MOVED_WITHIN_TEXT: usize = 20;
 const MOVED_BETWEEN_TEXTS: usize = 40;
-/// The same for a block that comes back somewhere else than it was removed from.
+/// So many are matched first, before a few common lines elsewhere can use them up.
+const SURELY_MOVED: usize = 120;
+/// What is needed of a block that comes back somewhere else than it was removed from.
 const PASTED_LATER: usize = 80;
 /// A common line is looked for only in so many of the newest blocks that have it.
 const TRIED_PLACES: usize = 32;
@@ -45,6 +47,10 @@ pub struct Found {
 }
 
 impl Found {
+    pub fn has_surely_moved(&self) -> bool {
+        self.weight >= SURELY_MOVED
+    }
+
     pub fn has_moved_within_text(&self, is_sorted: bool) -> bool {
         self.weight >= if is_sorted { 1 } else { MOVED_WITHIN_TEXT }
     }

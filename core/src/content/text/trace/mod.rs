@@ -307,6 +307,9 @@ pub fn follow<O: Clone + Ord>(traces: &mut [Trace<'_, O>]) -> Vec<Vec<Block<O>>>
         owners.resize(blocks.len(), number);
     }
     let mut pool = Pool::new(blocks);
+    for trace in traces.iter_mut() {
+        pool.give(trace, blocks::Found::has_surely_moved);
+    }
     for (number, trace) in traces.iter_mut().enumerate() {
         let is_sorted = is_formatters || trace.is_only_reordered();
         pool.give(trace, |found| owners[found.block] == number && found.has_moved_within_text(is_sorted));
