@@ -294,6 +294,8 @@ class History:
         if (name, commit) not in self.rewrapped:
             self.rewrapped[name, commit] = rewrapped(*(self.lines_at(it, name) for it in (f"{commit}^", commit)))
         sources = self.rewrapped[name, commit].get(number, [])
+        if sources and self.project.git("rev-parse", f"{commit}^") == self.commits[0]:
+            return own | {GIT}
         return own.union(*(self.authors(name, f"{commit}^")[source] for source in sources))
 
     def lines_at(self, commit: str, name: str) -> list[str]:
