@@ -134,7 +134,8 @@ impl Plumbing {
     }
 
     pub async fn is_in_history(&self, commit: &str) -> bool {
-        self.run(&["merge-base", "--is-ancestor", commit, "HEAD"], Vec::new()).await.is_ok()
+        self.checkout.logs_descent_from(&self.cx, commit).await.unwrap_or(false)
+            || self.run(&["merge-base", "--is-ancestor", commit, "HEAD"], Vec::new()).await.is_ok()
     }
 
     /// The commit that wrote each of these lines of a file, counted from 0, as the commit `at` has it.

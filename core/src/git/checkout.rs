@@ -22,6 +22,7 @@ use crate::{
 
 /// Its end, with some dozens of commits.
 const REFLOG_BYTES: usize = 8 * KIB;
+const WHOLE_REFLOG_BYTES: usize = 4 * MIB;
 pub(super) const PACKED_REFS_BYTES: usize = 256 * MIB;
 
 /// All are `None` outside git.
@@ -166,6 +167,27 @@ impl Checkout {
         };
         let start = stat.stamp.size.saturating_sub(REFLOG_BYTES as u64);
         Ok(spell(&read_cached(cx, place.span(start, REFLOG_BYTES)).await?.unwrap_or_default()))
+    }
+
+    /// Whether the reflog shows that HEAD has grown from this commit. Git takes far longer to walk a long history.
+    pub(super) async fn logs_descent_from(&self, cx: &Context, ancestor: &str) -> IoResult<bool> {
+        let log = read(cx, &self.own.child("logs/HEAD"), WHOLE_REFLOG_BYTES).await?.unwrap_or_default();
+        let Some(head) = self.head(cx).await?.commit else { return Ok(false) };
+        let mut reached = head.as_bytes();
+        for line in log.rsplit(|byte| *byte == b'\n') {
+            let mut words = line.splitn(3, |byte| *byte == b' ');
+            let (Some(old), Some(new), Some(rest)) = (words.next(), words.next(), words.next()) else {
+                continue;
+            };
+            let action = &rest[memchr::memchr(b'\t', rest).map_or(0, |tab| tab + 1)..];
+            let adds = ["commit: ", "commit (merge): ", "merge ", "pull: "]
+                .iter()
+                .any(|it| action.starts_with(it.as_bytes()));
+            if reached != ancestor.as_bytes() && new == reached && adds {
+                reached = old;
+            }
+        }
+        Ok(reached == ancestor.as_bytes())
     }
 
     async fn forked_from(&self, cx: &Context) -> IoResult<Option<String>> {

@@ -138,6 +138,18 @@ fn lines_are_followed_through_undo_renames_moves_a_formatter_and_expiry() -> Res
 }
 
 #[test]
+fn an_older_line_has_the_commit_that_is_in_the_history_now() -> Result<()> {
+    let home = written()?;
+    home.shell("git commit -qam work")?;
+    assert_eq!(authors(&home, "f")?, WRITTEN);
+    home.shell(
+        "git reset -q --soft base && git commit -q --amend -m rewritten && git commit -qm more --allow-empty",
+    )?;
+    assert_eq!(authors(&home, "f")?, "rewritten you A B");
+    Ok(())
+}
+
+#[test]
 fn a_line_that_an_agent_writes_anew_is_its_own() -> Result<()> {
     let home = written()?;
     exchange(&home, "remove", &["sed -i 3d f"], "")?;
