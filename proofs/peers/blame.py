@@ -187,7 +187,7 @@ def reformatted(truth: Truth, lines: list[str], formatter: str) -> Truth:
 
 def rewrapped(old: list[str], new: list[str]) -> dict[int, list[int]]:
     """The changed lines whose words stand just so in the lines that they replace, each with those lines."""
-    sources = {}
+    sources: dict[int, list[int]] = defaultdict(list)
     for change, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         if change != "replace":
             continue
@@ -200,9 +200,14 @@ def rewrapped(old: list[str], new: list[str]) -> dict[int, list[int]]:
             cut_new = {at for at, _ in now[:new_first][-1:] + now[new_first + size :][:1]}
             cut_new |= {to for at, to in pairs if at in cut_old}
             whole = [(at, to) for at, to in pairs if to not in cut_new]
-            for to in range(whole[0][1], whole[-1][1] + 1) if whole else ():
+            if not whole:
+                continue
+            # Its brackets may have got lines of their own.
+            top = max((at + 1 for at, _ in now if at < whole[0][1]), default=0)
+            bottom = min((at for at, _ in now if at > whole[-1][1]), default=new_end - new_start)
+            for to in range(top, bottom):
                 own = [at for at, it in whole if it == to] or [at for at, _ in whole]
-                sources[new_start + to] = [start + at for at in own]
+                sources[new_start + to] += [start + at for at in own]
     return sources
 
 
@@ -400,9 +405,8 @@ class History:
 def shares(score: Counter[str]) -> str:
     right, wrong = score["right new"] / score["new"], score["wrong"] / score["new"]
     older = score["right old"] / max(score["old"], 1)
-    return (
-        f"{score['new']:6} lines, {right:7.2%} right, {wrong:6.2%} to a wrong turn; {older:7.2%} of older ones to git"
-    )
+    new = f"{score['new']:6} lines, {right:7.2%} right, {wrong:6.2%} to a wrong turn"
+    return f"{new}; {older:7.2%} of {score['old']} older ones to git"
 
 
 def main() -> None:
