@@ -12,8 +12,8 @@ const MOVED_WITHIN_TEXT: usize = 20;
 const MOVED_BETWEEN_TEXTS: usize = 40;
 /// So many are matched first, before a few common lines elsewhere can use them up.
 const SURELY_MOVED: usize = 120;
-/// What is needed of a block that comes back somewhere else than it was removed from.
-const PASTED_LATER: usize = 80;
+/// A line that a text has more often, as in a lock file, is no sign of a move.
+const RARE_COPIES: usize = 2;
 /// A common line is looked for only in so many of the newest blocks that have it.
 const TRIED_PLACES: usize = 32;
 
@@ -40,6 +40,8 @@ pub struct Found {
     new: Range<usize>,
     /// Of the lines that would get their origin from it.
     weight: usize,
+    /// Of the rare ones among them.
+    rare_weight: usize,
     /// The other lines that agree.
     neighbours: usize,
     /// Whether it has all that is left of the block, and no new line lies next to it.
@@ -52,18 +54,17 @@ impl Found {
     }
 
     pub fn has_moved_within_text(&self, is_sorted: bool) -> bool {
-        self.weight >= if is_sorted { 1 } else { MOVED_WITHIN_TEXT }
+        self.rare_weight >= MOVED_WITHIN_TEXT || is_sorted && self.weight > 0
     }
 
     pub fn has_moved_between_texts(&self) -> bool {
-        self.weight >= MOVED_BETWEEN_TEXTS
+        self.rare_weight >= MOVED_BETWEEN_TEXTS
     }
 
     pub fn has_returned(&self, likelihood: Return) -> bool {
-        let is_in_its_place = self.is_whole && self.neighbours >= 2;
         match likelihood {
             Return::Excluded => false,
-            Return::Possible => is_in_its_place || self.weight >= PASTED_LATER,
+            Return::Possible => self.is_whole && self.neighbours >= 2,
             Return::Likely => {
                 let evidence = [self.weight > 0, self.neighbours > 0, self.is_whole];
                 evidence.into_iter().filter(|it| *it).count() >= 2 || self.weight >= MOVED_WITHIN_TEXT
@@ -128,13 +129,22 @@ impl<O: Clone + Ord> Pool<O> {
             block[..position].iter().rev().zip(trace.new[..at].iter().rev()).take_while(is_same).count();
         let after = block[position..].iter().zip(&trace.new[at..]).take_while(is_same).count();
         let (start, new) = (position - before, at - before..at + after);
-        let mut found =
-            Found { block: number, start, new: new.clone(), weight: 0, neighbours: 0, is_whole: false };
+        let mut found = Found {
+            block: number,
+            start,
+            new: new.clone(),
+            weight: 0,
+            rare_weight: 0,
+            neighbours: 0,
+            is_whole: false,
+        };
         for (line, at) in block[start..].iter().zip(new.clone()) {
             if trace.standings[at] == Standing::Matched {
                 found.neighbours += 1;
             } else if line.origin.is_some() {
-                found.weight += weight(trace.lines[at]);
+                let own = weight(trace.lines[at]);
+                found.weight += own;
+                found.rare_weight += if trace.copies_of(at) <= RARE_COPIES { own } else { 0 };
             }
         }
         // The start and the end of a text are neighbours too.

@@ -7,9 +7,10 @@ mod blocks;
 mod reformat;
 
 use alloc::vec::Vec;
-use core::{iter::repeat_n, ops::Range};
+use core::{cell::OnceCell, iter::repeat_n, ops::Range};
 
 use gix_imara_diff::{Algorithm, Diff, IndentHeuristic, IndentLevel, Token};
+use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::blocks::{Block, Return};
@@ -157,6 +158,8 @@ pub struct Trace<'a, O> {
     rewraps: Vec<Rewrap>,
     /// The lines that stay, with other quotes or other spaces within them.
     respaced: usize,
+    /// How often the new text has each line.
+    copies: OnceCell<HashMap<[u8; 4], usize>>,
 }
 
 impl<'a, O: Clone + Ord> Trace<'a, O> {
@@ -205,7 +208,16 @@ impl<'a, O: Clone + Ord> Trace<'a, O> {
             origin: source.map(|at| old[at].origin.clone()),
         };
         let new = prints[1].iter().zip(sources).map(line).collect();
-        Self { old, old_standings, lines, new, standings, rewraps, respaced }
+        Self { old, old_standings, lines, new, standings, rewraps, respaced, copies: OnceCell::new() }
+    }
+
+    fn copies_of(&self, at: usize) -> usize {
+        let count = || {
+            let mut copies = HashMap::new();
+            self.new.iter().for_each(|line| *copies.entry(line.print.text).or_default() += 1);
+            copies
+        };
+        self.copies.get_or_init(count)[&self.new[at].print.text]
     }
 
     fn settle(&mut self, at: usize, origin: O) {

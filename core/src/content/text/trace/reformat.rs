@@ -151,8 +151,7 @@ pub fn find(all_old: &[&[u8]], all_new: &[&[u8]], hunk: &Hunk) -> Vec<Rewrap> {
             }
         };
         let lines = (start..end).filter(|line| !is_blank(*line)).map(|line| place(line, from(line)));
-        let kind =
-            if is_one_line && end - start == 1 { kind_of(group.old.start, start) } else { Kind::Breaks };
+        let kind = if is_one_line { kind_of(group.old.start, group.new.start) } else { Kind::Breaks };
         rewraps.push(Rewrap { kind, lines: lines.collect() });
         is_taken[start..end].fill(true);
     }
