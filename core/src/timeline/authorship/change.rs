@@ -46,13 +46,13 @@ impl Change {
             || (&before.commit, &before.incoming) != (&after.commit, &after.incoming)
     }
 
+    /// If git has brought no commit during it.
     pub fn likelihood_of_return(&self) -> Return {
         match self.kind {
-            _ if self.follows_git() => Return::Likely,
-            Kind::Undo => Return::Likely,
-            Kind::Agent => Return::Excluded,
+            _ if self.author.is_none() => Return::Likely,
+            Kind::Agent if !self.follows_git() => Return::Excluded,
             // Nobody sees the person's commands.
-            Kind::Outside | Kind::Manual => Return::Possible,
+            _ => Return::Possible,
         }
     }
 

@@ -15,7 +15,7 @@ use super::{
     file::{self, Authored, Edit, Version},
 };
 use crate::{
-    content::detect::reads_as_text,
+    content::{detect::reads_as_text, text::trace::Return},
     engine::{
         effect::Kind,
         hash::Hash,
@@ -136,6 +136,8 @@ impl Replay {
                 Ok(committed) => (change.author.clone(), committed),
                 Err(_) => (None, alloc::vec![Vec::new(); batch.len()]),
             };
+            let has_brought = committed.iter().any(|texts| !texts.is_empty());
+            let likelihood = if has_brought { Return::Likely } else { change.likelihood_of_return() };
             let (mut edits, mut targets) = (Vec::new(), Vec::new());
             for (file, committed) in batch.iter().zip(committed) {
                 if let Some(edit) = unless_damaged(self.edit(change, file, committed).await)? {
@@ -143,7 +145,6 @@ impl Replay {
                     targets.push(file);
                 }
             }
-            let likelihood = change.likelihood_of_return();
             let revised = self.comparer.packs.cx.compute(move || {
                 let revise = |edits| file::revise(edits, author.as_ref(), likelihood);
                 if is_wide {
