@@ -21,7 +21,7 @@ async function drive(client, subject) {
     assert.ok(!result.isError, result.content[0].text);
     return result.structuredContent;
   };
-  assert.equal((await client.listTools()).tools.length, 29);
+  assert.equal((await client.listTools()).tools.length, 31);
   const { hash } = await call("cas_add", { content: readme });
   assert.equal((await call("cas_get", { hash, content: true })).text, readme);
   assert.equal((await client.readResource({ uri: `cas:${hash}` })).contents[0].text, readme);
