@@ -15,7 +15,6 @@ pub struct Change {
     /// `None` for an undo and for git, which write no line of their own.
     pub author: Option<Arc<Origin>>,
     pub stretch: Stretch,
-    pub position: Option<Position>,
 }
 
 impl Change {
@@ -29,13 +28,7 @@ impl Change {
         };
         let is_gits = stretch.writer == Writer::Git && !stretch.is_uncertain;
         let author = (turn.kind != Kind::Undo && !is_gits).then(|| author.into());
-        Self {
-            turn: turn.number,
-            kind: turn.kind,
-            author,
-            stretch: stretch.clone(),
-            position: stretch.position,
-        }
+        Self { turn: turn.number, kind: turn.kind, author, stretch: stretch.clone() }
     }
 
     /// Whether git may have written its files.
@@ -66,7 +59,7 @@ impl Change {
             // Between them, git has at most committed what was there.
             self.stretch.after =
                 Checkpoint { head: self.stretch.after.head.clone(), ..next.stretch.after.clone() };
-            self.position = next.position;
+            self.stretch.position = next.stretch.position;
         }
         goes_on
     }
@@ -85,7 +78,7 @@ pub async fn since_update(timeline: &Timeline, packs: &Packs) -> Result<Vec<Chan
         all.extend(turn.stretches.iter().rev().filter(is_new).map(|stretch| Change::new(&turn, stretch)));
     }
     all.reverse();
-    all.sort_by_key(|change| end(change.position));
+    all.sort_by_key(|change| end(change.stretch.position));
     all.dedup_by(|next, last| last.join(next));
     Ok(all)
 }

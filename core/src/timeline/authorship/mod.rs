@@ -91,7 +91,11 @@ async fn store(cx: &Context, file: &TimelineFile, timeline: &Timeline, packs: Pa
     }
     let (records, earlier) = (replay.into_records(), timeline.authorship.progress);
     let progress = Some(Progress {
-        position: changes.last().map(|last| last.position).max(earlier.map(|it| it.position)).flatten(),
+        position: changes
+            .last()
+            .map(|last| last.stretch.position)
+            .max(earlier.map(|it| it.position))
+            .flatten(),
         first_open_turn: timeline.turns.recent.first().map_or(timeline.last_turn, |turn| turn.number),
         last_turn: timeline.last_turn,
     });

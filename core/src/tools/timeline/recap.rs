@@ -120,7 +120,7 @@ pub fn sets_task(turn: &Turn) -> bool {
 }
 
 /// The first of these turns that sets a task. They come newest first.
-pub fn opening(turns: &[(Turn, bool)]) -> Option<&Turn> {
+fn opening(turns: &[(Turn, bool)]) -> Option<&Turn> {
     let mut turns = turns.iter().map(|(turn, _)| turn);
     turns.clone().rfind(|turn| sets_task(turn)).or(turns.next_back())
 }
