@@ -243,6 +243,21 @@ impl<'a, O: Clone + Ord> Trace<'a, O> {
         }
     }
 
+    /// A new line of only brackets goes with what they enclose.
+    fn take_brackets(&mut self) {
+        for at in 0..self.lines.len() {
+            let inside = match self.lines[at].trim_ascii() {
+                _ if self.standings[at] != Standing::Unmatched || weight(self.lines[at]) > 0 => None,
+                [b')' | b']' | b'}', ..] => at.checked_sub(1),
+                [.., b'(' | b'[' | b'{'] => Some(at + 1),
+                _ => None,
+            };
+            if let Some(origin) = inside.and_then(|inside| self.new.get(inside)?.origin.clone()) {
+                self.settle(at, origin);
+            }
+        }
+    }
+
     /// The old lines that are gone, each run between its neighbours.
     fn removed(&self) -> Vec<Block<O>> {
         let (mut blocks, mut start) = (Vec::new(), 0);
@@ -303,7 +318,8 @@ fn match_reindented([old, new]: &[Vec<Print>; 2], lines: &[&[u8]], hunk: &Hunk, 
 /// Follows the lines that one change has reformatted, or moved within and between its texts. Returns what it has
 /// removed from each.
 pub fn follow<O: Clone + Ord>(traces: &mut [Trace<'_, O>]) -> Vec<Vec<Block<O>>> {
-    let rewraps = || traces.iter().flat_map(|trace| &trace.rewraps);
+    let rewraps =
+        || traces.iter().flat_map(|trace| &trace.rewraps).filter(|it| it.kind != reformat::Kind::Same);
     let changed_lines =
         traces.iter().flat_map(|trace| &trace.standings).filter(|it| **it == Standing::Unmatched).count();
     let rewrapped_lines: usize = rewraps().map(|rewrap| rewrap.lines.len()).sum();
@@ -328,6 +344,9 @@ pub fn follow<O: Clone + Ord>(traces: &mut [Trace<'_, O>]) -> Vec<Vec<Block<O>>>
     }
     for trace in traces.iter_mut() {
         pool.give(trace, blocks::Found::has_moved_between_texts);
+        if is_formatters {
+            trace.take_brackets();
+        }
     }
     let mut removed = alloc::vec![Vec::new(); traces.len()];
     for (block, owner) in pool.into_blocks().zip(owners) {

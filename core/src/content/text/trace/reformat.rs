@@ -15,6 +15,8 @@ const IMPORTS: [&[u8]; 4] = [b"use", b"import", b"from", b"export"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
+    /// One line that is as it was. A diff of lines may have paired it with its like.
+    Same,
     /// One line with other brackets, commas, quotes or spaces.
     Punctuation,
     /// The same, and it has got or lost a semicolon at its end.
@@ -49,11 +51,17 @@ impl<'a> Tokens<'a> {
                     *last = b"()";
                 }
                 // A key may have quotes or not.
-                if let ([.., open @ b"\"", _, close @ b"\""], b":") = (&mut tokens.texts[..], token) {
+                if let (
+                    [.., b"{" | b",", open @ b"\"", _, close @ b"\""] | [open @ b"\"", _, close @ b"\""],
+                    b":",
+                ) = (&mut tokens.texts[..], token)
+                {
                     (*open, *close) = (b",", b",");
                 }
                 tokens.texts.push(match (token, after.first()) {
                     (b"'", _) => b"\"",
+                    // Python's old mark of a Unicode string.
+                    (b"u", Some(b'"' | b'\'')) => b",",
                     // It continues the line, or escapes a quote, and so is optional too.
                     (b"\\", None | Some(b'"' | b'\'')) => b",",
                     _ => token,
@@ -121,10 +129,15 @@ pub fn find(all_old: &[&[u8]], all_new: &[&[u8]], hunk: &Hunk) -> Vec<Rewrap> {
         !is_edited || old.imported(&group.old).is_some_and(|names| Some(names) == new.imported(&group.new))
     });
 
-    let is_same = |from: usize, to: usize| Print::of(old_lines[from]).has_text_of(Print::of(new_lines[to]));
     let kind_of = |from: usize, to: usize| {
-        let [old, new] = [old_lines[from], new_lines[to]].map(|line| line.trim_ascii_end().ends_with(b";"));
-        if old == new { Kind::Punctuation } else { Kind::Semicolon }
+        let [old, new] = [old_lines[from], new_lines[to]];
+        if Print::of(old).has_text_of(Print::of(new)) {
+            Kind::Same
+        } else if old.trim_ascii_end().ends_with(b";") == new.trim_ascii_end().ends_with(b";") {
+            Kind::Punctuation
+        } else {
+            Kind::Semicolon
+        }
     };
     let is_blank = |line: usize| new_lines[line].trim_ascii().is_empty();
     let place = |line: usize, from: Range<usize>| {
@@ -133,13 +146,11 @@ pub fn find(all_old: &[&[u8]], all_new: &[&[u8]], hunk: &Hunk) -> Vec<Rewrap> {
     let (mut rewraps, mut is_taken) = (Vec::new(), alloc::vec![false; new_lines.len()]);
     for group in groups {
         let is_one_line = group.old.len() == 1 && group.new.len() == 1;
-        if is_one_line && is_same(group.old.start, group.new.start) {
-            continue;
-        }
+        let kind = if is_one_line { kind_of(group.old.start, group.new.start) } else { Kind::Breaks };
         // Its outer brackets may have got lines of their own.
         let is_own = |line: &usize| {
             let is_within = sources[*line].is_empty() || group.old.contains(&sources[*line].start);
-            is_within && !has_needed[*line] && !is_blank(*line) && !is_taken[*line]
+            kind != Kind::Same && is_within && !has_needed[*line] && !is_blank(*line) && !is_taken[*line]
         };
         let start = group.new.start - (0..group.new.start).rev().take_while(is_own).count();
         let end = group.new.end + (group.new.end..new_lines.len()).take_while(is_own).count();
@@ -151,7 +162,6 @@ pub fn find(all_old: &[&[u8]], all_new: &[&[u8]], hunk: &Hunk) -> Vec<Rewrap> {
             }
         };
         let lines = (start..end).filter(|line| !is_blank(*line)).map(|line| place(line, from(line)));
-        let kind = if is_one_line { kind_of(group.old.start, group.new.start) } else { Kind::Breaks };
         rewraps.push(Rewrap { kind, lines: lines.collect() });
         is_taken[start..end].fill(true);
     }
@@ -159,7 +169,7 @@ pub fn find(all_old: &[&[u8]], all_new: &[&[u8]], hunk: &Hunk) -> Vec<Rewrap> {
         .filter(|line| !is_taken[*line] && !has_needed[*line] && !sources[*line].is_empty())
     {
         let from = sources[line].clone();
-        if !is_old_edited[from.clone()].contains(&true) && !is_same(from.start, line) {
+        if !is_old_edited[from.clone()].contains(&true) {
             rewraps.push(Rewrap { kind: kind_of(from.start, line), lines: Vec::from([place(line, from)]) });
         }
     }
