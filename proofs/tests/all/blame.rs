@@ -69,6 +69,26 @@ fn a_line_keeps_its_author_whoever_has_git_take_it_away_and_back() -> Result<()>
     Ok(())
 }
 
+/// Where many lines are alike, a diff to the old version and one back pair them differently.
+#[test]
+fn a_version_that_returns_has_the_authors_that_it_had() -> Result<()> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut line = || format!("license = {}\n", random.u8(..4));
+    let mut lines = Vec::from_iter((0..60).map(|_| line()));
+    let home = project("", &format!("printf '{}' > f && git checkout -qb main", lines.concat()))?;
+    home.shell("git branch base")?;
+    for (turn, prompt) in ["A", "B", "C", "D"].into_iter().enumerate() {
+        lines.iter_mut().skip(turn).step_by(4).for_each(|own| *own = line());
+        exchange(&home, prompt, &[&format!("printf '{}' > f && git commit -qam it", lines.concat())], "")?;
+    }
+    let written = authors(&home, "f")?;
+    for branch in ["base", "main"] {
+        exchange(&home, "git", &[&format!("git switch -q {branch}")], "")?;
+    }
+    assert_eq!(authors(&home, "f")?, written);
+    Ok(())
+}
+
 #[test]
 fn what_git_brings_is_gits_and_what_is_written_with_a_commit_is_not() -> Result<()> {
     let upstream = "git worktree add -q ../other base && cd ../other && (echo theirs; cat f) > t && mv t f && git commit -qam up";

@@ -10,19 +10,19 @@ use alloc::{
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::earlier::Earlier;
 use crate::{
     content::text::trace::{self, Block, Line, Print, Return, Trace},
     engine::{hash::Hash, path::RelPath},
     store::sealed,
-    timeline::{Client, Kind, history::keep_last},
+    timeline::{Client, Kind},
 };
 
 /// Of the lines that have been removed from a file, so many are remembered, or twice as many as it has had.
 const REMOVED_LINES: usize = 4000;
-const EARLIER_VERSIONS: usize = 64;
 
 /// A later one is greater.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Origin {
     /// The line is older than the timeline, or git has brought it. This commit may have it, at this path.
     Git {
@@ -51,9 +51,9 @@ pub struct Authored {
     /// The turn that made that version.
     pub turn: Option<u64>,
     pub lines: Vec<Line<Arc<Origin>>>,
-    /// Oldest first, as are the versions.
+    /// Oldest first.
     removed: Vec<Block<Arc<Origin>>>,
-    earlier: Vec<[u8; 8]>,
+    earlier: Earlier<Arc<Origin>>,
 }
 
 /// In postcard. Lines name their origins by number, from 1.
@@ -64,7 +64,7 @@ struct Stored<O> {
     origins: Vec<O>,
     lines: (Vec<Print>, Vec<usize>),
     removed: Vec<(Vec<Print>, Vec<usize>)>,
-    earlier: Vec<[u8; 8]>,
+    earlier: Earlier<usize>,
 }
 
 impl Authored {
@@ -83,24 +83,17 @@ impl Authored {
                 block.iter().map(|line| (line.print, line.origin.as_deref().map_or(0, &mut number))).unzip()
             })
             .collect();
+        let earlier = self.earlier.convert(|origin| Some(number(origin))).unwrap_or_default();
         let Self { version, turn, .. } = *self;
-        sealed::encode(&Stored::<&Origin> {
-            version,
-            turn,
-            origins,
-            lines,
-            removed,
-            earlier: self.earlier.clone(),
-        })
-        .into()
+        sealed::encode(&Stored::<&Origin> { version, turn, origins, lines, removed, earlier }).into()
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let Stored::<Origin> { version, turn, origins, lines, removed, earlier } =
             postcard::from_bytes(bytes).ok()?;
         let origins = Vec::from_iter(origins.into_iter().map(Arc::new));
+        let origin = |number: usize| origins.get(number.checked_sub(1)?).cloned();
         let block = |(prints, numbers): (Vec<Print>, Vec<usize>)| {
-            let origin = |number: usize| origins.get(number.checked_sub(1)?).cloned();
             Vec::from_iter(
                 prints.into_iter().zip(numbers).map(|(print, number)| Line { print, origin: origin(number) }),
             )
@@ -112,7 +105,7 @@ impl Authored {
             turn,
             lines: lines.collect::<Option<_>>()?,
             removed: removed.into_iter().map(block).collect(),
-            earlier,
+            earlier: earlier.convert(|number| origin(*number))?,
         })
     }
 
@@ -128,7 +121,7 @@ impl Authored {
     /// Takes over what was removed from an earlier file at the path that it is renamed to.
     pub fn replace(&mut self, earlier: Self) {
         self.removed.splice(..0, earlier.removed);
-        self.earlier.splice(..0, earlier.earlier);
+        self.earlier.prepend(earlier.earlier, earlier.version, &earlier.lines);
     }
 
     /// Makes it that of `version`, which has come about in a way that no turn shows.
@@ -171,30 +164,36 @@ pub fn revise(mut edits: Vec<Edit>, author: Option<&Arc<Origin>>, likelihood: Re
     let mut traces = Vec::new();
     for (file, Edit { old, new, .. }) in files.iter_mut().zip(&edits) {
         let text = new.as_ref().map_or(&[][..], |new| &new.text);
-        traces.push(Trace::new(core::mem::take(&mut file.lines), old.as_deref(), text));
+        traces.push(Trace::new(file.lines.clone(), old.as_deref(), text));
     }
     let removed = trace::follow(&mut traces);
     for (((file, edit), mut trace), removed) in files.iter_mut().zip(&edits).zip(traces).zip(removed) {
         let version = edit.new.as_ref().map(|new| new.hash);
-        let has_returned = version.is_some_and(|version| file.earlier.contains(&version.prefix()));
-        trace.bring_back(&mut file.removed, if has_returned { Return::Certain } else { likelihood });
+        let earlier = version.and_then(|version| file.earlier.origins(version, &file.lines));
+        trace.bring_back(&mut file.removed, if earlier.is_some() { Return::Certain } else { likelihood });
         for (origin, text) in &edit.committed {
             trace.credit(text, origin);
         }
-        let rest = if has_returned { &edit.unknown } else { author.unwrap_or(&edit.unknown) };
+        let (mut earlier, rest) = (earlier.into_iter().flatten(), author.unwrap_or(&edit.unknown));
         let settle = |Line { print, origin }: Line<Option<_>>| Line {
             print,
-            origin: origin.unwrap_or_else(|| rest.clone()),
+            origin: earlier.next().or(origin).unwrap_or_else(|| rest.clone()),
         };
-        file.lines = trace.finish().into_iter().map(settle).collect();
-        file.remember(removed, version);
+        file.remember(version, trace.finish().into_iter().map(settle).collect(), removed);
     }
     files
 }
 
 impl Authored {
     /// Moves on to a new version.
-    fn remember(&mut self, removed: Vec<Block<Arc<Origin>>>, version: Option<Hash>) {
+    fn remember(
+        &mut self,
+        version: Option<Hash>,
+        lines: Vec<Line<Arc<Origin>>>,
+        removed: Vec<Block<Arc<Origin>>>,
+    ) {
+        self.earlier.push(self.version, &self.lines, &lines);
+        (self.version, self.lines) = (version, lines);
         self.removed.extend(removed);
         let longest = self.removed.iter().map(Vec::len).fold(self.lines.len(), usize::max);
         let mut excess =
@@ -204,10 +203,5 @@ impl Authored {
             excess = excess.saturating_sub(block.len());
             is_kept
         });
-        if let Some(left) = core::mem::replace(&mut self.version, version).map(|left| left.prefix()) {
-            self.earlier.retain(|earlier| *earlier != left);
-            self.earlier.push(left);
-            keep_last(&mut self.earlier, EARLIER_VERSIONS);
-        }
     }
 }

@@ -4,6 +4,7 @@
 //! content. Upkeep does that for all files and stores the result, so a blame has only the last few changes to replay.
 
 mod change;
+mod earlier;
 mod file;
 mod replay;
 
