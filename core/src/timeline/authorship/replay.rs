@@ -32,7 +32,7 @@ use crate::{
 };
 
 /// So much is in memory at once. In a wider change, no block is followed from one file to another.
-const BATCH_FILES: usize = 200;
+const BATCH_FILES: usize = 1000;
 const BATCH_BYTES: u64 = 32 * MIB as u64;
 /// Of the commits that git has brought during one change.
 const COMPARED_COMMITS: usize = 4;
