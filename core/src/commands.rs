@@ -3,7 +3,7 @@
 use crate::{
     boundary::Command,
     share::{Push, VacuumRemote},
-    timeline::hook::Hook,
+    timeline::{commit::CommitTurns, hook::Hook},
     tools::{Operation, cas::*, evo::*, projects::*, remote::*, stash::*, store::*, timeline::*},
 };
 
@@ -27,7 +27,7 @@ built_in! {
     AddInput, Digest, LearnBaseline, CasDiff, CasGet, CasList, CasRead, RemoveBlob, WriteBlob,
     EvoAdd, EvoHead, EvoList, EvoLog, EvoMerge, EvoRevision,
     Analyze, Cleanup, Connect, Diff, Docs, DropMany, DropStash, Info, List, RestoreStash, SaveInput, SaveStash, Search, Sweep, Tag, Ttl, Vacuum,
-    ClearTimeline, FindProject, ForgetText, Hook, IsOnElsewhere, SwitchHooks, KeepRun, ListRuns, FinishRun, Rewind, TakeCheckpoint, TimelineBlame, TimelineList, TimelineShow, TimelineStatus, TimelineUndo,
+    Bisect, ClearTimeline, CommitTurns, FindProject, ForgetText, Hook, IsOnElsewhere, SwitchHooks, KeepRun, ListRuns, FinishRun, Rewind, ShowTurns, TakeCheckpoint, TimelineBlame, TimelineList, TimelineShow, TimelineStatus, TimelineUndo,
     DropProject, FindStore, ListProjects, RememberStore,
 Doctor, DropRemote, Import, Pull, Push, Upkeep, VacuumRemote, Verify,
 }

@@ -101,10 +101,13 @@ pub mod internal {
         stash::{StashId, cleanup::Category},
         store::layout::{indexes, stamped_caches},
         timeline::{
-            Client, Flaw, Kind as TurnKind, Point, Taken, derive_timeline,
+            Client, Flaw, Kind as TurnKind, Point, Taken, TurnRange,
+            bisect::Site,
+            commit::{CommitTurns, Grouping, Message},
+            derive_timeline,
             hook::{Extent as HookExtent, Hook, PrunedPayload, ShellEnd, ShellEvent, is_claudes_output},
             listing::Overview,
-            undo::{Status as UndoStatus, TakenBack, Uncertain},
+            undo::{Hunk, Status as UndoStatus, TakenBack, Uncertain},
         },
         tools::{
             Body, Listed, Operand, PathKind, brief, cas::*, evo::*, projects::*, remote::*, stash::*,

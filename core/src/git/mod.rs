@@ -1,8 +1,10 @@
-//! Git's own files, read as git reads them. Only `plumbing` runs git, and nothing runs what a repository configures.
+//! Git's own files, read as git reads them. Only `plumbing` runs git, and only a `draft`, which a person asks for, runs
+//! what a repository configures.
 
 mod authors;
 mod checkout;
 mod config;
+mod draft;
 mod files;
 mod index;
 mod lineage;
@@ -18,6 +20,7 @@ use displaydoc::Display;
 pub use self::{
     authors::{Commit, HeadLog},
     checkout::{Checkout, GitHead},
+    draft::{Draft, IndexOf, Versions},
     files::{inspect, unless_absent},
     index::{Index, Staged, Standing, Tracked},
     lineage::Lineage,
@@ -31,7 +34,7 @@ use self::{
     files::{follow, read, read_rules},
 };
 use crate::engine::{
-    effect::{IoError, IoResult, Kind, Stat, ask},
+    effect::{Exit, IoError, IoResult, Kind, Stat, ask},
     error::wraps,
     grants::anywhere,
     limits::KIB,
@@ -57,6 +60,10 @@ pub enum GitError {
     NotInstalled,
     #[displaydoc("git says: {0}")]
     Failed(String),
+    #[displaydoc("another commit was made meanwhile; try again")]
+    HeadMoved,
+    #[displaydoc("`git {0}` has ended with {1}")]
+    Ended(&'static str, Exit),
 }
 
 wraps!(GitError: Unreadable(IoError));

@@ -23,7 +23,7 @@ const VARIABLES: [&str; 3] = ["GIT_NO_LAZY_FETCH", "GIT_NO_REPLACE_OBJECTS", "GI
 pub struct Plumbing {
     pub(super) cx: Context,
     pub(super) checkout: Checkout,
-    top: RelPath,
+    pub(super) top: RelPath,
     /// The settings that turn off the filters and the hooks which the configuration names.
     overrides: Vec<(Vec<u8>, &'static str)>,
 }
@@ -60,13 +60,22 @@ impl Plumbing {
 
     /// The arguments are spelled as paths are.
     pub(super) async fn run(&self, arguments: &[&str], input: Vec<u8>) -> Result<Bytes> {
+        self.run_with(Vec::new(), arguments, input).await
+    }
+
+    pub(super) async fn run_with(
+        &self,
+        mut variables: Vec<(String, Vec<u8>)>,
+        arguments: &[&str],
+        input: Vec<u8>,
+    ) -> Result<Bytes> {
         let (top, directory) = (self.top.absolute(), self.checkout.own.absolute());
         let settings = SETTINGS.into_iter().flat_map(|setting| ["-c", setting]);
         let words = ["-C", &top, "--git-dir", &directory]
             .into_iter()
             .chain(settings)
             .chain(arguments.iter().copied());
-        let mut variables = Vec::from(VARIABLES.map(|name| (name.into(), b"1".into())));
+        variables.extend(VARIABLES.map(|name| (name.into(), b"1".into())));
         variables.push(("GIT_CONFIG_COUNT".into(), self.overrides.len().to_string().into()));
         for (number, (key, value)) in self.overrides.iter().enumerate() {
             variables.push((format!("GIT_CONFIG_KEY_{number}"), key.clone()));
@@ -155,7 +164,7 @@ impl Plumbing {
         Ok(output.split(|byte| *byte == 0).filter_map(|entry| RelPath::new(entry.get(3..)?)).collect())
     }
 
-    async fn paths(&self, arguments: &[&str], input: Vec<u8>) -> Result<BTreeSet<RelPath>> {
+    pub(super) async fn paths(&self, arguments: &[&str], input: Vec<u8>) -> Result<BTreeSet<RelPath>> {
         let output = self.run(arguments, input).await?;
         Ok(output.split(|byte| *byte == 0).filter_map(RelPath::new).filter(|path| !path.is_empty()).collect())
     }

@@ -32,7 +32,7 @@ pub enum ChangeKind {
     Renamed,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PathChange {
     pub path: RelPath,

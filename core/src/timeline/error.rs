@@ -4,8 +4,9 @@ use alloc::string::String;
 
 use displaydoc::Display;
 
-use super::{Point, blame::Unblamed};
+use super::{Point, blame::Unblamed, commit::Refusal};
 use crate::{
+    content::text::LineRange,
     engine::{
         effect::IoError,
         error::{Error, ErrorKind, wraps},
@@ -83,6 +84,36 @@ pub enum TimelineError {
     NothingToRecap,
     #[displaydoc("{0} did not change {1:?}; `cairn show {0} --stat` lists what it did")]
     Untouched(Point, RelPath),
+    #[displaydoc(
+        "{0} has no change left in lines {2} of {1:?}, counted as the file is now; `cairn blame` shows whose each line is"
+    )]
+    UntouchedLines(Point, RelPath, LineRange),
+    #[displaydoc("{0:?} is no text whose lines can go back one by one; give it without lines")]
+    NoLines(RelPath),
+    #[displaydoc(
+        "lines {1} of {0:?} have replaced others as one piece, and go back only together; name them all"
+    )]
+    Indivisible(RelPath, LineRange),
+    #[displaydoc("{0:?} is no turn or range of turns; give one such as 12, 3..9 or 3..")]
+    InvalidRange(String),
+    #[displaydoc(
+        "{0:?} is no conversation; give the number of one of its turns, or its letters in the timeline"
+    )]
+    NoSuchConversation(String),
+    #[displaydoc("no turn that is kept has changed something there; `cairn timeline` lists them")]
+    NoneChosen,
+    #[displaydoc("nothing has changed since {0}; give an earlier point as --good")]
+    NothingSince(Point),
+    #[displaydoc(
+        "cannot run {0:?}: {1}. For a line of shell, use `-- sh -c '…'`. A copy has no build output, so have the command build, or use --in-place"
+    )]
+    NotStarted(String, IoError),
+    #[displaydoc("the project could not be put as it was at {0}; `cairn rewind {0} --dry-run` says why")]
+    NotRewound(Point),
+    #[displaydoc("the project is not back at the present: {1}. `cairn rewind {0}` brings it back")]
+    NotBack(Point, String),
+    #[displaydoc("{0}")]
+    NotCommitted(Refusal),
     #[displaydoc("{0:?} is outside the project")]
     OutsideProject(String),
     #[displaydoc(
@@ -99,7 +130,7 @@ pub enum TimelineError {
     Busy,
 }
 
-wraps!(TimelineError: File(FileError, Error, IoError, TreeError), Restore(RestoreError), Git(GitError));
+wraps!(TimelineError: File(FileError, Error, IoError, TreeError), Restore(RestoreError), Git(GitError), NotCommitted(Refusal));
 
 impl TimelineError {
     pub fn kind(&self) -> ErrorKind {
@@ -107,7 +138,7 @@ impl TimelineError {
             Self::File(error) => error.kind(),
             Self::Restore(error) => error.kind(),
             Self::Git(GitError::Unreadable(error)) => error.into(),
-            Self::Git(_) => ErrorKind::Io,
+            Self::Git(_) | Self::NotStarted(..) | Self::NotBack(..) | Self::NotRewound(_) => ErrorKind::Io,
             Self::TooWide | Self::HoldsStore | Self::TopNotGranted | Self::Switched { .. } => {
                 ErrorKind::Refused
             }
@@ -117,6 +148,10 @@ impl TimelineError {
             | Self::First(_)
             | Self::NoConversation(_)
             | Self::NotBlamed(..)
+            | Self::NothingSince(_)
+            | Self::Indivisible(..)
+            | Self::NoLines(_)
+            | Self::InvalidRange(_)
             | Self::OutsideProject(_) => ErrorKind::Invalid,
             Self::NoCheckpoints
             | Self::NoSuchTurn(_)
@@ -127,8 +162,13 @@ impl TimelineError {
             | Self::NothingToRedo
             | Self::NothingToShow
             | Self::NothingToRecap
+            | Self::NoSuchConversation(_)
+            | Self::NoneChosen
+            | Self::UntouchedLines(..)
             | Self::Untouched(..) => ErrorKind::NotFound,
-            Self::Uncaptured(_) | Self::GitIsBusy | Self::Outdated | Self::Busy => ErrorKind::Conflict,
+            Self::NotCommitted(_) | Self::Uncaptured(_) | Self::GitIsBusy | Self::Outdated | Self::Busy => {
+                ErrorKind::Conflict
+            }
         }
     }
 }

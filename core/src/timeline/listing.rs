@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Client, Flaw, Gap, Kind, Point, Result, Timeline, Turn, attempts,
+    Client, Flaw, Gap, Kind, Point, Result, Timeline, TimelineError, Turn, TurnRange, attempts,
     changes::{Comparer, PathChange, by_path},
     counts::{Counter, Counts, Lines},
     model::{Step, Stretch, describe_protected, has_changed_git},
@@ -48,6 +48,16 @@ impl Turns {
         }
         Ok(Some((turn, is_undone)))
     }
+}
+
+/// Each stretch that changes files, with its turn, in the order in which they happened.
+pub fn in_order(turns: &[Turn]) -> Vec<(&Turn, &Stretch)> {
+    let stretches = turns.iter().flat_map(|turn| turn.stretches.iter().map(move |stretch| (turn, stretch)));
+    let mut all = Vec::from_iter(stretches.filter(|(_, stretch)| !stretch.is_empty()));
+    all.sort_by_key(|(turn, stretch)| (stretch.position.map(|position| position.end), turn.number));
+    // An uncertain change is in the turn of each who may have made it.
+    all.dedup_by_key(|(_, stretch)| (stretch.before.root, stretch.after.root));
+    all
 }
 
 #[derive(Debug, Serialize)]
@@ -167,8 +177,50 @@ impl Author {
     }
 }
 
-pub struct Filter {
+/// Which turns are meant, whatever they have changed.
+#[derive(Default)]
+pub struct Choice {
     pub author: Option<Author>,
+    pub range: Option<TurnRange>,
+    pub since: Option<Timestamp>,
+    pub conversation: Option<String>,
+}
+
+impl Choice {
+    fn holds(&self, turn: &Turn) -> bool {
+        self.author.is_none_or(|author| author.made(turn))
+            && self.range.as_ref().is_none_or(|range| range.0.contains(&turn.number))
+            && self.since.is_none_or(|since| turn.until >= since)
+            && self.conversation.as_ref().is_none_or(|id| turn.is_of(id))
+    }
+
+    pub fn is_narrow(&self) -> bool {
+        self.range.is_some() || self.since.is_some() || self.conversation.is_some()
+    }
+}
+
+fn letters_of(conversation: &str) -> String {
+    format!("{:.CONVERSATION_LETTERS$}", attempts::mark_of(conversation))
+}
+
+/// The conversation with these letters, as in `claude/4k2p`, or else that of the turn with this number.
+pub async fn conversation_named(timeline: &Timeline, packs: &Packs, name: &str) -> Result<String> {
+    let own = name.trim().rsplit('/').next().unwrap_or_default().to_lowercase();
+    let (mut turns, mut by_number) = (timeline.turns.newest_first(packs), None);
+    while let Some(turn) = turns.next().await? {
+        match turn.conversation.filter(|_| turn.kind == Kind::Agent) {
+            Some(id) if letters_of(&id) == own || id == name => return Ok(id),
+            Some(id) if own.parse().is_ok_and(|point: Point| point.turn() == turn.number) => {
+                by_number = Some(id)
+            }
+            _ => {}
+        }
+    }
+    by_number.ok_or_else(|| TimelineError::NoSuchConversation(name.into()))
+}
+
+pub struct Filter {
+    pub choice: Choice,
     /// Only the turns that changed something here.
     pub paths: Selection,
     /// Only those with a lower number.
@@ -214,8 +266,7 @@ pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Res
     let mut paths = filter.paths.clone();
     while let Some((turn, is_undone)) = turns.next().await? {
         let is_about = is_about(&mut comparer, &turn, &mut paths).await?;
-        let is_by_another = filter.author.is_some_and(|author| !author.made(&turn));
-        if is_by_another || filter.below.is_some_and(|below| turn.number >= below) {
+        if !filter.choice.holds(&turn) || filter.below.is_some_and(|below| turn.number >= below) {
             continue;
         }
         if turn.is_first {
@@ -321,10 +372,7 @@ async fn describe(
         changed_git: has_changed_git(&turn.stretches),
         protected: describe_protected(&turn.stretches),
         wrote_unseen,
-        conversation: turn
-            .conversation
-            .filter(|_| turn.kind == Kind::Agent)
-            .map(|id| format!("{:.CONVERSATION_LETTERS$}", attempts::mark_of(&id))),
+        conversation: turn.conversation.filter(|_| turn.kind == Kind::Agent).map(|id| letters_of(&id)),
         overlapping: turn.overlaps,
         gaps: turn.flaws.into_iter().collect(),
         step_list: Vec::new(),

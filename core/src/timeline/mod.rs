@@ -2,11 +2,13 @@
 
 pub mod attempts;
 pub mod authorship;
+pub mod bisect;
 pub mod blame;
 mod call;
 pub mod caller;
 mod capture;
 pub mod changes;
+pub mod commit;
 mod conversation;
 pub mod counts;
 pub mod coverage;
@@ -36,7 +38,7 @@ pub use self::{
         Cause, Checkpoint, Flaw, Gap, Kind, Moment, Step, Stretch, Timeline, Turn, describe_protected,
         has_changed_git, holds, holds_of_stretches,
     },
-    point::{Point, Resolved},
+    point::{Point, Resolved, TurnRange},
     recorder::{Growth, PATIENCE, Recorder, Taken, after_command, by_hand, check_watchers},
     worktree::TimelineFile,
 };

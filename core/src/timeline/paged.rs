@@ -85,6 +85,16 @@ impl<T: Item> Paged<T> {
         Ok(*self != before)
     }
 
+    /// Oldest first.
+    pub async fn all(&self, packs: &Packs) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        for page in &self.pages {
+            items.extend(Holding::<Vec<T>>::read_page(packs, *page).await?.value);
+        }
+        items.extend_from_slice(&self.recent);
+        Ok(items)
+    }
+
     pub fn newest_first(&self, packs: &Packs) -> NewestFirst<T> {
         NewestFirst { packs: packs.clone(), rest: self.clone() }
     }

@@ -5,7 +5,7 @@ use alloc::{
     string::String,
     vec::Vec,
 };
-use core::str::FromStr;
+use core::{fmt, ops::RangeInclusive, str::FromStr};
 
 use displaydoc::Display;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -77,6 +77,39 @@ impl Serialize for Point {
 impl<'de> Deserialize<'de> for Point {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> core::result::Result<Self, D::Error> {
         String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}
+
+/// Turns by their numbers, with both ends: `12`, `3..9`, `3..` or `..9`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TurnRange(pub RangeInclusive<u64>);
+
+impl FromStr for TurnRange {
+    type Err = TimelineError;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let number = |digits: &str, open: Option<u64>| match digits.trim().trim_start_matches('@') {
+            "" => open,
+            digits => digits.parse().ok(),
+        };
+        let ends = match text.split_once("..") {
+            Some((first, last)) if text.trim() != ".." => {
+                number(first, Some(0)).zip(number(last, Some(u64::MAX)))
+            }
+            _ => number(text, None).map(|only| (only, only)),
+        };
+        // The timeline lists the newest first, so either order is natural.
+        ends.map(|(a, b)| Self(a.min(b)..=a.max(b))).ok_or_else(|| TimelineError::InvalidRange(text.into()))
+    }
+}
+
+impl fmt::Display for TurnRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (*self.0.start(), *self.0.end()) {
+            (first, u64::MAX) => write!(f, "{first}.."),
+            (first, last) if first == last => write!(f, "{first}"),
+            (first, last) => write!(f, "{first}..{last}"),
+        }
     }
 }
 

@@ -45,6 +45,11 @@ pub enum NextAction {
         paths: Vec<RelPath>,
         takes_back: bool,
     },
+    /// The same, and conflicts are written with markers.
+    UndoWithMarkers {
+        change: Point,
+        paths: Vec<RelPath>,
+    },
     Redo,
     Rewind {
         checkpoint: Point,

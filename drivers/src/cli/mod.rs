@@ -10,6 +10,7 @@ mod init;
 mod machine;
 mod maintain;
 mod operand;
+mod pager;
 mod remotes;
 mod revisions;
 mod run;

@@ -2,8 +2,9 @@
 
 use std::{
     env,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     path::{Path, PathBuf},
+    sync::{Arc, atomic::AtomicBool},
     time::Duration,
 };
 
@@ -16,14 +17,15 @@ use cairn_core::{
 };
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use signal_hook::consts::SIGINT;
 
-use super::{Failure, Global, Result, config::Config, machine, remotes, succeed_if, terminal};
+use super::{Failure, Global, Result, config::Config, machine, pager, remotes, succeed_if, terminal};
 use crate::driver::Blocking;
 
 pub struct Session {
     pub config: Config,
     pub is_json: bool,
-    is_quiet: bool,
+    pub is_quiet: bool,
     has_colour: bool,
     /// One that has no name in the configuration.
     remote: Option<RemoteAccess>,
@@ -36,7 +38,11 @@ pub struct Session {
 pub fn start(config: &Config, remote: Option<RemoteAccess>) -> Result<Blocking> {
     let (mut settings, mut world) = machine::assemble(config, &["/".into()])?;
     remotes::attach(config, remote, &mut settings, &mut world);
-    Ok(Blocking::new(State::new(settings, machine::seed()?), machine::executor(config, world)).solitary())
+    Ok(Blocking::new(
+        State::new(settings, machine::seed()?),
+        machine::executor(config, world).running_programs(),
+    )
+    .solitary())
 }
 
 /// The store that `init` gave the project at `directory`. If the usual store cannot say, the command itself reports why.
@@ -55,7 +61,9 @@ pub fn use_own_store(config: &mut Config, directory: &Path) -> Result {
 
 impl Session {
     pub fn new(config: Config, global: &Global) -> Self {
-        let has_colour = !global.no_color && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let has_colour = !global.no_color
+            && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+            && env::var_os("TERM").is_none_or(|name| name != "dumb");
         Self {
             config,
             is_json: global.json,
@@ -150,10 +158,15 @@ impl Session {
         if self.is_json {
             terminal::print(&terminal::json(json)?)?;
         }
-        for part in result.tell(&terminal::wording()).0 {
+        let parts = result.tell(&terminal::wording()).0;
+        let has_patch = parts.iter().any(|part| matches!(part, Part::Patch(patch) if !patch.is_empty()));
+        if has_patch && !self.is_json && io::stdout().is_terminal() {
+            return pager::page(&String::from_iter(parts.into_iter().map(|part| self.for_pager(part))));
+        }
+        for part in parts {
             match part {
-                Part::Content(_) | Part::Table { .. } if self.is_json => {}
-                Part::Content(text) => terminal::print(&terminal::content(&text))?,
+                Part::Content(_) | Part::Patch(_) | Part::Table { .. } if self.is_json => {}
+                Part::Content(text) | Part::Patch(text) => terminal::print(&terminal::content(&text))?,
                 Part::Table { header, rows } => terminal::print(&terminal::table(header, rows))?,
                 Part::Remark(remark) => self.remark(remark),
                 Part::Warning(warning) => self.warn(warning),
@@ -161,6 +174,36 @@ impl Session {
             }
         }
         Ok(())
+    }
+
+    /// The pager hides standard error, so remarks and warnings go with the rest.
+    fn for_pager(&self, part: Part) -> String {
+        match part {
+            Part::Content(text) => terminal::plain_lines(&text),
+            Part::Patch(patch) => self.patch_for_terminal(&patch),
+            Part::Table { header, rows } => terminal::table(header, rows),
+            Part::Remark(remark) if !self.is_quiet => terminal::lines([remark]),
+            Part::Warning(warning) => terminal::lines([format!("warning: {warning}")]),
+            Part::Remark(_) | Part::More(_) => String::new(),
+        }
+    }
+
+    pub fn patch_for_terminal(&self, patch: &str) -> String {
+        let plain = terminal::plain_lines(patch);
+        if self.has_colour { pager::coloured(&plain) } else { plain }
+    }
+
+    /// Meanwhile Ctrl-C ends the process, as it would one with no engine, which has nothing to clean up between operations.
+    pub fn wait_for_person<T>(&self, wait: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let hook = signal_hook::flag::register_conditional_default(SIGINT, Arc::new(AtomicBool::new(true)))?;
+        let answer = wait(self);
+        signal_hook::low_level::unregister(hook);
+        answer
+    }
+
+    /// Whether a person is there to answer a question.
+    pub fn can_ask(&self) -> bool {
+        io::stdin().is_terminal() && io::stderr().is_terminal() && !self.is_json
     }
 
     /// Runs an operation and tells its result.

@@ -68,3 +68,18 @@ pub fn print(text: &str) -> Result {
         written => Ok(written?),
     }
 }
+
+/// Asks until one of the `words`, or its first letter, is typed, and returns that letter. `None` at the end of the input.
+pub fn choose(question: &str, words: &[&str]) -> Result<Option<char>> {
+    loop {
+        write!(io::stderr(), "{question} ")?;
+        let mut answer = String::new();
+        if io::stdin().read_line(&mut answer)? == 0 {
+            return Ok(None);
+        }
+        let answer = answer.trim().to_lowercase();
+        if let Some(word) = words.iter().find(|word| answer == **word || answer == word[..1]) {
+            return Ok(word.chars().next());
+        }
+    }
+}

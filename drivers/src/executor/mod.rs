@@ -11,7 +11,10 @@ mod watcher;
 
 use std::{
     collections::BTreeMap,
+    ffi::OsStr,
     io::{self, Read, Write},
+    os::unix::ffi::OsStrExt,
+    path::Path,
     process::Command,
     sync::{
         Arc, Mutex,
@@ -21,7 +24,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use cairn_core::effect::{Answer, Handle, IoError, IoResult, Request, Response, Source};
+use cairn_core::effect::{Answer, Handle, IoError, IoResult, Program, Request, Response, Source};
 
 #[cfg(target_os = "linux")]
 pub use self::watcher::serve_as_watcher;
@@ -61,6 +64,7 @@ pub struct Executor {
     output: Mutex<Box<dyn Write + Send>>,
     process: Mutex<Option<Arc<Process>>>,
     upkeep: Option<Mutex<Command>>,
+    runs_programs: bool,
     handles: AtomicU64,
     locks: Mutex<BTreeMap<Handle, LockGuard>>,
     bodies: Mutex<BTreeMap<Handle, Stream>>,
@@ -75,6 +79,7 @@ impl Executor {
             output: Mutex::new(Box::new(io::sink())),
             process: Mutex::default(),
             upkeep: None,
+            runs_programs: false,
             handles: AtomicU64::new(0),
             locks: Mutex::default(),
             bodies: Mutex::default(),
@@ -100,6 +105,11 @@ impl Executor {
     /// `command` runs the engine's upkeep in a process of its own.
     pub fn with_upkeep(self, command: Command) -> Self {
         Self { upkeep: Some(Mutex::new(command)), ..self }
+    }
+
+    /// For the command line. No server runs a program, whatever its engine asks.
+    pub fn running_programs(self) -> Self {
+        Self { runs_programs: true, ..self }
     }
 
     /// It goes on when this process ends. If it cannot start, the engine does the most urgent part itself in the end.
@@ -143,6 +153,19 @@ impl Executor {
             }
             Request::Receive { source, length } => Answer::Receive(self.receive(source, length)),
             Request::AwaitExit {} => Answer::AwaitExit(self.process().map(|process| process.wait())),
+            Request::Start { program } => Answer::Start(self.command(program).and_then(|command| {
+                self.set_process(Process::start_unattended(command).map_err(io_error)?.into());
+                Ok(())
+            })),
+            Request::EndProcess {} => {
+                if let Ok(process) = self.process() {
+                    process.end();
+                }
+                Answer::EndProcess(())
+            }
+            Request::Attend { program } => Answer::Attend(self.command(program).and_then(|mut command| {
+                Ok(process::exit_of(command.stdout(io::stderr()).status().map_err(io_error)?))
+            })),
             Request::Git { call } => Answer::Git(disk.git(call)),
             Request::Emit { bytes } => Answer::Emit(locked(&self.output).write_all(&bytes).map_err(io_error)),
             Request::Download { url, stall, total } => Answer::Download(network.get(&url, stall, total).map(
@@ -182,6 +205,19 @@ impl Executor {
 
     fn writer(&self, handle: Handle) -> IoResult<Arc<dyn IndexWriter>> {
         locked(&self.writers).get(&handle).cloned().ok_or(IoError::Cancelled)
+    }
+
+    fn command(&self, Program { words, directory, variables }: Program) -> IoResult<Command> {
+        let (name, arguments) =
+            words.split_first().filter(|_| self.runs_programs).ok_or(IoError::PermissionDenied)?;
+        let directory = Path::new("/").join(OsStr::from_bytes(directory.as_bytes()));
+        let mut command = Command::new(OsStr::from_bytes(name));
+        command
+            .args(arguments.iter().map(|word| OsStr::from_bytes(word)))
+            .env("PWD", &directory)
+            .current_dir(directory);
+        command.envs(variables.iter().map(|(name, value)| (name, OsStr::from_bytes(value))));
+        Ok(command)
     }
 
     fn process(&self) -> IoResult<Arc<Process>> {

@@ -2,8 +2,11 @@
 
 use std::{
     io::{self, ErrorKind, PipeReader},
-    os::{fd::AsFd, unix::process::ExitStatusExt},
-    process::Command,
+    os::{
+        fd::AsFd,
+        unix::process::{CommandExt, ExitStatusExt},
+    },
+    process::{Command, ExitStatus, Stdio},
     sync::{Arc, Mutex, OnceLock},
     thread,
     time::{Duration, Instant},
@@ -14,7 +17,7 @@ use cairn_core::effect::Exit;
 use rustix::{
     buffer::spare_capacity,
     event::{PollFd, PollFlags, Timespec, poll},
-    process::{Pid, Signal, kill_process},
+    process::{Pid, Signal, kill_process, kill_process_group},
 };
 
 use crate::locked;
@@ -62,6 +65,10 @@ pub fn is_same_file(one: impl AsFd, other: impl AsFd) -> bool {
     identity(&one) == identity(&other)
 }
 
+pub fn exit_of(status: ExitStatus) -> Exit {
+    status.signal().map_or(Exit::Status(status.code().unwrap_or(1)), Exit::Signal)
+}
+
 impl Process {
     /// Only one pipe keeps the exact order of output and errors, so it has two only if this process's own go to
     /// different places.
@@ -75,15 +82,22 @@ impl Process {
             open.push((Channel::Errors, errors));
             command.stderr(writer);
         }
-        let mut child = command.stdout(writer).spawn()?;
+        command.stdout(writer);
+        Self::spawn(command, open, listener)
+    }
+
+    /// It has no input, and a group of its own, so that [`Self::end`] reaches all that it starts.
+    pub fn start_unattended(mut command: Command) -> io::Result<Self> {
+        let (output, writer) = pipe()?;
+        command.stdin(Stdio::null()).stderr(writer.try_clone()?).stdout(writer).process_group(0);
+        Self::spawn(command, vec![(Channel::Output, output)], Box::new(|_, _| ()))
+    }
+
+    fn spawn(mut command: Command, open: Vec<(Channel, PipeReader)>, listener: Listener) -> io::Result<Self> {
+        let mut child = command.spawn()?;
         let (id, ending) = (Pid::from_child(&child), Arc::new(OnceLock::new()));
         let shared = ending.clone();
-        thread::spawn(move || {
-            let status = child.wait().ok();
-            let signal = status.and_then(|status| status.signal()).map(Exit::Signal);
-            let exit = signal.unwrap_or(Exit::Status(status.and_then(|status| status.code()).unwrap_or(1)));
-            shared.set((exit, Instant::now()))
-        });
+        thread::spawn(move || shared.set((child.wait().map_or(Exit::Status(1), exit_of), Instant::now())));
 
         Ok(Self {
             id,
@@ -105,6 +119,17 @@ impl Process {
         if let Some(signal) = Signal::from_named_raw(signal).filter(|_| self.ended_at().is_none()) {
             let _ = kill_process(self.id, signal);
         }
+    }
+
+    /// For one that was started unattended. It has a moment to clean up.
+    pub fn end(&self) {
+        let began = Instant::now();
+        let _ = kill_process_group(self.id, Signal::TERM);
+        while self.ended_at().is_none() && began.elapsed() < LINGERING {
+            thread::sleep(PAUSE);
+        }
+        let _ = kill_process_group(self.id, Signal::KILL);
+        self.wait();
     }
 
     /// The pipes that were still open when the reading ended. A write to one that nobody reads would kill the writer.

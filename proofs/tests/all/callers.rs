@@ -61,7 +61,8 @@ fn each_rendering_spells_the_same_ways_past_a_conflict() -> Result<()> {
     }
     assert_snapshot!("conflict-replies", replies.join("\n"));
     let files = ["app.toml", "old name", "new name"].map(|path| read(&home, path));
-    assert_eq!(files, [Some("port = 5\n".into()), Some("a text that is moved\n".into()), None]);
+    let marked = "<<<<<<< now\nport = 5\n=======\nport = 3\n>>>>>>> undone\n";
+    assert_eq!(files, [Some(marked.into()), Some("a text that is moved\n".into()), None]);
     Ok(())
 }
 

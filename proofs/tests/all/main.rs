@@ -1,11 +1,13 @@
 //! One test binary, since linking is most of what a test costs here.
 
 mod awkward_trees;
+mod bisect;
 mod blame;
 mod brief;
 mod callers;
 mod checkpoints;
 mod collection;
+mod commits;
 mod connect;
 mod damage;
 mod diffs;
@@ -34,6 +36,7 @@ mod neighbours;
 mod outputs;
 mod packing;
 mod page;
+mod parts;
 mod path_rules;
 mod projects;
 mod properties;

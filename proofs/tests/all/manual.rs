@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{assert_holds, home, in_repository, turn};
 
-const GENERATED: [&str; 2] = ["docs/cli/commands.md", "docs/mcp/tools.md"];
+const GENERATED: [&str; 3] = ["docs/cli/commands.md", "docs/cli/turns.md", "docs/mcp/tools.md"];
 
 fn read(page: &str) -> Result<String> {
     fs::read_to_string(in_repository(page)).with_context(|| format!("reading {page}"))
@@ -91,7 +91,12 @@ fn the_help_has_each_command_in_one_group() {
 
 #[test]
 fn the_reference_of_commands_is_their_help() -> Result<()> {
-    fn describe(command: &mut clap::Command, page: &mut String) -> Result<()> {
+    const OF_TURNS: &str = "status timeline show blame bisect commit undo redo rewind checkpoint forget";
+    fn describe(
+        command: &mut clap::Command,
+        page: &mut String,
+        mut of_turns: Option<&mut String>,
+    ) -> Result<()> {
         let help = command.clone().term_width(100).render_help().to_string();
         assert!(
             help.contains("Example")
@@ -113,17 +118,25 @@ fn the_reference_of_commands_is_their_help() -> Result<()> {
         command
             .get_subcommands_mut()
             .filter(|command| command.get_name() != "help" && !command.is_hide_set())
-            .try_for_each(|command| describe(command, page))
+            .try_for_each(|command| match &mut of_turns {
+                Some(own) if OF_TURNS.split(' ').any(|name| name == command.get_name()) => {
+                    describe(command, own, None)
+                }
+                _ => describe(command, page, None),
+            })
     }
-    let (mut page, mut cli) = (
-        String::from(
-            "# Commands\n\nThis page is generated from the commands' help. A command exits with 1 if any part of it failed, and with 2 on a usage error.\nA save or an undo that had to leave out a file exits with 3.\n",
-        ),
-        Cli::command_with_groups(),
+    let mut rest = String::from(
+        "# Commands\n\nThis page is generated from the commands' help. Those for turns have [their own](turns.md).\n\n\
+        A command exits with 1 if any part of it failed, and with 2 on a usage error.\nA save or an undo that had to leave out a file exits with 3.\n",
     );
+    let mut of_turns = String::from(
+        "# Commands for turns\n\nThis page is generated from the commands' help. [Commands](commands.md) has the others.\n",
+    );
+    let mut cli = Cli::command_with_groups();
     cli.build();
-    describe(&mut cli, &mut page)?;
-    assert_generated("docs/cli/commands.md", &page)
+    describe(&mut cli, &mut rest, Some(&mut of_turns))?;
+    assert_generated("docs/cli/turns.md", &of_turns)?;
+    assert_generated("docs/cli/commands.md", &rest)
 }
 
 #[test]

@@ -25,7 +25,7 @@ pub fn exchange(home: &Home, prompt: &str, lines: &[&str], reply: &str) -> Resul
 }
 
 /// A repository whose first checkpoint is turn 0.
-fn project(line: &str) -> Result<Home> {
+pub fn project(line: &str) -> Result<Home> {
     let home = without_upkeep("")?;
     git::configure(&home)?;
     home.shell(&format!("git init -q && ({line}) && git add -A && git commit -qm first --allow-empty"))?;

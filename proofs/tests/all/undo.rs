@@ -92,11 +92,12 @@ fn each_way_on_from_a_conflict_does_what_it_says() -> Result<()> {
     assert_holds(&refusal, "conflict  -it's here");
     assert!(contents(&home.work())? == before);
     let ways = Vec::from_iter(refusal.lines().filter_map(|line| Some(line.split_once(": cairn ")?.1)));
-    assert_eq!(ways.len(), 4);
+    assert_eq!(ways.len(), 5);
     for way in ways {
         let mut shell = home.isolated("sh");
         shell.args(["-c", &format!("$0 {way}")]).arg(home.command([""; 0]).get_program());
-        output_of(&mut shell)?;
+        let expected = if way.contains("--merge") { 3 } else { 0 };
+        assert_eq!(shell.output()?.status.code(), Some(expected), "{way}");
     }
     assert_eq!([read(&home, "-it's here"), read(&home, "other")], [Some("old\n".into()), None]);
     Ok(())

@@ -1,7 +1,7 @@
 //! The three-way merge of lines. As in git, changes that overlap or touch conflict.
 
 use alloc::{format, string::String, vec::Vec};
-use core::{iter::Peekable, ops::Range};
+use core::{fmt::Display, iter::Peekable, ops::Range};
 
 use bytes::Bytes;
 use gix_imara_diff::{Algorithm, Diff, Hunk};
@@ -14,10 +14,12 @@ pub struct Merged {
     /// With conflict markers, if there are conflicts.
     pub text: String,
     pub has_conflicts: bool,
+    /// Our lines in each conflict of a merge of lines, counted from 0.
+    pub clashes: Vec<Range<usize>>,
 }
 
 impl Merged {
-    pub fn conflict(&mut self, names: [Hash; 2], ours: &[&str], theirs: &[&str]) {
+    pub fn conflict(&mut self, names: [impl Display; 2], ours: &[&str], theirs: &[&str]) {
         self.has_conflicts = true;
         for (marker, side) in [(format!("<<<<<<< {}\n", names[0]), ours), ("=======\n".into(), theirs)] {
             self.text += &marker;
@@ -61,25 +63,45 @@ impl<'a> Side<'a> {
 
 /// `names` is what the markers call the two sides. `None` unless all three are text.
 pub fn merge_lines(base: &[u8], ours: &[u8], theirs: &[u8], names: [Hash; 2]) -> Option<Merged> {
-    Some(merge([as_text(base)?, as_text(ours)?, as_text(theirs)?], names, Algorithm::Myers))
+    Some(merge(
+        [as_text(base)?, as_text(ours)?, as_text(theirs)?],
+        Some([&names[0], &names[1]]),
+        Algorithm::Myers,
+    ))
 }
 
 /// Git takes a file for binary if there is a NUL among so many of its first bytes.
 const GIT_SAMPLE_BYTES: usize = 8000;
 
-/// The base, ours and theirs, merged as `git revert` does it: in any encoding, and by its algorithm.
-/// `None` if they conflict, or one is binary.
-pub fn merge_cleanly(versions: [Bytes; 3]) -> Option<Bytes> {
-    if versions.iter().any(|bytes| bytes.iter().take(GIT_SAMPLE_BYTES).any(|byte| *byte == 0)) {
+pub fn is_binary(bytes: &[u8]) -> bool {
+    bytes.iter().take(GIT_SAMPLE_BYTES).any(|byte| *byte == 0)
+}
+
+/// The base, ours and theirs, merged as `git revert` does it: in any encoding, and by its algorithm. Also returns our
+/// lines in each conflict. Without `markers` to name the sides, those stay. `None` if one is binary.
+pub fn merge_bytes(
+    versions: [Bytes; 3],
+    markers: Option<[&dyn Display; 2]>,
+) -> Option<(Bytes, Vec<Range<usize>>)> {
+    if versions.iter().any(|bytes| is_binary(bytes)) {
         return None;
     }
     // One character for each byte, so that any content is text.
     let texts = versions.map(|bytes| String::from_iter(bytes.iter().copied().map(char::from)));
-    let merged = merge(texts.each_ref().map(String::as_str), [Hash([0; 32]); 2], Algorithm::Histogram);
-    (!merged.has_conflicts).then(|| merged.text.chars().map(|character| character as u8).collect())
+    let merged = merge(texts.each_ref().map(String::as_str), markers, Algorithm::Histogram);
+    Some((merged.text.chars().map(|character| character as u8).collect(), merged.clashes))
 }
 
-fn merge([base, ours, theirs]: [&str; 3], names: [Hash; 2], algorithm: Algorithm) -> Merged {
+/// The same, but `None` if they conflict.
+pub fn merge_cleanly(versions: [Bytes; 3]) -> Option<Bytes> {
+    merge_bytes(versions, None).filter(|(_, clashes)| clashes.is_empty()).map(|(text, _)| text)
+}
+
+fn merge(
+    [base, ours, theirs]: [&str; 3],
+    markers: Option<[&dyn Display; 2]>,
+    algorithm: Algorithm,
+) -> Merged {
     let base = lines(base);
     let mut sides = [ours, theirs].map(|text| Side::new(&base, text, algorithm));
     let (mut merged, mut done) = (Merged::default(), 0);
@@ -93,7 +115,13 @@ fn merge([base, ours, theirs]: [&str; 3], names: [Hash; 2], algorithm: Algorithm
         match slice(&base, region) {
             original if ours == original => merged.text.extend(theirs.iter().copied()),
             original if theirs == original || ours == theirs => merged.text.extend(ours.iter().copied()),
-            _ => merged.conflict(names, ours, theirs),
+            _ => {
+                merged.clashes.push(starts[0] as usize..starts[0] as usize + ours.len());
+                match markers {
+                    Some(names) => merged.conflict(names, ours, theirs),
+                    None => merged.text.extend(ours.iter().copied()),
+                }
+            }
         }
     }
     merged.text.extend(base[done as usize..].iter().copied());

@@ -4,12 +4,18 @@ use alloc::{format, string::String, vec::Vec};
 use core::{fmt::Write, hash::Hash, ops::Range};
 
 use bytes::Bytes;
-use gix_imara_diff::{Algorithm, Diff, Hunk, InternedInput};
+use gix_imara_diff::InternedInput;
 use gix_index::validate::path::component;
 use serde::Serialize;
 
-use super::binary_patch::binary_patch;
-use crate::{content::detect::Verdict, engine::path::RelPath};
+use super::{
+    binary_patch::binary_patch,
+    changes::{Replacement, replacements},
+};
+use crate::{
+    content::detect::Verdict,
+    engine::{effect::Kind, path::RelPath},
+};
 
 /// What git knows of a file's kind and permissions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +25,17 @@ pub enum GitMode {
     Symlink = 120_000,
 }
 
-#[derive(Clone, Debug)]
+impl GitMode {
+    pub fn of(kind: &Kind, permissions: u16) -> Self {
+        match kind {
+            Kind::Symlink(_) => Self::Symlink,
+            _ if permissions & 0o100 == 0 => Self::Plain,
+            _ => Self::Executable,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Version {
     pub mode: GitMode,
     pub bytes: Bytes,
@@ -166,6 +182,11 @@ impl PatchInput {
     }
 }
 
+/// The changes of each hunk. They are near enough to share unchanged lines.
+pub fn groups(changes: &[Replacement], context: usize) -> impl Iterator<Item = &[Replacement]> {
+    changes.chunk_by(move |a, b| b.old.start - a.old.end <= context.saturating_mul(2))
+}
+
 /// The hunks between two texts, with no header.
 pub fn unified_diff(old: &str, new: &str) -> String {
     let mut patch = Patch::default();
@@ -175,35 +196,35 @@ pub fn unified_diff(old: &str, new: &str) -> String {
 
 impl Patch {
     pub(super) fn write_hunks(&mut self, old: &[&str], new: &[&str], context: u32) {
-        let input = intern(old, new);
-        let mut diff = Diff::compute(Algorithm::Myers, &input);
-        diff.postprocess_lines(&input);
-        self.added += u64::from(diff.count_additions());
-        self.removed += u64::from(diff.count_removals());
-        let hunks: Vec<Hunk> = diff.hunks().collect();
-        for group in hunks.chunk_by(|a, b| b.before.start - a.before.end <= context.saturating_mul(2)) {
-            let (first, last) = (&group[0], &group[group.len() - 1]);
-            let (lead, trail) =
-                (context.min(first.before.start), context.min(old.len() as u32 - last.before.end));
-            let span = |start: u32, end: u32| match end + trail - (start - lead) {
-                0 => format!("{start},0"),
-                length => format!("{},{length}", start - lead + 1),
-            };
-            let _ = writeln!(
-                self.text,
-                "@@ -{} +{} @@",
-                span(first.before.start, last.before.end),
-                span(first.after.start, last.after.end)
-            );
-            let mut at = first.before.start - lead;
-            for Hunk { before, after } in group {
-                self.write_lines(' ', slice(old, at..before.start));
-                self.write_lines('-', slice(old, before.clone()));
-                self.write_lines('+', slice(new, after.clone()));
-                at = before.end;
-            }
-            self.write_lines(' ', slice(old, at..at + trail));
+        for group in groups(&replacements(old, new), context as usize) {
+            self.write_hunk([old, new], group, [context as usize; 2]);
         }
+    }
+
+    /// It has at most so many unchanged lines before and after.
+    pub fn write_hunk(&mut self, [old, new]: [&[&str]; 2], group: &[Replacement], [lead, trail]: [usize; 2]) {
+        let (first, last) = (&group[0], &group[group.len() - 1]);
+        let (lead, trail) = (lead.min(first.old.start), trail.min(old.len() - last.old.end));
+        let span = |start: usize, end: usize| match end + trail - (start - lead) {
+            0 => format!("{start},0"),
+            length => format!("{},{length}", start - lead + 1),
+        };
+        let _ = writeln!(
+            self.text,
+            "@@ -{} +{} @@",
+            span(first.old.start, last.old.end),
+            span(first.new.start, last.new.end)
+        );
+        let mut at = first.old.start - lead;
+        for change in group {
+            self.write_lines(' ', &old[at..change.old.start]);
+            self.write_lines('-', &old[change.old.clone()]);
+            self.write_lines('+', &new[change.new.clone()]);
+            self.removed += change.old.len() as u64;
+            self.added += change.new.len() as u64;
+            at = change.old.end;
+        }
+        self.write_lines(' ', &old[at..at + trail]);
     }
 
     fn write_lines(&mut self, sign: char, lines: &[&str]) {

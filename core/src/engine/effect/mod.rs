@@ -113,6 +113,15 @@ requests! {
     /// Waits for the end of the process whose output is `Source::Process`.
     #[doc(hidden)]
     AwaitExit {} -> IoResult<Exit>;
+    /// Starts a program for a person, with no input. Its output is `Source::Process`.
+    #[doc(hidden)]
+    Start { program: Program } -> IoResult<()>;
+    /// Ends the program that was started, if it still runs, and waits for that.
+    #[doc(hidden)]
+    EndProcess {} -> ();
+    /// Runs a program for a person to its end. It has their terminal, and writes where errors go.
+    #[doc(hidden)]
+    Attend { program: Program } -> IoResult<Exit>;
     /// Runs git to its end.
     #[doc(hidden)]
     Git { call: GitCall } -> IoResult<GitReply>;
@@ -171,6 +180,17 @@ pub enum Exit {
     Status(i32),
     #[displaydoc("signal {0}")]
     Signal(i32),
+}
+
+/// A program with the person's own environment. Only the command line runs one.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct Program {
+    /// The first is its name.
+    pub words: Vec<Vec<u8>>,
+    /// From `/`.
+    pub directory: RelPath,
+    pub variables: Vec<(String, Vec<u8>)>,
 }
 
 /// One run of git. Of this process's `GIT_` variables it gets only those that say where git's own files are.

@@ -58,6 +58,8 @@ impl Context {
             request,
             Request::Apply { .. }
                 | Request::Git { .. }
+                | Request::Start { .. }
+                | Request::Attend { .. }
                 | Request::TryLock { .. }
                 | Request::OpenIndex { .. }
                 | Request::CommitIndex { .. }

@@ -163,7 +163,7 @@ impl Merger<'_> {
                 self.trees([base, ours, theirs]).await
             }
             [Versioned::Blob(base), Versioned::Blob(ours), Versioned::Blob(theirs)] => {
-                let Merged { text, has_conflicts } =
+                let Merged { text, has_conflicts, .. } =
                     self.blobs([Some(base), Some(ours), Some(theirs)]).await?;
                 Ok(if has_conflicts {
                     Outcome::Conflicts(Vec::from([(None, text)]))

@@ -152,7 +152,7 @@ impl Merger<'_> {
             None => Ok(None),
         };
         Ok(match self.blobs([open(base).await?, open(ours).await?, open(theirs).await?]).await? {
-            Merged { text, has_conflicts: true } => Resolved::Conflict(text),
+            Merged { text, has_conflicts: true, .. } => Resolved::Conflict(text),
             Merged { text, .. } => {
                 Resolved::Written(Node::file(mode, text.len() as u64, Hash::of(text.as_bytes())), text.into())
             }

@@ -59,11 +59,7 @@ impl Side {
 }
 
 fn git_mode(node: &Node) -> GitMode {
-    match node.kind {
-        Kind::Symlink(_) => GitMode::Symlink,
-        _ if node.mode & 0o100 == 0 => GitMode::Plain,
-        _ => GitMode::Executable,
-    }
+    GitMode::of(&node.kind, node.mode)
 }
 
 /// For a rename, the difference has the new path, and the old node of the old one.
@@ -115,6 +111,8 @@ pub(super) fn mark_blocked(changes: &mut [FileChange]) {
 /// Which binary files a patch holds the data of.
 #[derive(Clone, Copy, Debug, Default)]
 pub enum Binaries {
+    /// None, so they are only named.
+    Named,
     #[default]
     Small,
     All,
@@ -230,6 +228,7 @@ impl<'a> PatchPage<'a> {
         offset: usize,
     ) -> Result<Option<usize>> {
         let binary_bytes = match self.binaries {
+            Binaries::Named => 0,
             Binaries::Small => SHOWN_BINARY_BYTES,
             Binaries::All => usize::MAX,
         };

@@ -10,6 +10,11 @@ const CACHES: &str = "node_modules bower_components __pycache__ .venv .tox .nox 
 const IGNORED_CACHES: &str = "venv Pods DerivedData";
 /// Directories that are build output if a rule of git's names them. Among someone's data, such a name may mean anything.
 const BUILDS: &str = "target build _build .build dist obj coverage htmlcov vendor deps zig-out";
+/// Directories that a package manager fills, and that builds only read.
+const DEPENDENCIES: &str =
+    "node_modules bower_components .venv venv env .env .conda .pixi vendor deps Pods .terraform";
+/// What tools write beside Node's packages.
+const CACHES_AMONG_PACKAGES: &str = ".cache .tmp .vite .vite-temp .vitest .astro";
 /// A directory that holds one of these is a cache, a Python environment, or CMake's.
 const TAGS: &str = "CACHEDIR.TAG pyvenv.cfg conda-meta CMakeCache.txt";
 const ENDINGS: &str = ".log .pid .o .pyc .class .tsbuildinfo .swp .DS_Store .coverage .eslintcache";
@@ -44,6 +49,14 @@ pub fn is_rebuildable(name: &[u8], kind: &Kind) -> bool {
 /// The same for a directory that a rule of git's names.
 pub fn is_build(name: &[u8]) -> bool {
     is_among(BUILDS, name)
+}
+
+pub fn is_dependency(name: &[u8]) -> bool {
+    is_among(DEPENDENCIES, name)
+}
+
+pub fn is_cache_among_packages(name: &[u8]) -> bool {
+    is_among(CACHES_AMONG_PACKAGES, name)
 }
 
 /// Whether an entry says that of the directory which holds it.

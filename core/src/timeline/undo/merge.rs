@@ -6,10 +6,11 @@ use bytes::Bytes;
 
 use super::{
     directories::Renamed,
+    lines::Overlap,
     revert::{Clash, Conflict},
 };
 use crate::{
-    content::text::merge::merge_cleanly,
+    content::text::merge::merge_bytes,
     engine::{effect::Kind, hash::Hash, limits::DIFF_BYTES, path::RelPath},
     snapshot::{
         diff::{FileChange, Side, one_sided, renames},
@@ -19,12 +20,17 @@ use crate::{
     timeline::{Result, coverage::Coverage},
 };
 
+/// What conflict markers call the two sides.
+pub static MARKER_NAMES: [&str; 2] = ["now", "undone"];
+
 /// What taking back one file comes to.
 #[derive(Default)]
 pub struct Edit {
     removed: Option<RelPath>,
     written: Option<Entry>,
     pub merged_text: Option<Bytes>,
+    /// The lines that it could not take back.
+    pub overlap: Option<Overlap>,
 }
 
 type Merged<T> = core::result::Result<T, Clash>;
@@ -105,10 +111,28 @@ impl Merge {
         Ok(())
     }
 
-    pub async fn file(&mut self, file: &FileChange) -> Result<Merged<Edit>> {
+    pub fn present_path<'a>(&'a self, file: &'a FileChange) -> &'a RelPath {
+        self.moved.get(source(file)).filter(|_| file.difference.old.is_some()).unwrap_or(source(file))
+    }
+
+    /// Takes back only its content. So it keeps its name, and one that the stretch has made stays, empty.
+    pub async fn lines(&mut self, file: &FileChange) -> Result<Merged<Edit>> {
+        let (path, Difference { old: base, new: wanted, .. }) =
+            (self.present_path(file).clone(), &file.difference);
+        let Some(present) = self.present_file(&path).await? else { return Ok(Err(Clash::Deleted)) };
+        let empty = Node::file(present.mode, 0, Hash::of(b""));
+        let sides = [base.as_ref(), Some(&present), Some(wanted.as_ref().unwrap_or(&empty))];
+        let mut edit = self.content([path.clone(), path], sides, false).await?;
+        if let Ok(edit) = &mut edit {
+            edit.merged_text.get_or_insert_default();
+        }
+        Ok(edit)
+    }
+
+    pub async fn file(&mut self, file: &FileChange, has_markers: bool) -> Result<Merged<Edit>> {
         let (Difference { path: wanted_path, old: base, new: wanted }, base_path) =
             (&file.difference, source(file));
-        let present_path = self.moved.get(base_path).filter(|_| base.is_some()).unwrap_or(base_path).clone();
+        let present_path = self.present_path(file).clone();
         let Some(present) = self.present_file(&present_path).await? else {
             let written = wanted.clone().map(|node| Entry { path: wanted_path.clone(), node });
             // A rename that has been taken back already leaves the file where it is wanted.
@@ -128,22 +152,24 @@ impl Merge {
         let Some(path) = one_sided([base_path, &present_path, wanted_path]).cloned() else {
             return Ok(Err(Clash::Renamed));
         };
-        Ok(self.content(base.as_ref(), &present, wanted).await?.map(|(node, merged_text)| Edit {
-            removed: Some(present_path),
-            written: Some(Entry { path, node }),
-            merged_text,
-        }))
+        self.content([present_path, path], [base.as_ref(), Some(&present), Some(wanted)], has_markers).await
     }
 
+    /// The file is as the stretch has left it, as it is now, and as it is wanted. It goes from one path to the other.
     async fn content(
         &self,
-        base: Option<&Node>,
-        present: &Node,
-        wanted: &Node,
-    ) -> Result<Merged<(Node, Option<Bytes>)>> {
-        let sides = [base, Some(present), Some(wanted)];
+        [from, path]: [RelPath; 2],
+        sides: [Option<&Node>; 3],
+        has_markers: bool,
+    ) -> Result<Merged<Edit>> {
+        let [base, Some(present), Some(wanted)] = sides else { return Ok(Err(Clash::Deleted)) };
+        let edit = |node| Edit {
+            removed: Some(from.clone()),
+            written: Some(Entry { path, node }),
+            ..Edit::default()
+        };
         if let Some(Some(node)) = one_sided(sides) {
-            return Ok(Ok((node.clone(), None)));
+            return Ok(Ok(edit(node.clone())));
         }
         let refusal = if base.is_some() { Clash::Changed } else { Clash::Occupied };
         if sides.iter().flatten().any(|node| node.kind != Kind::File) {
@@ -154,22 +180,32 @@ impl Merge {
         let mode = present.mode & !changed_bits | wanted.mode & changed_bits;
         if let Some(Some((size, hash))) = one_sided(sides.map(|node| node.map(|node| (node.size, node.hash))))
         {
-            return Ok(Ok((Node::file(mode, size, hash), None)));
+            return Ok(Ok(edit(Node::file(mode, size, hash))));
         }
         if sides.iter().flatten().any(|node| node.size > DIFF_BYTES as u64) {
             return Ok(Err(refusal));
         }
         let mut texts = <[Bytes; 3]>::default();
         for (text, node) in texts.iter_mut().zip(sides) {
-            if let Some(node) = node {
+            if let Some(node) = node.filter(|node| node.size > 0) {
                 *text = self.packs.read_all(node.hash, node.size).await?;
             }
         }
-        Ok(match self.packs.cx.compute(move || merge_cleanly(texts)).await? {
-            Some(text) => Ok((Node::file(mode, text.len() as u64, Hash::of(&text)), Some(text))),
-            None if base.is_some() => Err(Clash::Lines),
-            None => Err(refusal),
-        })
+        let present_text = texts[1].clone();
+        let merging = move || merge_bytes(texts, has_markers.then_some([&MARKER_NAMES[0], &MARKER_NAMES[1]]));
+        let merged = self.packs.cx.compute(merging).await?;
+        let Some((text, lines)) = merged.filter(|(_, lines)| lines.is_empty() || base.is_some()) else {
+            return Ok(Err(refusal));
+        };
+        let (node, overlap) = (
+            Node::file(mode, text.len() as u64, Hash::of(&text)),
+            Overlap { path: from.clone(), text: present_text, lines },
+        );
+        Ok(Ok(Edit {
+            merged_text: Some(text),
+            overlap: Some(overlap).filter(|it| !it.lines.is_empty()),
+            ..edit(node)
+        }))
     }
 
     /// All that goes makes room before anything comes. `differences` ascend by path.
@@ -206,7 +242,7 @@ impl Merge {
                 None => editor.file_above(&path).await?.is_some(),
             };
             if is_occupied {
-                conflicts.push(Conflict { path, reason: Clash::Occupied });
+                conflicts.push(Conflict::new(path, Clash::Occupied));
             } else {
                 editor.put(&path, node).await?;
             }

@@ -5,11 +5,14 @@
 //! passes over what is back already, so the next undo finishes one that was killed.
 
 mod apply;
+mod blockers;
 mod choice;
 mod directories;
 mod git;
 mod hazards;
+mod hunks;
 mod ignored;
+mod lines;
 mod merge;
 mod plan;
 mod protected;
@@ -27,6 +30,9 @@ use serde::Serialize;
 
 pub use self::{
     choice::Among,
+    hunks::Hunk,
+    lines::{ChosenLines, LinesByFile},
+    merge::MARKER_NAMES,
     protected::ProtectedChange,
     revert::{Clash, Conflict, Spared},
 };
@@ -92,11 +98,25 @@ pub enum Extent {
     FilesOnly,
 }
 
+/// What becomes of a file in which the same lines have been changed since.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnConflict {
+    #[default]
+    Refuse,
+    /// It is written with conflict markers.
+    Mark,
+    /// For a dry run, which then has hunks: its other changes are among them.
+    OfferRest,
+}
+
 pub struct TakeBack {
     pub worktree: Worktree,
     pub aim: Aim,
     pub among: Among,
     pub paths: Selection,
+    /// Of some of those paths, only these lines go back.
+    pub lines: LinesByFile,
+    pub on_conflict: OnConflict,
     pub extent: Extent,
     pub uncertain: Uncertain,
     pub is_dry_run: bool,
@@ -126,6 +146,11 @@ pub struct TakenBack {
     pub turn: Option<u64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conflicts: Vec<Conflict>,
+    /// The conflicts that are written with markers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub marked: Vec<Conflict>,
+    #[serde(skip)]
+    pub hunks: Vec<Hunk>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left_alone: Vec<Spared>,
     /// Files with changes that may be someone else's, which it leaves.
@@ -177,6 +202,26 @@ enum Part {
 }
 
 impl TakeBack {
+    pub fn rewind(worktree: Worktree, checkpoint: Point, paths: Selection, is_dry_run: bool) -> Self {
+        Self {
+            worktree,
+            aim: Aim::Rewind(checkpoint),
+            among: Among::Everyones,
+            paths,
+            lines: LinesByFile::new(),
+            on_conflict: OnConflict::Refuse,
+            extent: Extent::FilesOnly,
+            uncertain: Uncertain::Report,
+            is_dry_run,
+            confirmed: None,
+        }
+    }
+
+    /// A marker would not be among the chosen lines.
+    fn marks_conflicts_in(&self, path: &RelPath) -> bool {
+        self.on_conflict == OnConflict::Mark && !self.lines.contains_key(path)
+    }
+
     pub async fn run(self, cx: &Context) -> Result<(TakenBack, Growth)> {
         let top = self.worktree.locate(cx).await?;
         let known = self.worktree.timeline(cx).await?.filter(|timeline| timeline.latest.is_some());
@@ -204,6 +249,9 @@ impl TakeBack {
             return Err(TimelineError::Outdated);
         }
         let mut result = self.describe(cx, (&top, &now), target, &plan).await?;
+        for conflicts in [&mut result.conflicts, &mut result.marked].into_iter().filter(|it| !it.is_empty()) {
+            blockers::name(&recorder.timeline(), Packs::open(cx).await?, &target.turn, conflicts).await?;
+        }
         if matches!(result.status, Status::Conflict | Status::DryRun) {
             return Ok((result, recorder.finish()));
         }
@@ -280,7 +328,8 @@ impl TakeBack {
         let unseen = Vec::from_iter(target.turn.unseen.iter().filter(|_| is_of_turn).map(RelPath::absolute));
         let lasting = target.turn.lasting.iter().filter(|_| is_of_turn && self.extent == Extent::All);
         let lasting = Vec::from_iter(lasting.map(ToString::to_string));
-        let is_whole = !plan.spared.iter().any(|it| it.is_missed)
+        let is_whole = plan.marked.is_empty()
+            && !plan.spared.iter().any(|it| it.is_missed)
             && [&uncertain, &unseen, &lasting].iter().all(|it| it.is_empty());
         let status = match self.uncertain {
             _ if !plan.conflicts.is_empty() => Status::Conflict,
@@ -290,7 +339,12 @@ impl TakeBack {
             _ => Status::Incomplete,
         };
         let way = [Stretch::new(now.clone(), plan.goal.clone())];
-        let changes = by_path(&Comparer::new(Packs::open(cx).await?).files(&way).await?.files);
+        let mut comparer = Comparer::new(Packs::open(cx).await?);
+        let changes = by_path(&comparer.files(&way).await?.files);
+        let hunks = match self.on_conflict {
+            OnConflict::OfferRest => hunks::of(&mut comparer, &way[0]).await?,
+            OnConflict::Refuse | OnConflict::Mark => Vec::new(),
+        };
         let start = match self.aim {
             Aim::Rewind(_) => Some(target.checkpoint()?),
             // Where it takes back git's state, it says what it leaves of that.
@@ -310,6 +364,8 @@ impl TakeBack {
             git: plan.git.describe(),
             turn: None,
             conflicts: plan.conflicts.iter().cloned().collect(),
+            marked: plan.marked.iter().cloned().collect(),
+            hunks,
             left_alone: plan.spared.iter().cloned().collect(),
             uncertain_count: Some(uncertain.len()).filter(|count| *count > 0),
             uncertain,

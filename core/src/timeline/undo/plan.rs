@@ -43,6 +43,8 @@ pub struct Plan {
     /// Whether some files stay as they are, so that a stash which the turn has made must stay too.
     pub keeps_stashes: bool,
     pub conflicts: BTreeSet<Conflict>,
+    /// Those that are written with markers.
+    pub marked: BTreeSet<Conflict>,
     pub spared: BTreeSet<Spared>,
     /// What differs with whether the uncertain changes are taken back too.
     pub uncertain: Vec<String>,
@@ -113,7 +115,7 @@ impl<'a> Planner<'a> {
         }
 
         let Notes { mut spared, mut uncertain, warnings, present } = notes;
-        let Reverter { goal, conflicts, spared: files, .. } = reverted;
+        let Reverter { goal, conflicts, marked, spared: files, .. } = reverted;
         let is_protected =
             |it: &Spared| it.reason == Reason::NotCaptured && protected_paths.contains(&it.path);
         spared
@@ -129,6 +131,7 @@ impl<'a> Planner<'a> {
             later_git,
             keeps_stashes,
             conflicts,
+            marked,
             spared,
             uncertain,
             warnings,
@@ -289,7 +292,7 @@ impl<'a> Planner<'a> {
         let ignored = if is_judged { IgnoredFiles::Judged } else { IgnoredFiles::Unjudged };
         let began_at = if matches!(aim, Aim::Rewind(Point::After(_))) { turn.until } else { turn.at };
         let mut reverter =
-            Reverter::new(&self.request.paths, ignored, self.now.clone(), (self.top.place.clone(), began_at));
+            Reverter::new(self.request, ignored, self.now.clone(), (self.top.place.clone(), began_at));
         (reverter.left, reverter.has_unseen) = (left, is_judged && !turn.unseen.is_empty());
         let coming = protected.iter().filter(|(_, (_, new))| new.is_some());
         reverter.protected = coming.filter_map(|(path, _)| path.strip_prefix(&self.top.real)).collect();
@@ -299,6 +302,7 @@ impl<'a> Planner<'a> {
                 .revert(self.cx, self.writing, stretch, git.brought.get(&position).unwrap_or(&nothing))
                 .await?;
         }
+        reverter.settle_lines(self.cx, self.writing, self.now.root, self.choice.target.point).await?;
         Ok(reverter)
     }
 

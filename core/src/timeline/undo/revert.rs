@@ -11,13 +11,16 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
+    OnConflict, TakeBack,
     directories::Renamed,
     hazards,
     ignored::{Fate, Ignored, IgnoredFiles},
+    lines::Overlap,
     merge::{Edit, Merge, source},
     verdict::Reason,
 };
 use crate::{
+    content::text::LineRange,
     engine::{effect::Place, path::RelPath, task::Context},
     snapshot::{
         diff::{FileChange, renames},
@@ -40,6 +43,18 @@ use crate::{
 pub struct Conflict {
     pub path: RelPath,
     pub reason: Clash,
+    /// As the file has them now.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<LineRange>,
+    /// The later ones that are in the way, newest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub turns: Vec<u64>,
+}
+
+impl Conflict {
+    pub fn new(path: RelPath, reason: Clash) -> Self {
+        Self { path, reason, lines: Vec::new(), turns: Vec::new() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -84,7 +99,7 @@ fn is_slight(path: &RelPath) -> bool {
 }
 
 pub struct Reverter<'a> {
-    paths: &'a Selection,
+    pub request: &'a TakeBack,
     ignored: IgnoredFiles,
     top: Place,
     /// When the first stretch began.
@@ -100,21 +115,24 @@ pub struct Reverter<'a> {
     /// The project as it is now, with the stretches so far taken back.
     pub goal: Checkpoint,
     pub conflicts: BTreeSet<Conflict>,
+    /// Until [`Self::settle_lines`] makes them conflicts.
+    pub overlaps: Vec<Overlap>,
+    /// Those that are written with markers.
+    pub marked: BTreeSet<Conflict>,
     pub spared: BTreeSet<Spared>,
-    /// Those of `paths` that some stretch has changed.
+    /// Those of the chosen paths that some stretch has changed.
     pub touched: BTreeSet<RelPath>,
 }
 
 impl<'a> Reverter<'a> {
     pub fn new(
-        paths: &'a Selection,
+        request: &'a TakeBack,
         ignored: IgnoredFiles,
         now: Checkpoint,
         (top, began_at): (Place, Timestamp),
     ) -> Self {
-        let (conflicts, spared, touched) = Default::default();
         Self {
-            paths,
+            request,
             ignored,
             top,
             began_at,
@@ -123,19 +141,21 @@ impl<'a> Reverter<'a> {
             protected: BTreeSet::new(),
             has_unseen: false,
             goal: now,
-            conflicts,
-            spared,
-            touched,
+            conflicts: BTreeSet::new(),
+            overlaps: Vec::new(),
+            marked: BTreeSet::new(),
+            spared: BTreeSet::new(),
+            touched: BTreeSet::new(),
         }
     }
 
     pub fn untouched_paths(&self) -> impl Iterator<Item = &RelPath> {
-        self.paths.0.iter().filter(|path| !path.is_empty() && !self.touched.contains(*path))
+        self.request.paths.0.iter().filter(|path| !path.is_empty() && !self.touched.contains(*path))
     }
 
     fn is_chosen(&mut self, path: &RelPath) -> bool {
-        self.touched.extend(self.paths.0.iter().filter(|chosen| path.starts_with(chosen)).cloned());
-        self.paths.holds(path)
+        self.touched.extend(self.request.paths.0.iter().filter(|chosen| path.starts_with(chosen)).cloned());
+        self.request.paths.holds(path)
     }
 
     fn spare(&mut self, path: &RelPath, reason: Reason, is_missed: bool) {
@@ -184,7 +204,7 @@ impl<'a> Reverter<'a> {
         self.note_lost_by_products(&mut merge).await?;
         let (mut files, ignored) = self.choose_files(&comparer, &merge, &differences).await?;
         let mut edits = self.merge_ignored(&mut merge, stretch, &ignored).await?;
-        differences.retain(|it| self.paths.touches(&it.path) && merge.blind_spot(&it.path).is_none());
+        differences.retain(|it| self.request.paths.touches(&it.path) && merge.blind_spot(&it.path).is_none());
         if merge.lacks_any(&files).await? {
             let since = comparer.compare(after, &self.goal, &Selection::default()).await?.differences;
             let renamed = Renamed::find(&since);
@@ -226,7 +246,11 @@ impl<'a> Reverter<'a> {
         for path in before.omitted.difference(&after.omitted) {
             let is_gone = [&after, &now].iter().all(|it| it.blind_spot(path).is_none())
                 && merge.editor.get(path).await?.is_none();
-            if is_gone && self.paths.is_everything() && !self.protected.contains(path) && !is_slight(path) {
+            if is_gone
+                && self.request.paths.is_everything()
+                && !self.protected.contains(path)
+                && !is_slight(path)
+            {
                 self.spare(path, Reason::Rebuildable, false);
             }
         }
@@ -246,12 +270,26 @@ impl<'a> Reverter<'a> {
         for file in files {
             let live = hazards::live_database(&mut merge.editor, &merge.coverages[2], source(file), &changed);
             if let Some(path) = live.await? {
-                self.conflicts.insert(Conflict { path, reason: Clash::Journal });
+                self.conflicts.insert(Conflict::new(path, Clash::Journal));
                 continue;
             }
-            match merge.file(file).await? {
-                Ok(edit) => edits.push(edit),
-                Err(reason) => _ = self.conflicts.insert(Conflict { path: source(file).clone(), reason }),
+            let path = merge.present_path(file).clone();
+            let (has_chosen_lines, has_markers) =
+                (self.request.lines.contains_key(&path), self.request.marks_conflicts_in(&path));
+            let merged = match has_chosen_lines {
+                true => merge.lines(file).await?,
+                false => merge.file(file, has_markers).await?,
+            };
+            match merged {
+                Ok(mut edit) => {
+                    let overlap = edit.overlap.take();
+                    if overlap.is_none() || has_chosen_lines || self.request.on_conflict != OnConflict::Refuse
+                    {
+                        edits.push(edit);
+                    }
+                    self.overlaps.extend(overlap);
+                }
+                Err(reason) => _ = self.conflicts.insert(Conflict::new(source(file).clone(), reason)),
             }
         }
         Ok(edits)
@@ -291,7 +329,7 @@ impl<'a> Reverter<'a> {
             return Ok(Vec::new());
         }
         let (mut ignored, mut chosen) =
-            (Ignored::new(merge, stretch, self.paths, self.ignored).await?, Vec::new());
+            (Ignored::new(merge, stretch, &self.request.paths, self.ignored).await?, Vec::new());
         for path in ignored.subjects(files).await? {
             if !self.is_chosen(&path) {
                 continue;
@@ -305,14 +343,14 @@ impl<'a> Reverter<'a> {
                     chosen.extend(files.binary_search_by(|it| it.path.cmp(&path)).map(|at| files[at].clone()))
                 }
                 Fate::Leave(reason) => self.spare(&path, reason, reason == Reason::ChangedSince),
-                Fate::InUse => _ = self.conflicts.insert(Conflict { path, reason: Clash::Journal }),
+                Fate::InUse => _ = self.conflicts.insert(Conflict::new(path, Clash::Journal)),
             }
         }
         let mut edits = Vec::new();
         for file in chosen.into_iter().map(FileChange::from) {
-            match merge.file(&file).await? {
-                Ok(edit) => edits.push(edit),
-                Err(_) => self.spare(&file.difference.path, Reason::ChangedSince, true),
+            match merge.file(&file, false).await? {
+                Ok(edit) if edit.overlap.is_none() => edits.push(edit),
+                _ => self.spare(&file.difference.path, Reason::ChangedSince, true),
             }
         }
         Ok(edits)

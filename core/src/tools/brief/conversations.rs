@@ -18,7 +18,7 @@ use crate::{
     tools::{
         NextAction,
         timeline::{
-            Prompt, Recap, Shown, ShownTurn,
+            Prompt, Recap, Shown, ShownTurn, ShownTurns,
             briefing::{Briefing, UndoneFiles, Unfinished},
         },
     },
@@ -67,6 +67,12 @@ impl Tell for Shown {
             Self::Turn(turn) => turn.tell(wording),
             Self::Recap(recap) => recap.tell(wording),
         }
+    }
+}
+
+impl Tell for ShownTurns {
+    fn tell(&self, wording: &Wording) -> Brief {
+        self.turns.iter().fold(Brief::default(), |brief, turn| brief.and(turn.tell(wording)))
     }
 }
 

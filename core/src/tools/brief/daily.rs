@@ -76,10 +76,10 @@ const TOOLS: [Daily; 18] = [
     Daily { name: "timeline_blame", purpose: "Find which turn wrote a line, and why.", arguments: &[("path", "FILE, or FILE:LINE"), ("cursor", "")] },
     Daily {
         name: "timeline_undo",
-        purpose: "Take back one turn's changes, and keep later edits. A conflict changes nothing.",
-        arguments: &[("turn", "Default: an agent's newest, maybe your own"), ("step", ""), ("paths", ""), ("redo", ""), ("dry_run", "")],
+        purpose: "Take back a turn, and keep later edits. A conflict changes nothing.",
+        arguments: &[("turn", "Default: an agent's newest, maybe your own"), ("step", ""), ("paths", "Or FILE:12-20"), ("redo", ""), ("dry_run", "")],
     },
-    Daily { name: "timeline_status", purpose: "Show this project's recent turns, runs, stashes and notes.", arguments: &[] },
+    Daily { name: "timeline_status", purpose: "Show recent turns, runs, stashes and notes.", arguments: &[] },
 ];
 
 pub fn find(tool: &str) -> Option<&'static Daily> {

@@ -40,7 +40,7 @@ fn chart(files: &[LineCounts]) -> Brief {
 }
 
 fn body(stat: &Option<Vec<LineCounts>>, patch: &Option<String>) -> Brief {
-    stat.as_deref().map(chart).unwrap_or_default().content(patch.clone().unwrap_or_default())
+    stat.as_deref().map(chart).unwrap_or_default().patch(patch.clone().unwrap_or_default())
 }
 
 fn changed_regions(
@@ -56,7 +56,7 @@ fn changed_regions(
 impl Tell for Diffed {
     fn tell(&self, wording: &Wording) -> Brief {
         Brief::default()
-            .content(&self.patch)
+            .patch(&self.patch)
             .remarks(self.image.iter().flat_map(changed_regions))
             .warnings(self.image_error.iter().map(|error| format!("the pixels were not compared: {error}")))
             .and(omissions(wording, &self.left_out, self.warning))

@@ -1,7 +1,9 @@
 //! Results in short plain text. Each has one rendering, which a brief server sends and the command line prints.
 
+mod bisect;
 mod blame;
 mod blobs;
+mod commits;
 mod conversations;
 pub mod daily;
 mod diffs;
@@ -26,7 +28,7 @@ use jiff::Timestamp;
 
 pub use self::{
     remote::Carried,
-    turns::{describe_gap, skips},
+    turns::{change_line, describe_conflict, describe_gap, skips},
     words::{count, escape, excerpt, one_line, plain, size, word},
 };
 use crate::{content::view::PassedOver, project::Elsewhere, stash::StashId};
@@ -89,6 +91,8 @@ impl Wording {
 pub enum Part {
     /// From a file, to be passed on as it is.
     Content(String),
+    /// The same, and a terminal gives it colour and a pager.
+    Patch(String),
     /// For a person the columns are aligned, under the header. A row of one cell spans them all.
     Table {
         header: &'static [&'static str],
@@ -116,6 +120,10 @@ impl Brief {
 
     fn content(self, text: impl Into<String>) -> Self {
         self.with([Part::Content(text.into())])
+    }
+
+    fn patch(self, text: impl Into<String>) -> Self {
+        self.with([Part::Patch(text.into())])
     }
 
     fn table<R: Into<Vec<String>>>(
@@ -165,7 +173,7 @@ impl Brief {
         let mut text = String::new();
         for part in self.0 {
             let lines = match part {
-                Part::Content(content) => {
+                Part::Content(content) | Part::Patch(content) => {
                     text += &content;
                     continue;
                 }

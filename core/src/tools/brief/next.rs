@@ -54,6 +54,13 @@ impl NextStep {
                 let (step, paths) = (change.step(), self.paths(paths)?);
                 ("timeline_undo", json!({ "turn": change.turn(), "step": step, "paths": paths, "all": all }))
             }
+            NextAction::UndoWithMarkers { change, paths } => {
+                let (step, paths) = (change.step(), self.paths(paths)?);
+                (
+                    "timeline_undo",
+                    json!({ "turn": change.turn(), "step": step, "paths": paths, "merge": true }),
+                )
+            }
             NextAction::Redo => ("timeline_undo", json!({ "redo": true })),
             NextAction::ListTurns { path } => ("timeline_list", json!({ "path": self.path(path) })),
             NextAction::Restore { stash_id, target, .. } => {
@@ -99,6 +106,10 @@ impl NextStep {
                     change.to_string().replace('@', ""),
                     if *takes_back { "--all" } else { "--keep" }.into(),
                 ];
+                ("undo", [words.into(), path_flags(paths)?].concat())
+            }
+            NextAction::UndoWithMarkers { change, paths } => {
+                let words = [change.to_string().replace('@', ""), "--merge".into()];
                 ("undo", [words.into(), path_flags(paths)?].concat())
             }
             NextAction::Redo => ("redo", Vec::new()),

@@ -20,7 +20,7 @@ use crate::{
         changes::{ChangeKind, PathChange},
         counts::Lines,
         listing::{ListedTurn, Overview, Summary},
-        undo::{Aim, Status, TakenBack},
+        undo::{Aim, Conflict, Status, TakenBack},
     },
     tools::timeline::{ListedRun, ProjectStatus, RunList, TimelinePage, Undone},
 };
@@ -154,7 +154,7 @@ impl Tell for Taken {
     }
 }
 
-fn change_line(PathChange { path, change, from }: &PathChange) -> String {
+pub fn change_line(PathChange { path, change, from }: &PathChange) -> String {
     match from {
         Some(from) => format!("R {from} -> {path}"),
         None => format!("{} {path}", letter(*change)),
@@ -169,6 +169,17 @@ fn letter(change: ChangeKind) -> char {
     }
 }
 
+pub fn describe_conflict(Conflict { path, reason, lines, turns }: &Conflict) -> String {
+    const LISTED: usize = 5;
+    fn listed(before: &str, items: impl ExactSizeIterator<Item = String>) -> String {
+        let more = if items.len() > LISTED { " and more" } else { "" };
+        let items = Vec::from_iter(items.take(LISTED));
+        if items.is_empty() { String::new() } else { format!("{before}{}{more}", items.join(", ")) }
+    }
+    let lines = listed(":", lines.iter().map(ToString::to_string));
+    format!("{path}{lines}: {}{}", word(reason), listed(", in ", turns.iter().map(|turn| format!("@{turn}"))))
+}
+
 impl Tell for Undone {
     fn tell(&self, wording: &Wording) -> Brief {
         let TakenBack {
@@ -177,6 +188,7 @@ impl Tell for Undone {
             protected,
             git,
             conflicts,
+            marked,
             left_alone,
             uncertain,
             uncertain_count,
@@ -188,7 +200,7 @@ impl Tell for Undone {
         } = &self.outcome;
         let brief = match status {
             Status::Conflict => Brief::default()
-                .lines(conflicts.iter().map(|it| format!("conflict  {}: {}", it.path, word(&it.reason)))),
+                .lines(conflicts.iter().map(|it| format!("conflict  {}", describe_conflict(it)))),
             _ => Brief::default()
                 .lines(changes.iter().map(change_line))
                 .lines(protected.iter().map(|it| format!("{} {}", letter(it.change), it.path)))
@@ -205,6 +217,7 @@ impl Tell for Undone {
             .warnings(unseen.iter().map(|path| format!("not taken back: {path}, which cairn could not keep")))
             .warnings((unseen.len() >= UNSEEN_PATHS).then_some("there may be more than these"))
             .remarks((!unseen.is_empty()).then_some(UNSEEN_ADVICE))
+            .warnings(marked.iter().map(|it| format!("conflict markers for {}", describe_conflict(it))))
             .warnings(warnings)
             .warnings(lasting.iter().chain(failed).map(|what| format!("not taken back: {what}")))
             .remarks([conclusion(self)])
@@ -230,6 +243,9 @@ fn conclusion(Undone { outcome, aim, .. }: &Undone) -> String {
             format!("Nothing was changed: taking back {what} conflicts with later edits.")
         }
         (Status::DryRun, _) => format!("Dry run. {doing} {what} would change {extent}."),
+        (Status::Incomplete, _) if !outcome.marked.is_empty() => {
+            format!("{done} {what}, in {extent}. Sort out the conflicts between <<<<<<< and >>>>>>>.")
+        }
         (Status::Incomplete, _) if has_effect => format!("{done} a part of {what}, in {extent}."),
         _ if has_effect => format!("{done} {what}, in {extent}."),
         _ if turn.is_some() => format!("{doing} {what} changed no file. It now counts as taken back."),

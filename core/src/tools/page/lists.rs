@@ -19,7 +19,7 @@ use crate::{
     },
     tools::{
         Operation, ToolError, argument,
-        timeline::{ListRuns, RunList, TimelineList, TimelinePage, TimelineUndo, Undone, carry_out},
+        timeline::{ListRuns, Portion, RunList, TimelineList, TimelinePage, TimelineUndo, Undone, carry_out},
     },
 };
 
@@ -128,8 +128,11 @@ impl Operation for PageUndo {
         };
         let undo =
             TimelineUndo { turn, step, redo, dry_run, uncertain, confirmed: plan, ..TimelineUndo::default() };
-        let (worktree, paths) = (argument::worktree(cx, None).await?, argument::selection(paths)?);
-        carry_out(cx, undo.request(worktree, paths, Among::Everyones)?).await
+        let worktree = argument::worktree(cx, None).await?;
+        let inner =
+            async |path: &str| Ok(argument::selection(Vec::from([path.into()]))?.0.pop().unwrap_or_default());
+        let portion = Portion::parse(cx, &worktree, paths, inner).await?;
+        carry_out(cx, undo.request(worktree, portion, Among::Everyones)?).await
     }
 }
 

@@ -16,7 +16,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    content::{detect::reads_as_text, text::trace},
+    content::{
+        detect::reads_as_text,
+        text::{LineRange, trace},
+    },
     engine::{
         effect::Kind as FileKind,
         hash::Hash,
@@ -127,19 +130,6 @@ impl Tool for TimelineBlame {
     const ACCESS: Access = super::TimelineList::ACCESS;
 }
 
-/// The file and the lines of `FILE:12`, `FILE:12-20`, `FILE:12-`, git's `FILE:12,20`, a link's `FILE#L12`, or a
-/// compiler's `FILE:12:5`.
-fn split_lines(text: &str) -> Option<(&str, usize, usize)> {
-    fn split(text: &str) -> Option<(&str, usize, usize)> {
-        let (file, lines) = text.rsplit_once([':', '#'])?;
-        let (first, last) = lines.split_once(['-', ',']).unwrap_or((lines, lines));
-        let number = |digits: &str| digits.trim_start_matches('L').parse().ok();
-        Some((file, number(first)?, if last.is_empty() { usize::MAX } else { number(last)? }))
-    }
-    let last = split(text.trim_end().trim_end_matches(':'))?;
-    Some(split(last.0).unwrap_or(last))
-}
-
 /// The file that is blamed.
 struct Subject {
     worktree: Worktree,
@@ -213,7 +203,7 @@ impl TimelineBlame {
         let (mut subject, mut file, mut lines) =
             (Subject::read(cx, &self.path).await?, self.path.as_str(), None);
         if subject.is_none()
-            && let Some((name, first, last)) = split_lines(&self.path)
+            && let Some((name, LineRange { first, last })) = LineRange::split_off(&self.path)
         {
             (subject, file, lines) = (Subject::read(cx, name).await?, name, Some((first, last)));
         }

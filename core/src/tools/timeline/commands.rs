@@ -18,6 +18,7 @@ use crate::{
     store::{self, Age, pack::Packs},
     timeline::{
         self, Gap, Kind, Taken, TimelineError,
+        commit::{CommitTurns, Committed},
         coverage::Coverage,
         hook::{
             Delivered, Hook, Need, Report, ShellEvent,
@@ -26,7 +27,7 @@ use crate::{
         },
         listing,
     },
-    tools::{Operation, ToolError, argument},
+    tools::{Operation, Reply, ToolError, argument},
     upkeep::{
         self,
         due::{after_checkpoint, after_run},
@@ -169,6 +170,22 @@ impl Operation for FindProject {
         let top = Worktree::of_argument(cx, &self.0, OutsideGit::Itself).await?.locate(cx).await?.real;
         let checkout = Checkout::at(cx, &top).await.map_err(ToolError::io)?;
         Ok(FoundProject { top, exclude_file: checkout.map(|checkout| checkout.exclude_file()) })
+    }
+}
+
+impl Operation for CommitTurns {
+    type Output = Committed;
+
+    async fn run(self, cx: &Context) -> Result<Committed, ToolError> {
+        let (committed, growth) = self.make(cx, &argument::worktree(cx, None).await?).await?;
+        after_checkpoint(cx, growth).await;
+        Ok(committed)
+    }
+}
+
+impl Reply for Committed {
+    fn is_error(&self) -> bool {
+        self.failure.is_some()
     }
 }
 

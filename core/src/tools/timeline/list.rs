@@ -14,7 +14,12 @@ use crate::{
     },
     project::Worktree,
     snapshot::tree::Selection,
-    timeline::listing::{Author, Detail, Filter, Overview, overview},
+    stash::When,
+    store::pack::Packs,
+    timeline::{
+        TurnRange,
+        listing::{self, Author, Choice, Detail, Filter, Overview, overview},
+    },
     tools::{Hints, Operation, Reply, Tool, ToolError, argument, declaration::World},
 };
 
@@ -34,6 +39,31 @@ pub struct TimelineList {
     pub cursor: Option<String>,
     #[serde(skip)]
     pub detail: Detail,
+    #[serde(skip)]
+    pub narrowing: Narrowing,
+}
+
+/// Which turns a person has asked for.
+#[derive(Default)]
+pub struct Narrowing {
+    pub range: Option<TurnRange>,
+    pub since: Option<String>,
+    /// Its letters, or one of its turns.
+    pub conversation: Option<String>,
+}
+
+impl Narrowing {
+    pub(super) async fn resolve(self, cx: &Context, worktree: &Worktree) -> Result<Choice, ToolError> {
+        let mut choice = Choice { range: self.range, ..Choice::default() };
+        if let Some(since) = self.since {
+            choice.since = Some(When::cutoff(&since, cx.now().await.map_err(ToolError::io)?)?);
+        }
+        if let Some(name) = self.conversation {
+            let (timeline, packs) = Packs::after(cx, listing::read(cx, worktree)).await?;
+            choice.conversation = Some(listing::conversation_named(&timeline, &packs, &name).await?);
+        }
+        Ok(choice)
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -82,7 +112,7 @@ impl TimelineList {
         author: Option<Author>,
     ) -> Result<TimelinePage, ToolError> {
         let filter = Filter {
-            author,
+            choice: Choice { author, ..self.narrowing.resolve(cx, worktree).await? },
             paths,
             below: argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?,
             most: self.limit.map_or(DEFAULT_TURNS, NonZeroUsize::get).min(cx.page_items()),
@@ -104,7 +134,12 @@ impl TimelineList {
             page.beside(&(&overview.gaps, &overview.skipped, &overview.first)).fill(overview.turns);
         let next_cursor =
             overview.turns.last().filter(|_| is_cut || overview.has_more).map(|last| last.turn.to_string());
-        Ok(TimelinePage { overview, skipped_count, next_cursor, is_filtered: !filter.paths.is_everything() })
+        Ok(TimelinePage {
+            overview,
+            skipped_count,
+            next_cursor,
+            is_filtered: !filter.paths.is_everything() || filter.choice.is_narrow(),
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! `timeline_*`: what each turn changed, and taking it back.
 
+mod bisect;
 mod blame;
 pub(super) mod briefing;
 mod commands;
@@ -11,19 +12,20 @@ mod status;
 mod switch;
 mod undo;
 
-pub(crate) use self::undo::carry_out;
+pub(crate) use self::undo::{Portion, carry_out};
 pub use self::{
+    bisect::{Bisect, Bisected},
     blame::{Blamed, BlamedLines, TimelineBlame},
     commands::{
         CheckpointHealth, ClearTimeline, FindProject, ForgetText, FoundProject, HookOutcome, TakeCheckpoint,
     },
-    list::{TimelineList, TimelinePage},
+    list::{Narrowing, TimelineList, TimelinePage},
     recap::{Prompt, Recap},
     runs::{FinishRun, KeepRun, ListRuns, ListedRun, RunList},
-    show::{Shown, ShownChanges, ShownTurn, TimelineShow},
+    show::{ShowTurns, Shown, ShownChanges, ShownTurn, ShownTurns, TimelineShow},
     status::{ProjectStatus, TimelineStatus},
     switch::{HookUse, IsOnElsewhere, SwitchHooks},
-    undo::{Rewind, TimelineUndo, Undone},
+    undo::{Hunks, Rewind, TimelineUndo, Undone},
 };
 
 pub(super) const ADVICE: &str = "Turns: where `cairn init` was run, each turn's changes are kept. timeline_list lists \

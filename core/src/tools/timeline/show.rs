@@ -9,7 +9,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::recap::Recap;
+use super::{
+    list::{Narrowing, selection},
+    recap::Recap,
+};
 use crate::{
     engine::{
         page::Page,
@@ -26,14 +29,14 @@ use crate::{
         changes::{Comparer, PathChange, by_path},
         describe_protected, has_changed_git,
         journal::TurnText,
-        listing::Turns,
+        listing::{Detail, Filter, Turns, overview},
     },
     tools::{Hints, Operation, Reply, Tool, ToolError, argument},
 };
 
 /// Show one turn: its prompt, its commands, the agent's reply, and its patch. With `recap`, show where
 /// the turn's whole conversation stands, to go on with its task.
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TimelineShow {
     /// A directory of the project. Default: the first root.
@@ -53,6 +56,43 @@ pub struct TimelineShow {
     pub point: Option<Point>,
     #[serde(skip)]
     pub binaries: Binaries,
+    /// Only the changes to these.
+    #[serde(skip)]
+    pub paths: Vec<String>,
+}
+
+/// Several turns, oldest first. With only paths to go by, it is the newest that has changed them.
+pub struct ShowTurns {
+    pub narrowing: Narrowing,
+    /// How each is shown.
+    pub each: TimelineShow,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ShownTurns {
+    pub turns: Vec<Shown>,
+}
+
+impl Operation for ShowTurns {
+    type Output = ShownTurns;
+
+    async fn run(self, cx: &Context) -> Result<ShownTurns, ToolError> {
+        let worktree = argument::workplace(cx, None).await?;
+        let choice = self.narrowing.resolve(cx, &worktree).await?;
+        let filter = Filter {
+            most: if choice.is_narrow() { usize::MAX } else { 1 },
+            choice,
+            paths: selection(cx, &worktree, self.each.paths.clone()).await?,
+            below: None,
+            lists_steps: false,
+            detail: Detail::Files,
+        };
+        let mut turns = Vec::new();
+        for listed in overview(cx, &worktree, &filter).await?.turns.iter().rev() {
+            turns.push(TimelineShow { turn: Some(listed.turn), ..self.each.clone() }.run(cx).await?);
+        }
+        if turns.is_empty() { Err(TimelineError::NoneChosen.into()) } else { Ok(ShownTurns { turns }) }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -155,7 +195,10 @@ impl Operation for TimelineShow {
             Position::Text(offset) => {
                 ShownChanges { next_cursor: Some(offset.to_string()), ..ShownChanges::default() }
             }
-            Position::Patch(cursor) => self.changes(&mut comparer, &stretches, cursor, page).await?,
+            Position::Patch(cursor) => {
+                let paths = selection(cx, &worktree, self.paths.clone()).await?;
+                self.changes(&mut comparer, &stretches, &paths, cursor, page).await?
+            }
         };
         Ok(Shown::Turn(ShownTurn {
             of: point,
@@ -233,11 +276,14 @@ impl TimelineShow {
         &self,
         comparer: &mut Comparer,
         stretches: &[Stretch],
+        paths: &Selection,
         from: Cursor,
         page: Page,
     ) -> Result<ShownChanges, ToolError> {
-        let (cx, (changes, mut left_out)) =
+        let (cx, (mut changes, mut left_out)) =
             (comparer.packs.cx.clone(), comparer.shown_files(stretches).await?);
+        changes.files.retain(|file| file.paths().into_iter().any(|path| paths.holds(path)));
+        left_out.retain(|file| paths.holds(&file.path));
         left_out = page.share(16).cut(left_out);
         let mut page = page.beside(&left_out);
         let (mut patches, mut stat) = (PatchPage::new(&cx, comparer.sides(), 3, self.binaries), Vec::new());

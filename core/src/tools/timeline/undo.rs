@@ -5,10 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::list::selection;
 use crate::{
+    content::text::LineRange,
     engine::{
         hash::Hash,
         json,
         page::Page,
+        path::RelPath,
         task::{Access, Authority, Context, Domain},
     },
     project::Worktree,
@@ -16,7 +18,10 @@ use crate::{
     timeline::{
         Point,
         caller::Caller,
-        undo::{Aim, Among, Clash, Extent, Status, TakeBack, TakenBack, Uncertain},
+        undo::{
+            Aim, Among, ChosenLines, Clash, Extent, Hunk, LinesByFile, OnConflict, Status, TakeBack,
+            TakenBack, Uncertain,
+        },
     },
     tools::{Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError, argument, declaration::World},
     upkeep::due::after_checkpoint,
@@ -31,8 +36,10 @@ pub struct TimelineUndo {
     pub turn: Option<u64>,
     /// Only this step of `turn`.
     pub step: Option<u64>,
-    /// Only these files or directories.
+    /// Only these files or directories. `FILE:12-20` takes back only those lines, counted as the file is now.
     pub paths: Vec<String>,
+    /// Where later edits conflict, write conflict markers.
+    pub merge: bool,
     /// Also changes that may be the person's. Ask them first.
     pub all: bool,
     /// Leave git's refs and index as they are.
@@ -49,6 +56,74 @@ pub struct TimelineUndo {
     /// The `plan` of the dry run that they have agreed to.
     #[serde(skip)]
     pub confirmed: Option<Hash>,
+    #[serde(skip)]
+    pub hunks: Hunks,
+}
+
+/// For an undo that a person goes through piece by piece.
+#[derive(Default)]
+pub enum Hunks {
+    #[default]
+    Unasked,
+    /// It is a dry run that lists them.
+    Listed,
+    /// They take the place of the paths.
+    Chosen(Vec<Hunk>),
+}
+
+/// The files, and the lines of some, that an undo is limited to.
+#[derive(Default)]
+pub struct Portion {
+    paths: Selection,
+    lines: LinesByFile,
+}
+
+impl Portion {
+    /// `inner` reads a path. A file whose name ends like lines comes first.
+    pub async fn parse(
+        cx: &Context,
+        worktree: &Worktree,
+        spellings: Vec<String>,
+        inner: impl AsyncFn(&str) -> Result<RelPath, ToolError>,
+    ) -> Result<Self, ToolError> {
+        let mut portion = Self::default();
+        for spelling in argument::few(spellings)? {
+            let exists = async |path: &RelPath| {
+                let place = worktree.locate(cx).await?.place.join(path);
+                Ok::<_, ToolError>(cx.inspect(&place).await.is_ok_and(|stat| stat.is_some()))
+            };
+            let whole = inner(&spelling).await?;
+            match LineRange::split_off(&spelling) {
+                Some((file, range)) if !exists(&whole).await? && exists(&inner(file).await?).await? => {
+                    if range.last < range.first {
+                        return Err(ToolError::invalid_arguments(
+                            "a range of lines ascends, as in FILE:12-20",
+                        ));
+                    }
+                    portion.lines.entry(inner(file).await?).or_default().ranges.push(range);
+                }
+                _ => portion.paths.0.push(whole),
+            }
+        }
+        let wholes = portion.paths.clone();
+        portion.lines.retain(|path, _| wholes.0.is_empty() || !wholes.holds(path));
+        portion.paths.0.extend(portion.lines.keys().cloned());
+        Ok(portion)
+    }
+
+    fn of_hunks(hunks: Vec<Hunk>) -> Self {
+        let mut portion = Self::default();
+        for Hunk { file, lines, .. } in hunks {
+            if let Some(ChosenLines { ranges, version }) = lines {
+                let chosen = portion.lines.entry(file.path.clone()).or_default();
+                chosen.ranges.extend(ranges);
+                chosen.version = version;
+            }
+            portion.paths.0.extend(file.from.into_iter().chain([file.path]));
+        }
+        portion.paths.0.dedup();
+        portion
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -80,7 +155,7 @@ impl TimelineUndo {
     pub(crate) fn request(
         &self,
         worktree: Worktree,
-        paths: Selection,
+        Portion { paths, lines }: Portion,
         among: Among,
     ) -> Result<TakeBack, ToolError> {
         let uncertain = if self.all { Uncertain::TakeBack } else { self.uncertain };
@@ -89,9 +164,15 @@ impl TimelineUndo {
             aim: self.aim()?,
             among,
             paths,
+            lines,
+            on_conflict: match self.hunks {
+                Hunks::Listed => OnConflict::OfferRest,
+                _ if self.merge => OnConflict::Mark,
+                _ => OnConflict::Refuse,
+            },
             extent: if self.files_only { Extent::FilesOnly } else { Extent::All },
             uncertain,
-            is_dry_run: self.dry_run,
+            is_dry_run: self.dry_run || matches!(self.hunks, Hunks::Listed),
             confirmed: self.confirmed,
         })
     }
@@ -132,8 +213,14 @@ impl Operation for TimelineUndo {
             Caller::Unannounced if cx.terms().authority == Authority::Client => Among::Unknown,
             Caller::Unannounced => Among::Everyones,
         };
-        let paths = selection(cx, &worktree, self.paths.clone()).await?;
-        carry_out(cx, self.request(worktree, paths, among)?).await
+        let inner = async |path: &str| Ok(worktree.inner_path(cx, path).await?);
+        let portion = match &mut self.hunks {
+            Hunks::Chosen(hunks) => Portion::of_hunks(core::mem::take(hunks)),
+            Hunks::Unasked | Hunks::Listed => {
+                Portion::parse(cx, &worktree, self.paths.clone(), inner).await?
+            }
+        };
+        carry_out(cx, self.request(worktree, portion, among)?).await
     }
 }
 
@@ -150,26 +237,13 @@ impl Operation for Rewind {
     async fn run(self, cx: &Context) -> Result<Undone, ToolError> {
         let worktree = argument::worktree(cx, None).await?;
         let paths = selection(cx, &worktree, self.paths).await?;
-        let (aim, among, is_dry_run) = (Aim::Rewind(self.checkpoint), Among::Everyones, self.dry_run);
-        carry_out(
-            cx,
-            TakeBack {
-                worktree,
-                aim,
-                among,
-                paths,
-                extent: Extent::FilesOnly,
-                uncertain: Uncertain::Report,
-                is_dry_run,
-                confirmed: None,
-            },
-        )
-        .await
+        carry_out(cx, TakeBack::rewind(worktree, self.checkpoint, paths, self.dry_run)).await
     }
 }
 
 pub(crate) async fn carry_out(cx: &Context, request: TakeBack) -> Result<Undone, ToolError> {
     let (top, aim, paths) = (request.worktree.top.path.clone(), request.aim, request.paths.0.clone());
+    let has_lines = !request.lines.is_empty();
     let is_decided = request.uncertain.is_decided();
     let is_undecided_undo = matches!(aim, Aim::Undo(_)) && paths.is_empty() && !is_decided;
     let (mut outcome, growth) = request.run(cx).await?;
@@ -177,7 +251,7 @@ pub(crate) async fn carry_out(cx: &Context, request: TakeBack) -> Result<Undone,
         after_checkpoint(cx, growth).await;
     }
     let mut next = match (outcome.status, outcome.turn, aim) {
-        (Status::Conflict, ..) => ways_past_conflict(&outcome, aim),
+        (Status::Conflict, ..) => ways_past_conflict(&outcome, aim, (!has_lines).then_some(&paths)),
         (_, None, _) => Vec::new(),
         (_, Some(turn), Aim::Redo) => {
             let undo = NextAction::Undo { change: Point::After(turn), paths: Vec::new() };
@@ -185,7 +259,8 @@ pub(crate) async fn carry_out(cx: &Context, request: TakeBack) -> Result<Undone,
         }
         (_, Some(_), Aim::Undo(_) | Aim::Rewind(_)) => Vec::from([NextAction::Redo.to("take that back")]),
     };
-    if !outcome.uncertain.is_empty() && outcome.status != Status::Conflict {
+    // Those steps name whole files, and so would take back more than was asked for.
+    if !outcome.uncertain.is_empty() && outcome.status != Status::Conflict && !has_lines {
         let decide = |takes_back| NextAction::Decide { change: outcome.of, paths: paths.clone(), takes_back };
         next.insert(0, decide(true).to("take those back too"));
         if paths.is_empty() {
@@ -203,18 +278,20 @@ pub(crate) async fn carry_out(cx: &Context, request: TakeBack) -> Result<Undone,
     if cx.home_directory() != Some(&top) {
         next.iter_mut().for_each(|step| step.project = Some(top.absolute()));
     }
-    let page = Page::new(cx).beside(&(&next, &outcome.unseen)).share(8);
+    let page = Page::new(cx).beside(&(&next, &outcome.unseen)).share(9);
     outcome.protected = { page }.cut(outcome.protected);
     outcome.git = { page }.cut(outcome.git);
     outcome.changes = { page }.cut(outcome.changes);
     outcome.conflicts = { page }.cut(outcome.conflicts);
+    outcome.marked = { page }.cut(outcome.marked);
     outcome.left_alone = { page }.cut(outcome.left_alone);
     outcome.uncertain = { page }.cut(outcome.uncertain);
     outcome.failed = { page }.cut(outcome.failed);
     Ok(Undone { outcome, project: top.absolute(), next, aim })
 }
 
-fn ways_past_conflict(outcome: &TakenBack, aim: Aim) -> Vec<NextStep> {
+/// `paths` are those of the undo, unless it was of lines.
+fn ways_past_conflict(outcome: &TakenBack, aim: Aim, paths: Option<&Vec<RelPath>>) -> Vec<NextStep> {
     const ONLY_OTHERS: &str = "take back only the other files";
     // An open database is in the way of a rewind too, and its conflict says what to do.
     let edited = outcome.conflicts.iter().filter(|conflict| conflict.reason != Clash::Journal);
@@ -229,8 +306,15 @@ fn ways_past_conflict(outcome: &TakenBack, aim: Aim) -> Vec<NextStep> {
         return steps;
     }
     steps.push(NextAction::Show { change }.to("see the change, and take it back by hand"));
-    if !others.is_empty() {
-        steps.push(NextAction::Undo { change, paths: others }.to(ONLY_OTHERS));
+    if let Some(paths) = paths {
+        if !others.is_empty() {
+            steps.push(NextAction::Undo { change, paths: others }.to(ONLY_OTHERS));
+        }
+        if outcome.conflicts.iter().all(|conflict| conflict.reason == Clash::Lines) {
+            steps.push(
+                NextAction::UndoWithMarkers { change, paths: paths.clone() }.to("get conflict markers"),
+            );
+        }
     }
     if let Some(path) = conflicted.first().cloned() {
         steps.push(NextAction::ListTurns { path }.to("find the later turns, and undo those first"));

@@ -142,19 +142,23 @@ impl Run {
         session.is_interrupted_by_signals = false;
         let driver = session.driver()?;
         driver.executor().set_process(process.clone());
-        let words = self.command.iter().map(|word| word.to_string_lossy());
-        let quoted =
-            words.map(|word| shlex::try_quote(&word).map_or_else(|_| word.to_string(), String::from));
         let (id, kept_id) = (RunId::from_seed(&machine::seed()?), Arc::new(OnceLock::new()));
         let budget = locked(relay).has_reader().then_some(self.budget);
         let ticker = (!global.quiet).then(|| Ticker::start(relay.clone(), kept_id.clone()));
-        let keeping = KeepRun { id, command: Vec::from_iter(quoted).join(" "), budget };
+        let keeping = KeepRun { id, command: shell_line(&self.command), budget };
         let captured = driver.run(keeping, |_| _ = kept_id.set(id));
         if let Some(ticker) = ticker {
             ticker.finish();
         }
         Ok((session, captured?))
     }
+}
+
+/// As a shell would take it.
+pub fn shell_line(words: &[OsString]) -> String {
+    let words = words.iter().map(|word| word.to_string_lossy());
+    Vec::from_iter(words.map(|word| shlex::try_quote(&word).map_or_else(|_| word.to_string(), String::from)))
+        .join(" ")
 }
 
 fn show(session: &Session, captured: &Captured, relay: &mut Relay) -> Result {

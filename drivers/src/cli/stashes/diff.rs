@@ -60,5 +60,5 @@ impl Compare {
 
 /// A patch on a terminal is for reading, and one in a pipe is for applying.
 pub fn binaries() -> Binaries {
-    if io::stdout().is_terminal() { Binaries::Small } else { Binaries::All }
+    if io::stdout().is_terminal() { Binaries::Named } else { Binaries::All }
 }

@@ -1,17 +1,21 @@
 //! The commands that show a project's turns, and take them back.
 
+mod bisect;
+mod commit;
+mod hunks;
 mod list;
+mod show;
 mod undo;
 
 use std::path::PathBuf;
 
 use cairn_core::internal::{
-    ForgetText, Point, Rewind, TakeCheckpoint, TimelineBlame, TimelineShow, TimelineStatus, TimelineUndo,
+    ForgetText, Point, Rewind, TakeCheckpoint, TimelineBlame, TimelineStatus, TimelineUndo, TurnRange,
 };
 use clap::Subcommand;
 use serde_json::json;
 
-use super::{Result, Session, init::hook_warnings, machine, stashes::diff::binaries};
+use super::{Result, Session, init::hook_warnings, machine};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -21,18 +25,7 @@ pub enum Command {
     /// List the turns that changed something, newest first
     Timeline(list::List),
     /// Print a turn's prompt, commands and reply, and what it or a step changed
-    #[command(after_help = "Examples:\n  cairn show 12 --stat\n  cairn show 12.3\n  cairn show --recap")]
-    Show {
-        /// A turn, such as 12, or a step, such as 12.3 [default: the newest turn]
-        #[arg(value_parser = point)]
-        turn: Option<Point>,
-        /// Print how many lines of each file have changed, and not the patch
-        #[arg(long)]
-        stat: bool,
-        /// Print where the turn's whole conversation stands: its task, last reply, files, failing run and plan
-        #[arg(long, conflicts_with = "stat")]
-        recap: bool,
-    },
+    Show(show::Show),
     /// Show which turn wrote each line of a file, and why
     #[command(
         after_help = "Examples:\n  cairn blame src/main.rs\n  cairn blame src/main.rs:40\n  cairn blame src/main.rs:40-60"
@@ -42,6 +35,10 @@ pub enum Command {
         #[arg(value_name = "FILE[:LINE[-LINE]]")]
         file: PathBuf,
     },
+    /// Find the turn and the step after which a command fails
+    Bisect(bisect::Bisect),
+    /// Make git commits of what turns changed, and leave your own edits
+    Commit(commit::Commit),
     /// Take back what one turn or step changed, and keep all other edits
     Undo(undo::Undo),
     /// Take back the last undo or rewind
@@ -90,6 +87,10 @@ fn point(text: &str) -> std::result::Result<Point, String> {
     text.parse::<Point>().map_err(|error| error.to_string())
 }
 
+fn range(text: &str) -> std::result::Result<TurnRange, String> {
+    text.parse::<TurnRange>().map_err(|error| error.to_string())
+}
+
 fn arguments(paths: Vec<PathBuf>) -> Result<Vec<String>> {
     paths.into_iter().map(machine::argument).collect()
 }
@@ -103,18 +104,12 @@ impl Command {
                 hook_warnings(&status.hooks).iter().for_each(|warning| session.warn(warning));
                 Ok(())
             }
-            Self::Show { turn, stat, recap } => session
-                .report(TimelineShow {
-                    point: turn,
-                    stat,
-                    recap,
-                    binaries: binaries(),
-                    ..TimelineShow::default()
-                })
-                .map(drop),
+            Self::Show(show) => show.run(session),
             Self::Blame { file } => session
                 .report(TimelineBlame { path: machine::argument(file)?, ..TimelineBlame::default() })
                 .map(drop),
+            Self::Bisect(bisect) => bisect.run(session),
+            Self::Commit(commit) => commit.run(session),
             Self::Undo(undo) => undo.run(session),
             Self::Redo { dry_run } => undo::conclude(&session.report(TimelineUndo {
                 redo: true,

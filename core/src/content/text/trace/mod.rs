@@ -7,7 +7,7 @@ mod blocks;
 mod reformat;
 
 use alloc::vec::Vec;
-use core::{cell::OnceCell, iter::repeat_n, ops::Range};
+use core::{cell::OnceCell, iter::repeat_n};
 
 use gix_imara_diff::{Algorithm, Diff, IndentHeuristic, IndentLevel, Token};
 use hashbrown::HashMap;
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::blocks::{Block, Return};
 use self::{blocks::Pool, reformat::Rewrap};
-use super::patch::intern;
+use super::{changes::Replacement, patch::intern};
 
 /// A change of only brackets, commas, quotes or spaces is an edit, unless there are so many of them, they are a good part
 /// of all that has changed, and some lines show what only a formatter does.
@@ -95,26 +95,18 @@ fn weight(line: &[u8]) -> usize {
     line.iter().filter(|byte| is_in_word(**byte)).count()
 }
 
-/// Lines that differ: the old ones, and the new ones in their place.
-#[derive(Clone)]
-struct Hunk {
-    old: Range<usize>,
-    new: Range<usize>,
-}
-
-fn hunks(old: &[Print], new: &[Print]) -> Vec<Hunk> {
+fn hunks(old: &[Print], new: &[Print]) -> Vec<Replacement> {
     let input = intern(old, new);
     let mut diff = Diff::compute(Algorithm::Myers, &input);
     diff.postprocess_with_heuristic(
         &input,
         IndentHeuristic::new(|token: Token| input.interner[token].level()),
     );
-    let widen = |range: Range<u32>| range.start as usize..range.end as usize;
-    diff.hunks().map(|hunk| Hunk { old: widen(hunk.before), new: widen(hunk.after) }).collect()
+    Replacement::all_of(&diff)
 }
 
 /// For each of `count` new lines, the old one that it is.
-fn sources(hunks: &[Hunk], count: usize) -> Vec<Option<usize>> {
+fn sources(hunks: &[Replacement], count: usize) -> Vec<Option<usize>> {
     let (mut sources, mut old) = (Vec::with_capacity(count), 0);
     for hunk in hunks {
         sources.extend((old..hunk.old.start).map(Some).chain(repeat_n(None, hunk.new.len())));
@@ -125,10 +117,10 @@ fn sources(hunks: &[Hunk], count: usize) -> Vec<Option<usize>> {
 }
 
 /// Joins the hunks that have at most `most` lines with words between them.
-fn joined(hunks: &[Hunk], new: &[&[u8]], most: usize) -> Vec<Hunk> {
-    let mut joined = Vec::<Hunk>::new();
+fn joined(hunks: &[Replacement], new: &[&[u8]], most: usize) -> Vec<Replacement> {
+    let mut joined = Vec::<Replacement>::new();
     for hunk in hunks {
-        let is_near = |last: &&mut Hunk| {
+        let is_near = |last: &&mut Replacement| {
             new[last.new.end..hunk.new.start].iter().filter(|line| weight(line) > 0).nth(most).is_none()
         };
         match joined.last_mut().filter(is_near) {
@@ -305,7 +297,12 @@ impl<'a, O: Clone + Ord> Trace<'a, O> {
 }
 
 /// Diffs a hunk again without regard to indentation, and takes that result if it matches a line with words.
-fn match_reindented([old, new]: &[Vec<Print>; 2], lines: &[&[u8]], hunk: &Hunk, all: &mut [Option<usize>]) {
+fn match_reindented(
+    [old, new]: &[Vec<Print>; 2],
+    lines: &[&[u8]],
+    hunk: &Replacement,
+    all: &mut [Option<usize>],
+) {
     let flat = |prints: &[Print]| Vec::from_iter(prints.iter().map(|print| Print { indent: 0, ..*print }));
     let found = sources(&hunks(&flat(&old[hunk.old.clone()]), &flat(&new[hunk.new.clone()])), hunk.new.len());
     if found.iter().zip(&lines[hunk.new.clone()]).any(|(source, line)| source.is_some() && weight(line) > 0) {

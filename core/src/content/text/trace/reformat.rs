@@ -5,7 +5,7 @@ use core::ops::Range;
 
 use gix_imara_diff::{Algorithm, Diff};
 
-use super::{Hunk, Print, is_in_word};
+use super::{Print, Replacement, is_in_word};
 use crate::content::text::patch::intern;
 
 /// Formatters add and remove these.
@@ -101,7 +101,7 @@ fn widen(range: &mut Range<usize>, line: usize) {
     *range = if Range::is_empty(range) { line } else { range.start }..line + 1;
 }
 
-pub fn find(all_old: &[&[u8]], all_new: &[&[u8]], hunk: &Hunk) -> Vec<Rewrap> {
+pub fn find(all_old: &[&[u8]], all_new: &[&[u8]], hunk: &Replacement) -> Vec<Rewrap> {
     let (old_lines, new_lines) = (&all_old[hunk.old.clone()], &all_new[hunk.new.clone()]);
     let (old, new) = (Tokens::of(old_lines), Tokens::of(new_lines));
     let diff = Diff::compute(Algorithm::Myers, &intern(&old.texts, &new.texts));
@@ -110,7 +110,7 @@ pub fn find(all_old: &[&[u8]], all_new: &[&[u8]], hunk: &Hunk) -> Vec<Rewrap> {
     let has_needed = new.lines_with(new_lines.len(), |_| true);
 
     // Lines that share a needed token form a group.
-    let (mut groups, mut sources) = (Vec::<Hunk>::new(), alloc::vec![0..0; new_lines.len()]);
+    let (mut groups, mut sources) = (Vec::<Replacement>::new(), alloc::vec![0..0; new_lines.len()]);
     let kept = (0..old.texts.len()).filter(|at| !diff.is_removed(*at as u32));
     for (from, to) in kept.zip((0..new.texts.len()).filter(|at| !diff.is_added(*at as u32))) {
         let (old_line, new_line) = (old.lines[from], new.lines[to]);
@@ -120,7 +120,7 @@ pub fn find(all_old: &[&[u8]], all_new: &[&[u8]], hunk: &Hunk) -> Vec<Rewrap> {
         match groups.last_mut().filter(|last| old_line < last.old.end || new_line < last.new.end) {
             _ if !new.is_needed(to) => {}
             Some(last) => (last.old.end, last.new.end) = (old_line + 1, new_line + 1),
-            None => groups.push(Hunk { old: old_line..old_line + 1, new: new_line..new_line + 1 }),
+            None => groups.push(Replacement { old: old_line..old_line + 1, new: new_line..new_line + 1 }),
         }
     }
     groups.retain(|group| {

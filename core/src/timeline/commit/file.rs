@@ -1,0 +1,116 @@
+//! One uncommitted file: what HEAD and the index have of its edits, and what they are to have next.
+
+use alloc::{collections::BTreeSet, vec::Vec};
+
+use bytes::Bytes;
+
+use super::weave::{Edit, Made, Weave, likeness};
+use crate::content::text::{
+    changes::{join, position_after, replacements},
+    merge::{is_binary, merge_cleanly},
+    patch::{GitMode, Version},
+    trace::split,
+};
+
+const MODES: [(GitMode, &[u8]); 3] = [
+    (GitMode::Plain, b"\0plain\n"),
+    (GitMode::Executable, b"\0executable\n"),
+    (GitMode::Symlink, b"\0link\n"),
+];
+
+/// A file as lines. The first is its mode, so making or deleting it is an edit like any other. What is not text is one line.
+pub fn to_lines(version: Option<&Version>) -> Vec<Bytes> {
+    let Some(Version { mode, bytes }) = version else { return Vec::new() };
+    let mut lines =
+        Vec::from_iter(MODES.iter().filter(|(own, _)| own == mode).map(|(_, line)| Bytes::from_static(line)));
+    if is_binary(bytes) {
+        lines.push(bytes.clone());
+    } else {
+        lines.extend(split(bytes).into_iter().map(|line| bytes.slice_ref(line)));
+    }
+    lines
+}
+
+fn from_lines(lines: &[Bytes]) -> Option<Version> {
+    let mode_of = |line: &Bytes| MODES.iter().find(|(_, own)| line == own).map(|(mode, _)| *mode);
+    let mode = lines.iter().find_map(mode_of)?;
+    let content = lines.iter().filter(|line| mode_of(line).is_none());
+    Some(Version { mode, bytes: join(content.map(|line| &line[..])).into() })
+}
+
+/// A version that git has.
+#[derive(Clone)]
+pub struct Held {
+    pub version: Option<Version>,
+    made: Made,
+    /// Whether it is just those edits, and has nothing from elsewhere.
+    is_exact: bool,
+}
+
+impl Held {
+    pub fn locate(weave: &mut Weave, version: Option<Version>) -> Self {
+        let (made, is_exact) = weave.locate(&to_lines(version.as_ref()));
+        Self { version, made, is_exact }
+    }
+
+    fn made_with(&self, edits: &BTreeSet<Edit>) -> Made {
+        self.made.iter().enumerate().map(|(edit, is_made)| *is_made || edits.contains(&edit)).collect()
+    }
+
+    /// `None` if what it has from elsewhere is in the way.
+    pub fn with(&self, weave: &Weave, edits: &BTreeSet<Edit>) -> Option<Self> {
+        let made = self.made_with(edits);
+        let [base, wanted] = [&self.made, &made].map(|made| from_lines(&weave.text(made)));
+        let version = match (base, &self.version, wanted) {
+            (_, _, wanted) if self.is_exact => wanted,
+            (base, own, wanted) if base == wanted => own.clone(),
+            (Some(base), Some(own), Some(wanted)) => Some(Version {
+                mode: if base.mode == wanted.mode { own.mode } else { wanted.mode },
+                bytes: merge_cleanly([base.bytes, own.bytes.clone(), wanted.bytes])?,
+            }),
+            _ => return None,
+        };
+        Some(Self { version, made, is_exact: self.is_exact })
+    }
+}
+
+pub struct File {
+    pub weave: Weave,
+    pub head: Held,
+    /// `None` unless the person has staged a change to it.
+    pub staged: Option<Held>,
+}
+
+impl File {
+    pub fn uncommitted(&self) -> impl Iterator<Item = Edit> {
+        self.weave.effective().into_iter().filter(|edit| !self.head.made[*edit])
+    }
+
+    /// Pairs of turns: one with some of these edits, and an uncommitted one that it needs.
+    pub fn needs(&self, edits: &BTreeSet<Edit>) -> impl Iterator<Item = [u64; 2]> {
+        let missing = self.weave.missing(&self.head.made_with(edits), edits);
+        missing.into_iter().map(|pair| pair.map(|edit| self.weave.turn_of(edit)))
+    }
+
+    /// The lines that these edits have written, each with its turn. HEAD has them already.
+    pub fn authored(&self, edits: &BTreeSet<Edit>) -> Authored {
+        let writers = self.weave.writers(&self.head.made).into_iter().skip(1);
+        let turns = writers.map(|edit| Some(self.weave.turn_of(edit.filter(|edit| edits.contains(edit))?)));
+        Authored(self.weave.text(&self.head.made).into_iter().skip(1).zip(turns).collect())
+    }
+}
+
+pub struct Authored(Vec<(Bytes, Option<u64>)>);
+
+impl Authored {
+    /// Their numbers in what was committed, which a hook may have changed. They count from 1.
+    pub fn lines_in(&self, committed: &[u8]) -> Vec<(usize, u64)> {
+        let own = Vec::from_iter(self.0.iter().map(|(text, _)| likeness(text)));
+        let shifts = replacements(&own, &Vec::from_iter(split(committed).into_iter().map(likeness)));
+        let stays = |at: &usize| !shifts.iter().any(|shift| shift.old.contains(at));
+        (0..own.len())
+            .filter(stays)
+            .filter_map(|at| Some((position_after(&shifts, at) + 1, self.0[at].1?)))
+            .collect()
+    }
+}

@@ -1,0 +1,218 @@
+//! Making git commits of turns.
+//!
+//! Nothing records what has been committed: each uncommitted file's history is woven together, and HEAD's version shows
+//! which of its edits are in. So it holds whatever the person has done in git. All commits are worked out before the
+//! first is made.
+
+mod file;
+mod history;
+mod note;
+mod plan;
+mod weave;
+
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use displaydoc::Display;
+use serde::Serialize;
+
+use self::{history::Uncommitted, note::Note, plan::Planned};
+use super::{Growth, Kind, Result, TimelineError, Turn, TurnRange, by_hand, coverage::Coverage};
+use crate::{
+    engine::{effect::Kind as FileKind, path::RelPath, task::Context},
+    git::{Checkout, Draft, GitError, IndexOf, Plumbing},
+    project::Worktree,
+    snapshot::restore::remove_whole,
+    store::pack::Packs,
+};
+
+#[derive(Debug, Display)]
+pub enum Refusal {
+    #[displaydoc("this project is no git repository; `git init` makes it one")]
+    NoRepository,
+    #[displaydoc("a merge, rebase or cherry-pick is under way; finish or abort it first")]
+    UnderWay,
+    #[displaydoc("no agent's turn is left to commit; `git status` shows what else has changed")]
+    NothingLeft,
+    #[displaydoc(
+        "nothing of that is left to commit: it is committed or undone, or changed only what git ignores"
+    )]
+    NothingChosen,
+    #[displaydoc("nothing was committed, because {0}")]
+    Needs(String),
+    #[displaydoc(
+        "nothing was committed, because the turns' lines in {0:?} touch changes that no kept turn has made, and that HEAD lacks or has otherwise; commit that file with git first"
+    )]
+    Foreign(RelPath),
+    #[displaydoc(
+        "nothing was committed, because an undo has put conflict markers in {0:?}; sort them out, and commit that file with git first"
+    )]
+    Marked(RelPath),
+    #[displaydoc("nothing was committed: {0}")]
+    Git(GitError),
+}
+
+pub enum Message {
+    Given(String),
+    /// From the prompts, and the person may edit it.
+    Offered,
+    FromPrompts,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Grouping {
+    Together,
+    Each,
+}
+
+pub struct CommitTurns {
+    /// With none, all of the agents'.
+    pub turns: Vec<TurnRange>,
+    pub grouping: Grouping,
+    pub message: Message,
+    pub adds_notes: bool,
+    pub is_dry_run: bool,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Committed {
+    pub commits: Vec<MadeCommit>,
+    /// Why the rest were not made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct MadeCommit {
+    /// `None` in a dry run.
+    pub commit: Option<String>,
+    pub subject: String,
+    pub turns: Vec<u64>,
+    pub files: Vec<RelPath>,
+}
+
+impl CommitTurns {
+    pub async fn make(&self, cx: &Context, worktree: &Worktree) -> Result<(Committed, Growth)> {
+        let top = worktree.locate(cx).await?.real;
+        let checkout = Checkout::at(cx, &top).await?.ok_or(Refusal::NoRepository)?;
+        if checkout.is_index_locked(cx).await? {
+            return Err(TimelineError::GitIsBusy);
+        }
+        if checkout.head(cx).await?.incoming.is_some() {
+            return Err(Refusal::UnderWay.into());
+        }
+        worktree.timeline(cx).await?.and_then(|it| it.latest).ok_or(TimelineError::NoCheckpoints)?;
+        let (_, growth) = by_hand(cx, worktree, Kind::Outside, "").await?;
+        let draft = Draft::new(Plumbing::new(cx, &top, &checkout)).await.map_err(Refusal::Git)?;
+        let committed = self.with_draft(cx, worktree, &draft).await;
+        remove_whole(&cx.shielded(), [(draft.place, FileKind::Directory)]).await;
+        Ok((committed?, growth))
+    }
+
+    async fn with_draft(&self, cx: &Context, worktree: &Worktree, draft: &Draft) -> Result<Committed> {
+        let (timeline, packs) = Packs::after(cx, worktree.timeline(cx)).await?;
+        let timeline = timeline.ok_or(TimelineError::NoCheckpoints)?;
+        if let Some(range) = self.turns.iter().find(|range| *range.0.start() > timeline.last_turn) {
+            return Err(TimelineError::NoSuchTurn(*range.0.start()));
+        }
+        let (turns, head) = (timeline.turns.all(&packs).await?, draft.head().await);
+        draft.start_from(head.as_deref()).await.map_err(Refusal::Git)?;
+        let latest = timeline.latest.as_ref().ok_or(TimelineError::NoCheckpoints)?;
+        let coverage = Coverage::read(&packs, latest.coverage).await?;
+        let mut uncommitted = Uncommitted::find(packs.clone(), &turns, &coverage, draft).await?;
+        let turns = BTreeMap::from_iter(turns.iter().map(|turn| (turn.number, turn)));
+        let (plans, warnings) = self.plan(&mut uncommitted, &turns)?;
+        let (mut journal, mut models) = (timeline.journal.open(&packs).await?, BTreeMap::new());
+        for number in plans.iter().flat_map(|plan| &plan.turns).filter(|_| self.adds_notes) {
+            models.extend(journal.text(*number).await?.model.map(|model| (*number, model)));
+        }
+        // The editor and the hooks may take long, and nothing of the store is held meanwhile.
+        drop((journal, packs));
+
+        let mut committed = Committed { warnings, ..Committed::default() };
+        let mut writer = Writer { request: self, draft, head, staged: uncommitted.staged, turns, models };
+        for plan in plans {
+            if let Err(error) = writer.write(plan, &mut committed.commits).await {
+                if committed.commits.is_empty() {
+                    return Err(Refusal::Git(error).into());
+                }
+                committed.failure = Some(error.to_string());
+                break;
+            }
+        }
+        Ok(committed)
+    }
+}
+
+struct Writer<'a> {
+    request: &'a CommitTurns,
+    draft: &'a Draft,
+    head: Option<String>,
+    staged: BTreeSet<RelPath>,
+    turns: BTreeMap<u64, &'a Turn>,
+    models: BTreeMap<u64, String>,
+}
+
+impl Writer<'_> {
+    async fn write(
+        &mut self,
+        plan: Planned,
+        made: &mut Vec<MadeCommit>,
+    ) -> core::result::Result<(), GitError> {
+        let (subject, files) =
+            (plan.message.lines().next().unwrap_or_default().into(), plan.files.keys().cloned().collect());
+        let mut own = MadeCommit { commit: None, subject, turns: plan.turns.clone(), files };
+        if self.request.is_dry_run {
+            made.push(own);
+            return Ok(());
+        }
+        self.draft.write(IndexOf::Draft, &plan.files).await?;
+        // The draft would take back what someone else has committed meanwhile.
+        if self.draft.head().await != self.head {
+            return Err(GitError::HeadMoved);
+        }
+        self.draft.commit(&plan.message, matches!(self.request.message, Message::Offered)).await?;
+        // Without the rest, the index would seem to take the commit back.
+        let draft = self.draft.shielded();
+        let earlier = core::mem::replace(&mut self.head, draft.head().await);
+        let commit = self.head.clone().unwrap_or_default();
+        (own.commit, own.subject) = (self.head.clone(), draft.subject(&commit).await?);
+        made.push(own);
+        let changed = draft.git.paths_between([earlier.as_ref(), self.head.as_ref()]).await?;
+        draft.unstage(&(&changed - &self.staged)).await?;
+        draft.write(IndexOf::Person, &plan.staged).await?;
+        if self.request.adds_notes
+            && let Some(note) = self.note(&draft, &plan, &commit).await?
+        {
+            draft.add_note(note::REFERENCE, &commit, &note).await?;
+        }
+        Ok(())
+    }
+
+    async fn note(
+        &self,
+        draft: &Draft,
+        plan: &Planned,
+        commit: &str,
+    ) -> core::result::Result<Option<String>, GitError> {
+        let (wanted, mut note) =
+            (Vec::from_iter(plan.authored.keys().map(|path| (commit, path))), Note::default());
+        for ((path, authored), text) in plan.authored.iter().zip(draft.git.files(&wanted).await?) {
+            let mut by_turn = BTreeMap::<u64, Vec<usize>>::new();
+            for (line, turn) in authored.lines_in(&text.unwrap_or_default()) {
+                by_turn.entry(turn).or_default().push(line);
+            }
+            for (number, lines) in by_turn {
+                if let Some(turn) = self.turns.get(&number).filter(|turn| turn.kind == Kind::Agent) {
+                    note.add(path, turn, self.models.get(&number).map(String::as_str), lines);
+                }
+            }
+        }
+        Ok(note.finish(commit))
+    }
+}
