@@ -3,6 +3,7 @@
 //! Contenders alternate, the page cache is warm and nothing is waiting to be written when each
 //! starts, and each figure is a median.
 
+mod bisect;
 mod calls;
 mod checkpoints;
 mod git;
@@ -60,7 +61,7 @@ pub struct Bench {
     /// Write a chart of the part `tree` to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
-    #[arg(value_enum, default_values = ["tree", "checkout", "hooks", "idle", "timeline", "blame", "text", "wide", "show", "zip", "junk", "deletions", "ignored", "database", "diffs", "large", "log", "runs", "calls", "busy", "http", "reads", "search", "connect", "growth", "projects", "saves", "versions", "vacuum", "huge", "shapes"])]
+    #[arg(value_enum, default_values = ["tree", "checkout", "hooks", "idle", "timeline", "blame", "bisect", "text", "wide", "show", "zip", "junk", "deletions", "ignored", "database", "diffs", "large", "log", "runs", "calls", "busy", "http", "reads", "search", "connect", "growth", "projects", "saves", "versions", "vacuum", "huge", "shapes"])]
     parts: Vec<Part>,
 }
 
@@ -79,6 +80,7 @@ enum Part {
     Zip,
     Timeline,
     Blame,
+    Bisect,
     Text,
     Junk,
     Deletions,
@@ -127,6 +129,7 @@ impl Bench {
                 Part::Outage => outage::run,
                 Part::Timeline => checkpoints::many,
                 Part::Blame => memory::blame,
+                Part::Bisect => bisect::moves,
                 Part::Text => memory::text,
                 Part::Junk => checkpoints::junk,
                 Part::Deletions => recovery::deletions,
