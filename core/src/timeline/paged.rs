@@ -1,7 +1,7 @@
 //! A list whose newest items are in the timeline's record, and the rest in pages in the packs. So a checkpoint costs
 //! the same however long the timeline is.
 
-use alloc::{collections::BTreeMap, vec::Vec};
+use alloc::{collections::BTreeMap, string::String, vec::Vec};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -13,10 +13,10 @@ use crate::{
         error::{Error, ErrorKind, Result},
         hash::Hash,
         json,
-        task::Context,
+        task::{Context, Window},
     },
     project::holds::Holding,
-    store::pack::{PackWriter, Packs, Role, Sink},
+    store::pack::{Content, PackWriter, Packs, Role, Sink, Wanted},
 };
 
 const PAGE_ITEMS: usize = 32;
@@ -128,6 +128,34 @@ impl<T: Item> NewestFirst<T> {
                 next => return next,
             }
         }
+    }
+}
+
+impl Paged<Turn> {
+    /// Of the turns in its pages, as far as those can be read. That is far quicker than reading the turns.
+    pub async fn labels(&self, packs: &Packs) -> Result<BTreeMap<u64, String>> {
+        #[derive(Deserialize)]
+        struct Labelled {
+            number: u64,
+            label: String,
+        }
+        #[derive(Deserialize)]
+        struct Page {
+            value: Vec<Labelled>,
+        }
+        let mut pages = packs.stream_unordered(self.pages.iter().copied().map(Wanted::from));
+        let (mut parsing, mut parsed) = (Window::new(&packs.cx), Vec::new());
+        while let Some((_, fetched)) = pages.next().await? {
+            if let Ok(Content::Whole(bytes)) = fetched.and_then(Content::from_object) {
+                let job = packs.cx.compute(move || serde_json::from_slice::<Page>(&bytes).ok());
+                parsed.extend(parsing.admit((), job).await?);
+            }
+        }
+        while let Some(page) = parsing.next().await? {
+            parsed.push(page);
+        }
+        let turns = parsed.into_iter().filter_map(|((), page)| page).flat_map(|page| page.value);
+        Ok(turns.map(|turn| (turn.number, turn.label)).collect())
     }
 }
 

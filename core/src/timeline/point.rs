@@ -185,6 +185,16 @@ impl Timeline {
         Ok(found)
     }
 
+    /// Of these turns, and perhaps of others.
+    pub async fn labels(&self, packs: &Packs, mut numbers: BTreeSet<u64>) -> Result<BTreeMap<u64, String>> {
+        // Finding a turn takes a few pages, so for many it is quicker to go through all.
+        let is_many = numbers.len() * 8 > self.turns.pages.len();
+        let mut labels = if is_many { self.turns.labels(packs).await? } else { BTreeMap::new() };
+        numbers.retain(|number| !labels.contains_key(number));
+        labels.extend(self.look_up(packs, numbers, |turn| turn.label.clone()).await?);
+        Ok(labels)
+    }
+
     async fn turn(&self, packs: &Packs, number: u64) -> Result<Turn> {
         if number > self.last_turn {
             return Err(TimelineError::NoSuchTurn(number));

@@ -318,7 +318,7 @@ impl Blamed {
         };
         let commit = |line: usize| lines.commits.get(&line).map(|commit| &commit.commit);
         let numbers = lines.range.clone().filter_map(|line| Some(turn(line)?.0)).collect();
-        let mut labels = timeline.look_up(packs, numbers, |turn| turn.label.clone()).await?;
+        let mut labels = timeline.labels(packs, numbers).await?;
         let mut blamed = Self {
             path: path.clone(),
             lines: Vec::new(),
