@@ -1,7 +1,7 @@
 """Has bisect find a planted fault: planted.py CAIRN REPOSITORY FILE OLD NEW [--setup LINE] [--count N] -- COMMAND...
 
 An agent makes 200 turns of one to three steps in a clone. Each step adds a comment to a source file, but one puts NEW in
-place of OLD in FILE. Bisect must name that step, in at most log2(steps) + 4 runs, rounded up.
+place of OLD in FILE. Bisect must name that step, in at most log2(steps) + 4 runs.
 """
 
 import argparse
@@ -59,7 +59,7 @@ def main() -> None:
             found = json.loads(project.run(project.program, "bisect", "--json", "--", *arguments.command))
             runs, steps = len(found["runs"]), found["steps"]
             print(f"{broken}: found {found['step']} among {steps} steps, in {runs} runs", flush=True)
-            if found["step"] != broken or runs > math.ceil(math.log2(steps)) + 4:
+            if found["step"] != broken or runs > math.log2(steps) + 4:
                 raise SystemExit("that is wrong, or took too many runs")
 
 

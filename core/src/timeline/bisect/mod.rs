@@ -1,7 +1,7 @@
 //! Finding the step after which a command fails.
 //!
-//! Both ends are tried first, to show that the place where it runs behaves as the project does. The two points around
-//! the step are then tried again, since a search ends somewhere even if the command fails at random.
+//! Both ends are tried first, to show that the place where it runs behaves as the project does. The step that is
+//! found is then tried again, since a search ends somewhere even if the command fails at random.
 
 mod copy;
 mod search;
@@ -45,6 +45,8 @@ use crate::{
 
 /// As in git.
 const SKIPPING_STATUS: i32 = 125;
+/// Beyond the logarithm of the steps. After both ends and the search, that leaves one or two for trying again.
+const EXTRA_RUNS: usize = 4;
 
 pub struct Bisection {
     pub worktree: Worktree,
@@ -55,8 +57,8 @@ pub struct Bisection {
     /// What kept runs of the command have shown, by the tree that each had.
     pub known: BTreeMap<Hash, Outcome>,
     pub site: Site,
-    /// How often the two points around the step are tried again.
-    pub repeats: usize,
+    /// How often the two points around the step are tried again. By default, as far as [`EXTRA_RUNS`] allows.
+    pub repeats: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -218,6 +220,7 @@ impl Bisection {
 impl Runner<'_> {
     /// With it comes the point that it is about.
     async fn judge(&mut self, mut search: Search) -> Result<(Verdict, usize)> {
+        let most_runs = (search.bad - search.good).ilog2() as usize + EXTRA_RUNS;
         for (at, expected) in [(search.bad, Outcome::Fails), (search.good, Outcome::Passes)] {
             if self.try_at(at).await? != expected {
                 let State { root, point } = self.states[at];
@@ -236,8 +239,13 @@ impl Runner<'_> {
                 Outcome::Skipped => _ = search.skipped.insert(at),
             }
         }
-        let sides = [(search.good, Outcome::Passes), (search.bad, Outcome::Fails)];
-        for (at, expected) in sides.into_iter().cycle().take(2 * self.request.repeats) {
+        let sides = [(search.bad, Outcome::Fails), (search.good, Outcome::Passes)];
+        let spare_runs = most_runs.saturating_sub(self.runs.len()).clamp(1, sides.len());
+        for (at, expected) in sides
+            .into_iter()
+            .cycle()
+            .take(self.request.repeats.map_or(spare_runs, |repeats| repeats * sides.len()))
+        {
             if self.try_at(at).await? != expected {
                 return Ok((Verdict::Flaky { at: self.states[at].point }, at));
             }

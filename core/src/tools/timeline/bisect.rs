@@ -26,7 +26,7 @@ pub struct Bisect {
     pub command: String,
     pub good: Option<Point>,
     pub site: Site,
-    pub repeats: usize,
+    pub repeats: Option<usize>,
 }
 
 #[derive(Debug, Serialize)]

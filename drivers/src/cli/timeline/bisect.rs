@@ -19,9 +19,9 @@ pub struct Bisect {
     /// Run it in the project and not in a copy, and return to the present afterwards
     #[arg(long)]
     in_place: bool,
-    /// How often to try again before and after the step, to catch a flaky command
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    repeat: u16,
+    /// How often to try again before and after the step, to catch a flaky command [default: one or two runs]
+    #[arg(long, value_name = "N")]
+    repeat: Option<u16>,
     /// The program and its arguments. Status 0 passes, 125 skips a point, and any other fails
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -37,7 +37,7 @@ impl Bisect {
             words: self.command.into_iter().map(OsString::into_vec).collect(),
             good: self.good,
             site: if self.in_place { Site::InPlace } else { Site::Copy },
-            repeats: self.repeat.into(),
+            repeats: self.repeat.map(usize::from),
         })
     }
 }
