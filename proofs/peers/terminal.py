@@ -43,7 +43,11 @@ def typing(*keys: str) -> Callable[[], str]:
 
 
 def edit(project: Project, prompt: str, files: dict[str, bytes | None]) -> None:
-    project.turn(prompt, "./edit", list(files), lambda: [project.write(name, it) for name, it in files.items()])
+    def work() -> None:
+        for name, content in files.items():
+            project.write(name, content)
+
+    project.turn(prompt, "./edit", list(files), work)
 
 
 def text(project: Project) -> str:
