@@ -38,9 +38,9 @@ pub fn moves(bench: &Bench, home: &Home, report: &mut Report) -> Result<()> {
     }
     home.shell(&format!("git reset -q at{TURNS}"))?;
     home.write("../check", format!("test ! -e turn || test $(cat turn) -lt {BROKEN_TURN}"))?;
-    let mut found = serde_json::Value::Null;
-    let whole =
-        timed(|| home.json(&format!("bisect -- sh {}", home.path("check").display())).map(|it| found = it))?;
+    let (line, mut output) = (format!("bisect --json -- sh {}", home.path("check").display()), String::new());
+    let whole = timed(|| home.run(&line).map(|printed| output = printed))?;
+    let found: serde_json::Value = serde_json::from_str(&output)?;
     ensure!(found["step"] == format!("@{BROKEN_TURN}"), "{found}");
     let (mut ours, mut gits, runs) = (Vec::new(), Vec::new(), Vec::from_iter(items(&found["runs"])));
     for pair in runs.windows(2).filter(|pair| pair[0]["at"] != pair[1]["at"]) {
