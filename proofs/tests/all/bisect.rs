@@ -66,10 +66,11 @@ fn what_cannot_be_pinned_on_a_step_is_not() -> Result<()> {
     let skipping = bisect(&home, "", &format!("test $(cat n) = 6 && exit 125; {BELOW_SEVEN}"))?;
     assert_eq!(skipping["among"], serde_json::json!(["@3.2", "@4.1"]));
     assert_eq!(bisect(&home, "", "true")?["verdict"], "does_not_fail");
-    assert_eq!(
-        bisect(&home, "", "echo >> ~/count; test $(($(wc -l < ~/count) % 2)) = 0")?["verdict"],
-        "flaky"
-    );
+    let every_other = "echo >> ~/count; test $(($(wc -l < ~/count) % 2)) = 0";
+    for flags in ["", "--good 1", "--good 3", "--good 4"] {
+        home.shell("rm -f ~/count")?;
+        assert_eq!(bisect(&home, flags, every_other)?["verdict"], "flaky", "{flags}");
+    }
     assert_holds(home.refuse("bisect -- ./missing")?, "cannot run");
     Ok(())
 }

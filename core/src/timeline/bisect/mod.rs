@@ -239,7 +239,12 @@ impl Runner<'_> {
                 Outcome::Skipped => _ = search.skipped.insert(at),
             }
         }
-        let sides = [(search.bad, Outcome::Fails), (search.good, Outcome::Passes)];
+        let mut sides = [(search.bad, Outcome::Fails), (search.good, Outcome::Passes)];
+        // A command that fails every other time is caught only by expecting one outcome twice in a row.
+        let has_alternated = self.runs.windows(2).all(|pair| pair[0].outcome != pair[1].outcome);
+        if has_alternated && self.runs.last().is_some_and(|run| run.outcome == Outcome::Passes) {
+            sides.reverse();
+        }
         let spare_runs = most_runs.saturating_sub(self.runs.len()).clamp(1, sides.len());
         for (at, expected) in sides
             .into_iter()
