@@ -21,6 +21,7 @@ use self::{copy::ScratchCopy, search::Search, states::State};
 use super::{
     Growth, Kind, Point, Result, TimelineError, by_hand,
     coverage::Coverage,
+    present::Present,
     undo::{Status, TakeBack},
 };
 use crate::{
@@ -152,13 +153,9 @@ struct Runner<'a> {
 
 impl Bisection {
     pub async fn run(self, cx: &Context) -> Result<(Finding, Growth)> {
-        self.worktree.timeline(cx).await?.and_then(|it| it.latest).ok_or(TimelineError::NoCheckpoints)?;
-        let (present, growth) = by_hand(cx, &self.worktree, Kind::Outside, "").await?;
-        let (timeline, packs) = Packs::after(cx, self.worktree.timeline(cx)).await?;
-        let timeline = timeline.ok_or(TimelineError::NoCheckpoints)?;
-        let latest = timeline.latest.as_ref().ok_or(TimelineError::NoCheckpoints)?;
-        let (states, coverage) =
-            (states::all(&timeline, &packs).await?, Coverage::read(&packs, latest.coverage).await?);
+        let (present, growth) = Present::catch_up(cx, &self.worktree).await?;
+        let Present { timeline, packs, root, coverage } = Present::read(cx, &self.worktree).await?;
+        let states = states::all(&timeline, &packs).await?;
         let good = match self.good {
             Some(point) => Some(states::find(&states, &timeline, &packs, point).await?),
             None => None,
@@ -193,7 +190,7 @@ impl Bisection {
         match runner.copy.take() {
             Some(copy) => copy.remove().await,
             None => runner
-                .rewind(cx, State { root: latest.root, point: present.checkpoint })
+                .rewind(cx, State { root, point: present.checkpoint })
                 .await
                 .map_err(|cause| TimelineError::NotBack(present.checkpoint, cause.to_string()))?,
         }

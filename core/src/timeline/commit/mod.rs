@@ -20,13 +20,12 @@ use displaydoc::Display;
 use serde::Serialize;
 
 use self::{history::Uncommitted, note::Note, plan::Planned};
-use super::{Growth, Kind, Result, TimelineError, Turn, TurnRange, by_hand, coverage::Coverage};
+use super::{Growth, Kind, Result, TimelineError, Turn, TurnRange, present::Present};
 use crate::{
     engine::{effect::Kind as FileKind, path::RelPath, task::Context},
     git::{Checkout, Draft, GitError, IndexOf, Plumbing},
     project::Worktree,
     snapshot::restore::remove_whole,
-    store::pack::Packs,
 };
 
 #[derive(Debug, Display)]
@@ -106,8 +105,7 @@ impl CommitTurns {
         if checkout.head(cx).await?.incoming.is_some() {
             return Err(Refusal::UnderWay.into());
         }
-        worktree.timeline(cx).await?.and_then(|it| it.latest).ok_or(TimelineError::NoCheckpoints)?;
-        let (_, growth) = by_hand(cx, worktree, Kind::Outside, "").await?;
+        let (_, growth) = Present::catch_up(cx, worktree).await?;
         let draft = Draft::new(Plumbing::new(cx, &top, &checkout)).await.map_err(Refusal::Git)?;
         let committed = self.with_draft(cx, worktree, &draft).await;
         remove_whole(&cx.shielded(), [(draft.place, FileKind::Directory)]).await;
@@ -115,15 +113,12 @@ impl CommitTurns {
     }
 
     async fn with_draft(&self, cx: &Context, worktree: &Worktree, draft: &Draft) -> Result<Committed> {
-        let (timeline, packs) = Packs::after(cx, worktree.timeline(cx)).await?;
-        let timeline = timeline.ok_or(TimelineError::NoCheckpoints)?;
+        let Present { timeline, packs, coverage, .. } = Present::read(cx, worktree).await?;
         if let Some(range) = self.turns.iter().find(|range| *range.0.start() > timeline.last_turn) {
             return Err(TimelineError::NoSuchTurn(*range.0.start()));
         }
         let (turns, head) = (timeline.turns.all(&packs).await?, draft.head().await);
         draft.start_from(head.as_deref()).await.map_err(Refusal::Git)?;
-        let latest = timeline.latest.as_ref().ok_or(TimelineError::NoCheckpoints)?;
-        let coverage = Coverage::read(&packs, latest.coverage).await?;
         let mut uncommitted = Uncommitted::find(packs.clone(), &turns, &coverage, draft).await?;
         let turns = BTreeMap::from_iter(turns.iter().map(|turn| (turn.number, turn)));
         let (plans, warnings) = self.plan(&mut uncommitted, &turns)?;
