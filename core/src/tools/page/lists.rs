@@ -19,7 +19,9 @@ use crate::{
     },
     tools::{
         Operation, ToolError, argument,
-        timeline::{ListRuns, Portion, RunList, TimelineList, TimelinePage, TimelineUndo, Undone, carry_out},
+        timeline::{
+            ChosenParts, ListRuns, RunList, TimelineList, TimelinePage, TimelineUndo, Undone, carry_out,
+        },
     },
 };
 
@@ -131,8 +133,8 @@ impl Operation for PageUndo {
         let worktree = argument::worktree(cx, None).await?;
         let inner =
             async |path: &str| Ok(argument::selection(Vec::from([path.into()]))?.0.pop().unwrap_or_default());
-        let portion = Portion::parse(cx, &worktree, paths, inner).await?;
-        carry_out(cx, undo.request(worktree, portion, Among::Everyones)?).await
+        let parts = ChosenParts::parse(cx, &worktree, paths, inner).await?;
+        carry_out(cx, undo.request(worktree, parts, Among::Everyones)?).await
     }
 }
 

@@ -12,7 +12,7 @@ mod status;
 mod switch;
 mod undo;
 
-pub(crate) use self::undo::{Portion, carry_out};
+pub(crate) use self::undo::{ChosenParts, carry_out};
 pub use self::{
     bisect::{Bisect, Bisected},
     blame::{Blamed, BlamedLines, TimelineBlame},

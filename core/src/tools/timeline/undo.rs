@@ -73,12 +73,12 @@ pub enum Hunks {
 
 /// The files, and the lines of some, that an undo is limited to.
 #[derive(Default)]
-pub struct Portion {
+pub struct ChosenParts {
     paths: Selection,
     lines: LinesByFile,
 }
 
-impl Portion {
+impl ChosenParts {
     /// `inner` reads a path. A file whose name ends like lines comes first.
     pub async fn parse(
         cx: &Context,
@@ -86,7 +86,7 @@ impl Portion {
         spellings: Vec<String>,
         inner: impl AsyncFn(&str) -> Result<RelPath, ToolError>,
     ) -> Result<Self, ToolError> {
-        let mut portion = Self::default();
+        let mut parts = Self::default();
         for spelling in argument::few(spellings)? {
             let exists = async |path: &RelPath| {
                 let place = worktree.locate(cx).await?.place.join(path);
@@ -100,29 +100,29 @@ impl Portion {
                             "a range of lines ascends, as in FILE:12-20",
                         ));
                     }
-                    portion.lines.entry(inner(file).await?).or_default().ranges.push(range);
+                    parts.lines.entry(inner(file).await?).or_default().ranges.push(range);
                 }
-                _ => portion.paths.0.push(whole),
+                _ => parts.paths.0.push(whole),
             }
         }
-        let wholes = portion.paths.clone();
-        portion.lines.retain(|path, _| wholes.0.is_empty() || !wholes.holds(path));
-        portion.paths.0.extend(portion.lines.keys().cloned());
-        Ok(portion)
+        let wholes = parts.paths.clone();
+        parts.lines.retain(|path, _| wholes.0.is_empty() || !wholes.holds(path));
+        parts.paths.0.extend(parts.lines.keys().cloned());
+        Ok(parts)
     }
 
     fn of_hunks(hunks: Vec<Hunk>) -> Self {
-        let mut portion = Self::default();
+        let mut parts = Self::default();
         for Hunk { file, lines, .. } in hunks {
             if let Some(ChosenLines { ranges, version }) = lines {
-                let chosen = portion.lines.entry(file.path.clone()).or_default();
+                let chosen = parts.lines.entry(file.path.clone()).or_default();
                 chosen.ranges.extend(ranges);
                 chosen.version = version;
             }
-            portion.paths.0.extend(file.from.into_iter().chain([file.path]));
+            parts.paths.0.extend(file.from.into_iter().chain([file.path]));
         }
-        portion.paths.0.dedup();
-        portion
+        parts.paths.0.dedup();
+        parts
     }
 }
 
@@ -155,7 +155,7 @@ impl TimelineUndo {
     pub(crate) fn request(
         &self,
         worktree: Worktree,
-        Portion { paths, lines }: Portion,
+        ChosenParts { paths, lines }: ChosenParts,
         among: Among,
     ) -> Result<TakeBack, ToolError> {
         let uncertain = if self.all { Uncertain::TakeBack } else { self.uncertain };
@@ -214,13 +214,13 @@ impl Operation for TimelineUndo {
             Caller::Unannounced => Among::Everyones,
         };
         let inner = async |path: &str| Ok(worktree.inner_path(cx, path).await?);
-        let portion = match &mut self.hunks {
-            Hunks::Chosen(hunks) => Portion::of_hunks(core::mem::take(hunks)),
+        let parts = match &mut self.hunks {
+            Hunks::Chosen(hunks) => ChosenParts::of_hunks(core::mem::take(hunks)),
             Hunks::Unasked | Hunks::Listed => {
-                Portion::parse(cx, &worktree, self.paths.clone(), inner).await?
+                ChosenParts::parse(cx, &worktree, self.paths.clone(), inner).await?
             }
         };
-        carry_out(cx, self.request(worktree, portion, among)?).await
+        carry_out(cx, self.request(worktree, parts, among)?).await
     }
 }
 
