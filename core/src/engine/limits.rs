@@ -92,6 +92,8 @@ pub const IMAGE_PIXELS: u64 = 100_000_000;
 /// Those of two images that are compared, laid over each other.
 pub const COMPARED_PIXELS: u64 = 50_000_000;
 
+/// Those of all the frames of an animation that is compared.
+pub const COMPARED_FRAME_PIXELS: u64 = 500_000_000;
 /// Models refuse an image with a longer edge.
 pub const IMAGE_EDGE: u32 = 8000;
 

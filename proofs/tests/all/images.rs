@@ -8,8 +8,8 @@ use cairn_proofs::{
     rig::Rig,
 };
 use image::{
-    DynamicImage, GenericImageView, ImageEncoder, Rgb, RgbImage, Rgba, RgbaImage,
-    codecs::{jpeg::JpegEncoder, png::PngEncoder},
+    DynamicImage, Frame, GenericImageView, ImageEncoder, Rgb, RgbImage, Rgba, RgbaImage,
+    codecs::{gif::GifEncoder, jpeg::JpegEncoder, png::PngEncoder},
 };
 use serde_json::{Value, json};
 
@@ -118,6 +118,32 @@ fn a_diff_of_two_images_shows_where_they_differ() -> Result<()> {
     let (lossy, broken) = (add(&mut rig, &lossy)?, add(&mut rig, &old[..200])?);
     assert_eq!(rig.call("cas_diff", json!({ "from": from, "to": lossy }))?["image"]["changed_pixels"], 0);
     assert_holds(&rig.call("cas_diff", json!({ "from": from, "to": broken }))?["image_error"], "broken");
+    Ok(())
+}
+
+#[test]
+fn a_faint_change_to_a_jpeg_and_one_to_a_later_frame_are_reported() -> Result<()> {
+    let shaded =
+        |shade| RgbImage::from_fn(64, 64, |x, y| Rgb([if x < 16 && y < 16 { shade } else { 200 }; 3]));
+    let jpeg = |shade| {
+        let mut file = Vec::new();
+        shaded(shade).write_with_encoder(JpegEncoder::new(&mut file)).map(|()| file)
+    };
+    let gif = |shades: &[u8]| {
+        let mut file = Vec::new();
+        let frames = shades.iter().map(|shade| Frame::new(DynamicImage::from(shaded(*shade)).into()));
+        GifEncoder::new(&mut file).encode_frames(frames)?;
+        anyhow::Ok(file)
+    };
+    let mut rig = Rig::default();
+    let mut compare = |from: Vec<u8>, to: Vec<u8>| {
+        let (from, to) = (add(&mut rig, &from)?, add(&mut rig, &to)?);
+        let image = rig.call("cas_diff", json!({ "from": from, "to": to }))?["image"].take();
+        anyhow::Ok(json!([image["changed_pixels"], image["faint_pixels"], image["frame"]]))
+    };
+    assert_eq!(compare(jpeg(200)?, jpeg(188)?)?, json!([0, 256, null]));
+    assert_eq!(compare(gif(&[0, 9, 0])?, gif(&[0, 9, 99])?)?, json!([256, null, 3]));
+    assert_eq!(compare(gif(&[0])?, gif(&[0, 0])?)?, json!([4096, null, 2]));
     Ok(())
 }
 

@@ -8,7 +8,8 @@ use image::{DynamicImage, GenericImageView, Pixel, Rgb, RgbImage};
 use serde::Serialize;
 
 use super::{
-    DEFAULT_EDGE, Encoded, PictureError, Region, check_pixels, decode, on_white, orientation, shrink,
+    DEFAULT_EDGE, Encoded, PictureError, Region, check_pixels, decode, frames::first_unlike, on_white,
+    orientation, shrink,
 };
 use crate::{content::detect::Format, engine::limits::COMPARED_PIXELS};
 
@@ -17,6 +18,8 @@ const CELL: u32 = 16;
 const LISTED_REGIONS: usize = 20;
 /// What encoding a JPEG anew does to a channel.
 const JPEG_NOISE: u8 = 24;
+/// So that the eye can tell a faint shape from that noise.
+const FAINT_GAIN: u8 = 20;
 const RED: Rgb<u8> = Rgb([255, 0, 0]);
 /// Between a region and its frame.
 const MARGIN: u32 = 4;
@@ -27,42 +30,78 @@ pub struct Comparison {
     pub from_size: [u32; 2],
     pub to_size: [u32; 2],
     pub changed_pixels: u64,
+    /// Those of a JPEG that differ so little that encoding it anew may be the cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub faint_pixels: Option<u64>,
+    /// Of animations that begin alike, the first that differs, counted from 1. That one is compared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frame: Option<usize>,
     /// The largest first.
     pub regions: Vec<Region>,
     pub region_count: usize,
-    /// The new image in pale grey, with what has changed in red.
+    /// The new image in pale grey, with what has changed in red, and what is faint in blue.
     #[serde(skip)]
     pub marked: Option<Encoded>,
 }
 
-/// Compares the old file with the new.
-pub fn compare(files: &[Bytes; 2]) -> Result<Comparison, PictureError> {
+/// Compares the old file with the new. The marked image has at most `max_edge` pixels a side.
+pub fn compare(files: &[Bytes; 2], max_edge: u32) -> Result<Comparison, PictureError> {
     let upright = |file: &Bytes| decode(file, orientation(file), COMPARED_PIXELS);
-    let (old, new) = (upright(&files[0])?, upright(&files[1])?);
+    let firsts = [upright(&files[0])?, upright(&files[1])?];
+    let first = compare_images(files, firsts, max_edge)?;
+    if first.marked.is_some() {
+        return Ok(first);
+    }
+    let Some((frame, images)) = first_unlike(files)? else { return Ok(first) };
+    let Comparison { from_size, to_size, .. } = first;
+    Ok(Comparison { frame: Some(frame), from_size, to_size, ..compare_images(files, images, max_edge)? })
+}
+
+fn compare_images(
+    files: &[Bytes; 2],
+    [old, new]: [DynamicImage; 2],
+    max_edge: u32,
+) -> Result<Comparison, PictureError> {
     let (width, height) = (old.width().max(new.width()), old.height().max(new.height()));
     check_pixels(width as usize, height as usize, COMPARED_PIXELS)?;
     let is_lossy = files.iter().any(|file| Format::of(file) == Some(Format::Jpeg));
-    let (noise, mut changes) = (if is_lossy { JPEG_NOISE } else { 0 }, Changes::default());
-    let mut marked =
-        RgbImage::from_fn(width, height, |x, y| match [&old, &new].map(|image| pixel(image, x, y)) {
-            [Some(old), Some(new)] if old.iter().zip(new).all(|(old, new)| old.abs_diff(new) <= noise) => {
-                Rgb([160 + Rgb([new[0], new[1], new[2]]).to_luma()[0] / 3; 3])
+    let (noise, mut changes, mut faint) = (if is_lossy { JPEG_NOISE } else { 0 }, Changes::default(), 0);
+    let mut marked = RgbImage::from_fn(width, height, |x, y| {
+        let (distance, new) = match [&old, &new].map(|image| pixel(image, x, y)) {
+            [Some(old), Some(new)] => {
+                (old.iter().zip(new).fold(0, |most, (a, b)| a.abs_diff(b).max(most)), new)
             }
-            [None, None] => Rgb([u8::MAX; 3]),
-            _ => {
-                changes.add(x, y);
-                RED
-            }
-        });
+            [None, None] => return Rgb([u8::MAX; 3]),
+            _ => (u8::MAX, [0; 4]),
+        };
+        if distance > noise {
+            changes.add(x, y);
+            return RED;
+        }
+        faint += u64::from(distance > 0);
+        let grey = 160 + Rgb([new[0], new[1], new[2]]).to_luma()[0] / 3;
+        let rest = grey.saturating_sub(distance.saturating_mul(FAINT_GAIN));
+        Rgb([rest, rest.midpoint(grey), grey])
+    });
     let (changed_pixels, mut regions) = (changes.pixels, changes.into_regions());
     let region_count = regions.len();
     regions.sort_by_key(|region| Reverse(u64::from(region.width) * u64::from(region.height)));
     regions.truncate(LISTED_REGIONS);
     regions.iter().for_each(|region| frame(&mut marked, region));
     let marked =
-        (changed_pixels > 0).then(|| shrink(&marked.into(), Format::Png, DEFAULT_EDGE)).transpose()?;
+        (changed_pixels + faint > 0).then(|| shrink(&marked.into(), Format::Png, max_edge)).transpose()?;
     let [from_size, to_size] = [old, new].map(|image| image.dimensions().into());
-    Ok(Comparison { from_size, to_size, changed_pixels, regions, region_count, marked })
+    let faint_pixels = (faint > 0).then_some(faint);
+    Ok(Comparison {
+        from_size,
+        to_size,
+        changed_pixels,
+        faint_pixels,
+        frame: None,
+        regions,
+        region_count,
+        marked,
+    })
 }
 
 /// As it looks, and how opaque it is.

@@ -1,6 +1,7 @@
 //! Making an image small enough for a model to look at.
 
 mod compare;
+mod frames;
 
 use alloc::{
     string::{String, ToString},
@@ -44,6 +45,8 @@ pub enum PictureError {
     Unsupported(String),
     #[displaydoc("the image is broken: {0}; {AS_BYTES}")]
     Broken(String),
+    #[displaydoc("the first {0} frames are alike, and the rest are over the limit of what is compared")]
+    TooManyFrames(usize),
     #[displaydoc("`region` holds no pixel of the image, which has {0}x{1}")]
     Outside(u32, u32),
 }

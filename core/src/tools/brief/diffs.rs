@@ -44,12 +44,16 @@ fn body(stat: &Option<Vec<LineCounts>>, patch: &Option<String>) -> Brief {
 }
 
 fn changed_regions(
-    Comparison { from_size, to_size, changed_pixels, regions, region_count, .. }: &Comparison,
+    Comparison { from_size, to_size, changed_pixels, faint_pixels, frame, regions, region_count, .. }: &Comparison,
 ) -> Vec<String> {
     let [from, to] = [from_size, to_size].map(|[width, height]| format!("{width}x{height}"));
     let sizes = if from == to { to } else { format!("{from} -> {to}") };
     let pixels = count(*changed_pixels, "pixel");
-    let totals = format!("{sizes}: {pixels} changed, in {}", count(*region_count, "region"));
+    let frame = String::from_iter(frame.map(|number| format!(", frame {number}")));
+    let faint = String::from_iter(
+        faint_pixels.map(|faint| format!("; {faint} differ faintly, as JPEG's noise does")),
+    );
+    let totals = format!("{sizes}{frame}: {pixels} changed, in {}{faint}", count(*region_count, "region"));
     [totals].into_iter().chain(regions.iter().map(json::to_string)).collect()
 }
 

@@ -64,7 +64,9 @@ pub struct Diffed {
 
 impl Reply for Diffed {
     fn content(&self) -> Vec<Block> {
-        let marked = self.image.iter().flat_map(|image| &image.marked);
+        // What is only faint is mostly noise, which is not worth a model's tokens.
+        let marked =
+            self.image.iter().filter(|image| image.changed_pixels > 0).flat_map(|image| &image.marked);
         let images = marked.map(|marked| Block::image(marked.format.mime_type(), &marked.file));
         [Block::text(json::to_string(self))].into_iter().chain(images).collect()
     }
@@ -83,7 +85,11 @@ impl Operation for CasDiff {
         let from = Versioned::open(cx, argument::hash(cx, &self.from).await?).await?;
         let versions = (from, Versioned::open(cx, argument::hash(cx, &self.to).await?).await?);
         let compared = match image_files(&versions).await? {
-            Some(files) => Some(cx.compute(move || picture::compare(&files)).await.map_err(ToolError::io)?),
+            Some(files) => Some(
+                cx.compute(move || picture::compare(&files, picture::DEFAULT_EDGE))
+                    .await
+                    .map_err(ToolError::io)?,
+            ),
             None => None,
         };
         let image_error =
