@@ -290,7 +290,8 @@ impl Adder<'_> {
         self.writer.add_made(Vec::from([blank(key)])).await?;
         self.add_texts(key, 0, turns::said(self.packs, turn, timeline).await?).await?;
         let (mut passed, mut bytes) = (PassedOver::default(), 0);
-        for (number, file) in turns::changed_files(self.packs, turn).await?.into_iter().enumerate() {
+        let files = turns::changed_files(self.packs, turn).await?.into_iter().map(|file| file.difference);
+        for (number, file) in files.enumerate() {
             if bytes >= ON_DEMAND_BYTES {
                 passed.add(file.path, Reason::TooLarge);
                 continue;

@@ -31,7 +31,10 @@ use crate::{
     evo::Versioned,
     kept::{Ignored, What},
     project::ProjectId,
-    snapshot::tree::{Diff, Difference, Entry, Node, Selection},
+    snapshot::{
+        diff::FileChange,
+        tree::{Diff, Difference, Entry, Node, Selection},
+    },
     stash::{BundleType, Record, custom, records, vidtrace},
     store::pack::{HashSet, Packs, Wanted},
 };
@@ -159,7 +162,8 @@ impl Loader<'_> {
                 Err(error) => return Err(error.into()),
             },
             What::Turn(turn, _) => {
-                let is_admitted = |file: &Difference| self.path.admits(&file.path.to_string());
+                let is_admitted =
+                    |file: &FileChange| file.paths().iter().any(|path| self.path.admits(&path.to_string()));
                 let is_wanted = !self.path.is_set()
                     || turns::changed_files(self.packs, turn).await?.iter().any(is_admitted);
                 return Ok(Vec::from_iter(is_wanted.then(|| (String::new(), Source::Owner))));

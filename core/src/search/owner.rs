@@ -5,7 +5,7 @@ use core::cmp::Reverse;
 
 use jiff::Timestamp;
 
-use super::{Filter, Result, SearchError};
+use super::{Filter, Result, SearchError, turns};
 use crate::{
     engine::{hash::Hash, limits::SEARCHED_BLOBS, path::RelPath, task::Context},
     kept::{Kept, KeptKind, KeptList, What},
@@ -80,7 +80,7 @@ impl Owner {
                 let said = if is_open { timeline.journal.waiting_entries(*number) } else { 0 };
                 let ends = stretches.iter().flat_map(|stretch| [&stretch.before, &stretch.after]);
                 let ends = ends.map(|end| format!("{}{}", end.root, end.coverage));
-                format!("{number} {label} {until} {said} {}", String::from_iter(ends))
+                format!("{} {number} {label} {until} {said} {}", turns::EDITION, String::from_iter(ends))
             }
         };
         Hash::of(text.as_bytes())

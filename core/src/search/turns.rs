@@ -2,7 +2,7 @@
 //!
 //! The lines that stayed are left empty, so that every line keeps its number.
 
-use alloc::{collections::BTreeSet, vec::Vec};
+use alloc::vec::Vec;
 
 use bytes::Bytes;
 use gix_imara_diff::{Algorithm, Diff};
@@ -12,10 +12,13 @@ use super::Result;
 use crate::{
     content::{detect::reads_as_text, text::patch::intern, view::Reason},
     engine::{effect::Kind, hash::Hash, limits::TURN_FILE_BYTES, path::RelPath},
-    snapshot::tree::{Difference, Node},
+    snapshot::{diff::FileChange, tree::Difference},
     store::pack::Packs,
     timeline::{self, Timeline, Turn, changes::Comparer},
 };
+
+/// Raise it when a turn's texts get other numbers, so that the turns are indexed again.
+pub const EDITION: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -53,27 +56,19 @@ pub fn may_repeat(turn: &Turn) -> bool {
 
 /// The files whose lines changed. One that only moved is left out, as is one that git ignores. An undo has none, since
 /// its lines are another turn's.
-pub async fn changed_files(packs: &Packs, turn: &Turn) -> Result<Vec<Difference>> {
+pub async fn changed_files(packs: &Packs, turn: &Turn) -> Result<Vec<FileChange>> {
     if turn.kind == timeline::Kind::Undo {
         return Ok(Vec::new());
     }
     let mut comparer = Comparer::new(packs.clone());
-    let (mut files, _) = comparer.shown_differences(&turn.stretches).await?;
-    files.extend(comparer.passing(&turn.stretches).await?);
-    for file in &mut files {
-        for side in [&mut file.old, &mut file.new] {
+    let mut files = comparer.shown_files(&turn.stretches).await?.0.files;
+    files.extend(comparer.passing(&turn.stretches).await?.into_iter().map(FileChange::from));
+    files.retain_mut(|FileChange { difference: Difference { old, new, .. }, .. }| {
+        let [old, new] = [old, new].map(|side| {
             side.take_if(|node| node.kind != Kind::File);
-        }
-    }
-    let alone =
-        |one: &Option<Node>, other: &Option<Node>| Some(one.as_ref().filter(|_| other.is_none())?.hash);
-    let deleted = BTreeSet::from_iter(files.iter().filter_map(|file| alone(&file.old, &file.new)));
-    let added = BTreeSet::from_iter(files.iter().filter_map(|file| alone(&file.new, &file.old)));
-    files.retain(|Difference { old, new, .. }| match (old, new) {
-        (Some(old), Some(new)) => old.hash != new.hash,
-        (Some(old), None) => !added.contains(&old.hash),
-        (None, Some(new)) => !deleted.contains(&new.hash),
-        (None, None) => false,
+            side.as_ref().map(|node| node.hash)
+        });
+        old != new
     });
     Ok(files)
 }
@@ -110,7 +105,7 @@ pub struct Text {
 pub async fn text(
     packs: &Packs,
     said: &[Bytes; 3],
-    files: &[Difference],
+    files: &[FileChange],
     number: u64,
 ) -> Result<Option<Text>> {
     if let Some((part, text)) = TurnPart::SAID.into_iter().zip(said).nth(number as usize) {
@@ -118,13 +113,14 @@ pub async fn text(
     }
     let number = number as usize - said.len();
     let Some(file) = files.get(number / 2) else { return Ok(None) };
-    let Ok([removed, added]) = changed_lines(packs, file).await? else { return Ok(None) };
-    let (part, node, text) = if number.is_multiple_of(2) {
-        (TurnPart::Removed, &file.old, removed)
-    } else {
-        (TurnPart::Added, &file.new, added)
-    };
-    Ok(Some(Text { part, path: file.path.clone(), hash: node.as_ref().map(|node| node.hash), text }))
+    let Ok(texts) = changed_lines(packs, &file.difference).await? else { return Ok(None) };
+    let side = number % 2;
+    Ok(Some(Text {
+        part: [TurnPart::Removed, TurnPart::Added][side],
+        path: file.paths()[side].clone(),
+        hash: file.nodes()[side].map(|node| node.hash),
+        text: texts[side].clone(),
+    }))
 }
 
 /// `None` unless both versions are text.

@@ -170,6 +170,27 @@ fn a_line_that_git_or_an_undo_takes_away_and_back_is_one_hit() -> Result<()> {
 }
 
 #[test]
+fn a_line_that_only_moved_with_its_file_is_neither_removed_nor_added() -> Result<()> {
+    let home = project("(seq 50; echo zebra; echo okapi) > old")?;
+    exchange(&home, "Move it", &["mv old new", "sed -i '$d' new"], "")?;
+    assert!(hits(&home, "zebra")?.is_empty());
+    assert_eq!(hits(&home, "okapi")?, ["1 removed"]);
+    assert_eq!(home.json("search okapi")?[0]["file"], "old");
+    Ok(())
+}
+
+#[test]
+fn an_empty_file_moves_with_its_folder() -> Result<()> {
+    let home = project("mkdir -p app/sub && touch app/sub/__init__.py gone && echo a > app/a.py")?;
+    exchange(&home, "Move it", &["mv app lib && rm gone && touch new"], "")?;
+    let listed = home.json("timeline")?["turns"][0]["changes"].take();
+    let kinds =
+        Vec::from_iter(items(&listed).map(|it| format!("{} {}", text(&it["change"]), text(&it["path"]))));
+    assert_eq!(kinds, ["deleted gone", "renamed lib/a.py", "renamed lib/sub/__init__.py", "added new"]);
+    Ok(())
+}
+
+#[test]
 fn a_recap_fits_1500_bytes_whatever_was_said_and_is_only_of_its_own_conversation() -> Result<()> {
     let home = project("git checkout -qb feature")?;
     home.hook("one", Event::Start("compact"))?;

@@ -15,6 +15,7 @@ use crate::{
         effect::Kind,
         hash::Hash,
         limits::{RENAME_BYTES, RENAME_FILES},
+        path::RelPath,
         task::Context,
     },
     snapshot::{
@@ -58,6 +59,7 @@ pub async fn pair(cx: &Context, sides: &[Side; 2], mut differences: Vec<Differen
         Some(similar) => pairs.extend(similar),
         None => may_lack_renames = true,
     }
+    pairs.extend(empty_in_moved_directories(&differences, &pairs));
     let mut files = Vec::from_iter(differences.into_iter().map(|it| Some(FileChange::from(it))));
     for (from, to, similarity) in pairs {
         if let (Some(FileChange { difference: from, .. }), Some(to)) = (files[from].take(), &mut files[to]) {
@@ -131,6 +133,38 @@ fn equal(differences: &[Difference], gone: &[usize], new: &[usize]) -> Vec<Pair>
         }
     }
     pairs
+}
+
+/// An empty file has moved if it is gone from a directory, and new where other files of that directory went.
+fn empty_in_moved_directories(differences: &[Difference], pairs: &[Pair]) -> Vec<Pair> {
+    let is_empty =
+        |at: &usize| node(&differences[*at]).is_some_and(|it| it.kind == Kind::File && it.size == 0);
+    let (gone, new): (Vec<_>, Vec<_>) =
+        (0..differences.len()).filter(is_empty).partition(|at| differences[*at].new.is_none());
+    if gone.is_empty() || new.is_empty() {
+        return Vec::new();
+    }
+    let mut new = BTreeMap::from_iter(new.into_iter().map(|at| (&differences[at].path, at)));
+    let moves =
+        pairs.iter().filter_map(|(from, to, _)| moved_directory([from, to].map(|at| &differences[*at].path)));
+    let moves = BTreeMap::from_iter(moves.map(|[from, to]| (from, to)));
+    let follow = |from: usize| {
+        let path = &differences[from].path;
+        let (old, moved) = path.ancestors().rev().find_map(|above| moves.get_key_value(above))?;
+        Some((from, new.remove(&moved.join(&path.strip_prefix(old)?))?, 100))
+    };
+    gone.into_iter().filter_map(follow).collect()
+}
+
+/// The directory whose move explains that of a file, and where it went. `None` if the file has another name.
+pub fn moved_directory(paths: [&RelPath; 2]) -> Option<[RelPath; 2]> {
+    let mut directories = paths.map(RelPath::parent);
+    while directories.iter().all(|it| !it.parent().is_empty())
+        && directories[0].name() == directories[1].name()
+    {
+        directories = directories.map(|it| it.parent());
+    }
+    (paths[0].name() == paths[1].name()).then_some(directories)
 }
 
 /// `None` if there is too much to compare.
