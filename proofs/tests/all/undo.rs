@@ -83,6 +83,17 @@ fn a_step_or_a_path_is_taken_back_alone_and_a_dry_run_changes_nothing() -> Resul
 }
 
 #[test]
+fn the_other_files_of_a_conflict_are_named_as_the_turn_had_them() -> Result<()> {
+    let home = home()?;
+    home.shell("mkdir d && seq 9 > a && seq 20 40 > b && seq 50 70 > d/c")?;
+    turn(&home, "Edit", || home.shell("sed -i 1d a b d/c").map(drop))?;
+    home.shell("echo mine > a && mv b renamed && mv d e")?;
+    assert_holds(home.refuse("undo")?, "cairn undo 1 '--path=./d/c' '--path=./b'");
+    assert_eq!(home.run("undo 1 --path=./d/c --path=./b")?, "M e/c\nM renamed");
+    Ok(())
+}
+
+#[test]
 fn each_way_on_from_a_conflict_does_what_it_says() -> Result<()> {
     let home = home()?;
     home.write("-it's here", "old\n")?;

@@ -149,6 +149,9 @@ pub struct TakenBack {
     /// The conflicts that are written with markers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub marked: Vec<Conflict>,
+    /// On a conflict, the paths that choose the other files.
+    #[serde(skip)]
+    pub others: Vec<RelPath>,
     #[serde(skip)]
     pub hunks: Vec<Hunk>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -359,6 +362,7 @@ impl TakeBack {
             of: target.point,
             label: target.turn.label.clone(),
             files: changes.len() + protected.len(),
+            others: if status == Status::Conflict { plan.beside_conflicts(&changes) } else { Vec::new() },
             changes,
             protected,
             git: plan.git.describe(),

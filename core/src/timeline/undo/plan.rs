@@ -1,7 +1,7 @@
 //! Working out what the project is to be, with and without the changes that may not be the turn's.
 
 use alloc::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     format,
     string::{String, ToString},
     vec::Vec,
@@ -27,7 +27,7 @@ use crate::{
     timeline::{
         Checkpoint, Kind, Point, Result, TimelineError,
         capture::Repositories,
-        changes::Comparer,
+        changes::{Comparer, PathChange},
         model::{GitChange, ProtectedFiles, Stretch},
         protection::{Goal, Protection},
     },
@@ -46,11 +46,23 @@ pub struct Plan {
     /// Those that are written with markers.
     pub marked: BTreeSet<Conflict>,
     pub spared: BTreeSet<Spared>,
+    /// For the files that have been renamed since, the paths that the turn knew them by.
+    pub former_paths: BTreeMap<RelPath, RelPath>,
     /// What differs with whether the uncertain changes are taken back too.
     pub uncertain: Vec<String>,
     pub warnings: Vec<String>,
     /// It is the same for as long as an undo would do the same, with those changes or without.
     pub mark: Hash,
+}
+
+impl Plan {
+    /// The paths, as the turn has them, of those of its `changes` that no conflict is about.
+    pub fn beside_conflicts(&self, changes: &[PathChange]) -> Vec<RelPath> {
+        let blocked = BTreeSet::from_iter(self.conflicts.iter().map(|conflict| &conflict.path));
+        let each = changes.iter().map(|change| Vec::from_iter(change.from.iter().chain([&change.path])));
+        let free = each.filter(|paths| !paths.iter().any(|path| blocked.contains(path))).flatten();
+        free.map(|path| self.former_paths.get(path).unwrap_or(path).clone()).collect()
+    }
 }
 
 pub struct Planner<'a> {
@@ -115,7 +127,7 @@ impl<'a> Planner<'a> {
         }
 
         let Notes { mut spared, mut uncertain, warnings, present } = notes;
-        let Reverter { goal, conflicts, marked, spared: files, .. } = reverted;
+        let Reverter { goal, conflicts, marked, spared: files, former_paths, .. } = reverted;
         let is_protected =
             |it: &Spared| it.reason == Reason::NotCaptured && protected_paths.contains(&it.path);
         spared
@@ -133,6 +145,7 @@ impl<'a> Planner<'a> {
             conflicts,
             marked,
             spared,
+            former_paths,
             uncertain,
             warnings,
             mark,

@@ -122,6 +122,8 @@ pub struct Reverter<'a> {
     pub spared: BTreeSet<Spared>,
     /// Those of the chosen paths that some stretch has changed.
     pub touched: BTreeSet<RelPath>,
+    /// For the files that have been renamed since, the paths that the turn knew them by.
+    pub former_paths: BTreeMap<RelPath, RelPath>,
 }
 
 impl<'a> Reverter<'a> {
@@ -146,6 +148,7 @@ impl<'a> Reverter<'a> {
             marked: BTreeSet::new(),
             spared: BTreeSet::new(),
             touched: BTreeSet::new(),
+            former_paths: BTreeMap::new(),
         }
     }
 
@@ -208,6 +211,7 @@ impl<'a> Reverter<'a> {
         if merge.lacks_any(&files).await? {
             let since = comparer.compare(after, &self.goal, &Selection::default()).await?.differences;
             let renamed = Renamed::find(&since);
+            let former = Vec::from_iter(files.iter().map(|file| file.paths().map(RelPath::clone)));
             for file in &mut files {
                 renamed.follow(&mut file.difference.path);
                 if let Some(rename) = &mut file.rename {
@@ -220,6 +224,10 @@ impl<'a> Reverter<'a> {
             differences.sort_by(|a, b| a.path.cmp(&b.path));
             if merge.lacks_any(&files).await? {
                 merge.find_moved(&comparer.sides(), since, &renamed).await?;
+            }
+            for (file, [from, to]) in files.iter().zip(former) {
+                let now = [merge.present_path(file), &file.difference.path].map(RelPath::clone);
+                self.former_paths.extend(now.into_iter().zip([from, to]).filter(|(now, then)| now != then));
             }
         }
         if has_unseen_moved {

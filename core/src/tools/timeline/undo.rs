@@ -9,6 +9,7 @@ use crate::{
     engine::{
         hash::Hash,
         json,
+        limits::PATHS_PER_CALL,
         page::Page,
         path::RelPath,
         task::{Access, Authority, Context, Domain},
@@ -296,8 +297,8 @@ fn ways_past_conflict(outcome: &TakenBack, aim: Aim, paths: Option<&Vec<RelPath>
     // An open database is in the way of a rewind too, and its conflict says what to do.
     let edited = outcome.conflicts.iter().filter(|conflict| conflict.reason != Clash::Journal);
     let conflicted = Vec::from_iter(edited.map(|conflict| conflict.path.clone()));
-    let others = outcome.changes.iter().flat_map(|change| change.from.iter().chain([&change.path]));
-    let (others, change) = (Vec::from_iter(others.cloned()), outcome.of);
+    let others = if outcome.others.len() <= PATHS_PER_CALL { outcome.others.clone() } else { Vec::new() };
+    let change = outcome.of;
     let mut steps = Vec::new();
     if let Aim::Rewind(checkpoint) = aim {
         if !others.is_empty() {
