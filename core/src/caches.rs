@@ -29,6 +29,8 @@ pub struct Caches {
     pub is_store_settled: Cell<bool>,
     /// Calls that arrive together wait for the first to settle it.
     pub settling: Turns,
+    /// Commits from the page wait for each other's git.
+    pub listening: Turns,
     /// Why it could not be settled, if that may have left the caller's things in another part.
     pub unsettled: PerCall<String>,
     /// Whether the last try failed because the disk is full. Calls then go on, so that they can make room.

@@ -3,15 +3,23 @@
 /** @import { Calls } from "./types.js" */
 /** @import { Arguments, Result } from "./views.js" */
 
+import { returnToLastEntry } from "./place.js";
+
 const PROTOCOL = "2026-07-28";
 const TOKEN_KEY = "cairn-token";
+
+/** The server cannot be reached, or does not know this tab. */
+export class CutOff extends Error {}
+
+/** The top of the project that was picked, if one was. */
+export const pickedProject = () => new URLSearchParams(location.search).get("project");
 
 /** Takes the token, or the code that buys it, out of the address. The storage is this port's alone, which a cookie is not. */
 export async function signIn() {
   const given = new URLSearchParams(location.hash.slice(1));
   const [token, code] = [given.get("token"), given.get("enter")];
   if (token === null && code === null) return;
-  history.replaceState(null, "", "#/timeline");
+  returnToLastEntry();
   if (token !== null) return localStorage.setItem(TOKEN_KEY, token);
   const response = await fetch("enter", { method: "POST", headers: { authorization: `Bearer ${code}` } });
   if (response.ok) localStorage.setItem(TOKEN_KEY, await response.text());
@@ -28,6 +36,7 @@ export async function call(name, args, signal) {
   const _meta = {
     "io.modelcontextprotocol/protocolVersion": PROTOCOL,
     "io.modelcontextprotocol/clientCapabilities": {},
+    "cairn/project": pickedProject(),
   };
   const response = await fetch("mcp", {
     method: "POST",
@@ -48,18 +57,13 @@ export async function call(name, args, signal) {
     }),
   }).catch(() => {
     signal?.throwIfAborted();
-    throw new Error("cairn ui is not running. Start it again, and open the address that it prints.");
+    throw new CutOff(`cairn ui is not running. To go on here, run: cairn ui --port ${location.port}`);
   });
   if (response.status === 401)
-    throw new Error("This tab has no token, or an old one. Open the address that cairn ui printed.");
+    throw new CutOff("This tab has no token, or an old one. Open the address that cairn ui printed.");
   const { result, error } = await response.json();
   if (!result?.structuredContent) throw new Error(error?.message ?? result.content[0].text);
-  /** @type {{ type: string, mimeType: string, data: string }[]} */
-  const blocks = result.content;
-  const images = blocks
-    .filter((block) => block.type === "image")
-    .map((block) => `data:${block.mimeType};base64,${block.data}`);
-  return { ...result.structuredContent, images };
+  return result.structuredContent;
 }
 
 /** @type {Map<string, Promise<unknown>>} */

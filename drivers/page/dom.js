@@ -2,6 +2,8 @@
 
 /** @import { Child } from "./views.js" */
 
+import { keep } from "./place.js";
+
 /** These would reorder the text around them, or hide in it. */
 const INVISIBLE = /[\u202a-\u202e\u2066-\u2069]|(?![\t\n])\p{Cc}/gu;
 
@@ -37,6 +39,9 @@ export function h(tag, attributes = {}, ...children) {
 /** @param {unknown} error */
 const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
+/** @param {Child} text */
+export const success = (text) => h("p", { class: "success" }, text);
+
 /** @param {unknown} error */
 export const problem = (error) => h("p", { class: "problem", role: "alert" }, messageOf(error));
 
@@ -57,7 +62,9 @@ export const rowLink = (href, cells, tone = "") =>
  * @param {Child[]} text
  */
 export function announce(...text) {
-  document.getElementById("notice")?.replaceChildren(...nodes(text));
+  const content = nodes(text);
+  const dismiss = content.length > 0 && [h("div", {}, content), button("Dismiss", () => announce())];
+  document.getElementById("notice")?.replaceChildren(...nodes(dismiss));
 }
 
 /**
@@ -86,10 +93,65 @@ export function button(label, work, attributes = {}) {
  * A button that fetches the next part of a list. `fetchMore` adds that, and says whether there is still more.
  * @param {string} label
  * @param {() => Promise<boolean>} fetchMore
+ * @param {string} key It tells the button from others in the view.
  */
-export function more(label, fetchMore) {
-  const element = button(label, async () => (element.hidden = !(await fetchMore())), { class: "more" });
-  return element;
+export function more(label, fetchMore, key = label) {
+  let [presses, last] = [0, Promise.resolve()];
+  const reach = async (/** @type {number} */ wanted) => {
+    // oxlint-disable-next-line no-await-in-loop -- each part names the next
+    for (; presses < wanted && !element.hidden; presses++) element.hidden = !(await fetchMore());
+  };
+  const queue = (/** @type {number} */ wanted) => (last = last.catch(() => {}).then(() => reach(wanted)));
+  const press = () => queue(presses + 1);
+  const element = button(label, press, { class: "more" });
+  return Object.assign(
+    keep(element, key, () => presses, queue),
+    { press },
+  );
+}
+
+/**
+ * @param {string} key
+ * @param {Record<string, string | boolean | undefined>} attributes
+ */
+export function checkbox(key, attributes = {}) {
+  const box = h("input", { type: "checkbox", ...attributes });
+  return keep(
+    box,
+    key,
+    () => Number(box.checked),
+    (state) => (box.checked = state > 0),
+  );
+}
+
+/**
+ * A button, and the part that it shows and hides. That is made when it is first shown.
+ * @param {string} key
+ * @param {Child} label
+ * @param {() => Child | Promise<Child>} make
+ */
+export function folding(key, label, make) {
+  const body = h("div", { hidden: true });
+  /** @type {Promise<void> | undefined} */
+  let made;
+  const fill = async () => body.replaceChildren(...nodes(await make()));
+  const setOpen = async (/** @type {boolean} */ isOpen) => {
+    [toggle.ariaExpanded, body.hidden] = [String(isOpen), !isOpen];
+    if (!isOpen) return;
+    await (made ??= fill().catch((error) => {
+      made = undefined;
+      body.replaceChildren(problem(error));
+    }));
+  };
+  const attributes = { class: "fold", "aria-expanded": "false", "data-row": true };
+  const toggle = button(label, () => setOpen(Boolean(body.hidden)), attributes);
+  keep(
+    toggle,
+    key,
+    () => Number(!body.hidden),
+    (state) => setOpen(state > 0),
+  );
+  return { toggle, body, setOpen };
 }
 
 /**
@@ -101,20 +163,6 @@ export function later(meanwhile, content) {
   const holder = h("div", {}, h("p", { class: "quiet", "aria-busy": "true" }, meanwhile));
   content.catch(problem).then((ready) => holder.replaceChildren(...nodes(ready)));
   return holder;
-}
-
-/**
- * Puts new content in place of the old, and the keyboard's focus back on the same link.
- * @param {Element} holder
- * @param {Child} content
- */
-export function refill(holder, content) {
-  const focused = holder.contains(document.activeElement) && document.activeElement?.getAttribute("href");
-  holder.replaceChildren(...nodes(content));
-  if (focused)
-    [...holder.querySelectorAll("a")]
-      .find((link) => link.getAttribute("href") === focused)
-      ?.focus({ preventScroll: true });
 }
 
 /**
@@ -134,26 +182,39 @@ export const heading = (title, ...actions) =>
   h("div", { class: "heading" }, h("h1", { tabindex: "-1" }, title), h("div", { class: "actions" }, actions));
 
 /**
- * Resolves to whether the person agreed. Without `action` it only informs.
+ * A button that ends a dialog with this answer.
+ * @param {string} label
+ * @param {string} value
+ * @param {string} style
+ */
+export function answer(label, value = "yes", style = "primary") {
+  const element = button(label, () => element.closest("dialog")?.close(value), { class: style });
+  return element;
+}
+
+/**
+ * Resolves to the answer, which is empty if the person gives none. Without `answers` it only informs.
  * @param {string} title
  * @param {Child} content
- * @param {string} [action]
- * @returns {Promise<boolean>}
+ * @param {Child[]} answers
+ * @returns {Promise<string>}
  */
-export function confirmIn(title, content, action) {
-  const dialog = h("dialog", { "aria-labelledby": "dialog-title" }, h("h2", { id: "dialog-title" }, title));
-  const agree = action && button(action, () => dialog.close("yes"), { class: "primary" });
-  const cancel = button(action ? "Cancel" : "Close", () => dialog.close(), { autofocus: true });
-  dialog.append(
+export function ask(title, content, ...answers) {
+  const cancel = answer(nodes(answers).length > 0 ? "Cancel" : "Close", "", "");
+  cancel.autofocus = true;
+  const dialog = h(
+    "dialog",
+    { "aria-labelledby": "dialog-title" },
+    h("h2", { id: "dialog-title" }, title),
     h("div", { class: "content", tabindex: "0" }, content),
-    h("div", { class: "actions" }, cancel, agree),
+    h("div", { class: "actions" }, cancel, answers),
   );
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => {
       dialog.remove();
-      resolve(dialog.returnValue === "yes");
+      resolve(dialog.returnValue);
     });
   });
 }

@@ -4,13 +4,16 @@
 /** @import { Child, Directory, Place, Screen, View } from "./views.js" */
 
 import { call, callOnce } from "./api.js";
-import { announce, button, empty, h, heading, later, more, problem, rowLink } from "./dom.js";
-import { grepForm, matches, text } from "./lines.js";
-import { picture } from "./pictures.js";
-import { address, go } from "./route.js";
-import { count, passedOver, size, withoutStamp } from "./words.js";
-
-const PICKED_KEY = "cairn-picked";
+import { pickButton } from "./compare.js";
+import { empty, h, heading, later, more, problem, rowLink } from "./dom.js";
+import { downloadButton } from "./download.js";
+import { live } from "./live.js";
+import { grepForm, matches } from "./matches.js";
+import { gallery, picture } from "./pictures.js";
+import { address, field } from "./route.js";
+import { sourceFacts, sourceName } from "./sources.js";
+import { text } from "./text.js";
+import { count, passedOver, size } from "./words.js";
 
 /**
  * @param {Place} at
@@ -75,86 +78,96 @@ async function listing(screen, at, { entries, entry_count, passed_over }) {
   return [grepForm(), passedOver(passed_over), rows, moreFiles];
 }
 
+/** @param {Described} found */
+const isRunning = ({ source }) => source.kind === "run" && source.is_running;
+
 /**
- * The first click picks a file, and one on another file compares the two.
+ * A run's lines follow it as it prints, unless the person has gone to one of them.
+ * @param {Screen} screen
  * @param {Place} at
- * @param {string} hash
+ * @param {string} name
+ * @param {Described} first
  */
-function compareButton(at, hash) {
-  const own = address("file", { ...at });
-  const [picked, place] = sessionStorage.getItem(PICKED_KEY)?.split(" ") ?? [];
-  if (picked === undefined || place === own) {
-    return button("Pick to compare", () => {
-      sessionStorage.setItem(PICKED_KEY, `${hash} ${own}`);
-      announce(h("p", { class: "success" }, "Picked. Now open the file to compare it with."));
-    });
-  }
-  return button("Compare with the picked file", () => {
-    sessionStorage.removeItem(PICKED_KEY);
-    go(address("compare", { from: picked, to: hash }));
-  });
+async function following(screen, at, name, first) {
+  const isAtEnd = (screen.params.get("line") ?? "end") === "end";
+  let found = first;
+  /** @type {Element | undefined} */
+  let holder;
+  const load = async () => {
+    const pane = holder?.querySelector(".window");
+    const isHeld = !isAtEnd || (pane && pane.scrollHeight - pane.scrollTop - pane.clientHeight > 40);
+    if (holder && isRunning(found) && !isHeld) found = await call("page_files", { at }, screen.signal);
+    return found;
+  };
+  return (holder = await live(screen, load, (now) => content(screen, at, name, now), isRunning));
 }
 
 /**
  * @param {Screen} screen
  * @param {Place} at
+ * @param {string} name
  * @param {Described} found
  * @returns {Promise<Child>}
  */
-function content(screen, at, found) {
+async function content(screen, at, name, found) {
   switch (found.kind) {
     case "directory":
       return listing(screen, at, found);
     case "text":
-      return text(screen, at, found);
+      return text(screen, at, name, found);
     case "image":
-      return picture(at, at.path || "The image").then(
-        (figure) => h("div", { class: "pictures card" }, figure),
-        problem,
-      );
+      return h("div", { class: "card" }, gallery(name, await picture(at, name, name)));
     case "closed":
-      return Promise.resolve(
-        empty(
-          `This cannot be shown: ${found.reason}`,
-          `It has ${size(found.size)}. cairn restore writes it out.`,
-        ),
+      return empty(
+        `This cannot be shown: ${found.reason}`,
+        `It has ${size(found.size)}, and can be downloaded.`,
       );
   }
 }
 
 /** @type {View} */
 export async function file(screen) {
-  let at = { source: screen.params.get("source") ?? "", path: screen.params.get("path") ?? "" };
+  const { params, signal } = screen;
+  let at = { source: params.get("source") ?? "", path: params.get("path") ?? "" };
   const top = await callOnce("page_files", { at: { ...at, path: "" } });
   // A stash of one file opens at that file.
   const only = top.kind === "directory" && top.entry_count === 1 ? top.entries[0] : undefined;
   if (!at.path && only && !only.is_directory && only.link === null) at = inside(at, only.name);
   // A run grows, and nothing else in the store shows that.
-  const found = await (top.command === null ? callOnce : call)("page_files", { at });
+  const found = await (top.source.kind === "run" ? call : callOnce)("page_files", { at });
 
   const names = at.path.split("/").filter(Boolean);
-  const crumb = (/** @type {string} */ name, /** @type {number} */ depth) => {
+  const title = (found.source.kind === "blob" && params.get("name")) || sourceName(found.source, at.source);
+  const name = at.path || (found.source.kind === "run" ? "output.log" : title);
+  const crumb = (/** @type {string} */ own, /** @type {number} */ depth) => {
     const href = address("file", { ...at, path: names.slice(0, depth).join("/") });
-    return depth === names.length ? h("bdi", {}, name) : [h("a", { href }, h("bdi", {}, name)), " / "];
+    return depth === names.length ? h("bdi", {}, own) : [h("a", { href }, h("bdi", {}, own)), " / "];
   };
-  const turn = /^@(\d+)/.exec(at.source)?.[1];
+  const facts = (/** @type {Described} */ { source }) => h("p", { class: "facts" }, sourceFacts(source));
+  const hasTree = names.length > 0 && !(only && names.length === 1);
+  const treeOf = () => later("Loading…", tree({ ...at, path: "" }, names));
   return [
     heading(
-      [found.command ?? withoutStamp(at.source), ...names].map(crumb),
-      turn && h("a", { class: "button", href: address("turn", { n: turn }) }, `Turn ${turn}`),
-      found.kind !== "directory" && found.hash && compareButton(at, found.hash),
+      [title, ...names].map(crumb),
+      found.source.kind === "checkpoint" &&
+        found.kind === "text" &&
+        h("a", { class: "button", href: address("blame", { path: at.path }) }, "Blame"),
+      found.kind !== "directory" && found.hash && pickButton({ ...at, name: [title, ...names].join(" / ") }),
+      (found.kind !== "directory" || found.is_archive) && downloadButton(at, name),
     ),
+    isRunning(found)
+      ? await live(screen, () => call("page_files", { at }, signal), facts, isRunning)
+      : facts(found),
     h(
       "div",
       { class: "beside" },
-      names.length > 0 &&
-        !(only && names.length === 1) &&
-        h(
-          "nav",
-          { class: "side tree", "aria-label": "Files" },
-          later("Loading…", tree({ ...at, path: "" }, names)),
-        ),
-      h("div", {}, await content(screen, at, found)),
+      hasTree && h("nav", { class: "side tree", "aria-label": "Files", "data-pane": "tree" }, treeOf()),
+      h(
+        "div",
+        {},
+        found.kind === "text" && grepForm(field("Line", "line", { type: "number", min: "1" })),
+        await (isRunning(found) ? following : content)(screen, at, name, found),
+      ),
     ),
   ];
 }

@@ -20,6 +20,12 @@ export function address(view, params = {}) {
 }
 
 /**
+ * @param {string} project Its top.
+ * @param {string} target
+ */
+export const inProject = (project, target) => `?${new URLSearchParams({ project })}${target}`;
+
+/**
  * The current view, with some parameters changed.
  * @param {Params} changes
  */

@@ -6,8 +6,8 @@
 import { call } from "./api.js";
 import { empty, h, heading, problem, warning } from "./dom.js";
 import { row } from "./lists.js";
-import { address, choice, field, form } from "./route.js";
-import { badge, passedOver, withoutStamp } from "./words.js";
+import { address, choice, field, form, inProject } from "./route.js";
+import { badge, passedOver } from "./words.js";
 
 const HITS = 50;
 const KINDS = {
@@ -23,20 +23,26 @@ const KINDS = {
  * @param {Open<Hit>} hit
  * @param {Map<string, string | undefined>} heads The newest version of each of the project's notes.
  */
-function target({ kind, stash_id, hash, subject = "", turn, file, line }, heads) {
-  if (kind === "turn" && !file) return stash_id ? address("turn", { n: turn }) : undefined;
+function target({ kind, stash_id, hash, subject = "", turn, part, project, file, line }, heads) {
+  if (kind === "turn") {
+    const own = address("turn", { n: turn, file, line, side: part === "removed" ? "old" : "" });
+    return project ? inProject(project, own) : own;
+  }
   if (stash_id) return address("file", { source: stash_id, path: kind === "run" ? "" : file, line });
   // A hash is that of the file itself, unless it is a blob's, which may be an archive.
-  if (hash) return address("file", { source: hash, path: kind === "blob" ? file : "", line });
+  if (hash) return address("file", { source: hash, path: kind === "blob" ? file : "", name: subject, line });
   return heads.get(subject)
     ? address("file", { source: heads.get(subject), path: file, line })
     : address("plan", { subject });
 }
 
-/** @param {Open<Hit>} hit */
-function origin({ kind, stash_id, command, subject, turn, part, prompt, hash }) {
+/**
+ * @param {Open<Hit>} hit
+ * @param {Record<string, string>} names Of the stashes.
+ */
+function origin({ kind, stash_id, command, subject, turn, part, prompt, hash }, names) {
   if (kind === "turn") return `Turn ${turn}${part === "prompt" ? "" : `, ${part}`}: ${prompt}`;
-  return command ?? subject ?? (stash_id ? withoutStamp(stash_id) : hash?.slice(0, 10));
+  return command ?? subject ?? (stash_id ? (names[stash_id] ?? stash_id) : `Blob ${hash?.slice(0, 10)}`);
 }
 
 /**
@@ -47,12 +53,12 @@ function origin({ kind, stash_id, command, subject, turn, part, prompt, hash }) 
 async function hits(query, params, signal) {
   const filters = {
     // The server refuses a kind that it does not know.
-    kinds: /** @type {Arguments<"fcheap_search">["kinds"]} */ (params.getAll("kind")),
+    kinds: /** @type {Arguments<"page_search">["kinds"]} */ (params.getAll("kind").filter(Boolean)),
     since: params.get("since") ?? "",
     path: params.get("path") ?? "",
   };
   const [found, { notes }] = await Promise.all([
-    call("fcheap_search", { query, limit: HITS, ...filters }, signal),
+    call("page_search", { query, limit: HITS, ...filters }, signal),
     call("page_notes", {}, signal),
   ]);
   const heads = new Map(
@@ -65,15 +71,21 @@ async function hits(query, params, signal) {
     ]
       .filter(Boolean)
       .join("");
-    const title = [origin(hit), place && h("span", { class: "path quiet" }, ` ${place}`)];
+    const title = [origin(hit, found.names), place && h("span", { class: "path quiet" }, ` ${place}`)];
     return row(
-      target(hit, heads) ?? location.hash,
+      target(hit, heads),
       title,
       h("span", { class: "code" }, hit.text),
       hit.project && h("bdi", {}, hit.project),
       badge(hit.kind ?? "stash"),
     );
   };
+  if (found.is_nothing_kept)
+    return empty(
+      "Nothing is kept of this project yet",
+      "Set up your agents once. Their turns and runs can then be searched.",
+      "cairn init",
+    );
   return [
     warning(found.warning),
     found.result.length === 0

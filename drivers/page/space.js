@@ -1,13 +1,14 @@
 // What takes the space in the store, and giving it back.
 
-/** @import { Portion, Summary } from "./types.js" */
+/** @import { Portion, Space, Status, Summary } from "./types.js" */
 /** @import { View } from "./views.js" */
 
 import { call } from "./api.js";
-import { announce, button, confirmIn, empty, h, heading, warning } from "./dom.js";
+import { announce, answer, ask, button, checkbox, empty, h, heading, success, warning } from "./dom.js";
 import { stashMarks } from "./lists.js";
+import { live } from "./live.js";
 import { address, reload } from "./route.js";
-import { count, size, time } from "./words.js";
+import { count, date, size, stashName } from "./words.js";
 
 /** In the order of their colours. What is none of these comes last. */
 const KINDS = ["stashes", "checkpoints", "runs", "revisions", "undo stashes", "blobs", "caches"];
@@ -50,29 +51,38 @@ function chart(portions) {
 /** @param {number} freedBefore */
 async function vacuum(freedBefore) {
   const vacuumed = await call("fcheap_vacuum", {});
-  announce(
-    h("p", { class: "success" }, `Freed ${size(freedBefore + vacuumed.freed_bytes)}.`),
-    warning(vacuumed.warning),
-  );
+  announce(success(`Freed ${size(freedBefore + vacuumed.freed_bytes)}.`), warning(vacuumed.warning));
 }
+
+/** @param {Summary} stash Two may have one name. */
+const origin = ({ source_path }) => h("div", {}, h("bdi", { class: "path quiet" }, source_path));
 
 /** @param {string[]} ids */
 async function drop(ids) {
   if (ids.length === 0) throw new Error("Tick the stashes to drop first.");
   const { stashes, frees } = await call("page_weigh", { ids });
   const names = stashes.map((stash) =>
-    h("li", {}, h("bdi", {}, stash.name || stash.id), " ", stashMarks(stash)),
+    h(
+      "li",
+      {},
+      h("bdi", {}, stashName(stash)),
+      ` of ${date(stash.created_at)}, ${size(stash.total_size)} `,
+      stashMarks(stash),
+      origin(stash),
+    ),
   );
   const content = [h("p", {}, `This frees about ${size(frees)}. It cannot be undone.`), h("ul", {}, names)];
-  if (!(await confirmIn(`Drop ${count(stashes.length, "stash")}?`, content, "Drop for good"))) return;
+  if (!(await ask(`Drop ${count(stashes.length, "stash")}?`, content, answer("Drop for good")))) return;
   const { failed, freed_bytes } = await call("page_drop", { ids });
   await vacuum(freed_bytes).finally(reload);
   if (failed.length > 0) throw new Error(failed.map(({ id, error }) => `${id}: ${error}`).join("\n"));
 }
 
-/** @type {View} */
-export async function space({ status, signal }) {
-  const { portions, stashes, stash_count } = await call("page_space", {}, signal);
+/**
+ * @param {Status} status
+ * @param {Space} space
+ */
+function draw(status, { portions, stashes, stash_count }) {
   if (portions.length === 0)
     return [
       heading("Space"),
@@ -86,17 +96,21 @@ export async function space({ status, signal }) {
         "td",
         {},
         !status.read_only &&
-          h("input", {
-            type: "checkbox",
+          checkbox(stash.id, {
             value: stash.id,
-            "aria-label": `Drop ${stash.name || stash.id}`,
+            "aria-label": `Drop ${stashName(stash)} of ${date(stash.created_at)}`,
             "data-row": true,
           }),
-        h("a", { href: address("file", { source: stash.id }) }, h("bdi", {}, stash.name || stash.id)),
+        h(
+          "a",
+          { href: address("file", { source: stash.id }), "data-row": status.read_only },
+          h("bdi", {}, stashName(stash)),
+        ),
         " ",
         stashMarks(stash),
+        origin(stash),
       ),
-      h("td", {}, time(stash.created_at)),
+      h("td", {}, date(stash.created_at)),
       h("td", {}, size(stash.total_size)),
       h("td", {}, size(stash.frees ?? 0)),
     );
@@ -126,3 +140,11 @@ export async function space({ status, signal }) {
     stashes.length > 0 && h("section", { class: "card" }, header, table),
   ];
 }
+
+/** @type {View} */
+export const space = (screen) =>
+  live(
+    screen,
+    () => call("page_space", {}, screen.signal),
+    (found) => draw(screen.status, found),
+  );

@@ -1,12 +1,13 @@
 // The project's turns, newest first.
 
 /** @import { ListedTurn, TimelinePage } from "./types.js" */
-/** @import { Child, View } from "./views.js" */
+/** @import { View } from "./views.js" */
 
 import { call } from "./api.js";
-import { empty, h, heading, more, refill, rowLink, warning } from "./dom.js";
+import { empty, h, heading, more, rowLink, warning } from "./dom.js";
+import { live } from "./live.js";
 import { address, choice, field, form } from "./route.js";
-import { undoButton } from "./undo.js";
+import { redoButton } from "./undo.js";
 import { AUTHORS, author, changeName, count, lineCounts, marks, prompt, time } from "./words.js";
 
 const PAGE_TURNS = 30;
@@ -37,11 +38,7 @@ function row(turn, file) {
  * @param {boolean} isFiltered
  */
 function nothing(page, isFiltered) {
-  if (isFiltered)
-    return empty(
-      "No turn matches",
-      "Give a file or directory as it is named from the project's top, or clear the filters.",
-    );
+  if (isFiltered) return empty("No turn matches", "Give any part of a path, or clear the filters.");
   if (page.first)
     return empty(
       "No turn has changed a file yet",
@@ -69,41 +66,40 @@ const doubts = (page) => [
 ];
 
 /** @type {View} */
-export async function timeline({ params, status, signal, onChange }) {
+export async function timeline(screen) {
+  const { params, signal } = screen;
   const filters = { path: params.get("path") ?? "", author: params.get("author") ?? undefined };
-  const [list, redo] = [h("div"), h("span", { hidden: true }, undoButton(status, "Redo", { redo: true }))];
   const suggestions = h("datalist", { id: "paths" });
-  let limit = PAGE_TURNS;
+  const fetchPage = (/** @type {string | null} */ cursor = null) =>
+    call("page_turns", { ...filters, limit: PAGE_TURNS, cursor }, signal);
+  const rowsOf = (/** @type {TimelinePage} */ { turns }) => turns.map((turn) => row(turn, filters.path));
 
-  /** @returns {Promise<Child>} */
-  async function load() {
-    const page = await call("page_turns", { ...filters, limit }, signal);
-    if (page.turns.some((turn) => turn.kind === "undo" || turn.undone)) redo.hidden = false;
+  /** @param {TimelinePage} page */
+  function draw(page) {
     const paths = new Set(page.turns.flatMap((turn) => turn.changes.map((change) => change.path)));
     suggestions.replaceChildren(
       ...[...paths].slice(0, SUGGESTED_PATHS).map((value) => h("option", { value })),
     );
     if (page.turns.length === 0)
       return [doubts(page), nothing(page, Boolean(filters.path || filters.author))];
-    const rowsOf = (/** @type {TimelinePage} */ { turns }) => turns.map((turn) => row(turn, filters.path));
     const rows = h("ol", { class: "rows" }, rowsOf(page));
     let cursor = page.next_cursor;
     const older = async () => {
-      const next = await call("page_turns", { ...filters, limit: PAGE_TURNS, cursor }, signal);
+      const next = await fetchPage(cursor);
       rows.append(...rowsOf(next));
-      [limit, cursor] = [rows.childElementCount, next.next_cursor];
+      cursor = next.next_cursor;
       return cursor !== undefined;
     };
     return [doubts(page), rows, cursor && more("Older turns", older)];
   }
 
-  const refresh = async () => refill(list, await load());
-  await refresh();
-  onChange(refresh);
+  // An undo that the filter hides may change the mark of an older turn, so each version of the store counts.
+  const load = async () => ({ page: await fetchPage(), version: screen.version() });
+  const list = await live(screen, load, ({ page }) => draw(page));
   return [
-    heading("Timeline", redo, h("a", { class: "button", href: address("compare") }, "Compare")),
+    heading("Timeline", redoButton(screen), h("a", { class: "button", href: address("compare") }, "Compare")),
     form("Filter", [
-      field("File or directory", "path", { placeholder: "src/main.rs", list: "paths" }),
+      field("File or directory", "path", { placeholder: "any part of it", list: "paths" }),
       suggestions,
       choice("By", "author", { "": "Anyone", ...AUTHORS }),
     ]),

@@ -1,96 +1,67 @@
-// One turn: its steps, and what it or one of them changed.
+// One turn: its conversation, and what it or one of its steps changed.
 
-/** @import { ChangedFile, ListedTurn } from "./types.js" */
-/** @import { View } from "./views.js" */
+/** @import { ChangedFile, Conversation } from "./types.js" */
+/** @import { Part, View } from "./views.js" */
 
 import { call } from "./api.js";
 import { changes } from "./changes.js";
-import { button, h, heading, refill } from "./dom.js";
-import { address, altered, reload } from "./route.js";
+import { conversation } from "./conversation.js";
+import { empty, h, heading, problem } from "./dom.js";
+import { live } from "./live.js";
+import { address } from "./route.js";
 import { undoButton } from "./undo.js";
-import { author, count, lineCounts, marks, prompt, time } from "./words.js";
+import { author, badge, count, lineCounts, marks, prompt, time } from "./words.js";
 
-/**
- * @param {ListedTurn} turn
- * @param {string} chosen
- */
-function steps(turn, chosen) {
-  const link = (/** @type {string} */ step, /** @type {string} */ label, /** @type {number} */ files) =>
-    h(
-      "a",
-      { href: altered({ step, file: "" }), "aria-current": step === chosen && "true" },
-      label,
-      " ",
-      h("span", { class: "quiet" }, count(files, "file")),
-    );
-  const each = turn.step_list?.map(({ step, tool, command, files }) => {
-    const number = step.split(".")[1] ?? "";
-    return link(number, `${number}. ${command?.slice(0, 60) || tool || "Step"}`, files);
-  });
-  return (
-    each && h("nav", { class: "steps", "aria-label": "Steps" }, link("", "Whole turn", turn.files), each)
+/** @param {Conversation} said */
+const facts = ({ turn: named, listed, text }) =>
+  h(
+    "p",
+    { class: "facts" },
+    author(named),
+    text.model && badge(text.model),
+    listed && marks(listed),
+    time(named.at),
+    listed && [h("span", {}, count(listed.files, "file")), lineCounts(listed)],
   );
-}
 
 /** @type {View} */
 export async function turn(screen) {
   const { params, status, signal } = screen;
-  const [number, step] = [Number(params.get("n")), params.get("step") ?? ""];
+  const [number, step] = [Number(params.get("n")?.replace("@", "")), Number(params.get("step")) || undefined];
+  if (!Number.isInteger(number)) throw new Error("This address names no turn.");
   const point = step ? `@${number}.${step}` : `@${number}`;
-  const target = { turn: number, step: step ? Number(step) : undefined };
-  const fileActions = (/** @type {ChangedFile} */ { path, from, change, old }) => [
-    h(
-      "a",
-      { href: address("file", change === "deleted" ? { source: old?.hash } : { source: point, path }) },
-      "View",
-    ),
+  const before = step && step > 1 ? `@${number}.${step - 1}` : `@${number}^`;
+  const target = { turn: number, step };
+  const actions = (/** @type {ChangedFile} */ { path, from, change, file_count }) => [
+    h("a", { href: address("file", { source: change === "deleted" ? before : point, path }) }, "View"),
+    !file_count && change !== "deleted" && h("a", { href: address("blame", { path }) }, "Blame"),
     h("a", { href: address("timeline", { path }) }, "History"),
-    undoButton(status, "Undo this file", {
+    undoButton(status, file_count ? "Undo this folder" : "Undo this file", {
       ...target,
       paths: from ? [from, path] : [path],
     }),
   ];
-  const describe = async () =>
-    (await call("page_turns", { cursor: String(number + 1), limit: 1, steps: true }, signal)).turns.find(
-      (it) => it.turn === number,
-    );
-  const [listed, diff] = await Promise.all([describe(), changes(screen, { turn: point }, fileActions)]);
-
-  const facts = h("div");
-  const tell = (/** @type {ListedTurn | undefined} */ it) =>
-    refill(
-      facts,
-      it && [
-        h(
-          "p",
-          { class: "facts" },
-          author(it),
-          marks(it),
-          time(it.at),
-          h("span", {}, count(it.files, "file")),
-          lineCounts(it),
-        ),
-        steps(it, step),
-      ],
-    );
-  tell(listed);
-  screen.onChange(async () => {
-    const now = await describe();
-    tell(now);
-    // A diff that changed by itself would move under the reader's eyes.
-    const isStale = !step && now?.steps !== listed?.steps;
-    if (isStale)
-      facts.append(
-        h("p", { class: "warning" }, "This turn has gone on. ", button("Show its new diff", reload)),
-      );
-  });
+  const fetchPart = (/** @type {Part} */ part) => call("page_changes", { turn: point, part }, signal);
+  const nothing = empty(
+    "No file was changed",
+    "A turn's changes to git, and to what git ignores, show in its undo's preview.",
+  );
+  const title = h("bdi");
+  const draw = async (/** @type {Conversation} */ said) => {
+    title.replaceChildren(h("span", {}, prompt(said.turn)));
+    return [facts(said), await conversation(said, step, signal)];
+  };
+  const [told, diff] = await Promise.all([
+    live(screen, () => call("page_turn", { turn: number }, signal), draw),
+    changes(screen, { fetchPart, actions, nothing }).catch(problem),
+  ]);
   return [
     heading(
-      [h("span", { class: "quiet" }, `Turn ${number} `), h("bdi", {}, listed && prompt(listed))],
+      [h("span", { class: "quiet" }, `Turn ${number} `), title],
       h("a", { class: "button", href: address("compare", { from: `@${number}^`, to: point }) }, "Compare"),
       undoButton(status, step ? "Undo this step" : "Undo this turn", target, "primary"),
     ),
-    facts,
+    told,
     diff,
   ];
 }

@@ -1,18 +1,33 @@
-// Undo and redo, each after a preview.
+// Undo and redo, each after a preview. If more has changed by the time it is confirmed, there is another preview.
 
-/** @import { Status, Undone } from "./types.js" */
-/** @import { Arguments } from "./views.js" */
+/** @import { Conflict, NamedTurn, Status, Undone, UndoOutcome } from "./types.js" */
+/** @import { Arguments, Screen } from "./views.js" */
+/** @typedef {Arguments<"page_undo">} Request */
 
 import { call } from "./api.js";
-import { announce, button, confirmIn, h, problem, warning } from "./dom.js";
-import { address, go } from "./route.js";
-import { changeName, count, explained } from "./words.js";
+import { announce, answer, ask, button, h, problem, success, warning } from "./dom.js";
+import { live } from "./live.js";
+import { address, current, go } from "./route.js";
+import { changeName, count, explained, turnLink } from "./words.js";
+
+export const CHANGED_SINCE =
+  "The project has changed since the last preview, so nothing was done. This is the new one.";
 
 /** @param {Undone} undone */
 const listed = (undone) => [...undone.changes, ...(undone.protected ?? [])];
 
 /** @param {Undone} undone */
-const details = (undone) => [
+export const remarks = (undone) => [
+  explained("Written with conflict markers:", undone.marked),
+  explained("Left as they are:", undone.left_alone),
+  undone.unseen?.map((path) => warning(`Not taken back: ${path}, which cairn could not keep.`)),
+  undone.lasting?.map((what) => warning(`Not taken back: ${what}.`)),
+  undone.failed?.map(warning),
+  undone.warnings?.map(warning),
+];
+
+/** @param {Undone} undone */
+export const details = (undone) => [
   (listed(undone).length > 0 || undone.git) &&
     h(
       "ul",
@@ -22,33 +37,63 @@ const details = (undone) => [
     ),
   undone.files > listed(undone).length &&
     h("p", {}, `and ${count(undone.files - listed(undone).length, "more file")}`),
-  explained("Left as they are:", undone.left_alone),
-  undone.unseen?.map((path) => warning(`Not taken back: ${path}, which cairn could not keep.`)),
-  undone.lasting?.map((what) => warning(`Not taken back: ${what}.`)),
-  undone.failed?.map(warning),
-  undone.warnings?.map(warning),
+  remarks(undone),
 ];
 
 /**
- * The next step that takes back the other files is its button.
- * @param {Arguments<"page_undo">} request
- * @param {Undone} undone
+ * @param {string} verb
+ * @param {Undone} done
+ */
+export const announceDone = (verb, done) =>
+  announce(
+    done.status === "done_in_part"
+      ? problem(`${verb} could not change every file.`)
+      : success(`${verb} changed ${count(done.files, "file")}.`),
+    done.status !== "done" && remarks(done),
+  );
+
+/**
+ * @param {Conflict} conflict
+ * @param {NamedTurn[]} blockers
+ */
+function conflictItem({ path, reason, lines = [], turns = [] }, blockers) {
+  const ranges = lines.map(({ first, last }) => (last > first ? `${first}–${last}` : first)).join(", ");
+  const own = blockers.filter((it) => turns.includes(it.turn)).map((it) => h("li", {}, turnLink(it)));
+  const history = h("li", {}, h("a", { href: address("timeline", { path }) }, "See which turns changed it"));
+  const place = [h("bdi", { class: "path" }, path), ranges && `, line ${ranges}`];
+  return h("li", {}, place, `: ${reason}.`, h("ul", {}, own.length > 0 ? own : history));
+}
+
+/**
+ * @param {Request} request
+ * @param {UndoOutcome} outcome
  * @returns {Promise<unknown>}
  */
-async function showConflict(request, undone) {
-  const conflicts = undone.conflicts?.map(({ path, reason }) => {
-    const turns = h("a", { href: address("timeline", { path }) }, "See which turns changed it");
-    return h("li", {}, h("bdi", { class: "path" }, path), `: ${reason}. `, turns);
-  });
+async function showConflict(request, outcome) {
+  const { conflicts = [], blockers, has_others } = outcome;
   const content = [
     h("p", {}, "Nothing was changed."),
-    h("div", { class: "problem" }, h("ul", {}, conflicts)),
-    undone.files > 0 && h("p", {}, "These could be taken back:"),
-    details(undone),
+    h(
+      "div",
+      { class: "problem" },
+      h(
+        "ul",
+        {},
+        conflicts.map((it) => conflictItem(it, blockers)),
+      ),
+    ),
+    has_others && [h("p", {}, "These could be taken back:"), details(outcome)],
   ];
-  const others = undone.next?.find((step) => step.action === "undo");
-  const isConfirmed = await confirmIn("Later changes are in the way", content, others && "Only these files…");
-  return isConfirmed && undo({ ...request, paths: others?.paths });
+  const newest = blockers.at(-1)?.turn;
+  const way = await ask(
+    "Later changes are in the way",
+    content,
+    newest !== undefined && answer(`Undo turn ${newest} first…`, "blocker", ""),
+    conflicts.every((it) => it.lines) && answer("With conflict markers…", "markers", ""),
+    has_others && answer("Only these files…", "other_files"),
+  );
+  if (way === "markers" || way === "other_files") return undo({ ...request, past_conflicts: way });
+  return way === "blocker" && undo({ turn: newest }, () => undo(request));
 }
 
 /**
@@ -70,38 +115,72 @@ const question = ({ uncertain, uncertain_count }, box) =>
     h("label", {}, box, " Take these back too"),
   ];
 
-/** @param {Arguments<"page_undo">} request */
-async function undo(request) {
-  const [preview, verb] = [
-    await call("page_undo", { ...request, dry_run: true }),
-    request.redo ? "Redo" : "Undo",
-  ];
-  if (preview.status === "conflict") return showConflict(request, preview);
-  const title = request.redo ? `Redo, taking back ${preview.of}?` : `Undo ${preview.of}?`;
-  if (preview.files === 0 && !preview.git && !preview.uncertain)
-    return confirmIn("There is nothing to take back", [
-      h("p", {}, "No file would change."),
-      details(preview),
-    ]);
-  const effect = `This changes ${count(preview.files, "file")}${preview.git ? " and git" : ""}. Later edits stay, and it can be taken back.`;
-  const box = h("input", { type: "checkbox" });
-  if (!(await confirmIn(title, [h("p", {}, effect), details(preview), question(preview, box)], verb))) return;
-  const done = await call("page_undo", { ...request, all: box.matches(":checked"), plan: preview.plan });
-  if (done.status === "conflict") return showConflict(request, done);
-  announce(
-    done.status === "done"
-      ? h("p", { class: "success" }, `${verb} changed ${count(done.files, "file")}.`)
-      : problem(`${verb} could not change every file.`),
-    done.status !== "done" && details({ ...done, changes: [], protected: [], git: [], files: 0 }),
-  );
-  return go(address("timeline"));
+/**
+ * @param {Request} request
+ * @param {() => unknown} afterwards
+ * @returns {Promise<unknown>}
+ */
+async function undo(request, afterwards = () => current().view !== "turn" || go(address("timeline"))) {
+  const verb = request.redo ? "Redo" : "Undo";
+  let [outcome, confirmed] = [await call("page_undo", request), request];
+  /* oxlint-disable no-await-in-loop -- each round waits for the person */
+  for (let isAgain = false; outcome.status === "dry_run"; isAgain = true) {
+    const again = warning(isAgain && CHANGED_SINCE);
+    if (outcome.files === 0 && !outcome.git && !outcome.uncertain)
+      return ask("There is nothing to take back", [
+        again,
+        h("p", {}, "No file would change."),
+        details(outcome),
+      ]);
+    const title = request.redo
+      ? `Redo, taking back turn ${outcome.of.slice(1)}?`
+      : `Undo ${outcome.of.includes(".") ? "step" : "turn"} ${outcome.of.slice(1)}?`;
+    const effect = `This changes ${count(outcome.files, "file")}${outcome.git ? " and git" : ""}. Later edits stay, and it can be taken back.`;
+    const box = h("input", { type: "checkbox" });
+    const content = [
+      again,
+      h("p", {}, h("bdi", { class: "quiet" }, outcome.label)),
+      h("p", {}, effect),
+      details(outcome),
+      question(outcome, box),
+    ];
+    if (!(await ask(title, content, answer(verb)))) return;
+    confirmed = { ...request, all: outcome.uncertain ? box.checked : request.all };
+    outcome = await call("page_undo", { ...confirmed, plan: outcome.plan });
+    // The answer was about other changes, so the question is put again.
+    if (outcome.status === "dry_run") outcome = await call("page_undo", request);
+  }
+  /* oxlint-enable no-await-in-loop */
+  if (outcome.status === "conflict") return showConflict(confirmed, outcome);
+  announceDone(verb, outcome);
+  return afterwards();
 }
 
 /**
  * @param {Status} status
  * @param {string} label
- * @param {Arguments<"page_undo">} request
+ * @param {Request} request
  * @param {string} [style]
  */
 export const undoButton = (status, label, request, style) =>
   !status.read_only && button(label, () => undo(request), { class: style });
+
+/**
+ * It is there whenever an undo can be taken back, whatever the view lists.
+ * @param {Screen} screen
+ */
+export function redoButton(screen) {
+  if (screen.status.read_only) return null;
+  const holder = h("div", { "aria-busy": "true" });
+  live(
+    screen,
+    () => call("page_redo", {}, screen.signal),
+    ({ turn }) => turn && undoButton(screen.status, "Redo", { redo: true }),
+  )
+    .then(
+      (content) => holder.append(content),
+      () => {},
+    )
+    .finally(() => (holder.ariaBusy = null));
+  return holder;
+}

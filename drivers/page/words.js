@@ -1,9 +1,10 @@
 // Numbers, times and changes as people read them.
 
-/** @import { ListedTurn, PassedOver, PathChange } from "./types.js" */
-/** @import { Child } from "./views.js" */
+/** @import { ListedRun, ListedTurn, NamedTurn, PassedOver, PathChange } from "./types.js" */
+/** @import { Child, Open } from "./views.js" */
 
 import { h, warning } from "./dom.js";
+import { address } from "./route.js";
 
 export const AUTHORS = {
   claude: "Claude Code",
@@ -41,8 +42,15 @@ export function age(at) {
   return minutes < 2880 ? `${Math.floor(minutes / 60)} hours ago` : `${Math.floor(minutes / 1440)} days ago`;
 }
 
-/** @param {string | undefined} at */
+/** @param {string} at */
+export const date = (at) =>
+  new Date(at).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
+
+/** @param {string | null | undefined} at */
 export const time = (at) => at && h("time", { datetime: at, title: at }, age(at));
+
+/** @param {string} path */
+export const lastName = (path) => path.split("/").pop() || path;
 
 /**
  * @param {string} text
@@ -50,13 +58,31 @@ export const time = (at) => at && h("time", { datetime: at, title: at }, age(at)
  */
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
 
-/** @param {ListedTurn} turn */
+/** @param {Pick<ListedTurn, "client" | "kind">} turn */
 export const author = ({ client, kind }) =>
   badge(AUTHORS[/** @type {keyof typeof AUTHORS} */ (client ?? kind)] ?? "Agent", kind);
 
-/** @param {ListedTurn} turn */
+/** @param {Pick<ListedTurn, "label" | "kind">} turn */
 export const prompt = ({ label, kind }) =>
   label || (kind === "outside" ? "Edits outside any agent's turn" : "No prompt was recorded");
+
+/** @param {NamedTurn} turn */
+export const turnLink = (turn) => [
+  h("a", { href: address("turn", { n: turn.turn }) }, `Turn ${turn.turn}`),
+  " ",
+  author(turn),
+  " ",
+  h("bdi", {}, prompt(turn)),
+];
+
+/** @param {Open<ListedRun>} run */
+export function outcome({ status, signal, is_running, ended_at }) {
+  if (is_running) return badge("running", "caution");
+  if (status === 0) return badge("passed", "good");
+  if (status !== undefined) return badge(`failed with ${status}`, "bad");
+  if (signal === undefined && ended_at !== undefined) return badge("ended");
+  return badge(signal === undefined ? "interrupted" : `signal ${signal}`, "bad");
+}
 
 /** @param {ListedTurn} turn */
 export const marks = (turn) => [
@@ -82,11 +108,14 @@ export const lineCounts = ({ added, removed }) =>
     h("span", { class: "deleted" }, `−${grouped(removed)}`),
   );
 
-/** @param {PathChange} change */
-export const changeName = ({ change, path, from }) => [
-  h("abbr", { class: `letter ${change}`, title: change }, change.charAt(0).toUpperCase()),
-  h("bdi", { class: "path" }, from && `${from} → `, path),
-];
+/** @param {PathChange & { file_count?: number | null }} change A folder has a count. */
+export function changeName({ change, path, from, file_count }) {
+  const slash = file_count ? "/" : "";
+  return [
+    h("abbr", { class: `letter ${change}`, title: change }, change.charAt(0).toUpperCase()),
+    h("bdi", { class: "path" }, typeof from === "string" && `${from || "."}${slash} → `, path, slash),
+  ];
+}
 
 /**
  * @param {string} title
@@ -109,8 +138,5 @@ export function passedOver(passed) {
   );
 }
 
-/**
- * A stash's id begins with its name, or that of what was saved.
- * @param {string} id
- */
-export const withoutStamp = (id) => id.replace(/_\d{8}_\d{6}\..*/, "");
+/** @param {{ name: string, id: string, source_path?: string | null }} stash */
+export const stashName = ({ name, id, source_path }) => name || lastName(source_path ?? id);

@@ -46,6 +46,8 @@ pub const HTTP_SESSIONS: usize = 1024;
 /// One line as `cas_read` shows it. Escaped as JSON, the longest still fits a page.
 pub const LINE_BYTES: usize = 4 * KIB;
 
+/// The same where the person asks the page for all of one.
+pub const WHOLE_LINE_BYTES: usize = 256 * KIB;
 /// Lines of context around a match.
 pub const CONTEXT_LINES: u64 = 1000;
 

@@ -149,10 +149,6 @@ impl Tuning {
         self.remotes.iter().find(|remote| remote.name == name || name.strip_suffix(':') == Some(&remote.name))
     }
 
-    pub(crate) fn working_directory(&self) -> Option<&RelPath> {
-        self.machine.working_directory.as_ref()
-    }
-
     pub(crate) fn batch(&self, usual: usize) -> usize {
         self.largest_batch.map_or(usual, |largest| largest.min(usual))
     }

@@ -18,9 +18,11 @@ use crate::engine::path::{RelPath, unspell};
 const BLAMED_RANGES: usize = 1000;
 
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Commit {
     pub commit: String,
     pub author: String,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub at: Timestamp,
     pub summary: String,
 }

@@ -11,11 +11,19 @@ use alloc::{
 
 use super::{GitError, Plumbing, Result, checkout::commit};
 use crate::{
-    content::text::patch::{GitMode, Version},
+    content::{
+        Pieces,
+        text::{
+            patch::{GitMode, Version},
+            strip_colours,
+        },
+    },
     engine::{
-        effect::{Change, Exit, IoError, Kind, Place, Program, ask, if_present},
+        effect::{Change, Exit, IoError, Kind, Place, Program, Source, ask, if_present},
         grants::anywhere,
+        limits::DIGEST_BYTES,
         path::{RelPath, unspell},
+        task::Context,
     },
 };
 
@@ -29,8 +37,17 @@ pub enum IndexOf {
     Person,
 }
 
+/// Who hears what the person's git and its hooks print.
+#[derive(Clone, Copy)]
+pub enum Listener {
+    Terminal,
+    /// Its end comes with the error.
+    Caller,
+}
+
 pub struct Draft {
     pub git: Plumbing,
+    pub listener: Listener,
     /// In git's directory, from `/`. The caller removes it.
     directory: RelPath,
     pub place: Place,
@@ -40,12 +57,27 @@ fn ended_by_nuls<'a>(paths: impl IntoIterator<Item = &'a RelPath>) -> Vec<u8> {
     paths.into_iter().flat_map(|path| path.as_bytes().iter().copied().chain([0])).collect()
 }
 
+/// How a program has ended, and the last of what it printed, each line after a newline.
+async fn listen(cx: &Context, program: Program) -> Result<(Exit, String)> {
+    // A driver keeps one process at a time.
+    let (_turn, mut end) = (cx.take_turn(&cx.caches().listening).await?, Vec::new());
+    cx.ask(ask::Start { program }).await??;
+    let mut pieces = Pieces::from(cx, Source::Process);
+    while let Ok(Some(piece)) = pieces.next().await {
+        end.extend(piece);
+        end.drain(..end.len().saturating_sub(DIGEST_BYTES));
+    }
+    let printed =
+        String::from_utf8_lossy(&strip_colours(&end)).lines().flat_map(|line| ["\n", line]).collect();
+    Ok((cx.ask(ask::AwaitExit {}).await??, printed))
+}
+
 impl Draft {
     pub async fn new(git: Plumbing) -> Result<Self> {
         let directory = git.checkout.own.child(format!("cairn-commit-{:.8}", git.cx.random_name()));
         let place = anywhere(&git.cx, &directory).ok_or(IoError::PermissionDenied)?;
         git.cx.apply([Change::MakeDirectory { place: place.clone(), mode: 0o700 }]).await?;
-        Ok(Self { git, directory, place })
+        Ok(Self { git, listener: Listener::Terminal, directory, place })
     }
 
     fn path(&self, name: &str) -> String {
@@ -71,6 +103,12 @@ impl Draft {
         let output = format!("--index-output={}", self.path("index"));
         let source = commit.map_or(Vec::from(["--empty"]), |commit| Vec::from(["--reset", commit]));
         self.git.run(&[&["read-tree", &output], &source[..]].concat(), Vec::new()).await.map(drop)
+    }
+
+    /// The same for one who only reads. It takes no lock on the person's index, which an agent's git may need.
+    pub async fn look_at(&self, commit: Option<&str>) -> Result<()> {
+        let arguments = ["read-tree", commit.unwrap_or("--empty")];
+        self.git.run_with(self.variables(IndexOf::Draft), &arguments, Vec::new()).await.map(drop)
     }
 
     /// The paths with staged changes.
@@ -149,7 +187,13 @@ impl Draft {
     }
 
     /// The person's own git, with their hooks, identity and editor. `text` is in the file that ends the arguments.
-    async fn attend(&self, index: IndexOf, arguments: &[&str], text: &str) -> Result<Exit> {
+    async fn attend(
+        &self,
+        index: IndexOf,
+        command: &'static str,
+        arguments: &[&str],
+        text: &str,
+    ) -> Result<()> {
         let (cx, name) = (&self.git.cx, self.git.cx.random_name());
         cx.apply([Change::Create {
             place: self.place.child(&name),
@@ -158,27 +202,23 @@ impl Draft {
         }])
         .await?;
         let file = self.path(&name);
-        let words = ["git"].iter().chain(arguments).copied().chain(["--file", &file]).map(unspell).collect();
+        let words =
+            ["git", command].iter().chain(arguments).copied().chain(["--file", &file]).map(unspell).collect();
         let program = Program { words, directory: self.git.top.clone(), variables: self.variables(index) };
-        Ok(cx.ask(ask::Attend { program }).await??)
+        let (exit, printed) = match self.listener {
+            Listener::Terminal => (cx.ask(ask::Attend { program }).await??, String::new()),
+            Listener::Caller => listen(&cx.shielded(), program).await?,
+        };
+        if exit == Exit::Status(0) { Ok(()) } else { Err(GitError::Ended(command, exit, printed)) }
     }
 
     pub async fn commit(&self, message: &str, offers_editor: bool) -> Result<()> {
         let editing = if offers_editor { "--edit" } else { "--no-edit" };
-        match self.attend(IndexOf::Draft, &["commit", "--quiet", editing], message).await? {
-            Exit::Status(0) => Ok(()),
-            exit => Err(GitError::Ended("commit", exit)),
-        }
+        self.attend(IndexOf::Draft, "commit", &["--quiet", editing], message).await
     }
 
     pub async fn add_note(&self, reference: &str, commit: &str, note: &str) -> Result<()> {
-        match self
-            .attend(IndexOf::Person, &["notes", "--ref", reference, "add", "--force", commit], note)
-            .await?
-        {
-            Exit::Status(0) => Ok(()),
-            exit => Err(GitError::Ended("notes", exit)),
-        }
+        self.attend(IndexOf::Person, "notes", &["--ref", reference, "add", "--force", commit], note).await
     }
 
     pub async fn subject(&self, commit: &str) -> Result<String> {
@@ -198,6 +238,6 @@ impl Draft {
     /// The same, which ignores cancellation.
     pub fn shielded(&self) -> Self {
         let git = Plumbing::new(&self.git.cx.shielded(), &self.git.top, &self.git.checkout);
-        Self { git, directory: self.directory.clone(), place: self.place.clone() }
+        Self { git, listener: self.listener, directory: self.directory.clone(), place: self.place.clone() }
     }
 }

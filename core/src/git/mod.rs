@@ -20,7 +20,7 @@ use displaydoc::Display;
 pub use self::{
     authors::{Commit, HeadLog},
     checkout::{Checkout, GitHead},
-    draft::{Draft, IndexOf, Versions},
+    draft::{Draft, IndexOf, Listener, Versions},
     files::{inspect, unless_absent},
     index::{Index, Staged, Standing, Tracked},
     lineage::Lineage,
@@ -62,8 +62,8 @@ pub enum GitError {
     Failed(String),
     #[displaydoc("another commit was made meanwhile; try again")]
     HeadMoved,
-    #[displaydoc("`git {0}` has ended with {1}")]
-    Ended(&'static str, Exit),
+    #[displaydoc("`git {0}` has ended with {1}{2}")]
+    Ended(&'static str, Exit, String),
 }
 
 wraps!(GitError: Unreadable(IoError));

@@ -51,6 +51,8 @@ enum Caching {
 
 const LONG_TTL_MILLISECONDS: u64 = 60 * 60 * 1000;
 const COMPLETIONS: usize = 100;
+/// In a call's `_meta`, the project that the page has picked.
+const PROJECT_KEY: &str = "cairn/project";
 
 pub fn dispatch(registry: &Registry, version: Version, request: Request) -> Result<Dispatched, Failure> {
     let list = |key: &str, items: Vec<Value>| match request.params.get("cursor") {
@@ -139,6 +141,7 @@ fn call_tool(registry: &Registry, version: Version, mut request: Request) -> Res
     } else {
         registry.prepare_call(name, arguments)
     };
+    let prepared = prepared.map(|(access, run)| (access, registry.attended(request.meta(PROJECT_KEY), run)));
     let shows_error_kind = registry.shows_error_kinds;
     let reply = move |outcome: Result<Rendered, ToolError>| {
         let kind = outcome.as_ref().err().map(ToolError::kind);

@@ -38,6 +38,8 @@ pub struct Scope {
     absorbed: Vec<ProjectId>,
     reach: Reach,
     authority: Authority,
+    /// The caller's when this was worked out.
+    working_directory: Option<RelPath>,
 }
 
 /// What is seen beyond the parts.
@@ -67,8 +69,11 @@ impl Scope {
             return Err(Error::Unsettled(why));
         }
         let (registry, last) = (Registry::load(cx).await?, &cx.caches().projects.scope);
-        let is_current =
-            |last: &Rc<Self>| Rc::ptr_eq(&last.registry, &registry) && last.authority == cx.terms().authority;
+        let is_current = |last: &Rc<Self>| {
+            Rc::ptr_eq(&last.registry, &registry)
+                && last.authority == cx.terms().authority
+                && last.working_directory.as_ref() == cx.working_directory()
+        };
         if let Some(last) = last.borrow().clone().filter(is_current) {
             return Ok(last);
         }
@@ -88,7 +93,7 @@ impl Scope {
         let (settings, mut scope) = (cx.settings(), Self::empty(cx, registry));
         let has_whole_disk = settings.roots.first().is_some_and(|root| root.real.is_empty());
         if has_whole_disk && scope.authority == Authority::Person {
-            scope.enter(cx, &cx.tuning().working_directory().cloned().unwrap_or_default()).await?;
+            scope.enter(cx, &cx.working_directory().cloned().unwrap_or_default()).await?;
         } else {
             for (index, Root { real, .. }) in settings.roots.iter().enumerate() {
                 let worktree = Worktree::around(cx, real, OutsideGit::Nearest).await?;
@@ -144,6 +149,7 @@ impl Scope {
             absorbed: Vec::new(),
             reach: Reach::Parts,
             authority: cx.terms().authority,
+            working_directory: cx.working_directory().cloned(),
         }
     }
 

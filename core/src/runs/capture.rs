@@ -128,6 +128,14 @@ pub(crate) async fn recall(cx: &Context, file: &RunFile, ending: Ending, budget:
     Ok(captured)
 }
 
+/// The last run of the same work that passed, and what it printed.
+pub async fn baseline_of(cx: &Context, scope: &Scope, failed: &RunFile) -> Result<Option<(RunId, Baseline)>> {
+    let Some(earlier) = last_passing(cx, scope, failed).await? else { return Ok(None) };
+    let mut baseline = Baseline::default();
+    baseline.learn(cx, Pieces::of(&earlier.output(cx).await?).await?).await?;
+    Ok(Some((earlier.id(), baseline)))
+}
+
 /// Has `digester` compare with the last run that passed, and returns that.
 async fn compare(
     cx: &Context,
@@ -135,16 +143,14 @@ async fn compare(
     recording: &Recording,
     digester: &mut Digester,
 ) -> Result<Option<RunId>> {
-    let Some(earlier) = last_passing(cx, scope, &recording.file).await? else { return Ok(None) };
-    let mut baseline = Baseline::default();
-    baseline.learn(cx, Pieces::of(&earlier.output(cx).await?).await?).await?;
+    let Some((earlier, baseline)) = baseline_of(cx, scope, &recording.file).await? else { return Ok(None) };
     if digester.has_sifted && recording.stop.is_none() {
         let output = Pieces::of(&recording.file.output(cx).await?).await?;
         *digester = Digester::read(cx, output, Some(baseline)).await?;
     } else {
         digester.compare_with(baseline);
     }
-    Ok(Some(earlier.id()))
+    Ok(Some(earlier))
 }
 
 impl Captured {

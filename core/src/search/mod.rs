@@ -60,7 +60,7 @@ pub enum SearchError {
     #[displaydoc("the search index failed: {0}; `cairn verify --repair` resets it")]
     Index(IoError),
     #[displaydoc(
-        "the search index is out of date, and a server with --read-only cannot add to it; run `cairn search --wait` once"
+        "the search index is out of date, and a server with --read-only cannot add to it; start it without, or run `cairn search --wait WORDS` in the project"
     )]
     ReadOnly,
     #[displaydoc("no embedder is set; `cairn config set embedder local` turns one on")]

@@ -182,6 +182,15 @@ impl Record {
         matches!(self.kind, TreeKind::Undo { .. })
     }
 
+    /// Its name, or else that of what was saved.
+    pub fn title(&self) -> String {
+        match &self.source_path {
+            _ if !self.name.is_empty() => self.name.clone(),
+            Some(path) => crate::engine::path::spell(path.name()),
+            None => self.id.to_string(),
+        }
+    }
+
     pub fn has_tag(&self, tag: &str) -> bool {
         self.tags.iter().any(|own| own == tag)
     }

@@ -136,7 +136,7 @@ impl Record {
             self.source.as_ref().map(Source::path).or_else(|| self.source_directory()).unwrap_or_default();
         // As when `--to .` is typed in a subdirectory.
         let is_part_of_source = target.real.starts_with(&source)
-            && cx.tuning().working_directory().is_some_and(|here| here.starts_with(&target.real));
+            && cx.working_directory().is_some_and(|here| here.starts_with(&target.real));
         if !is_own || is_in_other_work || is_part_of_source || source.starts_with(&target.real) {
             return Ok(false);
         }

@@ -14,7 +14,7 @@ use crate::{
     engine::{effect::IoResult, hash::Hash, limits::MIB, task::Context},
     project::registry,
     snapshot::{
-        diff::{Binaries, FileChange, PatchPage},
+        diff::{Binaries, FileChange, PatchPage, Side},
         tree::Selection,
     },
     store::{self, layout, pack::Packs, pages::read_cached, sealed},
@@ -42,13 +42,12 @@ pub struct Lines {
 
 impl Lines {
     /// `None` if there is too much to count.
-    async fn of(comparer: &Comparer, files: &[FileChange]) -> Result<Option<Self>> {
+    pub async fn of(cx: &Context, sides: [Side; 2], files: &[FileChange]) -> Result<Option<Self>> {
         let nodes = files.iter().flat_map(|file| [&file.difference.old, &file.difference.new]).flatten();
         if files.len() > COUNTED_FILES || nodes.map(|node| node.size).sum::<u64>() > COUNTED_BYTES {
             return Ok(None);
         }
-        let (patches, mut lines) =
-            (PatchPage::new(&comparer.packs.cx, comparer.sides(), 0, Binaries::Small), Self::default());
+        let (patches, mut lines) = (PatchPage::new(cx, sides, 0, Binaries::Small), Self::default());
         for file in files {
             let counts = patches.count(file).await?;
             lines = Self { added: lines.added + counts.added, removed: lines.removed + counts.removed };
@@ -142,7 +141,7 @@ impl Counter {
         if is_kept && let Some(counts) = self.find(&cx, stretches).await? {
             return Ok(counts);
         }
-        let lines = Lines::of(comparer, files).await?;
+        let lines = Lines::of(&cx, comparer.sides(), files).await?;
         let counts = Counts { lines, ..Counts::of_files(comparer, stretches, files).await? };
         if is_kept {
             self.known(&cx).await?.push((key(stretches), counts));

@@ -72,6 +72,10 @@ pub enum TimelineError {
     UnknownCaller(String),
     #[displaydoc("nothing was changed, because the undo would no longer do what was shown; look at it again")]
     Outdated,
+    #[displaydoc(
+        "nothing was changed, because {0:?} is in the way of a file that is to come back; undo that too, or move it"
+    )]
+    InTheWayOfDiscard(RelPath),
     #[displaydoc("there is no undo or rewind to take back")]
     NothingToRedo,
     #[displaydoc("turn {0} is of no agent's conversation; the timeline says whose each turn is")]
@@ -166,9 +170,12 @@ impl TimelineError {
             | Self::NoneChosen
             | Self::UntouchedLines(..)
             | Self::Untouched(..) => ErrorKind::NotFound,
-            Self::NotCommitted(_) | Self::Uncaptured(_) | Self::GitIsBusy | Self::Outdated | Self::Busy => {
-                ErrorKind::Conflict
-            }
+            Self::NotCommitted(_)
+            | Self::Uncaptured(_)
+            | Self::GitIsBusy
+            | Self::Outdated
+            | Self::InTheWayOfDiscard(_)
+            | Self::Busy => ErrorKind::Conflict,
         }
     }
 }

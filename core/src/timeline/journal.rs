@@ -44,6 +44,7 @@ struct Entry {
 
 /// Some of what was said in a turn.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Quote {
     pub turn: u64,
     pub text: String,
@@ -51,6 +52,7 @@ pub struct Quote {
 
 /// The text of one turn. Prompts that were queued during it, and further replies, follow the first as paragraphs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TurnText {
     /// The end of the reply that a prompt such as "yes" answers.
     #[serde(skip_serializing_if = "Option::is_none")]

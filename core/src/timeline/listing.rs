@@ -120,6 +120,9 @@ pub struct ListedStep {
     pub step: Point,
     #[cfg_attr(test, schemars(with = "String"))]
     pub at: Timestamp,
+    /// With the parts of a second.
+    #[serde(skip)]
+    pub exactly_at: Timestamp,
     pub tool: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub command: String,
@@ -223,6 +226,8 @@ pub struct Filter {
     pub choice: Choice,
     /// Only the turns that changed something here.
     pub paths: Selection,
+    /// Or whose paths have these letters in them. They are in lower case.
+    pub part: Option<String>,
     /// Only those with a lower number.
     pub below: Option<u64>,
     pub most: usize,
@@ -265,7 +270,8 @@ pub async fn overview(cx: &Context, worktree: &Worktree, filter: &Filter) -> Res
     };
     let mut paths = filter.paths.clone();
     while let Some((turn, is_undone)) = turns.next().await? {
-        let is_about = is_about(&mut comparer, &turn, &mut paths).await?;
+        let is_about = is_about(&mut comparer, &turn, &mut paths).await?
+            || has_part(&mut comparer, &turn, filter.part.as_deref()).await?;
         if !filter.choice.holds(&turn) || filter.below.is_some_and(|below| turn.number >= below) {
             continue;
         }
@@ -322,6 +328,12 @@ async fn is_about(comparer: &mut Comparer, turn: &Turn, paths: &mut Selection) -
     }
     Ok(!differences.is_empty()
         || comparer.passing(&turn.stretches).await?.iter().any(|file| paths.holds(&file.path)))
+}
+
+async fn has_part(comparer: &mut Comparer, turn: &Turn, part: Option<&str>) -> Result<bool> {
+    let Some(part) = part else { return Ok(false) };
+    let files = comparer.differences(&turn.stretches, &Selection::default()).await?;
+    Ok(files.iter().any(|file| format!("{}", file.path).to_lowercase().contains(part)))
 }
 
 /// The cache may spare it from reading any of the turn.
@@ -398,6 +410,7 @@ async fn add_steps(
             turns[position].step_list.push(ListedStep {
                 step,
                 at: whole_seconds(at),
+                exactly_at: at,
                 tool,
                 command,
                 summary,

@@ -23,7 +23,7 @@ mod log;
 mod model;
 pub mod paged;
 mod point;
-mod present;
+pub mod present;
 pub mod protection;
 mod recorder;
 mod records;

@@ -10,7 +10,7 @@ use super::{
     brief::{Tell, daily, word},
     call::{self, Teller},
     declaration::{Impact, World},
-    schema,
+    page, schema,
 };
 use crate::engine::{
     settings::{Family, Settings},
@@ -250,6 +250,15 @@ impl Registry {
         };
         let (_, schema) = tool.described(&self.settings);
         Ok((tool.access, (tool.prepare)(&self.settings, schema, arguments)?))
+    }
+
+    /// The page's calls have a project of their own, and their errors in its words.
+    pub(crate) fn attended(&self, project: Option<&Value>, work: Work<Rendered>) -> Work<Rendered> {
+        if self.settings.tuning.page.is_none() {
+            return work;
+        }
+        let project = project.and_then(Value::as_str).map(String::from);
+        Box::new(|cx| Box::pin(page::attend(cx, project, work)))
     }
 
     pub(crate) fn prepare_read(&self, uri: &str) -> Option<(Access, Work<Option<Contents>>)> {

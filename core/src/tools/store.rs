@@ -127,7 +127,7 @@ impl Operation for Doctor {
             checkpoints: None,
             space: Usage::open(cx).await?.portions().await?,
         };
-        if let Some(directory) = cx.tuning().working_directory() {
+        if let Some(directory) = cx.working_directory() {
             checkup.checkpoints = Some(CheckpointHealth::of(cx, directory).await?);
         }
         if cx.settings().embedder.is_some() {

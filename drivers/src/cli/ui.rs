@@ -24,23 +24,40 @@ macro_rules! files {
 /// The name and text of each file in `drivers/page`. A test holds this list to the directory.
 const PAGE_FILES: &[(&str, &str)] = files![
     "api.js",
+    "blame.js",
     "changes.js",
+    "commit.js",
+    "compare.js",
+    "conversation.js",
+    "diff.js",
+    "discard.js",
     "dom.js",
+    "download.js",
     "file.js",
     "files.css",
     "icon.svg",
     "index.html",
+    "keys.js",
     "lines.js",
     "lists.js",
+    "live.js",
     "main.js",
+    "matches.js",
     "pictures.js",
+    "place.js",
+    "projects.js",
+    "review.css",
     "route.js",
     "search.js",
+    "sources.js",
     "space.css",
     "space.js",
     "style.css",
+    "syntax.js",
+    "text.js",
     "timeline.js",
     "turn.js",
+    "uncommitted.js",
     "undo.js",
     "words.js",
 ];
@@ -79,8 +96,9 @@ impl Ui {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
             format!("cannot listen on port {port}: {error}; give another --port, or none")
         })?;
-        let (driver, site) =
-            (event_loop(settings, machine::executor(&config, world))?, listener.local_addr()?);
+        // A commit is made by the person's own git.
+        let executor = machine::executor(&config, world).running_programs();
+        let (driver, site) = (event_loop(settings, executor)?, listener.local_addr()?);
         // A browser sends nothing after the `#` to any server, and the page takes it out of the address at once.
         let url = format!("http://{site}/#token={token}");
         let text = if global.json { terminal::json(&json!({ "url": url }))? } else { format!("{url}\n") };

@@ -107,7 +107,7 @@ impl Executor {
         Self { upkeep: Some(Mutex::new(command)), ..self }
     }
 
-    /// For the command line. No server runs a program, whatever its engine asks.
+    /// For the command line and its page. No MCP server runs a program, whatever its engine asks.
     pub fn running_programs(self) -> Self {
         Self { runs_programs: true, ..self }
     }

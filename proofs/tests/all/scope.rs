@@ -275,11 +275,13 @@ fn the_page_stops_at_the_project_unless_it_has_all_projects() -> Result<()> {
         ("page_status", json!({}), false),
         ("page_turns", json!({}), false),
         ("page_changes", json!({ "turn": "1" }), false),
+        ("page_turn", json!({ "turn": 1 }), false),
+        ("page_review", json!({}), false),
         ("page_runs", json!({ "limit": 9 }), true),
         ("page_notes", json!({}), true),
         ("page_space", json!({}), true),
-        ("fcheap_list", json!({}), true),
-        ("fcheap_search", search(&format!("shopnote {WORDS}")), true),
+        ("page_stashes", json!({ "limit": 9 }), true),
+        ("page_search", search(&format!("shopnote {WORDS}")), true),
     ] {
         let response = call_page(&own, tool, &arguments)?;
         assert!(response.contains("shop") && !response.contains("blog"), "{tool}: {response}");

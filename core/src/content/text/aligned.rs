@@ -8,12 +8,10 @@ use gix_imara_diff::{Algorithm, Diff};
 use serde::Serialize;
 
 use super::patch::{intern, lines};
-use crate::{
-    content::detect::reads_as_text,
-    engine::{json, limits::LINE_BYTES},
-};
+use crate::{content::detect::reads_as_text, engine::json};
 
 const CONTEXT: u32 = 3;
+const WORDY_BYTES: usize = 40_000;
 /// What is shown of two long lines before they differ.
 const LEAD_BYTES: usize = 200;
 
@@ -64,8 +62,34 @@ struct Pairing {
     lines: [Option<u32>; 2],
 }
 
+/// How much of a diff is wanted.
+pub struct RowLimits {
+    pub rows: Range<usize>,
+    pub most_bytes: usize,
+    pub line_bytes: usize,
+}
+
+impl Aligned {
+    pub fn changed_lines(&self) -> u32 {
+        self.added + self.removed
+    }
+
+    /// Whether its rows would fill many screens, as those of a notebook or a minified script do.
+    pub fn is_wordy(&self) -> bool {
+        let cells = self.rows.iter().flat_map(|row| [&row.old, &row.new]).flatten();
+        cells.flat_map(|cell| &cell.words).map(|words| words.text.len()).sum::<usize>() > WORDY_BYTES
+    }
+
+    /// Leaves all rows for another call.
+    pub fn fold(&mut self) {
+        if !core::mem::take(&mut self.rows).is_empty() {
+            self.next_row = Some(0);
+        }
+    }
+}
+
 /// Lays two versions side by side. `None` unless both are text.
-pub fn align(texts: &[Bytes; 2], rows: Range<usize>, most_bytes: usize) -> Option<Aligned> {
+pub fn align(texts: &[Bytes; 2], RowLimits { rows, most_bytes, line_bytes }: RowLimits) -> Option<Aligned> {
     if !texts.iter().all(|text| text.is_empty() || reads_as_text(text)) {
         return None;
     }
@@ -82,7 +106,7 @@ pub fn align(texts: &[Bytes; 2], rows: Range<usize>, most_bytes: usize) -> Optio
             aligned.next_row = Some(number);
             break;
         }
-        let row = row(pairing, &sides);
+        let row = row(pairing, &sides, line_bytes);
         bytes += json::to_string(&row).len();
         aligned.rows.push(row);
     }
@@ -100,9 +124,9 @@ fn spelled_out(text: &[u8]) -> String {
 }
 
 /// Where to begin, so that lines which are too long to show whole show their first difference.
-fn first_shown([old, new]: [&str; 2]) -> usize {
+fn first_shown([old, new]: [&str; 2], line_bytes: usize) -> usize {
     let equal = old.bytes().zip(new.bytes()).take_while(|(old, new)| old == new).count();
-    let is_long = old.len().max(new.len()) > LINE_BYTES && old != new;
+    let is_long = old.len().max(new.len()) > line_bytes && old != new;
     if is_long { old.floor_char_boundary(equal.saturating_sub(LEAD_BYTES)) } else { 0 }
 }
 
@@ -128,11 +152,11 @@ fn pairings(diff: &Diff, old_length: u32) -> Vec<Pairing> {
     pairings
 }
 
-fn row(Pairing { skipped, changed, lines }: Pairing, sides: &[Vec<&str>; 2]) -> Row {
+fn row(Pairing { skipped, changed, lines }: Pairing, sides: &[Vec<&str>; 2], line_bytes: usize) -> Row {
     let whole = [0, 1].map(|side| lines[side].map_or("", |line| sides[side][line as usize]));
-    let start = first_shown(whole);
+    let start = first_shown(whole, line_bytes);
     let rests = whole.map(|line| &line[start..]);
-    let tokens = rests.map(|line| tokens(&line[..line.floor_char_boundary(LINE_BYTES)]));
+    let tokens = rests.map(|line| tokens(&line[..line.floor_char_boundary(line_bytes)]));
     let marks = if changed && lines.iter().all(Option::is_some) { marks(&tokens) } else { None };
     let [old, new] = [0, 1].map(|side| {
         let is_marked = |at: usize| marks.as_ref().is_some_and(|marks| marks[side][at]);
@@ -140,7 +164,7 @@ fn row(Pairing { skipped, changed, lines }: Pairing, sides: &[Vec<&str>; 2]) -> 
             n: lines[side]? + 1,
             words: join(&tokens[side], is_marked),
             begins_late: start > 0,
-            truncated: rests[side].len() > LINE_BYTES,
+            truncated: rests[side].len() > line_bytes,
         })
     });
     Row { skipped, changed, old, new }
@@ -198,7 +222,8 @@ mod tests {
 
     fn align<T: AsRef<[u8]>>(old: T, new: T, rows: Range<usize>) -> (Vec<String>, Option<usize>) {
         let texts = [old, new].map(|text| Bytes::copy_from_slice(text.as_ref()));
-        let aligned = super::align(&texts, rows, usize::MAX).unwrap();
+        let aligned =
+            super::align(&texts, RowLimits { rows, most_bytes: usize::MAX, line_bytes: 4096 }).unwrap();
         let words =
             |words: &Words| if words.marked { format!("[{}]", words.text) } else { words.text.clone() };
         let cell = |cell: &Option<Cell>| {

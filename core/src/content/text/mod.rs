@@ -13,6 +13,7 @@ pub mod paint;
 pub mod patch;
 mod pattern;
 pub mod preview;
+pub mod syntax;
 mod timestamps;
 pub mod trace;
 

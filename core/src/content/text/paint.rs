@@ -6,7 +6,10 @@ use core::ops::Not;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::escapes::{segments, with_real_escapes};
+use super::{
+    Pattern,
+    escapes::{segments, with_real_escapes},
+};
 
 /// Every colour is brought to one of these, for which a page has shades that can be read in light and in dark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -73,6 +76,29 @@ pub struct Stroke {
     text: String,
     #[serde(flatten)]
     pen: Pen,
+    /// Whether a pattern matches it.
+    #[serde(skip_serializing_if = "Not::not")]
+    marked: bool,
+}
+
+/// Parts a line's strokes where the matches of `pattern` begin and end.
+pub fn mark(strokes: Vec<Stroke>, pattern: &Pattern) -> Vec<Stroke> {
+    let line = String::from_iter(strokes.iter().map(|stroke| stroke.text.as_str()));
+    let (mut matches, mut parted, mut at) = (pattern.matches_in(&line).peekable(), Vec::new(), 0);
+    for Stroke { text, pen, .. } in strokes {
+        let end = at + text.len();
+        while at < end {
+            while matches.next_if(|found| found.end <= at).is_some() {}
+            let (until, marked) = match matches.peek() {
+                Some(found) if found.start <= at => (found.end, true),
+                next => (next.map_or(end, |found| found.start), false),
+            };
+            let until = line.ceil_char_boundary(until.min(end));
+            parted.push(Stroke { text: line[at..until].into(), pen, marked });
+            at = until;
+        }
+    }
+    parted
 }
 
 /// Only of a log may anything be hidden that sets no colour.
@@ -101,7 +127,7 @@ impl Pen {
             }
             text += &String::from_utf8_lossy(segment.text);
             if !text.is_empty() {
-                strokes.push(Stroke { text, pen: *self });
+                strokes.push(Stroke { text, pen: *self, marked: false });
             }
         }
         strokes

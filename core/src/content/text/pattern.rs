@@ -146,6 +146,11 @@ impl Pattern {
         matches
     }
 
+    pub fn matches_in(&self, line: &str) -> impl Iterator<Item = Range<usize>> {
+        let all = self.regex.find_iter(line.as_bytes()).map(|found| found.range());
+        all.filter(|found| !found.is_empty()).take(MATCHES_PER_LINE)
+    }
+
     fn find(&self, text: &[u8], from: usize) -> Option<Range<usize>> {
         self.regex.find_at(text.get(..from).and(Some(text))?, from).map(|found| found.range())
     }

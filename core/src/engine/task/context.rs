@@ -41,12 +41,14 @@ pub struct Context {
     shared: Rc<Shared>,
     pub(super) task: TaskId,
     terms: Rc<Terms>,
+    /// In place of the process's working directory.
+    directory: Option<Rc<RelPath>>,
     shielded: bool,
 }
 
 impl Context {
     pub(super) fn new(shared: Rc<Shared>, task: TaskId, terms: Terms) -> Self {
-        Self { shared, task, terms: terms.into(), shielded: false }
+        Self { shared, task, terms: terms.into(), directory: None, shielded: false }
     }
 
     pub(super) fn queues(&self) -> RefMut<'_, Queues> {
@@ -85,7 +87,16 @@ impl Context {
     /// line's root, `/`, says nothing.
     pub(crate) fn directories(&self) -> impl Iterator<Item = &RelPath> {
         let roots = self.settings().roots.iter().map(|root| &root.real).filter(|root| !root.is_empty());
-        roots.chain(self.tuning().working_directory())
+        roots.chain(self.working_directory())
+    }
+
+    pub(crate) fn working_directory(&self) -> Option<&RelPath> {
+        self.directory.as_deref().or(self.tuning().machine.working_directory.as_ref())
+    }
+
+    /// A context that works as if the process had started there.
+    pub(crate) fn moved_to(&self, directory: RelPath) -> Self {
+        Self { directory: Some(directory.into()), ..self.clone() }
     }
 
     /// The directory that a call means if it names none.

@@ -1,6 +1,11 @@
 //! The patches of many files, a page at a time.
 
-use alloc::{collections::BTreeSet, format, string::String, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    format,
+    string::String,
+    vec::Vec,
+};
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -16,6 +21,7 @@ use crate::{
     },
     engine::{
         effect::{IoError, Kind, Place},
+        hash::Hash,
         limits::{DIFF_BYTES, SHOWN_BINARY_BYTES},
         page::Page,
         path::{RelPath, covering},
@@ -29,8 +35,11 @@ use crate::{
 };
 
 /// Where one side's files are.
+#[derive(Clone)]
 pub enum Side {
     Blobs,
+    /// In memory.
+    Held(BTreeMap<Hash, Bytes>),
     Packs(Packs),
     Directory(Place),
 }
@@ -45,6 +54,7 @@ impl Side {
         Ok(match self {
             _ if node.size > DIFF_BYTES as u64 => Err(Omission::TooLarge),
             Self::Blobs => Ok(Blob::require(cx, node.hash).await?.range(0, DIFF_BYTES).await?),
+            Self::Held(files) => files.get(&node.hash).cloned().ok_or(Omission::Unreadable),
             Self::Packs(packs) => Ok(packs.read_all(node.hash, node.size).await?),
             Self::Directory(top) => match cx.read(top.join(path).span(0, DIFF_BYTES + 1)).await {
                 Ok(piece) if piece.bytes.len() > DIFF_BYTES => Err(Omission::TooLarge),
@@ -118,7 +128,7 @@ pub enum Binaries {
     All,
 }
 
-#[derive(Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct LeftOut {
     pub path: RelPath,

@@ -44,7 +44,7 @@ pub struct Held {
     pub version: Option<Version>,
     made: Made,
     /// Whether it is just those edits, and has nothing from elsewhere.
-    is_exact: bool,
+    pub is_exact: bool,
 }
 
 impl Held {
@@ -79,6 +79,8 @@ pub struct File {
     pub head: Held,
     /// `None` unless the person has staged a change to it.
     pub staged: Option<Held>,
+    /// Those that it last had.
+    pub permissions: Option<u16>,
 }
 
 impl File {
@@ -92,6 +94,61 @@ impl File {
         missing.into_iter().map(|pair| pair.map(|edit| self.weave.turn_of(edit)))
     }
 
+    fn all_but(&self, edits: &BTreeSet<Edit>) -> Made {
+        (0..self.head.made.len()).map(|edit| !edits.contains(&edit)).collect()
+    }
+
+    /// The lines of HEAD's version that an edit has removed, and those of the present one that an edit has written.
+    pub fn edited_lines(&self) -> [Vec<(usize, Edit)>; 2] {
+        let (made, all) = (&self.head.made, self.all_but(&BTreeSet::new()));
+        let old = Authored(self.weave.text(made).into_iter().zip(self.weave.fates(made)).skip(1).collect());
+        let new = self.weave.writers(&all).into_iter().enumerate().skip(1);
+        [
+            self.head.version.as_ref().map(|version| old.lines_in(&version.bytes)).unwrap_or_default(),
+            new.filter_map(|(line, edit)| Some((line, edit.filter(|edit| !made[*edit])?))).collect(),
+        ]
+    }
+
+    /// These edits, with all the uncommitted ones that they build on or that build on them.
+    pub fn tangle(&self, mut edits: BTreeSet<Edit>) -> BTreeSet<Edit> {
+        let pairs = self.weave.missing(&self.head.made, &self.uncommitted().collect());
+        while let Some(pair) = pairs.iter().find(|[one, other]| edits.contains(one) != edits.contains(other))
+        {
+            edits.extend(pair);
+        }
+        edits
+    }
+
+    /// Takes those out of `edits` that a later edit builds on, unless that is among them. Returns the turns of such.
+    pub fn spare_needed(&self, edits: &mut BTreeSet<Edit>) -> BTreeSet<u64> {
+        let (own, mut blockers) = (edits.clone(), BTreeSet::new());
+        loop {
+            let kept = BTreeSet::from_iter(self.uncommitted().filter(|edit| !edits.contains(edit)));
+            let pairs = self.weave.missing(&self.all_but(edits), &kept);
+            if pairs.is_empty() {
+                break;
+            }
+            for [edit, needed] in pairs {
+                edits.remove(&needed);
+                blockers.extend((!own.contains(&edit)).then(|| self.weave.turn_of(edit)));
+            }
+        }
+        // A file that has been made anew leaves no room for the one that was deleted.
+        let is_mode = |line: &&Bytes| MODES.iter().any(|(_, own)| line == own);
+        if self.weave.text(&self.all_but(edits)).iter().filter(is_mode).count() > 1 {
+            blockers.extend(
+                self.uncommitted().filter(|edit| !own.contains(edit)).map(|it| self.weave.turn_of(it)).max(),
+            );
+            edits.clear();
+        }
+        blockers
+    }
+
+    /// The present version, as it would be if these edits had never been made.
+    pub fn without(&self, edits: &BTreeSet<Edit>) -> Option<Version> {
+        from_lines(&self.weave.text(&self.all_but(edits)))
+    }
+
     /// The lines that these edits have written, each with its turn. HEAD has them already.
     pub fn authored(&self, edits: &BTreeSet<Edit>) -> Authored {
         let writers = self.weave.writers(&self.head.made).into_iter().skip(1);
@@ -100,13 +157,14 @@ impl File {
     }
 }
 
-pub struct Authored(Vec<(Bytes, Option<u64>)>);
+/// Lines, each with its turn or its edit if it has one.
+pub struct Authored<T = u64>(Vec<(Bytes, Option<T>)>);
 
-impl Authored {
-    /// Their numbers in what was committed, which a hook may have changed. They count from 1.
-    pub fn lines_in(&self, committed: &[u8]) -> Vec<(usize, u64)> {
+impl<T: Copy> Authored<T> {
+    /// Their numbers in a text that may differ a little, as one does that a hook has changed. They count from 1.
+    pub fn lines_in(&self, text: &[u8]) -> Vec<(usize, T)> {
         let own = Vec::from_iter(self.0.iter().map(|(text, _)| likeness(text)));
-        let shifts = replacements(&own, &Vec::from_iter(split(committed).into_iter().map(likeness)));
+        let shifts = replacements(&own, &Vec::from_iter(split(text).into_iter().map(likeness)));
         let stays = |at: &usize| !shifts.iter().any(|shift| shift.old.contains(at));
         (0..own.len())
             .filter(stays)

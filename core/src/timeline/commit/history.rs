@@ -29,6 +29,8 @@ struct Revision<'a> {
 
 pub struct Uncommitted {
     pub files: BTreeMap<RelPath, File>,
+    /// What HEAD has of the other files that git finds changed. No kept turn has changed them.
+    pub unexplained: Versions,
     /// All the paths with staged changes.
     pub staged: BTreeSet<RelPath>,
     /// For each turn, the files whose change may be someone else's.
@@ -58,7 +60,13 @@ impl Uncommitted {
         let mut in_head = draft.read(IndexOf::Draft, &dirty).await.map_err(Refusal::Git)?;
         let mut in_index = draft.read(IndexOf::Person, &(&dirty & &staged)).await.map_err(Refusal::Git)?;
         let left_out = coverage.too_large().filter(|path| dirty.contains(*path)).cloned().collect();
-        let mut found = Self { files: BTreeMap::new(), staged, uncertain: BTreeSet::new(), left_out };
+        let mut found = Self {
+            files: BTreeMap::new(),
+            unexplained: Versions::new(),
+            staged,
+            uncertain: BTreeSet::new(),
+            left_out,
+        };
         for (path, revisions) in found.revisions(&packs, turns, coverage, &in_head).await? {
             let version = in_head.remove(&path).flatten();
             let mut weave = weave(&packs, &revisions).await?;
@@ -66,8 +74,11 @@ impl Uncommitted {
                 Held::locate(&mut weave, version),
                 in_index.remove(&path).map(|it| Held::locate(&mut weave, it)),
             );
-            found.files.insert(path, File { weave, head, staged });
+            let nodes = revisions.iter().flat_map(|it| [&it.difference.old, &it.difference.new]).flatten();
+            let permissions = nodes.rev().find(|node| node.kind == FileKind::File).map(|node| node.mode);
+            found.files.insert(path, File { weave, head, staged, permissions });
         }
+        found.unexplained = in_head;
         Ok(found)
     }
 

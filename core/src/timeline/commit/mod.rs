@@ -8,6 +8,7 @@ mod file;
 mod history;
 mod note;
 mod plan;
+mod review;
 mod weave;
 
 use alloc::{
@@ -19,11 +20,12 @@ use alloc::{
 use displaydoc::Display;
 use serde::Serialize;
 
+pub use self::review::{Attribution, Discarding, Review, Whose};
 use self::{history::Uncommitted, note::Note, plan::Planned};
 use super::{Growth, Kind, Result, TimelineError, Turn, TurnRange, present::Present};
 use crate::{
-    engine::{effect::Kind as FileKind, path::RelPath, task::Context},
-    git::{Checkout, Draft, GitError, IndexOf, Plumbing},
+    engine::{effect::Kind as FileKind, hash::Hash, path::RelPath, task::Context},
+    git::{Checkout, Draft, GitError, IndexOf, Listener, Plumbing},
     project::Worktree,
     snapshot::restore::remove_whole,
 };
@@ -40,8 +42,10 @@ pub enum Refusal {
         "nothing of that is left to commit: it is committed or undone, or changed only what git ignores"
     )]
     NothingChosen,
-    #[displaydoc("nothing was committed, because {0}")]
-    Needs(String),
+    #[displaydoc("nothing was committed, because {why}. To commit that too: {command}")]
+    Needs { why: String, command: String, turns: BTreeSet<u64> },
+    #[displaydoc("nothing was committed, because the turns or HEAD have changed since they were shown")]
+    Outdated,
     #[displaydoc(
         "nothing was committed, because the turns' lines in {0:?} touch changes that no kept turn has made, and that HEAD lacks or has otherwise; commit that file with git first"
     )]
@@ -76,7 +80,20 @@ pub struct CommitTurns {
     pub is_dry_run: bool,
 }
 
+/// What a caller without a terminal adds to a commit.
+#[derive(Clone, Copy)]
+pub struct Attendance {
+    pub listener: Listener,
+    /// The `plan` of the dry run that the person has agreed to.
+    pub confirmed: Option<Hash>,
+}
+
+impl Attendance {
+    pub const TERMINAL: Self = Self { listener: Listener::Terminal, confirmed: None };
+}
+
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Committed {
     pub commits: Vec<MadeCommit>,
     /// Why the rest were not made.
@@ -84,19 +101,31 @@ pub struct Committed {
     pub failure: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// It is the same for as long as the commits would have the same content.
+    #[serde(skip)]
+    pub plan: Option<Hash>,
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct MadeCommit {
     /// `None` in a dry run.
     pub commit: Option<String>,
     pub subject: String,
+    /// As it was planned.
+    #[serde(skip)]
+    pub message: String,
     pub turns: Vec<u64>,
     pub files: Vec<RelPath>,
 }
 
 impl CommitTurns {
-    pub async fn make(&self, cx: &Context, worktree: &Worktree) -> Result<(Committed, Growth)> {
+    pub async fn make(
+        &self,
+        cx: &Context,
+        worktree: &Worktree,
+        attendance: Attendance,
+    ) -> Result<(Committed, Growth)> {
         let top = worktree.locate(cx).await?.real;
         let checkout = Checkout::at(cx, &top).await?.ok_or(Refusal::NoRepository)?;
         if checkout.is_index_locked(cx).await? {
@@ -106,13 +135,20 @@ impl CommitTurns {
             return Err(Refusal::UnderWay.into());
         }
         let (_, growth) = Present::catch_up(cx, worktree).await?;
-        let draft = Draft::new(Plumbing::new(cx, &top, &checkout)).await.map_err(Refusal::Git)?;
-        let committed = self.with_draft(cx, worktree, &draft).await;
+        let mut draft = Draft::new(Plumbing::new(cx, &top, &checkout)).await.map_err(Refusal::Git)?;
+        draft.listener = attendance.listener;
+        let committed = self.with_draft(cx, worktree, &draft, attendance.confirmed).await;
         remove_whole(&cx.shielded(), [(draft.place, FileKind::Directory)]).await;
         Ok((committed?, growth))
     }
 
-    async fn with_draft(&self, cx: &Context, worktree: &Worktree, draft: &Draft) -> Result<Committed> {
+    async fn with_draft(
+        &self,
+        cx: &Context,
+        worktree: &Worktree,
+        draft: &Draft,
+        confirmed: Option<Hash>,
+    ) -> Result<Committed> {
         let Present { timeline, packs, coverage, .. } = Present::read(cx, worktree).await?;
         if let Some(range) = self.turns.iter().find(|range| *range.0.start() > timeline.last_turn) {
             return Err(TimelineError::NoSuchTurn(*range.0.start()));
@@ -122,6 +158,10 @@ impl CommitTurns {
         let mut uncommitted = Uncommitted::find(packs.clone(), &turns, &coverage, draft).await?;
         let turns = BTreeMap::from_iter(turns.iter().map(|turn| (turn.number, turn)));
         let (plans, warnings) = self.plan(&mut uncommitted, &turns)?;
+        let plan = Some(Planned::mark(&plans, head.as_deref()));
+        if confirmed.is_some() && confirmed != plan {
+            return Err(Refusal::Outdated.into());
+        }
         let (mut journal, mut models) = (timeline.journal.open(&packs).await?, BTreeMap::new());
         for number in plans.iter().flat_map(|plan| &plan.turns).filter(|_| self.adds_notes) {
             models.extend(journal.text(*number).await?.model.map(|model| (*number, model)));
@@ -129,7 +169,7 @@ impl CommitTurns {
         // The editor and the hooks may take long, and nothing of the store is held meanwhile.
         drop((journal, packs));
 
-        let mut committed = Committed { warnings, ..Committed::default() };
+        let mut committed = Committed { warnings, plan, ..Committed::default() };
         let mut writer = Writer { request: self, draft, head, staged: uncommitted.staged, turns, models };
         for plan in plans {
             if let Err(error) = writer.write(plan, &mut committed.commits).await {
@@ -161,7 +201,13 @@ impl Writer<'_> {
     ) -> core::result::Result<(), GitError> {
         let (subject, files) =
             (plan.message.lines().next().unwrap_or_default().into(), plan.files.keys().cloned().collect());
-        let mut own = MadeCommit { commit: None, subject, turns: plan.turns.clone(), files };
+        let mut own = MadeCommit {
+            commit: None,
+            subject,
+            message: plan.message.clone(),
+            turns: plan.turns.clone(),
+            files,
+        };
         if self.request.is_dry_run {
             made.push(own);
             return Ok(());

@@ -14,7 +14,7 @@ use super::{
     weave::Edit,
 };
 use crate::{
-    engine::path::RelPath,
+    engine::{hash::Hash, path::RelPath},
     git::Versions,
     timeline::{Kind, Turn, label, undo::MARKER_NAMES},
 };
@@ -32,6 +32,20 @@ pub struct Planned {
     /// What the index is to have of the files in which the person has staged something.
     pub staged: Versions,
     pub authored: BTreeMap<RelPath, Authored>,
+}
+
+impl Planned {
+    /// Of all but the messages.
+    pub fn mark(plans: &[Self], head: Option<&str>) -> Hash {
+        let mut text = format!("{head:?}");
+        for Self { turns, files, .. } in plans {
+            let files = files
+                .iter()
+                .map(|(path, version)| (path, version.as_ref().map(|it| (it.mode, Hash::of(&it.bytes)))));
+            text += &format!("{turns:?}{:?}", Vec::from_iter(files));
+        }
+        Hash::of(text.as_bytes())
+    }
 }
 
 fn edits_of(file: &File, turns: &BTreeSet<u64>) -> BTreeSet<Edit> {
@@ -112,10 +126,11 @@ impl CommitTurns {
         }
         let whose = if is_agents(turns, needed) { "" } else { "your " };
         let each = if self.grouping == Grouping::Each { " --each" } else { "" };
-        Err(Refusal::Needs(format!(
-            "@{turn} builds on {whose}@{needed} in {path:?}, which is not committed. To commit that too: cairn commit {}{each}",
-            words.join(" ")
-        )))
+        Err(Refusal::Needs {
+            why: format!("@{turn} builds on {whose}@{needed} in {path:?}, which is not committed"),
+            command: format!("cairn commit {}{each}", words.join(" ")),
+            turns: added,
+        })
     }
 
     fn add_file(

@@ -230,6 +230,13 @@ impl Weave {
         self.with(made).map(|line| line.birth.map(|birth| birth.edit)).collect()
     }
 
+    /// For each line of [`Self::text`], the edit that has removed it since.
+    pub fn fates(&self, made: &Made) -> Vec<Option<Edit>> {
+        self.with(made)
+            .map(|line| line.death.filter(|death| !death.is_undone).map(|death| death.edit))
+            .collect()
+    }
+
     /// The edits that still count.
     pub fn effective(&self) -> BTreeSet<Edit> {
         let written = self.lines.iter().filter(|line| line.birth.is_none_or(|birth| !birth.is_undone));

@@ -50,7 +50,7 @@ impl TakeBack {
                 return Ok(Choice { target, is_undone: false, earlier_undos: Vec::new(), later });
             }
             Aim::Undo(Some(point)) => Some(timeline.resolve(&comparer.packs, point).await?.change()?),
-            Aim::Undo(None) | Aim::Redo => None,
+            Aim::Undo(None) | Aim::Redo | Aim::Discard => None,
         };
         let (mut partial, mut others) = (Vec::<Turn>::new(), Vec::new());
         while let Some((turn, is_undone)) = turns.next().await? {
@@ -80,7 +80,7 @@ impl TakeBack {
 
     async fn is_default(&self, turn: &Turn, comparer: &mut Comparer) -> Result<bool> {
         Ok(match self.aim {
-            Aim::Redo => turn.reversal.as_ref().is_some_and(|reversal| reversal.can_be_redone),
+            Aim::Redo => can_be_redone(turn),
             _ if turn.kind != Kind::Agent => false,
             _ if self.paths.is_everything() && self.has_changed_more_than_files(turn) => true,
             _ if self.has_changed_protected_paths(turn, &comparer.packs.cx).await? => true,
@@ -141,6 +141,21 @@ impl TakeBack {
         }
         Ok(true)
     }
+}
+
+fn can_be_redone(turn: &Turn) -> bool {
+    turn.reversal.as_ref().is_some_and(|reversal| reversal.can_be_redone)
+}
+
+/// The undo that a person's redo would take back.
+pub async fn redoable(timeline: &Timeline, packs: &Packs) -> Result<Option<Turn>> {
+    let mut turns = Turns::of(timeline, packs);
+    while let Some((turn, is_undone)) = turns.next().await? {
+        if !is_undone && can_be_redone(&turn) {
+            return Ok(Some(turn));
+        }
+    }
+    Ok(None)
 }
 
 async fn stretches_after(target: &Resolved, turns: &mut Turns) -> Result<Vec<Stretch>> {

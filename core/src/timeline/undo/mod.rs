@@ -8,6 +8,7 @@ mod apply;
 mod blockers;
 mod choice;
 mod directories;
+mod discard;
 mod git;
 mod hazards;
 mod hunks;
@@ -28,18 +29,19 @@ use alloc::{
 
 use serde::Serialize;
 
+use self::{
+    choice::Choice,
+    plan::{Plan, Planner},
+    verdict::Reason,
+};
 pub use self::{
-    choice::Among,
+    choice::{Among, redoable},
+    discard::{Discarded, Reverted},
     hunks::Hunk,
     lines::{ChosenLines, LinesByFile},
     merge::MARKER_NAMES,
     protected::ProtectedChange,
     revert::{Clash, Conflict, Spared},
-};
-use self::{
-    choice::Choice,
-    plan::{Plan, Planner},
-    verdict::Reason,
 };
 use super::{
     Growth, Kind, Point, Result, TimelineError,
@@ -70,6 +72,8 @@ pub enum Aim {
     Undo(Option<Point>),
     Redo,
     Rewind(Point),
+    /// What the request has as `discarded`.
+    Discard,
 }
 
 /// What becomes of the changes that may not be the turn's.
@@ -116,6 +120,7 @@ pub struct TakeBack {
     pub paths: Selection,
     /// Of some of those paths, only these lines go back.
     pub lines: LinesByFile,
+    pub discarded: Discarded,
     pub on_conflict: OnConflict,
     pub extent: Extent,
     pub uncertain: Uncertain,
@@ -212,12 +217,18 @@ impl TakeBack {
             among: Among::Everyones,
             paths,
             lines: LinesByFile::new(),
+            discarded: Discarded::new(),
             on_conflict: OnConflict::Refuse,
             extent: Extent::FilesOnly,
             uncertain: Uncertain::Report,
             is_dry_run,
             confirmed: None,
         }
+    }
+
+    pub fn discard(worktree: Worktree, discarded: Discarded, confirmed: Option<Hash>) -> Self {
+        let rewind = Self::rewind(worktree, Point::After(0), Selection::default(), confirmed.is_none());
+        Self { aim: Aim::Discard, discarded, confirmed, ..rewind }
     }
 
     /// A marker would not be among the chosen lines.
@@ -242,7 +253,10 @@ impl TakeBack {
             apply::clear_leftovers(cx, &top, &now).await?;
         }
 
-        let choice = self.choose(&recorder.timeline(), Packs::open(cx).await?).await?;
+        let choice = match self.aim {
+            Aim::Discard => self.choose_discarded(cx, &recorder, &now).await?,
+            _ => self.choose(&recorder.timeline(), Packs::open(cx).await?).await?,
+        };
         if !self.is_dry_run {
             recorder.commit().await?;
         }
@@ -271,8 +285,10 @@ impl TakeBack {
         // On another branch, that there is nothing to take back does not mean that the turn is undone.
         let is_elsewhere =
             target.checkpoint()?.head.is_switch_to(&now.head) && !has_changed_git(&target.stretches);
-        let settles_turn =
-            part == Part::All && !choice.is_undone && !is_elsewhere && !matches!(self.aim, Aim::Rewind(_));
+        let settles_turn = part == Part::All
+            && !choice.is_undone
+            && !is_elsewhere
+            && matches!(self.aim, Aim::Undo(_) | Aim::Redo);
         if has_effect || settles_turn {
             let reversal = self.reversal(target, part, recorder.timeline().last_turn);
             let by = if let Among::Conversation(id) = &self.among { Some(id.clone()) } else { None };
@@ -352,7 +368,7 @@ impl TakeBack {
             Aim::Rewind(_) => Some(target.checkpoint()?),
             // Where it takes back git's state, it says what it leaves of that.
             _ if self.extent == Extent::All && has_changed_git(&target.stretches) => None,
-            Aim::Undo(_) | Aim::Redo => target.stretches.first().map(|first| &first.before),
+            Aim::Undo(_) | Aim::Redo | Aim::Discard => target.stretches.first().map(|first| &first.before),
         };
         let protected = protected::describe(&plan.protected, &top.real);
         let start =
@@ -398,6 +414,7 @@ impl TakeBack {
 
     fn reversal(&self, target: &Resolved, part: Part, last_turn: u64) -> Reversal {
         let turns = match (self.aim, target.point) {
+            (Aim::Discard, _) => None,
             (Aim::Rewind(_), Point::Before(turn)) => Some(turn..=last_turn),
             (Aim::Rewind(_), point) => Some(point.turn() + 1..=last_turn),
             (_, Point::After(turn)) => Some(turn..=turn),
@@ -413,6 +430,7 @@ impl TakeBack {
     fn label(&self, Resolved { point, turn, .. }: &Resolved, part: Part) -> String {
         let what = match self.aim {
             Aim::Rewind(_) => return format!("Rewind to {point}"),
+            Aim::Discard => return "Undo of chosen changes that were not committed".into(),
             Aim::Redo => format!("Redo, taking back {point}"),
             Aim::Undo(_) if part == Part::All => format!("Undo {point}"),
             Aim::Undo(_) => format!("Undo part of {point}"),

@@ -174,7 +174,7 @@ impl<'a> Planner<'a> {
         let Choice { target, earlier_undos, .. } = self.choice;
         let mut stretches = match self.request.aim {
             Aim::Rewind(_) => Vec::from([Stretch::new(target.checkpoint()?.clone(), self.now.clone())]),
-            Aim::Undo(_) | Aim::Redo => target.stretches.clone(),
+            Aim::Undo(_) | Aim::Redo | Aim::Discard => target.stretches.clone(),
         };
         stretches.dedup_by(|next, last| last.join(next));
         let takes_refs = self.request.extent == Extent::All

@@ -5,7 +5,7 @@ use alloc::{format, string::String, vec::Vec};
 use super::{Brief, Tell, Wording, count, first_few};
 use crate::timeline::commit::{Committed, MadeCommit};
 
-fn row(MadeCommit { commit, subject, turns, files }: &MadeCommit) -> [String; 4] {
+fn row(MadeCommit { commit, subject, turns, files, .. }: &MadeCommit) -> [String; 4] {
     let turns = match &turns[..] {
         [first, _, _, .., last] => format!("{} from @{first} to @{last}", count(turns.len(), "turn")),
         few => Vec::from_iter(few.iter().map(|turn| format!("@{turn}"))).join(" "),

@@ -230,7 +230,7 @@ fn conclusion(Undone { outcome, aim, .. }: &Undone) -> String {
     let what = if label.is_empty() { of.to_string() } else { format!("{of} ({})", one_line(label)) };
     let [done, doing] = match aim {
         Aim::Rewind(_) => ["Went back to", "Going back to"],
-        Aim::Undo(_) | Aim::Redo => ["Took back", "Taking back"],
+        Aim::Undo(_) | Aim::Redo | Aim::Discard => ["Took back", "Taking back"],
     };
     let (has_effect, extent) = match (*files, git.is_empty()) {
         (0, false) => (true, "git".into()),

@@ -1,53 +1,34 @@
 //! What is at one path of a stash, a run, a blob or a revision: a directory's entries, or the kind of a file.
 
 use alloc::{collections::BTreeMap, string::String, vec::Vec};
-use core::num::NonZeroU32;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::page_tool;
+use super::{
+    location::{Location, Source},
+    page_tool,
+};
 use crate::{
     content::{
         detect::{Format, SAMPLE_BYTES},
-        text::paint::Genre,
+        text::{paint::Genre, without_timestamp},
         view::{Item, Members, Opened, PassedOver, Reason},
     },
     engine::{
         effect::Kind,
-        hash::{Hash, Reference},
+        hash::Hash,
+        limits::MIB,
         path::{RelPath, spell},
         task::Context,
     },
-    evo::Versioned,
     snapshot::tree,
-    tools::{
-        Operation, ToolError, argument,
-        cas::{CasRead, Excerpt, Target},
-    },
+    tools::{Operation, ToolError, argument, cas::Target},
 };
 
 const ENTRIES_AT_ONCE: usize = 300;
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Location {
-    /// A stash, a checkpoint, a run, or the hash of a blob, a tree or a revision.
-    pub source: String,
-    pub path: String,
-}
-
-impl Location {
-    pub async fn target(&self, cx: &Context) -> Result<Target, ToolError> {
-        let Some(hash) = Reference::from_argument(&self.source).and_then(|reference| reference.hash()) else {
-            return Target::in_stash(cx, &self.source, argument::inner_path(&self.path)?).await;
-        };
-        match (Versioned::open(cx, hash).await?, argument::inner_path(&self.path)?) {
-            (Versioned::Tree(root), path) => Target::in_tree(cx, root, path).await,
-            (Versioned::Blob(blob), path) => Target::of_blob(blob).inside(&path).await,
-        }
-    }
-}
+const BYTES_AT_ONCE: usize = 4 * MIB;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct PageFiles {
@@ -59,8 +40,7 @@ pub struct PageFiles {
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Described {
-    /// The command, if it is a run.
-    command: Option<String>,
+    source: Source,
     #[serde(flatten)]
     what: What,
 }
@@ -73,6 +53,8 @@ enum What {
     Directory {
         entries: Vec<Entry>,
         entry_count: usize,
+        /// Then it is a file too.
+        is_archive: bool,
         passed_over: PassedOver,
     },
     Text {
@@ -111,12 +93,9 @@ impl Operation for PageFiles {
     type Output = Described;
 
     async fn run(self, cx: &Context) -> Result<Described, ToolError> {
-        let run = match argument::run(cx, &self.at.source).await? {
-            Some(run) => run.read(cx).await?,
-            None => None,
-        };
+        let source = self.at.describe_source(cx).await?;
         let what = match self.at.target(cx).await? {
-            Target::File(item) => self.of_file(*item, run.is_some()).await?,
+            Target::File(item) => self.of_file(*item, matches!(source, Source::Run(_))).await?,
             Target::Directory(packs, snapshot, path) => {
                 let tree =
                     tree::find(&packs, snapshot.root, &path).await?.map_or(snapshot.root, |node| node.hash);
@@ -127,19 +106,19 @@ impl Operation for PageFiles {
                     link: if let Kind::Symlink(target) = &node.kind { Some(spell(target)) } else { None },
                 };
                 let entries = tree::read_tree(&packs, &path, tree).await?;
-                self.page_of(entries.into_iter().map(entry).collect(), PassedOver::default())
+                self.page_of(entries.into_iter().map(entry).collect(), PassedOver::default(), false)
             }
         };
-        Ok(Described { command: run.map(|run| run.command), what })
+        Ok(Described { source, what })
     }
 }
 
 impl PageFiles {
-    fn page_of(&self, mut entries: Vec<Entry>, passed_over: PassedOver) -> What {
+    fn page_of(&self, mut entries: Vec<Entry>, passed_over: PassedOver, is_archive: bool) -> What {
         entries.sort_by_key(|entry| !entry.is_directory);
         let entry_count = entries.len();
         let entries = entries.into_iter().skip(self.first_entry).take(ENTRIES_AT_ONCE).collect();
-        What::Directory { entries, entry_count, passed_over }
+        What::Directory { entries, entry_count, is_archive, passed_over }
     }
 
     async fn of_file(&self, item: Item, is_run: bool) -> Result<What, ToolError> {
@@ -152,16 +131,17 @@ impl PageFiles {
             return Ok(What::Image(file));
         }
         Ok(match item.open().await? {
-            Opened::Text(_) => {
-                What::Text { genre: if is_run { Genre::Log } else { genre_of(&item.path) }, file }
+            Opened::Text(_) if is_run => What::Text { genre: Genre::Log, file },
+            Opened::Text(text) => {
+                What::Text { genre: genre_of(&item.path, &text.blob.range(0, SAMPLE_BYTES).await?), file }
             }
             Opened::Closed(reason) => What::Closed { reason, file },
-            Opened::Archive(members) => self.of_archive(*members).await?,
+            Opened::Archive(members) => self.of_archive(*members, &item).await?,
         })
     }
 
     /// An archive has only files, each with its whole path.
-    async fn of_archive(&self, mut members: Members) -> Result<What, ToolError> {
+    async fn of_archive(&self, mut members: Members, archive: &Item) -> Result<What, ToolError> {
         let (depth, mut entries) = (argument::inner_path(&self.at.path)?.names().count(), BTreeMap::new());
         while let Some(Item { path, size, .. }) = members.next().await? {
             let mut names = path.names().skip(depth);
@@ -171,34 +151,52 @@ impl PageFiles {
         }
         let mut passed = PassedOver::default();
         members.note_flaw(&mut passed);
-        Ok(self.page_of(entries.into_values().collect(), passed))
+        Ok(self.page_of(entries.into_values().collect(), passed, !archive.is_directory()))
     }
 }
 
-fn genre_of(path: &RelPath) -> Genre {
-    let name = spell(path.name()).to_lowercase();
+fn genre_of(path: &RelPath, sample: &[u8]) -> Genre {
+    let is_log_word =
+        |word: &str| matches!(word, "log" | "logs" | "out" | "output" | "err" | "stdout" | "stderr");
+    let (name, whole) = (spell(path.name()).to_lowercase(), spell(path.as_bytes()).to_lowercase());
     // Neither `log.rs` nor `err.go` is a log, but `out` and `app.log.1` are.
-    let mut endings = name.split('.').skip(usize::from(name.contains('.')));
-    let is_log =
-        endings.any(|part| matches!(part, "log" | "out" | "output" | "err" | "stdout" | "stderr" | "txt"));
-    if is_log { Genre::Log } else { Genre::Other }
+    let is_named_so = name.split('.').skip(usize::from(name.contains('.'))).any(is_log_word);
+    // A `.txt` may be a licence, so it takes another sign.
+    let has_signs = || {
+        whole.split(|letter: char| !letter.is_alphabetic()).any(is_log_word)
+            || sample.contains(&0x1b)
+            || without_timestamp(sample).len() < sample.len()
+    };
+    if is_named_so || name.split('.').any(|part| part == "txt") && has_signs() {
+        Genre::Log
+    } else {
+        Genre::Other
+    }
 }
 
-/// An image, scaled to fit a reply.
+/// A piece of a file, for a download.
 #[derive(Deserialize, JsonSchema)]
-pub struct PagePicture {
+pub struct PageBytes {
     at: Location,
+    offset: u64,
 }
 
-page_tool!(PagePicture, "page_picture", READS);
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Piece {
+    base64: String,
+    next_offset: Option<u64>,
+}
 
-impl Operation for PagePicture {
-    type Output = Excerpt;
+page_tool!(PageBytes => Piece, "page_bytes", READS);
 
-    async fn run(self, cx: &Context) -> Result<Excerpt, ToolError> {
-        const SCREEN_PIXELS: u32 = 3840;
-        CasRead { max_edge: NonZeroU32::new(SCREEN_PIXELS), ..CasRead::default() }
-            .read_target(cx, self.at.target(cx).await?)
-            .await
+impl Operation for PageBytes {
+    type Output = Piece;
+
+    async fn run(self, cx: &Context) -> Result<Piece, ToolError> {
+        let blob = self.at.bytes(cx).await?;
+        let bytes = blob.range(self.offset, BYTES_AT_ONCE).await?;
+        let next_offset = Some(self.offset + bytes.len() as u64).filter(|next| *next < blob.length);
+        Ok(Piece { base64: BASE64_STANDARD.encode(bytes), next_offset })
     }
 }

@@ -1,6 +1,6 @@
-//! The project, and its turns, runs and plans.
+//! The project's runs, stashes and plans.
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{string::String, vec::Vec};
 use core::num::NonZeroUsize;
 
 use schemars::JsonSchema;
@@ -8,133 +8,39 @@ use serde::{Deserialize, Serialize};
 
 use super::page_tool;
 use crate::{
-    engine::{effect::ask, hash::Hash, limits::LABEL_CHARACTERS, task::Context},
+    engine::task::Context,
     notes::{self, Note},
     project::Scope,
-    runs::places,
-    store::layout,
-    timeline::{
-        listing::Author,
-        undo::{Among, Uncertain},
-    },
+    stash::records,
     tools::{
-        Operation, ToolError, argument,
-        timeline::{
-            ChosenParts, ListRuns, RunList, TimelineList, TimelinePage, TimelineUndo, Undone, carry_out,
-        },
+        Listed, Operation, ToolError,
+        stash::{List, Summary},
+        timeline::{ListRuns, RunList},
     },
 };
 
 #[derive(Deserialize, JsonSchema)]
-pub struct PageStatus {}
-
-#[derive(Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Status {
-    project: String,
-    read_only: bool,
-    /// It changes when a list may have.
-    version: Hash,
-}
-
-page_tool!(PageStatus => Status, "page_status", READS);
-
-impl Operation for PageStatus {
-    type Output = Status;
-
-    async fn run(self, cx: &Context) -> Result<Status, ToolError> {
-        // A directory that can have no timeline still has runs and stashes. The timeline says what is wrong with it.
-        let worktree = argument::worktree(cx, None).await.ok();
-        let scope = Scope::of_caller(cx).await?;
-        let mut places = places::existing(cx, &scope).await.map_err(ToolError::io)?;
-        places.extend(scope.parts.iter().flat_map(|part| [layout::stashes(*part), layout::runs(*part)]));
-        places.extend([layout::attempts(), layout::evo_index()]);
-        places.extend(
-            worktree
-                .iter()
-                .filter(|worktree| worktree.id().is_some())
-                .map(|worktree| worktree.timeline_file().place()),
-        );
-        let stamps = cx.ask(ask::Inspect { places }).await.map_err(ToolError::io)?;
-        Ok(Status {
-            project: worktree
-                .map_or_else(|| argument::directory(cx, None), |worktree| worktree.top.path.absolute()),
-            read_only: cx.settings().read_only,
-            version: Hash::of(format!("{stamps:?}").as_bytes()),
-        })
-    }
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct PageTurns {
-    /// From the project's top.
-    path: Option<String>,
-    #[schemars(with = "Option<String>")]
-    author: Option<Author>,
-    steps: bool,
-    limit: Option<NonZeroUsize>,
+pub struct PageStashes {
+    /// Its case counts only if some stash has it just so.
+    tag: Option<String>,
+    limit: NonZeroUsize,
     cursor: Option<String>,
 }
 
-page_tool!(PageTurns, "page_turns", READS);
+page_tool!(PageStashes, "page_stashes", READS);
 
-impl Operation for PageTurns {
-    type Output = TimelinePage;
+impl Operation for PageStashes {
+    type Output = Listed<Summary>;
 
-    async fn run(self, cx: &Context) -> Result<TimelinePage, ToolError> {
-        let Self { path, author, steps, limit, cursor } = self;
-        let worktree = argument::worktree(cx, None).await?;
-        let top = format!("{}/", worktree.top.path.absolute());
-        let inner = path.map(|path| path.strip_prefix(&top).unwrap_or(&path).into());
-        let paths = argument::selection(Vec::from_iter(inner))?;
-        let list = TimelineList { steps, limit, cursor, ..TimelineList::default() };
-        let mut page = list.page(cx, &worktree, paths, author).await?;
-        for turn in &mut page.overview.turns {
-            // Only this much of a prompt is kept.
-            if turn.label.chars().count() >= LABEL_CHARACTERS {
-                turn.label.push('…');
-            }
+    async fn run(self, cx: &Context) -> Result<Self::Output, ToolError> {
+        let Self { mut tag, limit, cursor } = self;
+        if let Some(typed) = tag.as_deref().map(str::trim) {
+            let records = records::in_scope(cx).await?;
+            let tags = records.valid.iter().flat_map(|record| &record.tags);
+            let alike = tags.filter(|tag| tag.to_lowercase() == typed.to_lowercase());
+            tag = Some(alike.min_by_key(|tag| *tag != typed).map_or(typed, String::as_str).into());
         }
-        Ok(page)
-    }
-}
-
-/// Its paths are as the timeline has them, so no symlink that is there now can lead them elsewhere.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct PageUndo {
-    turn: Option<u64>,
-    step: Option<u64>,
-    paths: Vec<String>,
-    redo: bool,
-    /// Whether uncertain changes are taken back too. Without it, the result names them.
-    all: Option<bool>,
-    dry_run: bool,
-    /// That of the dry run which the person has agreed to.
-    #[schemars(with = "Option<String>")]
-    plan: Option<Hash>,
-}
-
-page_tool!(PageUndo, "page_undo", DESTROYS);
-
-impl Operation for PageUndo {
-    type Output = Undone;
-
-    async fn run(self, cx: &Context) -> Result<Undone, ToolError> {
-        let Self { turn, step, paths, redo, all, dry_run, plan } = self;
-        let uncertain = match all {
-            Some(true) => Uncertain::TakeBack,
-            Some(false) => Uncertain::Keep,
-            None => Uncertain::Report,
-        };
-        let undo =
-            TimelineUndo { turn, step, redo, dry_run, uncertain, confirmed: plan, ..TimelineUndo::default() };
-        let worktree = argument::worktree(cx, None).await?;
-        let inner =
-            async |path: &str| Ok(argument::selection(Vec::from([path.into()]))?.0.pop().unwrap_or_default());
-        let parts = ChosenParts::parse(cx, &worktree, paths, inner).await?;
-        carry_out(cx, undo.request(worktree, parts, Among::Everyones)?).await
+        List { tag, limit: Some(limit), include_expired: true, cursor, ..List::default() }.run(cx).await
     }
 }
 

@@ -95,8 +95,7 @@ impl Tool for Search {
     fn adapt_call(arguments: &mut Arguments, settings: &Settings) -> Result<(), ToolError> {
         let is_blank =
             |name: &str| arguments.get(name).is_none_or(|value| *value == "" || *value == json!([]));
-        let answers_as_fcheap = !settings.brief && settings.tuning.page.is_none();
-        if answers_as_fcheap && is_blank("kinds") && is_blank("stash_id") {
+        if !settings.brief && is_blank("kinds") && is_blank("stash_id") {
             arguments.insert("kinds".into(), json!(["stash"]));
         }
         Ok(())
@@ -139,11 +138,11 @@ fn explain(Unsearched { reason, count, names }: &Unsearched) -> String {
     match reason {
         Shortfall::NotIndexedYet => {
             format!(
-                "Not all searched yet: {names}. The next search indexes more, and `cairn search --wait` all."
+                "Not all searched yet: {names}. The next search indexes more, and `cairn search --wait WORDS` all."
             )
         }
         Shortfall::TooLarge => format!(
-            "Not searched, for being over {most} MiB in one piece or too slow to unpack: some of {names}. Grep it, or index it with `cairn search --wait`."
+            "Not searched, for being over {most} MiB in one piece or too slow to unpack: some of {names}. Grep it, or index it with `cairn search --wait WORDS`."
         ),
         Shortfall::TooMany => {
             format!("Not searched, for lack of time to list their files: {names}. Filters narrow a search.")

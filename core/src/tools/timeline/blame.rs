@@ -63,14 +63,19 @@ pub struct TimelineBlame {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Blamed {
     pub path: RelPath,
     pub lines: Vec<BlamedLines>,
+    /// Of the whole file.
+    #[serde(skip)]
+    pub line_count: usize,
     /// Those that the lines name.
     pub turns: Vec<BlamedTurn>,
     pub commits: Vec<Commit>,
     /// If one line was asked for, and an agent wrote it.
     #[serde(flatten)]
+    #[cfg_attr(test, schemars(skip))]
     pub reason: Option<Reason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
@@ -80,6 +85,7 @@ pub struct Blamed {
 
 /// Consecutive lines with one origin. They have neither a turn nor a commit if no checkpoint saw who wrote them.
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct BlamedLines {
     pub line: usize,
     pub end_line: usize,
@@ -96,11 +102,13 @@ pub struct BlamedLines {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct BlamedTurn {
     pub turn: u64,
     pub kind: Kind,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client: Option<Client>,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub at: Timestamp,
     pub label: String,
 }
@@ -234,7 +242,7 @@ impl Operation for TimelineBlame {
         let (subject, asked) = self.subject(cx).await?;
         let (Subject { worktree, path, text }, top) = (&subject, &subject.worktree.top.path);
         let lines = trace::split(text);
-        if asked.is_some_and(|(first, _)| first > lines.len()) {
+        if asked.is_some_and(|(first, _)| first > lines.len().max(1)) {
             return Err(TimelineError::NotBlamed(path.clone(), Unblamed::TooShort(lines.len())).into());
         }
         let (first, last) = asked.unwrap_or((1, lines.len()));
@@ -322,6 +330,7 @@ impl Blamed {
         let mut blamed = Self {
             path: path.clone(),
             lines: Vec::new(),
+            line_count: lines.origins.len(),
             turns: Vec::new(),
             commits: Vec::new(),
             reason: None,

@@ -18,7 +18,7 @@ use crate::{
     store::{self, Age, pack::Packs},
     timeline::{
         self, Gap, Kind, Taken, TimelineError,
-        commit::{CommitTurns, Committed},
+        commit::{Attendance, CommitTurns, Committed},
         coverage::Coverage,
         hook::{
             Delivered, Hook, Need, Report, ShellEvent,
@@ -177,7 +177,8 @@ impl Operation for CommitTurns {
     type Output = Committed;
 
     async fn run(self, cx: &Context) -> Result<Committed, ToolError> {
-        let (committed, growth) = self.make(cx, &argument::worktree(cx, None).await?).await?;
+        let (committed, growth) =
+            self.make(cx, &argument::worktree(cx, None).await?, Attendance::TERMINAL).await?;
         after_checkpoint(cx, growth).await;
         Ok(committed)
     }

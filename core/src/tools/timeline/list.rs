@@ -41,6 +41,9 @@ pub struct TimelineList {
     pub detail: Detail,
     #[serde(skip)]
     pub narrowing: Narrowing,
+    /// Beside `path`, the turns whose paths have these letters in them.
+    #[serde(skip)]
+    pub part: Option<String>,
 }
 
 /// Which turns a person has asked for.
@@ -114,6 +117,7 @@ impl TimelineList {
         let filter = Filter {
             choice: Choice { author, ..self.narrowing.resolve(cx, worktree).await? },
             paths,
+            part: self.part,
             below: argument::cursor(&self.cursor, |cursor| cursor.parse().ok())?,
             most: self.limit.map_or(DEFAULT_TURNS, NonZeroUsize::get).min(cx.page_items()),
             lists_steps: self.steps,

@@ -83,6 +83,7 @@ impl Operation for ShowTurns {
             most: if choice.is_narrow() { usize::MAX } else { 1 },
             choice,
             paths: selection(cx, &worktree, self.each.paths.clone()).await?,
+            part: None,
             below: None,
             lists_steps: false,
             detail: Detail::Files,

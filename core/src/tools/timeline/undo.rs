@@ -20,8 +20,8 @@ use crate::{
         Point,
         caller::Caller,
         undo::{
-            Aim, Among, ChosenLines, Clash, Extent, Hunk, LinesByFile, OnConflict, Status, TakeBack,
-            TakenBack, Uncertain,
+            Aim, Among, ChosenLines, Clash, Discarded, Extent, Hunk, LinesByFile, OnConflict, Status,
+            TakeBack, TakenBack, Uncertain,
         },
     },
     tools::{Hints, NextAction, NextStep, Operation, Reply, Tool, ToolError, argument, declaration::World},
@@ -112,6 +112,10 @@ impl ChosenParts {
         Ok(parts)
     }
 
+    pub fn of_paths(paths: Selection) -> Self {
+        Self { paths, lines: LinesByFile::new() }
+    }
+
     fn of_hunks(hunks: Vec<Hunk>) -> Self {
         let mut parts = Self::default();
         for Hunk { file, lines, .. } in hunks {
@@ -166,6 +170,7 @@ impl TimelineUndo {
             among,
             paths,
             lines,
+            discarded: Discarded::new(),
             on_conflict: match self.hunks {
                 Hunks::Listed => OnConflict::OfferRest,
                 _ if self.merge => OnConflict::Mark,
@@ -258,7 +263,9 @@ pub(crate) async fn carry_out(cx: &Context, request: TakeBack) -> Result<Undone,
             let undo = NextAction::Undo { change: Point::After(turn), paths: Vec::new() };
             Vec::from([undo.to("take that back")])
         }
-        (_, Some(_), Aim::Undo(_) | Aim::Rewind(_)) => Vec::from([NextAction::Redo.to("take that back")]),
+        (_, Some(_), Aim::Undo(_) | Aim::Rewind(_) | Aim::Discard) => {
+            Vec::from([NextAction::Redo.to("take that back")])
+        }
     };
     // Those steps name whole files, and so would take back more than was asked for.
     if !outcome.uncertain.is_empty() && outcome.status != Status::Conflict && !has_lines {
