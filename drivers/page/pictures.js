@@ -69,7 +69,9 @@ export function gallery(key, figures) {
     all.style.setProperty("--zoom", String(zoom));
     for (const [at, it] of buttons.entries()) it.ariaPressed = String(ZOOMS[at] === zoom);
   };
-  const buttons = ZOOMS.map((zoom) => button(zoom ? `${zoom * 100}%` : "Fit", () => zoomTo(zoom)));
+  const buttons = ZOOMS.map((zoom) =>
+    button(zoom ? `${zoom * 100}%` : "Fit", () => zoomTo(zoom), { "data-row": zoom > 0 }),
+  );
   zoomTo(0);
   all.addEventListener("click", ({ target }) => target instanceof HTMLImageElement && zoomTo(chosen ? 0 : 1));
   /** @param {Event} event */

@@ -4,6 +4,7 @@
 /** @typedef {{ id: string, depth: number }} Entry One of the browser's history. `depth` counts those before it. */
 
 const LAST_KEY = "cairn-last";
+const SOUGHT_PARTS = 10;
 
 /** @type {WeakMap<Element, { read: () => number, write: (state: number) => unknown }>} */
 const keepers = new WeakMap();
@@ -39,7 +40,7 @@ const anchors = (root) => all(root, ".rows > li > a, .changed > [data-key]");
  * @returns {Bookmark}
  */
 export function bookmark(root) {
-  const first = anchors(root).find((it) => it.getBoundingClientRect().bottom > 0);
+  const first = anchors(document.body).find((it) => it.getBoundingClientRect().bottom > 0);
   const top = first?.getBoundingClientRect().top ?? innerHeight;
   const states = all(root, "[data-key]").map((it) => [keyOf(it), keepers.get(it)?.read()]);
   return {
@@ -56,7 +57,7 @@ export function bookmark(root) {
  * @param {Element} root
  * @param {Bookmark} mark
  */
-export async function reopen(root, { states }) {
+export async function reopen(root, { states, anchor }) {
   const done = new Set();
   const isDue = (/** @type {HTMLElement} */ it) =>
     !done.has(it) && keepers.has(it) && String(keyOf(it)) in states;
@@ -64,6 +65,14 @@ export async function reopen(root, { states }) {
     for (const element of due) done.add(element);
     // oxlint-disable-next-line no-await-in-loop -- what opens may hold more
     await Promise.allSettled(due.map(async (it) => keepers.get(it)?.write(states[String(keyOf(it))] ?? 0)));
+  }
+  // What has come before the anchor may have pushed it into a later part of its list.
+  const more = /** @type {HTMLElement | null} */ (root.querySelector(":is(.rows, .changed) + .more"));
+  const keeper = more && anchor && keepers.get(more);
+  const isLacking = () => !more?.hidden && !anchors(root).some((it) => keyOf(it) === anchor?.[0]);
+  for (let tries = 0; keeper && tries < SOUGHT_PARTS && isLacking(); tries++) {
+    // oxlint-disable-next-line no-await-in-loop -- each part names the next
+    await keeper.write(keeper.read() + 1);
   }
 }
 
@@ -87,7 +96,7 @@ export function scrollPanes(root, mark) {
  */
 export function scrollBack(root, mark) {
   const [key, top = 0] = mark.anchor ?? [];
-  const anchor = anchors(root).find((it) => keyOf(it) === key);
+  const anchor = anchors(document.body).find((it) => keyOf(it) === key);
   scrollPanes(root, mark);
   scrollTo(0, anchor ? scrollY + anchor.getBoundingClientRect().top - top : mark.scroll);
   if (mark.focus)

@@ -89,7 +89,9 @@ async function hits(query, params, signal) {
   return [
     warning(found.warning),
     found.result.length === 0
-      ? empty("Nothing has these words", "Try fewer words, or clear the filters.")
+      ? found.unsearched
+        ? empty("Nothing that was searched has these words", "The warning above says how to search the rest.")
+        : empty("Nothing has these words", "Try fewer words, or clear the filters.")
       : h("ol", { class: "rows" }, found.result.map(each)),
     found.result.length === HITS &&
       h("p", { class: "quiet" }, `These are the best ${HITS}. More words, or a filter, narrow them.`),

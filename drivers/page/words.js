@@ -39,7 +39,10 @@ export function age(at) {
   const minutes = Math.floor((Date.now() - Date.parse(at)) / 60_000);
   if (minutes < 1) return "just now";
   if (minutes < 120) return `${minutes} min ago`;
-  return minutes < 2880 ? `${Math.floor(minutes / 60)} hours ago` : `${Math.floor(minutes / 1440)} days ago`;
+  if (minutes < 2880) return `${Math.floor(minutes / 60)} hours ago`;
+  const days = Math.floor(minutes / 1440);
+  if (days < 62) return `${days} days ago`;
+  return days < 730 ? `${Math.floor(days / 30.4)} months ago` : `${Math.floor(days / 365)} years ago`;
 }
 
 /** @param {string} at */

@@ -6,7 +6,7 @@ import assert from "node:assert/strict";
 
 import axe from "axe-core";
 
-import { job, visit } from "./rig.mjs";
+import { job, press, visit } from "./rig.mjs";
 import { VIEWS } from "./scene.mjs";
 
 /** @param {Page} page */
@@ -45,6 +45,13 @@ for (const [colorScheme, width] of /** @type {const} */ ([
     await page.getByRole("button", { name: "Undo this turn" }).click();
     await page.getByRole("dialog").waitFor();
     await assertAccessible(page);
+    await visit(page, "#/uncommitted");
+    for (const name of ["Undo this hunk", "Commit the ticked turns…", "shop"]) {
+      await press(page, "button", name);
+      await page.getByRole("dialog").waitFor();
+      await assertAccessible(page);
+      await page.keyboard.press("Escape");
+    }
   });
 }
 
@@ -58,6 +65,7 @@ job(
       plans: "cairn evo add",
       space: "cairn init",
       search: "few words",
+      blame: "the turn that wrote it",
       compare: "@12",
     };
     for (const [view, words] of Object.entries(advice)) {
@@ -68,3 +76,28 @@ job(
   },
   { prepare: () => {} },
 );
+
+job("Escape, Enter and j work in every view, 500 wide", async (page) => {
+  await page.setViewportSize({ width: 500, height: 800 });
+  const state = () =>
+    page.evaluate(() => {
+      const focused = /** @type {HTMLInputElement} */ (document.activeElement);
+      return JSON.stringify([location.hash, focused.ariaExpanded ?? focused.ariaPressed, focused.checked]);
+    });
+  for (const view of VIEWS) {
+    await visit(page, view);
+    await page.keyboard.type("/x");
+    await page.keyboard.press("Escape");
+    await page.keyboard.press("j");
+    const focused = await page.locator("main [data-row]:focus").boundingBox({ timeout: 2000 });
+    assert.ok(focused && focused.y > -1 && focused.y < 800, view);
+    const before = await state();
+    await page.keyboard.press("Enter");
+    assert.notEqual(await state(), before, view);
+  }
+  await visit(page, "#/timeline");
+  await press(page, "link", /Keep prices/);
+  await page.locator(".diff").first().waitFor();
+  await page.keyboard.press("Escape");
+  await page.locator(".turn:focus", { hasText: "Keep prices" }).waitFor();
+});

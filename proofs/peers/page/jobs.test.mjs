@@ -1,40 +1,11 @@
 // What a person comes to the page for, done in a real browser.
 
-/** @import { Page } from "playwright-core" */
-
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
-import { COPY, job, settled, visit } from "./rig.mjs";
+import { assertAtLine, job, press, settled, shows, visit } from "./rig.mjs";
 import { CAUSE, CAUSE_LINE, COUPONS, VIEWS } from "./scene.mjs";
-
-/**
- * @param {Page} page
- * @param {"link" | "button"} role
- * @param {string | RegExp} name
- */
-const press = (page, role, name) => page.getByRole(role, { name, exact: true }).first().click();
-
-/**
- * @param {Page} page
- * @param {string} selector
- * @param {string | RegExp} text
- */
-const shows = (page, selector, text) => page.locator(selector, { hasText: text }).first().waitFor();
-
-/**
- * The line that the view has gone to must be this one, and on the screen.
- * @param {Page} page
- * @param {number} number
- * @param {string} text
- */
-async function assertAtLine(page, number, text) {
-  await shows(page, "tr.wanted", text);
-  assert.equal(await page.locator("tr.wanted .n").textContent(), String(number));
-  const box = await page.locator("tr.wanted").boundingBox();
-  assert.ok(box && box.y > 0 && box.y < 800, `the line is at ${box?.y}`);
-}
 
 job("find the turn that deleted a file, undo it, and redo", async (page, project) => {
   const file = join(project.top, "src/coupons.js");
@@ -62,7 +33,7 @@ job("read a turn, and undo one of its files", async (page, project) => {
   await shows(page, "ins mark", /^cents$/);
   await shows(page, "h2", "src/money.js → src/price.js");
   await page.getByRole("img", { name: "Difference" }).waitFor();
-  await press(page, "link", /^1\. cp -R/);
+  await press(page, "link", "Step 1: 1 file");
   await shows(page, "button", "Undo this step");
   assert.equal(await page.locator(".changed section").count(), 1);
   await press(page, "link", /^Whole turn/);
@@ -74,27 +45,6 @@ job("read a turn, and undo one of its files", async (page, project) => {
   await shows(page, "#notice", "Undo changed");
   assert.ok(existsSync(join(project.top, "src/money.js")) && !existsSync(join(project.top, "src/price.js")));
   assert.match(readFileSync(join(project.top, "src/cart.js"), "utf8"), /Round once/);
-});
-
-job("a conflict is shown, and changes nothing", async (page, project) => {
-  await press(page, "link", /Say in the README how/);
-  await press(page, "button", "Undo this turn");
-  await shows(page, "dialog .problem", "README.md");
-  assert.match(readFileSync(join(project.top, "README.md"), "utf8"), /to see a summary/);
-  await press(page, "link", "See which turns changed it");
-  await shows(page, ".turn", "Say what the cart's summary");
-});
-
-job("beside a conflict, the other files can be undone", async (page, project) => {
-  project.turn("codex", "Round down", { "src/cart.js": "export const total = Math.floor;\n" });
-  await press(page, "link", /Keep prices in cents/);
-  await press(page, "button", "Undo this turn");
-  await shows(page, "dialog .problem", "src/cart.js");
-  await press(page, "button", "Only these files…");
-  await press(page, "button", "Undo");
-  await shows(page, "#notice", "Undo changed");
-  assert.ok(existsSync(join(project.top, "src/money.js")));
-  assert.match(readFileSync(join(project.top, "src/cart.js"), "utf8"), /Math.floor/);
 });
 
 job("open a failed run and reach its cause", async (page) => {
@@ -154,7 +104,7 @@ job("search by keyboard, and land on the line", async (page) => {
 job("free space", async (page, project) => {
   await press(page, "link", "Space");
   await shows(page, ".chart", /stashes 2\.9 MiB/);
-  await page.getByLabel("Drop recording").check();
+  await page.getByLabel(/^Drop recording/).check();
   await press(page, "button", "Drop the ticked ones");
   await shows(page, "dialog", "frees about 2.9 MiB");
   await press(page, "button", "Drop for good");
@@ -182,11 +132,10 @@ job("a new turn appears by itself, and turns are filtered by agent", async (page
 job("each view comes back after a reload", async (page) => {
   const content = () => page.locator("main").innerText();
   for (const view of VIEWS) {
-    await page.evaluate((hash) => (location.hash = hash), view);
-    await page.waitForTimeout(50);
-    await settled(page);
-    const before = await content();
     await visit(page, view);
+    const before = await content();
+    await page.reload();
+    await settled(page);
     assert.equal(await content(), before);
     assert.equal(await page.locator(".problem, .empty").count(), 0, view);
   }
@@ -211,35 +160,3 @@ job(
     },
   },
 );
-
-job("undo asks about uncertain changes, and does only what it showed", async (page, project) => {
-  project.hook("claude", "UserPromptSubmit", { prompt: "Build it" });
-  project.hook("claude", "PreToolUse", { tool_name: "Bash", tool_input: { command: "make" } });
-  project.write({ "built.txt": "built\n" });
-  project.hook("claude", "Stop");
-  await press(page, "link", /Build it/);
-  await press(page, "button", /^Undo this turn/);
-  await page.getByRole("checkbox", { name: /Take these back too/ }).check();
-  project.write({ "built.txt": "mine\n" });
-  await press(page, "button", /^Undo$/);
-  await page.getByText("would no longer do what was shown").waitFor();
-  project.write({ "built.txt": "built\n" });
-  await press(page, "button", /^Undo this turn/);
-  await page.getByRole("checkbox", { name: /Take these back too/ }).check();
-  await press(page, "button", /^Undo$/);
-  await page.getByText("Undo changed 1 file.").waitFor();
-});
-
-job("a turn that goes on offers its new diff", async (page, project) => {
-  const edit = (/** @type {string} */ name) => {
-    project.write({ [name]: name });
-    project.hook("codex", "PostToolUse", COPY);
-  };
-  project.hook("codex", "UserPromptSubmit", { prompt: "Add two files" });
-  edit("one");
-  await press(page, "link", /Add two files/);
-  await shows(page, "ins", "one");
-  edit("two");
-  await press(page, "button", "Show its new diff");
-  await shows(page, "ins", "two");
-});

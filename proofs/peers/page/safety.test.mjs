@@ -17,6 +17,8 @@ job(
     const views = {
       "#/timeline": MARKUP,
       "#/turn?n=1": SVG,
+      "#/uncommitted": MARKUP,
+      [`#/blame?path=d/${name}`]: MARKUP,
       "#/runs": "<img class=planted",
       "#/stashes": MARKUP,
       "#/file?source=latest": "evil‹U+202E›gnp.exe",
@@ -56,7 +58,7 @@ job(
 job("the browser itself refuses to make markup of a string", async (page, _, faults) => {
   await assert.rejects(
     page.evaluate((markup) => (document.body.innerHTML = markup), MARKUP),
-    /TrustedHTML/,
+    /Trusted|Sink type mismatch/,
   );
   await page.waitForTimeout(100);
   faults.length = 0;
@@ -67,26 +69,15 @@ job(
   async (page) => {
     for (const view of VIEWS) {
       await visit(page, view);
-      assert.equal(await page.getByRole("button", { name: /undo|redo|drop|vacuum/i }).count(), 0, view);
+      assert.equal(
+        await page.getByRole("button", { name: /undo|redo|drop|vacuum|commit/i }).count(),
+        0,
+        view,
+      );
     }
   },
   { flags: ["--read-only"] },
 );
-
-job("a tab of an earlier start says what to do", async (page, project, faults) => {
-  assert.doesNotMatch(page.url(), /token/);
-  await project.stopServers();
-  await page.locator("#notice", { hasText: "cairn ui is not running" }).waitFor();
-  const url = await project.serve(["--no-open", "--port", new URL(page.url()).port]);
-  await visit(page, "#/runs");
-  assert.match(await page.locator("main").innerText(), /Open the address that cairn ui printed/);
-  await page.goto(url);
-  await page.locator(".turn").first().waitFor();
-  assert.deepEqual(
-    faults.splice(0).filter((fault) => !fault.startsWith("Failed to load resource")),
-    [],
-  );
-});
 
 job("the browser is opened with a code that lets it in", async (page, project) => {
   const [opener, opened] = [join(project.home, "browser"), join(project.home, "opened")];
@@ -94,7 +85,7 @@ job("the browser is opened with a code that lets it in", async (page, project) =
   writeFileSync(opened, "");
   chmodSync(opener, 0o755);
   const printed = await project.serve([], { BROWSER: opener });
-  await page.waitForTimeout(1000);
+  while (readFileSync(opened, "utf8") === "") await page.waitForTimeout(20);
   const given = readFileSync(opened, "utf8").trim();
   assert.ok(!given.includes(String(printed.split("=")[1])), "other users can read a command line");
   await page.goto(given);

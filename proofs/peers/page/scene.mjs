@@ -54,11 +54,14 @@ async function screenshot(browser, total, colour) {
   return picture;
 }
 
+/** @type {[Buffer, Buffer] | undefined} */
+let screenshots;
+
 /**
  * @param {number} from
  * @param {number} length
  */
-const passing = (from, length) =>
+export const passing = (from, length) =>
   Array.from({ length }, (_, at) => `  \x1b[32m✓\x1b[0m adds product ${from + at} (${at % 9} ms)\n`).join("");
 
 /**
@@ -66,11 +69,11 @@ const passing = (from, length) =>
  * @param {Browser} browser
  */
 export async function fill(project, browser) {
-  const [before, after] = [
+  const [before, after] = (screenshots ??= [
     await screenshot(browser, "€17.99", "#555"),
     await screenshot(browser, "€18.00", "#1558b8"),
-  ];
-  project.write({
+  ]);
+  project.commit({
     ".gitignore": "out/\n",
     "src/cart.js": CART,
     "src/money.js": MONEY,
@@ -118,12 +121,14 @@ export const VIEWS = [
   "#/timeline",
   "#/turn?n=3",
   "#/turn?n=3&step=2&layout=unified",
+  "#/uncommitted",
+  "#/blame?path=src/cart.js",
   "#/compare?from=@1^&to=@4",
   "#/runs",
   "#/stashes",
   "#/file?source=evidence",
   "#/file?source=evidence&path=after.png",
-  "#/file?source=evidence&path=trace.tar.gz/trace/network.txt&line=701",
+  "#/file?source=evidence&path=trace.tar.gz/trace/network.txt&line=701&grep=checkout",
   "#/file?source=evidence&grep=checkout",
   "#/plans",
   "#/plan?subject=plan",

@@ -1,7 +1,7 @@
 // For the benchmark: node time.mjs SELECTOR VIEW URL VIEW URL
 // It prints the median seconds until each view is drawn: when its address is opened, and after a click within the page.
 
-import { launch, open, visit } from "./rig.mjs";
+import { launch, open, settled, visit } from "./rig.mjs";
 
 const ROUNDS = 11;
 const [selector = "", ...given] = process.argv.slice(2);
@@ -21,6 +21,13 @@ async function drawn(wanted) {
   return performance.now();
 }
 
+/** @param {import("playwright-core").Page} page It forgets what it has fetched. */
+async function afresh(page) {
+  await visit(page, "#/plans");
+  await page.reload();
+  await settled(page);
+}
+
 const browser = await launch();
 const sides = [];
 for (const at of [0, 2]) {
@@ -38,13 +45,13 @@ for (let round = 0; round < ROUNDS; round++) {
     await page.goto("about:blank");
     await page.goto(new URL(view, site).href, { waitUntil: "commit" });
     opened.push(await page.evaluate(drawn, selector));
-    await visit(page, "#/plans");
+    await afresh(page);
     const began = await page.evaluate((hash) => {
       location.hash = hash;
       return performance.now();
     }, view);
     clicked.push((await page.evaluate(drawn, selector)) - began);
-    await visit(page, "#/plans");
+    await afresh(page);
   }
 }
 await browser.close();

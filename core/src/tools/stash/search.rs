@@ -131,11 +131,12 @@ impl Search {
     }
 }
 
-fn explain(Unsearched { reason, count, names }: &Unsearched) -> String {
+fn explain(cx: &Context, Unsearched { reason, count, names }: &Unsearched) -> String {
     let more =
         if *count > names.len() { format!(" and {} more", count - names.len()) } else { String::new() };
     let (names, most) = (names.join(", ") + &more, ON_DEMAND_BYTES / MIB as u64);
     match reason {
+        Shortfall::NotIndexedYet if cx.settings().read_only => format!("Not all searched: {names}."),
         Shortfall::NotIndexedYet => {
             format!(
                 "Not all searched yet: {names}. The next search indexes more, and `cairn search --wait WORDS` all."
@@ -172,7 +173,7 @@ impl Operation for Search {
         let is_wide = self.stash_id.is_none() && self.project.is_none();
         let elsewhere = (is_wide && hits.is_empty() && scope.for_person(others).is_some())
             .then_some(Elsewhere::Projects(others));
-        warnings.extend(unsearched.iter().map(explain));
+        warnings.extend(unsearched.iter().map(|it| explain(cx, it)));
         let warning = (!warnings.is_empty()).then(|| warnings.join(" "));
         let passed_over = passed_over.within(Page::new(cx).share(16).room());
         let mut page = Page::new(cx).beside(&(&warning, &unsearched, &passed_over));
