@@ -12,7 +12,7 @@ const TOKEN_KEY = "cairn-token";
 export class CutOff extends Error {}
 
 /** The top of the project that was picked, if one was. */
-export const pickedProject = () => new URLSearchParams(location.search).get("project");
+const pickedProject = () => new URLSearchParams(location.search).get("project");
 
 /** Takes the token, or the code that buys it, out of the address. The storage is this port's alone, which a cookie is not. */
 export async function signIn() {
@@ -36,7 +36,8 @@ export async function call(name, args, signal) {
   const _meta = {
     "io.modelcontextprotocol/protocolVersion": PROTOCOL,
     "io.modelcontextprotocol/clientCapabilities": {},
-    "cairn/project": pickedProject(),
+    // The list of projects is the way out of one that is gone.
+    "cairn/project": name === "page_projects" ? null : pickedProject(),
   };
   const response = await fetch("mcp", {
     method: "POST",

@@ -98,16 +98,16 @@ export async function blame(screen) {
     return [warning(first.warning), h("section", { class: "card", "aria-label": "Lines" }, table, later)];
   };
   const history = h("a", { class: "button", href: address("timeline", { path }) }, "History");
-  const renamed = h(
+  const advice = h(
     "p",
     {},
-    "Blame shows a file as it is now. Its history says if it was renamed or deleted.",
+    "Blame shows a text file as it is now. History lists the turns that changed any file.",
   );
   return [
     heading([h("span", { class: "quiet" }, "Blame "), h("bdi", {}, path)], history),
     form("Show", [field("File", "path", { required: true })]),
     path
-      ? await live(screen, () => fetchFrom(1), draw).catch((error) => [problem(error), renamed])
+      ? await live(screen, () => fetchFrom(1), draw).catch((error) => [problem(error), advice])
       : empty("Name a file", "Each of its lines then leads to the turn that wrote it."),
   ];
 }

@@ -2,7 +2,7 @@
 
 /** @import { DiscardOutcome, Whose } from "./types.js" */
 /** @import { Arguments } from "./views.js" */
-/** @typedef {Pick<Arguments<"page_discard">, "filter" | "hunk">} Choice */
+/** @typedef {Pick<Arguments<"page_discard">, "path" | "hunk">} Choice */
 
 import { call } from "./api.js";
 import { diffOf, isFolded } from "./diff.js";
@@ -12,12 +12,22 @@ import { count, explained, turnLink } from "./words.js";
 
 const CHANGES_OF = {
   agent: "The agents' changes",
-  uncertain: "Changes that came while a command ran, and may be yours",
+  uncertain: "Changes that may be yours",
   person: "Your own changes",
 };
 
+/**
+ * @param {string} start
+ * @param {string[]} paths
+ */
+export const stagedWarning = (start, paths) =>
+  warning(
+    paths.length > 0 &&
+      `${start} ${paths.join(", ")}. A git commit would have that; git restore --staged takes it out.`,
+  );
+
 /** @param {DiscardOutcome} outcome */
-async function describe({ undone, preview, blocked, blockers, whose }) {
+async function describe({ undone, preview, blocked, blockers, reaches_further, staged }) {
   const builders = blocked.map(([path, turns]) => {
     const links = blockers.filter((it) => turns.includes(it.turn)).map((it) => h("li", {}, turnLink(it)));
     return h("li", {}, h("bdi", { class: "path" }, path), h("ul", {}, links));
@@ -26,7 +36,10 @@ async function describe({ undone, preview, blocked, blockers, whose }) {
   const source = { fetchPart: async () => preview, actions: () => null, nothing: null };
   const isWhole = only?.content === "text" && !isFolded(only) && only.next_row === null;
   return [
-    whose.length === 0 && h("p", {}, "No turn that is kept has made this change. git restore takes it back."),
+    warning(
+      reaches_further && "Other lines go too: they were written together with this hunk, or build on it.",
+    ),
+    stagedWarning("Git's index keeps what is staged of", staged),
     builders.length > 0 &&
       h(
         "div",

@@ -2,7 +2,7 @@
 
 /** @import { Child, Screen } from "./views.js" */
 
-import { h, problem } from "./dom.js";
+import { h } from "./dom.js";
 import { bookmark, reopen, scrollBack } from "./place.js";
 
 /**
@@ -19,7 +19,7 @@ export async function live(screen, load, draw, isMoving = () => false) {
   const redraw = async () => {
     const next = await load();
     if (JSON.stringify(next) === JSON.stringify(data)) return;
-    const fresh = h("div", {}, await Promise.resolve(draw(next)).catch(problem));
+    const fresh = h("div", {}, await draw(next));
     await reopen(fresh, bookmark(holder));
     // The person may have gone on meanwhile.
     await reopen(fresh, bookmark(holder));
@@ -32,5 +32,5 @@ export async function live(screen, load, draw, isMoving = () => false) {
   let last = Promise.resolve();
   const refresh = () => (last = last.then(redraw, redraw));
   screen.onChange(refresh, () => isMoving(data));
-  return Object.assign(holder, { refresh });
+  return holder;
 }

@@ -158,6 +158,8 @@ async function poll() {
     for (const time of main.querySelectorAll("time")) time.textContent = age(time.dateTime);
   } catch (error) {
     if (own.controller.signal.aborted || own.isCutOff) return;
+    // So the next poll tries again.
+    own.status &&= { ...own.status, version: "" };
     hasLostServer = error instanceof CutOff;
     if (!element("notice").textContent?.includes(problem(error).textContent ?? "")) announce(problem(error));
   }

@@ -48,6 +48,10 @@ export function bookmark(root) {
     panes: Object.fromEntries(all(root, "[data-pane]").map((it) => [it.dataset.pane, it.scrollTop])),
     scroll: scrollY,
     anchor: scrollY > 0 && top < innerHeight ? [String(keyOf(first ?? null)), top] : undefined,
+    last:
+      scrollY > 0
+        ? keyOf(anchors(root).findLast((it) => it.getBoundingClientRect().top < innerHeight) ?? null)
+        : undefined,
     focus: root.contains(document.activeElement) ? keyOf(document.activeElement) : undefined,
   };
 }
@@ -57,7 +61,7 @@ export function bookmark(root) {
  * @param {Element} root
  * @param {Bookmark} mark
  */
-export async function reopen(root, { states, anchor }) {
+export async function reopen(root, { states, last }) {
   const done = new Set();
   const isDue = (/** @type {HTMLElement} */ it) =>
     !done.has(it) && keepers.has(it) && String(keyOf(it)) in states;
@@ -66,10 +70,10 @@ export async function reopen(root, { states, anchor }) {
     // oxlint-disable-next-line no-await-in-loop -- what opens may hold more
     await Promise.allSettled(due.map(async (it) => keepers.get(it)?.write(states[String(keyOf(it))] ?? 0)));
   }
-  // What has come before the anchor may have pushed it into a later part of its list.
+  // New rows may have pushed those that were in sight into a later part of their list.
   const more = /** @type {HTMLElement | null} */ (root.querySelector(":is(.rows, .changed) + .more"));
-  const keeper = more && anchor && keepers.get(more);
-  const isLacking = () => !more?.hidden && !anchors(root).some((it) => keyOf(it) === anchor?.[0]);
+  const keeper = more && last && keepers.get(more);
+  const isLacking = () => !more?.hidden && !anchors(root).some((it) => keyOf(it) === last);
   for (let tries = 0; keeper && tries < SOUGHT_PARTS && isLacking(); tries++) {
     // oxlint-disable-next-line no-await-in-loop -- each part names the next
     await keeper.write(keeper.read() + 1);

@@ -11,6 +11,9 @@ import { scrollPanes } from "./place.js";
 import { address, altered } from "./route.js";
 import { grouped } from "./words.js";
 
+/** A shorter log is read as soon as its digest. */
+const SHORT_BYTES = 4096;
+
 /** @type {{ key: string, digest: Promise<Digested>, controller: AbortController } | undefined} */
 let latest;
 
@@ -62,12 +65,11 @@ export async function text(screen, at, name, file) {
   const { genre, source } = file;
   const [grep, line] = [screen.params.get("grep"), screen.params.get("line")];
   const isGrowing = source.kind === "run" && source.is_running;
-  const hasDigest = genre === "log" && !isGrowing;
+  const isLog = genre === "log" && !isGrowing;
+  const hasDigest = isLog && file.size > SHORT_BYTES;
   const given = line === "end" ? Infinity : Math.max(Math.trunc(Number(line)) || 0, 0);
   const wanted =
-    given ||
-    (hasDigest && !grep && (await digestOf(at, file)).cause) ||
-    (source.kind === "run" ? Infinity : 0);
+    given || (isLog && !grep && (await digestOf(at, file)).cause) || (source.kind === "run" ? Infinity : 0);
   const body =
     grep && !given ? matches(screen, at, grep) : windowAround(screen, { at, name, genre, isGrowing }, wanted);
   const digest =

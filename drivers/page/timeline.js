@@ -29,7 +29,12 @@ function row(turn, file) {
     h("span", { class: "what" }, what),
     h("span", { class: "facts" }, marks(turn), author(turn), extent, time(turn.at)),
   ];
-  const href = address("turn", { n: turn.turn, file });
+  // The turn may have it by an earlier name.
+  const isNamed = turn.changes.some(({ path, from }) => path.includes(file) || from?.includes(file));
+  const href = address("turn", {
+    n: turn.turn,
+    file: isNamed || turn.files > turn.changes.length ? file : "",
+  });
   return h("li", {}, rowLink(href, cells, turn.undone ? "turn undone" : "turn"));
 }
 

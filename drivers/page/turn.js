@@ -47,7 +47,14 @@ export async function turn(screen) {
     "A turn's changes to git, and to what git ignores, show in its undo's preview.",
   );
   const title = h("bdi");
+  const offers = h(
+    "span",
+    { class: "actions" },
+    h("a", { class: "button", href: address("compare", { from: `@${number}^`, to: point }) }, "Compare"),
+    undoButton(status, step ? "Undo this step" : "Undo this turn", target, "primary"),
+  );
   const draw = async (/** @type {Conversation} */ said) => {
+    offers.hidden = said.listed === null;
     title.replaceChildren(h("span", {}, prompt(said.turn)));
     return [facts(said), await conversation(said, step, signal)];
   };
@@ -55,13 +62,5 @@ export async function turn(screen) {
     live(screen, () => call("page_turn", { turn: number }, signal), draw),
     changes(screen, { fetchPart, actions, nothing }).catch(problem),
   ]);
-  return [
-    heading(
-      [h("span", { class: "quiet" }, `Turn ${number} `), title],
-      h("a", { class: "button", href: address("compare", { from: `@${number}^`, to: point }) }, "Compare"),
-      undoButton(status, step ? "Undo this step" : "Undo this turn", target, "primary"),
-    ),
-    told,
-    diff,
-  ];
+  return [heading([h("span", { class: "quiet" }, `Turn ${number} `), title], offers), told, diff];
 }

@@ -6,7 +6,7 @@
 import { call } from "./api.js";
 import { changes, WHOSE } from "./changes.js";
 import { commit } from "./commit.js";
-import { discard } from "./discard.js";
+import { discard, stagedWarning } from "./discard.js";
 import { button, checkbox, empty, h, heading, warning } from "./dom.js";
 import { live } from "./live.js";
 import { address, reload } from "./route.js";
@@ -130,28 +130,42 @@ export async function uncommitted(screen) {
     const canUndo = attributions.length > 0 && file.change === "modified";
     const undo =
       canUndo &&
-      undoButton("Undo this hunk", "Undo this hunk?", { filter: file.path, hunk: { lines, versions } });
+      undoButton("Undo this hunk", "Undo this hunk?", { path: file.path, hunk: { lines, versions } });
     const older =
       isOlder &&
-      h("span", { class: "title" }, badge(WHOSE.person, "by-person"), " from before the kept turns");
+      h(
+        "span",
+        { class: "title" },
+        badge(WHOSE.uncertain, "by-uncertain"),
+        " No kept turn shows this change",
+      );
     return (attributions.length > 0 || isOlder) && h("div", {}, attributions.map(name), older, undo);
   };
-  const actions = (/** @type {ChangedFile} */ { path, change, file_count, content, new: now }) => [
+  const actions = (
+    /** @type {ChangedFile} */ { path, change, file_count, content, new: now, attributions },
+  ) => [
     content === "text" && change !== "deleted" && h("a", { href: address("blame", { path }) }, "Blame"),
     !file_count && now && h("a", { href: address("file", { source: now.hash, name: path }) }, "View"),
     h("a", { href: address("timeline", { path }) }, "History"),
-    undoButton(file_count ? "Undo this folder" : "Undo this file", `Undo the changes to ${path}?`, {
-      filter: path,
-    }),
+    attributions.some((it) => it.turn !== null) &&
+      undoButton(file_count ? "Undo this folder" : "Undo this file", `Undo the changes to ${path}?`, {
+        path,
+      }),
   ];
   const folderActions = (/** @type {string} */ path) =>
-    undoButton("Undo", `Undo the changes in ${path}/?`, { filter: path });
-  const nothing = empty("Everything is committed", "What you or an agent change next shows here.");
+    undoButton("Undo", `Undo the changes in ${path}/?`, { path });
+  const nothing = empty(
+    "The files are as they were committed",
+    "What you or an agent change next shows here.",
+  );
   const [turns, diff] = await Promise.all([
     live(
       screen,
-      async () => (await fetchFirst()).turns,
-      (open) => turnList(screen, open),
+      () => fetchFirst().then(({ turns: open, only_staged }) => ({ open, only_staged })),
+      ({ open, only_staged }) => [
+        stagedWarning("Git's index has a change that is not in the files, to", only_staged),
+        turnList(screen, open),
+      ],
       () => isBack,
     ),
     changes(screen, { fetchPart, actions, folderActions, hunkBar, nothing, isMoving: () => isBack }),

@@ -47,6 +47,8 @@ export interface Bookmark {
   scroll: number;
   /** The first row or card in sight, and where it stands. */
   anchor?: [string, number];
+  /** The last one in sight. */
+  last?: string;
   focus?: string;
 }
 

@@ -4,7 +4,8 @@ use std::{
     env,
     ffi::OsStr,
     fs,
-    io::{BufRead, BufReader, Write},
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpStream,
     path::{Path, PathBuf},
     process::{Child, ChildStdin, ChildStdout, Command, Stdio},
 };
@@ -324,6 +325,50 @@ impl PageServer {
 
     pub fn token(&self) -> &str {
         self.url.rsplit('=').next().unwrap_or_default()
+    }
+
+    /// The whole response. `headers` has the Host, and each of its lines ends.
+    pub fn send(&self, line: &str, headers: &str, body: &str) -> Result<String> {
+        let (mut stream, mut response) = (TcpStream::connect(self.site())?, String::new());
+        let length = body.len();
+        write!(
+            stream,
+            "{line} HTTP/1.1\r\n{headers}Connection: close\r\nContent-Length: {length}\r\n\r\n{body}"
+        )?;
+        stream.read_to_string(&mut response)?;
+        Ok(response)
+    }
+
+    pub fn signed(&self, token: &str) -> String {
+        format!("Host: {}\r\nAuthorization: Bearer {token}\r\n", self.site())
+    }
+
+    /// The whole response to a call, in the `project` that the page has picked.
+    pub fn post(
+        &self,
+        headers: &str,
+        project: Option<&Path>,
+        name: &str,
+        arguments: &Value,
+    ) -> Result<String> {
+        let meta = json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {},
+            "cairn/project": project,
+        });
+        let body = request(1, "tools/call", json!({ "name": name, "arguments": arguments, "_meta": meta }));
+        let headers = format!(
+            "{headers}Content-Type: application/json\r\nMcp-Protocol-Version: 2026-07-28\r\n\
+             Mcp-Method: tools/call\r\nMcp-Name: {name}\r\n"
+        );
+        self.send("POST /mcp", &headers, &body.to_string())
+    }
+
+    pub fn call(&self, name: &str, arguments: &Value) -> Result<Value> {
+        let response = self.post(&self.signed(self.token()), None, name, arguments)?;
+        let body = response.lines().find(|line| line.starts_with('{')).context("it has a body")?;
+        let result = serde_json::from_str::<Value>(body)?["result"]["structuredContent"].take();
+        Some(result).filter(Value::is_object).with_context(|| format!("{name}: {body}"))
     }
 }
 

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use cairn_proofs::client::{Event, Home, items, text};
+use cairn_proofs::client::{Event, Home, PageServer, items, text};
 use fastrand::Rng;
+use serde_json::{Value, json};
 
 use crate::{
     assert_holds,
@@ -121,7 +122,7 @@ fn a_note_gives_each_turns_lines_and_no_prompt() -> Result<()> {
     let commit = text(&home.json("commit --notes -m work")?["commits"][0]["commit"]);
     let note = home.shell("git notes --ref ai show")?;
     let (lines, metadata) = note.split_once("\n---\n").unwrap();
-    let metadata: serde_json::Value = serde_json::from_str(metadata)?;
+    let metadata: Value = serde_json::from_str(metadata)?;
     // The first 14 digits of the SHA-256 of `claude:one`.
     let session = "s_61e4272d3f95fa";
     let ranges = lines
@@ -131,7 +132,7 @@ fn a_note_gives_each_turns_lines_and_no_prompt() -> Result<()> {
     assert_eq!((lines.lines().next(), BTreeSet::from_iter(ranges)), (Some("\"a b\""), [" 3-4", " 5"].into()));
     assert_eq!(
         metadata["sessions"][session]["agent_id"],
-        serde_json::json!({ "tool": "claude", "id": "one", "model": "mock-1" })
+        json!({ "tool": "claude", "id": "one", "model": "mock-1" })
     );
     assert_eq!(metadata["base_commit_sha"], commit);
     assert!(!note.contains("private"));
@@ -166,27 +167,97 @@ impl Generated {
     }
 }
 
+/// Eight turns, some of them undone, with the person's edits between them.
+fn generate(seed: u64) -> Result<Generated> {
+    let home = project("for f in f0 f1 f2; do seq 12 | sed 's/^/old /' > $f; done")?;
+    let mut project = Generated { home, random: Rng::with_seed(seed), written: 0 };
+    for _ in 0..8 {
+        let choice = project.random.u8(..8);
+        if choice < 2 {
+            project.edit("person")?;
+        }
+        project.home.hook("one", Event::Prompt("edit"))?;
+        project.edit("agent")?;
+        [Event::Shell, Event::Stop].into_iter().try_for_each(|event| project.home.hook("one", event))?;
+        if choice == 2 {
+            project.home.run("undo")?;
+        }
+    }
+    Ok(project)
+}
+
+/// Previews it, and confirms that. Returns whether some was spared.
+fn discard(page: &PageServer, mut arguments: Value) -> Result<bool> {
+    let preview = page.call("page_discard", &arguments)?;
+    if preview["undone"].is_object() {
+        arguments["plan"] = preview["undone"]["plan"].clone();
+        assert_eq!(page.call("page_discard", &arguments)?["undone"]["status"], "done");
+    }
+    Ok(preview["blocked"] != json!([]))
+}
+
+#[test]
+fn the_page_undoes_the_agents_hunks_and_files_and_keeps_the_persons_lines() -> Result<()> {
+    for seed in 0..sample(32) {
+        let Generated { home, mut random, .. } = generate(seed)?;
+        let (page, mine) = (PageServer::start(home.command(["ui", "--no-open"]))?, "grep person f? || true");
+        let (own, before) = (home.shell(mine)?, home.shell("cat f?")?);
+        let file = page.call("page_review", &json!({}))?["files"][0].take();
+        let run = random.choice(Vec::from_iter(items(&file["line_attributions"][1]))).unwrap();
+        let hunk = json!({ "lines": [[0, 0], [run[0], run[1]]], "versions": [file["old"]["hash"], file["new"]["hash"]] });
+        let is_spared = discard(&page, json!({ "path": file["path"], "hunk": hunk, "whose": ["agent"] }))?;
+        assert!(is_spared || run[2]["whose"] == "person" || home.shell("cat f?")? != before, "seed {seed}");
+        let is_spared = discard(&page, json!({ "whose": ["agent"] }))?;
+        assert_eq!(home.shell(mine)?, own, "seed {seed}");
+        assert!(
+            is_spared || home.shell("cat f? | grep -v person")? == home.shell("git show :f0 :f1 :f2")?,
+            "seed {seed}"
+        );
+        discard(&page, json!({ "whose": ["agent", "person"] }))?;
+        assert_eq!(home.shell("git status --short")?, "", "seed {seed}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_page_undoes_no_more_than_the_agents_uncommitted_work_in_the_chosen_file() -> Result<()> {
+    for (before, agent, after, expected) in [
+        ("", "sed -i s/2/two/ f", "sed -i '2a mine' f", "1 2 mine 3"),
+        ("", "sed -i s/2/two/ f", "sed -i s/3/mine/ f", "1 2 mine"),
+        ("", "seq 4 7 >> f", "cp f ../all; seq 4 > f; git commit -qam some; cp ../all f", "1 2 3 4"),
+        ("", "seq 4 7 >> f; echo other >> f.json", "git commit -qm f f", "1 2 3 4 5 6 7 other"),
+        ("echo mine > draft", "cat draft >> f; rm draft", "true", "1 2 3 mine"),
+        ("echo mine >> f.json", "cat f.json >> f; : > f.json", "true", "1 2 3 mine"),
+    ] {
+        let home = project("seq 3 > f && touch f.json")?;
+        home.shell(before)?;
+        exchange(&home, "A", &[agent], "")?;
+        home.shell(after)?;
+        let page = PageServer::start(home.command(["ui", "--no-open"]))?;
+        discard(&page, json!({ "path": "f", "whose": ["agent"] }))?;
+        assert_eq!(flat(&home, "cat f f.json")?, expected, "{agent}; {after}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_page_shows_only_real_changes_of_lines_and_names_what_is_only_staged() -> Result<()> {
+    let home = project("seq 9 | sed 's/$/\\r/' > f && echo '* text=auto' > .gitattributes")?;
+    exchange(&home, "A", &["sed -i s/5/five/ f", "git add f"], "")?;
+    let page = PageServer::start(home.command(["ui", "--no-open"]))?;
+    assert_eq!(page.call("page_review", &json!({}))?["lines"], json!({ "added": 1, "removed": 1 }));
+    discard(&page, json!({ "whose": ["agent"] }))?;
+    assert_eq!(page.call("page_review", &json!({}))?["only_staged"], json!(["f"]));
+    Ok(())
+}
+
 #[test]
 fn any_grouping_of_all_turns_gives_the_files_less_the_persons_edits() -> Result<()> {
     for seed in 0..sample(32) {
-        let home = project("for f in f0 f1 f2; do seq 12 | sed 's/^/old /' > $f; done")?;
-        let mut project = Generated { home, random: Rng::with_seed(seed), written: 0 };
-        for _ in 0..8 {
-            let choice = project.random.u8(..8);
-            if choice < 2 {
-                project.edit("person")?;
-            }
-            project.home.hook("one", Event::Prompt("edit"))?;
-            project.edit("agent")?;
-            [Event::Shell, Event::Stop].into_iter().try_for_each(|event| project.home.hook("one", event))?;
-            if choice == 2 {
-                project.home.run("undo")?;
-            }
-        }
-        let Generated { home, mut random, .. } = project;
+        let Generated { home, mut random, .. } = generate(seed)?;
         let expected = home.shell("cat f0 f1 f2 | grep -v person")?;
         let listed = home.json("timeline --all")?;
-        let is_open = |turn: &&serde_json::Value| turn["kind"] == "agent" && turn["undone"] == false;
+        let is_open = |turn: &&Value| turn["kind"] == "agent" && turn["undone"] == false;
         let mut open =
             Vec::from_iter(items(&listed["turns"]).filter(is_open).map(|turn| turn["turn"].to_string()));
         for _ in 0..200 {

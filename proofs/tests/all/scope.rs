@@ -1,10 +1,6 @@
 //! Who sees what: lists, searches, names and pushes stop at the project, and a whole id reads anywhere.
 
-use std::{
-    collections::BTreeSet,
-    io::{Read, Write},
-    net::TcpStream,
-};
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use cairn_proofs::client::{Client, Home, PageServer, files_below, items, request, text};
@@ -246,30 +242,12 @@ fn each_command_stops_at_the_project_unless_it_has_all_projects() -> Result<()> 
     Ok(())
 }
 
-fn call_page(server: &PageServer, name: &str, arguments: &Value) -> Result<String> {
-    let meta = json!({
-        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-        "io.modelcontextprotocol/clientCapabilities": {},
-    });
-    let body =
-        request(1, "tools/call", json!({ "name": name, "arguments": arguments, "_meta": meta })).to_string();
-    let (site, token, length) = (server.site(), server.token(), body.len());
-    let (mut stream, mut response) = (TcpStream::connect(site)?, String::new());
-    write!(
-        stream,
-        "POST /mcp HTTP/1.1\r\nHost: {site}\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json\r\n\
-         Mcp-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\nMcp-Name: {name}\r\n\
-         Connection: close\r\nContent-Length: {length}\r\n\r\n{body}"
-    )?;
-    stream.read_to_string(&mut response)?;
-    Ok(response)
-}
-
 #[test]
 fn the_page_stops_at_the_project_unless_it_has_all_projects() -> Result<()> {
     let home = without_upkeep("")?;
     let (shop, _) = shop_beside_blog(&home)?;
     let own = PageServer::start(shop.command("ui --no-open"))?;
+    let blog = home.work().join("blog").canonicalize()?;
     let all = PageServer::start(shop.command("ui --no-open --all-projects"))?;
     for (tool, arguments, shows_all) in [
         ("page_status", json!({}), false),
@@ -283,11 +261,16 @@ fn the_page_stops_at_the_project_unless_it_has_all_projects() -> Result<()> {
         ("page_stashes", json!({ "limit": 9 }), true),
         ("page_search", search(&format!("shopnote {WORDS}")), true),
     ] {
-        let response = call_page(&own, tool, &arguments)?;
+        let response = own.post(&own.signed(own.token()), None, tool, &arguments)?;
         assert!(response.contains("shop") && !response.contains("blog"), "{tool}: {response}");
         assert!(!response.contains("shopignored"), "{tool}: {response}");
-        assert_eq!(call_page(&all, tool, &arguments)?.contains("blog"), shows_all, "{tool}");
+        let wide = all.post(&all.signed(all.token()), None, tool, &arguments)?;
+        assert_eq!(wide.contains("blog"), shows_all, "{tool}");
+        let picked = own.post(&own.signed(own.token()), Some(&blog), tool, &arguments)?;
+        assert!(picked.contains("blog") && !picked.contains("shop"), "{tool}: {picked}");
     }
+    let stranger = own.post(&own.signed(own.token()), Some(&home.work()), "page_status", &json!({}))?;
+    assert_holds(stranger, "is no project of this store");
     Ok(())
 }
 

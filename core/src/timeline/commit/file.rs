@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::weave::{Edit, Made, Weave, likeness};
 use crate::content::text::{
-    changes::{join, position_after, replacements},
+    changes::{Replacement, join, position_after, replacements},
     merge::{is_binary, merge_cleanly},
     patch::{GitMode, Version},
     trace::split,
@@ -144,9 +144,39 @@ impl File {
         blockers
     }
 
-    /// The present version, as it would be if these edits had never been made.
+    pub fn present_lines(&self) -> Vec<Bytes> {
+        self.weave.text(&self.all_but(&BTreeSet::new()))
+    }
+
+    /// The present version, as it would be if these edits had never been made. What HEAD has of them stays.
     pub fn without(&self, edits: &BTreeSet<Edit>) -> Option<Version> {
-        from_lines(&self.weave.text(&self.all_but(edits)))
+        let (made, head) = (self.all_but(edits), to_lines(self.head.version.as_ref()));
+        let wanted = self.weave.text(&made);
+        if self.head.is_exact {
+            return from_lines(&wanted);
+        }
+        let from_head = |lines: &[Bytes]| {
+            let [old, new] =
+                [&head[..], lines].map(|side| Vec::from_iter(side.iter().map(|line| likeness(line))));
+            replacements(&old, &new)
+        };
+        let lost = |changes: &[Replacement]| changes.iter().map(|change| change.old.len()).sum::<usize>();
+        let uncommitted = from_head(&self.present_lines());
+        if lost(&from_head(&wanted)) <= lost(&uncommitted) {
+            return from_lines(&wanted);
+        }
+        from_lines(
+            &self.weave.text_keeping(&made, |at| !uncommitted.iter().any(|change| change.new.contains(&at))),
+        )
+    }
+
+    /// HEAD's version, with the ends of lines that the file had. A checkout may give it others.
+    pub fn committed(&self) -> Option<Version> {
+        if self.head.is_exact {
+            from_lines(&self.weave.text(&self.head.made))
+        } else {
+            self.head.version.clone()
+        }
     }
 
     /// The lines that these edits have written, each with its turn. HEAD has them already.

@@ -5,6 +5,8 @@ use alloc::{
     vec::Vec,
 };
 
+use bytes::Bytes;
+
 use super::{
     Refusal,
     file::{File, Held, to_lines},
@@ -43,13 +45,25 @@ fn is_same(node: Option<&Node>, version: Option<&(GitMode, Hash)>) -> bool {
     node.map(|node| (GitMode::of(&node.kind, node.mode), node.hash)).as_ref() == version
 }
 
-async fn lines_of(packs: &Packs, node: &Option<Node>) -> Result<Vec<bytes::Bytes>> {
+async fn lines_of(packs: &Packs, node: &Option<Node>) -> Result<Vec<Bytes>> {
     let Some(node) = node else { return Ok(Vec::new()) };
     let bytes = match &node.kind {
         FileKind::Symlink(target) => target.clone().into(),
         _ => packs.read_all(node.hash, node.size).await?,
     };
     Ok(to_lines(Some(&Version { mode: GitMode::of(&node.kind, node.mode), bytes })))
+}
+
+/// The lines with words in them that one version has and the other lacks.
+async fn only_in(packs: &Packs, one: &Option<Node>, other: &Option<Node>) -> Result<BTreeSet<Bytes>> {
+    let telling = |lines: Vec<Bytes>| {
+        let worded = lines
+            .into_iter()
+            .skip(1)
+            .filter(|line| line.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii()));
+        BTreeSet::from_iter(worded.map(|line| line.slice_ref(line.trim_ascii())))
+    };
+    Ok(&telling(lines_of(packs, one).await?) - &telling(lines_of(packs, other).await?))
 }
 
 impl Uncommitted {
@@ -94,9 +108,11 @@ impl Uncommitted {
         let mut open =
             BTreeMap::from_iter(in_head.iter().map(|(path, version)| (path, version.as_ref().map(identify))));
         let (mut comparer, mut all) = (Comparer::new(packs.clone()), BTreeMap::<_, Vec<_>>::new());
-        let mut passed = BTreeSet::new();
-        for (turn, stretch) in in_order(turns).into_iter().rev() {
-            if open.is_empty() {
+        let (mut passed, mut emptied, mut last) = (BTreeSet::new(), BTreeMap::<u64, Vec<_>>::new(), 0);
+        let all_stretches = in_order(turns);
+        let head = all_stretches.last().map(|(_, stretch)| &stretch.after.head);
+        for (turn, stretch) in all_stretches.iter().copied().rev() {
+            if core::mem::replace(&mut last, turn.number) != turn.number && open.is_empty() {
                 break;
             }
             let differences =
@@ -115,6 +131,14 @@ impl Uncommitted {
                             .find(|top| turn.kind == Kind::Agent && path.starts_with(top))
                             .cloned(),
                     );
+                    // It is as HEAD has it, and nothing has been committed since. So what it had was never committed.
+                    if turn.kind == Kind::Agent
+                        && !in_head.contains_key(&path)
+                        && Some(&stretch.before.head) == head
+                        && !coverage.is_ignored(&path)
+                    {
+                        emptied.entry(turn.number).or_default().push(difference);
+                    }
                     continue;
                 };
                 // A stash or an undo that led to HEAD's version may have been taken back since.
@@ -140,7 +164,32 @@ impl Uncommitted {
             }
         }
         all.values_mut().for_each(|revisions| revisions.reverse());
+        for (turn, sources) in emptied {
+            self.doubt_moved_lines(packs, turn, &sources, &all).await?;
+        }
         Ok(all)
+    }
+
+    /// Lines that a turn has moved out of those `sources` may be the person's, and are now nowhere else.
+    async fn doubt_moved_lines(
+        &mut self,
+        packs: &Packs,
+        turn: u64,
+        sources: &[Difference],
+        all: &BTreeMap<RelPath, Vec<Revision<'_>>>,
+    ) -> Result<()> {
+        let mut taken = BTreeSet::new();
+        for Difference { old, new, .. } in sources.iter().filter(|file| file.old.is_some()) {
+            taken.extend(only_in(packs, old, new).await?);
+        }
+        for Revision { difference, .. } in
+            all.values().flatten().filter(|it| it.turn.number == turn && !taken.is_empty())
+        {
+            if !only_in(packs, &difference.new, &difference.old).await?.is_disjoint(&taken) {
+                self.uncertain.insert((turn, difference.path.clone()));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -145,7 +145,7 @@ impl CommitTurns {
         if edits.is_empty() {
             return Ok(());
         }
-        if file.weave.has_written(format!("<<<<<<< {}\n", MARKER_NAMES[0]).as_bytes()) {
+        if file.weave.writer_of(format!("<<<<<<< {}\n", MARKER_NAMES[0]).as_bytes()).is_some() {
             return Err(Refusal::Marked(path.clone()));
         }
         let head = file.head.with(&file.weave, &edits).ok_or_else(|| Refusal::Foreign(path.clone()))?;

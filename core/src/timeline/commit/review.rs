@@ -36,7 +36,7 @@ use crate::{
 #[serde(rename_all = "lowercase")]
 pub enum Whose {
     Agent,
-    /// It came during an agent's turn, and may be the person's.
+    /// It may be the person's, although it came during an agent's turn, or no kept turn shows it.
     Uncertain,
     Person,
 }
@@ -68,6 +68,8 @@ pub struct Discarding {
     pub blocked: BTreeMap<RelPath, BTreeSet<u64>>,
     /// Of all the chosen changes, whether they go or not.
     pub whose: BTreeSet<Whose>,
+    /// Whether lines beyond the chosen hunk go, since they were written with it or build on it.
+    pub reaches_further: bool,
 }
 
 /// Git keeps only whether a file may be run, so the rest of its `permissions` stay.
@@ -99,12 +101,12 @@ impl Review {
         let turns = timeline.turns.all(&packs).await?;
         draft.look_at(draft.head().await.as_deref()).await.map_err(Refusal::Git)?;
         let uncommitted = Uncommitted::find(packs.clone(), &turns, &coverage, draft).await?;
-        let mut in_head = BTreeMap::from_iter(&uncommitted.unexplained);
-        in_head.extend(uncommitted.files.iter().map(|(path, file)| (path, &file.head.version)));
+        let mut in_head = uncommitted.unexplained.clone();
+        in_head.extend(uncommitted.files.iter().map(|(path, file)| (path.clone(), file.committed())));
         let (mut differences, mut left_out, mut committed) = (Vec::new(), Vec::new(), BTreeMap::new());
         let mut now = Editor::open(&packs, root).await?;
         for (path, version) in in_head {
-            let (path, new) = (path.clone(), now.get(path).await?);
+            let new = now.get(&path).await?;
             if coverage.is_ignored(&path) {
                 left_out.push(LeftOut { path, reason: Omission::Ignored });
             } else if coverage.repositories().any(|top| path.starts_with(top)) {
@@ -125,6 +127,11 @@ impl Review {
         Ok(Self { differences, left_out, turns, packs, committed, uncommitted })
     }
 
+    /// The paths where git's index is not as HEAD.
+    pub fn staged(&self) -> &BTreeSet<RelPath> {
+        &self.uncommitted.staged
+    }
+
     pub fn sides(&self) -> [Side; 2] {
         [Side::Held(self.committed.clone()), Side::Packs(self.packs.clone())]
     }
@@ -136,7 +143,8 @@ impl Review {
                 Whose::Uncertain
             }
             Some(Kind::Agent) => Whose::Agent,
-            _ => Whose::Person,
+            Some(_) => Whose::Person,
+            None => Whose::Uncertain,
         };
         Attribution { turn: kind.map(|_| turn), whose }
     }
@@ -149,7 +157,7 @@ impl Review {
             let turns = file.into_iter().flat_map(|it| it.uncommitted().map(|edit| it.weave.turn_of(edit)));
             attributions.extend(turns.map(|turn| self.attribution(turn, path)));
             if !file.is_some_and(|file| file.head.is_exact) {
-                attributions.insert(Attribution { turn: None, whose: Whose::Person });
+                attributions.insert(Attribution { turn: None, whose: Whose::Uncertain });
             }
         }
         attributions.into_iter().collect()
@@ -160,12 +168,19 @@ impl Review {
         [0, 1].map(|side| {
             let path = change.paths()[side];
             let Some(file) = self.uncommitted.files.get(path) else { return Vec::new() };
-            let lines = &file.edited_lines()[side];
+            // A renamed file is all new, but its lines are still theirs who wrote them under the old name.
+            let former = change.rename.as_ref().filter(|_| side == 1).map(|rename| &rename.from);
+            let former =
+                former.and_then(|from| Some((from, self.uncommitted.files.get(from)?, file.present_lines())));
+            let of_line = |(line, edit): &(usize, Edit)| {
+                let earlier = former.as_ref().and_then(|(from, old, texts)| {
+                    Some(self.attribution(old.weave.turn_of(old.weave.writer_of(&texts[*line])?), from))
+                });
+                (*line, earlier.unwrap_or_else(|| self.attribution(file.weave.turn_of(*edit), path)))
+            };
+            let lines = Vec::from_iter(file.edited_lines()[side].iter().map(of_line));
             let runs = lines.chunk_by(|a, b| (a.0 + 1, a.1) == *b);
-            runs.map(|run| {
-                (run[0].0, run[run.len() - 1].0, self.attribution(file.weave.turn_of(run[0].1), path))
-            })
-            .collect()
+            runs.map(|run| (run[0].0, run[run.len() - 1].0, run[0].1)).collect()
         })
     }
 
@@ -189,6 +204,7 @@ impl Review {
             {
                 own.files.clear();
             }
+            all.reaches_further |= own.reaches_further;
             all.files.append(&mut own.files);
             all.blocked.append(&mut own.blocked);
             all.whose.append(&mut own.whose);
@@ -220,6 +236,14 @@ impl Review {
         let blockers = file.spare_needed(&mut edits);
         if !blockers.is_empty() {
             into.blocked.insert(path.clone(), blockers);
+        }
+        if let Some(ranges) = hunk {
+            let is_beyond = |(lines, range): (Vec<(usize, Edit)>, LineRange)| {
+                lines
+                    .iter()
+                    .any(|(line, edit)| edits.contains(edit) && !(range.first..=range.last).contains(line))
+            };
+            into.reaches_further = file.edited_lines().into_iter().zip(ranges).any(is_beyond);
         }
         let [shown, wanted] = [&BTreeSet::new(), &edits].map(|edits| file.without(edits));
         if wanted != shown {

@@ -52,6 +52,10 @@ impl Line {
         self.birth.is_none_or(happens) && !self.death.is_some_and(happens)
     }
 
+    fn writer(&self) -> Option<Edit> {
+        self.birth.map(|birth| birth.edit)
+    }
+
     fn is_present(&self) -> bool {
         self.is_in(|_| true)
     }
@@ -131,6 +135,17 @@ impl Weave {
             for (line, _) in rest.iter_mut().filter(|(_, was_present)| *was_present) {
                 line.remove(edit, direction);
             }
+            // What the line before has replaced stays with that line, so their order holds whichever of the two is in.
+            let mut replacers =
+                BTreeSet::from_iter(start.checked_sub(1).and_then(|at| self.lines[at].writer()));
+            while let Some((line, _)) = rest.pop_front_if(|(line, was_present)| {
+                direction == Direction::Forward
+                    && !*was_present
+                    && line.death.is_some_and(|it| replacers.contains(&it.edit))
+            }) {
+                replacers.extend(line.writer());
+                woven.push(line);
+            }
             // An undo may take back one line of several, and looks for the old one beside it.
             let is_paired = direction == Direction::Forward && old.len() == new.len();
             for text in &version[new] {
@@ -165,9 +180,20 @@ impl Weave {
         }
     }
 
-    /// Whether an edit has written this line, even if another has removed it since.
-    pub fn has_written(&self, text: &[u8]) -> bool {
-        self.lines.iter().any(|line| line.birth.is_some_and(|birth| !birth.is_undone) && line.text == text)
+    /// The edit that has written this line, even if another has removed it since.
+    pub fn writer_of(&self, text: &[u8]) -> Option<Edit> {
+        let mut births = self.lines.iter().filter(|line| line.text == text).filter_map(|line| line.birth);
+        births.find(|birth| !birth.is_undone).map(|birth| birth.edit)
+    }
+
+    /// The same as [`Self::text`], but the present lines at these positions stay.
+    pub fn text_keeping(&self, made: &Made, is_kept: impl Fn(usize) -> bool) -> Vec<Bytes> {
+        let mut position = 0;
+        let stays = |line: &&Line| {
+            position += usize::from(line.is_present());
+            line.is_in(|edit| made[edit]) || line.is_present() && is_kept(position - 1)
+        };
+        self.lines.iter().filter(stays).map(|line| line.text.clone()).collect()
     }
 
     /// The turns that have removed lines which these edits wrote.
@@ -227,7 +253,7 @@ impl Weave {
 
     /// For each line of [`Self::text`], the edit that wrote it.
     pub fn writers(&self, made: &Made) -> Vec<Option<Edit>> {
-        self.with(made).map(|line| line.birth.map(|birth| birth.edit)).collect()
+        self.with(made).map(Line::writer).collect()
     }
 
     /// For each line of [`Self::text`], the edit that has removed it since.

@@ -148,11 +148,7 @@ enum Content {
 }
 
 /// The test for the files that a filter means.
-pub async fn narrowed(
-    cx: &Context,
-    filter: &str,
-    files: &[FileChange],
-) -> impl Fn(&FileChange) -> bool + use<> {
+async fn narrowed(cx: &Context, filter: &str, files: &[FileChange]) -> impl Fn(&FileChange) -> bool + use<> {
     let is_at = |place: &RelPath, file: &FileChange| file.paths().iter().any(|path| path.starts_with(place));
     let typed = if filter.is_empty() { String::new() } else { typed_path(cx, filter).await };
     let mut places = [filter, &typed].into_iter().filter_map(RelPath::from_spelling);

@@ -1,6 +1,9 @@
 //! All that is not committed.
 
-use alloc::{collections::BTreeMap, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    vec::Vec,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,7 +14,7 @@ use super::{
     turns::NamedTurn,
 };
 use crate::{
-    engine::task::Context,
+    engine::{page::Page, path::RelPath, task::Context},
     project::Worktree,
     snapshot::diff::renames,
     timeline::{commit::Review, present::Present},
@@ -49,6 +52,8 @@ pub struct Reviewed {
     changes: Changes,
     /// Oldest first.
     turns: Vec<OpenTurn>,
+    /// The files that are as HEAD has them, but not so in git's index.
+    only_staged: Vec<RelPath>,
 }
 
 /// One that has changes which are not committed.
@@ -82,6 +87,9 @@ impl Operation for PageReview {
             Some(OpenTurn { turn: NamedTurn::of(review.turns.get(&number)?), file_count })
         };
         let turns = counts.into_iter().filter_map(open).collect();
-        Ok(Reviewed { changes: self.part.show_counted(cx, found, Some(&review)).await?, turns })
+        let shown = BTreeSet::from_iter(review.differences.iter().map(|file| &file.path));
+        let only_staged =
+            Page::new(cx).share(16).cut(review.staged().iter().filter(|path| !shown.contains(path)).cloned());
+        Ok(Reviewed { changes: self.part.show_counted(cx, found, Some(&review)).await?, turns, only_staged })
     }
 }

@@ -10,14 +10,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    changes::{Changes, Found, Part, narrowed},
+    changes::{Changes, Found, Part},
     page_tool,
     review::{self, catch_up},
     turns::NamedTurn,
 };
 use crate::{
     content::text::LineRange,
-    engine::{hash::Hash, path::RelPath, task::Context},
+    engine::{hash::Hash, page::Page, path::RelPath, task::Context},
     project::Worktree,
     snapshot::{
         diff::{Side, renames},
@@ -165,9 +165,9 @@ impl Operation for PageRedo {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PageDiscard {
-    /// As for a diff.
+    /// A file or a folder.
     #[serde(default)]
-    filter: String,
+    path: String,
     hunk: Option<ChosenHunk>,
     /// Only their changes go.
     whose: BTreeSet<Whose>,
@@ -193,6 +193,10 @@ pub struct DiscardOutcome {
     preview: Changes,
     /// Of all the chosen changes, whether they go or not.
     whose: BTreeSet<Whose>,
+    /// Whether lines beyond the hunk go too.
+    reaches_further: bool,
+    /// Those of its files of which git's index has a change, and keeps it.
+    staged: Vec<RelPath>,
     /// The files that keep some of what was to go, each with the turns that build on that.
     blocked: Vec<(RelPath, BTreeSet<u64>)>,
     blockers: Vec<NamedTurn>,
@@ -214,9 +218,8 @@ impl PageDiscard {
         let worktree = argument::worktree(cx, None).await?;
         catch_up(cx, &worktree).await?;
         let (review, found) = review::read(cx, &worktree).await?;
-        let (is_chosen, mut chosen) =
-            (narrowed(cx, &self.filter, &found.changes.files).await, found.changes.files);
-        chosen.retain(is_chosen);
+        let (place, mut chosen) = (argument::inner_path(&self.path)?, found.changes.files);
+        chosen.retain(|file| file.paths().iter().any(|path| path.starts_with(&place)));
         if let Some(ChosenHunk { versions, .. }) = &self.hunk {
             chosen.retain(|file| file.nodes().map(|node| node.map(|it| it.hash)) == versions.map(Some));
             if chosen.is_empty() {
@@ -226,7 +229,8 @@ impl PageDiscard {
             }
         }
         let lines = self.hunk.as_ref().map(|hunk| hunk.lines.map(|(first, last)| LineRange { first, last }));
-        let Discarding { files, blocked, whose } = review.discard(&chosen, lines, &self.whose);
+        let Discarding { files, blocked, whose, reaches_further } =
+            review.discard(&chosen, lines, &self.whose);
 
         let present = BTreeMap::from_iter(review.differences.iter().map(|file| (&file.path, &file.new)));
         let (mut way, mut texts) = (Vec::new(), BTreeMap::new());
@@ -242,6 +246,8 @@ impl PageDiscard {
         let sides = [Side::Packs(review.packs.clone()), Side::Held(texts)];
         let way = Found { changes: renames::pair(cx, &sides, way).await?, sides, left_out: Vec::new() };
         let preview = Part::default().show_counted(cx, way, None).await?;
+        let staged =
+            Page::new(cx).share(16).cut(files.keys().filter(|path| review.staged().contains(*path)).cloned());
         drop((review, found.sides));
 
         let blockers = named(cx, &worktree, blocked.values().flatten().copied().collect()).await?;
@@ -249,6 +255,14 @@ impl PageDiscard {
             true => None,
             false => Some(carry_out(cx, TakeBack::discard(worktree, files, plan)).await?),
         };
-        Ok(DiscardOutcome { undone, preview, whose, blocked: blocked.into_iter().collect(), blockers })
+        Ok(DiscardOutcome {
+            undone,
+            preview,
+            whose,
+            reaches_further,
+            staged,
+            blocked: blocked.into_iter().collect(),
+            blockers,
+        })
     }
 }
