@@ -102,7 +102,7 @@ job(
       project.write({
         "../log": start + end,
         "d/LICENSE.txt": `No liability for any error.\n${traceback}`,
-        "d/build-log.txt": traceback,
+        "d/build-log.txt": start,
       });
       project.cairn(run);
       project.write({ "../log": `${start}error: checksum mismatch\n${end}` });

@@ -203,6 +203,10 @@ job(
     await shows(page, ".turn", "Build it");
     await press(page, "link", "Stashes");
     await shows(page, ".empty", "There are no stashes");
+    await page.goto(new URL("?project=/nowhere#/timeline", page.url()).href);
+    await shows(page, ".problem", "is no project of this store");
+    await press(page, "button", "Project");
+    await shows(page, "dialog", "blog");
   },
   { prepare },
 );
