@@ -226,12 +226,16 @@ fn the_page_undoes_no_more_than_the_agents_uncommitted_work_in_the_chosen_file()
         ("", "sed -i s/2/two/ f", "sed -i s/3/mine/ f", "1 2 mine"),
         ("", "seq 4 7 >> f", "cp f ../all; seq 4 > f; git commit -qam some; cp ../all f", "1 2 3 4"),
         ("", "seq 4 7 >> f; echo other >> f.json", "git commit -qm f f", "1 2 3 4 5 6 7 other"),
-        ("echo mine > draft", "cat draft >> f; rm draft", "true", "1 2 3 mine"),
-        ("echo mine >> f.json", "cat f.json >> f; : > f.json", "true", "1 2 3 mine"),
+        ("echo mine > draft", "cat draft >> f && rm draft", "true", "1 2 3 mine"),
+        ("echo mine >> f.json", "cat f.json >> f && : > f.json", "true", "1 2 3 mine"),
+        ("echo mine > a", "mv a b; cat b >> f && rm b", "true", "1 2 3 mine"),
+        ("", "echo own > draft; cat draft >> f && rm draft", "true", "1 2 3"),
     ] {
         let home = project("seq 3 > f && touch f.json")?;
         home.shell(before)?;
-        exchange(&home, "A", &[agent], "")?;
+        for command in agent.split("; ") {
+            exchange(&home, "A", &[command], "")?;
+        }
         home.shell(after)?;
         let page = PageServer::start(home.command(["ui", "--no-open"]))?;
         discard(&page, json!({ "path": "f", "whose": ["agent"] }))?;

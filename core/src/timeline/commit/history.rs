@@ -108,11 +108,13 @@ impl Uncommitted {
         let mut open =
             BTreeMap::from_iter(in_head.iter().map(|(path, version)| (path, version.as_ref().map(identify))));
         let (mut comparer, mut all) = (Comparer::new(packs.clone()), BTreeMap::<_, Vec<_>>::new());
-        let (mut passed, mut emptied, mut last) = (BTreeSet::new(), BTreeMap::<u64, Vec<_>>::new(), 0);
+        let (mut passed, mut emptied, mut last) = (BTreeSet::new(), Vec::<(u64, Difference)>::new(), 0);
         let all_stretches = in_order(turns);
         let head = all_stretches.last().map(|(_, stretch)| &stretch.after.head);
         for (turn, stretch) in all_stretches.iter().copied().rev() {
-            if core::mem::replace(&mut last, turn.number) != turn.number && open.is_empty() {
+            let is_since_commit = Some(&stretch.before.head) == head;
+            let is_sought = !open.is_empty() || is_since_commit && !emptied.is_empty();
+            if core::mem::replace(&mut last, turn.number) != turn.number && !is_sought {
                 break;
             }
             let differences =
@@ -134,10 +136,10 @@ impl Uncommitted {
                     // It is as HEAD has it, and nothing has been committed since. So what it had was never committed.
                     if turn.kind == Kind::Agent
                         && !in_head.contains_key(&path)
-                        && Some(&stretch.before.head) == head
+                        && is_since_commit
                         && !coverage.is_ignored(&path)
                     {
-                        emptied.entry(turn.number).or_default().push(difference);
+                        emptied.push((turn.number, difference));
                     }
                     continue;
                 };
@@ -164,33 +166,35 @@ impl Uncommitted {
             }
         }
         all.values_mut().for_each(|revisions| revisions.reverse());
-        for (turn, sources) in emptied {
-            self.doubt_moved_lines(packs, turn, &sources, &all).await?;
+        for (turn, taken) in taken_from_others(packs, emptied).await? {
+            // They may be the person's, and are now nowhere else.
+            for Revision { difference, .. } in all.values().flatten().filter(|it| it.turn.number == turn) {
+                if !only_in(packs, &difference.new, &difference.old).await?.is_disjoint(&taken) {
+                    self.uncertain.insert((turn, difference.path.clone()));
+                }
+            }
         }
         Ok(all)
     }
+}
 
-    /// Lines that a turn has moved out of those `sources` may be the person's, and are now nowhere else.
-    async fn doubt_moved_lines(
-        &mut self,
-        packs: &Packs,
-        turn: u64,
-        sources: &[Difference],
-        all: &BTreeMap<RelPath, Vec<Revision<'_>>>,
-    ) -> Result<()> {
-        let mut taken = BTreeSet::new();
-        for Difference { old, new, .. } in sources.iter().filter(|file| file.old.is_some()) {
-            taken.extend(only_in(packs, old, new).await?);
+/// For each turn, the lines that it has removed in these agents' changes, and that no agent had thought up. The newest
+/// change comes first.
+async fn taken_from_others(
+    packs: &Packs,
+    changes: Vec<(u64, Difference)>,
+) -> Result<BTreeMap<u64, BTreeSet<Bytes>>> {
+    let (mut written, mut others, mut taken) =
+        (BTreeMap::<_, BTreeSet<_>>::new(), BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    for (turn, Difference { path, old, new }) in changes.into_iter().rev() {
+        let (own, removed) = (written.entry(path).or_default(), only_in(packs, &old, &new).await?);
+        others.extend(removed.difference(own).cloned());
+        own.extend(only_in(packs, &new, &old).await?);
+        for line in removed.intersection(&others) {
+            taken.entry(turn).or_default().insert(line.clone());
         }
-        for Revision { difference, .. } in
-            all.values().flatten().filter(|it| it.turn.number == turn && !taken.is_empty())
-        {
-            if !only_in(packs, &difference.new, &difference.old).await?.is_disjoint(&taken) {
-                self.uncertain.insert((turn, difference.path.clone()));
-            }
-        }
-        Ok(())
     }
+    Ok(taken)
 }
 
 async fn weave(packs: &Packs, revisions: &[Revision<'_>]) -> Result<Weave> {
