@@ -82,7 +82,7 @@ async function listing(screen, at, { entries, entry_count, passed_over }) {
 const isRunning = ({ source }) => source.kind === "run" && source.is_running;
 
 /**
- * A run's lines follow it as it prints, unless the person has gone to one of them.
+ * A run's lines follow it as it prints, unless the person has gone to one of them. Then they wait for its end.
  * @param {Screen} screen
  * @param {Place} at
  * @param {string} name
@@ -95,8 +95,11 @@ async function following(screen, at, name, first) {
   let holder;
   const load = async () => {
     const pane = holder?.querySelector(".window");
-    const isHeld = !isAtEnd || (pane && pane.scrollHeight - pane.scrollTop - pane.clientHeight > 40);
-    if (holder && isRunning(found) && !isHeld) found = await call("page_files", { at }, screen.signal);
+    const isScrolledBack = isAtEnd && pane && pane.scrollHeight - pane.scrollTop - pane.clientHeight > 40;
+    if (holder && isRunning(found) && !isScrolledBack) {
+      const now = await call("page_files", { at }, screen.signal);
+      if (isAtEnd || !isRunning(now)) found = now;
+    }
     return found;
   };
   return (holder = await live(screen, load, (now) => content(screen, at, name, now), isRunning));

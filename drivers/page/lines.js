@@ -42,6 +42,9 @@ export async function windowAround({ params, signal }, { at, name, genre, isGrow
     window = await fetchLines(wanted);
   const { lines, total_lines: total, flaw } = window;
   if (total === 0) return empty(isGrowing ? "Nothing is printed yet" : "This is empty", "It has no lines.");
+  // What was sought may lie late in its line.
+  const cut = lines.findIndex((line) => line.n === wanted && line.truncated);
+  if (cut >= 0) lines.splice(cut, 1, ...(await fetchLines(wanted, 1, true)).lines);
   let [first, last] = [lines[0]?.n ?? 1, lines.at(-1)?.n ?? 0];
 
   const row = (/** @type {PaintedLine} */ line) => {

@@ -3,7 +3,7 @@
 /** @import { PaintedLine, Tally } from "./types.js" */
 /** @import { Child, Place, Screen } from "./views.js" */
 
-import { call, callOnce } from "./api.js";
+import { call } from "./api.js";
 import { empty, h, later, more, nodes, warning } from "./dom.js";
 import { painted } from "./lines.js";
 import { altered, field, form } from "./route.js";
@@ -75,7 +75,7 @@ export async function matches({ signal }, at, grep) {
  * @param {string} grep
  * @param {number} line
  */
-export function matchBar({ params }, at, grep, line) {
+export function matchBar({ params, signal }, at, grep, line) {
   const link = (/** @type {string} */ label, /** @type {number | null} */ to) =>
     to === null ? h("span", { class: "quiet" }, label) : h("a", { href: altered({ line: to }) }, label);
   const tell = (/** @type {Tally} */ tally) =>
@@ -88,7 +88,7 @@ export function matchBar({ params }, at, grep, line) {
     );
   const within = params.get("within");
   const all = altered({ line: "", within: "", ...(within && { path: within.slice(1) }) });
-  const tally = callOnce("page_tally", { at, grep, line: Math.min(line, Number.MAX_SAFE_INTEGER) });
+  const tally = call("page_tally", { at, grep, line: Math.min(line, Number.MAX_SAFE_INTEGER) }, signal);
   return h(
     "nav",
     { class: "facts match-bar", "aria-label": "Matches" },

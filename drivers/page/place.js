@@ -112,6 +112,9 @@ export function scrollBack(root, mark) {
 /** @type {Entry | undefined} */
 let entry;
 
+/** @returns {[Entry | null, string]} With its address. */
+const lastEntry = () => JSON.parse(sessionStorage.getItem(LAST_KEY) ?? '[null, "#/timeline"]');
+
 /** @param {Element} root The view that is being left. */
 export function leaveEntry(root) {
   if (entry) sessionStorage.setItem(entry.id, JSON.stringify(bookmark(root)));
@@ -119,7 +122,12 @@ export function leaveEntry(root) {
 
 /** @returns {Bookmark | undefined} Where the person was, if they have been at this entry before. */
 export function enterEntry() {
-  const own = (entry = history.state ?? { id: `cairn-${Math.random()}`, depth: entry ? entry.depth + 1 : 0 });
+  // Another project's page is another document.
+  const [before] = lastEntry();
+  const own = (entry = history.state ?? {
+    id: `cairn-${Math.random()}`,
+    depth: before ? before.depth + 1 : 0,
+  });
   history.replaceState(own, "");
   sessionStorage.setItem(LAST_KEY, JSON.stringify([own, location.href]));
   return JSON.parse(sessionStorage.getItem(own.id) ?? "null") ?? undefined;
@@ -127,7 +135,7 @@ export function enterEntry() {
 
 /** For an address that only signs in: it stands for wherever this tab was. */
 export function returnToLastEntry() {
-  const [last, href] = JSON.parse(sessionStorage.getItem(LAST_KEY) ?? '[null, "#/timeline"]');
+  const [last, href] = lastEntry();
   history.replaceState(last, "", href);
 }
 

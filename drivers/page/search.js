@@ -90,7 +90,7 @@ async function hits(query, params, signal) {
     warning(found.warning),
     found.result.length === 0
       ? found.unsearched
-        ? empty("Nothing that was searched has these words", "The warning above says how to search the rest.")
+        ? empty("Nothing that was searched has these words", "Do what the warning says, and search again.")
         : empty("Nothing has these words", "Try fewer words, or clear the filters.")
       : h("ol", { class: "rows" }, found.result.map(each)),
     found.result.length === HITS &&

@@ -36,21 +36,24 @@ function digestOf(at, { size, hash }) {
  * @param {Digested} digest
  * @param {number} wanted
  */
-function digestLinks({ lines, cause, against }, wanted) {
+function digestLinks({ lines, cause, against, new: fresh }, wanted) {
   const item = (/** @type {[number, string]} */ [n, line]) => {
     const attributes = {
       href: altered({ line: n }),
       class: n === cause && "cause",
       "aria-current": n === (wanted || cause) && "true",
     };
-    const cells = [h("span", { class: "n" }, grouped(n)), h("span", { class: "code" }, line)];
+    const cells = [
+      h("span", { class: "n" }, fresh.includes(n) && "+", grouped(n)),
+      h("span", { class: "code" }, line),
+    ];
     return h("li", {}, h("a", attributes, cells));
   };
   const list = h("ol", { class: "plain" }, lines.map(item));
   requestAnimationFrame(() => scrollPanes(list.closest("aside") ?? list));
   const passing =
     against && h("a", { href: address("file", { source: against }) }, "the last run that passed");
-  return [passing && h("p", {}, "What ", passing, " printed too counts for less."), list];
+  return [passing && h("p", {}, "Lines with + are new since ", passing, "."), list];
 }
 
 /**

@@ -54,7 +54,7 @@ export async function turn(screen) {
     undoButton(status, step ? "Undo this step" : "Undo this turn", target, "primary"),
   );
   const draw = async (/** @type {Conversation} */ said) => {
-    offers.hidden = said.listed === null;
+    offers.hidden = step ? !said.acts.some((act) => act.step?.step === point) : said.listed === null;
     title.replaceChildren(h("span", {}, prompt(said.turn)));
     return [facts(said), await conversation(said, step, signal)];
   };

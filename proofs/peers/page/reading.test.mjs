@@ -105,8 +105,8 @@ job(
         "d/build-log.txt": start,
       });
       project.cairn(run);
-      project.write({ "../log": `${start}error: checksum mismatch\n${end}` });
-      assert.match(project.cairn(run, { status: 1 }), /\+error: checksum mismatch/);
+      project.write({ "../log": `${start}checksum mismatch: got 3\n${end}` });
+      assert.match(project.cairn(run, { status: 1 }), /\+checksum mismatch/);
       project.cairn(["save", "d"]);
     },
   },
@@ -221,6 +221,9 @@ job(
     await visit(page, "#/file?source=@1&path=d.txt");
     await press(page, "button", "Whole line");
     assert.equal(await page.locator("td.code", { hasText: "the end" }).textContent(), long);
+
+    await visit(page, "#/file?source=@1&path=d.txt&grep=end&line=1");
+    await shows(page, ".wanted mark", "end");
 
     await visit(page, "#/file?source=@1&path=e.bin");
     await press(page, "button", "Download");

@@ -24,7 +24,7 @@ use bytes::Bytes;
 pub use self::{
     choose::Offers,
     entry::ends_well,
-    render::{best_lines, numbered_lines, render},
+    render::{best_lines, new_lines, numbered_lines, render},
     template::Baseline,
 };
 use self::{

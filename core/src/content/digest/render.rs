@@ -72,6 +72,12 @@ pub fn numbered_lines(log: &Offers, budget: usize) -> Vec<(u64, String)> {
     lines.map(|line| (line.n, line.text.clone())).collect()
 }
 
+/// The numbers of those that a passing run lacks.
+pub fn new_lines(log: &Offers, budget: usize) -> Vec<u64> {
+    let lines = fill([("", log)], budget).into_iter().flat_map(|excerpt| excerpt.lines.into_values());
+    lines.filter(|line| line.is_new).map(|line| line.n).collect()
+}
+
 /// The same lines, whole, with no numbers or gaps.
 pub fn best_lines(logs: &[Offers], budget: usize) -> String {
     let lines = fill(logs.iter().map(|log| ("", log)), budget)

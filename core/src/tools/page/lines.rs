@@ -9,7 +9,7 @@ use super::{location::Location, matches::pattern, page_tool};
 use crate::{
     content::{
         Blob, Pieces,
-        digest::{Digester, numbered_lines},
+        digest::{Digester, new_lines, numbered_lines},
         text::{
             Line, Lines, Pattern, Style,
             paint::{self, Genre, Pen, Stroke},
@@ -122,6 +122,8 @@ pub struct Digested {
     cause: Option<u64>,
     /// The passing run that it was compared with.
     against: Option<RunId>,
+    /// The lines that this one lacks.
+    new: Vec<u64>,
 }
 
 page_tool!(PageDigest => Digested, "page_digest", READS);
@@ -144,7 +146,8 @@ impl Operation for PageDigest {
         if has_passed {
             log.calm_down();
         }
-        let cause = log.cause_line.filter(|_| !has_passed);
-        Ok(Digested { cause, against, lines: numbered_lines(&log, DIGEST_BYTES) })
+        let new = new_lines(&log, DIGEST_BYTES);
+        let cause = log.cause_line.or(new.first().copied()).filter(|_| !has_passed);
+        Ok(Digested { cause, against, new, lines: numbered_lines(&log, DIGEST_BYTES) })
     }
 }
