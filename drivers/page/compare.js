@@ -1,61 +1,14 @@
-// Two checkpoints, stashes or files beside each other, and picking a file for that.
+// Two checkpoints, stashes or files beside each other.
 
 /** @import { ChangedFile } from "./types.js" */
-/** @import { Part, Place, Screen, View } from "./views.js" */
-/** @typedef {Place & { name: string }} Pick */
+/** @import { Part, Screen, View } from "./views.js" */
 
 import { call } from "./api.js";
 import { changes } from "./changes.js";
-import { button, empty, h, heading, nodes, problem } from "./dom.js";
-import { address, field, form, go, reload } from "./route.js";
+import { empty, h, heading, problem } from "./dom.js";
+import { address, field, form } from "./route.js";
 import { sourceFacts, sourceName } from "./sources.js";
 import { lastName, prompt, stashName } from "./words.js";
-
-const pickKey = () => `cairn-picked${location.search}`;
-
-/** @returns {Pick | null} */
-const picked = () => JSON.parse(sessionStorage.getItem(pickKey()) ?? "null");
-
-/** @param {Pick | null} pick */
-const setPick = (pick) => sessionStorage.setItem(pickKey(), JSON.stringify(pick));
-
-/** The picked file stays in sight until it is compared, or the pick is cancelled. */
-export function showPick() {
-  const pick = picked();
-  const cancel = () => {
-    setPick(null);
-    reload();
-  };
-  const content = pick && [
-    h(
-      "span",
-      {},
-      "Picked ",
-      h("a", { href: address("file", { source: pick.source, path: pick.path }) }, h("bdi", {}, pick.name)),
-      ". Now open the file to compare it with.",
-    ),
-    button("Cancel the pick", cancel),
-  ];
-  document.getElementById("picked")?.replaceChildren(...nodes(content));
-}
-
-/**
- * The first click picks a file, and one on another file compares the two.
- * @param {Pick} own
- */
-export function pickButton(own) {
-  const first = picked();
-  if (first === null || (first.source === own.source && first.path === own.path)) {
-    return button("Pick to compare", () => {
-      setPick(own);
-      showPick();
-    });
-  }
-  return button("Compare with the picked file", () => {
-    setPick(null);
-    go(address("compare", { from: first.source, from_path: first.path, to: own.source, to_path: own.path }));
-  });
-}
 
 /**
  * Offers the newest checkpoints and stashes, once a field is used.

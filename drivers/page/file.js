@@ -4,11 +4,11 @@
 /** @import { Child, Directory, Place, Screen, View } from "./views.js" */
 
 import { call, callOnce } from "./api.js";
-import { pickButton } from "./compare.js";
 import { empty, h, heading, later, more, problem, rowLink } from "./dom.js";
 import { downloadButton } from "./download.js";
 import { live } from "./live.js";
 import { grepForm, matches } from "./matches.js";
+import { pickButton } from "./pick.js";
 import { gallery, picture } from "./pictures.js";
 import { address, field } from "./route.js";
 import { sourceFacts, sourceName } from "./sources.js";

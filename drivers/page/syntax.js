@@ -6,6 +6,8 @@
 import { callOnce } from "./api.js";
 import { h } from "./dom.js";
 
+const DELAY_MILLISECONDS = 20;
+
 /**
  * @param {Element} cell
  * @param {[number, Token][]} spans
@@ -48,8 +50,8 @@ export function colour(holder, attribute, at, name) {
     (seen) => {
       if (!seen.some((it) => it.isIntersecting)) return;
       observer.disconnect();
-      // The lines can be read without.
-      paint().catch(() => {});
+      // The lines come first, and can be read without.
+      setTimeout(() => paint().catch(() => {}), DELAY_MILLISECONDS);
     },
     { rootMargin: "400px" },
   );

@@ -43,6 +43,7 @@ const PAGE_FILES: &[(&str, &str)] = files![
     "live.js",
     "main.js",
     "matches.js",
+    "pick.js",
     "pictures.js",
     "place.js",
     "projects.js",
