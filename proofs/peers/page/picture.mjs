@@ -36,7 +36,7 @@ edit(
   '    const { length } = this.items;\n    if (length === 0) return "Your cart is empty";\n    return `${length} ${length === 1 ? "item" : "items"},',
 );
 edit("README.md", "to see a summary", "before each commit");
-project.command("node --test --test-reporter=spec | head -n 4");
+project.command("node --test --test-reporter=spec | sed -n 1,4p");
 project.hook("claude", "Stop", {
   last_assistant_message:
     "`summary()` now has a case for an empty cart, and uses the singular. The test passes.",
