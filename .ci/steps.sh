@@ -34,15 +34,16 @@ together() {
   for lane in "${processes[@]}"; do wait "$lane"; done
 }
 
-# Prints the output of each failed step again, then every step's seconds. It fails if any step did.
+# Prints every step's seconds, then the output of each failed step again, so that a log ends with the cause.
+# It fails if any step did.
 conclude() {
   local passed failed
   passed=$(awk '$1 == "ok"' "$logs/steps" | wc -l)
   failed=$(awk '$1 != "ok"' "$logs/steps" | wc -l)
-  ((failed == 0)) || cat "$logs/failures"
   echo "== $SECONDS s in all"
   echo "       ended  wall   CPU"
   cat "$logs/steps"
+  ((failed == 0)) || cat "$logs/failures"
   echo "steps: $passed passed, $failed failed"
   ((failed == 0))
 }
