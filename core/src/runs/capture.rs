@@ -11,7 +11,7 @@ use super::{
 use crate::{
     content::{
         Pieces,
-        digest::{Baseline, Digester, numbered_lines, render},
+        digest::{Baseline, Digester, render, shown_lines},
     },
     engine::{
         effect::{Exit, IoResult, Source, ask},
@@ -188,10 +188,11 @@ impl Captured {
             offers.calm_down();
         }
         let has_cause = is_text && !self.has_passed() && offers.cause_line.is_some();
+        let cause = shown_lines(&offers, if has_cause { CAUSE_BYTES } else { 0 });
         self.gist = Gist {
             line_count: offers.line_count,
             summary: self.summary(&extent, None, is_text, budget),
-            cause: numbered_lines(&offers, if has_cause { CAUSE_BYTES } else { 0 }),
+            cause: cause.into_iter().map(|line| (line.n, line.text.clone())).collect(),
         };
         let trailer = self.summary(&extent, self.against, is_text, budget);
         let room = if is_text { budget - trailer.len() } else { 0 };

@@ -24,7 +24,7 @@ use bytes::Bytes;
 pub use self::{
     choose::Offers,
     entry::ends_well,
-    render::{best_lines, new_lines, numbered_lines, render},
+    render::{best_lines, render, shown_lines},
     template::Baseline,
 };
 use self::{

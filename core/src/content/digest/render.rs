@@ -66,16 +66,9 @@ pub fn render(logs: &[(String, Offers)], budget: usize) -> (String, usize) {
     (excerpts.iter().map(Excerpt::text).collect(), excerpts.len())
 }
 
-/// The same lines of one log, each after its number.
-pub fn numbered_lines(log: &Offers, budget: usize) -> Vec<(u64, String)> {
-    let lines = fill([("", log)], budget).into_iter().flat_map(|excerpt| excerpt.lines.into_values());
-    lines.map(|line| (line.n, line.text.clone())).collect()
-}
-
-/// The numbers of those that a passing run lacks.
-pub fn new_lines(log: &Offers, budget: usize) -> Vec<u64> {
-    let lines = fill([("", log)], budget).into_iter().flat_map(|excerpt| excerpt.lines.into_values());
-    lines.filter(|line| line.is_new).map(|line| line.n).collect()
+/// The same lines of one log.
+pub fn shown_lines(log: &Offers, budget: usize) -> Vec<&Shown> {
+    fill([("", log)], budget).into_iter().flat_map(|excerpt| excerpt.lines.into_values()).collect()
 }
 
 /// The same lines, whole, with no numbers or gaps.

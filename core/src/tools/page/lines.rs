@@ -9,7 +9,7 @@ use super::{location::Location, matches::pattern, page_tool};
 use crate::{
     content::{
         Blob, Pieces,
-        digest::{Digester, new_lines, numbered_lines},
+        digest::{Digester, shown_lines},
         text::{
             Line, Lines, Pattern, Style,
             paint::{self, Genre, Pen, Stroke},
@@ -146,8 +146,10 @@ impl Operation for PageDigest {
         if has_passed {
             log.calm_down();
         }
-        let new = new_lines(&log, DIGEST_BYTES);
+        let shown = shown_lines(&log, DIGEST_BYTES);
+        let new = Vec::from_iter(shown.iter().filter(|line| line.is_new).map(|line| line.n));
+        let lines = shown.iter().map(|line| (line.n, line.text.clone())).collect();
         let cause = log.cause_line.or(new.first().copied()).filter(|_| !has_passed);
-        Ok(Digested { cause, against, new, lines: numbered_lines(&log, DIGEST_BYTES) })
+        Ok(Digested { cause, against, new, lines })
     }
 }
