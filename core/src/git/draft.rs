@@ -47,7 +47,7 @@ pub enum Listener {
 
 pub struct Draft {
     pub git: Plumbing,
-    pub listener: Listener,
+    listener: Listener,
     /// In git's directory, from `/`. The caller removes it.
     directory: RelPath,
     pub place: Place,
@@ -73,11 +73,11 @@ async fn listen(cx: &Context, program: Program) -> Result<(Exit, String)> {
 }
 
 impl Draft {
-    pub async fn new(git: Plumbing) -> Result<Self> {
+    pub async fn new(git: Plumbing, listener: Listener) -> Result<Self> {
         let directory = git.checkout.own.child(format!("cairn-commit-{:.8}", git.cx.random_name()));
         let place = anywhere(&git.cx, &directory).ok_or(IoError::PermissionDenied)?;
         git.cx.apply([Change::MakeDirectory { place: place.clone(), mode: 0o700 }]).await?;
-        Ok(Self { git, listener: Listener::Terminal, directory, place })
+        Ok(Self { git, listener, directory, place })
     }
 
     fn path(&self, name: &str) -> String {

@@ -98,15 +98,17 @@ impl File {
         (0..self.head.made.len()).map(|edit| !edits.contains(&edit)).collect()
     }
 
-    /// The lines of HEAD's version that an edit has removed, and those of the present one that an edit has written.
-    pub fn edited_lines(&self) -> [Vec<(usize, Edit)>; 2] {
-        let (made, all) = (&self.head.made, self.all_but(&BTreeSet::new()));
+    /// The lines of HEAD's version that an edit has removed.
+    pub fn removed_lines(&self) -> Vec<(usize, Edit)> {
+        let made = &self.head.made;
         let old = Authored(self.weave.text(made).into_iter().zip(self.weave.fates(made)).skip(1).collect());
-        let new = self.weave.writers(&all).into_iter().enumerate().skip(1);
-        [
-            self.head.version.as_ref().map(|version| old.lines_in(&version.bytes)).unwrap_or_default(),
-            new.filter_map(|(line, edit)| Some((line, edit.filter(|edit| !made[*edit])?))).collect(),
-        ]
+        self.head.version.as_ref().map(|version| old.lines_in(&version.bytes)).unwrap_or_default()
+    }
+
+    /// The lines of the present version that an uncommitted edit has written.
+    pub fn written_lines(&self) -> Vec<(usize, Edit)> {
+        let writers = self.weave.writers(&self.all_but(&BTreeSet::new())).into_iter().enumerate().skip(1);
+        writers.filter_map(|(line, edit)| Some((line, edit.filter(|edit| !self.head.made[*edit])?))).collect()
     }
 
     /// These edits, with all the uncommitted ones that they build on or that build on them.

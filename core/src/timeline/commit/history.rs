@@ -54,8 +54,11 @@ async fn lines_of(packs: &Packs, node: &Option<Node>) -> Result<Vec<Bytes>> {
     Ok(to_lines(Some(&Version { mode: GitMode::of(&node.kind, node.mode), bytes })))
 }
 
-/// The lines with words in them that one version has and the other lacks.
-async fn only_in(packs: &Packs, one: &Option<Node>, other: &Option<Node>) -> Result<BTreeSet<Bytes>> {
+/// The lines with words in them that only the old version has, and those that only the new one has.
+async fn lost_and_gained(
+    packs: &Packs,
+    Difference { old, new, .. }: &Difference,
+) -> Result<[BTreeSet<Bytes>; 2]> {
     let telling = |lines: Vec<Bytes>| {
         let worded = lines
             .into_iter()
@@ -63,7 +66,8 @@ async fn only_in(packs: &Packs, one: &Option<Node>, other: &Option<Node>) -> Res
             .filter(|line| line.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii()));
         BTreeSet::from_iter(worded.map(|line| line.slice_ref(line.trim_ascii())))
     };
-    Ok(&telling(lines_of(packs, one).await?) - &telling(lines_of(packs, other).await?))
+    let [old, new] = [lines_of(packs, old).await?, lines_of(packs, new).await?].map(telling);
+    Ok([&old - &new, &new - &old])
 }
 
 impl Uncommitted {
@@ -169,7 +173,8 @@ impl Uncommitted {
         for (turn, taken) in taken_from_others(packs, emptied).await? {
             // They may be the person's, and are now nowhere else.
             for Revision { difference, .. } in all.values().flatten().filter(|it| it.turn.number == turn) {
-                if !only_in(packs, &difference.new, &difference.old).await?.is_disjoint(&taken) {
+                let [_, gained] = lost_and_gained(packs, difference).await?;
+                if !gained.is_disjoint(&taken) {
                     self.uncertain.insert((turn, difference.path.clone()));
                 }
             }
@@ -186,10 +191,11 @@ async fn taken_from_others(
 ) -> Result<BTreeMap<u64, BTreeSet<Bytes>>> {
     let (mut written, mut others, mut taken) =
         (BTreeMap::<_, BTreeSet<_>>::new(), BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new());
-    for (turn, Difference { path, old, new }) in changes.into_iter().rev() {
-        let (own, removed) = (written.entry(path).or_default(), only_in(packs, &old, &new).await?);
+    for (turn, difference) in changes.into_iter().rev() {
+        let [removed, gained] = lost_and_gained(packs, &difference).await?;
+        let own = written.entry(difference.path).or_default();
         others.extend(removed.difference(own).cloned());
-        own.extend(only_in(packs, &new, &old).await?);
+        own.extend(gained);
         for line in removed.intersection(&others) {
             taken.entry(turn).or_default().insert(line.clone());
         }

@@ -119,6 +119,19 @@ pub struct MadeCommit {
     pub files: Vec<RelPath>,
 }
 
+/// Does some work with a draft, which is removed however that ends.
+async fn drafting<T>(
+    cx: &Context,
+    git: Plumbing,
+    listener: Listener,
+    work: impl AsyncFnOnce(&Draft) -> Result<T>,
+) -> Result<T> {
+    let draft = Draft::new(git, listener).await.map_err(Refusal::Git)?;
+    let outcome = work(&draft).await;
+    remove_whole(&cx.shielded(), [(draft.place, FileKind::Directory)]).await;
+    outcome
+}
+
 impl CommitTurns {
     pub async fn make(
         &self,
@@ -135,11 +148,8 @@ impl CommitTurns {
             return Err(Refusal::UnderWay.into());
         }
         let (_, growth) = Present::catch_up(cx, worktree).await?;
-        let mut draft = Draft::new(Plumbing::new(cx, &top, &checkout)).await.map_err(Refusal::Git)?;
-        draft.listener = attendance.listener;
-        let committed = self.with_draft(cx, worktree, &draft, attendance.confirmed).await;
-        remove_whole(&cx.shielded(), [(draft.place, FileKind::Directory)]).await;
-        Ok((committed?, growth))
+        let work = async |draft: &Draft| self.with_draft(cx, worktree, draft, attendance.confirmed).await;
+        Ok((drafting(cx, Plumbing::new(cx, &top, &checkout), attendance.listener, work).await?, growth))
     }
 
     async fn with_draft(

@@ -9,18 +9,17 @@ use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Refusal, history::Uncommitted, weave::Edit};
+use super::{Refusal, drafting, file::File, history::Uncommitted, weave::Edit};
 use crate::{
     content::text::{
         LineRange,
         patch::{GitMode, Version},
     },
     engine::{effect::Kind as FileKind, hash::Hash, path::RelPath, task::Context},
-    git::{Checkout, Draft, Plumbing},
+    git::{Checkout, Draft, Listener, Plumbing},
     project::Worktree,
     snapshot::{
         diff::{FileChange, LeftOut, Omission, Side},
-        restore::remove_whole,
         tree::{Difference, Editor, Node},
     },
     store::pack::Packs,
@@ -91,10 +90,8 @@ impl Review {
         let top = worktree.locate(cx).await?.real;
         let checkout = Checkout::at(cx, &top).await?.ok_or(Refusal::NoRepository)?;
         let present = Present::read(cx, worktree).await?;
-        let draft = Draft::new(Plumbing::new(cx, &top, &checkout)).await.map_err(Refusal::Git)?;
-        let review = Self::with_draft(present, &draft).await;
-        remove_whole(&cx.shielded(), [(draft.place, FileKind::Directory)]).await;
-        review
+        let work = async |draft: &Draft| Self::with_draft(present, draft).await;
+        drafting(cx, Plumbing::new(cx, &top, &checkout), Listener::Caller, work).await
     }
 
     async fn with_draft(Present { timeline, packs, root, coverage }: Present, draft: &Draft) -> Result<Self> {
@@ -178,7 +175,8 @@ impl Review {
                 });
                 (*line, earlier.unwrap_or_else(|| self.attribution(file.weave.turn_of(*edit), path)))
             };
-            let lines = Vec::from_iter(file.edited_lines()[side].iter().map(of_line));
+            let lines =
+                Vec::from_iter([File::removed_lines, File::written_lines][side](file).iter().map(of_line));
             let runs = lines.chunk_by(|a, b| (a.0 + 1, a.1) == *b);
             runs.map(|run| (run[0].0, run[run.len() - 1].0, run[0].1)).collect()
         })
@@ -220,14 +218,17 @@ impl Review {
         into: &mut Discarding,
     ) {
         let Some(file) = self.uncommitted.files.get(path) else { return };
-        let mut edits: BTreeSet<Edit> = match hunk {
+        // Each edited line, and whether it is in the hunk.
+        let lines = hunk.map(|ranges| {
+            let sides = [file.removed_lines(), file.written_lines()].into_iter().zip(ranges);
+            Vec::from_iter(sides.flat_map(|(lines, range)| {
+                lines.into_iter().map(move |(line, edit)| (edit, (range.first..=range.last).contains(&line)))
+            }))
+        });
+        let mut edits: BTreeSet<Edit> = match &lines {
             None => file.uncommitted().collect(),
-            Some(ranges) => {
-                let sides = file.edited_lines().into_iter().zip(ranges);
-                let within = sides.flat_map(|(lines, range)| {
-                    lines.into_iter().filter(move |(line, _)| (range.first..=range.last).contains(line))
-                });
-                file.tangle(within.map(|(_, edit)| edit).collect())
+            Some(lines) => {
+                file.tangle(lines.iter().filter_map(|(edit, is_in)| is_in.then_some(*edit)).collect())
             }
         };
         let whose_edit = |edit: &Edit| self.attribution(file.weave.turn_of(*edit), path).whose;
@@ -237,14 +238,7 @@ impl Review {
         if !blockers.is_empty() {
             into.blocked.insert(path.clone(), blockers);
         }
-        if let Some(ranges) = hunk {
-            let is_beyond = |(lines, range): (Vec<(usize, Edit)>, LineRange)| {
-                lines
-                    .iter()
-                    .any(|(line, edit)| edits.contains(edit) && !(range.first..=range.last).contains(line))
-            };
-            into.reaches_further = file.edited_lines().into_iter().zip(ranges).any(is_beyond);
-        }
+        into.reaches_further |= lines.iter().flatten().any(|(edit, is_in)| !is_in && edits.contains(edit));
         let [shown, wanted] = [&BTreeSet::new(), &edits].map(|edits| file.without(edits));
         if wanted != shown {
             let shown = shown.map(|version| node_of(&version, None).hash);
