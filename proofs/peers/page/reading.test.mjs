@@ -1,14 +1,12 @@
 // Finding a place and reading it: hits, matches, logs, big changes, pictures and long lines.
 
-/** @import { Page } from "playwright-core" */
-
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
 import { assertAtLine, assertInSight, DOWNLOADS, enter, job, press, settled, shows, visit } from "./rig.mjs";
-import { passing } from "./scene.mjs";
+import { passing, picture } from "./scene.mjs";
 
 /**
  * @param {number} length
@@ -156,28 +154,6 @@ job(
   },
 );
 
-/**
- * A grey picture of 1920 by 1080, with a box of this shade.
- * @param {Page} page
- * @param {string} type
- * @param {string} shade
- */
-async function drawn(page, type, shade) {
-  const address = await page.evaluate(
-    ([kind, fill]) => {
-      const canvas = Object.assign(document.createElement("canvas"), { width: 1920, height: 1080 });
-      const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-      pen.fillStyle = "#ccc";
-      pen.fillRect(0, 0, canvas.width, canvas.height);
-      pen.fillStyle = String(fill);
-      pen.fillRect(64, 64, 32, 32);
-      return canvas.toDataURL(kind);
-    },
-    [type, shade],
-  );
-  return Buffer.from(address.split(",")[1] ?? "", "base64");
-}
-
 /** @param {string[]} pixels One a frame: 44 is the first colour, and 4c the second. */
 const gif = (...pixels) =>
   Buffer.from(
@@ -189,15 +165,15 @@ job(
   "pictures show their difference and can be zoomed, and nothing is cut for good",
   async (page, project) => {
     const [long, data] = [`${"word ".repeat(1800)}the end`, randomBytes(4_300_000)];
-    const png = await drawn(page, "image/png", "#ccc");
+    const png = await picture(page, "image/png", "#ccc");
     project.write({
-      "a.jpg": await drawn(page, "image/jpeg", "#ccc"),
+      "a.jpg": await picture(page, "image/jpeg", "#ccc"),
       "b.gif": gif("44", "44"),
       "c.png": png,
       "d.txt": "",
     });
     project.turn("claude", "Redraw", {
-      "a.jpg": await drawn(page, "image/jpeg", "#c2c2c2"),
+      "a.jpg": await picture(page, "image/jpeg", "#c2c2c2"),
       "b.gif": gif("44", "4c"),
       "c.png": "text\n",
       "d.txt": `${long}\n`,

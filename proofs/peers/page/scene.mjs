@@ -1,6 +1,6 @@
 // An hour's work on a small shop: turns of two agents, runs, stashes and a plan.
 
-/** @import { Browser } from "playwright-core" */
+/** @import { Browser, Page } from "playwright-core" */
 /** @import { Project } from "./rig.mjs" */
 
 import { execFileSync } from "node:child_process";
@@ -41,20 +41,39 @@ const MONEY =
   'const format = new Intl.NumberFormat("en", { style: "currency", currency: "EUR" });\n\nexport function formatPrice(amount) {\n  return format.format(amount);\n}\n';
 
 /**
- * @param {Browser} browser
- * @param {string} total
+ * A grey picture with a box of this colour.
+ * @param {Page} page
+ * @param {string} type
  * @param {string} colour
  */
-async function screenshot(browser, total, colour) {
-  const page = await browser.newPage({ viewport: { width: 320, height: 150 } });
-  await page.setContent(`<body style="font: 16px sans-serif; margin: 20px"><b>Your cart</b><p>Total: ${total}</p>
-    <p style="background: ${colour}; color: white; padding: 8px; text-align: center; border-radius: 6px">Check out</p>`);
-  const picture = await page.screenshot();
-  await page.close();
-  return picture;
+export async function picture(page, type, colour, size = { width: 1920, height: 1080 }) {
+  const address = await page.evaluate(
+    (wanted) => {
+      const canvas = Object.assign(document.createElement("canvas"), wanted.size);
+      const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+      pen.fillStyle = "#ccc";
+      pen.fillRect(0, 0, canvas.width, canvas.height);
+      pen.fillStyle = wanted.colour;
+      pen.fillRect(64, 64, 32, 32);
+      return canvas.toDataURL(wanted.type);
+    },
+    { type, colour, size },
+  );
+  return Buffer.from(address.split(",")[1] ?? "", "base64");
 }
 
-/** @type {[Buffer, Buffer] | undefined} */
+/** @param {Browser} browser */
+async function drawScreenshots(browser) {
+  const [page, size] = [await browser.newPage(), { width: 320, height: 150 }];
+  const drawn = {
+    before: await picture(page, "image/png", "#555", size),
+    after: await picture(page, "image/png", "#1558b8", size),
+  };
+  await page.close();
+  return drawn;
+}
+
+/** @type {{ before: Buffer, after: Buffer } | undefined} */
 let screenshots;
 
 /**
@@ -69,10 +88,7 @@ export const passing = (from, length) =>
  * @param {Browser} browser
  */
 export async function fill(project, browser) {
-  const [before, after] = (screenshots ??= [
-    await screenshot(browser, "€17.99", "#555"),
-    await screenshot(browser, "€18.00", "#1558b8"),
-  ]);
+  const { before, after } = (screenshots ??= await drawScreenshots(browser));
   project.commit({
     ".gitignore": "out/\n",
     "src/cart.js": CART,
