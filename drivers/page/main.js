@@ -6,33 +6,41 @@
 /** @typedef {{ controller: AbortController, status?: Status, followers: Follower[], isCutOff?: boolean }} Shown */
 
 import { call, CutOff, forgetAnswers, signIn } from "./api.js";
+import { blame } from "./blame.js";
+import { compare } from "./compare.js";
 import { announce, h, heading, nodes, problem } from "./dom.js";
+import { file } from "./file.js";
 import { onKey } from "./keys.js";
+import { plan, plans, runs, stashes } from "./lists.js";
 import { showPick } from "./pick.js";
 import { enterEntry, leaveEntry, reopen, scrollBack, scrollPanes } from "./place.js";
 import { pickProject } from "./projects.js";
 import { address, current, go } from "./route.js";
+import { search } from "./search.js";
+import { space } from "./space.js";
+import { timeline } from "./timeline.js";
+import { turn } from "./turn.js";
+import { uncommitted } from "./uncommitted.js";
 import { age, lastName } from "./words.js";
 
-/** Each view's module. The first view waits for no other's code. */
+/** @type {Map<string, View>} */
 const VIEWS = new Map(
   Object.entries({
-    timeline: "timeline",
-    turn: "turn",
-    uncommitted: "uncommitted",
-    blame: "blame",
-    compare: "compare",
-    file: "file",
-    search: "search",
-    space: "space",
-    runs: "lists",
-    stashes: "lists",
-    plans: "lists",
-    plan: "lists",
+    timeline,
+    turn,
+    uncommitted,
+    blame,
+    compare,
+    file,
+    search,
+    space,
+    runs,
+    stashes,
+    plans,
+    plan,
   }),
 );
 const POLL_MILLISECONDS = 1000;
-const PRELOAD_MILLISECONDS = 100;
 /** The parts that come late get so long to take their room. */
 const SETTLING_MILLISECONDS = 3000;
 
@@ -44,15 +52,6 @@ let shown = { controller: new AbortController(), followers: [] };
 
 /** A view that was never drawn has no place to keep. */
 const leave = () => !main.ariaBusy && !shown.isCutOff && leaveEntry(main);
-
-/**
- * @param {string} view
- * @returns {Promise<View>}
- */
-async function load(view) {
-  if (!VIEWS.has(view)) throw new Error(`There is no view called ${view}.`);
-  return (await import(`./${VIEWS.get(view)}.js`))[view];
-}
 
 async function show() {
   leave();
@@ -66,10 +65,11 @@ async function show() {
     await signIn();
     mark = enterEntry();
     const { view, params } = current();
+    const open = VIEWS.get(view);
+    if (!open) throw new Error(`There is no view called ${view}.`);
     // The last status will do, since a poll follows. Only the view of a file goes by answers that it has kept.
     const known = view === "file" ? undefined : own.status;
-    const [open, status] = await Promise.all([load(view), known ?? askStatus(own.status)]);
-    own.status = status;
+    const status = (own.status = known ?? (await askStatus(own.status)));
     const onChange = (
       /** @type {Follower["refresh"]} */ refresh,
       /** @type {Follower["isMoving"]} */ isMoving,
@@ -186,7 +186,5 @@ addEventListener(
 );
 
 await show();
-// So no click waits for code, or fails for good while the server is being restarted.
-setTimeout(() => Promise.allSettled([...VIEWS.keys()].map(load)), PRELOAD_MILLISECONDS);
 const pollForever = () => setTimeout(() => poll().then(pollForever), POLL_MILLISECONDS);
 pollForever();

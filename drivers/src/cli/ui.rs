@@ -17,50 +17,16 @@ use super::{
     Global, Result, config::Config, machine, remotes, serve::event_loop, session::use_own_store, terminal,
 };
 
-macro_rules! files {
-    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../page/", $name)))),*] };
+macro_rules! joined {
+    ($($name:literal),*) => { concat!($(include_str!(concat!("../../page/", $name))),*) };
 }
 
-/// The name and text of each file in `drivers/page`. A test holds this list to the directory.
-const PAGE_FILES: &[(&str, &str)] = files![
-    "api.js",
-    "blame.js",
-    "changes.js",
-    "commit.js",
-    "compare.js",
-    "conversation.js",
-    "diff.js",
-    "discard.js",
-    "dom.js",
-    "download.js",
-    "file.js",
-    "files.css",
-    "icon.svg",
-    "index.html",
-    "keys.js",
-    "lines.js",
-    "lists.js",
-    "live.js",
-    "main.js",
-    "matches.js",
-    "pick.js",
-    "pictures.js",
-    "place.js",
-    "projects.js",
-    "review.css",
-    "route.js",
-    "search.js",
-    "sources.js",
-    "space.css",
-    "space.js",
-    "style.css",
-    "syntax.js",
-    "text.js",
-    "timeline.js",
-    "turn.js",
-    "uncommitted.js",
-    "undo.js",
-    "words.js",
+/// The name and text of each file that is served. `build.rs` makes the script.
+const PAGE_FILES: &[(&str, &str)] = &[
+    ("index.html", joined!("index.html")),
+    ("icon.svg", joined!("icon.svg")),
+    ("page.css", joined!("style.css", "files.css", "review.css", "space.css")),
+    ("page.js", include_str!(concat!(env!("OUT_DIR"), "/page.js"))),
 ];
 
 #[derive(Args)]

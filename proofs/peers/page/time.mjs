@@ -26,8 +26,6 @@ async function afresh(page) {
   await visit(page, "#/plans");
   await page.reload();
   await settled(page);
-  // A person reads before they click.
-  await page.waitForTimeout(500);
 }
 
 const browser = await launch();

@@ -15,20 +15,21 @@ fn start(home: &Home, flags: &[&str]) -> Result<PageServer> {
 #[test]
 fn each_file_of_the_page_is_served_under_the_policy_and_all_are_small() -> Result<()> {
     let home = home()?;
-    let (server, mut bytes) = (start(&home, &[])?, 0);
+    let (server, mut served) = (start(&home, &[])?, String::new());
+    for name in ["index.html", "icon.svg", "page.css", "page.js"] {
+        let response = server.send(&format!("GET /{name}"), &server.signed("none"), "")?;
+        assert_holds(&response, "content-security-policy: default-src 'none'; script-src 'self';");
+        served += &response;
+    }
+    assert!(served.len() < 300_000, "{}", served.len());
     for entry in fs::read_dir(in_repository("drivers/page"))? {
         let path = entry?.path();
-        let name = path.file_name().context("it has a name")?.display().to_string();
-        let response = server.send(&format!("GET /{name}"), &server.signed("none"), "")?;
-        if name.ends_with(".d.ts") || name == "tsconfig.json" {
-            assert_holds(response, "404 Not Found");
-            continue;
-        }
-        assert!(response.ends_with(&fs::read_to_string(&path)?), "{name}: {response}");
-        assert_holds(&response, "content-security-policy: default-src 'none'; script-src 'self';");
-        bytes += response.len();
+        let (name, text) = (path.display().to_string(), fs::read_to_string(&path)?);
+        let longest = text.lines().filter(|line| !line.contains("import ") && !line.starts_with("export "));
+        let is_served = served.contains(longest.max_by_key(|line| line.len()).context("it has lines")?);
+        assert_eq!(is_served, !name.ends_with(".d.ts") && !name.ends_with(".json"), "{name}");
     }
-    assert!((50_000..300_000).contains(&bytes), "{bytes}");
+    assert_holds(server.send("GET /main.js", &server.signed("none"), "")?, "404 Not Found");
     Ok(())
 }
 
