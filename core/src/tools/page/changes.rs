@@ -150,7 +150,7 @@ enum Content {
 /// The test for the files that a filter means.
 async fn narrowed(cx: &Context, filter: &str, files: &[FileChange]) -> impl Fn(&FileChange) -> bool + use<> {
     let is_at = |place: &RelPath, file: &FileChange| file.paths().iter().any(|path| path.starts_with(place));
-    let typed = if filter.is_empty() { String::new() } else { typed_path(cx, filter).await };
+    let typed = typed_path(cx, filter).await;
     let mut places = [filter, &typed].into_iter().filter_map(RelPath::from_spelling);
     let (place, part) =
         (places.find(|place| files.iter().any(|file| is_at(place, file))), typed.to_lowercase());
@@ -170,11 +170,12 @@ impl Part {
         let Found { sides, changes, left_out } = found;
         let (singles, mut totals) = (single_files(&changes.files, |_| true), BTreeMap::new());
         singles.iter().for_each(|unit| *totals.entry(unit.name.change).or_default() += 1);
-        let (all, filtered) = (
-            with_folders(singles),
-            single_files(&changes.files, narrowed(cx, &self.filter, &changes.files).await),
-        );
-        let units = if self.filter.is_empty() { &all } else { &filtered };
+        let filtered = match self.filter.is_empty() {
+            true => None,
+            false => Some(single_files(&changes.files, narrowed(cx, &self.filter, &changes.files).await)),
+        };
+        let (file_count, all) = (filtered.as_ref().unwrap_or(&singles).len(), with_folders(singles));
+        let units = filtered.as_ref().unwrap_or(&all);
         let after = self.after.as_ref().map(|(is_deleted, path, is_folder)| (*is_deleted, path, *is_folder));
         let rest = &units[units.partition_point(|unit| Some(unit.rank()) <= after)..];
         let (shown, mut files) = (&rest[..rest.len().min(FILES_AT_ONCE)], Vec::new());
@@ -204,7 +205,7 @@ impl Part {
             lines: None,
             list: all.iter().take(LISTED_FILES).map(|unit| Listing::of(unit, review)).collect(),
             unlisted: all.iter().skip(LISTED_FILES).map(|unit| unit.files.len()).sum(),
-            file_count: filtered.len(),
+            file_count,
             files,
             next: next.map(|(is_deleted, path, is_folder)| (is_deleted, path.clone(), is_folder)),
             left_out: Page::new(cx).share(16).cut(left_out),
