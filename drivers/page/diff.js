@@ -122,7 +122,12 @@ export const isFolded = (file) => file.content === "text" && file.next_row === 0
  */
 export async function diffOf(file, given) {
   const note = (/** @type {string} */ text) => h("p", { class: "note" }, text);
-  if (file.old && file.old.hash === file.new?.hash) return note("The content is the same.");
+  if (file.old && file.old.hash === file.new?.hash)
+    return note(
+      file.old.mode === file.new.mode
+        ? "The content is the same."
+        : `The content is the same, and the mode becomes ${file.new.mode}.`,
+    );
   if (file.content === "image") return comparedPictures(file);
   if (file.content === "omitted") return note(`Not shown: ${file.reason}.`);
   if (file.content !== "text")
