@@ -127,7 +127,7 @@ export async function uncommitted(screen) {
     };
     const isOlder = attributions.length === 0 && file.attributions.some((it) => it.turn === null);
     const versions = [file.old?.hash ?? "", file.new?.hash ?? ""];
-    const canUndo = attributions.length > 0 && file.change === "modified";
+    const canUndo = attributions.length > 0 && Boolean(file.old && file.new);
     const undo =
       canUndo &&
       undoButton("Undo this hunk", "Undo this hunk?", { path: file.path, hunk: { lines, versions } });

@@ -148,6 +148,24 @@ job(
 );
 
 job(
+  "a hunk is undone in a file that the person has renamed since",
+  async (page, project) => {
+    project.shell("mv main.py shop.py");
+    await press(page, "link", "Uncommitted");
+    await card(page, "shop.py").getByRole("button", { name: "Undo this hunk" }).click();
+    await answer(page, "Undo");
+    await shows(page, "#notice", "Undo changed 1 file");
+    assert.deepEqual([project.shell("ls"), project.read("shop.py")], ["shop.py", CODE]);
+  },
+  {
+    prepare: (project) => {
+      project.commit({ "main.py": CODE });
+      project.turn("claude", "Raise the fifth value", project.replaced("main.py", "= 5\n", "= 500\n"));
+    },
+  },
+);
+
+job(
   "turns are committed, and a hook that refuses is heard",
   async (page, project) => {
     project.write({ ".git/hooks/pre-commit": "#!/bin/sh\necho 'lint: 1 problem'; rm $0; exit 1\n" });

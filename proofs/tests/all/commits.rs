@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use cairn_proofs::client::{Event, Home, PageServer, items, text};
+use cairn_proofs::client::{Event, Home, items, text};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use crate::{
     sample,
 };
 
-fn flat(home: &Home, line: &str) -> Result<String> {
+pub fn flat(home: &Home, line: &str) -> Result<String> {
     Ok(home.shell(line)?.replace('\n', " "))
 }
 
@@ -140,9 +140,9 @@ fn a_note_gives_each_turns_lines_and_no_prompt() -> Result<()> {
 }
 
 /// Three files, whose lines are often alike. The person only adds lines, which say so, and no agent changes those.
-struct Generated {
-    home: Home,
-    random: Rng,
+pub struct Generated {
+    pub home: Home,
+    pub random: Rng,
     written: usize,
 }
 
@@ -168,7 +168,7 @@ impl Generated {
 }
 
 /// Eight turns, some of them undone, with the person's edits between them.
-fn generate(seed: u64) -> Result<Generated> {
+pub fn generate(seed: u64) -> Result<Generated> {
     let home = project("for f in f0 f1 f2; do seq 12 | sed 's/^/old /' > $f; done")?;
     let mut project = Generated { home, random: Rng::with_seed(seed), written: 0 };
     for _ in 0..8 {
@@ -184,75 +184,6 @@ fn generate(seed: u64) -> Result<Generated> {
         }
     }
     Ok(project)
-}
-
-/// Previews it, and confirms that. Returns whether some was spared.
-fn discard(page: &PageServer, mut arguments: Value) -> Result<bool> {
-    let preview = page.call("page_discard", &arguments)?;
-    if preview["undone"].is_object() {
-        arguments["plan"] = preview["undone"]["plan"].clone();
-        assert_eq!(page.call("page_discard", &arguments)?["undone"]["status"], "done");
-    }
-    Ok(preview["blocked"] != json!([]))
-}
-
-#[test]
-fn the_page_undoes_the_agents_hunks_and_files_and_keeps_the_persons_lines() -> Result<()> {
-    for seed in 0..sample(32) {
-        let Generated { home, mut random, .. } = generate(seed)?;
-        let (page, mine) = (PageServer::start(home.command(["ui", "--no-open"]))?, "grep person f? || true");
-        let (own, before) = (home.shell(mine)?, home.shell("cat f?")?);
-        let file = page.call("page_review", &json!({}))?["files"][0].take();
-        let run = random.choice(Vec::from_iter(items(&file["line_attributions"][1]))).unwrap();
-        let hunk = json!({ "lines": [[0, 0], [run[0], run[1]]], "versions": [file["old"]["hash"], file["new"]["hash"]] });
-        let is_spared = discard(&page, json!({ "path": file["path"], "hunk": hunk, "whose": ["agent"] }))?;
-        assert!(is_spared || run[2]["whose"] == "person" || home.shell("cat f?")? != before, "seed {seed}");
-        let is_spared = discard(&page, json!({ "whose": ["agent"] }))?;
-        assert_eq!(home.shell(mine)?, own, "seed {seed}");
-        assert!(
-            is_spared || home.shell("cat f? | grep -v person")? == home.shell("git show :f0 :f1 :f2")?,
-            "seed {seed}"
-        );
-        discard(&page, json!({ "whose": ["agent", "person"] }))?;
-        assert_eq!(home.shell("git status --short")?, "", "seed {seed}");
-    }
-    Ok(())
-}
-
-#[test]
-fn the_page_undoes_no_more_than_the_agents_uncommitted_work_in_the_chosen_file() -> Result<()> {
-    for (before, agent, after, expected) in [
-        ("", "sed -i s/2/two/ f", "sed -i '2a mine' f", "1 2 mine 3"),
-        ("", "sed -i s/2/two/ f", "sed -i s/3/mine/ f", "1 2 mine"),
-        ("", "seq 4 7 >> f", "cp f ../all; seq 4 > f; git commit -qam some; cp ../all f", "1 2 3 4"),
-        ("", "seq 4 7 >> f; echo other >> f.json", "git commit -qm f f", "1 2 3 4 5 6 7 other"),
-        ("echo mine > draft", "cat draft >> f && rm draft", "true", "1 2 3 mine"),
-        ("echo mine >> f.json", "cat f.json >> f && : > f.json", "true", "1 2 3 mine"),
-        ("echo mine > a", "mv a b; cat b >> f && rm b", "true", "1 2 3 mine"),
-        ("", "echo own > draft; cat draft >> f && rm draft", "true", "1 2 3"),
-    ] {
-        let home = project("seq 3 > f && touch f.json")?;
-        home.shell(before)?;
-        for command in agent.split("; ") {
-            exchange(&home, "A", &[command], "")?;
-        }
-        home.shell(after)?;
-        let page = PageServer::start(home.command(["ui", "--no-open"]))?;
-        discard(&page, json!({ "path": "f", "whose": ["agent"] }))?;
-        assert_eq!(flat(&home, "cat f f.json")?, expected, "{agent}; {after}");
-    }
-    Ok(())
-}
-
-#[test]
-fn the_page_shows_only_real_changes_of_lines_and_names_what_is_only_staged() -> Result<()> {
-    let home = project("seq 9 | sed 's/$/\\r/' > f && echo '* text=auto' > .gitattributes")?;
-    exchange(&home, "A", &["sed -i s/5/five/ f", "git add f"], "")?;
-    let page = PageServer::start(home.command(["ui", "--no-open"]))?;
-    assert_eq!(page.call("page_review", &json!({}))?["lines"], json!({ "added": 1, "removed": 1 }));
-    discard(&page, json!({ "whose": ["agent"] }))?;
-    assert_eq!(page.call("page_review", &json!({}))?["only_staged"], json!(["f"]));
-    Ok(())
 }
 
 #[test]

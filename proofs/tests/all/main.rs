@@ -62,6 +62,7 @@ mod succession;
 mod surroundings;
 mod timeline;
 mod transcripts;
+mod uncommitted;
 mod undo;
 mod upgrade;
 mod upkeep;

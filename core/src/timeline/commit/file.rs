@@ -4,12 +4,20 @@ use alloc::{collections::BTreeSet, vec::Vec};
 
 use bytes::Bytes;
 
-use super::weave::{Edit, Made, Weave, likeness};
-use crate::content::text::{
-    changes::{Replacement, join, position_after, replacements},
-    merge::{is_binary, merge_cleanly},
-    patch::{GitMode, Version},
-    trace::split,
+use super::{
+    revision::{Revision, weave},
+    weave::{Edit, Made, Weave, likeness},
+};
+use crate::{
+    content::text::{
+        changes::{Replacement, join, position_after, replacements},
+        merge::{is_binary, merge_cleanly},
+        patch::{GitMode, Version},
+        trace::split,
+    },
+    engine::effect::Kind as FileKind,
+    store::pack::Packs,
+    timeline::Result,
 };
 
 const MODES: [(GitMode, &[u8]); 3] = [
@@ -48,7 +56,7 @@ pub struct Held {
 }
 
 impl Held {
-    pub fn locate(weave: &mut Weave, version: Option<Version>) -> Self {
+    fn locate(weave: &mut Weave, version: Option<Version>) -> Self {
         let (made, is_exact) = weave.locate(&to_lines(version.as_ref()));
         Self { version, made, is_exact }
     }
@@ -79,11 +87,34 @@ pub struct File {
     pub head: Held,
     /// `None` unless the person has staged a change to it.
     pub staged: Option<Held>,
-    /// Those that it last had.
-    pub permissions: Option<u16>,
+    pub revisions: Vec<Revision>,
 }
 
 impl File {
+    pub async fn read(
+        packs: &Packs,
+        revisions: Vec<Revision>,
+        in_head: Option<Version>,
+        staged: Option<Option<Version>>,
+    ) -> Result<Self> {
+        let mut weave = weave(packs, &revisions).await?;
+        let (head, staged) =
+            (Held::locate(&mut weave, in_head), staged.map(|it| Held::locate(&mut weave, it)));
+        Ok(Self { weave, head, staged, revisions })
+    }
+
+    /// Those that it last had.
+    pub fn permissions(&self) -> Option<u16> {
+        let nodes = self.revisions.iter().flat_map(|it| [&it.old, &it.new]).flatten();
+        nodes.rev().find(|node| node.kind == FileKind::File).map(|node| node.mode)
+    }
+
+    /// The turn that has made it or deleted it, if one has done either.
+    pub fn maker_or_deleter(&self) -> Option<u64> {
+        let maker = self.weave.writers(&self.all_but(&BTreeSet::new())).first().copied();
+        Some(self.weave.turn_of(maker.or_else(|| self.weave.fates(&self.head.made).first().copied())??))
+    }
+
     pub fn uncommitted(&self) -> impl Iterator<Item = Edit> {
         self.weave.effective().into_iter().filter(|edit| !self.head.made[*edit])
     }
@@ -111,9 +142,17 @@ impl File {
         writers.filter_map(|(line, edit)| Some((line, edit.filter(|edit| !self.head.made[*edit])?))).collect()
     }
 
-    /// These edits, with all the uncommitted ones that they build on or that build on them.
-    pub fn tangle(&self, mut edits: BTreeSet<Edit>) -> BTreeSet<Edit> {
-        let pairs = self.weave.missing(&self.head.made, &self.uncommitted().collect());
+    /// These edits, with all the uncommitted ones that they build on or that build on them. A move of lines that neither
+    /// HEAD nor an agent has is one whole, since half of it would lose them.
+    pub fn tangle(&self, mut edits: BTreeSet<Edit>, is_agents: impl Fn(Edit) -> bool) -> BTreeSet<Edit> {
+        let mut pairs = self.weave.missing(&self.head.made, &self.uncommitted().collect());
+        let is_others = |writer: Option<Edit>| match writer {
+            Some(edit) => !self.head.made[edit] && !is_agents(edit),
+            None => !self.head.is_exact,
+        };
+        pairs.extend(
+            self.weave.moves(is_others).filter(|pair| pair.iter().all(|edit| !self.head.made[*edit])),
+        );
         while let Some(pair) = pairs.iter().find(|[one, other]| edits.contains(one) != edits.contains(other))
         {
             edits.extend(pair);
@@ -146,7 +185,7 @@ impl File {
         blockers
     }
 
-    pub fn present_lines(&self) -> Vec<Bytes> {
+    fn present_lines(&self) -> Vec<Bytes> {
         self.weave.text(&self.all_but(&BTreeSet::new()))
     }
 

@@ -6,9 +6,11 @@
 
 mod file;
 mod history;
+mod moves;
 mod note;
 mod plan;
 mod review;
+mod revision;
 mod weave;
 
 use alloc::{

@@ -71,7 +71,7 @@ impl CommitTurns {
             Grouping::Together => Vec::from([chosen.clone()]),
             Grouping::Each => groups(all, &chosen),
         };
-        let doubted = all.uncertain.iter().filter(|(turn, path)| {
+        let doubted = all.doubts.keys().filter(|(turn, path)| {
             chosen.contains(turn)
                 && all.files.get(path).is_some_and(|file| !edits_of(file, &[*turn].into()).is_empty())
         });
@@ -145,7 +145,7 @@ impl CommitTurns {
         if edits.is_empty() {
             return Ok(());
         }
-        if file.weave.writer_of(format!("<<<<<<< {}\n", MARKER_NAMES[0]).as_bytes()).is_some() {
+        if file.weave.has_written(format!("<<<<<<< {}\n", MARKER_NAMES[0]).as_bytes()) {
             return Err(Refusal::Marked(path.clone()));
         }
         let head = file.head.with(&file.weave, &edits).ok_or_else(|| Refusal::Foreign(path.clone()))?;

@@ -9,7 +9,12 @@ use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Refusal, drafting, file::File, history::Uncommitted, weave::Edit};
+use super::{
+    Refusal, drafting,
+    file::File,
+    history::{Doubt, Uncommitted},
+    weave::Edit,
+};
 use crate::{
     content::text::{
         LineRange,
@@ -19,7 +24,7 @@ use crate::{
     git::{Checkout, Draft, Listener, Plumbing},
     project::Worktree,
     snapshot::{
-        diff::{FileChange, LeftOut, Omission, Side},
+        diff::{FileChange, LeftOut, Omission, Side, renames},
         tree::{Difference, Editor, Node},
     },
     store::pack::Packs,
@@ -57,6 +62,8 @@ pub struct Review {
     /// The content of what HEAD has of those files.
     committed: BTreeMap<Hash, Bytes>,
     uncommitted: Uncommitted,
+    /// By their new names.
+    renamed: BTreeMap<RelPath, File>,
 }
 
 /// What taking back some of it comes to.
@@ -86,12 +93,38 @@ fn node_of(Version { mode, bytes }: &Version, permissions: Option<u16>) -> Node 
 }
 
 impl Review {
-    pub async fn read(cx: &Context, worktree: &Worktree) -> Result<Self> {
+    /// Also returns the changed files.
+    pub async fn read(cx: &Context, worktree: &Worktree) -> Result<(Self, renames::Changes)> {
         let top = worktree.locate(cx).await?.real;
         let checkout = Checkout::at(cx, &top).await?.ok_or(Refusal::NoRepository)?;
         let present = Present::read(cx, worktree).await?;
         let work = async |draft: &Draft| Self::with_draft(present, draft).await;
-        drafting(cx, Plumbing::new(cx, &top, &checkout), Listener::Caller, work).await
+        let mut review = drafting(cx, Plumbing::new(cx, &top, &checkout), Listener::Caller, work).await?;
+        let mut changes = renames::pair(cx, &review.sides(), review.differences.clone()).await?;
+        changes.files = review.follow_renames(changes.files).await?;
+        Ok((review, changes))
+    }
+
+    /// Two files that are alike, and whose turns show no rename, are taken apart again.
+    async fn follow_renames(&mut self, paired: Vec<FileChange>) -> Result<Vec<FileChange>> {
+        let mut changes = Vec::new();
+        for change in paired {
+            let [from, to] = change.paths();
+            if from == to
+                || !self.uncommitted.files.contains_key(from) && !self.uncommitted.files.contains_key(to)
+            {
+                changes.push(change);
+            } else if let Some(file) = self.uncommitted.renamed(&self.packs, [from, to]).await? {
+                self.renamed.insert(to.clone(), file);
+                changes.push(change);
+            } else {
+                changes
+                    .push(Difference { path: from.clone(), new: None, ..change.difference.clone() }.into());
+                changes.push(Difference { old: None, ..change.difference }.into());
+            }
+        }
+        changes.sort_by(|a, b| a.difference.path.cmp(&b.difference.path));
+        Ok(changes)
     }
 
     async fn with_draft(Present { timeline, packs, root, coverage }: Present, draft: &Draft) -> Result<Self> {
@@ -121,7 +154,7 @@ impl Review {
             }
         }
         let turns = turns.into_iter().map(|turn| (turn.number, turn)).collect();
-        Ok(Self { differences, left_out, turns, packs, committed, uncommitted })
+        Ok(Self { differences, left_out, turns, packs, committed, uncommitted, renamed: BTreeMap::new() })
     }
 
     /// The paths where git's index is not as HEAD.
@@ -133,10 +166,20 @@ impl Review {
         [Side::Held(self.committed.clone()), Side::Packs(self.packs.clone())]
     }
 
-    fn attribution(&self, turn: u64, path: &RelPath) -> Attribution {
+    fn file(&self, change: &FileChange) -> Option<&File> {
+        if change.rename.is_some() { &self.renamed } else { &self.uncommitted.files }
+            .get(&change.difference.path)
+    }
+
+    fn attribution(&self, turn: u64, change: &FileChange) -> Attribution {
         let kind = self.turns.get(&turn).map(|turn| turn.kind);
+        // Lines that came with a renamed file are still known to be theirs who wrote them.
+        let renaming = change.rename.as_ref().filter(|_| self.renamers(change) == Some([turn; 2]));
+        let former = renaming.map(|rename| Doubt::Lines(Some(rename.from.clone())));
+        let doubts =
+            change.paths().into_iter().filter_map(|path| self.uncommitted.doubts.get(&(turn, path.clone())));
         let whose = match kind {
-            Some(Kind::Agent) if self.uncommitted.uncertain.contains(&(turn, path.clone())) => {
+            Some(Kind::Agent) if doubts.flatten().any(|doubt| Some(doubt) != former.as_ref()) => {
                 Whose::Uncertain
             }
             Some(Kind::Agent) => Whose::Agent,
@@ -147,12 +190,12 @@ impl Review {
     }
 
     /// Whose the changes to these files are.
-    pub fn attributions(&self, files: &[&FileChange]) -> Vec<Attribution> {
+    pub fn attributions(&self, changes: &[&FileChange]) -> Vec<Attribution> {
         let mut attributions = BTreeSet::new();
-        for path in files.iter().flat_map(|file| BTreeSet::from_iter(file.paths())) {
+        for (change, path) in changes.iter().flat_map(|it| it.paths().map(|path| (it, path))) {
             let file = self.uncommitted.files.get(path);
             let turns = file.into_iter().flat_map(|it| it.uncommitted().map(|edit| it.weave.turn_of(edit)));
-            attributions.extend(turns.map(|turn| self.attribution(turn, path)));
+            attributions.extend(turns.map(|turn| self.attribution(turn, change)));
             if !file.is_some_and(|file| file.head.is_exact) {
                 attributions.insert(Attribution { turn: None, whose: Whose::Uncertain });
             }
@@ -162,21 +205,10 @@ impl Review {
 
     /// Whose its removed and its added lines are, as the first and the last of each run.
     pub fn line_attributions(&self, change: &FileChange) -> [Vec<(usize, usize, Attribution)>; 2] {
-        [0, 1].map(|side| {
-            let path = change.paths()[side];
-            let Some(file) = self.uncommitted.files.get(path) else { return Vec::new() };
-            // A renamed file is all new, but its lines are still theirs who wrote them under the old name.
-            let former = change.rename.as_ref().filter(|_| side == 1).map(|rename| &rename.from);
-            let former =
-                former.and_then(|from| Some((from, self.uncommitted.files.get(from)?, file.present_lines())));
-            let of_line = |(line, edit): &(usize, Edit)| {
-                let earlier = former.as_ref().and_then(|(from, old, texts)| {
-                    Some(self.attribution(old.weave.turn_of(old.weave.writer_of(&texts[*line])?), from))
-                });
-                (*line, earlier.unwrap_or_else(|| self.attribution(file.weave.turn_of(*edit), path)))
-            };
-            let lines =
-                Vec::from_iter([File::removed_lines, File::written_lines][side](file).iter().map(of_line));
+        let Some(file) = self.file(change) else { return Default::default() };
+        [file.removed_lines(), file.written_lines()].map(|lines| {
+            let of_line = |(line, edit)| (line, self.attribution(file.weave.turn_of(edit), change));
+            let lines = Vec::from_iter(lines.into_iter().map(of_line));
             let runs = lines.chunk_by(|a, b| (a.0 + 1, a.1) == *b);
             runs.map(|run| (run[0].0, run[run.len() - 1].0, run[0].1)).collect()
         })
@@ -185,39 +217,31 @@ impl Review {
     /// `hunk` has the old and the new lines that are meant. `whose` says which of their changes go.
     pub fn discard(
         &self,
-        files: &[FileChange],
+        changes: &[FileChange],
         hunk: Option<[LineRange; 2]>,
         whose: &BTreeSet<Whose>,
     ) -> Discarding {
         let mut all = Discarding::default();
-        for change in files {
-            let mut own = Discarding::default();
-            for path in BTreeSet::from_iter(change.paths()) {
-                self.discard_in(path, hunk, whose, &mut own);
-            }
-            // Half of a rename would lose the file, or double it.
-            let is_gone = |path| own.files.get(path).map(|file| file.wanted.is_none());
-            if change.rename.is_some()
-                && !matches!(change.paths().map(is_gone), [Some(false), Some(true)] | [None, Some(false)])
-            {
-                own.files.clear();
-            }
-            all.reaches_further |= own.reaches_further;
-            all.files.append(&mut own.files);
-            all.blocked.append(&mut own.blocked);
-            all.whose.append(&mut own.whose);
-        }
+        changes.iter().for_each(|change| self.discard_in(change, hunk, whose, &mut all));
         all
+    }
+
+    /// The turns that have deleted a renamed file and made its successor, if both are kept.
+    fn renamers(&self, change: &FileChange) -> Option<[u64; 2]> {
+        change.rename.as_ref()?;
+        let [from, to] = change.paths().map(|path| self.uncommitted.files.get(path)?.maker_or_deleter());
+        Some([from?, to?])
     }
 
     fn discard_in(
         &self,
-        path: &RelPath,
+        change: &FileChange,
         hunk: Option<[LineRange; 2]>,
         whose: &BTreeSet<Whose>,
         into: &mut Discarding,
     ) {
-        let Some(file) = self.uncommitted.files.get(path) else { return };
+        let (Some(file), [from, path]) = (self.file(change), change.paths()) else { return };
+        let whose_edit = |edit: &Edit| self.attribution(file.weave.turn_of(*edit), change).whose;
         // Each edited line, and whether it is in the hunk.
         let lines = hunk.map(|ranges| {
             let sides = [file.removed_lines(), file.written_lines()].into_iter().zip(ranges);
@@ -228,11 +252,13 @@ impl Review {
         let mut edits: BTreeSet<Edit> = match &lines {
             None => file.uncommitted().collect(),
             Some(lines) => {
-                file.tangle(lines.iter().filter_map(|(edit, is_in)| is_in.then_some(*edit)).collect())
+                let within = lines.iter().filter_map(|(edit, is_in)| is_in.then_some(*edit));
+                file.tangle(within.collect(), |edit| whose_edit(&edit) == Whose::Agent)
             }
         };
-        let whose_edit = |edit: &Edit| self.attribution(file.weave.turn_of(*edit), path).whose;
-        into.whose.extend(edits.iter().map(whose_edit));
+        let renamers = self.renamers(change).filter(|_| hunk.is_none());
+        let renamers = renamers.map(|both| both.map(|turn| self.attribution(turn, change).whose));
+        into.whose.extend(edits.iter().map(whose_edit).chain(renamers.into_iter().flatten()));
         edits.retain(|edit| whose.contains(&whose_edit(edit)));
         let blockers = file.spare_needed(&mut edits);
         if !blockers.is_empty() {
@@ -240,9 +266,13 @@ impl Review {
         }
         into.reaches_further |= lines.iter().flatten().any(|(edit, is_in)| !is_in && edits.contains(edit));
         let [shown, wanted] = [&BTreeSet::new(), &edits].map(|edits| file.without(edits));
-        if wanted != shown {
-            let shown = shown.map(|version| node_of(&version, None).hash);
-            let wanted = wanted.map(|version| (node_of(&version, file.permissions), version.bytes));
+        let is_changed = wanted != shown;
+        let shown = shown.map(|version| node_of(&version, None).hash);
+        let wanted = wanted.map(|version| (node_of(&version, file.permissions()), version.bytes));
+        if renamers.is_some_and(|both| both.iter().all(|renamer| whose.contains(renamer))) {
+            into.files.insert(path.clone(), Reverted { shown, wanted: None });
+            into.files.insert(from.clone(), Reverted { shown: None, wanted });
+        } else if is_changed {
             into.files.insert(path.clone(), Reverted { shown, wanted });
         }
     }

@@ -3,7 +3,7 @@
 //! So the file can be had with any choice of edits, and the order in which they are chosen makes no difference.
 
 use alloc::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     vec::Vec,
 };
 
@@ -11,6 +11,7 @@ use bytes::Bytes;
 use gix_imara_diff::{Algorithm, Diff};
 use hashbrown::HashMap;
 
+use super::moves::wording;
 use crate::content::text::{
     changes::{Replacement, replacements},
     patch::intern,
@@ -148,6 +149,7 @@ impl Weave {
             }
             // An undo may take back one line of several, and looks for the old one beside it.
             let is_paired = direction == Direction::Forward && old.len() == new.len();
+            let mut displaced = Vec::new();
             for text in &version[new] {
                 let earlier = match direction {
                     Direction::Back => {
@@ -162,28 +164,45 @@ impl Weave {
                 }
                 let replaced = rest.iter().position(|(_, was_present)| *was_present).filter(|_| is_paired);
                 woven.extend(rest.drain(..replaced.map_or(0, |at| at + 1)).map(|(line, _)| line));
-                if direction == Direction::Back && earlier.is_none() {
-                    self.give_to_remover(edit, text);
-                }
+                displaced.extend(Some(text).filter(|_| direction == Direction::Back && earlier.is_none()));
             }
+            self.give_to_remover(edit, &displaced);
             // New lines stand where the lines that they replace did, before any that went earlier.
             woven.extend(rest.into_iter().map(|(line, _)| line));
             self.lines.splice(start..start, woven);
         }
     }
 
-    /// A line that comes back in another place stays removed in the old one. So that removal must not go without `edit`.
-    fn give_to_remover(&mut self, edit: Edit, text: &Bytes) {
-        let deaths = self.lines.iter().filter(|line| line.text == text).filter_map(|line| line.death);
-        if let Some(remover) = deaths.filter(|death| !death.is_undone).map(|death| death.edit).max() {
+    /// Lines that come back in another place stay removed in the old one. So that removal must not go without `edit`.
+    /// If only some of their words were ever removed, they are other lines.
+    fn give_to_remover(&mut self, edit: Edit, texts: &[&Bytes]) {
+        let remover = |text: &Bytes| {
+            let deaths = self.lines.iter().filter(|line| line.text == text).filter_map(|line| line.death);
+            deaths.filter(|death| !death.is_undone).map(|death| death.edit).max()
+        };
+        if texts.iter().all(|text| wording(text).is_none() || remover(text).is_some())
+            && let Some(remover) = texts.iter().filter_map(|text| remover(text)).max()
+        {
             self.edits[edit].0 = self.edits[remover].0;
         }
     }
 
-    /// The edit that has written this line, even if another has removed it since.
-    pub fn writer_of(&self, text: &[u8]) -> Option<Edit> {
-        let mut births = self.lines.iter().filter(|line| line.text == text).filter_map(|line| line.birth);
-        births.find(|birth| !birth.is_undone).map(|birth| birth.edit)
+    /// Whether an edit has written this line, even if another has removed it since.
+    pub fn has_written(&self, text: &[u8]) -> bool {
+        self.lines.iter().any(|line| line.text == text && line.birth.is_some_and(|birth| !birth.is_undone))
+    }
+
+    /// The edit that has removed a line and the one that has written it again, wherever one turn has done both to a line
+    /// of such a writer.
+    pub fn moves(&self, is_meant: impl Fn(Option<Edit>) -> bool) -> impl Iterator<Item = [Edit; 2]> {
+        let keyed = |line: &Line, event: Option<Event>| {
+            let edit = event.filter(|it| !it.is_undone)?.edit;
+            Some(((self.turn_of(edit), line.text.slice_ref(wording(&line.text)?)), edit))
+        };
+        let meant = self.lines.iter().filter(|line| is_meant(line.writer()));
+        let removers = BTreeMap::from_iter(meant.filter_map(|line| keyed(line, line.death)));
+        let writers = self.lines.iter().filter_map(move |line| keyed(line, line.birth));
+        writers.filter_map(move |(key, writer)| Some([*removers.get(&key)?, writer]))
     }
 
     /// The same as [`Self::text`], but the present lines at these positions stay.

@@ -16,7 +16,6 @@ use super::{
 use crate::{
     engine::{page::Page, path::RelPath, task::Context},
     project::Worktree,
-    snapshot::diff::renames,
     timeline::{commit::Review, present::Present},
     tools::{Operation, ToolError, argument},
     upkeep::due::after_checkpoint,
@@ -31,9 +30,8 @@ pub async fn catch_up(cx: &Context, worktree: &Worktree) -> Result<(), ToolError
 }
 
 pub async fn read(cx: &Context, worktree: &Worktree) -> Result<(Review, Found), ToolError> {
-    let review = Review::read(cx, worktree).await?;
+    let (review, changes) = Review::read(cx, worktree).await?;
     let (sides, left_out) = (review.sides(), review.left_out.clone());
-    let changes = renames::pair(cx, &sides, review.differences.clone()).await?;
     Ok((review, Found { sides, changes, left_out }))
 }
 
