@@ -58,6 +58,14 @@ fn bytes_of(lines: &[&Bytes]) -> usize {
     lines.iter().map(|line| line.len()).sum()
 }
 
+/// Whether someone else may have written in a file before an agent changed it. If not, no file need be read.
+fn follows_others(changes: &[Change]) -> bool {
+    let mut latest = BTreeMap::new();
+    changes.iter().any(|Change { difference: Difference { path, old, new }, starts_as_committed, .. }| {
+        latest.insert(path, new) != Some(old) && old.is_some() && !starts_as_committed
+    })
+}
+
 /// Each change that has gained such lines. With it comes a file that had them all, if the same turn has deleted one.
 /// The oldest change comes first.
 pub async fn find<'a>(
@@ -66,6 +74,9 @@ pub async fn find<'a>(
     changes: &'a [Change<'a>],
     in_head: &Versions,
 ) -> Result<Vec<(&'a Change<'a>, Option<&'a RelPath>)>> {
+    if !follows_others(changes) {
+        return Ok(Vec::new());
+    }
     let (mut lost, mut gained) = (Vec::new(), Vec::new());
     for change in changes {
         let [own_lost, own_gained] = lost_and_gained(packs, &change.difference).await?;
