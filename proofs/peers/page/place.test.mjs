@@ -13,9 +13,16 @@ const empty = { prepare: () => {} };
  * How far down the screen it stands.
  * @param {Page} page
  * @param {string} selector
+ * @returns {Promise<number>}
  */
-const topOf = async (page, selector) =>
-  Math.round(Number((await page.locator(selector).first().boundingBox())?.y));
+async function topOf(page, selector) {
+  const top = await page
+    .locator(selector)
+    .first()
+    .evaluate((it) => it.isConnected && it.getBoundingClientRect().top);
+  // A live view may replace it between the two calls.
+  return top === false ? topOf(page, selector) : Math.round(top);
+}
 
 job(
   "a run is followed as it prints, and says how it ended",
