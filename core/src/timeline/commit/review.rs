@@ -63,7 +63,13 @@ pub struct Review {
     committed: BTreeMap<Hash, Bytes>,
     uncommitted: Uncommitted,
     /// By their new names.
-    renamed: BTreeMap<RelPath, File>,
+    renamed: BTreeMap<RelPath, Renamed>,
+}
+
+struct Renamed {
+    file: File,
+    /// The turns that have deleted it and made its successor, if both are kept.
+    turns: Option<[u64; 2]>,
 }
 
 /// What taking back some of it comes to.
@@ -115,7 +121,9 @@ impl Review {
             {
                 changes.push(change);
             } else if let Some(file) = self.uncommitted.renamed(&self.packs, [from, to]).await? {
-                self.renamed.insert(to.clone(), file);
+                let [deleter, maker] =
+                    [from, to].map(|path| self.uncommitted.files.get(path)?.maker_or_deleter());
+                self.renamed.insert(to.clone(), Renamed { file, turns: deleter.zip(maker).map(Into::into) });
                 changes.push(change);
             } else {
                 changes
@@ -167,8 +175,10 @@ impl Review {
     }
 
     fn file(&self, change: &FileChange) -> Option<&File> {
-        if change.rename.is_some() { &self.renamed } else { &self.uncommitted.files }
-            .get(&change.difference.path)
+        match change.rename {
+            Some(_) => Some(&self.renamed.get(&change.difference.path)?.file),
+            None => self.uncommitted.files.get(&change.difference.path),
+        }
     }
 
     fn attribution(&self, turn: u64, change: &FileChange) -> Attribution {
@@ -192,7 +202,10 @@ impl Review {
     /// Whose the changes to these files are.
     pub fn attributions(&self, changes: &[&FileChange]) -> Vec<Attribution> {
         let mut attributions = BTreeSet::new();
-        for (change, path) in changes.iter().flat_map(|it| it.paths().map(|path| (it, path))) {
+        for (change, path) in changes
+            .iter()
+            .flat_map(|it| BTreeSet::from_iter(it.paths()).into_iter().map(move |path| (it, path)))
+        {
             let file = self.uncommitted.files.get(path);
             let turns = file.into_iter().flat_map(|it| it.uncommitted().map(|edit| it.weave.turn_of(edit)));
             attributions.extend(turns.map(|turn| self.attribution(turn, change)));
@@ -226,11 +239,8 @@ impl Review {
         all
     }
 
-    /// The turns that have deleted a renamed file and made its successor, if both are kept.
     fn renamers(&self, change: &FileChange) -> Option<[u64; 2]> {
-        change.rename.as_ref()?;
-        let [from, to] = change.paths().map(|path| self.uncommitted.files.get(path)?.maker_or_deleter());
-        Some([from?, to?])
+        self.renamed.get(&change.difference.path)?.turns
     }
 
     fn discard_in(
